@@ -9,3 +9,6 @@ lint:
     - PACKAGE_DIRECTORY_MATCH
     # The services are named for what they are: FleetPlane and Constellation.
     - SERVICE_SUFFIX
+breaking:
+  use:
+    - FILE

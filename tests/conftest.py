@@ -1,3 +1,4 @@
+import copy
 import getpass
 import itertools
 import json
@@ -83,11 +84,18 @@ class Lab:
             "ORBIT_STATE_DIR": str(directory / "state"),
             "XDG_CONFIG_HOME": str(directory / "config"),
         }
-        self.program, self.working_dir = ORBIT, ROOT
+        self.program = self.command = ORBIT  # For servers, and for clients.
+        self.working_dir = ROOT
         self._numbers = itertools.count()
         self._servers = []
         self._clients = []
         self._processes = []
+
+    def running(self, orbit):
+        """A handle on this lab that runs another Orbit. Closing the lab stops what either has started."""
+        other = copy.copy(self)
+        other.program = other.command = orbit
+        return other
 
     def serve(self, *arguments):
         log = self.directory / f"server-{next(self._numbers)}.log"
@@ -127,7 +135,7 @@ class Lab:
 
     def orbit(self, *arguments, code=0, stdin=None, **variables):
         result = subprocess.run(
-            [*ORBIT, *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             input=stdin or "",
             capture_output=True,
             text=True,
