@@ -13,12 +13,12 @@ from typing import NamedTuple
 from benchmarks.figures import Figure, tell
 from benchmarks.lab import ANY_PORT, Lab, peak_mib, timed
 from benchmarks.workload import node_rows, pod_rows
-from constellation.cluster import Cluster
+from constellation.core.cluster import Cluster
+from constellation.core.controllers.runs import Intake
 from constellation.journal.sqlite import SqliteJournal
-from constellation.link.intake import Intake
-from constellation.reporting.census import CensusTaker, Identity, take_census
+from constellation.reporting.inventory import CensusTaker, Identity, take_census
+from constellation.reporting.shape_cache import Survey
 from constellation.reporting.summary import summarise
-from constellation.reporting.survey import Survey
 from orbit_api import CapsuleState, ConstellationClient, Execution, Mission, Module, Node, Proposal, Resources, Usage
 from orbit_api.model.agents import NodeReport, RunReport
 from orbit_cli.demo.processes import ORBIT, Server

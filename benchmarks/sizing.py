@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.figures import tell_table
 from benchmarks.trace import DATA
-from constellation.sizing.advice import advise, history_of
-from constellation.sizing.history import DAY_S
+from constellation.core.sizing.advice import advise, history_of
+from constellation.core.sizing.history import DAY_S
 from orbit_api import Recommendation
 from orbit_api.files.usage import Sample, read_usage
 

@@ -43,7 +43,7 @@ def etcd_members(values: list[str] | None, certs: Path | None) -> list[str]:
 
 
 def known_policy(name: str) -> str:
-    from constellation.scheduler.catalogue import POLICIES
+    from constellation.core.scheduler.policies.catalogue import POLICIES
 
     if name not in POLICIES:
         raise InvalidInput(f"{quoted(name)} is not one of {', '.join(POLICIES)}", "--policy")

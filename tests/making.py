@@ -1,6 +1,6 @@
 """Short ways to make the values that tests need."""
 
-from constellation.cluster import Cluster
+from constellation.core.cluster import Cluster
 from orbit_api import Labels, Mission, Module, Node, Payload, Proposal, Question, Quota, QuotaAmounts, Resources
 
 _MISSION_FIELDS = ("team", "priority", "priority_class", "preempts", "gang")

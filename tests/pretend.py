@@ -1,7 +1,7 @@
 """Agents that run nothing, around a real Cluster on a clock that the test sets."""
 
-from constellation.link.intake import Intake
-from constellation.timing import Timing
+from constellation.core.controllers.runs import Intake
+from constellation.core.timing import Timing
 from orbit_api import CapsuleState, Execution
 from orbit_api.model.agents import NodeReport, RunReport
 from tests.making import Bench, node

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from constellation.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.ledger import Entry, Ledger
 from orbit_api.errors import OrbitError
 
 FORMAT_VERSION = 1

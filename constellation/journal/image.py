@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from google.protobuf.message import DecodeError
 
+from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.journal.base import FORMAT_VERSION, Head, JournalError
 from constellation.journal.rows import Row, Rows, ledger_of, net_changes
-from constellation.ledger.ledger import Entry, Ledger
 from orbit_api.v1 import journal_pb2 as pb
 
 _MAGIC = b"Orbit journal "

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError, Message
 
-from constellation.bulk import in_bulk
+from constellation.core.ledger.ledger import Entry, Ledger, Receipt
 from constellation.journal.base import JournalError
-from constellation.ledger.ledger import Entry, Ledger, Receipt
+from constellation.journal.bulk_load import in_bulk
 from orbit_api import wire
 from orbit_api.errors import InvalidInput
 from orbit_api.model.node import Node

@@ -16,10 +16,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.journal.base import FORMAT_VERSION, Head, JournalError
 from constellation.journal.image import Image
 from constellation.journal.rows import ledger_of
-from constellation.ledger.ledger import Entry, Ledger
 
 _APPLICATION_ID = int.from_bytes(b"ORBT")
 _SCHEMA = f"""

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from constellation.reporting.census import Census, Identity
+from constellation.reporting.inventory import Census, Identity
 from constellation.reporting.node_classes import NodeKind
-from constellation.reporting.survey import Survey, View
+from constellation.reporting.shape_cache import Survey, View
 from orbit_api import limits, wire
 from orbit_api.model.reports import Consumption, NodeClass, QuotaRoom, Shape, Summary
 from orbit_api.rules.resources import GPU, PODS, Resources

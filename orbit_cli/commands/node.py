@@ -59,7 +59,7 @@ def run_node(
 
     from constellation.agent.host import Host, payload_user
     from constellation.agent.logs import LEAST_LOG_BYTES
-    from constellation.agent.server import measure_machine, serve
+    from constellation.agent.serve import measure_machine, serve
     from orbit_api.checks import check_range, check_unique
     from orbit_api.frozen import Labels
     from orbit_api.model.node import Node

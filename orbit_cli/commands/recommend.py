@@ -55,8 +55,8 @@ def recommend(
 
 
 def _from_table(path: Path, only: str) -> list["Recommendation"]:
-    from constellation.sizing.advice import advise, history_of
-    from constellation.sizing.history import DAY_S, KEPT_DAYS
+    from constellation.core.sizing.advice import advise, history_of
+    from constellation.core.sizing.history import DAY_S, KEPT_DAYS
     from orbit_api.files.usage import read_usage
     from orbit_api.model.scaling import Recommendation
 

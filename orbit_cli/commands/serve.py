@@ -41,8 +41,8 @@ def serve_fleet(
     """
     import asyncio
 
-    from fleet.plane import Timing
-    from fleet.server import serve
+    from fleet.core.plane import Timing
+    from fleet.server.serve import serve
     from orbit_api.transport.logs import configure_logs
 
     timing = Timing(
@@ -95,9 +95,9 @@ def serve_constellation(
     """
     import asyncio
 
-    from constellation.server import serve
-    from constellation.settings import Settings
-    from constellation.timing import Timing
+    from constellation.core.timing import Timing
+    from constellation.server.serve import serve
+    from constellation.server.settings import Settings
     from orbit_api.files.tables import Table
     from orbit_api.model.node import Node
     from orbit_api.transport.logs import configure_logs
@@ -159,7 +159,7 @@ def report_kubernetes(
     from orbit_api.transport.logs import configure_logs
 
     try:
-        from constellation.kubernetes.server import Settings, serve
+        from constellation.reporting.sources.kubernetes.serve import Settings, serve
     except ModuleNotFoundError:
         raise OrbitError("this needs the kubernetes extra; in a clone, run: pip install '.[kubernetes]'") from None
     settings = Settings(

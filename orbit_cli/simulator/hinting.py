@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from constellation.cluster import Cluster
-from constellation.reporting.census import Identity, take_census
+from constellation.core.cluster import Cluster
+from constellation.reporting.inventory import Identity, take_census
 from constellation.reporting.summary import summarise
-from fleet.plane import Plane, Timing
+from fleet.core.plane import Plane, Timing
 from orbit_api.model.hints import Question
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Proposal

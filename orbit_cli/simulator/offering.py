@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from constellation.cluster import Cluster
+from constellation.core.cluster import Cluster
 from orbit_api.errors import OrbitError
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from constellation.cluster import Cluster
+from constellation.core.cluster import Cluster
+from constellation.core.ledger.capsules import Finish
+from constellation.core.ledger.missions import DeleteMission, Scale
+from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain
+from constellation.core.scheduler.policies.catalogue import POLICIES
 from constellation.journal.sqlite import SqliteJournal
-from constellation.ledger.capsules import Finish
-from constellation.ledger.missions import DeleteMission, Scale
-from constellation.ledger.nodes import Cordon, DeleteNode, Drain
-from constellation.scheduler.catalogue import POLICIES
 from orbit_api import Mission, Operator, Spread, Taint, TaintEffect, Toleration
 from tests.invariants import TEAMS, charges, check_ledger
 from tests.making import Bench, module, node, quota

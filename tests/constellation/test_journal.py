@@ -6,15 +6,15 @@ from contextlib import closing
 
 import pytest
 
-from constellation.cluster import Cluster
+from constellation.core.cluster import Cluster
 from constellation.journal.base import Head, JournalError
 from constellation.journal.rows import records_of
 from constellation.journal.sqlite import SqliteJournal
-from constellation.journal.writer import JournalWriter
-from constellation.reporting.census import Identity
-from constellation.reporting.desk import ReportDesk
-from constellation.runtime import Runtime
-from constellation.service import ConstellationService
+from constellation.reporting.inventory import Identity
+from constellation.reporting.publisher import ReportDesk
+from constellation.server.client_service import ConstellationService
+from constellation.server.group_commit import JournalWriter
+from constellation.server.runtime import Runtime
 from orbit_api import Effect, Kind, Proposal, Ref
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import constellation_pb2 as pb

@@ -2,8 +2,8 @@ import itertools
 import random
 
 from benchmarks import sizing
-from constellation.sizing.advice import advise, history_of
-from constellation.sizing.history import DAY_S, History
+from constellation.core.sizing.advice import advise, history_of
+from constellation.core.sizing.history import DAY_S, History
 from orbit_api import CapsuleState, Execution, Kind, Recommendation, Ref, Restart, Usage
 from tests.making import amounts, work
 from tests.pretend import Site

@@ -5,11 +5,11 @@ import itertools
 import sys
 import time
 
-from constellation import service
-from constellation.cluster import Cluster
+from constellation.core.cluster import Cluster
+from constellation.core.ledger import ledger
 from constellation.journal.sqlite import SqliteJournal
-from constellation.ledger import ledger
-from constellation.runtime import Runtime
+from constellation.server import client_service as service
+from constellation.server.runtime import Runtime
 from orbit_cli.main import main
 
 

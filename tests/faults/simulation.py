@@ -6,14 +6,14 @@ import random
 import selectors
 from contextlib import aclosing, suppress
 
+from constellation.core.timing import Timing
 from constellation.journal.base import Head, JournalError
 from constellation.journal.image import Image
-from constellation.reporting.census import Identity
-from constellation.settings import Settings
-from constellation.term import Term
-from constellation.timing import Timing
-from fleet import plane
-from fleet.service import FleetService
+from constellation.reporting.inventory import Identity
+from constellation.server.leader_term import Term
+from constellation.server.settings import Settings
+from fleet.core import plane
+from fleet.server.service import FleetService
 from orbit_api import (
     Autoscaler,
     CapsuleState,

@@ -22,7 +22,9 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(autouse=True)
 def quiet(monkeypatch):
-    monkeypatch.setattr("fleet.service.time", SimpleNamespace(monotonic=lambda: asyncio.get_running_loop().time()))
+    monkeypatch.setattr(
+        "fleet.server.service.time", SimpleNamespace(monotonic=lambda: asyncio.get_running_loop().time())
+    )
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     yield
     structlog.reset_defaults()

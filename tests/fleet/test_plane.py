@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.plane import Plane, Timing
+from fleet.core.plane import Plane, Timing
 from orbit_api import (
     Consumption,
     Health,

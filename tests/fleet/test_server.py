@@ -5,7 +5,7 @@ import signal
 import grpc
 import pytest
 
-from fleet.budgets import read_budgets
+from fleet.server.budgets_file import read_budgets
 from orbit_api import Health, InvalidInput, NameTaken, Shape, Standing, Summary
 from orbit_api.v1 import fleet_pb2 as pb
 from orbit_api.v1.fleet_pb2_grpc import FleetPlaneStub

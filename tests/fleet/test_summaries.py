@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from fleet.summaries import SummaryReader
+from fleet.server.summary_decoder import SummaryReader
 from orbit_api import InvalidInput, Summary, wire
 from orbit_api.v1 import fleet_pb2 as pb
 

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from constellation.scheduler.catalogue import POLICIES
+from constellation.core.scheduler.policies.catalogue import POLICIES
 from orbit_api import Kind, Ref
 from orbit_cli.main import _app
 from orbit_cli.server_options import POLICY_HELP

@@ -8,12 +8,12 @@ import pytest
 from constellation.agent.agent import Agent
 from constellation.agent.host import Host
 from constellation.agent.store import Store
-from constellation.cluster import Cluster
+from constellation.core.cluster import Cluster
+from constellation.core.controllers.runs import Intake
+from constellation.core.queries import Selection, take_snapshot
 from constellation.journal.etcd.client import put
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.sqlite import SqliteJournal
-from constellation.link.intake import Intake
-from constellation.snapshot import Selection, take_snapshot
 from orbit_api import read_files
 from orbit_cli.notebook import Notebook
 

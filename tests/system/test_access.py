@@ -11,10 +11,10 @@ import pytest
 from google.protobuf.json_format import ParseDict
 from google.protobuf.message_factory import GetMessageClass
 
-from constellation import service
 from constellation.journal.opening import open_etcd
-from constellation.link import service as link
-from fleet import service as fleet_service
+from constellation.server import agent_service as link
+from constellation.server import client_service as service
+from fleet.server import service as fleet_service
 from orbit_api import Denied, FleetClient, Health, InvalidInput, Summary, Unreachable
 from orbit_api.model.policy import PriorityClass
 from orbit_api.transport.certs import Certs

@@ -28,10 +28,10 @@ def test_what_the_dockerfile_copies_builds_a_whole_wheel(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=tmp_path, check=True)
     names = set(zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))).namelist())
     assert {
-        "fleet/page/page.html",
-        "fleet/page/static/page.js",
+        "fleet/server/page/page.html",
+        "fleet/server/page/static/page.js",
         "orbit_cli/main.py",
-        "constellation/server.py",
+        "constellation/server/serve.py",
     } <= names
     assert int(re.findall(r"^USER (\d+)", text, re.MULTILINE)[-1]) > 0
 

@@ -14,11 +14,11 @@ from contextlib import suppress
 
 import structlog
 
+from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.journal.base import Head, JournalError, JournalSilent
 from constellation.journal.etcd.client import PART_BYTES, Etcd, delete, put
 from constellation.journal.etcd.election import Election
 from constellation.journal.image import Image
-from constellation.ledger.ledger import Entry, Ledger
 from orbit_api import limits
 
 _KEY = re.compile(r"/([0-9]{20})/[0-9]+/[0-9]+-of-([0-9]+)$")

@@ -5,7 +5,7 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from constellation.autoscaler.replicas import Blind, Reading, Target, wish_for
+from constellation.core.controllers.autoscaler.replicas import Blind, Reading, Target, wish_for
 
 TOLERANCES = (Fraction(1, 10),) * 2
 

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
-from constellation.ledger.missions import Scale
-from constellation.timing import Timing
+from constellation.core.ledger.missions import Scale
+from constellation.core.timing import Timing
 from orbit_api import CapsuleState, Effect, Execution, Restart
 from tests.making import quota, work
 from tests.pretend import Site

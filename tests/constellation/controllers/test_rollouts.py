@@ -3,8 +3,8 @@ from collections import Counter
 
 import pytest
 
+from constellation.core.ledger.missions import Scale
 from constellation.journal.sqlite import SqliteJournal
-from constellation.ledger.missions import Scale
 from orbit_api import Cause, Execution, Portion, Restart, Rollout
 from tests.making import Bench, node, quota, work
 from tests.pretend import Site

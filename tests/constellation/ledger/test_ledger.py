@@ -3,9 +3,9 @@ from dataclasses import fields, replace
 
 import pytest
 
-from constellation.bulk import in_bulk
-from constellation.ledger.capsules import Finish, Place, Placement, placed
-from constellation.ledger.missions import DeleteMission, Scale
+from constellation.core.ledger.capsules import Finish, Place, Placement, placed
+from constellation.core.ledger.missions import DeleteMission, Scale
+from constellation.journal.bulk_load import in_bulk
 from orbit_api import Cause, Effect, HistoryGone, Kind, Mission, Proposal, Ref, limits
 from tests.making import Bench, mission, module, node, quota
 

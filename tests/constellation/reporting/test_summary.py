@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import trace
-from constellation.reporting.census import Identity, take_census
+from constellation.reporting.inventory import Identity, take_census
 from constellation.reporting.summary import consumption_of, summarise
-from fleet.plane import Plane, Timing
+from fleet.core.plane import Plane, Timing
 from orbit_api import (
     AffinityTerm,
     Health,

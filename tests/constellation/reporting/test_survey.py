@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from constellation.ledger.missions import DeleteMission
-from constellation.ledger.nodes import Cordon, DeleteNode
-from constellation.reporting import patchwork
-from constellation.reporting.census import CensusTaker, Identity, take_census
+from constellation.core.ledger.missions import DeleteMission
+from constellation.core.ledger.nodes import Cordon, DeleteNode
+from constellation.reporting import shape_groups as patchwork
+from constellation.reporting.inventory import CensusTaker, Identity, take_census
+from constellation.reporting.shape_cache import Survey
 from constellation.reporting.summary import summarise
-from constellation.reporting.survey import Survey
 from orbit_api import AffinityTerm, Operator, Requirement
 from tests.constellation.reporting.test_summary import held, promised, varied_cluster, varied_question
 from tests.fleet.test_plane import plane_with

@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from constellation.ledger.capsules import Finish
-from constellation.ledger.missions import DeleteMission, Scale
-from constellation.ledger.nodes import Drain
+from constellation.core.ledger.capsules import Finish
+from constellation.core.ledger.missions import DeleteMission, Scale
+from constellation.core.ledger.nodes import Drain
 from orbit_api import Cause, Mission
 from tests.making import Bench, mission, module, node
 

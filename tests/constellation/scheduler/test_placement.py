@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from constellation.ledger.missions import DeleteMission
-from constellation.ledger.nodes import Cordon, DeleteNode, Drain
-from constellation.scheduler.catalogue import POLICIES
+from constellation.core.ledger.missions import DeleteMission
+from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain
+from constellation.core.scheduler.policies.catalogue import POLICIES
 from orbit_api import (
     AffinityTerm,
     Mission,

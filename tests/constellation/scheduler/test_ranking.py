@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from constellation.ledger.missions import DeleteMission
-from constellation.ledger.nodes import Cordon, DeleteNode
-from constellation.scheduler import pack
-from constellation.scheduler.catalogue import POLICIES
-from constellation.scheduler.mix import Mix
-from constellation.scheduler.ranking import Rankings
+from constellation.core.ledger.missions import DeleteMission
+from constellation.core.ledger.nodes import Cordon, DeleteNode
+from constellation.core.scheduler.policies import pack
+from constellation.core.scheduler.policies.catalogue import POLICIES
+from constellation.core.scheduler.policies.workload_mix import Mix
+from constellation.core.scheduler.score_cache import Rankings
 from orbit_api import Proposal
 from tests.making import Bench, mission, module, node
 

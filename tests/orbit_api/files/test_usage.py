@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from constellation.sizing.advice import advise, history_of
+from constellation.core.sizing.advice import advise, history_of
 from orbit_api import InvalidInput, Recommendation
 from orbit_api.files.usage import read_usage
 

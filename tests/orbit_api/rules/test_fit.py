@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from constellation.scheduler.table import NodeTable
+from constellation.core.scheduler.node_table import NodeTable
 from orbit_api import InvalidInput, Resources
 from orbit_api.rules.fit import Room
 from tests.making import module, node

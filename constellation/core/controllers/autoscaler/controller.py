@@ -1,0 +1,159 @@
+"""Once a period, decides for each Autoscaler, and keeps what it decided in a sentence."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from fractions import Fraction
+
+from constellation.core.controllers.autoscaler.executor import execute
+from constellation.core.controllers.autoscaler.pacing import Pacer
+from constellation.core.controllers.autoscaler.replicas import Blind, Reading, Target, Wish, wish_for
+from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.observations import Collector
+from constellation.core.timing import Timing
+from orbit_api.model.execution import Usage
+from orbit_api.model.mission import Module
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleKey, CapsuleState
+from orbit_api.model.scaling import Autoscaler, AutoscalerStatus, is_scalable
+from orbit_api.rules.resources import CPU, Resources
+
+
+@dataclass
+class _Memory:
+    status: AutoscalerStatus
+    pacer: Pacer | None = None
+    counted: dict[CapsuleKey, int] = field(default_factory=dict)  # The last sample of each capsule.
+    changed_s: float = float("-inf")
+
+
+class Controller:
+    def __init__(self, ledger: Ledger, collector: Collector, timing: Timing) -> None:
+        self._ledger = ledger
+        self._state = ledger.state
+        self._collector = collector
+        self._timing = timing
+        self._memories: dict[tuple[str, str], _Memory] = {}
+        self._due: list[tuple[str, str]] = []
+        self._round_s = float("-inf")
+        self.on_change: Callable[[Autoscaler, str], None] = lambda _autoscaler, _decision: None
+        ledger.follow(self._observe)
+
+    def tick(self, now_s: float) -> None:
+        if now_s - self._round_s >= self._timing.collect_every_s and not self._due:
+            self._round_s = now_s
+            self._due = [(team, name) for team, named in self._state.autoscalers.items() for name in named]
+
+    def step(self) -> bool:
+        """Decides for one Autoscaler. Returns whether one was due."""
+        if not self._due:
+            return False
+        team, name = self._due.pop()
+        if autoscaler := self._state.autoscalers.get(team, {}).get(name):
+            memory = self._memories.setdefault((team, name), _Memory(AutoscalerStatus(team=team, name=name)))
+            decision = self._decide(autoscaler, memory, self._round_s)
+            memory.status = replace(memory.status, decision=decision)
+        return True
+
+    def status(self, autoscaler: Autoscaler) -> AutoscalerStatus:
+        team, name = autoscaler.team, autoscaler.name
+        memory, found = self._memories.get((team, name)), self._find(autoscaler)
+        status = memory.status if memory else AutoscalerStatus(team=team, name=name, decision="No decision yet.")
+        return (
+            replace(status, decision=found) if isinstance(found, str) else replace(status, replicas=found[1].replicas)
+        )
+
+    def _find(self, autoscaler: Autoscaler) -> tuple[AdmittedMission, Module] | str:
+        """What it scales, or why there is nothing to."""
+        admitted = self._state.missions.get(autoscaler.mission_key)
+        if admitted is None:
+            return f"Idle: there is no Mission {autoscaler.mission_key[1]}."
+        module = autoscaler.module_in(admitted.mission)
+        if module is None:
+            return f"Idle: `module` must be one of {', '.join(each.name for each in admitted.modules)}."
+        if not is_scalable(admitted.mission, module):
+            return "Idle: a job, a gang or a per-node Module is not autoscaled."
+        if not module.replicas:
+            return "Idle: the Module was scaled to 0, which turns autoscaling off."
+        return admitted, admitted.module(module.name)
+
+    def _decide(self, autoscaler: Autoscaler, memory: _Memory, now_s: float) -> str:
+        if isinstance(found := self._find(autoscaler), str):
+            memory.pacer = None
+            return found
+        admitted, module = found
+        current = module.replicas
+        if memory.pacer is None:
+            memory.pacer = Pacer(current, now_s)
+            return f"Watching {current} replicas."
+        capsules = [
+            c for c in self._state.capsules_of(admitted.key).values() if c.module == module.name and not c.finished
+        ]
+        wish, why = _largest(self._wishes(autoscaler, current, self._fresh(capsules, memory, now_s)), current)
+        step = memory.pacer.step(autoscaler, current, wish, now_s)
+        if step.replicas != current:
+            done = execute(self._ledger, admitted, module.name, step.replicas)
+            step = done if done.held_by else step
+        held = f"; {wish} are wanted, held back by {step.held_by}" if step.held_by and wish != step.replicas else ""
+        if step.replicas == current:
+            return f"Stays at {current}: {why}{held}."
+        decision = f"Scaled from {current} to {step.replicas}: {why}{held}."
+        memory.pacer.changed(step.replicas - current, now_s)
+        memory.changed_s = now_s
+        self.on_change(autoscaler, decision)
+        memory.status = replace(memory.status, last_change=decision, last_change_at=datetime.fromtimestamp(now_s, UTC))
+        return decision
+
+    def _fresh(self, capsules: list[Capsule], memory: _Memory, now_s: float) -> dict[Capsule, Usage | None]:
+        """A sample that is stale, already counted, or from before the last change is as good as none."""
+        fresh: dict[Capsule, Usage | None] = dict.fromkeys(capsules)
+        counted = {}
+        for capsule in capsules:
+            if usage := self._collector.usage_of(capsule, now_s):
+                counted[capsule.key], age_s = usage.sample, usage.age.total_seconds()
+                is_recent = age_s <= self._timing.stale_after_s and now_s - age_s > memory.changed_s
+                if is_recent and memory.counted.get(capsule.key) != usage.sample:
+                    fresh[capsule] = usage
+        memory.counted = counted
+        return fresh
+
+    def _wishes(
+        self, autoscaler: Autoscaler, current: int, samples: dict[Capsule, Usage | None]
+    ) -> Iterator[tuple[Wish | Blind, str]]:
+        tolerances = [
+            Fraction(str(autoscaler.tolerance if pace.tolerance is None else pace.tolerance))
+            for pace in (autoscaler.up, autoscaler.down)
+        ]
+        targets = [(name, Target(percent, True)) for name, percent in autoscaler.percent_targets.items()]
+        for name, target in targets + [(name, Target(mean, False)) for name, mean in autoscaler.average.items()]:
+            readings = [self._reading(capsule, usage, name) for capsule, usage in samples.items()]
+            wish = wish_for(target, readings, current, *tolerances)
+            if isinstance(wish, Blind):
+                yield wish, f"{name} {wish}"
+            elif target.is_share:
+                yield wish, f"{name} is at {wish.level}% of its request, for a target of {target.amount}%"
+            else:
+                level, amount = (Resources.describe(name, each) for each in (wish.level, target.amount))
+                yield wish, f"{name} is at {level} a capsule, for a target of {amount}"
+
+    def _reading(self, capsule: Capsule, usage: Usage | None, resource: str) -> Reading:
+        report = self._collector.report_on(capsule)
+        unstarted = capsule.pending or (report is not None and report.state is CapsuleState.PLACED)
+        warming_up = resource == CPU and usage is not None and usage.warming_up
+        used = None if usage is None else usage.cpu_milli if resource == CPU else usage.memory_bytes
+        return Reading(capsule.requests.get(resource), used, unready=unstarted or warming_up)
+
+    def _observe(self, entry: Entry) -> None:
+        """A window holds counts of one Module, so it does not outlive that Module's being the target."""
+        for event, before in zip(entry.commit.events, entry.replaced, strict=True) if self._memories else ():
+            if isinstance(now := event.record, Autoscaler) and isinstance(before, Autoscaler):
+                if event.deleted or (now.mission_key, now.module) != (before.mission_key, before.module):
+                    self._memories.pop((now.team, now.name), None)
+            elif isinstance(now, AdmittedMission) and event.deleted:
+                for each in self._state.autoscalers_of(now.key):
+                    self._memories.pop((each.team, each.name), None)
+
+
+def _largest(wishes: Iterator[tuple[Wish | Blind, str]], current: int) -> tuple[int, str]:
+    """A target that cannot be judged stops a step down, and not a step up."""
+    counts = [(current if isinstance(wish, Blind) else wish.replicas, why) for wish, why in wishes]
+    return max(counts, key=lambda each: each[0])

@@ -1,0 +1,116 @@
+"""Takes in an agent's report, and gives the agent its orders. Of a report, only verdicts reach the ledger."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from constellation.core.cluster import Cluster
+from constellation.core.ledger.capsules import Evict, Finish
+from constellation.core.ledger.ledger import Entry
+from constellation.core.ledger.nodes import JoinNode, Vacate
+from constellation.core.observations import Sighting
+from orbit_api.errors import NameTaken, Overloaded, Retired
+from orbit_api.model.agents import NodeReport, Order
+from orbit_api.model.mission import Restart
+from orbit_api.model.records import Capsule, CapsuleKey, CapsuleState
+
+
+class Intake:
+    """Runs are named after the lineage, so a ledger that starts afresh never takes an old run for its own."""
+
+    def __init__(self, cluster: Cluster, ledger_id: str, lineage: str) -> None:
+        self._cluster = cluster
+        self._state = cluster.state
+        self._ledger_id = ledger_id
+        self._lineage = lineage
+        self._displaced: dict[str, Capsule] = {}
+        self._displaced_ids: dict[CapsuleKey, str] = {}
+        cluster.ledger.follow(self._observe)
+
+    def run_id(self, capsule: Capsule) -> str:
+        return hashlib.sha256("/".join((self._lineage, str(capsule.run), *capsule.key)).encode()).hexdigest()[:20]
+
+    def take(self, report: NodeReport, now_s: float) -> None:
+        cluster, name = self._cluster, report.node.name
+        known, last = self._state.nodes.get(name), cluster.collector.sightings.get(name)
+        if not known and report.ledger_id == self._ledger_id:
+            raise Retired(f"node {name} was deleted")
+        if known and known.ready and known.agent not in ("", report.node.agent):
+            raise NameTaken(f"another agent is running node {name}")
+        if last and last.session == report.session and report.sequence < last.sequence:
+            return
+        if known and known.agent not in ("", report.node.agent):
+            self._hand_over(name)
+
+        here = self._runs_on(name)
+        for run in report.runs:
+            if capsule := here.get(run.run_id):
+                cluster.archive.note(capsule, cluster.collector.report_on(capsule), run, now_s)
+        self._record_endings(report, here)  # First, because a node that has shrunk sheds capsules.
+        if refusal := cluster.ledger.propose(JoinNode(report.node)).refusal:
+            raise Overloaded(refusal.message)
+        cluster.liveness.heard(name, now_s)
+        self._sight(report, here, now_s)
+
+    def recall(self, report: NodeReport, heard_s: float) -> None:
+        """A report that this process had as a standby. It may be out of date, so only its observations count."""
+        known = self._state.nodes.get(report.node.name)
+        if known and known.agent == report.node.agent:
+            self._sight(report, self._runs_on(known.name), heard_s)
+
+    def orders(self, node: str, agent: str) -> Iterator[Order]:
+        known = self._state.nodes.get(node)
+        for capsule in self._state.capsules_on(node).values() if known and known.agent == agent else ():
+            admitted = self._state.missions[capsule.mission_key]
+            if (module := admitted.module_of(capsule)).runs:
+                yield Order(run_id=self.run_id(capsule), capsule=capsule, module=module, priority=admitted.priority)
+
+    def _runs_on(self, node: str) -> dict[str, Capsule]:
+        return {self.run_id(capsule): capsule for capsule in self._state.capsules_on(node).values()}
+
+    def _sight(self, report: NodeReport, here: dict[str, Capsule], heard_s: float) -> None:
+        live = [(here[run.run_id], run) for run in report.runs if run.run_id in here and not run.ended]
+        self._cluster.collector.sightings[report.node.name] = Sighting(
+            heard_s=heard_s,
+            session=report.session,
+            sequence=report.sequence,
+            runs={(capsule.key, capsule.run): run for capsule, run in live},
+            usage=report.usage,
+            notes=report.notes,
+        )
+
+    def _record_endings(self, report: NodeReport, here: dict[str, Capsule]) -> None:
+        """Evictions come last, because each takes the rest of its gang along."""
+        for run in report.runs:
+            finished = run.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED)
+            if finished and (ran := here.get(run.run_id) or self._displaced.get(run.run_id)):
+                execution, succeeded = (
+                    replace(run.execution, ready=False, usage=None),
+                    run.state is CapsuleState.SUCCEEDED,
+                )
+                self._cluster.ledger.propose(Finish(ran.key, succeeded, run.reason, execution, ran))
+        for run in report.runs:
+            if run.state is CapsuleState.PENDING and run.run_id in here:
+                self._cluster.ledger.propose(Evict(here[run.run_id].key, run.reason))
+
+    def _hand_over(self, node: str) -> None:
+        def once_only() -> list[Capsule]:
+            here = self._state.capsules_on(node).values()
+            return [c for c in here if (module := self._state.module_of(c)).runs and module.restart is Restart.NEVER]
+
+        for capsule in once_only():
+            reason = f"Interrupted: node {node} has a new agent, which knows nothing of this run"
+            self._cluster.ledger.propose(Finish(capsule.key, succeeded=False, reason=reason))
+        self._cluster.ledger.propose(Vacate(node))
+
+    def _observe(self, entry: Entry) -> None:
+        """A job that was taken off its node may yet turn out to have finished there, until it is placed again."""
+        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
+            if not isinstance(before, Capsule) or not isinstance(now := event.record, Capsule):
+                continue
+            if before.key in self._displaced_ids:
+                del self._displaced[self._displaced_ids.pop(before.key)]
+            same = not event.deleted and now.revision == before.revision
+            if same and now.pending and before.holds_room and self._state.module_of(now).is_job:
+                self._displaced_ids[before.key] = self.run_id(before)
+                self._displaced[self.run_id(before)] = before

@@ -1,0 +1,190 @@
+"""Changes to capsules: placing them, sending them back to wait, and recording that they finished."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from constellation.core.ledger.change import UNCHANGED, Decision, refused
+from constellation.core.ledger.state import State
+from orbit_api.model.execution import Execution
+from orbit_api.model.mission import Module
+from orbit_api.model.node import Node
+from orbit_api.model.proposals import Cause, Effect
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleKey, CapsuleState, Event, MissionKey
+from orbit_api.rules.constraints import TaintEffect
+from orbit_api.rules.fit import Room
+
+
+class Placement(NamedTuple):
+    capsule: Capsule
+    node: str
+    gpus: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """The scheduler's proposal. The ledger takes nothing in it on trust."""
+
+    placements: Sequence[Placement]
+    victims: Sequence[Capsule] = ()
+
+    def decide(self, state: State, index: int) -> Decision:
+        for capsule, _, _ in self.placements:
+            if not capsule.pending or not state.holds(capsule):
+                raise refused(Cause.CONFLICT, f"capsule {capsule.name} has changed")
+        for victim in self.victims:
+            if not victim.holds_room or not state.holds(victim):
+                raise refused(Cause.CONFLICT, "a victim has changed")
+        leaving = with_gangs(state, self.victims)
+        first = self.placements[0].capsule
+        if len(self.placements) > 1 or state.missions[first.mission_key].mission.gang:
+            self._check_whole_gangs(state, {capsule.mission_key for capsule in leaving})
+        events = [Event(unplaced(capsule, f"preempted by {first.team}/{first.name}")) for capsule in leaving]
+        events += map(Event, placed(state, index, self.placements, state.module_of, leaving))
+        return Decision(Effect.CHANGED, events)
+
+    def _check_whole_gangs(self, state: State, losing: set[MissionKey]) -> None:
+        keys = {placement.capsule.key for placement in self.placements}
+        if len(keys) < len(self.placements):
+            raise refused(Cause.CONFLICT, "a capsule is placed twice")
+        for mission in {key[:2] for key in keys}:
+            members = state.capsules_of(mission).values()
+            if state.missions[mission].mission.gang and (
+                mission in losing or any(each.pending and each.key not in keys for each in members)
+            ):
+                raise refused(Cause.CONFLICT, f"only part of gang {mission[1]} would be placed")
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """The verdict that a capsule has ended. From then on it holds no room and no quota.
+
+    In a job with completions to go, the next capsule takes its share of the quota in the same step.
+    """
+
+    key: CapsuleKey
+    succeeded: bool
+    reason: str = ""
+    execution: Execution | None = None
+    ran_as: Capsule | None = None  # For one that is Pending again: as it was on the node that has finished it.
+
+    def decide(self, state: State, index: int) -> Decision:
+        capsule = state.capsule(self.key)
+        if capsule and capsule.pending:
+            capsule = self.ran_as
+        if capsule is None:
+            raise refused(Cause.NOT_FOUND, "no such capsule is on a node")
+        if capsule.finished:
+            return UNCHANGED
+        verdict = CapsuleState.SUCCEEDED if self.succeeded else CapsuleState.FAILED
+        events = [Event(replace(capsule, state=verdict, reason=self.reason, execution=self.execution))]
+        admitted, module = state.missions[capsule.mission_key], state.module_of(capsule)
+        siblings = state.capsules_of(admitted.key)
+        own = int(capsule.slot) if module.completions else 0
+        ordinals = itertools.chain(range(own, module.completions), range(own))  # The next is seldom far ahead.
+        if slot := next((str(n) for n in ordinals if (*self.key[:3], str(n)) not in siblings), None):
+            events.append(Event(new_capsule(admitted, module, slot, capsule.batch)))
+        return Decision(Effect.CHANGED, events)
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """Sends a placed capsule back to the scheduler."""
+
+    key: CapsuleKey
+    reason: str
+
+    def decide(self, state: State, index: int) -> Decision:
+        capsule = state.capsule(self.key)
+        if capsule is None or not capsule.holds_room:
+            return UNCHANGED
+        return Decision(Effect.CHANGED, [Event(unplaced(each, self.reason)) for each in with_gangs(state, [capsule])])
+
+
+def new_capsule(admitted: AdmittedMission, module: Module, slot: str, batch: int) -> Capsule:
+    return Capsule(
+        team=admitted.mission.team,
+        mission=admitted.mission.name,
+        module=module.name,
+        slot=slot,
+        requests=module.envelope.requests,
+        limits=module.envelope.limits,
+        qos=module.envelope.qos,
+        batch=batch,
+        revision=admitted.revision(module.name),
+    )
+
+
+def placed(
+    state: State,
+    index: int,
+    placements: Iterable[Placement],
+    module_of: Callable[[Capsule], Module],
+    leaving: Iterable[Capsule] = (),
+) -> Iterator[Capsule]:
+    """The capsules on their nodes. Raises Refused unless all fit together once `leaving` have gone."""
+    rooms: dict[str, Room] = {}
+    for capsule in leaving:
+        room = rooms.get(capsule.node) or state.rooms[capsule.node]
+        rooms[capsule.node] = room.give_back(capsule.requests, capsule.gpus)
+    for capsule, name, gpus in placements:
+        module, node = module_of(capsule), state.nodes.get(name)
+        if node is None or not may_use(capsule, module, node):
+            raise refused(Cause.CONFLICT, f"capsule {capsule.name} may not use node {name}")
+        room = rooms.get(name) or state.rooms[name]
+        if not room.holds_on(module.envelope.demand, gpus):
+            raise refused(Cause.NO_ROOM, f"capsule {capsule.name} does not fit on node {name}")
+        rooms[name] = room.take(capsule.requests, gpus)
+        yield _on_node(capsule, name, gpus, index)
+
+
+def _on_node(capsule: Capsule, node: str, gpus: tuple[int, ...], run: int) -> Capsule:
+    """`replace` would take three times as long."""
+    return Capsule(
+        team=capsule.team,
+        mission=capsule.mission,
+        module=capsule.module,
+        slot=capsule.slot,
+        state=CapsuleState.PLACED,
+        node=node,
+        gpus=gpus,
+        requests=capsule.requests,
+        limits=capsule.limits,
+        qos=capsule.qos,
+        batch=capsule.batch,
+        revision=capsule.revision,
+        run=run,
+    )
+
+
+def own_node(capsule: Capsule, module: Module) -> str:
+    """The only node that the capsule can use, if it is tied to one."""
+    return capsule.slot if module.per_node else module.node_name
+
+
+def may_use(capsule: Capsule, module: Module, node: Node) -> bool:
+    """As in Kubernetes, a capsule that is tied to its node goes there despite a cordon or NoSchedule taint."""
+    if tied_to := own_node(capsule, module):
+        return (
+            node.name == tied_to
+            and module.selects(node.all_labels)
+            and module.tolerates(node.taints, TaintEffect.NO_EXECUTE)
+            and (not module.gpu_models or node.gpu_model in module.gpu_models)
+        )
+    return not node.objection(module)
+
+
+def with_gangs(state: State, capsules: Iterable[Capsule]) -> list[Capsule]:
+    """These placed capsules, and the rest of any gang among them, which cannot stay without them."""
+    found: dict[CapsuleKey, Capsule] = {}
+    for capsule in capsules:
+        if capsule.key not in found and state.missions[capsule.mission_key].mission.gang:
+            found |= {key: each for key, each in state.capsules_of(capsule.mission_key).items() if each.holds_room}
+        found[capsule.key] = capsule
+    return list(found.values())
+
+
+def unplaced(capsule: Capsule, reason: str) -> Capsule:
+    """It keeps its batch, and so its place in the queue."""
+    return replace(capsule, state=CapsuleState.PENDING, node="", gpus=(), reason=reason, run=0)

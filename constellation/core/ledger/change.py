@@ -1,0 +1,27 @@
+"""What every change to the ledger has in common."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from constellation.core.ledger.state import State
+from orbit_api.model.proposals import Cause, Effect, Refusal, Refused
+from orbit_api.model.records import Event
+
+
+class Decision(NamedTuple):
+    """The records to write, in order: a node or Mission before its capsules come, and after they go."""
+
+    effect: Effect
+    events: Sequence[Event]
+
+
+UNCHANGED = Decision(Effect.UNCHANGED, ())
+
+
+class Change(Protocol):
+    def decide(self, state: State, index: int) -> Decision:
+        """Reads the state and changes nothing. `index` is the one it would commit at. Raises Refused."""
+
+
+def refused(cause: Cause, message: str) -> Refused:
+    return Refused(Refusal(cause, message))

@@ -1,0 +1,73 @@
+"""Gives a Module its team's LimitRange defaults, and holds it to their bounds."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from constellation.core.ledger.change import refused
+from orbit_api.errors import InvalidInput
+from orbit_api.model.mission import Module, Payload
+from orbit_api.model.policy import Bounds, LimitRange, Ratios
+from orbit_api.model.proposals import Cause
+from orbit_api.rules.envelope import filled
+from orbit_api.rules.resources import Resources
+
+
+@lru_cache(maxsize=1024)
+def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
+    """The Module with defaults filled in. Raises Refused if it is then out of bounds."""
+    if not module.payloads:
+        # Its own requests stand for one Payload, so that Payload bounds cannot be dodged.
+        only = Payload(requests=module.requests, limits=module.limits)
+        module = replace(module, requests=Resources(), limits=Resources(), payloads=(only,))
+    try:
+        for limit_range in ranges:
+            module = replace(
+                module,
+                payloads=tuple(_with_defaults(each, limit_range) for each in module.payloads),
+                init_payloads=tuple(_with_defaults(each, limit_range) for each in module.init_payloads),
+            )
+    except InvalidInput as error:
+        raise refused(Cause.LIMIT_RANGE, f"with the team's LimitRange defaults, {error}") from None
+
+    for limit_range in ranges:
+        parts = [(f"Payload {p.name}", p.requests, p.limits, limit_range.payload) for p in module.all_payloads]
+        parts.append(("each capsule", module.envelope.requests, module.envelope.limits, limit_range.capsule))
+        for what, requests, limits, bounds in parts:
+            if breaches := "; ".join(_breaches(requests, limits, bounds)):
+                raise refused(Cause.LIMIT_RANGE, f"{what} breaks LimitRange {limit_range.name}: {breaches}")
+    return module
+
+
+def _with_defaults(payload: Payload, limit_range: LimitRange) -> Payload:
+    # Kubernetes' order: the maximum stands in for a default limit, and that, or else the minimum, for a
+    # default request. A Payload's own limit fills its missing request before any of them.
+    default_limits = limit_range.payload.max | limit_range.default_limits
+    default_requests = limit_range.payload.min | default_limits | limit_range.default_requests
+    return replace(
+        payload,
+        requests=Resources(default_requests | filled(payload.requests, payload.limits)),
+        limits=Resources(default_limits | payload.limits),
+    )
+
+
+def _breaches(requests: Resources, limits: Resources, bounds: Bounds) -> Iterator[str]:
+    describe = Resources.describe
+    for name, least in bounds.min.items():
+        if requests.get(name, 0) < least:
+            asked = describe(name, requests.get(name, 0))
+            yield f"its {name} request, {asked}, is below the minimum, {describe(name, least)}"
+    for name, most in bounds.max.items():
+        if name not in limits:
+            yield f"it has no {name} limit, and the maximum is {describe(name, most)}"
+        elif (highest := max(limits[name], requests.get(name, 0))) > most:
+            yield f"its {name} limit, {describe(name, highest)}, is above the maximum, {describe(name, most)}"
+    for name, ratio_milli in bounds.max_ratio.items():
+        request, limit, ratio = requests.get(name), limits.get(name), Ratios.describe(name, ratio_milli)
+        if not request or not limit:
+            yield f"it needs a {name} request and limit, at most {ratio} times apart"
+        elif limit * 1000 > request * ratio_milli:
+            yield (
+                f"its {name} limit, {describe(name, limit)}, is more than {ratio} times "
+                f"its request, {describe(name, request)}"
+            )

@@ -1,0 +1,213 @@
+"""Changes to Missions. Each is atomic: the Mission and all of its capsules, or nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from constellation.core.ledger.bounds import check_room, check_team
+from constellation.core.ledger.capsules import Placement, new_capsule, placed
+from constellation.core.ledger.change import UNCHANGED, Decision, refused
+from constellation.core.ledger.limit_ranges import within_ranges
+from constellation.core.ledger.quota import check_quota, check_stated
+from constellation.core.ledger.replicas import capsule_events, covers, first_capsules, with_outgoing
+from constellation.core.ledger.state import State
+from orbit_api import limits
+from orbit_api.frozen import FrozenMap
+from orbit_api.model.mission import Mission, Module
+from orbit_api.model.node import Node
+from orbit_api.model.policy import BUILT_IN_PRIORITIES
+from orbit_api.model.proposals import Cause, Effect
+from orbit_api.model.records import AdmittedMission, Capsule, Event, MissionKey, Revision
+from orbit_api.model.scaling import is_scalable
+
+PlanNow = Callable[[AdmittedMission, Sequence[Capsule]], Sequence[Placement]]
+
+
+@dataclass(frozen=True, slots=True)
+class PutMission:
+    """With `plan_now`, a new Mission is admitted only together with the placements that it gives."""
+
+    mission: Mission
+    batch: int
+    if_version: int | None = None
+    plan_now: PlanNow | None = None
+
+    def decide(self, state: State, index: int) -> Decision:
+        before = _current(state, (self.mission.team, self.mission.name), self.if_version)
+        if before:
+            return _change(
+                state, index, before, _with_autoscaled_counts(state, self.mission, before.mission), self.batch
+            )
+        admitted = _admit(state, self.mission, None, index)
+        capsules = first_capsules(state, admitted, self.batch)
+        check_team(state.charged, self.mission.team)
+        check_room(len(state.missions), 1, limits.MISSIONS, "Missions")
+        check_room(state.capsule_count, len(capsules), limits.CAPSULES, "capsules")
+        events = [Event(admitted), *map(Event, capsules)]
+        if self.plan_now:
+            check_quota(state, events)  # First, because waiting for room would not cure it.
+            events[1:] = map(Event, placed(state, index, self.plan_now(admitted, capsules), admitted.module_of))
+        return Decision(Effect.CREATED, events)
+
+
+@dataclass(frozen=True, slots=True)
+class Scale:
+    key: MissionKey
+    module: str
+    replicas: int
+    if_version: int | None = None
+
+    def decide(self, state: State, index: int) -> Decision:
+        before = _existing(state, self.key, self.if_version)
+        mission = before.mission
+        names = [module.name for module in mission.modules]
+        name = self.module or (names[0] if len(names) == 1 else "")
+        if name not in names:
+            raise refused(Cause.NOT_FOUND, f"name one of the Modules of {mission.name}: {', '.join(names)}")
+        if mission.modules[names.index(name)].per_node:
+            raise refused(Cause.CONFLICT, f"Module {name} has one capsule on each node, and cannot be scaled")
+        modules = tuple(replace(m, replicas=self.replicas) if m.name == name else m for m in mission.modules)
+        return _change(state, index, before, replace(mission, modules=modules), batch=index)
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteMission:
+    key: MissionKey
+    if_version: int | None = None
+
+    def decide(self, state: State, index: int) -> Decision:
+        admitted = _existing(state, self.key, self.if_version)
+        capsules = [Event(capsule, deleted=True) for capsule in state.capsules_of(self.key).values()]
+        return Decision(Effect.DELETED, [*capsules, Event(admitted, deleted=True)])
+
+
+@dataclass(frozen=True, slots=True)
+class CoverNode:
+    """Gives a node the capsules of a Mission's per-node Modules that it should have, and no others."""
+
+    key: MissionKey
+    node: str
+
+    def decide(self, state: State, index: int) -> Decision:
+        admitted, node = _existing(state, self.key, None), state.nodes.get(self.node)
+        events = []
+        for module in admitted.modules:
+            if not module.per_node:
+                continue
+            capsule = state.capsule((*self.key, module.name, self.node))
+            if node and not capsule and covers(module, node):
+                events.append(Event(new_capsule(admitted, module, self.node, index)))
+            elif capsule and not (node and _may_stay(capsule, admitted.module_of(capsule), node)):
+                events.append(Event(capsule, deleted=True))
+        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+
+
+def _change(state: State, index: int, before: AdmittedMission, mission: Mission, batch: int) -> Decision:
+    if before.mission == mission:
+        return UNCHANGED
+    after = _admit(state, mission, before, index)
+    events = [Event(after), *capsule_events(state, before, after, batch)]
+    check_room(state.capsule_count, _capsules_added(state, events), limits.CAPSULES, "capsules")
+    if (rolling := with_outgoing(state, before, after)).outgoing:
+        check_quota(state, events)  # Where the rollout ends, so that one which cannot finish never starts.
+        events = [Event(rolling), *capsule_events(state, before, rolling, batch)]
+    return Decision(Effect.CHANGED, events)
+
+
+def _capsules_added(state: State, events: Sequence[Event]) -> int:
+    return sum(
+        -1 if event.deleted else state.capsule(event.record.key) is None
+        for event in events
+        if isinstance(event.record, Capsule)
+    )
+
+
+def _with_autoscaled_counts(state: State, mission: Mission, before: Mission) -> Mission:
+    """The replicas in a file are only where an autoscaled Module starts."""
+    scaled = [each.module_in(before) for each in state.autoscalers_of((mission.team, mission.name))]
+    counts = {
+        module.name: module.replicas for module in scaled if module and module.replicas and is_scalable(before, module)
+    }
+    modules = [
+        replace(each, replicas=counts[each.name]) if each.name in counts and is_scalable(mission, each) else each
+        for each in mission.modules
+    ]
+    return replace(mission, modules=tuple(modules)) if counts else mission
+
+
+def _may_stay(capsule: Capsule, module: Module, node: Node) -> bool:
+    """A NoSchedule taint that comes later leaves a placed capsule alone."""
+    return covers(module, node) if capsule.pending else module.selects(node.all_labels)
+
+
+def _current(state: State, key: MissionKey, if_version: int | None) -> AdmittedMission | None:
+    current = state.missions.get(key)
+    version = current.version if current else 0
+    if if_version is not None and if_version != version:
+        found = f"is at version {version}" if current else "does not exist"
+        raise refused(Cause.CONFLICT, f"Mission {key[0]}/{key[1]} {found}; version {if_version} was expected")
+    return current
+
+
+def _existing(state: State, key: MissionKey, if_version: int | None) -> AdmittedMission:
+    if current := _current(state, key, if_version):
+        return current
+    raise refused(Cause.NOT_FOUND, f"there is no Mission {key[1]} in team {key[0]}")
+
+
+def _admit(state: State, mission: Mission, before: AdmittedMission | None, index: int) -> AdmittedMission:
+    """What was settled at an earlier admission stays settled, so that scaling replaces no capsule."""
+    ranges = tuple(state.limit_ranges.get(mission.team, {}).values())
+    declared_before = {module.name: module for module in before.mission.modules} if before else {}
+    modules = []
+    for module in mission.modules:
+        old = declared_before.get(module.name)
+        if before and old and old.same_capsules(module):
+            admitted = before.module(module.name).counted_as(module)
+            grows = module.replicas > old.replicas
+            if grows and ranges:
+                within_ranges(admitted, ranges)
+        else:
+            admitted, grows = within_ranges(module, ranges) if ranges else module, True
+        if grows and mission.team in state.quotas:
+            check_stated(state, mission.team, admitted)
+        modules.append(admitted)
+    settled = before and _terms(before.mission) == _terms(mission)
+    priority, preempts = (before.priority, before.preempts) if before and settled else _priority(state, mission)
+    defaulted = () if tuple(modules) == mission.modules else tuple(modules)
+    admitted_mission = AdmittedMission(
+        mission=mission, version=index, priority=priority, preempts=preempts, defaulted=defaulted
+    )
+    return replace(admitted_mission, revisions=_revisions(before, modules, index)) if before else admitted_mission
+
+
+def _terms(mission: Mission) -> object:
+    return mission.priority_class, mission.priority, mission.preempts
+
+
+def _revisions(before: AdmittedMission, modules: Sequence[Module], index: int) -> FrozenMap[int]:
+    """Going back to a definition that some capsules still run takes up its number again, and so keeps them."""
+    known = [*before.outgoing, *(Revision(number=before.revision(each.name), module=each) for each in before.modules)]
+    numbers = {
+        module.name: next(
+            (each.number for each in known if each.module.name == module.name and each.module.same_capsules(module)),
+            index,
+        )
+        for module in modules
+    }
+    return FrozenMap({name: number for name, number in numbers.items() if number})
+
+
+def _priority(state: State, mission: Mission) -> tuple[int, bool]:
+    name = mission.priority_class
+    if name:
+        found = state.priority_classes.get(name)
+        if not found and name not in BUILT_IN_PRIORITIES and mission.priority is None:
+            raise refused(Cause.NOT_FOUND, f"there is no PriorityClass {name}")
+    else:
+        found = next(filter(attrgetter("global_default"), state.priority_classes.values()), None)
+    value, preempts = (found.value, found.preempts) if found else (BUILT_IN_PRIORITIES.get(name, 0), True)
+    return (
+        value if mission.priority is None else mission.priority,
+        preempts if mission.preempts is None else mission.preempts,
+    )

@@ -1,0 +1,159 @@
+"""Changes to nodes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from constellation.core.ledger.bounds import check_room
+from constellation.core.ledger.capsules import own_node, unplaced, with_gangs
+from constellation.core.ledger.change import UNCHANGED, Decision, refused
+from constellation.core.ledger.state import State
+from orbit_api import limits
+from orbit_api.model.mission import Module
+from orbit_api.model.node import Node
+from orbit_api.model.proposals import Cause, Effect
+from orbit_api.model.records import Capsule, Event
+from orbit_api.rules.constraints import TaintEffect
+from orbit_api.rules.fit import Room
+
+
+@dataclass(frozen=True, slots=True)
+class PutNode:
+    """Declares a node. One that would no longer hold its capsules is refused."""
+
+    node: Node
+
+    def decide(self, state: State, index: int) -> Decision:
+        name, before = self.node.name, state.nodes.get(self.node.name)
+        if self.node.agent or (before and before.agent):
+            raise refused(Cause.CONFLICT, f"node {name} is run by an agent; change it with `orbit node run`'s flags")
+        return _put(state, self.node, may_shed=False)
+
+
+@dataclass(frozen=True, slots=True)
+class JoinNode:
+    """A node as its agent measures it. That is a fact, so capsules that no longer fit make way."""
+
+    node: Node
+
+    def decide(self, state: State, index: int) -> Decision:
+        return _put(state, replace(self.node, ready=True, cordoned=None), may_shed=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Vacate:
+    """Ends a node's runs before another agent takes it over, which cannot know how far they got."""
+
+    name: str
+
+    def decide(self, state: State, index: int) -> Decision:
+        leaving = _chosen(state, self.name, lambda _, module: module.runs)
+        return Decision(Effect.CHANGED, _evict(leaving, f"node {self.name} has a new agent")) if leaving else UNCHANGED
+
+
+@dataclass(frozen=True, slots=True)
+class MarkUnready:
+    name: str
+
+    def decide(self, state: State, index: int) -> Decision:
+        node = _existing(state, self.name)
+        return Decision(Effect.CHANGED, [Event(replace(node, ready=False))]) if node.ready else UNCHANGED
+
+
+@dataclass(frozen=True, slots=True)
+class LoseNode:
+    """The verdict that a silent node is gone. Capsules that could go nowhere else stay, in case it returns."""
+
+    name: str
+
+    def decide(self, state: State, index: int) -> Decision:
+        leaving = _chosen(state, self.name, lambda capsule, module: not own_node(capsule, module))
+        return Decision(Effect.CHANGED, _evict(leaving, f"node {self.name} was lost")) if leaving else UNCHANGED
+
+
+@dataclass(frozen=True, slots=True)
+class Cordon:
+    name: str
+    cordoned: bool
+
+    def decide(self, state: State, index: int) -> Decision:
+        node = _existing(state, self.name)
+        if bool(node.cordoned) == self.cordoned:
+            return UNCHANGED
+        return Decision(Effect.CHANGED, [Event(replace(node, cordoned=self.cordoned))])
+
+
+@dataclass(frozen=True, slots=True)
+class Drain:
+    """Cordons the node and sends back to the scheduler every capsule that is not tied to it.
+
+    A job that is running would lose its work, so it stays unless `evict_jobs`.
+    """
+
+    name: str
+    evict_jobs: bool = False
+
+    def decide(self, state: State, index: int) -> Decision:
+        cordon = Cordon(self.name, cordoned=True).decide(state, index)
+        spare_jobs = state.nodes[self.name].agent and not self.evict_jobs
+
+        def moves(capsule: Capsule, module: Module) -> bool:
+            return not own_node(capsule, module) and not (spare_jobs and module.is_job and module.runs)
+
+        leaving = _chosen(state, self.name, moves)
+        events = [*cordon.events, *_evict(leaving, f"node {self.name} was drained")]
+        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteNode:
+    name: str
+
+    def decide(self, state: State, index: int) -> Decision:
+        node = _existing(state, self.name)
+        leaving = with_gangs(state, state.capsules_on(self.name).values())
+        events = [*_evict(leaving, f"node {self.name} was deleted"), Event(node, deleted=True)]
+        return Decision(Effect.DELETED, events)
+
+
+def _existing(state: State, name: str) -> Node:
+    if name not in state.nodes:
+        raise refused(Cause.NOT_FOUND, f"there is no node {name}")
+    return state.nodes[name]
+
+
+def _chosen(state: State, node: str, choose: Callable[[Capsule, Module], bool]) -> list[Capsule]:
+    here = state.capsules_on(node).values()
+    return with_gangs(state, [c for c in here if choose(c, state.module_of(c))])
+
+
+def _evict(capsules: Sequence[Capsule], reason: str) -> list[Event]:
+    return [Event(unplaced(capsule, reason)) for capsule in capsules]
+
+
+def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
+    before = state.nodes.get(node.name)
+    if node.cordoned is None:
+        node = replace(node, cordoned=bool(before and before.cordoned))
+    if not before:
+        check_room(len(state.nodes), 1, limits.NODES, "nodes")
+        return Decision(Effect.CREATED, [Event(node)])
+    if node == before:
+        return UNCHANGED
+    tainted = _chosen(state, node.name, lambda _, module: not module.tolerates(node.taints, TaintEffect.NO_EXECUTE))
+    excess = with_gangs(state, _excess(state, node, tainted))
+    if excess and not may_shed:
+        raise refused(Cause.CONFLICT, f"node {node.name} would no longer hold its capsules; drain it first")
+    events = [*_evict(tainted, f"node {node.name} was tainted"), *_evict(excess, f"node {node.name} shrank")]
+    return Decision(Effect.CHANGED, [*events, Event(node)])
+
+
+def _excess(state: State, node: Node, leaving: Sequence[Capsule]) -> Iterator[Capsule]:
+    """The capsules that do not fit the node as it is to be, once those of higher priority have their room."""
+    room = Room.of(node.allocatable)
+    gone = {capsule.key for capsule in leaving}
+    staying = [capsule for key, capsule in state.capsules_on(node.name).items() if key not in gone]
+    for capsule in sorted(staying, key=lambda each: -state.missions[each.mission_key].priority):
+        if room.holds_on(state.module_of(capsule).envelope.demand, capsule.gpus):
+            room = room.take(capsule.requests, capsule.gpus)
+        else:
+            yield capsule

@@ -1,0 +1,75 @@
+"""Changes to what operators set. None of them touches work that is already admitted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from constellation.core.ledger.bounds import check_room, check_team
+from constellation.core.ledger.change import UNCHANGED, Decision, refused
+from constellation.core.ledger.state import State
+from orbit_api import limits
+from orbit_api.model.policy import LimitRange, PriorityClass, Quota
+from orbit_api.model.proposals import Cause, Effect, Kind, Ref
+from orbit_api.model.records import Event, Standing
+from orbit_api.model.scaling import Autoscaler
+
+Policy = Quota | LimitRange | PriorityClass | Autoscaler
+
+
+@dataclass(frozen=True, slots=True)
+class PutPolicy:
+    policy: Policy
+
+    def decide(self, state: State, index: int) -> Decision:
+        before = _find(state, ref := Ref.to(self.policy))
+        if before == self.policy:
+            return UNCHANGED
+        check_room(len(_of_its_kind(state, ref)), not before, limits.POLICIES, f"of kind {ref.kind} in a team")
+        if ref.kind is not Kind.PRIORITY_CLASS:
+            check_team(_by_team(state, ref.kind), ref.team)
+        if isinstance(self.policy, PriorityClass) and self.policy.global_default:
+            for other in state.priority_classes.values():
+                if other.global_default and other is not before:
+                    raise refused(Cause.CONFLICT, f"PriorityClass {other.name} is already the default")
+        if isinstance(self.policy, Autoscaler):
+            _check_unrivalled(state, self.policy)
+        return Decision(Effect.CHANGED if before else Effect.CREATED, [Event(self.policy)])
+
+
+@dataclass(frozen=True, slots=True)
+class DeletePolicy:
+    ref: Ref
+
+    def decide(self, state: State, index: int) -> Decision:
+        if policy := _find(state, self.ref):
+            return Decision(Effect.DELETED, [Event(policy, deleted=True)])
+        raise refused(Cause.NOT_FOUND, f"there is no {self.ref}")
+
+
+@dataclass(frozen=True, slots=True)
+class SetStanding:
+    standing: Standing
+
+    def decide(self, state: State, index: int) -> Decision:
+        return UNCHANGED if self.standing == state.standing else Decision(Effect.CHANGED, [Event(self.standing)])
+
+
+def _check_unrivalled(state: State, autoscaler: Autoscaler) -> None:
+    for other in state.autoscalers_of(autoscaler.mission_key):
+        if other.name != autoscaler.name and (
+            other.module == autoscaler.module or not other.module or not autoscaler.module
+        ):
+            raise refused(Cause.CONFLICT, f"Autoscaler {other.name} already scales Mission {other.mission_key[1]}")
+
+
+def _find(state: State, ref: Ref) -> Policy | None:
+    return _of_its_kind(state, ref).get(ref.name)
+
+
+def _of_its_kind(state: State, ref: Ref) -> Mapping[str, Policy]:
+    return state.priority_classes if ref.kind is Kind.PRIORITY_CLASS else _by_team(state, ref.kind).get(ref.team, {})
+
+
+def _by_team(state: State, kind: Kind) -> Mapping[str, Mapping[str, Policy]]:
+    if kind is Kind.AUTOSCALER:
+        return state.autoscalers
+    return state.quotas if kind is Kind.QUOTA else state.limit_ranges

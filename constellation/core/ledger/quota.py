@@ -1,0 +1,85 @@
+"""Holds every change to its team's quotas."""
+
+from collections.abc import Sequence
+
+from constellation.core.ledger.change import refused
+from constellation.core.ledger.state import State
+from orbit_api.model.mission import Module, Payload
+from orbit_api.model.proposals import Cause, Refusal, Refused
+from orbit_api.model.records import AdmittedMission, Capsule, Event
+from orbit_api.rules.quota import LIMITS, MISSIONS, REQUESTS, QuotaAmounts, charge, exceeded
+from orbit_api.rules.resources import CPU, MEMORY, add_to
+
+_MUST_BE_STATED = [(prefix, name) for prefix in (REQUESTS, LIMITS) for name in (CPU, MEMORY)]
+
+
+def hard_limits(state: State, team: str) -> dict[str, int]:
+    """The tightest of the team's quotas, by key."""
+    hard: dict[str, int] = {}
+    for quota in state.quotas.get(team, {}).values():
+        hard |= {key: min(amount, hard.get(key, amount)) for key, amount in quota.hard.items()}
+    return hard
+
+
+def remaining(state: State, team: str) -> QuotaAmounts:
+    used = state.charged.get(team, {})
+    return QuotaAmounts({key: max(hard - used.get(key, 0), 0) for key, hard in hard_limits(state, team).items()})
+
+
+def check_quota(state: State, events: Sequence[Event]) -> None:
+    """Refuses events whose net effect takes a team above a quota."""
+    for team, growth in _growth(state, events).items():
+        left = remaining(state, team)
+        if keys := exceeded(growth, left):
+            hard, describe = hard_limits(state, team), QuotaAmounts.describe
+            shortfalls = "; ".join(
+                f"{key} needs {describe(key, growth[key])} more, with "
+                f"{describe(key, state.charged.get(team, {}).get(key, 0))} of {describe(key, hard[key])} used"
+                for key in keys
+            )
+            refusal = Refusal(
+                Cause.OVER_QUOTA,
+                f"team {team} would exceed its quota: {shortfalls}",
+                asked=QuotaAmounts.total([{key: growth[key] for key in keys}]),
+                remaining=QuotaAmounts({key: left[key] for key in keys}),
+                hard=QuotaAmounts({key: hard[key] for key in keys}),
+            )
+            raise Refused(refusal)
+
+
+def check_stated(state: State, team: str, module: Module) -> None:
+    """As in Kubernetes, a quota on CPU or memory cannot be dodged by saying nothing."""
+    hard = hard_limits(state, team)
+    for prefix, name in _MUST_BE_STATED:
+        if prefix + name not in hard or _states(module, prefix, name):
+            continue
+        if not module.payloads or not all(_states(payload, prefix, name) for payload in module.all_payloads):
+            raise refused(
+                Cause.OVER_QUOTA,
+                f"team {team} has a quota on {prefix}{name}, so every Payload of Module {module.name} must "
+                f"specify {prefix}{name}, or a LimitRange must give a default",
+            )
+
+
+def _states(part: Module | Payload, prefix: str, name: str) -> bool:
+    return name in part.limits or (prefix == REQUESTS and name in part.requests)
+
+
+def _growth(state: State, events: Sequence[Event]) -> dict[str, dict[str, int]]:
+    """For teams that have a quota: what the events would add, by key."""
+    growth: dict[str, dict[str, int]] = {}
+    if not state.quotas:
+        return growth
+    for event in events:
+        record = event.record
+        if isinstance(record, Capsule) and record.team in state.quotas:
+            sums = growth.setdefault(record.team, {})
+            before = state.capsule(record.key)
+            if before and not before.finished:
+                add_to(sums, charge(before.requests, before.limits), -1)
+            if not event.deleted and not record.finished:
+                add_to(sums, charge(record.requests, record.limits))
+        elif isinstance(record, AdmittedMission) and record.mission.team in state.quotas:
+            added = (not event.deleted) - (record.key in state.missions)
+            add_to(growth.setdefault(record.mission.team, {}), {MISSIONS: added})
+    return growth

@@ -1,0 +1,113 @@
+"""Reads the ledger at one index, and adds what the agents last said."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from constellation.core.cluster import Cluster
+from orbit_api.frozen import FrozenMap
+from orbit_api.model.proposals import Kind
+from orbit_api.model.records import Capsule, MissionKey, ModuleNote, NodeUsage, Progress, Snapshot, TeamUsage
+from orbit_api.rules.quota import QuotaAmounts
+from orbit_api.rules.resources import Resources
+
+_MOST_REASONS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Every kind unless some are named. Each filter narrows the kinds that it applies to."""
+
+    kinds: tuple[Kind, ...] = ()
+    team: str = ""
+    mission: str = ""
+    node: str = ""
+
+    def wants(self, kind: Kind) -> bool:
+        return not self.kinds or kind in self.kinds
+
+    def teams(self, among: Collection[str]) -> list[str]:
+        return [team for team in among if self.team in ("", team)]
+
+
+def take_snapshot(cluster: Cluster, selection: Selection, now_s: float = 0.0) -> Snapshot:
+    state, wants = cluster.state, selection.wants
+    nodes = [name for name in ([selection.node] if selection.node else state.nodes) if name in state.nodes]
+    nodes = nodes if wants(Kind.NODE) else []
+    quota_teams = selection.teams(state.quotas) if wants(Kind.QUOTA) else []
+    range_teams = selection.teams(state.limit_ranges) if wants(Kind.LIMIT_RANGE) else []
+    missions = _missions(cluster, selection) if wants(Kind.MISSION) or wants(Kind.CAPSULE) else []
+    capsules = (
+        each for key in missions for each in state.capsules_of(key).values() if selection.node in ("", each.node)
+    )
+    scaled_teams = selection.teams(state.autoscalers) if wants(Kind.AUTOSCALER) else []
+    autoscalers = [each for team in scaled_teams for each in state.autoscalers[team].values()]
+    autoscalers = [each for each in autoscalers if selection.mission in ("", each.mission_key[1])]
+    return Snapshot(
+        index=cluster.ledger.index,
+        nodes=tuple(state.nodes[name] for name in nodes),
+        node_usage=tuple(_node_usage(cluster, name, now_s) for name in nodes),
+        quotas=tuple(quota for team in quota_teams for quota in state.quotas[team].values()),
+        team_usage=tuple(
+            TeamUsage(team=team, used=QuotaAmounts.total([state.charged.get(team, {})])) for team in quota_teams
+        ),
+        limit_ranges=tuple(each for team in range_teams for each in state.limit_ranges[team].values()),
+        priority_classes=tuple(state.priority_classes.values()) if wants(Kind.PRIORITY_CLASS) else (),
+        missions=tuple(state.missions[key] for key in missions) if wants(Kind.MISSION) else (),
+        capsules=tuple(_as_seen(cluster, each, now_s) for each in capsules) if wants(Kind.CAPSULE) else (),
+        module_notes=tuple(_module_notes(cluster, missions)) if wants(Kind.MISSION) else (),
+        autoscalers=tuple(autoscalers),
+        autoscaler_statuses=tuple(map(cluster.autoscaling.status, autoscalers)),
+    )
+
+
+def progress_of(cluster: Cluster, missions: Iterable[MissionKey]) -> Progress:
+    capsules = [capsule for key in missions for capsule in cluster.state.capsules_of(key).values()]
+    reasons = Counter(cluster.scheduler.reason(capsule) for capsule in capsules if capsule.pending)
+    pending = dict(reasons.most_common(_MOST_REASONS))
+    if others := reasons.total() - sum(pending.values()):
+        pending["other reasons"] = others
+    return Progress(placed=len(capsules) - reasons.total(), pending=FrozenMap(pending))
+
+
+def _as_seen(cluster: Cluster, capsule: Capsule, now_s: float) -> Capsule:
+    """The reason for waiting changes with every placement, so like process status it is never stored."""
+    if capsule.pending:
+        return replace(capsule, reason=cluster.scheduler.reason(capsule))
+    if not capsule.holds_room or not (node := cluster.state.nodes[capsule.node]).agent:
+        return capsule
+    collector = cluster.collector
+    if report := collector.report_on(capsule):
+        usage, ready = collector.usage_of(capsule, now_s), collector.is_ready(capsule)
+        execution = replace(report.execution, usage=usage, ready=ready)
+        capsule = replace(capsule, state=report.state, reason=report.reason, execution=execution)
+    return capsule if node.ready else replace(capsule, reason=f"node {node.name} is not reporting")
+
+
+def _node_usage(cluster: Cluster, name: str, now_s: float) -> NodeUsage:
+    state, sighting = cluster.state, cluster.collector.sightings.get(name)
+    notes = sighting.notes if sighting else ()
+    if state.nodes[name].agent and not state.nodes[name].ready and cluster.liveness.holding_back:
+        notes = (*notes, "most nodes are silent at once, so its capsules are not evicted")
+    return NodeUsage(
+        node=name,
+        requested=Resources(state.requested_on(name)),
+        gpus_free_milli=state.rooms[name].gpus,
+        usage=sighting.aged(sighting.usage, now_s) if sighting else None,
+        notes=notes,
+    )
+
+
+def _module_notes(cluster: Cluster, missions: Iterable[MissionKey]) -> Iterator[ModuleNote]:
+    for team, name in missions:
+        admitted = cluster.state.missions[team, name]
+        for module in admitted.modules:
+            if rollout := cluster.rollouts.progress(admitted, module.name):
+                yield ModuleNote(team=team, mission=name, module=module.name, rollout=rollout)
+
+
+def _missions(cluster: Cluster, selection: Selection) -> list[MissionKey]:
+    missions, team, name = cluster.state.missions, selection.team, selection.mission
+    if team and name:
+        return [(team, name)] if (team, name) in missions else []
+    return [key for key in missions if team in ("", key[0]) and name in ("", key[1])]

@@ -1,0 +1,78 @@
+"""Which nodes a set of constraints allows, kept up to date as nodes change."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from constellation.core.scheduler.node_table import Ints, Mask, NodeTable, widened
+from orbit_api.rules.constraints import Constraints, Objection, TaintEffect
+from orbit_api.rules.fit import Demand, Room
+
+VACANT = -1
+_KEPT = 256
+
+
+@dataclass
+class Verdicts:
+    """By column."""
+
+    objection: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    selected: Mask = field(default_factory=lambda: np.zeros(0, bool))  # By labels alone.
+    avoided: Mask = field(default_factory=lambda: np.zeros(0, bool))  # By a PreferNoSchedule taint.
+    tick: int = 0
+
+
+class Eligibility:
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self._verdicts = lru_cache(_KEPT)(lambda _: Verdicts())
+        self._copies_when_empty = lru_cache(_KEPT)(self._count_copies)
+        self._domains = lru_cache(_KEPT)(self._number_domains)
+
+    def of(self, constraints: Constraints) -> Verdicts:
+        table, verdicts = self._table, self._verdicts(constraints)
+        if verdicts.tick == table.node_tick:
+            return verdicts
+        verdicts.objection = widened(verdicts.objection, table.width, VACANT)
+        verdicts.selected = widened(verdicts.selected, table.width)
+        verdicts.avoided = widened(verdicts.avoided, table.width)
+        for column in np.flatnonzero(table.node_stamp > verdicts.tick).tolist():
+            node = table.nodes[column]
+            verdicts.objection[column] = node.objection(constraints) if node else VACANT
+            verdicts.selected[column] = node is not None and constraints.selects(node.all_labels)
+            verdicts.avoided[column] = node is not None and not constraints.tolerates(
+                node.taints, TaintEffect.PREFER_NO_SCHEDULE
+            )
+        verdicts.tick = table.node_tick
+        return verdicts
+
+    def allowed(self, constraints: Constraints) -> Mask:
+        allowed: Mask = self.of(constraints).objection == Objection.NONE
+        return allowed
+
+    def copies_when_empty(self, demand: Demand) -> Ints:
+        """How many each node could ever hold, were it empty, ready, uncordoned and not short of memory."""
+        return self._copies_when_empty(demand, self._table.node_tick)
+
+    def domains(self, label: str) -> Ints:
+        """Each node's value of a label, numbered from 1. 0 is a node without the label."""
+        return self._domains(label, self._table.node_tick)
+
+    def _count_copies(self, demand: Demand, _node_tick: int) -> Ints:
+        copies = lru_cache(None)(lambda allocatable: Room.of(allocatable).copies(demand))
+        objection = demand.constraints.objection
+        return np.array(
+            [
+                copies(node.allocatable)
+                if node and not objection(node.all_labels, node.lasting_taints, node.gpu_model)
+                else 0
+                for node in self._table.nodes
+            ],
+            np.int64,
+        )
+
+    def _number_domains(self, label: str, _node_tick: int) -> Ints:
+        values = [node and node.all_labels.get(label) for node in self._table.nodes]
+        numbers = {value: number for number, value in enumerate(dict.fromkeys([None, *values]))}
+        return np.array([numbers[value] for value in values], np.int64)

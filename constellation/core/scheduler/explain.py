@@ -1,0 +1,30 @@
+"""Says in one line why a capsule fits nowhere."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from constellation.core.scheduler.eligibility import VACANT
+from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
+from orbit_api.rules.constraints import Objection
+from orbit_api.rules.fit import Demand, comparisons
+from orbit_api.rules.resources import GPU, Resources
+
+
+def tally(table: NodeTable, demand: Demand, objections: Ints, barred: Mapping[str, Mask]) -> str:
+    """Counts each node once, under the first thing that rules it out. `barred` gives further such things."""
+    counts = {str(each): int((objections == each).sum()) for each in Objection if each}
+    left = objections == Objection.NONE
+    # GPUs come first: a node that has none is short of those, whatever else it lacks.
+    for resource, needed, has in sorted(comparisons(table.view(), demand), key=lambda row: row[0] != GPU):
+        short = left & (has < needed)
+        if short.any():
+            needs, most = (Resources.describe(resource, n) for n in (needed, int(has[short].max())))
+            counts[f"short of {resource} (needs {needs}, most free {most})"] = int(short.sum())
+        left &= ~short
+    for reason, mask in barred.items():
+        counts[reason] = int((left & mask).sum())
+        left &= ~mask
+    nodes = int(np.count_nonzero(objections != VACANT))
+    parts = [f"{count} {reason}" for reason, count in sorted(counts.items(), key=lambda row: -row[1]) if count]
+    return f"0 of {nodes} nodes fit: {', '.join(parts) or 'the Constellation has no nodes'}"

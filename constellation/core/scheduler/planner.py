@@ -1,0 +1,185 @@
+"""Plans a set of capsules together: a place for all of them, or for none."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from constellation.core.ledger.capsules import Place, Placement, may_use, own_node
+from constellation.core.ledger.state import State
+from constellation.core.scheduler.eligibility import VACANT, Eligibility
+from constellation.core.scheduler.explain import tally
+from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.policies.scoring import Policy
+from constellation.core.scheduler.preemption import clear_room
+from constellation.core.scheduler.score_cache import Rankings
+from constellation.core.scheduler.spreading import crowding
+from orbit_api.model.mission import Module
+from orbit_api.model.records import Capsule, CapsuleKey
+from orbit_api.rules.constraints import Objection
+
+ModuleKey = tuple[str, str, str]
+
+
+class Member(NamedTuple):
+    capsule: Capsule
+    module: Module
+
+
+class Job(NamedTuple):
+    """Capsules to plan together."""
+
+    members: Sequence[Member]
+    barred: dict[str, Mask]  # Nodes that they must keep off, by reason.
+    preempt_below: int | None = None
+
+
+class Planner:
+    def __init__(self, state: State, table: NodeTable, policy: Policy) -> None:
+        self._state = state
+        self._table = table
+        self.eligibility = Eligibility(table)
+        self._rankings = Rankings(table, self.eligibility, policy)
+        self._siblings: dict[ModuleKey, Counter[int]] = {}
+
+    def plan(self, job: Job) -> Place | None:
+        return self._plan(job, lambda *_: None)
+
+    def claim(self, member: Member) -> Placement | None:
+        """The best free room for a capsule that stands alone. It is taken in the table at once, ahead of the ledger."""
+        spot = self._free_spot(member, {}, None)
+        return spot and self._take(member, *spot)
+
+    def why_not(self, job: Job) -> str:
+        """The reason why there is no plan without preemption, or "" if there is one."""
+        reasons = []
+
+        def on_stuck(fitted: int, explain: Callable[[], str]) -> None:
+            together = f"only {fitted} of {len(job.members)} capsules fit together; for the next, "
+            reasons.append((together if len(job.members) > 1 else "") + explain())
+
+        self._plan(job._replace(preempt_below=None), on_stuck)
+        return "".join(reasons)
+
+    def could_ever_fit(self, members: Sequence[Member]) -> bool:
+        """False only if they would not fit on empty nodes either."""
+        counts = Counter(module.envelope.demand for capsule, module in members if not own_node(capsule, module))
+        return all(self.eligibility.copies_when_empty(demand).sum() >= n for demand, n in counts.items()) and all(
+            self._own_node_could_hold(member) for member in members if own_node(*member)
+        )
+
+    def count_sibling(self, capsule: Capsule, column: int, sign: int) -> None:
+        """Keeps the counts for spreading in step with the ledger."""
+        siblings = self._siblings.get(capsule.key[:3])
+        if siblings is not None:
+            siblings[column] += sign
+
+    def forget_siblings(self) -> None:
+        """They are counted afresh when next needed."""
+        self._siblings.clear()
+
+    def _plan(self, job: Job, on_stuck: Callable[[int, Callable[[], str]], None]) -> Place | None:
+        placements: list[Placement] = []
+        victims: dict[CapsuleKey, Capsule] = {}
+        siblings: dict[ModuleKey, Counter[int]] = {}
+        with self._table.trial():
+            for member in job.members:
+                capsule, module = member
+                barred, extra_costs = dict(job.barred), None
+                if module.spread and not own_node(*member):
+                    if capsule.key[:3] not in siblings:
+                        siblings[capsule.key[:3]] = self._siblings_of(capsule).copy()
+                    crowded = crowding(module, siblings[capsule.key[:3]], self.eligibility)
+                    barred["crowded by its own replicas"], extra_costs = crowded
+                spot = self._free_spot(member, barred, extra_costs)
+                if spot is None and job.preempt_below is not None:
+                    spot = self._cleared_spot(member, barred, job.preempt_below, victims)
+                if spot is None:
+                    on_stuck(len(placements), partial(self._explain, member, barred))
+                    return None
+                placements.append(self._take(member, *spot))
+                if capsule.key[:3] in siblings:
+                    siblings[capsule.key[:3]][spot[0]] += 1
+        return Place(placements, list(victims.values()))
+
+    def _take(self, member: Member, column: int, least_free_milli: int) -> Placement:
+        table, demand = self._table, member.module.envelope.demand
+        room = table.rooms[column]
+        gpus = room.pick_gpus(demand, least_free_milli) if demand.gpu_count else ()
+        table.set_room(column, room.take(member.capsule.requests, gpus))
+        return Placement(member.capsule, table.node(column).name, gpus)
+
+    def _free_spot(self, member: Member, barred: dict[str, Mask], extra_costs: Floats | None) -> tuple[int, int] | None:
+        """The best column with room, and the least that a GPU device there must have free."""
+        demand = member.module.envelope.demand
+        if own_node(*member):
+            column = self._own_column(member)
+            return (column, 0) if column is not None and self._table.rooms[column].fits(demand) else None
+        if not self._table.width:
+            return None
+        ranking = self._rankings.of(demand, every_node=bool(barred))
+        costs = ranking.costs if extra_costs is None else ranking.costs + extra_costs
+        for mask in barred.values():
+            costs = np.where(mask, np.inf, costs)
+        column = int(costs.argmin())
+        return None if costs[column] == np.inf else (column, int(ranking.least_free_milli[column]))
+
+    def _cleared_spot(
+        self, member: Member, barred: dict[str, Mask], priority: int, victims: dict[CapsuleKey, Capsule]
+    ) -> tuple[int, int] | None:
+        """A column that has room once some capsules have gone. Adds them to `victims`."""
+        table, demand = self._table, member.module.envelope.demand
+        if not (table.lowest_priority < priority).any():
+            return None
+        able = self._objections(member) == Objection.NONE
+        if not own_node(*member):
+            able &= self.eligibility.copies_when_empty(demand) > 0
+            for mask in barred.values():
+                able &= ~mask
+        clearing = clear_room(self._state, table, able, demand, priority, victims)
+        if clearing is None:
+            return None
+        for victim in clearing.victims:
+            victims[victim.key] = victim
+            column = table.columns[victim.node]
+            table.set_room(column, table.rooms[column].give_back(victim.requests, victim.gpus))
+        return clearing.column, 0
+
+    def _explain(self, member: Member, barred: dict[str, Mask]) -> str:
+        demand, name = member.module.envelope.demand, own_node(*member)
+        if not name:
+            return tally(self._table, demand, self._objections(member), barred)
+        if name not in self._table.columns:
+            return f"there is no node {name}"
+        if self._own_column(member) is None:
+            return f"node {name} has taints, labels or a GPU model that rule it out"
+        return f"on node {name} alone, " + tally(self._table, demand, self._objections(member), {})
+
+    def _objections(self, member: Member) -> Ints:
+        if not own_node(*member):
+            return self.eligibility.of(member.module.envelope.demand.constraints).objection
+        objections = np.full(self._table.width, VACANT)
+        if (column := self._own_column(member)) is not None:
+            objections[column] = Objection.NONE
+        return objections
+
+    def _own_column(self, member: Member) -> int | None:
+        column = self._table.columns.get(own_node(*member))
+        return column if column is not None and may_use(*member, self._table.node(column)) else None
+
+    def _own_node_could_hold(self, member: Member) -> bool:
+        column = self._own_column(member)
+        amounts = member.module.envelope.demand.amounts
+        return column is not None and all(
+            self._table.node(column).allocatable.get(name, 0) >= amount for name, amount in amounts.items()
+        )
+
+    def _siblings_of(self, capsule: Capsule) -> Counter[int]:
+        key = capsule.key[:3]
+        if key not in self._siblings:
+            mission = self._state.capsules_of(capsule.mission_key).values()
+            nodes = [each.node for each in mission if each.module == capsule.module and each.holds_room]
+            self._siblings[key] = Counter(self._table.columns[node] for node in nodes)
+        return self._siblings[key]

@@ -1,0 +1,189 @@
+"""Follows the ledger, and proposes a place for whatever is next in the queue."""
+
+import itertools
+from collections.abc import Hashable, Sequence
+
+from constellation.core.ledger.capsules import Place, Placement, own_node
+from constellation.core.ledger.change import refused
+from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.scheduler.node_table import Mask, NodeTable
+from constellation.core.scheduler.planner import Job, Member, Planner
+from constellation.core.scheduler.policies.scoring import Policy
+from constellation.core.scheduler.queue import Line, Order, Queue, Ticket
+from constellation.core.scheduler.reservations import Holds
+from orbit_api.model.node import Node
+from orbit_api.model.proposals import Cause
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleKey
+
+DEFAULT_RESERVE_AFTER_S = 300.0
+_NOT_YET_TRIED = "waiting for the scheduler"
+
+
+class Scheduler:
+    def __init__(self, ledger: Ledger, policy: Policy, reserve_after_s: float = DEFAULT_RESERVE_AFTER_S) -> None:
+        self._ledger = ledger
+        self._state = state = ledger.state
+        self._policy = policy
+        self._table = NodeTable()
+        self._planner = Planner(state, self._table, policy)
+        self._holds = Holds(self._table, self._planner.eligibility, reserve_after_s)
+        self._queue = Queue()
+        self._arrivals = itertools.count()
+        self._unseen: list[Ticket] = []
+        self._freed: dict[int, None] = {}  # Columns where room freed up since the queue was last idle.
+        for name, node in state.nodes.items():
+            self._table.put(node, state.rooms[name])
+        for capsule in state.all_capsules():
+            self._capsule_came(capsule, new=True)
+        ledger.follow(self._observe)
+
+    def step(self, now_s: float, most: int) -> bool:
+        """Tries up to `most` capsules or gangs. Returns whether there may be more to try."""
+        for ticket in self._unseen:
+            ticket.since_s = now_s
+        self._unseen.clear()
+        claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
+        while most and (line := self._queue.first()):
+            most -= 1
+            if placement := self._claim(line):
+                claimed.append(placement)
+            else:
+                self._commit(Place(claimed))
+                claimed = []
+                self._try(line, now_s)
+        self._commit(Place(claimed))
+        if most:
+            self._freed.clear()
+            self._planner.forget_siblings()
+        return not most
+
+    def plan_now(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> Sequence[Placement]:
+        """Places for all of a Mission that is not yet admitted, in room that is free now. Raises Refused."""
+        members = self._largest_first([Member(capsule, admitted.module_of(capsule)) for capsule in capsules])
+        job = Job(members, self._barred(admitted.priority))
+        if plan := self._planner.plan(job):
+            return plan.placements
+        if self._planner.could_ever_fit(members):
+            raise refused(Cause.NO_ROOM, self._planner.why_not(job))
+        raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {self._planner.why_not(job)}")
+
+    def has_tried(self, key: CapsuleKey) -> bool:
+        """Whether the capsule is no longer Pending, or is known to fit nowhere."""
+        ticket = self._queue.tickets.get(key)
+        return ticket is None or self._queue.is_parked(ticket.line)
+
+    def reason(self, capsule: Capsule) -> str:
+        """Why a capsule is Pending, as things stand now."""
+        line = self._queue.tickets[capsule.key].line
+        if not self._queue.is_parked(line):
+            return capsule.reason or _NOT_YET_TRIED
+        if line.reason[0] != self._table.tick:
+            reason = self._planner.why_not(self._job(line)) or _NOT_YET_TRIED
+            line.reason = self._table.tick, reason
+        return f"{line.reason[1]} ({capsule.reason})" if capsule.reason else line.reason[1]
+
+    def kept_nodes(self) -> set[str]:
+        """The nodes whose room is kept for work that has waited too long."""
+        hold = self._holds.current
+        return {self._table.node(column).name for column in (*hold.columns, *hold.extra)} if hold else set()
+
+    def _claim(self, line: Line) -> Placement | None:
+        """Takes free room for the line's head, and the head out of the queue, if nothing but room decides its place."""
+        member = line.head().member
+        if line.gang or member.module.spread or self._holds.current:
+            return None
+        if placement := self._planner.claim(member):
+            self._queue.discard(member.capsule.key)
+        return placement
+
+    def _try(self, line: Line, now_s: float) -> None:
+        job = self._job(line)
+        plan = self._planner.plan(job)
+        if plan is None and line.preempts:
+            plan = self._planner.plan(job._replace(preempt_below=-line.head().order.minus_priority))
+        if plan is None:
+            self._queue.park(line)
+            line.reason = -1, ""
+            if self._holds.consider(line.head(), line.unit(), self._freed, now_s):
+                self._queue.wake()
+        else:
+            self._commit(plan)
+
+    def _commit(self, plan: Place) -> None:
+        if plan.placements and (refusal := self._ledger.propose(plan).refusal):
+            raise RuntimeError(f"the scheduler's nodes are out of step with the ledger: {refusal.message}")
+
+    def _job(self, line: Line) -> Job:
+        hold = self._holds.current
+        head = line.head()
+        # Older work that was preempted, and the holder itself, may use what is kept.
+        exempt = hold is not None and head.order <= hold.ticket.order
+        barred = {} if exempt else self._barred(-head.order.minus_priority)
+        return Job(self._largest_first([ticket.member for ticket in line.unit()]), barred)
+
+    def _barred(self, priority: int) -> dict[str, Mask]:
+        hold = self._holds.current
+        return {hold.reason: hold.mask(self._table.width)} if hold and hold.binds(priority) else {}
+
+    def _largest_first(self, members: list[Member]) -> list[Member]:
+        if len(members) > 1:
+            members.sort(key=lambda member: -self._table.size_of(member.module.envelope.demand))
+        return members
+
+    def _observe(self, entry: Entry) -> None:
+        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
+            record = event.record
+            if isinstance(record, Capsule):
+                if isinstance(before, Capsule):
+                    self._capsule_left(before)
+                if not event.deleted:
+                    self._capsule_came(record, new=not isinstance(before, Capsule) or record.batch != before.batch)
+            elif isinstance(record, Node):
+                if event.deleted:
+                    self._table.remove(record.name)
+                else:
+                    self._table.put(record, self._state.rooms[record.name])
+                self._holds.current = None
+                self._queue.wake()
+
+    def _capsule_left(self, capsule: Capsule) -> None:
+        if capsule.pending:
+            hold = self._holds.current
+            if hold and hold.ticket.member.capsule.key == capsule.key:
+                self._holds.current = None
+                self._queue.wake()
+            self._queue.discard(capsule.key)
+        elif capsule.holds_room:
+            self._freed[self._follow_room(capsule, -1)] = None
+            self._queue.wake()
+
+    def _capsule_came(self, capsule: Capsule, *, new: bool) -> None:
+        admitted = self._state.missions[capsule.mission_key]
+        module = admitted.module_of(capsule)
+        if new and not own_node(capsule, module):
+            self._policy.learn(module.envelope.demand)
+        if capsule.pending:
+            self._enqueue(Member(capsule, module), admitted)
+        elif capsule.holds_room:
+            column = self._follow_room(capsule, 1)
+            if admitted.priority < self._table.lowest_priority.item(column):
+                self._table.lowest_priority[column] = admitted.priority
+
+    def _follow_room(self, capsule: Capsule, sign: int) -> int:
+        table, name = self._table, capsule.node
+        column = table.columns[name]
+        # The ledger is already at the end of this commit, which may go on to change or delete the node.
+        if self._state.nodes.get(name) is table.nodes[column] and self._state.rooms[name] != table.rooms[column]:
+            table.set_room(column, self._state.rooms[name])
+        self._planner.count_sibling(capsule, column, sign)
+        return column
+
+    def _enqueue(self, member: Member, admitted: AdmittedMission) -> None:
+        capsule, module = member
+        demand, node, gang = module.envelope.demand, own_node(capsule, module), admitted.mission.gang
+        within_batch = self._policy.batch_order(demand, self._table)
+        order = Order(-admitted.priority, not node, capsule.batch, within_batch, next(self._arrivals))
+        spreading = (capsule.key[:3], module.spread) if module.spread else None
+        alike: Hashable = admitted.key if gang else (demand, node, spreading)
+        line_key = (admitted.priority, admitted.preempts, alike)
+        self._unseen.append(self._queue.add(member, order, line_key, gang=gang, preempts=admitted.preempts))

@@ -1,0 +1,108 @@
+"""Each demand's cost on the nodes, kept so that a placement rescores only those that changed.
+
+Alike nodes cost the same, and ties go to the first. So unless labels or other capsules set them apart, only the first
+of each group is ranked, and thousands of empty nodes count as one.
+"""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from constellation.core.scheduler.eligibility import Eligibility
+from constellation.core.scheduler.node_table import Floats, Ints, NodeTable
+from constellation.core.scheduler.policies.scoring import Policy, Scores
+from orbit_api.rules.constraints import Objection
+from orbit_api.rules.fit import Demand
+
+_KEPT_COSTS = 32_000_000  # Over all demands: 320 MB at most, which is 500 demands on 50,000 nodes.
+_KEPT_DEMANDS = 1024
+_KNOWN_STATES = 256  # For each demand.
+_FEW = 4  # Columns, which are quicker to look at one by one than as arrays.
+_WORTH_GROUPING = 24
+_AVOIDED_COST = 1e9  # Above any preference for spreading, and far above any policy's score.
+
+
+@dataclass
+class Ranking:
+    """By column. The cost is infinite where the demand may not go, does not fit, or has an alike node before it."""
+
+    demand: Demand
+    only_firsts: bool
+    costs: Floats
+    least_free_milli: NDArray[np.int16]
+    tick: int = 0
+    basis: tuple[int, int] = (-1, -1)
+    known: dict[int, tuple[float, int]] = field(default_factory=dict)  # The same two, by fingerprint.
+
+
+class Rankings:
+    def __init__(self, table: NodeTable, eligibility: Eligibility, policy: Policy) -> None:
+        self._table = table
+        self._eligibility = eligibility
+        self._policy = policy
+        self._start_again()
+
+    def of(self, demand: Demand, *, every_node: bool) -> Ranking:
+        """Ask for `every_node` if some are to be barred, or to cost more."""
+        table = self._table
+        if self._width != table.width:
+            self._start_again()
+        ranking = self._kept(demand, not every_node and not demand.constraints.reads_labels)
+        basis = (table.generation, self._policy.revision)
+        if ranking.basis != basis:
+            ranking.basis, ranking.tick = basis, 0
+            ranking.known.clear()
+        changed = table.changed_since(ranking.tick)
+        if changed is None:
+            self._rescore(ranking, (table.room_stamp > ranking.tick).nonzero()[0] if ranking.tick else None)
+        elif len(changed) > _FEW:
+            self._rescore(ranking, np.fromiter(changed, np.int64))
+        else:
+            for column in changed:
+                self._rescore_one(ranking, column)
+        ranking.tick = table.tick
+        return ranking
+
+    def _start_again(self) -> None:
+        self._width = width = self._table.width
+        self._kept = lru_cache(min(_KEPT_COSTS // max(width, 1), _KEPT_DEMANDS))(
+            lambda demand, only_firsts: Ranking(demand, only_firsts, np.empty(width), np.zeros(width, np.int16))
+        )
+
+    def _rescore_one(self, ranking: Ranking, column: int) -> None:
+        table = self._table
+        if ranking.only_firsts and not table.is_first[column]:
+            ranking.costs[column] = np.inf
+        elif known := ranking.known.get(fingerprint := table.fingerprint.item(column)):
+            ranking.costs[column], ranking.least_free_milli[column] = known
+        elif not table.rooms[column].fits(ranking.demand):
+            ranking.costs[column] = np.inf
+        else:
+            self._rescore(ranking, np.array([column]))
+            if ranking.only_firsts and len(ranking.known) < _KNOWN_STATES:  # Otherwise labels count too.
+                ranking.known[fingerprint] = ranking.costs.item(column), ranking.least_free_milli.item(column)
+
+    def _rescore(self, ranking: Ranking, changed: Ints | None) -> None:
+        """None is every column."""
+        table, demand = self._table, ranking.demand
+        nodes, verdicts = table.view(changed), self._eligibility.of(demand.constraints)
+        ranking.costs[nodes.columns] = np.inf
+        fits = nodes.fits(demand)
+        if ranking.only_firsts:
+            fits &= table.is_first[nodes.columns]
+        able = fits.nonzero()[0] if changed is None else changed[fits]
+        able = able[verdicts.objection[able] == Objection.NONE]
+        if len(able):
+            costs, least_free_milli = self._score(able, demand, distinct=ranking.only_firsts)
+            ranking.costs[able] = costs + verdicts.avoided[able] * _AVOIDED_COST
+            ranking.least_free_milli[able] = least_free_milli
+
+    def _score(self, columns: Ints, demand: Demand, *, distinct: bool) -> Scores:
+        score = self._policy.score_weightless if demand.is_weightless else self._policy.score
+        if distinct or len(columns) < _WORTH_GROUPING:
+            return score(self._table.view(columns), demand)
+        _, first, group = np.unique(self._table.fingerprint[columns], return_index=True, return_inverse=True)
+        costs, least = score(self._table.view(columns[first]), demand)
+        return Scores(costs[group], least if isinstance(least, int) else least[group])

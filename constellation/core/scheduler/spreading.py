@@ -1,0 +1,41 @@
+"""Spreads a Module's replicas over nodes, zones or the values of any other label."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from constellation.core.scheduler.eligibility import Eligibility
+from constellation.core.scheduler.node_table import Floats, Mask
+from orbit_api.model.mission import Module
+
+_COST_PER_SIBLING = 1000.0  # Above any policy's score, so that spreading comes first.
+
+
+class Crowding(NamedTuple):
+    """By column."""
+
+    barred: Mask
+    costs: Floats
+
+
+def crowding(module: Module, siblings: Mapping[int, int], eligibility: Eligibility) -> Crowding:
+    """`siblings` counts the Module's placed capsules by column."""
+    selected = eligibility.of(module.envelope.demand.constraints).selected
+    barred, costs = np.zeros(len(selected), bool), np.zeros(len(selected))
+    columns = np.fromiter(siblings, np.int64, len(siblings))
+    weights = np.fromiter(siblings.values(), np.int64, len(siblings))
+    for spread in module.spread:
+        domains = eligibility.domains(spread.key)
+        labelled = domains > 0
+        per_domain = np.bincount(domains[columns], weights, minlength=domains.max(initial=0) + 1)
+        beside = per_domain[domains].astype(np.float64)
+        if not spread.required:
+            costs += np.where(labelled, beside, per_domain.max() + 1) * _COST_PER_SIBLING
+        elif spread.at_most:
+            barred |= labelled & (beside >= spread.at_most)
+        else:
+            # As in Kubernetes, a domain counts even when its nodes are full, tainted or cordoned.
+            emptiest = beside[labelled & selected].min(initial=np.inf)
+            barred |= ~labelled | (beside + 1 - emptiest > spread.max_skew)
+    return Crowding(barred, costs)

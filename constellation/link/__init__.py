@@ -1,1 +1,0 @@
-"""The Constellation's side of its link with node agents."""

@@ -1,0 +1,45 @@
+"""Writes the reports that all of a Constellation's reporters share."""
+
+from collections.abc import Callable, Sequence
+
+from constellation.core.ledger.ledger import Entry
+from constellation.reporting.encoder import ReportWriter
+from constellation.reporting.inventory import CensusTaker, Identity
+from constellation.reporting.reporter import Dial, Reporter, Reports
+from constellation.server.runtime import Runtime
+from orbit_api.model.records import Standing
+
+
+class ReportDesk:
+    def __init__(
+        self,
+        runtime: Runtime,
+        identity: Callable[[], Identity],
+        planes: Sequence[str],
+        dial: Dial,
+        period_s: float,
+        max_unready_percent: int,
+    ) -> None:
+        self._runtime = runtime
+        self._identity = identity
+        self._taker = CensusTaker(runtime.cluster, max_unready_percent)
+        self._writer = ReportWriter()
+        self._intent_bytes_reported = 0
+        self.reporters = [Reporter(address, dial, self.latest, period_s) for address in dict.fromkeys(planes)]
+        runtime.cluster.ledger.follow(self._observe)
+
+    async def latest(self) -> Reports:
+        async with self._writer.lock:
+            census = self._taker.take()
+            self._intent_bytes_reported = self._runtime.cluster.intents.bytes_ever
+            await self._runtime.durable()
+            return await self._writer.write(census, self._identity())
+
+    def _observe(self, entry: Entry) -> None:
+        """A change of standing is told at once, and so is a burst of intents that a summary could not hold."""
+        events = entry.commit.events
+        if (events and isinstance(events[0].record, Standing)) or self._runtime.cluster.intents.crowded_since(
+            self._intent_bytes_reported
+        ):
+            for reporter in self.reporters:
+                reporter.hurry()

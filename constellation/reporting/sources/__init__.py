@@ -1,0 +1,1 @@
+"""What fills an inventory: a ledger, or a Kubernetes API server."""

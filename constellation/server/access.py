@@ -1,0 +1,91 @@
+"""Who may call each of a Constellation's methods, and what each may see."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from constellation.core.ledger.state import State
+from orbit_api import limits
+from orbit_api.errors import Denied
+from orbit_api.frozen import Labels
+from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module, Payload
+from orbit_api.model.policy import BUILT_IN_PRIORITIES
+from orbit_api.model.records import AdmittedMission, MissionKey
+from orbit_api.transport.callers import OPERATORS, READERS, WRITERS, Caller, Role, Rule
+from orbit_api.v1 import objects_pb2
+
+R = TypeVar("R")
+_NODES = frozenset({Role.NODE})
+
+
+def _may_propose(caller: Caller, request: Any) -> None:
+    for proposal in request.proposals if caller.role is Role.TEAM else ():
+        kind = proposal.WhichOneof("spec")
+        if kind not in ("mission", "autoscaler"):
+            raise Denied(f"{caller} may apply only Missions and Autoscalers, and not a {kind}")
+        caller.must_own(getattr(proposal, kind).team or DEFAULT_TEAM, "change the work")
+
+
+def _may_delete(caller: Caller, request: Any) -> None:
+    if caller.role is Role.TEAM and request.ref.kind not in (objects_pb2.KIND_MISSION, objects_pb2.KIND_AUTOSCALER):
+        raise Denied(f"{caller} may delete only Missions and Autoscalers")
+    caller.must_own(request.ref.team or DEFAULT_TEAM, "change the work")
+
+
+RULES = {
+    "Apply": Rule(WRITERS, _may_propose),
+    "DryRun": Rule(WRITERS, _may_propose, at_once=limits.COPIES_AT_ONCE),
+    "Delete": Rule(WRITERS, _may_delete),
+    "Scale": Rule(WRITERS, lambda caller, request: caller.must_own(request.team or DEFAULT_TEAM, "change the work")),
+    "ReadLog": Rule(WRITERS, lambda caller, request: caller.must_own(request.team or DEFAULT_TEAM, "read the logs")),
+    "Cordon": Rule(OPERATORS),
+    "Drain": Rule(OPERATORS),
+    "SetStanding": Rule(OPERATORS),
+    "Backup": Rule(OPERATORS, at_once=limits.COPIES_AT_ONCE),
+    "Wait": Rule(READERS),
+    "Snapshot": Rule(READERS),
+    "Watch": Rule(READERS, at_once=limits.WATCHERS),
+    "GetStatus": Rule(READERS),
+    "Recommend": Rule(READERS),
+}
+AGENT_RULES = {
+    "Report": Rule(_NODES, lambda caller, request: caller.must_be(request.node.name), at_once=limits.NODES),
+    "Follow": Rule(_NODES, lambda caller, request: caller.must_be(request.node), at_once=2 * limits.NODES),
+    "SendLog": Rule(_NODES, lambda caller, request: caller.must_be(request.node)),
+}
+
+
+def check_priority(caller: Caller, mission: Mission, state: State) -> None:
+    """Preemption changes other teams' work, so a team may go only as high as the operator's own classes do."""
+    if caller.role is Role.TEAM:
+        most = max(
+            [0, *(each.value for each in state.priority_classes.values() if each.name not in BUILT_IN_PRIORITIES)]
+        )
+        if mission.priority_class in BUILT_IN_PRIORITIES or (mission.priority or 0) > most:
+            raise Denied(f"{caller} may use a priority of {most} at most, the highest of an operator's PriorityClass")
+
+
+def check_scaling(caller: Caller, key: MissionKey, state: State) -> None:
+    """An operator may have given a team's Mission a priority that the team could not."""
+    if admitted := state.missions.get(key):
+        check_priority(caller, admitted.mission, state)
+
+
+def visible(caller: Caller, record: R) -> R:
+    """An environment often holds secrets, so only its team and operators see the values."""
+    if not isinstance(record, AdmittedMission) or caller.owns(record.mission.team):
+        return record
+    return replace(
+        record,
+        mission=replace(record.mission, modules=tuple(map(_blanked, record.mission.modules))),
+        defaulted=tuple(map(_blanked, record.defaulted)),
+        outgoing=tuple(replace(each, module=_blanked(each.module)) for each in record.outgoing),
+    )
+
+
+def _blanked(module: Module) -> Module:
+    def blank(payloads: tuple[Payload, ...]) -> tuple[Payload, ...]:
+        return tuple(replace(each, env=Labels(dict.fromkeys(each.env, ""))) for each in payloads)
+
+    if not any(each.env for each in module.all_payloads):
+        return module
+    return replace(module, payloads=blank(module.payloads), init_payloads=blank(module.init_payloads))

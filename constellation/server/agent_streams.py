@@ -1,0 +1,93 @@
+"""The open streams to agents: it wakes one when its node's work changes, and relays requests for logs down it."""
+
+import asyncio
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from constellation.core.ledger.ledger import Entry, Ledger
+from orbit_api import limits
+from orbit_api.errors import LogUnavailable, Overloaded
+from orbit_api.model.node import Node
+from orbit_api.model.records import Capsule
+from orbit_api.v1 import agents_pb2 as pb
+from orbit_api.v1.objects_pb2 import LogChunk
+
+_PATIENCE_S = 5.0
+_MOST_LINES = 16
+
+
+@dataclass(eq=False)
+class Line:
+    awake: asyncio.Event = field(default_factory=asyncio.Event)
+    orders_due: bool = True
+    unsent: dict[int, pb.LogRequest] = field(default_factory=dict)
+    readers: int = 0
+    forgotten: deque[Capsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
+
+
+class Switchboard:
+    def __init__(self, ledger: Ledger) -> None:
+        self._lines: dict[str, list[Line]] = {}  # A stream that broke unnoticed lingers beside its successor.
+        self._state = ledger.state
+        self._ids = itertools.count(1)
+        self._answers: dict[tuple[str, int], asyncio.Future[pb.SendLogRequest]] = {}
+        ledger.follow(self._observe)
+
+    @contextmanager
+    def connect(self, node: str) -> Iterator[Line]:
+        if len(self._lines.get(node, ())) >= _MOST_LINES:
+            raise Overloaded(f"node {node} already has {_MOST_LINES} streams")
+        line = Line()
+        self._lines.setdefault(node, []).append(line)
+        try:
+            yield line
+        finally:
+            self._lines[node].remove(line)
+            if not self._lines[node]:
+                del self._lines[node]
+
+    async def fetch_log(self, node: str, run_id: str, offset: int, wait: timedelta) -> LogChunk:
+        if node not in self._lines:
+            raise LogUnavailable(f"the log is on node {node}, whose agent is not connected")
+        line, number = self._lines[node][-1], next(self._ids)
+        if line.readers >= limits.LOG_READS_PER_NODE:
+            raise Overloaded(f"node {node} already has {line.readers} readers of its logs")
+        self._answers[node, number] = asyncio.get_running_loop().create_future()
+        line.unsent[number] = pb.LogRequest(id=number, run_id=run_id, offset=offset, wait=wait)
+        line.readers += 1
+        line.awake.set()
+        try:
+            answer = await asyncio.wait_for(self._answers[node, number], wait.total_seconds() + _PATIENCE_S)
+        except TimeoutError:
+            raise LogUnavailable(f"the log is on node {node}, whose agent does not answer") from None
+        finally:
+            line.readers -= 1
+            line.unsent.pop(number, None)
+            del self._answers[node, number]
+        if answer.error:
+            raise LogUnavailable(f"node {node} says: {answer.error}")
+        return answer.chunk
+
+    def deliver(self, answer: pb.SendLogRequest) -> None:
+        if (waiting := self._answers.get((answer.node, answer.id))) and not waiting.done():
+            waiting.set_result(answer)
+
+    def wake_all(self) -> None:
+        for line in itertools.chain(*self._lines.values()):
+            line.orders_due = True
+            line.awake.set()
+
+    def _observe(self, entry: Entry) -> None:
+        for before in entry.replaced if self._lines else ():
+            if isinstance(before, Capsule) and before.finished and self._state.capsule(before.key) != before:
+                for line in self._lines.get(before.node, ()):
+                    line.forgotten.append(before)
+        for record in (*(event.record for event in entry.commit.events), *entry.replaced) if self._lines else ():
+            node = record.node if isinstance(record, Capsule) else record.name if isinstance(record, Node) else ""
+            for line in self._lines.get(node, ()):
+                line.orders_due = True
+                line.awake.set()

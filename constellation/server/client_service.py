@@ -1,0 +1,294 @@
+"""The gRPC face of a Constellation. Each handler converts, calls, waits for the journal and converts back."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import structlog
+from google.protobuf.message_factory import GetMessageClass
+
+from constellation.core.queries import Selection, progress_of, take_snapshot
+from constellation.journal.base import Head
+from constellation.journal.image import Image
+from constellation.journal.rows import records_of, rows_of
+from constellation.reporting.inventory import Identity, health_of
+from constellation.server.access import check_priority, check_scaling, visible
+from constellation.server.agent_service import AgentsService
+from constellation.server.runtime import Runtime
+from orbit_api import limits, wire
+from orbit_api.checks import check_id, check_name, check_range, check_size
+from orbit_api.model.mission import DEFAULT_TEAM, MAIN, Mission
+from orbit_api.model.proposals import Effect, Outcome, Proposal, Ref
+from orbit_api.model.records import Commit, Snapshot, Standing, Status
+from orbit_api.model.scaling import Autoscaler
+from orbit_api.rules.resources import Resources
+from orbit_api.transport.callers import Caller
+from orbit_api.v1 import constellation_pb2 as pb
+from orbit_api.v1 import objects_pb2
+
+SERVICE = pb.DESCRIPTOR.services_by_name["Constellation"]
+_ADVISED_AT_ONCE = 20  # Missions, between which other calls get a turn.
+_CAPSULES_A_TURN = 10_000
+_PAUSE_S = 0.002
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Guarded:
+    request_id: str = ""
+    if_version: int | None = None
+
+    def __post_init__(self) -> None:
+        check_id(self.request_id, "request_id")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Delete(_Guarded):
+    ref: Ref
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Scale(_Guarded):
+    mission: str
+    team: str = DEFAULT_TEAM
+    module: str = ""
+    replicas: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_name(self.mission, "mission")
+        check_name(self.team, "team")
+        check_range(self.replicas, 0, limits.CAPSULES_PER_MISSION, "replicas")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ReadLog:
+    mission: str
+    team: str = DEFAULT_TEAM
+    module: str = MAIN
+    slot: str = "0"
+    run: int = 0
+    offset: int = 0
+    wait: timedelta = timedelta()
+
+    def __post_init__(self) -> None:
+        check_name(self.mission, "mission")
+        check_range(self.wait.total_seconds(), 0, limits.LOG_WAIT_S, "wait")
+
+
+class ConstellationService:
+    def __init__(
+        self,
+        runtime: Runtime,
+        agents: AgentsService,
+        head: Head,
+        identity: Callable[[], Identity],
+        max_unready_percent: int,
+    ) -> None:
+        self._runtime = runtime
+        self._cluster = runtime.cluster
+        self._agents = agents
+        self._head = head
+        self._identity = identity
+        self._max_unready_percent = max_unready_percent
+
+    async def Apply(self, request: pb.ApplyRequest, caller: Caller) -> pb.ApplyResponse:
+        proposals = self._proposals(request.proposals, caller)
+        if any(proposal.only_if_fits for proposal in proposals):
+            await self._runtime.scheduled()  # Work that is already waiting has first call on the room.
+        outcomes: list[Outcome] = []
+        for group in _in_turns(proposals):
+            if outcomes:
+                await asyncio.sleep(_PAUSE_S)
+            before = self._cluster.ledger.index
+            outcomes += (answers := self._cluster.apply(group))
+            made = zip(group, answers, strict=True)
+            _audit(
+                caller, [f"{Ref.to(each.spec)} {answer.effect}" for each, answer in made if _is_news(answer, before)]
+            )
+        await self._runtime.durable()
+        return pb.ApplyResponse(outcomes=map(_outcome, outcomes))
+
+    async def DryRun(
+        self, requests: AsyncIterator[pb.DryRunRequest], caller: Caller
+    ) -> AsyncIterator[pb.DryRunResponse]:
+        fork = await asyncio.to_thread(self._cluster.prepare_fork())
+        try:
+            await self._runtime.durable()
+            async for request in requests:
+                yield pb.DryRunResponse(outcomes=map(_outcome, fork.apply(self._proposals(request.proposals, caller))))
+        finally:
+            fork.ledger.drop_followers()
+
+    async def Delete(self, request: pb.DeleteRequest, caller: Caller) -> pb.DeleteResponse:
+        asked = wire.decode(_Delete, request)
+        change = partial(self._cluster.delete, asked.ref, asked.request_id, asked.if_version)
+        return pb.DeleteResponse(outcome=await self._make(change, caller, f"{asked.ref} deleted"))
+
+    async def Scale(self, request: pb.ScaleRequest, caller: Caller) -> pb.ScaleResponse:
+        asked = wire.decode(_Scale, request)
+        key = asked.team, asked.mission
+        check_scaling(caller, key, self._cluster.state)
+        change = partial(self._cluster.scale, key, asked.module, asked.replicas, asked.request_id, asked.if_version)
+        return pb.ScaleResponse(
+            outcome=await self._make(change, caller, f"Mission {'/'.join(key)} scaled to {asked.replicas}")
+        )
+
+    async def Cordon(self, request: pb.CordonRequest, caller: Caller) -> pb.CordonResponse:
+        check_name(request.node, "node")
+        cordoned = request.cordoned or not request.HasField("cordoned")
+        change, what = partial(self._cluster.cordon, request.node, cordoned), "cordoned" if cordoned else "uncordoned"
+        return pb.CordonResponse(outcome=await self._make(change, caller, f"Node {request.node} {what}"))
+
+    async def Drain(self, request: pb.DrainRequest, caller: Caller) -> pb.DrainResponse:
+        check_name(request.node, "node")
+        change = partial(self._cluster.drain, request.node, evict_jobs=request.evict_jobs)
+        return pb.DrainResponse(outcome=await self._make(change, caller, f"Node {request.node} drained"))
+
+    async def SetStanding(self, request: pb.SetStandingRequest, caller: Caller) -> pb.SetStandingResponse:
+        standing = wire.decode(Standing, request.standing)
+        return pb.SetStandingResponse(
+            outcome=await self._make(partial(self._cluster.set_standing, standing), caller, str(standing))
+        )
+
+    async def Wait(self, request: pb.WaitRequest, _: Caller) -> pb.WaitResponse:
+        check_size(request.missions, limits.BATCH_OBJECTS, "missions")
+        keys = dict.fromkeys((ref.team, ref.name) for ref in wire.decode_all(Ref, request.missions, "missions"))
+        await self._runtime.scheduled(lambda: all(map(self._cluster.has_tried, reversed(keys))))
+        progress = progress_of(self._cluster, keys)
+        await self._runtime.durable()
+        return wire.encode(progress, pb.WaitResponse)
+
+    async def Snapshot(self, request: pb.SnapshotRequest, caller: Caller) -> AsyncIterator[pb.SnapshotResponse]:
+        snapshot = take_snapshot(self._cluster, wire.decode(Selection, request), self._runtime.now_s())
+        await self._runtime.durable()
+        for page in _snapshot_pages(
+            replace(snapshot, missions=tuple(visible(caller, each) for each in snapshot.missions))
+        ):
+            yield page
+
+    async def Watch(self, request: pb.WatchRequest, caller: Caller) -> AsyncIterator[pb.WatchResponse]:
+        index = request.after_index
+        while True:
+            if commit := self._cluster.ledger.commit_after(index):
+                await self._runtime.durable(commit.index)
+                for page in _commit_pages(commit, caller):
+                    yield page
+                index = commit.index
+            else:
+                await self._runtime.next_commit()
+
+    async def GetStatus(self, _request: pb.GetStatusRequest, _: Caller) -> pb.GetStatusResponse:
+        state, identity = self._cluster.state, self._identity()
+        health, health_reason = health_of(state, self._max_unready_percent)
+        status = Status(
+            name=identity.name,
+            id=identity.id,
+            index=self._cluster.ledger.index,
+            health=health,
+            health_reason=health_reason,
+            labels=identity.labels,
+            standbys=identity.standbys,
+            capacity=Resources.total([state.capacity]),
+            used=Resources.total([state.used]),
+            pending=Resources.total([state.pending]),
+        )
+        await self._runtime.durable()
+        return wire.encode(status, pb.GetStatusResponse)
+
+    async def ReadLog(self, request: pb.ReadLogRequest, _: Caller) -> pb.ReadLogResponse:
+        asked = wire.decode(_ReadLog, request)
+        key = asked.team, asked.mission, asked.module, asked.slot
+        return pb.ReadLogResponse(chunk=await self._agents.read_log(key, asked.run, asked.offset, asked.wait))
+
+    async def Recommend(self, request: pb.RecommendRequest, _: Caller) -> AsyncIterator[pb.RecommendResponse]:
+        archive = self._cluster.archive
+        missions = archive.missions(request.team, request.mission)
+        await self._runtime.durable()
+        for start in range(0, len(missions), _ADVISED_AT_ONCE):
+            keys, now_s = missions[start : start + _ADVISED_AT_ONCE], self._runtime.now_s()
+            advice = [
+                wire.encode(each, pb.Recommendation) for key in keys for each in archive.recommendations(key, now_s)
+            ]
+            await self._runtime.durable()
+            for page in wire.pages(advice):
+                yield pb.RecommendResponse(recommendations=page)
+
+    async def Backup(self, _request: pb.BackupRequest, caller: Caller) -> AsyncIterator[pb.BackupResponse]:
+        index, records = self._cluster.ledger.index, records_of(self._cluster.ledger)
+        await self._runtime.durable()
+        data = await asyncio.to_thread(lambda: Image(self._head, index, rows_of(records)).to_bytes())
+        log.info("backed up", by=str(caller), index=index)
+        for start in range(0, len(data), limits.PAGE_BYTES):
+            yield pb.BackupResponse(data=data[start : start + limits.PAGE_BYTES])
+
+    async def _make(self, change: Callable[[], Outcome], caller: Caller, what: str) -> objects_pb2.Outcome:
+        before, outcome = self._cluster.ledger.index, change()
+        _audit(caller, [what] if _is_news(outcome, before) else [])
+        await self._runtime.durable()
+        return _outcome(outcome)
+
+    def _proposals(self, messages: Sequence[pb.Proposal], caller: Caller) -> tuple[Proposal, ...]:
+        """All are checked before any is proposed."""
+        check_size(messages, limits.BATCH_OBJECTS, "proposals")
+        for position, message in enumerate(messages):
+            wire.check_bytes(message, limits.OBJECT_BYTES, "proposals", position)
+        proposals = wire.decode_all(Proposal, messages, "proposals")
+        for proposal in proposals:
+            if isinstance(proposal.spec, Mission):
+                check_priority(caller, proposal.spec, self._cluster.state)
+            elif isinstance(proposal.spec, Autoscaler):
+                check_scaling(caller, proposal.spec.mission_key, self._cluster.state)
+        return proposals
+
+
+_outcome = partial(wire.encode, message_type=objects_pb2.Outcome)
+
+
+def _in_turns(proposals: Sequence[Proposal]) -> Iterator[list[Proposal]]:
+    """A few huge Missions would otherwise keep every other call waiting."""
+    group: list[Proposal] = []
+    capsules = 0
+    for proposal in proposals:
+        group.append(proposal)
+        capsules += sum(each.replicas for each in proposal.spec.modules) if isinstance(proposal.spec, Mission) else 0
+        if capsules >= _CAPSULES_A_TURN:
+            yield group
+            group, capsules = [], 0
+    yield group
+
+
+def _audit(caller: Caller, changes: list[str]) -> None:
+    """Before the journal is waited for: the change is made even if its caller hangs up meanwhile."""
+    if changes:
+        log.info("changed", by=str(caller), changes=changes)
+
+
+def _is_news(outcome: Outcome, index_before: int) -> bool:
+    """A retry gets the outcome of the first try, with that one's index."""
+    return outcome.index > index_before and outcome.effect not in (Effect.UNCHANGED, Effect.REFUSED)
+
+
+def _snapshot_pages(snapshot: Snapshot) -> Iterator[pb.SnapshotResponse]:
+    yield pb.SnapshotResponse(index=snapshot.index)
+    fields: Any = pb.SnapshotResponse.DESCRIPTOR.fields
+    for field in fields:
+        if field.message_type:
+            encode = partial(wire.encode, message_type=GetMessageClass(field.message_type))
+            for page in wire.pages(map(encode, getattr(snapshot, field.name))):
+                listed: dict[str, Any] = {field.name: page}
+                yield pb.SnapshotResponse(index=snapshot.index, **listed)
+
+
+def _commit_pages(commit: Commit, caller: Caller) -> Iterator[pb.WatchResponse]:
+    events = (replace(event, record=visible(caller, event.record)) for event in commit.events)
+    pages = wire.pages(wire.encode(event, pb.Event) for event in events)
+    page = next(pages, [])
+    for following in pages:
+        yield pb.WatchResponse(index=commit.index, events=page, more=True)
+        page = following
+    yield pb.WatchResponse(index=commit.index, events=page)

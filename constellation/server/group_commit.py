@@ -1,0 +1,61 @@
+"""Group commit: while one write is on its way to the journal, the next gathers behind it."""
+
+import asyncio
+
+from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.journal.base import Journal
+from constellation.server.notifier import Pulse
+from orbit_api.errors import OrbitError
+
+
+class JournalWriter:
+    def __init__(self, ledger: Ledger, journal: Journal) -> None:
+        self._journal = journal
+        self._durable_index = ledger.index
+        self._waiting: list[Entry] = []
+        self._rounds_begun = self._rounds_done = 0
+        self._work = asyncio.Event()
+        self._written = Pulse()
+        self._stopped = False
+        ledger.follow(self._note)
+
+    async def durable(self, index: int, *, confirm: bool) -> None:
+        """Raises if it never will be, so that nothing that rests on the index leaves.
+
+        With `confirm`, a shared journal must also show, after this call, that the process still leads. Then no other
+        has changed anything, and what was read before the call was current. That needs no trust in any clock.
+        """
+        rounds = self._rounds_begun + 1 if confirm and self._journal.is_shared else 0
+        if rounds:
+            self._work.set()
+        while self._durable_index < index or self._rounds_done < rounds:
+            if self._stopped:
+                raise OrbitError("this process is stopping, or no longer leads")
+            await self._written.wait()
+
+    async def run(self) -> None:
+        """Writes until it is cancelled, or the journal fails."""
+        try:
+            await self._write_for_ever()
+        finally:
+            self._stopped = True
+            self._written.fire()
+
+    async def _write_for_ever(self) -> None:
+        while True:
+            await self._work.wait()
+            self._work.clear()
+            entries, self._waiting = self._waiting, []
+            self._rounds_begun += 1
+            write = asyncio.ensure_future(asyncio.to_thread(self._journal.append, entries))
+            try:
+                await asyncio.shield(write)
+            finally:
+                await asyncio.gather(write, return_exceptions=True)  # The journal must not close under it.
+            self._durable_index = entries[-1].commit.index if entries else self._durable_index
+            self._rounds_done += 1
+            self._written.fire()
+
+    def _note(self, entry: Entry) -> None:
+        self._waiting.append(entry)
+        self._work.set()

@@ -1,0 +1,72 @@
+"""One process's time as the ledger's writer: a Cluster, its services, and the tasks that keep it going."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from constellation.core.cluster import Cluster
+from constellation.core.ledger.ledger import Ledger
+from constellation.journal.base import Deposed, Head, Journal, JournalError
+from constellation.reporting.inventory import Identity
+from constellation.reporting.publisher import ReportDesk
+from constellation.reporting.reporter import Dial
+from constellation.server.agent_service import AgentsService
+from constellation.server.client_service import ConstellationService
+from constellation.server.group_commit import JournalWriter
+from constellation.server.runtime import Runtime
+from constellation.server.settings import Settings
+from orbit_api.errors import InvalidInput
+from orbit_api.model.proposals import Proposal, Ref
+
+_CONFIRM_EVERY_S = 1.0  # So that an idle leader also learns that it has been deposed.
+
+
+class Term:
+    def __init__(
+        self,
+        settings: Settings,
+        ledger: Ledger,
+        journal: Journal | None,
+        identity: Callable[[], Identity],
+        dial: Dial,
+        wall_clock_s: float,
+    ) -> None:
+        self._settings = settings
+        self.cluster = Cluster(
+            ledger, policy=settings.policy, reserve_after_s=settings.reserve_after_s, timing=settings.timing
+        )
+        self._writer = JournalWriter(ledger, journal) if journal else None
+        self.runtime = runtime = Runtime(self.cluster, self._writer, wall_clock_s)
+        head = journal.head if journal else Head.new(settings.name)
+        self.agents = AgentsService(runtime, head, identity().epoch)
+        self.service = ConstellationService(runtime, self.agents, head, identity, settings.max_unready_percent)
+        self.desk = ReportDesk(
+            runtime, identity, settings.planes, dial, settings.report_every_s, settings.max_unready_percent
+        )
+
+    def declare_nodes(self) -> None:
+        nodes = self.cluster.state.nodes
+        declared = [each for each in self._settings.declared if not (each.name in nodes and nodes[each.name].agent)]
+        for node, outcome in zip(declared, self.cluster.apply(list(map(Proposal, declared))), strict=True):
+            if outcome.refusal:
+                raise InvalidInput(outcome.refusal.message, source=f"--nodes: {Ref.to(node)}")
+
+    async def run(self, on_ready: Callable[[], Awaitable[None]]) -> None:
+        """Until it is cancelled. Raises Deposed or JournalError. `on_ready` is called once all so far is durable."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                if self._writer:
+                    group.create_task(self._writer.run())
+                group.create_task(self.runtime.run_scheduler())
+                await self.runtime.durable()
+                await on_ready()
+                for work in (self.runtime.run_clock(), *(reporter.run() for reporter in self.desk.reporters)):
+                    group.create_task(work)
+                while True:
+                    await asyncio.sleep(_CONFIRM_EVERY_S)
+                    await self.runtime.durable()
+        except ExceptionGroup as failures:
+            # The journal's own error says more than those of the tasks that were waiting for it.
+            raise min(failures.exceptions, key=lambda each: not isinstance(each, JournalError | Deposed)) from None
+        finally:
+            self.runtime.close()
+            self.agents.close()

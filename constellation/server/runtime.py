@@ -1,0 +1,97 @@
+"""The asyncio shell around a Cluster: it gives it turns and the time, and holds answers until they are durable."""
+
+import asyncio
+from collections.abc import Callable
+
+import structlog
+
+from constellation.core.cluster import Cluster
+from constellation.core.ledger.ledger import Entry
+from constellation.server.group_commit import JournalWriter
+from constellation.server.notifier import Pulse
+from orbit_api.errors import OrbitError
+from orbit_api.model.scaling import Autoscaler
+
+_TURN_S = 0.01
+_PAUSE_S = 0.001  # One pass of the loop is too little for a gRPC call, which takes several.
+
+log = structlog.get_logger()
+
+
+class Runtime:
+    def __init__(self, cluster: Cluster, writer: JournalWriter | None, wall_clock_s: float) -> None:
+        self.cluster = cluster
+        self._writer = writer
+        self._work = asyncio.Event()
+        self._work.set()
+        self._committed = Pulse()
+        self._stepped = Pulse()
+        self._loop = asyncio.get_running_loop()
+        self._epoch_s = wall_clock_s - self._loop.time()
+        self._is_over = False
+        cluster.ledger.follow(self._on_commit)
+        cluster.autoscaling.on_change = _log_scaling
+
+    def now_s(self) -> float:
+        """The wall clock as it was at the start, carried forward by the monotonic one."""
+        return self._epoch_s + self._loop.time()
+
+    async def durable(self, index: int | None = None) -> None:
+        """Call it before any answer. It waits until the ledger as it is now is durable, and known to be the real one.
+
+        An earlier `index` need only be durable: history stays true whoever leads.
+        """
+        self._check_not_over()
+        if self._writer:
+            await self._writer.durable(self.cluster.ledger.index if index is None else index, confirm=index is None)
+
+    async def next_commit(self) -> None:
+        self._check_not_over()
+        await self._committed.wait()
+
+    async def scheduled(self, done: Callable[[], bool] = lambda: False) -> None:
+        """Waits until the scheduler has nothing left to try, or `done()`."""
+        while self._work.is_set() and not done():
+            self._check_not_over()
+            await self._stepped.wait()
+
+    def close(self) -> None:
+        """Whoever waits, or asks from now on, gets an error."""
+        self._is_over = True
+        self._committed.fire()
+        self._stepped.fire()
+
+    async def run_scheduler(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            await self._work.wait()
+            turn_ends_s = loop.time() + _TURN_S
+            while (more := self.cluster.step(self.now_s())) and loop.time() < turn_ends_s:
+                pass
+            if not more:
+                self._work.clear()
+            self._stepped.fire()
+            await asyncio.sleep(_PAUSE_S if more else 0)
+
+    async def run_clock(self) -> None:
+        liveness, was_holding_back = self.cluster.liveness, False
+        while True:
+            self.cluster.tick(self.now_s())
+            self._work.set()
+            if liveness.holding_back and not was_holding_back:
+                log.warning("most nodes are silent at once, so none is evicted; `orbit delete node` gives one up")
+            was_holding_back = liveness.holding_back
+            await asyncio.sleep(self.cluster.timing.tick_s)
+
+    def _check_not_over(self) -> None:
+        if self._is_over:
+            raise OrbitError("this process is stopping, or no longer leads")
+
+    def _on_commit(self, _: Entry) -> None:
+        self._work.set()
+        self._committed.fire()
+
+
+def _log_scaling(autoscaler: Autoscaler, decision: str) -> None:
+    mission = "/".join(autoscaler.mission_key)
+    log.info("changed", by=f"Autoscaler {autoscaler.name}", changes=[f"Mission {mission}: {decision}"])

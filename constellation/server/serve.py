@@ -1,0 +1,181 @@
+"""Starts a Constellation: recovers, loads its nodes, and only then listens. On etcd, it leads or stands by in turn."""
+
+import asyncio
+import gc
+import hashlib
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, ExitStack, aclosing, closing
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import structlog
+
+from constellation.core.ledger.ledger import Ledger
+from constellation.journal.base import Deposed, Journal, JournalSilent
+from constellation.journal.bulk_load import in_bulk
+from constellation.journal.opening import open_etcd
+from constellation.journal.sqlite import SqliteJournal
+from constellation.reporting.inventory import Identity
+from constellation.server import agent_service as link
+from constellation.server import client_service as service
+from constellation.server.access import AGENT_RULES, RULES
+from constellation.server.leader_term import Term
+from constellation.server.metrics import cluster_gauges, plane_gauges
+from constellation.server.settings import Settings
+from constellation.server.standby import Standby
+from orbit_api.address import host_of
+from orbit_api.transport.channel import open_async_channel
+from orbit_api.transport.gauges import Gauge
+from orbit_api.transport.server import Listener, check_listen, first_failure, stop_signals
+
+if TYPE_CHECKING:
+    from constellation.journal.etcd.journal import EtcdJournal
+
+_CAMPAIGN_EVERY_S = 0.25
+
+log = structlog.get_logger()
+
+
+async def serve(settings: Settings) -> None:
+    """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start, or if the journal fails."""
+    for address in filter(None, (settings.listen, settings.http)):
+        check_listen(address, protected=settings.insecure or bool(settings.certs))
+    with stop_signals() as stop, ExitStack() as stack:
+        journal, ledger = None, Ledger()
+        if settings.data_dir:
+            journal = stack.enter_context(closing(SqliteJournal(settings.data_dir, settings.name)))
+            ledger = journal.load()
+        elif not settings.etcd:
+            log.warning("no --data-dir: state will not outlive this process")
+        try:
+            async with asyncio.TaskGroup() as group:
+                async with (
+                    aclosing(Listener(settings.listen, settings.certs, settings.name)) as listener,
+                    AsyncExitStack() as web,
+                ):
+                    process = _Process(settings, listener)
+                    if settings.http:
+                        from orbit_api.transport.web import Site
+
+                        site = Site(settings.certs, process.gauges, process.leads, settings.name)
+                        await web.enter_async_context(site.serving(settings.http))
+                    work = group.create_task(process.take_turns() if settings.etcd else process.lead(ledger, journal))
+                    await stop.wait()
+                work.cancel()
+        except ExceptionGroup as failures:
+            raise first_failure(failures) from None
+    log.info("stopped")
+
+
+class _Process:
+    def __init__(self, settings: Settings, listener: Listener) -> None:
+        self._settings = settings
+        self._listener = listener
+        bound = listener.address
+        everywhere = host_of(bound) in ("0.0.0.0", "[::]")
+        self._address = settings.advertise or (
+            bound.replace(host_of(bound), socket.gethostname()) if everywhere else bound
+        )
+        self._etcd: EtcdJournal | None = None
+        self._term: Term | None = None
+        self._standby = Standby(
+            lambda: self._etcd.election.leader if self._etcd else "", settings.timing.unready_after_s
+        )
+        self._is_listening = self._has_followed = False
+        listener.add(service.SERVICE, lambda: self._term.service if self._term else self._standby, RULES)
+        listener.add(link.SERVICE, lambda: self._term.agents if self._term else self._standby, AGENT_RULES)
+
+    def leads(self) -> bool:
+        return self._term is not None
+
+    def gauges(self) -> Iterator[Gauge]:
+        yield from self._listener.calls.gauges()
+        yield Gauge(
+            "orbit_leading",
+            "Whether this process is the writer.",
+            {(self._settings.name,): self.leads()},
+            ("constellation",),
+        )
+        if self._term:
+            yield from (*cluster_gauges(self._term.cluster), *plane_gauges(self._term.desk.reporters))
+
+    async def lead(self, ledger: Ledger, journal: Journal | None) -> None:
+        identity, dial = self._identity(journal), partial(open_async_channel, certs=self._settings.certs)
+
+        def with_standbys() -> Identity:
+            return replace(identity, standbys=self._etcd.election.others) if self._etcd else identity
+
+        with in_bulk():
+            term = Term(self._settings, ledger, journal, with_standbys, dial, time.time())
+            if not self._has_followed:  # A takeover must not undo what was done to the nodes since.
+                self._has_followed = True
+                term.declare_nodes()
+
+        async def serve_it() -> None:
+            self._standby.hand_over(term.agents.intake, term.runtime.now_s())
+            self._term = term
+            await self._listen()
+            if self._etcd:
+                log.info("leading", epoch=identity.epoch, index=ledger.index)
+
+        try:
+            await term.run(serve_it)
+        finally:
+            self._term = None
+
+    async def take_turns(self) -> None:
+        settings = self._settings
+        self._etcd = journal = open_etcd(
+            settings.etcd, settings.etcd_certs, settings.name, self._address, insecure=settings.insecure
+        )
+        from constellation.journal.etcd.lease import keep_lease  # It is there, now that the journal has opened.
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(keep_lease(journal.election))
+                while True:
+                    await self._stand_by(journal)
+                    try:
+                        await self.lead(await asyncio.to_thread(journal.load), journal)
+                    except Deposed as error:
+                        log.warning("no longer leading", cause=str(error))
+                        await asyncio.to_thread(journal.election.resign)
+                    gc.collect()  # A ledger and its followers are a cycle, and the next term loads another.
+        finally:
+            await asyncio.to_thread(journal.election.resign)  # So that a standby need not wait for the lease.
+
+    async def _stand_by(self, journal: "EtcdJournal") -> None:
+        said = None
+        while True:
+            try:
+                if await asyncio.to_thread(journal.try_to_lead):
+                    return
+                news, cause = journal.election.leader, ""
+            except (JournalSilent, Deposed) as error:
+                news, cause = "", str(error)
+                await asyncio.to_thread(journal.election.resign)
+            self._has_followed |= bool(news)
+            await self._listen()
+            if (news, bool(cause)) != said:
+                (log.warning if cause else log.info)("standing by", leader=news, trouble=cause)
+            said = news, bool(cause)
+            await asyncio.sleep(_CAMPAIGN_EVERY_S)
+
+    async def _listen(self) -> None:
+        if self._is_listening:
+            await self._listener.set_serving(self.leads())
+            return
+        await self._listener.start(serving=self.leads())
+        self._is_listening = True
+        log.info("listening", name=self._settings.name, address=self._listener.address, tls=bool(self._settings.certs))
+
+    def _identity(self, journal: Journal | None) -> Identity:
+        identity = Identity(name=self._settings.name, address=self._address, labels=self._settings.labels)
+        if journal:
+            return replace(identity, id=journal.head.id, epoch=journal.epoch)
+        # Two processes cannot share one machine's port, so a restart there is the same cluster and is heard at once.
+        place = hashlib.sha256(f"{socket.gethostname()} {self._listener.address} {self._address}".encode())
+        return replace(identity, id=place.hexdigest()[:16], epoch=time.time_ns() // 1000)

@@ -1,0 +1,41 @@
+"""What an operator says when starting a Constellation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY
+from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S
+from constellation.core.timing import Timing
+from constellation.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, check_identity
+from orbit_api.address import DEFAULT_CONSTELLATION
+from orbit_api.errors import InvalidInput
+from orbit_api.frozen import Labels
+from orbit_api.model.node import Node
+from orbit_api.transport.certs import Certs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    name: str
+    listen: str = DEFAULT_CONSTELLATION
+    advertise: str = ""
+    http: str = ""
+    certs: Certs | None = None
+    insecure: bool = False
+    planes: Sequence[str] = ()
+    labels: Labels = Labels()
+    declared: Sequence[Node] = ()
+    data_dir: Path | None = None
+    etcd: Sequence[str] = ()
+    etcd_certs: Path | None = None
+    policy: str = DEFAULT_POLICY
+    report_every_s: float = 5.0
+    reserve_after_s: float = DEFAULT_RESERVE_AFTER_S
+    max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT
+    timing: Timing = Timing()
+
+    def __post_init__(self) -> None:
+        check_identity(self.name, self.labels)
+        if self.data_dir and self.etcd:
+            raise InvalidInput("the journal is in one place: give --data-dir or --etcd, and not both")

@@ -1,0 +1,40 @@
+"""What a process serves while another leads."""
+
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from constellation.core.controllers.runs import Intake
+from orbit_api import limits, wire
+from orbit_api.errors import NotLeader
+from orbit_api.model.agents import NodeReport
+from orbit_api.transport.callers import Caller
+from orbit_api.v1 import agents_pb2 as pb
+
+
+class Standby:
+    """It keeps each agent's latest report, so that it is not blind when it takes over, and turns all else away."""
+
+    def __init__(self, leader: Callable[[], str], keep_s: float) -> None:
+        self._leader = leader
+        self._keep_s = keep_s
+        self._reports: dict[str, tuple[float, NodeReport]] = {}  # The oldest first.
+
+    async def Report(self, request: pb.ReportRequest, _: Caller) -> pb.ReportResponse:  # noqa: N802
+        wire.check_bytes(request.node, limits.OBJECT_BYTES, "node")
+        report, now_s = wire.decode(NodeReport, request), time.monotonic()
+        self._reports.pop(report.node.name, None)
+        self._reports[report.node.name] = now_s, report
+        oldest, (heard_s, _report) = next(iter(self._reports.items()))
+        if now_s - heard_s > self._keep_s or len(self._reports) > limits.NODES:
+            del self._reports[oldest]
+        return pb.ReportResponse(standby=True)
+
+    def __getattr__(self, _method: str) -> NoReturn:
+        raise NotLeader(self._leader())
+
+    def hand_over(self, intake: Intake, now_s: float) -> None:
+        for heard_s, report in self._reports.values():
+            if (age_s := time.monotonic() - heard_s) <= self._keep_s:
+                intake.recall(report, now_s - age_s)
+        self._reports.clear()

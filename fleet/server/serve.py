@@ -1,0 +1,59 @@
+"""Starts the fleet plane."""
+
+import asyncio
+import signal
+import time
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+
+import structlog
+
+from fleet.core.plane import Plane, Timing
+from fleet.server.access import RULES
+from fleet.server.budgets_file import read_budgets
+from fleet.server.metrics import fleet_gauges
+from fleet.server.service import SERVICE, FleetService
+from orbit_api.errors import InvalidInput
+from orbit_api.transport.certs import Certs
+from orbit_api.transport.server import Listener, check_listen, stop_signals
+
+log = structlog.get_logger()
+
+
+async def serve(
+    listen: str, http: str, timing: Timing, budgets: Path | None, certs: Certs | None, *, insecure: bool
+) -> None:
+    """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start."""
+    for address in filter(None, (listen, http)):
+        check_listen(address, protected=insecure or bool(certs))
+    plane = Plane(timing, time.monotonic())
+    if budgets:
+        plane.budgets = read_budgets(budgets)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _reload_budgets, plane, budgets)
+    with stop_signals() as stop:
+        async with aclosing(Listener(listen, certs)) as listener, AsyncExitStack() as stack:
+            service = FleetService(plane)
+            listener.add(SERVICE, lambda: service, RULES)
+            if http:
+                from fleet.server.page.routes import page_routes
+                from orbit_api.transport.web import Site
+
+                site = Site(certs, lambda: (*listener.calls.gauges(), *fleet_gauges(plane, time.monotonic())))
+                site.app.add_routes(page_routes(plane))
+                await stack.enter_async_context(site.serving(http))
+            await listener.start()
+            log.info("listening", address=listener.address, tls=bool(certs))
+            await stop.wait()
+    log.info("stopped")
+
+
+def _reload_budgets(plane: Plane, path: Path | None) -> None:
+    if path is None:
+        log.warning("nothing to reload: the plane was started without --budgets")
+        return
+    try:
+        plane.budgets = read_budgets(path)
+    except InvalidInput as error:
+        log.error("budgets not reloaded; the old ones stand", cause=str(error))
+    else:
+        log.info("budgets reloaded", teams=len(plane.budgets))

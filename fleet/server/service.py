@@ -1,0 +1,70 @@
+"""The gRPC face of the plane."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from google.protobuf.message import Message
+
+from fleet.core.plane import Plane
+from fleet.server.summary_decoder import SummaryReader
+from orbit_api import limits, wire
+from orbit_api.errors import at
+from orbit_api.model.hints import Question
+from orbit_api.model.reports import Consumption, Member
+from orbit_api.transport.callers import Caller
+from orbit_api.v1 import fleet_pb2 as pb
+
+M = TypeVar("M", bound=Message)
+SERVICE = pb.DESCRIPTOR.services_by_name["FleetPlane"]
+
+
+class FleetService:
+    def __init__(self, plane: Plane) -> None:
+        self._plane = plane
+        self._summaries = SummaryReader(plane.names)
+
+    async def Register(self, request: pb.RegisterRequest, _: Caller) -> pb.RegisterResponse:
+        with at("summary"):
+            summary = self._summaries.read(request.summary)
+        self._plane.register(summary, time.monotonic())
+        return pb.RegisterResponse()
+
+    async def RecordConsumption(self, request: pb.RecordConsumptionRequest, _: Caller) -> pb.RecordConsumptionResponse:
+        self._plane.record(wire.decode(Consumption, request), time.monotonic())
+        return pb.RecordConsumptionResponse()
+
+    async def PlacementHint(self, request: pb.PlacementHintRequest, _: Caller) -> pb.PlacementHintResponse:
+        wire.check_bytes(request, limits.QUESTION_BYTES, "question")
+        answer = self._plane.hint(wire.decode(Question, request), time.monotonic())
+        return wire.encode(answer, pb.PlacementHintResponse)
+
+    async def ListConstellations(
+        self, request: pb.ListConstellationsRequest, _: Caller
+    ) -> pb.ListConstellationsResponse:
+        now_s = time.monotonic()
+        members = self._plane.members(now_s, request.page_token)
+        page, more = _first_page(map(_brief, members) if request.brief else members, pb.Member)
+        return pb.ListConstellationsResponse(
+            constellations=page,
+            next_page_token=page[-1].summary.name if more else "",
+            warming_up=self._plane.warming_up(now_s),
+        )
+
+    async def GetConsumption(self, request: pb.GetConsumptionRequest, _: Caller) -> pb.GetConsumptionResponse:
+        teams = self._plane.consumption(time.monotonic(), request.team, request.page_token)
+        page, more = _first_page(teams, pb.TeamConsumption)
+        return pb.GetConsumptionResponse(teams=page, next_page_token=page[-1].team if more else "")
+
+
+def _first_page(values: Iterable[object], message_type: type[M]) -> tuple[list[M], bool]:
+    """The page, and whether anything is left after it."""
+    messages = (wire.encode(value, message_type) for value in values)
+    page = next(wire.pages(messages), [])
+    return page, next(messages, None) is not None
+
+
+def _brief(member: Member) -> Member:
+    details = ("free_shapes", "empty_shapes", "node_classes", "omitted_labels", "quotas", "settled_intents")
+    return replace(member, summary=replace(member.summary, **dict.fromkeys(details, ())))  # type: ignore[arg-type]
