@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from orbit_cli.output import show, show_table
+from orbit_cli.display.output import show, show_table
 
 
 class Figure(NamedTuple):

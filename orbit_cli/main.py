@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from orbit_api.errors import OrbitError
-from orbit_cli.output import Exit, Failure, note
+from orbit_cli.display.output import Exit, Failure, note
 
 # Each command's words, and its function in `orbit_cli.commands`.
 _COMMANDS = {

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, settings
 from constellation.agent.folder import RunFolder
 from orbit_api import ConstellationClient, FleetClient
 from orbit_api.transport.callers import Role
-from orbit_cli import authority
+from orbit_api.transport.tls import authority
 from orbit_cli.demo.processes import ORBIT, Server, clean_environment, wait_for
 from tests.etcd import EtcdCluster
 from tests.rig import Rig

@@ -16,9 +16,9 @@ from constellation.agent.store import Store
 from orbit_api import limits, wire
 from orbit_api.errors import Denied, NameTaken, OrbitError, Retired
 from orbit_api.model.agents import Order, Welcome
-from orbit_api.transport.certs import Certs
 from orbit_api.transport.channel import open_async_channel
 from orbit_api.transport.status import calling
+from orbit_api.transport.tls.certs import Certs
 from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1 import objects_pb2
 from orbit_api.v1.agents_pb2_grpc import AgentsStub

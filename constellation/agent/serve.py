@@ -20,8 +20,8 @@ from orbit_api.errors import NameTaken, OrbitError, Retired
 from orbit_api.frozen import Labels
 from orbit_api.model.node import Node
 from orbit_api.rules.resources import CPU, MEMORY, STORAGE, Resources
-from orbit_api.transport.certs import Certs
-from orbit_api.transport.server import stop_signals
+from orbit_api.transport.grpc_server import stop_signals
+from orbit_api.transport.tls.certs import Certs
 
 _TURN_S = 0.05
 _ERASE_EVERY_S = 1.0

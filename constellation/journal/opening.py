@@ -8,7 +8,7 @@ from constellation.journal.base import JournalError
 from constellation.journal.image import Image
 from orbit_api.address import is_loopback
 from orbit_api.errors import InvalidInput, OrbitError
-from orbit_api.transport.certs import Certs
+from orbit_api.transport.tls.certs import Certs
 
 if TYPE_CHECKING:
     from constellation.journal.etcd.journal import EtcdJournal

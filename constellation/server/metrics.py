@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from constellation.core.cluster import Cluster
 from constellation.reporting.reporter import Reporter
-from orbit_api.transport.gauges import Gauge, by_resource
+from orbit_api.transport.metrics import Gauge, by_resource
 
 
 def cluster_gauges(cluster: Cluster) -> Iterator[Gauge]:

@@ -28,8 +28,8 @@ from constellation.server.settings import Settings
 from constellation.server.standby import Standby
 from orbit_api.address import host_of
 from orbit_api.transport.channel import open_async_channel
-from orbit_api.transport.gauges import Gauge
-from orbit_api.transport.server import Listener, check_listen, first_failure, stop_signals
+from orbit_api.transport.grpc_server import Listener, check_listen, first_failure, stop_signals
+from orbit_api.transport.metrics import Gauge
 
 if TYPE_CHECKING:
     from constellation.journal.etcd.journal import EtcdJournal
@@ -58,7 +58,7 @@ async def serve(settings: Settings) -> None:
                 ):
                     process = _Process(settings, listener)
                     if settings.http:
-                        from orbit_api.transport.web import Site
+                        from orbit_api.transport.http_server import Site
 
                         site = Site(settings.certs, process.gauges, process.leads, settings.name)
                         await web.enter_async_context(site.serving(settings.http))

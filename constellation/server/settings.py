@@ -12,7 +12,7 @@ from orbit_api.address import DEFAULT_CONSTELLATION
 from orbit_api.errors import InvalidInput
 from orbit_api.frozen import Labels
 from orbit_api.model.node import Node
-from orbit_api.transport.certs import Certs
+from orbit_api.transport.tls.certs import Certs
 
 
 @dataclass(frozen=True, kw_only=True)

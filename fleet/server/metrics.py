@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleet.core.plane import Plane
 from orbit_api.model.reports import Health
-from orbit_api.transport.gauges import Gauge, by_resource
+from orbit_api.transport.metrics import Gauge, by_resource
 
 Values = dict[tuple[str, ...], float]
 

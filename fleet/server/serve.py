@@ -14,8 +14,8 @@ from fleet.server.budgets_file import read_budgets
 from fleet.server.metrics import fleet_gauges
 from fleet.server.service import SERVICE, FleetService
 from orbit_api.errors import InvalidInput
-from orbit_api.transport.certs import Certs
-from orbit_api.transport.server import Listener, check_listen, stop_signals
+from orbit_api.transport.grpc_server import Listener, check_listen, stop_signals
+from orbit_api.transport.tls.certs import Certs
 
 log = structlog.get_logger()
 
@@ -36,7 +36,7 @@ async def serve(
             listener.add(SERVICE, lambda: service, RULES)
             if http:
                 from fleet.server.page.routes import page_routes
-                from orbit_api.transport.web import Site
+                from orbit_api.transport.http_server import Site
 
                 site = Site(certs, lambda: (*listener.calls.gauges(), *fleet_gauges(plane, time.monotonic())))
                 site.app.add_routes(page_routes(plane))

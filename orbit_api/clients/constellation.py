@@ -21,8 +21,8 @@ from orbit_api.model.mission import DEFAULT_TEAM
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Refused, Spec
 from orbit_api.model.records import Capsule, Commit, Event, Progress, Snapshot, Standing, Status
 from orbit_api.model.scaling import Recommendation
-from orbit_api.transport.certs import Certs
 from orbit_api.transport.status import calling
+from orbit_api.transport.tls.certs import Certs
 from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1 import objects_pb2
 

@@ -9,9 +9,9 @@ from orbit_api.address import DEFAULT_FLEET, parse_address
 from orbit_api.errors import InvalidInput, OrbitError, Unreachable
 from orbit_api.model.hints import Answer, Question
 from orbit_api.model.reports import Consumption, Member, Roster, Summary, TeamConsumption
-from orbit_api.transport.certs import Certs
 from orbit_api.transport.channel import open_channel
 from orbit_api.transport.status import calling
+from orbit_api.transport.tls.certs import Certs
 from orbit_api.v1 import fleet_pb2 as pb
 from orbit_api.v1.fleet_pb2_grpc import FleetPlaneStub
 

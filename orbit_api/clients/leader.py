@@ -11,9 +11,9 @@ import grpc
 
 from orbit_api import limits
 from orbit_api.errors import InvalidInput, NotLeader, OrbitError, Unreachable
-from orbit_api.transport.certs import Certs
 from orbit_api.transport.channel import open_channel
 from orbit_api.transport.status import calling, error_of
+from orbit_api.transport.tls.certs import Certs
 from orbit_api.v1.constellation_pb2 import GetStatusRequest
 from orbit_api.v1.constellation_pb2_grpc import ConstellationStub
 

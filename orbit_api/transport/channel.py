@@ -3,7 +3,7 @@
 import grpc
 
 from orbit_api.address import parse_address
-from orbit_api.transport.certs import Certs
+from orbit_api.transport.tls.certs import Certs
 
 _OPTIONS = (
     # By default a channel waits up to two minutes between attempts, and shares that wait with every

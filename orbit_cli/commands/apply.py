@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from orbit_api.errors import OrbitError, Unreachable
-from orbit_cli import connect, options
-from orbit_cli.output import Exit, counted, note, progress, show, show_json, tallied
-from orbit_cli.profiles import as_client
+from orbit_cli.display.output import Exit, counted, note, progress, show, show_json, tallied
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
 
 _LISTED = 20
 

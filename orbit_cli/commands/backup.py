@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from orbit_api.errors import InvalidInput
-from orbit_cli import connect, options
-from orbit_cli.output import show
-from orbit_cli.profiles import as_client
-from orbit_cli.saving import save
-from orbit_cli.server_options import Etcd, EtcdCerts, Insecure, etcd_members
+from orbit_api.files.atomic_write import save
+from orbit_cli.display.output import show
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
+from orbit_cli.flags.server_options import Etcd, EtcdCerts, Insecure, etcd_members
 
 
 @as_client

@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from orbit_api.errors import InvalidInput
 from orbit_api.transport.callers import Role
-from orbit_cli import options
-from orbit_cli.output import counted, show
+from orbit_cli.display.output import counted, show
+from orbit_cli.flags import options
 
 _CA_LIFETIME = timedelta(days=3653)
 
@@ -22,7 +22,7 @@ def init(
 
     Example: orbit certs init ca
     """
-    from orbit_cli.authority import make_authority
+    from orbit_api.transport.tls.authority import make_authority
 
     make_authority(folder, only_for, _CA_LIFETIME)
     show(f"A CA is in {folder}")
@@ -42,7 +42,7 @@ def issue(
 
     Example: orbit certs issue eu-1 --ca ca --role constellation --name eu-1 --host eu-1.example.org
     """
-    from orbit_cli import authority
+    from orbit_api.transport.tls import authority
 
     hosts = options.split(host)
     if role in authority.SERVERS:
@@ -61,6 +61,6 @@ def trust(
 
     Example: orbit certs trust plane eu-1-ca/ca.crt
     """
-    from orbit_cli import authority
+    from orbit_api.transport.tls import authority
 
     show(f"{folder} trusts {counted(authority.trust(folder, files), 'CA')}")

@@ -8,9 +8,9 @@ import typer
 
 from orbit_api import limits
 from orbit_api.errors import InvalidInput
-from orbit_cli import connect, options
-from orbit_cli.output import counted, note, show
-from orbit_cli.profiles import as_client
+from orbit_cli.display.output import counted, note, show
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.clients.constellation import ConstellationClient
@@ -34,9 +34,9 @@ def delete(
     Example: orbit delete mission web --team shop --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_cli.directory import Directory
-    from orbit_cli.finding import find_one, ref_from
-    from orbit_cli.notebook import Notebook, NotebookError
+    from orbit_api.submission.client_state import Notebook, NotebookError
+    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.lookup import find_one, ref_from
 
     ref = ref_from([kind, name], team, [each for each in Kind if each is not Kind.CAPSULE])
     directory = Directory(context, fleet, constellation, state_dir)
@@ -68,8 +68,8 @@ def scale(
     Example: orbit scale web --replicas 5 --team shop
     """
     from orbit_api.model.proposals import Kind
-    from orbit_cli.directory import Directory
-    from orbit_cli.finding import find_one, ref_from
+    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.lookup import find_one, ref_from
 
     ref = ref_from(what, team, [Kind.MISSION])
     place = find_one(Directory(context, fleet, constellation, state_dir), ref)
@@ -198,6 +198,6 @@ def _client(addresses: list[str] | None) -> "ConstellationClient":
 
 def _node_name(words: list[str]) -> str:
     from orbit_api.model.proposals import Kind
-    from orbit_cli.finding import ref_from
+    from orbit_api.submission.lookup import ref_from
 
     return ref_from(words, "default", [Kind.NODE]).name

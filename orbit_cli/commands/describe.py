@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orbit_cli import options
-from orbit_cli.output import pairs, show, show_fields, show_json, show_table
-from orbit_cli.profiles import as_client
+from orbit_cli.display.output import pairs, show, show_fields, show_json, show_table
+from orbit_cli.flags import options
+from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.model.proposals import Ref
     from orbit_api.model.records import Snapshot
-    from orbit_cli.notebook import Place
+    from orbit_api.submission.client_state import Place
 
 
 @as_client
@@ -31,8 +31,8 @@ def describe(
     Example: orbit describe mission web --team shop --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_cli.directory import Directory
-    from orbit_cli.finding import find, ref_from
+    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.lookup import find, ref_from
 
     ref = ref_from(what, team, [Kind.MISSION, *(kind for kind in Kind if kind not in (Kind.MISSION, Kind.CAPSULE))])
     beside = {Kind.MISSION: [Kind.CAPSULE, Kind.AUTOSCALER], Kind.NODE: [Kind.CAPSULE]}.get(ref.kind, [])
@@ -45,7 +45,7 @@ def describe(
 def _describe(ref: "Ref", place: "Place", snapshot: "Snapshot", output: options.Output) -> dict[str, Any]:
     """Returns it as JSON, and shows it unless JSON was asked for."""
     from orbit_api.model.proposals import Kind
-    from orbit_cli.views import LISTINGS, autoscaler_items, capsule_item, execution_rows, module_item
+    from orbit_cli.display.listings import LISTINGS, autoscaler_items, capsule_item, execution_rows, module_item
 
     def is_own(data: dict[str, Any]) -> bool:
         return (data["name"], data.get("team", ref.team)) == (ref.name, ref.team)

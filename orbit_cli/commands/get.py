@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orbit_cli import connect, options
-from orbit_cli.output import note, show_json, show_table
-from orbit_cli.profiles import as_client
+from orbit_cli.display.output import note, show_json, show_table
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_cli.views import Item
+    from orbit_cli.display.listings import Item
 
 _KINDS = "constellations, consumption, missions, capsules, nodes, quotas, autoscalers, limitranges or priorityclasses."
 
@@ -37,10 +37,10 @@ def get(
     Example: orbit get missions --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_cli.directory import Directory
-    from orbit_cli.finding import kind_named
-    from orbit_cli.views import LISTINGS, across
-    from orbit_cli.watching import watch_items
+    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.lookup import kind_named
+    from orbit_cli.display.listings import LISTINGS, across
+    from orbit_cli.display.watch import watch_items
 
     def from_constellations() -> list["Item"]:
         wanted = kind_named(kind, list(LISTINGS), "constellation", "consumption")
@@ -66,8 +66,8 @@ def get(
 
 
 def _from_plane(kind: str, planes: list[str], team: str, state_dir: Path | None) -> list["Item"]:
-    from orbit_cli.directory import places_in, recall
-    from orbit_cli.views import consumption_item, member_item
+    from orbit_api.submission.discovery import places_in, recall
+    from orbit_cli.display.listings import consumption_item, member_item
 
     with connect.fleet(*planes, timeout_s=5) as fleet:
         if kind == "consumption":

@@ -11,9 +11,9 @@ from typer import Option
 from orbit_api.checks import check_name
 from orbit_api.errors import InvalidInput, Unreachable
 from orbit_api.rules.resources import Resources
-from orbit_cli import connect, options
-from orbit_cli.output import Exit, Failure, note, show, show_json, show_table
-from orbit_cli.profiles import as_client
+from orbit_cli.display.output import Exit, Failure, note, show, show_json, show_table
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.model.hints import Answer, Hint, Question

@@ -7,8 +7,8 @@ import typer
 from typer import Option
 
 from orbit_api.errors import InvalidInput, OrbitError, quoted
-from orbit_cli import connect, options
-from orbit_cli.profiles import as_client
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
 
 _MOST_FOLLOWED = 32
 
@@ -31,9 +31,9 @@ def logs(
     Example: orbit logs train --follow --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_cli.directory import Directory
-    from orbit_cli.finding import find_one, ref_from
-    from orbit_cli.work.reader import Reader
+    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.lookup import find_one, ref_from
+    from orbit_cli.display.logs import Reader
 
     ref = ref_from(what, team, [Kind.MISSION])
     place = find_one(Directory(context, fleet, constellation, state_dir), ref)

@@ -10,8 +10,8 @@ from typer import Option
 from orbit_api import limits
 from orbit_api.address import is_loopback
 from orbit_api.errors import InvalidInput, OrbitError
-from orbit_cli import options
-from orbit_cli.server_options import Label, certs_in
+from orbit_cli.flags import options
+from orbit_cli.flags.server_options import Label, certs_in
 
 
 def _amounts(text: str) -> object:

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from orbit_api.checks import check_name
-from orbit_cli import connect, options
-from orbit_cli.output import show, show_json, show_table
-from orbit_cli.profiles import FLAGS, Profiles
+from orbit_cli.display.output import show, show_json, show_table
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import FLAGS, Profiles
 
 
 def save(

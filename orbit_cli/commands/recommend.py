@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orbit_api.errors import OrbitError, quoted
-from orbit_cli import options
-from orbit_cli.output import note, show_json, show_table
-from orbit_cli.profiles import as_client
+from orbit_cli.display.output import note, show_json, show_table
+from orbit_cli.flags import options
+from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.model.scaling import Recommendation
@@ -33,8 +33,8 @@ def recommend(
 
     Example: orbit recommend --usage usage.csv
     """
-    from orbit_cli.directory import Directory
-    from orbit_cli.usage_views import recommendation_item
+    from orbit_api.submission.discovery import Directory
+    from orbit_cli.display.usage import recommendation_item
 
     if usage:
         items = [recommendation_item(each, "") for each in _from_table(usage, name)]

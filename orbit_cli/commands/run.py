@@ -14,9 +14,9 @@ from orbit_api.errors import InvalidInput, OrbitError, quoted
 from orbit_api.frozen import Labels
 from orbit_api.limits import MIB
 from orbit_api.rules.resources import CPU, MEMORY, Resources
-from orbit_cli import options
-from orbit_cli.output import Exit, Failure, show
-from orbit_cli.profiles import as_client
+from orbit_cli.display.output import Exit, Failure, show
+from orbit_cli.flags import options
+from orbit_cli.flags.profiles import as_client
 
 # The first word that is not one of Orbit's flags starts the command, with or without `--`.
 SETTINGS = {"allow_interspersed_args": False}
@@ -61,9 +61,9 @@ def run(
     from orbit_api.model.mission import Mission, Module, Payload, Restart
     from orbit_api.model.node import AGENT_LABEL
     from orbit_api.rules.constraints import Operator, Toleration
-    from orbit_cli.directory import Directory
-    from orbit_cli.submit.submitter import Terms
-    from orbit_cli.work import runner
+    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.submitter import Terms
+    from orbit_cli.commands import attach as runner
 
     try:
         if workdir and not workdir.startswith("/"):

@@ -7,9 +7,9 @@ from typer import Option
 
 from orbit_api.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET
 from orbit_api.errors import InvalidInput, OrbitError
-from orbit_cli import options
-from orbit_cli.output import counted, note
-from orbit_cli.server_options import (
+from orbit_cli.display.output import counted, note
+from orbit_cli.flags import options
+from orbit_cli.flags.server_options import (
     POLICY_HELP,
     Etcd,
     EtcdCerts,

@@ -9,9 +9,9 @@ from typing import Annotated
 from typer import Option
 
 from orbit_api.errors import InvalidInput, quoted
-from orbit_cli import options
-from orbit_cli.output import note, show_json
-from orbit_cli.server_options import POLICY_HELP, known_policy
+from orbit_cli.display.output import note, show_json
+from orbit_cli.flags import options
+from orbit_cli.flags.server_options import POLICY_HELP, known_policy
 
 _MOST_RUNS = 500
 

@@ -10,15 +10,15 @@ from typer import Option
 
 from orbit_api.address import DEFAULT_FLEET
 from orbit_api.errors import InvalidInput, OrbitError
-from orbit_cli import connect, options
-from orbit_cli.output import Exit, counted, note, progress, show, show_json
-from orbit_cli.profiles import as_client
+from orbit_cli.display.output import Exit, counted, note, progress, show, show_json
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.model.mission import Mission
     from orbit_api.model.proposals import Spec
     from orbit_api.model.scaling import Autoscaler
-    from orbit_cli.submit.submitter import Submission
+    from orbit_api.submission.submitter import Submission
 
 
 @as_client
@@ -47,7 +47,7 @@ def submit(
     Example: orbit submit -f examples/training.yaml --fleet 127.0.0.1:7400
     """
     from orbit_api.files.tables import Table
-    from orbit_cli.submit import submitter
+    from orbit_api.submission import submitter
 
     named = options.addresses(constellation, "--constellation")
     terms = submitter.Terms(

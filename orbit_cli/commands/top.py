@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from orbit_cli import options
-from orbit_cli.output import show_json, show_table
-from orbit_cli.profiles import as_client
+from orbit_cli.display.output import show_json, show_table
+from orbit_cli.flags import options
+from orbit_cli.flags.profiles import as_client
 
 
 @as_client
@@ -26,10 +26,10 @@ def top(
     Example: orbit top nodes --constellation 127.0.0.1:7401
     """
     from orbit_api.model.proposals import Kind
-    from orbit_cli.directory import Directory
-    from orbit_cli.finding import kind_named
-    from orbit_cli.usage_views import capsule_usage, node_usage
-    from orbit_cli.views import across
+    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.lookup import kind_named
+    from orbit_cli.display.listings import across
+    from orbit_cli.display.usage import capsule_usage, node_usage
 
     wanted = kind_named(kind, [Kind.CAPSULE, Kind.NODE])
     directory = Directory(context, fleet, constellation, state_dir)

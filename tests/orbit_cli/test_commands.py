@@ -4,8 +4,8 @@ import signal
 import pytest
 
 from orbit_api import InvalidInput, Operator, Taint, TaintEffect, Toleration
-from orbit_cli import options
 from orbit_cli.demo.processes import wait_for
+from orbit_cli.flags import options
 from tests.making import mission
 
 SHOP = """\

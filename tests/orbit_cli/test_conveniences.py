@@ -8,8 +8,8 @@ import typer
 
 from constellation.core.scheduler.policies.catalogue import POLICIES
 from orbit_api import Kind, Ref
+from orbit_cli.flags.server_options import POLICY_HELP
 from orbit_cli.main import _app
-from orbit_cli.server_options import POLICY_HELP
 from tests.making import mission
 
 

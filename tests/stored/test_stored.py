@@ -15,7 +15,7 @@ from constellation.journal.etcd.client import put
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import read_files
-from orbit_cli.notebook import Notebook
+from orbit_api.submission.client_state import Notebook
 
 HERE = Path(__file__).parent
 

@@ -17,11 +17,11 @@ from constellation.server import client_service as service
 from fleet.server import service as fleet_service
 from orbit_api import Denied, FleetClient, Health, InvalidInput, Summary, Unreachable
 from orbit_api.model.policy import PriorityClass
-from orbit_api.transport.certs import Certs
+from orbit_api.submission.client_state import Notebook
 from orbit_api.transport.channel import open_channel
-from orbit_cli import authority
+from orbit_api.transport.tls import authority
+from orbit_api.transport.tls.certs import Certs
 from orbit_cli.demo.processes import wait_for
-from orbit_cli.notebook import Notebook
 from tests.conftest import program
 from tests.faults.workload import patiently
 from tests.making import amounts, mission

@@ -11,8 +11,8 @@ import grpc
 import pytest
 
 from orbit_api import FleetClient, Unreachable
+from orbit_api.submission.submitter import Terms, submit
 from orbit_cli.demo.processes import wait_for
-from orbit_cli.submit.submitter import Terms, submit
 from tests.fakes import FailingPlane, LyingPlane, serving
 from tests.making import mission, question
 

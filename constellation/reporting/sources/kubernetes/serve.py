@@ -19,10 +19,10 @@ from constellation.reporting.sources.kubernetes.objects import Json, read_node, 
 from constellation.reporting.sources.kubernetes.reflector import Mirror, connect
 from constellation.server.metrics import plane_gauges
 from orbit_api.frozen import Labels
-from orbit_api.transport.certs import Certs
 from orbit_api.transport.channel import open_async_channel
-from orbit_api.transport.gauges import Gauge
-from orbit_api.transport.server import check_listen, first_failure, stop_signals
+from orbit_api.transport.grpc_server import check_listen, first_failure, stop_signals
+from orbit_api.transport.metrics import Gauge
+from orbit_api.transport.tls.certs import Certs
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _FIRST_LIST_S = 5.0
@@ -100,7 +100,7 @@ async def serve(settings: Settings) -> None:
                 yield from plane_gauges(reporters)
 
             if settings.http:
-                from orbit_api.transport.web import Site
+                from orbit_api.transport.http_server import Site
 
                 await stack.enter_async_context(Site(settings.certs, gauges).serving(settings.http))
             try:

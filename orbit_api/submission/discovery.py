@@ -12,9 +12,9 @@ from orbit_api.address import DEFAULT_CONSTELLATION
 from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import OrbitError, Unreachable
 from orbit_api.model.reports import Roster
-from orbit_cli import connect, options
-from orbit_cli.notebook import Notebook, NotebookError, Place
-from orbit_cli.output import note
+from orbit_api.submission.client_state import Notebook, NotebookError, Place
+from orbit_cli.display.output import note
+from orbit_cli.flags import connect, options
 
 T = TypeVar("T")
 PROBE_TIMEOUT_S = 2.0

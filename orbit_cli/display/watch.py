@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from orbit_api.errors import OrbitError
-from orbit_cli.output import each_note_once, note, plain
-from orbit_cli.views import Item
+from orbit_cli.display.listings import Item
+from orbit_cli.display.output import each_note_once, note, plain
 
 _EVERY_S = 1.0
 _REST_FOR_EACH_SECOND = 4  # So that watching a huge listing leaves its server time for other work.

@@ -13,13 +13,13 @@ from orbit_api.errors import OrbitError, Unreachable
 from orbit_api.model.mission import MAIN, Mission
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.model.proposals import Cause, Kind, Ref, Refusal, Refused
-from orbit_cli import connect
-from orbit_cli.directory import Directory
-from orbit_cli.notebook import Notebook, NotebookError, Place
-from orbit_cli.output import note
-from orbit_cli.submit.submitter import Submission, Terms, submit
-from orbit_cli.work.follower import Follower
-from orbit_cli.work.printer import Printer
+from orbit_api.submission.client_state import Notebook, NotebookError, Place
+from orbit_api.submission.discovery import Directory
+from orbit_api.submission.follower import Follower
+from orbit_api.submission.submitter import Submission, Terms, submit
+from orbit_cli.display.log_printer import Printer
+from orbit_cli.display.output import note
+from orbit_cli.flags import connect
 
 _LONGEST_QUOTA_PAUSE_S = 5.0
 _NOT_FOUND = 127

@@ -14,7 +14,7 @@ from constellation.journal.opening import read_backup
 from constellation.journal.rows import records_of, rows_of
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Kind, Labels, Ref
-from tests.constellation.test_invariants import operate
+from tests.constellation.core.test_invariants import operate
 from tests.making import Bench, mission, node, work
 
 

@@ -13,9 +13,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from orbit_api.address import host_of, is_loopback
 from orbit_api.errors import OrbitError
 from orbit_api.transport.callers import READERS
-from orbit_api.transport.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, Certs, Pems
-from orbit_api.transport.gauges import Gauge
-from orbit_api.transport.identity import caller_of
+from orbit_api.transport.metrics import Gauge
+from orbit_api.transport.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, Certs, Pems
+from orbit_api.transport.tls.identity import caller_of
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _OPEN_PATHS = ("/healthz", "/readyz")  # A kubelet's probe has no certificate.

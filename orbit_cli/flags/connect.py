@@ -13,7 +13,7 @@ _certs: Path | None = None
 def use_certs(folder: Path | None) -> None:
     global _certs
     if folder:
-        from orbit_api.transport.certs import Certs
+        from orbit_api.transport.tls.certs import Certs
 
         Certs(folder)  # So that a fault in them is told as that, and not as a server that did not answer.
     _certs = folder

@@ -12,8 +12,8 @@ import typer
 from platformdirs import user_config_path
 
 from orbit_api.errors import InvalidInput, OrbitError, quoted
-from orbit_cli import connect, options
-from orbit_cli.saving import save
+from orbit_api.files.atomic_write import save
+from orbit_cli.flags import connect, options
 
 FORMAT_VERSION = 1
 FLAGS = ("fleet", "constellation", "certs", "team")

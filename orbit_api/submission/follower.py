@@ -8,7 +8,7 @@ from orbit_api.errors import LogUnavailable, Unreachable
 from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.proposals import Kind
 from orbit_api.model.records import Capsule, CapsuleKey
-from orbit_cli.output import note
+from orbit_cli.display.output import note
 
 _SHORTEST_PAUSE_S = 0.02
 _LONGEST_PAUSE_S = 1.0

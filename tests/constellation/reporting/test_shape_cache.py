@@ -11,7 +11,7 @@ from constellation.reporting.shape_cache import Survey
 from constellation.reporting.summary import summarise
 from orbit_api import AffinityTerm, Operator, Requirement
 from tests.constellation.reporting.test_summary import held, promised, varied_cluster, varied_question
-from tests.fleet.test_plane import plane_with
+from tests.fleet.core.test_plane import plane_with
 from tests.making import Bench, mission, node, question
 
 

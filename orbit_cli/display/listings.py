@@ -13,8 +13,8 @@ from orbit_api.model.records import Capsule, CapsuleState, MissionKey, Snapshot
 from orbit_api.model.reports import Member, TeamConsumption
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources
-from orbit_cli.notebook import Place
-from orbit_cli.output import pairs
+from orbit_api.submission.client_state import Place
+from orbit_cli.display.output import pairs
 
 
 class Item(NamedTuple):

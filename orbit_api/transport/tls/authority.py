@@ -13,10 +13,10 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from orbit_api.checks import check_name
 from orbit_api.errors import InvalidInput, OrbitError, quoted
+from orbit_api.files.atomic_write import save
 from orbit_api.transport.callers import ROLE_PREFIX, Role
-from orbit_api.transport.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE
-from orbit_api.transport.identity import SCOPE_MARK
-from orbit_cli.saving import save
+from orbit_api.transport.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE
+from orbit_api.transport.tls.identity import SCOPE_MARK
 
 SERVERS = (Role.PLANE, Role.CONSTELLATION)
 _CA_KEY_FILE = "ca.key"

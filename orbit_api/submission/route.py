@@ -14,9 +14,9 @@ from orbit_api.model.proposals import Cause, Refusal
 from orbit_api.model.records import Status
 from orbit_api.model.reports import Health, backlog
 from orbit_api.rules.resources import CPU, GPU, MEMORY, highest_share
-from orbit_cli.directory import merged
-from orbit_cli.notebook import Place
-from orbit_cli.submit.contacts import Contacts
+from orbit_api.submission.client_state import Place
+from orbit_api.submission.connections import Contacts
+from orbit_api.submission.discovery import merged
 
 _MOST_TRIED = 64
 

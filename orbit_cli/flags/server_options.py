@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from orbit_api.errors import InvalidInput, quoted
-from orbit_cli import options
+from orbit_cli.flags import options
 
 if TYPE_CHECKING:
-    from orbit_api.transport.certs import Certs
+    from orbit_api.transport.tls.certs import Certs
 
 Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")]
 Http = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve metrics and health checks, and a plane's page.")]
@@ -29,7 +29,7 @@ POLICY_HELP = "pack, best-fit, first-fit or spread."
 
 
 def certs_in(folder: Path | None) -> "Certs | None":
-    from orbit_api.transport.certs import Certs
+    from orbit_api.transport.tls.certs import Certs
 
     return Certs(folder) if folder else None
 

@@ -5,7 +5,7 @@ import re
 import sys
 
 from orbit_api.model.execution import LogPiece
-from orbit_cli.output import plain
+from orbit_cli.display.output import plain
 
 _LONGEST_LINE = 64 * 1024
 _HARMLESS = re.compile(r"(\x1b\[(?:[0-9;]{0,32}m|[0-2]?K)|[\n\r\t\b])")  # Colours, and redrawing the current line.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from orbit_api.errors import InvalidInput, OrbitError, quoted
 from orbit_api.model.proposals import Kind, Ref, Spec
 from orbit_api.model.records import Snapshot
-from orbit_cli.directory import Directory
-from orbit_cli.notebook import Place
+from orbit_api.submission.client_state import Place
+from orbit_api.submission.discovery import Directory
 
 _KINDS = {kind.lower(): kind for kind in Kind} | {"pod": Kind.CAPSULE, "resourcequota": Kind.QUOTA}
 _KINDS |= {"hpa": Kind.AUTOSCALER, "horizontalpodautoscaler": Kind.AUTOSCALER}

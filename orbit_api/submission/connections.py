@@ -7,9 +7,9 @@ from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import Denied, OrbitError, Unreachable
 from orbit_api.model.proposals import Outcome, Proposal
 from orbit_api.model.records import Status
-from orbit_cli import connect
-from orbit_cli.directory import PROBE_TIMEOUT_S, in_parallel
-from orbit_cli.notebook import Place
+from orbit_api.submission.client_state import Place
+from orbit_api.submission.discovery import PROBE_TIMEOUT_S, in_parallel
+from orbit_cli.flags import connect
 
 _RETRY_PAUSES_S = (0.5, 1.5)
 _SILENT_FOR_S = 10.0

@@ -16,7 +16,7 @@ from google.protobuf.message_factory import GetMessageClass
 from orbit_api import limits
 from orbit_api.errors import Denied, OrbitError, Overloaded
 from orbit_api.transport.callers import NO_ONE, Caller, Rule
-from orbit_api.transport.gauges import Calls
+from orbit_api.transport.metrics import Calls
 from orbit_api.transport.status import abort
 
 Context = grpc.aio.ServicerContext[Any, Any]

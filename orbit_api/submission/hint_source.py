@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from orbit_api.errors import OrbitError, Unreachable
 from orbit_api.model.hints import Answer, Question
-from orbit_cli import connect
-from orbit_cli.directory import places_in
-from orbit_cli.notebook import Place
+from orbit_api.submission.client_state import Place
+from orbit_api.submission.discovery import places_in
+from orbit_cli.flags import connect
 
 _PATIENCE_S = 1.0
 _REST_S = 10.0  # After a failure, so that a frozen plane costs a big file one second in eleven.

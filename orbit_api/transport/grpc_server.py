@@ -17,9 +17,9 @@ from orbit_api import limits
 from orbit_api.address import host_of, is_loopback
 from orbit_api.errors import OrbitError
 from orbit_api.transport.callers import Caller, Rule
-from orbit_api.transport.certs import Certs
-from orbit_api.transport.gauges import Calls
-from orbit_api.transport.guard import Context, guarded_handlers
+from orbit_api.transport.interceptor import Context, guarded_handlers
+from orbit_api.transport.metrics import Calls
+from orbit_api.transport.tls.certs import Certs
 
 _GRACE_S = 1.0
 _OPTIONS = (
@@ -128,7 +128,7 @@ class Listener:
     def _identify(self, context: Context) -> Caller:
         if self._pems is None:
             return _ANYONE
-        from orbit_api.transport.identity import caller_of  # Only a server with TLS pays for this import.
+        from orbit_api.transport.tls.identity import caller_of  # Only a server with TLS pays for this import.
 
         (certificate,) = context.auth_context()["x509_pem_cert"]
         caller = caller_of(certificate, self._authorities)

@@ -15,7 +15,7 @@ from orbit_api.errors import InvalidInput, at, quoted
 from orbit_api.frozen import Labels
 from orbit_api.rules.constraints import Operator, Taint, TaintEffect, Toleration
 from orbit_api.rules.resources import Resources, parse_amount
-from orbit_cli.output import note
+from orbit_cli.display.output import note
 
 if TYPE_CHECKING:
     from orbit_api.files.tables import Table

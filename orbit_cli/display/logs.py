@@ -10,9 +10,9 @@ from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import LogUnavailable, OrbitError
 from orbit_api.model.execution import LogPiece
 from orbit_api.model.records import Capsule
-from orbit_cli.output import note
-from orbit_cli.work.follower import Follower
-from orbit_cli.work.printer import Printer
+from orbit_api.submission.follower import Follower
+from orbit_cli.display.log_printer import Printer
+from orbit_cli.display.output import note
 
 
 class Reader:

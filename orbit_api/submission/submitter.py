@@ -16,12 +16,12 @@ from orbit_api.model.hints import Answer, Question
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal
 from orbit_api.model.records import MissionKey, Status
-from orbit_cli.directory import merged
-from orbit_cli.notebook import Notebook, Place, Sending
-from orbit_cli.output import Exit
-from orbit_cli.submit.adviser import Adviser
-from orbit_cli.submit.contacts import Contacts
-from orbit_cli.submit.route import Field, Route
+from orbit_api.submission.client_state import Notebook, Place, Sending
+from orbit_api.submission.connections import Contacts
+from orbit_api.submission.discovery import merged
+from orbit_api.submission.hint_source import Adviser
+from orbit_api.submission.route import Field, Route
+from orbit_cli.display.output import Exit
 
 _BATCH = 100
 _SETBACKS_TOLD = 5

@@ -1,0 +1,1 @@
+"""All that the commands print: tables, JSON, notes and logs."""
