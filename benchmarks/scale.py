@@ -14,10 +14,10 @@ from benchmarks.figures import Figure, tell
 from benchmarks.lab import ANY_PORT, Lab, peak_mib, timed
 from benchmarks.workload import node_rows, pod_rows
 from constellation.core.cluster import Cluster
-from constellation.core.controllers.runs import Intake
+from constellation.core.controllers.runs import Runs
 from constellation.journal.sqlite import SqliteJournal
-from constellation.reporting.inventory import CensusTaker, Identity, take_census
-from constellation.reporting.shape_cache import Survey
+from constellation.reporting.inventory import Identity, LedgerSource, inventory_of
+from constellation.reporting.shape_cache import ShapeCache
 from constellation.reporting.summary import summarise
 from orbit_api import CapsuleState, ConstellationClient, Execution, Mission, Module, Node, Proposal, Resources, Usage
 from orbit_api.model.agents import NodeReport, RunReport
@@ -59,17 +59,17 @@ def slowest_read_s(server: Server, during: Callable[[], object]) -> float:
 
 def costs_of_changes(cluster: Cluster) -> Iterator[float]:
     """Milliseconds for one more capsule, the summary after it, and a node's report. Without gRPC or the disk."""
-    intake, taker, survey, spent = Intake(cluster, "id", "lineage"), CensusTaker(cluster), Survey(), []
+    intake, taker, cache, spent = Runs(cluster, "id", "lineage"), LedgerSource(cluster), ShapeCache(), []
     names = random.Random(2).sample(sorted(cluster.state.on_node), CHANGES)
     for name, (pod, team, cpu_milli, mib, *_) in zip(names, pod_rows(CHANGES, "more"), strict=True):
         proposal, report = proposal_of(pod, team, cpu_milli, mib), report_of(cluster, intake, name)
         intake.take(report, 0)  # The agent joins.
-        summarise(taker.take(), Identity(name="c"), 1, survey)
+        summarise(taker.take(), Identity(name="c"), 1, cache)
         times = [time.perf_counter()]
         cluster.apply([proposal])
         cluster.settle()
         times.append(time.perf_counter())
-        summarise(taker.take(), Identity(name="c"), 1, survey)
+        summarise(taker.take(), Identity(name="c"), 1, cache)
         times.append(time.perf_counter())
         intake.take(report, 1)
         times.append(time.perf_counter())
@@ -81,7 +81,7 @@ def costs_with_nothing_kept(cluster: Cluster) -> tuple[float, float]:
     """Milliseconds for a capsule of a shape that is new, and for a summary whose shapes are all made afresh."""
     proposals = (proposal_of(f"odd-{n}", "odd", 1001 + n, 2049 + n) for n in itertools.count())
     capsule_s = timeit.repeat(lambda: (cluster.apply([next(proposals)]), cluster.settle()), number=1, repeat=101)
-    summary_s = timeit.repeat(lambda: summarise(take_census(cluster), Identity(name="c"), 1, Survey()), number=1)
+    summary_s = timeit.repeat(lambda: summarise(inventory_of(cluster), Identity(name="c"), 1, ShapeCache()), number=1)
     return 1000 * median(capsule_s), 1000 * median(summary_s)
 
 
@@ -90,7 +90,7 @@ def proposal_of(name: str, team: str, cpu_milli: int, mib: int) -> Proposal:
     return Proposal(Mission(name=name, team=team, modules=(module,)))
 
 
-def report_of(cluster: Cluster, intake: Intake, name: str) -> NodeReport:
+def report_of(cluster: Cluster, intake: Runs, name: str) -> NodeReport:
     running = Execution(ready=True, usage=Usage(cpu_milli=100, memory_bytes=2**28, sample=1))
     runs = (
         RunReport(run_id=intake.run_id(each), state=CapsuleState.RUNNING, execution=running)

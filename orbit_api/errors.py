@@ -1,6 +1,6 @@
 """The errors that Orbit raises on purpose. Each reads as a whole message."""
 
-Place = tuple[str | int, ...]
+FieldPath = tuple[str | int, ...]
 
 
 class OrbitError(Exception):
@@ -13,7 +13,7 @@ class InvalidInput(OrbitError, ValueError):
     def __init__(self, cause: str, *place: str | int, source: str = "") -> None:
         super().__init__(cause)
         self.cause = cause
-        self.place: Place = place
+        self.place: FieldPath = place
         self.source = source
 
     def within(self, *outer: str | int) -> "InvalidInput":
@@ -79,7 +79,7 @@ class at:  # noqa: N801 (used as a function is, and a class costs a third of wha
             raise error.within(*self._place) from None
 
 
-def spell_place(place: Place) -> str:
+def spell_place(place: FieldPath) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in place)
     return "".join(steps).removeprefix(".")
 

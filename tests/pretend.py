@@ -1,20 +1,20 @@
 """Agents that run nothing, around a real Cluster on a clock that the test sets."""
 
-from constellation.core.controllers.runs import Intake
+from constellation.core.controllers.runs import Runs
 from constellation.core.timing import Timing
 from orbit_api import CapsuleState, Execution
 from orbit_api.model.agents import NodeReport, RunReport
 from tests.making import Bench, node
 
 
-class Site(Bench):
+class PretendCluster(Bench):
     """`seen(order)` gives the fields of each run's report. By default all are running and ready."""
 
     def __init__(self, nodes=3, cpu=8, **settings):
         settings.setdefault("timing", Timing(collect_every_s=1))
         super().__init__(**settings)
         self.now_s = 1000.0
-        self.intake = Intake(self, "ledger", "lineage")
+        self.intake = Runs(self, "ledger", "lineage")
         self.machines = {f"n{number}": node(f"n{number}", cpu, agent=f"a{number}") for number in range(nodes)}
         self.silent = set()
         self.seen = lambda order: {}

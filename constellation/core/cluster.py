@@ -6,7 +6,7 @@ It has no I/O and no clock. The server, the simulator and the benchmarks all dri
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from constellation.core.controllers.autoscaler.controller import Controller
+from constellation.core.controllers.autoscaler.controller import Autoscaling
 from constellation.core.controllers.daemons import Daemons
 from constellation.core.controllers.liveness import Liveness
 from constellation.core.controllers.retention import Retention
@@ -17,10 +17,10 @@ from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.missions import DeleteMission, PutMission, Scale
 from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain, PutNode
 from constellation.core.ledger.policies import DeletePolicy, PutPolicy, SetStanding
-from constellation.core.observations import Collector
+from constellation.core.observations import Observations
 from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY, POLICIES
 from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S, Scheduler
-from constellation.core.sizing.recommender import Archive
+from constellation.core.sizing.recommender import Recommender
 from constellation.core.timing import Timing
 from orbit_api.errors import InvalidInput
 from orbit_api.model.mission import Mission
@@ -45,11 +45,11 @@ class Cluster:
         self.scheduler = Scheduler(self.ledger, POLICIES[policy](), reserve_after_s)
         self.intents = SettledIntents()
         self.timing = timing
-        self.collector = Collector(self.ledger)
+        self.observations = Observations(self.ledger)
         self.liveness = Liveness(self.ledger, timing)
-        self.rollouts = Rollouts(self.ledger, self.collector)
-        self.autoscaling = Controller(self.ledger, self.collector, timing)
-        self.archive = Archive(self.ledger)
+        self.rollouts = Rollouts(self.ledger, self.observations)
+        self.autoscaling = Autoscaling(self.ledger, self.observations, timing)
+        self.recommender = Recommender(self.ledger)
         self._retention = Retention(self.ledger, timing.keep_finished_s)
         self._daemons = Daemons(self.ledger)
         self._policy = policy

@@ -11,7 +11,7 @@ from orbit_api.model.records import Capsule, CapsuleKey
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sighting:
+class NodeObservation:
     """One node's last report. `runs` is by capsule and run, so a capsule that was placed again has no entry."""
 
     heard_s: float
@@ -25,19 +25,19 @@ class Sighting:
         return usage and replace(usage, age=usage.age + timedelta(seconds=max(now_s - self.heard_s, 0)))
 
 
-class Collector:
+class Observations:
     def __init__(self, ledger: Ledger) -> None:
         self._state = ledger.state
-        self.sightings: dict[str, Sighting] = {}
+        self.by_node: dict[str, NodeObservation] = {}
         ledger.follow(self._observe)
 
     def report_on(self, capsule: Capsule) -> RunReport | None:
-        sighting = self.sightings.get(capsule.node) if capsule.holds_room else None
-        return sighting.runs.get((capsule.key, capsule.run)) if sighting else None
+        observed = self.by_node.get(capsule.node) if capsule.holds_room else None
+        return observed.runs.get((capsule.key, capsule.run)) if observed else None
 
     def usage_of(self, capsule: Capsule, now_s: float) -> Usage | None:
         report = self.report_on(capsule)
-        return self.sightings[capsule.node].aged(report.execution.usage, now_s) if report else None
+        return self.by_node[capsule.node].aged(report.execution.usage, now_s) if report else None
 
     def is_ready(self, capsule: Capsule) -> bool:
         """A capsule that only reserves room is ready once it has it. One that is not heard of is not."""
@@ -52,4 +52,4 @@ class Collector:
     def _observe(self, entry: Entry) -> None:
         for event in entry.commit.events:
             if event.deleted and isinstance(event.record, Node):
-                self.sightings.pop(event.record.name, None)
+                self.by_node.pop(event.record.name, None)

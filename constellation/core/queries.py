@@ -76,24 +76,24 @@ def _as_seen(cluster: Cluster, capsule: Capsule, now_s: float) -> Capsule:
         return replace(capsule, reason=cluster.scheduler.reason(capsule))
     if not capsule.holds_room or not (node := cluster.state.nodes[capsule.node]).agent:
         return capsule
-    collector = cluster.collector
-    if report := collector.report_on(capsule):
-        usage, ready = collector.usage_of(capsule, now_s), collector.is_ready(capsule)
+    observations = cluster.observations
+    if report := observations.report_on(capsule):
+        usage, ready = observations.usage_of(capsule, now_s), observations.is_ready(capsule)
         execution = replace(report.execution, usage=usage, ready=ready)
         capsule = replace(capsule, state=report.state, reason=report.reason, execution=execution)
     return capsule if node.ready else replace(capsule, reason=f"node {node.name} is not reporting")
 
 
 def _node_usage(cluster: Cluster, name: str, now_s: float) -> NodeUsage:
-    state, sighting = cluster.state, cluster.collector.sightings.get(name)
-    notes = sighting.notes if sighting else ()
+    state, observed = cluster.state, cluster.observations.by_node.get(name)
+    notes = observed.notes if observed else ()
     if state.nodes[name].agent and not state.nodes[name].ready and cluster.liveness.holding_back:
         notes = (*notes, "most nodes are silent at once, so its capsules are not evicted")
     return NodeUsage(
         node=name,
         requested=Resources(state.requested_on(name)),
         gpus_free_milli=state.rooms[name].gpus,
-        usage=sighting.aged(sighting.usage, now_s) if sighting else None,
+        usage=observed.aged(observed.usage, now_s) if observed else None,
         notes=notes,
     )
 

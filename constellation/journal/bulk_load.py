@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def in_bulk() -> Iterator[None]:
+def bulk_load() -> Iterator[None]:
     """What is made inside counts as old at once. It would be searched for cycles twice on its way there."""
     gc.disable()
     try:

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.journal.base import FORMAT_VERSION, Head, JournalError
-from constellation.journal.rows import Row, Rows, ledger_of, net_changes
+from constellation.journal.rows import RowKey, Rows, ledger_of, net_changes
 from orbit_api.v1 import journal_pb2 as pb
 
 _MAGIC = b"Orbit journal "
@@ -23,7 +23,7 @@ class Image:
     head: Head
     index: int
     rows: Rows
-    deleted: set[Row] = field(default_factory=set)
+    deleted: set[RowKey] = field(default_factory=set)
     whole: bool = True
 
     @classmethod

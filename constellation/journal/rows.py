@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError, Message
 
 from constellation.core.ledger.ledger import Entry, Ledger, Receipt
 from constellation.journal.base import JournalError
-from constellation.journal.bulk_load import in_bulk
+from constellation.journal.bulk_load import bulk_load
 from orbit_api import wire
 from orbit_api.errors import InvalidInput
 from orbit_api.model.node import Node
@@ -16,8 +16,8 @@ from orbit_api.model.records import AdmittedMission, Capsule, Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.v1 import objects_pb2 as pb
 
-Row = tuple[str, str]
-Rows = dict[Row, bytes]
+RowKey = tuple[str, str]
+Rows = dict[RowKey, bytes]
 
 
 class Layout(NamedTuple):
@@ -40,15 +40,15 @@ LAYOUTS: dict[type, Layout] = {
 }
 
 
-def net_changes(entries: Iterable[Entry]) -> tuple[Rows, set[Row]]:
+def net_changes(entries: Iterable[Entry]) -> tuple[Rows, set[RowKey]]:
     """The last value of each row that is left, and the rows to delete first.
 
     One that was deleted and made again is in both, and so moves to the end, as it has in the ledger.
     """
-    written: dict[Row, object] = {}
-    deleted: set[Row] = set()
+    written: dict[RowKey, object] = {}
+    deleted: set[RowKey] = set()
     for entry in entries:
-        changes: list[tuple[Row, object]] = [
+        changes: list[tuple[RowKey, object]] = [
             (_row_of(event.record), None if event.deleted else event.record) for event in entry.commit.events
         ]
         if entry.receipt:
@@ -81,7 +81,7 @@ def rows_of(records: Iterable[object]) -> Rows:
     return {_row_of(each): _to_bytes(each) for each in records}
 
 
-@in_bulk()
+@bulk_load()
 def ledger_of(index: int, values_of: Callable[[str], Iterable[bytes]], source: object) -> Ledger:
     """`values_of` gives the stored values of one kind, in the order in which they were first written."""
 
@@ -96,7 +96,7 @@ def ledger_of(index: int, values_of: Callable[[str], Iterable[bytes]], source: o
         raise JournalError(f"{source} is damaged: a capsule refers to {error}, which is gone") from None
 
 
-def _row_of(record: object) -> Row:
+def _row_of(record: object) -> RowKey:
     layout = LAYOUTS[type(record)]
     return layout.kind, layout.key(record)
 

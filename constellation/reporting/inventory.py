@@ -7,7 +7,7 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.ledger import Entry
 from constellation.core.ledger.quota import hard_limits, remaining
 from constellation.core.ledger.state import State
-from constellation.reporting.shape_cache import Site
+from constellation.reporting.shape_cache import NodeRoom
 from orbit_api.checks import check_labels, check_name
 from orbit_api.errors import InvalidInput
 from orbit_api.frozen import Labels
@@ -41,10 +41,10 @@ def check_identity(name: str, labels: Labels) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Census:
+class Inventory:
     """It shares nothing that changes, so the slow work of summarising can go on beside the ledger."""
 
-    sites: Mapping[str, Site | None]  # None for a node that has gone.
+    nodes: Mapping[str, NodeRoom | None]  # None for a node that has gone.
     is_whole: bool  # If not, `sites` has only the nodes that changed since the census before.
     capacity: Resources
     used: Resources
@@ -58,7 +58,7 @@ class Census:
     retired: bool
 
 
-class CensusTaker:
+class LedgerSource:
     """Its first census is whole. Each later one has only the nodes that changed."""
 
     def __init__(self, cluster: Cluster, max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT) -> None:
@@ -68,11 +68,11 @@ class CensusTaker:
         self._kept: set[str] = set()
         cluster.ledger.follow(self._observe)
 
-    def take(self) -> Census:
-        changed, kept = self._changed, self._cluster.scheduler.kept_nodes()
+    def take(self) -> Inventory:
+        changed, kept = self._changed, self._cluster.scheduler.reserved_nodes()
         names = None if changed is None else [*changed, *sorted(kept ^ self._kept)]
         self._changed, self._kept = {}, kept
-        return take_census(self._cluster, self._max_unready_percent, names)
+        return inventory_of(self._cluster, self._max_unready_percent, names)
 
     def _observe(self, entry: Entry) -> None:
         if self._changed is None:
@@ -85,15 +85,15 @@ class CensusTaker:
                     self._changed[record.name] = None
 
 
-def take_census(
+def inventory_of(
     cluster: Cluster, max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT, only: Iterable[str] | None = None
-) -> Census:
-    state, kept = cluster.state, cluster.scheduler.kept_nodes()
+) -> Inventory:
+    state, kept = cluster.state, cluster.scheduler.reserved_nodes()
 
-    def site(name: str) -> Site | None:
+    def node_room(name: str) -> NodeRoom | None:
         """Room that is kept for work which is already here is no room."""
         node = state.nodes.get(name)
-        return Site(node, _NO_ROOM if name in kept else state.rooms[name]) if node else None
+        return NodeRoom(node, _NO_ROOM if name in kept else state.rooms[name]) if node else None
 
     health, health_reason = health_of(state, max_unready_percent)
 
@@ -102,8 +102,8 @@ def take_census(
         return max((used.get(key, 0) / n if n else 1 for key, n in hard_limits(state, team).items()), default=0)
 
     fullest_first = sorted(state.quotas, key=fullness, reverse=True)
-    return Census(
-        sites={name: site(name) for name in (state.nodes if only is None else only)},
+    return Inventory(
+        nodes={name: node_room(name) for name in (state.nodes if only is None else only)},
         is_whole=only is None,
         capacity=Resources.total([state.capacity]),
         used=Resources.total([state.used]),

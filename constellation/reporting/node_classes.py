@@ -27,7 +27,7 @@ class NodeKind(NamedTuple):
         return NodeClass(labels=self.labels, taints=self.taints)
 
 
-class Sorting:
+class Classification:
     def __init__(self, kinds: dict[str, NodeKind], told_labels: set[str], all_labels: set[str]) -> None:
         self.kinds = kinds  # By node. One that is left out is too rare to be told of.
         omitted = tuple(sorted(all_labels - told_labels))
@@ -65,7 +65,7 @@ class _Traits(NamedTuple):
         return self._replace(labels=Labels({key: value for key, value in self.labels.items() if key in keys}))
 
 
-def sort_nodes(nodes: Sequence[Node], most_kinds: int, label_bytes: int) -> Sorting:
+def classify_nodes(nodes: Sequence[Node], most_kinds: int, label_bytes: int) -> Classification:
     traits = {node.name: _Traits.of(node) for node in nodes}
     commonest = dict(Counter(each[:2] for each in traits.values()).most_common(most_kinds))
     traits = {name: each for name, each in traits.items() if each[:2] in commonest}
@@ -83,7 +83,7 @@ def sort_nodes(nodes: Sequence[Node], most_kinds: int, label_bytes: int) -> Sort
     told = _choose_keys(distinct, candidates[: limits.LABELS], most_kinds, label_bytes)
 
     kinds = {each: each.kind(told) for each in distinct}
-    return Sorting({name: kinds[each] for name, each in traits.items()}, told, set(values))
+    return Classification({name: kinds[each] for name, each in traits.items()}, told, set(values))
 
 
 def _choose_keys(distinct: list[_Traits], candidates: list[str], most_kinds: int, most_bytes: int) -> set[str]:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from constellation.core.ledger.ledger import Entry
-from constellation.reporting.encoder import ReportWriter
-from constellation.reporting.inventory import CensusTaker, Identity
+from constellation.reporting.encoder import ReportEncoder
+from constellation.reporting.inventory import Identity, LedgerSource
 from constellation.reporting.reporter import Dial, Reporter, Reports
 from constellation.server.runtime import Runtime
 from orbit_api.model.records import Standing
 
 
-class ReportDesk:
+class Publisher:
     def __init__(
         self,
         runtime: Runtime,
@@ -22,18 +22,18 @@ class ReportDesk:
     ) -> None:
         self._runtime = runtime
         self._identity = identity
-        self._taker = CensusTaker(runtime.cluster, max_unready_percent)
-        self._writer = ReportWriter()
+        self._source = LedgerSource(runtime.cluster, max_unready_percent)
+        self._encoder = ReportEncoder()
         self._intent_bytes_reported = 0
         self.reporters = [Reporter(address, dial, self.latest, period_s) for address in dict.fromkeys(planes)]
         runtime.cluster.ledger.follow(self._observe)
 
     async def latest(self) -> Reports:
-        async with self._writer.lock:
-            census = self._taker.take()
+        async with self._encoder.lock:
+            inventory = self._source.take()
             self._intent_bytes_reported = self._runtime.cluster.intents.bytes_ever
             await self._runtime.durable()
-            return await self._writer.write(census, self._identity())
+            return await self._encoder.write(inventory, self._identity())
 
     def _observe(self, entry: Entry) -> None:
         """A change of standing is told at once, and so is a burst of intents that a summary could not hold."""

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from constellation.reporting.node_classes import NodeKind, sort_nodes
-from constellation.reporting.shape_groups import Patchwork, Spot
+from constellation.reporting.node_classes import NodeKind, classify_nodes
+from constellation.reporting.shape_groups import KindAndRoom, ShapeGroups
 from orbit_api import limits
 from orbit_api.model.node import Node
 from orbit_api.rules.fit import Room
@@ -13,79 +13,83 @@ _LABEL_BYTES = 16 * limits.KIB
 _EMPTY_SHAPES = 24
 
 
-class Site(NamedTuple):
+class NodeRoom(NamedTuple):
     node: Node
     room: Room
 
 
-class Survey:
+class ShapeCache:
     def __init__(self) -> None:
-        self._sites: dict[str, Site] = {}
-        self._views: dict[int, View] = {}
+        self._nodes: dict[str, NodeRoom] = {}
+        self._by_shrink: dict[int, CondensedNodes] = {}
 
     @property
     def node_count(self) -> int:
-        return len(self._sites)
+        return len(self._nodes)
 
-    def update(self, sites: Mapping[str, Site | None], *, is_whole: bool) -> None:
+    def update(self, nodes: Mapping[str, NodeRoom | None], *, is_whole: bool) -> None:
         """None is a node that has gone, and so is one that a whole list leaves out."""
-        gone = dict.fromkeys(self._sites.keys() - sites.keys()) if is_whole else {}
-        for name, after in {**gone, **sites}.items():
-            if (before := self._sites.get(name)) == after:
+        gone = dict.fromkeys(self._nodes.keys() - nodes.keys()) if is_whole else {}
+        for name, after in {**gone, **nodes}.items():
+            if (before := self._nodes.get(name)) == after:
                 continue
             if after:
-                self._sites[name] = after
+                self._nodes[name] = after
             else:
-                del self._sites[name]
-            self._views = {shrink: view for shrink, view in self._views.items() if view.follow(name, before, after)}
+                del self._nodes[name]
+            self._by_shrink = {
+                shrink: condensed
+                for shrink, condensed in self._by_shrink.items()
+                if condensed.follow(name, before, after)
+            }
 
-    def view(self, shrink: int) -> "View":
+    def condensed(self, shrink: int) -> "CondensedNodes":
         """With 1/`shrink` of the full detail."""
-        if shrink not in self._views:
-            self._views[shrink] = View(self._sites, shrink)
-        return self._views[shrink]
+        if shrink not in self._by_shrink:
+            self._by_shrink[shrink] = CondensedNodes(self._nodes, shrink)
+        return self._by_shrink[shrink]
 
 
-class View:
+class CondensedNodes:
     """The nodes' kinds, and their shapes now and when empty. Those that cannot be patched are made afresh."""
 
-    def __init__(self, sites: Mapping[str, Site], shrink: int) -> None:
-        self._sites = sites
+    def __init__(self, nodes: Mapping[str, NodeRoom], shrink: int) -> None:
+        self._nodes = nodes
         self._shrink = shrink
-        nodes = [site.node for site in sites.values() if site.node.schedulable]
-        self.sorting = sort_nodes(nodes, limits.SHAPES // shrink, _LABEL_BYTES // shrink)
-        self._free: Patchwork | None = None
-        self._empty: Patchwork | None = None
+        usable = [each.node for each in nodes.values() if each.node.schedulable]
+        self.classification = classify_nodes(usable, limits.SHAPES // shrink, _LABEL_BYTES // shrink)
+        self._free: ShapeGroups | None = None
+        self._empty: ShapeGroups | None = None
 
     @property
-    def free(self) -> Patchwork:
+    def free(self) -> ShapeGroups:
         if self._free is None:
-            spots = {name: (kind, self._sites[name].room) for name, kind in self.sorting.kinds.items()}
-            self._free = Patchwork(spots, limits.SHAPES // self._shrink)
+            rooms = {name: (kind, self._nodes[name].room) for name, kind in self.classification.kinds.items()}
+            self._free = ShapeGroups(rooms, limits.SHAPES // self._shrink)
         return self._free
 
     @property
-    def empty(self) -> Patchwork:
+    def empty(self) -> ShapeGroups:
         if self._empty is None:
-            kinds = self.sorting.kinds
-            spots = {name: (kind, Room.of(self._sites[name].node.allocatable)) for name, kind in kinds.items()}
-            self._empty = Patchwork(spots, max(_EMPTY_SHAPES // self._shrink, len(set(kinds.values()))))
+            kinds = self.classification.kinds
+            rooms = {name: (kind, Room.of(self._nodes[name].node.allocatable)) for name, kind in kinds.items()}
+            self._empty = ShapeGroups(rooms, max(_EMPTY_SHAPES // self._shrink, len(set(kinds.values()))))
         return self._empty
 
-    def follow(self, name: str, before: Site | None, after: Site | None) -> bool:
+    def follow(self, name: str, before: NodeRoom | None, after: NodeRoom | None) -> bool:
         """False if the nodes must be sorted afresh."""
-        was = now = self.sorting.kinds.get(name)
+        was = now = self.classification.kinds.get(name)
         if not (before and after and before.node == after.node):
-            if not self.sorting.follow(name, after.node if after and after.node.schedulable else None):
+            if not self.classification.follow(name, after.node if after and after.node.schedulable else None):
                 return False
-            now = self.sorting.kinds.get(name)
+            now = self.classification.kinds.get(name)
             if self._empty and not self._empty.patch(name, _when_empty(was, before), _when_empty(now, after)):
                 self._empty = None
-        spots = was and before and (was, before.room), now and after and (now, after.room)
-        if self._free and not self._free.patch(name, *spots):
+        rooms = was and before and (was, before.room), now and after and (now, after.room)
+        if self._free and not self._free.patch(name, *rooms):
             self._free = None
         return True
 
 
-def _when_empty(kind: NodeKind | None, site: Site | None) -> Spot | None:
-    return (kind, Room.of(site.node.allocatable)) if kind and site else None
+def _when_empty(kind: NodeKind | None, node_room: NodeRoom | None) -> KindAndRoom | None:
+    return (kind, Room.of(node_room.node.allocatable)) if kind and node_room else None

@@ -12,20 +12,20 @@ _NODES_FOR_EACH_PATCH = 50  # A patch may understate its node, so they are held 
 _WORTH_PATCHING = 1000  # Nodes.
 _MOST_HIDDEN = 0.1  # Nodes that gained room, as a share of those that are shown to have as much.
 
-Spot = tuple[NodeKind, Room]
+KindAndRoom = tuple[NodeKind, Room]
 
 
-class Patchwork:
+class ShapeGroups:
     """No floor ever moves. A node that has changed joins the best one that it stands above, or goes untold."""
 
-    def __init__(self, spots: Mapping[str, Spot], most: int) -> None:
-        self.groups = condense(spots, most)
+    def __init__(self, rooms: Mapping[str, KindAndRoom], most: int) -> None:
+        self.groups = condense(rooms, most)
         self._most = most
         self._hidden = 0.0
         self._is_exact = all(group.is_exact for group in self.groups)
-        self._patches_left = len(spots) // _NODES_FOR_EACH_PATCH if len(spots) >= _WORTH_PATCHING else 0
+        self._patches_left = len(rooms) // _NODES_FOR_EACH_PATCH if len(rooms) >= _WORTH_PATCHING else 0
 
-    def patch(self, name: str, before: Spot | None, after: Spot | None) -> bool:
+    def patch(self, name: str, before: KindAndRoom | None, after: KindAndRoom | None) -> bool:
         """False if the shapes must be condensed afresh: they have drifted, or would hide room that is scarce."""
         if before == after:
             return True

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from constellation.reporting.inventory import Census, Identity
+from constellation.reporting.inventory import Identity, Inventory
 from constellation.reporting.node_classes import NodeKind
-from constellation.reporting.shape_cache import Survey, View
+from constellation.reporting.shape_cache import CondensedNodes, ShapeCache
 from orbit_api import limits, wire
 from orbit_api.model.reports import Consumption, NodeClass, QuotaRoom, Shape, Summary
 from orbit_api.rules.resources import GPU, PODS, Resources
@@ -17,10 +17,10 @@ _QUOTA_BYTES = 12 * limits.KIB
 _NO_ROOM = Shape(count=0, free=Resources({PODS: 0}))
 
 
-def summarise(census: Census, identity: Identity, sequence: int, survey: Survey | None = None) -> Summary:
+def summarise(inventory: Inventory, identity: Identity, sequence: int, cache: ShapeCache | None = None) -> Summary:
     """A census of only the nodes that changed needs the `survey` that was given with the one before."""
-    survey = survey or Survey()
-    survey.update(census.sites, is_whole=census.is_whole)
+    cache = cache or ShapeCache()
+    cache.update(inventory.nodes, is_whole=inventory.is_whole)
     totals = Summary(
         name=identity.name,
         id=identity.id,
@@ -29,44 +29,44 @@ def summarise(census: Census, identity: Identity, sequence: int, survey: Survey 
         address=identity.address,
         labels=identity.labels,
         standbys=identity.standbys,
-        health=census.health,
-        health_reason=census.health_reason,
-        retired=census.retired,
-        capacity=census.capacity,
-        used=census.used,
-        pending=census.pending,
-        node_count=survey.node_count,
-        mission_count=census.mission_count,
+        health=inventory.health,
+        health_reason=inventory.health_reason,
+        retired=inventory.retired,
+        capacity=inventory.capacity,
+        used=inventory.used,
+        pending=inventory.pending,
+        node_count=cache.node_count,
+        mission_count=inventory.mission_count,
     )
     # Ordinary clusters fit at the first try. Very long taints or resource names cost detail.
     for shrink in (1, 2, 4, 8, 16, 32, 64):
-        summary = _with_detail(totals, census, survey.view(shrink), _QUOTA_BYTES // shrink)
+        summary = _with_detail(totals, inventory, cache.condensed(shrink), _QUOTA_BYTES // shrink)
         if wire.encode(summary, fleet_pb2.Summary).ByteSize() < limits.SUMMARY_BYTES:
             return summary
     return replace(totals, free_shapes=(_NO_ROOM,))
 
 
-def consumption_of(census: Census, identity: Identity, sequence: int) -> Consumption:
+def consumption_of(inventory: Inventory, identity: Identity, sequence: int) -> Consumption:
     return Consumption(
         constellation=identity.name,
         id=identity.id,
         epoch=identity.epoch,
         sequence=sequence,
-        teams=census.teams[: limits.TEAMS],
+        teams=inventory.teams[: limits.TEAMS],
     )
 
 
-def _with_detail(totals: Summary, census: Census, view: View, quota_bytes: int) -> Summary:
-    free, empty = view.free.groups, view.empty.groups
+def _with_detail(totals: Summary, inventory: Inventory, condensed: CondensedNodes, quota_bytes: int) -> Summary:
+    free, empty = condensed.free.groups, condensed.empty.groups
     classes = {each: n for n, each in enumerate(dict.fromkeys(group.kind.node_class for group in (*empty, *free)))}
     return replace(
         totals,
         free_shapes=tuple(_shape(group, classes) for group in free) or (_NO_ROOM,),
         empty_shapes=tuple(_shape(group, classes) for group in empty),
         node_classes=tuple(classes),
-        omitted_labels=view.sorting.omitted_labels,
-        quotas=_quotas_within(census.quotas, quota_bytes),
-        settled_intents=census.settled_intents,
+        omitted_labels=condensed.classification.omitted_labels,
+        quotas=_quotas_within(inventory.quotas, quota_bytes),
+        settled_intents=inventory.settled_intents,
     )
 
 

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import structlog
 
-from constellation.core.controllers.runs import Intake
+from constellation.core.controllers.runs import Runs
 from constellation.journal.base import Head
-from constellation.server.agent_streams import Switchboard
+from constellation.server.agent_streams import AgentStreams
 from constellation.server.runtime import Runtime
 from orbit_api import limits, wire
 from orbit_api.checks import check_name
@@ -29,8 +29,8 @@ class AgentsService:
         self._runtime = runtime
         self._state = cluster.state
         self._epoch = epoch
-        self.intake = Intake(cluster, head.id, head.lineage)
-        self._switchboard = Switchboard(cluster.ledger)
+        self.intake = Runs(cluster, head.id, head.lineage)
+        self._streams = AgentStreams(cluster.ledger)
         self._welcome = Welcome(
             constellation=head.name,
             ledger_id=head.id,
@@ -59,29 +59,29 @@ class AgentsService:
         node = self._state.nodes.get(request.node)
         if not node or not node.agent or node.agent != request.agent:
             raise InvalidInput(f"this agent has not joined as node {request.node}")
-        with self._switchboard.connect(request.node) as line:
+        with self._streams.connect(request.node) as stream:
             while True:
-                line.awake.clear()
-                if line.orders_due:
-                    line.orders_due = False
+                stream.awake.clear()
+                if stream.orders_due:
+                    stream.orders_due = False
                     orders = list(self.intake.orders(request.node, request.agent))
-                    forgotten = list(map(self.intake.run_id, line.forgotten))
-                    line.forgotten.clear()
+                    forgotten = list(map(self.intake.run_id, stream.forgotten))
+                    stream.forgotten.clear()
                     await self._runtime.durable()
                     pages = list(wire.pages(wire.encode(order, pb.Order) for order in orders)) or [[]]
                     for page in pages[:-1]:
                         yield pb.FollowResponse(orders=page, more=True)
                     yield pb.FollowResponse(orders=pages[-1], forgotten=forgotten, epoch=self._epoch)
-                while line.unsent:
-                    yield pb.FollowResponse(log_request=line.unsent.popitem()[1])
-                await line.awake.wait()
+                while stream.unsent:
+                    yield pb.FollowResponse(log_request=stream.unsent.popitem()[1])
+                await stream.awake.wait()
 
     async def SendLog(self, request: pb.SendLogRequest, _: Caller) -> pb.SendLogResponse:
-        self._switchboard.deliver(request)
+        self._streams.deliver(request)
         return pb.SendLogResponse()
 
     def close(self) -> None:
-        self._switchboard.wake_all()
+        self._streams.wake_all()
 
     async def read_log(self, key: CapsuleKey, run: int, offset: int, wait: timedelta) -> LogChunk:
         capsule = self._state.capsule(key)
@@ -95,4 +95,4 @@ class AgentsService:
             raise LogUnavailable(f"the log was on node {capsule.node}, which has been deleted")
         if not node.agent:
             raise LogUnavailable(f"node {node.name} has no agent, so it runs nothing")
-        return await self._switchboard.fetch_log(node.name, self.intake.run_id(capsule), offset, wait)
+        return await self._streams.fetch_log(node.name, self.intake.run_id(capsule), offset, wait)

@@ -17,11 +17,11 @@ from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1.objects_pb2 import LogChunk
 
 _PATIENCE_S = 5.0
-_MOST_LINES = 16
+_MOST_STREAMS = 16
 
 
 @dataclass(eq=False)
-class Line:
+class AgentStream:
     awake: asyncio.Event = field(default_factory=asyncio.Event)
     orders_due: bool = True
     unsent: dict[int, pb.LogRequest] = field(default_factory=dict)
@@ -29,44 +29,44 @@ class Line:
     forgotten: deque[Capsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
 
 
-class Switchboard:
+class AgentStreams:
     def __init__(self, ledger: Ledger) -> None:
-        self._lines: dict[str, list[Line]] = {}  # A stream that broke unnoticed lingers beside its successor.
+        self._streams: dict[str, list[AgentStream]] = {}  # A stream that broke unnoticed lingers beside its successor.
         self._state = ledger.state
         self._ids = itertools.count(1)
         self._answers: dict[tuple[str, int], asyncio.Future[pb.SendLogRequest]] = {}
         ledger.follow(self._observe)
 
     @contextmanager
-    def connect(self, node: str) -> Iterator[Line]:
-        if len(self._lines.get(node, ())) >= _MOST_LINES:
-            raise Overloaded(f"node {node} already has {_MOST_LINES} streams")
-        line = Line()
-        self._lines.setdefault(node, []).append(line)
+    def connect(self, node: str) -> Iterator[AgentStream]:
+        if len(self._streams.get(node, ())) >= _MOST_STREAMS:
+            raise Overloaded(f"node {node} already has {_MOST_STREAMS} streams")
+        stream = AgentStream()
+        self._streams.setdefault(node, []).append(stream)
         try:
-            yield line
+            yield stream
         finally:
-            self._lines[node].remove(line)
-            if not self._lines[node]:
-                del self._lines[node]
+            self._streams[node].remove(stream)
+            if not self._streams[node]:
+                del self._streams[node]
 
     async def fetch_log(self, node: str, run_id: str, offset: int, wait: timedelta) -> LogChunk:
-        if node not in self._lines:
+        if node not in self._streams:
             raise LogUnavailable(f"the log is on node {node}, whose agent is not connected")
-        line, number = self._lines[node][-1], next(self._ids)
-        if line.readers >= limits.LOG_READS_PER_NODE:
-            raise Overloaded(f"node {node} already has {line.readers} readers of its logs")
+        stream, number = self._streams[node][-1], next(self._ids)
+        if stream.readers >= limits.LOG_READS_PER_NODE:
+            raise Overloaded(f"node {node} already has {stream.readers} readers of its logs")
         self._answers[node, number] = asyncio.get_running_loop().create_future()
-        line.unsent[number] = pb.LogRequest(id=number, run_id=run_id, offset=offset, wait=wait)
-        line.readers += 1
-        line.awake.set()
+        stream.unsent[number] = pb.LogRequest(id=number, run_id=run_id, offset=offset, wait=wait)
+        stream.readers += 1
+        stream.awake.set()
         try:
             answer = await asyncio.wait_for(self._answers[node, number], wait.total_seconds() + _PATIENCE_S)
         except TimeoutError:
             raise LogUnavailable(f"the log is on node {node}, whose agent does not answer") from None
         finally:
-            line.readers -= 1
-            line.unsent.pop(number, None)
+            stream.readers -= 1
+            stream.unsent.pop(number, None)
             del self._answers[node, number]
         if answer.error:
             raise LogUnavailable(f"node {node} says: {answer.error}")
@@ -77,17 +77,17 @@ class Switchboard:
             waiting.set_result(answer)
 
     def wake_all(self) -> None:
-        for line in itertools.chain(*self._lines.values()):
-            line.orders_due = True
-            line.awake.set()
+        for stream in itertools.chain(*self._streams.values()):
+            stream.orders_due = True
+            stream.awake.set()
 
     def _observe(self, entry: Entry) -> None:
-        for before in entry.replaced if self._lines else ():
+        for before in entry.replaced if self._streams else ():
             if isinstance(before, Capsule) and before.finished and self._state.capsule(before.key) != before:
-                for line in self._lines.get(before.node, ()):
-                    line.forgotten.append(before)
-        for record in (*(event.record for event in entry.commit.events), *entry.replaced) if self._lines else ():
+                for stream in self._streams.get(before.node, ()):
+                    stream.forgotten.append(before)
+        for record in (*(event.record for event in entry.commit.events), *entry.replaced) if self._streams else ():
             node = record.node if isinstance(record, Capsule) else record.name if isinstance(record, Node) else ""
-            for line in self._lines.get(node, ()):
-                line.orders_due = True
-                line.awake.set()
+            for stream in self._streams.get(node, ()):
+                stream.orders_due = True
+                stream.awake.set()

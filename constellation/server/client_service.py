@@ -206,13 +206,13 @@ class ConstellationService:
         return pb.ReadLogResponse(chunk=await self._agents.read_log(key, asked.run, asked.offset, asked.wait))
 
     async def Recommend(self, request: pb.RecommendRequest, _: Caller) -> AsyncIterator[pb.RecommendResponse]:
-        archive = self._cluster.archive
-        missions = archive.missions(request.team, request.mission)
+        recommender = self._cluster.recommender
+        missions = recommender.missions(request.team, request.mission)
         await self._runtime.durable()
         for start in range(0, len(missions), _ADVISED_AT_ONCE):
             keys, now_s = missions[start : start + _ADVISED_AT_ONCE], self._runtime.now_s()
             advice = [
-                wire.encode(each, pb.Recommendation) for key in keys for each in archive.recommendations(key, now_s)
+                wire.encode(each, pb.Recommendation) for key in keys for each in recommender.recommendations(key, now_s)
             ]
             await self._runtime.durable()
             for page in wire.pages(advice):

@@ -4,18 +4,18 @@ import asyncio
 
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.journal.base import Journal
-from constellation.server.notifier import Pulse
+from constellation.server.notifier import Notifier
 from orbit_api.errors import OrbitError
 
 
-class JournalWriter:
+class GroupCommit:
     def __init__(self, ledger: Ledger, journal: Journal) -> None:
         self._journal = journal
         self._durable_index = ledger.index
         self._waiting: list[Entry] = []
         self._rounds_begun = self._rounds_done = 0
         self._work = asyncio.Event()
-        self._written = Pulse()
+        self._written = Notifier()
         self._stopped = False
         ledger.follow(self._note)
 
@@ -39,7 +39,7 @@ class JournalWriter:
             await self._write_for_ever()
         finally:
             self._stopped = True
-            self._written.fire()
+            self._written.notify_all()
 
     async def _write_for_ever(self) -> None:
         while True:
@@ -54,7 +54,7 @@ class JournalWriter:
                 await asyncio.gather(write, return_exceptions=True)  # The journal must not close under it.
             self._durable_index = entries[-1].commit.index if entries else self._durable_index
             self._rounds_done += 1
-            self._written.fire()
+            self._written.notify_all()
 
     def _note(self, entry: Entry) -> None:
         self._waiting.append(entry)

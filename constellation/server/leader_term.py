@@ -7,11 +7,11 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.ledger import Ledger
 from constellation.journal.base import Deposed, Head, Journal, JournalError
 from constellation.reporting.inventory import Identity
-from constellation.reporting.publisher import ReportDesk
+from constellation.reporting.publisher import Publisher
 from constellation.reporting.reporter import Dial
 from constellation.server.agent_service import AgentsService
 from constellation.server.client_service import ConstellationService
-from constellation.server.group_commit import JournalWriter
+from constellation.server.group_commit import GroupCommit
 from constellation.server.runtime import Runtime
 from constellation.server.settings import Settings
 from orbit_api.errors import InvalidInput
@@ -20,7 +20,7 @@ from orbit_api.model.proposals import Proposal, Ref
 _CONFIRM_EVERY_S = 1.0  # So that an idle leader also learns that it has been deposed.
 
 
-class Term:
+class LeaderTerm:
     def __init__(
         self,
         settings: Settings,
@@ -34,12 +34,12 @@ class Term:
         self.cluster = Cluster(
             ledger, policy=settings.policy, reserve_after_s=settings.reserve_after_s, timing=settings.timing
         )
-        self._writer = JournalWriter(ledger, journal) if journal else None
+        self._writer = GroupCommit(ledger, journal) if journal else None
         self.runtime = runtime = Runtime(self.cluster, self._writer, wall_clock_s)
         head = journal.head if journal else Head.new(settings.name)
         self.agents = AgentsService(runtime, head, identity().epoch)
         self.service = ConstellationService(runtime, self.agents, head, identity, settings.max_unready_percent)
-        self.desk = ReportDesk(
+        self.publisher = Publisher(
             runtime, identity, settings.planes, dial, settings.report_every_s, settings.max_unready_percent
         )
 
@@ -59,7 +59,7 @@ class Term:
                 group.create_task(self.runtime.run_scheduler())
                 await self.runtime.durable()
                 await on_ready()
-                for work in (self.runtime.run_clock(), *(reporter.run() for reporter in self.desk.reporters)):
+                for work in (self.runtime.run_clock(), *(reporter.run() for reporter in self.publisher.reporters)):
                     group.create_task(work)
                 while True:
                     await asyncio.sleep(_CONFIRM_EVERY_S)

@@ -3,11 +3,11 @@
 import asyncio
 
 
-class Pulse:
+class Notifier:
     def __init__(self) -> None:
         self._event = asyncio.Event()
 
-    def fire(self) -> None:
+    def notify_all(self) -> None:
         self._event.set()
         self._event.clear()
 

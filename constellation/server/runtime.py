@@ -7,8 +7,8 @@ import structlog
 
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.ledger import Entry
-from constellation.server.group_commit import JournalWriter
-from constellation.server.notifier import Pulse
+from constellation.server.group_commit import GroupCommit
+from constellation.server.notifier import Notifier
 from orbit_api.errors import OrbitError
 from orbit_api.model.scaling import Autoscaler
 
@@ -19,13 +19,13 @@ log = structlog.get_logger()
 
 
 class Runtime:
-    def __init__(self, cluster: Cluster, writer: JournalWriter | None, wall_clock_s: float) -> None:
+    def __init__(self, cluster: Cluster, writer: GroupCommit | None, wall_clock_s: float) -> None:
         self.cluster = cluster
         self._writer = writer
         self._work = asyncio.Event()
         self._work.set()
-        self._committed = Pulse()
-        self._stepped = Pulse()
+        self._committed = Notifier()
+        self._stepped = Notifier()
         self._loop = asyncio.get_running_loop()
         self._epoch_s = wall_clock_s - self._loop.time()
         self._is_over = False
@@ -58,8 +58,8 @@ class Runtime:
     def close(self) -> None:
         """Whoever waits, or asks from now on, gets an error."""
         self._is_over = True
-        self._committed.fire()
-        self._stepped.fire()
+        self._committed.notify_all()
+        self._stepped.notify_all()
 
     async def run_scheduler(self) -> None:
         loop = asyncio.get_running_loop()
@@ -70,7 +70,7 @@ class Runtime:
                 pass
             if not more:
                 self._work.clear()
-            self._stepped.fire()
+            self._stepped.notify_all()
             await asyncio.sleep(_PAUSE_S if more else 0)
 
     async def run_clock(self) -> None:
@@ -89,7 +89,7 @@ class Runtime:
 
     def _on_commit(self, _: Entry) -> None:
         self._work.set()
-        self._committed.fire()
+        self._committed.notify_all()
 
 
 def _log_scaling(autoscaler: Autoscaler, decision: str) -> None:

@@ -15,14 +15,14 @@ import structlog
 
 from constellation.core.ledger.ledger import Ledger
 from constellation.journal.base import Deposed, Journal, JournalSilent
-from constellation.journal.bulk_load import in_bulk
+from constellation.journal.bulk_load import bulk_load
 from constellation.journal.opening import open_etcd
 from constellation.journal.sqlite import SqliteJournal
 from constellation.reporting.inventory import Identity
 from constellation.server import agent_service as link
 from constellation.server import client_service as service
 from constellation.server.access import AGENT_RULES, RULES
-from constellation.server.leader_term import Term
+from constellation.server.leader_term import LeaderTerm
 from constellation.server.metrics import cluster_gauges, plane_gauges
 from constellation.server.settings import Settings
 from constellation.server.standby import Standby
@@ -58,10 +58,10 @@ async def serve(settings: Settings) -> None:
                 ):
                     process = _Process(settings, listener)
                     if settings.http:
-                        from orbit_api.transport.http_server import Site
+                        from orbit_api.transport.http_server import HttpServer
 
-                        site = Site(settings.certs, process.gauges, process.leads, settings.name)
-                        await web.enter_async_context(site.serving(settings.http))
+                        http_server = HttpServer(settings.certs, process.gauges, process.leads, settings.name)
+                        await web.enter_async_context(http_server.serving(settings.http))
                     work = group.create_task(process.take_turns() if settings.etcd else process.lead(ledger, journal))
                     await stop.wait()
                 work.cancel()
@@ -80,7 +80,7 @@ class _Process:
             bound.replace(host_of(bound), socket.gethostname()) if everywhere else bound
         )
         self._etcd: EtcdJournal | None = None
-        self._term: Term | None = None
+        self._term: LeaderTerm | None = None
         self._standby = Standby(
             lambda: self._etcd.election.leader if self._etcd else "", settings.timing.unready_after_s
         )
@@ -100,7 +100,7 @@ class _Process:
             ("constellation",),
         )
         if self._term:
-            yield from (*cluster_gauges(self._term.cluster), *plane_gauges(self._term.desk.reporters))
+            yield from (*cluster_gauges(self._term.cluster), *plane_gauges(self._term.publisher.reporters))
 
     async def lead(self, ledger: Ledger, journal: Journal | None) -> None:
         identity, dial = self._identity(journal), partial(open_async_channel, certs=self._settings.certs)
@@ -108,8 +108,8 @@ class _Process:
         def with_standbys() -> Identity:
             return replace(identity, standbys=self._etcd.election.others) if self._etcd else identity
 
-        with in_bulk():
-            term = Term(self._settings, ledger, journal, with_standbys, dial, time.time())
+        with bulk_load():
+            term = LeaderTerm(self._settings, ledger, journal, with_standbys, dial, time.time())
             if not self._has_followed:  # A takeover must not undo what was done to the nodes since.
                 self._has_followed = True
                 term.declare_nodes()

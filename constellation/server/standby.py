@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from constellation.core.controllers.runs import Intake
+from constellation.core.controllers.runs import Runs
 from orbit_api import limits, wire
 from orbit_api.errors import NotLeader
 from orbit_api.model.agents import NodeReport
@@ -33,7 +33,7 @@ class Standby:
     def __getattr__(self, _method: str) -> NoReturn:
         raise NotLeader(self._leader())
 
-    def hand_over(self, intake: Intake, now_s: float) -> None:
+    def hand_over(self, intake: Runs, now_s: float) -> None:
         for heard_s, report in self._reports.values():
             if (age_s := time.monotonic() - heard_s) <= self._keep_s:
                 intake.recall(report, now_s - age_s)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import timedelta
 from functools import cached_property
 
-from fleet.core.exclusions import Miss
-from fleet.core.hint_request import Ask
-from fleet.core.node_groups import Pool
+from fleet.core.exclusions import Exclusion
+from fleet.core.hint_request import HintRequest
+from fleet.core.node_groups import NodeGroups
 from orbit_api.model.hints import Hint
 from orbit_api.model.reports import Summary
 from orbit_api.rules.quota import QuotaAmounts, exceeded
@@ -16,25 +16,25 @@ _MOST_HINTS = 8
 _TENTH = timedelta(milliseconds=100)
 
 
-class Outlook:
-    def __init__(self, summary: Summary, heard_s: float, open_intents: Iterable[Ask]) -> None:
+class Candidate:
+    def __init__(self, summary: Summary, heard_s: float, open_intents: Iterable[HintRequest]) -> None:
         self.summary = summary
         self.heard_s = heard_s
         self._hints: dict[tuple[str, ...], Hint] = {}
         self.used = dict(summary.used)
         self.intents = 0
         self._charged: dict[str, dict[str, int]] = {}
-        self._untaken: list[Ask] = []
-        for ask in open_intents:
-            self.expect(ask)
+        self._untaken: list[HintRequest] = []
+        for request in open_intents:
+            self.expect(request)
 
-    def expect(self, ask: Ask) -> None:
+    def expect(self, request: HintRequest) -> None:
         self.intents += 1
         self._hints.clear()
-        self._untaken.append(ask)
-        for team, amounts in ask.requests.items():
+        self._untaken.append(request)
+        for team, amounts in request.requests.items():
             add_to(self.used, amounts)
-            add_to(self._charged.setdefault(team, {}), ask.charges[team])
+            add_to(self._charged.setdefault(team, {}), request.charges[team])
 
     def utilisation(self, judged_on: tuple[str, ...]) -> float:
         return min(highest_share(self.used, self.summary.capacity, judged_on), 1.0)
@@ -54,27 +54,27 @@ class Outlook:
         return self._named(judged_on, now_s, reason)
 
     @property
-    def free(self) -> Pool:
+    def free(self) -> NodeGroups:
         """Worked out only when asked for: most summaries are replaced before any question reaches them."""
         if self._untaken:
-            for ask in self._untaken:
-                for part in ask.parts:
+            for request in self._untaken:
+                for part in request.parts:
                     self._free.take(part)
             self._untaken.clear()
         return self._free
 
-    def could_ever_hold(self, ask: Ask) -> bool:
+    def could_ever_hold(self, request: HintRequest) -> bool:
         """True too where it depends on labels that the summary leaves out: the Constellation will know."""
-        return self._empty.holds(ask.parts) or any(self._empty.untold_labels(part) for part in ask.parts)
+        return self._empty.holds(request.parts) or any(self._empty.untold_labels(part) for part in request.parts)
 
-    def quota_miss(self, ask: Ask) -> Miss | None:
-        for team, charges in ask.charges.items():
+    def exclusion_for_quota(self, request: HintRequest) -> Exclusion | None:
+        for team, charges in request.charges.items():
             expected = self._charged.get(team, {})
             left = {key: max(n - expected.get(key, 0), 0) for key, n in self._quotas.get(team, {}).items()}
             for key in exceeded(charges, left):
                 needs, has = QuotaAmounts.describe(key, charges[key]), QuotaAmounts.describe(key, left[key])
                 detail = f"needs {key} {needs}, with {has} left"
-                return Miss(f"team {team} is short of quota for {key}", detail, 1 - left[key] / charges[key])
+                return Exclusion(f"team {team} is short of quota for {key}", detail, 1 - left[key] / charges[key])
         return None
 
     def _named(self, judged_on: tuple[str, ...], now_s: float, reason: str) -> Hint:
@@ -97,12 +97,12 @@ class Outlook:
         return f"{self.utilisation(judged_on):.0%} utilised ({', '.join(numbers)}), and has room {basis}"
 
     @cached_property
-    def _free(self) -> Pool:
-        return Pool.of(self.summary, self.summary.free_shapes, self.summary.used)
+    def _free(self) -> NodeGroups:
+        return NodeGroups.of(self.summary, self.summary.free_shapes, self.summary.used)
 
     @cached_property
-    def _empty(self) -> Pool:
-        return Pool.of(self.summary, self.summary.empty_shapes, Resources())
+    def _empty(self) -> NodeGroups:
+        return NodeGroups.of(self.summary, self.summary.empty_shapes, Resources())
 
     @cached_property
     def _quotas(self) -> dict[str, dict[str, int]]:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fleet.core.node_groups import Pool
+from fleet.core.node_groups import NodeGroups
 from orbit_api.model.hints import Need
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.resources import Resources
 
 
-class Miss(NamedTuple):
+class Exclusion(NamedTuple):
     """Why a Constellation was passed over. Among misses for one reason, the least `distance` came closest."""
 
     reason: str
@@ -17,23 +17,23 @@ class Miss(NamedTuple):
     distance: float = 0.0
 
 
-def room_miss(whole: Pool, parts: Sequence[Need]) -> Miss:
+def exclusion_for_room(whole: NodeGroups, parts: Sequence[Need]) -> Exclusion:
     """For parts that the pool does not hold. It is slower than finding that out."""
     if not (shortage := whole.shortage(parts)):
         raise ValueError("the parts fit")
-    pool, part, room = shortage
-    besides = "" if pool is whole else ", beside the other Modules"
+    groups, part, room = shortage
+    besides = "" if groups is whole else ", beside the other Modules"
     if room:
         detail = f"room for {room} of {part.replicas} replicas{besides}"
-        return Miss("room for too few replicas", detail, 1 - room / part.replicas)
-    if nearest := pool.nearest(part):
+        return Exclusion("room for too few replicas", detail, 1 - room / part.replicas)
+    if nearest := groups.nearest(part):
         distance, name, needed, has = nearest
         needs, free = Resources.describe(name, needed), Resources.describe(name, has)
-        where = "in total" if pool.by_totals else "on one node"
-        return Miss(f"short of {name}", f"needs {name} {needs}, with {free} free {where}{besides}", distance)
-    if untold := pool.untold_labels(part):
-        return Miss(f"the node label {untold[0]} is not in the summary")
-    if not (objections := pool.objections(part.demand.constraints)):
-        return Miss("no room: no schedulable node has a free slot for pods")
+        where = "in total" if groups.by_totals else "on one node"
+        return Exclusion(f"short of {name}", f"needs {name} {needs}, with {free} free {where}{besides}", distance)
+    if untold := groups.untold_labels(part):
+        return Exclusion(f"the node label {untold[0]} is not in the summary")
+    if not (objections := groups.objections(part.demand.constraints)):
+        return Exclusion("no room: no schedulable node has a free slot for pods")
     objection = max(objections)
-    return Miss("only tainted nodes" if objection == Objection.TAINTED else f"only nodes {objection}")
+    return Exclusion("only tainted nodes" if objection == Objection.TAINTED else f"only nodes {objection}")

@@ -7,7 +7,7 @@ from orbit_api.rules.quota import MISSIONS, charge
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, add_to
 
 
-class Ask:
+class HintRequest:
     """`parts` has the hardest to place first, and `judged_on` the resources that count towards utilisation."""
 
     def __init__(self, question: Question) -> None:

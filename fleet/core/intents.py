@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fleet.core.hint_request import Ask
+from fleet.core.hint_request import HintRequest
 from fleet.core.registry import add_by_team
 from orbit_api import limits
 from orbit_api.model.hints import Answer
@@ -23,28 +23,28 @@ class Intents:
     def __init__(self, ttl_s: float) -> None:
         self._ttl_s = ttl_s
         self._all: OrderedDict[str, _Intent] = OrderedDict()
-        self._open: dict[str, dict[str, Ask]] = {}
+        self._open: dict[str, dict[str, HintRequest]] = {}
         self.by_team: dict[str, dict[str, int]] = {}
 
     def answer_to(self, intent_id: str) -> Answer | None:
         intent = self._all.get(intent_id)
         return intent.answer if intent else None
 
-    def open_in(self, constellation: str) -> Iterable[Ask]:
+    def open_in(self, constellation: str) -> Iterable[HintRequest]:
         return self._open.get(constellation, {}).values()
 
-    def add(self, ask: Ask, constellation: str, answer: Answer, now_s: float) -> None:
-        self._all[ask.question.intent_id] = _Intent(constellation, answer, now_s + self._ttl_s)
-        self._open.setdefault(constellation, {})[ask.question.intent_id] = ask
-        self._count(ask, 1)
+    def add(self, request: HintRequest, constellation: str, answer: Answer, now_s: float) -> None:
+        self._all[request.question.intent_id] = _Intent(constellation, answer, now_s + self._ttl_s)
+        self._open.setdefault(constellation, {})[request.question.intent_id] = request
+        self._count(request, 1)
 
     def settle(self, intent_ids: Iterable[str]) -> set[str]:
         """Returns the Constellations whose open intents changed."""
         changed = set()
         for intent_id in intent_ids:
             intent = self._all.get(intent_id)
-            if intent and (ask := self._open.get(intent.constellation, {}).pop(intent_id, None)):
-                self._count(ask, -1)
+            if intent and (request := self._open.get(intent.constellation, {}).pop(intent_id, None)):
+                self._count(request, -1)
                 changed.add(intent.constellation)
                 if not self._open[intent.constellation]:
                     del self._open[intent.constellation]
@@ -61,6 +61,6 @@ class Intents:
             del self._all[intent_id]
         return changed
 
-    def _count(self, ask: Ask, sign: int) -> None:
-        for team, amount in ask.requests.items():
+    def _count(self, request: HintRequest, sign: int) -> None:
+        for team, amount in request.requests.items():
             add_by_team(self.by_team, team, amount, sign)

@@ -15,43 +15,45 @@ from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, Unit
 _PLAIN = NodeClass()
 _MOST_CONSTRAINTS = 32
 
-Kind = tuple[int | None, str]  # A node class and a GPU model.
+GroupKind = tuple[int | None, str]  # A node class and a GPU model.
 
 
-class Spot(NamedTuple):
+class NodeGroup(NamedTuple):
     """Alike nodes. The first three repeat their room, to rule out most spots before the fit rule is asked."""
 
     cpu: int
     memory: int
     gpu: int
-    kind: Kind
+    kind: GroupKind
     room: Room
     nodes: int
 
     @classmethod
-    def of(cls, kind: Kind, room: Room, nodes: int) -> "Spot":
+    def of(cls, kind: GroupKind, room: Room, nodes: int) -> "NodeGroup":
         free = room.free
         return cls(free.get(CPU, 0), free.get(MEMORY, 0), sum(room.gpus) or free.get(GPU, 0), kind, room, nodes)
 
 
-class Pool:
+class NodeGroups:
     """By totals, it is one node that holds everything and is never ruled out."""
 
-    def __init__(self, summary: Summary, spots: list[Spot], *, by_totals: bool) -> None:
+    def __init__(self, summary: Summary, groups: list[NodeGroup], *, by_totals: bool) -> None:
         self._summary = summary
-        self._spots = sorted(spots, key=attrgetter("cpu"), reverse=True)
-        self._most_gpu = max(map(attrgetter("gpu"), spots), default=0)
+        self._groups = sorted(groups, key=attrgetter("cpu"), reverse=True)
+        self._most_gpu = max(map(attrgetter("gpu"), groups), default=0)
         self.by_totals = by_totals
-        self._allowed: dict[Constraints, list[Spot]] = {}
+        self._allowed: dict[Constraints, list[NodeGroup]] = {}
 
     @classmethod
-    def of(cls, summary: Summary, shapes: Sequence[Shape], used: Resources) -> "Pool":
-        spots = [Spot.of((each.node_class, each.gpu_model), each.room, each.count) for each in shapes if each.count]
+    def of(cls, summary: Summary, shapes: Sequence[Shape], used: Resources) -> "NodeGroups":
+        groups = [
+            NodeGroup.of((each.node_class, each.gpu_model), each.room, each.count) for each in shapes if each.count
+        ]
         if not shapes:
             capacity = {PODS: Unit.COUNT.value} | summary.capacity
             free = Resources({name: max(amount - used.get(name, 0), 0) for name, amount in capacity.items()})
-            spots = [Spot.of((None, ""), Room(free), 1)]
-        return cls(summary, spots, by_totals=not shapes)
+            groups = [NodeGroup.of((None, ""), Room(free), 1)]
+        return cls(summary, groups, by_totals=not shapes)
 
     def holds(self, parts: Sequence[Need]) -> bool:
         """Whether all the parts fit together."""
@@ -62,14 +64,14 @@ class Pool:
     def take(self, part: Need) -> None:
         """Takes as many replicas as fit, from the tightest nodes first."""
         demand, left = self._demand(part), part.replicas
-        for spot in sorted(self._fitting(demand), key=attrgetter("gpu", "cpu", "memory")):
-            each = spot.room.copies(demand)
-            filled = min(left // each, spot.nodes)
-            rest = left - filled * each if filled < spot.nodes else 0
+        for group in sorted(self._fitting(demand), key=attrgetter("gpu", "cpu", "memory")):
+            each = group.room.copies(demand)
+            filled = min(left // each, group.nodes)
+            rest = left - filled * each if filled < group.nodes else 0
             for nodes, replicas in ((filled, each), (min(rest, 1), rest)):
                 if nodes:
-                    self._add(spot._replace(nodes=-nodes))
-                    self._add(Spot.of(spot.kind, spot.room.take_copies(demand, replicas), nodes))
+                    self._add(group._replace(nodes=-nodes))
+                    self._add(NodeGroup.of(group.kind, group.room.take_copies(demand, replicas), nodes))
                     left -= nodes * replicas
             if not left:
                 break
@@ -85,15 +87,15 @@ class Pool:
             return [key for key in keys if not any(key in each.labels for each in self._summary.node_classes)]
         return [key for key in keys if key in omitted]
 
-    def shortage(self, parts: Sequence[Need]) -> tuple["Pool", Need, int] | None:
+    def shortage(self, parts: Sequence[Need]) -> tuple["NodeGroups", Need, int] | None:
         """The first part that does not fit, with what the others left and how many of its replicas that holds."""
-        pool = self
+        groups = self
         for position, part in enumerate(parts, start=1):
-            if (room := pool._room_for(part)) < part.replicas:
-                return pool, part, room
+            if (room := groups._room_for(part)) < part.replicas:
+                return groups, part, room
             if position < len(parts):
-                pool = Pool(self._summary, self._spots, by_totals=self.by_totals) if pool is self else pool
-                pool.take(part)
+                groups = NodeGroups(self._summary, self._groups, by_totals=self.by_totals) if groups is self else groups
+                groups.take(part)
         return None
 
     def nearest(self, part: Need) -> tuple[float, str, int, int] | None:
@@ -101,12 +103,12 @@ class Pool:
         demand, nearest = self._demand(part), None
         cpu, memory, gpu = (demand.amounts.get(name, 0) for name in (CPU, MEMORY, GPU))
         least = 0.0  # The share of each need that a spot must have to come as close, less a margin for rounding.
-        for spot in self._open_to(demand.constraints):
-            if spot.cpu < cpu * least:
+        for group in self._open_to(demand.constraints):
+            if group.cpu < cpu * least:
                 break
-            if spot.memory >= memory * least and spot.gpu >= gpu * least:
+            if group.memory >= memory * least and group.gpu >= gpu * least:
                 gap = max(
-                    ((needs - has) / needs, name, needs, has) for name, needs, has in comparisons(spot.room, demand)
+                    ((needs - has) / needs, name, needs, has) for name, needs, has in comparisons(group.room, demand)
                 )
                 nearest = min(nearest or gap, gap)
                 least = 1 - nearest[0] - 1e-9
@@ -115,56 +117,56 @@ class Pool:
         return nearest
 
     def objections(self, constraints: Constraints) -> set[Objection]:
-        return set(map(self._judge(constraints), {spot.kind for spot in self._spots}))
+        return set(map(self._judge(constraints), {group.kind for group in self._groups}))
 
     def _room_for(self, part: Need) -> int:
         """How many replicas fit, counting no further than those that are asked for."""
         if part.demand.amounts.get(GPU, 0) > self._most_gpu:
             return 0
         demand, left = self._demand(part), part.replicas
-        for spot in self._fitting(demand):
-            left -= spot.nodes if spot.nodes >= left else spot.nodes * spot.room.copies(demand)
+        for group in self._fitting(demand):
+            left -= group.nodes if group.nodes >= left else group.nodes * group.room.copies(demand)
             if left <= 0:
                 return part.replicas
         return part.replicas - left
 
-    def _fitting(self, demand: Demand) -> Iterator[Spot]:
+    def _fitting(self, demand: Demand) -> Iterator[NodeGroup]:
         amounts = demand.amounts
         cpu, memory, gpu = amounts.get(CPU, 0), amounts.get(MEMORY, 0), amounts.get(GPU, 0)
-        for spot in self._open_to(demand.constraints):
-            if spot.cpu < cpu:
+        for group in self._open_to(demand.constraints):
+            if group.cpu < cpu:
                 return
-            if spot.memory >= memory and spot.gpu >= gpu and spot.room.fits(demand):
-                yield spot
+            if group.memory >= memory and group.gpu >= gpu and group.room.fits(demand):
+                yield group
 
-    def _open_to(self, constraints: Constraints) -> list[Spot]:
+    def _open_to(self, constraints: Constraints) -> list[NodeGroup]:
         """Kept, because questions differ in their sizes far more than in their constraints."""
         if (allowed := self._allowed.get(constraints)) is None:
             objection = self._judge(constraints)
-            kinds = {kind for kind in set(map(attrgetter("kind"), self._spots)) if not objection(kind)}
+            kinds = {kind for kind in set(map(attrgetter("kind"), self._groups)) if not objection(kind)}
             if len(self._allowed) == _MOST_CONSTRAINTS:
                 self._allowed.clear()
-            allowed = self._allowed[constraints] = [spot for spot in self._spots if spot.kind in kinds]
+            allowed = self._allowed[constraints] = [group for group in self._groups if group.kind in kinds]
         return allowed
 
-    def _add(self, spot: Spot) -> None:
+    def _add(self, group: NodeGroup) -> None:
         """Its count may be negative."""
         self._allowed.clear()
-        spots = self._spots
-        position = bisect_left(spots, -spot.cpu, key=lambda each: -each.cpu)
-        while position < len(spots) and spots[position].cpu == spot.cpu:
-            if spots[position][:-1] == spot[:-1]:
-                spot = spot._replace(nodes=spot.nodes + spots.pop(position).nodes)
+        groups = self._groups
+        position = bisect_left(groups, -group.cpu, key=lambda each: -each.cpu)
+        while position < len(groups) and groups[position].cpu == group.cpu:
+            if groups[position][:-1] == group[:-1]:
+                group = group._replace(nodes=group.nodes + groups.pop(position).nodes)
             else:
                 position += 1
-        if spot.nodes:
-            spots.insert(position, spot)
+        if group.nodes:
+            groups.insert(position, group)
 
     def _demand(self, part: Need) -> Demand:
         demand = part.demand
         return replace(demand, gpu_count=0, gpu_share=0) if self.by_totals and demand.gpu_count else demand
 
-    def _judge(self, constraints: Constraints) -> Callable[[Kind], Objection]:
+    def _judge(self, constraints: Constraints) -> Callable[[GroupKind], Objection]:
         if self.by_totals:
             return lambda _: Objection.NONE
         if constraints.reads_labels and (untold := self.untold_labels(constraints)):
@@ -174,7 +176,7 @@ class Pool:
                 return lambda _: Objection.LABELS
             constraints = replace(constraints, node_affinity=tuple(terms))
 
-        def objection(kind: Kind) -> Objection:
+        def objection(kind: GroupKind) -> Objection:
             node_class = _PLAIN if kind[0] is None else self._summary.node_classes[kind[0]]
             return constraints.objection(node_class.labels, node_class.taints, kind[1])
 

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from fleet.core.candidate import Outlook
-from fleet.core.hint_request import Ask
-from fleet.core.hints import Adviser
+from fleet.core.candidate import Candidate
+from fleet.core.hint_request import HintRequest
+from fleet.core.hints import HintSearch
 from fleet.core.intents import Intents
 from fleet.core.registry import Registry
-from fleet.core.utilisation_index import Ranks
+from fleet.core.utilisation_index import UtilisationIndex
 from orbit_api.errors import InvalidInput
 from orbit_api.model.hints import Answer, Question, Rejection
 from orbit_api.model.reports import Consumption, Member, Share, Summary, TeamConsumption
@@ -18,7 +18,7 @@ from orbit_api.rules.resources import Resources
 
 
 @dataclass(frozen=True, kw_only=True)
-class Timing:
+class PlaneTiming:
     stale_after_s: float = 15.0
     forget_after_s: float = 3600.0
     intent_ttl_s: float = 30.0
@@ -29,12 +29,12 @@ class Timing:
 
 
 class Plane:
-    def __init__(self, timing: Timing, started_s: float) -> None:
+    def __init__(self, timing: PlaneTiming, started_s: float) -> None:
         self.budgets: Mapping[str, Resources] = {}
         self._registry = Registry(timing.stale_after_s, timing.forget_after_s)
         self._intents = Intents(timing.intent_ttl_s)
-        self._ranks = Ranks()
-        self._outlooks = self._ranks.by_name
+        self._index = UtilisationIndex()
+        self._candidates = self._index.by_name
         self._stale_after_s = timing.stale_after_s
         # By then every Constellation that does not count as silent has been heard.
         self._warm_s = started_s + timing.stale_after_s
@@ -42,7 +42,7 @@ class Plane:
     @property
     def names(self) -> Collection[str]:
         """Those of its members, as they come and go."""
-        return self._outlooks.keys()
+        return self._candidates.keys()
 
     def warming_up(self, now_s: float) -> bool:
         return now_s < self._warm_s
@@ -60,33 +60,33 @@ class Plane:
         self._expire(now_s)
         if answer := self._intents.answer_to(question.intent_id):
             return answer
-        ask = Ask(question)
-        if self.budgets and not question.ignore_budget and (overruns := tuple(self._overruns(ask))):
+        request = HintRequest(question)
+        if self.budgets and not question.ignore_budget and (overruns := tuple(self._overruns(request))):
             return Answer(rejections=overruns, over_budget=True, warming_up=self.warming_up(now_s))
-        ranked = self._ranks.least_utilised_first(ask.judged_on)
-        answer = Adviser(ask, now_s, self._stale_after_s).answer(ranked, warming_up=self.warming_up(now_s))
+        ranked = self._index.least_utilised_first(request.judged_on)
+        answer = HintSearch(request, now_s, self._stale_after_s).answer(ranked, warming_up=self.warming_up(now_s))
         if question.intent_id and answer.hint:
             name = answer.hint.constellation
-            self._intents.add(ask, name, answer, now_s)
-            self._outlooks[name].expect(ask)
-            self._ranks.put(name, self._outlooks[name])
+            self._intents.add(request, name, answer, now_s)
+            self._candidates[name].expect(request)
+            self._index.put(name, self._candidates[name])
         return answer
 
     def members(self, now_s: float, after: str = "") -> Iterator[Member]:
         """By name, from the first one after `after`."""
         self._expire(now_s)
-        for name in sorted(name for name in self._outlooks if name > after):
-            summary = self._outlooks[name].summary
-            age = timedelta(milliseconds=int((now_s - self._outlooks[name].heard_s) * 1000))
+        for name in sorted(name for name in self._candidates if name > after):
+            summary = self._candidates[name].summary
+            age = timedelta(milliseconds=int((now_s - self._candidates[name].heard_s) * 1000))
             yield Member(summary=summary, health=self._registry.health(summary, now_s), age=age)
 
     def consumption(self, now_s: float, team: str = "", after: str = "") -> Iterator[TeamConsumption]:
         """By team, from the first one after `after`. Open intents are not consumption, and are left out."""
         self._expire(now_s)
         shares: dict[str, list[Share]] = {name: [] for name in self.budgets}
-        for name, entry in sorted(self._registry.entries.items()):
-            stale = self._registry.is_stale(entry.teams_heard.at_s, now_s)
-            for owner, amount in entry.teams.items():
+        for name, registration in sorted(self._registry.registrations.items()):
+            stale = self._registry.is_stale(registration.teams_heard.at_s, now_s)
+            for owner, amount in registration.teams.items():
                 if team in ("", owner) and owner > after:
                     shares.setdefault(owner, []).append(Share(constellation=name, amount=amount, stale=stale))
         for owner in sorted(name for name in shares if team in ("", name) and name > after):
@@ -99,23 +99,25 @@ class Plane:
                 constellations=tuple(shares[owner]),
             )
 
-    def _overruns(self, ask: Ask) -> Iterator[Rejection]:
-        for team, asked in ask.requests.items():
+    def _overruns(self, request: HintRequest) -> Iterator[Rejection]:
+        for team, asked in request.requests.items():
             budget = self.budgets.get(team, Resources())
             sources = self._registry.totals.get(team, {}), self._intents.by_team.get(team, {})
             held = {name: sum(source.get(name, 0) for source in sources) for name in budget}
             for name in exceeded(asked, {name: budget[name] - held[name] for name in budget}):
                 more, used, most = (Resources.describe(name, n[name]) for n in (asked, held, budget))
                 reason = f"team {team} would go over its budget for {name}: needs {more}, with {used} of {most} used"
-                yield Rejection(reason=reason, count=len(self._outlooks))
+                yield Rejection(reason=reason, count=len(self._candidates))
 
     def _expire(self, now_s: float) -> None:
         self._refresh(self._intents.lapse(now_s).union(self._registry.forget_silent(now_s)))
 
     def _refresh(self, names: set[str]) -> None:
         for name in names:
-            entry = self._registry.entries.get(name)
-            if entry and entry.summary:
-                self._ranks.put(name, Outlook(entry.summary, entry.summary_heard.at_s, self._intents.open_in(name)))
+            registration = self._registry.registrations.get(name)
+            if registration and registration.summary:
+                self._index.put(
+                    name, Candidate(registration.summary, registration.summary_heard.at_s, self._intents.open_in(name))
+                )
             else:
-                self._ranks.put(name, None)
+                self._index.put(name, None)

@@ -21,7 +21,7 @@ NEVER = Heard((0, 0), float("-inf"))
 
 
 @dataclass(slots=True)
-class Entry:
+class Registration:
     id: str = ""
     summary: Summary | None = None
     summary_heard: Heard = NEVER
@@ -41,71 +41,75 @@ class Registry:
         self._stale_after_s = stale_after_s
         self._forget_after_s = forget_after_s
         self._next_sweep_s = float("-inf")
-        self.entries: dict[str, Entry] = {}
+        self.registrations: dict[str, Registration] = {}
         self.totals: dict[str, dict[str, int]] = {}
 
     def register(self, summary: Summary, now_s: float) -> bool:
         """Returns whether the summary was news. Raises NameTaken."""
-        entry = self._entry(summary.name, summary.id, now_s)
+        registration = self._registration(summary.name, summary.id, now_s)
         heard = Heard((summary.epoch, summary.sequence), now_s)
-        if not self._is_news(heard, entry.summary_heard):
+        if not self._is_news(heard, registration.summary_heard):
             return False
-        entry.summary, entry.summary_heard, entry.retired = summary, heard, summary.retired
+        registration.summary, registration.summary_heard, registration.retired = summary, heard, summary.retired
         if summary.retired:
             # The emptied entry stays for a while, so that a report that was overtaken cannot bring it back.
-            entry.summary, entry.teams_heard = None, heard
-            self._set_teams(entry, {})
+            registration.summary, registration.teams_heard = None, heard
+            self._set_teams(registration, {})
         return True
 
     def record(self, consumption: Consumption, now_s: float) -> None:
-        entry = self._entry(consumption.constellation, consumption.id, now_s)
+        registration = self._registration(consumption.constellation, consumption.id, now_s)
         heard = Heard((consumption.epoch, consumption.sequence), now_s)
-        if self._is_news(heard, entry.teams_heard):
-            entry.teams_heard = heard
-            self._set_teams(entry, {each.team: each.amount for each in consumption.teams})
+        if self._is_news(heard, registration.teams_heard):
+            registration.teams_heard = heard
+            self._set_teams(registration, {each.team: each.amount for each in consumption.teams})
 
     def is_stale(self, heard_s: float, now_s: float) -> bool:
         return now_s - heard_s > self._stale_after_s
 
     def health(self, summary: Summary, now_s: float) -> Health:
-        stale = self.is_stale(self.entries[summary.name].summary_heard.at_s, now_s)
+        stale = self.is_stale(self.registrations[summary.name].summary_heard.at_s, now_s)
         return Health.UNREACHABLE if stale else summary.health
 
     def forget_silent(self, now_s: float) -> list[str]:
         if now_s < self._next_sweep_s:
             return []
-        names = [name for name, entry in self.entries.items() if now_s - entry.heard_s > self._forget_after_s]
+        names = [
+            name
+            for name, registration in self.registrations.items()
+            if now_s - registration.heard_s > self._forget_after_s
+        ]
         for name in names:
-            self._set_teams(self.entries.pop(name), {})
-        oldest_s = min((entry.heard_s for entry in self.entries.values()), default=now_s)
+            self._set_teams(self.registrations.pop(name), {})
+        oldest_s = min((registration.heard_s for registration in self.registrations.values()), default=now_s)
         self._next_sweep_s = max(oldest_s + self._forget_after_s, now_s + _SWEEP_EVERY_S)
         return names
 
-    def _entry(self, name: str, claimed_id: str, now_s: float) -> Entry:
-        entry = self.entries.get(name)
-        if entry is None:
-            if len(self.entries) >= limits.CONSTELLATIONS:
+    def _registration(self, name: str, claimed_id: str, now_s: float) -> Registration:
+        registration = self.registrations.get(name)
+        if registration is None:
+            if len(self.registrations) >= limits.CONSTELLATIONS:
                 raise Overloaded(f"the plane already knows {limits.CONSTELLATIONS:,} Constellations")
-            entry = self.entries[name] = Entry()
-        elif claimed_id and entry.id and claimed_id != entry.id:
-            if not entry.retired and not self.is_stale(entry.heard_s, now_s):
+            registration = self.registrations[name] = Registration()
+        elif claimed_id and registration.id and claimed_id != registration.id:
+            if not registration.retired and not self.is_stale(registration.heard_s, now_s):
                 raise NameTaken(f"a Constellation named {name}, with another id, is still reporting")
             # The old reports stand until they are replaced, but they no longer order the new ones.
-            entry.summary_heard = entry.summary_heard._replace(order=NEVER.order)
-            entry.teams_heard = entry.teams_heard._replace(order=NEVER.order)
-            entry.retired = False
-        entry.id = claimed_id or entry.id
-        return entry
+            registration.summary_heard = registration.summary_heard._replace(order=NEVER.order)
+            registration.teams_heard = registration.teams_heard._replace(order=NEVER.order)
+            registration.retired = False
+        registration.id = claimed_id or registration.id
+        return registration
 
     def _is_news(self, heard: Heard, last: Heard) -> bool:
         unordered = not heard.order[1]
         return unordered or heard.order > last.order or self.is_stale(last.at_s, heard.at_s)
 
-    def _set_teams(self, entry: Entry, teams: Mapping[str, Resources]) -> None:
-        for amounts, sign in ((entry.teams, -1), (teams, 1)):
+    def _set_teams(self, registration: Registration, teams: Mapping[str, Resources]) -> None:
+        for amounts, sign in ((registration.teams, -1), (teams, 1)):
             for team, amount in amounts.items():
                 add_by_team(self.totals, team, amount, sign)
-        entry.teams = teams
+        registration.teams = teams
 
 
 def add_by_team(totals: dict[str, dict[str, int]], team: str, amount: Mapping[str, int], sign: int) -> None:

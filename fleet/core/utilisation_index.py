@@ -4,46 +4,46 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
 from operator import itemgetter
 
-from fleet.core.candidate import Outlook
+from fleet.core.candidate import Candidate
 
-_MOST_ORDERS = 16  # One for each set of resources that questions have lately named.
+_MOST_RANKINGS = 16  # One for each set of resources that questions have lately named.
 
 
-class Ranks:
+class UtilisationIndex:
     def __init__(self) -> None:
-        self._outlooks: dict[str, Outlook] = {}
-        self._orders: dict[tuple[str, ...], _Order] = {}
+        self._candidates: dict[str, Candidate] = {}
+        self._rankings: dict[tuple[str, ...], _Ranking] = {}
 
     @property
-    def by_name(self) -> Mapping[str, Outlook]:
-        return self._outlooks
+    def by_name(self) -> Mapping[str, Candidate]:
+        return self._candidates
 
-    def put(self, name: str, outlook: Outlook | None) -> None:
+    def put(self, name: str, candidate: Candidate | None) -> None:
         """Call it again whenever the outlook's use changes. None drops the name."""
-        if outlook:
-            self._outlooks[name] = outlook
+        if candidate:
+            self._candidates[name] = candidate
         else:
-            self._outlooks.pop(name, None)
-        for order in self._orders.values():
-            order.put(name, outlook)
+            self._candidates.pop(name, None)
+        for ranking in self._rankings.values():
+            ranking.put(name, candidate)
 
-    def least_utilised_first(self, judged_on: tuple[str, ...]) -> Iterator[Outlook]:
-        order = self._orders.pop(judged_on, None) or _Order(judged_on, self._outlooks)
-        self._orders[judged_on] = order
-        if len(self._orders) > _MOST_ORDERS:
-            del self._orders[next(iter(self._orders))]
-        return map(itemgetter(2), order.rows)
+    def least_utilised_first(self, judged_on: tuple[str, ...]) -> Iterator[Candidate]:
+        ranking = self._rankings.pop(judged_on, None) or _Ranking(judged_on, self._candidates)
+        self._rankings[judged_on] = ranking
+        if len(self._rankings) > _MOST_RANKINGS:
+            del self._rankings[next(iter(self._rankings))]
+        return map(itemgetter(2), ranking.rows)
 
 
-class _Order:
-    def __init__(self, judged_on: tuple[str, ...], outlooks: Mapping[str, Outlook]) -> None:
+class _Ranking:
+    def __init__(self, judged_on: tuple[str, ...], candidates: Mapping[str, Candidate]) -> None:
         self._judged_on = judged_on
-        self.rows = sorted((each.utilisation(judged_on), name, each) for name, each in outlooks.items())
+        self.rows = sorted((each.utilisation(judged_on), name, each) for name, each in candidates.items())
         self._listed_at = {name: utilisation for utilisation, name, _ in self.rows}
 
-    def put(self, name: str, outlook: Outlook | None) -> None:
+    def put(self, name: str, candidate: Candidate | None) -> None:
         if name in self._listed_at:
             del self.rows[bisect_left(self.rows, (self._listed_at.pop(name), name))]
-        if outlook:
-            self._listed_at[name] = utilisation = outlook.utilisation(self._judged_on)
-            insort(self.rows, (utilisation, name, outlook))
+        if candidate:
+            self._listed_at[name] = utilisation = candidate.utilisation(self._judged_on)
+            insort(self.rows, (utilisation, name, candidate))

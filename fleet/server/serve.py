@@ -8,7 +8,7 @@ from pathlib import Path
 
 import structlog
 
-from fleet.core.plane import Plane, Timing
+from fleet.core.plane import Plane, PlaneTiming
 from fleet.server.access import RULES
 from fleet.server.budgets_file import read_budgets
 from fleet.server.metrics import fleet_gauges
@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 
 async def serve(
-    listen: str, http: str, timing: Timing, budgets: Path | None, certs: Certs | None, *, insecure: bool
+    listen: str, http: str, timing: PlaneTiming, budgets: Path | None, certs: Certs | None, *, insecure: bool
 ) -> None:
     """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start."""
     for address in filter(None, (listen, http)):
@@ -36,11 +36,13 @@ async def serve(
             listener.add(SERVICE, lambda: service, RULES)
             if http:
                 from fleet.server.page.routes import page_routes
-                from orbit_api.transport.http_server import Site
+                from orbit_api.transport.http_server import HttpServer
 
-                site = Site(certs, lambda: (*listener.calls.gauges(), *fleet_gauges(plane, time.monotonic())))
-                site.app.add_routes(page_routes(plane))
-                await stack.enter_async_context(site.serving(http))
+                http_server = HttpServer(
+                    certs, lambda: (*listener.calls.gauges(), *fleet_gauges(plane, time.monotonic()))
+                )
+                http_server.app.add_routes(page_routes(plane))
+                await stack.enter_async_context(http_server.serving(http))
             await listener.start()
             log.info("listening", address=listener.address, tls=bool(certs))
             await stop.wait()

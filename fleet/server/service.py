@@ -8,7 +8,7 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from fleet.core.plane import Plane
-from fleet.server.summary_decoder import SummaryReader
+from fleet.server.summary_decoder import SummaryDecoder
 from orbit_api import limits, wire
 from orbit_api.errors import at
 from orbit_api.model.hints import Question
@@ -23,7 +23,7 @@ SERVICE = pb.DESCRIPTOR.services_by_name["FleetPlane"]
 class FleetService:
     def __init__(self, plane: Plane) -> None:
         self._plane = plane
-        self._summaries = SummaryReader(plane.names)
+        self._summaries = SummaryDecoder(plane.names)
 
     async def Register(self, request: pb.RegisterRequest, _: Caller) -> pb.RegisterResponse:
         with at("summary"):

@@ -11,7 +11,7 @@ from orbit_api.v1 import fleet_pb2 as pb
 _ByBytes = dict[bytes, Shape]
 
 
-class SummaryReader:
+class SummaryDecoder:
     """It keeps the last shapes of each Constellation that is in `members`."""
 
     def __init__(self, members: Collection[str]) -> None:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from orbit_api import limits
-from orbit_api.errors import InvalidInput, Place, quoted
+from orbit_api.errors import FieldPath, InvalidInput, quoted
 
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{\s*")')
 _SPACE = re.compile(r"\s*")
@@ -38,7 +38,7 @@ class Document:
     value: Any
     file: str
     line: int = 0
-    place: Place = ()
+    place: FieldPath = ()
 
     def child(self, *steps: str | int) -> "Document":
         value, line = self.value, self.line

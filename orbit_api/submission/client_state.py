@@ -28,7 +28,7 @@ COMMIT;
 """
 
 
-class Place(NamedTuple):
+class Endpoint(NamedTuple):
     """A Constellation. Its name is empty until it has been heard."""
 
     name: str
@@ -38,21 +38,21 @@ class Place(NamedTuple):
         return f"{self.name} ({self.address})" if self.name and self.address else self.name or self.address
 
 
-class Sending(NamedTuple):
+class SentRequest(NamedTuple):
     """A request that is, or may have been, on its way. Once `landed`, the Mission is known to be there."""
 
     mission: MissionKey
-    place: Place
+    endpoint: Endpoint
     request_id: str
     only_if_fits: bool
     landed: bool = False
 
 
-class NotebookError(OrbitError):
+class ClientStateError(OrbitError):
     pass
 
 
-class Notebook:
+class ClientState:
     """One user may work with several fleets, so entries are kept by plane.
 
     A submission is also this fleet's if it went to one of the `addresses` that a caller passes.
@@ -66,55 +66,59 @@ class Notebook:
     def exists(self) -> bool:
         return self._path.exists()
 
-    def places(self) -> list[Place]:
+    def endpoints(self) -> list[Endpoint]:
         with self._transaction() as db:
             query = "SELECT name, address FROM constellations WHERE plane = ? ORDER BY name"
-            return list({row[1]: Place(*row) for plane in self._planes for row in db.execute(query, (plane,))}.values())
+            return list(
+                {row[1]: Endpoint(*row) for plane in self._planes for row in db.execute(query, (plane,))}.values()
+            )
 
-    def remember(self, places: Collection[Place], gone: Collection[Place] = ()) -> None:
+    def remember(self, endpoints: Collection[Endpoint], gone: Collection[Endpoint] = ()) -> None:
         with self._transaction() as db:
             for plane in self._planes:
-                db.executemany("REPLACE INTO constellations VALUES (?, ?, ?)", [(plane, *each) for each in places])
+                db.executemany("REPLACE INTO constellations VALUES (?, ?, ?)", [(plane, *each) for each in endpoints])
                 db.executemany(
                     "DELETE FROM constellations WHERE plane = ? AND address = ?",
                     [(plane, each.address) for each in gone],
                 )
 
-    def sendings(self, missions: Iterable[MissionKey], addresses: Collection[str]) -> dict[MissionKey, Sending]:
+    def sent_requests(
+        self, missions: Iterable[MissionKey], addresses: Collection[str]
+    ) -> dict[MissionKey, SentRequest]:
         with self._transaction() as db:
             return {key: found for key in missions if (found := self._find(db, key, addresses))}
 
-    def claim(self, sendings: Iterable[Sending], addresses: Collection[str]) -> list[Sending]:
+    def claim(self, sent_requests: Iterable[SentRequest], addresses: Collection[str]) -> list[SentRequest]:
         """Records each before it is sent. Where another process got there first, gives its record instead."""
         claimed = []
         with self._transaction() as db:
-            for sending in sendings:
-                standing = self._find(db, sending.mission, addresses)
+            for sent in sent_requests:
+                standing = self._find(db, sent.mission, addresses)
                 if standing is None:
-                    row = (*sending.mission, " ".join(self._planes), *sending.place, *sending[2:])
+                    row = (*sent.mission, " ".join(self._planes), *sent.endpoint, *sent[2:])
                     db.execute("INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-                claimed.append(standing or sending)
+                claimed.append(standing or sent)
         return claimed
 
-    def settle(self, landed: Iterable[Sending], dropped: Iterable[Sending]) -> None:
+    def settle(self, landed: Iterable[SentRequest], dropped: Iterable[SentRequest]) -> None:
         with self._transaction() as db:
             db.executemany("UPDATE submissions SET landed = 1 WHERE request_id = ?", [(e.request_id,) for e in landed])
             db.executemany("DELETE FROM submissions WHERE request_id = ?", [(each.request_id,) for each in dropped])
 
-    def forget(self, mission: MissionKey, place: Place) -> None:
-        sendings = self.sendings([mission], [place.address]).values()
-        self.settle(landed=[], dropped=[each for each in sendings if each.place.name == place.name])
+    def forget(self, mission: MissionKey, endpoint: Endpoint) -> None:
+        sent_requests = self.sent_requests([mission], [endpoint.address]).values()
+        self.settle(landed=[], dropped=[each for each in sent_requests if each.endpoint.name == endpoint.name])
 
     def close(self) -> None:
         if self._db:
             self._db.close()
 
-    def _find(self, db: sqlite3.Connection, mission: MissionKey, addresses: Collection[str]) -> Sending | None:
+    def _find(self, db: sqlite3.Connection, mission: MissionKey, addresses: Collection[str]) -> SentRequest | None:
         query = """SELECT planes, name, address, request_id, only_if_fits, landed FROM submissions
             WHERE team = ? AND mission = ?"""
         for planes, name, address, request_id, only_if_fits, landed in db.execute(query, mission).fetchall():
             if address in addresses or set(planes.split()) & set(self._planes):
-                return Sending(mission, Place(name, address), request_id, bool(only_if_fits), bool(landed))
+                return SentRequest(mission, Endpoint(name, address), request_id, bool(only_if_fits), bool(landed))
         return None
 
     @contextmanager
@@ -125,14 +129,14 @@ class Notebook:
                 db.execute("BEGIN IMMEDIATE")
                 yield db
         except (OSError, sqlite3.Error) as error:
-            raise NotebookError(f"cannot keep notes in {self._path}: {error}; choose a --state-dir") from None
+            raise ClientStateError(f"cannot keep notes in {self._path}: {error}; choose a --state-dir") from None
 
     def _open(self) -> sqlite3.Connection:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         db = sqlite3.connect(self._path, timeout=30, isolation_level=None)
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
-            raise NotebookError(f"{self._path} was written by a newer Orbit")
+            raise ClientStateError(f"{self._path} was written by a newer Orbit")
         if version < FORMAT_VERSION:
             db.executescript(_SCHEMA)
         return db

@@ -7,7 +7,7 @@ from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import Denied, OrbitError, Unreachable
 from orbit_api.model.proposals import Outcome, Proposal
 from orbit_api.model.records import Status
-from orbit_api.submission.client_state import Place
+from orbit_api.submission.client_state import Endpoint
 from orbit_api.submission.discovery import PROBE_TIMEOUT_S, in_parallel
 from orbit_cli.flags import connect
 
@@ -15,7 +15,7 @@ _RETRY_PAUSES_S = (0.5, 1.5)
 _SILENT_FOR_S = 10.0
 
 
-class Contacts:
+class Connections:
     """Nothing is sent before a status call has been answered.
 
     A Constellation that is down is thus a definite "not sent", and only a failure in mid-call is in doubt.
@@ -31,35 +31,39 @@ class Contacts:
         self._statuses.clear()
         self._silent = {address: each for address, each in self._silent.items() if each[0] > time.monotonic()}
 
-    def probe(self, places: Sequence[Place]) -> None:
-        unknown = [each for each in places if each.address not in self._statuses and each.address not in self._silent]
-        clients = {place: self._client(place.address) for place in unknown}
+    def probe(self, endpoints: Sequence[Endpoint]) -> None:
+        unknown = [
+            each for each in endpoints if each.address not in self._statuses and each.address not in self._silent
+        ]
+        clients = {endpoint: self._client(endpoint.address) for endpoint in unknown}
         results = (
-            in_parallel(lambda place: clients[place].status(timeout_s=PROBE_TIMEOUT_S), unknown) if unknown else []
+            in_parallel(lambda endpoint: clients[endpoint].status(timeout_s=PROBE_TIMEOUT_S), unknown)
+            if unknown
+            else []
         )
-        for place, result in zip(unknown, results, strict=True):
+        for endpoint, result in zip(unknown, results, strict=True):
             if isinstance(result, Status):
-                self._statuses[place.address] = result
+                self._statuses[endpoint.address] = result
             else:
                 cause = result.cause if isinstance(result, Unreachable) else str(result)
-                self._silent[place.address] = (
+                self._silent[endpoint.address] = (
                     time.monotonic() + _SILENT_FOR_S,
                     f"{'did not answer' if isinstance(result, Unreachable) else 'said'}: {cause}",
                 )
 
-    def status(self, place: Place) -> Status | str:
+    def status(self, endpoint: Endpoint) -> Status | str:
         """Its status, or what is wrong."""
-        if not place.address:
+        if not endpoint.address:
             return "takes no work from Orbit: it reports no address, as a Kubernetes cluster does (see `orbit hint`)"
-        self.probe([place])
-        if place.address in self._silent:
-            return self._silent[place.address][1]
-        status = self._statuses[place.address]
-        return status if place.name in ("", status.name) else f"is not there; that address is {status.name}'s"
+        self.probe([endpoint])
+        if endpoint.address in self._silent:
+            return self._silent[endpoint.address][1]
+        status = self._statuses[endpoint.address]
+        return status if endpoint.name in ("", status.name) else f"is not there; that address is {status.name}'s"
 
-    def send(self, place: Place, proposals: Sequence[Proposal]) -> list[Outcome] | OrbitError:
+    def send(self, endpoint: Endpoint, proposals: Sequence[Proposal]) -> list[Outcome] | OrbitError:
         """Any error but Denied means that the outcome is unknown. The request ids make it safe to try again here."""
-        client = self._client(place.address)
+        client = self._client(endpoint.address)
         failures: list[OrbitError] = []
         for pause_s in (0, *_RETRY_PAUSES_S):
             time.sleep(pause_s)

@@ -12,7 +12,7 @@ from orbit_api.address import DEFAULT_CONSTELLATION
 from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import OrbitError, Unreachable
 from orbit_api.model.reports import Roster
-from orbit_api.submission.client_state import Notebook, NotebookError, Place
+from orbit_api.submission.client_state import ClientState, ClientStateError, Endpoint
 from orbit_cli.display.output import note
 from orbit_cli.flags import connect, options
 
@@ -21,32 +21,32 @@ PROBE_TIMEOUT_S = 2.0
 _AT_ONCE = 32
 
 
-def places_in(roster: Roster) -> list[Place]:
+def endpoints_in(roster: Roster) -> list[Endpoint]:
     summaries = [member.summary for member in roster.constellations]
-    return [Place(each.name, address) for each in summaries for address in (each.address, *each.standbys) if address]
+    return [Endpoint(each.name, address) for each in summaries for address in (each.address, *each.standbys) if address]
 
 
-def merged(*lists: Iterable[Place]) -> list[Place]:
+def merged(*lists: Iterable[Endpoint]) -> list[Endpoint]:
     """Each address once, as its first mention gives it."""
-    by_address: dict[str, Place] = {}
-    for places in lists:
-        for place in places:
-            by_address.setdefault(place.address, place)
+    by_address: dict[str, Endpoint] = {}
+    for endpoints in lists:
+        for endpoint in endpoints:
+            by_address.setdefault(endpoint.address, endpoint)
     return list(by_address.values())
 
 
-def in_parallel(ask: Callable[[Place], T], places: Sequence[Place]) -> list[T | OrbitError]:
-    def attempt(place: Place) -> T | OrbitError:
+def in_parallel(ask: Callable[[Endpoint], T], endpoints: Sequence[Endpoint]) -> list[T | OrbitError]:
+    def attempt(endpoint: Endpoint) -> T | OrbitError:
         try:
-            return ask(place)
+            return ask(endpoint)
         except OrbitError as error:
             return error
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return list(pool.map(attempt, places))
+        return list(pool.map(attempt, endpoints))
 
 
-class Directory:
+class Discovery:
     """The Constellations that --constellation names, and those of the fleet that --fleet names."""
 
     def __init__(
@@ -57,27 +57,27 @@ class Directory:
         self.planes = [] if typed == ["constellation"] else options.addresses(planes, "--fleet")
         self._named = [] if typed == ["fleet"] else options.addresses(named, "--constellation")
         self.state_dir = state_dir
-        self.silent: list[Place] = []
+        self.silent: list[Endpoint] = []
 
-    def ask_each(self, question: Callable[[ConstellationClient], T]) -> dict[Place, T]:
+    def ask_each(self, question: Callable[[ConstellationClient], T]) -> dict[Endpoint, T]:
         """Names those that do not answer, and raises only if none does."""
         roster = self._roster()
-        listed = places_in(roster) if roster else []
-        named = [Place("", each) for each in self._named or ([] if self.planes else [DEFAULT_CONSTELLATION])]
-        places = merged(listed, self._recall(listed), named)
-        if not places and not roster:
+        listed = endpoints_in(roster) if roster else []
+        named = [Endpoint("", each) for each in self._named or ([] if self.planes else [DEFAULT_CONSTELLATION])]
+        endpoints = merged(listed, self._recall(listed), named)
+        if not endpoints and not roster:
             raise OrbitError("no Constellation is remembered for this plane; name one with --constellation")
 
-        answers, failures = _ask_once_each(question, places)
-        if not self.planes and len(failures) == len(places) == 1:
+        answers, failures = _ask_once_each(question, endpoints)
+        if not self.planes and len(failures) == len(endpoints) == 1:
             raise next(iter(failures.values()))
-        for place, error in failures.items():
-            if all(place.name != each.name for each in answers):
+        for endpoint, error in failures.items():
+            if all(endpoint.name != each.name for each in answers):
                 said = f"did not answer: {error.cause}" if isinstance(error, Unreachable) else f"said: {error}"
-                note(f"warning: {place} {said}")
-                self.silent.append(place)
+                note(f"warning: {endpoint} {said}")
+                self.silent.append(endpoint)
         if roster and not roster.warming_up:
-            self._recall([], gone=[place for place in failures if place not in listed])
+            self._recall([], gone=[endpoint for endpoint in failures if endpoint not in listed])
         if failures and not answers:
             raise OrbitError("no Constellation answered")
         return answers
@@ -93,36 +93,38 @@ class Directory:
             note(f"warning: the fleet plane {said}; asking the Constellations that were last seen")
             return None
 
-    def _recall(self, seen: list[Place], gone: Sequence[Place] = ()) -> list[Place]:
+    def _recall(self, seen: list[Endpoint], gone: Sequence[Endpoint] = ()) -> list[Endpoint]:
         return recall(self.state_dir, self.planes, seen, gone) if self.planes else []
 
 
 def _ask_once_each(
-    question: Callable[[ConstellationClient], T], places: Sequence[Place]
-) -> tuple[dict[Place, T], dict[Place, OrbitError]]:
+    question: Callable[[ConstellationClient], T], endpoints: Sequence[Endpoint]
+) -> tuple[dict[Endpoint, T], dict[Endpoint, OrbitError]]:
     """Several addresses may lead to one Constellation, and only the first to reach it asks."""
-    askers: dict[str, Place] = {}
+    askers: dict[str, Endpoint] = {}
 
-    def ask(place: Place) -> dict[Place, T]:
-        with connect.constellation(place.address) as client:
-            status = client.status(timeout_s=None if len(places) == 1 else PROBE_TIMEOUT_S)
-            is_first = askers.setdefault(f"{status.name}/{status.id}", place) is place
-            return {Place(status.name, place.address): question(client)} if is_first else {}
+    def ask(endpoint: Endpoint) -> dict[Endpoint, T]:
+        with connect.constellation(endpoint.address) as client:
+            status = client.status(timeout_s=None if len(endpoints) == 1 else PROBE_TIMEOUT_S)
+            is_first = askers.setdefault(f"{status.name}/{status.id}", endpoint) is endpoint
+            return {Endpoint(status.name, endpoint.address): question(client)} if is_first else {}
 
-    results = dict(zip(places, in_parallel(ask, places), strict=True))
-    answers = {place: answer for each in results.values() if isinstance(each, dict) for place, answer in each.items()}
-    return answers, {place: each for place, each in results.items() if isinstance(each, OrbitError)}
+    results = dict(zip(endpoints, in_parallel(ask, endpoints), strict=True))
+    answers = {
+        endpoint: answer for each in results.values() if isinstance(each, dict) for endpoint, answer in each.items()
+    }
+    return answers, {endpoint: each for endpoint, each in results.items() if isinstance(each, OrbitError)}
 
 
 def recall(
-    state_dir: Path | None, planes: Sequence[str], seen: Sequence[Place], gone: Sequence[Place] = ()
-) -> list[Place]:
+    state_dir: Path | None, planes: Sequence[str], seen: Sequence[Endpoint], gone: Sequence[Endpoint] = ()
+) -> list[Endpoint]:
     """Adds to what is remembered, and returns all of it. A plane that is new, or wrong, takes nothing away."""
     try:
-        with closing(Notebook(state_dir, planes)) as notebook:
-            notebook.remember(seen, gone)
-            return notebook.places()
-    except NotebookError as error:
+        with closing(ClientState(state_dir, planes)) as state:
+            state.remember(seen, gone)
+            return state.endpoints()
+    except ClientStateError as error:
         note(f"warning: {error}")
         return []
 

@@ -16,7 +16,7 @@ _LOG_WAIT_S = 5.0
 _PATIENCE_S = 10.0  # An agent needs a moment to reconnect to a Constellation that has restarted.
 
 
-class Follower:
+class LogFollower:
     """Reading `pieces` to its end leaves `capsule` as it finished, or None if it was deleted."""
 
     def __init__(self, client: ConstellationClient, key: CapsuleKey) -> None:

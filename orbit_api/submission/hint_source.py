@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 from orbit_api.errors import OrbitError, Unreachable
 from orbit_api.model.hints import Answer, Question
-from orbit_api.submission.client_state import Place
-from orbit_api.submission.discovery import places_in
+from orbit_api.submission.client_state import Endpoint
+from orbit_api.submission.discovery import endpoints_in
 from orbit_cli.flags import connect
 
 _PATIENCE_S = 1.0
 _REST_S = 10.0  # After a failure, so that a frozen plane costs a big file one second in eleven.
 
 
-class Adviser:
+class HintSource:
     def __init__(self, planes: Sequence[str], tell: Callable[[str], None]) -> None:
         self._tell = tell
         self._fleet = connect.fleet(*planes, timeout_s=_PATIENCE_S / len(planes)) if planes else None
@@ -34,7 +34,7 @@ class Adviser:
             self._rests_until_s = time.monotonic() + _REST_S
             return None
 
-    def listed(self) -> list[Place]:
+    def listed(self) -> list[Endpoint]:
         return self._listed.result()
 
     def close(self) -> None:
@@ -43,11 +43,11 @@ class Adviser:
             self._fleet.close()
 
     @staticmethod
-    def _list(planes: Sequence[str]) -> list[Place]:
+    def _list(planes: Sequence[str]) -> list[Endpoint]:
         if not planes:
             return []
         try:
             with connect.fleet(*planes, timeout_s=_PATIENCE_S / len(planes)) as fleet:
-                return places_in(fleet.constellations(brief=True))
+                return endpoints_in(fleet.constellations(brief=True))
         except OrbitError:
             return []

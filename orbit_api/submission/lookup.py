@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from orbit_api.errors import InvalidInput, OrbitError, quoted
 from orbit_api.model.proposals import Kind, Ref, Spec
 from orbit_api.model.records import Snapshot
-from orbit_api.submission.client_state import Place
-from orbit_api.submission.discovery import Directory
+from orbit_api.submission.client_state import Endpoint
+from orbit_api.submission.discovery import Discovery
 
 _KINDS = {kind.lower(): kind for kind in Kind} | {"pod": Kind.CAPSULE, "resourcequota": Kind.QUOTA}
 _KINDS |= {"hpa": Kind.AUTOSCALER, "horizontalpodautoscaler": Kind.AUTOSCALER}
@@ -29,24 +29,24 @@ def ref_from(words: Sequence[str], team: str, among: Sequence[Kind]) -> Ref:
     return Ref(kind_named(parts[0], among) if len(parts) == 2 else among[0], parts[-1], team)
 
 
-def find(directory: Directory, ref: Ref, *with_kinds: Kind) -> dict[Place, Snapshot]:
+def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Snapshot]:
     """Each Constellation that has the object, with a snapshot narrowed to it. Raises if none has."""
     mission, node = (ref.name if ref.kind is kind else "" for kind in (Kind.MISSION, Kind.NODE))
-    snapshots = directory.ask_each(lambda client: client.snapshot(ref.kind, *with_kinds, mission=mission, node=node))
-    refs = {place: _refs(snapshot, ref.kind) for place, snapshot in snapshots.items()}
-    if found := {place: snapshots[place] for place in snapshots if str(ref) in map(str, refs[place])}:
+    snapshots = discovery.ask_each(lambda client: client.snapshot(ref.kind, *with_kinds, mission=mission, node=node))
+    refs = {endpoint: _refs(snapshot, ref.kind) for endpoint, snapshot in snapshots.items()}
+    if found := {endpoint: snapshots[endpoint] for endpoint in snapshots if str(ref) in map(str, refs[endpoint])}:
         return found
     teams = sorted({each.team for listed in refs.values() for each in listed if each.name == ref.name})
     elsewhere = f"; team {teams[0]} has one of that name (--team)" if teams else ""
-    unheard = f", unless it is in {', '.join(map(str, directory.silent))}" if directory.silent else ""
+    unheard = f", unless it is in {', '.join(map(str, discovery.silent))}" if discovery.silent else ""
     raise OrbitError(f"there is no {ref}{unheard}{elsewhere}")
 
 
-def find_one(directory: Directory, ref: Ref) -> Place:
-    places = list(find(directory, ref))
-    if len(places) > 1:
-        raise OrbitError(f"{ref} is in {' and '.join(map(str, places))}; choose with --constellation")
-    return places[0]
+def find_one(discovery: Discovery, ref: Ref) -> Endpoint:
+    endpoints = list(find(discovery, ref))
+    if len(endpoints) > 1:
+        raise OrbitError(f"{ref} is in {' and '.join(map(str, endpoints))}; choose with --constellation")
+    return endpoints[0]
 
 
 def _refs(snapshot: Snapshot, kind: Kind) -> list[Ref]:

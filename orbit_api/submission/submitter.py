@@ -16,11 +16,11 @@ from orbit_api.model.hints import Answer, Question
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal
 from orbit_api.model.records import MissionKey, Status
-from orbit_api.submission.client_state import Notebook, Place, Sending
-from orbit_api.submission.connections import Contacts
+from orbit_api.submission.client_state import ClientState, Endpoint, SentRequest
+from orbit_api.submission.connections import Connections
 from orbit_api.submission.discovery import merged
-from orbit_api.submission.hint_source import Adviser
-from orbit_api.submission.route import Field, Route
+from orbit_api.submission.hint_source import HintSource
+from orbit_api.submission.route import Destinations, Route
 from orbit_cli.display.output import Exit
 
 _BATCH = 100
@@ -48,7 +48,7 @@ class Submission:
     intent_id: str = field(default_factory=lambda: secrets.token_urlsafe(9))
     answer: Answer | None = None
     route: Route | None = None
-    sending: Sending | None = None
+    sent: SentRequest | None = None
     resumed: bool = False  # Its sending is an earlier run's, whose Mission may have differed.
     hinted: bool = False
     queued: bool = False
@@ -68,11 +68,11 @@ class Submission:
 def submit(missions: Sequence[Mission], terms: Terms, tell: Callable[[str], None]) -> Iterator[list[Submission]]:
     """Gives each batch as it ends. It stops early at a team that is over budget, or at an unknown outcome."""
     with (
-        closing(Notebook(terms.state_dir, terms.planes)) as notebook,
-        closing(Adviser(terms.planes, tell)) as adviser,
-        closing(Contacts(terms.timeout_s)) as contacts,
+        closing(ClientState(terms.state_dir, terms.planes)) as state,
+        closing(HintSource(terms.planes, tell)) as hints,
+        closing(Connections(terms.timeout_s)) as connections,
     ):
-        submitter = _Submitter(terms, notebook, adviser, contacts, tell)
+        submitter = _Submitter(terms, state, hints, connections, tell)
         for start in range(0, len(missions), _BATCH):
             batch = submitter.run([Submission(mission) for mission in missions[start : start + _BATCH]])
             yield batch
@@ -82,30 +82,30 @@ def submit(missions: Sequence[Mission], terms: Terms, tell: Callable[[str], None
 
 class _Submitter:
     def __init__(
-        self, terms: Terms, notebook: Notebook, adviser: Adviser, contacts: Contacts, tell: Callable[[str], None]
+        self, terms: Terms, state: ClientState, hints: HintSource, connections: Connections, tell: Callable[[str], None]
     ) -> None:
         self._terms = terms
-        self._notebook = notebook
-        self._adviser = adviser
-        self._contacts = contacts
-        named = [Place("", address) for address in terms.named]
-        self._field = Field(contacts, named, notebook.places(), terms.selector, not terms.now, tell)
+        self._state = state
+        self._hints = hints
+        self._connections = connections
+        named = [Endpoint("", address) for address in terms.named]
+        self._destinations = Destinations(connections, named, state.endpoints(), terms.selector, not terms.now, tell)
 
     @property
     def _addresses(self) -> set[str]:
-        return {place.address for place in (*self._field.named, *self._field.seen)}
+        return {endpoint.address for endpoint in (*self._destinations.named, *self._destinations.seen)}
 
     def run(self, batch: list[Submission]) -> list[Submission]:
         batch = self._prepare(batch)
         while going := [each for each in batch if not each.done]:
-            self._contacts.forget_statuses()
-            self._choose([each for each in going if not each.sending])
-            by_place: dict[Place, list[Submission]] = {}
+            self._connections.forget_statuses()
+            self._choose([each for each in going if not each.sent])
+            by_endpoint: dict[Endpoint, list[Submission]] = {}
             for each in going:
-                if not each.done and (place := self._reach(each)):
-                    by_place.setdefault(place, []).append(each)
-            for place, group in by_place.items():
-                self._send(place, group)
+                if not each.done and (endpoint := self._reach(each)):
+                    by_endpoint.setdefault(endpoint, []).append(each)
+            for endpoint, group in by_endpoint.items():
+                self._send(endpoint, group)
         return batch
 
     def _prepare(self, batch: list[Submission]) -> list[Submission]:
@@ -113,23 +113,23 @@ class _Submitter:
         earlier = self._earlier(batch)
         for position, each in enumerate(batch):
             if each.key in earlier and not self._terms.forget:
-                each.sending, each.resumed = earlier[each.key], True
+                each.sent, each.resumed = earlier[each.key], True
             elif not self._advise(each):
                 batch = batch[: position + 1]
                 break
-        if listed := [place for place in self._adviser.listed() if place not in self._field.seen]:
-            self._notebook.remember(listed)
-            self._field = self._field._replace(seen=merged(self._adviser.listed(), self._field.seen))
+        if listed := [endpoint for endpoint in self._hints.listed() if endpoint not in self._destinations.seen]:
+            self._state.remember(listed)
+            self._destinations = self._destinations._replace(seen=merged(self._hints.listed(), self._destinations.seen))
         if self._terms.forget:
-            self._notebook.settle(landed=[], dropped=self._earlier(batch).values())
+            self._state.settle(landed=[], dropped=self._earlier(batch).values())
         return batch
 
-    def _earlier(self, batch: list[Submission]) -> dict[MissionKey, Sending]:
-        return self._notebook.sendings((each.key for each in batch), self._addresses)
+    def _earlier(self, batch: list[Submission]) -> dict[MissionKey, SentRequest]:
+        return self._state.sent_requests((each.key for each in batch), self._addresses)
 
     def _advise(self, each: Submission) -> bool:
         terms = self._terms
-        each.answer = self._adviser.ask(
+        each.answer = self._hints.ask(
             Question.about(
                 [each.mission],
                 team=each.mission.team,
@@ -145,93 +145,91 @@ class _Submitter:
 
     def _choose(self, submissions: list[Submission]) -> None:
         """Takes the next step of each route, and writes it down."""
-        chosen: dict[Submission, Sending] = {}
+        chosen: dict[Submission, SentRequest] = {}
         for each in submissions:
-            each.route = each.route or Route(self._field, each.answer)
+            each.route = each.route or Route(self._destinations, each.answer)
             if attempt := next(each.route.attempts, None):
-                chosen[each] = Sending(each.key, attempt.place, secrets.token_hex(16), attempt.only_if_fits)
+                chosen[each] = SentRequest(each.key, attempt.endpoint, secrets.token_hex(16), attempt.only_if_fits)
                 each.hinted = attempt.hinted
             else:
                 each.fail(*_dead_end(each.route))
-        addresses = self._addresses | {sending.place.address for sending in chosen.values()}
-        for each, sending in zip(chosen, self._notebook.claim(chosen.values(), addresses), strict=True):
-            each.sending, each.resumed = sending, sending != chosen[each]
+        addresses = self._addresses | {sent.endpoint.address for sent in chosen.values()}
+        for each, sent in zip(chosen, self._state.claim(chosen.values(), addresses), strict=True):
+            each.sent, each.resumed = sent, sent != chosen[each]
             each.hinted &= not each.resumed
 
-    def _reach(self, each: Submission) -> Place | None:
+    def _reach(self, each: Submission) -> Endpoint | None:
         """Where its sending's Constellation answers now, which may be at a new address."""
-        if each.sending is None:
+        if each.sent is None:
             return None
-        place = each.sending.place
-        moved = (seen for seen in (*self._field.seen, *self._field.named) if seen.name in ("", place.name))
-        for candidate in (place, *(place._replace(address=seen.address) for seen in moved)):
-            if isinstance(self._contacts.status(candidate), Status):
+        endpoint = each.sent.endpoint
+        moved = (
+            seen for seen in (*self._destinations.seen, *self._destinations.named) if seen.name in ("", endpoint.name)
+        )
+        for candidate in (endpoint, *(endpoint._replace(address=seen.address) for seen in moved)):
+            if isinstance(self._connections.status(candidate), Status):
                 return candidate
-        was = "is in" if each.sending.landed else "may be in"
-        reason = f"it {was} {place}, which {self._contacts.status(place)}, and work never moves (see --forget)"
-        each.fail(Exit.ERROR if each.sending.landed else Exit.OUTCOME_UNKNOWN, reason)
+        was = "is in" if each.sent.landed else "may be in"
+        reason = f"it {was} {endpoint}, which {self._connections.status(endpoint)}, and work never moves (see --forget)"
+        each.fail(Exit.ERROR if each.sent.landed else Exit.OUTCOME_UNKNOWN, reason)
         return None
 
-    def _send(self, place: Place, group: list[Submission]) -> None:
-        sendings = [each.sending for each in group if each.sending]
+    def _send(self, endpoint: Endpoint, group: list[Submission]) -> None:
+        sent_requests = [each.sent for each in group if each.sent]
         proposals = [
             Proposal(each.mission, only_if_fits=self._terms.now)
-            if sending.landed
+            if sent.landed
             else Proposal(
                 each.mission,
-                request_id=sending.request_id,
-                only_if_fits=sending.only_if_fits,
+                request_id=sent.request_id,
+                only_if_fits=sent.only_if_fits,
                 intent_id=each.intent_id,
                 if_version=self._terms.if_version,
             )
-            for each, sending in zip(group, sendings, strict=True)
+            for each, sent in zip(group, sent_requests, strict=True)
         ]
-        outcomes = self._contacts.send(place, proposals)
+        outcomes = self._connections.send(endpoint, proposals)
         if isinstance(outcomes, Denied):
             # What an earlier run sent may be there all the same, so that stays in the notebook.
-            self._notebook.settle(
-                landed=[], dropped=[each.sending for each in group if each.sending and not each.resumed]
-            )
+            self._state.settle(landed=[], dropped=[each.sent for each in group if each.sent and not each.resumed])
             for each in group:
-                each.sending = None
-                each.fail(Exit.ERROR, f"{place.name} said: {outcomes}")
+                each.sent = None
+                each.fail(Exit.ERROR, f"{endpoint.name} said: {outcomes}")
             return
         if isinstance(outcomes, OrbitError):
             for each in group:
                 advice = "submit it again, and it will go there and nowhere else"
-                each.fail(Exit.OUTCOME_UNKNOWN, f"it may or may not be in {place.name}: {outcomes}; {advice}")
+                each.fail(Exit.OUTCOME_UNKNOWN, f"it may or may not be in {endpoint.name}: {outcomes}; {advice}")
             return
-        answered = [
-            (sending, outcome) for sending, outcome in zip(sendings, outcomes, strict=True) if not sending.landed
-        ]
-        self._notebook.settle(
-            landed=[sending for sending, outcome in answered if not outcome.refusal],
-            dropped=[sending for sending, outcome in answered if outcome.refusal],
+        answered = [(sent, outcome) for sent, outcome in zip(sent_requests, outcomes, strict=True) if not sent.landed]
+        self._state.settle(
+            landed=[sent for sent, outcome in answered if not outcome.refusal],
+            dropped=[sent for sent, outcome in answered if outcome.refusal],
         )
-        for each, sending, outcome in zip(group, sendings, outcomes, strict=True):
-            self._take(each, sending._replace(place=place), outcome)
+        for each, sent, outcome in zip(group, sent_requests, outcomes, strict=True):
+            self._take(each, sent._replace(endpoint=endpoint), outcome)
 
-    def _take(self, each: Submission, sending: Sending, outcome: Outcome) -> None:
-        if outcome.refusal and sending.landed:
-            each.fail(Exit.ERROR, f"{sending.place.name}, where it is, refused: {outcome.refusal.message}")
+    def _take(self, each: Submission, sent: SentRequest, outcome: Outcome) -> None:
+        if outcome.refusal and sent.landed:
+            each.fail(Exit.ERROR, f"{sent.endpoint.name}, where it is, refused: {outcome.refusal.message}")
         elif outcome.refusal:
-            each.sending = None
+            each.sent = None
             if each.route:
-                each.route.refused(sending.place, outcome.refusal)
+                each.route.refused(sent.endpoint, outcome.refusal)
             else:
                 self._advise(each)
         else:
-            each.sending = sending._replace(landed=True)
-            each.queued |= not sending.landed and not sending.only_if_fits
+            each.sent = sent._replace(landed=True)
+            each.queued |= not sent.landed and not sent.only_if_fits
             if each.effect is None or outcome.effect is not Effect.UNCHANGED:
                 each.effect = outcome.effect
-            each.done = sending.landed or not each.resumed
+            each.done = sent.landed or not each.resumed
 
 
 def _dead_end(route: Route) -> tuple[Exit, str]:
     if not route.setbacks:
         return Exit.NO_PLANE, "no Constellation is known; name one with --constellation"
-    told = [f"{place.name or place.address}: {why}" for place, why in route.setbacks.items()]
+    told = [f"{endpoint.name or endpoint.address}: {why}" for endpoint, why in route.setbacks.items()]
     more = f"; and {len(told) - _SETBACKS_TOLD} more" if told[_SETBACKS_TOLD:] else ""
     no_room = any(each.cause in (Cause.NO_ROOM, Cause.NEVER_FITS) for each in route.refusals)
     return (

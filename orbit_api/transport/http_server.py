@@ -28,7 +28,7 @@ _HEADERS = {
 log = structlog.get_logger()
 
 
-class Site:
+class HttpServer:
     """With certificates it is HTTPS, and all but the health checks need one that may read."""
 
     def __init__(

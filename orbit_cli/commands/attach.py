@@ -13,9 +13,9 @@ from orbit_api.errors import OrbitError, Unreachable
 from orbit_api.model.mission import MAIN, Mission
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.model.proposals import Cause, Kind, Ref, Refusal, Refused
-from orbit_api.submission.client_state import Notebook, NotebookError, Place
-from orbit_api.submission.discovery import Directory
-from orbit_api.submission.follower import Follower
+from orbit_api.submission.client_state import ClientState, ClientStateError, Endpoint
+from orbit_api.submission.discovery import Discovery
+from orbit_api.submission.follower import LogFollower
 from orbit_api.submission.submitter import Submission, Terms, submit
 from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
@@ -31,12 +31,12 @@ class Cancelled(BaseException):
         self.code = 128 + number
 
 
-def check_unused(mission: Mission, directory: Directory) -> None:
+def check_unused(mission: Mission, discovery: Discovery) -> None:
     """Each Constellation refuses a name that it has, but another would take it."""
-    found = directory.ask_each(lambda client: client.snapshot(Kind.MISSION, team=mission.team, mission=mission.name))
-    for place, snapshot in found.items():
+    found = discovery.ask_each(lambda client: client.snapshot(Kind.MISSION, team=mission.team, mission=mission.name))
+    for endpoint, snapshot in found.items():
         if snapshot.missions:
-            raise OrbitError(f"{Ref.to(mission)} is already in {place}; delete it, or choose another --name")
+            raise OrbitError(f"{Ref.to(mission)} is already in {endpoint}; delete it, or choose another --name")
 
 
 def run(mission: Mission, terms: Terms, *, detach: bool) -> int:
@@ -47,7 +47,7 @@ def run(mission: Mission, terms: Terms, *, detach: bool) -> int:
 
     for number in _CANCELLING:
         signal.signal(number, cancel)
-    placed: list[Place] = []
+    placed: list[Endpoint] = []
     try:
         _submit(mission, replace(terms, forget=True, if_version=0), placed)
         note(f"Mission {mission.team}/{mission.name} -> {placed[0].name}")
@@ -55,24 +55,24 @@ def run(mission: Mission, terms: Terms, *, detach: bool) -> int:
     except Cancelled as cancelled:
         for number in _CANCELLING:
             signal.signal(number, signal.SIG_DFL)
-        for place in placed:
-            _cancel(mission, place)
+        for endpoint in placed:
+            _cancel(mission, endpoint)
         return cancelled.code
 
 
-def _submit(mission: Mission, terms: Terms, placed: list[Place]) -> None:
+def _submit(mission: Mission, terms: Terms, placed: list[Endpoint]) -> None:
     tell, pause_s = cache(note), 0.25
     while True:
         with _uninterrupted():
             ((submission,),) = submit([mission], terms, tell)
-            placed += [submission.sending.place] if submission.sending else []  # Even if the outcome is unknown.
-            if submission.sending and not submission.failure:
+            placed += [submission.sent.endpoint] if submission.sent else []  # Even if the outcome is unknown.
+            if submission.sent and not submission.failure:
                 # Its name is never submitted again, so there is nothing to remember.
-                with suppress(NotebookError), closing(Notebook(terms.state_dir, terms.planes)) as notebook:
-                    notebook.forget(submission.key, submission.sending.place)
+                with suppress(ClientStateError), closing(ClientState(terms.state_dir, terms.planes)) as state:
+                    state.forget(submission.key, submission.sent.endpoint)
                 return
         waitable = next(filter(_will_pass, _refusals(submission)), None)
-        if waitable is None or terms.now or submission.sending:
+        if waitable is None or terms.now or submission.sent:
             raise OrbitError(f"Mission {mission.team}/{mission.name}: {submission.reason}{_advice(submission)}")
         tell(f"waiting for quota: {waitable.message}")
         time.sleep(pause_s)
@@ -112,9 +112,9 @@ def _advice(submission: Submission) -> str:
     return ""
 
 
-def _attend(mission: Mission, place: Place) -> int:
-    with connect.constellation(place.address, timeout_s=5) as client:
-        follower, printer = Follower(client, (mission.team, mission.name, MAIN, "0")), Printer()
+def _attend(mission: Mission, endpoint: Endpoint) -> int:
+    with connect.constellation(endpoint.address, timeout_s=5) as client:
+        follower, printer = LogFollower(client, (mission.team, mission.name, MAIN, "0")), Printer()
         try:
             for piece in follower.pieces():
                 printer.print(piece)
@@ -131,13 +131,13 @@ def _attend(mission: Mission, place: Place) -> int:
     return code
 
 
-def _cancel(mission: Mission, place: Place) -> None:
+def _cancel(mission: Mission, endpoint: Endpoint) -> None:
     try:
-        with connect.constellation(place.address, timeout_s=5) as client, suppress(Refused):
+        with connect.constellation(endpoint.address, timeout_s=5) as client, suppress(Refused):
             client.delete(Ref.to(mission))
     except Unreachable as error:
         later = shlex.join(
-            ["orbit", "delete", "mission", mission.name, "--team", mission.team, "--constellation", place.address]
+            ["orbit", "delete", "mission", mission.name, "--team", mission.team, "--constellation", endpoint.address]
         )
         raise OrbitError(f"it was not cancelled, as {error}; when that is back, run: {later}") from None
     note(f"Mission {mission.team}/{mission.name} cancelled")

@@ -34,21 +34,21 @@ def delete(
     Example: orbit delete mission web --team shop --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.client_state import Notebook, NotebookError
-    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.client_state import ClientState, ClientStateError
+    from orbit_api.submission.discovery import Discovery
     from orbit_api.submission.lookup import find_one, ref_from
 
     ref = ref_from([kind, name], team, [each for each in Kind if each is not Kind.CAPSULE])
-    directory = Directory(context, fleet, constellation, state_dir)
-    place = find_one(directory, ref)
-    with connect.constellation(place.address) as client:
+    discovery = Discovery(context, fleet, constellation, state_dir)
+    endpoint = find_one(discovery, ref)
+    with connect.constellation(endpoint.address) as client:
         client.delete(ref)
-    show(f"{ref} deleted from {place.name}")
+    show(f"{ref} deleted from {endpoint.name}")
     try:
-        with closing(Notebook(state_dir, directory.planes)) as notebook:
-            if ref.kind is Kind.MISSION and notebook.exists():
-                notebook.forget((team, name), place)
-    except NotebookError as error:
+        with closing(ClientState(state_dir, discovery.planes)) as state:
+            if ref.kind is Kind.MISSION and state.exists():
+                state.forget((team, name), endpoint)
+    except ClientStateError as error:
         note(f"warning: {error}")
 
 
@@ -68,17 +68,17 @@ def scale(
     Example: orbit scale web --replicas 5 --team shop
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.discovery import Discovery
     from orbit_api.submission.lookup import find_one, ref_from
 
     ref = ref_from(what, team, [Kind.MISSION])
-    place = find_one(Directory(context, fleet, constellation, state_dir), ref)
-    with connect.constellation(place.address) as client:
+    endpoint = find_one(Discovery(context, fleet, constellation, state_dir), ref)
+    with connect.constellation(endpoint.address) as client:
         client.scale(ref.name, replicas, team=team, module=module)
         for each in client.snapshot(Kind.AUTOSCALER, team=team, mission=ref.name).autoscalers:
             if replicas and each.module in ("", module or each.module):
                 note(f"warning: Autoscaler {each.name} goes on from this count")
-    show(f"{ref} in {place.name} scaled to {replicas}")
+    show(f"{ref} in {endpoint.name} scaled to {replicas}")
 
 
 @as_client

@@ -11,7 +11,7 @@ from orbit_cli.flags.profiles import as_client
 if TYPE_CHECKING:
     from orbit_api.model.proposals import Ref
     from orbit_api.model.records import Snapshot
-    from orbit_api.submission.client_state import Place
+    from orbit_api.submission.client_state import Endpoint
 
 
 @as_client
@@ -31,18 +31,18 @@ def describe(
     Example: orbit describe mission web --team shop --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.discovery import Discovery
     from orbit_api.submission.lookup import find, ref_from
 
     ref = ref_from(what, team, [Kind.MISSION, *(kind for kind in Kind if kind not in (Kind.MISSION, Kind.CAPSULE))])
     beside = {Kind.MISSION: [Kind.CAPSULE, Kind.AUTOSCALER], Kind.NODE: [Kind.CAPSULE]}.get(ref.kind, [])
-    found = find(Directory(context, fleet, constellation, state_dir), ref, *beside)
-    described = [_describe(ref, place, snapshot, output) for place, snapshot in found.items()]
+    found = find(Discovery(context, fleet, constellation, state_dir), ref, *beside)
+    described = [_describe(ref, endpoint, snapshot, output) for endpoint, snapshot in found.items()]
     if output is options.Output.JSON:
         show_json(described[0] if len(described) == 1 else described)
 
 
-def _describe(ref: "Ref", place: "Place", snapshot: "Snapshot", output: options.Output) -> dict[str, Any]:
+def _describe(ref: "Ref", endpoint: "Endpoint", snapshot: "Snapshot", output: options.Output) -> dict[str, Any]:
     """Returns it as JSON, and shows it unless JSON was asked for."""
     from orbit_api.model.proposals import Kind
     from orbit_cli.display.listings import LISTINGS, autoscaler_items, capsule_item, execution_rows, module_item
@@ -54,9 +54,9 @@ def _describe(ref: "Ref", place: "Place", snapshot: "Snapshot", output: options.
     capsules = [each for each in snapshot.capsules if ref.kind is Kind.NODE or each.team == ref.team]
     items = list(map(capsule_item, capsules))
     fields = {**row, "labels": pairs(data.get("labels", {})), "notes": "; ".join(data.get("notes", ()))}
-    fields |= {"last_change": _last_change(data), "constellation": place}
+    fields |= {"last_change": _last_change(data), "constellation": endpoint}
     shown = {name.replace("_", " ").capitalize(): str(value) for name, value in fields.items()}
-    data |= {"constellation": place.name, "capsules": [each.data for each in items]}
+    data |= {"constellation": endpoint.name, "capsules": [each.data for each in items]}
     if ref.kind is Kind.MISSION:
         notes = [each for each in snapshot.module_notes if each.team == ref.team]
         data["module_notes"] = [{"module": each.module, "rollout": each.rollout} for each in notes]

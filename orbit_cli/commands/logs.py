@@ -31,13 +31,13 @@ def logs(
     Example: orbit logs train --follow --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.discovery import Discovery
     from orbit_api.submission.lookup import find_one, ref_from
     from orbit_cli.display.logs import Reader
 
     ref = ref_from(what, team, [Kind.MISSION])
-    place = find_one(Directory(context, fleet, constellation, state_dir), ref)
-    with connect.constellation(place.address) as client:
+    endpoint = find_one(Discovery(context, fleet, constellation, state_dir), ref)
+    with connect.constellation(endpoint.address) as client:
         snapshot = client.snapshot(Kind.MISSION, Kind.CAPSULE, team=team, mission=ref.name)
         capsules = [each for each in snapshot.capsules if capsule in ("", each.name, each.slot)]
         if not capsules:

@@ -33,15 +33,15 @@ def recommend(
 
     Example: orbit recommend --usage usage.csv
     """
-    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.discovery import Discovery
     from orbit_cli.display.usage import recommendation_item
 
     if usage:
         items = [recommendation_item(each, "") for each in _from_table(usage, name)]
     else:
-        directory = Directory(context, fleet, constellation, state_dir)
-        answers = directory.ask_each(lambda client: client.recommend(team=team, mission=name))
-        items = [recommendation_item(each, place.name) for place in sorted(answers) for each in answers[place]]
+        discovery = Discovery(context, fleet, constellation, state_dir)
+        answers = discovery.ask_each(lambda client: client.recommend(team=team, mission=name))
+        items = [recommendation_item(each, endpoint.name) for endpoint in sorted(answers) for each in answers[endpoint]]
     if not items:
         note("too little history: no such work has run on a node with an agent since the Constellation started")
     if output is options.Output.JSON:

@@ -61,7 +61,7 @@ def run(
     from orbit_api.model.mission import Mission, Module, Payload, Restart
     from orbit_api.model.node import AGENT_LABEL
     from orbit_api.rules.constraints import Operator, Toleration
-    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.discovery import Discovery
     from orbit_api.submission.submitter import Terms
     from orbit_cli.commands import attach as runner
 
@@ -101,7 +101,7 @@ def run(
             state_dir=state_dir,
         )
         if name:
-            runner.check_unused(mission, Directory(context, list(terms.planes), list(terms.named), state_dir))
+            runner.check_unused(mission, Discovery(context, list(terms.planes), list(terms.named), state_dir))
         code = runner.run(mission, terms, detach=detach)
     except OrbitError as error:
         raise Failure(str(error), Exit.NOT_RUN) from None

@@ -41,11 +41,11 @@ def serve_fleet(
     """
     import asyncio
 
-    from fleet.core.plane import Timing
+    from fleet.core.plane import PlaneTiming
     from fleet.server.serve import serve
     from orbit_api.transport.logs import configure_logs
 
-    timing = Timing(
+    timing = PlaneTiming(
         stale_after_s=options.seconds(stale_after, "--stale-after"),
         forget_after_s=options.seconds(forget_after, "--forget-after"),
         intent_ttl_s=options.seconds(intent_ttl, "--intent-ttl"),
@@ -159,10 +159,10 @@ def report_kubernetes(
     from orbit_api.transport.logs import configure_logs
 
     try:
-        from constellation.reporting.sources.kubernetes.serve import Settings, serve
+        from constellation.reporting.sources.kubernetes.serve import ReporterSettings, serve
     except ModuleNotFoundError:
         raise OrbitError("this needs the kubernetes extra; in a clone, run: pip install '.[kubernetes]'") from None
-    settings = Settings(
+    settings = ReporterSettings(
         name=name,
         kubeconfig=kubeconfig,
         context=context,

@@ -97,15 +97,15 @@ def _autoscalers_in(specs: list["Spec"]) -> dict[tuple[str, str], list["Autoscal
 def _send_along(each: "Submission", autoscalers: list["Autoscaler"], timeout_s: float) -> None:
     """A Mission's Autoscalers follow it to where it landed."""
 
-    if not autoscalers or each.failure or not each.sending:
+    if not autoscalers or each.failure or not each.sent:
         return
     try:
-        with connect.constellation(each.sending.place.address, timeout_s=timeout_s) as client:
+        with connect.constellation(each.sent.endpoint.address, timeout_s=timeout_s) as client:
             problems = [outcome.refusal.message for outcome in client.apply(autoscalers) if outcome.refusal]
     except OrbitError as error:
         problems = [f"{error}; submit it again"]
     if problems:
-        each.fail(Exit.ERROR, f"it is in {each.sending.place.name}, but its Autoscaler is not: {problems[0]}")
+        each.fail(Exit.ERROR, f"it is in {each.sent.endpoint.name}, but its Autoscaler is not: {problems[0]}")
 
 
 def _missions_in(specs: list["Spec"], files: list[Path]) -> list["Mission"]:
@@ -138,7 +138,7 @@ def _line(each: "Submission") -> str:
 
 
 def _as_json(each: "Submission") -> dict[str, object]:
-    name, address = each.sending.place if each.sending else ("", "")
+    name, address = each.sent.endpoint if each.sent else ("", "")
     return {
         "name": each.mission.name,
         "team": each.mission.team,

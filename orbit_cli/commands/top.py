@@ -26,15 +26,15 @@ def top(
     Example: orbit top nodes --constellation 127.0.0.1:7401
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.discovery import Directory
+    from orbit_api.submission.discovery import Discovery
     from orbit_api.submission.lookup import kind_named
     from orbit_cli.display.listings import across
     from orbit_cli.display.usage import capsule_usage, node_usage
 
     wanted = kind_named(kind, [Kind.CAPSULE, Kind.NODE])
-    directory = Directory(context, fleet, constellation, state_dir)
-    snapshots = directory.ask_each(lambda client: client.snapshot(wanted, team=team, mission=mission, node=node))
-    items = across(snapshots, capsule_usage if wanted is Kind.CAPSULE else node_usage, named=bool(directory.planes))
+    discovery = Discovery(context, fleet, constellation, state_dir)
+    snapshots = discovery.ask_each(lambda client: client.snapshot(wanted, team=team, mission=mission, node=node))
+    items = across(snapshots, capsule_usage if wanted is Kind.CAPSULE else node_usage, named=bool(discovery.planes))
     items.sort(key=lambda item: -item.data["cpu_usage_milli"])
     if output is options.Output.JSON:
         show_json([item.data for item in items])

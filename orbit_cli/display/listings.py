@@ -13,7 +13,7 @@ from orbit_api.model.records import Capsule, CapsuleState, MissionKey, Snapshot
 from orbit_api.model.reports import Member, TeamConsumption
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources
-from orbit_api.submission.client_state import Place
+from orbit_api.submission.client_state import Endpoint
 from orbit_cli.display.output import pairs
 
 
@@ -40,13 +40,13 @@ def _others(amounts: Mapping[str, int], show: Callable[[str], str]) -> str:
 
 
 def across(
-    snapshots: Mapping[Place, Snapshot], listing: Callable[[Snapshot], Iterator[Item]], *, named: bool
+    snapshots: Mapping[Endpoint, Snapshot], listing: Callable[[Snapshot], Iterator[Item]], *, named: bool
 ) -> list[Item]:
     """A table has a column for the Constellation if there are several, or if `named`."""
     named = named or len(snapshots) > 1
     return [
-        Item(data | {"constellation": place.name}, {"constellation": place.name} | row if named else row)
-        for place, snapshot in sorted(snapshots.items())
+        Item(data | {"constellation": endpoint.name}, {"constellation": endpoint.name} | row if named else row)
+        for endpoint, snapshot in sorted(snapshots.items())
         for data, row in listing(snapshot)
     ]
 

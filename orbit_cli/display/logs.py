@@ -10,7 +10,7 @@ from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import LogUnavailable, OrbitError
 from orbit_api.model.execution import LogPiece
 from orbit_api.model.records import Capsule
-from orbit_api.submission.follower import Follower
+from orbit_api.submission.follower import LogFollower
 from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
 
@@ -20,7 +20,7 @@ class Reader:
 
     def __init__(self, client: ConstellationClient, capsules: Sequence[Capsule], payload: str) -> None:
         self._payload = payload
-        self._followers = {each: Follower(client, each.key) for each in capsules}
+        self._followers = {each: LogFollower(client, each.key) for each in capsules}
         self._printers = {each: Printer(f"[{each.name}] " if capsules[1:] else "") for each in capsules}
 
     def show_so_far(self, tail: int | None) -> list[str]:

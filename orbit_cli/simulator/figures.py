@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orbit_api.model.mission import Mission
 from orbit_api.model.records import Capsule
 from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
-from orbit_cli.simulator.offering import Run
+from orbit_cli.simulator.offering import Simulation
 from orbit_cli.simulator.scenario import Scenario
 
 
@@ -42,7 +42,7 @@ class Figures:
     not_placed: list[Unplaced]
 
 
-def figures_of(run: Run, scenario: Scenario) -> Figures:
+def figures_of(run: Simulation, scenario: Scenario) -> Figures:
     placed: list[Capsule] = []
     placements: list[Placed] = []
     not_placed = [Unplaced(each.name, each.team, _size(each), reason) for each, reason in run.turned_away]

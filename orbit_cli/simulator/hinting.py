@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from constellation.core.cluster import Cluster
-from constellation.reporting.inventory import Identity, take_census
+from constellation.reporting.inventory import Identity, inventory_of
 from constellation.reporting.summary import summarise
-from fleet.core.plane import Plane, Timing
+from fleet.core.plane import Plane, PlaneTiming
 from orbit_api.model.hints import Question
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Proposal
-from orbit_cli.simulator.offering import Run, offer, prepare
+from orbit_cli.simulator.offering import Simulation, offer, prepare
 from orbit_cli.simulator.scenario import Scenario
 
 _REPORT_PERIOD_S = 5.0
@@ -23,12 +23,12 @@ class FleetTerms:
     intents: bool = True
 
 
-def run_fleet(scenario: Scenario, policy: str, terms: FleetTerms) -> Run:
+def run_fleet(scenario: Scenario, policy: str, terms: FleetTerms) -> Simulation:
     count = terms.constellations
     run = prepare(scenario, policy, [scenario.nodes[first::count] for first in range(count)])
     run.hint_counts = counts = {"hints": 0, "wrong_hints": 0, "missed_hints": 0}
     clusters = {f"c{number:0{len(str(count))}}": each for number, each in enumerate(run.clusters, start=1)}
-    plane = Plane(Timing(), started_s=0)
+    plane = Plane(PlaneTiming(), started_s=0)
     hopeless: set[Mission] = set()
     for row, mission in enumerate(scenario.missions):
         refreshes, since = divmod(row, terms.refresh_every)
@@ -54,5 +54,5 @@ def run_fleet(scenario: Scenario, policy: str, terms: FleetTerms) -> Run:
 
 
 def _report(plane: Plane, name: str, cluster: Cluster, now_s: float, *, by_totals: bool) -> None:
-    summary = summarise(take_census(cluster), Identity(name=name), sequence=0)
+    summary = summarise(inventory_of(cluster), Identity(name=name), sequence=0)
     plane.register(replace(summary, free_shapes=(), empty_shapes=()) if by_totals else summary, now_s)

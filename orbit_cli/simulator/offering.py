@@ -12,22 +12,22 @@ from orbit_cli.simulator.scenario import Scenario
 
 
 @dataclass
-class Run:
+class Simulation:
     clusters: list[Cluster]
     turned_away: list[tuple[Mission, str]] = field(default_factory=list)
     hint_counts: dict[str, int] = field(default_factory=dict)
 
 
-def run_one(scenario: Scenario, policy: str) -> Run:
+def run_one(scenario: Scenario, policy: str) -> Simulation:
     run = prepare(scenario, policy, [scenario.nodes])
     for mission in scenario.missions:
         offer(run, run.clusters[0], Proposal(mission))
     return run
 
 
-def prepare(scenario: Scenario, policy: str, hands: Sequence[Sequence[Node]]) -> Run:
+def prepare(scenario: Scenario, policy: str, hands: Sequence[Sequence[Node]]) -> Simulation:
     """One Constellation for each hand of nodes, with what is bound to those already in place."""
-    run = Run([Cluster(policy=policy) for _ in hands])
+    run = Simulation([Cluster(policy=policy) for _ in hands])
     homes = {node.name: cluster for cluster, hand in zip(run.clusters, hands, strict=True) for node in hand}
     for cluster, hand in zip(run.clusters, hands, strict=True):
         _set_up(cluster, [*map(Proposal, hand), *map(Proposal, scenario.priority_classes)])
@@ -38,7 +38,7 @@ def prepare(scenario: Scenario, policy: str, hands: Sequence[Sequence[Node]]) ->
     return run
 
 
-def offer(run: Run, cluster: Cluster, proposal: Proposal) -> bool:
+def offer(run: Simulation, cluster: Cluster, proposal: Proposal) -> bool:
     """Returns whether it was admitted."""
     (outcome,) = cluster.apply([proposal])
     cluster.settle()

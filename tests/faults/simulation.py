@@ -10,7 +10,7 @@ from constellation.core.timing import Timing
 from constellation.journal.base import Head, JournalError
 from constellation.journal.image import Image
 from constellation.reporting.inventory import Identity
-from constellation.server.leader_term import Term
+from constellation.server.leader_term import LeaderTerm
 from constellation.server.settings import Settings
 from fleet.core import plane
 from fleet.server.service import FleetService
@@ -230,7 +230,7 @@ class World:
             disk, identity = Disk(self.image, epoch), Identity(name="c", id="id", epoch=epoch)
             ledger = Image.from_bytes(self.image.to_bytes(), "disk").load("disk")
             assert all(outcome.index <= ledger.index for outcome in self.answers.values()), "a write was lost"
-            term = Term(
+            term = LeaderTerm(
                 settings,
                 ledger,
                 disk,
@@ -272,7 +272,7 @@ class World:
             self._new_plane()
 
     def _new_plane(self):
-        self.plane = FleetService(plane.Plane(plane.Timing(), self.loop.time()))
+        self.plane = FleetService(plane.Plane(plane.PlaneTiming(), self.loop.time()))
 
     async def _submit(self, team):
         """Each request is sent until it is answered. Copies of it may arrive long after."""

@@ -9,13 +9,13 @@ from constellation.agent.agent import Agent
 from constellation.agent.host import Host
 from constellation.agent.store import Store
 from constellation.core.cluster import Cluster
-from constellation.core.controllers.runs import Intake
+from constellation.core.controllers.runs import Runs
 from constellation.core.queries import Selection, take_snapshot
 from constellation.journal.etcd.client import put
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import read_files
-from orbit_api.submission.client_state import Notebook
+from orbit_api.submission.client_state import ClientState
 
 HERE = Path(__file__).parent
 
@@ -35,8 +35,8 @@ def check_whole(ledger):
     assert [(each.name, bool(each.agent)) for each in snapshot.nodes] == [("n1", True), ("declared", False)]
     assert (snapshot.nodes[1].allocatable, snapshot.nodes[1].taints) == (declared.allocatable, declared.taints)
     capsules = {each.name: each for each in snapshot.capsules}
-    places = sorted((each.node, each.gpus) for each in capsules.values() if each.team == "ml")
-    assert places == [("", ()), ("declared", (0,)), ("declared", (1,))]
+    endpoints = sorted((each.node, each.gpus) for each in capsules.values() if each.team == "ml")
+    assert endpoints == [("", ()), ("declared", (0,)), ("declared", (1,))]
     assert (capsules["train-0"].requests["memory"], capsules["job-0"].execution.exit_code) == (64 << 20, 3)
     assert sorted(each.subject for each in ledger.receipts) == [
         "apply Mission default/job",
@@ -48,7 +48,7 @@ def check_whole(ledger):
 def test_a_data_directory_and_its_agents(stored):
     with closing(SqliteJournal(stored / "data", "lab")) as journal, closing(Store(stored / "agent", "n1")) as store:
         capsules = check_whole(ledger := journal.load())
-        intake, machine = Intake(Cluster(ledger), journal.head.id, journal.head.lineage), ledger.state.nodes["n1"]
+        intake, machine = Runs(Cluster(ledger), journal.head.id, journal.head.lineage), ledger.state.nodes["n1"]
         agent = Agent(machine, store, Host(user="", work_dir=str(stored), log_bytes=1 << 20), 0)
         assert store.agent_id == machine.agent
         assert [each.run_id for each in agent.report(0).runs] == [intake.run_id(capsules["web-0"])]
@@ -77,7 +77,7 @@ def test_a_clients_profile_and_notes(lab, stored):
     shutil.copy(stored / "profiles.json", lab.directory / "config" / "orbit")
     (profile,) = lab.json("profile", "list")
     assert (profile["name"], profile["team"], profile["current"]) == ("lab", "ml", True)
-    with closing(Notebook(stored, [profile["fleet"]])) as notebook:
-        (place,) = notebook.places()
-        (sending,) = notebook.sendings([("default", "sent")], []).values()
-    assert (place.name, sending.place, sending.landed) == ("lab", place, True)
+    with closing(ClientState(stored, [profile["fleet"]])) as state:
+        (endpoint,) = state.endpoints()
+        (sent,) = state.sent_requests([("default", "sent")], []).values()
+    assert (endpoint.name, sent.endpoint, sent.landed) == ("lab", endpoint, True)

@@ -20,7 +20,7 @@ from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1.constellation_pb2_grpc import ConstellationStub
 from orbit_cli.demo.processes import wait_for
 from tests.making import Bench, mission, node, quota, work
-from tests.pretend import Site
+from tests.pretend import PretendCluster
 
 
 def with_limits(lab, **values):
@@ -93,7 +93,7 @@ def test_a_full_ledger_refuses_growth_only(monkeypatch, limit, make):
 def test_memory_stays_flat_under_churn(monkeypatch):
     for name in ("REQUEST_IDS", "WATCH_EVENTS", "FINISHED_MISSIONS"):
         monkeypatch.setattr(limits, name, 50)
-    site, counts = Site(), []
+    site, counts = PretendCluster(), []
     site.seen = lambda _: {"state": CapsuleState.SUCCEEDED, "execution": Execution(usage=Usage(sample=1))}
     for number in range(3000):
         site.put(

@@ -24,7 +24,7 @@ _LONGEST_BACKOFF_S = 300.0
 _STABLE_S = 600.0  # A Payload that has run this long starts its backoff afresh.
 
 
-class Exit(NamedTuple):
+class PayloadExit(NamedTuple):
     code: int
     reason: str = ""
     started: bool = True
@@ -62,7 +62,7 @@ class Lifecycle:
             execution=replace(self.execution, ready=all(each.name in self._ready for each in serving)),
         )
 
-    async def run(self) -> Exit:
+    async def run(self) -> PayloadExit:
         """Returns when the capsule has ended of itself. Sidecars, and all else if it is cancelled, are left running."""
         sidecars = []
         try:
@@ -78,7 +78,7 @@ class Lifecycle:
                     return keeping.result()
             self._initializing, for_ever = "", not self._module.is_job
             exits = await asyncio.gather(*(self._keep(each, for_ever=for_ever) for each in self._module.payloads))
-            return next((each for each in exits if each.code), Exit(0))
+            return next((each for each in exits if each.code), PayloadExit(0))
         finally:
             for task in sidecars:
                 task.cancel()
@@ -89,7 +89,7 @@ class Lifecycle:
         self._over_limit.update(names)
         self._children.kill(names)
 
-    async def _keep(self, payload: Payload, *, for_ever: bool) -> Exit:
+    async def _keep(self, payload: Payload, *, for_ever: bool) -> PayloadExit:
         backoff_s, name = _FIRST_BACKOFF_S, payload.name
         while True:
             began_s = time.monotonic()
@@ -108,20 +108,20 @@ class Lifecycle:
             self._troubles[name] = f"restarted after {ended.reason}"
             self.execution = replace(self.execution, restarts=self.execution.restarts + 1)
 
-    def _goes_again(self, ended: Exit, for_ever: bool) -> bool:
+    def _goes_again(self, ended: PayloadExit, for_ever: bool) -> bool:
         module = self._module
         if module.is_job and not ended.started:
             return False
         spent = module.max_restarts is not None and self.execution.restarts >= module.max_restarts
         return for_ever or (ended.code != 0 and module.restart is not Restart.NEVER and not spent)
 
-    async def _run_once(self, payload: Payload) -> Exit:
+    async def _run_once(self, payload: Payload) -> PayloadExit:
         oom_kills = self._kernel_oom_kills(payload)
         self._over_limit.discard(payload.name)
         try:
             child = self._children.start(payload)
         except StartError as error:
-            return Exit(error.code, f"StartError: {error}", started=False)
+            return PayloadExit(error.code, f"StartError: {error}", started=False)
         self._up[payload.name].set()
         watching = asyncio.create_task(self._watch_readiness(payload))
         try:
@@ -136,8 +136,8 @@ class Lifecycle:
             self.execution = replace(self.execution, oom_kills=self.execution.oom_kills + 1)
             limit = payload.limits.get(MEMORY) or self._order.whole_limit()
             what = f"went over the memory limit of {describe_bytes(limit)}" if limit else "ran the node out of memory"
-            return Exit(128 + signal.SIGKILL, f"OOMKilled: {who} {what}")
-        return Exit(code, f"{'Error' if code else 'Completed'}: {who} exited with code {code}")
+            return PayloadExit(128 + signal.SIGKILL, f"OOMKilled: {who} {what}")
+        return PayloadExit(code, f"{'Error' if code else 'Completed'}: {who} exited with code {code}")
 
     async def _watch_readiness(self, payload: Payload) -> None:
         self._set_ready(payload, ready=not payload.readiness)

@@ -2,14 +2,14 @@
 
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.rollout import Roll
-from constellation.core.observations import Collector
+from constellation.core.observations import Observations
 from orbit_api.model.records import AdmittedMission, MissionKey
 
 
 class Rollouts:
-    def __init__(self, ledger: Ledger, collector: Collector) -> None:
+    def __init__(self, ledger: Ledger, observations: Observations) -> None:
         self._ledger = ledger
-        self._collector = collector
+        self._observations = observations
         # For each Mission under way: what held back each of its Modules last time.
         self._under_way: dict[MissionKey, dict[str, str]] = {
             key: {} for key, admitted in ledger.state.missions.items() if admitted.outgoing
@@ -28,7 +28,7 @@ class Rollouts:
         key, _ = self._due.popitem()
         held_back = self._under_way[key]
         for module in dict.fromkeys(each.module.name for each in self._ledger.state.missions[key].outgoing):
-            refusal = self._ledger.propose(Roll(key, module, self._collector.is_ready)).refusal
+            refusal = self._ledger.propose(Roll(key, module, self._observations.is_ready)).refusal
             held_back[module] = refusal.message if refusal else ""
         return True
 
@@ -37,7 +37,7 @@ class Rollouts:
             return ""
         own = [each for each in self._ledger.state.capsules_of(admitted.key).values() if each.module == module]
         new = [each for each in own if each.revision == admitted.revision(module)]
-        ready = sum(map(self._collector.is_ready, new))
+        ready = sum(map(self._observations.is_ready, new))
         counts = f"{ready} of {len(new)} new capsules are ready, {len(own) - len(new)} old remain"
         why = self._under_way[admitted.key].get(module)
         return f"{counts}; held back by quota: {why}" if why else counts

@@ -8,14 +8,14 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.capsules import Evict, Finish
 from constellation.core.ledger.ledger import Entry
 from constellation.core.ledger.nodes import JoinNode, Vacate
-from constellation.core.observations import Sighting
+from constellation.core.observations import NodeObservation
 from orbit_api.errors import NameTaken, Overloaded, Retired
 from orbit_api.model.agents import NodeReport, Order
 from orbit_api.model.mission import Restart
 from orbit_api.model.records import Capsule, CapsuleKey, CapsuleState
 
 
-class Intake:
+class Runs:
     """Runs are named after the lineage, so a ledger that starts afresh never takes an old run for its own."""
 
     def __init__(self, cluster: Cluster, ledger_id: str, lineage: str) -> None:
@@ -32,7 +32,7 @@ class Intake:
 
     def take(self, report: NodeReport, now_s: float) -> None:
         cluster, name = self._cluster, report.node.name
-        known, last = self._state.nodes.get(name), cluster.collector.sightings.get(name)
+        known, last = self._state.nodes.get(name), cluster.observations.by_node.get(name)
         if not known and report.ledger_id == self._ledger_id:
             raise Retired(f"node {name} was deleted")
         if known and known.ready and known.agent not in ("", report.node.agent):
@@ -45,7 +45,7 @@ class Intake:
         here = self._runs_on(name)
         for run in report.runs:
             if capsule := here.get(run.run_id):
-                cluster.archive.note(capsule, cluster.collector.report_on(capsule), run, now_s)
+                cluster.recommender.note(capsule, cluster.observations.report_on(capsule), run, now_s)
         self._record_endings(report, here)  # First, because a node that has shrunk sheds capsules.
         if refusal := cluster.ledger.propose(JoinNode(report.node)).refusal:
             raise Overloaded(refusal.message)
@@ -70,7 +70,7 @@ class Intake:
 
     def _sight(self, report: NodeReport, here: dict[str, Capsule], heard_s: float) -> None:
         live = [(here[run.run_id], run) for run in report.runs if run.run_id in here and not run.ended]
-        self._cluster.collector.sightings[report.node.name] = Sighting(
+        self._cluster.observations.by_node[report.node.name] = NodeObservation(
             heard_s=heard_s,
             session=report.session,
             sequence=report.sequence,

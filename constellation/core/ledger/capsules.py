@@ -23,7 +23,7 @@ class Placement(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Bind:
     """The scheduler's proposal. The ledger takes nothing in it on trust."""
 
     placements: Sequence[Placement]

@@ -12,12 +12,12 @@ from orbit_api.model.proposals import Cause, Effect, Kind, Ref
 from orbit_api.model.records import Event, Standing
 from orbit_api.model.scaling import Autoscaler
 
-Policy = Quota | LimitRange | PriorityClass | Autoscaler
+PolicyObject = Quota | LimitRange | PriorityClass | Autoscaler
 
 
 @dataclass(frozen=True, slots=True)
 class PutPolicy:
-    policy: Policy
+    policy: PolicyObject
 
     def decide(self, state: State, index: int) -> Decision:
         before = _find(state, ref := Ref.to(self.policy))
@@ -61,15 +61,15 @@ def _check_unrivalled(state: State, autoscaler: Autoscaler) -> None:
             raise refused(Cause.CONFLICT, f"Autoscaler {other.name} already scales Mission {other.mission_key[1]}")
 
 
-def _find(state: State, ref: Ref) -> Policy | None:
+def _find(state: State, ref: Ref) -> PolicyObject | None:
     return _of_its_kind(state, ref).get(ref.name)
 
 
-def _of_its_kind(state: State, ref: Ref) -> Mapping[str, Policy]:
+def _of_its_kind(state: State, ref: Ref) -> Mapping[str, PolicyObject]:
     return state.priority_classes if ref.kind is Kind.PRIORITY_CLASS else _by_team(state, ref.kind).get(ref.team, {})
 
 
-def _by_team(state: State, kind: Kind) -> Mapping[str, Mapping[str, Policy]]:
+def _by_team(state: State, kind: Kind) -> Mapping[str, Mapping[str, PolicyObject]]:
     if kind is Kind.AUTOSCALER:
         return state.autoscalers
     return state.quotas if kind is Kind.QUOTA else state.limit_ranges

@@ -14,7 +14,7 @@ _KEPT = 256
 
 
 @dataclass
-class Verdicts:
+class FilterResults:
     """By column."""
 
     objection: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -26,26 +26,26 @@ class Verdicts:
 class Eligibility:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self._verdicts = lru_cache(_KEPT)(lambda _: Verdicts())
+        self._results = lru_cache(_KEPT)(lambda _: FilterResults())
         self._copies_when_empty = lru_cache(_KEPT)(self._count_copies)
         self._domains = lru_cache(_KEPT)(self._number_domains)
 
-    def of(self, constraints: Constraints) -> Verdicts:
-        table, verdicts = self._table, self._verdicts(constraints)
-        if verdicts.tick == table.node_tick:
-            return verdicts
-        verdicts.objection = widened(verdicts.objection, table.width, VACANT)
-        verdicts.selected = widened(verdicts.selected, table.width)
-        verdicts.avoided = widened(verdicts.avoided, table.width)
-        for column in np.flatnonzero(table.node_stamp > verdicts.tick).tolist():
+    def of(self, constraints: Constraints) -> FilterResults:
+        table, results = self._table, self._results(constraints)
+        if results.tick == table.node_tick:
+            return results
+        results.objection = widened(results.objection, table.width, VACANT)
+        results.selected = widened(results.selected, table.width)
+        results.avoided = widened(results.avoided, table.width)
+        for column in np.flatnonzero(table.node_stamp > results.tick).tolist():
             node = table.nodes[column]
-            verdicts.objection[column] = node.objection(constraints) if node else VACANT
-            verdicts.selected[column] = node is not None and constraints.selects(node.all_labels)
-            verdicts.avoided[column] = node is not None and not constraints.tolerates(
+            results.objection[column] = node.objection(constraints) if node else VACANT
+            results.selected[column] = node is not None and constraints.selects(node.all_labels)
+            results.avoided[column] = node is not None and not constraints.tolerates(
                 node.taints, TaintEffect.PREFER_NO_SCHEDULE
             )
-        verdicts.tick = table.node_tick
-        return verdicts
+        results.tick = table.node_tick
+        return results
 
     def allowed(self, constraints: Constraints) -> Mask:
         allowed: Mask = self.of(constraints).objection == Objection.NONE

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 
 
-class Alike:
+class EquivalentNodes:
     """Groups are named by their nodes' fingerprint."""
 
     def __init__(self) -> None:

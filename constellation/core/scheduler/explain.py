@@ -16,7 +16,7 @@ def tally(table: NodeTable, demand: Demand, objections: Ints, barred: Mapping[st
     counts = {str(each): int((objections == each).sum()) for each in Objection if each}
     left = objections == Objection.NONE
     # GPUs come first: a node that has none is short of those, whatever else it lacks.
-    for resource, needed, has in sorted(comparisons(table.view(), demand), key=lambda row: row[0] != GPU):
+    for resource, needed, has in sorted(comparisons(table.slice_of(), demand), key=lambda row: row[0] != GPU):
         short = left & (has < needed)
         if short.any():
             needs, most = (Resources.describe(resource, n) for n in (needed, int(has[short].max())))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from constellation.core.scheduler.equivalent_nodes import Alike
+from constellation.core.scheduler.equivalent_nodes import EquivalentNodes
 from orbit_api.model.node import Node
 from orbit_api.rules.fit import Demand, Room, comparisons
 from orbit_api.rules.resources import DEVICE_MILLI, PODS, Resources
@@ -51,7 +51,7 @@ class NodeTable:
         self.generation = 0  # Rises when scores that were worked out earlier are no longer comparable.
         self._vacant: list[int] = []
         self._traits: list[int] = []  # The part of a fingerprint that placing a capsule leaves as it is.
-        self._alike = Alike()
+        self._alike = EquivalentNodes()
         self._recent: deque[int] = deque(maxlen=_RECENT)  # The columns of the last ticks, the latest first.
         self._before_trial: dict[int, Room] | None = None
 
@@ -110,8 +110,8 @@ class NodeTable:
         """A demand's amounts as shares of the largest node's, added up."""
         return sum(n / self.largest.get(name, n) for name, n in demand.amounts.items() if name != PODS)
 
-    def view(self, columns: Ints | None = None) -> "View":
-        return View(self, slice(None) if columns is None else columns)
+    def slice_of(self, columns: Ints | None = None) -> "NodeSlice":
+        return NodeSlice(self, slice(None) if columns is None else columns)
 
     def _stamp(self, column: int) -> None:
         self.tick += 1
@@ -176,7 +176,7 @@ def widened(row: NDArray[Any], width: int, fill: float = 0) -> NDArray[Any]:
     return row if len(row) == width else np.pad(row, (0, width - len(row)), constant_values=fill)
 
 
-class View(NamedTuple):
+class NodeSlice(NamedTuple):
     """Some columns of the table, as a Space for the fit rule."""
 
     table: NodeTable
@@ -201,9 +201,9 @@ class View(NamedTuple):
         shares: Ints = self.table.gpus[devices - 1, self.columns]
         return shares * devices
 
-    def part(self, positions: Ints | slice) -> "View":
+    def part(self, positions: Ints | slice) -> "NodeSlice":
         columns = np.arange(self.table.width) if isinstance(self.columns, slice) else self.columns
-        return View(self.table, columns[positions])
+        return NodeSlice(self.table, columns[positions])
 
     def zeros(self) -> Ints:
         return np.zeros_like(self.table.model[self.columns])

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constellation.core.ledger.capsules import Place, Placement, may_use, own_node
+from constellation.core.ledger.capsules import Bind, Placement, may_use, own_node
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.eligibility import VACANT, Eligibility
 from constellation.core.scheduler.explain import tally
 from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
 from constellation.core.scheduler.policies.scoring import Policy
 from constellation.core.scheduler.preemption import clear_room
-from constellation.core.scheduler.score_cache import Rankings
+from constellation.core.scheduler.score_cache import ScoreCache
 from constellation.core.scheduler.spreading import crowding
 from orbit_api.model.mission import Module
 from orbit_api.model.records import Capsule, CapsuleKey
@@ -23,15 +23,15 @@ from orbit_api.rules.constraints import Objection
 ModuleKey = tuple[str, str, str]
 
 
-class Member(NamedTuple):
+class Replica(NamedTuple):
     capsule: Capsule
     module: Module
 
 
-class Job(NamedTuple):
+class PlanRequest(NamedTuple):
     """Capsules to plan together."""
 
-    members: Sequence[Member]
+    replicas: Sequence[Replica]
     barred: dict[str, Mask]  # Nodes that they must keep off, by reason.
     preempt_below: int | None = None
 
@@ -41,33 +41,33 @@ class Planner:
         self._state = state
         self._table = table
         self.eligibility = Eligibility(table)
-        self._rankings = Rankings(table, self.eligibility, policy)
+        self._scores = ScoreCache(table, self.eligibility, policy)
         self._siblings: dict[ModuleKey, Counter[int]] = {}
 
-    def plan(self, job: Job) -> Place | None:
-        return self._plan(job, lambda *_: None)
+    def plan(self, request: PlanRequest) -> Bind | None:
+        return self._plan(request, lambda *_: None)
 
-    def claim(self, member: Member) -> Placement | None:
+    def claim(self, replica: Replica) -> Placement | None:
         """The best free room for a capsule that stands alone. It is taken in the table at once, ahead of the ledger."""
-        spot = self._free_spot(member, {}, None)
-        return spot and self._take(member, *spot)
+        spot = self._free_spot(replica, {}, None)
+        return spot and self._take(replica, *spot)
 
-    def why_not(self, job: Job) -> str:
+    def why_not(self, request: PlanRequest) -> str:
         """The reason why there is no plan without preemption, or "" if there is one."""
         reasons = []
 
         def on_stuck(fitted: int, explain: Callable[[], str]) -> None:
-            together = f"only {fitted} of {len(job.members)} capsules fit together; for the next, "
-            reasons.append((together if len(job.members) > 1 else "") + explain())
+            together = f"only {fitted} of {len(request.replicas)} capsules fit together; for the next, "
+            reasons.append((together if len(request.replicas) > 1 else "") + explain())
 
-        self._plan(job._replace(preempt_below=None), on_stuck)
+        self._plan(request._replace(preempt_below=None), on_stuck)
         return "".join(reasons)
 
-    def could_ever_fit(self, members: Sequence[Member]) -> bool:
+    def could_ever_fit(self, replicas: Sequence[Replica]) -> bool:
         """False only if they would not fit on empty nodes either."""
-        counts = Counter(module.envelope.demand for capsule, module in members if not own_node(capsule, module))
+        counts = Counter(module.envelope.demand for capsule, module in replicas if not own_node(capsule, module))
         return all(self.eligibility.copies_when_empty(demand).sum() >= n for demand, n in counts.items()) and all(
-            self._own_node_could_hold(member) for member in members if own_node(*member)
+            self._own_node_could_hold(replica) for replica in replicas if own_node(*replica)
         )
 
     def count_sibling(self, capsule: Capsule, column: int, sign: int) -> None:
@@ -80,98 +80,100 @@ class Planner:
         """They are counted afresh when next needed."""
         self._siblings.clear()
 
-    def _plan(self, job: Job, on_stuck: Callable[[int, Callable[[], str]], None]) -> Place | None:
+    def _plan(self, request: PlanRequest, on_stuck: Callable[[int, Callable[[], str]], None]) -> Bind | None:
         placements: list[Placement] = []
         victims: dict[CapsuleKey, Capsule] = {}
         siblings: dict[ModuleKey, Counter[int]] = {}
         with self._table.trial():
-            for member in job.members:
-                capsule, module = member
-                barred, extra_costs = dict(job.barred), None
-                if module.spread and not own_node(*member):
+            for replica in request.replicas:
+                capsule, module = replica
+                barred, extra_costs = dict(request.barred), None
+                if module.spread and not own_node(*replica):
                     if capsule.key[:3] not in siblings:
                         siblings[capsule.key[:3]] = self._siblings_of(capsule).copy()
                     crowded = crowding(module, siblings[capsule.key[:3]], self.eligibility)
                     barred["crowded by its own replicas"], extra_costs = crowded
-                spot = self._free_spot(member, barred, extra_costs)
-                if spot is None and job.preempt_below is not None:
-                    spot = self._cleared_spot(member, barred, job.preempt_below, victims)
+                spot = self._free_spot(replica, barred, extra_costs)
+                if spot is None and request.preempt_below is not None:
+                    spot = self._cleared_spot(replica, barred, request.preempt_below, victims)
                 if spot is None:
-                    on_stuck(len(placements), partial(self._explain, member, barred))
+                    on_stuck(len(placements), partial(self._explain, replica, barred))
                     return None
-                placements.append(self._take(member, *spot))
+                placements.append(self._take(replica, *spot))
                 if capsule.key[:3] in siblings:
                     siblings[capsule.key[:3]][spot[0]] += 1
-        return Place(placements, list(victims.values()))
+        return Bind(placements, list(victims.values()))
 
-    def _take(self, member: Member, column: int, least_free_milli: int) -> Placement:
-        table, demand = self._table, member.module.envelope.demand
+    def _take(self, replica: Replica, column: int, least_free_milli: int) -> Placement:
+        table, demand = self._table, replica.module.envelope.demand
         room = table.rooms[column]
         gpus = room.pick_gpus(demand, least_free_milli) if demand.gpu_count else ()
-        table.set_room(column, room.take(member.capsule.requests, gpus))
-        return Placement(member.capsule, table.node(column).name, gpus)
+        table.set_room(column, room.take(replica.capsule.requests, gpus))
+        return Placement(replica.capsule, table.node(column).name, gpus)
 
-    def _free_spot(self, member: Member, barred: dict[str, Mask], extra_costs: Floats | None) -> tuple[int, int] | None:
+    def _free_spot(
+        self, replica: Replica, barred: dict[str, Mask], extra_costs: Floats | None
+    ) -> tuple[int, int] | None:
         """The best column with room, and the least that a GPU device there must have free."""
-        demand = member.module.envelope.demand
-        if own_node(*member):
-            column = self._own_column(member)
+        demand = replica.module.envelope.demand
+        if own_node(*replica):
+            column = self._own_column(replica)
             return (column, 0) if column is not None and self._table.rooms[column].fits(demand) else None
         if not self._table.width:
             return None
-        ranking = self._rankings.of(demand, every_node=bool(barred))
-        costs = ranking.costs if extra_costs is None else ranking.costs + extra_costs
+        scores = self._scores.of(demand, every_node=bool(barred))
+        costs = scores.costs if extra_costs is None else scores.costs + extra_costs
         for mask in barred.values():
             costs = np.where(mask, np.inf, costs)
         column = int(costs.argmin())
-        return None if costs[column] == np.inf else (column, int(ranking.least_free_milli[column]))
+        return None if costs[column] == np.inf else (column, int(scores.least_free_milli[column]))
 
     def _cleared_spot(
-        self, member: Member, barred: dict[str, Mask], priority: int, victims: dict[CapsuleKey, Capsule]
+        self, replica: Replica, barred: dict[str, Mask], priority: int, victims: dict[CapsuleKey, Capsule]
     ) -> tuple[int, int] | None:
         """A column that has room once some capsules have gone. Adds them to `victims`."""
-        table, demand = self._table, member.module.envelope.demand
+        table, demand = self._table, replica.module.envelope.demand
         if not (table.lowest_priority < priority).any():
             return None
-        able = self._objections(member) == Objection.NONE
-        if not own_node(*member):
+        able = self._objections(replica) == Objection.NONE
+        if not own_node(*replica):
             able &= self.eligibility.copies_when_empty(demand) > 0
             for mask in barred.values():
                 able &= ~mask
-        clearing = clear_room(self._state, table, able, demand, priority, victims)
-        if clearing is None:
+        preemption = clear_room(self._state, table, able, demand, priority, victims)
+        if preemption is None:
             return None
-        for victim in clearing.victims:
+        for victim in preemption.victims:
             victims[victim.key] = victim
             column = table.columns[victim.node]
             table.set_room(column, table.rooms[column].give_back(victim.requests, victim.gpus))
-        return clearing.column, 0
+        return preemption.column, 0
 
-    def _explain(self, member: Member, barred: dict[str, Mask]) -> str:
-        demand, name = member.module.envelope.demand, own_node(*member)
+    def _explain(self, replica: Replica, barred: dict[str, Mask]) -> str:
+        demand, name = replica.module.envelope.demand, own_node(*replica)
         if not name:
-            return tally(self._table, demand, self._objections(member), barred)
+            return tally(self._table, demand, self._objections(replica), barred)
         if name not in self._table.columns:
             return f"there is no node {name}"
-        if self._own_column(member) is None:
+        if self._own_column(replica) is None:
             return f"node {name} has taints, labels or a GPU model that rule it out"
-        return f"on node {name} alone, " + tally(self._table, demand, self._objections(member), {})
+        return f"on node {name} alone, " + tally(self._table, demand, self._objections(replica), {})
 
-    def _objections(self, member: Member) -> Ints:
-        if not own_node(*member):
-            return self.eligibility.of(member.module.envelope.demand.constraints).objection
+    def _objections(self, replica: Replica) -> Ints:
+        if not own_node(*replica):
+            return self.eligibility.of(replica.module.envelope.demand.constraints).objection
         objections = np.full(self._table.width, VACANT)
-        if (column := self._own_column(member)) is not None:
+        if (column := self._own_column(replica)) is not None:
             objections[column] = Objection.NONE
         return objections
 
-    def _own_column(self, member: Member) -> int | None:
-        column = self._table.columns.get(own_node(*member))
-        return column if column is not None and may_use(*member, self._table.node(column)) else None
+    def _own_column(self, replica: Replica) -> int | None:
+        column = self._table.columns.get(own_node(*replica))
+        return column if column is not None and may_use(*replica, self._table.node(column)) else None
 
-    def _own_node_could_hold(self, member: Member) -> bool:
-        column = self._own_column(member)
-        amounts = member.module.envelope.demand.amounts
+    def _own_node_could_hold(self, replica: Replica) -> bool:
+        column = self._own_column(replica)
+        amounts = replica.module.envelope.demand.amounts
         return column is not None and all(
             self._table.node(column).allocatable.get(name, 0) >= amount for name, amount in amounts.items()
         )

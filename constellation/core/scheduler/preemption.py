@@ -15,29 +15,29 @@ from orbit_api.rules.resources import PODS
 _CANDIDATES = 100  # The search stops at this many nodes that would do, taken in order of promise.
 
 
-class Clearing(NamedTuple):
+class Preemption(NamedTuple):
     column: int
     victims: list[Capsule]  # With the rest of their gangs.
 
 
 def clear_room(
     state: State, table: NodeTable, able: Mask, demand: Demand, priority: int, gone: Container[CapsuleKey]
-) -> Clearing | None:
+) -> Preemption | None:
     """`able` marks the nodes to consider, and `gone` the capsules already chosen as victims."""
 
     def priority_of(capsule: Capsule) -> int:
         return state.missions[capsule.mission_key].priority
 
     columns = np.flatnonzero(able & (table.lowest_priority < priority))
-    order = np.lexsort((table.view(columns).missing_share(demand), table.lowest_priority[columns]))
-    options: list[tuple[tuple[int, int, int], Clearing]] = []
+    order = np.lexsort((table.slice_of(columns).missing_share(demand), table.lowest_priority[columns]))
+    options: list[tuple[tuple[int, int, int], Preemption]] = []
     for column in columns[order].tolist():
         here = state.capsules_on(table.node(column).name).values()
         table.lowest_priority[column] = min(map(priority_of, here), default=priority)
         lower = [capsule for capsule in here if priority_of(capsule) < priority and capsule.key not in gone]
         if victims := with_gangs(state, _victims(state, table.rooms[column], demand, lower)):
             priorities = list(map(priority_of, victims))
-            options.append(((max(priorities), len(victims), sum(priorities)), Clearing(column, victims)))
+            options.append(((max(priorities), len(victims), sum(priorities)), Preemption(column, victims)))
             if len(options) == _CANDIDATES:
                 break
     return min(options, key=lambda option: option[0])[1] if options else None

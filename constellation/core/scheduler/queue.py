@@ -9,11 +9,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from constellation.core.scheduler.planner import Member
+from constellation.core.scheduler.planner import Replica
 from orbit_api.model.records import CapsuleKey
 
 
-class Order(NamedTuple):
+class SortKey(NamedTuple):
     """Lower goes first."""
 
     minus_priority: int
@@ -24,99 +24,101 @@ class Order(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Ticket:
-    member: Member
-    order: Order
-    line: "Line"
+class QueueEntry:
+    replica: Replica
+    sort_key: SortKey
+    subqueue: "SubQueue"
     since_s: float | None = None  # When the scheduler first saw it.
 
 
 @dataclass(eq=False, slots=True)
-class Line:
+class SubQueue:
     key: Hashable
     gang: bool
     preempts: bool
-    tickets: dict[CapsuleKey, Ticket] = field(default_factory=dict)
-    heap: list[tuple[Order, CapsuleKey]] = field(default_factory=list)  # May hold tickets that have left.
-    listed_as: Order | None = None  # Its live entry in the queue's heap. None while it is parked.
+    entries: dict[CapsuleKey, QueueEntry] = field(default_factory=dict)
+    heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # May hold tickets that have left.
+    listed_as: SortKey | None = None  # Its live entry in the queue's heap. None while it is parked.
     reason: tuple[int, str] = (-1, "")  # With the table's tick at which it was worked out.
 
-    def head(self) -> Ticket:
+    def head(self) -> QueueEntry:
         while True:
-            order, key = self.heap[0]
-            if (ticket := self.tickets.get(key)) and ticket.order is order:
-                return ticket
+            sort_key, key = self.heap[0]
+            if (entry := self.entries.get(key)) and entry.sort_key is sort_key:
+                return entry
             heapq.heappop(self.heap)
 
-    def unit(self) -> list[Ticket]:
+    def unit(self) -> list[QueueEntry]:
         """The next capsules to place together."""
-        return list(self.tickets.values()) if self.gang else [self.head()]
+        return list(self.entries.values()) if self.gang else [self.head()]
 
 
 class Queue:
     def __init__(self) -> None:
-        self.tickets: dict[CapsuleKey, Ticket] = {}
-        self._lines: dict[Hashable, Line] = {}
-        self._parked: dict[Line, None] = {}
-        self._heap: list[tuple[Order, int, Line]] = []
+        self.entries: dict[CapsuleKey, QueueEntry] = {}
+        self._subqueues: dict[Hashable, SubQueue] = {}
+        self._parked: dict[SubQueue, None] = {}
+        self._heap: list[tuple[SortKey, int, SubQueue]] = []
         self._listings = 0
 
-    def add(self, member: Member, order: Order, line_key: Hashable, *, gang: bool, preempts: bool) -> Ticket:
-        line = self._lines.get(line_key)
-        if line is None:
-            line = self._lines[line_key] = Line(line_key, gang, preempts)
-        key = member.capsule.key
-        ticket = self.tickets[key] = line.tickets[key] = Ticket(member, order, line)
-        heapq.heappush(line.heap, (order, key))
+    def add(
+        self, replica: Replica, sort_key: SortKey, subqueue_key: Hashable, *, gang: bool, preempts: bool
+    ) -> QueueEntry:
+        subqueue = self._subqueues.get(subqueue_key)
+        if subqueue is None:
+            subqueue = self._subqueues[subqueue_key] = SubQueue(subqueue_key, gang, preempts)
+        key = replica.capsule.key
+        entry = self.entries[key] = subqueue.entries[key] = QueueEntry(replica, sort_key, subqueue)
+        heapq.heappush(subqueue.heap, (sort_key, key))
         if gang:
-            self._parked.pop(line, None)
-        if line not in self._parked and (line.listed_as is None or order < line.listed_as):
-            self._list(line, order)
-        return ticket
+            self._parked.pop(subqueue, None)
+        if subqueue not in self._parked and (subqueue.listed_as is None or sort_key < subqueue.listed_as):
+            self._list(subqueue, sort_key)
+        return entry
 
     def discard(self, key: CapsuleKey) -> None:
-        if (ticket := self.tickets.pop(key, None)) is None:
+        if (entry := self.entries.pop(key, None)) is None:
             return
-        line = ticket.line
-        del line.tickets[key]
-        if not line.tickets:
-            del self._lines[line.key]
-            self._parked.pop(line, None)
-            line.listed_as = None
+        subqueue = entry.subqueue
+        del subqueue.entries[key]
+        if not subqueue.entries:
+            del self._subqueues[subqueue.key]
+            self._parked.pop(subqueue, None)
+            subqueue.listed_as = None
             return
-        if len(line.heap) > 2 * len(line.tickets) + 16:
-            line.heap = sorted((ticket.order, key) for key, ticket in line.tickets.items())
-        if line.gang and line in self._parked:  # A smaller gang may fit.
-            del self._parked[line]
-            self._list(line, line.head().order)
+        if len(subqueue.heap) > 2 * len(subqueue.entries) + 16:
+            subqueue.heap = sorted((entry.sort_key, key) for key, entry in subqueue.entries.items())
+        if subqueue.gang and subqueue in self._parked:  # A smaller gang may fit.
+            del self._parked[subqueue]
+            self._list(subqueue, subqueue.head().sort_key)
 
-    def first(self) -> Line | None:
+    def first(self) -> SubQueue | None:
         """The line whose head is next, among those that are not parked."""
         while self._heap:
-            order, _, line = self._heap[0]
-            if line.listed_as is not order:
+            sort_key, _, subqueue = self._heap[0]
+            if subqueue.listed_as is not sort_key:
                 heapq.heappop(self._heap)
-            elif (head := line.head().order) is order:
-                return line
+            elif (head := subqueue.head().sort_key) is sort_key:
+                return subqueue
             else:
                 heapq.heappop(self._heap)
-                self._list(line, head)
+                self._list(subqueue, head)
         return None
 
-    def park(self, line: Line) -> None:
-        line.listed_as = None
-        self._parked[line] = None
+    def park(self, subqueue: SubQueue) -> None:
+        subqueue.listed_as = None
+        self._parked[subqueue] = None
 
-    def is_parked(self, line: Line) -> bool:
-        return line in self._parked
+    def is_parked(self, subqueue: SubQueue) -> bool:
+        return subqueue in self._parked
 
     def wake(self) -> None:
         """Room has appeared, so every line gets another try."""
-        for line in self._parked:
-            self._list(line, line.head().order)
+        for subqueue in self._parked:
+            self._list(subqueue, subqueue.head().sort_key)
         self._parked.clear()
 
-    def _list(self, line: Line, order: Order) -> None:
-        line.listed_as = order
+    def _list(self, subqueue: SubQueue, sort_key: SortKey) -> None:
+        subqueue.listed_as = sort_key
         self._listings += 1
-        heapq.heappush(self._heap, (order, self._listings, line))
+        heapq.heappush(self._heap, (sort_key, self._listings, subqueue))

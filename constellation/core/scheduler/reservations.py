@@ -15,26 +15,26 @@ import numpy as np
 from constellation.core.ledger.capsules import may_use, own_node
 from constellation.core.scheduler.eligibility import Eligibility
 from constellation.core.scheduler.node_table import Mask, NodeTable
-from constellation.core.scheduler.planner import Member
-from constellation.core.scheduler.queue import Ticket
+from constellation.core.scheduler.planner import Replica
+from constellation.core.scheduler.queue import QueueEntry
 from orbit_api.model.mission import Module
 from orbit_api.rules.fit import Room
 
 
 @dataclass(frozen=True)
-class Hold:
-    ticket: Ticket
+class Reservation:
+    entry: QueueEntry
     columns: tuple[int, ...]
     extra: tuple[int, ...]
     since_s: float
 
     @property
     def reason(self) -> str:
-        capsule = self.ticket.member.capsule
+        capsule = self.entry.replica.capsule
         return f"kept for {capsule.team}/{capsule.mission}, which has waited longer"
 
     def binds(self, priority: int) -> bool:
-        return priority <= -self.ticket.order.minus_priority
+        return priority <= -self.entry.sort_key.minus_priority
 
     def mask(self, width: int) -> Mask:
         mask = np.zeros(width, bool)
@@ -42,28 +42,30 @@ class Hold:
         return mask
 
 
-class Holds:
+class Reservations:
     """There is one hold at a time."""
 
     def __init__(self, table: NodeTable, eligibility: Eligibility, wait_s: float) -> None:
         self._table = table
         self._eligibility = eligibility
         self._wait_s = wait_s
-        self.current: Hold | None = None
+        self.current: Reservation | None = None
 
-    def consider(self, head: Ticket, unit: list[Ticket], freed: Collection[int], now_s: float) -> bool:
+    def consider(self, head: QueueEntry, unit: list[QueueEntry], freed: Collection[int], now_s: float) -> bool:
         """Is told of work that did not fit, and where room has freed up. Returns whether any node was let go."""
         before = self.current
         if head.since_s is None or now_s - head.since_s < self._wait_s:
             return False
-        if before and before.ticket.order < head.order:
+        if before and before.entry.sort_key < head.sort_key:
             return False
-        held = before if before and before.ticket is head else None
+        held = before if before and before.entry is head else None
         if not held and not freed:
             return False
-        replicas = Counter(ticket.member.module.name for ticket in unit)
-        samples = {ticket.member.module.name: ticket.member for ticket in unit}
-        parts = [_Part(member.module, replicas[name], self._able(member)) for name, member in samples.items()]
+        replicas = Counter(entry.replica.module.name for entry in unit)
+        samples = {entry.replica.module.name: entry.replica for entry in unit}
+        parts = [
+            _ReplicaGroup(replica.module, replicas[name], self._able(replica)) for name, replica in samples.items()
+        ]
         able = np.logical_or.reduce([part.able for part in parts])
         freeing = [column for column in freed if able[column]]
         if not held and not freeing:
@@ -75,22 +77,22 @@ class Holds:
             waits = int((now_s - since_s) / self._wait_s) if self._wait_s else 0
             most = min(waits * len(columns), max(len(columns), int(able.sum()) // 2))
             extra = [c for c in dict.fromkeys([*(held.extra if held else ()), *freeing]) if c not in columns]
-            self.current = Hold(head, columns, tuple(extra[:most]), since_s)
+            self.current = Reservation(head, columns, tuple(extra[:most]), since_s)
         elif held:
             self.current = None
         return bool(_all_of(before) - _all_of(self.current))
 
-    def _able(self, member: Member) -> Mask:
+    def _able(self, replica: Replica) -> Mask:
         """The nodes that could hold it, were they empty."""
-        table, demand = self._table, member.module.envelope.demand
-        if not (name := own_node(*member)):
+        table, demand = self._table, replica.module.envelope.demand
+        if not (name := own_node(*replica)):
             return self._eligibility.allowed(demand.constraints) & (self._eligibility.copies_when_empty(demand) > 0)
         able = np.zeros(table.width, bool)
         if (column := table.columns.get(name)) is not None:
-            able[column] = may_use(*member, table.node(column))
+            able[column] = may_use(*replica, table.node(column))
         return able
 
-    def _nearest(self, parts: list["_Part"]) -> tuple[int, ...]:
+    def _nearest(self, parts: list["_ReplicaGroup"]) -> tuple[int, ...]:
         """The nodes nearest to fitting that would hold all the parts once empty. Empty if none would."""
         table = self._table
         rooms: dict[int, Room] = {}
@@ -98,7 +100,7 @@ class Holds:
             demand, columns = module.envelope.demand, np.flatnonzero(able)
             # Work that must spread may need a node for each replica.
             per_node = -(-left // max(len(columns), 1)) if any(each.required for each in module.spread) else left
-            for column in columns[np.argsort(table.view(columns).missing_share(demand), kind="stable")].tolist():
+            for column in columns[np.argsort(table.slice_of(columns).missing_share(demand), kind="stable")].tolist():
                 room = rooms.get(column) or Room.of(table.node(column).allocatable)
                 if count := min(left, per_node, room.copies(demand)):
                     rooms[column] = room.take_copies(demand, count)
@@ -110,11 +112,11 @@ class Holds:
         return tuple(rooms)
 
 
-class _Part(NamedTuple):
+class _ReplicaGroup(NamedTuple):
     module: Module
     replicas: int
     able: Mask
 
 
-def _all_of(hold: Hold | None) -> set[int]:
-    return {*hold.columns, *hold.extra} if hold else set()
+def _all_of(reservation: Reservation | None) -> set[int]:
+    return {*reservation.columns, *reservation.extra} if reservation else set()

@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Hashable, Sequence
 
-from constellation.core.ledger.capsules import Place, Placement, own_node
+from constellation.core.ledger.capsules import Bind, Placement, own_node
 from constellation.core.ledger.change import refused
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.scheduler.node_table import Mask, NodeTable
-from constellation.core.scheduler.planner import Job, Member, Planner
+from constellation.core.scheduler.planner import Planner, PlanRequest, Replica
 from constellation.core.scheduler.policies.scoring import Policy
-from constellation.core.scheduler.queue import Line, Order, Queue, Ticket
-from constellation.core.scheduler.reservations import Holds
+from constellation.core.scheduler.queue import Queue, QueueEntry, SortKey, SubQueue
+from constellation.core.scheduler.reservations import Reservations
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleKey
@@ -26,10 +26,10 @@ class Scheduler:
         self._policy = policy
         self._table = NodeTable()
         self._planner = Planner(state, self._table, policy)
-        self._holds = Holds(self._table, self._planner.eligibility, reserve_after_s)
+        self._reservations = Reservations(self._table, self._planner.eligibility, reserve_after_s)
         self._queue = Queue()
         self._arrivals = itertools.count()
-        self._unseen: list[Ticket] = []
+        self._unseen: list[QueueEntry] = []
         self._freed: dict[int, None] = {}  # Columns where room freed up since the queue was last idle.
         for name, node in state.nodes.items():
             self._table.put(node, state.rooms[name])
@@ -39,19 +39,19 @@ class Scheduler:
 
     def step(self, now_s: float, most: int) -> bool:
         """Tries up to `most` capsules or gangs. Returns whether there may be more to try."""
-        for ticket in self._unseen:
-            ticket.since_s = now_s
+        for entry in self._unseen:
+            entry.since_s = now_s
         self._unseen.clear()
         claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
-        while most and (line := self._queue.first()):
+        while most and (subqueue := self._queue.first()):
             most -= 1
-            if placement := self._claim(line):
+            if placement := self._claim(subqueue):
                 claimed.append(placement)
             else:
-                self._commit(Place(claimed))
+                self._commit(Bind(claimed))
                 claimed = []
-                self._try(line, now_s)
-        self._commit(Place(claimed))
+                self._try(subqueue, now_s)
+        self._commit(Bind(claimed))
         if most:
             self._freed.clear()
             self._planner.forget_siblings()
@@ -59,76 +59,84 @@ class Scheduler:
 
     def plan_now(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> Sequence[Placement]:
         """Places for all of a Mission that is not yet admitted, in room that is free now. Raises Refused."""
-        members = self._largest_first([Member(capsule, admitted.module_of(capsule)) for capsule in capsules])
-        job = Job(members, self._barred(admitted.priority))
-        if plan := self._planner.plan(job):
+        replicas = self._largest_first([Replica(capsule, admitted.module_of(capsule)) for capsule in capsules])
+        request = PlanRequest(replicas, self._barred(admitted.priority))
+        if plan := self._planner.plan(request):
             return plan.placements
-        if self._planner.could_ever_fit(members):
-            raise refused(Cause.NO_ROOM, self._planner.why_not(job))
-        raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {self._planner.why_not(job)}")
+        if self._planner.could_ever_fit(replicas):
+            raise refused(Cause.NO_ROOM, self._planner.why_not(request))
+        raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {self._planner.why_not(request)}")
 
     def has_tried(self, key: CapsuleKey) -> bool:
         """Whether the capsule is no longer Pending, or is known to fit nowhere."""
-        ticket = self._queue.tickets.get(key)
-        return ticket is None or self._queue.is_parked(ticket.line)
+        entry = self._queue.entries.get(key)
+        return entry is None or self._queue.is_parked(entry.subqueue)
 
     def reason(self, capsule: Capsule) -> str:
         """Why a capsule is Pending, as things stand now."""
-        line = self._queue.tickets[capsule.key].line
-        if not self._queue.is_parked(line):
+        subqueue = self._queue.entries[capsule.key].subqueue
+        if not self._queue.is_parked(subqueue):
             return capsule.reason or _NOT_YET_TRIED
-        if line.reason[0] != self._table.tick:
-            reason = self._planner.why_not(self._job(line)) or _NOT_YET_TRIED
-            line.reason = self._table.tick, reason
-        return f"{line.reason[1]} ({capsule.reason})" if capsule.reason else line.reason[1]
+        if subqueue.reason[0] != self._table.tick:
+            reason = self._planner.why_not(self._request(subqueue)) or _NOT_YET_TRIED
+            subqueue.reason = self._table.tick, reason
+        return f"{subqueue.reason[1]} ({capsule.reason})" if capsule.reason else subqueue.reason[1]
 
-    def kept_nodes(self) -> set[str]:
+    def reserved_nodes(self) -> set[str]:
         """The nodes whose room is kept for work that has waited too long."""
-        hold = self._holds.current
-        return {self._table.node(column).name for column in (*hold.columns, *hold.extra)} if hold else set()
+        reservation = self._reservations.current
+        return (
+            {self._table.node(column).name for column in (*reservation.columns, *reservation.extra)}
+            if reservation
+            else set()
+        )
 
-    def _claim(self, line: Line) -> Placement | None:
+    def _claim(self, subqueue: SubQueue) -> Placement | None:
         """Takes free room for the line's head, and the head out of the queue, if nothing but room decides its place."""
-        member = line.head().member
-        if line.gang or member.module.spread or self._holds.current:
+        replica = subqueue.head().replica
+        if subqueue.gang or replica.module.spread or self._reservations.current:
             return None
-        if placement := self._planner.claim(member):
-            self._queue.discard(member.capsule.key)
+        if placement := self._planner.claim(replica):
+            self._queue.discard(replica.capsule.key)
         return placement
 
-    def _try(self, line: Line, now_s: float) -> None:
-        job = self._job(line)
-        plan = self._planner.plan(job)
-        if plan is None and line.preempts:
-            plan = self._planner.plan(job._replace(preempt_below=-line.head().order.minus_priority))
+    def _try(self, subqueue: SubQueue, now_s: float) -> None:
+        request = self._request(subqueue)
+        plan = self._planner.plan(request)
+        if plan is None and subqueue.preempts:
+            plan = self._planner.plan(request._replace(preempt_below=-subqueue.head().sort_key.minus_priority))
         if plan is None:
-            self._queue.park(line)
-            line.reason = -1, ""
-            if self._holds.consider(line.head(), line.unit(), self._freed, now_s):
+            self._queue.park(subqueue)
+            subqueue.reason = -1, ""
+            if self._reservations.consider(subqueue.head(), subqueue.unit(), self._freed, now_s):
                 self._queue.wake()
         else:
             self._commit(plan)
 
-    def _commit(self, plan: Place) -> None:
+    def _commit(self, plan: Bind) -> None:
         if plan.placements and (refusal := self._ledger.propose(plan).refusal):
             raise RuntimeError(f"the scheduler's nodes are out of step with the ledger: {refusal.message}")
 
-    def _job(self, line: Line) -> Job:
-        hold = self._holds.current
-        head = line.head()
+    def _request(self, subqueue: SubQueue) -> PlanRequest:
+        reservation = self._reservations.current
+        head = subqueue.head()
         # Older work that was preempted, and the holder itself, may use what is kept.
-        exempt = hold is not None and head.order <= hold.ticket.order
-        barred = {} if exempt else self._barred(-head.order.minus_priority)
-        return Job(self._largest_first([ticket.member for ticket in line.unit()]), barred)
+        exempt = reservation is not None and head.sort_key <= reservation.entry.sort_key
+        barred = {} if exempt else self._barred(-head.sort_key.minus_priority)
+        return PlanRequest(self._largest_first([entry.replica for entry in subqueue.unit()]), barred)
 
     def _barred(self, priority: int) -> dict[str, Mask]:
-        hold = self._holds.current
-        return {hold.reason: hold.mask(self._table.width)} if hold and hold.binds(priority) else {}
+        reservation = self._reservations.current
+        return (
+            {reservation.reason: reservation.mask(self._table.width)}
+            if reservation and reservation.binds(priority)
+            else {}
+        )
 
-    def _largest_first(self, members: list[Member]) -> list[Member]:
-        if len(members) > 1:
-            members.sort(key=lambda member: -self._table.size_of(member.module.envelope.demand))
-        return members
+    def _largest_first(self, replicas: list[Replica]) -> list[Replica]:
+        if len(replicas) > 1:
+            replicas.sort(key=lambda replica: -self._table.size_of(replica.module.envelope.demand))
+        return replicas
 
     def _observe(self, entry: Entry) -> None:
         for event, before in zip(entry.commit.events, entry.replaced, strict=True):
@@ -143,14 +151,14 @@ class Scheduler:
                     self._table.remove(record.name)
                 else:
                     self._table.put(record, self._state.rooms[record.name])
-                self._holds.current = None
+                self._reservations.current = None
                 self._queue.wake()
 
     def _capsule_left(self, capsule: Capsule) -> None:
         if capsule.pending:
-            hold = self._holds.current
-            if hold and hold.ticket.member.capsule.key == capsule.key:
-                self._holds.current = None
+            reservation = self._reservations.current
+            if reservation and reservation.entry.replica.capsule.key == capsule.key:
+                self._reservations.current = None
                 self._queue.wake()
             self._queue.discard(capsule.key)
         elif capsule.holds_room:
@@ -163,7 +171,7 @@ class Scheduler:
         if new and not own_node(capsule, module):
             self._policy.learn(module.envelope.demand)
         if capsule.pending:
-            self._enqueue(Member(capsule, module), admitted)
+            self._enqueue(Replica(capsule, module), admitted)
         elif capsule.holds_room:
             column = self._follow_room(capsule, 1)
             if admitted.priority < self._table.lowest_priority.item(column):
@@ -178,12 +186,12 @@ class Scheduler:
         self._planner.count_sibling(capsule, column, sign)
         return column
 
-    def _enqueue(self, member: Member, admitted: AdmittedMission) -> None:
-        capsule, module = member
+    def _enqueue(self, replica: Replica, admitted: AdmittedMission) -> None:
+        capsule, module = replica
         demand, node, gang = module.envelope.demand, own_node(capsule, module), admitted.mission.gang
         within_batch = self._policy.batch_order(demand, self._table)
-        order = Order(-admitted.priority, not node, capsule.batch, within_batch, next(self._arrivals))
+        sort_key = SortKey(-admitted.priority, not node, capsule.batch, within_batch, next(self._arrivals))
         spreading = (capsule.key[:3], module.spread) if module.spread else None
         alike: Hashable = admitted.key if gang else (demand, node, spreading)
-        line_key = (admitted.priority, admitted.preempts, alike)
-        self._unseen.append(self._queue.add(member, order, line_key, gang=gang, preempts=admitted.preempts))
+        subqueue_key = (admitted.priority, admitted.preempts, alike)
+        self._unseen.append(self._queue.add(replica, sort_key, subqueue_key, gang=gang, preempts=admitted.preempts))

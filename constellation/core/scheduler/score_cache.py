@@ -25,7 +25,7 @@ _AVOIDED_COST = 1e9  # Above any preference for spreading, and far above any pol
 
 
 @dataclass
-class Ranking:
+class NodeScores:
     """By column. The cost is infinite where the demand may not go, does not fit, or has an alike node before it."""
 
     demand: Demand
@@ -37,72 +37,72 @@ class Ranking:
     known: dict[int, tuple[float, int]] = field(default_factory=dict)  # The same two, by fingerprint.
 
 
-class Rankings:
+class ScoreCache:
     def __init__(self, table: NodeTable, eligibility: Eligibility, policy: Policy) -> None:
         self._table = table
         self._eligibility = eligibility
         self._policy = policy
         self._start_again()
 
-    def of(self, demand: Demand, *, every_node: bool) -> Ranking:
+    def of(self, demand: Demand, *, every_node: bool) -> NodeScores:
         """Ask for `every_node` if some are to be barred, or to cost more."""
         table = self._table
         if self._width != table.width:
             self._start_again()
-        ranking = self._kept(demand, not every_node and not demand.constraints.reads_labels)
+        scores = self._kept(demand, not every_node and not demand.constraints.reads_labels)
         basis = (table.generation, self._policy.revision)
-        if ranking.basis != basis:
-            ranking.basis, ranking.tick = basis, 0
-            ranking.known.clear()
-        changed = table.changed_since(ranking.tick)
+        if scores.basis != basis:
+            scores.basis, scores.tick = basis, 0
+            scores.known.clear()
+        changed = table.changed_since(scores.tick)
         if changed is None:
-            self._rescore(ranking, (table.room_stamp > ranking.tick).nonzero()[0] if ranking.tick else None)
+            self._rescore(scores, (table.room_stamp > scores.tick).nonzero()[0] if scores.tick else None)
         elif len(changed) > _FEW:
-            self._rescore(ranking, np.fromiter(changed, np.int64))
+            self._rescore(scores, np.fromiter(changed, np.int64))
         else:
             for column in changed:
-                self._rescore_one(ranking, column)
-        ranking.tick = table.tick
-        return ranking
+                self._rescore_one(scores, column)
+        scores.tick = table.tick
+        return scores
 
     def _start_again(self) -> None:
         self._width = width = self._table.width
         self._kept = lru_cache(min(_KEPT_COSTS // max(width, 1), _KEPT_DEMANDS))(
-            lambda demand, only_firsts: Ranking(demand, only_firsts, np.empty(width), np.zeros(width, np.int16))
+            lambda demand, only_firsts: NodeScores(demand, only_firsts, np.empty(width), np.zeros(width, np.int16))
         )
 
-    def _rescore_one(self, ranking: Ranking, column: int) -> None:
+    def _rescore_one(self, scores: NodeScores, column: int) -> None:
         table = self._table
-        if ranking.only_firsts and not table.is_first[column]:
-            ranking.costs[column] = np.inf
-        elif known := ranking.known.get(fingerprint := table.fingerprint.item(column)):
-            ranking.costs[column], ranking.least_free_milli[column] = known
-        elif not table.rooms[column].fits(ranking.demand):
-            ranking.costs[column] = np.inf
+        if scores.only_firsts and not table.is_first[column]:
+            scores.costs[column] = np.inf
+        elif known := scores.known.get(fingerprint := table.fingerprint.item(column)):
+            scores.costs[column], scores.least_free_milli[column] = known
+        elif not table.rooms[column].fits(scores.demand):
+            scores.costs[column] = np.inf
         else:
-            self._rescore(ranking, np.array([column]))
-            if ranking.only_firsts and len(ranking.known) < _KNOWN_STATES:  # Otherwise labels count too.
-                ranking.known[fingerprint] = ranking.costs.item(column), ranking.least_free_milli.item(column)
+            self._rescore(scores, np.array([column]))
+            if scores.only_firsts and len(scores.known) < _KNOWN_STATES:  # Otherwise labels count too.
+                scores.known[fingerprint] = scores.costs.item(column), scores.least_free_milli.item(column)
 
-    def _rescore(self, ranking: Ranking, changed: Ints | None) -> None:
+    def _rescore(self, scores: NodeScores, changed: Ints | None) -> None:
         """None is every column."""
-        table, demand = self._table, ranking.demand
-        nodes, verdicts = table.view(changed), self._eligibility.of(demand.constraints)
-        ranking.costs[nodes.columns] = np.inf
+        table, demand = self._table, scores.demand
+        nodes, results = table.slice_of(changed), self._eligibility.of(demand.constraints)
+        scores.costs[nodes.columns] = np.inf
         fits = nodes.fits(demand)
-        if ranking.only_firsts:
+        if scores.only_firsts:
             fits &= table.is_first[nodes.columns]
         able = fits.nonzero()[0] if changed is None else changed[fits]
-        able = able[verdicts.objection[able] == Objection.NONE]
+        able = able[results.objection[able] == Objection.NONE]
         if len(able):
-            costs, least_free_milli = self._score(able, demand, distinct=ranking.only_firsts)
-            ranking.costs[able] = costs + verdicts.avoided[able] * _AVOIDED_COST
-            ranking.least_free_milli[able] = least_free_milli
+            costs, least_free_milli = self._score(able, demand, distinct=scores.only_firsts)
+            scores.costs[able] = costs + results.avoided[able] * _AVOIDED_COST
+            scores.least_free_milli[able] = least_free_milli
 
     def _score(self, columns: Ints, demand: Demand, *, distinct: bool) -> Scores:
         score = self._policy.score_weightless if demand.is_weightless else self._policy.score
         if distinct or len(columns) < _WORTH_GROUPING:
-            return score(self._table.view(columns), demand)
+            return score(self._table.slice_of(columns), demand)
         _, first, group = np.unique(self._table.fingerprint[columns], return_index=True, return_inverse=True)
-        costs, least = score(self._table.view(columns[first]), demand)
+        costs, least = score(self._table.slice_of(columns[first]), demand)
         return Scores(costs[group], least if isinstance(least, int) else least[group])

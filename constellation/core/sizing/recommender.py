@@ -11,7 +11,7 @@ from orbit_api.model.scaling import Recommendation
 from orbit_api.rules.resources import MEMORY
 
 
-class Archive:
+class Recommender:
     def __init__(self, ledger: Ledger) -> None:
         self._state = ledger.state
         self._histories: dict[MissionKey, dict[str, History]] = {}

@@ -22,7 +22,7 @@ _READ_TIMEOUT_S = 10.0  # For a full page.
 _LASTING_FAULTS = ("database space exceeded", "too large", "permission denied", "user name is empty", "corrupt")
 
 
-class Item(NamedTuple):
+class KeyValue(NamedTuple):
     key: str
     value: bytes
     created: int
@@ -53,7 +53,7 @@ class Etcd:
                 self._current = (position + 1) % len(self.addresses)
         raise JournalSilent(f"etcd did not answer ({'; '.join(causes)})")
 
-    def items(self, start: str, end: str) -> Iterator[Item]:
+    def items(self, start: str, end: str) -> Iterator[KeyValue]:
         """From `start` to before `end`, in order and all at one revision."""
         count = self.call("kv/range", key=_text(start), range_end=_text(end), count_only=True)
         revision, more = count["header"]["revision"], "count" in count
@@ -62,7 +62,7 @@ class Etcd:
             page = self.call(
                 "kv/range", _READ_TIMEOUT_S if int(count["count"]) > limits.PROCESSES else _TIMEOUT_S, **span
             )
-            yield from (items := list(map(item_of, page.get("kvs", ()))))
+            yield from (items := list(map(key_value_of, page.get("kvs", ()))))
             start, more = f"{items[-1].key}\0" if items else start, page.get("more", False)
 
     def has_any(self, start: str, end: str) -> bool:
@@ -99,9 +99,9 @@ def delete(start: str, end: str) -> Any:
     return {"request_delete_range": {"key": _text(start), "range_end": _text(end)}}
 
 
-def item_of(raw: Any) -> Item:
+def key_value_of(raw: Any) -> KeyValue:
     key, value = base64.b64decode(raw["key"]).decode(errors="replace"), base64.b64decode(raw.get("value", ""))
-    return Item(key, value, int(raw["create_revision"]), int(raw.get("lease", 0)))
+    return KeyValue(key, value, int(raw["create_revision"]), int(raw.get("lease", 0)))
 
 
 def _text(key: str) -> str:

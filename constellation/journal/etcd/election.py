@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from constellation.journal.base import Deposed, JournalSilent
-from constellation.journal.etcd.client import Etcd, get, item_of, put
+from constellation.journal.etcd.client import Etcd, get, key_value_of, put
 from orbit_api import limits
 from orbit_api.address import parse_address
 from orbit_api.errors import InvalidInput
@@ -36,7 +36,7 @@ class Election:
         except JournalSilent:
             self.leader = ""
             raise
-        holder = item_of(reply["responses"][-1]["response_range"]["kvs"][0])
+        holder = key_value_of(reply["responses"][-1]["response_range"]["kvs"][0])
         self.epoch = holder.created if holder.lease == lease else 0
         address = holder.value.decode(errors="replace")
         self.leader = "" if address == self._address else address  # It may be that of this process before a crash.

@@ -8,13 +8,13 @@ from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.store import Store
 from orbit_api import InvalidInput, OrbitError, Payload
 from tests.making import amounts, mission, node, work
-from tests.pretend import Site
+from tests.pretend import PretendCluster
 
 MIB = 2**20
 
 
 def orders_for(*missions):
-    site = Site(1)
+    site = PretendCluster(1)
     site.put_all(*missions)
     return {order.capsule.mission: order for order in site.orders()}
 

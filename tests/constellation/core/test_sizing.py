@@ -6,7 +6,7 @@ from constellation.core.sizing.advice import advise, history_of
 from constellation.core.sizing.history import DAY_S, History
 from orbit_api import CapsuleState, Execution, Kind, Recommendation, Ref, Restart, Usage
 from tests.making import amounts, work
-from tests.pretend import Site
+from tests.pretend import PretendCluster
 
 MIB = 2**20
 
@@ -61,7 +61,7 @@ def test_history_stays_bounded():
 
 
 def test_a_constellation_advises_after_a_day_and_at_once_after_an_oom_kill():
-    site, samples = Site(1), itertools.count(1)
+    site, samples = PretendCluster(1), itertools.count(1)
     site.put_all(work("web", "x", cpu=2), work("job", "x", limits={"memory": "1Gi"}, restart=Restart.NEVER))
     site.seen = lambda order: (
         {
@@ -74,7 +74,7 @@ def test_a_constellation_advises_after_a_day_and_at_once_after_an_oom_kill():
     )
 
     def advice(name):
-        return next(site.archive.recommendations(("default", name), site.now_s))
+        return next(site.recommender.recommendations(("default", name), site.now_s))
 
     site.run_for(5)
     assert (advice("web").requests, advice("web").reason[:18]) == ({}, "too little history")
@@ -86,4 +86,4 @@ def test_a_constellation_advises_after_a_day_and_at_once_after_an_oom_kill():
     assert 550 <= advice("web").requests["cpu"] <= 562
     assert (advice("web").limits["memory"], site.ledger.index) == (116 * MIB, index)
     site.delete(Ref(Kind.MISSION, "web"))
-    assert site.archive.missions("", "") == [("default", "job")]
+    assert site.recommender.missions("", "") == [("default", "job")]

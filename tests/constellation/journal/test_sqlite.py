@@ -11,9 +11,9 @@ from constellation.journal.base import Head, JournalError
 from constellation.journal.rows import records_of
 from constellation.journal.sqlite import SqliteJournal
 from constellation.reporting.inventory import Identity
-from constellation.reporting.publisher import ReportDesk
+from constellation.reporting.publisher import Publisher
 from constellation.server.client_service import ConstellationService
-from constellation.server.group_commit import JournalWriter
+from constellation.server.group_commit import GroupCommit
 from constellation.server.runtime import Runtime
 from orbit_api import Effect, Kind, Proposal, Ref
 from orbit_api.transport.callers import Caller
@@ -80,7 +80,7 @@ class SlowDisk:
 
 async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_write():
     cluster, disk, identity = Cluster(), SlowDisk(), Identity(name="c")
-    writer = JournalWriter(cluster.ledger, disk)
+    writer = GroupCommit(cluster.ledger, disk)
     runtime, anyone = Runtime(cluster, writer, 0), Caller()
     service = ConstellationService(runtime, None, Head.new("c"), lambda: identity, 50)
     writing = asyncio.create_task(writer.run())
@@ -101,7 +101,7 @@ async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_w
             anext(service.Snapshot(pb.SnapshotRequest(), anyone)),
             anext(service.Watch(pb.WatchRequest(), anyone)),
             anext(service.Backup(pb.BackupRequest(), anyone)),
-            ReportDesk(runtime, lambda: identity, [], None, 1, 50).latest(),
+            Publisher(runtime, lambda: identity, [], None, 1, 50).latest(),
         ),
     )
     early, _ = await asyncio.wait(answers, timeout=0.2)

@@ -5,9 +5,9 @@ import pytest
 
 from constellation.core.ledger.missions import DeleteMission
 from constellation.core.ledger.nodes import Cordon, DeleteNode
-from constellation.reporting import shape_groups as patchwork
-from constellation.reporting.inventory import CensusTaker, Identity, take_census
-from constellation.reporting.shape_cache import Survey
+from constellation.reporting import shape_groups as shape_groups
+from constellation.reporting.inventory import Identity, LedgerSource, inventory_of
+from constellation.reporting.shape_cache import ShapeCache
 from constellation.reporting.summary import summarise
 from orbit_api import AffinityTerm, Operator, Requirement
 from tests.constellation.reporting.test_summary import held, promised, varied_cluster, varied_question
@@ -16,15 +16,15 @@ from tests.making import Bench, mission, node, question
 
 
 def reporter_of(bench):
-    taker, survey = CensusTaker(bench), Survey()
-    return lambda: summarise(taker.take(), Identity(name="c"), 1, survey)
+    taker, cache = LedgerSource(bench), ShapeCache()
+    return lambda: summarise(taker.take(), Identity(name="c"), 1, cache)
 
 
 @pytest.fixture
 def condensed(monkeypatch):
     """The sizes of the clusters that have been condensed afresh."""
-    sizes, condense = [], patchwork.condense
-    monkeypatch.setattr(patchwork, "condense", lambda spots, most: sizes.append(len(spots)) or condense(spots, most))
+    sizes, condense = [], shape_groups.condense
+    monkeypatch.setattr(shape_groups, "condense", lambda spots, most: sizes.append(len(spots)) or condense(spots, most))
     return sizes
 
 
@@ -48,7 +48,7 @@ def test_a_patched_summary_never_overstates_and_stays_close_to_a_fresh_one(seed,
         patched += len(condensed) == before
         assert summary.node_count == len(bench.state.nodes)
         if step % 6 == 5:
-            plane, fresh = plane_with(summary), plane_with(summarise(take_census(bench), Identity(name="c"), 1))
+            plane, fresh = plane_with(summary), plane_with(summarise(inventory_of(bench), Identity(name="c"), 1))
             questions = [varied_question(rng) for _ in range(8)]
             assert all(promised(plane, asked) <= held(bench, asked) for asked in questions)
             shares.append(promised(plane, question(1, "2Gi")) / promised(fresh, question(1, "2Gi")))

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import trace
-from constellation.reporting.inventory import Identity, take_census
+from constellation.reporting.inventory import Identity, inventory_of
 from constellation.reporting.summary import consumption_of, summarise
-from fleet.core.plane import Plane, Timing
+from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import (
     AffinityTerm,
     Health,
@@ -28,14 +28,14 @@ from tests.making import Bench, amounts, mission, node, question, quota
 
 
 def summary_of(bench):
-    return summarise(take_census(bench), Identity(name="c"), 1)
+    return summarise(inventory_of(bench), Identity(name="c"), 1)
 
 
 def plane_over(bench):
     """A plane that has heard the summary as the wire carries it."""
     message = wire.encode(summary_of(bench), fleet_pb2.Summary)
     assert message.ByteSize() < 64 * 1024
-    plane = Plane(Timing(), 0)
+    plane = Plane(PlaneTiming(), 0)
     plane.register(wire.decode(type(summary_of(Bench())), message), 0)
     return plane
 
@@ -177,7 +177,7 @@ def test_a_quota_that_would_refuse_is_named():
 
 def test_consumption_counts_pending_work_and_the_summary_tells_of_it():
     bench = Bench(node("n"), mission("web", 3, team="shop", replicas=2))
-    (team,) = consumption_of(take_census(bench), Identity(name="c"), 1).teams
+    (team,) = consumption_of(inventory_of(bench), Identity(name="c"), 1).teams
     assert (team.team, team.amount) == ("shop", amounts(cpu=6, pods=2))
     assert summary_of(bench).used == summary_of(bench).pending == amounts(cpu=3, pods=1)
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleet.core.plane import Plane, Timing
+from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import (
     Consumption,
     Health,
@@ -32,7 +32,7 @@ def consumption(name, cpu, **fields):
 
 
 def plane_with(*summaries):
-    plane = Plane(Timing(), started_s=0)
+    plane = Plane(PlaneTiming(), started_s=0)
     for each in summaries:
         plane.register(each, 0)
     return plane

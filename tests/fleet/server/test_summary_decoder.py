@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from fleet.server.summary_decoder import SummaryReader
+from fleet.server.summary_decoder import SummaryDecoder
 from orbit_api import InvalidInput, Summary, wire
 from orbit_api.v1 import fleet_pb2 as pb
 
@@ -13,26 +13,26 @@ def message(name, *cpus):
 
 
 def test_each_summary_is_read_as_if_it_were_the_first():
-    rng, reader = random.Random(1), SummaryReader({"a", "b"})
+    rng, reader = random.Random(1), SummaryDecoder({"a", "b"})
     for _ in range(200):
         sent = message(rng.choice("ab"), *rng.choices(range(8), k=rng.randrange(6)))
         assert reader.read(sent) == wire.decode(Summary, sent)
 
 
 def test_only_the_shapes_that_changed_are_read_again():
-    reader = SummaryReader({"a"})
+    reader = SummaryDecoder({"a"})
     before, after = (reader.read(message("a", 1, cpu)).free_shapes for cpu in (2, 3))
     assert after[0] is before[0]
 
 
 def test_the_shapes_of_constellations_that_have_gone_are_not_kept():
-    reader = SummaryReader({"a"})
+    reader = SummaryDecoder({"a"})
     first = {name: reader.read(message(name, 1)).free_shapes[0] for name in "abcde"}
     assert [name for name in "ab" if reader.read(message(name, 1)).free_shapes[0] is first[name]] == ["a"]
 
 
 def test_a_bad_shape_among_known_ones_is_refused_with_its_place():
-    reader = SummaryReader({"a"})
+    reader = SummaryDecoder({"a"})
     reader.read(message("a", 1, 2))
     with pytest.raises(InvalidInput, match=r"^free_shapes\[1\]\.free\.cpu: "):
         reader.read(message("a", 1, "lots"))

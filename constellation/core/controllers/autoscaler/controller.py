@@ -9,7 +9,7 @@ from constellation.core.controllers.autoscaler.executor import execute
 from constellation.core.controllers.autoscaler.pacing import Pacer
 from constellation.core.controllers.autoscaler.replicas import Blind, Reading, Target, Wish, wish_for
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.core.observations import Collector
+from constellation.core.observations import Observations
 from constellation.core.timing import Timing
 from orbit_api.model.execution import Usage
 from orbit_api.model.mission import Module
@@ -26,11 +26,11 @@ class _Memory:
     changed_s: float = float("-inf")
 
 
-class Controller:
-    def __init__(self, ledger: Ledger, collector: Collector, timing: Timing) -> None:
+class Autoscaling:
+    def __init__(self, ledger: Ledger, observations: Observations, timing: Timing) -> None:
         self._ledger = ledger
         self._state = ledger.state
-        self._collector = collector
+        self._observations = observations
         self._timing = timing
         self._memories: dict[tuple[str, str], _Memory] = {}
         self._due: list[tuple[str, str]] = []
@@ -108,7 +108,7 @@ class Controller:
         fresh: dict[Capsule, Usage | None] = dict.fromkeys(capsules)
         counted = {}
         for capsule in capsules:
-            if usage := self._collector.usage_of(capsule, now_s):
+            if usage := self._observations.usage_of(capsule, now_s):
                 counted[capsule.key], age_s = usage.sample, usage.age.total_seconds()
                 is_recent = age_s <= self._timing.stale_after_s and now_s - age_s > memory.changed_s
                 if is_recent and memory.counted.get(capsule.key) != usage.sample:
@@ -136,7 +136,7 @@ class Controller:
                 yield wish, f"{name} is at {level} a capsule, for a target of {amount}"
 
     def _reading(self, capsule: Capsule, usage: Usage | None, resource: str) -> Reading:
-        report = self._collector.report_on(capsule)
+        report = self._observations.report_on(capsule)
         unstarted = capsule.pending or (report is not None and report.state is CapsuleState.PLACED)
         warming_up = resource == CPU and usage is not None and usage.warming_up
         used = None if usage is None else usage.cpu_milli if resource == CPU else usage.memory_bytes

@@ -15,9 +15,9 @@ nodes have room, only a sample is appraised, and the rest are a last resort.
 
 import numpy as np
 
-from constellation.core.scheduler.node_table import Floats, Ints, NodeTable, View
+from constellation.core.scheduler.node_table import Floats, Ints, NodeSlice, NodeTable
 from constellation.core.scheduler.policies.scoring import BestFit, Scores
-from constellation.core.scheduler.policies.workload_mix import Mix, SeenShape
+from constellation.core.scheduler.policies.workload_mix import SeenShape, WorkloadMix
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS
 
@@ -33,7 +33,7 @@ _UNAPPRAISED_COST = 500.0
 
 class Pack(BestFit):
     def __init__(self) -> None:
-        self._mix = Mix()
+        self._mix = WorkloadMix()
         self._appraisal: tuple[tuple[int, int, int], _Appraisal] | None = None
 
     def learn(self, demand: Demand) -> None:
@@ -45,7 +45,7 @@ class Pack(BestFit):
         """The largest first, while there is still room to choose from."""
         return -table.size_of(demand)
 
-    def score(self, nodes: View, demand: Demand) -> Scores:
+    def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
         tightness = super().score(nodes, demand)
         if not self.revision:
             return tightness
@@ -62,7 +62,7 @@ class Pack(BestFit):
         return Scores(losses + _TIE_BREAK * appraisal.others_weight * tightness.costs, least_free_milli)
 
 
-def _sample(nodes: View) -> Ints:
+def _sample(nodes: NodeSlice) -> Ints:
     """Evenly spaced, among empty nodes and the others apart, because one empty node stands for thousands."""
     empty = nodes.free_of(PODS) == nodes.allocatable_of(PODS)
     groups = empty.nonzero()[0], (~empty).nonzero()[0]
@@ -98,7 +98,7 @@ class _Appraisal:
         self._part_copy_worth = fill * _PART_COPY
         self._whole_copy_worth = fill * (1 - _PART_COPY) + weights * sizes * self.others_weight
 
-    def losses(self, nodes: View, demand: Demand) -> tuple[Floats, Ints]:
+    def losses(self, nodes: NodeSlice, demand: Demand) -> tuple[Floats, Ints]:
         """By node: the least worth that the demand would take, and how much the device for that has free."""
         devices = nodes.gpus()
         free = np.array([nodes.free_of(name) for name in self._names], np.float64)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constellation.core.scheduler.node_table import Floats, Ints, NodeTable, View
+from constellation.core.scheduler.node_table import Floats, Ints, NodeSlice, NodeTable
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS
 
@@ -29,10 +29,10 @@ class Policy:
 
     revision = 0
 
-    def score(self, nodes: View, demand: Demand) -> Scores:
+    def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
         raise NotImplementedError
 
-    def score_weightless(self, nodes: View, demand: Demand) -> Scores:
+    def score_weightless(self, nodes: NodeSlice, demand: Demand) -> Scores:
         """Capsules that ask for nothing go by count, or any policy that packs would pile them up."""
         count = nodes.allocatable_of(PODS) - nodes.free_of(PODS)
         return Scores(count / (count + 1))
@@ -48,7 +48,7 @@ class Policy:
 class FirstFit(Policy):
     """The first node with room, in the order in which they were added."""
 
-    def score(self, nodes: View, demand: Demand) -> Scores:
+    def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
         return Scores(nodes.zeros().astype(np.float64))
 
     score_weightless = score
@@ -57,7 +57,7 @@ class FirstFit(Policy):
 class BestFit(Policy):
     """The node with the least left: of CPU and GPU, or of CPU and memory in a cluster with no GPUs."""
 
-    def score(self, nodes: View, demand: Demand) -> Scores:
+    def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
         largest = nodes.table.largest
         other = GPU if GPU in largest else MEMORY
         return Scores(nodes.free_of(CPU) / largest.get(CPU, 1) + nodes.free_of(other) / largest.get(other, 1))
@@ -66,7 +66,7 @@ class BestFit(Policy):
 class LeastUtilised(Policy):
     """The node that would be least full, on average over the resources that are asked for."""
 
-    def score(self, nodes: View, demand: Demand) -> Scores:
+    def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
         left = [
             (nodes.free_of(name) - amount) / nodes.allocatable_of(name)
             for name, amount in demand.amounts.items()

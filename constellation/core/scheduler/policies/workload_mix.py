@@ -31,7 +31,7 @@ class SeenShape:
     mean_amounts: dict[str, float] = field(default_factory=dict)  # Without GPUs, which the key holds.
 
 
-class Mix:
+class WorkloadMix:
     """`edition` rises when enough has been seen to be worth scoring every node again."""
 
     def __init__(self) -> None:

@@ -4,9 +4,9 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from constellation.reporting.inventory import Census, health_by_nodes
-from constellation.reporting.shape_cache import Site
-from constellation.reporting.sources.kubernetes.objects import Pod, Quota
+from constellation.reporting.inventory import Inventory, health_by_nodes
+from constellation.reporting.shape_cache import NodeRoom
+from constellation.reporting.sources.kubernetes.objects import PodUsage, QuotaUsage
 from orbit_api.model.node import Node
 from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
 from orbit_api.rules.constraints import Constraints
@@ -20,15 +20,15 @@ _MOST_KINDS_PLACED = 200  # Each costs a pass over the nodes. Rarer kinds count 
 Sums = dict[str, dict[str, int]]
 
 
-def census_of(
+def inventory_of(
     nodes: Sequence[Node],
-    pods: Iterable[Pod],
-    quotas: Iterable[Quota],
+    pods: Iterable[PodUsage],
+    quotas: Iterable[QuotaUsage],
     teams: Mapping[str, str],
     *,
     trouble: str,
     max_unready_percent: int,
-) -> Census:
+) -> Inventory:
     """`teams` gives each namespace's team. `trouble` says why the view is stale, if it is."""
     on_node: Sums = {node.name: {} for node in nodes}
     in_namespace: Sums = {}
@@ -55,8 +55,8 @@ def census_of(
     for namespace, sums in in_namespace.items():
         add_to(by_team.setdefault(teams.get(namespace, namespace), {}), sums)
     health, reason = health_by_nodes(sum(not node.ready for node in nodes), len(nodes), max_unready_percent)
-    return Census(
-        sites={node.name: Site(node, Room.of(_free(node, on_node[node.name]))) for node in nodes},
+    return Inventory(
+        nodes={node.name: NodeRoom(node, Room.of(_free(node, on_node[node.name]))) for node in nodes},
         is_whole=True,
         capacity=Resources.total(node.allocatable for node in usable),
         used=Resources.total(on_node[node.name] for node in usable),
@@ -93,7 +93,7 @@ def _free(node: Node, requested: Mapping[str, int]) -> Resources:
     return Resources({name: max(amount - requested.get(name, 0), 0) for name, amount in node.allocatable.items()})
 
 
-def _quota_rooms(quotas: Iterable[Quota], in_namespace: Sums, teams: Mapping[str, str]) -> Iterator[QuotaRoom]:
+def _quota_rooms(quotas: Iterable[QuotaUsage], in_namespace: Sums, teams: Mapping[str, str]) -> Iterator[QuotaRoom]:
     """A team of several namespaces is left out, as unknown: its work could go to any of them."""
     left: Sums = {}
     fullness: dict[str, float] = {}

@@ -25,7 +25,7 @@ Json = dict[str, Any]
 log = structlog.get_logger()
 
 
-class Pod(NamedTuple):
+class PodUsage(NamedTuple):
     """`node` is where it holds room, if anywhere. `constraints` are there only while it is about to be placed."""
 
     namespace: str
@@ -34,13 +34,13 @@ class Pod(NamedTuple):
     constraints: Constraints | None
 
 
-class Quota(NamedTuple):
+class QuotaUsage(NamedTuple):
     namespace: str
     hard: QuotaAmounts
     used: QuotaAmounts
 
 
-def read_pod(pod: Json) -> Pod | None:
+def read_pod(pod: Json) -> PodUsage | None:
     spec, status = pod["spec"], pod.get("status", {})
     if status.get("phase") in ("Succeeded", "Failed"):
         return None
@@ -48,7 +48,7 @@ def read_pod(pod: Json) -> Pod | None:
     judged = any(each["type"] == "PodScheduled" and each["status"] == "False" for each in status.get("conditions", ()))
     about_to_be_placed = not (node or judged or spec.get("schedulingGates") or "deletionTimestamp" in pod["metadata"])
     constraints = _constraints(spec) if about_to_be_placed else None
-    return Pod(sys.intern(pod["metadata"]["namespace"]), sys.intern(node), _requests(spec, status), constraints)
+    return PodUsage(sys.intern(pod["metadata"]["namespace"]), sys.intern(node), _requests(spec, status), constraints)
 
 
 def read_node(node: Json) -> Node | None:
@@ -62,13 +62,13 @@ def read_node(node: Json) -> Node | None:
         return None
 
 
-def read_quota(quota: Json) -> Quota | None:
+def read_quota(quota: Json) -> QuotaUsage | None:
     """One with scopes binds only some pods, which a question cannot tell apart."""
     spec = quota.get("spec", {})
     if spec.get("scopes") or spec.get("scopeSelector"):
         return None
     hard, used = (_amounts(QuotaAmounts, each) for each in (spec.get("hard"), quota.get("status", {}).get("used")))
-    return Quota(quota["metadata"]["namespace"], QuotaAmounts(hard), QuotaAmounts(used))
+    return QuotaUsage(quota["metadata"]["namespace"], QuotaAmounts(hard), QuotaAmounts(used))
 
 
 def _requests(spec: Json, status: Json) -> Resources:

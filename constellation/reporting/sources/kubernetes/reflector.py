@@ -31,7 +31,7 @@ _LONGEST_PAUSE_S = 5.0
 log = structlog.get_logger()
 
 
-class _Expired(Exception):
+class _VersionGone(Exception):
     """The API server no longer has the changes since that version."""
 
 
@@ -52,7 +52,7 @@ def connect(kubeconfig: Path | None, context: str) -> httpx.AsyncClient:
         raise InvalidInput(f"cannot be used: {error}", source=str(kubeconfig or "the kubeconfig")) from None
 
 
-class Mirror(Generic[T]):
+class Reflector(Generic[T]):
     """`keep` gives what to hold of an object, or None. `trouble` says why `items` may be stale, if they may be."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Mirror(Generic[T]):
                     await self._list()
                 await self._watch()
                 pause_s = 0.1
-            except _Expired:
+            except _VersionGone:
                 self._version, self.trouble = "", f"it is listing {self._plural} again"
             except (httpx.HTTPError, OSError, ValueError, ConfigError, NotAllowed) as error:
                 if isinstance(error, NotAllowed | ConfigError) and not self._has_listed:
@@ -124,7 +124,7 @@ class Mirror(Generic[T]):
     def _take(self, event: Json) -> None:
         kind, changed = event["type"], event["object"]
         if kind == "ERROR":  # Too old, or too new for a server that was restored. Either way a list is the cure.
-            raise _Expired
+            raise _VersionGone
         if kind == "DELETED":
             self.items.pop(_key(changed), None)
         elif kind != "BOOKMARK":
@@ -139,7 +139,7 @@ class Mirror(Generic[T]):
 
     def _checked(self, response: httpx.Response) -> httpx.Response:
         if response.status_code in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
-            raise _Expired
+            raise _VersionGone
         if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             needs = "it needs the role in deploy/kubernetes/reporter"
             raise NotAllowed(

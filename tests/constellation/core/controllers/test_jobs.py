@@ -4,7 +4,7 @@ from constellation.core.ledger.missions import Scale
 from constellation.core.timing import Timing
 from orbit_api import CapsuleState, Effect, Execution, Restart
 from tests.making import quota, work
-from tests.pretend import Site
+from tests.pretend import PretendCluster
 
 TIMING = Timing(collect_every_s=1, keep_finished_s=60)
 
@@ -15,7 +15,7 @@ def succeed(site):
 
 
 def test_completions_run_so_many_at_a_time_each_once_within_a_tight_quota():
-    site, ran = Site(), []
+    site, ran = PretendCluster(), []
     site.put_all(quota(cpu=3), work("job", "x", cpu=1, restart=Restart.NEVER, replicas=3, completions=10))
     site.seen = lambda order: ran.append(order.capsule.slot) or {"state": CapsuleState.SUCCEEDED}
     at_once = []
@@ -27,7 +27,7 @@ def test_completions_run_so_many_at_a_time_each_once_within_a_tight_quota():
 
 
 def test_a_finished_job_is_kept_for_its_period_and_applying_it_again_does_not_run_it():
-    site, job = Site(timing=TIMING), work("job", "x", restart=Restart.NEVER)
+    site, job = PretendCluster(timing=TIMING), work("job", "x", restart=Restart.NEVER)
     site.put_all(job, work("service", "x"))
     succeed(site)
     site.run_for(59)
@@ -38,11 +38,11 @@ def test_a_finished_job_is_kept_for_its_period_and_applying_it_again_does_not_ru
 
 
 def test_the_period_goes_on_across_a_restart():
-    site = Site(timing=TIMING)
+    site = PretendCluster(timing=TIMING)
     site.put(work("job", "x", restart=Restart.NEVER))
     succeed(site)
     site.run_for(1)
-    restarted = Site(0, ledger=site.ledger.fork(), timing=TIMING)
+    restarted = PretendCluster(0, ledger=site.ledger.fork(), timing=TIMING)
     restarted.now_s += 55
     restarted.run_for(1)
     assert restarted.state.missions
@@ -51,7 +51,7 @@ def test_the_period_goes_on_across_a_restart():
 
 
 def test_a_job_that_is_given_more_to_do_is_not_swept_away():
-    site = Site(timing=TIMING)
+    site = PretendCluster(timing=TIMING)
     site.put(work("job", "x", restart=Restart.NEVER))
     succeed(site)
     site.run_for(30)

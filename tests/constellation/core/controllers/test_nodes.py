@@ -6,11 +6,11 @@ from orbit_api import CapsuleState, Cause, Kind, NameTaken, Ref, Restart, Spread
 from orbit_api.errors import Retired
 from orbit_api.model.agents import RunReport
 from tests.making import node, work
-from tests.pretend import Site
+from tests.pretend import PretendCluster
 
 
 def one_on_each(nodes, **fields):
-    site = Site(nodes)
+    site = PretendCluster(nodes)
     site.put(work("web", "serve", replicas=nodes, spread=(Spread(required=False),), **fields))
     assert site.nodes_of("web") == sorted(site.machines)
     return site
@@ -67,7 +67,7 @@ def test_time_in_which_the_constellation_was_down_or_frozen_does_not_count():
     assert site.nodes_of("web") == ["n0", "n1", "n2"]
     assert site.state.unready_nodes == 1
 
-    restarted = Site(0, ledger=site.ledger.fork())
+    restarted = PretendCluster(0, ledger=site.ledger.fork())
     restarted.machines, restarted.silent = site.machines, {"n0"}
     restarted.run_for(19)
     assert restarted.nodes_of("web") == ["n0", "n1", "n2"]
@@ -98,14 +98,14 @@ def test_a_deleted_node_stays_deleted_until_its_agent_is_started_again():
 
 
 def test_a_late_report_changes_nothing():
-    site = Site(1)
+    site = PretendCluster(1)
     site.report("n0", session="s", sequence=5)
     site.report("n0", session="s", sequence=4, node=node("n0", 1, agent="a0"))
     assert site.state.capacity["cpu"] == 8000
 
 
 def test_an_agent_takes_over_a_declared_node_keeps_its_cordon_and_sheds_what_it_cannot_hold():
-    site = Site(0)
+    site = PretendCluster(0)
     site.put_all(node("n0", 8), work("low", "x", cpu=3), work("high", "x", cpu=3, priority=1))
     site.cordon("n0")
     site.machines = {"n0": node("n0", 4, agent="a")}
@@ -115,7 +115,7 @@ def test_an_agent_takes_over_a_declared_node_keeps_its_cordon_and_sheds_what_it_
 
 
 def test_drain_spares_running_jobs_until_told_not_to():
-    site = Site(1)
+    site = PretendCluster(1)
     site.put_all(work("web", "serve"), work("job", "train", restart=Restart.NEVER))
     site.drain("n0")
     assert (site.nodes_of("web"), site.nodes_of("job")) == ([""], ["n0"])
@@ -132,7 +132,7 @@ def test_a_capsule_that_its_node_evicts_is_placed_again_as_a_new_run():
 
 
 def test_a_new_agent_is_not_given_the_old_ones_runs():
-    site = Site(1)
+    site = PretendCluster(1)
     site.put_all(work("web", "serve"), work("job", "train", restart=Restart.NEVER))
     before = {order.run_id for order in site.orders()}
     site.silent = {"n0"}
@@ -145,7 +145,7 @@ def test_a_new_agent_is_not_given_the_old_ones_runs():
 
 @pytest.mark.parametrize(("away_s", "cpu"), [(1, 1), (30, 8)])
 def test_a_success_counts_even_if_the_node_comes_back_smaller_or_late(away_s, cpu):
-    site = Site(2)
+    site = PretendCluster(2)
     site.cordon("n1")
     site.put(work("job", "train", cpu=4, restart=Restart.NEVER))
     (order,) = site.orders()

@@ -7,7 +7,7 @@ from constellation.core.ledger.missions import Scale
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Cause, Execution, Portion, Restart, Rollout
 from tests.making import Bench, node, quota, work
-from tests.pretend import Site
+from tests.pretend import PretendCluster
 
 
 def web(version, replicas=8, surge="0", unavailable="25%", cpu=1, **fields):
@@ -28,7 +28,7 @@ def progress(site):
 
 
 def serving(*specs, **settings):
-    site = Site(**settings)
+    site = PretendCluster(**settings)
     site.put_all(*specs)
     site.run_for(1)
     return site
@@ -47,7 +47,7 @@ def serving(*specs, **settings):
 def test_a_rollout_uses_its_budgets_and_no_more(replicas, surge, unavailable, least_ready, most):
     site, ready, total = serving(web("v1", replicas, surge, unavailable)), [], []
     site.ledger.follow(lambda _: total.append(len(site.capsules("web"))))
-    site.ledger.follow(lambda _: ready.append(sum(map(site.collector.is_ready, site.capsules("web")))))
+    site.ledger.follow(lambda _: ready.append(sum(map(site.observations.is_ready, site.capsules("web")))))
     site.put(web("v2", replicas, surge, unavailable))
     site.run_for(10)
     assert (min(ready), max(total)) == (least_ready, most)
@@ -70,7 +70,7 @@ def test_a_broken_version_stops_the_rollout_and_going_back_restarts_nothing_that
 
 
 def test_a_version_that_never_worked_can_be_replaced():
-    site = Site()
+    site = PretendCluster()
     site.seen = never_ready("v1")
     site.put(web("v1"))
     site.put(web("v2"))
@@ -104,8 +104,8 @@ def test_a_per_node_module_is_replaced_in_place():
 def test_what_is_not_serving_on_a_real_machine_is_replaced_at_once():
     for site, fields in (
         (Bench(node("declared", 16)), {}),
-        (Site(), {"restart": Restart.NEVER}),
-        (Site(), {"gang": True}),
+        (PretendCluster(), {"restart": Restart.NEVER}),
+        (PretendCluster(), {"gang": True}),
     ):
         site.put(web("v1", **fields))
         site.put(web("v2", **fields))
@@ -122,10 +122,10 @@ def test_a_new_priority_count_or_budget_restarts_nothing():
 
 @pytest.mark.parametrize("seed", range(25))
 def test_any_mix_of_changes_ends_at_the_last_one_and_survives_the_journal(seed, tmp_path):
-    rng, site, entries = random.Random(seed), Site(nodes=0), []
+    rng, site, entries = random.Random(seed), PretendCluster(nodes=0), []
     journal = SqliteJournal(tmp_path, "c")
     site.ledger.follow(entries.append)
-    site.machines = Site(cpu=16).machines
+    site.machines = PretendCluster(cpu=16).machines
     site.seen = lambda _: {"execution": Execution(ready=rng.random() < 0.7)}
     for _ in range(30):
         version, replicas = rng.choice("abc"), rng.randint(0, 9)

@@ -3,9 +3,9 @@ from dataclasses import fields, replace
 
 import pytest
 
-from constellation.core.ledger.capsules import Finish, Place, Placement, placed
+from constellation.core.ledger.capsules import Bind, Finish, Placement, placed
 from constellation.core.ledger.missions import DeleteMission, Scale
-from constellation.journal.bulk_load import in_bulk
+from constellation.journal.bulk_load import bulk_load
 from orbit_api import Cause, Effect, HistoryGone, Kind, Mission, Proposal, Ref, limits
 from tests.making import Bench, mission, module, node, quota
 
@@ -126,7 +126,7 @@ def test_the_ledger_checks_a_placement_again(work, target, gpus):
     bench = Bench(node("n", gpu=2), mission("there", gpu=0.5))
     bench.apply([Proposal(work)])
     placement = Placement(bench.capsules("m")[0], target, gpus)
-    assert bench.ledger.propose(Place([placement])).effect is Effect.REFUSED
+    assert bench.ledger.propose(Bind([placement])).effect is Effect.REFUSED
 
 
 def test_a_node_cannot_shrink_below_what_it_holds():
@@ -143,7 +143,7 @@ def test_applying_a_node_again_does_not_undo_a_cordon():
 
 
 def test_a_fork_that_is_done_with_frees_its_records_at_once():
-    with in_bulk():
+    with bulk_load():
         fork = Bench(node("n"), mission("web")).prepare_fork()()
         state = weakref.ref(fork.state)
         fork.ledger.drop_followers()

@@ -8,8 +8,8 @@ from constellation.core.ledger.missions import DeleteMission
 from constellation.core.ledger.nodes import Cordon, DeleteNode
 from constellation.core.scheduler.policies import pack
 from constellation.core.scheduler.policies.catalogue import POLICIES
-from constellation.core.scheduler.policies.workload_mix import Mix
-from constellation.core.scheduler.score_cache import Rankings
+from constellation.core.scheduler.policies.workload_mix import WorkloadMix
+from constellation.core.scheduler.score_cache import ScoreCache
 from orbit_api import Proposal
 from tests.making import Bench, mission, module, node
 
@@ -41,13 +41,13 @@ def story(seed, policy):
 @pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.parametrize("seed", range(2))
 def test_kept_rankings_place_as_scoring_every_node_afresh_does(policy, seed, monkeypatch):
-    quick, kept_of = story(seed, policy), Rankings.of
+    quick, kept_of = story(seed, policy), ScoreCache.of
 
     def afresh(rankings, demand, every_node):
         rankings._start_again()
         return kept_of(rankings, demand, every_node=True)
 
-    monkeypatch.setattr(Rankings, "of", afresh)
+    monkeypatch.setattr(ScoreCache, "of", afresh)
     assert quick == story(seed, policy)
 
 
@@ -76,7 +76,7 @@ def test_nodes_outside_the_sample_are_still_filled(monkeypatch):
 
 
 def test_a_steady_mix_has_no_node_scored_again_and_a_new_one_does():
-    rng, mix = random.Random(1), Mix()
+    rng, mix = random.Random(1), WorkloadMix()
     demands = [module(cpu).envelope.demand for cpu in (1, 2, 4, 8, 16)]
 
     def editions_over(count, among):

@@ -23,7 +23,7 @@ from orbit_api import (
     Usage,
 )
 from tests.making import amounts, quota, work
-from tests.pretend import Site
+from tests.pretend import PretendCluster
 
 KEY = ("default", "web")
 MIB = 2**20
@@ -35,7 +35,7 @@ def scaler(**fields):
     )
 
 
-class Loaded(Site):
+class Loaded(PretendCluster):
     """`total_milli` of CPU is shared evenly by the Module's capsules."""
 
     def __init__(self, replicas, *specs, total_milli=None, memory=None, **settings):
