@@ -14,10 +14,10 @@ from benchmarks.figures import Figure, tell
 from benchmarks.lab import ANY_PORT, Lab, peak_mib, timed
 from benchmarks.workload import node_rows, pod_rows
 from constellation.core.cluster import Cluster
-from constellation.core.controllers.runs import Runs
 from constellation.journal.sqlite import SqliteJournal
-from constellation.reporting.inventory import Identity, LedgerSource, inventory_of
+from constellation.reporting.inventory import Identity
 from constellation.reporting.shape_cache import ShapeCache
+from constellation.reporting.sources.ledger import LedgerSource, inventory_of
 from constellation.reporting.summary import summarise
 from orbit_api import CapsuleState, ConstellationClient, Execution, Mission, Module, Node, Proposal, Resources, Usage
 from orbit_api.model.agents import NodeReport, RunReport
@@ -59,11 +59,11 @@ def slowest_read_s(server: Server, during: Callable[[], object]) -> float:
 
 def costs_of_changes(cluster: Cluster) -> Iterator[float]:
     """Milliseconds for one more capsule, the summary after it, and a node's report. Without gRPC or the disk."""
-    intake, taker, cache, spent = Runs(cluster, "id", "lineage"), LedgerSource(cluster), ShapeCache(), []
+    taker, cache, spent = LedgerSource(cluster), ShapeCache(), []
     names = random.Random(2).sample(sorted(cluster.state.on_node), CHANGES)
     for name, (pod, team, cpu_milli, mib, *_) in zip(names, pod_rows(CHANGES, "more"), strict=True):
-        proposal, report = proposal_of(pod, team, cpu_milli, mib), report_of(cluster, intake, name)
-        intake.take(report, 0)  # The agent joins.
+        proposal, report = proposal_of(pod, team, cpu_milli, mib), report_of(cluster, name)
+        cluster.take_report(report, 0)  # The agent joins.
         summarise(taker.take(), Identity(name="c"), 1, cache)
         times = [time.perf_counter()]
         cluster.apply([proposal])
@@ -71,7 +71,7 @@ def costs_of_changes(cluster: Cluster) -> Iterator[float]:
         times.append(time.perf_counter())
         summarise(taker.take(), Identity(name="c"), 1, cache)
         times.append(time.perf_counter())
-        intake.take(report, 1)
+        cluster.take_report(report, 1)
         times.append(time.perf_counter())
         spent.append([1000 * (after - before) for before, after in itertools.pairwise(times)])
     return map(median, zip(*spent[CHANGES // 2 :], strict=True))  # By then every shape has been seen before.
@@ -90,10 +90,10 @@ def proposal_of(name: str, team: str, cpu_milli: int, mib: int) -> Proposal:
     return Proposal(Mission(name=name, team=team, modules=(module,)))
 
 
-def report_of(cluster: Cluster, intake: Runs, name: str) -> NodeReport:
+def report_of(cluster: Cluster, name: str) -> NodeReport:
     running = Execution(ready=True, usage=Usage(cpu_milli=100, memory_bytes=2**28, sample=1))
     runs = (
-        RunReport(run_id=intake.run_id(each), state=CapsuleState.RUNNING, execution=running)
+        RunReport(run_id=cluster.run_id(each), state=CapsuleState.RUNNING, execution=running)
         for each in cluster.state.capsules_on(name).values()
     )
     node = Node(name=name, capacity=cluster.state.nodes[name].capacity, agent=name)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         OrbitError,
         Overloaded,
         Unreachable,
+        Unsupported,
     )
     from orbit_api.files.bundle import Bundle
     from orbit_api.files.reader import read_files
@@ -58,6 +59,8 @@ if TYPE_CHECKING:
     from orbit_api.rules.envelope import Qos
     from orbit_api.rules.quota import QuotaAmounts
     from orbit_api.rules.resources import Resources
+    from orbit_api.submission.submit import submit
+    from orbit_api.submission.terms import SubmitFailure, Submitted, SubmitTerms
 
 __all__ = [
     "AdmittedMission",
@@ -128,6 +131,9 @@ __all__ = [
     "Spread",
     "Standing",
     "Status",
+    "SubmitFailure",
+    "SubmitTerms",
+    "Submitted",
     "Summary",
     "Table",
     "Taint",
@@ -136,8 +142,10 @@ __all__ = [
     "TeamConsumption",
     "Toleration",
     "Unreachable",
+    "Unsupported",
     "Usage",
     "read_files",
+    "submit",
 ]
 
 # The modules that define them, the lightest first.
@@ -160,6 +168,8 @@ _HOMES = (
     "model.hints",
     "clients.fleet",
     "clients.constellation",
+    "submission.terms",
+    "submission.submit",
     "files.tables",
     "files.reader",
 )

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from orbit_api.errors import OrbitError
-from orbit_cli.display.output import Exit, Failure, note
+from orbit_cli.commands.exits import CommandFailed, Exit
+from orbit_cli.display.output import note
 
 # Each command's words, and its function in `orbit_cli.commands`.
 _COMMANDS = {
@@ -68,7 +69,7 @@ def main() -> None:
         command(prog_name="orbit")
     except OrbitError as error:
         note(f"error: {error}")
-        sys.exit(error.code if isinstance(error, Failure) else Exit.ERROR)
+        sys.exit(error.code if isinstance(error, CommandFailed) else Exit.ERROR)
     finally:
         gc.freeze()  # Or the interpreter would search all that it has for cycles, only to exit.
 

@@ -76,4 +76,4 @@ class Bench(Cluster):
         return sorted(capsule.node for capsule in self.capsules(name))
 
     def reason(self, name):
-        return self.scheduler.reason(next(capsule for capsule in self.capsules(name) if capsule.pending))
+        return self.scheduler.reasons().of(next(capsule for capsule in self.capsules(name) if capsule.pending))

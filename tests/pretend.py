@@ -1,6 +1,6 @@
 """Agents that run nothing, around a real Cluster on a clock that the test sets."""
 
-from constellation.core.controllers.runs import Runs
+from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.timing import Timing
 from orbit_api import CapsuleState, Execution
 from orbit_api.model.agents import NodeReport, RunReport
@@ -12,16 +12,15 @@ class PretendCluster(Bench):
 
     def __init__(self, nodes=3, cpu=8, **settings):
         settings.setdefault("timing", Timing(collect_every_s=1))
-        super().__init__(**settings)
+        super().__init__(identity=LedgerIdentity("c", "ledger", "lineage"), **settings)
         self.now_s = 1000.0
-        self.intake = Runs(self, "ledger", "lineage")
         self.machines = {f"n{number}": node(f"n{number}", cpu, agent=f"a{number}") for number in range(nodes)}
         self.silent = set()
         self.seen = lambda order: {}
         self.run_for(0.5)
 
-    def orders(self):
-        return [order for name, each in self.machines.items() for order in self.intake.orders(name, each.agent)]
+    def all_orders(self):
+        return [order for name, each in self.machines.items() for order in self.orders(name, each.agent)]
 
     def report(self, name, **fields):
         machine = self.machines[name]
@@ -30,9 +29,9 @@ class PretendCluster(Bench):
                 run_id=order.run_id,
                 **{"state": CapsuleState.RUNNING, "execution": Execution(ready=True)} | self.seen(order),
             )
-            for order in self.intake.orders(name, machine.agent)
+            for order in self.orders(name, machine.agent)
         )
-        self.intake.take(NodeReport(**{"node": machine, "runs": runs} | fields), self.now_s)
+        self.take_report(NodeReport(**{"node": machine, "runs": runs} | fields), self.now_s)
 
     def run_for(self, seconds, check=lambda: None):
         for _ in range(round(seconds * 2)):

@@ -16,7 +16,7 @@ from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.processes import ProcessTable
 from constellation.agent.run import Run
 from constellation.agent.store import Store
-from orbit_api import limits
+from orbit_api import features, limits
 from orbit_api.errors import InvalidInput, LogUnavailable, OrbitError
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.execution import LogChunk
@@ -113,6 +113,7 @@ class Agent:
             runs=tuple(runs.values()),
             usage=self._machine.usage(now_s),
             notes=notes,
+            features=features.SUPPORTED,
         )
 
     def read_log(self, run_id: str, offset: int) -> LogChunk:
@@ -184,7 +185,7 @@ class Agent:
         devices, room = len(Room.of(self._node.allocatable).gpus), Room.of(self._node.allocatable)
         for capsule in (run.order.capsule for run in live):
             room = room.take(capsule.requests, tuple(device for device in capsule.gpus if device < devices))
-        replaces = any(each.key[:3] == order.capsule.key[:3] for each in stopping)
+        replaces = any(each.module_key == order.capsule.module_key for each in stopping)
         return replaces or not room.holds_on(order.module.envelope.demand, order.capsule.gpus)
 
     def _measure(self, now_s: float, *, exactly: bool) -> None:

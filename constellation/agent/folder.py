@@ -1,4 +1,4 @@
-"""One run's folder: all that an agent and a keeper say to each other."""
+"""One run's folder on disk, through which an agent and a keeper communicate."""
 
 import errno
 import os

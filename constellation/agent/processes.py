@@ -51,7 +51,7 @@ def orphans(home: Path, known: Collection[str]) -> list[psutil.Process]:
 
 
 class ProcessTable:
-    """Keepers adopt their orphans, so all of a capsule lies under its keeper, and no other process ever will."""
+    """Finds each keeper's processes. Keepers adopt their orphans, so those are exactly its descendants."""
 
     def __init__(self) -> None:
         self._foreign: set[int] = set()

@@ -1,9 +1,10 @@
-"""A Constellation's decisions in one piece: the ledger and the loops that follow it.
+"""The one door to a Constellation's decisions: changes, node reports and the time go in; commits and orders come out.
 
 It has no I/O and no clock. The server, the simulator and the benchmarks all drive this same class.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from constellation.core.controllers.autoscaler.controller import Autoscaling
@@ -11,8 +12,10 @@ from constellation.core.controllers.daemons import Daemons
 from constellation.core.controllers.liveness import Liveness
 from constellation.core.controllers.retention import Retention
 from constellation.core.controllers.rollouts import Rollouts
+from constellation.core.controllers.runs import Runs
 from constellation.core.intents import SettledIntents
-from constellation.core.ledger.change import Change
+from constellation.core.ledger.change import Change, Refuse
+from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.missions import DeleteMission, PutMission, Scale
 from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain, PutNode
@@ -23,10 +26,12 @@ from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S, Sche
 from constellation.core.sizing.recommender import Recommender
 from constellation.core.timing import Timing
 from orbit_api.errors import InvalidInput
+from orbit_api.model.agents import NodeReport, Order
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Refused
-from orbit_api.model.records import MissionKey, Standing
+from orbit_api.model.records import Capsule, Standing
 
 _STEP = 32
 
@@ -36,11 +41,13 @@ class Cluster:
         self,
         ledger: Ledger | None = None,
         *,
+        identity: LedgerIdentity = LedgerIdentity(),
         policy: str = DEFAULT_POLICY,
         reserve_after_s: float = DEFAULT_RESERVE_AFTER_S,
         timing: Timing = Timing(),
     ) -> None:
         self.ledger = ledger or Ledger()
+        self.identity = identity
         self.state = self.ledger.state
         self.scheduler = Scheduler(self.ledger, POLICIES[policy](), reserve_after_s)
         self.intents = SettledIntents()
@@ -50,6 +57,7 @@ class Cluster:
         self.rollouts = Rollouts(self.ledger, self.observations)
         self.autoscaling = Autoscaling(self.ledger, self.observations, timing)
         self.recommender = Recommender(self.ledger)
+        self._runs = Runs(self.ledger, identity, self.observations, self.liveness, self.recommender)
         self._retention = Retention(self.ledger, timing.keep_finished_s)
         self._daemons = Daemons(self.ledger)
         self._policy = policy
@@ -62,7 +70,7 @@ class Cluster:
             subject = f"apply {Ref.to(proposal.spec)}" if proposal.request_id else ""
             outcomes.append(self.ledger.propose(self._change(proposal, batch), proposal.request_id, subject))
             if proposal.intent_id and isinstance(proposal.spec, Mission):
-                self.intents.add(proposal.intent_id, (proposal.spec.team, proposal.spec.name))
+                self.intents.add(proposal.intent_id, proposal.spec.key)
         return outcomes
 
     def delete(self, ref: Ref, request_id: str = "", if_version: int | None = None) -> Outcome:
@@ -72,7 +80,7 @@ class Cluster:
             raise InvalidInput("is for Missions", "if_version")
         change: Change = DeletePolicy(ref)
         if ref.kind is Kind.MISSION:
-            change = DeleteMission((ref.team, ref.name), if_version)
+            change = DeleteMission(MissionKey(ref.team, ref.name), if_version)
         elif ref.kind is Kind.NODE:
             change = DeleteNode(ref.name)
         return self.ledger.propose(change, request_id, f"delete {ref}")
@@ -80,7 +88,7 @@ class Cluster:
     def scale(
         self, key: MissionKey, module: str, replicas: int, request_id: str = "", if_version: int | None = None
     ) -> Outcome:
-        subject = f"scale Mission {key[0]}/{key[1]} to {replicas}"
+        subject = f"scale Mission {key} to {replicas}"
         return self.ledger.propose(Scale(key, module, replicas, if_version), request_id, subject)
 
     def cordon(self, node: str, cordoned: bool = True) -> Outcome:
@@ -91,6 +99,22 @@ class Cluster:
 
     def set_standing(self, standing: Standing) -> Outcome:
         return self.ledger.propose(SetStanding(standing))
+
+    def take_report(self, report: NodeReport, now_s: float) -> None:
+        """Joins an agent's node, and passes the verdicts that its report calls for. Raises OrbitError to refuse it."""
+        self._runs.take(report, now_s)
+
+    def recall_report(self, report: NodeReport, heard_s: float) -> None:
+        """Takes a report that this process had as a standby. It may be out of date, so it leads to no verdict."""
+        self._runs.recall(report, heard_s)
+
+    def orders(self, node: str, agent: str) -> list[Order]:
+        """All that a node's agent should be running."""
+        return list(self._runs.orders(node, agent))
+
+    def run_id(self, capsule: Capsule) -> str:
+        """The name by which an agent knows a placed capsule."""
+        return self._runs.run_id(capsule)
 
     def tick(self, now_s: float) -> None:
         """Call it every `timing.tick_s`, with seconds since 1970 that never run backwards, and then `step`."""
@@ -119,10 +143,9 @@ class Cluster:
     def fits_now(self, mission: Mission) -> bool:
         """Whether a new Mission would be admitted and wholly placed. It changes nothing."""
         try:
-            PutMission(mission, 0, plan_now=self.scheduler.plan_now).decide(self.state, self.ledger.index + 1)
+            return self.scheduler.would_fit(*PutMission(mission, 0).preview(self.state, self.ledger.index + 1))
         except Refused:
             return False
-        return True
 
     def prepare_fork(self) -> Callable[[], "Cluster"]:
         """Copies the ledger now. What it returns makes a Cluster of the copy, which is slow, in any thread."""
@@ -131,9 +154,19 @@ class Cluster:
     def _change(self, proposal: Proposal, batch: int) -> Change:
         match proposal.spec:
             case Mission() as mission:
-                plan_now = self.scheduler.plan_now if proposal.only_if_fits else None
-                return PutMission(mission, batch, proposal.if_version, plan_now)
+                change = PutMission(mission, batch, proposal.if_version)
+                return self._placed_now(change) if proposal.only_if_fits else change
             case Node() as node:
                 return PutNode(node)
             case policy:
                 return PutPolicy(policy)
+
+    def _placed_now(self, change: PutMission) -> Change:
+        """The change with places for all of its capsules, or a refusal. A Mission that exists is only changed."""
+        if change.mission.key in self.state.missions:
+            return change
+        try:
+            admitted, capsules = change.preview(self.state, self.ledger.index + 1)
+            return replace(change, placements=self.scheduler.plan_now(admitted, capsules))
+        except Refused as error:
+            return Refuse(error.refusal)

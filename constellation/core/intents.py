@@ -4,13 +4,13 @@ from collections import deque
 from collections.abc import Callable
 
 from orbit_api import limits
-from orbit_api.model.records import MissionKey
+from orbit_api.model.keys import MissionKey
 
 _BYTES = 20 * limits.KIB  # Their share of a summary: over a thousand of the ids that `orbit submit` makes.
 
 
 class SettledIntents:
-    """In memory only: an intent that a restart forgets just lapses at the plane."""
+    """The most recent intent ids. They are in memory only: one that a restart forgets just lapses at the plane."""
 
     def __init__(self) -> None:
         self._recent: deque[tuple[str, MissionKey]] = deque()
@@ -25,7 +25,7 @@ class SettledIntents:
             self._bytes -= _size(self._recent.popleft()[0])
 
     def listed(self, has_tried: Callable[[MissionKey], bool]) -> tuple[str, ...]:
-        """Work that the scheduler has yet to try is in no shape, so its intent must stand a little longer."""
+        """The ids to report. One is left out until the scheduler has tried its work, which no shape shows till then."""
         return tuple(dict.fromkeys(intent_id for intent_id, mission in self._recent if has_tried(mission)))
 
     def crowded_since(self, bytes_then: int) -> bool:

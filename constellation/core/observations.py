@@ -6,8 +6,9 @@ from datetime import timedelta
 from constellation.core.ledger.ledger import Entry, Ledger
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Usage
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
-from orbit_api.model.records import Capsule, CapsuleKey
+from orbit_api.model.records import Capsule
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

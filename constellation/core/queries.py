@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from constellation.core.cluster import Cluster
+from constellation.core.scheduler.reasons import Reasons
 from orbit_api.frozen import FrozenMap
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind
-from orbit_api.model.records import Capsule, MissionKey, ModuleNote, NodeUsage, Progress, Snapshot, TeamUsage
+from orbit_api.model.records import Capsule, ModuleNote, NodeUsage, Progress, Snapshot, TeamUsage
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import Resources
 
@@ -42,7 +44,8 @@ def take_snapshot(cluster: Cluster, selection: Selection, now_s: float = 0.0) ->
     )
     scaled_teams = selection.teams(state.autoscalers) if wants(Kind.AUTOSCALER) else []
     autoscalers = [each for team in scaled_teams for each in state.autoscalers[team].values()]
-    autoscalers = [each for each in autoscalers if selection.mission in ("", each.mission_key[1])]
+    autoscalers = [each for each in autoscalers if selection.mission in ("", each.mission_key.name)]
+    reasons = cluster.scheduler.reasons()
     return Snapshot(
         index=cluster.ledger.index,
         nodes=tuple(state.nodes[name] for name in nodes),
@@ -54,7 +57,7 @@ def take_snapshot(cluster: Cluster, selection: Selection, now_s: float = 0.0) ->
         limit_ranges=tuple(each for team in range_teams for each in state.limit_ranges[team].values()),
         priority_classes=tuple(state.priority_classes.values()) if wants(Kind.PRIORITY_CLASS) else (),
         missions=tuple(state.missions[key] for key in missions) if wants(Kind.MISSION) else (),
-        capsules=tuple(_as_seen(cluster, each, now_s) for each in capsules) if wants(Kind.CAPSULE) else (),
+        capsules=tuple(_as_seen(cluster, each, reasons, now_s) for each in capsules) if wants(Kind.CAPSULE) else (),
         module_notes=tuple(_module_notes(cluster, missions)) if wants(Kind.MISSION) else (),
         autoscalers=tuple(autoscalers),
         autoscaler_statuses=tuple(map(cluster.autoscaling.status, autoscalers)),
@@ -63,17 +66,17 @@ def take_snapshot(cluster: Cluster, selection: Selection, now_s: float = 0.0) ->
 
 def progress_of(cluster: Cluster, missions: Iterable[MissionKey]) -> Progress:
     capsules = [capsule for key in missions for capsule in cluster.state.capsules_of(key).values()]
-    reasons = Counter(cluster.scheduler.reason(capsule) for capsule in capsules if capsule.pending)
+    reasons = Counter(map(cluster.scheduler.reasons().of, (capsule for capsule in capsules if capsule.pending)))
     pending = dict(reasons.most_common(_MOST_REASONS))
     if others := reasons.total() - sum(pending.values()):
         pending["other reasons"] = others
     return Progress(placed=len(capsules) - reasons.total(), pending=FrozenMap(pending))
 
 
-def _as_seen(cluster: Cluster, capsule: Capsule, now_s: float) -> Capsule:
+def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float) -> Capsule:
     """The reason for waiting changes with every placement, so like process status it is never stored."""
     if capsule.pending:
-        return replace(capsule, reason=cluster.scheduler.reason(capsule))
+        return replace(capsule, reason=reasons.of(capsule))
     if not capsule.holds_room or not (node := cluster.state.nodes[capsule.node]).agent:
         return capsule
     observations = cluster.observations
@@ -99,15 +102,15 @@ def _node_usage(cluster: Cluster, name: str, now_s: float) -> NodeUsage:
 
 
 def _module_notes(cluster: Cluster, missions: Iterable[MissionKey]) -> Iterator[ModuleNote]:
-    for team, name in missions:
-        admitted = cluster.state.missions[team, name]
+    for key in missions:
+        admitted = cluster.state.missions[key]
         for module in admitted.modules:
             if rollout := cluster.rollouts.progress(admitted, module.name):
-                yield ModuleNote(team=team, mission=name, module=module.name, rollout=rollout)
+                yield ModuleNote(team=key.team, mission=key.name, module=module.name, rollout=rollout)
 
 
 def _missions(cluster: Cluster, selection: Selection) -> list[MissionKey]:
     missions, team, name = cluster.state.missions, selection.team, selection.mission
     if team and name:
-        return [(team, name)] if (team, name) in missions else []
-    return [key for key in missions if team in ("", key[0]) and name in ("", key[1])]
+        return [key] if (key := MissionKey(team, name)) in missions else []
+    return [key for key in missions if team in ("", key.team) and name in ("", key.name)]

@@ -1,9 +1,10 @@
-"""What every journal has in common."""
+"""The interface of a journal, and its errors."""
 
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
 from orbit_api.errors import OrbitError
 
@@ -22,20 +23,12 @@ class Deposed(OrbitError):
     """This process no longer leads, or cannot be sure that it does. Its last write may or may not have been made."""
 
 
-class Head(NamedTuple):
-    """A restore keeps the `lineage`, by which agents know their runs, and makes a new `id`."""
-
-    name: str
-    id: str
-    lineage: str
-
-    @classmethod
-    def new(cls, name: str, lineage: str = "") -> "Head":
-        return cls(name, secrets.token_hex(8), lineage or secrets.token_hex(8))
+def new_identity(name: str, lineage: str = "") -> LedgerIdentity:
+    return LedgerIdentity(name, secrets.token_hex(8), lineage or secrets.token_hex(8))
 
 
 class Journal(Protocol):
-    head: Head
+    head: LedgerIdentity
     epoch: int  # It rises whenever a process becomes the writer.
     is_shared: bool  # Whether another process could become the writer while this one lives.
 

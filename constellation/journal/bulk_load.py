@@ -1,4 +1,4 @@
-"""Making millions of lasting objects at once, as recovery does."""
+"""Pauses the garbage collector while recovery makes millions of lasting objects."""
 
 import gc
 from collections.abc import Iterator

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from google.protobuf.message import DecodeError
 
+from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.journal.base import FORMAT_VERSION, Head, JournalError
+from constellation.journal.base import FORMAT_VERSION, JournalError, new_identity
 from constellation.journal.rows import RowKey, Rows, ledger_of, net_changes
 from orbit_api.v1 import journal_pb2 as pb
 
@@ -20,14 +21,14 @@ _MOST_BYTES = 2**31 - 1  # Of one protobuf message.
 class Image:
     """One that is not `whole` holds the changes since the image before."""
 
-    head: Head
+    head: LedgerIdentity
     index: int
     rows: Rows
     deleted: set[RowKey] = field(default_factory=set)
     whole: bool = True
 
     @classmethod
-    def of_changes(cls, head: Head, entries: Sequence[Entry]) -> "Image":
+    def of_changes(cls, head: LedgerIdentity, entries: Sequence[Entry]) -> "Image":
         return cls(head, entries[-1].commit.index, *net_changes(entries), whole=False)
 
     def to_bytes(self) -> bytes:
@@ -56,9 +57,11 @@ class Image:
             message = pb.JournalImage.FromString(content)
         except (zlib.error, DecodeError) as error:
             raise JournalError(f"{source} is damaged: {error}") from None
-        rows = {(row.kind, row.key): row.value for row in message.rows if row.HasField("value")}
-        deleted = {(row.kind, row.key) for row in message.rows if not row.HasField("value")}
-        return cls(Head(message.name, message.id, message.lineage), message.index, rows, deleted, message.whole)
+        rows = {RowKey(row.kind, row.key): row.value for row in message.rows if row.HasField("value")}
+        deleted = {RowKey(row.kind, row.key) for row in message.rows if not row.HasField("value")}
+        return cls(
+            LedgerIdentity(message.name, message.id, message.lineage), message.index, rows, deleted, message.whole
+        )
 
     def add(self, changes: "Image") -> None:
         self.index = changes.index
@@ -75,5 +78,5 @@ class Image:
     def restored(self) -> "Image":
         """With a new id, and an index past any that its original reached, so that no run is taken for another."""
         return replace(
-            self, head=Head.new(self.head.name, self.head.lineage), index=self.index + time.time_ns() // 10**6
+            self, head=new_identity(self.head.name, self.head.lineage), index=self.index + time.time_ns() // 10**6
         )

@@ -16,7 +16,12 @@ from orbit_api.model.records import AdmittedMission, Capsule, Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.v1 import objects_pb2 as pb
 
-RowKey = tuple[str, str]
+
+class RowKey(NamedTuple):
+    kind: str
+    key: str
+
+
 Rows = dict[RowKey, bytes]
 
 
@@ -54,7 +59,7 @@ def net_changes(entries: Iterable[Entry]) -> tuple[Rows, set[RowKey]]:
         if entry.receipt:
             changes.append((_row_of(entry.receipt), entry.receipt))
         if entry.expired_request_id:
-            changes.append(((LAYOUTS[Receipt].kind, entry.expired_request_id), None))
+            changes.append((RowKey(LAYOUTS[Receipt].kind, entry.expired_request_id), None))
         for row, record in changes:
             if record is None:
                 written.pop(row, None)
@@ -98,7 +103,7 @@ def ledger_of(index: int, values_of: Callable[[str], Iterable[bytes]], source: o
 
 def _row_of(record: object) -> RowKey:
     layout = LAYOUTS[type(record)]
-    return layout.kind, layout.key(record)
+    return RowKey(layout.kind, layout.key(record))
 
 
 def _from_bytes(record_type: type, value: bytes) -> Any:

@@ -16,8 +16,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.journal.base import FORMAT_VERSION, Head, JournalError
+from constellation.journal.base import FORMAT_VERSION, JournalError, new_identity
 from constellation.journal.image import Image
 from constellation.journal.rows import ledger_of
 
@@ -71,14 +72,14 @@ class SqliteJournal:
             if restoring and self._path.exists():
                 raise JournalError(f"{directory} already holds a journal; restore into an empty directory")
             if not self._path.exists():
-                self._create(restoring or Image(Head.new(name), 0, {}), fresh=not restoring)
+                self._create(restoring or Image(new_identity(name), 0, {}), fresh=not restoring)
             self._db = stack.enter_context(closing(sqlite3.connect(self._path, check_same_thread=False)))
             self._check(name)
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             with self._db:
                 self._db.execute("UPDATE head SET epoch = epoch + 1")
             *head, self.epoch = self._db.execute("SELECT name, id, lineage, epoch FROM head").fetchone()
-            self.head = Head(*head)
+            self.head = LedgerIdentity(*head)
             self._mark_file = os.open(self._mark, os.O_WRONLY | os.O_CREAT, 0o600)
             stack.callback(os.close, self._mark_file)
             self._open = stack.pop_all()

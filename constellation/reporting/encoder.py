@@ -1,4 +1,4 @@
-"""Turns a census into numbered reports. A Constellation and a Kubernetes cluster's reporter both go through it."""
+"""Turns an inventory into numbered reports, whichever source filled it."""
 
 import asyncio
 import itertools
@@ -12,7 +12,7 @@ from orbit_api.v1 import fleet_pb2
 
 
 class ReportEncoder:
-    """Hold `lock` from taking the census until `write` returns, so that a higher number is a later state."""
+    """Hold `lock` from taking the inventory until `write` returns, so that a higher number is a later state."""
 
     def __init__(self) -> None:
         self.lock = asyncio.Lock()

@@ -1,44 +1,47 @@
-"""Writes the reports that all of a Constellation's reporters share."""
+"""Publishes a Constellation's ledger to its planes: one set of reports, and a Reporter for each plane."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
+from constellation.core.cluster import Cluster
 from constellation.core.ledger.ledger import Entry
 from constellation.reporting.encoder import ReportEncoder
-from constellation.reporting.inventory import Identity, LedgerSource
+from constellation.reporting.inventory import Identity
 from constellation.reporting.reporter import Dial, Reporter, Reports
-from constellation.server.runtime import Runtime
+from constellation.reporting.sources.ledger import LedgerSource
 from orbit_api.model.records import Standing
 
 
 class Publisher:
     def __init__(
         self,
-        runtime: Runtime,
+        cluster: Cluster,
+        durable: Callable[[], Awaitable[None]],
         identity: Callable[[], Identity],
         planes: Sequence[str],
         dial: Dial,
         period_s: float,
         max_unready_percent: int,
     ) -> None:
-        self._runtime = runtime
+        self._cluster = cluster
+        self._durable = durable
         self._identity = identity
-        self._source = LedgerSource(runtime.cluster, max_unready_percent)
+        self._source = LedgerSource(cluster, max_unready_percent)
         self._encoder = ReportEncoder()
         self._intent_bytes_reported = 0
         self.reporters = [Reporter(address, dial, self.latest, period_s) for address in dict.fromkeys(planes)]
-        runtime.cluster.ledger.follow(self._observe)
+        cluster.ledger.follow(self._observe)
 
     async def latest(self) -> Reports:
         async with self._encoder.lock:
             inventory = self._source.take()
-            self._intent_bytes_reported = self._runtime.cluster.intents.bytes_ever
-            await self._runtime.durable()
+            self._intent_bytes_reported = self._cluster.intents.bytes_ever
+            await self._durable()
             return await self._encoder.write(inventory, self._identity())
 
     def _observe(self, entry: Entry) -> None:
         """A change of standing is told at once, and so is a burst of intents that a summary could not hold."""
         events = entry.commit.events
-        if (events and isinstance(events[0].record, Standing)) or self._runtime.cluster.intents.crowded_since(
+        if (events and isinstance(events[0].record, Standing)) or self._cluster.intents.crowded_since(
             self._intent_bytes_reported
         ):
             for reporter in self.reporters:

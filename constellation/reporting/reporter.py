@@ -2,21 +2,23 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import grpc
 import structlog
 
+from orbit_api.backoff import Backoff
 from orbit_api.errors import OrbitError
+from orbit_api.transport.metrics import Gauge
 from orbit_api.transport.status import calling
 from orbit_api.v1 import fleet_pb2
 from orbit_api.v1.fleet_pb2_grpc import FleetPlaneStub
 
 Dial = Callable[[str], grpc.aio.Channel]
 _LEAST_DEADLINE_S = 1.0
-_FIRST_RETRY_S = 0.1
+_FIRST_RETRY_S = 0.2
 
 log = structlog.get_logger()
 
@@ -34,16 +36,13 @@ class Reporter:
         self._period_s = period_s
         self._hurry = asyncio.Event()
         self._channel = dial(address)
-        self._failures = 0
+        self._backoff = Backoff(_FIRST_RETRY_S, period_s, jitter=0.5)
         self._said_farewell = False
-
-    @property
-    def is_lost(self) -> bool:
-        return self._failures > 0
+        self.is_lost = False
 
     def hurry(self) -> None:
         """Brings the next report forward, unless the plane is lost."""
-        if not self._failures:
+        if not self.is_lost:
             self._hurry.set()
 
     async def run(self) -> None:
@@ -61,9 +60,9 @@ class Reporter:
 
     def _interval_s(self) -> float:
         """Never above the period, however long the outage, and jittered so that a fleet does not move as one."""
-        if not self._failures:
+        if not self.is_lost:
             return self._period_s * random.uniform(0.9, 1)
-        return min(_FIRST_RETRY_S * 2 ** min(self._failures, 30), self._period_s) * random.uniform(0.5, 1)
+        return self._backoff.next_s()
 
     async def _report(self, reports: Reports) -> None:
         retired = reports.summary.summary.retired
@@ -78,14 +77,20 @@ class Reporter:
                     await stub.RecordConsumption(reports.consumption, timeout=deadline_s)
                 await stub.Register(reports.summary, timeout=deadline_s)
         except OrbitError as error:
-            if not self._failures:
+            if not self.is_lost:
                 log.warning("fleet plane lost; work goes on without it", plane=self.address, cause=str(error))
-            self._failures += 1
+            self.is_lost = True
             # A new channel connects at once, where the old one would sit out a backoff, and reads renewed certificates.
             await self._channel.close()
             self._channel = self._dial(self.address)
             return
-        if self._failures:
+        if self.is_lost:
             log.info("fleet plane is back", plane=self.address)
-        self._failures = 0
+        self.is_lost = False
+        self._backoff.reset()
         self._said_farewell = retired
+
+
+def plane_gauges(reporters: Iterable[Reporter]) -> Iterator[Gauge]:
+    heard: dict[tuple[str, ...], float] = {(each.address,): not each.is_lost for each in reporters}
+    yield Gauge("orbit_plane_reached", "Whether a plane took the last report.", heard, ("plane",))

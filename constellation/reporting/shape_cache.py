@@ -1,4 +1,4 @@
-"""The nodes as summaries tell of them, kept from one summary to the next so that each costs only what has changed."""
+"""Keeps the nodes' shapes from one summary to the next, so that each summary costs only what has changed."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -64,7 +64,9 @@ class CondensedNodes:
     @property
     def free(self) -> ShapeGroups:
         if self._free is None:
-            rooms = {name: (kind, self._nodes[name].room) for name, kind in self.classification.kinds.items()}
+            rooms = {
+                name: KindAndRoom(kind, self._nodes[name].room) for name, kind in self.classification.kinds.items()
+            }
             self._free = ShapeGroups(rooms, limits.SHAPES // self._shrink)
         return self._free
 
@@ -72,7 +74,9 @@ class CondensedNodes:
     def empty(self) -> ShapeGroups:
         if self._empty is None:
             kinds = self.classification.kinds
-            rooms = {name: (kind, Room.of(self._nodes[name].node.allocatable)) for name, kind in kinds.items()}
+            rooms = {
+                name: KindAndRoom(kind, Room.of(self._nodes[name].node.allocatable)) for name, kind in kinds.items()
+            }
             self._empty = ShapeGroups(rooms, max(_EMPTY_SHAPES // self._shrink, len(set(kinds.values()))))
         return self._empty
 
@@ -85,11 +89,11 @@ class CondensedNodes:
             now = self.classification.kinds.get(name)
             if self._empty and not self._empty.patch(name, _when_empty(was, before), _when_empty(now, after)):
                 self._empty = None
-        rooms = was and before and (was, before.room), now and after and (now, after.room)
+        rooms = was and before and KindAndRoom(was, before.room), now and after and KindAndRoom(now, after.room)
         if self._free and not self._free.patch(name, *rooms):
             self._free = None
         return True
 
 
 def _when_empty(kind: NodeKind | None, node_room: NodeRoom | None) -> KindAndRoom | None:
-    return (kind, Room.of(node_room.node.allocatable)) if kind and node_room else None
+    return KindAndRoom(kind, Room.of(node_room.node.allocatable)) if kind and node_room else None

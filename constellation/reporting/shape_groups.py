@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import zip_longest
+from typing import NamedTuple
 
 from constellation.reporting.node_classes import NodeKind
 from orbit_api.rules.fit import Room
@@ -12,11 +13,14 @@ _NODES_FOR_EACH_PATCH = 50  # A patch may understate its node, so they are held 
 _WORTH_PATCHING = 1000  # Nodes.
 _MOST_HIDDEN = 0.1  # Nodes that gained room, as a share of those that are shown to have as much.
 
-KindAndRoom = tuple[NodeKind, Room]
+
+class KindAndRoom(NamedTuple):
+    kind: NodeKind
+    room: Room
 
 
 class ShapeGroups:
-    """No floor ever moves. A node that has changed joins the best one that it stands above, or goes untold."""
+    """Nodes grouped under the least room that each has. A changed node joins the best group that it can, or none."""
 
     def __init__(self, rooms: Mapping[str, KindAndRoom], most: int) -> None:
         self.groups = condense(rooms, most)
@@ -32,16 +36,16 @@ class ShapeGroups:
         self._patches_left -= 1
         if self._patches_left < 0 or not self._leave(name):
             return False
-        if after is None or after[1].free_of(PODS) <= 0:
+        if after is None or after.room.free_of(PODS) <= 0:
             return True
-        kind, room = after[0], in_falling_order(after[1])
+        kind, room = after.kind, in_falling_order(after.room)
         groups = [group for group in self.groups if group.kind == kind]
         if self._is_exact:
             return self._join_exactly(name, kind, room, groups)
         as_roomy = sum(len(group.nodes) for group in groups if _covers(group.room, room, but=PODS))
         if below := [group for group in groups if _covers(room, group.room)]:
             max(below, key=lambda group: _share(group.room, room)).nodes.add(name)
-        if not (before and before[0] == kind and _covers(in_falling_order(before[1]), room, but=PODS)):
+        if not (before and before.kind == kind and _covers(in_falling_order(before.room), room, but=PODS)):
             self._hidden += 1 / max(as_roomy, 1)
         return self._hidden <= _MOST_HIDDEN
 

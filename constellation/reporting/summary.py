@@ -1,4 +1,4 @@
-"""Turns a census into the two reports, with a summary that stays within its size at any cluster size."""
+"""Turns an inventory into the two reports, with a summary that stays within its size at any cluster size."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +18,7 @@ _NO_ROOM = Shape(count=0, free=Resources({PODS: 0}))
 
 
 def summarise(inventory: Inventory, identity: Identity, sequence: int, cache: ShapeCache | None = None) -> Summary:
-    """A census of only the nodes that changed needs the `survey` that was given with the one before."""
+    """An inventory of only the nodes that changed needs the `cache` that was given with the one before."""
     cache = cache or ShapeCache()
     cache.update(inventory.nodes, is_whole=inventory.is_whole)
     totals = Summary(

@@ -7,9 +7,10 @@ from constellation.core.ledger.state import State
 from orbit_api import limits
 from orbit_api.errors import Denied
 from orbit_api.frozen import Labels
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module, Payload
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
-from orbit_api.model.records import AdmittedMission, MissionKey
+from orbit_api.model.records import AdmittedMission
 from orbit_api.transport.callers import OPERATORS, READERS, WRITERS, Caller, Role, Rule
 from orbit_api.v1 import objects_pb2
 

@@ -1,19 +1,17 @@
-"""The gRPC face that agents call. No order leaves before the placement that it rests on is durable."""
+"""The gRPC service that agents call. No order leaves before the placement that it rests on is durable."""
 
 from collections.abc import AsyncIterator
 from datetime import timedelta
 
 import structlog
 
-from constellation.core.controllers.runs import Runs
-from constellation.journal.base import Head
 from constellation.server.agent_streams import AgentStreams
 from constellation.server.runtime import Runtime
-from orbit_api import limits, wire
+from orbit_api import features, limits, wire
 from orbit_api.checks import check_name
 from orbit_api.errors import InvalidInput, LogUnavailable
 from orbit_api.model.agents import NodeReport, Welcome
-from orbit_api.model.records import CapsuleKey
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1.objects_pb2 import LogChunk
@@ -24,18 +22,19 @@ log = structlog.get_logger()
 
 
 class AgentsService:
-    def __init__(self, runtime: Runtime, head: Head, epoch: int) -> None:
+    def __init__(self, runtime: Runtime, epoch: int) -> None:
         cluster = runtime.cluster
         self._runtime = runtime
         self._state = cluster.state
         self._epoch = epoch
-        self.intake = Runs(cluster, head.id, head.lineage)
+        self._cluster = cluster
         self._streams = AgentStreams(cluster.ledger)
         self._welcome = Welcome(
-            constellation=head.name,
-            ledger_id=head.id,
+            constellation=cluster.identity.name,
+            ledger_id=cluster.identity.id,
             report_every=timedelta(seconds=cluster.timing.collect_every_s),
             keep_finished=timedelta(seconds=cluster.timing.keep_finished_s),
+            features=features.SUPPORTED,
         )
 
     async def Report(self, request: pb.ReportRequest, caller: Caller) -> pb.ReportResponse:
@@ -47,7 +46,7 @@ class AgentsService:
             )
         before = self._state.nodes.get(report.node.name)
         try:
-            self.intake.take(report, self._runtime.now_s())
+            self._cluster.take_report(report, self._runtime.now_s())
         finally:
             await self._runtime.durable()  # A refusal is an answer too, and this one makes the agent stop its work.
         if self._state.nodes.get(report.node.name) is not before:
@@ -64,8 +63,8 @@ class AgentsService:
                 stream.awake.clear()
                 if stream.orders_due:
                     stream.orders_due = False
-                    orders = list(self.intake.orders(request.node, request.agent))
-                    forgotten = list(map(self.intake.run_id, stream.forgotten))
+                    orders = self._cluster.orders(request.node, request.agent)
+                    forgotten = list(map(self._cluster.run_id, stream.forgotten))
                     stream.forgotten.clear()
                     await self._runtime.durable()
                     pages = list(wire.pages(wire.encode(order, pb.Order) for order in orders)) or [[]]
@@ -95,4 +94,4 @@ class AgentsService:
             raise LogUnavailable(f"the log was on node {capsule.node}, which has been deleted")
         if not node.agent:
             raise LogUnavailable(f"node {node.name} has no agent, so it runs nothing")
-        return await self._streams.fetch_log(node.name, self.intake.run_id(capsule), offset, wait)
+        return await self._streams.fetch_log(node.name, self._cluster.run_id(capsule), offset, wait)

@@ -11,15 +11,16 @@ import structlog
 from google.protobuf.message_factory import GetMessageClass
 
 from constellation.core.queries import Selection, progress_of, take_snapshot
-from constellation.journal.base import Head
 from constellation.journal.image import Image
 from constellation.journal.rows import records_of, rows_of
-from constellation.reporting.inventory import Identity, health_of
+from constellation.reporting.inventory import Identity
+from constellation.reporting.sources.ledger import health_of
 from constellation.server.access import check_priority, check_scaling, visible
 from constellation.server.agent_service import AgentsService
 from constellation.server.runtime import Runtime
-from orbit_api import limits, wire
+from orbit_api import features, limits, wire
 from orbit_api.checks import check_id, check_name, check_range, check_size
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import DEFAULT_TEAM, MAIN, Mission
 from orbit_api.model.proposals import Effect, Outcome, Proposal, Ref
 from orbit_api.model.records import Commit, Snapshot, Standing, Status
@@ -47,12 +48,12 @@ class _Guarded:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Delete(_Guarded):
+class _DeleteArguments(_Guarded):
     ref: Ref
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Scale(_Guarded):
+class _ScaleArguments(_Guarded):
     mission: str
     team: str = DEFAULT_TEAM
     module: str = ""
@@ -66,7 +67,7 @@ class _Scale(_Guarded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ReadLog:
+class _ReadLogArguments:
     mission: str
     team: str = DEFAULT_TEAM
     module: str = MAIN
@@ -85,14 +86,12 @@ class ConstellationService:
         self,
         runtime: Runtime,
         agents: AgentsService,
-        head: Head,
         identity: Callable[[], Identity],
         max_unready_percent: int,
     ) -> None:
         self._runtime = runtime
         self._cluster = runtime.cluster
         self._agents = agents
-        self._head = head
         self._identity = identity
         self._max_unready_percent = max_unready_percent
 
@@ -125,18 +124,16 @@ class ConstellationService:
             fork.ledger.drop_followers()
 
     async def Delete(self, request: pb.DeleteRequest, caller: Caller) -> pb.DeleteResponse:
-        asked = wire.decode(_Delete, request)
+        asked = wire.decode(_DeleteArguments, request)
         change = partial(self._cluster.delete, asked.ref, asked.request_id, asked.if_version)
         return pb.DeleteResponse(outcome=await self._make(change, caller, f"{asked.ref} deleted"))
 
     async def Scale(self, request: pb.ScaleRequest, caller: Caller) -> pb.ScaleResponse:
-        asked = wire.decode(_Scale, request)
-        key = asked.team, asked.mission
+        asked = wire.decode(_ScaleArguments, request)
+        key = MissionKey(asked.team, asked.mission)
         check_scaling(caller, key, self._cluster.state)
         change = partial(self._cluster.scale, key, asked.module, asked.replicas, asked.request_id, asked.if_version)
-        return pb.ScaleResponse(
-            outcome=await self._make(change, caller, f"Mission {'/'.join(key)} scaled to {asked.replicas}")
-        )
+        return pb.ScaleResponse(outcome=await self._make(change, caller, f"Mission {key} scaled to {asked.replicas}"))
 
     async def Cordon(self, request: pb.CordonRequest, caller: Caller) -> pb.CordonResponse:
         check_name(request.node, "node")
@@ -157,7 +154,9 @@ class ConstellationService:
 
     async def Wait(self, request: pb.WaitRequest, _: Caller) -> pb.WaitResponse:
         check_size(request.missions, limits.BATCH_OBJECTS, "missions")
-        keys = dict.fromkeys((ref.team, ref.name) for ref in wire.decode_all(Ref, request.missions, "missions"))
+        keys = dict.fromkeys(
+            MissionKey(ref.team, ref.name) for ref in wire.decode_all(Ref, request.missions, "missions")
+        )
         await self._runtime.scheduled(lambda: all(map(self._cluster.has_tried, reversed(keys))))
         progress = progress_of(self._cluster, keys)
         await self._runtime.durable()
@@ -176,7 +175,7 @@ class ConstellationService:
         while True:
             if commit := self._cluster.ledger.commit_after(index):
                 await self._runtime.durable(commit.index)
-                for page in _commit_pages(commit, caller):
+                for page in _commit_pages(commit, caller, request.features):
                     yield page
                 index = commit.index
             else:
@@ -196,13 +195,14 @@ class ConstellationService:
             capacity=Resources.total([state.capacity]),
             used=Resources.total([state.used]),
             pending=Resources.total([state.pending]),
+            features=features.SUPPORTED,
         )
         await self._runtime.durable()
         return wire.encode(status, pb.GetStatusResponse)
 
     async def ReadLog(self, request: pb.ReadLogRequest, _: Caller) -> pb.ReadLogResponse:
-        asked = wire.decode(_ReadLog, request)
-        key = asked.team, asked.mission, asked.module, asked.slot
+        asked = wire.decode(_ReadLogArguments, request)
+        key = CapsuleKey(asked.team, asked.mission, asked.module, asked.slot)
         return pb.ReadLogResponse(chunk=await self._agents.read_log(key, asked.run, asked.offset, asked.wait))
 
     async def Recommend(self, request: pb.RecommendRequest, _: Caller) -> AsyncIterator[pb.RecommendResponse]:
@@ -221,7 +221,7 @@ class ConstellationService:
     async def Backup(self, _request: pb.BackupRequest, caller: Caller) -> AsyncIterator[pb.BackupResponse]:
         index, records = self._cluster.ledger.index, records_of(self._cluster.ledger)
         await self._runtime.durable()
-        data = await asyncio.to_thread(lambda: Image(self._head, index, rows_of(records)).to_bytes())
+        data = await asyncio.to_thread(lambda: Image(self._cluster.identity, index, rows_of(records)).to_bytes())
         log.info("backed up", by=str(caller), index=index)
         for start in range(0, len(data), limits.PAGE_BYTES):
             yield pb.BackupResponse(data=data[start : start + limits.PAGE_BYTES])
@@ -284,9 +284,10 @@ def _snapshot_pages(snapshot: Snapshot) -> Iterator[pb.SnapshotResponse]:
                 yield pb.SnapshotResponse(index=snapshot.index, **listed)
 
 
-def _commit_pages(commit: Commit, caller: Caller) -> Iterator[pb.WatchResponse]:
+def _commit_pages(commit: Commit, caller: Caller, supported: Sequence[str]) -> Iterator[pb.WatchResponse]:
     events = (replace(event, record=visible(caller, event.record)) for event in commit.events)
-    pages = wire.pages(wire.encode(event, pb.Event) for event in events)
+    messages = (wire.encode(event, pb.Event) for event in events)
+    pages = wire.pages(each for each in messages if not features.missing(features.used_by(each), supported))
     page = next(pages, [])
     for following in pages:
         yield pb.WatchResponse(index=commit.index, events=page, more=True)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.ledger import Ledger
-from constellation.journal.base import Deposed, Head, Journal, JournalError
+from constellation.journal.base import Deposed, Journal, JournalError, new_identity
 from constellation.reporting.inventory import Identity
 from constellation.reporting.publisher import Publisher
 from constellation.reporting.reporter import Dial
@@ -32,15 +32,24 @@ class LeaderTerm:
     ) -> None:
         self._settings = settings
         self.cluster = Cluster(
-            ledger, policy=settings.policy, reserve_after_s=settings.reserve_after_s, timing=settings.timing
+            ledger,
+            identity=journal.head if journal else new_identity(settings.name),
+            policy=settings.policy,
+            reserve_after_s=settings.reserve_after_s,
+            timing=settings.timing,
         )
         self._writer = GroupCommit(ledger, journal) if journal else None
         self.runtime = runtime = Runtime(self.cluster, self._writer, wall_clock_s)
-        head = journal.head if journal else Head.new(settings.name)
-        self.agents = AgentsService(runtime, head, identity().epoch)
-        self.service = ConstellationService(runtime, self.agents, head, identity, settings.max_unready_percent)
+        self.agents = AgentsService(runtime, identity().epoch)
+        self.service = ConstellationService(runtime, self.agents, identity, settings.max_unready_percent)
         self.publisher = Publisher(
-            runtime, identity, settings.planes, dial, settings.report_every_s, settings.max_unready_percent
+            self.cluster,
+            runtime.durable,
+            identity,
+            settings.planes,
+            dial,
+            settings.report_every_s,
+            settings.max_unready_percent,
         )
 
     def declare_nodes(self) -> None:

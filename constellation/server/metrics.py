@@ -1,9 +1,8 @@
 """A Constellation's figures for /metrics."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from constellation.core.cluster import Cluster
-from constellation.reporting.reporter import Reporter
 from orbit_api.transport.metrics import Gauge, by_resource
 
 
@@ -24,8 +23,3 @@ def cluster_gauges(cluster: Cluster) -> Iterator[Gauge]:
     yield Gauge(
         "orbit_evictions_held", "Whether too many nodes are silent to evict any.", {(): cluster.liveness.holding_back}
     )
-
-
-def plane_gauges(reporters: Iterable[Reporter]) -> Iterator[Gauge]:
-    heard: dict[tuple[str, ...], float] = {(each.address,): not each.is_lost for each in reporters}
-    yield Gauge("orbit_plane_reached", "Whether a plane took the last report.", heard, ("plane",))

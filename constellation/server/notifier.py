@@ -1,4 +1,4 @@
-"""A signal that wakes whoever is waiting now, and is not remembered."""
+"""An asyncio signal that wakes the tasks which wait now, and no later ones."""
 
 import asyncio
 

@@ -93,5 +93,4 @@ class Runtime:
 
 
 def _log_scaling(autoscaler: Autoscaler, decision: str) -> None:
-    mission = "/".join(autoscaler.mission_key)
-    log.info("changed", by=f"Autoscaler {autoscaler.name}", changes=[f"Mission {mission}: {decision}"])
+    log.info("changed", by=f"Autoscaler {autoscaler.name}", changes=[f"Mission {autoscaler.mission_key}: {decision}"])

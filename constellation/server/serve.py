@@ -19,11 +19,12 @@ from constellation.journal.bulk_load import bulk_load
 from constellation.journal.opening import open_etcd
 from constellation.journal.sqlite import SqliteJournal
 from constellation.reporting.inventory import Identity
+from constellation.reporting.reporter import plane_gauges
 from constellation.server import agent_service as link
 from constellation.server import client_service as service
 from constellation.server.access import AGENT_RULES, RULES
 from constellation.server.leader_term import LeaderTerm
-from constellation.server.metrics import cluster_gauges, plane_gauges
+from constellation.server.metrics import cluster_gauges
 from constellation.server.settings import Settings
 from constellation.server.standby import Standby
 from orbit_api.address import host_of
@@ -115,7 +116,7 @@ class _Process:
                 term.declare_nodes()
 
         async def serve_it() -> None:
-            self._standby.hand_over(term.agents.intake, term.runtime.now_s())
+            self._standby.hand_over(term.cluster, term.runtime.now_s())
             self._term = term
             await self._listen()
             if self._etcd:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NoReturn
 
-from constellation.core.controllers.runs import Runs
+from constellation.core.cluster import Cluster
 from orbit_api import limits, wire
 from orbit_api.errors import NotLeader
 from orbit_api.model.agents import NodeReport
@@ -13,7 +13,7 @@ from orbit_api.v1 import agents_pb2 as pb
 
 
 class Standby:
-    """It keeps each agent's latest report, so that it is not blind when it takes over, and turns all else away."""
+    """Refuses every call but agents' reports. It keeps the latest of those, to have usage as soon as it takes over."""
 
     def __init__(self, leader: Callable[[], str], keep_s: float) -> None:
         self._leader = leader
@@ -33,8 +33,8 @@ class Standby:
     def __getattr__(self, _method: str) -> NoReturn:
         raise NotLeader(self._leader())
 
-    def hand_over(self, intake: Runs, now_s: float) -> None:
+    def hand_over(self, cluster: Cluster, now_s: float) -> None:
         for heard_s, report in self._reports.values():
             if (age_s := time.monotonic() - heard_s) <= self._keep_s:
-                intake.recall(report, now_s - age_s)
+                cluster.recall_report(report, now_s - age_s)
         self._reports.clear()

@@ -10,7 +10,7 @@ from orbit_api.rules.resources import Resources
 
 
 class Exclusion(NamedTuple):
-    """Why a Constellation was passed over. Among misses for one reason, the least `distance` came closest."""
+    """Why a Constellation was passed over. Of those with one reason, the least `distance` came closest."""
 
     reason: str
     detail: str = ""
@@ -18,7 +18,7 @@ class Exclusion(NamedTuple):
 
 
 def exclusion_for_room(whole: NodeGroups, parts: Sequence[Need]) -> Exclusion:
-    """For parts that the pool does not hold. It is slower than finding that out."""
+    """Why the nodes do not hold the parts. Call it only once they are known not to, because it is slower."""
     if not (shortage := whole.shortage(parts)):
         raise ValueError("the parts fit")
     groups, part, room = shortage

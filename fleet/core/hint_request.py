@@ -1,4 +1,4 @@
-"""A question, with what it comes to worked out once."""
+"""A hint request, with its total demand and quota charges precomputed."""
 
 from functools import cached_property
 
@@ -8,7 +8,11 @@ from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, add_to
 
 
 class HintRequest:
-    """`parts` has the hardest to place first, and `judged_on` the resources that count towards utilisation."""
+    """A question, prepared for the search.
+
+    `parts` are its sets of replicas, the hardest to place first. `judged_on` are the resources that count towards
+    utilisation.
+    """
 
     def __init__(self, question: Question) -> None:
         self.question = question

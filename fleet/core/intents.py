@@ -18,7 +18,7 @@ class _Intent:
 
 
 class Intents:
-    """A settled intent no longer counts, but its answer is remembered until it would have lapsed."""
+    """The intents of the last `ttl_s` seconds. One that is settled no longer counts, but a retry gets its answer."""
 
     def __init__(self, ttl_s: float) -> None:
         self._ttl_s = ttl_s

@@ -1,4 +1,4 @@
-"""A Constellation's nodes as its shapes tell of them, and what can be taken out of those."""
+"""A Constellation's free room as groups of alike nodes, with the test of whether work fits in them."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -15,11 +15,14 @@ from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, Unit
 _PLAIN = NodeClass()
 _MOST_CONSTRAINTS = 32
 
-GroupKind = tuple[int | None, str]  # A node class and a GPU model.
+
+class GroupKind(NamedTuple):
+    node_class: int | None  # An index into the summary's node classes.
+    gpu_model: str
 
 
 class NodeGroup(NamedTuple):
-    """Alike nodes. The first three repeat their room, to rule out most spots before the fit rule is asked."""
+    """Alike nodes. The first three repeat their room, to rule out most groups before the fit rule is asked."""
 
     cpu: int
     memory: int
@@ -35,7 +38,7 @@ class NodeGroup(NamedTuple):
 
 
 class NodeGroups:
-    """By totals, it is one node that holds everything and is never ruled out."""
+    """The nodes of one summary. A summary with no shapes is judged by its totals, as one node that takes any work."""
 
     def __init__(self, summary: Summary, groups: list[NodeGroup], *, by_totals: bool) -> None:
         self._summary = summary
@@ -47,12 +50,14 @@ class NodeGroups:
     @classmethod
     def of(cls, summary: Summary, shapes: Sequence[Shape], used: Resources) -> "NodeGroups":
         groups = [
-            NodeGroup.of((each.node_class, each.gpu_model), each.room, each.count) for each in shapes if each.count
+            NodeGroup.of(GroupKind(each.node_class, each.gpu_model), each.room, each.count)
+            for each in shapes
+            if each.count
         ]
         if not shapes:
             capacity = {PODS: Unit.COUNT.value} | summary.capacity
             free = Resources({name: max(amount - used.get(name, 0), 0) for name, amount in capacity.items()})
-            groups = [NodeGroup.of((None, ""), Room(free), 1)]
+            groups = [NodeGroup.of(GroupKind(None, ""), Room(free), 1)]
         return cls(summary, groups, by_totals=not shapes)
 
     def holds(self, parts: Sequence[Need]) -> bool:
@@ -99,10 +104,10 @@ class NodeGroups:
         return None
 
     def nearest(self, part: Need) -> tuple[float, str, int, int] | None:
-        """Of the allowed spot that comes closest: its largest gap as a share, and that resource, need and room."""
+        """Of the allowed group that comes closest: its largest gap as a share, and that resource, need and room."""
         demand, nearest = self._demand(part), None
         cpu, memory, gpu = (demand.amounts.get(name, 0) for name in (CPU, MEMORY, GPU))
-        least = 0.0  # The share of each need that a spot must have to come as close, less a margin for rounding.
+        least = 0.0  # The share of each need that a group must have to come as close, less a margin for rounding.
         for group in self._open_to(demand.constraints):
             if group.cpu < cpu * least:
                 break
@@ -113,7 +118,7 @@ class NodeGroups:
                 nearest = min(nearest or gap, gap)
                 least = 1 - nearest[0] - 1e-9
                 if gpu and not self._most_gpu and nearest[1] == GPU:
-                    break  # No spot has any.
+                    break  # No group has any.
         return nearest
 
     def objections(self, constraints: Constraints) -> set[Objection]:
@@ -177,7 +182,7 @@ class NodeGroups:
             constraints = replace(constraints, node_affinity=tuple(terms))
 
         def objection(kind: GroupKind) -> Objection:
-            node_class = _PLAIN if kind[0] is None else self._summary.node_classes[kind[0]]
-            return constraints.objection(node_class.labels, node_class.taints, kind[1])
+            node_class = _PLAIN if kind.node_class is None else self._summary.node_classes[kind.node_class]
+            return constraints.objection(node_class.labels, node_class.taints, kind.gpu_model)
 
         return objection

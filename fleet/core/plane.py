@@ -48,16 +48,22 @@ class Plane:
         return now_s < self._warm_s
 
     def register(self, summary: Summary, now_s: float) -> None:
-        self._expire(now_s)
+        self.tick(now_s)
         if self._registry.register(summary, now_s):
             self._refresh({summary.name} | self._intents.settle(summary.settled_intents))
 
     def record(self, consumption: Consumption, now_s: float) -> None:
-        self._expire(now_s)
+        self.tick(now_s)
         self._registry.record(consumption, now_s)
 
+    def tick(self, now_s: float) -> None:
+        """Lets old intents lapse, and forgets Constellations that have long been silent. Reads never do that."""
+        self._refresh(self._intents.lapse(now_s).union(self._registry.forget_silent(now_s)))
+
     def hint(self, question: Question, now_s: float) -> Answer:
-        self._expire(now_s)
+        """Only a question with an intent changes anything."""
+        if question.intent_id:
+            self.tick(now_s)
         if answer := self._intents.answer_to(question.intent_id):
             return answer
         request = HintRequest(question)
@@ -74,7 +80,6 @@ class Plane:
 
     def members(self, now_s: float, after: str = "") -> Iterator[Member]:
         """By name, from the first one after `after`."""
-        self._expire(now_s)
         for name in sorted(name for name in self._candidates if name > after):
             summary = self._candidates[name].summary
             age = timedelta(milliseconds=int((now_s - self._candidates[name].heard_s) * 1000))
@@ -82,7 +87,6 @@ class Plane:
 
     def consumption(self, now_s: float, team: str = "", after: str = "") -> Iterator[TeamConsumption]:
         """By team, from the first one after `after`. Open intents are not consumption, and are left out."""
-        self._expire(now_s)
         shares: dict[str, list[Share]] = {name: [] for name in self.budgets}
         for name, registration in sorted(self._registry.registrations.items()):
             stale = self._registry.is_stale(registration.teams_heard.at_s, now_s)
@@ -108,9 +112,6 @@ class Plane:
                 more, used, most = (Resources.describe(name, n[name]) for n in (asked, held, budget))
                 reason = f"team {team} would go over its budget for {name}: needs {more}, with {used} of {most} used"
                 yield Rejection(reason=reason, count=len(self._candidates))
-
-    def _expire(self, now_s: float) -> None:
-        self._refresh(self._intents.lapse(now_s).union(self._registry.forget_silent(now_s)))
 
     def _refresh(self, names: set[str]) -> None:
         for name in names:

@@ -1,4 +1,4 @@
-"""The latest word from each Constellation, and each team's total over them."""
+"""The latest reports from each Constellation, and each team's total consumption over them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,12 +12,19 @@ from orbit_api.rules.resources import Resources, add_to
 _SWEEP_EVERY_S = 0.25  # At most.
 
 
+class Version(NamedTuple):
+    """Orders one Constellation's reports. A sequence of 0 means that the sender does not number them."""
+
+    epoch: int
+    sequence: int
+
+
 class Heard(NamedTuple):
-    order: tuple[int, int]
+    version: Version
     at_s: float
 
 
-NEVER = Heard((0, 0), float("-inf"))
+NEVER = Heard(Version(0, 0), float("-inf"))
 
 
 @dataclass(slots=True)
@@ -35,7 +42,7 @@ class Registration:
 
 
 class Registry:
-    """All times are the plane's own, so a Constellation's clock never matters."""
+    """Reports by Constellation name. It stamps them with the plane's own time, so senders' clocks never matter."""
 
     def __init__(self, stale_after_s: float, forget_after_s: float) -> None:
         self._stale_after_s = stale_after_s
@@ -47,7 +54,7 @@ class Registry:
     def register(self, summary: Summary, now_s: float) -> bool:
         """Returns whether the summary was news. Raises NameTaken."""
         registration = self._registration(summary.name, summary.id, now_s)
-        heard = Heard((summary.epoch, summary.sequence), now_s)
+        heard = Heard(Version(summary.epoch, summary.sequence), now_s)
         if not self._is_news(heard, registration.summary_heard):
             return False
         registration.summary, registration.summary_heard, registration.retired = summary, heard, summary.retired
@@ -59,7 +66,7 @@ class Registry:
 
     def record(self, consumption: Consumption, now_s: float) -> None:
         registration = self._registration(consumption.constellation, consumption.id, now_s)
-        heard = Heard((consumption.epoch, consumption.sequence), now_s)
+        heard = Heard(Version(consumption.epoch, consumption.sequence), now_s)
         if self._is_news(heard, registration.teams_heard):
             registration.teams_heard = heard
             self._set_teams(registration, {each.team: each.amount for each in consumption.teams})
@@ -95,15 +102,15 @@ class Registry:
             if not registration.retired and not self.is_stale(registration.heard_s, now_s):
                 raise NameTaken(f"a Constellation named {name}, with another id, is still reporting")
             # The old reports stand until they are replaced, but they no longer order the new ones.
-            registration.summary_heard = registration.summary_heard._replace(order=NEVER.order)
-            registration.teams_heard = registration.teams_heard._replace(order=NEVER.order)
+            registration.summary_heard = registration.summary_heard._replace(version=NEVER.version)
+            registration.teams_heard = registration.teams_heard._replace(version=NEVER.version)
             registration.retired = False
         registration.id = claimed_id or registration.id
         return registration
 
     def _is_news(self, heard: Heard, last: Heard) -> bool:
-        unordered = not heard.order[1]
-        return unordered or heard.order > last.order or self.is_stale(last.at_s, heard.at_s)
+        unordered = not heard.version.sequence
+        return unordered or heard.version > last.version or self.is_stale(last.at_s, heard.at_s)
 
     def _set_teams(self, registration: Registration, teams: Mapping[str, Resources]) -> None:
         for amounts, sign in ((registration.teams, -1), (teams, 1)):

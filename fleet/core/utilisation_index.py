@@ -19,7 +19,7 @@ class UtilisationIndex:
         return self._candidates
 
     def put(self, name: str, candidate: Candidate | None) -> None:
-        """Call it again whenever the outlook's use changes. None drops the name."""
+        """Call it again whenever the candidate's use changes. None drops the name."""
         if candidate:
             self._candidates[name] = candidate
         else:

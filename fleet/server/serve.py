@@ -17,6 +17,8 @@ from orbit_api.errors import InvalidInput
 from orbit_api.transport.grpc_server import Listener, check_listen, stop_signals
 from orbit_api.transport.tls.certs import Certs
 
+_TICK_S = 0.05
+
 log = structlog.get_logger()
 
 
@@ -45,7 +47,9 @@ async def serve(
                 await stack.enter_async_context(http_server.serving(http))
             await listener.start()
             log.info("listening", address=listener.address, tls=bool(certs))
-            await stop.wait()
+            while not stop.is_set():
+                plane.tick(time.monotonic())
+                await asyncio.sleep(_TICK_S)
     log.info("stopped")
 
 

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from fleet.core.plane import Plane
 from fleet.server.summary_decoder import SummaryDecoder
-from orbit_api import limits, wire
+from orbit_api import features, limits, wire
 from orbit_api.errors import at
 from orbit_api.model.hints import Question
 from orbit_api.model.reports import Consumption, Member
@@ -50,6 +50,7 @@ class FleetService:
             constellations=page,
             next_page_token=page[-1].summary.name if more else "",
             warming_up=self._plane.warming_up(now_s),
+            features=features.SUPPORTED,
         )
 
     async def GetConsumption(self, request: pb.GetConsumptionRequest, _: Caller) -> pb.GetConsumptionResponse:

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from google.protobuf.message import Message
 
-from orbit_api import limits, wire
+from orbit_api import features, limits, wire
 from orbit_api.address import DEFAULT_CONSTELLATION, parse_address
 from orbit_api.clients.leader import LeaderFinder
 from orbit_api.errors import InvalidInput, Overloaded
@@ -54,6 +54,7 @@ class ConstellationClient:
         """
         # One message for each page holds them in a tenth of the memory.
         batches = [pb.ApplyRequest(proposals=page) for page in wire.pages(map(_proposal_message, items))]
+        self._check_supported(*batches)
         outcomes: list[Outcome] = []
 
         def take(reply: pb.ApplyResponse | pb.DryRunResponse, batch: pb.ApplyRequest) -> None:
@@ -125,6 +126,7 @@ class ConstellationClient:
         """The ledger at one index: every kind unless some are named, narrowed by the filters."""
         names = [f"KIND_{kind.name}" for kind in kinds]
         request = pb.SnapshotRequest(kinds=names, team=team, mission=mission, node=node)
+        self._check_supported(request)
 
         def read(stub: Any) -> Snapshot:
             whole = pb.SnapshotResponse()
@@ -207,7 +209,14 @@ class ConstellationClient:
     def _call(self, use: Callable[[Any], T]) -> T:
         return self._finder.call(use, self._timeout_s)
 
+    def _check_supported(self, *requests: Message) -> None:
+        """It asks only if a request needs something that the first release lacked."""
+        if needed := {feature for request in requests for feature in features.used_by(request)}:
+            status = self.status()
+            features.require(needed, status.features, f"Constellation {status.name}")
+
     def _change(self, method: str, request: Message) -> Outcome:
+        self._check_supported(request)
         outcome = self._call(
             lambda stub: wire.decode(Outcome, getattr(stub, method)(request, timeout=self._timeout_s).outcome)
         )
@@ -218,7 +227,7 @@ class ConstellationClient:
 
 def _open_watch(stub: Any, after_index: int) -> tuple[Any, pb.WatchResponse]:
     """Only the first message tells whether it was the leader that was asked."""
-    stream = stub.Watch(pb.WatchRequest(after_index=after_index))
+    stream = stub.Watch(pb.WatchRequest(after_index=after_index, features=features.SUPPORTED))
     if (first := next(stream, None)) is None:
         raise InvalidInput("the watch ended")
     return stream, first

@@ -1,10 +1,11 @@
 """The client of the fleet plane."""
 
+import sys
 from collections.abc import Callable, Iterator
 from os import PathLike
 from typing import Any, Self, TypeVar
 
-from orbit_api import limits, wire
+from orbit_api import features, limits, wire
 from orbit_api.address import DEFAULT_FLEET, parse_address
 from orbit_api.errors import InvalidInput, OrbitError, Unreachable
 from orbit_api.model.hints import Answer, Question
@@ -36,7 +37,15 @@ class FleetClient:
 
     def hint(self, question: Question) -> Answer:
         request = wire.encode(question, pb.PlacementHintRequest)
-        return self._ask(lambda stub: wire.decode(Answer, stub.PlacementHint(request, timeout=self._timeout_s)))
+
+        def ask(stub: FleetPlaneStub) -> Answer:
+            if needed := features.used_by(request):
+                nobody = pb.ListConstellationsRequest(page_token=chr(sys.maxunicode))  # After every name.
+                supported = stub.ListConstellations(nobody, timeout=self._timeout_s).features
+                features.require(needed, supported, f"the fleet plane at {self.addresses[self._current]}")
+            return wire.decode(Answer, stub.PlacementHint(request, timeout=self._timeout_s))
+
+        return self._ask(ask)
 
     def constellations(self, *, brief: bool = False) -> Roster:
         """`brief` leaves out shapes, node classes, quotas and intents."""

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from orbit_api.errors import InvalidInput
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Ref, Spec
-from orbit_api.model.records import MissionKey
 from orbit_api.rules.resources import Resources
 
 

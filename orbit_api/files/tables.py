@@ -95,7 +95,7 @@ def _add_mission(row: Row, bundle: Bundle) -> None:
     bundle.add(mission, row.source)
     usage = {CPU: amount_in(row, "cpu_usage_milli"), MEMORY: amount_in(row, "memory_usage_mib")}
     if known := {name: amount for name, amount in usage.items() if amount is not None}:
-        bundle.usage[mission.team, mission.name] = Resources(known)
+        bundle.usage[mission.key] = Resources(known)
 
 
 @lru_cache(maxsize=4096)

@@ -18,7 +18,7 @@ _LIMITS = {CPU: "cpu_limit_milli", MEMORY: "memory_limit_mib"}
 
 
 class Sample(NamedTuple):
-    """None is an empty cell, which is a gap and not a zero."""
+    """One row of usage. None is an empty cell, which is a gap and not a zero."""
 
     time_s: float
     cpu_milli: int | None

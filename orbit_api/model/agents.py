@@ -37,7 +37,7 @@ class Order:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunReport:
-    """Placed means that it is not yet running, and Pending that the node evicted it."""
+    """One run's status. Placed means that it is not yet running, and Pending that the node evicted it."""
 
     run_id: str
     state: CapsuleState = CapsuleState.PLACED
@@ -64,6 +64,7 @@ class NodeReport:
     runs: tuple[RunReport, ...] = ()
     usage: Usage | None = None
     notes: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.node.agent:
@@ -71,6 +72,7 @@ class NodeReport:
         check_id(self.session, "session")
         check_text(self.constellation, "constellation")
         check_size(self.runs, limits.RUNS_PER_NODE, "runs")
+        check_size(self.features, limits.LABELS, "features")
         check_size(self.notes, limits.RULES, "notes")
         for note in self.notes:
             check_text(note, "notes")
@@ -85,3 +87,4 @@ class Welcome:
     report_every: timedelta
     keep_finished: timedelta
     standby: bool = False
+    features: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from orbit_api import limits as most
 from orbit_api.checks import check_label_key, check_name, check_range, check_size, check_text, check_unique
 from orbit_api.errors import InvalidInput, at, quoted
 from orbit_api.frozen import Labels
+from orbit_api.model.keys import MissionKey, new_key
 from orbit_api.model.running import Probe, Rollout, check_command
 from orbit_api.rules.constraints import HOSTNAME, Constraints
 from orbit_api.rules.envelope import Qos, check_within_limits, filled, peak, qos_class
@@ -69,7 +70,7 @@ class Spread:
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
-    """What each capsule of a Module comes to."""
+    """The effective requests, limits and QoS class of each capsule of a Module."""
 
     requests: Resources
     limits: Resources
@@ -212,3 +213,7 @@ class Mission:
             raise InvalidInput("cannot hold a Module that is per-node or names its node", "gang")
         if self.gang and any(module.completions for module in self.modules):
             raise InvalidInput("runs all of its capsules at once, so its Modules cannot have completions", "gang")
+
+    @property
+    def key(self) -> MissionKey:
+        return new_key(MissionKey, (self.team, self.name))

@@ -6,6 +6,7 @@ from enum import StrEnum
 from orbit_api.checks import check_text
 from orbit_api.frozen import FrozenMap, Labels
 from orbit_api.model.execution import Execution, Usage
+from orbit_api.model.keys import CapsuleKey, MissionKey, ModuleKey, new_key
 from orbit_api.model.mission import MAIN, Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import LimitRange, PriorityClass, Quota
@@ -14,9 +15,6 @@ from orbit_api.model.scaling import Autoscaler, AutoscalerStatus
 from orbit_api.rules.envelope import Qos
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import Resources
-
-MissionKey = tuple[str, str]
-CapsuleKey = tuple[str, str, str, str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,7 +39,7 @@ class AdmittedMission:
 
     @property
     def key(self) -> MissionKey:
-        return self.mission.team, self.mission.name
+        return self.mission.key
 
     @property
     def modules(self) -> tuple[Module, ...]:
@@ -98,11 +96,15 @@ class Capsule:
 
     @property
     def key(self) -> CapsuleKey:
-        return self.team, self.mission, self.module, self.slot
+        return new_key(CapsuleKey, (self.team, self.mission, self.module, self.slot))
 
     @property
     def mission_key(self) -> MissionKey:
-        return self.team, self.mission
+        return new_key(MissionKey, (self.team, self.mission))
+
+    @property
+    def module_key(self) -> ModuleKey:
+        return ModuleKey(self.team, self.mission, self.module)
 
     @property
     def name(self) -> str:
@@ -204,7 +206,7 @@ class Progress:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
-    """A Constellation's own word on itself."""
+    """A Constellation's name, health, totals and features, as it reports them to a client."""
 
     name: str
     id: str
@@ -216,3 +218,4 @@ class Status:
     used: Resources
     pending: Resources
     standbys: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()

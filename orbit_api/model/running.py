@@ -70,7 +70,7 @@ class Portion(str):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rollout:
-    """There is no surge by default, because two copies of a command on one machine would want the same port."""
+    """A rollout's budgets. There is no surge by default: two copies on one machine would want the same port."""
 
     max_surge: Portion = Portion("0")
     max_unavailable: Portion = Portion("25%")

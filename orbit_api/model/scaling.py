@@ -11,6 +11,7 @@ from orbit_api import limits as most
 from orbit_api.checks import check_name, check_range, check_size, check_text
 from orbit_api.errors import InvalidInput, quoted
 from orbit_api.frozen import FrozenMap
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module
 from orbit_api.model.running import Portion
 from orbit_api.rules.resources import CPU, MEMORY, Resources
@@ -31,7 +32,7 @@ class Percents(FrozenMap[int]):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RateLimit:
-    """A share is of the count at the period's start."""
+    """The largest change in a period. A percentage is of the count at the period's start."""
 
     change: Portion
     period_s: float = 15.0
@@ -99,8 +100,8 @@ class Autoscaler:
                     raise InvalidInput("must be above 0", field, resource)
 
     @property
-    def mission_key(self) -> tuple[str, str]:
-        return self.team, self.mission or self.name
+    def mission_key(self) -> MissionKey:
+        return MissionKey(self.team, self.mission or self.name)
 
     @property
     def percent_targets(self) -> Mapping[str, int]:

@@ -28,7 +28,7 @@ _MISSPELLINGS = {"cpus": CPU, "cores": CPU, "mem": MEMORY, "ram": MEMORY, "gpus"
 
 
 class Unit(Enum):
-    """Each value is the largest amount accepted, which leaves headroom in 64 bits."""
+    """How a resource is counted. Each value is the largest amount accepted, which leaves headroom in 64 bits."""
 
     MILLI = 10**11
     BYTES = 2**60

@@ -1,1 +1,1 @@
-"""Sends each Mission to one Constellation: by hint if there is one, and without if there is not."""
+"""Acting across a fleet, as a client with its user's own credentials: choose a cluster, send once, find and follow."""

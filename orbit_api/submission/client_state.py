@@ -9,7 +9,7 @@ from typing import NamedTuple
 from platformdirs import user_state_path
 
 from orbit_api.errors import OrbitError
-from orbit_api.model.records import MissionKey
+from orbit_api.model.keys import MissionKey
 
 FORMAT_VERSION = 1
 _SCHEMA = f"""

@@ -3,25 +3,29 @@
 import time
 from collections.abc import Sequence
 
+from orbit_api.backoff import Backoff
 from orbit_api.clients.constellation import ConstellationClient
-from orbit_api.errors import Denied, OrbitError, Unreachable
+from orbit_api.errors import Denied, OrbitError, Unreachable, Unsupported
 from orbit_api.model.proposals import Outcome, Proposal
 from orbit_api.model.records import Status
 from orbit_api.submission.client_state import Endpoint
+from orbit_api.submission.dialer import Dialer
 from orbit_api.submission.discovery import PROBE_TIMEOUT_S, in_parallel
-from orbit_cli.flags import connect
 
-_RETRY_PAUSES_S = (0.5, 1.5)
+NOT_SENT = (Denied, Unsupported)
+_TRIES = 3
 _SILENT_FOR_S = 10.0
 
 
 class Connections:
-    """Nothing is sent before a status call has been answered.
+    """One client for each address, and its last status.
 
-    A Constellation that is down is thus a definite "not sent", and only a failure in mid-call is in doubt.
+    Nothing is sent before a status call has been answered. A Constellation that is down is thus a definite "not sent",
+    and only a failure in mid-call is in doubt.
     """
 
-    def __init__(self, timeout_s: float) -> None:
+    def __init__(self, dialer: Dialer, timeout_s: float) -> None:
+        self._dialer = dialer
         self._timeout_s = timeout_s
         self._clients: dict[str, ConstellationClient] = {}
         self._statuses: dict[str, Status] = {}
@@ -62,14 +66,15 @@ class Connections:
         return status if endpoint.name in ("", status.name) else f"is not there; that address is {status.name}'s"
 
     def send(self, endpoint: Endpoint, proposals: Sequence[Proposal]) -> list[Outcome] | OrbitError:
-        """Any error but Denied means that the outcome is unknown. The request ids make it safe to try again here."""
+        """Any error but NOT_SENT means that the outcome is unknown. The request ids make it safe to try again here."""
         client = self._client(endpoint.address)
         failures: list[OrbitError] = []
-        for pause_s in (0, *_RETRY_PAUSES_S):
-            time.sleep(pause_s)
+        backoff = Backoff(0.5, 1.5, factor=3)
+        while len(failures) < _TRIES:
+            time.sleep(backoff.next_s() if failures else 0)
             try:
                 return client.apply(proposals)
-            except Denied as error:
+            except NOT_SENT as error:
                 return failures[0] if failures else error  # An earlier try may have been let in.
             except OrbitError as error:
                 failures.append(error)
@@ -81,5 +86,5 @@ class Connections:
 
     def _client(self, address: str) -> ConstellationClient:
         if address not in self._clients:
-            self._clients[address] = connect.constellation(address, timeout_s=self._timeout_s)
+            self._clients[address] = self._dialer.constellation(address, timeout_s=self._timeout_s)
         return self._clients[address]

@@ -6,15 +6,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
-import typer
-
 from orbit_api.address import DEFAULT_CONSTELLATION
 from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import OrbitError, Unreachable
 from orbit_api.model.reports import Roster
 from orbit_api.submission.client_state import ClientState, ClientStateError, Endpoint
-from orbit_cli.display.output import note
-from orbit_cli.flags import connect, options
+from orbit_api.submission.dialer import Dialer, Tell
 
 T = TypeVar("T")
 PROBE_TIMEOUT_S = 2.0
@@ -47,37 +44,37 @@ def in_parallel(ask: Callable[[Endpoint], T], endpoints: Sequence[Endpoint]) -> 
 
 
 class Discovery:
-    """The Constellations that --constellation names, and those of the fleet that --fleet names."""
+    """The Constellations at some addresses, and those of the fleet whose planes are given."""
 
     def __init__(
-        self, context: typer.Context, planes: list[str] | None, named: list[str] | None, state_dir: Path | None
+        self, planes: Sequence[str], named: Sequence[str], state_dir: Path | None, dialer: Dialer, tell: Tell
     ) -> None:
-        # A flag that was typed wins over the other one's variable, so that `delete` looks only where it is told.
-        typed = [name for name in ("fleet", "constellation") if _was_typed(context, name)]
-        self.planes = [] if typed == ["constellation"] else options.addresses(planes, "--fleet")
-        self._named = [] if typed == ["fleet"] else options.addresses(named, "--constellation")
+        self.planes = planes
         self.state_dir = state_dir
         self.silent: list[Endpoint] = []
+        self._named = named
+        self._dialer = dialer
+        self._tell = tell
 
     def ask_each(self, question: Callable[[ConstellationClient], T]) -> dict[Endpoint, T]:
         """Names those that do not answer, and raises only if none does."""
         roster = self._roster()
         listed = endpoints_in(roster) if roster else []
         named = [Endpoint("", each) for each in self._named or ([] if self.planes else [DEFAULT_CONSTELLATION])]
-        endpoints = merged(listed, self._recall(listed), named)
+        endpoints = merged(listed, self.remember(listed), named)
         if not endpoints and not roster:
             raise OrbitError("no Constellation is remembered for this plane; name one with --constellation")
 
-        answers, failures = _ask_once_each(question, endpoints)
+        answers, failures = _ask_once_each(self._dialer, question, endpoints)
         if not self.planes and len(failures) == len(endpoints) == 1:
             raise next(iter(failures.values()))
         for endpoint, error in failures.items():
             if all(endpoint.name != each.name for each in answers):
                 said = f"did not answer: {error.cause}" if isinstance(error, Unreachable) else f"said: {error}"
-                note(f"warning: {endpoint} {said}")
+                self._tell(f"warning: {endpoint} {said}")
                 self.silent.append(endpoint)
         if roster and not roster.warming_up:
-            self._recall([], gone=[endpoint for endpoint in failures if endpoint not in listed])
+            self.remember([], gone=[endpoint for endpoint in failures if endpoint not in listed])
         if failures and not answers:
             raise OrbitError("no Constellation answered")
         return answers
@@ -86,25 +83,34 @@ class Discovery:
         if not self.planes:
             return None
         try:
-            with connect.fleet(*self.planes) as fleet:
+            with self._dialer.fleet(*self.planes) as fleet:
                 return fleet.constellations(brief=True)
         except OrbitError as error:
             said = error if isinstance(error, Unreachable) else f"said: {error}"
-            note(f"warning: the fleet plane {said}; asking the Constellations that were last seen")
+            self._tell(f"warning: the fleet plane {said}; asking the Constellations that were last seen")
             return None
 
-    def _recall(self, seen: list[Endpoint], gone: Sequence[Endpoint] = ()) -> list[Endpoint]:
-        return recall(self.state_dir, self.planes, seen, gone) if self.planes else []
+    def remember(self, seen: Sequence[Endpoint], gone: Sequence[Endpoint] = ()) -> list[Endpoint]:
+        """Adds to the fleet's known Constellations, and returns all. A new or wrong plane takes none away."""
+        if not self.planes:
+            return []
+        try:
+            with closing(ClientState(self.state_dir, self.planes)) as state:
+                state.remember(seen, gone)
+                return state.endpoints()
+        except ClientStateError as error:
+            self._tell(f"warning: {error}")
+            return []
 
 
 def _ask_once_each(
-    question: Callable[[ConstellationClient], T], endpoints: Sequence[Endpoint]
+    dialer: Dialer, question: Callable[[ConstellationClient], T], endpoints: Sequence[Endpoint]
 ) -> tuple[dict[Endpoint, T], dict[Endpoint, OrbitError]]:
     """Several addresses may lead to one Constellation, and only the first to reach it asks."""
     askers: dict[str, Endpoint] = {}
 
     def ask(endpoint: Endpoint) -> dict[Endpoint, T]:
-        with connect.constellation(endpoint.address) as client:
+        with dialer.constellation(endpoint.address) as client:
             status = client.status(timeout_s=None if len(endpoints) == 1 else PROBE_TIMEOUT_S)
             is_first = askers.setdefault(f"{status.name}/{status.id}", endpoint) is endpoint
             return {Endpoint(status.name, endpoint.address): question(client)} if is_first else {}
@@ -114,21 +120,3 @@ def _ask_once_each(
         endpoint: answer for each in results.values() if isinstance(each, dict) for endpoint, answer in each.items()
     }
     return answers, {endpoint: each for endpoint, each in results.items() if isinstance(each, OrbitError)}
-
-
-def recall(
-    state_dir: Path | None, planes: Sequence[str], seen: Sequence[Endpoint], gone: Sequence[Endpoint] = ()
-) -> list[Endpoint]:
-    """Adds to what is remembered, and returns all of it. A plane that is new, or wrong, takes nothing away."""
-    try:
-        with closing(ClientState(state_dir, planes)) as state:
-            state.remember(seen, gone)
-            return state.endpoints()
-    except ClientStateError as error:
-        note(f"warning: {error}")
-        return []
-
-
-def _was_typed(context: typer.Context, parameter: str) -> bool:
-    source = context.get_parameter_source(parameter)
-    return source is not None and source.name == "COMMANDLINE"

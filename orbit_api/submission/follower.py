@@ -3,15 +3,15 @@
 import time
 from collections.abc import Generator, Iterator
 
+from orbit_api.backoff import Backoff
 from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import LogUnavailable, Unreachable
 from orbit_api.model.execution import LogChunk, LogPiece
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.proposals import Kind
-from orbit_api.model.records import Capsule, CapsuleKey
-from orbit_cli.display.output import note
+from orbit_api.model.records import Capsule
+from orbit_api.submission.dialer import Tell
 
-_SHORTEST_PAUSE_S = 0.02
-_LONGEST_PAUSE_S = 1.0
 _LOG_WAIT_S = 5.0
 _PATIENCE_S = 10.0  # An agent needs a moment to reconnect to a Constellation that has restarted.
 
@@ -19,7 +19,8 @@ _PATIENCE_S = 10.0  # An agent needs a moment to reconnect to a Constellation th
 class LogFollower:
     """Reading `pieces` to its end leaves `capsule` as it finished, or None if it was deleted."""
 
-    def __init__(self, client: ConstellationClient, key: CapsuleKey) -> None:
+    def __init__(self, client: ConstellationClient, key: CapsuleKey, tell: Tell) -> None:
+        self._tell = tell
         self._client = client
         self._key = key
         self._told = ""
@@ -36,7 +37,7 @@ class LogFollower:
             end = (end or chunk.end_offset) if chunk.pieces else 0
 
     def pieces(self) -> Iterator[LogPiece]:
-        pause_s, give_up_s = _SHORTEST_PAUSE_S, float("inf")
+        backoff, give_up_s = Backoff(0.02, 1.0), float("inf")
         while True:
             try:
                 self._knows_standbys = self._knows_standbys or bool(self._client.status())
@@ -48,22 +49,21 @@ class LogFollower:
                 elif (yield from self._until_quiet(capsule)) and capsule.finished:
                     return
                 else:
-                    pause_s = _SHORTEST_PAUSE_S
+                    backoff.reset()
             except LogUnavailable as error:
                 if self.capsule and self.capsule.finished:
                     give_up_s = min(give_up_s, time.monotonic() + _PATIENCE_S)
-                if pause_s == _LONGEST_PAUSE_S:  # Sooner, it is most likely a move or a reconnection in progress.
+                if backoff.is_at_longest:  # Sooner, it is most likely a move or a reconnection in progress.
                     self._say(str(error))
                 if time.monotonic() > give_up_s:
                     self.is_cut_short = True
                     return
             except Unreachable as error:
                 self._say(f"{error}; the work goes on, and this waits for it")
-            time.sleep(pause_s)
-            pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
+            time.sleep(backoff.next_s())
 
     def _look(self) -> Capsule | None:
-        capsules = self._client.snapshot(Kind.CAPSULE, team=self._key[0], mission=self._key[1]).capsules
+        capsules = self._client.snapshot(Kind.CAPSULE, team=self._key.team, mission=self._key.mission).capsules
         return next((each for each in capsules if each.key == self._key), None)
 
     def _until_quiet(self, capsule: Capsule) -> Generator[LogPiece, None, bool]:
@@ -87,5 +87,5 @@ class LogFollower:
 
     def _say(self, line: str) -> None:
         if line != self._told:
-            note(line)
+            self._tell(line)
         self._told = line

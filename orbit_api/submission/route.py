@@ -5,7 +5,7 @@ now. Last, it queues in the least backlogged of those that said "not now". Whate
 checked with the Constellation itself, so a wrong plane costs only time.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from orbit_api.frozen import Labels
@@ -16,6 +16,7 @@ from orbit_api.model.reports import Health, backlog
 from orbit_api.rules.resources import CPU, GPU, MEMORY, highest_share
 from orbit_api.submission.client_state import Endpoint
 from orbit_api.submission.connections import Connections
+from orbit_api.submission.dialer import Tell
 from orbit_api.submission.discovery import merged
 
 _MOST_TRIED = 64
@@ -35,7 +36,7 @@ class Destinations(NamedTuple):
     seen: Sequence[Endpoint]
     selector: Labels
     may_queue: bool
-    tell: Callable[[str], None]
+    tell: Tell
 
 
 class Route:
@@ -80,7 +81,7 @@ class Route:
         return Endpoint(hint.constellation, hint.address or next(known, ""))
 
     def _usable(self, endpoint: Endpoint, *, hinted: bool) -> Endpoint | None:
-        """The place under its own name, if it is worth trying."""
+        """The endpoint under its own name, if it is worth trying."""
         # A remembered name may be out of date, or a wrong plane's. Whoever is at that address will do.
         status = self._destinations.connections.status(endpoint if hinted else endpoint._replace(name=""))
         if isinstance(status, str):

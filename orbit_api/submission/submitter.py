@@ -1,102 +1,86 @@
 """Takes Missions along their routes, a batch at a time, so that none can end up in two Constellations.
 
-Every request is written in the notebook before it is sent. Only a definite refusal strikes it out. While
+Every request is written in the client's state before it is sent. Only a definite refusal strikes it out. While
 it stands, that Mission goes nowhere else, in this run or a later one.
 """
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from orbit_api.errors import Denied, OrbitError
-from orbit_api.frozen import Labels
+from orbit_api.errors import OrbitError
 from orbit_api.model.hints import Answer, Question
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal
-from orbit_api.model.records import MissionKey, Status
+from orbit_api.model.records import Status
 from orbit_api.submission.client_state import ClientState, Endpoint, SentRequest
-from orbit_api.submission.connections import Connections
+from orbit_api.submission.connections import NOT_SENT, Connections
+from orbit_api.submission.dialer import Tell
 from orbit_api.submission.discovery import merged
 from orbit_api.submission.hint_source import HintSource
 from orbit_api.submission.route import Destinations, Route
-from orbit_cli.display.output import Exit
+from orbit_api.submission.terms import SubmitFailure, Submitted, SubmitTerms
 
-_BATCH = 100
 _SETBACKS_TOLD = 5
-
-
-@dataclass(frozen=True, kw_only=True)
-class Terms:
-    planes: Sequence[str]
-    named: Sequence[str] = ()
-    selector: Labels = Labels()
-    now: bool = False
-    ignore_budget: bool = False
-    forget: bool = False
-    if_version: int | None = None
-    timeout_s: float = 5.0
-    state_dir: Path | None = None
 
 
 @dataclass(eq=False)
 class Submission:
-    """One Mission's way. At the end it has either an `effect` or a `failure`."""
+    """One Mission on its way. At the end it has either an `effect` or a `failure`."""
 
     mission: Mission
     intent_id: str = field(default_factory=lambda: secrets.token_urlsafe(9))
     answer: Answer | None = None
     route: Route | None = None
     sent: SentRequest | None = None
-    resumed: bool = False  # Its sending is an earlier run's, whose Mission may have differed.
+    resumed: bool = False  # Its request is an earlier run's, whose Mission may have differed.
     hinted: bool = False
     queued: bool = False
     effect: Effect | None = None
-    failure: Exit | None = None
+    failure: SubmitFailure | None = None
     reason: str = ""
     done: bool = False
 
     @property
     def key(self) -> MissionKey:
-        return self.mission.team, self.mission.name
+        return self.mission.key
 
-    def fail(self, failure: Exit, reason: str) -> None:
+    def fail(self, failure: SubmitFailure, reason: str) -> None:
         self.effect, self.failure, self.reason, self.done = None, failure, reason, True
 
+    def result(self) -> Submitted:
+        name, address = self.sent.endpoint if self.sent else ("", "")
+        return Submitted(
+            mission=self.mission,
+            constellation=name,
+            address=address,
+            effect=self.effect,
+            failure=self.failure,
+            reason=self.reason,
+            hinted=self.hinted and not self.failure,
+            queued=self.queued,
+            refusals=tuple(self.route.refusals) if self.route else (),
+        )
 
-def submit(missions: Sequence[Mission], terms: Terms, tell: Callable[[str], None]) -> Iterator[list[Submission]]:
-    """Gives each batch as it ends. It stops early at a team that is over budget, or at an unknown outcome."""
-    with (
-        closing(ClientState(terms.state_dir, terms.planes)) as state,
-        closing(HintSource(terms.planes, tell)) as hints,
-        closing(Connections(terms.timeout_s)) as connections,
-    ):
-        submitter = _Submitter(terms, state, hints, connections, tell)
-        for start in range(0, len(missions), _BATCH):
-            batch = submitter.run([Submission(mission) for mission in missions[start : start + _BATCH]])
-            yield batch
-            if any(each.failure in (Exit.OVER_BUDGET, Exit.OUTCOME_UNKNOWN) for each in batch):
-                return
 
-
-class _Submitter:
+class Submitter:
     def __init__(
-        self, terms: Terms, state: ClientState, hints: HintSource, connections: Connections, tell: Callable[[str], None]
+        self, terms: SubmitTerms, state: ClientState, hints: HintSource, connections: Connections, tell: Tell
     ) -> None:
         self._terms = terms
         self._state = state
         self._hints = hints
         self._connections = connections
-        named = [Endpoint("", address) for address in terms.named]
+        named = [Endpoint("", address) for address in terms.constellations]
         self._destinations = Destinations(connections, named, state.endpoints(), terms.selector, not terms.now, tell)
 
     @property
     def _addresses(self) -> set[str]:
         return {endpoint.address for endpoint in (*self._destinations.named, *self._destinations.seen)}
 
-    def run(self, batch: list[Submission]) -> list[Submission]:
-        batch = self._prepare(batch)
+    def run(self, missions: Sequence[Mission]) -> list[Submitted]:
+        batch = self._prepare(list(map(Submission, missions)))
         while going := [each for each in batch if not each.done]:
             self._connections.forget_statuses()
             self._choose([each for each in going if not each.sent])
@@ -106,10 +90,10 @@ class _Submitter:
                     by_endpoint.setdefault(endpoint, []).append(each)
             for endpoint, group in by_endpoint.items():
                 self._send(endpoint, group)
-        return batch
+        return [each.result() for each in batch]
 
     def _prepare(self, batch: list[Submission]) -> list[Submission]:
-        """Finds each one's earlier sending, or asks for its hint. Cuts the batch at one that is over budget."""
+        """Finds each one's earlier request, or asks for its hint. Cuts the batch at one that is over budget."""
         earlier = self._earlier(batch)
         for position, each in enumerate(batch):
             if each.key in earlier and not self._terms.forget:
@@ -140,7 +124,7 @@ class _Submitter:
         )
         if each.answer and each.answer.over_budget and not terms.ignore_budget:
             reasons = "; ".join(rejection.reason for rejection in each.answer.rejections)
-            each.fail(Exit.OVER_BUDGET, f"{reasons or 'over budget'} (--ignore-budget goes on anyway)")
+            each.fail(SubmitFailure.OVER_BUDGET, f"{reasons or 'over budget'} (--ignore-budget goes on anyway)")
         return not each.done
 
     def _choose(self, submissions: list[Submission]) -> None:
@@ -159,7 +143,7 @@ class _Submitter:
             each.hinted &= not each.resumed
 
     def _reach(self, each: Submission) -> Endpoint | None:
-        """Where its sending's Constellation answers now, which may be at a new address."""
+        """Where the Constellation that it was sent to answers now, which may be at a new address."""
         if each.sent is None:
             return None
         endpoint = each.sent.endpoint
@@ -171,7 +155,7 @@ class _Submitter:
                 return candidate
         was = "is in" if each.sent.landed else "may be in"
         reason = f"it {was} {endpoint}, which {self._connections.status(endpoint)}, and work never moves (see --forget)"
-        each.fail(Exit.ERROR if each.sent.landed else Exit.OUTCOME_UNKNOWN, reason)
+        each.fail(SubmitFailure.ERROR if each.sent.landed else SubmitFailure.OUTCOME_UNKNOWN, reason)
         return None
 
     def _send(self, endpoint: Endpoint, group: list[Submission]) -> None:
@@ -189,17 +173,19 @@ class _Submitter:
             for each, sent in zip(group, sent_requests, strict=True)
         ]
         outcomes = self._connections.send(endpoint, proposals)
-        if isinstance(outcomes, Denied):
-            # What an earlier run sent may be there all the same, so that stays in the notebook.
+        if isinstance(outcomes, NOT_SENT):
+            # What an earlier run sent may be there all the same, so that stays on record.
             self._state.settle(landed=[], dropped=[each.sent for each in group if each.sent and not each.resumed])
             for each in group:
                 each.sent = None
-                each.fail(Exit.ERROR, f"{endpoint.name} said: {outcomes}")
+                each.fail(SubmitFailure.ERROR, f"{endpoint.name} said: {outcomes}")
             return
         if isinstance(outcomes, OrbitError):
             for each in group:
                 advice = "submit it again, and it will go there and nowhere else"
-                each.fail(Exit.OUTCOME_UNKNOWN, f"it may or may not be in {endpoint.name}: {outcomes}; {advice}")
+                each.fail(
+                    SubmitFailure.OUTCOME_UNKNOWN, f"it may or may not be in {endpoint.name}: {outcomes}; {advice}"
+                )
             return
         answered = [(sent, outcome) for sent, outcome in zip(sent_requests, outcomes, strict=True) if not sent.landed]
         self._state.settle(
@@ -211,7 +197,7 @@ class _Submitter:
 
     def _take(self, each: Submission, sent: SentRequest, outcome: Outcome) -> None:
         if outcome.refusal and sent.landed:
-            each.fail(Exit.ERROR, f"{sent.endpoint.name}, where it is, refused: {outcome.refusal.message}")
+            each.fail(SubmitFailure.ERROR, f"{sent.endpoint.name}, where it is, refused: {outcome.refusal.message}")
         elif outcome.refusal:
             each.sent = None
             if each.route:
@@ -226,13 +212,13 @@ class _Submitter:
             each.done = sent.landed or not each.resumed
 
 
-def _dead_end(route: Route) -> tuple[Exit, str]:
+def _dead_end(route: Route) -> tuple[SubmitFailure, str]:
     if not route.setbacks:
-        return Exit.NO_PLANE, "no Constellation is known; name one with --constellation"
+        return SubmitFailure.NO_PLANE, "no Constellation is known; name one with --constellation"
     told = [f"{endpoint.name or endpoint.address}: {why}" for endpoint, why in route.setbacks.items()]
     more = f"; and {len(told) - _SETBACKS_TOLD} more" if told[_SETBACKS_TOLD:] else ""
     no_room = any(each.cause in (Cause.NO_ROOM, Cause.NEVER_FITS) for each in route.refusals)
     return (
-        Exit.NO_ROOM if no_room else Exit.ERROR,
+        SubmitFailure.NO_ROOM if no_room else SubmitFailure.ERROR,
         f"no Constellation took it. {'; '.join(told[:_SETBACKS_TOLD])}{more}",
     )

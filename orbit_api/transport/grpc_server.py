@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import grpc
-import structlog
 from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
@@ -30,8 +29,6 @@ _OPTIONS = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
 )
 _ANYONE = Caller()
-
-log = structlog.get_logger()
 
 
 class _Symbols:
@@ -72,14 +69,15 @@ class Listener:
         self._health = health.aio.HealthServicer()
         self.calls = Calls()
         self._names: list[str] = []
-        self._certs = certs
-        self._constellation = constellation
-        self._pems = certs.current() if certs else None
-        self._authorities = b""
+        self._tls = None
+        if certs:
+            from orbit_api.transport.tls.handshake import ServerTls  # Only a server with TLS pays for this import.
+
+            self._tls = ServerTls(certs, constellation)
         try:
             port = (
-                self._server.add_secure_port(address, self._credentials())
-                if certs
+                self._server.add_secure_port(address, self._tls.grpc_credentials())
+                if self._tls
                 else self._server.add_insecure_port(address)
             )
         except RuntimeError:
@@ -109,31 +107,11 @@ class Listener:
         await self._health.enter_graceful_shutdown()
         await self._server.stop(_GRACE_S)
 
-    def _credentials(self) -> grpc.ServerCredentials:
-        def configuration() -> Any:
-            self._pems = pems = self._certs.current()  # type: ignore[union-attr]
-            if pems.authorities not in self._authorities:  # A CA that is dropped keeps its scope on open connections.
-                self._authorities += b"\n" + pems.authorities
-            return grpc.ssl_server_certificate_configuration([(pems.key, pems.certificate)], pems.authorities)
-
-        def renewed() -> Any:
-            """gRPC asks before each handshake. None keeps what it has."""
-            if self._certs and self._certs.current() == self._pems:
-                return None
-            log.info("certificates renewed")
-            return configuration()
-
-        return grpc.dynamic_ssl_server_credentials(configuration(), renewed, require_client_authentication=True)
-
     def _identify(self, context: Context) -> Caller:
-        if self._pems is None:
+        if self._tls is None:
             return _ANYONE
-        from orbit_api.transport.tls.identity import caller_of  # Only a server with TLS pays for this import.
-
         (certificate,) = context.auth_context()["x509_pem_cert"]
-        caller = caller_of(certificate, self._authorities)
-        caller.must_count_in(self._constellation)
-        return caller
+        return self._tls.caller(certificate)
 
 
 def first_failure(failure: BaseException) -> BaseException:

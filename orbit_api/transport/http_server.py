@@ -14,8 +14,8 @@ from orbit_api.address import host_of, is_loopback
 from orbit_api.errors import OrbitError
 from orbit_api.transport.callers import READERS
 from orbit_api.transport.metrics import Gauge
-from orbit_api.transport.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, Certs, Pems
-from orbit_api.transport.tls.identity import caller_of
+from orbit_api.transport.tls.certs import Certs
+from orbit_api.transport.tls.handshake import ServerTls
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _OPEN_PATHS = ("/healthz", "/readyz")  # A kubelet's probe has no certificate.
@@ -38,11 +38,9 @@ class HttpServer:
         is_ready: Callable[[], bool] = lambda: True,
         constellation: str = "",
     ) -> None:
-        self._certs = certs
         self._gauges = gauges
         self._is_ready = is_ready
-        self._constellation = constellation
-        self._tls: tuple[Pems, ssl.SSLContext] | None = None
+        self._tls = ServerTls(certs, constellation) if certs else None
         self._is_local = True
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -61,13 +59,13 @@ class HttpServer:
             host, port = host_of(address).strip("[]"), int(address.rpartition(":")[2])
             try:
                 await web.TCPSite(
-                    runner, host, port, ssl_context=self._context(self._certs) if self._certs else None
+                    runner, host, port, ssl_context=self._tls.https_context() if self._tls else None
                 ).start()
             except OSError as error:
                 raise OrbitError(f"cannot listen on {address}: {error.strerror}") from None
             log.info(
                 "serving http",
-                url=f"{'https' if self._certs else 'http'}://{host_of(address)}:{runner.addresses[0][1]}",
+                url=f"{'https' if self._tls else 'http'}://{host_of(address)}:{runner.addresses[0][1]}",
             )
             yield
         finally:
@@ -110,17 +108,6 @@ class HttpServer:
         connection = request.get_extra_info("ssl_object")
         if not connection or not (certificate := connection.getpeercert(binary_form=True)):
             raise OrbitError("this needs a client certificate")
-        caller = caller_of(ssl.DER_cert_to_PEM_cert(certificate).encode(), self._tls[0].authorities)
-        caller.must_count_in(self._constellation)
+        caller = self._tls.caller(ssl.DER_cert_to_PEM_cert(certificate).encode())
         if caller.role not in READERS:
             raise OrbitError(f"{caller} may not read")
-
-    def _context(self, certs: Certs) -> ssl.SSLContext:
-        if not self._tls or self._tls[0] != certs.current():
-            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certs.folder / CA_FILE)
-            context.load_cert_chain(certs.folder / CERTIFICATE_FILE, certs.folder / KEY_FILE)
-            context.verify_mode = ssl.CERT_OPTIONAL
-            # It is called at each handshake, which is when renewed files are taken up.
-            context.sni_callback = lambda connection, *_: setattr(connection, "context", self._context(certs))
-            self._tls = certs.current(), context
-        return self._tls[1]

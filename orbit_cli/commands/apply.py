@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from orbit_api.errors import OrbitError, Unreachable
-from orbit_cli.display.output import Exit, counted, note, progress, show, show_json, tallied
+from orbit_cli.commands.exits import Exit
+from orbit_cli.display.output import counted, note, progress, show, show_json, tallied
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 

@@ -4,24 +4,26 @@ import re
 import shlex
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 
+from orbit_api.backoff import Backoff
 from orbit_api.errors import OrbitError, Unreachable
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import MAIN, Mission
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.model.proposals import Cause, Kind, Ref, Refusal, Refused
 from orbit_api.submission.client_state import ClientState, ClientStateError, Endpoint
 from orbit_api.submission.discovery import Discovery
 from orbit_api.submission.follower import LogFollower
-from orbit_api.submission.submitter import Submission, Terms, submit
+from orbit_api.submission.submit import submit
+from orbit_api.submission.terms import SubmitTerms
 from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
 from orbit_cli.flags import connect
 
-_LONGEST_QUOTA_PAUSE_S = 5.0
 _NOT_FOUND = 127
 _CANCELLING = (signal.SIGINT, signal.SIGTERM)
 
@@ -39,7 +41,7 @@ def check_unused(mission: Mission, discovery: Discovery) -> None:
             raise OrbitError(f"{Ref.to(mission)} is already in {endpoint}; delete it, or choose another --name")
 
 
-def run(mission: Mission, terms: Terms, *, detach: bool) -> int:
+def run(mission: Mission, terms: SubmitTerms, *, detach: bool) -> int:
     """Returns the code to exit with. Ctrl-C and SIGTERM cancel the Mission; a lost terminal does not."""
 
     def cancel(number: int, _: object) -> None:
@@ -50,7 +52,7 @@ def run(mission: Mission, terms: Terms, *, detach: bool) -> int:
     placed: list[Endpoint] = []
     try:
         _submit(mission, replace(terms, forget=True, if_version=0), placed)
-        note(f"Mission {mission.team}/{mission.name} -> {placed[0].name}")
+        note(f"Mission {mission.key} -> {placed[0].name}")
         return 0 if detach else _attend(mission, placed[0])
     except Cancelled as cancelled:
         for number in _CANCELLING:
@@ -60,23 +62,23 @@ def run(mission: Mission, terms: Terms, *, detach: bool) -> int:
         return cancelled.code
 
 
-def _submit(mission: Mission, terms: Terms, placed: list[Endpoint]) -> None:
-    tell, pause_s = cache(note), 0.25
+def _submit(mission: Mission, terms: SubmitTerms, placed: list[Endpoint]) -> None:
+    tell, backoff = cache(note), Backoff(0.25, 5.0)
     while True:
         with _uninterrupted():
-            ((submission,),) = submit([mission], terms, tell)
-            placed += [submission.sent.endpoint] if submission.sent else []  # Even if the outcome is unknown.
-            if submission.sent and not submission.failure:
+            (result,) = submit([mission], terms, tell)
+            if result.address:  # Even if the outcome is unknown.
+                placed.append(Endpoint(result.constellation, result.address))
+            if not result.failure:
                 # Its name is never submitted again, so there is nothing to remember.
                 with suppress(ClientStateError), closing(ClientState(terms.state_dir, terms.planes)) as state:
-                    state.forget(submission.key, submission.sent.endpoint)
+                    state.forget(mission.key, placed[-1])
                 return
-        waitable = next(filter(_will_pass, _refusals(submission)), None)
-        if waitable is None or terms.now or submission.sent:
-            raise OrbitError(f"Mission {mission.team}/{mission.name}: {submission.reason}{_advice(submission)}")
+        waitable = next(filter(_will_pass, result.refusals), None)
+        if waitable is None or terms.now or placed:
+            raise OrbitError(f"Mission {mission.key}: {result.reason}{_advice(result.refusals)}")
         tell(f"waiting for quota: {waitable.message}")
-        time.sleep(pause_s)
-        pause_s = min(pause_s * 2, _LONGEST_QUOTA_PAUSE_S)
+        time.sleep(backoff.next_s())
 
 
 @contextmanager
@@ -93,28 +95,21 @@ def _uninterrupted() -> Iterator[None]:
             raise Cancelled(held[0])
 
 
-def _refusals(submission: Submission) -> list[Refusal]:
-    return submission.route.refusals if submission.route else []
-
-
 def _will_pass(refusal: Refusal) -> bool:
     """Whether the quota would have room for it once the team's other work has ended."""
     asked = refusal.asked.items()
     return refusal.cause is Cause.OVER_QUOTA and bool(asked) and all(n <= refusal.hard.get(key, 0) for key, n in asked)
 
 
-def _advice(submission: Submission) -> str:
-    if any(
-        each.cause is Cause.NEVER_FITS and re.search("other labels|no nodes", each.message)
-        for each in _refusals(submission)
-    ):
+def _advice(refusals: Sequence[Refusal]) -> str:
+    if any(each.cause is Cause.NEVER_FITS and re.search("other labels|no nodes", each.message) for each in refusals):
         return f" (commands need a node that `orbit node run` has joined, which has the label {AGENT_LABEL})"
     return ""
 
 
 def _attend(mission: Mission, endpoint: Endpoint) -> int:
     with connect.constellation(endpoint.address, timeout_s=5) as client:
-        follower, printer = LogFollower(client, (mission.team, mission.name, MAIN, "0")), Printer()
+        follower, printer = LogFollower(client, CapsuleKey(*mission.key, MAIN, "0"), note), Printer()
         try:
             for piece in follower.pieces():
                 printer.print(piece)
@@ -122,7 +117,7 @@ def _attend(mission: Mission, endpoint: Endpoint) -> int:
             raise Cancelled(signal.SIGPIPE) from None
     capsule = follower.capsule
     if capsule is None:
-        raise OrbitError(f"Mission {mission.team}/{mission.name} was deleted")
+        raise OrbitError(f"Mission {mission.key} was deleted")
     code = capsule.execution.exit_code if capsule.execution else None
     if code is None:
         raise OrbitError(capsule.reason)
@@ -140,4 +135,4 @@ def _cancel(mission: Mission, endpoint: Endpoint) -> None:
             ["orbit", "delete", "mission", mission.name, "--team", mission.team, "--constellation", endpoint.address]
         )
         raise OrbitError(f"it was not cancelled, as {error}; when that is back, run: {later}") from None
-    note(f"Mission {mission.team}/{mission.name} cancelled")
+    note(f"Mission {mission.key} cancelled")

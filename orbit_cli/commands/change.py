@@ -8,6 +8,7 @@ import typer
 
 from orbit_api import limits
 from orbit_api.errors import InvalidInput
+from orbit_api.model.keys import MissionKey
 from orbit_cli.display.output import counted, note, show
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
@@ -35,11 +36,11 @@ def delete(
     """
     from orbit_api.model.proposals import Kind
     from orbit_api.submission.client_state import ClientState, ClientStateError
-    from orbit_api.submission.discovery import Discovery
-    from orbit_api.submission.lookup import find_one, ref_from
+    from orbit_api.submission.lookup import find_one
+    from orbit_cli.flags.refs import ref_from
 
     ref = ref_from([kind, name], team, [each for each in Kind if each is not Kind.CAPSULE])
-    discovery = Discovery(context, fleet, constellation, state_dir)
+    discovery = connect.discovery(context, fleet, constellation, state_dir)
     endpoint = find_one(discovery, ref)
     with connect.constellation(endpoint.address) as client:
         client.delete(ref)
@@ -47,7 +48,7 @@ def delete(
     try:
         with closing(ClientState(state_dir, discovery.planes)) as state:
             if ref.kind is Kind.MISSION and state.exists():
-                state.forget((team, name), endpoint)
+                state.forget(MissionKey(team, name), endpoint)
     except ClientStateError as error:
         note(f"warning: {error}")
 
@@ -68,11 +69,11 @@ def scale(
     Example: orbit scale web --replicas 5 --team shop
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.discovery import Discovery
-    from orbit_api.submission.lookup import find_one, ref_from
+    from orbit_api.submission.lookup import find_one
+    from orbit_cli.flags.refs import ref_from
 
     ref = ref_from(what, team, [Kind.MISSION])
-    endpoint = find_one(Discovery(context, fleet, constellation, state_dir), ref)
+    endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
     with connect.constellation(endpoint.address) as client:
         client.scale(ref.name, replicas, team=team, module=module)
         for each in client.snapshot(Kind.AUTOSCALER, team=team, mission=ref.name).autoscalers:
@@ -198,6 +199,6 @@ def _client(addresses: list[str] | None) -> "ConstellationClient":
 
 def _node_name(words: list[str]) -> str:
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.lookup import ref_from
+    from orbit_cli.flags.refs import ref_from
 
     return ref_from(words, "default", [Kind.NODE]).name

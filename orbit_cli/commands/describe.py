@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from orbit_cli.display.output import pairs, show, show_fields, show_json, show_table
-from orbit_cli.flags import options
+from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
@@ -31,12 +31,12 @@ def describe(
     Example: orbit describe mission web --team shop --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.discovery import Discovery
-    from orbit_api.submission.lookup import find, ref_from
+    from orbit_api.submission.lookup import find
+    from orbit_cli.flags.refs import ref_from
 
     ref = ref_from(what, team, [Kind.MISSION, *(kind for kind in Kind if kind not in (Kind.MISSION, Kind.CAPSULE))])
     beside = {Kind.MISSION: [Kind.CAPSULE, Kind.AUTOSCALER], Kind.NODE: [Kind.CAPSULE]}.get(ref.kind, [])
-    found = find(Discovery(context, fleet, constellation, state_dir), ref, *beside)
+    found = find(connect.discovery(context, fleet, constellation, state_dir), ref, *beside)
     described = [_describe(ref, endpoint, snapshot, output) for endpoint, snapshot in found.items()]
     if output is options.Output.JSON:
         show_json(described[0] if len(described) == 1 else described)

@@ -37,16 +37,15 @@ def get(
     Example: orbit get missions --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.discovery import Discovery
-    from orbit_api.submission.lookup import kind_named
     from orbit_cli.display.listings import LISTINGS, across
     from orbit_cli.display.watch import watch_items
+    from orbit_cli.flags.refs import kind_named
 
     def from_constellations() -> list["Item"]:
         wanted = kind_named(kind, list(LISTINGS), "constellation", "consumption")
         kinds = (wanted, Kind.CAPSULE) if wanted is Kind.MISSION else (wanted,)
         only = name if wanted is Kind.MISSION and name else mission
-        discovery = Discovery(context, fleet, constellation, state_dir)
+        discovery = connect.discovery(context, fleet, constellation, state_dir)
         snapshots = discovery.ask_each(lambda client: client.snapshot(*kinds, team=team, mission=only, node=node))
         return across(snapshots, LISTINGS[wanted], named=bool(discovery.planes))
 
@@ -66,14 +65,15 @@ def get(
 
 
 def _from_plane(kind: str, planes: list[str], team: str, state_dir: Path | None) -> list["Item"]:
-    from orbit_api.submission.discovery import endpoints_in, recall
+    from orbit_api.submission.dialer import Dialer
+    from orbit_api.submission.discovery import Discovery, endpoints_in
     from orbit_cli.display.listings import consumption_item, member_item
 
     with connect.fleet(*planes, timeout_s=5) as fleet:
         if kind == "consumption":
             return list(map(consumption_item, fleet.consumption(team)))
         roster = fleet.constellations(brief=True)
-    recall(state_dir, fleet.addresses, endpoints_in(roster))
+    Discovery(fleet.addresses, [], state_dir, Dialer(connect.certs()), note).remember(endpoints_in(roster))
     if roster.warming_up:
         note("the plane is warming up, and may not have heard from every Constellation yet")
     return list(map(member_item, roster.constellations))

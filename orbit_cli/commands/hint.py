@@ -11,7 +11,8 @@ from typer import Option
 from orbit_api.checks import check_name
 from orbit_api.errors import InvalidInput, Unreachable
 from orbit_api.rules.resources import Resources
-from orbit_cli.display.output import Exit, Failure, note, show, show_json, show_table
+from orbit_cli.commands.exits import CommandFailed, Exit
+from orbit_cli.display.output import note, show, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from orbit_api.model.hints import Answer, Hint, Question
 
 
-class Output(StrEnum):
+class HintOutput(StrEnum):
     TABLE = "table"
     JSON = "json"
     NAME = "name"
@@ -51,7 +52,7 @@ def hint(
     explain: Annotated[bool, Option("--explain", help="Also say why others were passed over.")] = False,
     ignore_budget: options.IgnoreBudget = False,
     timeout: Annotated[str, Option(help="How long each plane may take.")] = "2s",
-    output: Annotated[Output, Option("--output", "-o", help="A table, JSON, or only the name.")] = Output.TABLE,
+    output: Annotated[HintOutput, Option("--output", "-o", help="A table, JSON, or only the name.")] = HintOutput.TABLE,
 ) -> None:
     """Ask the plane where work would fit.
 
@@ -90,7 +91,7 @@ def hint(
             answer = plane.hint(question)
         except Unreachable as error:
             if not fallbacks:
-                raise Failure(f"the fleet plane {error}", Exit.NO_PLANE) from None
+                raise CommandFailed(f"the fleet plane {error}", Exit.NO_PLANE) from None
             note(f"warning: the fleet plane {error}; using the fallback")
             answer = _falling_back(fallbacks)
     _show(answer, output)
@@ -117,17 +118,17 @@ def _about(files: list[Path], team: str, terms: dict[str, Any]) -> "Question":
     return Question.about(missions, **terms)
 
 
-def _show(answer: "Answer", output: Output) -> None:
+def _show(answer: "Answer", output: HintOutput) -> None:
     if answer.warming_up:
         note("the plane is warming up, and may not have heard from every Constellation yet")
-    if output is Output.JSON:
+    if output is HintOutput.JSON:
         show_json(_as_json(answer))
         return
-    if answer.hint and output is Output.NAME:
+    if answer.hint and output is HintOutput.NAME:
         show(answer.hint.constellation)
     elif answer.hint:
         show_table([_row(each) for each in (answer.hint, *answer.alternatives)])
-    tell = show if output is Output.TABLE else note
+    tell = show if output is HintOutput.TABLE else note
     if not answer.hint:
         tell("no hint: over budget" if answer.over_budget else "no hint: no Constellation has room")
     elif answer.rejections:

@@ -31,12 +31,12 @@ def logs(
     Example: orbit logs train --follow --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.discovery import Discovery
-    from orbit_api.submission.lookup import find_one, ref_from
+    from orbit_api.submission.lookup import find_one
     from orbit_cli.display.logs import Reader
+    from orbit_cli.flags.refs import ref_from
 
     ref = ref_from(what, team, [Kind.MISSION])
-    endpoint = find_one(Discovery(context, fleet, constellation, state_dir), ref)
+    endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
     with connect.constellation(endpoint.address) as client:
         snapshot = client.snapshot(Kind.MISSION, Kind.CAPSULE, team=team, mission=ref.name)
         capsules = [each for each in snapshot.capsules if capsule in ("", each.name, each.slot)]

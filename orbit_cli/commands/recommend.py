@@ -7,7 +7,7 @@ import typer
 
 from orbit_api.errors import OrbitError, quoted
 from orbit_cli.display.output import note, show_json, show_table
-from orbit_cli.flags import options
+from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
@@ -33,13 +33,12 @@ def recommend(
 
     Example: orbit recommend --usage usage.csv
     """
-    from orbit_api.submission.discovery import Discovery
     from orbit_cli.display.usage import recommendation_item
 
     if usage:
         items = [recommendation_item(each, "") for each in _from_table(usage, name)]
     else:
-        discovery = Discovery(context, fleet, constellation, state_dir)
+        discovery = connect.discovery(context, fleet, constellation, state_dir)
         answers = discovery.ask_each(lambda client: client.recommend(team=team, mission=name))
         items = [recommendation_item(each, endpoint.name) for endpoint in sorted(answers) for each in answers[endpoint]]
     if not items:

@@ -14,8 +14,9 @@ from orbit_api.errors import InvalidInput, OrbitError, quoted
 from orbit_api.frozen import Labels
 from orbit_api.limits import MIB
 from orbit_api.rules.resources import CPU, MEMORY, Resources
-from orbit_cli.display.output import Exit, Failure, show
-from orbit_cli.flags import options
+from orbit_cli.commands.exits import CommandFailed, Exit
+from orbit_cli.display.output import show
+from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 # The first word that is not one of Orbit's flags starts the command, with or without `--`.
@@ -61,9 +62,8 @@ def run(
     from orbit_api.model.mission import Mission, Module, Payload, Restart
     from orbit_api.model.node import AGENT_LABEL
     from orbit_api.rules.constraints import Operator, Toleration
-    from orbit_api.submission.discovery import Discovery
-    from orbit_api.submission.submitter import Terms
-    from orbit_cli.commands import attach as runner
+    from orbit_api.submission.terms import SubmitTerms
+    from orbit_cli.commands import attach
 
     try:
         if workdir and not workdir.startswith("/"):
@@ -92,19 +92,22 @@ def run(
         mission = Mission(name=name or _name_for(command), team=team, modules=(module,), priority_class=priority_class)
         check_sendable(mission)
         planes, named = options.addresses(fleet, "--fleet"), options.addresses(constellation, "--constellation")
-        terms = Terms(
+        terms = SubmitTerms(
             planes=planes or ([] if named else [DEFAULT_FLEET]),
-            named=named or ([] if planes else [DEFAULT_CONSTELLATION]),
+            constellations=named or ([] if planes else [DEFAULT_CONSTELLATION]),
             selector=options.labels(selector, "--selector"),
             now=now,
             ignore_budget=ignore_budget,
             state_dir=state_dir,
+            certs=connect.certs(),
         )
         if name:
-            runner.check_unused(mission, Discovery(context, list(terms.planes), list(terms.named), state_dir))
-        code = runner.run(mission, terms, detach=detach)
+            attach.check_unused(
+                mission, connect.discovery(context, list(terms.planes), list(terms.constellations), state_dir)
+            )
+        code = attach.run(mission, terms, detach=detach)
     except OrbitError as error:
-        raise Failure(str(error), Exit.NOT_RUN) from None
+        raise CommandFailed(str(error), Exit.NOT_RUN) from None
     if detach and not code:
         show(mission.name)
     raise typer.Exit(code)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from orbit_cli.display.output import show_json, show_table
-from orbit_cli.flags import options
+from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 
@@ -26,13 +26,12 @@ def top(
     Example: orbit top nodes --constellation 127.0.0.1:7401
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.discovery import Discovery
-    from orbit_api.submission.lookup import kind_named
     from orbit_cli.display.listings import across
     from orbit_cli.display.usage import capsule_usage, node_usage
+    from orbit_cli.flags.refs import kind_named
 
     wanted = kind_named(kind, [Kind.CAPSULE, Kind.NODE])
-    discovery = Discovery(context, fleet, constellation, state_dir)
+    discovery = connect.discovery(context, fleet, constellation, state_dir)
     snapshots = discovery.ask_each(lambda client: client.snapshot(wanted, team=team, mission=mission, node=node))
     items = across(snapshots, capsule_usage if wanted is Kind.CAPSULE else node_usage, named=bool(discovery.planes))
     items.sort(key=lambda item: -item.data["cpu_usage_milli"])

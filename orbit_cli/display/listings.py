@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from orbit_api.model.execution import Execution
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.policy import Bounds
 from orbit_api.model.proposals import Kind
-from orbit_api.model.records import Capsule, CapsuleState, MissionKey, Snapshot
+from orbit_api.model.records import Capsule, CapsuleState, Snapshot
 from orbit_api.model.reports import Member, TeamConsumption
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources
@@ -219,7 +220,7 @@ def _priority_classes(snapshot: Snapshot) -> Iterator[Item]:
 
 def autoscaler_items(snapshot: Snapshot) -> Iterator[Item]:
     for each, status in zip(snapshot.autoscalers, snapshot.autoscaler_statuses, strict=True):
-        names: dict[str, object] = {"name": each.name, "team": each.team, "mission": each.mission_key[1]}
+        names: dict[str, object] = {"name": each.name, "team": each.team, "mission": each.mission_key.name}
         targets = [f"{name} {percent}%" for name, percent in each.percent_targets.items()]
         row = {
             "targets": ", ".join(filter(None, [*targets, str(each.average)])),

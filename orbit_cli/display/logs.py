@@ -20,7 +20,7 @@ class Reader:
 
     def __init__(self, client: ConstellationClient, capsules: Sequence[Capsule], payload: str) -> None:
         self._payload = payload
-        self._followers = {each: LogFollower(client, each.key) for each in capsules}
+        self._followers = {each: LogFollower(client, each.key, note) for each in capsules}
         self._printers = {each: Printer(f"[{each.name}] " if capsules[1:] else "") for each in capsules}
 
     def show_so_far(self, tail: int | None) -> list[str]:

@@ -4,27 +4,9 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from enum import IntEnum
-
-from orbit_api.errors import OrbitError
 
 _BIG = 2000
 _rounds: list[set[str]] = []
-
-
-class Exit(IntEnum):
-    ERROR = 1
-    NO_ROOM = 3
-    OVER_BUDGET = 4
-    NO_PLANE = 5
-    OUTCOME_UNKNOWN = 6
-    NOT_RUN = 125  # `orbit run` leaves the low codes to the command.
-
-
-class Failure(OrbitError):
-    def __init__(self, message: str, code: Exit) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 def plain(text: str) -> str:

@@ -3,9 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import typer
+
+from orbit_cli.display.output import note
+from orbit_cli.flags import options
+
 if TYPE_CHECKING:
     from orbit_api.clients.constellation import ConstellationClient
     from orbit_api.clients.fleet import FleetClient
+    from orbit_api.submission.discovery import Discovery
 
 _certs: Path | None = None
 
@@ -19,6 +25,10 @@ def use_certs(folder: Path | None) -> None:
     _certs = folder
 
 
+def certs() -> Path | None:
+    return _certs
+
+
 def constellation(*addresses: str, timeout_s: float = 30.0) -> "ConstellationClient":
     from orbit_api.clients.constellation import ConstellationClient
 
@@ -29,3 +39,23 @@ def fleet(*addresses: str, timeout_s: float = 1.0) -> "FleetClient":
     from orbit_api.clients.fleet import FleetClient
 
     return FleetClient(*addresses, timeout_s=timeout_s, certs=_certs)
+
+
+def discovery(
+    context: typer.Context, planes: list[str] | None, named: list[str] | None, state_dir: Path | None
+) -> "Discovery":
+    """From --fleet and --constellation. One that was typed wins over the other's variable, so that `delete` looks
+    only where it is told.
+    """
+    from orbit_api.submission.dialer import Dialer
+    from orbit_api.submission.discovery import Discovery
+
+    typed = [name for name in ("fleet", "constellation") if _was_typed(context, name)]
+    planes = [] if typed == ["constellation"] else options.addresses(planes, "--fleet")
+    named = [] if typed == ["fleet"] else options.addresses(named, "--constellation")
+    return Discovery(planes, named, state_dir, Dialer(_certs), note)
+
+
+def _was_typed(context: typer.Context, parameter: str) -> bool:
+    source = context.get_parameter_source(parameter)
+    return source is not None and source.name == "COMMANDLINE"

@@ -47,11 +47,12 @@ def figures_of(run: Simulation, scenario: Scenario) -> Figures:
     placements: list[Placed] = []
     not_placed = [Unplaced(each.name, each.team, _size(each), reason) for each, reason in run.turned_away]
     for cluster in run.clusters:
+        reasons = cluster.scheduler.reasons()
         for capsules in cluster.state.capsules.values():
             for capsule in capsules.values():
                 name = capsule.mission if len(capsules) == 1 else capsule.name
                 if capsule.pending:
-                    not_placed.append(Unplaced(name, capsule.team, 1, cluster.scheduler.reason(capsule)))
+                    not_placed.append(Unplaced(name, capsule.team, 1, reasons.of(capsule)))
                 else:
                     placed.append(capsule)
                     placements.append(Placed(name, capsule.team, capsule.node, capsule.gpus))

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from constellation.core.cluster import Cluster
-from constellation.reporting.inventory import Identity, inventory_of
+from constellation.reporting.inventory import Identity
+from constellation.reporting.sources.ledger import inventory_of
 from constellation.reporting.summary import summarise
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api.model.hints import Question

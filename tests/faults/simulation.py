@@ -6,8 +6,9 @@ import random
 import selectors
 from contextlib import aclosing, suppress
 
+from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.timing import Timing
-from constellation.journal.base import Head, JournalError
+from constellation.journal.base import JournalError
 from constellation.journal.image import Image
 from constellation.reporting.inventory import Identity
 from constellation.server.leader_term import LeaderTerm
@@ -181,7 +182,7 @@ class World:
     def __init__(self, seed, plane_is, check):
         self.seed, self.plane_is, self._check = seed, plane_is, check
         self.loop, self._rng = asyncio.get_running_loop(), random.Random(seed)
-        self.image = Image(Head("c", "id", "lineage"), 0, {})
+        self.image = Image(LedgerIdentity("c", "id", "lineage"), 0, {})
         self.machines = [Machine(self, f"n{number}") for number in range(5)]
         self.plane_network = Network(self, "plane")
         self.load_milli = 1000

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args, get_type_hints
 
 import orbit_api
-from orbit_api import ConstellationClient, FleetClient, read_files
+from orbit_api import ConstellationClient, FleetClient, read_files, submit
 
 # Programs are written against these. A name may be added, and never taken away.
 PROMISED = Path(__file__).with_name("public_names.txt").read_text().split()
@@ -25,7 +25,7 @@ def test_every_promised_name_resolves():
 def test_all_that_a_call_returns_or_needs_built_is_public():
     methods = [each for client in (ConstellationClient, FleetClient) for each in inspect.getmembers(client)]
     returned, needed = set(), []
-    for call in (read_files, *(method for name, method in methods if not name.startswith("_"))):
+    for call in (read_files, submit, *(method for name, method in methods if not name.startswith("_"))):
         hints = get_type_hints(call)
         returned.update(own_types(hints.pop("return")))
         needed += own_types(list(hints.values()))

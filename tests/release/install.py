@@ -39,9 +39,9 @@ class Installation:
 
     def install_release(self):
         with tempfile.TemporaryDirectory() as scratch:
-            recommender = Path(scratch, "orbit.tar.gz")
-            subprocess.run(["git", "archive", "--prefix=orbit/", "-o", recommender, RELEASE], cwd=ROOT, check=True)
-            self.install(recommender)
+            archive = Path(scratch, "orbit.tar.gz")
+            subprocess.run(["git", "archive", "--prefix=orbit/", "-o", archive, RELEASE], cwd=ROOT, check=True)
+            self.install(archive)
 
 
 def released():

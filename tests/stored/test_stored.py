@@ -9,7 +9,6 @@ from constellation.agent.agent import Agent
 from constellation.agent.host import Host
 from constellation.agent.store import Store
 from constellation.core.cluster import Cluster
-from constellation.core.controllers.runs import Runs
 from constellation.core.queries import Selection, take_snapshot
 from constellation.journal.etcd.client import put
 from constellation.journal.etcd.journal import EtcdJournal
@@ -35,8 +34,8 @@ def check_whole(ledger):
     assert [(each.name, bool(each.agent)) for each in snapshot.nodes] == [("n1", True), ("declared", False)]
     assert (snapshot.nodes[1].allocatable, snapshot.nodes[1].taints) == (declared.allocatable, declared.taints)
     capsules = {each.name: each for each in snapshot.capsules}
-    endpoints = sorted((each.node, each.gpus) for each in capsules.values() if each.team == "ml")
-    assert endpoints == [("", ()), ("declared", (0,)), ("declared", (1,))]
+    places = sorted((each.node, each.gpus) for each in capsules.values() if each.team == "ml")
+    assert places == [("", ()), ("declared", (0,)), ("declared", (1,))]
     assert (capsules["train-0"].requests["memory"], capsules["job-0"].execution.exit_code) == (64 << 20, 3)
     assert sorted(each.subject for each in ledger.receipts) == [
         "apply Mission default/job",
@@ -48,11 +47,11 @@ def check_whole(ledger):
 def test_a_data_directory_and_its_agents(stored):
     with closing(SqliteJournal(stored / "data", "lab")) as journal, closing(Store(stored / "agent", "n1")) as store:
         capsules = check_whole(ledger := journal.load())
-        intake, machine = Runs(Cluster(ledger), journal.head.id, journal.head.lineage), ledger.state.nodes["n1"]
+        cluster, machine = Cluster(ledger, identity=journal.head), ledger.state.nodes["n1"]
         agent = Agent(machine, store, Host(user="", work_dir=str(stored), log_bytes=1 << 20), 0)
         assert store.agent_id == machine.agent
-        assert [each.run_id for each in agent.report(0).runs] == [intake.run_id(capsules["web-0"])]
-        pieces = agent.read_log(intake.run_id(capsules["job-0"]), 0).pieces
+        assert [each.run_id for each in agent.report(0).runs] == [cluster.run_id(capsules["web-0"])]
+        pieces = agent.read_log(cluster.run_id(capsules["job-0"]), 0).pieces
         assert sorted((each.stderr, each.data) for each in pieces) == [(False, b"out\n"), (True, b"err\n")]
 
 

@@ -17,7 +17,7 @@ from constellation.server import client_service as service
 from fleet.server import service as fleet_service
 from orbit_api import Denied, FleetClient, Health, InvalidInput, Summary, Unreachable
 from orbit_api.model.policy import PriorityClass
-from orbit_api.submission.client_state import Notebook
+from orbit_api.submission.client_state import ClientState
 from orbit_api.transport.channel import open_channel
 from orbit_api.transport.tls import authority
 from orbit_api.transport.tls.certs import Certs
@@ -156,8 +156,8 @@ def test_a_denied_submission_is_a_plain_refusal_that_pins_nothing(lab, issue):
     submit = ("submit", "-f", "-", "--constellation", cluster.address, "--certs")
     denied = lab.orbit(*submit, issue("reader", "r"), stdin="{kind: Mission, name: m, modules: [{}]}", code=1)
     assert denied.stderr == "error: Mission default/m: c said: reader r may not call Apply\n"
-    with closing(Notebook(lab.directory / "state", [])) as notebook:
-        assert not notebook.sendings([("default", "m")], [cluster.address])
+    with closing(ClientState(lab.directory / "state", [])) as state:
+        assert not state.sent_requests([("default", "m")], [cluster.address])
 
 
 def test_issuing_replaces_no_other_identity_and_never_goes_beside_a_cas_key(lab, issue, tmp_path):

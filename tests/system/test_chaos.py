@@ -10,8 +10,7 @@ from contextlib import contextmanager
 import grpc
 import pytest
 
-from orbit_api import FleetClient, Unreachable
-from orbit_api.submission.submitter import Terms, submit
+from orbit_api import FleetClient, SubmitTerms, Unreachable, submit
 from orbit_cli.demo.processes import wait_for
 from tests.fakes import FailingPlane, LyingPlane, serving
 from tests.making import mission, question
@@ -30,11 +29,11 @@ class Fleet:
     def under_load(self, named=()):
         """A new client for each Mission, as a stream of `orbit submit` commands would be."""
         stop = threading.Event()
-        terms = Terms(planes=[self.address], named=named, state_dir=self.lab.directory / "state")
+        terms = SubmitTerms(planes=[self.address], constellations=named, state_dir=self.lab.directory / "state")
 
         def stream():
             for number in itertools.takewhile(lambda _: not stop.wait(0.02), range(3000)):
-                ((done,),) = submit([mission(f"m{number}", "5m")], terms, tell=lambda _: None)
+                (done,) = submit([mission(f"m{number}", "5m")], terms)
                 assert not done.failure, done.reason
                 self.landed.append(done)
 

@@ -19,6 +19,7 @@ from constellation.agent.folder import RunFolder
 from constellation.agent.host import PAYLOAD_VARIABLE, Host
 from constellation.agent.logs import FRAME_BYTES, LogWriter
 from constellation.agent.processes import identity, send, variable_of, with_descendants
+from orbit_api.backoff import Backoff
 from orbit_api.errors import quoted
 from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
@@ -81,14 +82,13 @@ class Children:
 
     async def stop(self, payloads: Collection[str] | None = None, grace_s: float = 0.0) -> None:
         """SIGTERM, and after the grace SIGKILL, to every process of these Payloads or, by default, of the capsule."""
-        kill_at_s, pause_s = self._loop.time() + grace_s, 0.01
+        kill_at_s, backoff = self._loop.time() + grace_s, Backoff(0.01, 0.25)
         if grace_s > 0:
             send(self._processes(payloads), signal.SIGTERM)
         while (left := self._processes(payloads)) and self._loop.time() < kill_at_s + _KILL_PATIENCE_S:
             if self._loop.time() >= kill_at_s:
                 send(left, signal.SIGKILL)
-            await asyncio.sleep(pause_s)
-            pause_s = min(pause_s * 2, 0.25)
+            await asyncio.sleep(backoff.next_s())
 
     def kill(self, payloads: Collection[str] | None = None) -> None:
         send(self._processes(payloads), signal.SIGKILL)

@@ -12,6 +12,7 @@ from constellation.agent.cgroups import CapsuleCgroup
 from constellation.agent.keeper.children import Children, StartError
 from constellation.agent.keeper.probes import readiness
 from orbit_api import limits
+from orbit_api.backoff import Backoff
 from orbit_api.model.agents import Order, RunReport
 from orbit_api.model.execution import Execution
 from orbit_api.model.mission import Payload, Restart
@@ -90,7 +91,7 @@ class Lifecycle:
         self._children.kill(names)
 
     async def _keep(self, payload: Payload, *, for_ever: bool) -> PayloadExit:
-        backoff_s, name = _FIRST_BACKOFF_S, payload.name
+        backoff, name = Backoff(_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S), payload.name
         while True:
             began_s = time.monotonic()
             ended = await self._run_once(payload)
@@ -100,11 +101,12 @@ class Lifecycle:
             if not self._goes_again(ended, for_ever):
                 self._changed()
                 return ended
-            backoff_s = _FIRST_BACKOFF_S if time.monotonic() - began_s > _STABLE_S else backoff_s
+            if time.monotonic() - began_s > _STABLE_S:
+                backoff.reset()
+            backoff_s = backoff.next_s()
             self._troubles[name] = f"CrashLoopBackOff, for {backoff_s:g}s after {ended.reason}"
             self._changed()
             await asyncio.sleep(backoff_s)
-            backoff_s = min(backoff_s * 2, _LONGEST_BACKOFF_S)
             self._troubles[name] = f"restarted after {ended.reason}"
             self.execution = replace(self.execution, restarts=self.execution.restarts + 1)
 

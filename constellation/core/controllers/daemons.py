@@ -2,9 +2,10 @@
 
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.missions import CoverNode
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.node import Node
 from orbit_api.model.policy import Quota
-from orbit_api.model.records import AdmittedMission, Capsule, MissionKey
+from orbit_api.model.records import AdmittedMission, Capsule
 
 
 class Daemons:
@@ -23,7 +24,7 @@ class Daemons:
         for _ in range(min(most, len(self._due))):
             (key, node), _ = self._due.popitem()
             if key in self._missions and self._ledger.propose(CoverNode(key, node)).refusal:
-                self._over_quota.setdefault(key[0], {})[key, node] = None
+                self._over_quota.setdefault(key.team, {})[key, node] = None
         return bool(self._due)
 
     def _observe(self, entry: Entry) -> None:

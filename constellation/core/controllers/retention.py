@@ -5,7 +5,8 @@ from collections import OrderedDict
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.missions import DeleteMission
 from orbit_api import limits
-from orbit_api.model.records import AdmittedMission, Capsule, MissionKey
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.records import AdmittedMission, Capsule
 
 
 class Retention:

@@ -3,7 +3,8 @@
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.rollout import Roll
 from constellation.core.observations import Observations
-from orbit_api.model.records import AdmittedMission, MissionKey
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.records import AdmittedMission
 
 
 class Rollouts:
@@ -18,7 +19,7 @@ class Rollouts:
         ledger.follow(self._observe)
 
     def tick(self) -> None:
-        """Readiness is not in the ledger, so there is no commit to wake on."""
+        """Makes every rollout due. Readiness is not in the ledger, so no commit tells when one can move."""
         self._due |= dict.fromkeys(self._under_way)
 
     def step(self) -> bool:
@@ -26,9 +27,10 @@ class Rollouts:
         if not self._due:
             return False
         key, _ = self._due.popitem()
-        held_back = self._under_way[key]
+        held_back, capsules = self._under_way[key], self._ledger.state.capsules_of(key)
+        ready = {each for each, capsule in capsules.items() if self._observations.is_ready(capsule)}
         for module in dict.fromkeys(each.module.name for each in self._ledger.state.missions[key].outgoing):
-            refusal = self._ledger.propose(Roll(key, module, self._observations.is_ready)).refusal
+            refusal = self._ledger.propose(Roll(key, module, ready)).refusal
             held_back[module] = refusal.message if refusal else ""
         return True
 

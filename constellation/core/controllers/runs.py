@@ -1,39 +1,56 @@
-"""Takes in an agent's report, and gives the agent its orders. Of a report, only verdicts reach the ledger."""
+"""Turns agents' reports into verdicts on their runs, and the ledger into orders for the agents.
+
+A run is one placing of a capsule on a node. Of a report, only the verdicts reach the ledger.
+"""
 
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from constellation.core.cluster import Cluster
+from constellation.core.controllers.liveness import Liveness
 from constellation.core.ledger.capsules import Evict, Finish
-from constellation.core.ledger.ledger import Entry
+from constellation.core.ledger.identity import LedgerIdentity
+from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.nodes import JoinNode, Vacate
-from constellation.core.observations import NodeObservation
+from constellation.core.observations import NodeObservation, Observations
+from constellation.core.sizing.recommender import Recommender
 from orbit_api.errors import NameTaken, Overloaded, Retired
 from orbit_api.model.agents import NodeReport, Order
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Restart
-from orbit_api.model.records import Capsule, CapsuleKey, CapsuleState
+from orbit_api.model.records import Capsule, CapsuleState
 
 
 class Runs:
-    """Runs are named after the lineage, so a ledger that starts afresh never takes an old run for its own."""
+    """The job controller. Run ids include the lineage, so a new ledger never takes an old run for its own."""
 
-    def __init__(self, cluster: Cluster, ledger_id: str, lineage: str) -> None:
-        self._cluster = cluster
-        self._state = cluster.state
-        self._ledger_id = ledger_id
-        self._lineage = lineage
+    def __init__(
+        self,
+        ledger: Ledger,
+        identity: LedgerIdentity,
+        observations: Observations,
+        liveness: Liveness,
+        recommender: Recommender,
+    ) -> None:
+        self._ledger = ledger
+        self._state = ledger.state
+        self._identity = identity
+        self._observations = observations
+        self._liveness = liveness
+        self._recommender = recommender
         self._displaced: dict[str, Capsule] = {}
         self._displaced_ids: dict[CapsuleKey, str] = {}
-        cluster.ledger.follow(self._observe)
+        ledger.follow(self._observe)
 
     def run_id(self, capsule: Capsule) -> str:
-        return hashlib.sha256("/".join((self._lineage, str(capsule.run), *capsule.key)).encode()).hexdigest()[:20]
+        return hashlib.sha256("/".join((self._identity.lineage, str(capsule.run), *capsule.key)).encode()).hexdigest()[
+            :20
+        ]
 
     def take(self, report: NodeReport, now_s: float) -> None:
-        cluster, name = self._cluster, report.node.name
-        known, last = self._state.nodes.get(name), cluster.observations.by_node.get(name)
-        if not known and report.ledger_id == self._ledger_id:
+        name = report.node.name
+        known, last = self._state.nodes.get(name), self._observations.by_node.get(name)
+        if not known and report.ledger_id == self._identity.id:
             raise Retired(f"node {name} was deleted")
         if known and known.ready and known.agent not in ("", report.node.agent):
             raise NameTaken(f"another agent is running node {name}")
@@ -45,18 +62,17 @@ class Runs:
         here = self._runs_on(name)
         for run in report.runs:
             if capsule := here.get(run.run_id):
-                cluster.recommender.note(capsule, cluster.observations.report_on(capsule), run, now_s)
+                self._recommender.note(capsule, self._observations.report_on(capsule), run, now_s)
         self._record_endings(report, here)  # First, because a node that has shrunk sheds capsules.
-        if refusal := cluster.ledger.propose(JoinNode(report.node)).refusal:
+        if refusal := self._ledger.propose(JoinNode(report.node)).refusal:
             raise Overloaded(refusal.message)
-        cluster.liveness.heard(name, now_s)
-        self._sight(report, here, now_s)
+        self._liveness.heard(name, now_s)
+        self._note_observation(report, here, now_s)
 
     def recall(self, report: NodeReport, heard_s: float) -> None:
-        """A report that this process had as a standby. It may be out of date, so only its observations count."""
         known = self._state.nodes.get(report.node.name)
         if known and known.agent == report.node.agent:
-            self._sight(report, self._runs_on(known.name), heard_s)
+            self._note_observation(report, self._runs_on(known.name), heard_s)
 
     def orders(self, node: str, agent: str) -> Iterator[Order]:
         known = self._state.nodes.get(node)
@@ -68,9 +84,9 @@ class Runs:
     def _runs_on(self, node: str) -> dict[str, Capsule]:
         return {self.run_id(capsule): capsule for capsule in self._state.capsules_on(node).values()}
 
-    def _sight(self, report: NodeReport, here: dict[str, Capsule], heard_s: float) -> None:
+    def _note_observation(self, report: NodeReport, here: dict[str, Capsule], heard_s: float) -> None:
         live = [(here[run.run_id], run) for run in report.runs if run.run_id in here and not run.ended]
-        self._cluster.observations.by_node[report.node.name] = NodeObservation(
+        self._observations.by_node[report.node.name] = NodeObservation(
             heard_s=heard_s,
             session=report.session,
             sequence=report.sequence,
@@ -88,10 +104,10 @@ class Runs:
                     replace(run.execution, ready=False, usage=None),
                     run.state is CapsuleState.SUCCEEDED,
                 )
-                self._cluster.ledger.propose(Finish(ran.key, succeeded, run.reason, execution, ran))
+                self._ledger.propose(Finish(ran.key, succeeded, run.reason, execution, ran))
         for run in report.runs:
             if run.state is CapsuleState.PENDING and run.run_id in here:
-                self._cluster.ledger.propose(Evict(here[run.run_id].key, run.reason))
+                self._ledger.propose(Evict(here[run.run_id].key, run.reason))
 
     def _hand_over(self, node: str) -> None:
         def once_only() -> list[Capsule]:
@@ -100,8 +116,8 @@ class Runs:
 
         for capsule in once_only():
             reason = f"Interrupted: node {node} has a new agent, which knows nothing of this run"
-            self._cluster.ledger.propose(Finish(capsule.key, succeeded=False, reason=reason))
-        self._cluster.ledger.propose(Vacate(node))
+            self._ledger.propose(Finish(capsule.key, succeeded=False, reason=reason))
+        self._ledger.propose(Vacate(node))
 
     def _observe(self, entry: Entry) -> None:
         """A job that was taken off its node may yet turn out to have finished there, until it is placed again."""

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from constellation.core.ledger.change import UNCHANGED, Decision, refused
 from constellation.core.ledger.state import State
 from orbit_api.model.execution import Execution
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleKey, CapsuleState, Event, MissionKey
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
 
@@ -24,7 +25,7 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Bind:
-    """The scheduler's proposal. The ledger takes nothing in it on trust."""
+    """Places capsules on nodes, and evicts `victims` for them. The scheduler proposes it; this checks it again."""
 
     placements: Sequence[Placement]
     victims: Sequence[Capsule] = ()
@@ -48,12 +49,12 @@ class Bind:
         keys = {placement.capsule.key for placement in self.placements}
         if len(keys) < len(self.placements):
             raise refused(Cause.CONFLICT, "a capsule is placed twice")
-        for mission in {key[:2] for key in keys}:
+        for mission in {key.mission_key for key in keys}:
             members = state.capsules_of(mission).values()
             if state.missions[mission].mission.gang and (
                 mission in losing or any(each.pending and each.key not in keys for each in members)
             ):
-                raise refused(Cause.CONFLICT, f"only part of gang {mission[1]} would be placed")
+                raise refused(Cause.CONFLICT, f"only part of gang {mission.name} would be placed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,10 +81,10 @@ class Finish:
         verdict = CapsuleState.SUCCEEDED if self.succeeded else CapsuleState.FAILED
         events = [Event(replace(capsule, state=verdict, reason=self.reason, execution=self.execution))]
         admitted, module = state.missions[capsule.mission_key], state.module_of(capsule)
-        siblings = state.capsules_of(admitted.key)
+        siblings, module_key = state.capsules_of(admitted.key), capsule.module_key
         own = int(capsule.slot) if module.completions else 0
         ordinals = itertools.chain(range(own, module.completions), range(own))  # The next is seldom far ahead.
-        if slot := next((str(n) for n in ordinals if (*self.key[:3], str(n)) not in siblings), None):
+        if slot := next((str(n) for n in ordinals if (*module_key, str(n)) not in siblings), None):
             events.append(Event(new_capsule(admitted, module, slot, capsule.batch)))
         return Decision(Effect.CHANGED, events)
 
@@ -140,7 +141,7 @@ def placed(
 
 
 def _on_node(capsule: Capsule, node: str, gpus: tuple[int, ...], run: int) -> Capsule:
-    """`replace` would take three times as long."""
+    """The capsule, placed. It is written out because `replace` takes three times as long."""
     return Capsule(
         team=capsule.team,
         mission=capsule.mission,
@@ -186,5 +187,5 @@ def with_gangs(state: State, capsules: Iterable[Capsule]) -> list[Capsule]:
 
 
 def unplaced(capsule: Capsule, reason: str) -> Capsule:
-    """It keeps its batch, and so its place in the queue."""
+    """The capsule, Pending again. It keeps its batch, and so its place in the queue."""
     return replace(capsule, state=CapsuleState.PENDING, node="", gpus=(), reason=reason, run=0)

@@ -1,6 +1,7 @@
 """What every change to the ledger has in common."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from constellation.core.ledger.state import State
@@ -21,6 +22,16 @@ UNCHANGED = Decision(Effect.UNCHANGED, ())
 class Change(Protocol):
     def decide(self, state: State, index: int) -> Decision:
         """Reads the state and changes nothing. `index` is the one it would commit at. Raises Refused."""
+
+
+@dataclass(frozen=True, slots=True)
+class Refuse:
+    """A refusal that was decided outside the ledger. Proposing it keeps it under its request id."""
+
+    refusal: Refusal
+
+    def decide(self, state: State, index: int) -> Decision:
+        raise Refused(self.refusal)
 
 
 def refused(cause: Cause, message: str) -> Refused:

@@ -1,4 +1,4 @@
-"""Propose, and watch from an index."""
+"""The ledger itself: it commits each change whole or refuses it, and keeps receipts and recent history."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable

@@ -1,6 +1,7 @@
 """Changes to Missions. Each is atomic: the Mission and all of its capsules, or nothing."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -13,41 +14,51 @@ from constellation.core.ledger.replicas import capsule_events, covers, first_cap
 from constellation.core.ledger.state import State
 from orbit_api import limits
 from orbit_api.frozen import FrozenMap
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
 from orbit_api.model.proposals import Cause, Effect
-from orbit_api.model.records import AdmittedMission, Capsule, Event, MissionKey, Revision
+from orbit_api.model.records import AdmittedMission, Capsule, Event, Revision
 from orbit_api.model.scaling import is_scalable
-
-PlanNow = Callable[[AdmittedMission, Sequence[Capsule]], Sequence[Placement]]
 
 
 @dataclass(frozen=True, slots=True)
 class PutMission:
-    """With `plan_now`, a new Mission is admitted only together with the placements that it gives."""
+    """Creates or changes a Mission. With `placements`, a new one is admitted only together with them."""
 
     mission: Mission
     batch: int
     if_version: int | None = None
-    plan_now: PlanNow | None = None
+    placements: Sequence[Placement] = ()
 
     def decide(self, state: State, index: int) -> Decision:
-        before = _current(state, (self.mission.team, self.mission.name), self.if_version)
+        before = _current(state, self.mission.key, self.if_version)
         if before:
             return _change(
                 state, index, before, _with_autoscaled_counts(state, self.mission, before.mission), self.batch
             )
+        admitted, capsules = self._new(state, index)
+        if self.placements:
+            if Counter(each.capsule for each in self.placements) != Counter(capsules):
+                raise refused(Cause.CONFLICT, f"the placements are not for the capsules of {self.mission.name}")
+            capsules = list(placed(state, index, self.placements, admitted.module_of))
+        return Decision(Effect.CREATED, [Event(admitted), *map(Event, capsules)])
+
+    def preview(self, state: State, index: int) -> tuple[AdmittedMission, list[Capsule]]:
+        """A new Mission as it would be admitted, and its capsules, for the scheduler to plan. Raises Refused."""
+        _current(state, self.mission.key, self.if_version)
+        admitted, capsules = self._new(state, index)
+        check_quota(state, [Event(admitted), *map(Event, capsules)])
+        return admitted, capsules
+
+    def _new(self, state: State, index: int) -> tuple[AdmittedMission, list[Capsule]]:
         admitted = _admit(state, self.mission, None, index)
         capsules = first_capsules(state, admitted, self.batch)
         check_team(state.charged, self.mission.team)
         check_room(len(state.missions), 1, limits.MISSIONS, "Missions")
         check_room(state.capsule_count, len(capsules), limits.CAPSULES, "capsules")
-        events = [Event(admitted), *map(Event, capsules)]
-        if self.plan_now:
-            check_quota(state, events)  # First, because waiting for room would not cure it.
-            events[1:] = map(Event, placed(state, index, self.plan_now(admitted, capsules), admitted.module_of))
-        return Decision(Effect.CREATED, events)
+        return admitted, capsules
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +105,7 @@ class CoverNode:
         for module in admitted.modules:
             if not module.per_node:
                 continue
-            capsule = state.capsule((*self.key, module.name, self.node))
+            capsule = state.capsule(CapsuleKey(*self.key, module.name, self.node))
             if node and not capsule and covers(module, node):
                 events.append(Event(new_capsule(admitted, module, self.node, index)))
             elif capsule and not (node and _may_stay(capsule, admitted.module_of(capsule), node)):
@@ -123,8 +134,8 @@ def _capsules_added(state: State, events: Sequence[Event]) -> int:
 
 
 def _with_autoscaled_counts(state: State, mission: Mission, before: Mission) -> Mission:
-    """The replicas in a file are only where an autoscaled Module starts."""
-    scaled = [each.module_in(before) for each in state.autoscalers_of((mission.team, mission.name))]
+    """The Mission with the current counts of its autoscaled Modules, so that applying a file does not reset them."""
+    scaled = [each.module_in(before) for each in state.autoscalers_of(mission.key)]
     counts = {
         module.name: module.replicas for module in scaled if module and module.replicas and is_scalable(before, module)
     }
@@ -136,7 +147,7 @@ def _with_autoscaled_counts(state: State, mission: Mission, before: Mission) -> 
 
 
 def _may_stay(capsule: Capsule, module: Module, node: Node) -> bool:
-    """A NoSchedule taint that comes later leaves a placed capsule alone."""
+    """Whether a per-node capsule still belongs on its node. A later NoSchedule taint does not move a placed one."""
     return covers(module, node) if capsule.pending else module.selects(node.all_labels)
 
 
@@ -145,18 +156,18 @@ def _current(state: State, key: MissionKey, if_version: int | None) -> AdmittedM
     version = current.version if current else 0
     if if_version is not None and if_version != version:
         found = f"is at version {version}" if current else "does not exist"
-        raise refused(Cause.CONFLICT, f"Mission {key[0]}/{key[1]} {found}; version {if_version} was expected")
+        raise refused(Cause.CONFLICT, f"Mission {key} {found}; version {if_version} was expected")
     return current
 
 
 def _existing(state: State, key: MissionKey, if_version: int | None) -> AdmittedMission:
     if current := _current(state, key, if_version):
         return current
-    raise refused(Cause.NOT_FOUND, f"there is no Mission {key[1]} in team {key[0]}")
+    raise refused(Cause.NOT_FOUND, f"there is no Mission {key.name} in team {key.team}")
 
 
 def _admit(state: State, mission: Mission, before: AdmittedMission | None, index: int) -> AdmittedMission:
-    """What was settled at an earlier admission stays settled, so that scaling replaces no capsule."""
+    """Settles a Mission's defaults and priority. Those of an earlier admission stay, so scaling replaces no capsule."""
     ranges = tuple(state.limit_ranges.get(mission.team, {}).values())
     declared_before = {module.name: module for module in before.mission.modules} if before else {}
     modules = []
@@ -186,7 +197,7 @@ def _terms(mission: Mission) -> object:
 
 
 def _revisions(before: AdmittedMission, modules: Sequence[Module], index: int) -> FrozenMap[int]:
-    """Going back to a definition that some capsules still run takes up its number again, and so keeps them."""
+    """Each Module's revision number. Going back to a definition that still runs reuses its number and capsules."""
     known = [*before.outgoing, *(Revision(number=before.revision(each.name), module=each) for each in before.modules)]
     numbers = {
         module.name: next(

@@ -31,7 +31,7 @@ class PutNode:
 
 @dataclass(frozen=True, slots=True)
 class JoinNode:
-    """A node as its agent measures it. That is a fact, so capsules that no longer fit make way."""
+    """Registers a node as its agent measures it. If it has shrunk, capsules that no longer fit are evicted."""
 
     node: Node
 

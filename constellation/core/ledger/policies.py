@@ -58,7 +58,7 @@ def _check_unrivalled(state: State, autoscaler: Autoscaler) -> None:
         if other.name != autoscaler.name and (
             other.module == autoscaler.module or not other.module or not autoscaler.module
         ):
-            raise refused(Cause.CONFLICT, f"Autoscaler {other.name} already scales Mission {other.mission_key[1]}")
+            raise refused(Cause.CONFLICT, f"Autoscaler {other.name} already scales Mission {other.mission_key.name}")
 
 
 def _find(state: State, ref: Ref) -> PolicyObject | None:

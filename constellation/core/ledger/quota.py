@@ -1,4 +1,4 @@
-"""Holds every change to its team's quotas."""
+"""The quota check, which every change passes before it commits."""
 
 from collections.abc import Sequence
 

@@ -8,10 +8,11 @@ from constellation.core.ledger.capsules import new_capsule, unplaced
 from constellation.core.ledger.change import refused
 from constellation.core.ledger.state import State
 from orbit_api import limits
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleKey, Event, Revision
+from orbit_api.model.records import AdmittedMission, Capsule, Event, Revision
 
 
 def capsule_events(state: State, before: AdmittedMission, after: AdmittedMission, batch: int) -> list[Event]:
@@ -31,7 +32,7 @@ def capsule_events(state: State, before: AdmittedMission, after: AdmittedMission
 
 
 def first_capsules(state: State, admitted: AdmittedMission, batch: int) -> list[Capsule]:
-    """Those of a new Mission."""
+    """The capsules of a new Mission."""
     capsules: list[Capsule] = []
     for module in admitted.modules:
         capsules += _new_capsules(state, admitted, module, (), module.replicas, batch)
@@ -56,7 +57,7 @@ def with_outgoing(state: State, before: AdmittedMission, after: AdmittedMission)
 
 
 def differences(existing: Mapping[CapsuleKey, Capsule], wanted: Mapping[CapsuleKey, Capsule]) -> list[Event]:
-    """One event for each key at most."""
+    """The events that turn the existing capsules into the wanted ones."""
     gone = [Event(capsule, deleted=True) for key, capsule in existing.items() if key not in wanted]
     return gone + [Event(capsule) for key, capsule in wanted.items() if capsule is not existing.get(key)]
 

@@ -1,7 +1,7 @@
 """One step of replacing a Module's capsules, within Kubernetes' budgets for surge and unavailability."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from constellation.core.ledger.capsules import new_capsule
@@ -9,17 +9,18 @@ from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.quota import check_quota
 from constellation.core.ledger.replicas import differences, free_slots
 from constellation.core.ledger.state import State
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.proposals import Effect, Refused
-from orbit_api.model.records import Capsule, Event, MissionKey
+from orbit_api.model.records import Capsule, Event
 
 
 @dataclass(frozen=True, slots=True)
 class Roll:
-    """It is refused when quota is all that stands between it and its next step."""
+    """The next step of a rollout, given which capsules are `ready`. It is refused when only quota stands in its way."""
 
     key: MissionKey
     module: str
-    is_ready: Callable[[Capsule], bool]
+    ready: Container[CapsuleKey]
 
     def decide(self, state: State, index: int) -> Decision:
         admitted = state.missions[self.key]
@@ -34,11 +35,11 @@ class Roll:
         def serves(capsule: Capsule) -> bool:
             # On a node that is down a per-node capsule can never be ready, and must not hold up the other nodes.
             node = state.nodes.get(capsule.slot) if module.per_node else None
-            return self.is_ready(capsule) or (node is not None and not node.ready)
+            return capsule.key in self.ready or (node is not None and not node.ready)
 
         # Old capsules count as serving even when unready, or a fault that they share would sweep them all away.
         spare = len(old) + sum(map(serves, new)) - must_serve
-        old.sort(key=lambda capsule: (not capsule.pending, self.is_ready(capsule)))
+        old.sort(key=lambda capsule: (not capsule.pending, capsule.key in self.ready))
         staying = old[max(spare, 0) :] + new
         room = min(replicas - len(new), replicas + surge - len(staying))
         slots = list(itertools.islice(free_slots(state, module, staying), max(room, 0)))

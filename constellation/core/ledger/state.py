@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import LimitRange, PriorityClass, Quota
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleKey, Event, MissionKey, PublicRecord, Standing
+from orbit_api.model.records import AdmittedMission, Capsule, Event, PublicRecord, Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import MISSIONS, charge
@@ -20,7 +21,7 @@ V = TypeVar("V")
 
 
 class State:
-    """Only `write` changes it. Recovery writes the stored records, so it rebuilds the same sums."""
+    """Every record, with running totals. Only `write` changes it, so recovery rebuilds the totals by writing."""
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
@@ -48,7 +49,7 @@ class State:
         return self.on_node.get(node, {})
 
     def capsule(self, key: CapsuleKey) -> Capsule | None:
-        return group.get(key) if (group := self.capsules.get(key[:2])) else None
+        return group.get(key) if (group := self.capsules.get(key.mission_key)) else None
 
     def holds(self, capsule: Capsule) -> bool:
         """Whether the capsule is as the ledger now has it."""
@@ -59,7 +60,7 @@ class State:
         return self.missions[capsule.mission_key].module_of(capsule)
 
     def autoscalers_of(self, mission: MissionKey) -> list[Autoscaler]:
-        return [each for each in self.autoscalers.get(mission[0], {}).values() if each.mission_key == mission]
+        return [each for each in self.autoscalers.get(mission.team, {}).values() if each.mission_key == mission]
 
     def all_capsules(self) -> Iterator[Capsule]:
         return (capsule for group in self.capsules.values() for capsule in group.values())
@@ -101,7 +102,7 @@ class State:
 
     def _write_capsule(self, capsule: Capsule, keep: bool) -> Capsule | None:
         key = capsule.key
-        before = _put_grouped(self.capsules, key[:2], key, capsule, keep)
+        before = _put_grouped(self.capsules, capsule.mission_key, key, capsule, keep)
         self.capsule_count += keep - (before is not None)
         was = charge(before.requests, before.limits) if before and not before.finished else None
         now = charge(capsule.requests, capsule.limits) if keep and not capsule.finished else None

@@ -15,7 +15,7 @@ _KEPT = 256
 
 @dataclass
 class FilterResults:
-    """By column."""
+    """What one set of constraints makes of each node, by column."""
 
     objection: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     selected: Mask = field(default_factory=lambda: np.zeros(0, bool))  # By labels alone.

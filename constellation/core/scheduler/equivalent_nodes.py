@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 
 class EquivalentNodes:
-    """Groups are named by their nodes' fingerprint."""
+    """The columns of each group, by its nodes' fingerprint."""
 
     def __init__(self) -> None:
         self._groups: dict[int, list[int]] = {}  # Negated and sorted: the first column, which changes most, is last.
@@ -22,6 +22,11 @@ class EquivalentNodes:
         if not members:
             del self._groups[group]
         return -members[-1] if 0 < position == len(members) else None
+
+    def copy(self) -> "EquivalentNodes":
+        copy = EquivalentNodes()
+        copy._groups = {group: list(members) for group, members in self._groups.items()}
+        return copy
 
     def is_first(self, group: int, column: int) -> bool:
         return self._groups[group][-1] == -column

@@ -1,7 +1,7 @@
 """The scheduler's copy of the nodes, as arrays with one row per resource and one column per node.
 
-Each write stamps its column with a rising tick, so whoever keeps something per node (eligibility, a
-ranking) works out again only the columns stamped since it last looked.
+Each write stamps its column with a rising tick, so whoever keeps something per node (eligibility,
+scores) works out again only the columns stamped since it last looked.
 """
 
 from collections import deque
@@ -105,6 +105,15 @@ class NodeTable:
             self._before_trial = None
             for column, room in before.items():
                 self.set_room(column, room)
+
+    def copy(self) -> "NodeTable":
+        """An independent table with the same columns, for trying things out."""
+        table = NodeTable()
+        for name, value in vars(self).items():
+            setattr(table, name, value.copy() if hasattr(value, "copy") else value)
+        table.free = {name: row.copy() for name, row in self.free.items()}
+        table.allocatable = {name: row.copy() for name, row in self.allocatable.items()}
+        return table
 
     def size_of(self, demand: Demand) -> float:
         """A demand's amounts as shares of the largest node's, added up."""

@@ -16,16 +16,24 @@ from constellation.core.scheduler.policies.scoring import Policy
 from constellation.core.scheduler.preemption import clear_room
 from constellation.core.scheduler.score_cache import ScoreCache
 from constellation.core.scheduler.spreading import crowding
+from orbit_api.model.keys import CapsuleKey, ModuleKey
 from orbit_api.model.mission import Module
-from orbit_api.model.records import Capsule, CapsuleKey
+from orbit_api.model.records import Capsule
 from orbit_api.rules.constraints import Objection
 
-ModuleKey = tuple[str, str, str]
+_CROWDED = "crowded by its own replicas"
 
 
 class Replica(NamedTuple):
     capsule: Capsule
     module: Module
+
+
+class Choice(NamedTuple):
+    """A node with room, and the least that a GPU device must have free to be used there."""
+
+    column: int
+    least_free_milli: int = 0
 
 
 class PlanRequest(NamedTuple):
@@ -37,11 +45,12 @@ class PlanRequest(NamedTuple):
 
 
 class Planner:
-    def __init__(self, state: State, table: NodeTable, policy: Policy) -> None:
+    def __init__(self, state: State, table: NodeTable, eligibility: Eligibility, policy: Policy) -> None:
         self._state = state
         self._table = table
-        self.eligibility = Eligibility(table)
-        self._scores = ScoreCache(table, self.eligibility, policy)
+        self._eligibility = eligibility
+        self._policy = policy
+        self._scores = ScoreCache(table, self._eligibility, policy)
         self._siblings: dict[ModuleKey, Counter[int]] = {}
 
     def plan(self, request: PlanRequest) -> Bind | None:
@@ -49,31 +58,46 @@ class Planner:
 
     def claim(self, replica: Replica) -> Placement | None:
         """The best free room for a capsule that stands alone. It is taken in the table at once, ahead of the ledger."""
-        spot = self._free_spot(replica, {}, None)
-        return spot and self._take(replica, *spot)
+        choice = self._free_node(replica, {}, None)
+        return choice and self._take(replica, *choice)
 
-    def why_not(self, request: PlanRequest) -> str:
-        """The reason why there is no plan without preemption, or "" if there is one."""
+    def plan_or_explain(self, request: PlanRequest) -> Bind | str:
+        """A plan, or the reason why there is none."""
         reasons = []
 
         def on_stuck(fitted: int, explain: Callable[[], str]) -> None:
             together = f"only {fitted} of {len(request.replicas)} capsules fit together; for the next, "
             reasons.append((together if len(request.replicas) > 1 else "") + explain())
 
-        self._plan(request._replace(preempt_below=None), on_stuck)
-        return "".join(reasons)
+        return self._plan(request, on_stuck) or reasons[0]
+
+    def why_no_room(self, replica: Replica, barred: dict[str, Mask]) -> str:
+        """Why one capsule fits in no free room, or "" if it does fit. Unlike planning, this writes to nothing."""
+        able = (self._objections(replica) == Objection.NONE) & self._table.slice_of().fits(
+            replica.module.envelope.demand
+        )
+        if not own_node(*replica):
+            if replica.module.spread:
+                crowded = crowding(replica.module, self._count_siblings(replica.capsule), self._eligibility)
+                barred = barred | {_CROWDED: crowded.barred}
+            for mask in barred.values():
+                able &= ~mask
+        return "" if able.any() else self._explain(replica, barred)
+
+    def on_a_copy(self) -> "Planner":
+        """A planner whose trials leave this one's table alone. It is good until the ledger next changes."""
+        return Planner(self._state, self._table.copy(), self._eligibility, self._policy)
 
     def could_ever_fit(self, replicas: Sequence[Replica]) -> bool:
         """False only if they would not fit on empty nodes either."""
         counts = Counter(module.envelope.demand for capsule, module in replicas if not own_node(capsule, module))
-        return all(self.eligibility.copies_when_empty(demand).sum() >= n for demand, n in counts.items()) and all(
+        return all(self._eligibility.copies_when_empty(demand).sum() >= n for demand, n in counts.items()) and all(
             self._own_node_could_hold(replica) for replica in replicas if own_node(*replica)
         )
 
     def count_sibling(self, capsule: Capsule, column: int, sign: int) -> None:
         """Keeps the counts for spreading in step with the ledger."""
-        siblings = self._siblings.get(capsule.key[:3])
-        if siblings is not None:
+        if self._siblings and (siblings := self._siblings.get(capsule.module_key)) is not None:
             siblings[column] += sign
 
     def forget_siblings(self) -> None:
@@ -89,19 +113,19 @@ class Planner:
                 capsule, module = replica
                 barred, extra_costs = dict(request.barred), None
                 if module.spread and not own_node(*replica):
-                    if capsule.key[:3] not in siblings:
-                        siblings[capsule.key[:3]] = self._siblings_of(capsule).copy()
-                    crowded = crowding(module, siblings[capsule.key[:3]], self.eligibility)
-                    barred["crowded by its own replicas"], extra_costs = crowded
-                spot = self._free_spot(replica, barred, extra_costs)
-                if spot is None and request.preempt_below is not None:
-                    spot = self._cleared_spot(replica, barred, request.preempt_below, victims)
-                if spot is None:
+                    if capsule.module_key not in siblings:
+                        siblings[capsule.module_key] = self._siblings_of(capsule).copy()
+                    crowded = crowding(module, siblings[capsule.module_key], self._eligibility)
+                    barred[_CROWDED], extra_costs = crowded
+                choice = self._free_node(replica, barred, extra_costs)
+                if choice is None and request.preempt_below is not None:
+                    choice = self._node_by_preemption(replica, barred, request.preempt_below, victims)
+                if choice is None:
                     on_stuck(len(placements), partial(self._explain, replica, barred))
                     return None
-                placements.append(self._take(replica, *spot))
-                if capsule.key[:3] in siblings:
-                    siblings[capsule.key[:3]][spot[0]] += 1
+                placements.append(self._take(replica, *choice))
+                if capsule.module_key in siblings:
+                    siblings[capsule.module_key][choice.column] += 1
         return Bind(placements, list(victims.values()))
 
     def _take(self, replica: Replica, column: int, least_free_milli: int) -> Placement:
@@ -111,14 +135,12 @@ class Planner:
         table.set_room(column, room.take(replica.capsule.requests, gpus))
         return Placement(replica.capsule, table.node(column).name, gpus)
 
-    def _free_spot(
-        self, replica: Replica, barred: dict[str, Mask], extra_costs: Floats | None
-    ) -> tuple[int, int] | None:
-        """The best column with room, and the least that a GPU device there must have free."""
+    def _free_node(self, replica: Replica, barred: dict[str, Mask], extra_costs: Floats | None) -> Choice | None:
+        """The best node with free room."""
         demand = replica.module.envelope.demand
         if own_node(*replica):
             column = self._own_column(replica)
-            return (column, 0) if column is not None and self._table.rooms[column].fits(demand) else None
+            return Choice(column) if column is not None and self._table.rooms[column].fits(demand) else None
         if not self._table.width:
             return None
         scores = self._scores.of(demand, every_node=bool(barred))
@@ -126,18 +148,18 @@ class Planner:
         for mask in barred.values():
             costs = np.where(mask, np.inf, costs)
         column = int(costs.argmin())
-        return None if costs[column] == np.inf else (column, int(scores.least_free_milli[column]))
+        return None if costs[column] == np.inf else Choice(column, int(scores.least_free_milli[column]))
 
-    def _cleared_spot(
+    def _node_by_preemption(
         self, replica: Replica, barred: dict[str, Mask], priority: int, victims: dict[CapsuleKey, Capsule]
-    ) -> tuple[int, int] | None:
+    ) -> Choice | None:
         """A column that has room once some capsules have gone. Adds them to `victims`."""
         table, demand = self._table, replica.module.envelope.demand
         if not (table.lowest_priority < priority).any():
             return None
         able = self._objections(replica) == Objection.NONE
         if not own_node(*replica):
-            able &= self.eligibility.copies_when_empty(demand) > 0
+            able &= self._eligibility.copies_when_empty(demand) > 0
             for mask in barred.values():
                 able &= ~mask
         preemption = clear_room(self._state, table, able, demand, priority, victims)
@@ -147,7 +169,7 @@ class Planner:
             victims[victim.key] = victim
             column = table.columns[victim.node]
             table.set_room(column, table.rooms[column].give_back(victim.requests, victim.gpus))
-        return preemption.column, 0
+        return Choice(preemption.column)
 
     def _explain(self, replica: Replica, barred: dict[str, Mask]) -> str:
         demand, name = replica.module.envelope.demand, own_node(*replica)
@@ -161,7 +183,7 @@ class Planner:
 
     def _objections(self, replica: Replica) -> Ints:
         if not own_node(*replica):
-            return self.eligibility.of(replica.module.envelope.demand.constraints).objection
+            return self._eligibility.of(replica.module.envelope.demand.constraints).objection
         objections = np.full(self._table.width, VACANT)
         if (column := self._own_column(replica)) is not None:
             objections[column] = Objection.NONE
@@ -179,9 +201,12 @@ class Planner:
         )
 
     def _siblings_of(self, capsule: Capsule) -> Counter[int]:
-        key = capsule.key[:3]
-        if key not in self._siblings:
-            mission = self._state.capsules_of(capsule.mission_key).values()
-            nodes = [each.node for each in mission if each.module == capsule.module and each.holds_room]
-            self._siblings[key] = Counter(self._table.columns[node] for node in nodes)
-        return self._siblings[key]
+        if capsule.module_key not in self._siblings:
+            self._siblings[capsule.module_key] = self._count_siblings(capsule)
+        return self._siblings[capsule.module_key]
+
+    def _count_siblings(self, capsule: Capsule) -> Counter[int]:
+        """The placed capsules of its Module, by column."""
+        mission = self._state.capsules_of(capsule.mission_key).values()
+        nodes = [each.node for each in mission if each.module == capsule.module and each.holds_room]
+        return Counter(self._table.columns[node] for node in nodes)

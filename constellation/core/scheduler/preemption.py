@@ -8,7 +8,8 @@ import numpy as np
 from constellation.core.ledger.capsules import with_gangs
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.node_table import Mask, NodeTable
-from orbit_api.model.records import Capsule, CapsuleKey
+from orbit_api.model.keys import CapsuleKey
+from orbit_api.model.records import Capsule
 from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.resources import PODS
 

@@ -1,6 +1,6 @@
 """Pending capsules, in the order in which they are tried.
 
-Capsules that would fail alike wait in one line. When its head fits nowhere, the whole line is parked
+Capsules that would fail alike wait in one subqueue. When its head fits nowhere, all of it is parked
 until room appears, so a backlog costs one try for each shape and not one for each capsule.
 """
 
@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from constellation.core.scheduler.planner import Replica
-from orbit_api.model.records import CapsuleKey
+from orbit_api.model.keys import CapsuleKey
 
 
 class SortKey(NamedTuple):
-    """Lower goes first."""
+    """The queue order. Lower goes first."""
 
     minus_priority: int
     can_move: bool  # A capsule that is tied to one node goes before those that could go elsewhere.
@@ -37,15 +37,17 @@ class SubQueue:
     gang: bool
     preempts: bool
     entries: dict[CapsuleKey, QueueEntry] = field(default_factory=dict)
-    heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # May hold tickets that have left.
+    heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # Below its top, some may have left.
     listed_as: SortKey | None = None  # Its live entry in the queue's heap. None while it is parked.
-    reason: tuple[int, str] = (-1, "")  # With the table's tick at which it was worked out.
 
     def head(self) -> QueueEntry:
-        while True:
-            sort_key, key = self.heap[0]
-            if (entry := self.entries.get(key)) and entry.sort_key is sort_key:
-                return entry
+        return self.entries[self.heap[0][1]]
+
+    def prune(self) -> None:
+        """Drops items whose capsules have left: always from the top of the heap, and all once they are many."""
+        if len(self.heap) > 2 * len(self.entries) + 16:
+            self.heap = sorted((entry.sort_key, key) for key, entry in self.entries.items())
+        while not (entry := self.entries.get(self.heap[0][1])) or entry.sort_key is not self.heap[0][0]:
             heapq.heappop(self.heap)
 
     def unit(self) -> list[QueueEntry]:
@@ -86,14 +88,13 @@ class Queue:
             self._parked.pop(subqueue, None)
             subqueue.listed_as = None
             return
-        if len(subqueue.heap) > 2 * len(subqueue.entries) + 16:
-            subqueue.heap = sorted((entry.sort_key, key) for key, entry in subqueue.entries.items())
+        subqueue.prune()
         if subqueue.gang and subqueue in self._parked:  # A smaller gang may fit.
             del self._parked[subqueue]
             self._list(subqueue, subqueue.head().sort_key)
 
     def first(self) -> SubQueue | None:
-        """The line whose head is next, among those that are not parked."""
+        """The subqueue whose head is next, among those that are not parked."""
         while self._heap:
             sort_key, _, subqueue = self._heap[0]
             if subqueue.listed_as is not sort_key:
@@ -113,7 +114,7 @@ class Queue:
         return subqueue in self._parked
 
     def wake(self) -> None:
-        """Room has appeared, so every line gets another try."""
+        """Room has appeared, so every subqueue gets another try."""
         for subqueue in self._parked:
             self._list(subqueue, subqueue.head().sort_key)
         self._parked.clear()

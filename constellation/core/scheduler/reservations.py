@@ -43,7 +43,7 @@ class Reservation:
 
 
 class Reservations:
-    """There is one hold at a time."""
+    """Keeps one reservation at a time."""
 
     def __init__(self, table: NodeTable, eligibility: Eligibility, wait_s: float) -> None:
         self._table = table

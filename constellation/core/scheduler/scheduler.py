@@ -6,17 +6,19 @@ from collections.abc import Hashable, Sequence
 from constellation.core.ledger.capsules import Bind, Placement, own_node
 from constellation.core.ledger.change import refused
 from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.scheduler.eligibility import Eligibility
 from constellation.core.scheduler.node_table import Mask, NodeTable
 from constellation.core.scheduler.planner import Planner, PlanRequest, Replica
 from constellation.core.scheduler.policies.scoring import Policy
 from constellation.core.scheduler.queue import Queue, QueueEntry, SortKey, SubQueue
+from constellation.core.scheduler.reasons import Reasons
 from constellation.core.scheduler.reservations import Reservations
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleKey
+from orbit_api.model.records import AdmittedMission, Capsule
 
 DEFAULT_RESERVE_AFTER_S = 300.0
-_NOT_YET_TRIED = "waiting for the scheduler"
 
 
 class Scheduler:
@@ -25,8 +27,9 @@ class Scheduler:
         self._state = state = ledger.state
         self._policy = policy
         self._table = NodeTable()
-        self._planner = Planner(state, self._table, policy)
-        self._reservations = Reservations(self._table, self._planner.eligibility, reserve_after_s)
+        eligibility = Eligibility(self._table)
+        self._planner = Planner(state, self._table, eligibility, policy)
+        self._reservations = Reservations(self._table, eligibility, reserve_after_s)
         self._queue = Queue()
         self._arrivals = itertools.count()
         self._unseen: list[QueueEntry] = []
@@ -59,28 +62,24 @@ class Scheduler:
 
     def plan_now(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> Sequence[Placement]:
         """Places for all of a Mission that is not yet admitted, in room that is free now. Raises Refused."""
-        replicas = self._largest_first([Replica(capsule, admitted.module_of(capsule)) for capsule in capsules])
-        request = PlanRequest(replicas, self._barred(admitted.priority))
-        if plan := self._planner.plan(request):
+        request = self._request_for_new(admitted, capsules)
+        if isinstance(plan := self._planner.plan_or_explain(request), Bind):
             return plan.placements
-        if self._planner.could_ever_fit(replicas):
-            raise refused(Cause.NO_ROOM, self._planner.why_not(request))
-        raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {self._planner.why_not(request)}")
+        if self._planner.could_ever_fit(request.replicas):
+            raise refused(Cause.NO_ROOM, plan)
+        raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {plan}")
+
+    def would_fit(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> bool:
+        """Whether `plan_now` would find places."""
+        return not capsules or not self.reasons().why_not(self._request_for_new(admitted, capsules))
 
     def has_tried(self, key: CapsuleKey) -> bool:
         """Whether the capsule is no longer Pending, or is known to fit nowhere."""
         entry = self._queue.entries.get(key)
         return entry is None or self._queue.is_parked(entry.subqueue)
 
-    def reason(self, capsule: Capsule) -> str:
-        """Why a capsule is Pending, as things stand now."""
-        subqueue = self._queue.entries[capsule.key].subqueue
-        if not self._queue.is_parked(subqueue):
-            return capsule.reason or _NOT_YET_TRIED
-        if subqueue.reason[0] != self._table.tick:
-            reason = self._planner.why_not(self._request(subqueue)) or _NOT_YET_TRIED
-            subqueue.reason = self._table.tick, reason
-        return f"{subqueue.reason[1]} ({capsule.reason})" if capsule.reason else subqueue.reason[1]
+    def reasons(self) -> Reasons:
+        return Reasons(self._queue, self._planner, self._request)
 
     def reserved_nodes(self) -> set[str]:
         """The nodes whose room is kept for work that has waited too long."""
@@ -92,7 +91,7 @@ class Scheduler:
         )
 
     def _claim(self, subqueue: SubQueue) -> Placement | None:
-        """Takes free room for the line's head, and the head out of the queue, if nothing but room decides its place."""
+        """Places the head at once and dequeues it, if nothing but free room decides where it goes."""
         replica = subqueue.head().replica
         if subqueue.gang or replica.module.spread or self._reservations.current:
             return None
@@ -107,7 +106,6 @@ class Scheduler:
             plan = self._planner.plan(request._replace(preempt_below=-subqueue.head().sort_key.minus_priority))
         if plan is None:
             self._queue.park(subqueue)
-            subqueue.reason = -1, ""
             if self._reservations.consider(subqueue.head(), subqueue.unit(), self._freed, now_s):
                 self._queue.wake()
         else:
@@ -124,6 +122,10 @@ class Scheduler:
         exempt = reservation is not None and head.sort_key <= reservation.entry.sort_key
         barred = {} if exempt else self._barred(-head.sort_key.minus_priority)
         return PlanRequest(self._largest_first([entry.replica for entry in subqueue.unit()]), barred)
+
+    def _request_for_new(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> PlanRequest:
+        replicas = self._largest_first([Replica(capsule, admitted.module_of(capsule)) for capsule in capsules])
+        return PlanRequest(replicas, self._barred(admitted.priority))
 
     def _barred(self, priority: int) -> dict[str, Mask]:
         reservation = self._reservations.current
@@ -191,7 +193,7 @@ class Scheduler:
         demand, node, gang = module.envelope.demand, own_node(capsule, module), admitted.mission.gang
         within_batch = self._policy.batch_order(demand, self._table)
         sort_key = SortKey(-admitted.priority, not node, capsule.batch, within_batch, next(self._arrivals))
-        spreading = (capsule.key[:3], module.spread) if module.spread else None
+        spreading = (capsule.module_key, module.spread) if module.spread else None
         alike: Hashable = admitted.key if gang else (demand, node, spreading)
         subqueue_key = (admitted.priority, admitted.preempts, alike)
         self._unseen.append(self._queue.add(replica, sort_key, subqueue_key, gang=gang, preempts=admitted.preempts))

@@ -13,7 +13,7 @@ _COST_PER_SIBLING = 1000.0  # Above any policy's score, so that spreading comes 
 
 
 class Crowding(NamedTuple):
-    """By column."""
+    """By column: the nodes that a required spread rules out, and the cost that a preferred one adds."""
 
     barred: Mask
     costs: Floats

@@ -6,7 +6,8 @@ from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.sizing.advice import advise
 from constellation.core.sizing.history import History
 from orbit_api.model.agents import RunReport
-from orbit_api.model.records import AdmittedMission, Capsule, MissionKey
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.model.scaling import Recommendation
 from orbit_api.rules.resources import MEMORY
 
@@ -30,14 +31,14 @@ class Recommender:
 
     def missions(self, team: str, name: str) -> list[MissionKey]:
         """Those that have run, narrowed by whichever of the two is given."""
-        return [key for key in self._histories if team in ("", key[0]) and name in ("", key[1])]
+        return [key for key in self._histories if team in ("", key.team) and name in ("", key.name)]
 
     def recommendations(self, key: MissionKey, now_s: float) -> Iterator[Recommendation]:
         for name, history in self._histories.get(key, {}).items():
             envelope = self._state.missions[key].module(name).envelope
             about = Recommendation(
-                name=key[1],
-                team=key[0],
+                name=key.name,
+                team=key.team,
                 module=name,
                 current_requests=envelope.requests,
                 current_limits=envelope.limits,

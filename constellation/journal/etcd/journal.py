@@ -15,7 +15,7 @@ from contextlib import suppress
 import structlog
 
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.journal.base import Head, JournalError, JournalSilent
+from constellation.journal.base import JournalError, JournalSilent, new_identity
 from constellation.journal.etcd.client import PART_BYTES, Etcd, delete, put
 from constellation.journal.etcd.election import Election
 from constellation.journal.image import Image
@@ -37,7 +37,7 @@ class EtcdJournal:
         self._end = f"{self._prefix}/\x7f"
         self._source = f"the journal in etcd under /orbit/{name}"
         self.election = Election(etcd, f"/orbit/{name}", address)
-        self.head = Head.new(name)
+        self.head = new_identity(name)
         self.epoch = 0
         self._image: Image | None = None
         self._number = 0  # Of the last image.

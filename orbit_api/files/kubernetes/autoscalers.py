@@ -24,12 +24,12 @@ _OWN_NAMES = {
 
 
 class Closed(Part):
-    """A misspelt key here would change how it scales, unnoticed."""
+    """A part that allows no unknown key, because a misspelt one would change how it scales, unnoticed."""
 
     model_config = ConfigDict(extra="forbid")
 
 
-class Target(Closed):
+class MetricTarget(Closed):
     type: str = ""
     average_utilization: int | None = None
     average_value: str | float | None = None
@@ -37,7 +37,7 @@ class Target(Closed):
 
 class ResourceMetric(Closed):
     name: str
-    target: Target = Target()
+    target: MetricTarget = MetricTarget()
     target_average_utilization: int | None = None
     target_average_value: str | float | None = None
 
@@ -47,7 +47,7 @@ class Metric(Part):
     resource: ResourceMetric | None = None
 
 
-class Policy(Closed):
+class ScalingPolicy(Closed):
     type: Literal["Pods", "Percent"]
     value: int
     period_seconds: int
@@ -56,7 +56,7 @@ class Policy(Closed):
 class Rules(Closed):
     stabilization_window_seconds: int | None = None
     select_policy: Select = Select.MAX
-    policies: tuple[Policy, ...] = ()
+    policies: tuple[ScalingPolicy, ...] = ()
     tolerance: str | float | None = None
 
 

@@ -91,6 +91,6 @@ def _add_workloads(workloads: list[tuple[Manifest, schema.Pod | schema.Workload]
                 mission = mission_of(kind, work)
             bundle.add(mission, document.source)
             if any(owner.kind in ("DaemonSet", "Node") for owner in owners):
-                bundle.node_bound.add((mission.team, mission.name))
+                bundle.node_bound.add(mission.key)
             for warning in dict.fromkeys(warnings_for(work)):
                 bundle.warn(warning, f"{document.source}: {kind} {mission.name}")

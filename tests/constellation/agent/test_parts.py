@@ -14,9 +14,9 @@ MIB = 2**20
 
 
 def orders_for(*missions):
-    site = PretendCluster(1)
-    site.put_all(*missions)
-    return {order.capsule.mission: order for order in site.orders()}
+    cluster = PretendCluster(1)
+    cluster.put_all(*missions)
+    return {order.capsule.mission: order for order in cluster.all_orders()}
 
 
 def read_all(folder, offset=0):

@@ -8,9 +8,11 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.capsules import Finish
 from constellation.core.ledger.missions import DeleteMission, Scale
 from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain
+from constellation.core.queries import Selection, take_snapshot
 from constellation.core.scheduler.policies.catalogue import POLICIES
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Mission, Operator, Spread, Taint, TaintEffect, Toleration
+from orbit_api.model.keys import MissionKey
 from tests.invariants import TEAMS, charges, check_ledger
 from tests.making import Bench, module, node, quota
 
@@ -46,7 +48,7 @@ def random_mission(rng, team, name):
 
 
 def operate(bench, rng):
-    key, name = (rng.choice(TEAMS), f"m{rng.randrange(6)}"), f"n{rng.randrange(6)}"
+    key, name = MissionKey(rng.choice(TEAMS), f"m{rng.randrange(6)}"), f"n{rng.randrange(6)}"
     running = [capsule.key for capsule in bench.state.all_capsules() if capsule.holds_room]
     operations = [
         *[lambda: bench.put(random_mission(rng, *key), only_if_fits=rng.random() < 0.2, request_id=str(rng.random()))]
@@ -74,7 +76,7 @@ def test_no_sequence_overfills_a_node_a_device_or_a_quota_or_splits_a_gang(seed)
         check_ledger(bench.state, before)
         for capsule in bench.state.all_capsules():
             assert not capsule.pending or (capsule.node == "" and bench.scheduler.has_tried(capsule.key))
-            assert not capsule.pending or "waiting for the scheduler" not in bench.scheduler.reason(capsule)
+            assert not capsule.pending or "waiting for the scheduler" not in bench.scheduler.reasons().of(capsule)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -93,3 +95,24 @@ def test_the_journal_gives_back_the_same_state(seed, tmp_path):
             assert (recovered.index, vars(recovered.state)) == (bench.ledger.index, vars(bench.state))
             Cluster(recovered).settle()
     journal.close()
+
+
+def scheduler_state(bench):
+    scheduler = bench.scheduler
+    heaps = [each.heap for each in scheduler._queue._subqueues.values()]
+    return repr((bench.ledger.index, scheduler._table.tick, scheduler._table.rooms, scheduler._planner._siblings)), [
+        [key for _, key in heap] for heap in heaps
+    ]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_reads_change_nothing_and_foretell_what_a_write_does(seed):
+    rng, bench = random.Random(seed), Bench(reserve_after_s=3)
+    for step in range(100):
+        operate(bench, rng)
+        before, newcomer = scheduler_state(bench), random_mission(rng, "a", f"new{step}")
+        take_snapshot(bench, Selection())
+        fits = bench.fits_now(newcomer)
+        assert scheduler_state(bench) == before
+        assert fits == (not bench.put(newcomer, only_if_fits=True).refusal)
+        bench.do(DeleteMission(newcomer.key))

@@ -5,6 +5,7 @@ from benchmarks import sizing
 from constellation.core.sizing.advice import advise, history_of
 from constellation.core.sizing.history import DAY_S, History
 from orbit_api import CapsuleState, Execution, Kind, Recommendation, Ref, Restart, Usage
+from orbit_api.model.keys import MissionKey
 from tests.making import amounts, work
 from tests.pretend import PretendCluster
 
@@ -61,9 +62,9 @@ def test_history_stays_bounded():
 
 
 def test_a_constellation_advises_after_a_day_and_at_once_after_an_oom_kill():
-    site, samples = PretendCluster(1), itertools.count(1)
-    site.put_all(work("web", "x", cpu=2), work("job", "x", limits={"memory": "1Gi"}, restart=Restart.NEVER))
-    site.seen = lambda order: (
+    cluster, samples = PretendCluster(1), itertools.count(1)
+    cluster.put_all(work("web", "x", cpu=2), work("job", "x", limits={"memory": "1Gi"}, restart=Restart.NEVER))
+    cluster.seen = lambda order: (
         {
             "execution": Execution(
                 usage=Usage(cpu_milli=500, memory_bytes=90 * MIB, peak_memory_bytes=100 * MIB, sample=next(samples))
@@ -74,16 +75,16 @@ def test_a_constellation_advises_after_a_day_and_at_once_after_an_oom_kill():
     )
 
     def advice(name):
-        return next(site.recommender.recommendations(("default", name), site.now_s))
+        return next(cluster.recommender.recommendations(MissionKey("default", name), cluster.now_s))
 
-    site.run_for(5)
+    cluster.run_for(5)
     assert (advice("web").requests, advice("web").reason[:18]) == ({}, "too little history")
     assert (advice("job").limits, advice("job").risks) == ({"memory": 1229 * MIB}, ("it was OOMKilled at 1Gi",))
-    index = site.ledger.index
+    index = cluster.ledger.index
     for _ in range(24):
-        site.now_s += 3600
-        site.report("n0")
+        cluster.now_s += 3600
+        cluster.report("n0")
     assert 550 <= advice("web").requests["cpu"] <= 562
-    assert (advice("web").limits["memory"], site.ledger.index) == (116 * MIB, index)
-    site.delete(Ref(Kind.MISSION, "web"))
-    assert site.recommender.missions("", "") == [("default", "job")]
+    assert (advice("web").limits["memory"], cluster.ledger.index) == (116 * MIB, index)
+    cluster.delete(Ref(Kind.MISSION, "web"))
+    assert cluster.recommender.missions("", "") == [("default", "job")]

@@ -6,10 +6,12 @@ import pytest
 from constellation.core.ledger.missions import DeleteMission
 from constellation.core.ledger.nodes import Cordon, DeleteNode
 from constellation.reporting import shape_groups as shape_groups
-from constellation.reporting.inventory import Identity, LedgerSource, inventory_of
+from constellation.reporting.inventory import Identity
 from constellation.reporting.shape_cache import ShapeCache
+from constellation.reporting.sources.ledger import LedgerSource, inventory_of
 from constellation.reporting.summary import summarise
 from orbit_api import AffinityTerm, Operator, Requirement
+from orbit_api.model.keys import MissionKey
 from tests.constellation.reporting.test_summary import held, promised, varied_cluster, varied_question
 from tests.fleet.core.test_plane import plane_with
 from tests.making import Bench, mission, node, question
@@ -24,7 +26,7 @@ def reporter_of(bench):
 def condensed(monkeypatch):
     """The sizes of the clusters that have been condensed afresh."""
     sizes, condense = [], shape_groups.condense
-    monkeypatch.setattr(shape_groups, "condense", lambda spots, most: sizes.append(len(spots)) or condense(spots, most))
+    monkeypatch.setattr(shape_groups, "condense", lambda rooms, most: sizes.append(len(rooms)) or condense(rooms, most))
     return sizes
 
 
@@ -72,7 +74,7 @@ def test_the_roomiest_nodes_are_never_hidden():
     bench = Bench(*varied_sizes(), node("large", 64, "1Ti"), node("larger", 96, "1Ti"), mission("m", 96))
     report = reporter_of(bench)
     assert promised(plane_with(report()), question(64)) == 1
-    bench.do(DeleteMission(("default", "m")))
+    bench.do(DeleteMission(MissionKey("default", "m")))
     assert promised(plane_with(report()), question(96)) == 1
     bench.put(mission("m", 96))
     assert promised(plane_with(report()), question(64)) == 1
@@ -85,7 +87,7 @@ def test_room_that_a_large_job_frees_is_told_though_one_node_was_roomier_all_alo
     )
     report = reporter_of(bench)
     assert promised(plane_with(report()), question(60)) == 1
-    bench.do(DeleteMission(("default", "m")))
+    bench.do(DeleteMission(MissionKey("default", "m")))
     assert promised(plane_with(report()), question(60)) == 37
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import trace
-from constellation.reporting.inventory import Identity, inventory_of
+from constellation.reporting.inventory import Identity
+from constellation.reporting.sources.ledger import inventory_of
 from constellation.reporting.summary import consumption_of, summarise
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import (

@@ -132,7 +132,18 @@ def test_an_unused_intent_lapses():
     plane = plane_with(summary("a", (1, 1)))
     plane.hint(question(intent_id="x"), 0)
     plane.register(summary("a", (1, 1)), 29)
-    assert (hinted(plane, question(), 29), hinted(plane, question(), 31)) == (None, "a")
+    assert hinted(plane, question(), 29) is None
+    plane.tick(31)
+    assert hinted(plane, question(), 31) == "a"
+
+
+def test_a_read_changes_nothing_however_late_it_comes():
+    plane = plane_with(summary("a", (1, 1)))
+    plane.hint(question(intent_id="x"), 0)
+    before = list(plane.members(1)), plane.hint(question(), 1)
+    for read in (plane.members, plane.consumption, lambda now_s: [plane.hint(question(), now_s)]):
+        list(read(10_000))
+    assert (list(plane.members(1)), plane.hint(question(), 1)) == before
 
 
 def test_intents_are_bounded_and_the_oldest_go_first(monkeypatch):
@@ -140,6 +151,7 @@ def test_intents_are_bounded_and_the_oldest_go_first(monkeypatch):
     plane = plane_with(summary("a"))
     for number in range(50):
         plane.hint(question(intent_id=str(number)), 0)
+    plane.tick(0)
     assert "with 9 open intents" in plane.hint(question(), 0).hint.reason
 
 
@@ -216,6 +228,7 @@ def test_a_silent_constellations_consumption_stays_flagged_until_it_is_forgotten
     plane.record(consumption("a", 6), 0)
     (team,) = plane.consumption(100)
     assert (team.over_budget, team.constellations[0].stale) == (True, True)
+    plane.tick(3601)
     assert (totals(plane, 3601), list(plane.members(3601))) == ({"ml": 0}, [])
 
 

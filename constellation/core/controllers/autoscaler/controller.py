@@ -12,8 +12,9 @@ from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.observations import Observations
 from constellation.core.timing import Timing
 from orbit_api.model.execution import Usage
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleKey, CapsuleState
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
 from orbit_api.model.scaling import Autoscaler, AutoscalerStatus, is_scalable
 from orbit_api.rules.resources import CPU, Resources
 
@@ -66,7 +67,7 @@ class Autoscaling:
         """What it scales, or why there is nothing to."""
         admitted = self._state.missions.get(autoscaler.mission_key)
         if admitted is None:
-            return f"Idle: there is no Mission {autoscaler.mission_key[1]}."
+            return f"Idle: there is no Mission {autoscaler.mission_key.name}."
         module = autoscaler.module_in(admitted.mission)
         if module is None:
             return f"Idle: `module` must be one of {', '.join(each.name for each in admitted.modules)}."

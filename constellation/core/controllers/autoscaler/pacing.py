@@ -41,7 +41,7 @@ class Window:
 
 
 class Pacer:
-    """It starts as if the present count had just been wished for, so a restart never hurries a step down."""
+    """One Autoscaler's recent wishes and changes. It starts from the present count, so a restart hurries nothing."""
 
     def __init__(self, current: int, now_s: float) -> None:
         self._down, self._up = Window(), Window()  # The second holds negatives, to give the lowest.

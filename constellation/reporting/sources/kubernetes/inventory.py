@@ -1,4 +1,4 @@
-"""Counts a Kubernetes cluster as kube-scheduler does, into the census that a Constellation takes of itself."""
+"""Fills the inventory from a Kubernetes cluster's objects, counting them as kube-scheduler does."""
 
 import heapq
 from collections import Counter

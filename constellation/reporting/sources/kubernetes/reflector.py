@@ -6,7 +6,6 @@ server, so it could not tell when the copy is stale; the list and the watch are 
 
 import asyncio
 import json
-import random
 from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
@@ -19,6 +18,7 @@ from lightkube import ConfigError, KubeConfig
 from lightkube.config import client_adapter
 
 from constellation.reporting.sources.kubernetes.objects import Json
+from orbit_api.backoff import Backoff
 from orbit_api.errors import InvalidInput, OrbitError
 
 T = TypeVar("T")
@@ -26,7 +26,6 @@ _PAGE = 500
 _WATCH_S = 5  # The server ends each watch after this long, which shows that it is still there.
 _SILENCE_S = _WATCH_S + 3
 _LIST_TIMEOUT_S = 60
-_LONGEST_PAUSE_S = 5.0
 
 log = structlog.get_logger()
 
@@ -69,13 +68,13 @@ class Reflector(Generic[T]):
 
     async def run(self) -> None:
         """For ever. It raises NotAllowed only before its first list: later, that may be a server that is starting."""
-        pause_s = 0.1
+        backoff = Backoff(0.1, 5.0, jitter=0.5)
         while True:
             try:
                 if not self._version:
                     await self._list()
                 await self._watch()
-                pause_s = 0.1
+                backoff.reset()
             except _VersionGone:
                 self._version, self.trouble = "", f"it is listing {self._plural} again"
             except (httpx.HTTPError, OSError, ValueError, ConfigError, NotAllowed) as error:
@@ -85,8 +84,7 @@ class Reflector(Generic[T]):
                 if not self.trouble.startswith("its view"):
                     log.warning("the API server is lost", of=self._plural, cause=cause)
                 self.trouble = f"its view of {self._plural} is stale: {cause!a}"
-                pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
-            await asyncio.sleep(pause_s * random.uniform(0.5, 1))
+            await asyncio.sleep(backoff.next_s())
 
     async def _list(self) -> None:
         items: dict[str, T] = {}

@@ -1,4 +1,4 @@
-"""Runs the reporter: four mirrors, and a Reporter for each plane."""
+"""Runs the reporter: a Reflector for each of four kinds of object, and a Reporter for each plane."""
 
 import asyncio
 import time
@@ -13,11 +13,10 @@ import structlog
 
 from constellation.reporting.encoder import ReportEncoder
 from constellation.reporting.inventory import Identity, check_identity
-from constellation.reporting.reporter import Reporter, Reports
+from constellation.reporting.reporter import Reporter, Reports, plane_gauges
 from constellation.reporting.sources.kubernetes.inventory import inventory_of
 from constellation.reporting.sources.kubernetes.objects import Json, read_node, read_pod, read_quota
 from constellation.reporting.sources.kubernetes.reflector import Reflector, connect
-from constellation.server.metrics import plane_gauges
 from orbit_api.frozen import Labels
 from orbit_api.transport.channel import open_async_channel
 from orbit_api.transport.grpc_server import check_listen, first_failure, stop_signals

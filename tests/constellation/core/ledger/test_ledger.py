@@ -7,6 +7,7 @@ from constellation.core.ledger.capsules import Bind, Finish, Placement, placed
 from constellation.core.ledger.missions import DeleteMission, Scale
 from constellation.journal.bulk_load import bulk_load
 from orbit_api import Cause, Effect, HistoryGone, Kind, Mission, Proposal, Ref, limits
+from orbit_api.model.keys import MissionKey
 from tests.making import Bench, mission, module, node, quota
 
 WEB = ("default", "web")
@@ -99,7 +100,7 @@ def test_changing_one_module_replaces_only_its_capsules():
         ("app-db-0", 1000),
     ]
     assert bench.capsules("app")[1] is db
-    assert "api, db" in bench.do(Scale(("default", "app"), "", 2)).refusal.message
+    assert "api, db" in bench.do(Scale(MissionKey("default", "app"), "", 2)).refusal.message
 
 
 def test_a_finished_capsule_holds_no_room_and_no_quota():

@@ -6,6 +6,7 @@ from constellation.core.ledger.capsules import Finish
 from constellation.core.ledger.missions import DeleteMission, Scale
 from constellation.core.ledger.nodes import Drain
 from orbit_api import Cause, Mission
+from orbit_api.model.keys import MissionKey
 from tests.making import Bench, mission, module, node
 
 
@@ -65,7 +66,7 @@ def test_a_gang_leaves_whole_when_one_member_is_preempted_drained_or_added():
     for disturb in (
         lambda bench: bench.put(mission("urgent", 4, priority=1)),
         lambda bench: bench.do(Drain("a")),
-        lambda bench: bench.do(Scale(("default", "gang"), "", 3)),
+        lambda bench: bench.do(Scale(MissionKey("default", "gang"), "", 3)),
     ):
         bench = Bench(node("a"), node("b"), mission("gang", 4, replicas=2, gang=True))
         disturb(bench)
@@ -76,7 +77,7 @@ def test_a_gang_preempts_only_if_all_of_it_then_fits():
     bench = filled(a=[(4, 0)], b=[(4, 0)], c=[(4, 9)])
     bench.put(mission("gang", 4, replicas=3, gang=True, priority=5))
     assert pending(bench) == ["gang"] * 3
-    bench.do(Scale(("default", "gang"), "", 2))
+    bench.do(Scale(MissionKey("default", "gang"), "", 2))
     assert pending(bench) == ["a0", "b0"]
 
 
@@ -116,13 +117,13 @@ def test_room_is_kept_only_for_work_that_could_ever_fit_and_only_while_it_waits(
     bench.put(mission("never", 5))
     bench.put(mission("big", 4))
     bench.now_s = 11
-    bench.do(DeleteMission(("default", "a")))
+    bench.do(DeleteMission(MissionKey("default", "a")))
     bench.put(mission("small", 1))
     assert bench.reason("small") == "0 of 1 nodes fit: 1 kept for default/big, which has waited longer"
     assert bench.put(mission("hinted", 1), only_if_fits=True).refusal.cause is Cause.NO_ROOM
     bench.put(mission("urgent", 1, priority=1))
     assert bench.nodes_of("urgent") == ["n"]
-    bench.do(DeleteMission(("default", "big")))
+    bench.do(DeleteMission(MissionKey("default", "big")))
     assert pending(bench) == ["never"]
 
 

@@ -20,6 +20,7 @@ from orbit_api import (
     read_files,
 )
 from orbit_api.files.tables import Table
+from orbit_api.model.keys import MissionKey
 from tests.making import Bench, amounts, mission, node, quota
 
 ZONE = "topology.kubernetes.io/zone"
@@ -80,8 +81,8 @@ def test_other_work_goes_past_and_pending_work_is_tried_again_when_room_appears(
     bench.put(node("c", 4, cordoned=True))
     assert bench.nodes_of("big") == ["", "", "b"]
     bench.do(Cordon("c", cordoned=False))
-    bench.do(DeleteMission(("default", "first")))
-    bench.do(DeleteMission(("default", "small")))
+    bench.do(DeleteMission(MissionKey("default", "first")))
+    bench.do(DeleteMission(MissionKey("default", "small")))
     assert bench.nodes_of("big") == ["a", "b", "c"]
 
 

@@ -69,12 +69,12 @@ class Loaded(PretendCluster):
 
 
 def test_up_is_at_once_within_the_default_rate_limit_and_the_maximum():
-    site = Loaded(2, scaler(), total_milli=50_000)
-    assert site.counts(3) == [2, 6]
-    assert site.status.decision.endswith("are wanted, held back by its rate limit.")
-    assert site.counts(60) == [6, 12, 24, 30]
-    assert "held back by its maximum" in site.status.decision
-    assert site.status.last_change.startswith(
+    cluster = Loaded(2, scaler(), total_milli=50_000)
+    assert cluster.counts(3) == [2, 6]
+    assert cluster.status.decision.endswith("are wanted, held back by its rate limit.")
+    assert cluster.counts(60) == [6, 12, 24, 30]
+    assert "held back by its maximum" in cluster.status.decision
+    assert cluster.status.last_change.startswith(
         "Scaled from 24 to 30: cpu is at 208% of its request, for a target of 50%"
     )
 
@@ -89,9 +89,9 @@ def test_the_first_step_down_is_to_the_highest_recommendation_in_the_window():
 
 
 def test_down_waits_for_its_window_even_just_after_a_restart_or_a_blackout():
-    site = Loaded(10, scaler(down=Pace(window_s=60)), total_milli=1000)
-    assert site.counts(50) == [10]
-    restarted = Loaded(10, ledger=site.ledger.fork(), total_milli=1000)
+    cluster = Loaded(10, scaler(down=Pace(window_s=60)), total_milli=1000)
+    assert cluster.counts(50) == [10]
+    restarted = Loaded(10, ledger=cluster.ledger.fork(), total_milli=1000)
     assert restarted.counts(50) == [10]
     restarted.sample = {"age": timedelta(seconds=5)}
     assert restarted.counts(100) == [10]
@@ -102,11 +102,11 @@ def test_down_waits_for_its_window_even_just_after_a_restart_or_a_blackout():
 
 
 def test_an_up_window_rides_out_a_spike():
-    site = Loaded(2, scaler(up=Pace(window_s=10)))
-    site.run_for(20)
-    site.total_milli = 2000
-    assert site.counts(8) == [2]
-    assert site.counts(4) == [2, 4]
+    cluster = Loaded(2, scaler(up=Pace(window_s=10)))
+    cluster.run_for(20)
+    cluster.total_milli = 2000
+    assert cluster.counts(8) == [2]
+    assert cluster.counts(4) == [2, 4]
 
 
 @pytest.mark.parametrize(
@@ -118,96 +118,96 @@ def test_rate_limits_down(select, counts):
 
 
 def test_load_that_wobbles_inside_the_tolerance_changes_nothing():
-    site, rng = Loaded(10, scaler()), random.Random(1)
-    index = site.ledger.index
-    assert site.counts(300, lambda: setattr(site, "total_milli", rng.randint(4500, 5500))) == [10]
-    assert site.ledger.index == index
-    site.total_milli = 5300
-    site.put(scaler(tolerance=0.05))
-    assert site.counts(5) == [10, 11]
+    cluster, rng = Loaded(10, scaler()), random.Random(1)
+    index = cluster.ledger.index
+    assert cluster.counts(300, lambda: setattr(cluster, "total_milli", rng.randint(4500, 5500))) == [10]
+    assert cluster.ledger.index == index
+    cluster.total_milli = 5300
+    cluster.put(scaler(tolerance=0.05))
+    assert cluster.counts(5) == [10, 11]
 
 
 @pytest.mark.parametrize(("total_milli", "counts"), [(500, [3]), (2500, [3, 5])])
 def test_a_target_that_cannot_be_judged_stops_a_step_down_and_not_a_step_up(total_milli, counts):
-    site = Loaded(3, scaler(utilization=Percents(cpu=50, memory=50)), total_milli=total_milli)
-    assert site.counts(10) == counts
-    assert total_milli > 500 or "memory has no request" in site.status.decision
+    cluster = Loaded(3, scaler(utilization=Percents(cpu=50, memory=50)), total_milli=total_milli)
+    assert cluster.counts(10) == counts
+    assert total_milli > 500 or "memory has no request" in cluster.status.decision
 
 
 def test_the_largest_answer_wins():
-    site = Loaded(3, scaler(average=amounts(memory="50Mi"), max_replicas=6), total_milli=0)
-    assert site.counts(3) == [3, 6]
-    assert "memory is at 100Mi a capsule, for a target of 50Mi" in site.status.last_change
+    cluster = Loaded(3, scaler(average=amounts(memory="50Mi"), max_replicas=6), total_milli=0)
+    assert cluster.counts(3) == [3, 6]
+    assert "memory is at 100Mi a capsule, for a target of 50Mi" in cluster.status.last_change
 
 
 def test_one_sample_is_counted_once_and_decisions_are_a_period_apart():
     fast = Pace(limits=(RateLimit(change=Portion("100")),))
-    site = Loaded(1, scaler(up=fast))
-    site.sample = {"sample": 7, "cpu_milli": 1000}
-    assert site.counts(30)[:2] == [1, 2]
-    assert "no fresh samples" in site.status.decision
-    assert site.replicas == 2
+    cluster = Loaded(1, scaler(up=fast))
+    cluster.sample = {"sample": 7, "cpu_milli": 1000}
+    assert cluster.counts(30)[:2] == [1, 2]
+    assert "no fresh samples" in cluster.status.decision
+    assert cluster.replicas == 2
 
-    site, times = Loaded(1, scaler(up=fast)), []
-    site.ledger.follow(lambda _: times.append(site.now_s))
-    site.sample = {"cpu_milli": 600}
-    site.run_for(10)
+    cluster, times = Loaded(1, scaler(up=fast)), []
+    cluster.ledger.follow(lambda _: times.append(cluster.now_s))
+    cluster.sample = {"cpu_milli": 600}
+    cluster.run_for(10)
     times = sorted(set(times))
     assert len(times) > 5
     assert min(later - earlier for earlier, later in itertools.pairwise(times)) >= 1
 
 
 def test_the_cpu_of_starting_up_is_not_load():
-    site = Loaded(2, scaler(), total_milli=9000)
-    site.sample = {"warming_up": True}
-    assert site.counts(10) == [2]
+    cluster = Loaded(2, scaler(), total_milli=9000)
+    cluster.sample = {"warming_up": True}
+    assert cluster.counts(10) == [2]
 
 
 def test_quota_binds_it_and_it_says_so():
-    site = Loaded(2, scaler(), quota(cpu=5), total_milli=4000)
-    assert site.counts(30) == [2, 5]
-    assert "8 are wanted, held back by quota" in site.status.decision
+    cluster = Loaded(2, scaler(), quota(cpu=5), total_milli=4000)
+    assert cluster.counts(30) == [2, 5]
+    assert "8 are wanted, held back by quota" in cluster.status.decision
 
 
 def test_it_cannot_overwrite_a_newer_change():
-    site = Loaded(2)
-    seen = site.state.missions[KEY]
-    site.do(Scale(KEY, "", 7))
-    assert "version" in execute(site.ledger, seen, "main", 3).held_by
-    assert site.replicas == 7
+    cluster = Loaded(2)
+    seen = cluster.state.missions[KEY]
+    cluster.do(Scale(KEY, "", 7))
+    assert "version" in execute(cluster.ledger, seen, "main", 3).held_by
+    assert cluster.replicas == 7
 
 
 def test_applying_the_mission_again_keeps_the_count_until_the_autoscaler_goes():
-    site = Loaded(2, scaler(), total_milli=2500)
-    assert site.counts(5) == [2, 5]
-    assert site.put(work("web", "serve", cpu=1, replicas=2)).effect is Effect.UNCHANGED
-    site.put(work("web", "serve-2", cpu=1, replicas=2))
-    assert site.replicas == 5
-    site.delete(Ref(Kind.AUTOSCALER, "web"))
-    site.put(work("web", "serve-2", cpu=1, replicas=2))
-    assert site.replicas == 2
+    cluster = Loaded(2, scaler(), total_milli=2500)
+    assert cluster.counts(5) == [2, 5]
+    assert cluster.put(work("web", "serve", cpu=1, replicas=2)).effect is Effect.UNCHANGED
+    cluster.put(work("web", "serve-2", cpu=1, replicas=2))
+    assert cluster.replicas == 5
+    cluster.delete(Ref(Kind.AUTOSCALER, "web"))
+    cluster.put(work("web", "serve-2", cpu=1, replicas=2))
+    assert cluster.replicas == 2
 
 
 def test_bounds_come_first_and_zero_turns_it_off():
-    site = Loaded(1, scaler(min_replicas=3))
-    site.silent = set(site.machines)
-    assert site.counts(3) == [1, 3]
-    site.do(Scale(KEY, "", 0))
-    assert site.counts(3) == [0]
-    assert "scaled to 0" in site.status.decision
+    cluster = Loaded(1, scaler(min_replicas=3))
+    cluster.silent = set(cluster.machines)
+    assert cluster.counts(3) == [1, 3]
+    cluster.do(Scale(KEY, "", 0))
+    assert cluster.counts(3) == [0]
+    assert "scaled to 0" in cluster.status.decision
 
 
 def test_it_says_when_it_has_nothing_to_scale_and_has_no_rival():
-    site = Loaded(1, scaler(mission="job"))
-    assert site.status.decision == "Idle: there is no Mission job."
-    site.put(work("job", "x", restart=Restart.NEVER))
-    assert "is not autoscaled" in site.status.decision
-    assert site.put(scaler(name="rival", mission="job", module="main")).refusal.cause is Cause.CONFLICT
+    cluster = Loaded(1, scaler(mission="job"))
+    assert cluster.status.decision == "Idle: there is no Mission job."
+    cluster.put(work("job", "x", restart=Restart.NEVER))
+    assert "is not autoscaled" in cluster.status.decision
+    assert cluster.put(scaler(name="rival", mission="job", module="main")).refusal.cause is Cause.CONFLICT
 
 
 def test_a_mission_that_is_made_again_gets_a_whole_window_of_its_own():
-    site = Loaded(2, scaler(down=Pace(window_s=60)))
-    site.run_for(100)
-    site.delete(Ref(Kind.MISSION, "web"))
-    site.put(work("web", "serve", cpu=1, replicas=20))
-    assert site.counts(50) == [20]
+    cluster = Loaded(2, scaler(down=Pace(window_s=60)))
+    cluster.run_for(100)
+    cluster.delete(Ref(Kind.MISSION, "web"))
+    cluster.put(work("web", "serve", cpu=1, replicas=20))
+    assert cluster.counts(50) == [20]

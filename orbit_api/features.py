@@ -1,0 +1,92 @@
+"""What each peer supports, so that old and new processes can meet while a fleet is upgraded.
+
+A released peer silently drops a field that it does not know, and raises on an enum value that it does not know. So
+whatever is added to `proto/` belongs to a feature here, each peer lists its features, and a sender checks first.
+The first release lists none.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from google.protobuf.message import Message
+
+from orbit_api.errors import Unsupported
+
+_PACKAGE = "orbit.v1."
+
+
+@dataclass(frozen=True)
+class Feature:
+    """Fields, enum values and methods are written as `Message.field`, `Enum.VALUE` and `Service.Method`.
+
+    required: those that must not be sent to a peer without the feature.
+    optional: fields that such a peer may drop with no harm.
+    """
+
+    name: str
+    title: str  # For users: "... does not support TITLE".
+    required: Sequence[str] = ()
+    optional: Sequence[str] = ()
+
+
+FEATURES = (
+    Feature(
+        "features",
+        "lists of features",
+        optional=(
+            "GetStatusResponse.features",
+            "ListConstellationsResponse.features",
+            "ReportRequest.features",
+            "ReportResponse.features",
+            "WatchRequest.features",
+        ),
+    ),
+)
+SUPPORTED = tuple(feature.name for feature in FEATURES)
+
+
+def used_by(message: Message) -> set[Feature]:
+    """The features that a peer needs to read a message rightly. It looks only where one could be."""
+    return set(_used_by(message, FEATURES))
+
+
+def missing(needed: Collection[Feature], supported: Collection[str]) -> list[Feature]:
+    return [feature for feature in FEATURES if feature in needed and feature.name not in supported]
+
+
+def require(needed: Collection[Feature], supported: Collection[str], peer: str) -> None:
+    """Raises Unsupported, naming what to upgrade, unless the peer has all that is needed."""
+    if lacking := missing(needed, supported):
+        raise Unsupported(f"{peer} does not support {' or '.join(each.title for each in lacking)}; upgrade Orbit there")
+
+
+def _used_by(message: Message, features: tuple[Feature, ...]) -> Iterator[Feature]:
+    for field, own, by_number in _watched_fields(message.DESCRIPTOR, features):
+        value = getattr(message, field.name)
+        if not (message.HasField(field.name) if field.has_presence else value):
+            continue
+        if own:
+            yield own
+        for each in value if field.is_repeated else [value]:
+            if isinstance(each, Message):
+                yield from _used_by(each, features)
+            elif each in by_number:
+                yield by_number[each]
+
+
+@cache
+def _watched_fields(
+    descriptor: Any, features: tuple[Feature, ...]
+) -> list[tuple[Any, Feature | None, dict[int, Feature]]]:
+    """Each field that is a feature's, can hold an enum value of one, or leads to such a field."""
+    owners = {_PACKAGE + name: feature for feature in features for name in feature.required}
+    watched = []
+    for field in descriptor.fields:
+        values = field.enum_type.values if field.enum_type else ()
+        by_number = {v.number: f for v in values if (f := owners.get(f"{field.enum_type.full_name}.{v.name}"))}
+        own = owners.get(field.full_name)
+        if own or by_number or (field.message_type and _watched_fields(field.message_type, features)):
+            watched.append((field, own, by_number))
+    return watched

@@ -1,0 +1,30 @@
+"""The names by which Missions, Modules and capsules are looked up."""
+
+from typing import NamedTuple
+
+new_key = tuple.__new__  # Keys are made on every hot path, and this takes half the time of their constructors.
+
+
+class MissionKey(NamedTuple):
+    team: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.team}/{self.name}"
+
+
+class ModuleKey(NamedTuple):
+    team: str
+    mission: str
+    module: str
+
+
+class CapsuleKey(NamedTuple):
+    team: str
+    mission: str
+    module: str
+    slot: str
+
+    @property
+    def mission_key(self) -> MissionKey:
+        return new_key(MissionKey, self[:2])

@@ -1,0 +1,92 @@
+"""Submits Missions to a fleet, as `orbit submit` does."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from orbit_api.address import parse_address
+from orbit_api.clients.constellation import check_sendable
+from orbit_api.errors import OrbitError
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.mission import Mission
+from orbit_api.model.policy import PriorityClass
+from orbit_api.model.proposals import Spec
+from orbit_api.model.scaling import Autoscaler
+from orbit_api.submission.client_state import ClientState
+from orbit_api.submission.connections import Connections
+from orbit_api.submission.dialer import Dialer, Tell
+from orbit_api.submission.hint_source import HintSource
+from orbit_api.submission.submitter import Submitter
+from orbit_api.submission.terms import SubmitFailure, Submitted, SubmitTerms
+
+_BATCH = 100
+
+
+def submit(specs: Iterable[Spec], terms: SubmitTerms, tell: Tell = lambda _: None) -> list[Submitted]:
+    """Sends each Mission among `specs` to one Constellation, and says what came of it.
+
+    A Mission that was submitted before goes to the same place. Its Autoscalers and PriorityClass go with it.
+    The list is cut short at a team that is over budget, or at an unknown outcome. `tell` is given each warning.
+    """
+    return [each for batch in submit_in_batches(specs, terms, tell) for each in batch]
+
+
+def submit_in_batches(specs: Iterable[Spec], terms: SubmitTerms, tell: Tell) -> Iterator[list[Submitted]]:
+    """As `submit`, but gives each batch of results as it ends."""
+    specs, dialer = list(specs), Dialer(terms.certs)
+    missions, autoscalers = _missions_in(specs, tell), _autoscalers_in(specs, tell)
+    planes, named = (list(map(parse_address, each)) for each in (terms.planes, terms.constellations))
+    with (
+        closing(ClientState(terms.state_dir, planes)) as state,
+        closing(HintSource(planes, dialer, tell)) as hints,
+        closing(Connections(dialer, terms.timeout_s)) as connections,
+    ):
+        submitter = Submitter(replace(terms, constellations=named), state, hints, connections, tell)
+        for start in range(0, len(missions), _BATCH):
+            batch = submitter.run(missions[start : start + _BATCH])
+            yield [_send_along(each, autoscalers[each.mission.key], terms) for each in batch]
+            if any(each.failure in (SubmitFailure.OVER_BUDGET, SubmitFailure.OUTCOME_UNKNOWN) for each in batch):
+                return
+
+
+def _missions_in(specs: Sequence[Spec], tell: Tell) -> list[Mission]:
+    """A PriorityClass among the specs travels as a number, because the Constellation may not have it."""
+    classes = {spec.name: spec for spec in specs if isinstance(spec, PriorityClass)}
+    default = next((each for each in classes.values() if each.global_default), None)
+    missions = [spec for spec in specs if isinstance(spec, Mission)]
+    if others := sum(not isinstance(spec, Mission | PriorityClass | Autoscaler) for spec in specs):
+        tell(
+            f"warning: {others} object{'s' * (others > 1)} left out: nodes, quotas and limit ranges need `orbit apply`"
+        )
+    for position, mission in enumerate(missions):
+        check_sendable(mission)
+        found = classes.get(mission.priority_class) if mission.priority_class else default
+        if found and mission.priority is None:
+            preempts = found.preempts if mission.preempts is None else mission.preempts
+            missions[position] = replace(mission, priority=found.value, preempts=preempts)
+    return missions
+
+
+def _autoscalers_in(specs: Sequence[Spec], tell: Tell) -> dict[MissionKey, list[Autoscaler]]:
+    found: dict[MissionKey, list[Autoscaler]] = {spec.key: [] for spec in specs if isinstance(spec, Mission)}
+    for spec in specs:
+        if isinstance(spec, Autoscaler) and spec.mission_key in found:
+            found[spec.mission_key].append(spec)
+        elif isinstance(spec, Autoscaler):
+            tell(f"warning: Autoscaler {spec.name} left out: its Mission is not here, so it needs `orbit apply`")
+    return found
+
+
+def _send_along(result: Submitted, autoscalers: Sequence[Autoscaler], terms: SubmitTerms) -> Submitted:
+    """A Mission's Autoscalers follow it to where it landed."""
+    if not autoscalers or result.failure:
+        return result
+    try:
+        with Dialer(terms.certs).constellation(result.address, timeout_s=terms.timeout_s) as client:
+            problems = [outcome.refusal.message for outcome in client.apply(autoscalers) if outcome.refusal]
+    except OrbitError as error:
+        problems = [f"{error}; submit it again"]
+    if not problems:
+        return result
+    reason = f"it is in {result.constellation}, but its Autoscaler is not: {problems[0]}"
+    return replace(result, effect=None, failure=SubmitFailure.ERROR, reason=reason, hinted=False)

@@ -1,0 +1,63 @@
+"""What a caller says of a submission, and what it is told of each Mission."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from orbit_api.frozen import Labels
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Effect, Refusal
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubmitTerms:
+    """The flags of `orbit submit`.
+
+    planes: the fleet planes to ask for a hint.
+    constellations: addresses to try when there is no usable hint.
+    selector: labels that the Constellation must have.
+    now: refuse work that fits nowhere now, and do not queue it.
+    forget: forget where these Missions went before. They may then run twice.
+    if_version: as in a Proposal.
+    timeout_s: how long a Constellation may take over each of three tries.
+    state_dir: where the client remembers what went where. By default, where the command does.
+    certs: a folder of certificates, for TLS.
+    """
+
+    planes: Sequence[str] = ()
+    constellations: Sequence[str] = ()
+    selector: Labels = Labels()
+    now: bool = False
+    ignore_budget: bool = False
+    forget: bool = False
+    if_version: int | None = None
+    timeout_s: float = 5.0
+    state_dir: Path | None = None
+    certs: Path | None = None
+
+
+class SubmitFailure(StrEnum):
+    ERROR = "error"
+    NO_ROOM = "no_room"
+    OVER_BUDGET = "over_budget"
+    NO_PLANE = "no_plane"  # And no Constellation is known either.
+    OUTCOME_UNKNOWN = "outcome_unknown"  # Submitting it again goes to the same place, and settles it.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submitted:
+    """What came of one Mission: an `effect`, or else a `failure` and its `reason`.
+
+    `constellation` and `address` say where it is, or may be. `refusals` are those that it met on the way.
+    """
+
+    mission: Mission
+    constellation: str = ""
+    address: str = ""
+    effect: Effect | None = None
+    failure: SubmitFailure | None = None
+    reason: str = ""
+    hinted: bool = False
+    queued: bool = False
+    refusals: tuple[Refusal, ...] = ()

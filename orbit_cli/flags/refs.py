@@ -1,0 +1,26 @@
+"""Reads the words that name a kind of object, or one object."""
+
+from collections.abc import Sequence
+
+from orbit_api.errors import InvalidInput, quoted
+from orbit_api.model.proposals import Kind, Ref
+
+_KINDS = {kind.lower(): kind for kind in Kind} | {"pod": Kind.CAPSULE, "resourcequota": Kind.QUOTA}
+_KINDS |= {"hpa": Kind.AUTOSCALER, "horizontalpodautoscaler": Kind.AUTOSCALER}
+
+
+def kind_named(word: str, among: Sequence[Kind], *others: str) -> Kind:
+    """Takes the singular or the plural, in any case. `others` are further words that the caller accepts."""
+    letters = word.lower().replace("-", "").replace("_", "")
+    for spelling in (letters, letters.removesuffix("s"), letters.removesuffix("es")):
+        if _KINDS.get(spelling) in among:
+            return _KINDS[spelling]
+    raise InvalidInput(f"{quoted(word)} is not one of: {', '.join([*others, *(kind.lower() for kind in among)])}")
+
+
+def ref_from(words: Sequence[str], team: str, among: Sequence[Kind]) -> Ref:
+    """Reads KIND NAME, KIND/NAME, or just NAME for the first kind in `among`."""
+    parts = words[0].split("/") if len(words) == 1 else words
+    if len(parts) > 2:
+        raise InvalidInput(f"expected a kind and one name, not {quoted(' '.join(words))}")
+    return Ref(kind_named(parts[0], among) if len(parts) == 2 else among[0], parts[-1], team)
