@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orbit_api import Standing
+from orbit_api import Effect, Standing, SubmitFailure, SubmitTerms, submit
 from orbit_cli.demo.processes import wait_for
 from tests.fakes import LossyProxy, LyingPlane, serving
 from tests.making import mission, quota
@@ -164,3 +164,12 @@ def test_a_manifests_priority_class_travels_with_its_work(lab, write):
         in lab.orbit("submit", "-f", write("m.yaml", text), "--constellation", server.address).stderr
     )
     assert lab.client(server).snapshot().missions[0].priority == 7
+
+
+def test_a_program_submits_as_the_command_does_and_shares_its_memory(fleet):
+    terms = SubmitTerms(planes=[fleet.plane.address], now=True, state_dir=fleet.lab.directory / "state")
+    fits, too_big = submit([mission("fits", team="ml", cpu=12), mission("big", team="ml", cpu=17)], terms)
+    assert (fits.constellation, fits.effect, fits.failure) == ("b", Effect.CREATED, None)
+    assert (too_big.effect, too_big.failure) == (None, SubmitFailure.NO_ROOM)
+    (again,) = fleet.submit(fits=1)
+    assert (again["constellation"], again["hinted"]) == ("b", False)

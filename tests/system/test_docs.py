@@ -24,7 +24,8 @@ def test_the_examples_work_as_pasted(lab, grpcurl, write, monkeypatch):
             elif language == "yaml":
                 assert read_files(write("example.yaml", block)).specs
             elif language == "python":
-                assert subprocess.check_output([sys.executable, "-c", readdress(block, addresses)], timeout=60)
+                program = [sys.executable, "-c", readdress(block, addresses)]
+                assert subprocess.check_output(program, env=lab.environment, timeout=60)
             for line in block.splitlines() if language == "sh" else ():
                 output, ran = run(lab, line, addresses), ran + 1
     assert ran > 15
