@@ -4,19 +4,30 @@ PROTOS := $(wildcard proto/orbit_api/v1/*.proto)
 BENCHMARKS := admission scale plane startup packing hints sizing kubernetes
 protoc = $(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1) $(PROTOS)
 
-.PHONY: demo test test-cgroups test-faults lint format stubs bench
+# Most tests wait on other processes, so there is one more worker than the two cores that the timings assume.
+WORKERS ?= 3
+PYTEST := PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n $(WORKERS) --dist loadgroup
+# Tests start thousands of processes, and each would compile Orbit again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-all test-cgroups test-faults lint format stubs bench
 
 demo: .venv/runtime
 	$(BIN)/orbit demo
 
 test: .venv/dev
-	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest
+	$(PYTEST) -m 'not slow and not guest'
+
+test-slow: .venv/dev
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 test-cgroups: .venv/dev
 	$(BIN)/pytest -m guest -rP tests/guest
 
 test-faults: .venv/dev
-	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -rP tests/faults --kills 201 --seeds 2000
+	$(PYTEST) -rP tests/faults --kills 201 --seeds 2000
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -33,6 +33,15 @@ def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=200, help="of the simulation")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs an outside program is slow. Those go first, so that none is left running alone at the end."""
+    for item in items:
+        if {"start_etcd", "grpcurl", "browser"} & set(item.fixturenames):
+            item.add_marker("slow")
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+
+
 def unavailable(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)

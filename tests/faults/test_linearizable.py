@@ -104,6 +104,7 @@ def make_trouble(processes, kills, other_faults):
     print(f"{kills} kills, {len(results)} operations, {results.count(UNKNOWN)} with no answer")
 
 
+@pytest.mark.slow
 def test_histories_on_sqlite(lab, request):
     processes = Processes(lab, 1, "--data-dir", lab.directory / "c")
     make_trouble(processes, request.config.getoption("--kills"), [lambda: processes.freeze(1.5)])

@@ -17,7 +17,8 @@ SEEDS_A_TEST = 20
 
 def pytest_generate_tests(metafunc):
     if "first_seed" in metafunc.fixturenames:
-        metafunc.parametrize("first_seed", range(0, metafunc.config.getoption("--seeds"), SEEDS_A_TEST))
+        later = range(SEEDS_A_TEST, metafunc.config.getoption("--seeds"), SEEDS_A_TEST)
+        metafunc.parametrize("first_seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in later)])
 
 
 @pytest.fixture(autouse=True)

@@ -61,7 +61,8 @@ def test_a_hint_imports_no_other_command_and_no_server(lab):
     said = subprocess.run(asked, capture_output=True, text=True, timeout=60)
     imported = set(re.findall(r"^import '([\w.]+)'", said.stderr, re.MULTILINE))
     assert "no hint" in said.stdout
-    assert {name for name in imported if name.startswith("orbit_cli.commands.")} == {"orbit_cli.commands.hint"}
+    commands = {name for name in imported if name.startswith("orbit_cli.commands.")}
+    assert commands == {"orbit_cli.commands.hint", "orbit_cli.commands.exits"}
     assert not imported & {"constellation", "fleet", "numpy", "structlog", "yaml"}
 
 

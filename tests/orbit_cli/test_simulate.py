@@ -106,11 +106,13 @@ def test_a_fleet_counts_hints_that_totals_get_wrong_and_shapes_do_not(simulate):
         assert (result["hints"], result["wrong_hints"], result["placed"]) == expected
 
 
+@pytest.mark.slow
 def test_pack_is_above_the_published_record_on_the_trace(data):
     allocated, _ = packing.with_gpus("default", "pack", seed=0)
     assert allocated > packing.PUBLISHED["default"][1]
 
 
+@pytest.mark.slow
 def test_hints_hold_on_the_trace(data):
     wrong, missed, allocated = hints.measure("gpuspec33", "best-fit", "shapes and intents", seed=0)
     assert (wrong <= 0.5, missed <= 1, allocated > 90) == (True, True, True), (wrong, missed, allocated)

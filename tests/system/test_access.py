@@ -228,6 +228,7 @@ def test_a_constellations_own_ca_vouches_for_nothing_else(lab, issue, tmp_path):
         lab.client(lab.constellation("d", "--certs", d), certs=operator).status()
 
 
+@pytest.mark.slow
 def test_renewed_files_are_taken_up_without_a_restart(lab, issue):
     brief = {"lifetime": timedelta(seconds=30)}
     holders = (("plane", "p"), ("constellation", "c"), ("node", "n1"), ("operator", "o"))
@@ -250,6 +251,7 @@ def test_renewed_files_are_taken_up_without_a_restart(lab, issue):
     assert lab.json("get", "constellations", "--fleet", plane.address, "--certs", operator)[0]["health"] == "healthy"
 
 
+@pytest.mark.slow
 def test_certificates_from_another_issuer_work_and_need_a_role(lab, tmp_path):
     openssl = program("openssl")
 

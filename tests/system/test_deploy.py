@@ -7,6 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from orbit_cli.demo.processes import wait_for
 from tests.conftest import ROOT, program
 from tests.etcd import free_addresses
@@ -36,6 +38,7 @@ def test_what_the_dockerfile_copies_builds_a_whole_wheel(tmp_path):
     assert int(re.findall(r"^USER (\d+)", text, re.MULTILINE)[-1]) > 0
 
 
+@pytest.mark.slow
 def test_the_compose_files_commands_form_a_fleet(lab):
     config = subprocess.check_output(
         [program("docker-compose"), "-f", DEPLOY / "compose.yaml", "config", "--format", "json"]
@@ -56,6 +59,7 @@ def test_the_compose_files_commands_form_a_fleet(lab):
     assert "by hint" in lab.orbit("submit", "-f", "examples/training.yaml", "--fleet", plane.address).stdout
 
 
+@pytest.mark.slow
 def test_the_systemd_units_verify_and_their_commands_run(lab, tmp_path):
     units = sorted(DEPLOY.glob("systemd/*.service"))
     for unit in units:
@@ -89,6 +93,7 @@ def test_the_systemd_units_verify_and_their_commands_run(lab, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_promtool_accepts_the_alerts_and_they_use_only_metrics_that_exist():
     assert "9 rules found" in subprocess.check_output(
         [program("promtool"), "check", "rules", DEPLOY / "alerts.yaml"], text=True

@@ -79,6 +79,7 @@ def text_of(browser, selector):
     return browser.execute_script("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
 
 
+@pytest.mark.slow
 def test_both_servers_serve_metrics_and_health(lab, write):
     plane = lab.plane(*HTTP, "--budgets", write("b.yaml", "teams: {ml: {cpu: 1}}"))
     cluster = lab.constellation("c", *HTTP, "--fleet", plane.address)

@@ -3,10 +3,13 @@
 import csv
 from collections import Counter
 
+import pytest
+
 from orbit_api import Resources
 from orbit_cli.demo.processes import wait_for
 
 
+@pytest.mark.slow
 def test_the_trace_is_scheduled_through_the_plane(lab, write, data):
     header, *rows = (data / "openb" / "openb_node_list_all_node.csv").read_text().splitlines()
     pods_file = data / "openb" / "openb_pod_list_default.csv"

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from constellation.core.cluster import Cluster
-from constellation.journal.base import JournalError, new_identity
+from constellation.journal.base import JournalError
 from constellation.journal.rows import records_of
 from constellation.journal.sqlite import SqliteJournal
 from constellation.reporting.inventory import Identity
@@ -82,7 +82,7 @@ async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_w
     cluster, disk, identity = Cluster(), SlowDisk(), Identity(name="c")
     writer = GroupCommit(cluster.ledger, disk)
     runtime, anyone = Runtime(cluster, writer, 0), Caller()
-    service = ConstellationService(runtime, None, new_identity("c"), lambda: identity, 50)
+    service = ConstellationService(runtime, None, lambda: identity, 50)
     writing = asyncio.create_task(writer.run())
 
     def add(name):

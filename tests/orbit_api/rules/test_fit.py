@@ -51,4 +51,4 @@ def test_copies_is_what_taking_from_the_emptiest_devices_achieves(room, demand):
 def test_the_rule_gives_the_same_answer_on_arrays(room, demand):
     table = NodeTable()
     table.put(node("n", cpu=8, gpu=5), room)
-    assert table.view().fits(demand)[0] == room.fits(demand)
+    assert table.slice_of().fits(demand)[0] == room.fits(demand)
