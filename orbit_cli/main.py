@@ -62,7 +62,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The scheduler's arrays are too small to gain from more.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Records are many and hold no cycles, so the defaults search them in vain, for seconds at a time in a full ledger.
-    gc.set_threshold(10_000, 10, 100)
+    gc.set_threshold(50_000, 10, 100)
     command = typer.main.get_command(_app(first_word="".join(sys.argv[1:2])))
     _read_variables(command)
     try:

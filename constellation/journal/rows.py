@@ -10,6 +10,7 @@ from constellation.journal.base import JournalError
 from constellation.journal.bulk_load import bulk_load
 from orbit_api import wire
 from orbit_api.errors import InvalidInput
+from orbit_api.model.keys import new_key
 from orbit_api.model.node import Node
 from orbit_api.model.policy import LimitRange, PriorityClass, Quota
 from orbit_api.model.records import AdmittedMission, Capsule, Standing
@@ -103,7 +104,7 @@ def ledger_of(index: int, values_of: Callable[[str], Iterable[bytes]], source: o
 
 def _row_of(record: object) -> RowKey:
     layout = LAYOUTS[type(record)]
-    return RowKey(layout.kind, layout.key(record))
+    return new_key(RowKey, (layout.kind, layout.key(record)))
 
 
 def _from_bytes(record_type: type, value: bytes) -> Any:
