@@ -20,7 +20,7 @@ from orbit_api import limits
 from orbit_api.errors import FieldPath, InvalidInput, quoted
 
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{\s*")')
-_SPACE = re.compile(r"\s*")
+_BETWEEN_JSON = re.compile(r"(\s|^(---|\.\.\.)(?=\s|\Z)|(?:^|(?<=\s))#.*)*+", re.MULTILINE)  # YAML's separators too.
 _NULLS = ("", "~", "null", "Null", "NULL")
 _NAME_KEYS = ("name", "namespace", "team")
 _MERGE = "<<"
@@ -86,7 +86,10 @@ def _json_documents(text: str, file: str) -> Iterator[Document]:
 
     decoder = json.JSONDecoder(object_pairs_hook=unique, parse_int=str, parse_float=str, parse_constant=str)
     position = 0
-    while (position := _skip_space(text, position)) < len(text):
+    while (position := _skip_separators(text, position)) < len(text):
+        if not _JSON.match(text, position) and text[:position].rstrip().endswith("\n---"):  # YAML follows.
+            yield from _yaml_documents("\n" * text.count("\n", 0, position) + text[position:], file)
+            return
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
@@ -96,8 +99,8 @@ def _json_documents(text: str, file: str) -> Iterator[Document]:
         yield Document(value, file)
 
 
-def _skip_space(text: str, position: int) -> int:
-    space = _SPACE.match(text, position)
+def _skip_separators(text: str, position: int) -> int:
+    space = _BETWEEN_JSON.match(text, position)
     return space.end() if space else position
 
 

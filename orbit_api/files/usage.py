@@ -1,5 +1,7 @@
 """The usage table: samples of CPU and memory, by name and time."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from orbit_api.rules.resources import CPU, MEMORY, Resources
 
 _REQUIRED = ("name", "time", "cpu_usage_milli", "memory_usage_mib")
 _REQUESTS = {CPU: "cpu_milli", MEMORY: "memory_mib"}
+_SUMMARY = re.compile(r"\b((sub)?totals?|sum|average|mean|max|min)\b", re.IGNORECASE)
 _LIMITS = {CPU: "cpu_limit_milli", MEMORY: "memory_limit_mib"}
 
 
@@ -43,15 +46,25 @@ def read_usage(path: Path) -> dict[str, Series]:
     if missing := [column for column in _REQUIRED if column not in grid.columns]:
         raise InvalidInput(f"a usage table needs a column {missing[0]}", source=grid.source)
     times = TimeColumn("time")
-    for row in grid.rows():
+    for row in _samples_in(grid):
         times.note(row)
     table: dict[str, Series] = {}
-    for row in grid.rows():
-        if [row.text(column).casefold() for column in _REQUIRED[:2]] != list(_REQUIRED[:2]):  # Files joined with cat.
-            _add(row, times, table.setdefault(row.text("name"), Series()))
+    for row in _samples_in(grid):
+        _add(row, times, table.setdefault(row.text("name"), Series()))
     if not table:
         raise InvalidInput("has no rows", source=source_name(path))
     return table
+
+
+def _samples_in(grid: Grid) -> Iterator[Row]:
+    """The rows, less any header again, as from files joined with cat, and any totals, which have no time."""
+    for row in grid.rows():
+        name, time = row.text("name"), row.text("time")
+        is_summary = (
+            not (name or time) or _SUMMARY.search(time) or (_SUMMARY.search(name) and not any(map(str.isdigit, time)))
+        )
+        if not is_summary and (name.casefold(), time.casefold()) != _REQUIRED[:2]:
+            yield row
 
 
 def _add(row: Row, times: TimeColumn, series: Series) -> None:

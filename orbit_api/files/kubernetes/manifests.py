@@ -12,6 +12,7 @@ from orbit_api.files.kubernetes import autoscalers, cluster, schema
 from orbit_api.files.kubernetes.workloads import mission_of, name_of, warnings_for
 from orbit_api.files.validation import validated
 from orbit_api.model.proposals import Spec
+from orbit_api.rules.resources import GPU
 
 _WORKLOADS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
 _OTHERS: dict[str, tuple[type[schema.Object], Callable[[Any], Spec]]] = {
@@ -23,6 +24,7 @@ _OTHERS: dict[str, tuple[type[schema.Object], Callable[[Any], Spec]]] = {
 }
 _BY_LETTERS = {kind.lower(): kind for kind in (*_WORKLOADS, *_OTHERS)}
 _OWN_GROUPS = ("", "apps", "autoscaling", "batch", "extensions", "scheduling.k8s.io")
+_VENDOR_GPU = re.compile(r"gpu|^nvidia\.com/", re.IGNORECASE)
 
 
 class Manifest(NamedTuple):
@@ -72,10 +74,25 @@ def read_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
                 read = validated(model, document.value)
                 if not read.metadata.name:
                     raise InvalidInput("is required", "metadata", "name")
-                bundle.add(convert(read), document.source)
+                if isinstance(read, schema.Node):
+                    _add_node(read, document.source, bundle)
+                else:
+                    bundle.add(convert(read), document.source)
             else:
                 bundle.skip(kind[:80])
     _add_workloads(workloads, bundle)
+
+
+def _add_node(read: schema.Node, source: str, bundle: Bundle) -> None:
+    source_and_name = f"{source}: Node {read.metadata.name}"
+    if not read.status.capacity and not read.status.allocatable:
+        bundle.warn("has no status.capacity yet, as while it joins, and is skipped", source_and_name)
+        bundle.skip("Node with no capacity")
+        return
+    bundle.add(node := cluster.node_of(read), source)
+    for name in node.allocatable if not node.allocatable.get(GPU) else ():
+        if node.allocatable[name] and _VENDOR_GPU.search(name):
+            bundle.warn(f"{name} is not counted as gpu; work gets it only by asking for that name", source_and_name)
 
 
 def _add_workloads(workloads: list[tuple[Manifest, schema.Pod | schema.Workload]], bundle: Bundle) -> None:
