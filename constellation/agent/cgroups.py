@@ -67,7 +67,9 @@ class CapsuleCgroup:
         return self.path / f"payload-{position}"
 
     def create(self) -> None:
+        """It may be called again: systemd removes a unit's empty cgroups when the unit stops."""
         order = self._order
+        _hand_down(self.path.parent)
         _configure(self.path, order.capsule.requests.get(CPU, 0), order.whole_limit(CPU), order.whole_limit(MEMORY))
         _hand_down(self.path)
         for position, payload in enumerate(order.module.all_payloads):

@@ -1,7 +1,9 @@
 """What a machine's operator has set for every capsule there, and the environment that comes of it."""
 
+import itertools
 import os
 import pwd
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from orbit_api.model.mission import Payload
 HOME_VARIABLE = "CAPSULE_HOME"
 PAYLOAD_VARIABLE = "CAPSULE_PAYLOAD"
 _UNPRIVILEGED = "nobody"
+_DEVICE = re.compile(r"[0-9]+|(GPU|MIG)-\S+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,3 +63,15 @@ def payload_user(asked: str) -> str:
     if os.geteuid() != 0:
         raise InvalidInput("only an agent that is started as root can run Payloads as another user", "--user")
     return name
+
+
+def visible_gpus(count: int) -> tuple[str, ...]:
+    """The first of those that the agent's own CUDA_VISIBLE_DEVICES allows, or none if that is not set."""
+    if not count or (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) in (None, "all"):
+        return ()
+    # CUDA stops at the first entry that names no device, such as -1.
+    names = tuple(dict.fromkeys(itertools.takewhile(_DEVICE.fullmatch, map(str.strip, str(listed).split(",")))))
+    if len(names) < count:
+        cause = f"is {count}, and CUDA_VISIBLE_DEVICES={quoted(listed)} allows {len(names)}; give --gpu-ids"
+        raise InvalidInput(cause, "--gpu")
+    return names[:count]

@@ -57,7 +57,7 @@ def run_node(
 
     from platformdirs import user_state_path
 
-    from constellation.agent.host import Host, payload_user
+    from constellation.agent.host import Host, payload_user, visible_gpus
     from constellation.agent.logs import LEAST_LOG_BYTES
     from constellation.agent.serve import measure_machine, serve
     from orbit_api.checks import check_range, check_unique
@@ -91,7 +91,7 @@ def run_node(
         work_dir=str(work_dir),
         log_bytes=options.amount(MEMORY, log_size, "--log-size"),
         cgroup_root=str(cgroup_root.absolute()) if cgroup_root else "",
-        gpu_ids=tuple(devices),
+        gpu_ids=tuple(devices) or visible_gpus(node.capacity.get(GPU, 0) // DEVICE_MILLI),
     )
     check_range(host.log_bytes, LEAST_LOG_BYTES, 1024 * 1024 * limits.MIB, "--log-size")
     where = min(each.rpartition(":")[2] if is_loopback(each) else each for each in addresses)

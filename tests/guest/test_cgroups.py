@@ -1,6 +1,6 @@
-"""Boots a QEMU guest with no network on this machine's files, read-only, and runs in_guest.py on the guest's cgroups.
+"""Boots a QEMU guest with no network on this machine's files, read-only, and runs a test on the guest's cgroups.
 
-Run it with `make test-cgroups`. On Debian it needs qemu-system-x86, linux-image-amd64, busybox-static, cpio and kmod.
+Run it with `make test-cgroups`. docs/nodes.md lists the packages that it needs.
 """
 
 import shlex
@@ -24,14 +24,33 @@ for module in {modules}; do /busybox insmod /$module; done
 /busybox mount -t tmpfs tmpfs /host/var/tmp
 /busybox ip link set lo up
 export PATH=/usr/bin:/bin TMPDIR=/var/tmp
-/busybox chroot /host /bin/sh -c {command}
-echo "the guest's tests exited with $?"
-/busybox poweroff -f
+/busybox mount -t tmpfs tmpfs /host/run
+echo {script} > /host/run/guest-tests
+{start}
 """
+STARTS = {
+    "in_guest.py": "/busybox chroot /host /bin/sh /run/guest-tests; /busybox poweroff -f",
+    # Nothing of this machine's own set-up is started: the targets that every service waits for are made empty.
+    "under_systemd.py": """
+units=/host/run/systemd/system
+/busybox mkdir -p $units
+for each in sysinit basic network-online; do echo '[Unit]' > $units/$each.target; done
+for each in sysinit basic sockets timers network-online; do
+    for wanted in /host/etc/systemd/system/$each.target.wants /host/lib/systemd/system/$each.target.wants; do
+        [ -d $wanted ] && /busybox mount -t tmpfs tmpfs $wanted
+    done
+done
+/busybox mount -t tmpfs tmpfs /host/var/lib
+/busybox printf '%s\\n' '[Unit]' SuccessAction=poweroff-immediate FailureAction=poweroff-immediate '[Service]' \\
+    'ExecStart=/bin/sh /run/guest-tests' Environment=TMPDIR=/var/tmp StandardOutput=tty > $units/guest-tests.service
+exec /busybox switch_root /host /lib/systemd/systemd --unit=guest-tests.service --default-standard-output=tty
+""",
+}
 
 
 @pytest.mark.guest
-def test_in_a_guest(tmp_path):
+@pytest.mark.parametrize("file", STARTS)
+def test_in_a_guest(tmp_path, file):
     kernel = max(Path("/boot").glob("vmlinuz-*"))
     lookup = [
         "modprobe",
@@ -59,11 +78,13 @@ def test_in_a_guest(tmp_path):
             "--color=no",
             "-p",
             "no:cacheprovider",
-            "tests/guest/in_guest.py",
+            f"tests/guest/{file}",
         ]
     )
-    command = shlex.quote(f"cd {shlex.quote(str(ROOT))} && {tests}")
-    (files / "init").write_text(INIT.format(modules=" ".join(each.name for each in modules), command=command))
+    script = shlex.quote(f'cd {shlex.quote(str(ROOT))} && {tests}; echo "the guest\'s tests exited with $?"')
+    (files / "init").write_text(
+        INIT.format(modules=" ".join(each.name for each in modules), script=script, start=STARTS[file])
+    )
     (files / "init").chmod(0o755)
     names = "\n".join(each.name for each in files.iterdir())
     subprocess.run(["cpio", "-oH", "newc", "-O", tmp_path / "initrd"], input=names, text=True, cwd=files, check=True)

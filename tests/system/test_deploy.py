@@ -69,9 +69,10 @@ def test_the_systemd_units_verify_and_their_commands_run(lab, tmp_path):
         capture_output=True,
         text=True,
     )
-    complaints = [line for line in result.stderr.splitlines() if "orbit-" in line and "DelegateSubgroup" not in line]
+    complaints = [line for line in result.stderr.splitlines() if "orbit-" in line]
     assert (result.returncode, complaints) == (0, [])
 
+    units = [unit for unit in units if "EnvironmentFile" in unit.read_text()]
     files = on_free_ports(
         [
             (DEPLOY / "systemd" / Path(re.search("EnvironmentFile=(.*)", unit.read_text())[1]).name).read_text()

@@ -118,6 +118,11 @@ class Children:
         directory, cgroup = self._home / payload.working_dir, self._host.cgroup(self._order)
         own_cgroup = cgroup.of_payload(self._order.module.all_payloads.index(payload)) if cgroup else None
         try:
+            if cgroup and own_cgroup and not own_cgroup.exists():
+                cgroup.create()
+        except OSError as error:
+            raise StartError(f"cannot set up its cgroup: {error}", 126) from None
+        try:
             process = subprocess.Popen(
                 command,
                 cwd=directory,
@@ -136,6 +141,10 @@ class Children:
         return Child(process.pid, self._running[process.pid][1])
 
     def _confine(self, cgroup: Path | None) -> None:
+        # Ignored and blocked signals pass through exec, as from `nohup orbit node run &`.
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
         if cgroup:
             cgroups.join(cgroup)
         if score := _OOM_SCORES.get(self._order.capsule.qos):

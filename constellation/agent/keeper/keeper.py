@@ -37,6 +37,7 @@ class Ending(NamedTuple):
 
 
 async def keep(folder: RunFolder, host: Host) -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # It must hear SIGCHLD, however the agent was started.
     write_whole(folder.pid, str(os.getpid()).encode())
     await _Keeper(folder, host).run()
 

@@ -257,3 +257,34 @@ def test_a_verdict_waits_out_a_disk_that_cannot_be_written_and_deleting_the_job_
     assert (rig.finished("job").state, len(lines_of(pids, 1))) == (CapsuleState.SUCCEEDED, 1)
     rig.orbit("delete", "mission", "job")
     wait_for(lambda: not run.path.exists(), "its folder to go")
+
+
+def test_capsules_get_only_the_gpus_that_the_agent_itself_may_see(rig, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    rig.agent("n1", "--gpu", "2")
+    assert rig.orbit("run", "--gpu", "2", "printenv", "CUDA_VISIBLE_DEVICES").stdout == "2,3\n"
+    assert "allows 2" in rig.lab.orbit("node", "run", *rig.at, "--gpu", "3", CUDA_VISIBLE_DEVICES="2,3", code=1).stderr
+
+
+def test_a_payload_starts_with_no_signal_ignored_or_blocked(rig):
+    deafened = (
+        "import os, signal, sys;"
+        "[signal.signal(each, signal.SIG_IGN) for each in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)];"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1]);"
+        "os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    rig.lab.program = (sys.executable, "-c", deafened, *rig.lab.program)
+    rig.agent()
+    said = rig.orbit("run", "--", "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status").stdout
+    assert [int(line.split()[1], 16) for line in said.splitlines()] == [0, 0]
+
+
+def test_a_payload_starts_though_its_empty_cgroup_was_removed_meanwhile(rig, tmp_path):
+    (root := tmp_path / "cgroup").mkdir()
+    (root / "cgroup.controllers").write_text("cpu memory")
+    rig.agent("n1", "--cgroup-root", root)
+    as_systemd_does = shell("init", f"rm -r {root}/capsule-*/payload-1")
+    main = shell("main", "true", limits=amounts(memory="64Mi"))
+    rig.apply(mission("job", None, init_payloads=(as_systemd_does,), payloads=(main,), restart=Restart.NEVER))
+    assert rig.finished("job").execution.exit_code == 0
+    assert next(root.glob("capsule-*/payload-1/memory.max")).read_text() == str(64 << 20)
