@@ -14,6 +14,7 @@ from fleet.server.budgets_file import read_budgets
 from fleet.server.metrics import fleet_gauges
 from fleet.server.service import SERVICE, FleetService
 from orbit_api.errors import InvalidInput
+from orbit_api.transport.callers import Role
 from orbit_api.transport.grpc_server import Listener, check_listen, stop_signals
 from orbit_api.transport.tls.certs import Certs
 
@@ -28,6 +29,10 @@ async def serve(
     """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start."""
     for address in filter(None, (listen, http)):
         check_listen(address, protected=insecure or bool(certs))
+    if certs:
+        from orbit_api.transport.tls.identity import check_own
+
+        check_own(certs, Role.PLANE)
     plane = Plane(timing, time.monotonic())
     if budgets:
         plane.budgets = read_budgets(budgets)

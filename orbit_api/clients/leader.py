@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import grpc
 
@@ -13,12 +13,18 @@ from orbit_api import limits
 from orbit_api.errors import InvalidInput, NotLeader, OrbitError, Unreachable
 from orbit_api.transport.channel import open_channel
 from orbit_api.transport.status import calling, error_of
-from orbit_api.transport.tls.certs import Certs
+from orbit_api.transport.tls.certs import Certs, Pems
 from orbit_api.v1.constellation_pb2 import GetStatusRequest
 from orbit_api.v1.constellation_pb2_grpc import ConstellationStub
 
 T = TypeVar("T")
 _ASK_AGAIN_S = 0.2
+
+
+class _Link(NamedTuple):
+    channel: grpc.Channel
+    stub: ConstellationStub
+    pems: Pems | None
 
 
 class LeaderFinder:
@@ -28,7 +34,8 @@ class LeaderFinder:
         self._given = addresses
         self._known = dict.fromkeys(addresses)
         self._certs = certs
-        self._links: dict[str, tuple[grpc.Channel, ConstellationStub]] = {}
+        self._links: dict[str, _Link] = {}
+        self._replaced: dict[str, _Link] = {}
         self._leader = "" if addresses[1:] else addresses[0]
         self._name = ""
         self._finding = threading.Lock()
@@ -57,8 +64,8 @@ class LeaderFinder:
             del self._known[address]
 
     def close(self) -> None:
-        for channel, _ in self._links.values():
-            channel.close()
+        for link in (*self._links.values(), *self._replaced.values()):
+            link.channel.close()
 
     def _find(self, deadline_s: float) -> str:
         """Asks all at once, so that a frozen one holds nothing up. It waits while a standby may yet take over."""
@@ -111,11 +118,15 @@ class LeaderFinder:
 
     def _stub(self, address: str) -> Any:
         if address not in self._links:
+            pems = self._certs.current() if self._certs else None
             channel = open_channel(address, self._certs)
-            self._links[address] = channel, ConstellationStub(channel)
-        return self._links[address][1]
+            self._links[address] = _Link(channel, ConstellationStub(channel), pems)
+        return self._links[address].stub
 
     def _renew(self, address: str) -> None:
-        """A channel keeps the certificates that it was opened with. It stays open for any other thread."""
-        if self._certs:
-            self._links.pop(address, None)
+        """A channel keeps the certificates that it was opened with. Other threads may use it until the next renewal."""
+        link = self._links.get(address)
+        if link and self._certs and link.pems != self._certs.current() and self._links.pop(address, None):
+            if older := self._replaced.get(address):
+                older.channel.close()
+            self._replaced[address] = link

@@ -2,7 +2,7 @@
 
 import grpc
 
-from orbit_api.address import parse_address
+from orbit_api.address import is_loopback, parse_address
 from orbit_api.transport.tls.certs import Certs
 
 _OPTIONS = (
@@ -22,14 +22,21 @@ _OPTIONS = (
 
 def open_channel(address: str, certs: Certs | None = None) -> grpc.Channel:
     if certs:
-        return grpc.secure_channel(_target(address), grpc.ssl_channel_credentials(*certs.current()), _OPTIONS)
-    return grpc.insecure_channel(_target(address), _OPTIONS)
+        return grpc.secure_channel(_target(address), grpc.ssl_channel_credentials(*certs.current()), _options(address))
+    return grpc.insecure_channel(_target(address), _options(address))
 
 
 def open_async_channel(address: str, certs: Certs | None = None) -> grpc.aio.Channel:
     if certs:
-        return grpc.aio.secure_channel(_target(address), grpc.ssl_channel_credentials(*certs.current()), _OPTIONS)
-    return grpc.aio.insecure_channel(_target(address), _OPTIONS)
+        return grpc.aio.secure_channel(
+            _target(address), grpc.ssl_channel_credentials(*certs.current()), _options(address)
+        )
+    return grpc.aio.insecure_channel(_target(address), _options(address))
+
+
+def _options(address: str) -> tuple[tuple[str, int], ...]:
+    """gRPC would send even a call to loopback through the proxy that the environment names."""
+    return (*_OPTIONS, ("grpc.enable_http_proxy", int(not is_loopback(parse_address(address)))))
 
 
 def _target(address: str) -> str:

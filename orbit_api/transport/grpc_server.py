@@ -1,10 +1,11 @@
 """A gRPC server with mutual TLS, health, reflection and a clean stop."""
 
 import asyncio
+import resource
 import signal
 import socket
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import grpc
@@ -16,11 +17,12 @@ from orbit_api import limits
 from orbit_api.address import host_of, is_loopback
 from orbit_api.errors import OrbitError
 from orbit_api.transport.callers import Caller, Rule
-from orbit_api.transport.interceptor import Context, guarded_handlers
+from orbit_api.transport.interceptor import Context, OpenStreams, guarded_handlers
 from orbit_api.transport.metrics import Calls
 from orbit_api.transport.tls.certs import Certs
 
 _GRACE_S = 1.0
+_WATCH_EVERY_S = 0.25
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Otherwise a second server silently shares the port.
     ("grpc.http2.min_ping_interval_without_data_ms", 5000),  # Below the clients' keepalive time.
@@ -65,6 +67,9 @@ class Listener:
     """A server that is bound. `address` has its real port. It denies certificates of another Constellation's CA."""
 
     def __init__(self, address: str, certs: Certs | None, constellation: str = "") -> None:
+        _allow_many_connections()
+        self._streams = OpenStreams(self._identify)
+        self._watching: asyncio.Task[None] | None = None
         self._server = grpc.aio.server(options=_OPTIONS)
         self._health = health.aio.HealthServicer()
         self.calls = Calls()
@@ -85,7 +90,7 @@ class Listener:
         self.address = f"{host_of(address)}:{port}"
 
     def add(self, service: Any, servicer: Callable[[], object], rules: Mapping[str, Rule]) -> None:
-        handlers = guarded_handlers(service, servicer, rules, self._identify, self.calls)
+        handlers = guarded_handlers(service, servicer, rules, self._identify, self.calls, self._streams)
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
         self._names.append(service.full_name)
 
@@ -96,6 +101,7 @@ class Listener:
         reflection.enable_server_reflection(listed, self._server, symbols)
         await self.set_serving(serving)
         await self._server.start()
+        self._watching = asyncio.create_task(self._watch_revocations())
 
     async def set_serving(self, serving: bool) -> None:
         """For its services by name. The server as a whole is healthy either way."""
@@ -104,14 +110,31 @@ class Listener:
             await self._health.set(name, status)
 
     async def aclose(self) -> None:
+        if self._watching:
+            self._watching.cancel()
         await self._health.enter_graceful_shutdown()
         await self._server.stop(_GRACE_S)
+
+    async def _watch_revocations(self) -> None:
+        checked: object = None
+        while self._tls:
+            if (revoked := self._tls.revocations.serials) is not checked:
+                checked = revoked
+                self._streams.check_callers()
+            await asyncio.sleep(_WATCH_EVERY_S)
 
     def _identify(self, context: Context) -> Caller:
         if self._tls is None:
             return _ANYONE
         (certificate,) = context.auth_context()["x509_pem_cert"]
         return self._tls.caller(certificate)
+
+
+def _allow_many_connections() -> None:
+    """Each agent and reporter holds a socket, and the usual soft limit is 1,024 files."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # Some systems name a hard limit that they do not grant.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def first_failure(failure: BaseException) -> BaseException:

@@ -6,7 +6,7 @@ A handler takes the request and its Caller. A method with no Rule is denied to a
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import grpc
@@ -25,13 +25,47 @@ Identify = Callable[[Context], Caller]
 log = structlog.get_logger()
 
 
+class OpenStreams:
+    """The streams in flight, so that those of a caller who is no longer let in can be ended, even if they are idle."""
+
+    def __init__(self, identify: Identify) -> None:
+        self._identify = identify
+        self._open: dict[asyncio.Timeout, Context] = {}
+
+    @asynccontextmanager
+    async def holding(self, context: Context) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(None) as cut_off:
+                self._open[cut_off] = context
+                try:
+                    yield
+                finally:
+                    del self._open[cut_off]
+        except TimeoutError:
+            self._identify(context)  # It raises the reason, if this was why.
+            raise
+
+    def check_callers(self) -> None:
+        for cut_off, context in self._open.items():
+            try:
+                self._identify(context)
+            except OrbitError:
+                if not cut_off.expired():
+                    cut_off.reschedule(0)
+
+
 def guarded_handlers(
-    service: Any, servicer: Callable[[], object], rules: Mapping[str, Rule], identify: Identify, calls: Calls
+    service: Any,
+    servicer: Callable[[], object],
+    rules: Mapping[str, Rule],
+    identify: Identify,
+    calls: Calls,
+    streams: OpenStreams,
 ) -> dict[str, "grpc.RpcMethodHandler[Any, Any]"]:
     """`servicer` is asked at each call, so that what serves can change while the server runs."""
     handlers = {}
     for method in service.methods:
-        guard = _Guard(method.name, servicer, rules.get(method.name, NO_ONE), identify, calls)
+        guard = _Guard(method.name, servicer, rules.get(method.name, NO_ONE), identify, calls, streams)
         codecs = GetMessageClass(method.input_type).FromString, GetMessageClass(method.output_type).SerializeToString
         if not method.server_streaming:
             handlers[method.name] = grpc.unary_unary_rpc_method_handler(guard.answer, *codecs)
@@ -44,13 +78,20 @@ def guarded_handlers(
 
 class _Guard:
     def __init__(
-        self, method: str, servicer: Callable[[], object], rule: Rule, identify: Identify, calls: Calls
+        self,
+        method: str,
+        servicer: Callable[[], object],
+        rule: Rule,
+        identify: Identify,
+        calls: Calls,
+        streams: OpenStreams,
     ) -> None:
         self._method = method
         self._servicer = servicer
         self._rule = rule
         self._identify = identify
         self._calls = calls
+        self._streams = streams
         self._in_flight = 0
 
     async def answer(self, request: Any, context: Context) -> Any:
@@ -74,7 +115,7 @@ class _Guard:
         began_s = time.monotonic()
         error: OrbitError | None = None
         try:
-            async with aclosing(self._start(request, context)) as replies:
+            async with self._streams.holding(context), aclosing(self._start(request, context)) as replies:
                 async for reply in replies:
                     self._identify(context)  # Its certificate may have expired since it began.
                     async with asyncio.timeout(limits.STALLED_STREAM_S):

@@ -1,5 +1,6 @@
 """The one place where Orbit's errors and gRPC's status codes meet."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,7 +8,7 @@ from typing import Any
 
 import grpc
 
-from orbit_api.address import parse_address
+from orbit_api.address import is_loopback, parse_address
 from orbit_api.errors import (
     Denied,
     HistoryGone,
@@ -71,7 +72,12 @@ def error_of(address: str, failure: grpc.RpcError) -> OrbitError:
     if details.startswith(_OWN_WORDS):
         return Unreachable(address, details.removeprefix(_OWN_WORDS)[:500])
     causes = (cause for pattern, cause in _CONNECTION_FAULTS.items() if re.search(pattern, details))
-    return Unreachable(address, next(causes, "no connection"))
+    return Unreachable(address, next(causes, "no connection") + _proxy_note(address))
+
+
+def _proxy_note(address: str) -> str:
+    variable = next(filter(os.environ.get, ("grpc_proxy", "https_proxy", "http_proxy")), None)
+    return f" ({variable} is set; no_proxy exempts a host)" if variable and not is_loopback(address) else ""
 
 
 @contextmanager

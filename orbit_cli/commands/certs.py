@@ -53,11 +53,44 @@ def issue(
     show(f"{folder} is for {role} {name}, until {until:%Y-%m-%d %H:%M} UTC")
 
 
+def revoke(
+    ca: Annotated[Path, Option(metavar="DIR", help="The CA's folder.")],
+    certificates: Annotated[
+        list[Path] | None, Argument(metavar="[CERTIFICATE]...", help="A holder's folder, or its tls.crt.")
+    ] = None,
+    role: Annotated[Role | None, Option(help="With --name: all that were issued to that holder until now.")] = None,
+    name: Annotated[str, Option(help="The holder's name.")] = "",
+    into: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="A server's --certs folder, to put the list in. Repeatable.")
+    ] = None,
+) -> None:
+    """Withdraw certificates. A server denies them, and ends their streams, once the list is in its --certs folder.
+
+    Example: orbit certs revoke --ca ca --role team --name ml --into eu-1
+    """
+    from orbit_api.transport.tls import authority
+    from orbit_api.transport.tls.certs import Certs
+
+    if bool(role) != bool(name) or not (role or certificates):
+        raise InvalidInput("name a certificate, or give both --role and --name")
+    issued = authority.issued_to(ca, role, name) if role else []
+    if role and not issued:
+        raise InvalidInput(f"has no record of a certificate for {role} {name}; give its file instead", source=str(ca))
+    folders = [Certs(each).folder for each in into or ()]
+    listed = authority.revoke(ca, paths := [*(certificates or ()), *issued])
+    for folder in folders:
+        authority.trust(folder, [listed])
+    show(f"{counted(len(paths), 'certificate')} revoked, in {', '.join(map(str, [ca, *folders]))}")
+    show(f"For each {'other ' * bool(folders)}server to deny them, run there: orbit certs trust CERTS_FOLDER {listed}")
+
+
 def trust(
     folder: Annotated[Path, Argument(help="A folder for --certs.")],
-    files: Annotated[list[Path], Argument(metavar="CA.crt...", help="Other CAs' certificates.")],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Other CAs' certificates, or any CA's revocation list.")
+    ],
 ) -> None:
-    """Trust more CAs, such as a Constellation's own.
+    """Trust more CAs, such as a Constellation's own, or take up a CA's revocations.
 
     Example: orbit certs trust plane eu-1-ca/ca.crt
     """

@@ -1,8 +1,9 @@
-"""A small certificate authority, in a folder with ca.crt and ca.key."""
+"""A small certificate authority, in a folder with ca.crt, ca.key, a copy of all that it issues, and what it revokes."""
 
 import ipaddress
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -15,11 +16,13 @@ from orbit_api.checks import check_name
 from orbit_api.errors import InvalidInput, OrbitError, quoted
 from orbit_api.files.atomic_write import save
 from orbit_api.transport.callers import ROLE_PREFIX, Role
-from orbit_api.transport.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE
+from orbit_api.transport.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, REVOKED_FILE
 from orbit_api.transport.tls.identity import SCOPE_MARK
+from orbit_api.transport.tls.revocation import holds_lists, read_lists
 
 SERVERS = (Role.PLANE, Role.CONSTELLATION)
 _CA_KEY_FILE = "ca.key"
+_ISSUED = "issued"
 _LONGEST_NAME = 64  # X.509's limit, in bytes.
 _CLOCK_SLACK = timedelta(hours=1)
 
@@ -49,7 +52,7 @@ def make_authority(folder: Path, constellation: str, lifetime: timedelta) -> Non
 def issue(authority: Path, folder: Path, role: Role, name: str, hosts: Sequence[str], lifetime: timedelta) -> datetime:
     """Returns when it expires. Only a server's certificate names hosts, so no other can pass for a server."""
     _check_name(name, "--name")
-    subject = _name({NameOID.ORGANIZATION_NAME: ROLE_PREFIX + role, NameOID.COMMON_NAME: name})
+    subject = _subject(role, name)
     if (folder / _CA_KEY_FILE).exists():
         raise OrbitError(
             f"{folder} holds a CA's key, which must not go to a certificate's holder; choose another folder"
@@ -81,20 +84,58 @@ def issue(authority: Path, folder: Path, role: Role, name: str, hosts: Sequence[
         draft = draft.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
     certificate = draft.sign(issuer_key, hashes.SHA256())
     _make_folder(folder)
-    trust(folder, [authority / CA_FILE])
+    pem = certificate.public_bytes(serialization.Encoding.PEM)
+    with suppress(OrbitError):  # A CA may be kept on a read-only disk. Its certificates are then revoked by file.
+        _make_folder(authority / _ISSUED)
+        save(authority / _ISSUED / f"{certificate.serial_number:x}.crt", pem, private=False)
+    trust(folder, [path for path in (authority / CA_FILE, authority / REVOKED_FILE) if path.exists()])
     save(folder / KEY_FILE, _pem_of(key), private=True)
-    save(folder / CERTIFICATE_FILE, certificate.public_bytes(serialization.Encoding.PEM), private=False)
+    save(folder / CERTIFICATE_FILE, pem, private=False)
     return until
 
 
 def trust(folder: Path, files: Sequence[Path]) -> int:
-    """Adds CAs to those that the folder trusts, and returns how many there then are."""
-    known = [folder / CA_FILE] if (folder / CA_FILE).exists() else []
+    """Adds CAs, and their revocation lists, to a folder's. Returns how many CAs it then trusts."""
+    with_lists = [file for file in files if file.is_file() and holds_lists(file.read_bytes())]
+    known = [folder / CA_FILE] if (folder / CA_FILE).exists() or with_lists == list(files) else []
     pems = {
-        each.public_bytes(serialization.Encoding.PEM): None for file in (*known, *files) for each in _certificates(file)
+        each.public_bytes(serialization.Encoding.PEM): None
+        for file in (*known, *files)
+        if file not in with_lists
+        for each in _certificates(file)
     }
+    lists = [each for file in (folder / REVOKED_FILE, *with_lists) for each in read_lists(file)]
     save(folder / CA_FILE, b"".join(pems), private=False)
+    if with_lists:
+        newest = {crl.issuer: crl for crl in sorted(lists, key=lambda crl: (crl.last_update_utc, len(crl)))}
+        content = b"".join(crl.public_bytes(serialization.Encoding.PEM) for crl in newest.values())
+        save(folder / REVOKED_FILE, content, private=False)
     return len(pems)
+
+
+def issued_to(authority: Path, role: Role, name: str) -> list[Path]:
+    """The CA's copies of every certificate that it has issued to one holder."""
+    _check_name(name, "--name")
+    copies = sorted(authority.glob(f"{_ISSUED}/*.crt"))
+    return [path for path in copies if _certificates(path)[0].subject == _subject(role, name)]
+
+
+def revoke(authority: Path, paths: Sequence[Path]) -> Path:
+    """Adds certificates, given as files or holders' folders, to the CA's list. Returns where that is."""
+    issuer, key = _read_authority(authority)
+    target, now = authority / REVOKED_FILE, datetime.now(UTC)
+    revoked = {entry.serial_number: entry.revocation_date_utc for crl in read_lists(target) for entry in crl}
+    for path in (each / CERTIFICATE_FILE if each.is_dir() else each for each in paths):
+        certificate = _certificates(path)[0]
+        if certificate.issuer != issuer.subject or certificate == issuer:
+            raise InvalidInput(f"is not a certificate that the CA in {authority} has issued", source=str(path))
+        revoked.setdefault(certificate.serial_number, now)
+    entries = [x509.RevokedCertificateBuilder(number, when).build() for number, when in revoked.items()]
+    draft = x509.CertificateRevocationListBuilder(
+        issuer.subject, now, max(issuer.not_valid_after_utc, now), revoked_certificates=entries
+    )
+    save(target, draft.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM), private=False)
+    return target
 
 
 def _read_authority(folder: Path) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
@@ -137,8 +178,15 @@ def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
         "decipher_only",
     )
     return x509.KeyUsage(
-        digital_signature=True, key_cert_sign=signs_certificates, crl_sign=False, **dict.fromkeys(unused, False)
+        digital_signature=True,
+        key_cert_sign=signs_certificates,
+        crl_sign=signs_certificates,
+        **dict.fromkeys(unused, False),
     )
+
+
+def _subject(role: Role, name: str) -> x509.Name:
+    return _name({NameOID.ORGANIZATION_NAME: ROLE_PREFIX + role, NameOID.COMMON_NAME: name})
 
 
 def _name(fields: dict[x509.ObjectIdentifier, str]) -> x509.Name:

@@ -10,6 +10,7 @@ from orbit_api.errors import InvalidInput
 CA_FILE = "ca.crt"
 CERTIFICATE_FILE = "tls.crt"
 KEY_FILE = "tls.key"
+REVOKED_FILE = "ca.crl"
 
 
 class Pems(NamedTuple):

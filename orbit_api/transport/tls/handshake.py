@@ -9,6 +9,7 @@ import structlog
 from orbit_api.transport.callers import Caller
 from orbit_api.transport.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, Certs
 from orbit_api.transport.tls.identity import caller_of
+from orbit_api.transport.tls.revocation import Revocations
 
 log = structlog.get_logger()
 
@@ -21,6 +22,7 @@ class ServerTls:
         self._constellation = constellation
         self._pems = certs.current()
         self._authorities = self._pems.authorities
+        self.revocations = Revocations(certs.folder)
         self._https: ssl.SSLContext | None = None
 
     def grpc_credentials(self) -> grpc.ServerCredentials:
@@ -48,7 +50,7 @@ class ServerTls:
 
     def caller(self, certificate: bytes) -> Caller:
         """Who holds a certificate, in PEM form, that a handshake has verified. Raises OrbitError to refuse it."""
-        caller = caller_of(certificate, self._authorities)
+        caller = caller_of(certificate, self._authorities, self.revocations.serials)
         caller.must_count_in(self._constellation)
         return caller
 

@@ -1,39 +1,62 @@
 """Reads a role and a name from a certificate that TLS has already verified."""
 
 import time
+from collections.abc import Container
 from contextlib import suppress
 from functools import lru_cache
 
+import structlog
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.x509.oid import NameOID
 
-from orbit_api.errors import Denied, OrbitError
+from orbit_api.errors import Denied, InvalidInput, OrbitError
 from orbit_api.transport.callers import ROLE_PREFIX, Caller, Role
+from orbit_api.transport.tls.certs import CERTIFICATE_FILE, Certs
+from orbit_api.transport.tls.revocation import Revocations, Serial
 
 # In a CA's O, it limits the CA to the Constellation that is named after it, in an OU.
 SCOPE_MARK = f"{ROLE_PREFIX}constellation-ca"
+
+log = structlog.get_logger()
 
 
 class Expired(OrbitError):
     """A connection may outlive its certificate. The client then makes another, with the files that it has now."""
 
 
-def caller_of(certificate: bytes, authorities: bytes) -> Caller:
-    caller, until_s = _read(certificate, authorities)
+def caller_of(certificate: bytes, authorities: bytes, revoked: Container[Serial] = ()) -> Caller:
+    caller, until_s, serial = _read(certificate, authorities)
+    if serial in revoked:
+        raise Denied(f"the certificate of {caller} has been revoked")
     if time.time() > until_s:
         raise Expired(f"the certificate of {caller} has expired")
     return caller
 
 
+def check_own(certs: Certs, role: Role, constellation: str = "") -> None:
+    """Raises InvalidInput for a certificate that a server should not start with."""
+    pems, source = certs.current(), str(certs.folder / CERTIFICATE_FILE)
+    revoked = Revocations(certs.folder).serials
+    try:
+        holder = caller_of(pems.certificate, b"", revoked)
+    except OrbitError as error:
+        raise InvalidInput(str(error), source=source) from None
+    if holder.role is not role:
+        raise InvalidInput(f"is for {holder}; this server needs one issued with --role {role}", source=source)
+    if constellation and holder.name != constellation:
+        log.warning(f"its certificate is for {holder}, so planes will deny the reports of {constellation}")
+
+
 @lru_cache(maxsize=131_072)
-def _read(pem: bytes, authorities: bytes) -> tuple[Caller, float]:
+def _read(pem: bytes, authorities: bytes) -> tuple[Caller, float, Serial]:
     certificate = x509.load_pem_x509_certificate(pem)
     marks, names = _values(certificate, NameOID.ORGANIZATION_NAME), _values(certificate, NameOID.COMMON_NAME)
     roles = [role for role in Role if ROLE_PREFIX + role in marks]
     if len(roles) != 1 or len(names) != 1:
         raise Denied(f"a certificate needs one CN, and one O of {', '.join(ROLE_PREFIX + role for role in Role)}")
-    return Caller(roles[0], names[0], _scope(certificate, authorities)), certificate.not_valid_after_utc.timestamp()
+    caller = Caller(roles[0], names[0], _scope(certificate, authorities) if authorities else "")
+    return caller, certificate.not_valid_after_utc.timestamp(), Serial.of(certificate)
 
 
 def _scope(certificate: x509.Certificate, authorities: bytes) -> str:
