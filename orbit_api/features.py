@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from google.protobuf.message import Message
-
 from orbit_api.errors import Unsupported
 
 _PACKAGE = "orbit.v1."
@@ -31,7 +29,29 @@ class Feature:
     optional: Sequence[str] = ()
 
 
+LINEAGE = Feature(
+    "lineage",
+    "checking which ledger gave an agent its work",
+    optional=("ReportRequest.obeyed", "FollowRequest.ledger_id", "FollowResponse.position"),
+)
+ORDER_CHANGES = Feature(
+    "order-changes",
+    "orders that are sent as changes",
+    required=("FollowResponse.only_changes", "FollowResponse.withdrawn"),
+    optional=("FollowRequest.features",),
+)
+HOLDS = Feature(
+    "holds",
+    "holding jobs after a restore",
+    required=("Constellation.Release", "RunReport.unknown"),
+    optional=("Capsule.unaccounted",),
+)
 FEATURES = (
+    LINEAGE,
+    ORDER_CHANGES,
+    HOLDS,
+    Feature("drain-if-cordoned", "calling off a drain", optional=("DrainRequest.if_cordoned",)),
+    Feature("quota-budgets", "budgets on limits and Missions", optional=("TeamAmount.beyond_requests",)),
     Feature(
         "features",
         "lists of features",
@@ -47,7 +67,7 @@ FEATURES = (
 SUPPORTED = tuple(feature.name for feature in FEATURES)
 
 
-def used_by(message: Message) -> set[Feature]:
+def used_by(message: Any) -> set[Feature]:
     """The features that a peer needs to read a message rightly. It looks only where one could be."""
     return set(_used_by(message, FEATURES))
 
@@ -62,7 +82,7 @@ def require(needed: Collection[Feature], supported: Collection[str], peer: str) 
         raise Unsupported(f"{peer} does not support {' or '.join(each.title for each in lacking)}; upgrade Orbit there")
 
 
-def _used_by(message: Message, features: tuple[Feature, ...]) -> Iterator[Feature]:
+def _used_by(message: Any, features: tuple[Feature, ...]) -> Iterator[Feature]:
     for field, own, by_number in _watched_fields(message.DESCRIPTOR, features):
         value = getattr(message, field.name)
         if not (message.HasField(field.name) if field.has_presence else value):
@@ -70,7 +90,7 @@ def _used_by(message: Message, features: tuple[Feature, ...]) -> Iterator[Featur
         if own:
             yield own
         for each in value if field.is_repeated else [value]:
-            if isinstance(each, Message):
+            if field.message_type:
                 yield from _used_by(each, features)
             elif each in by_number:
                 yield by_number[each]

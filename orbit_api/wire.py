@@ -10,7 +10,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from enum import Enum
-from functools import cache, lru_cache, partial
+from functools import cache, partial
+from operator import attrgetter
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
@@ -20,12 +21,14 @@ from google.protobuf.message_factory import GetMessageClass
 from orbit_api import limits
 from orbit_api.errors import InvalidInput
 from orbit_api.frozen import FrozenMap
+from orbit_api.memory import bounded_cache
 from orbit_api.model.mission import Module
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 _Convert = Callable[[Any], Any]
 _SHARED_BYTES = 4096
+_DECODED_GROWTH = 20  # A decoded value takes about this many times the bytes of its message.
 
 
 class _Codec(NamedTuple):
@@ -175,7 +178,7 @@ def _enum_codec(enum: type[Enum], descriptor: Any) -> _Codec:
 def _sharing_codec(value_type: type, message_type: type[Message]) -> _Codec:
     """For values that repeat: a table's thousands of rows have few shapes, which then share one object."""
 
-    @lru_cache(maxsize=4096)
+    @bounded_cache(4096, lambda serialized: _DECODED_GROWTH * len(serialized))
     def from_bytes(serialized: bytes) -> object:
         return decode(value_type, message_type.FromString(serialized))
 
@@ -183,7 +186,7 @@ def _sharing_codec(value_type: type, message_type: type[Message]) -> _Codec:
         serialized = message.SerializeToString(deterministic=True)
         return from_bytes(serialized) if len(serialized) <= _SHARED_BYTES else decode(value_type, message)
 
-    to_message = lru_cache(maxsize=1024)(lambda value: encode(value, message_type))
+    to_message = bounded_cache(1024, attrgetter("footprint"))(lambda value: encode(value, message_type))
     return _Codec(to_message, from_message, dataclasses.MISSING)
 
 

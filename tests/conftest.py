@@ -191,8 +191,8 @@ def rig(lab):
 def start_etcd(tmp_path):
     clusters = []
 
-    def start(*flags, members=3, certs=None):
-        clusters.append(EtcdCluster(program("etcd"), tmp_path / f"etcd-{len(clusters)}", members, flags, certs))
+    def start(*flags, members=3, certs=None, version="etcd"):
+        clusters.append(EtcdCluster(program(version), tmp_path / f"etcd-{len(clusters)}", members, flags, certs))
         clusters[-1].await_quorum()
         return clusters[-1]
 

@@ -1,5 +1,6 @@
 """A real etcd cluster on loopback."""
 
+import shutil
 import socket
 import subprocess
 from contextlib import ExitStack, suppress
@@ -47,6 +48,16 @@ class EtcdCluster:
     def kill(self, number):
         self.processes[number].kill()
         self.processes[number].wait()
+
+    def put_back(self, snapshot):
+        """Its one member's data is replaced as etcd's disaster recovery does it."""
+        self.kill(0)
+        shutil.rmtree(self._directory / "m0")
+        naming = ("--name", "--data-dir", "--initial-")
+        flags = [each for each in self._commands[0] if each.startswith(naming)]
+        subprocess.run(["etcdctl", "snapshot", "restore", snapshot, *flags], check=True, capture_output=True)
+        self.start(0)
+        self.await_quorum()
 
     def await_quorum(self):
         def answers():

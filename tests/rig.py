@@ -7,17 +7,20 @@ from orbit_cli.demo.processes import ORBIT, wait_for
 
 
 class Rig:
-    def __init__(self, lab, *flags, name="lab"):
+    def __init__(self, lab, *flags, name="lab", journal=()):
         self.lab = lab
-        self._start = lambda listen: lab.constellation(
-            name, "--data-dir", lab.directory / name, "--collect-every", "300ms", *flags, nodes=0, listen=listen
+        self._start = lambda listen, *more: lab.constellation(
+            name, "--collect-every", "300ms", *flags, *more, nodes=0, listen=listen
         )
-        self.server = self._start("127.0.0.1:0")
+        self.journal = journal or ("--data-dir", lab.directory / name)
+        self.server = self._start("127.0.0.1:0", *self.journal)
         self.client = lab.client(self.server)
         self.at = ("--constellation", self.server.address)
 
-    def restart(self):
-        self.server = self._start(self.server.address)
+    def restart(self, *journal):
+        """With its own journal, unless other flags are given."""
+        self.server.kill()
+        self.server = self._start(self.server.address, *journal or self.journal)
         self.server.await_event("listening")
         self.client = self.lab.client(self.server)
 

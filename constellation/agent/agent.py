@@ -106,6 +106,7 @@ class Agent:
             if not run.unwanted
         }
         runs |= {run_id: RunReport(run_id=run_id, reason=why) for run_id, (_, why) in self._setbacks.items()}
+        runs |= {each.run_id: RunReport(run_id=each.run_id, unknown=True) for each in self._unknown()}
         notes = () if self._host.cgroup_root else ("CPU is not capped: the agent has no --cgroup-root",)
         return NodeReport(
             node=self.node,
@@ -114,6 +115,7 @@ class Agent:
             usage=self._machine.usage(now_s),
             notes=notes,
             features=features.SUPPORTED,
+            obeyed=self._store.obeyed,
         )
 
     def read_log(self, run_id: str, offset: int) -> LogChunk:
@@ -127,6 +129,11 @@ class Agent:
             raise LogUnavailable("it has no log of that capsule")
         chunk = read_log(folder.log, offset, [payload.name for payload in order.module.all_payloads])
         return replace(chunk, ended=ended and not chunk.pieces)
+
+    def _unknown(self) -> list[Order]:
+        """Orders that a restored ledger is unsure of, for runs that are not here. They are never started."""
+        orders = (self._orders or {}).values()
+        return [each for each in orders if each.capsule.unaccounted and each.run_id not in self._runs]
 
     def _adopt(self) -> None:
         try:
@@ -164,7 +171,7 @@ class Agent:
             return
         dead = [run.order for run in self._runs.values() if run.is_reaped and not run.report.ended and not run.unwanted]
         orders = (self._orders or {}).values()
-        new = [order for order in orders if order.run_id not in self._runs]
+        new = [order for order in orders if order.run_id not in self._runs and not order.capsule.unaccounted]
         due = [each for each in dead + new if self._setbacks.get(each.run_id, (now_s,))[0] <= now_s]
         for order in [each for each in due if not self._must_wait(each)][:_STARTS_AT_ONCE]:
             self._setbacks.pop(order.run_id, None)

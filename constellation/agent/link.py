@@ -12,10 +12,11 @@ from typing import Any
 import structlog
 
 from constellation.agent.agent import Agent
+from constellation.agent.orders import OrderStream, advanced, check_unasked
 from constellation.agent.store import Store
-from orbit_api import limits, wire
+from orbit_api import features, limits, wire
 from orbit_api.errors import Denied, NameTaken, OrbitError, Retired
-from orbit_api.model.agents import Order, Welcome
+from orbit_api.model.agents import Welcome
 from orbit_api.transport.channel import open_async_channel
 from orbit_api.transport.status import calling
 from orbit_api.transport.tls.certs import Certs
@@ -40,7 +41,6 @@ class Links:
         self.session = secrets.token_hex(8)
         self.welcome: Welcome | None = None
         self.each = [Link(address, certs, self) for address in addresses]
-        self._newest = "", 0
         self._period_known = asyncio.Event()
 
     def tell_news(self) -> None:
@@ -63,11 +63,14 @@ class Links:
         self.agent.keep_finished_s = welcome.keep_finished.total_seconds()
         self._period_known.set()
 
-    def obey(self, orders: list[Order], ledger_id: str, epoch: int) -> None:
-        """A leader that was frozen may wake, and send orders that its successor has long since replaced."""
-        if ledger_id != self._newest[0] or epoch >= self._newest[1]:
-            self._newest = ledger_id, epoch
-            self.agent.obey(orders)
+    def obey(self, stream: OrderStream, forgotten: Sequence[str]) -> None:
+        obeyed = self.store.obeyed
+        if position := advanced(obeyed, stream.position):
+            self.store.note_orders(position)
+            self.agent.forget(forgotten)
+            self.agent.obey(stream.orders.values())
+        elif stream.position.epoch < obeyed.epoch:
+            log.warning("ignoring the orders of an earlier leader", epoch=stream.position.epoch, latest=obeyed.epoch)
 
 
 class Link:
@@ -76,11 +79,12 @@ class Link:
         self._certs = certs
         self._links = links
         self._agent = links.agent
+        self._pems = certs and certs.current()
         self._channel = open_async_channel(address, certs)
         self._stub: Any = AgentsStub(self._channel)
         self._joined = asyncio.Event()
         self._ledger_id = ""
-        self.standing = ""
+        self.standing = self._trouble = ""
         self._answering: set[asyncio.Task[None]] = set()
         self.news = asyncio.Event()
 
@@ -100,8 +104,9 @@ class Link:
         """Orders are taken only from a process that has just accepted a report."""
         while True:
             await self._joined.wait()
-            with suppress(OrbitError), calling(self._address):
-                await self._follow_stream()
+            # In a task of its own, because closing a channel cancels whatever is reading from it.
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._follow_stream())
             self._joined.clear()
             self.standing = "unsure" if self.standing == "leader" else self.standing
             await asyncio.sleep(_RETRY_S * random.uniform(0.1, 0.5))
@@ -122,18 +127,14 @@ class Link:
             with calling(self._address):
                 reply = await self._stub.Report(wire.encode(report, pb.ReportRequest), timeout=_TIMEOUT_S)
                 welcome = wire.decode(Welcome, reply)
+            if not welcome.standby and not self._agent.is_idle:
+                check_unasked(welcome, links.store.obeyed)
         except (Retired, NameTaken):
             raise
         except OrbitError as error:
             if isinstance(error, Denied) and not links.welcome and self._agent.is_idle:
                 raise
-            if self.standing != "lost":
-                links.tell_news()
-                log.warning("no Constellation; capsules go on", cause=str(error))
-            self.standing = "lost"
-            if self._certs:  # To take up renewed files. The old channel lasts as long as its calls do.
-                self._channel = open_async_channel(self._address, self._certs)
-                self._stub = AgentsStub(self._channel)
+            await self._note_failure(error)
             return False
         if welcome.standby:
             self.standing = "standby"
@@ -145,23 +146,36 @@ class Link:
         self._joined.set()
         return True
 
+    async def _note_failure(self, error: OrbitError) -> None:
+        if self.standing != "lost":
+            self._links.tell_news()
+        if self.standing != "lost" or str(error) != self._trouble:
+            log.warning("no Constellation; capsules go on", cause=str(error))
+        self.standing, self._trouble = "lost", str(error)
+        if self._certs and (pems := self._certs.current()) != self._pems:  # A channel keeps those it was opened with.
+            await self._channel.close()
+            self._pems, self._channel = pems, open_async_channel(self._address, self._certs)
+            self._stub = AgentsStub(self._channel)
+
     async def _follow_stream(self) -> None:
-        orders: list[Order] = []
-        request, ledger_id = (
-            pb.FollowRequest(node=self._agent.node.name, agent=self._links.store.agent_id),
-            self._ledger_id,
+        stream = OrderStream(self._ledger_id)
+        request = pb.FollowRequest(
+            node=self._agent.node.name,
+            agent=self._links.store.agent_id,
+            ledger_id=self._ledger_id,
+            features=features.SUPPORTED,
         )
-        async for message in self._stub.Follow(request):
-            if message.HasField("log_request"):
-                self._answering.add(task := asyncio.create_task(self._answer(message.log_request)))
-                task.add_done_callback(self._answering.discard)
-                continue
-            self._agent.forget(message.forgotten)
-            orders += wire.decode_all(Order, message.orders, "orders")
-            if not message.more:
-                self._links.obey(orders, ledger_id, message.epoch)
-                self.news.set()  # It may be that the node has been deleted.
-                orders = []
+        with suppress(OrbitError), calling(self._address):
+            async for message in self._stub.Follow(request):
+                if message.HasField("log_request"):
+                    self._answering.add(task := asyncio.create_task(self._answer(message.log_request)))
+                    task.add_done_callback(self._answering.discard)
+                elif stream.take(message):
+                    if stream.lists > 1 and stream.position.ledger_id != self._links.store.obeyed.ledger_id:
+                        return  # Another ledger has given orders since. This one must take a new report first.
+                    self._links.obey(stream, message.forgotten)
+                    if not message.only_changes:  # The node may have been deleted, or the ledger be asking about a run.
+                        self.news.set()
 
     async def _answer(self, request: pb.LogRequest) -> None:
         loop = asyncio.get_running_loop()

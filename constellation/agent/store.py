@@ -1,4 +1,4 @@
-"""An agent's data directory: who it is, and a folder for each run."""
+"""An agent's data directory: who it is, which ledger it obeys, and a folder for each run."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import structlog
@@ -13,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from constellation.agent.folder import RunFolder, sync_folder, write_whole
 from orbit_api.errors import OrbitError
-from orbit_api.model.agents import Order
+from orbit_api.model.agents import LedgerPosition, Order
 
 FORMAT_VERSION = 1
 
@@ -31,6 +32,7 @@ class Store:
         self._trash = directory / "trash"  # Folders are made and unmade here, so that each under runs is whole.
         self._lock = FileLock(directory / "lock", thread_local=False)
         self.agent_id, self.constellation = secrets.token_hex(8), ""
+        self.obeyed = self._obeyed_on_disk = LedgerPosition()
         try:
             for folder in (directory, self._runs, self._trash):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -64,6 +66,9 @@ class Store:
         return folder
 
     def discard(self, folder: RunFolder) -> None:
+        if self.obeyed != self._obeyed_on_disk:  # From now on only this shows a ledger that it has gone back in time.
+            with suppress(OSError):
+                self._write_head()
         with suppress(FileNotFoundError):
             folder.path.rename(self._trash / secrets.token_hex(8))
 
@@ -73,6 +78,12 @@ class Store:
     def remember(self, constellation: str) -> None:
         if constellation != self.constellation:
             self.constellation = constellation
+            self._write_head()
+
+    def note_orders(self, position: LedgerPosition) -> None:
+        """Which ledger they are from is on disk before any of them is started."""
+        self.obeyed = position
+        if (position.ledger_id, position.term) != (self._obeyed_on_disk.ledger_id, self._obeyed_on_disk.term):
             self._write_head()
 
     def close(self) -> None:
@@ -86,12 +97,16 @@ class Store:
             if head["node"] != self._node:
                 raise OrbitError(f"{self.directory} belongs to node {head['node']}, not to {self._node}")
             self.agent_id, self.constellation = str(head["id"]), str(head["constellation"])
+            self.obeyed = LedgerPosition(**head.get("obeyed", {}))
         except (ValueError, KeyError, TypeError):
             raise OrbitError(f"{self._head} is damaged") from None
 
     def _write_head(self) -> None:
         head = {"format": FORMAT_VERSION, "node": self._node, "id": self.agent_id, "constellation": self.constellation}
-        write_whole(self._head, json.dumps(head).encode())
+        # Nothing is kept of a ledger that has no journal, or does not say: it may be back with a lower epoch.
+        obeyed = asdict(self.obeyed) if self.obeyed.lineage else {}
+        write_whole(self._head, json.dumps(head | {"obeyed": obeyed}).encode())
+        self._obeyed_on_disk = self.obeyed
 
 
 def erase(folders: list[RunFolder]) -> None:

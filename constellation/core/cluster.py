@@ -3,7 +3,7 @@
 It has no I/O and no clock. The server, the simulator and the benchmarks all drive this same class.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from constellation.core.controllers.rollouts import Rollouts
 from constellation.core.controllers.runs import Runs
 from constellation.core.intents import SettledIntents
 from constellation.core.ledger.change import Change, Refuse
+from constellation.core.ledger.holds import Release
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.missions import DeleteMission, PutMission, Scale
@@ -27,7 +28,7 @@ from constellation.core.sizing.recommender import Recommender
 from constellation.core.timing import Timing
 from orbit_api.errors import InvalidInput
 from orbit_api.model.agents import NodeReport, Order
-from orbit_api.model.keys import MissionKey
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Refused
@@ -94,8 +95,11 @@ class Cluster:
     def cordon(self, node: str, cordoned: bool = True) -> Outcome:
         return self.ledger.propose(Cordon(node, cordoned))
 
-    def drain(self, node: str, *, evict_jobs: bool = False) -> Outcome:
-        return self.ledger.propose(Drain(node, evict_jobs))
+    def drain(self, node: str, *, evict_jobs: bool = False, if_cordoned: bool = False) -> Outcome:
+        return self.ledger.propose(Drain(node, evict_jobs, if_cordoned))
+
+    def release(self, key: MissionKey) -> Outcome:
+        return self.ledger.propose(Release(key))
 
     def set_standing(self, standing: Standing) -> Outcome:
         return self.ledger.propose(SetStanding(standing))
@@ -108,9 +112,9 @@ class Cluster:
         """Takes a report that this process had as a standby. It may be out of date, so it leads to no verdict."""
         self._runs.recall(report, heard_s)
 
-    def orders(self, node: str, agent: str) -> list[Order]:
-        """All that a node's agent should be running."""
-        return list(self._runs.orders(node, agent))
+    def orders(self, node: str, agent: str, only: Iterable[CapsuleKey] | None = None) -> list[Order]:
+        """What a node's agent should be running: all of it, or `only` of some capsules."""
+        return list(self._runs.orders(node, agent, only))
 
     def run_id(self, capsule: Capsule) -> str:
         """The name by which an agent knows a placed capsule."""

@@ -80,6 +80,8 @@ def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float)
     if not capsule.holds_room or not (node := cluster.state.nodes[capsule.node]).agent:
         return capsule
     observations = cluster.observations
+    if capsule.unaccounted:
+        return replace(capsule, reason=f"restored; node {node.name} has yet to say whether it has this run")
     if report := observations.report_on(capsule):
         usage, ready = observations.usage_of(capsule, now_s), observations.is_ready(capsule)
         execution = replace(report.execution, usage=usage, ready=ready)

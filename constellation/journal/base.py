@@ -2,13 +2,17 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
 from orbit_api.errors import OrbitError
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from constellation.journal.image import Image
+
+# A journal is marked with the lowest format that reads it rightly, so a release keeps reading one that needs no more.
+FIRST_FORMAT, FORMAT_VERSION = 1, 2
 
 
 class JournalError(OrbitError):
@@ -36,3 +40,6 @@ class Journal(Protocol):
 
     def append(self, entries: Sequence[Entry]) -> None:
         """Blocks until the entries are durable, all or none. Even with none, it raises Deposed if it does not lead."""
+
+    def replace(self, image: "Image") -> None:
+        """Makes it hold a whole image, with that one's head, in place of all that it held."""

@@ -1,16 +1,15 @@
 """A ledger's rows as one checksummed run of bytes: a backup file, or one write to etcd."""
 
-import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
 
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.journal.base import FORMAT_VERSION, JournalError, new_identity
-from constellation.journal.rows import RowKey, Rows, ledger_of, net_changes
+from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError
+from constellation.journal.rows import RowKey, Rows, format_for, ledger_of, net_changes, rows_of
 from orbit_api.v1 import journal_pb2 as pb
 
 _MAGIC = b"Orbit journal "
@@ -26,10 +25,16 @@ class Image:
     rows: Rows
     deleted: set[RowKey] = field(default_factory=set)
     whole: bool = True
+    format: int = FIRST_FORMAT
+
+    @classmethod
+    def of_records(cls, head: LedgerIdentity, index: int, records: Sequence[object]) -> "Image":
+        return cls(head, index, rows_of(records), format=format_for(records))
 
     @classmethod
     def of_changes(cls, head: LedgerIdentity, entries: Sequence[Entry]) -> "Image":
-        return cls(head, entries[-1].commit.index, *net_changes(entries), whole=False)
+        needed = format_for(event.record for entry in entries for event in entry.commit.events)
+        return cls(head, entries[-1].commit.index, *net_changes(entries), whole=False, format=needed)
 
     def to_bytes(self) -> bytes:
         message = pb.JournalImage(**self.head._asdict(), index=self.index, whole=self.whole)
@@ -37,7 +42,7 @@ class Image:
             message.rows.add(kind=kind, key=key)
         for (kind, key), value in self.rows.items():
             message.rows.add(kind=kind, key=key, value=value)
-        return b"%s%d\n%s" % (_MAGIC, FORMAT_VERSION, zlib.compress(message.SerializeToString(), 1))
+        return b"%s%d\n%s" % (_MAGIC, self.format, zlib.compress(message.SerializeToString(), 1))
 
     @classmethod
     def from_bytes(cls, data: bytes, source: object) -> "Image":
@@ -60,11 +65,16 @@ class Image:
         rows = {RowKey(row.kind, row.key): row.value for row in message.rows if row.HasField("value")}
         deleted = {RowKey(row.kind, row.key) for row in message.rows if not row.HasField("value")}
         return cls(
-            LedgerIdentity(message.name, message.id, message.lineage), message.index, rows, deleted, message.whole
+            LedgerIdentity(message.name, message.id, message.lineage),
+            message.index,
+            rows,
+            deleted,
+            message.whole,
+            int(version),
         )
 
     def add(self, changes: "Image") -> None:
-        self.index = changes.index
+        self.index, self.format = changes.index, max(self.format, changes.format)
         for row in changes.deleted:
             self.rows.pop(row, None)
         self.rows |= changes.rows
@@ -74,9 +84,3 @@ class Image:
         for (kind, _), value in self.rows.items():
             by_kind.setdefault(kind, []).append(value)
         return ledger_of(self.index, lambda kind: by_kind.get(kind, ()), source)
-
-    def restored(self) -> "Image":
-        """With a new id, and an index past any that its original reached, so that no run is taken for another."""
-        return replace(
-            self, head=new_identity(self.head.name, self.head.lineage), index=self.index + time.time_ns() // 10**6
-        )

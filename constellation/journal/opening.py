@@ -1,11 +1,16 @@
 """Opens the journal in etcd, which is an extra, and restores a backup into either kind of journal."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from constellation.journal.base import JournalError
+from constellation.core.ledger.holds import MarkUnaccounted
+from constellation.core.ledger.identity import LedgerIdentity
+from constellation.core.ledger.ledger import Ledger
+from constellation.journal.base import Journal, JournalError, new_identity
 from constellation.journal.image import Image
+from constellation.journal.rows import records_of
 from orbit_api.address import is_loopback
 from orbit_api.errors import InvalidInput, OrbitError
 from orbit_api.transport.tls.certs import Certs
@@ -14,8 +19,16 @@ if TYPE_CHECKING:
     from constellation.journal.etcd.journal import EtcdJournal
 
 
-def open_etcd(members: Sequence[str], certs: Path | None, name: str, address: str, *, insecure: bool) -> "EtcdJournal":
-    """`address` is where this process serves, if it does."""
+def open_etcd(
+    members: Sequence[str],
+    certs: Path | None,
+    name: str,
+    address: str,
+    *,
+    insecure: bool,
+    serves_tls: bool | None = None,
+) -> "EtcdJournal":
+    """`address` is where this process serves and `serves_tls` how, if it does."""
     try:
         from constellation.journal.etcd.client import Etcd
         from constellation.journal.etcd.journal import EtcdJournal
@@ -25,7 +38,7 @@ def open_etcd(members: Sequence[str], certs: Path | None, name: str, address: st
         Certs(certs)
     elif not insecure and (remote := next((each for each in members if not is_loopback(each)), None)):
         raise InvalidInput(f"{remote} is not loopback; give --etcd-certs for TLS, or --insecure", "--etcd")
-    return EtcdJournal(Etcd(members, certs), name, address)
+    return EtcdJournal(Etcd(members, certs), name, address, serves_tls)
 
 
 def read_backup(path: Path) -> Image:
@@ -34,8 +47,23 @@ def read_backup(path: Path) -> Image:
         image = Image.from_bytes(path.read_bytes(), path)
     except OSError as error:
         raise InvalidInput((error.strerror or "").lower(), source=str(path)) from None
-    image.load(path)
-    return image.restored()
+    return restored(image.head, image.load(path))
+
+
+def restored(head: LedgerIdentity, ledger: Ledger) -> Image:
+    """The ledger under a new id, with its placed jobs in doubt.
+
+    Its index jumps to the time in microseconds. That is past any index which the original or an earlier restore has
+    reached, so no run is taken for another, and an agent can tell which restore came last.
+    """
+    ledger.propose(MarkUnaccounted())
+    index = max(ledger.index + 1, time.time_ns() // 1000)
+    return Image.of_records(new_identity(head.name, head.lineage), index, records_of(ledger))
+
+
+def restore_in_place(journal: Journal) -> Ledger:
+    journal.replace(restored(journal.head, journal.load()))
+    return journal.load()
 
 
 def restore_into(journal: "EtcdJournal", image: Image) -> None:

@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError, Message
 
-from constellation.core.ledger.ledger import Entry, Ledger, Receipt
-from constellation.journal.base import JournalError
+from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.receipts import Receipt
+from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError
 from constellation.journal.bulk_load import bulk_load
-from orbit_api import wire
+from orbit_api import limits, wire
 from orbit_api.errors import InvalidInput
 from orbit_api.model.keys import new_key
 from orbit_api.model.node import Node
 from orbit_api.model.policy import LimitRange, PriorityClass, Quota
 from orbit_api.model.records import AdmittedMission, Capsule, Standing
 from orbit_api.model.scaling import Autoscaler
+from orbit_api.rules.resources import Resources
 from orbit_api.v1 import objects_pb2 as pb
 
 
@@ -24,6 +26,7 @@ class RowKey(NamedTuple):
 
 
 Rows = dict[RowKey, bytes]
+_LEAST_OVERFULL_BYTES = 8 * limits.RESOURCE_KINDS  # No entry of a map takes fewer than 8.
 
 
 class Layout(NamedTuple):
@@ -42,7 +45,7 @@ LAYOUTS: dict[type, Layout] = {
     Autoscaler: Layout("autoscaler", pb.Autoscaler, lambda each: f"{each.team}/{each.name}"),
     AdmittedMission: Layout("mission", pb.AdmittedMission, lambda admitted: "/".join(admitted.key)),
     Capsule: Layout("capsule", pb.Capsule, lambda capsule: "/".join(capsule.key)),
-    Receipt: Layout("receipt", pb.Receipt, lambda receipt: receipt.request_id),
+    Receipt: Layout("receipt", pb.Receipt, lambda receipt: receipt.key),
 }
 
 
@@ -59,8 +62,8 @@ def net_changes(entries: Iterable[Entry]) -> tuple[Rows, set[RowKey]]:
         ]
         if entry.receipt:
             changes.append((_row_of(entry.receipt), entry.receipt))
-        if entry.expired_request_id:
-            changes.append((RowKey(LAYOUTS[Receipt].kind, entry.expired_request_id), None))
+        for receipt in entry.expired:  # The first release kept a receipt under its bare id.
+            changes += [(_row_of(receipt), None), (RowKey(LAYOUTS[Receipt].kind, receipt.request_id), None)]
         for row, record in changes:
             if record is None:
                 written.pop(row, None)
@@ -81,6 +84,11 @@ def records_of(ledger: Ledger) -> list[object]:
         *state.all_capsules(),
         *ledger.receipts,
     ]
+
+
+def format_for(records: Iterable[object]) -> int:
+    """The lowest stored format whose readers would not misread these."""
+    return FORMAT_VERSION if any(type(each) is Capsule and each.unaccounted for each in records) else FIRST_FORMAT
 
 
 def rows_of(records: Iterable[object]) -> Rows:
@@ -108,7 +116,19 @@ def _row_of(record: object) -> RowKey:
 
 
 def _from_bytes(record_type: type, value: bytes) -> Any:
-    return wire.decode(record_type, LAYOUTS[record_type].message_type.FromString(value))
+    message: Any = LAYOUTS[record_type].message_type.FromString(value)
+    if record_type is AdmittedMission and len(value) > _LEAST_OVERFULL_BYTES:
+        _trim_defaults(message)
+    return wire.decode(record_type, message)
+
+
+def _trim_defaults(admitted: pb.AdmittedMission) -> None:
+    """The first release let defaults give a Payload more kinds of resource than it could read back, or ever counted."""
+    for module in (*admitted.defaulted, *(each.module for each in admitted.outgoing)):
+        for payload in (*module.payloads, *module.init_payloads):
+            for amounts in (payload.requests, payload.limits):
+                for name in sorted(amounts, key=Resources.order)[limits.RESOURCE_KINDS :]:
+                    del amounts[name]
 
 
 def _to_bytes(record: object) -> bytes:

@@ -18,14 +18,14 @@ from filelock import FileLock, Timeout
 
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.journal.base import FORMAT_VERSION, JournalError, new_identity
+from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError, new_identity
 from constellation.journal.image import Image
 from constellation.journal.rows import ledger_of
 
 _APPLICATION_ID = int.from_bytes(b"ORBT")
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = {FIRST_FORMAT};
 CREATE TABLE head (
     name TEXT NOT NULL, id TEXT NOT NULL, lineage TEXT NOT NULL, epoch INTEGER NOT NULL, last_index INTEGER NOT NULL
 );
@@ -73,7 +73,7 @@ class SqliteJournal:
                 raise JournalError(f"{directory} already holds a journal; restore into an empty directory")
             if not self._path.exists():
                 self._create(restoring or Image(new_identity(name), 0, {}), fresh=not restoring)
-            self._db = stack.enter_context(closing(sqlite3.connect(self._path, check_same_thread=False)))
+            self._db = stack.enter_context(closing(_connect(self._path)))
             self._check(name)
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             with self._db:
@@ -95,6 +95,13 @@ class SqliteJournal:
                 _write(self._db, Image.of_changes(self.head, entries))
                 os.pwrite(self._mark_file, b"%020d\n" % entries[-1].commit.index, 0)  # It may lag, and never lead.
 
+    def replace(self, image: Image) -> None:
+        with self._reporting("write"):
+            self._db.execute("UPDATE head SET id = ?", (image.head.id,))  # This begins the transaction.
+            self._db.execute("DELETE FROM records")
+            _write(self._db, image)
+        self.head = image.head
+
     def close(self) -> None:
         self._open.close()
 
@@ -105,7 +112,7 @@ class SqliteJournal:
         draft = self._path.with_suffix(".new")
         for leftover in (draft, self._mark, self._path.with_suffix(".sqlite-wal")):
             leftover.unlink(missing_ok=True)
-        with closing(sqlite3.connect(draft)) as db:
+        with closing(_connect(draft)) as db:
             db.executescript(_SCHEMA)
             db.execute("INSERT INTO head VALUES (?, ?, ?, 0, 0)", image.head)
             _write(db, image)
@@ -155,18 +162,29 @@ class SqliteJournal:
             raise JournalError(f"cannot {action} the journal {self._path}: {error}") from None
 
 
+def _connect(path: Path) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < (3, 24):  # For ON CONFLICT.
+        raise JournalError(f"a data directory needs SQLite 3.24 or later, and Python has {sqlite3.sqlite_version}")
+    db = sqlite3.connect(path, check_same_thread=False)
+    db.execute("PRAGMA temp_store = MEMORY")  # The data directory may be the only place that can be written.
+    return db
+
+
 def _write(db: sqlite3.Connection, image: Image) -> None:
     with db:
         _execute_for_all(db, _DELETE, list(image.deleted))
         _execute_for_all(db, _PUT, [(*row, value, zlib.crc32(value)) for row, value in image.rows.items()])
         db.execute("UPDATE head SET last_index = ?", (image.index,))
+        if image.format > FIRST_FORMAT and image.format > db.execute("PRAGMA user_version").fetchone()[0]:
+            db.execute(f"PRAGMA user_version = {image.format}")
 
 
 def _execute_for_all(db: sqlite3.Connection, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
     """In runs whose lengths are powers of two, so that a few prepared statements serve for any number."""
     done = 0
     while left := len(rows) - done:
-        count = min(1 << left.bit_length() - 1, _ROWS_AT_ONCE)
+        allowed = db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(rows[0])  # 999 variables before 3.32.
+        count = 1 << min(left, allowed, _ROWS_AT_ONCE).bit_length() - 1
         places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * count)
         db.execute(statement.format(places), list(chain.from_iterable(rows[done : done + count])))
         done += count

@@ -32,11 +32,16 @@ def _may_delete(caller: Caller, request: Any) -> None:
     caller.must_own(request.ref.team or DEFAULT_TEAM, "change the work")
 
 
+def _may_change(caller: Caller, request: Any) -> None:
+    caller.must_own(request.team or DEFAULT_TEAM, "change the work")
+
+
 RULES = {
     "Apply": Rule(WRITERS, _may_propose),
     "DryRun": Rule(WRITERS, _may_propose, at_once=limits.COPIES_AT_ONCE),
     "Delete": Rule(WRITERS, _may_delete),
-    "Scale": Rule(WRITERS, lambda caller, request: caller.must_own(request.team or DEFAULT_TEAM, "change the work")),
+    "Scale": Rule(WRITERS, _may_change),
+    "Release": Rule(WRITERS, _may_change),
     "ReadLog": Rule(WRITERS, lambda caller, request: caller.must_own(request.team or DEFAULT_TEAM, "read the logs")),
     "Cordon": Rule(OPERATORS),
     "Drain": Rule(OPERATORS),

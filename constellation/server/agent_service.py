@@ -1,16 +1,18 @@
 """The gRPC service that agents call. No order leaves before the placement that it rests on is durable."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
+from dataclasses import replace
 from datetime import timedelta
 
 import structlog
 
-from constellation.server.agent_streams import AgentStreams
+from constellation.core.ledger.identity import OtherLedger, WentBack, check_follows_on
+from constellation.server.agent_streams import AgentStream, AgentStreams
 from constellation.server.runtime import Runtime
 from orbit_api import features, limits, wire
 from orbit_api.checks import check_name
 from orbit_api.errors import InvalidInput, LogUnavailable
-from orbit_api.model.agents import NodeReport, Welcome
+from orbit_api.model.agents import LedgerPosition, NodeReport, Welcome
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import agents_pb2 as pb
@@ -22,11 +24,14 @@ log = structlog.get_logger()
 
 
 class AgentsService:
-    def __init__(self, runtime: Runtime, epoch: int) -> None:
+    def __init__(self, runtime: Runtime, start: LedgerPosition, replaces: Collection[str] = ()) -> None:
+        """`start` is where this term began. `replaces` names ledgers whose work agents are to give up."""
         cluster = runtime.cluster
         self._runtime = runtime
         self._state = cluster.state
-        self._epoch = epoch
+        self._start = start
+        self._replaces = replaces
+        self._other_ledger = ""
         self._cluster = cluster
         self._streams = AgentStreams(cluster.ledger)
         self._welcome = Welcome(
@@ -44,6 +49,7 @@ class AgentsService:
             raise InvalidInput(
                 f"this is Constellation {name}, and the node runs work of {report.constellation} (see --data-dir)"
             )
+        await self._check_follows_on(report)
         before = self._state.nodes.get(report.node.name)
         try:
             self._cluster.take_report(report, self._runtime.now_s())
@@ -58,19 +64,16 @@ class AgentsService:
         node = self._state.nodes.get(request.node)
         if not node or not node.agent or node.agent != request.agent:
             raise InvalidInput(f"this agent has not joined as node {request.node}")
+        if request.ledger_id not in ("", self._start.ledger_id):
+            raise InvalidInput("this is not the ledger that took the agent's report")
         with self._streams.connect(request.node) as stream:
             while True:
                 stream.awake.clear()
-                if stream.orders_due:
-                    stream.orders_due = False
-                    orders = self._cluster.orders(request.node, request.agent)
-                    forgotten = list(map(self._cluster.run_id, stream.forgotten))
-                    stream.forgotten.clear()
+                if stream.all_due or stream.due:
+                    messages = self._next_orders(stream, request)
                     await self._runtime.durable()
-                    pages = list(wire.pages(wire.encode(order, pb.Order) for order in orders)) or [[]]
-                    for page in pages[:-1]:
-                        yield pb.FollowResponse(orders=page, more=True)
-                    yield pb.FollowResponse(orders=pages[-1], forgotten=forgotten, epoch=self._epoch)
+                    for message in messages:
+                        yield message
                 while stream.unsent:
                     yield pb.FollowResponse(log_request=stream.unsent.popitem()[1])
                 await stream.awake.wait()
@@ -95,3 +98,39 @@ class AgentsService:
         if not node.agent:
             raise LogUnavailable(f"node {node.name} has no agent, so it runs nothing")
         return await self._streams.fetch_log(node.name, self._cluster.run_id(capsule), offset, wait)
+
+    async def _check_follows_on(self, report: NodeReport) -> None:
+        try:
+            check_follows_on(report, self._start, self._replaces)
+        except OtherLedger as error:
+            if report.obeyed.ledger_id != self._other_ledger:
+                self._other_ledger = report.obeyed.ledger_id
+                log.warning("agents follow another ledger, and are refused", cause=str(error))
+            raise
+        except WentBack as error:
+            await self._runtime.durable()  # A leader that was deposed is behind too, and this tells it so.
+            self._runtime.close(error)
+            raise
+
+    def _next_orders(self, stream: AgentStream, request: pb.FollowRequest) -> list[pb.FollowResponse]:
+        """What changed since the last list or, for an agent that cannot take that, everything."""
+        only_changes = not stream.all_due and features.ORDER_CHANGES.name in request.features
+        orders = self._cluster.orders(request.node, request.agent, stream.due if only_changes else None)
+        if features.HOLDS.name not in request.features:  # It would start them.
+            orders = [order for order in orders if not order.capsule.unaccounted]
+        before = {
+            stream.sent.pop(key) for key in list(stream.due if only_changes else stream.sent) if key in stream.sent
+        }
+        stream.sent |= {order.capsule.key: order.run_id for order in orders}
+        *pages, last = list(wire.pages(wire.encode(order, pb.Order) for order in orders)) or [[]]
+        ending = pb.FollowResponse(
+            orders=last,
+            forgotten=map(self._cluster.run_id, stream.forgotten),
+            epoch=self._start.epoch,
+            only_changes=only_changes,
+            withdrawn=sorted(before - {order.run_id for order in orders}) if only_changes else (),
+            position=wire.encode(replace(self._start, index=self._cluster.ledger.index), pb.LedgerPosition),
+        )
+        stream.all_due, stream.due = False, {}
+        stream.forgotten.clear()
+        return [*(pb.FollowResponse(orders=page, more=True) for page in pages), ending]

@@ -11,6 +11,7 @@ from datetime import timedelta
 from constellation.core.ledger.ledger import Entry, Ledger
 from orbit_api import limits
 from orbit_api.errors import LogUnavailable, Overloaded
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
 from orbit_api.model.records import Capsule
 from orbit_api.v1 import agents_pb2 as pb
@@ -23,7 +24,9 @@ _MOST_STREAMS = 16
 @dataclass(eq=False)
 class AgentStream:
     awake: asyncio.Event = field(default_factory=asyncio.Event)
-    orders_due: bool = True
+    all_due: bool = True
+    due: dict[CapsuleKey, None] = field(default_factory=dict)  # Capsules that came, changed or went.
+    sent: dict[CapsuleKey, str] = field(default_factory=dict)  # The run ids that the agent has.
     unsent: dict[int, pb.LogRequest] = field(default_factory=dict)
     readers: int = 0
     forgotten: deque[Capsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
@@ -78,16 +81,18 @@ class AgentStreams:
 
     def wake_all(self) -> None:
         for stream in itertools.chain(*self._streams.values()):
-            stream.orders_due = True
+            stream.all_due = True
             stream.awake.set()
 
     def _observe(self, entry: Entry) -> None:
-        for before in entry.replaced if self._streams else ():
-            if isinstance(before, Capsule) and before.finished and self._state.capsule(before.key) != before:
-                for stream in self._streams.get(before.node, ()):
-                    stream.forgotten.append(before)
-        for record in (*(event.record for event in entry.commit.events), *entry.replaced) if self._streams else ():
-            node = record.node if isinstance(record, Capsule) else record.name if isinstance(record, Node) else ""
-            for stream in self._streams.get(node, ()):
-                stream.orders_due = True
-                stream.awake.set()
+        for event, before in zip(entry.commit.events, entry.replaced, strict=True) if self._streams else ():
+            if isinstance(before, Node) and (event.deleted or self._state.nodes[before.name].agent != before.agent):
+                for stream in self._streams.get(before.name, ()):
+                    stream.all_due = True
+                    stream.awake.set()
+            for capsule in (each for each in (event.record, before) if isinstance(each, Capsule)):
+                for stream in self._streams.get(capsule.node, ()):
+                    if capsule is before and capsule.finished and self._state.capsule(capsule.key) != capsule:
+                        stream.forgotten.append(capsule)
+                    stream.due[capsule.key] = None
+                    stream.awake.set()

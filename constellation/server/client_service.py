@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from constellation.core.queries import Selection, progress_of, take_snapshot
 from constellation.journal.image import Image
-from constellation.journal.rows import records_of, rows_of
+from constellation.journal.rows import records_of
 from constellation.reporting.inventory import Identity
 from constellation.reporting.sources.ledger import health_of
 from constellation.server.access import check_priority, check_scaling, visible
@@ -96,6 +96,7 @@ class ConstellationService:
         self._max_unready_percent = max_unready_percent
 
     async def Apply(self, request: pb.ApplyRequest, caller: Caller) -> pb.ApplyResponse:
+        await self._runtime.writable()
         proposals = self._proposals(request.proposals, caller)
         if any(proposal.only_if_fits for proposal in proposals):
             await self._runtime.scheduled()  # Work that is already waiting has first call on the room.
@@ -103,6 +104,7 @@ class ConstellationService:
         for group in _in_turns(proposals):
             if outcomes:
                 await asyncio.sleep(_PAUSE_S)
+            await self._runtime.writable()
             before = self._cluster.ledger.index
             outcomes += (answers := self._cluster.apply(group))
             made = zip(group, answers, strict=True)
@@ -135,6 +137,13 @@ class ConstellationService:
         change = partial(self._cluster.scale, key, asked.module, asked.replicas, asked.request_id, asked.if_version)
         return pb.ScaleResponse(outcome=await self._make(change, caller, f"Mission {key} scaled to {asked.replicas}"))
 
+    async def Release(self, request: pb.ReleaseRequest, caller: Caller) -> pb.ReleaseResponse:
+        key = MissionKey(request.team or DEFAULT_TEAM, request.mission)
+        check_name(key.name, "mission")
+        check_name(key.team, "team")
+        change = partial(self._cluster.release, key)
+        return pb.ReleaseResponse(outcome=await self._make(change, caller, f"Mission {key} released"))
+
     async def Cordon(self, request: pb.CordonRequest, caller: Caller) -> pb.CordonResponse:
         check_name(request.node, "node")
         cordoned = request.cordoned or not request.HasField("cordoned")
@@ -143,7 +152,9 @@ class ConstellationService:
 
     async def Drain(self, request: pb.DrainRequest, caller: Caller) -> pb.DrainResponse:
         check_name(request.node, "node")
-        change = partial(self._cluster.drain, request.node, evict_jobs=request.evict_jobs)
+        change = partial(
+            self._cluster.drain, request.node, evict_jobs=request.evict_jobs, if_cordoned=request.if_cordoned
+        )
         return pb.DrainResponse(outcome=await self._make(change, caller, f"Node {request.node} drained"))
 
     async def SetStanding(self, request: pb.SetStandingRequest, caller: Caller) -> pb.SetStandingResponse:
@@ -221,12 +232,13 @@ class ConstellationService:
     async def Backup(self, _request: pb.BackupRequest, caller: Caller) -> AsyncIterator[pb.BackupResponse]:
         index, records = self._cluster.ledger.index, records_of(self._cluster.ledger)
         await self._runtime.durable()
-        data = await asyncio.to_thread(lambda: Image(self._cluster.identity, index, rows_of(records)).to_bytes())
+        data = await asyncio.to_thread(lambda: Image.of_records(self._cluster.identity, index, records).to_bytes())
         log.info("backed up", by=str(caller), index=index)
         for start in range(0, len(data), limits.PAGE_BYTES):
             yield pb.BackupResponse(data=data[start : start + limits.PAGE_BYTES])
 
     async def _make(self, change: Callable[[], Outcome], caller: Caller, what: str) -> objects_pb2.Outcome:
+        await self._runtime.writable()
         before, outcome = self._cluster.ledger.index, change()
         _audit(caller, [what] if _is_news(outcome, before) else [])
         await self._runtime.durable()

@@ -5,6 +5,7 @@ import asyncio
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.journal.base import Journal
 from constellation.server.notifier import Notifier
+from orbit_api import limits
 from orbit_api.errors import OrbitError
 
 
@@ -13,11 +14,12 @@ class GroupCommit:
         self._journal = journal
         self._durable_index = ledger.index
         self._waiting: list[Entry] = []
+        self._backlog_bytes = 0  # Of those, and of the write that is under way.
         self._rounds_begun = self._rounds_done = 0
         self._work = asyncio.Event()
         self._written = Notifier()
         self._stopped = False
-        ledger.follow(self._note)
+        ledger.follow(self._note, first=True)
 
     async def durable(self, index: int, *, confirm: bool) -> None:
         """Raises if it never will be, so that nothing that rests on the index leaves.
@@ -29,9 +31,12 @@ class GroupCommit:
         if rounds:
             self._work.set()
         while self._durable_index < index or self._rounds_done < rounds:
-            if self._stopped:
-                raise OrbitError("this process is stopping, or no longer leads")
-            await self._written.wait()
+            await self._next_write()
+
+    async def writable(self) -> None:
+        """Waits while the journal is far behind, so that a slow disk slows writers and does not fill memory."""
+        while self._backlog_bytes > limits.JOURNAL_BACKLOG_BYTES:
+            await self._next_write()
 
     async def run(self) -> None:
         """Writes until it is cancelled, or the journal fails."""
@@ -40,6 +45,11 @@ class GroupCommit:
         finally:
             self._stopped = True
             self._written.notify_all()
+
+    async def _next_write(self) -> None:
+        if self._stopped:
+            raise OrbitError("this process is stopping, or no longer leads")
+        await self._written.wait()
 
     async def _write_for_ever(self) -> None:
         while True:
@@ -53,9 +63,11 @@ class GroupCommit:
             finally:
                 await asyncio.gather(write, return_exceptions=True)  # The journal must not close under it.
             self._durable_index = entries[-1].commit.index if entries else self._durable_index
+            self._backlog_bytes -= sum(entry.size_bytes for entry in entries)
             self._rounds_done += 1
             self._written.notify_all()
 
     def _note(self, entry: Entry) -> None:
         self._waiting.append(entry)
+        self._backlog_bytes += entry.size_bytes
         self._work.set()

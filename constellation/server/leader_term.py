@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.identity import WentBack
+from constellation.core.ledger.ledger import Ledger, LedgerFailed
 from constellation.journal.base import Deposed, Journal, JournalError, new_identity
 from constellation.reporting.inventory import Identity
 from constellation.reporting.publisher import Publisher
@@ -15,6 +16,7 @@ from constellation.server.group_commit import GroupCommit
 from constellation.server.runtime import Runtime
 from constellation.server.settings import Settings
 from orbit_api.errors import InvalidInput
+from orbit_api.model.agents import LedgerPosition
 from orbit_api.model.proposals import Proposal, Ref
 
 _CONFIRM_EVERY_S = 1.0  # So that an idle leader also learns that it has been deposed.
@@ -40,7 +42,14 @@ class LeaderTerm:
         )
         self._writer = GroupCommit(ledger, journal) if journal else None
         self.runtime = runtime = Runtime(self.cluster, self._writer, wall_clock_s)
-        self.agents = AgentsService(runtime, identity().epoch)
+        start = LedgerPosition(
+            lineage=journal.head.lineage if journal else "",
+            ledger_id=self.cluster.identity.id,
+            term=f"{identity().epoch}@{wall_clock_s:.6f}",  # A journal that is put back repeats its epochs.
+            epoch=identity().epoch,
+            index=ledger.index,
+        )
+        self.agents = AgentsService(runtime, start, settings.replaces_ledgers)
         self.service = ConstellationService(runtime, self.agents, identity, settings.max_unready_percent)
         self.publisher = Publisher(
             self.cluster,
@@ -60,7 +69,10 @@ class LeaderTerm:
                 raise InvalidInput(outcome.refusal.message, source=f"--nodes: {Ref.to(node)}")
 
     async def run(self, on_ready: Callable[[], Awaitable[None]]) -> None:
-        """Until it is cancelled. Raises Deposed or JournalError. `on_ready` is called once all so far is durable."""
+        """Until it is cancelled. `on_ready` is called once all so far is durable.
+
+        Raises Deposed, JournalError, LedgerFailed or WentBack.
+        """
         try:
             async with asyncio.TaskGroup() as group:
                 if self._writer:
@@ -75,7 +87,10 @@ class LeaderTerm:
                     await self.runtime.durable()
         except ExceptionGroup as failures:
             # The journal's own error says more than those of the tasks that were waiting for it.
-            raise min(failures.exceptions, key=lambda each: not isinstance(each, JournalError | Deposed)) from None
+            raise min(
+                failures.exceptions,
+                key=lambda each: not isinstance(each, JournalError | Deposed | LedgerFailed | WentBack),
+            ) from None
         finally:
             self.runtime.close()
             self.agents.close()

@@ -1,6 +1,7 @@
 """The asyncio shell around a Cluster: it gives it turns and the time, and holds answers until they are durable."""
 
 import asyncio
+import copy
 from collections.abc import Callable
 
 import structlog
@@ -28,7 +29,7 @@ class Runtime:
         self._stepped = Notifier()
         self._loop = asyncio.get_running_loop()
         self._epoch_s = wall_clock_s - self._loop.time()
-        self._is_over = False
+        self._ending: OrbitError | None = None
         cluster.ledger.follow(self._on_commit)
         cluster.autoscaling.on_change = _log_scaling
 
@@ -45,6 +46,12 @@ class Runtime:
         if self._writer:
             await self._writer.durable(self.cluster.ledger.index if index is None else index, confirm=index is None)
 
+    async def writable(self) -> None:
+        """Call it before any change."""
+        self._check_not_over()
+        if self._writer:
+            await self._writer.writable()
+
     async def next_commit(self) -> None:
         self._check_not_over()
         await self._committed.wait()
@@ -55,9 +62,10 @@ class Runtime:
             self._check_not_over()
             await self._stepped.wait()
 
-    def close(self) -> None:
-        """Whoever waits, or asks from now on, gets an error."""
-        self._is_over = True
+    def close(self, cause: OrbitError | None = None) -> None:
+        """Whoever waits, or asks from now on, gets an error. That includes the scheduler, which ends the term."""
+        self._ending = self._ending or cause or OrbitError("this process is stopping, or no longer leads")
+        self._work.set()
         self._committed.notify_all()
         self._stepped.notify_all()
 
@@ -65,6 +73,7 @@ class Runtime:
         loop = asyncio.get_running_loop()
         while True:
             await self._work.wait()
+            await self.writable()
             turn_ends_s = loop.time() + _TURN_S
             while (more := self.cluster.step(self.now_s())) and loop.time() < turn_ends_s:
                 pass
@@ -84,8 +93,9 @@ class Runtime:
             await asyncio.sleep(self.cluster.timing.tick_s)
 
     def _check_not_over(self) -> None:
-        if self._is_over:
-            raise OrbitError("this process is stopping, or no longer leads")
+        self.cluster.ledger.check_sound()
+        if self._ending:
+            raise copy.copy(self._ending)
 
     def _on_commit(self, _: Entry) -> None:
         self._work.set()

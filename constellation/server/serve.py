@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from constellation.core.ledger.identity import WentBack
 from constellation.core.ledger.ledger import Ledger
 from constellation.journal.base import Deposed, Journal, JournalSilent
 from constellation.journal.bulk_load import bulk_load
-from constellation.journal.opening import open_etcd
+from constellation.journal.opening import open_etcd, restore_in_place
 from constellation.journal.sqlite import SqliteJournal
 from constellation.reporting.inventory import Identity
 from constellation.reporting.reporter import plane_gauges
@@ -28,6 +29,7 @@ from constellation.server.metrics import cluster_gauges
 from constellation.server.settings import Settings
 from constellation.server.standby import Standby
 from orbit_api.address import host_of
+from orbit_api.transport.callers import Role
 from orbit_api.transport.channel import open_async_channel
 from orbit_api.transport.grpc_server import Listener, check_listen, first_failure, stop_signals
 from orbit_api.transport.metrics import Gauge
@@ -44,6 +46,10 @@ async def serve(settings: Settings) -> None:
     """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start, or if the journal fails."""
     for address in filter(None, (settings.listen, settings.http)):
         check_listen(address, protected=settings.insecure or bool(settings.certs))
+    if settings.certs:
+        from orbit_api.transport.tls.identity import check_own
+
+        check_own(settings.certs, Role.CONSTELLATION, settings.name)
     with stop_signals() as stop, ExitStack() as stack:
         journal, ledger = None, Ledger()
         if settings.data_dir:
@@ -104,6 +110,17 @@ class _Process:
             yield from (*cluster_gauges(self._term.cluster), *plane_gauges(self._term.publisher.reporters))
 
     async def lead(self, ledger: Ledger, journal: Journal | None) -> None:
+        """Until it is cancelled or deposed. A journal that proves to have gone back in time is treated as a restore."""
+        while True:
+            try:
+                await self._serve_term(ledger, journal)
+            except WentBack as error:
+                if journal is None:
+                    raise
+                log.warning("the journal has gone back in time, and is taken as restored", cause=str(error))
+                ledger = await asyncio.to_thread(restore_in_place, journal)
+
+    async def _serve_term(self, ledger: Ledger, journal: Journal | None) -> None:
         identity, dial = self._identity(journal), partial(open_async_channel, certs=self._settings.certs)
 
         def with_standbys() -> Identity:
@@ -130,7 +147,12 @@ class _Process:
     async def take_turns(self) -> None:
         settings = self._settings
         self._etcd = journal = open_etcd(
-            settings.etcd, settings.etcd_certs, settings.name, self._address, insecure=settings.insecure
+            settings.etcd,
+            settings.etcd_certs,
+            settings.name,
+            self._address,
+            insecure=settings.insecure,
+            serves_tls=bool(settings.certs),
         )
         from constellation.journal.etcd.lease import keep_lease  # It is there, now that the journal has opened.
 

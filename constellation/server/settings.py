@@ -29,6 +29,7 @@ class Settings:
     data_dir: Path | None = None
     etcd: Sequence[str] = ()
     etcd_certs: Path | None = None
+    replaces_ledgers: Sequence[str] = ()
     policy: str = DEFAULT_POLICY
     report_every_s: float = 5.0
     reserve_after_s: float = DEFAULT_RESERVE_AFTER_S

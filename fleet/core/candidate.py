@@ -32,8 +32,8 @@ class Candidate:
         self.intents += 1
         self._hints.clear()
         self._untaken.append(request)
-        for team, amounts in request.requests.items():
-            add_to(self.used, amounts)
+        for team, amounts in request.budgeted.items():
+            add_to(self.used, amounts)  # Keys that are no resource never count towards utilisation.
             add_to(self._charged.setdefault(team, {}), request.charges[team])
 
     def utilisation(self, judged_on: tuple[str, ...]) -> float:

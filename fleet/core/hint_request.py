@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from orbit_api.model.hints import Need, Question
-from orbit_api.rules.quota import MISSIONS, charge
+from orbit_api.rules.quota import MISSIONS, REQUESTS, charge
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, add_to
 
 
@@ -21,21 +21,22 @@ class HintRequest:
         self.judged_on = (CPU, MEMORY, *sorted(named - {CPU, MEMORY}))
 
     @cached_property
-    def requests(self) -> dict[str, dict[str, int]]:
-        """By team."""
+    def charges(self) -> dict[str, dict[str, int]]:
+        """By team, then by quota key."""
         by_team: dict[str, dict[str, int]] = {}
         for part in self.parts:
-            add_to(by_team.setdefault(self.question.team_of(part), {}), part.demand.amounts, part.replicas)
+            requests = Resources({name: n for name, n in part.demand.amounts.items() if name != PODS})
+            charged = by_team.setdefault(self.question.team_of(part), {MISSIONS: 1})
+            add_to(charged, charge(requests, part.limits), part.replicas)
         return by_team
 
     @cached_property
-    def charges(self) -> dict[str, dict[str, int]]:
-        """By team, then by quota key."""
-        by_team = {team: {MISSIONS: 1} for team in self.requests}
-        for part in self.parts:
-            requests = Resources({name: n for name, n in part.demand.amounts.items() if name != PODS})
-            add_to(by_team[self.question.team_of(part)], charge(requests, part.limits), part.replicas)
-        return by_team
+    def budgeted(self) -> dict[str, dict[str, int]]:
+        """By team, then by budget key. That is the quota key, with a request under its resource's bare name."""
+        return {
+            team: {key.removeprefix(REQUESTS): amount for key, amount in charged.items()}
+            for team, charged in self.charges.items()
+        }
 
 
 def _hardest_first(part: Need) -> list[int]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fleet.core.hint_request import HintRequest
 from fleet.core.registry import add_by_team
 from orbit_api import limits
+from orbit_api.memory import footprint
 from orbit_api.model.hints import Answer
 
 
@@ -15,6 +16,7 @@ class _Intent:
     constellation: str
     answer: Answer
     lapses_s: float
+    size_bytes: int
 
 
 class Intents:
@@ -24,6 +26,7 @@ class Intents:
         self._ttl_s = ttl_s
         self._all: OrderedDict[str, _Intent] = OrderedDict()
         self._open: dict[str, dict[str, HintRequest]] = {}
+        self._bytes = 0
         self.by_team: dict[str, dict[str, int]] = {}
 
     def answer_to(self, intent_id: str) -> Answer | None:
@@ -34,7 +37,10 @@ class Intents:
         return self._open.get(constellation, {}).values()
 
     def add(self, request: HintRequest, constellation: str, answer: Answer, now_s: float) -> None:
-        self._all[request.question.intent_id] = _Intent(constellation, answer, now_s + self._ttl_s)
+        self._all[request.question.intent_id] = intent = _Intent(
+            constellation, answer, now_s + self._ttl_s, footprint(request.question)
+        )
+        self._bytes += intent.size_bytes
         self._open.setdefault(constellation, {})[request.question.intent_id] = request
         self._count(request, 1)
 
@@ -55,12 +61,12 @@ class Intents:
         changed: set[str] = set()
         while self._all:
             intent_id, oldest = next(iter(self._all.items()))
-            if oldest.lapses_s > now_s and len(self._all) < limits.INTENTS:
+            if oldest.lapses_s > now_s and len(self._all) < limits.INTENTS and self._bytes <= limits.INTENT_BYTES:
                 break
             changed |= self.settle([intent_id])
-            del self._all[intent_id]
+            self._bytes -= self._all.pop(intent_id).size_bytes
         return changed
 
     def _count(self, request: HintRequest, sign: int) -> None:
-        for team, amount in request.requests.items():
+        for team, amount in request.budgeted.items():
             add_by_team(self.by_team, team, amount, sign)

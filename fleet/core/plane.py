@@ -13,7 +13,7 @@ from fleet.core.utilisation_index import UtilisationIndex
 from orbit_api.errors import InvalidInput
 from orbit_api.model.hints import Answer, Question, Rejection
 from orbit_api.model.reports import Consumption, Member, Share, Summary, TeamConsumption
-from orbit_api.rules.quota import exceeded
+from orbit_api.rules.quota import beyond_requests, exceeded
 from orbit_api.rules.resources import Resources
 
 
@@ -92,19 +92,26 @@ class Plane:
             stale = self._registry.is_stale(registration.teams_heard.at_s, now_s)
             for owner, amount in registration.teams.items():
                 if team in ("", owner) and owner > after:
-                    shares.setdefault(owner, []).append(Share(constellation=name, amount=amount, stale=stale))
+                    shares.setdefault(owner, []).append(
+                        Share(constellation=name, amount=self._shown(owner, amount), stale=stale)
+                    )
         for owner in sorted(name for name in shares if team in ("", name) and name > after):
             total, budget = self._registry.totals.get(owner, {}), self.budgets.get(owner, Resources())
             yield TeamConsumption(
                 team=owner,
-                amount=Resources.total([total]),
+                amount=self._shown(owner, total),
                 budget=budget,
                 over_budget=bool(exceeded(total, budget)),
                 constellations=tuple(shares[owner]),
             )
 
+    def _shown(self, team: str, amounts: Mapping[str, int]) -> Resources:
+        """A team's requests and pods, and whatever else its budget binds."""
+        unbound = beyond_requests(amounts).keys() - self.budgets.get(team, {}).keys()
+        return Resources.total([{key: amount for key, amount in amounts.items() if key not in unbound}])
+
     def _overruns(self, request: HintRequest) -> Iterator[Rejection]:
-        for team, asked in request.requests.items():
+        for team, asked in request.budgeted.items():
             budget = self.budgets.get(team, Resources())
             sources = self._registry.totals.get(team, {}), self._intents.by_team.get(team, {})
             held = {name: sum(source.get(name, 0) for source in sources) for name in budget}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from orbit_api import limits
 from orbit_api.errors import NameTaken, Overloaded
-from orbit_api.model.reports import Consumption, Health, Summary
+from orbit_api.model.reports import Consumption, Health, Summary, TeamAmount
 from orbit_api.rules.resources import Resources, add_to
 
 _SWEEP_EVERY_S = 0.25  # At most.
@@ -69,7 +69,7 @@ class Registry:
         heard = Heard(Version(consumption.epoch, consumption.sequence), now_s)
         if self._is_news(heard, registration.teams_heard):
             registration.teams_heard = heard
-            self._set_teams(registration, {each.team: each.amount for each in consumption.teams})
+            self._set_teams(registration, {each.team: _budgeted(each) for each in consumption.teams})
 
     def is_stale(self, heard_s: float, now_s: float) -> bool:
         return now_s - heard_s > self._stale_after_s
@@ -117,6 +117,11 @@ class Registry:
             for team, amount in amounts.items():
                 add_by_team(self.totals, team, amount, sign)
         registration.teams = teams
+
+
+def _budgeted(reported: TeamAmount) -> Resources:
+    """All that a budget can bind, in one map."""
+    return Resources(reported.beyond_requests | reported.amount) if reported.beyond_requests else reported.amount
 
 
 def add_by_team(totals: dict[str, dict[str, int]], team: str, amount: Mapping[str, int], sign: int) -> None:

@@ -1,5 +1,6 @@
 """Who may call each of the plane's methods."""
 
+from orbit_api.model.mission import DEFAULT_TEAM
 from orbit_api.transport.callers import READERS, Caller, Role, Rule
 from orbit_api.v1 import fleet_pb2 as pb
 
@@ -12,9 +13,12 @@ def _reports_as_itself(caller: Caller, name: str) -> None:
 
 
 def _may_ask(caller: Caller, question: pb.PlacementHintRequest) -> None:
-    """An intent changes later hints, and counts against its team's budget."""
+    """An intent changes later hints, and counts against the budget of each team that it names."""
     if question.intent_id:
-        caller.must_own(question.team or "default", "make intents")
+        own = question.team or DEFAULT_TEAM
+        is_a_part = question.team or question.needs or question.limits or not question.modules
+        for team in {*[own] * bool(is_a_part), *(module.team or own for module in question.modules)}:
+            caller.must_own(team, "make intents")
 
 
 RULES = {

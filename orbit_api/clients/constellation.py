@@ -104,9 +104,17 @@ class ConstellationClient:
     def uncordon(self, node: str) -> Outcome:
         return self._change("Cordon", pb.CordonRequest(node=node, cordoned=False))
 
-    def drain(self, node: str, *, evict_jobs: bool = False) -> Outcome:
-        """Cordons the node and moves its work. Jobs that are running stay, unless `evict_jobs`."""
-        return self._change("Drain", pb.DrainRequest(node=node, evict_jobs=evict_jobs))
+    def drain(self, node: str, *, evict_jobs: bool = False, if_cordoned: bool = False) -> Outcome:
+        """Cordons the node and moves its work. Jobs that are running stay, unless `evict_jobs`.
+
+        With `if_cordoned` it is refused if someone has uncordoned the node.
+        """
+        return self._change("Drain", pb.DrainRequest(node=node, evict_jobs=evict_jobs, if_cordoned=if_cordoned))
+
+    def release(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
+        """Lets the Mission's capsules that are held after a restore run again."""
+        self._require({features.HOLDS})
+        return self._change("Release", pb.ReleaseRequest(mission=mission, team=team))
 
     def set_standing(self, standing: Standing) -> Outcome:
         request = pb.SetStandingRequest(standing=wire.encode(standing, objects_pb2.Standing))
@@ -211,7 +219,10 @@ class ConstellationClient:
 
     def _check_supported(self, *requests: Message) -> None:
         """It asks only if a request needs something that the first release lacked."""
-        if needed := {feature for request in requests for feature in features.used_by(request)}:
+        self._require({feature for request in requests for feature in features.used_by(request)})
+
+    def _require(self, needed: set[features.Feature]) -> None:
+        if needed:
             status = self.status()
             features.require(needed, status.features, f"Constellation {status.name}")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from orbit_api import limits
-from orbit_api.checks import check_id, check_size, check_text
+from orbit_api.checks import check_id, check_range, check_size, check_text
 from orbit_api.errors import InvalidInput, quoted
 from orbit_api.model.execution import Execution, Usage
 from orbit_api.model.mission import Module
@@ -43,6 +43,7 @@ class RunReport:
     state: CapsuleState = CapsuleState.PLACED
     reason: str = ""
     execution: Execution = Execution()
+    unknown: bool = False  # Its capsule is unaccounted for, and the agent has no record of the run.
 
     def __post_init__(self) -> None:
         check_text(self.reason, "reason", longest=limits.REASON_LENGTH)
@@ -53,8 +54,25 @@ class RunReport:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class LedgerPosition:
+    """A point in one ledger's history. One with no journal has no `lineage`. `term` names one writer's time."""
+
+    lineage: str = ""
+    ledger_id: str = ""
+    term: str = ""
+    epoch: int = 0
+    index: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("lineage", "ledger_id", "term"):
+            check_id(getattr(self, name), name)
+        for name in ("epoch", "index"):
+            check_range(getattr(self, name), 0, 2**62, name)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class NodeReport:
-    """A node's whole state."""
+    """A node's whole state. `constellation` is set while it holds work. Its last orders came from `obeyed`."""
 
     node: Node
     session: str = ""
@@ -65,6 +83,7 @@ class NodeReport:
     usage: Usage | None = None
     notes: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
+    obeyed: LedgerPosition = LedgerPosition()
 
     def __post_init__(self) -> None:
         if not self.node.agent:

@@ -8,6 +8,7 @@ from orbit_api import limits as most
 from orbit_api.checks import check_label_key, check_name, check_range, check_size, check_text, check_unique
 from orbit_api.errors import InvalidInput, at, quoted
 from orbit_api.frozen import Labels
+from orbit_api.memory import footprint
 from orbit_api.model.keys import MissionKey, new_key
 from orbit_api.model.running import Probe, Rollout, check_command
 from orbit_api.rules.constraints import HOSTNAME, Constraints
@@ -124,6 +125,11 @@ class Module(Constraints):
     @cached_property
     def _hash(self) -> int:
         return hash(tuple(self.__getstate__().values()))
+
+    @cached_property
+    def footprint(self) -> int:
+        """Roughly the bytes of memory that it holds."""
+        return footprint(self)
 
     def _check_lifetime(self) -> None:
         check_range(self.grace_s, 0, most.DURATION_S, "grace_s")

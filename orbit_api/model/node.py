@@ -1,12 +1,13 @@
 """A machine, as a file declares it or its agent measures it."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from orbit_api import limits
 from orbit_api.checks import check_id, check_labels, check_name, check_size, check_text
 from orbit_api.errors import InvalidInput
 from orbit_api.frozen import Labels
+from orbit_api.memory import bounded_cache
 from orbit_api.rules.constraints import HOSTNAME, MEMORY_PRESSURE, Constraints, Objection, Taint
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
 
@@ -67,7 +68,7 @@ class Node:
         return constraints.objection(self.all_labels, self.taints, self.gpu_model)
 
 
-@lru_cache(maxsize=1024)
+@bounded_cache(1024)
 def _allocatable(capacity: Resources, *withheld: Resources) -> Resources:
     left = dict(capacity)
     left.setdefault(PODS, DEFAULT_POD_SLOTS)

@@ -76,6 +76,7 @@ class Capsule:
     """One replica of a Module. `slot` is its ordinal, or its node's name in a per-node Module.
 
     `run` is the ledger index at which it was last placed. Each placing starts its processes afresh.
+    An `unaccounted` job was placed before a restore, and may have run since. If it is Pending, it is held.
     """
 
     team: str
@@ -93,6 +94,7 @@ class Capsule:
     revision: int = 0
     run: int = 0
     execution: Execution | None = None
+    unaccounted: bool = False
 
     @property
     def key(self) -> CapsuleKey:

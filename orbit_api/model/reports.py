@@ -123,8 +123,11 @@ def backlog(pending: Resources, capacity: Resources) -> float:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TeamAmount:
+    """`amount` has its requests and pods. `beyond_requests` has its limits and Missions, under their quota keys."""
+
     team: str
     amount: Resources
+    beyond_requests: Resources = Resources()
 
     def __post_init__(self) -> None:
         check_name(self.team, "team")

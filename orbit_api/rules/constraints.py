@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
-from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -12,6 +11,7 @@ from orbit_api import limits
 from orbit_api.checks import check_label_key, check_labels, check_range, check_size, check_text
 from orbit_api.errors import InvalidInput
 from orbit_api.frozen import Labels
+from orbit_api.memory import bounded_cache
 
 HOSTNAME = "kubernetes.io/hostname"
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
@@ -192,6 +192,6 @@ class Constraints:
 _own_fields = attrgetter(*Constraints.__dataclass_fields__)
 
 
-@lru_cache(maxsize=1024)
+@bounded_cache(1024)
 def _shared(values: tuple[Any, ...]) -> Constraints:
     return Constraints(**dict(zip(Constraints.__dataclass_fields__, values, strict=True)))

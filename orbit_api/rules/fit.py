@@ -6,11 +6,11 @@ scheduler applies it to arrays of all nodes at once.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple, Protocol, TypeVar
 
 from orbit_api import limits
 from orbit_api.errors import InvalidInput
+from orbit_api.memory import bounded_cache
 from orbit_api.rules.constraints import Constraints
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
 
@@ -36,7 +36,7 @@ class Demand:
         return len(self.amounts) == 1
 
 
-@lru_cache(maxsize=8192)
+@bounded_cache(8192)
 def demand_of(requests: Resources, constraints: Constraints) -> Demand:
     if PODS in requests:
         raise InvalidInput("cannot be asked for; each replica takes one slot", PODS)
@@ -128,7 +128,7 @@ class Room(NamedTuple):
             and (not gpus or all(0 <= n < len(self.gpus) and self.gpus[n] >= demand.gpu_share for n in gpus))
         )
 
-    @lru_cache(maxsize=4096)  # noqa: B019 (a room is a small value, and alike nodes then share theirs)
+    @bounded_cache(4096, lambda room, requests, *_: limits.NAME_LENGTH * (len(room.free) + len(requests)))
     def take(self, requests: Resources, gpus: tuple[int, ...], times: int = 1) -> "Room":
         """The room once a capsule with these requests, on these devices, has taken its pod slot here."""
         free = dict(self.free)
@@ -155,4 +155,4 @@ class Room(NamedTuple):
         return Room(Resources(free), tuple(sorted(devices)))
 
     def give_back(self, requests: Resources, gpus: tuple[int, ...]) -> "Room":
-        return self.take(requests, gpus, times=-1)
+        return self.take(requests, gpus, -1)

@@ -1,14 +1,13 @@
 """Quota keys, and what work is charged under them."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 
 from orbit_api.errors import InvalidInput, quoted
-from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, STORAGE, Resources, Unit
+from orbit_api.memory import bounded_cache
+from orbit_api.rules.resources import CPU, GPU, LIMITS, MEMORY, PODS, STORAGE, Resources, Unit
 
 MISSIONS = "missions"
 REQUESTS = "requests."
-LIMITS = "limits."
 
 _COUNTS = {PODS: PODS, "count/pods": PODS, MISSIONS: MISSIONS, "count/missions": MISSIONS}
 # Kubernetes charges these to volume claims, which Orbit does not have.
@@ -36,10 +35,10 @@ class QuotaAmounts(Resources):
 
     @classmethod
     def unit(cls, name: str) -> Unit:
-        return Resources.unit(name.removeprefix(REQUESTS).removeprefix(LIMITS))
+        return Resources.unit(name.removeprefix(REQUESTS))
 
 
-@lru_cache(maxsize=8192)
+@bounded_cache(8192)
 def charge(requests: Resources, limits: Resources) -> QuotaAmounts:
     """What one unfinished capsule counts for."""
     return QuotaAmounts(
@@ -53,6 +52,11 @@ def requested(charged: Mapping[str, int]) -> Resources:
     """The requests and pod slots within a charge."""
     kept = {key.removeprefix(REQUESTS): n for key, n in charged.items() if key.startswith(REQUESTS) or key == PODS}
     return Resources.total([kept])
+
+
+def beyond_requests(charged: Mapping[str, int]) -> Resources:
+    """The rest of a charge: its limits and Missions, under their quota keys."""
+    return Resources.total([{key: n for key, n in charged.items() if key.startswith(LIMITS) or key == MISSIONS}])
 
 
 def exceeded(growth: Mapping[str, int], remaining: Mapping[str, int]) -> list[str]:

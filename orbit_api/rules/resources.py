@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from enum import Enum
-from functools import lru_cache
 from typing import Any, Self
 
 from orbit_api import limits
 from orbit_api.checks import check_size
 from orbit_api.errors import InvalidInput, at, quoted
 from orbit_api.frozen import FrozenMap
+from orbit_api.memory import bounded_cache
 from orbit_api.rules import quantity
 
 CPU = "cpu"
@@ -19,6 +19,7 @@ GPU = "gpu"
 PODS = "pods"
 STORAGE = "ephemeral-storage"
 DEVICE_MILLI = 1000
+LIMITS = "limits."
 
 _ALIASES = {"nvidia.com/gpu": GPU}
 _FIRST = {CPU: 0, MEMORY: 1, GPU: 2, PODS: 3}
@@ -60,6 +61,7 @@ class Resources(FrozenMap[int]):
 
     @classmethod
     def unit(cls, name: str) -> Unit:
+        name = name.removeprefix(LIMITS)  # A budget holds limits beside requests.
         if name in (CPU, GPU):
             return Unit.MILLI
         return Unit.BYTES if name in (MEMORY, STORAGE) or name.startswith("hugepages-") else Unit.COUNT
@@ -82,8 +84,7 @@ class Resources(FrozenMap[int]):
         sums: dict[str, int] = {}
         for amount in amounts:
             add_to(sums, amount)
-        names = sorted(sums, key=cls.order)[: limits.RESOURCE_KINDS]
-        return cls({name: min(sums[name], cls.unit(name).value) for name in names})
+        return cls({name: min(sums[name], cls.unit(name).value) for name in sorted(sums, key=cls.order)})
 
     @staticmethod
     def order(name: str) -> tuple[int, str]:
@@ -93,6 +94,7 @@ class Resources(FrozenMap[int]):
         return type(self)({name: amount * count for name, amount in self.items()})
 
     def spelled(self) -> Mapping[str, str]:
+        """A sum over many objects can have more kinds than a reader accepts. It is then shown by its first ones."""
         return _spelled(type(self), self)
 
     @classmethod
@@ -136,7 +138,7 @@ def parse_amount(text: str, unit: Unit) -> int:
 
 
 # Real work repeats a few shapes, so these caches make reading cheap and let equal values share memory.
-@lru_cache(maxsize=8192)
+@bounded_cache(8192)
 def _parse(cls: type[Resources], names: tuple[str, ...], *texts: str) -> Resources:
     amounts: dict[str, int] = {}
     for position, name, unit, factors, most in _reading_order(cls, names):
@@ -149,7 +151,7 @@ def _parse(cls: type[Resources], names: tuple[str, ...], *texts: str) -> Resourc
     return cls(amounts)
 
 
-@lru_cache(maxsize=1024)
+@bounded_cache(1024)
 def _reading_order(cls: type[Resources], names: tuple[str, ...]) -> list[tuple[int, str, Unit, dict[str, int], int]]:
     """For each name: its position, its usual spelling, its unit, that unit's whole suffixes and its largest amount."""
     check_size(names, limits.RESOURCE_KINDS)
@@ -157,9 +159,10 @@ def _reading_order(cls: type[Resources], names: tuple[str, ...]) -> list[tuple[i
     return [(position, name, unit := cls.unit(name), _FACTORS[unit], unit.value) for position, name in named]
 
 
-@lru_cache(maxsize=8192)
+@bounded_cache(8192)
 def _spelled(cls: type[Resources], amounts: Resources) -> FrozenMap[str]:
-    return FrozenMap({name: _spell(amounts[name], cls.unit(name)) for name in sorted(amounts, key=cls.order)})
+    names = sorted(amounts, key=cls.order)[: limits.RESOURCE_KINDS]
+    return FrozenMap({name: _spell(amounts[name], cls.unit(name)) for name in names})
 
 
 def _spell(amount: int, unit: Unit) -> str:

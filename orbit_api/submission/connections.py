@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from orbit_api.backoff import Backoff
 from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import Denied, OrbitError, Unreachable, Unsupported
-from orbit_api.model.proposals import Outcome, Proposal
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.proposals import Kind, Outcome, Proposal
 from orbit_api.model.records import Status
 from orbit_api.submission.client_state import Endpoint
 from orbit_api.submission.dialer import Dialer
@@ -64,6 +66,13 @@ class Connections:
             return self._silent[endpoint.address][1]
         status = self._statuses[endpoint.address]
         return status if endpoint.name in ("", status.name) else f"is not there; that address is {status.name}'s"
+
+    def lacks(self, endpoint: Endpoint, mission: MissionKey) -> bool:
+        """Whether it answers, and says that it has no such Mission."""
+        with suppress(OrbitError):
+            client, (team, name) = self._client(endpoint.address), mission
+            return not client.snapshot(Kind.MISSION, team=team, mission=name).missions
+        return False
 
     def send(self, endpoint: Endpoint, proposals: Sequence[Proposal]) -> list[Outcome] | OrbitError:
         """Any error but NOT_SENT means that the outcome is unknown. The request ids make it safe to try again here."""

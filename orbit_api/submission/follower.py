@@ -45,7 +45,7 @@ class LogFollower:
                 if capsule is None:
                     return
                 if capsule.pending:
-                    self._say(f"waiting for room: {capsule.reason}")
+                    self._say(capsule.reason if capsule.unaccounted else f"waiting for room: {capsule.reason}")
                 elif (yield from self._until_quiet(capsule)) and capsule.finished:
                     return
                 else:

@@ -95,6 +95,9 @@ class Submitter:
     def _prepare(self, batch: list[Submission]) -> list[Submission]:
         """Finds each one's earlier request, or asks for its hint. Cuts the batch at one that is over budget."""
         earlier = self._earlier(batch)
+        if gone := [sent for sent in earlier.values() if not self._terms.forget and self._is_gone(sent)]:
+            self._state.settle(landed=[], dropped=gone)
+            earlier = self._earlier(batch)
         for position, each in enumerate(batch):
             if each.key in earlier and not self._terms.forget:
                 each.sent, each.resumed = earlier[each.key], True
@@ -110,6 +113,11 @@ class Submitter:
 
     def _earlier(self, batch: list[Submission]) -> dict[MissionKey, SentRequest]:
         return self._state.sent_requests((each.key for each in batch), self._addresses)
+
+    def _is_gone(self, sent: SentRequest) -> bool:
+        """Whether it landed and has since been removed. It is then new work, which needs a hint and a budget."""
+        endpoint = self._answering(sent.endpoint) if sent.landed else None
+        return endpoint is not None and self._connections.lacks(endpoint, sent.mission)
 
     def _advise(self, each: Submission) -> bool:
         terms = self._terms
@@ -142,17 +150,18 @@ class Submitter:
             each.sent, each.resumed = sent, sent != chosen[each]
             each.hinted &= not each.resumed
 
+    def _answering(self, endpoint: Endpoint) -> Endpoint | None:
+        """Where a Constellation answers now, which may be at a new address."""
+        known = (*self._destinations.seen, *self._destinations.named)
+        moved = (endpoint._replace(address=seen.address) for seen in known if seen.name in ("", endpoint.name))
+        return next((each for each in (endpoint, *moved) if isinstance(self._connections.status(each), Status)), None)
+
     def _reach(self, each: Submission) -> Endpoint | None:
-        """Where the Constellation that it was sent to answers now, which may be at a new address."""
+        """Where to send it. It fails if that Constellation does not answer."""
         if each.sent is None:
             return None
-        endpoint = each.sent.endpoint
-        moved = (
-            seen for seen in (*self._destinations.seen, *self._destinations.named) if seen.name in ("", endpoint.name)
-        )
-        for candidate in (endpoint, *(endpoint._replace(address=seen.address) for seen in moved)):
-            if isinstance(self._connections.status(candidate), Status):
-                return candidate
+        if found := self._answering(endpoint := each.sent.endpoint):
+            return found
         was = "is in" if each.sent.landed else "may be in"
         reason = f"it {was} {endpoint}, which {self._connections.status(endpoint)}, and work never moves (see --forget)"
         each.fail(SubmitFailure.ERROR if each.sent.landed else SubmitFailure.OUTCOME_UNKNOWN, reason)

@@ -26,31 +26,33 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from orbit_api.v1 import objects_pb2 as orbit__api_dot_v1_dot_objects__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19orbit_api/v1/agents.proto\x12\x08orbit.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aorbit_api/v1/objects.proto\"z\n\tRunReport\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12%\n\x05state\x18\x02 \x01(\x0e\x32\x16.orbit.v1.CapsuleState\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12&\n\texecution\x18\x04 \x01(\x0b\x32\x13.orbit.v1.Execution\"\xde\x01\n\rReportRequest\x12\x1c\n\x04node\x18\x01 \x01(\x0b\x32\x0e.orbit.v1.Node\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x11\n\tledger_id\x18\x04 \x01(\t\x12\x15\n\rconstellation\x18\x05 \x01(\t\x12!\n\x04runs\x18\x06 \x03(\x0b\x32\x13.orbit.v1.RunReport\x12\x1e\n\x05usage\x18\x07 \x01(\x0b\x32\x0f.orbit.v1.Usage\x12\r\n\x05notes\x18\x08 \x03(\t\x12\x10\n\x08\x66\x65\x61tures\x18\t \x03(\t\"\xc0\x01\n\x0eReportResponse\x12\x15\n\rconstellation\x18\x01 \x01(\t\x12\x11\n\tledger_id\x18\x02 \x01(\t\x12/\n\x0creport_every\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rkeep_finished\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07standby\x18\x05 \x01(\x08\x12\x10\n\x08\x66\x65\x61tures\x18\x06 \x03(\t\",\n\rFollowRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\"o\n\x05Order\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\"\n\x07\x63\x61psule\x18\x02 \x01(\x0b\x32\x11.orbit.v1.Capsule\x12 \n\x06module\x18\x03 \x01(\x0b\x32\x10.orbit.v1.Module\x12\x10\n\x08priority\x18\x04 \x01(\x05\"a\n\nLogRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\'\n\x04wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x8c\x01\n\x0e\x46ollowResponse\x12)\n\x0blog_request\x18\x01 \x01(\x0b\x32\x14.orbit.v1.LogRequest\x12\x1f\n\x06orders\x18\x02 \x03(\x0b\x32\x0f.orbit.v1.Order\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12\x11\n\tforgotten\x18\x04 \x03(\t\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\"\\\n\x0eSendLogRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.orbit.v1.LogChunk\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x0c\n\x04node\x18\x04 \x01(\t\"\x11\n\x0fSendLogResponse2\xc4\x01\n\x06\x41gents\x12;\n\x06Report\x12\x17.orbit.v1.ReportRequest\x1a\x18.orbit.v1.ReportResponse\x12=\n\x06\x46ollow\x12\x17.orbit.v1.FollowRequest\x1a\x18.orbit.v1.FollowResponse0\x01\x12>\n\x07SendLog\x12\x18.orbit.v1.SendLogRequest\x1a\x19.orbit.v1.SendLogResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19orbit_api/v1/agents.proto\x12\x08orbit.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aorbit_api/v1/objects.proto\"\x8b\x01\n\tRunReport\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12%\n\x05state\x18\x02 \x01(\x0e\x32\x16.orbit.v1.CapsuleState\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12&\n\texecution\x18\x04 \x01(\x0b\x32\x13.orbit.v1.Execution\x12\x0f\n\x07unknown\x18\x05 \x01(\x08\"`\n\x0eLedgerPosition\x12\x0f\n\x07lineage\x18\x01 \x01(\t\x12\x11\n\tledger_id\x18\x02 \x01(\t\x12\x0c\n\x04term\x18\x03 \x01(\t\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\r\n\x05index\x18\x05 \x01(\x04\"\x88\x02\n\rReportRequest\x12\x1c\n\x04node\x18\x01 \x01(\x0b\x32\x0e.orbit.v1.Node\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x11\n\tledger_id\x18\x04 \x01(\t\x12\x15\n\rconstellation\x18\x05 \x01(\t\x12!\n\x04runs\x18\x06 \x03(\x0b\x32\x13.orbit.v1.RunReport\x12\x1e\n\x05usage\x18\x07 \x01(\x0b\x32\x0f.orbit.v1.Usage\x12\r\n\x05notes\x18\x08 \x03(\t\x12\x10\n\x08\x66\x65\x61tures\x18\t \x03(\t\x12(\n\x06obeyed\x18\n \x01(\x0b\x32\x18.orbit.v1.LedgerPosition\"\xc0\x01\n\x0eReportResponse\x12\x15\n\rconstellation\x18\x01 \x01(\t\x12\x11\n\tledger_id\x18\x02 \x01(\t\x12/\n\x0creport_every\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rkeep_finished\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07standby\x18\x05 \x01(\x08\x12\x10\n\x08\x66\x65\x61tures\x18\x06 \x03(\t\"Q\n\rFollowRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\x11\n\tledger_id\x18\x03 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x04 \x03(\t\"o\n\x05Order\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\"\n\x07\x63\x61psule\x18\x02 \x01(\x0b\x32\x11.orbit.v1.Capsule\x12 \n\x06module\x18\x03 \x01(\x0b\x32\x10.orbit.v1.Module\x12\x10\n\x08priority\x18\x04 \x01(\x05\"a\n\nLogRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\'\n\x04wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xe1\x01\n\x0e\x46ollowResponse\x12)\n\x0blog_request\x18\x01 \x01(\x0b\x32\x14.orbit.v1.LogRequest\x12\x1f\n\x06orders\x18\x02 \x03(\x0b\x32\x0f.orbit.v1.Order\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12\x11\n\tforgotten\x18\x04 \x03(\t\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x14\n\x0conly_changes\x18\x06 \x01(\x08\x12\x11\n\twithdrawn\x18\x07 \x03(\t\x12*\n\x08position\x18\x08 \x01(\x0b\x32\x18.orbit.v1.LedgerPosition\"\\\n\x0eSendLogRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.orbit.v1.LogChunk\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x0c\n\x04node\x18\x04 \x01(\t\"\x11\n\x0fSendLogResponse2\xc4\x01\n\x06\x41gents\x12;\n\x06Report\x12\x17.orbit.v1.ReportRequest\x1a\x18.orbit.v1.ReportResponse\x12=\n\x06\x46ollow\x12\x17.orbit.v1.FollowRequest\x1a\x18.orbit.v1.FollowResponse0\x01\x12>\n\x07SendLog\x12\x18.orbit.v1.SendLogRequest\x1a\x19.orbit.v1.SendLogResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'orbit_api.v1.agents_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RUNREPORT']._serialized_start=99
-  _globals['_RUNREPORT']._serialized_end=221
-  _globals['_REPORTREQUEST']._serialized_start=224
-  _globals['_REPORTREQUEST']._serialized_end=446
-  _globals['_REPORTRESPONSE']._serialized_start=449
-  _globals['_REPORTRESPONSE']._serialized_end=641
-  _globals['_FOLLOWREQUEST']._serialized_start=643
-  _globals['_FOLLOWREQUEST']._serialized_end=687
-  _globals['_ORDER']._serialized_start=689
-  _globals['_ORDER']._serialized_end=800
-  _globals['_LOGREQUEST']._serialized_start=802
-  _globals['_LOGREQUEST']._serialized_end=899
-  _globals['_FOLLOWRESPONSE']._serialized_start=902
-  _globals['_FOLLOWRESPONSE']._serialized_end=1042
-  _globals['_SENDLOGREQUEST']._serialized_start=1044
-  _globals['_SENDLOGREQUEST']._serialized_end=1136
-  _globals['_SENDLOGRESPONSE']._serialized_start=1138
-  _globals['_SENDLOGRESPONSE']._serialized_end=1155
-  _globals['_AGENTS']._serialized_start=1158
-  _globals['_AGENTS']._serialized_end=1354
+  _globals['_RUNREPORT']._serialized_start=100
+  _globals['_RUNREPORT']._serialized_end=239
+  _globals['_LEDGERPOSITION']._serialized_start=241
+  _globals['_LEDGERPOSITION']._serialized_end=337
+  _globals['_REPORTREQUEST']._serialized_start=340
+  _globals['_REPORTREQUEST']._serialized_end=604
+  _globals['_REPORTRESPONSE']._serialized_start=607
+  _globals['_REPORTRESPONSE']._serialized_end=799
+  _globals['_FOLLOWREQUEST']._serialized_start=801
+  _globals['_FOLLOWREQUEST']._serialized_end=882
+  _globals['_ORDER']._serialized_start=884
+  _globals['_ORDER']._serialized_end=995
+  _globals['_LOGREQUEST']._serialized_start=997
+  _globals['_LOGREQUEST']._serialized_end=1094
+  _globals['_FOLLOWRESPONSE']._serialized_start=1097
+  _globals['_FOLLOWRESPONSE']._serialized_end=1322
+  _globals['_SENDLOGREQUEST']._serialized_start=1324
+  _globals['_SENDLOGREQUEST']._serialized_end=1416
+  _globals['_SENDLOGRESPONSE']._serialized_start=1418
+  _globals['_SENDLOGRESPONSE']._serialized_end=1435
+  _globals['_AGENTS']._serialized_start=1438
+  _globals['_AGENTS']._serialized_end=1634
 # @@protoc_insertion_point(module_scope)

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class AgentsStub:
-    """Agents dial the Constellation, and listen on no port. Both directions carry whole states.
+    """Agents dial the Constellation, and listen on no port. A report is a node's whole state.
     """
 
     def __init__(self, channel):
@@ -53,7 +53,7 @@ class AgentsStub:
 
 
 class AgentsServicer:
-    """Agents dial the Constellation, and listen on no port. Both directions carry whole states.
+    """Agents dial the Constellation, and listen on no port. A report is a node's whole state.
     """
 
     def Report(self, request, context):
@@ -64,7 +64,7 @@ class AgentsServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Follow(self, request, context):
-        """Streams all that the node should run, at once and after each change, and requests for logs.
+        """Streams all that the node should run, then each change to that, and requests for logs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -104,7 +104,7 @@ def add_AgentsServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Agents:
-    """Agents dial the Constellation, and listen on no port. Both directions carry whole states.
+    """Agents dial the Constellation, and listen on no port. A report is a node's whole state.
     """
 
     @staticmethod

@@ -98,6 +98,20 @@ class ScaleResponse(_message.Message):
     outcome: _objects_pb2.Outcome
     def __init__(self, outcome: _Optional[_Union[_objects_pb2.Outcome, _Mapping]] = ...) -> None: ...
 
+class ReleaseRequest(_message.Message):
+    __slots__ = ("mission", "team")
+    MISSION_FIELD_NUMBER: _ClassVar[int]
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    mission: str
+    team: str
+    def __init__(self, mission: _Optional[str] = ..., team: _Optional[str] = ...) -> None: ...
+
+class ReleaseResponse(_message.Message):
+    __slots__ = ("outcome",)
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    outcome: _objects_pb2.Outcome
+    def __init__(self, outcome: _Optional[_Union[_objects_pb2.Outcome, _Mapping]] = ...) -> None: ...
+
 class CordonRequest(_message.Message):
     __slots__ = ("node", "cordoned")
     NODE_FIELD_NUMBER: _ClassVar[int]
@@ -113,12 +127,14 @@ class CordonResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[_objects_pb2.Outcome, _Mapping]] = ...) -> None: ...
 
 class DrainRequest(_message.Message):
-    __slots__ = ("node", "evict_jobs")
+    __slots__ = ("node", "evict_jobs", "if_cordoned")
     NODE_FIELD_NUMBER: _ClassVar[int]
     EVICT_JOBS_FIELD_NUMBER: _ClassVar[int]
+    IF_CORDONED_FIELD_NUMBER: _ClassVar[int]
     node: str
     evict_jobs: bool
-    def __init__(self, node: _Optional[str] = ..., evict_jobs: _Optional[bool] = ...) -> None: ...
+    if_cordoned: bool
+    def __init__(self, node: _Optional[str] = ..., evict_jobs: _Optional[bool] = ..., if_cordoned: _Optional[bool] = ...) -> None: ...
 
 class DrainResponse(_message.Message):
     __slots__ = ("outcome",)

@@ -57,6 +57,11 @@ class ConstellationStub:
                 request_serializer=orbit__api_dot_v1_dot_constellation__pb2.ScaleRequest.SerializeToString,
                 response_deserializer=orbit__api_dot_v1_dot_constellation__pb2.ScaleResponse.FromString,
                 _registered_method=True)
+        self.Release = channel.unary_unary(
+                '/orbit.v1.Constellation/Release',
+                request_serializer=orbit__api_dot_v1_dot_constellation__pb2.ReleaseRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_constellation__pb2.ReleaseResponse.FromString,
+                _registered_method=True)
         self.Cordon = channel.unary_unary(
                 '/orbit.v1.Constellation/Cordon',
                 request_serializer=orbit__api_dot_v1_dot_constellation__pb2.CordonRequest.SerializeToString,
@@ -137,6 +142,13 @@ class ConstellationServicer:
 
     def Scale(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Release(self, request, context):
+        """Lets a Mission's held capsules run again.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -232,6 +244,11 @@ def add_ConstellationServicer_to_server(servicer, server):
                     servicer.Scale,
                     request_deserializer=orbit__api_dot_v1_dot_constellation__pb2.ScaleRequest.FromString,
                     response_serializer=orbit__api_dot_v1_dot_constellation__pb2.ScaleResponse.SerializeToString,
+            ),
+            'Release': grpc.unary_unary_rpc_method_handler(
+                    servicer.Release,
+                    request_deserializer=orbit__api_dot_v1_dot_constellation__pb2.ReleaseRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_constellation__pb2.ReleaseResponse.SerializeToString,
             ),
             'Cordon': grpc.unary_unary_rpc_method_handler(
                     servicer.Cordon,
@@ -395,6 +412,33 @@ class Constellation:
             '/orbit.v1.Constellation/Scale',
             orbit__api_dot_v1_dot_constellation__pb2.ScaleRequest.SerializeToString,
             orbit__api_dot_v1_dot_constellation__pb2.ScaleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Release(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/orbit.v1.Constellation/Release',
+            orbit__api_dot_v1_dot_constellation__pb2.ReleaseRequest.SerializeToString,
+            orbit__api_dot_v1_dot_constellation__pb2.ReleaseResponse.FromString,
             options,
             channel_credentials,
             insecure,

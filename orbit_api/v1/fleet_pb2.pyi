@@ -146,8 +146,15 @@ class RegisterResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class TeamAmount(_message.Message):
-    __slots__ = ("team", "amount")
+    __slots__ = ("team", "amount", "beyond_requests")
     class AmountEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class BeyondRequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -156,9 +163,11 @@ class TeamAmount(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     TEAM_FIELD_NUMBER: _ClassVar[int]
     AMOUNT_FIELD_NUMBER: _ClassVar[int]
+    BEYOND_REQUESTS_FIELD_NUMBER: _ClassVar[int]
     team: str
     amount: _containers.ScalarMap[str, str]
-    def __init__(self, team: _Optional[str] = ..., amount: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    beyond_requests: _containers.ScalarMap[str, str]
+    def __init__(self, team: _Optional[str] = ..., amount: _Optional[_Mapping[str, str]] = ..., beyond_requests: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class RecordConsumptionRequest(_message.Message):
     __slots__ = ("constellation", "id", "epoch", "sequence", "teams")

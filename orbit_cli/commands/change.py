@@ -1,4 +1,4 @@
-"""The commands that change one thing: delete, scale, cordon, drain, and a Constellation's standing."""
+"""The commands that change one thing: delete, scale, release, cordon, drain, and a Constellation's standing."""
 
 import time
 from contextlib import closing
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orbit_api import limits
-from orbit_api.errors import InvalidInput
+from orbit_api.errors import InvalidInput, OrbitError
 from orbit_api.model.keys import MissionKey
 from orbit_cli.display.output import counted, note, show
 from orbit_cli.flags import connect, options
@@ -83,6 +83,30 @@ def scale(
 
 
 @as_client
+def release(
+    context: typer.Context,
+    what: Annotated[list[str], typer.Argument(metavar="[mission] NAME")],
+    constellation: options.Constellations = None,
+    fleet: options.Planes = None,
+    team: options.Team = "default",
+    state_dir: options.StateDir = None,
+) -> None:
+    """Run a Mission's held jobs again. A job is held when a restored Constellation cannot tell whether it has run.
+
+    Example: orbit release nightly --team shop
+    """
+    from orbit_api.model.proposals import Effect, Kind
+    from orbit_api.submission.lookup import find_one
+    from orbit_cli.flags.refs import ref_from
+
+    ref = ref_from(what, team, [Kind.MISSION])
+    endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
+    with connect.constellation(endpoint.address) as client:
+        was_held = client.release(ref.name, team=team).effect is Effect.CHANGED
+    show(f"{ref} in {endpoint.name} {'released' if was_held else 'has nothing that is held'}")
+
+
+@as_client
 def cordon(node: NodeName, constellation: options.Constellation = None) -> None:
     """Place no more work on a node. What is there stays.
 
@@ -95,7 +119,7 @@ def cordon(node: NodeName, constellation: options.Constellation = None) -> None:
 
 @as_client
 def uncordon(node: NodeName, constellation: options.Constellation = None) -> None:
-    """Let a node take work again.
+    """Let a node take work again. A drain that is waiting for its jobs is called off.
 
     Example: orbit uncordon node-3
     """
@@ -133,8 +157,10 @@ def drain(
         keys = {each.key for each in jobs}
         while (jobs := [each for each in here() if each.key in keys]) and time.monotonic() < deadline_s:
             time.sleep(0.25)
+            if not all(each.cordoned for each in client.snapshot(Kind.NODE, node=name).nodes):
+                raise OrbitError(f"node {name} was uncordoned, which calls the drain off")
         if jobs:
-            client.drain(name, evict_jobs=True)
+            client.drain(name, evict_jobs=True, if_cordoned=True)
             note(f"the deadline has passed: {counted(len(jobs), 'job')} stopped, to start again elsewhere")
         scheduled = client.wait(dict.fromkeys(Ref(Kind.MISSION, each.mission, each.team) for each in before))
         stay = len(here())

@@ -74,6 +74,9 @@ def serve_constellation(
     etcd: Etcd = None,
     etcd_certs: EtcdCerts = None,
     advertise: Annotated[str, Option(metavar="HOST:PORT", help="The address for clients, if not --listen.")] = "",
+    replaces_ledger: Annotated[
+        list[str] | None, Option(metavar="ID", help="A ledger that is lost for good. Agents stop its work, and join.")
+    ] = None,
     label: Label = None,
     report_every: ReportEvery = "5s",
     collect_every: Annotated[str, Option(help="The time between each agent's reports.")] = "15s",
@@ -120,6 +123,7 @@ def serve_constellation(
         data_dir=data_dir,
         etcd=etcd_members(etcd, etcd_certs),
         etcd_certs=etcd_certs,
+        replaces_ledgers=options.split(replaces_ledger),
         certs=certs_in(certs),
         policy=known_policy(policy),
         report_every_s=options.seconds(report_every, "--report-every"),

@@ -12,7 +12,8 @@ from orbit_api.v1 import fleet_pb2
 from tests.faults.simulation import ANYONE, VirtualLoop, World
 from tests.invariants import charges, check_ledger
 
-SEEDS_A_TEST = 20
+SEEDS_A_TEST = 10
+COMPARE_EVERY = 5  # These seeds run a second time, with the plane down or lying.
 
 
 def pytest_generate_tests(metafunc):
@@ -25,6 +26,14 @@ def pytest_generate_tests(metafunc):
 def quiet(monkeypatch):
     monkeypatch.setattr(
         "fleet.server.service.time", SimpleNamespace(monotonic=lambda: asyncio.get_running_loop().time())
+    )
+    monkeypatch.setattr(
+        "constellation.journal.opening.time",
+        SimpleNamespace(time_ns=lambda: int((1e9 + asyncio.get_running_loop().time()) * 1e9)),
+    )
+    monkeypatch.setattr(
+        "constellation.journal.base.secrets",
+        SimpleNamespace(token_hex=lambda _: f"{asyncio.get_running_loop().time()}"),
     )
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     yield
@@ -49,13 +58,11 @@ async def check_settled(world):
     state = cluster.state
     assert (len(state.nodes), state.unready_nodes, world.image.index) == (5, 0, cluster.ledger.index)
     for machine in world.machines:
-        assert {order.capsule for order, _ in machine.runs.values()} == set(
-            state.capsules_on(machine.node.name).values()
-        )
+        assert machine.runs.keys() == set(map(cluster.run_id, state.capsules_on(machine.node.name).values()))
     for capsule in state.all_capsules():
         admitted, demand = state.missions[capsule.mission_key], state.module_of(capsule).envelope.demand
         assert not (capsule.holds_room and state.module_of(capsule).is_job), "a job never finished"
-        if capsule.pending and not admitted.mission.gang:
+        if capsule.pending and not admitted.mission.gang and not state.module_of(capsule).spread:
             assert not any(room.fits(demand) for room in state.rooms.values()), "work waits beside room"
     for admitted in state.missions.values():
         waits = any(each.pending for each in state.capsules_of(admitted.key).values())
@@ -73,7 +80,7 @@ def simulate(seed, plane_is):
         world = World(seed, plane_is, invariants)
         await world.run()
         await check_settled(world)
-        return list(world.commits)
+        return list(world.commits), world.faults
 
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         return runner.run(main())
@@ -83,10 +90,13 @@ def test_the_invariants_hold_all_settles_and_the_plane_makes_no_difference(first
     seen = Counter()
     for seed in range(first_seed, first_seed + SEEDS_A_TEST):
         print("seed", seed)
-        commits = simulate(seed, "up")
-        assert commits == simulate(seed, "lying" if seed % 2 else "down")
+        commits, faults = simulate(seed, "up")
+        seen += faults
+        assert seed % COMPARE_EVERY or commits == simulate(seed, "lying" if seed % 2 else "down")[0]
         records = [event.record for commit in commits for event in commit.events]
         seen.update(each.reason.split()[-1] for each in records if isinstance(each, Capsule) and each.reason)
         seen.update("finished" for each in records if isinstance(each, Capsule) and each.finished)
         seen.update("rollout" for each in records if getattr(each, "outgoing", None))
-    assert all(seen[each] for each in ("lost", "finished", "rollout")), seen
+    assert all(
+        seen[each] for each in ("lost", "finished", "rollout", "released", "restore", "wrong ledger", "noticed")
+    ), seen

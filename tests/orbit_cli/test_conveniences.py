@@ -10,6 +10,7 @@ from constellation.core.scheduler.policies.catalogue import POLICIES
 from orbit_api import Kind, Ref
 from orbit_cli.flags.server_options import POLICY_HELP
 from orbit_cli.main import _app
+from tests.etcd import free_addresses
 from tests.making import mission
 
 
@@ -68,3 +69,9 @@ def test_a_hint_imports_no_other_command_and_no_server(lab):
 
 def test_the_help_names_every_policy():
     assert set(re.findall(r"[\w-]+", POLICY_HELP)) - {"or"} == set(POLICIES)
+
+
+def test_a_proxy_in_the_environment_is_not_used_for_loopback(lab):
+    proxies = dict.fromkeys(("http_proxy", "https_proxy", "grpc_proxy"), f"http://{free_addresses(1)[0]}")
+    at = ("--constellation", lab.constellation("c").address)
+    assert len(lab.json("get", "nodes", *at, no_proxy="", no_grpc_proxy="", **proxies)) == 2

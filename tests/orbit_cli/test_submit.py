@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orbit_api import Effect, Standing, SubmitFailure, SubmitTerms, submit
+from orbit_api import Effect, Kind, Ref, Standing, SubmitFailure, SubmitTerms, submit
 from orbit_cli.demo.processes import wait_for
 from tests.fakes import LossyProxy, LyingPlane, serving
 from tests.making import mission, quota
@@ -173,3 +173,11 @@ def test_a_program_submits_as_the_command_does_and_shares_its_memory(fleet):
     assert (too_big.effect, too_big.failure) == (None, SubmitFailure.NO_ROOM)
     (again,) = fleet.submit(fits=1)
     assert (again["constellation"], again["hinted"]) == ("b", False)
+
+
+def test_a_mission_that_has_been_removed_is_new_work_with_a_hint_and_a_budget(lab, write):
+    fleet = Fleet(lab, write, "--budgets", write("budgets.yaml", "teams: {ml: {cpu: 10}}"))
+    (first,) = fleet.submit(job=4)
+    fleet.clients[first["constellation"]].delete(Ref(Kind.MISSION, "job", "ml"))  # As retention does.
+    assert "over its budget" in fleet.submit(job=12, code=4)[0]["reason"]
+    assert fleet.submit(job=4)[0]["hinted"]

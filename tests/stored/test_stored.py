@@ -13,8 +13,9 @@ from constellation.core.queries import Selection, take_snapshot
 from constellation.journal.etcd.client import put
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.sqlite import SqliteJournal
-from orbit_api import read_files
+from orbit_api import Proposal, limits, read_files
 from orbit_api.submission.client_state import ClientState
+from tests.making import mission
 
 HERE = Path(__file__).parent
 
@@ -80,3 +81,16 @@ def test_a_clients_profile_and_notes(lab, stored):
         (endpoint,) = state.endpoints()
         (sent,) = state.sent_requests([("default", "sent")], []).values()
     assert (endpoint.name, sent.endpoint, sent.landed) == ("lab", endpoint, True)
+
+
+def test_a_stored_request_id_still_gets_its_first_answer_and_expires(stored, monkeypatch):
+    monkeypatch.setattr(limits, "REQUEST_IDS", 2)
+    with closing(SqliteJournal(stored / "data", "lab")) as journal:
+        cluster, entries = Cluster(journal.load()), []
+        cluster.ledger.follow(entries.append)
+        first, second = cluster.ledger.receipts
+        again = Proposal(mission(first.subject.partition("/")[2]), request_id=first.request_id)
+        assert cluster.apply([again]) == [first.outcome]
+        cluster.apply([Proposal(mission("new"), request_id="new")])
+        journal.append(entries)
+        assert [each.request_id for each in journal.load().receipts] == [second.request_id, "new"]

@@ -57,6 +57,7 @@ ALLOWED = {
         ),
     ],
     "Scale": [({"mission": "m", "team": "ml", "replicas": 1}, "operator team:ml")],
+    "Release": [({"mission": "m", "team": "ml"}, "operator team:ml"), ({"mission": "m"}, "operator")],
     "ReadLog": [({"mission": "m", "team": "ml"}, "operator team:ml"), ({"mission": "m"}, "operator")],
     **{method: [({}, "operator")] for method in ("Cordon", "Drain", "SetStanding", "Backup")},
     **{method: [({}, READERS)] for method in ("Wait", "Snapshot", "Watch", "GetStatus", "Recommend")},
@@ -69,6 +70,9 @@ ALLOWED = {
         ({"team": "ml"}, READERS),
         ({"team": "ml", "intent_id": "i"}, "operator team:ml"),
         ({"intent_id": "j"}, "operator"),
+        ({"team": "web", "intent_id": "k", "modules": [{}, {"team": "ml"}]}, "operator"),
+        ({"intent_id": "l", "needs": {"cpu": "1"}, "modules": [{"team": "ml"}]}, "operator"),
+        ({"intent_id": "m", "modules": [{"team": "ml"}]}, "operator team:ml"),
     ],
     **{method: [({}, READERS)] for method in ("ListConstellations", "GetConsumption")},
 }

@@ -1,11 +1,13 @@
 """Deletes Missions whose jobs all finished long enough ago."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.missions import DeleteMission
 from orbit_api import limits
-from orbit_api.model.keys import MissionKey
+from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.mission import Module
 from orbit_api.model.records import AdmittedMission, Capsule
 
 
@@ -38,7 +40,7 @@ class Retention:
         for each in reversed(capsules.values()):  # The newest is the likeliest to be running.
             if not each.finished:
                 return False
-        return bool(capsules) and all(module.is_job for module in self._ledger.state.missions[key].modules)
+        return bool(capsules) and all(_is_done(module, capsules) for module in self._ledger.state.missions[key].modules)
 
     def _finished_s(self, key: MissionKey) -> float:
         executions = [each.execution for each in self._ledger.state.capsules_of(key).values() if each.execution]
@@ -57,3 +59,10 @@ class Retention:
                 self._over_since_s.setdefault(key, self._now_s or float("inf"))
             else:
                 self._over_since_s.pop(key, None)
+
+
+def _is_done(module: Module, finished: Iterable[CapsuleKey]) -> bool:
+    """A job that was scaled to 0 with work left is only paused."""
+    if not module.is_job:
+        return False
+    return bool(module.replicas) or sum(each.module == module.name for each in finished) >= max(module.completions, 1)

@@ -4,17 +4,19 @@ A run is one placing of a capsule on a node. Of a report, only the verdicts reac
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from constellation.core.controllers.liveness import Liveness
 from constellation.core.ledger.capsules import Evict, Finish
+from constellation.core.ledger.holds import AccountFor
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.nodes import JoinNode, Vacate
 from constellation.core.observations import NodeObservation, Observations
 from constellation.core.sizing.recommender import Recommender
 from orbit_api.errors import NameTaken, Overloaded, Retired
+from orbit_api.features import HOLDS
 from orbit_api.model.agents import NodeReport, Order
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Restart
@@ -43,9 +45,8 @@ class Runs:
         ledger.follow(self._observe)
 
     def run_id(self, capsule: Capsule) -> str:
-        return hashlib.sha256("/".join((self._identity.lineage, str(capsule.run), *capsule.key)).encode()).hexdigest()[
-            :20
-        ]
+        name = "/".join((self._identity.lineage, str(capsule.run), *capsule.key))
+        return hashlib.sha256(name.encode()).hexdigest()[:20]
 
     def take(self, report: NodeReport, now_s: float) -> None:
         name = report.node.name
@@ -64,6 +65,7 @@ class Runs:
             if capsule := here.get(run.run_id):
                 self._recommender.note(capsule, self._observations.report_on(capsule), run, now_s)
         self._record_endings(report, here)  # First, because a node that has shrunk sheds capsules.
+        self._account_for(report, here)
         if refusal := self._ledger.propose(JoinNode(report.node)).refusal:
             raise Overloaded(refusal.message)
         self._liveness.heard(name, now_s)
@@ -74,9 +76,10 @@ class Runs:
         if known and known.agent == report.node.agent:
             self._note_observation(report, self._runs_on(known.name), heard_s)
 
-    def orders(self, node: str, agent: str) -> Iterator[Order]:
+    def orders(self, node: str, agent: str, only: Iterable[CapsuleKey] | None) -> Iterator[Order]:
         known = self._state.nodes.get(node)
-        for capsule in self._state.capsules_on(node).values() if known and known.agent == agent else ():
+        here = self._state.capsules_on(node) if known and known.agent == agent else {}
+        for capsule in here.values() if only is None else filter(None, map(here.get, only)):
             admitted = self._state.missions[capsule.mission_key]
             if (module := admitted.module_of(capsule)).runs:
                 yield Order(run_id=self.run_id(capsule), capsule=capsule, module=module, priority=admitted.priority)
@@ -85,7 +88,9 @@ class Runs:
         return {self.run_id(capsule): capsule for capsule in self._state.capsules_on(node).values()}
 
     def _note_observation(self, report: NodeReport, here: dict[str, Capsule], heard_s: float) -> None:
-        live = [(here[run.run_id], run) for run in report.runs if run.run_id in here and not run.ended]
+        live = [
+            (here[run.run_id], run) for run in report.runs if run.run_id in here and not run.ended and not run.unknown
+        ]
         self._observations.by_node[report.node.name] = NodeObservation(
             heard_s=heard_s,
             session=report.session,
@@ -109,10 +114,22 @@ class Runs:
             if run.state is CapsuleState.PENDING and run.run_id in here:
                 self._ledger.propose(Evict(here[run.run_id].key, run.reason))
 
+    def _account_for(self, report: NodeReport, here: dict[str, Capsule]) -> None:
+        """An agent that can say "unknown" first looks among its finished runs. For another, silence must do."""
+        doubted = {run_id: each for run_id, each in here.items() if each.unaccounted and self._state.holds(each)}
+        if not doubted:
+            return
+        known = {run.run_id: not run.unknown for run in report.runs}
+        self._ledger.propose(AccountFor([each for run_id, each in doubted.items() if known.get(run_id)]))
+        for run_id, capsule in doubted.items():
+            if not known.get(run_id, HOLDS.name in report.features):
+                self._ledger.propose(Evict(capsule.key, "its agent has no record of the run"))
+
     def _hand_over(self, node: str) -> None:
         def once_only() -> list[Capsule]:
             here = self._state.capsules_on(node).values()
-            return [c for c in here if (module := self._state.module_of(c)).runs and module.restart is Restart.NEVER]
+            known = [each for each in here if not each.unaccounted]
+            return [c for c in known if (module := self._state.module_of(c)).runs and module.restart is Restart.NEVER]
 
         for capsule in once_only():
             reason = f"Interrupted: node {node} has a new agent, which knows nothing of this run"

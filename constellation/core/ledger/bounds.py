@@ -1,15 +1,26 @@
-"""How much one ledger may hold. Only growth is refused."""
+"""How much one ledger, and one capsule, may hold. Only growth is refused."""
 
 from collections.abc import Collection
 
 from constellation.core.ledger.change import refused
 from orbit_api import limits
+from orbit_api.model.mission import Module
 from orbit_api.model.proposals import Cause
 
 
 def check_room(held: int, added: int, most: int, what: str) -> None:
     if added > 0 and held + added > most:
         raise refused(Cause.LEDGER_FULL, f"a Constellation may have {most:,} {what} at most")
+
+
+def check_kinds(module: Module) -> None:
+    """A capsule's pod slot is a kind of resource too, so it may name one fewer than a map can hold."""
+    if (kinds := len(module.envelope.requests.keys() | module.envelope.limits.keys())) >= limits.RESOURCE_KINDS:
+        raise refused(
+            Cause.CONFLICT,
+            f"Module {module.name} names {kinds} kinds of resource, counting its Payloads and any defaults; "
+            f"the limit is {limits.RESOURCE_KINDS - 1}",
+        )
 
 
 def check_team(teams: Collection[str], team: str) -> None:

@@ -32,7 +32,7 @@ class Bind:
 
     def decide(self, state: State, index: int) -> Decision:
         for capsule, _, _ in self.placements:
-            if not capsule.pending or not state.holds(capsule):
+            if not capsule.pending or capsule.unaccounted or not state.holds(capsule):
                 raise refused(Cause.CONFLICT, f"capsule {capsule.name} has changed")
         for victim in self.victims:
             if not victim.holds_room or not state.holds(victim):
@@ -79,7 +79,9 @@ class Finish:
         if capsule.finished:
             return UNCHANGED
         verdict = CapsuleState.SUCCEEDED if self.succeeded else CapsuleState.FAILED
-        events = [Event(replace(capsule, state=verdict, reason=self.reason, execution=self.execution))]
+        events = [
+            Event(replace(capsule, state=verdict, reason=self.reason, execution=self.execution, unaccounted=False))
+        ]
         admitted, module = state.missions[capsule.mission_key], state.module_of(capsule)
         siblings, module_key = state.capsules_of(admitted.key), capsule.module_key
         own = int(capsule.slot) if module.completions else 0
@@ -156,6 +158,7 @@ def _on_node(capsule: Capsule, node: str, gpus: tuple[int, ...], run: int) -> Ca
         batch=capsule.batch,
         revision=capsule.revision,
         run=run,
+        unaccounted=capsule.unaccounted,
     )
 
 
@@ -188,4 +191,6 @@ def with_gangs(state: State, capsules: Iterable[Capsule]) -> list[Capsule]:
 
 def unplaced(capsule: Capsule, reason: str) -> Capsule:
     """The capsule, Pending again. It keeps its batch, and so its place in the queue."""
+    if capsule.unaccounted:
+        reason = f"Held: it was on node {capsule.node} before the restore, and may have run since ({reason})"
     return replace(capsule, state=CapsuleState.PENDING, node="", gpus=(), reason=reason, run=0)

@@ -1,26 +1,20 @@
-"""The ledger itself: it commits each change whole or refuses it, and keeps receipts and recent history."""
+"""The ledger itself: it commits each change whole or refuses it, and tells its followers."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from constellation.core.ledger.change import Change, Decision
+from constellation.core.ledger.history import History, footprint_of
 from constellation.core.ledger.quota import check_quota
+from constellation.core.ledger.receipts import Receipt, Receipts
 from constellation.core.ledger.state import State
-from orbit_api import limits
-from orbit_api.errors import HistoryGone
+from orbit_api.errors import OrbitError
 from orbit_api.model.proposals import Cause, Effect, Outcome, Refusal, Refused
 from orbit_api.model.records import Commit, Event, PublicRecord
 
 
-@dataclass(frozen=True, slots=True)
-class Receipt:
-    """The answer to a request id. `subject` says what was asked, so that a reused id is noticed."""
-
-    request_id: str
-    subject: str
-    outcome: Outcome
+class LedgerFailed(OrbitError):
+    """A commit raised part of the way through. What is in memory can no longer be trusted, so the process must stop."""
 
 
 class Entry(NamedTuple):
@@ -29,7 +23,8 @@ class Entry(NamedTuple):
     commit: Commit
     replaced: tuple[PublicRecord | None, ...]  # What each event overwrote.
     receipt: Receipt | None
-    expired_request_id: str
+    expired: Sequence[Receipt]
+    size_bytes: int  # Roughly, in memory.
 
 
 class Ledger:
@@ -38,26 +33,28 @@ class Ledger:
         self.state = State()
         for record in records:
             self.state.write(Event(record))
-        self._receipts = OrderedDict((receipt.request_id, receipt) for receipt in receipts)
-        self._history: dict[int, Commit] = {}
-        self._history_weight = 0
+        self.receipts = Receipts(receipts)
+        self._history = History(index)
         self._followers: list[Callable[[Entry], None]] = []
+        self._failure = ""
 
-    @property
-    def receipts(self) -> Iterable[Receipt]:
-        return self._receipts.values()
-
-    def follow(self, follower: Callable[[Entry], None]) -> None:
-        """Calls `follower` after each commit. It must not propose from inside that call."""
-        self._followers.append(follower)
+    def follow(self, follower: Callable[[Entry], None], *, first: bool = False) -> None:
+        """Calls `follower` after each commit. It must not propose from inside that call. The journal goes `first`."""
+        self._followers.insert(0 if first else len(self._followers), follower)
 
     def drop_followers(self) -> None:
         """They and the ledger hold one another, so without this its memory would wait for a search for cycles."""
         self._followers.clear()
 
+    def check_sound(self) -> None:
+        """Raises LedgerFailed if any commit has."""
+        if self._failure:
+            raise LedgerFailed(self._failure)
+
     def propose(self, change: Change, request_id: str = "", subject: str = "") -> Outcome:
         """Commits the change whole, or refuses it. A request id commits with its answer."""
-        if receipt := self._receipts.get(request_id):
+        self.check_sound()
+        if receipt := self.receipts.find(request_id, subject):
             if receipt.subject == subject:
                 return receipt.outcome
             reuse = Refusal(Cause.CONFLICT, f"this request id was already used to {receipt.subject}")
@@ -74,15 +71,16 @@ class Ledger:
         if not decision.events and not request_id:
             return Outcome(decision.effect, self.index, refusal)
         outcome = Outcome(decision.effect, self.index + 1, refusal)
-        self._commit(tuple(decision.events), Receipt(request_id, subject, outcome) if request_id else None)
+        try:
+            self._commit(tuple(decision.events), Receipt(request_id, subject, outcome) if request_id else None)
+        except Exception as error:
+            self._failure = f"commit {outcome.index} failed with {error!r}; a restart recovers from the journal"
+            raise LedgerFailed(self._failure) from error
         return outcome
 
     def commit_after(self, index: int) -> Commit | None:
-        """The next commit, or None if `index` is the latest."""
-        if index != self.index and index + 1 not in self._history:
-            oldest = self.index - len(self._history)
-            raise HistoryGone(f"a watch can start from index {oldest} to {self.index}, not from {index}")
-        return self._history.get(index + 1)
+        """The next commit, or None if `index` is the latest. Raises HistoryGone."""
+        return self._history.after(index)
 
     def fork(self) -> "Ledger":
         """A copy with no history and no followers."""
@@ -93,20 +91,8 @@ class Ledger:
     def _commit(self, events: tuple[Event, ...], receipt: Receipt | None) -> None:
         self.index += 1
         replaced = tuple(map(self.state.write, events))
-        expired = ""
-        if receipt:
-            self._receipts[receipt.request_id] = receipt
-            if len(self._receipts) > limits.REQUEST_IDS:
-                expired, _ = self._receipts.popitem(last=False)
-        commit = Commit(self.index, events)
-        self._remember(commit)
-        entry = Entry(commit, replaced, receipt, expired)
+        commit, size_bytes = Commit(self.index, events), footprint_of(events)
+        self._history.add(commit, size_bytes)
+        entry = Entry(commit, replaced, receipt, self.receipts.add(receipt) if receipt else (), size_bytes)
         for follower in self._followers:
             follower(entry)
-
-    def _remember(self, commit: Commit) -> None:
-        self._history[commit.index] = commit
-        self._history_weight += len(commit.events) or 1
-        while self._history_weight > limits.WATCH_EVENTS and len(self._history) > 1:
-            oldest = self._history.pop(commit.index - len(self._history) + 1)
-            self._history_weight -= len(oldest.events) or 1

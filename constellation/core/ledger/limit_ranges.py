@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 
 from constellation.core.ledger.change import refused
 from orbit_api.errors import InvalidInput
+from orbit_api.memory import bounded_cache
 from orbit_api.model.mission import Module, Payload
 from orbit_api.model.policy import Bounds, LimitRange, Ratios
 from orbit_api.model.proposals import Cause
@@ -13,7 +13,7 @@ from orbit_api.rules.envelope import filled
 from orbit_api.rules.resources import Resources
 
 
-@lru_cache(maxsize=1024)
+@bounded_cache(1024)
 def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
     """The Module with defaults filled in. Raises Refused if it is then out of bounds."""
     if not module.payloads:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from constellation.core.ledger.bounds import check_room, check_team
+from constellation.core.ledger.bounds import check_kinds, check_room, check_team
 from constellation.core.ledger.capsules import Placement, new_capsule, placed
 from constellation.core.ledger.change import UNCHANGED, Decision, refused
 from constellation.core.ledger.limit_ranges import within_ranges
@@ -180,6 +180,7 @@ def _admit(state: State, mission: Mission, before: AdmittedMission | None, index
                 within_ranges(admitted, ranges)
         else:
             admitted, grows = within_ranges(module, ranges) if ranges else module, True
+            check_kinds(admitted)
         if grows and mission.team in state.quotas:
             check_stated(state, mission.team, admitted)
         modules.append(admitted)

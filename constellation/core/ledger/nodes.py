@@ -91,8 +91,11 @@ class Drain:
 
     name: str
     evict_jobs: bool = False
+    if_cordoned: bool = False
 
     def decide(self, state: State, index: int) -> Decision:
+        if self.if_cordoned and not _existing(state, self.name).cordoned:
+            raise refused(Cause.CONFLICT, f"node {self.name} was uncordoned, which calls the drain off")
         cordon = Cordon(self.name, cordoned=True).decide(state, index)
         spare_jobs = state.nodes[self.name].agent and not self.evict_jobs
 

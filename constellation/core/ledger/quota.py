@@ -7,8 +7,8 @@ from constellation.core.ledger.state import State
 from orbit_api.model.mission import Module, Payload
 from orbit_api.model.proposals import Cause, Refusal, Refused
 from orbit_api.model.records import AdmittedMission, Capsule, Event
-from orbit_api.rules.quota import LIMITS, MISSIONS, REQUESTS, QuotaAmounts, charge, exceeded
-from orbit_api.rules.resources import CPU, MEMORY, add_to
+from orbit_api.rules.quota import MISSIONS, REQUESTS, QuotaAmounts, charge, exceeded
+from orbit_api.rules.resources import CPU, LIMITS, MEMORY, add_to
 
 _MUST_BE_STATED = [(prefix, name) for prefix in (REQUESTS, LIMITS) for name in (CPU, MEMORY)]
 

@@ -2,9 +2,9 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import Any, TypeVar
 
+from orbit_api.memory import bounded_cache
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
@@ -150,7 +150,7 @@ class State:
                 del self.charged[team]
 
 
-@lru_cache(maxsize=8192)
+@bounded_cache(8192)
 def _with_slot(requests: Resources) -> Resources:
     return Resources.total([requests, {PODS: 1}])
 

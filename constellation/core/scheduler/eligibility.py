@@ -1,11 +1,13 @@
 """Which nodes a set of constraints allows, kept up to date as nodes change."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
 
 from constellation.core.scheduler.node_table import Ints, Mask, NodeTable, widened
+from orbit_api.memory import bounded_cache
 from orbit_api.rules.constraints import Constraints, Objection, TaintEffect
 from orbit_api.rules.fit import Demand, Room
 
@@ -26,8 +28,8 @@ class FilterResults:
 class Eligibility:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self._results = lru_cache(_KEPT)(lambda _: FilterResults())
-        self._copies_when_empty = lru_cache(_KEPT)(self._count_copies)
+        self._results: Callable[[Constraints], FilterResults] = bounded_cache(_KEPT)(lambda _: FilterResults())
+        self._copies_when_empty = bounded_cache(_KEPT)(self._count_copies)
         self._domains = lru_cache(_KEPT)(self._number_domains)
 
     def of(self, constraints: Constraints) -> FilterResults:

@@ -39,6 +39,7 @@ class SubQueue:
     entries: dict[CapsuleKey, QueueEntry] = field(default_factory=dict)
     heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # Below its top, some may have left.
     listed_as: SortKey | None = None  # Its live entry in the queue's heap. None while it is parked.
+    fault: str = ""
 
     def head(self) -> QueueEntry:
         return self.entries[self.heap[0][1]]
@@ -49,6 +50,10 @@ class SubQueue:
             self.heap = sorted((entry.sort_key, key) for key, entry in self.entries.items())
         while not (entry := self.entries.get(self.heap[0][1])) or entry.sort_key is not self.heap[0][0]:
             heapq.heappop(self.heap)
+
+    def is_held(self) -> bool:
+        """Whether it waits for a person. One held member holds its gang."""
+        return any(entry.replica.capsule.unaccounted for entry in self.unit())
 
     def unit(self) -> list[QueueEntry]:
         """The next capsules to place together."""

@@ -21,9 +21,15 @@ class Reasons:
 
     def of(self, capsule: Capsule) -> str:
         """Why a capsule is Pending, as things stand now."""
+        if capsule.unaccounted:
+            return f"{capsule.reason}; `orbit release {capsule.mission}` runs it again"
         subqueue = self._queue.entries[capsule.key].subqueue
         if not self._queue.is_parked(subqueue):
             return capsule.reason or _NOT_YET_TRIED
+        if subqueue.fault:
+            return subqueue.fault
+        if subqueue not in self._known and subqueue.is_held():
+            self._known[subqueue] = "Held: another capsule of its gang is held"
         if subqueue not in self._known:
             self._known[subqueue] = self.why_not(self._request_for(subqueue)) or _NOT_YET_TRIED
         return f"{self._known[subqueue]} ({capsule.reason})" if capsule.reason else self._known[subqueue]

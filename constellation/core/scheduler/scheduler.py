@@ -1,11 +1,12 @@
 """Follows the ledger, and proposes a place for whatever is next in the queue."""
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 
 from constellation.core.ledger.capsules import Bind, Placement, own_node
 from constellation.core.ledger.change import refused
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.ledger import Entry, Ledger, LedgerFailed
 from constellation.core.scheduler.eligibility import Eligibility
 from constellation.core.scheduler.node_table import Mask, NodeTable
 from constellation.core.scheduler.planner import Planner, PlanRequest, Replica
@@ -13,6 +14,7 @@ from constellation.core.scheduler.policies.scoring import Policy
 from constellation.core.scheduler.queue import Queue, QueueEntry, SortKey, SubQueue
 from constellation.core.scheduler.reasons import Reasons
 from constellation.core.scheduler.reservations import Reservations
+from orbit_api import limits
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause
@@ -48,9 +50,10 @@ class Scheduler:
         claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
         while most and (subqueue := self._queue.first()):
             most -= 1
-            if placement := self._claim(subqueue):
-                claimed.append(placement)
-            else:
+            with self._setting_aside(subqueue):
+                if placement := self._claim(subqueue):
+                    claimed.append(placement)
+                    continue
                 self._commit(Bind(claimed))
                 claimed = []
                 self._try(subqueue, now_s)
@@ -90,16 +93,30 @@ class Scheduler:
             else set()
         )
 
+    @contextmanager
+    def _setting_aside(self, subqueue: SubQueue) -> Iterator[None]:
+        """Work that trips a fault waits, and says so. It is stored, so it would stop the server at every start."""
+        try:
+            yield
+        except LedgerFailed:
+            raise
+        except Exception as error:
+            subqueue.fault = f"the scheduler failed on it, and has set it aside: {error!r}"[: limits.REASON_LENGTH]
+            self._queue.park(subqueue)
+
     def _claim(self, subqueue: SubQueue) -> Placement | None:
         """Places the head at once and dequeues it, if nothing but free room decides where it goes."""
         replica = subqueue.head().replica
-        if subqueue.gang or replica.module.spread or self._reservations.current:
+        if subqueue.gang or replica.module.spread or replica.capsule.unaccounted or self._reservations.current:
             return None
         if placement := self._planner.claim(replica):
             self._queue.discard(replica.capsule.key)
         return placement
 
     def _try(self, subqueue: SubQueue, now_s: float) -> None:
+        if subqueue.is_held():
+            self._queue.park(subqueue)
+            return
         request = self._request(subqueue)
         plan = self._planner.plan(request)
         if plan is None and subqueue.preempts:
@@ -194,6 +211,6 @@ class Scheduler:
         within_batch = self._policy.batch_order(demand, self._table)
         sort_key = SortKey(-admitted.priority, not node, capsule.batch, within_batch, next(self._arrivals))
         spreading = (capsule.module_key, module.spread) if module.spread else None
-        alike: Hashable = admitted.key if gang else (demand, node, spreading)
+        alike: Hashable = admitted.key if gang else (demand, node, spreading, capsule.unaccounted)
         subqueue_key = (admitted.priority, admitted.preempts, alike)
         self._unseen.append(self._queue.add(replica, sort_key, subqueue_key, gang=gang, preempts=admitted.preempts))

@@ -4,8 +4,8 @@ Alike nodes cost the same, and ties go to the first. So unless labels or other c
 of each group is ranked, and thousands of empty nodes count as one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from constellation.core.scheduler.eligibility import Eligibility
 from constellation.core.scheduler.node_table import Floats, Ints, NodeTable
 from constellation.core.scheduler.policies.scoring import Policy, Scores
+from orbit_api.memory import bounded_cache
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand
 
@@ -67,9 +68,9 @@ class ScoreCache:
 
     def _start_again(self) -> None:
         self._width = width = self._table.width
-        self._kept = lru_cache(min(_KEPT_COSTS // max(width, 1), _KEPT_DEMANDS))(
-            lambda demand, only_firsts: NodeScores(demand, only_firsts, np.empty(width), np.zeros(width, np.int16))
-        )
+        self._kept: Callable[[Demand, bool], NodeScores] = bounded_cache(
+            min(_KEPT_COSTS // max(width, 1), _KEPT_DEMANDS)
+        )(lambda demand, only_firsts: NodeScores(demand, only_firsts, np.empty(width), np.zeros(width, np.int16)))
 
     def _rescore_one(self, scores: NodeScores, column: int) -> None:
         table = self._table

@@ -16,10 +16,25 @@ from orbit_api.transport.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE
 
 # A request may have 1.5 MiB and 128 operations. No transaction here has more than one part, or two operations.
 PART_BYTES = 512 * limits.KIB
-_KEYS_A_PAGE = 128
+_PAGE_BYTES = 3 * limits.MIB  # The gateway of etcd 3.4.16 passes no reply above 4 MiB.
+_SAFE_KEYS, _MOST_KEYS = _PAGE_BYTES // PART_BYTES, 512
 _TIMEOUT_S = 1.5
 _READ_TIMEOUT_S = 10.0  # For a full page.
 _LASTING_FAULTS = ("database space exceeded", "too large", "permission denied", "user name is empty", "corrupt")
+# What a member that is set up wrongly says, and what that means. Another member may still serve.
+_REFUSALS = {
+    "page not found": "its JSON gateway is off; start etcd with --enable-grpc-gateway=true",
+    "CommonName": "with etcd's users on, its JSON gateway refuses a client certificate that has a CN",
+    "HTTP request to an HTTPS": "it speaks TLS; give --etcd-certs",
+}
+_TLS_FAULTS = {
+    "CERTIFICATE_VERIFY_FAILED": "its certificate is not for that host, has expired, or is from no CA in ca.crt",
+    "_ALERT_": "it refuses the certificate in --etcd-certs",
+}
+
+
+class _ReplyTooLarge(JournalError):
+    pass
 
 
 class KeyValue(NamedTuple):
@@ -38,7 +53,7 @@ class Etcd:
 
     def call(self, path: str, timeout_s: float = _TIMEOUT_S, **body: Any) -> Any:
         """It tries each member once. Every call that Orbit makes may safely be repeated."""
-        causes = []
+        causes, refusals = [], 0
         for _ in self.addresses:
             position = self._current
             client = self._client(position)
@@ -46,24 +61,42 @@ class Etcd:
             try:
                 return client.post(client.get_url(path), json=body)
             except (Etcd3Exception, OSError) as error:
-                cause = str(getattr(error, "detail_text", None) or error)
-                if fault := next((each for each in _LASTING_FAULTS if each in cause), None):
-                    raise JournalError(f"etcd refuses the journal: {fault}") from None
-                causes.append(f"{self.addresses[position]}: {cause.strip()[-200:]}")
-                self._current = (position + 1) % len(self.addresses)
-        raise JournalSilent(f"etcd did not answer ({'; '.join(causes)})")
+                said = f"{error} {getattr(error, 'detail_text', '')}".strip()
+            if "larger than max" in said:
+                raise _ReplyTooLarge(f"etcd refuses the journal: {said[-200:]}")
+            if fault := next((each for each in _LASTING_FAULTS if each in said), None):
+                raise JournalError(f"etcd refuses the journal: {fault}")
+            meant = next((cause for words, cause in (_REFUSALS | _TLS_FAULTS).items() if words in said), said[-200:])
+            refusals += meant in _REFUSALS.values()
+            causes.append(f"{self.addresses[position]}: {meant}")
+            self._current = (position + 1) % len(self.addresses)
+        if refusals == len(causes):
+            raise JournalError(f"etcd refuses the journal ({'; '.join(causes)})")
+        raise JournalSilent(f"etcd {'cannot be used' if refusals else 'did not answer'} ({'; '.join(causes)})")
 
     def items(self, start: str, end: str) -> Iterator[KeyValue]:
-        """From `start` to before `end`, in order and all at one revision."""
+        """From `start` to before `end`, in order and all at one revision.
+
+        etcd pages by count alone. So each page asks for as many keys as would fill it at the sizes in the one before,
+        and one that proves too large is asked for again with a count that is safe at any size.
+        """
         count = self.call("kv/range", key=_text(start), range_end=_text(end), count_only=True)
-        revision, more = count["header"]["revision"], "count" in count
+        revision, more, keys = count["header"]["revision"], "count" in count, _SAFE_KEYS
         while more:
-            span = {"key": _text(start), "range_end": _text(end), "limit": _KEYS_A_PAGE, "revision": revision}
-            page = self.call(
-                "kv/range", _READ_TIMEOUT_S if int(count["count"]) > limits.PROCESSES else _TIMEOUT_S, **span
-            )
+            span = {"key": _text(start), "range_end": _text(end), "limit": keys, "revision": revision}
+            try:
+                page = self.call(
+                    "kv/range", _READ_TIMEOUT_S if int(count["count"]) > limits.PROCESSES else _TIMEOUT_S, **span
+                )
+            except _ReplyTooLarge:
+                if keys == _SAFE_KEYS:
+                    raise
+                keys = _SAFE_KEYS
+                continue
             yield from (items := list(map(key_value_of, page.get("kvs", ()))))
             start, more = f"{items[-1].key}\0" if items else start, page.get("more", False)
+            largest = max((len(each.key) + len(each.value) for each in items), default=1)
+            keys = max(min(_PAGE_BYTES // largest, 4 * keys, _MOST_KEYS), _SAFE_KEYS)
 
     def has_any(self, start: str, end: str) -> bool:
         return "count" in self.call("kv/range", key=_text(start), range_end=_text(end), count_only=True)

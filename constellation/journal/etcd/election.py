@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from constellation.journal.base import Deposed, JournalSilent
+from constellation.journal.base import Deposed, JournalError, JournalSilent
 from constellation.journal.etcd.client import Etcd, get, key_value_of, put
 from orbit_api import limits
 from orbit_api.address import parse_address
@@ -23,7 +23,7 @@ class Election:
         self._key = f"{prefix}/leader"
         self._members = f"{prefix}/members/"
         self._address = address
-        self._lease = 0
+        self._lease = self._revision = 0
         self.epoch = 0
         self.leader = ""
         self.others: tuple[str, ...] = ()
@@ -67,7 +67,10 @@ class Election:
                 time.sleep(_RETRY_S)
                 continue
             if reply.get("succeeded"):
-                return int(reply["header"]["revision"])
+                last, self._revision = self._revision, int(reply["header"]["revision"])
+                if self._revision < last:  # Its key and lease were in a snapshot too.
+                    raise JournalError("etcd has gone back in time; restart this process")
+                return self._revision
             break
         raise Deposed("its lease ran out")
 

@@ -31,9 +31,11 @@ log = structlog.get_logger()
 class EtcdJournal:
     is_shared = True
 
-    def __init__(self, etcd: Etcd, name: str, address: str) -> None:
+    def __init__(self, etcd: Etcd, name: str, address: str, serves_tls: bool | None = None) -> None:
         self._etcd = etcd
         self._prefix = f"/orbit/{name}/journal"
+        self._serves_tls = serves_tls
+        self._tls_key = f"/orbit/{name}/tls"  # There once a process has led with TLS.
         self._end = f"{self._prefix}/\x7f"
         self._source = f"the journal in etcd under /orbit/{name}"
         self.election = Election(etcd, f"/orbit/{name}", address)
@@ -45,10 +47,14 @@ class EtcdJournal:
 
     def try_to_lead(self, restoring: Image | None = None) -> bool:
         """Catches up with the leader, and takes its place if there is none. Raises JournalSilent or Deposed."""
+        self._check_tls()
         self._catch_up()
         if not self.election.campaign():
             return False
         self.epoch = self.election.epoch
+        self._check_tls()
+        if self._serves_tls:
+            self.election.as_leader([put(self._tls_key, b"")])
         self._catch_up()
         if self._image and restoring:
             raise JournalError(f"{self._source} already exists; delete its keys, or restore into another etcd")
@@ -72,6 +78,17 @@ class EtcdJournal:
         self._current.add(changes)
         if self._changes_bytes > max(self._whole_bytes, _LEAST_CHANGES_BYTES):
             self._write_whole(self._current)
+
+    def replace(self, image: Image) -> None:
+        self._write_whole(image)
+
+    def _check_tls(self) -> None:
+        """At a takeover, a process in plaintext would let in anyone."""
+        if self._serves_tls is False and self._etcd.has_any(self._tls_key, f"{self._tls_key}\0"):
+            raise JournalError(
+                f"Constellation {self.head.name} is served with TLS, so this process needs --certs too; "
+                f"to give up TLS, stop its processes and run `etcdctl del {self._tls_key}`"
+            )
 
     @property
     def _current(self) -> Image:
@@ -111,7 +128,9 @@ class EtcdJournal:
                 raise JournalError(f"{self._source} is damaged: write {number - 1} is missing")
             self._number = number
         if self._image and not self._etcd.has_any(self._key(self._number), self._end):
-            raise JournalError(f"{self._source} has been deleted or has gone back in time; restore a backup")
+            raise JournalError(
+                f"{self._source} has been deleted or has gone back in time; restore or check it, and restart"
+            )
 
     def _images_from(self, number: int) -> Iterator[tuple[int, bytes]]:
         items = self._etcd.items(self._key(number), self._end)

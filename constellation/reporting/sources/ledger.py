@@ -12,7 +12,7 @@ from orbit_api.model.node import Node
 from orbit_api.model.records import Capsule
 from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
 from orbit_api.rules.fit import Room
-from orbit_api.rules.quota import requested
+from orbit_api.rules.quota import beyond_requests, requested
 from orbit_api.rules.resources import Resources
 
 _NO_ROOM = Room(Resources())
@@ -70,7 +70,10 @@ def inventory_of(
         pending=Resources.total([state.pending]),
         mission_count=len(state.missions),
         quotas=tuple(QuotaRoom(team=team, remaining=remaining(state, team)) for team in fullest_first),
-        teams=tuple(TeamAmount(team=team, amount=requested(used)) for team, used in state.charged.items()),
+        teams=tuple(
+            TeamAmount(team=team, amount=requested(used), beyond_requests=beyond_requests(used))
+            for team, used in state.charged.items()
+        ),
         settled_intents=cluster.intents.listed(cluster.has_tried),
         health=health,
         health_reason=health_reason,

@@ -54,7 +54,7 @@ def run_sql(statement):
         (lambda path: path.write_bytes(b""), "is empty, damaged or not an Orbit journal"),
         (lambda path: path.write_bytes(b"x" * 5000), "not a database"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "malformed|damaged"),
-        (run_sql("PRAGMA user_version = 2"), "has format 2, and this Orbit reads up to 1"),
+        (run_sql("PRAGMA user_version = 3"), "has format 3, and this Orbit reads up to 2"),
         (run_sql("UPDATE records SET value = x'00' WHERE kind = 'mission'"), "default/web fails its checksum"),
         (run_sql("DELETE FROM records WHERE kind = 'node'"), "is damaged"),
         (run_sql("UPDATE head SET name = 'other'"), "belongs to Constellation other"),
@@ -101,7 +101,7 @@ async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_w
             anext(service.Snapshot(pb.SnapshotRequest(), anyone)),
             anext(service.Watch(pb.WatchRequest(), anyone)),
             anext(service.Backup(pb.BackupRequest(), anyone)),
-            Publisher(runtime, lambda: identity, [], None, 1, 50).latest(),
+            Publisher(cluster, runtime.durable, lambda: identity, [], None, 1, 50).latest(),
         ),
     )
     early, _ = await asyncio.wait(answers, timeout=0.2)
@@ -136,3 +136,28 @@ def test_one_write_of_thousands_of_rows_keeps_their_values_and_order(tmp_path):
         bench.put_all(*(mission(f"m{n}", 2) for n in range(0, 2501, 6)))
         journal.append(entries)
         assert records_of(journal.load()) == records_of(bench.ledger)
+
+
+def big_write(journal, revision):
+    cluster, entries = Cluster(journal.load()), []
+    cluster.ledger.follow(entries.append)
+    cluster.apply([Proposal(mission("big", revision, replicas=5000))])
+    journal.append(entries)
+
+
+def test_a_large_write_keeps_to_an_old_sqlites_999_variables(tmp_path):
+    with closing(SqliteJournal(tmp_path, "c")) as journal:
+        journal._db.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        big_write(journal, 1)
+        assert journal.load().state.capsule_count == 5000
+
+
+def test_a_large_write_needs_no_temporary_file(lab, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    before = scratch.stat().st_mtime_ns  # SQLite unlinks such a file at once, which only the folder's time shows.
+    lab.program = ("env", f"SQLITE_TMPDIR={scratch}", *lab.program)
+    client = lab.client(lab.constellation("c", "--data-dir", tmp_path / "c"))
+    for cpu in (100, 200):
+        client.apply([mission("big", cpu, replicas=10_000)])
+    client.delete(Ref(Kind.MISSION, "big"))
+    assert scratch.stat().st_mtime_ns == before

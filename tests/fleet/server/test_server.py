@@ -6,7 +6,7 @@ import grpc
 import pytest
 
 from fleet.server.budgets_file import read_budgets
-from orbit_api import Health, InvalidInput, NameTaken, Shape, Standing, Summary
+from orbit_api import Health, InvalidInput, NameTaken, Question, Shape, Standing, Summary
 from orbit_api.v1 import fleet_pb2 as pb
 from orbit_api.v1.fleet_pb2_grpc import FleetPlaneStub
 from orbit_cli.demo.processes import wait_for
@@ -113,3 +113,18 @@ def test_a_constellation_with_no_disk_is_heard_at_once_after_a_restart(lab):
     first.kill()
     lab.constellation("c", "--fleet", plane.address, nodes=3, listen=first.address)
     wait_for(lambda: fleet.constellations().constellations[0].summary.node_count == 3, "the restart to be heard")
+
+
+@pytest.mark.parametrize(
+    ("key", "amount"), [("requests.cpu", "3"), ("limits.cpu", "5500m"), ("count/pods", "1"), ("missions", "1")]
+)
+def test_a_budget_binds_each_key_that_a_quota_knows_and_warns_of_others(lab, write, key, amount):
+    plane = lab.plane("--budgets", write("budgets.yaml", f"teams: {{ml: {{{key}: {amount}, services: 1}}}}"))
+    fleet, cluster = lab.fleet(plane), lab.client(lab.constellation("c", "--fleet", plane.address))
+    asked = Question.about([work := mission("m", 2, limits={"cpu": 3}, team="ml")])
+    wait_for(lambda: fleet.hint(asked).hint, "a hint")
+    cluster.apply([work])
+    wait_for(lambda: fleet.hint(asked).over_budget, "the budget to bind")
+    (team,) = fleet.consumption()
+    assert team.amount.keys() == {"cpu", "pods"} | team.budget.keys() - {"services"}
+    assert [each["keys"] for each in plane.events() if "keys" in each] == [["services"]]

@@ -3,14 +3,15 @@
 import heapq
 import math
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
+from orbit_api.memory import bounded_cache, footprint
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import GPU
 
 _STEPS_PER_DOUBLING = 4  # Requests that differ by less than a fifth or so count as one shape.
 _MOST_SHAPES = 2048
+_LARGEST_KEY_BYTES = 2048  # Work of so many kinds of resource is too rare to plan for.
 _HALF_LIFE = 20_000  # In capsules.
 # Once a half-life has been seen, nodes are scored again only if this share of the mix moves, or a shape doubles.
 _DRIFT = 0.1
@@ -42,7 +43,8 @@ class WorkloadMix:
         self._edition_shares: dict[ShapeKey, float] = {}
 
     def add(self, demand: Demand) -> None:
-        key = _key(demand)
+        if (key := _key(demand)) is None:
+            return
         shape = self._shapes.get(key) or self._shapes.setdefault(key, SeenShape(key))
         shape.weight += 1
         for name, _ in key.steps:
@@ -71,8 +73,10 @@ class WorkloadMix:
             self._edition_shares = shares
 
 
-@lru_cache(maxsize=4096)
-def _key(demand: Demand) -> ShapeKey:
+@bounded_cache(4096)
+def _key(demand: Demand) -> ShapeKey | None:
+    if footprint(demand.amounts) + footprint(demand.constraints.gpu_models) > _LARGEST_KEY_BYTES:
+        return None
     steps = tuple(
         (name, round(math.log2(n) * _STEPS_PER_DOUBLING)) for name, n in demand.amounts.items() if name != GPU
     )

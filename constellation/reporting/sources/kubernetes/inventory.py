@@ -12,7 +12,7 @@ from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
 from orbit_api.rules.constraints import Constraints
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import REQUESTS, QuotaAmounts
-from orbit_api.rules.resources import CPU, MEMORY, PODS, Resources, add_to, highest_share
+from orbit_api.rules.resources import CPU, LIMITS, MEMORY, PODS, Resources, add_to, highest_share
 
 _ONE_POD = {PODS: 1}
 _MOST_KINDS_PLACED = 200  # Each costs a pass over the nodes. Rarer kinds count only as Pending.
@@ -32,6 +32,7 @@ def inventory_of(
     """`teams` gives each namespace's team. `trouble` says why the view is stale, if it is."""
     on_node: Sums = {node.name: {} for node in nodes}
     in_namespace: Sums = {}
+    limited: Sums = {}  # By team, then by quota key.
     pending: dict[str, int] = {}
     arriving: Counter[tuple[Resources, Constraints]] = Counter()
     for pod, count in Counter(pods).items():
@@ -39,6 +40,8 @@ def inventory_of(
         for sums in (held, in_namespace.setdefault(pod.namespace, {})):
             add_to(sums, pod.requests, count)
             add_to(sums, _ONE_POD, count)
+        team = teams.get(pod.namespace, pod.namespace)
+        add_to(limited.setdefault(team, {}), {LIMITS + name: amount for name, amount in pod.limits.items()}, count)
         if pod.constraints:
             arriving[pod.requests, pod.constraints] += count
 
@@ -63,7 +66,10 @@ def inventory_of(
         pending=Resources.total([pending]),
         mission_count=0,
         quotas=tuple(_quota_rooms(quotas, in_namespace, teams)),
-        teams=tuple(TeamAmount(team=team, amount=Resources.total([sums])) for team, sums in sorted(by_team.items())),
+        teams=tuple(
+            TeamAmount(team=team, amount=Resources.total([sums]), beyond_requests=Resources.total([limited[team]]))
+            for team, sums in sorted(by_team.items())
+        ),
         settled_intents=(),
         health=Health.DEGRADED if trouble else health,
         health_reason=trouble or reason,

@@ -32,6 +32,7 @@ class PodUsage(NamedTuple):
     node: str
     requests: Resources
     constraints: Constraints | None
+    limits: Resources = Resources()
 
 
 class QuotaUsage(NamedTuple):
@@ -48,7 +49,9 @@ def read_pod(pod: Json) -> PodUsage | None:
     judged = any(each["type"] == "PodScheduled" and each["status"] == "False" for each in status.get("conditions", ()))
     about_to_be_placed = not (node or judged or spec.get("schedulingGates") or "deletionTimestamp" in pod["metadata"])
     constraints = _constraints(spec) if about_to_be_placed else None
-    return PodUsage(sys.intern(pod["metadata"]["namespace"]), sys.intern(node), _requests(spec, status), constraints)
+    return PodUsage(
+        sys.intern(pod["metadata"]["namespace"]), sys.intern(node), _requests(spec, status), constraints, _limits(spec)
+    )
 
 
 def read_node(node: Json) -> Node | None:
@@ -86,6 +89,16 @@ def _requests(spec: Json, status: Json) -> Resources:
     init = ((of(each), each.get("restartPolicy") == "Always") for each in spec.get("initContainers", ()))
     whole = peak(map(of, spec["containers"]), init) | _amounts(Resources, spec.get("resources", {}).get("requests"))
     return _shared(Resources.total([whole, _amounts(Resources, spec.get("overhead"))]))
+
+
+def _limits(spec: Json) -> Resources:
+    def of(part: Json) -> Resources:
+        return _amounts(Resources, part.get("resources", {}).get("limits"))
+
+    init = ((of(each), each.get("restartPolicy") == "Always") for each in spec.get("initContainers", ()))
+    whole = peak(map(of, spec["containers"]), init) | of(spec)
+    overhead = {name: amount for name, amount in _amounts(Resources, spec.get("overhead")).items() if whole.get(name)}
+    return _shared(Resources.total([whole, overhead]))
 
 
 def _constraints(spec: Json) -> Constraints:

@@ -18,6 +18,7 @@ from lightkube import ConfigError, KubeConfig
 from lightkube.config import client_adapter
 
 from constellation.reporting.sources.kubernetes.objects import Json
+from orbit_api.address import is_loopback
 from orbit_api.backoff import Backoff
 from orbit_api.errors import InvalidInput, OrbitError
 
@@ -44,7 +45,8 @@ def connect(kubeconfig: Path | None, context: str) -> httpx.AsyncClient:
         config = (KubeConfig.from_file(kubeconfig) if kubeconfig else KubeConfig.from_env()).get(context or None)
         if config is None:
             raise ConfigError("it has no current context; give --context")
-        return client_adapter.AsyncClient(config, client_adapter.ConnectionParams())
+        is_local = is_loopback(f"{httpx.URL(config.cluster.server).host}:0")  # As for kubectl, no proxy then applies.
+        return client_adapter.AsyncClient(config, client_adapter.ConnectionParams(trust_env=not is_local))
     except yaml.YAMLError:  # Its message would quote the file, which holds secrets.
         raise InvalidInput("is not valid YAML", source=str(kubeconfig or "the kubeconfig")) from None
     except (ConfigError, OSError, ValueError, KeyError, TypeError, AttributeError, AssertionError) as error:

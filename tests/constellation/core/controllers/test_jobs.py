@@ -60,3 +60,17 @@ def test_a_job_that_is_given_more_to_do_is_not_swept_away():
     cluster.do(Scale(MissionKey("default", "job"), "", 2))
     cluster.run_for(100)
     assert [each.state for each in cluster.capsules("job")] == [CapsuleState.SUCCEEDED, CapsuleState.PLACED]
+
+
+def test_a_job_that_is_paused_part_done_is_kept_and_goes_on():
+    cluster, key = PretendCluster(timing=Timing(collect_every_s=1, keep_finished_s=2)), MissionKey("default", "sweep")
+    cluster.seen = lambda order: {"state": CapsuleState.SUCCEEDED} if order.capsule.slot == "0" else {}
+    cluster.put(work("sweep", "x", restart=Restart.NEVER, completions=3))
+    cluster.run_for(1)
+    cluster.scale(key, "", 0)
+    cluster.run_for(10)
+    assert [each.slot for each in cluster.capsules("sweep")] == ["0"]
+    cluster.seen = lambda order: {"state": CapsuleState.SUCCEEDED}
+    cluster.scale(key, "", 1)
+    cluster.run_for(10)
+    assert not cluster.state.missions

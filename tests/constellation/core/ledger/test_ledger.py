@@ -161,3 +161,11 @@ def test_placing_a_capsule_keeps_each_of_its_other_fields():
     module = bench.state.module_of(pending)
     (after,) = placed(bench.state, 9, [Placement(replace(pending, **marks), "n", ())], lambda _: module)
     assert {name: getattr(after, name) for name in marks} == marks
+
+
+def test_a_request_id_counts_within_the_team_of_its_object():
+    bench = Bench()
+    first = [bench.put(mission("m", team=team), request_id="1") for team in ("a", "a b", "b")]
+    assert [each.effect for each in (*first, bench.put(node("n"), request_id="1"))] == [Effect.CREATED] * 4
+    assert bench.put(mission("m", team="a b"), request_id="1") == first[1]
+    assert "already used to apply Mission b/m" in bench.delete(Ref(Kind.MISSION, "m", "b"), "1").refusal.message
