@@ -1,6 +1,7 @@
 """How a real agent runs Payloads."""
 
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -276,7 +277,8 @@ def test_a_payload_starts_with_no_signal_ignored_or_blocked(rig):
     rig.lab.program = (sys.executable, "-c", deafened, *rig.lab.program)
     rig.agent()
     said = rig.orbit("run", "--", "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status").stdout
-    assert [int(line.split()[1], 16) for line in said.splitlines()] == [0, 0]
+    usable = sum(1 << number - 1 for number in signal.valid_signals())  # The C library keeps two for itself.
+    assert [int(line.split()[1], 16) & usable for line in said.splitlines()] == [0, 0]
 
 
 def test_a_payload_starts_though_its_empty_cgroup_was_removed_meanwhile(rig, tmp_path):
