@@ -28,8 +28,9 @@ if TYPE_CHECKING:
     from orbit_api.model.hints import Answer, Hint, Need, Question, Rejection
     from orbit_api.model.mission import Mission, Module, Payload, Restart, Spread
     from orbit_api.model.node import Node
-    from orbit_api.model.policy import Bounds, LimitRange, PriorityClass, Quota, Ratios
+    from orbit_api.model.policy import Bounds, FairShare, LimitRange, PriorityClass, Quota, Ratios
     from orbit_api.model.proposals import Cause, Effect, Kind, Outcome, Proposal, Ref, Refusal, Refused
+    from orbit_api.model.queue import QueuedWork, TeamShare
     from orbit_api.model.records import (
         AdmittedMission,
         Capsule,
@@ -79,6 +80,7 @@ __all__ = [
     "Effect",
     "Event",
     "Execution",
+    "FairShare",
     "FleetClient",
     "Health",
     "Hint",
@@ -110,6 +112,7 @@ __all__ = [
     "Proposal",
     "Qos",
     "Question",
+    "QueuedWork",
     "Quota",
     "QuotaAmounts",
     "QuotaRoom",
@@ -140,6 +143,7 @@ __all__ = [
     "TaintEffect",
     "TeamAmount",
     "TeamConsumption",
+    "TeamShare",
     "Toleration",
     "Unreachable",
     "Unsupported",
@@ -163,6 +167,7 @@ _HOMES = (
     "model.scaling",
     "model.policy",
     "model.proposals",
+    "model.queue",
     "model.reports",
     "model.records",
     "model.hints",

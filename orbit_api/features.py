@@ -46,10 +46,29 @@ HOLDS = Feature(
     required=("Constellation.Release", "RunReport.unknown"),
     optional=("Capsule.unaccounted",),
 )
+QUEUE = Feature(
+    "queue",
+    "listing its queue",
+    required=("Constellation.ListQueue",),
+    optional=("Capsule.queued_s", "Capsule.placed_s", "Summary.waits", "GetStatusResponse.waits"),
+)
 FEATURES = (
     LINEAGE,
     ORDER_CHANGES,
     HOLDS,
+    QUEUE,
+    Feature(
+        "fair-shares",
+        "fair shares",
+        required=("Kind.KIND_FAIR_SHARE", "Proposal.fair_share", "Event.fair_share"),
+        optional=("SnapshotResponse.fair_shares", "SnapshotResponse.team_shares"),
+    ),
+    Feature("users", "users", optional=("Mission.user", "Proposal.user", "AdmittedMission.submitted_by")),
+    Feature(
+        "time-limit-ranges",
+        "time limits in a LimitRange",
+        required=("LimitRange.default_time_limit_s", "LimitRange.max_time_limit_s"),
+    ),
     Feature("drain-if-cordoned", "calling off a drain", optional=("DrainRequest.if_cordoned",)),
     Feature("quota-budgets", "budgets on limits and Missions", optional=("TeamAmount.beyond_requests",)),
     Feature(

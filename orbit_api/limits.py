@@ -24,6 +24,7 @@ PAGE_BYTES = MIB  # A page may pass this by one object and stay far below gRPC's
 BATCH_OBJECTS = 1000
 
 FILE_BYTES = 512 * MIB
+LOGGED_JOBS = 5_000_000
 NESTING = 64
 ALIASED_VALUES = 1_000_000
 
@@ -48,6 +49,7 @@ LOG_WAIT_S = 10
 MESSAGE_BYTES = 4 * MIB
 CALLS_AT_ONCE = 1000  # Of each method, unless it has a limit of its own.
 WATCHERS = 256
+QUEUE_LISTINGS = 16  # At once. Each holds a copy of the queue's order.
 COPIES_AT_ONCE = 16  # Dry runs and backups, each of which holds a copy of the ledger.
 STALLED_STREAM_S = 30.0
 PROCESSES = 16  # That serve one Constellation.

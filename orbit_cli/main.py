@@ -20,6 +20,7 @@ _COMMANDS = {
     "submit": "submit.submit",
     "apply": "apply.apply",
     "get": "get.get",
+    "queue": "queue.queue",
     "describe": "describe.describe",
     "logs": "logs.logs",
     "top": "top.top",

@@ -36,3 +36,8 @@ def check_ledger(state, charged_before):
     for key, admitted in state.missions.items():
         if admitted.mission.gang:
             assert len({each.pending for each in state.capsules_of(key).values() if not each.finished}) <= 1
+
+
+def stored_part(ledger):
+    """All that a journal must give back."""
+    return ledger.index, vars(ledger.state) | {"now_s": None}, set(ledger.use)

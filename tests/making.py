@@ -1,9 +1,10 @@
 """Short ways to make the values that tests need."""
 
 from constellation.core.cluster import Cluster
+from constellation.core.scheduler.reasons import Reasons
 from orbit_api import Labels, Mission, Module, Node, Payload, Proposal, Question, Quota, QuotaAmounts, Resources
 
-_MISSION_FIELDS = ("team", "priority", "priority_class", "preempts", "gang")
+_MISSION_FIELDS = ("team", "priority", "priority_class", "preempts", "gang", "user")
 
 
 def amounts(**spelled):
@@ -52,10 +53,11 @@ class Bench(Cluster):
 
     def __init__(self, *specs, **settings):
         super().__init__(**settings)
-        self.now_s = 0.0
+        self.now_s = self.state.now_s
         assert not any(outcome.refusal for outcome in self.put_all(*specs))
 
     def put_all(self, *specs, **terms):
+        self.advance(self.now_s)
         outcomes = self.apply([Proposal(spec, **terms) for spec in specs])
         self.settle(self.now_s)
         return outcomes
@@ -64,6 +66,7 @@ class Bench(Cluster):
         return self.put_all(spec, **terms)[0]
 
     def do(self, change):
+        self.advance(self.now_s)
         outcome = self.ledger.propose(change)
         self.settle(self.now_s)
         return outcome
@@ -76,4 +79,4 @@ class Bench(Cluster):
         return sorted(capsule.node for capsule in self.capsules(name))
 
     def reason(self, name):
-        return self.scheduler.reasons().of(next(capsule for capsule in self.capsules(name) if capsule.pending))
+        return Reasons(self.scheduler).of(next(capsule for capsule in self.capsules(name) if capsule.pending))

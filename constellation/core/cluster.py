@@ -18,11 +18,13 @@ from constellation.core.ledger.change import Change, Refuse
 from constellation.core.ledger.holds import Release
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
-from constellation.core.ledger.missions import DeleteMission, PutMission, Scale
+from constellation.core.ledger.missions import DeleteMission, PutMission, Scale, priority_of
 from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain, PutNode
 from constellation.core.ledger.policies import DeletePolicy, PutPolicy, SetStanding
 from constellation.core.observations import Observations
+from constellation.core.scheduler.backlog import Backlog
 from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY, POLICIES
+from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S, Scheduler
 from constellation.core.sizing.recommender import Recommender
 from constellation.core.timing import Timing
@@ -44,13 +46,17 @@ class Cluster:
         *,
         identity: LedgerIdentity = LedgerIdentity(),
         policy: str = DEFAULT_POLICY,
+        order: QueueOrder = QueueOrder.FAIR,
         reserve_after_s: float = DEFAULT_RESERVE_AFTER_S,
         timing: Timing = Timing(),
+        now_s: float = 0.0,
     ) -> None:
         self.ledger = ledger or Ledger()
         self.identity = identity
         self.state = self.ledger.state
-        self.scheduler = Scheduler(self.ledger, POLICIES[policy](), reserve_after_s)
+        self.advance(now_s)
+        self.scheduler = Scheduler(self.ledger, POLICIES[policy](), order, reserve_after_s)
+        self.backlog = Backlog(self.ledger)
         self.intents = SettledIntents()
         self.timing = timing
         self.observations = Observations(self.ledger)
@@ -62,6 +68,10 @@ class Cluster:
         self._retention = Retention(self.ledger, timing.keep_finished_s)
         self._daemons = Daemons(self.ledger)
         self._policy = policy
+
+    def advance(self, now_s: float) -> None:
+        """Sets the time of the changes that follow. It never runs backwards."""
+        self.state.now_s = max(self.state.now_s, now_s)
 
     def apply(self, proposals: Sequence[Proposal]) -> list[Outcome]:
         """Proposes each in order. Together they are one batch for the scheduler."""
@@ -106,6 +116,7 @@ class Cluster:
 
     def take_report(self, report: NodeReport, now_s: float) -> None:
         """Joins an agent's node, and passes the verdicts that its report calls for. Raises OrbitError to refuse it."""
+        self.advance(now_s)
         self._runs.take(report, now_s)
 
     def recall_report(self, report: NodeReport, heard_s: float) -> None:
@@ -122,6 +133,7 @@ class Cluster:
 
     def tick(self, now_s: float) -> None:
         """Call it every `timing.tick_s`, with seconds since 1970 that never run backwards, and then `step`."""
+        self.advance(now_s)
         self.liveness.tick(now_s)
         self.rollouts.tick()
         self.autoscaling.tick(now_s)
@@ -129,10 +141,11 @@ class Cluster:
 
     def step(self, now_s: float) -> bool:
         """Does a bounded piece of waiting work. Returns whether there may be more."""
+        self.advance(now_s)
         # Per-node capsules come first, or other work would fill a new node before they exist.
         if self._daemons.step(_STEP) or self.autoscaling.step() or self.rollouts.step():
             return True
-        if self.scheduler.step(now_s, _STEP):
+        if self.scheduler.step(_STEP):
             return True
         return self._retention.step() or self._daemons.step(0)
 
@@ -144,6 +157,14 @@ class Cluster:
         """Whether each of its capsules is placed, or Pending with a reason."""
         return all(map(self.scheduler.has_tried, reversed(list(self.state.capsules_of(mission)))))
 
+    def has_tried_ahead_of(self, proposals: Sequence[Proposal]) -> bool:
+        """Whether all waiting work that has first call on room, before any of these Missions, has had its try."""
+        try:
+            missions = [each.spec for each in proposals if isinstance(each.spec, Mission)]
+            return self.scheduler.has_tried_all_from(min(priority_of(self.state, each)[0] for each in missions))
+        except Refused:  # Its PriorityClass may be among the proposals.
+            return False
+
     def fits_now(self, mission: Mission) -> bool:
         """Whether a new Mission would be admitted and wholly placed. It changes nothing."""
         try:
@@ -153,12 +174,12 @@ class Cluster:
 
     def prepare_fork(self) -> Callable[[], "Cluster"]:
         """Copies the ledger now. What it returns makes a Cluster of the copy, which is slow, in any thread."""
-        return partial(Cluster, self.ledger.fork(), policy=self._policy)
+        return partial(Cluster, self.ledger.fork(), policy=self._policy, order=self.scheduler.order)
 
     def _change(self, proposal: Proposal, batch: int) -> Change:
         match proposal.spec:
             case Mission() as mission:
-                change = PutMission(mission, batch, proposal.if_version)
+                change = PutMission(mission, batch, proposal.if_version, submitted_by=proposal.user)
                 return self._placed_now(change) if proposal.only_if_fits else change
             case Node() as node:
                 return PutNode(node)

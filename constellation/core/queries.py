@@ -3,17 +3,22 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from constellation.core.cluster import Cluster
 from constellation.core.scheduler.reasons import Reasons
+from constellation.core.scheduler.waits import waits_of
 from orbit_api.frozen import FrozenMap
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind
+from orbit_api.model.queue import TeamShare
 from orbit_api.model.records import Capsule, ModuleNote, NodeUsage, Progress, Snapshot, TeamUsage
-from orbit_api.rules.quota import QuotaAmounts
-from orbit_api.rules.resources import Resources
+from orbit_api.rules.quota import QuotaAmounts, requested
+from orbit_api.rules.resources import Resources, add_to
+from orbit_api.rules.waits import ResourceWait
 
 _MOST_REASONS = 1000
+_LEAST_LISTED_USE = 1e-4  # Of all teams' use, for a team with no work and no FairShare.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,12 @@ class Selection:
 
 
 def take_snapshot(cluster: Cluster, selection: Selection, now_s: float = 0.0) -> Snapshot:
+    stored = read_ledger(cluster, selection, now_s)
+    return replace(stored, capsules=tuple(as_seen(cluster, stored.capsules, now_s)))
+
+
+def read_ledger(cluster: Cluster, selection: Selection, now_s: float) -> Snapshot:
+    """A snapshot whose capsules are as they are stored. `as_seen` adds the rest, which is slow for a long queue."""
     state, wants = cluster.state, selection.wants
     nodes = [name for name in ([selection.node] if selection.node else state.nodes) if name in state.nodes]
     nodes = nodes if wants(Kind.NODE) else []
@@ -45,7 +56,7 @@ def take_snapshot(cluster: Cluster, selection: Selection, now_s: float = 0.0) ->
     scaled_teams = selection.teams(state.autoscalers) if wants(Kind.AUTOSCALER) else []
     autoscalers = [each for team in scaled_teams for each in state.autoscalers[team].values()]
     autoscalers = [each for each in autoscalers if selection.mission in ("", each.mission_key.name)]
-    reasons = cluster.scheduler.reasons()
+    shared_teams = selection.teams(state.fair_shares) if wants(Kind.FAIR_SHARE) else []
     return Snapshot(
         index=cluster.ledger.index,
         nodes=tuple(state.nodes[name] for name in nodes),
@@ -57,27 +68,58 @@ def take_snapshot(cluster: Cluster, selection: Selection, now_s: float = 0.0) ->
         limit_ranges=tuple(each for team in range_teams for each in state.limit_ranges[team].values()),
         priority_classes=tuple(state.priority_classes.values()) if wants(Kind.PRIORITY_CLASS) else (),
         missions=tuple(state.missions[key] for key in missions) if wants(Kind.MISSION) else (),
-        capsules=tuple(_as_seen(cluster, each, reasons, now_s) for each in capsules) if wants(Kind.CAPSULE) else (),
+        capsules=tuple(capsules) if wants(Kind.CAPSULE) else (),
         module_notes=tuple(_module_notes(cluster, missions)) if wants(Kind.MISSION) else (),
         autoscalers=tuple(autoscalers),
         autoscaler_statuses=tuple(map(cluster.autoscaling.status, autoscalers)),
+        fair_shares=tuple(state.fair_shares[team] for team in shared_teams),
+        team_shares=tuple(_team_shares(cluster, selection)) if wants(Kind.FAIR_SHARE) else (),
     )
 
 
-def progress_of(cluster: Cluster, missions: Iterable[MissionKey]) -> Progress:
+class ClusterLoad(NamedTuple):
+    """`pending` includes the completions that jobs have yet to start."""
+
+    capacity: Resources
+    used: Resources
+    pending: Resources
+    waits: tuple[ResourceWait, ...]
+
+
+def load_of(cluster: Cluster) -> ClusterLoad:
+    state, backlog = cluster.state, cluster.backlog
+    pending = Resources.total([state.pending, *backlog.by_team.values()])
+    waits = waits_of(cluster.scheduler, backlog)
+    return ClusterLoad(Resources.total([state.capacity]), Resources.total([state.used]), pending, waits)
+
+
+def as_seen(cluster: Cluster, capsules: Iterable[Capsule], now_s: float) -> Iterator[Capsule]:
+    """With their reasons and their agents' reports. The ledger may move on between two of them."""
+    reasons = Reasons(cluster.scheduler)
+    return (_as_seen(cluster, each, reasons, now_s) for each in capsules)
+
+
+def reasons_of(cluster: Cluster, missions: Iterable[MissionKey]) -> Iterator[str]:
+    """For each of their capsules: why it waits, or "" if it does not. The ledger may move on between two of them."""
     capsules = [capsule for key in missions for capsule in cluster.state.capsules_of(key).values()]
-    reasons = Counter(map(cluster.scheduler.reasons().of, (capsule for capsule in capsules if capsule.pending)))
+    reasons = Reasons(cluster.scheduler)
+    return (reasons.of(capsule) if capsule.pending else "" for capsule in capsules)
+
+
+def progress_of(each_reason: Iterable[str]) -> Progress:
+    reasons = Counter(each_reason)
+    placed = reasons.pop("", 0)
     pending = dict(reasons.most_common(_MOST_REASONS))
     if others := reasons.total() - sum(pending.values()):
         pending["other reasons"] = others
-    return Progress(placed=len(capsules) - reasons.total(), pending=FrozenMap(pending))
+    return Progress(placed=placed, pending=FrozenMap(pending))
 
 
 def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float) -> Capsule:
     """The reason for waiting changes with every placement, so like process status it is never stored."""
     if capsule.pending:
         return replace(capsule, reason=reasons.of(capsule))
-    if not capsule.holds_room or not (node := cluster.state.nodes[capsule.node]).agent:
+    if not capsule.holds_room or not (node := cluster.state.nodes.get(capsule.node)) or not node.agent:
         return capsule
     observations = cluster.observations
     if capsule.unaccounted:
@@ -87,6 +129,29 @@ def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float)
         execution = replace(report.execution, usage=usage, ready=ready)
         capsule = replace(capsule, state=report.state, reason=report.reason, execution=execution)
     return capsule if node.ready else replace(capsule, reason=f"node {node.name} is not reporting")
+
+
+def _team_shares(cluster: Cluster, selection: Selection) -> Iterator[TeamShare]:
+    state, shares, use = cluster.state, cluster.scheduler.shares, cluster.ledger.use
+    used_s = {each.team: use.of(each.team) for each in use}
+    weights = {team: shares.of(team).weight for team in shares.teams_with_work()}
+    all_weights, all_used_s = sum(weights.values()) or 1, sum(used_s.values()) or 1
+    recent = (team for team, seconds in used_s.items() if seconds > all_used_s * _LEAST_LISTED_USE)
+    for team in sorted(selection.teams({*weights, *state.fair_shares, *recent})):
+        waiting = dict(requested(state.charged.get(team, {})))
+        add_to(waiting, shares.running(team), -1)
+        yield TeamShare(
+            team=team,
+            weight=shares.of(team).weight,
+            share=weights.get(team, 0) / all_weights,
+            running_share=shares.running_share(team),
+            use_share=used_s.get(team, 0) / all_used_s,
+            used_s=used_s.get(team, 0),
+            running=Resources.total([shares.running(team)]),
+            waiting=Resources.total(
+                [{name: max(n, 0) for name, n in waiting.items()}, cluster.backlog.by_team.get(team, {})]
+            ),
+        )
 
 
 def _node_usage(cluster: Cluster, name: str, now_s: float) -> NodeUsage:

@@ -7,13 +7,14 @@ from google.protobuf.message import DecodeError, Message
 
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.receipts import Receipt
+from constellation.core.ledger.use import TeamUse
 from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError
 from constellation.journal.bulk_load import bulk_load
 from orbit_api import limits, wire
 from orbit_api.errors import InvalidInput
 from orbit_api.model.keys import new_key
 from orbit_api.model.node import Node
-from orbit_api.model.policy import LimitRange, PriorityClass, Quota
+from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.records import AdmittedMission, Capsule, Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.rules.resources import Resources
@@ -43,9 +44,11 @@ LAYOUTS: dict[type, Layout] = {
     LimitRange: Layout("limit_range", pb.LimitRange, lambda each: f"{each.team}/{each.name}"),
     PriorityClass: Layout("priority_class", pb.PriorityClass, lambda each: each.name),
     Autoscaler: Layout("autoscaler", pb.Autoscaler, lambda each: f"{each.team}/{each.name}"),
+    FairShare: Layout("fair_share", pb.FairShare, lambda each: each.team),
     AdmittedMission: Layout("mission", pb.AdmittedMission, lambda admitted: "/".join(admitted.key)),
     Capsule: Layout("capsule", pb.Capsule, lambda capsule: "/".join(capsule.key)),
     Receipt: Layout("receipt", pb.Receipt, lambda receipt: receipt.key),
+    TeamUse: Layout("use", pb.TeamUse, lambda each: each.team),
 }
 
 
@@ -62,6 +65,8 @@ def net_changes(entries: Iterable[Entry]) -> tuple[Rows, set[RowKey]]:
         ]
         if entry.receipt:
             changes.append((_row_of(entry.receipt), entry.receipt))
+        changes += [(_row_of(each), each) for each in entry.use.written]
+        changes += [(_row_of(each), None) for each in entry.use.forgotten]
         for receipt in entry.expired:  # The first release kept a receipt under its bare id.
             changes += [(_row_of(receipt), None), (RowKey(LAYOUTS[Receipt].kind, receipt.request_id), None)]
         for row, record in changes:
@@ -77,18 +82,25 @@ def records_of(ledger: Ledger) -> list[object]:
     """All that it holds now. They are immutable, so they can be encoded while the ledger moves on."""
     state = ledger.state
     by_team: list[dict[str, Any]] = [*state.quotas.values(), *state.limit_ranges.values(), *state.autoscalers.values()]
-    tables: list[dict[Any, Any]] = [state.nodes, *by_team, state.priority_classes, state.missions]
+    tables: list[dict[Any, Any]] = [state.nodes, *by_team, state.priority_classes, state.fair_shares, state.missions]
     return [
         state.standing,
         *(each for table in tables for each in table.values()),
         *state.all_capsules(),
         *ledger.receipts,
+        *ledger.use,
     ]
 
 
 def format_for(records: Iterable[object]) -> int:
     """The lowest stored format whose readers would not misread these."""
-    return FORMAT_VERSION if any(type(each) is Capsule and each.unaccounted for each in records) else FIRST_FORMAT
+    return FORMAT_VERSION if any(map(_is_beyond_first_format, records)) else FIRST_FORMAT
+
+
+def _is_beyond_first_format(record: object) -> bool:
+    if type(record) is Capsule:
+        return record.unaccounted
+    return type(record) is FairShare or (type(record) is LimitRange and record.has_time_limits)
 
 
 def rows_of(records: Iterable[object]) -> Rows:
@@ -103,7 +115,8 @@ def ledger_of(index: int, values_of: Callable[[str], Iterable[bytes]], source: o
         return (_from_bytes(record_type, value) for value in values_of(LAYOUTS[record_type].kind))
 
     try:
-        return Ledger(index, (each for kind in LAYOUTS if kind is not Receipt for each in read(kind)), read(Receipt))
+        public = (each for kind in LAYOUTS if kind not in (Receipt, TeamUse) for each in read(kind))
+        return Ledger(index, public, read(Receipt), read(TeamUse))
     except (DecodeError, InvalidInput) as error:
         raise JournalError(f"{source} is damaged: {error}") from None
     except KeyError as error:

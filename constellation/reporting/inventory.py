@@ -9,6 +9,7 @@ from orbit_api.errors import InvalidInput
 from orbit_api.frozen import Labels
 from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
 from orbit_api.rules.resources import Resources
+from orbit_api.rules.waits import ResourceWait
 
 DEFAULT_MAX_UNREADY_PERCENT = 50
 _MOST_LABEL_CHARACTERS = 4096  # They go into every summary.
@@ -47,6 +48,7 @@ class Inventory:
     health: Health
     health_reason: str
     retired: bool
+    waits: tuple[ResourceWait, ...] = ()
 
 
 def health_by_nodes(unready: int, nodes: int, max_unready_percent: int) -> tuple[Health, str]:

@@ -35,6 +35,7 @@ def summarise(inventory: Inventory, identity: Identity, sequence: int, cache: Sh
         capacity=inventory.capacity,
         used=inventory.used,
         pending=inventory.pending,
+        waits=inventory.waits,
         node_count=cache.node_count,
         mission_count=inventory.mission_count,
     )

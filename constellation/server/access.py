@@ -48,6 +48,7 @@ RULES = {
     "SetStanding": Rule(OPERATORS),
     "Backup": Rule(OPERATORS, at_once=limits.COPIES_AT_ONCE),
     "Wait": Rule(READERS),
+    "ListQueue": Rule(READERS, at_once=limits.QUEUE_LISTINGS),
     "Snapshot": Rule(READERS),
     "Watch": Rule(READERS, at_once=limits.WATCHERS),
     "GetStatus": Rule(READERS),

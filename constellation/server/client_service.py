@@ -10,7 +10,8 @@ from typing import Any
 import structlog
 from google.protobuf.message_factory import GetMessageClass
 
-from constellation.core.queries import Selection, progress_of, take_snapshot
+from constellation.core.queries import Selection, as_seen, load_of, progress_of, read_ledger, reasons_of
+from constellation.core.scheduler.forecast import Forecast, QueueFilter
 from constellation.journal.image import Image
 from constellation.journal.rows import records_of
 from constellation.reporting.inventory import Identity
@@ -25,7 +26,6 @@ from orbit_api.model.mission import DEFAULT_TEAM, MAIN, Mission
 from orbit_api.model.proposals import Effect, Outcome, Proposal, Ref
 from orbit_api.model.records import Commit, Snapshot, Standing, Status
 from orbit_api.model.scaling import Autoscaler
-from orbit_api.rules.resources import Resources
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1 import objects_pb2
@@ -98,8 +98,8 @@ class ConstellationService:
     async def Apply(self, request: pb.ApplyRequest, caller: Caller) -> pb.ApplyResponse:
         await self._runtime.writable()
         proposals = self._proposals(request.proposals, caller)
-        if any(proposal.only_if_fits for proposal in proposals):
-            await self._runtime.scheduled()  # Work that is already waiting has first call on the room.
+        if conditional := [proposal for proposal in proposals if proposal.only_if_fits]:
+            await self._runtime.scheduled(partial(self._cluster.has_tried_ahead_of, conditional))
         outcomes: list[Outcome] = []
         for group in _in_turns(proposals):
             if outcomes:
@@ -169,17 +169,33 @@ class ConstellationService:
             MissionKey(ref.team, ref.name) for ref in wire.decode_all(Ref, request.missions, "missions")
         )
         await self._runtime.scheduled(lambda: all(map(self._cluster.has_tried, reversed(keys))))
-        progress = progress_of(self._cluster, keys)
+        turns = self._runtime.in_turns(reasons_of(self._cluster, keys))
+        progress = progress_of([reason async for turn in turns for reason in turn])
         await self._runtime.durable()
         return wire.encode(progress, pb.WaitResponse)
 
     async def Snapshot(self, request: pb.SnapshotRequest, caller: Caller) -> AsyncIterator[pb.SnapshotResponse]:
-        snapshot = take_snapshot(self._cluster, wire.decode(Selection, request), self._runtime.now_s())
+        now_s = self._runtime.now_s()
+        self._cluster.advance(now_s)
+        stored = read_ledger(self._cluster, wire.decode(Selection, request), now_s)
+        turns = self._runtime.in_turns(as_seen(self._cluster, stored.capsules, now_s))
+        snapshot = replace(stored, capsules=tuple([capsule async for turn in turns for capsule in turn]))
         await self._runtime.durable()
-        for page in _snapshot_pages(
-            replace(snapshot, missions=tuple(visible(caller, each) for each in snapshot.missions))
-        ):
-            yield page
+        async for turn in self._runtime.in_turns(_snapshot_pages(snapshot, caller)):
+            for page in turn:
+                yield page
+
+    async def ListQueue(self, request: pb.ListQueueRequest, _: Caller) -> AsyncIterator[pb.ListQueueResponse]:
+        wanted = wire.decode(QueueFilter, request)
+        if wanted.team and wanted.mission:
+            await self._runtime.scheduled(partial(self._cluster.has_tried, MissionKey(wanted.team, wanted.mission)))
+        self._cluster.advance(self._runtime.now_s())
+        rows = Forecast(self._cluster.scheduler, self._cluster.backlog, wanted).rows()
+        async for turn in self._runtime.in_turns(row and wire.encode(row, pb.QueuedWork) for row in rows):
+            for page in wire.pages(each for each in turn if each is not None):
+                await self._runtime.durable()
+                yield pb.ListQueueResponse(work=page)
+        await self._runtime.durable()
 
     async def Watch(self, request: pb.WatchRequest, caller: Caller) -> AsyncIterator[pb.WatchResponse]:
         index = request.after_index
@@ -193,6 +209,7 @@ class ConstellationService:
                 await self._runtime.next_commit()
 
     async def GetStatus(self, _request: pb.GetStatusRequest, _: Caller) -> pb.GetStatusResponse:
+        self._cluster.advance(self._runtime.now_s())
         state, identity = self._cluster.state, self._identity()
         health, health_reason = health_of(state, self._max_unready_percent)
         status = Status(
@@ -203,10 +220,8 @@ class ConstellationService:
             health_reason=health_reason,
             labels=identity.labels,
             standbys=identity.standbys,
-            capacity=Resources.total([state.capacity]),
-            used=Resources.total([state.used]),
-            pending=Resources.total([state.pending]),
             features=features.SUPPORTED,
+            **load_of(self._cluster)._asdict(),
         )
         await self._runtime.durable()
         return wire.encode(status, pb.GetStatusResponse)
@@ -285,13 +300,13 @@ def _is_news(outcome: Outcome, index_before: int) -> bool:
     return outcome.index > index_before and outcome.effect not in (Effect.UNCHANGED, Effect.REFUSED)
 
 
-def _snapshot_pages(snapshot: Snapshot) -> Iterator[pb.SnapshotResponse]:
+def _snapshot_pages(snapshot: Snapshot, caller: Caller) -> Iterator[pb.SnapshotResponse]:
     yield pb.SnapshotResponse(index=snapshot.index)
     fields: Any = pb.SnapshotResponse.DESCRIPTOR.fields
     for field in fields:
         if field.message_type:
             encode = partial(wire.encode, message_type=GetMessageClass(field.message_type))
-            for page in wire.pages(map(encode, getattr(snapshot, field.name))):
+            for page in wire.pages(encode(visible(caller, each)) for each in getattr(snapshot, field.name)):
                 listed: dict[str, Any] = {field.name: page}
                 yield pb.SnapshotResponse(index=snapshot.index, **listed)
 

@@ -37,8 +37,10 @@ class LeaderTerm:
             ledger,
             identity=journal.head if journal else new_identity(settings.name),
             policy=settings.policy,
+            order=settings.order,
             reserve_after_s=settings.reserve_after_s,
             timing=settings.timing,
+            now_s=wall_clock_s,
         )
         self._writer = GroupCommit(ledger, journal) if journal else None
         self.runtime = runtime = Runtime(self.cluster, self._writer, wall_clock_s)

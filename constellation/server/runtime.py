@@ -2,7 +2,9 @@
 
 import asyncio
 import copy
-from collections.abc import Callable
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import TypeVar
 
 import structlog
 
@@ -15,6 +17,8 @@ from orbit_api.model.scaling import Autoscaler
 
 _TURN_S = 0.01
 _PAUSE_S = 0.001  # One pass of the loop is too little for a gRPC call, which takes several.
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -51,6 +55,7 @@ class Runtime:
         self._check_not_over()
         if self._writer:
             await self._writer.writable()
+        self.cluster.advance(self.now_s())
 
     async def next_commit(self) -> None:
         self._check_not_over()
@@ -61,6 +66,18 @@ class Runtime:
         while self._work.is_set() and not done():
             self._check_not_over()
             await self._stepped.wait()
+
+    async def in_turns(self, items: Iterable[T]) -> AsyncIterator[list[T]]:
+        """Takes items for a turn at a time, and lets other calls and the scheduler in between."""
+        taken, turn_ends_s = [], time.perf_counter() + _TURN_S
+        for item in items:
+            taken.append(item)
+            if time.perf_counter() > turn_ends_s:
+                yield taken
+                await asyncio.sleep(_PAUSE_S)
+                self._check_not_over()
+                taken, turn_ends_s = [], time.perf_counter() + _TURN_S
+        yield taken
 
     def close(self, cause: OrbitError | None = None) -> None:
         """Whoever waits, or asks from now on, gets an error. That includes the scheduler, which ends the term."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY
+from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S
 from constellation.core.timing import Timing
 from constellation.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, check_identity
@@ -31,6 +32,7 @@ class Settings:
     etcd_certs: Path | None = None
     replaces_ledgers: Sequence[str] = ()
     policy: str = DEFAULT_POLICY
+    order: QueueOrder = QueueOrder.FAIR
     report_every_s: float = 5.0
     reserve_after_s: float = DEFAULT_RESERVE_AFTER_S
     max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT

@@ -21,6 +21,10 @@ class HintRequest:
         self.judged_on = (CPU, MEMORY, *sorted(named - {CPU, MEMORY}))
 
     @cached_property
+    def total(self) -> Resources:
+        return Resources.total(part.demand.amounts.times(part.replicas) for part in self.parts)
+
+    @cached_property
     def charges(self) -> dict[str, dict[str, int]]:
         """By team, then by quota key."""
         by_team: dict[str, dict[str, int]] = {}

@@ -7,7 +7,8 @@ from fleet.core.candidate import Candidate
 from fleet.core.exclusions import Exclusion, exclusion_for_room
 from fleet.core.hint_request import HintRequest
 from orbit_api.model.hints import Answer, Hint, Rejection
-from orbit_api.model.reports import Health, backlog
+from orbit_api.model.reports import Health
+from orbit_api.rules.waits import likely_wait_s
 
 _ALTERNATIVES = 3
 _MOST_REASONS = 32
@@ -58,8 +59,8 @@ class HintSearch:
         return Exclusion("degraded", summary.health_reason)
 
     def _queues(self, full: list[Candidate]) -> tuple[Hint, ...]:
-        least_backlogged = sorted(full, key=lambda each: backlog(each.summary.pending, each.summary.capacity))
-        able = (each for each in least_backlogged if each.could_ever_hold(self._request))
+        soonest_first = sorted(full, key=lambda each: likely_wait_s(each.summary, self._request.total))
+        able = (each for each in soonest_first if each.could_ever_hold(self._request))
         return tuple(each.queue(self._request.judged_on, self._now_s) for each in islice(able, _ALTERNATIVES))
 
 

@@ -19,6 +19,7 @@ from orbit_api.frozen import FrozenMap
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.mission import DEFAULT_TEAM
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Refused, Spec
+from orbit_api.model.queue import QueuedWork
 from orbit_api.model.records import Capsule, Commit, Event, Progress, Snapshot, Standing, Status
 from orbit_api.model.scaling import Recommendation
 from orbit_api.transport.status import calling
@@ -141,6 +142,17 @@ class ConstellationClient:
             for page in stub.Snapshot(request, timeout=self._timeout_s):
                 whole.MergeFrom(page)
             return wire.decode(Snapshot, whole)
+
+        return self._call(read)
+
+    def queue(self, *, team: str = "", user: str = "", mission: str = "", limit: int = 0) -> list[QueuedWork]:
+        """The waiting work, in the order in which it will be tried. `limit` is the most rows, or 0 for all."""
+        self._require({features.QUEUE})
+        request = pb.ListQueueRequest(team=team, user=user, mission=mission, limit=limit)
+
+        def read(stub: Any) -> list[QueuedWork]:
+            pages = stub.ListQueue(request, timeout=self._timeout_s)
+            return list(wire.decode_all(QueuedWork, (each for page in pages for each in page.work), "work"))
 
         return self._call(read)
 

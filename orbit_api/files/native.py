@@ -19,7 +19,10 @@ _PERCENT = re.compile(r"([0-9]{1,2}(?:\.[0-9]{1,6})?)%")
 def is_native(document: dict[str, Any]) -> bool:
     if "apiVersion" in document:
         return bool(document["apiVersion"] == API_VERSION)
-    return document.get("kind") in ("Mission", "Quota", "Autoscaler") or not {"metadata", "items"} & document.keys()
+    return (
+        document.get("kind") in ("Mission", "Quota", "Autoscaler", "FairShare")
+        or not {"metadata", "items"} & document.keys()
+    )
 
 
 def read_native(document: dict[str, Any]) -> Spec:

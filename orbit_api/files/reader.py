@@ -12,7 +12,7 @@ from orbit_api.files.tables import COLUMNS, Table, read_table
 from orbit_api.files.text import read_text, source_name
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
-_DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json")
+DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def read_files(*paths: str | PathLike[str], table: Table | None = None) -> Bundle:
@@ -45,7 +45,7 @@ def _files_in(path: Path) -> list[Path]:
     return sorted(
         file
         for file in path.rglob("*")
-        if file.suffix.lower() in (*_TABLE_SUFFIXES, *_DOCUMENT_SUFFIXES)
+        if file.suffix.lower() in (*_TABLE_SUFFIXES, *DOCUMENT_SUFFIXES)
         and not file.is_dir()
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
     )
@@ -53,7 +53,7 @@ def _files_in(path: Path) -> list[Path]:
 
 def _grid(text: str, file: Path) -> Grid | None:
     suffix = file.suffix.lower()
-    if suffix in _DOCUMENT_SUFFIXES or not text.strip():
+    if suffix in DOCUMENT_SUFFIXES or not text.strip():
         return None
     grid = Grid.find(text, source_name(file), COLUMNS)
     if suffix not in _TABLE_SUFFIXES:

@@ -21,6 +21,7 @@ _WORKLOAD_COLUMNS = {
     *("cpu_limit_milli", "memory_limit_mib", "cpu_usage_milli", "memory_usage_mib"),
 }
 COLUMNS = sorted({"name", "cpu_milli", "memory_mib", "model", "team", *_NODE_COLUMNS, *_WORKLOAD_COLUMNS})
+TIMED_COLUMNS = ("submit_s", "run_s", "time_limit_s", "user", "replicas")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -35,7 +36,9 @@ def read_table(grid: Grid, expected: Table | None, bundle: Bundle) -> None:
     for column in (name_column, "cpu_milli", "memory_mib"):
         if column not in grid.columns:
             raise InvalidInput(f"a {table} table needs a column {column}", source=grid.source)
-    for row in _without_totals(grid.rows(), name_column, bundle):
+    if table is Table.WORKLOAD and (timed := [column for column in TIMED_COLUMNS if column in grid.columns]):
+        bundle.warn(f"only `orbit simulate --timed` reads {', '.join(timed)}", grid.source)
+    for row in without_totals(grid.rows(), name_column, bundle):
         try:
             if table is Table.NODES:
                 bundle.add(_node(row, name_column), row.source)
@@ -60,7 +63,7 @@ def _which(grid: Grid, expected: Table | None, bundle: Bundle) -> Table:
     return expected or Table.WORKLOAD
 
 
-def _without_totals(rows: Iterator[Row], name_column: str, bundle: Bundle) -> Iterator[Row]:
+def without_totals(rows: Iterator[Row], name_column: str, bundle: Bundle) -> Iterator[Row]:
     """A spreadsheet's row of totals would otherwise be one more node, as large as all the rest."""
     cpu_milli = count = 0
     for row in rows:
@@ -80,7 +83,7 @@ def _node(row: Row, name_column: str) -> Node:
     return Node(name=row.text(name_column), capacity=Resources(capacity), gpu_model=row.text("model"))
 
 
-def _add_mission(row: Row, bundle: Bundle) -> None:
+def mission_in(row: Row) -> Mission:
     devices, share = amount_in(row, "num_gpu"), amount_in(row, "gpu_milli")
     if devices and share is not None and not 0 < share <= DEVICE_MILLI:
         raise row.error("gpu_milli", f"must be from 1 to 1000, as it is the share of each device, not {share}")
@@ -89,10 +92,13 @@ def _add_mission(row: Row, bundle: Bundle) -> None:
     requests = _required(row, "cpu_milli"), _required(row, "memory_mib")
     caps = amount_in(row, "cpu_limit_milli") or 0, amount_in(row, "memory_limit_mib") or 0
     gpus = int(bool(share)) if devices is None else devices, share or DEVICE_MILLI, row.text("gpu_spec")
-    mission = Mission(
+    return Mission(
         name=row.text("name"), team=row.text("team") or DEFAULT_TEAM, modules=_modules(requests, caps, *gpus)
     )
-    bundle.add(mission, row.source)
+
+
+def _add_mission(row: Row, bundle: Bundle) -> None:
+    bundle.add(mission := mission_in(row), row.source)
     usage = {CPU: amount_in(row, "cpu_usage_milli"), MEMORY: amount_in(row, "memory_usage_mib")}
     if known := {name: amount for name, amount in usage.items() if amount is not None}:
         bundle.usage[mission.key] = Resources(known)

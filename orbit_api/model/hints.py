@@ -124,7 +124,7 @@ class Rejection:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Answer:
-    """With no room anywhere, `queues` names Constellations that could ever hold it, least backlogged first."""
+    """With no room anywhere, `queues` names Constellations that could ever hold it, the shortest likely wait first."""
 
     hint: Hint | None = None
     alternatives: tuple[Hint, ...] = ()

@@ -193,7 +193,7 @@ class Module(Constraints):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mission:
-    """An application or job, owned by a team."""
+    """An application or job, owned by a team. `user` says whose turn it takes there, if not its submitter's."""
 
     name: str
     team: str = DEFAULT_TEAM
@@ -202,11 +202,13 @@ class Mission:
     priority: int | None = None
     preempts: bool | None = None
     gang: bool = False
+    user: str = ""
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
         check_name(self.team, "team")
         check_text(self.priority_class, "priority_class")
+        check_text(self.user, "user")
         if self.priority is not None:
             check_range(self.priority, LOWEST_PRIORITY, HIGHEST_PRIORITY, "priority")
         if not self.modules:
@@ -223,3 +225,8 @@ class Mission:
     @property
     def key(self) -> MissionKey:
         return new_key(MissionKey, (self.team, self.name))
+
+    @property
+    def total(self) -> Resources:
+        """What its replicas ask for together, with their pod slots."""
+        return Resources.total(each.envelope.demand.amounts.times(each.replicas) for each in self.modules)

@@ -1,12 +1,13 @@
-"""What operators set for teams: quotas, limit ranges and priority classes."""
+"""What operators set for teams: quotas, fair shares, limit ranges and priority classes."""
 
 from dataclasses import dataclass
 
 from orbit_api.checks import check_name, check_range
 from orbit_api.errors import InvalidInput
+from orbit_api.limits import DURATION_S
 from orbit_api.model.mission import DEFAULT_TEAM, LOWEST_PRIORITY
-from orbit_api.rules.quota import QuotaAmounts
-from orbit_api.rules.resources import Resources, Unit
+from orbit_api.rules.quota import REQUESTS, QuotaAmounts
+from orbit_api.rules.resources import LIMITS, Resources, Unit
 
 DEFAULT_NAME = "default"
 BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -60,7 +61,7 @@ class Bounds:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LimitRange:
-    """Defaults for a team's Payloads, and bounds on each Payload and each capsule."""
+    """Defaults for a team's Payloads, and bounds on each Payload and each capsule. Time limits are for its jobs."""
 
     team: str = DEFAULT_TEAM
     name: str = DEFAULT_NAME
@@ -68,6 +69,8 @@ class LimitRange:
     default_limits: Resources = Resources()
     payload: Bounds = Bounds()
     capsule: Bounds = Bounds()
+    default_time_limit_s: float = 0.0
+    max_time_limit_s: float = 0.0
 
     def __post_init__(self) -> None:
         check_name(self.team, "team")
@@ -78,6 +81,43 @@ class LimitRange:
             ("default limit", self.default_limits),
             ("max", self.payload.max),
         )
+        check_range(self.max_time_limit_s, 0, DURATION_S, "max_time_limit_s")
+        check_range(self.default_time_limit_s, 0, self.max_time_limit_s or DURATION_S, "default_time_limit_s")
+
+    @property
+    def has_time_limits(self) -> bool:
+        return bool(self.default_time_limit_s or self.max_time_limit_s)
+
+    @property
+    def has_only_time_limits(self) -> bool:
+        amounts = self.default_requests, self.default_limits, self.payload, self.capsule
+        return self.has_time_limits and amounts == ({}, {}, Bounds(), Bounds())
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FairShare:
+    """A team's part of a full Constellation. A team without one has a weight of 1.
+
+    weight: its share is this over the weights of all teams that have work.
+    guaranteed: what it may always run, by preempting work that other teams run beyond theirs.
+    most: what it may run at once. Further work waits, where a Quota would refuse it.
+    """
+
+    team: str = DEFAULT_TEAM
+    name: str = DEFAULT_NAME
+    weight: float = 1.0
+    guaranteed: Resources = Resources()
+    most: Resources = Resources()
+
+    def __post_init__(self) -> None:
+        check_name(self.team, "team")
+        check_name(self.name, "name")
+        check_range(self.weight, 0.001, 1_000_000, "weight")
+        _check_rising(("guaranteed amount", self.guaranteed), ("most", self.most))
+        for field, amounts in (("guaranteed", self.guaranteed), ("most", self.most)):
+            for name in amounts:
+                if name.startswith((REQUESTS, LIMITS)):
+                    raise InvalidInput(f"counts requests, so write {name.partition('.')[2]}", field, name)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

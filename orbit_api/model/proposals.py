@@ -3,15 +3,15 @@
 from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
 
-from orbit_api.checks import check_id, check_name
+from orbit_api.checks import check_id, check_name, check_text
 from orbit_api.errors import InvalidInput, OrbitError
 from orbit_api.model.mission import DEFAULT_TEAM, Mission
 from orbit_api.model.node import Node
-from orbit_api.model.policy import LimitRange, PriorityClass, Quota
+from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.rules.quota import QuotaAmounts
 
-Spec = Node | Quota | LimitRange | PriorityClass | Autoscaler | Mission
+Spec = Node | Quota | LimitRange | PriorityClass | Autoscaler | FairShare | Mission
 
 
 class Kind(StrEnum):
@@ -22,6 +22,7 @@ class Kind(StrEnum):
     MISSION = "Mission"
     CAPSULE = "Capsule"
     AUTOSCALER = "Autoscaler"
+    FAIR_SHARE = "FairShare"
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,7 @@ class Proposal:
     if_version: only if this is the Mission's version; 0 means that it must not exist.
     only_if_fits: admit a new Mission only if all of it can be placed at once.
     intent_id: the intent that it was hinted under.
+    user: who sends it. A new Mission that names no user takes their turn in its team.
     """
 
     spec: Spec
@@ -61,10 +63,12 @@ class Proposal:
     if_version: int | None = None
     only_if_fits: bool = False
     intent_id: str = ""
+    user: str = ""
 
     def __post_init__(self) -> None:
         check_id(self.request_id, "request_id")
         check_id(self.intent_id, "intent_id")
+        check_text(self.user, "user")
         if (self.if_version is not None or self.only_if_fits) and not isinstance(self.spec, Mission):
             raise InvalidInput("if_version and only_if_fits are for Missions")
 

@@ -9,12 +9,14 @@ from orbit_api.model.execution import Execution, Usage
 from orbit_api.model.keys import CapsuleKey, MissionKey, ModuleKey, new_key
 from orbit_api.model.mission import MAIN, Mission, Module
 from orbit_api.model.node import Node
-from orbit_api.model.policy import LimitRange, PriorityClass, Quota
+from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
+from orbit_api.model.queue import TeamShare
 from orbit_api.model.reports import Health
 from orbit_api.model.scaling import Autoscaler, AutoscalerStatus
 from orbit_api.rules.envelope import Qos
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import Resources
+from orbit_api.rules.waits import ResourceWait
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +38,11 @@ class AdmittedMission:
     defaulted: tuple[Module, ...] = ()
     revisions: FrozenMap[int] = FrozenMap()
     outgoing: tuple[Revision, ...] = ()
+    submitted_by: str = ""
+
+    @property
+    def user(self) -> str:
+        return self.mission.user or self.submitted_by
 
     @property
     def key(self) -> MissionKey:
@@ -77,6 +84,7 @@ class Capsule:
 
     `run` is the ledger index at which it was last placed. Each placing starts its processes afresh.
     An `unaccounted` job was placed before a restore, and may have run since. If it is Pending, it is held.
+    `queued_s` and `placed_s` are when it began to wait and was last placed, in seconds since 1970, or 0 if unknown.
     """
 
     team: str
@@ -95,6 +103,8 @@ class Capsule:
     run: int = 0
     execution: Execution | None = None
     unaccounted: bool = False
+    queued_s: float = 0.0
+    placed_s: float = 0.0
 
     @property
     def key(self) -> CapsuleKey:
@@ -177,9 +187,11 @@ class Snapshot:
     module_notes: tuple[ModuleNote, ...] = ()
     autoscalers: tuple[Autoscaler, ...] = ()
     autoscaler_statuses: tuple[AutoscalerStatus, ...] = ()
+    fair_shares: tuple[FairShare, ...] = ()
+    team_shares: tuple[TeamShare, ...] = ()
 
 
-PublicRecord = Node | Quota | LimitRange | PriorityClass | Autoscaler | AdmittedMission | Capsule | Standing
+PublicRecord = Node | Quota | LimitRange | PriorityClass | Autoscaler | FairShare | AdmittedMission | Capsule | Standing
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,3 +233,4 @@ class Status:
     pending: Resources
     standbys: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
+    waits: tuple[ResourceWait, ...] = ()

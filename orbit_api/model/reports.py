@@ -12,7 +12,8 @@ from orbit_api.frozen import Labels
 from orbit_api.rules.constraints import Taint
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import QuotaAmounts
-from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, PODS, Resources, Unit, highest_share
+from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources, Unit
+from orbit_api.rules.waits import ResourceWait
 
 ANY_OTHER_LABEL = "*"
 _MOST = 2**31 - 1
@@ -96,6 +97,7 @@ class Summary:
     quotas: tuple[QuotaRoom, ...] = ()
     settled_intents: tuple[str, ...] = ()
     standbys: tuple[str, ...] = ()
+    waits: tuple[ResourceWait, ...] = ()
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -105,6 +107,7 @@ class Summary:
         check_size(self.standbys, limits.PROCESSES, "standbys")
         for standby in self.standbys:
             check_address(standby, "standbys")
+        check_size(self.waits, limits.RESOURCE_KINDS, "waits")
         check_text(self.health_reason, "health_reason")
         check_labels(self.labels, "labels")
         check_range(self.node_count, 0, _MOST, "node_count")
@@ -114,11 +117,6 @@ class Summary:
             for position, shape in enumerate(shapes):
                 if shape.node_class is not None and not 0 <= shape.node_class < len(self.node_classes):
                     raise InvalidInput("is not an index into node_classes", field, position, "node_class")
-
-
-def backlog(pending: Resources, capacity: Resources) -> float:
-    """Pending demand as a share of capacity, for the resource where that is highest."""
-    return highest_share(pending, capacity, (CPU, MEMORY, GPU, PODS))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -56,3 +56,15 @@ def describe_bytes(size: int) -> str:
         if size >= by:
             return describe_milli(size * 100 // by * 10) + suffix
     return str(size)
+
+
+def describe_duration(seconds: float) -> str:
+    """For people, in its two largest units: 45s, 1h30m, 2d4h."""
+    if seconds < 60:
+        return f"{seconds:.3g}s"
+    left, parts = round(seconds), list[str]()
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, left = divmod(left, length)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2])

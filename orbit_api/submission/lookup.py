@@ -31,4 +31,5 @@ def _refs(snapshot: Snapshot, kind: Kind) -> list[Ref]:
     specs: list[Spec] = [admitted.mission for admitted in snapshot.missions]
     specs += [*snapshot.nodes, *snapshot.quotas, *snapshot.limit_ranges, *snapshot.priority_classes]
     specs += snapshot.autoscalers if Kind.AUTOSCALER is kind else ()
+    specs += snapshot.fair_shares
     return list(map(Ref.to, specs))

@@ -1,8 +1,8 @@
 """The order in which one Mission tries Constellations.
 
 First the hint and its alternatives, then every other that is known, each only if the Mission fits there
-now. Last, it queues in the least backlogged of those that said "not now". Whatever the plane said is
-checked with the Constellation itself, so a wrong plane costs only time.
+now. Last, it queues where the wait is likely to be shortest, of those that said "not now".
+Whatever the plane said is checked with the Constellation itself, so a wrong plane costs only time.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from orbit_api.frozen import Labels
 from orbit_api.model.hints import Answer, Hint
+from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Refusal
 from orbit_api.model.records import Status
-from orbit_api.model.reports import Health, backlog
+from orbit_api.model.reports import Health
 from orbit_api.rules.resources import CPU, GPU, MEMORY, highest_share
+from orbit_api.rules.waits import likely_wait_s
 from orbit_api.submission.client_state import Endpoint
 from orbit_api.submission.connections import Connections
 from orbit_api.submission.dialer import Tell
@@ -40,7 +42,8 @@ class Destinations(NamedTuple):
 
 
 class Route:
-    def __init__(self, destinations: Destinations, answer: Answer | None) -> None:
+    def __init__(self, destinations: Destinations, mission: Mission, answer: Answer | None) -> None:
+        self._asked = mission.total
         self._destinations = destinations
         self._not_now: list[Endpoint] = []
         self._visited: set[str] = set()
@@ -72,7 +75,7 @@ class Route:
         for other in others:
             if endpoint := self._usable(other, hinted=False):
                 yield Attempt(endpoint, only_if_fits=True, hinted=False)
-        for endpoint in sorted(self._not_now, key=self._backlog) if destinations.may_queue else ():
+        for endpoint in sorted(self._not_now, key=self._wait_s) if destinations.may_queue else ():
             if isinstance(destinations.connections.status(endpoint), Status):
                 yield Attempt(endpoint, only_if_fits=False, hinted=False)
 
@@ -104,6 +107,6 @@ class Route:
         status = self._destinations.connections.status(endpoint._replace(name=""))
         return highest_share(status.used, status.capacity, (CPU, MEMORY, GPU)) if isinstance(status, Status) else 2
 
-    def _backlog(self, endpoint: Endpoint) -> float:
+    def _wait_s(self, endpoint: Endpoint) -> float:
         status = self._destinations.connections.status(endpoint)
-        return backlog(status.pending, status.capacity) if isinstance(status, Status) else float("inf")
+        return likely_wait_s(status, self._asked) if isinstance(status, Status) else float("inf")

@@ -139,7 +139,7 @@ class Submitter:
         """Takes the next step of each route, and writes it down."""
         chosen: dict[Submission, SentRequest] = {}
         for each in submissions:
-            each.route = each.route or Route(self._destinations, each.answer)
+            each.route = each.route or Route(self._destinations, each.mission, each.answer)
             if attempt := next(each.route.attempts, None):
                 chosen[each] = SentRequest(each.key, attempt.endpoint, secrets.token_hex(16), attempt.only_if_fits)
                 each.hinted = attempt.hinted
@@ -170,7 +170,7 @@ class Submitter:
     def _send(self, endpoint: Endpoint, group: list[Submission]) -> None:
         sent_requests = [each.sent for each in group if each.sent]
         proposals = [
-            Proposal(each.mission, only_if_fits=self._terms.now)
+            Proposal(each.mission, only_if_fits=self._terms.now, user=self._terms.user)
             if sent.landed
             else Proposal(
                 each.mission,
@@ -178,6 +178,7 @@ class Submitter:
                 only_if_fits=sent.only_if_fits,
                 intent_id=each.intent_id,
                 if_version=self._terms.if_version,
+                user=self._terms.user,
             )
             for each, sent in zip(group, sent_requests, strict=True)
         ]

@@ -19,7 +19,7 @@ class SubmitTerms:
     selector: labels that the Constellation must have.
     now: refuse work that fits nowhere now, and do not queue it.
     forget: forget where these Missions went before. They may then run twice.
-    if_version: as in a Proposal.
+    if_version, user: as in a Proposal.
     timeout_s: how long a Constellation may take over each of three tries.
     state_dir: where the client remembers what went where. By default, where the command does.
     certs: a folder of certificates, for TLS.
@@ -35,6 +35,7 @@ class SubmitTerms:
     timeout_s: float = 5.0
     state_dir: Path | None = None
     certs: Path | None = None
+    user: str = ""
 
 
 class SubmitFailure(StrEnum):

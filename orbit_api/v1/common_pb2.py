@@ -24,19 +24,19 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19orbit_api/v1/common.proto\x12\x08orbit.v1\"J\n\x05Taint\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12%\n\x06\x65\x66\x66\x65\x63t\x18\x03 \x01(\x0e\x32\x15.orbit.v1.TaintEffect\"u\n\nToleration\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x08operator\x18\x02 \x01(\x0e\x32\x12.orbit.v1.Operator\x12\r\n\x05value\x18\x03 \x01(\t\x12%\n\x06\x65\x66\x66\x65\x63t\x18\x04 \x01(\x0e\x32\x15.orbit.v1.TaintEffect\"P\n\x0bRequirement\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x08operator\x18\x02 \x01(\x0e\x32\x12.orbit.v1.Operator\x12\x0e\n\x06values\x18\x03 \x03(\t\";\n\x0c\x41\x66\x66inityTerm\x12+\n\x0crequirements\x18\x01 \x03(\x0b\x32\x15.orbit.v1.Requirement*a\n\x06Health\x12\x16\n\x12HEALTH_UNSPECIFIED\x10\x00\x12\x12\n\x0eHEALTH_HEALTHY\x10\x01\x12\x13\n\x0fHEALTH_DEGRADED\x10\x02\x12\x16\n\x12HEALTH_UNREACHABLE\x10\x03*\x8b\x01\n\x0bTaintEffect\x12\x1c\n\x18TAINT_EFFECT_UNSPECIFIED\x10\x00\x12\x1c\n\x18TAINT_EFFECT_NO_SCHEDULE\x10\x01\x12#\n\x1fTAINT_EFFECT_PREFER_NO_SCHEDULE\x10\x02\x12\x1b\n\x17TAINT_EFFECT_NO_EXECUTE\x10\x03*\xb2\x01\n\x08Operator\x12\x18\n\x14OPERATOR_UNSPECIFIED\x10\x00\x12\x0f\n\x0bOPERATOR_IN\x10\x01\x12\x13\n\x0fOPERATOR_NOT_IN\x10\x02\x12\x13\n\x0fOPERATOR_EXISTS\x10\x03\x12\x1b\n\x17OPERATOR_DOES_NOT_EXIST\x10\x04\x12\x0f\n\x0bOPERATOR_GT\x10\x05\x12\x0f\n\x0bOPERATOR_LT\x10\x06\x12\x12\n\x0eOPERATOR_EQUAL\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19orbit_api/v1/common.proto\x12\x08orbit.v1\"J\n\x05Taint\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12%\n\x06\x65\x66\x66\x65\x63t\x18\x03 \x01(\x0e\x32\x15.orbit.v1.TaintEffect\"u\n\nToleration\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x08operator\x18\x02 \x01(\x0e\x32\x12.orbit.v1.Operator\x12\r\n\x05value\x18\x03 \x01(\t\x12%\n\x06\x65\x66\x66\x65\x63t\x18\x04 \x01(\x0e\x32\x15.orbit.v1.TaintEffect\"P\n\x0bRequirement\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x08operator\x18\x02 \x01(\x0e\x32\x12.orbit.v1.Operator\x12\x0e\n\x06values\x18\x03 \x03(\t\";\n\x0c\x41\x66\x66inityTerm\x12+\n\x0crequirements\x18\x01 \x03(\x0b\x32\x15.orbit.v1.Requirement\"E\n\x0cResourceWait\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x10\n\x08queued_s\x18\x02 \x01(\x01\x12\x11\n\tfree_in_s\x18\x03 \x03(\x01*a\n\x06Health\x12\x16\n\x12HEALTH_UNSPECIFIED\x10\x00\x12\x12\n\x0eHEALTH_HEALTHY\x10\x01\x12\x13\n\x0fHEALTH_DEGRADED\x10\x02\x12\x16\n\x12HEALTH_UNREACHABLE\x10\x03*\x8b\x01\n\x0bTaintEffect\x12\x1c\n\x18TAINT_EFFECT_UNSPECIFIED\x10\x00\x12\x1c\n\x18TAINT_EFFECT_NO_SCHEDULE\x10\x01\x12#\n\x1fTAINT_EFFECT_PREFER_NO_SCHEDULE\x10\x02\x12\x1b\n\x17TAINT_EFFECT_NO_EXECUTE\x10\x03*\xb2\x01\n\x08Operator\x12\x18\n\x14OPERATOR_UNSPECIFIED\x10\x00\x12\x0f\n\x0bOPERATOR_IN\x10\x01\x12\x13\n\x0fOPERATOR_NOT_IN\x10\x02\x12\x13\n\x0fOPERATOR_EXISTS\x10\x03\x12\x1b\n\x17OPERATOR_DOES_NOT_EXIST\x10\x04\x12\x0f\n\x0bOPERATOR_GT\x10\x05\x12\x0f\n\x0bOPERATOR_LT\x10\x06\x12\x12\n\x0eOPERATOR_EQUAL\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'orbit_api.v1.common_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_HEALTH']._serialized_start=377
-  _globals['_HEALTH']._serialized_end=474
-  _globals['_TAINTEFFECT']._serialized_start=477
-  _globals['_TAINTEFFECT']._serialized_end=616
-  _globals['_OPERATOR']._serialized_start=619
-  _globals['_OPERATOR']._serialized_end=797
+  _globals['_HEALTH']._serialized_start=448
+  _globals['_HEALTH']._serialized_end=545
+  _globals['_TAINTEFFECT']._serialized_start=548
+  _globals['_TAINTEFFECT']._serialized_end=687
+  _globals['_OPERATOR']._serialized_start=690
+  _globals['_OPERATOR']._serialized_end=868
   _globals['_TAINT']._serialized_start=39
   _globals['_TAINT']._serialized_end=113
   _globals['_TOLERATION']._serialized_start=115
@@ -45,4 +45,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REQUIREMENT']._serialized_end=314
   _globals['_AFFINITYTERM']._serialized_start=316
   _globals['_AFFINITYTERM']._serialized_end=375
+  _globals['_RESOURCEWAIT']._serialized_start=377
+  _globals['_RESOURCEWAIT']._serialized_end=446
 # @@protoc_insertion_point(module_scope)

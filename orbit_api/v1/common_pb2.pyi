@@ -85,3 +85,13 @@ class AffinityTerm(_message.Message):
     REQUIREMENTS_FIELD_NUMBER: _ClassVar[int]
     requirements: _containers.RepeatedCompositeFieldContainer[Requirement]
     def __init__(self, requirements: _Optional[_Iterable[_Union[Requirement, _Mapping]]] = ...) -> None: ...
+
+class ResourceWait(_message.Message):
+    __slots__ = ("resource", "queued_s", "free_in_s")
+    RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_S_FIELD_NUMBER: _ClassVar[int]
+    FREE_IN_S_FIELD_NUMBER: _ClassVar[int]
+    resource: str
+    queued_s: float
+    free_in_s: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, resource: _Optional[str] = ..., queued_s: _Optional[float] = ..., free_in_s: _Optional[_Iterable[float]] = ...) -> None: ...

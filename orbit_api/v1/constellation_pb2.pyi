@@ -13,28 +13,32 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Proposal(_message.Message):
-    __slots__ = ("node", "quota", "limit_range", "priority_class", "mission", "autoscaler", "request_id", "if_version", "only_if_fits", "intent_id")
+    __slots__ = ("node", "quota", "limit_range", "priority_class", "mission", "autoscaler", "fair_share", "request_id", "if_version", "only_if_fits", "intent_id", "user")
     NODE_FIELD_NUMBER: _ClassVar[int]
     QUOTA_FIELD_NUMBER: _ClassVar[int]
     LIMIT_RANGE_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_CLASS_FIELD_NUMBER: _ClassVar[int]
     MISSION_FIELD_NUMBER: _ClassVar[int]
     AUTOSCALER_FIELD_NUMBER: _ClassVar[int]
+    FAIR_SHARE_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     IF_VERSION_FIELD_NUMBER: _ClassVar[int]
     ONLY_IF_FITS_FIELD_NUMBER: _ClassVar[int]
     INTENT_ID_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     node: _objects_pb2.Node
     quota: _objects_pb2.Quota
     limit_range: _objects_pb2.LimitRange
     priority_class: _objects_pb2.PriorityClass
     mission: _objects_pb2.Mission
     autoscaler: _objects_pb2.Autoscaler
+    fair_share: _objects_pb2.FairShare
     request_id: str
     if_version: int
     only_if_fits: bool
     intent_id: str
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., mission: _Optional[_Union[_objects_pb2.Mission, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ..., only_if_fits: _Optional[bool] = ..., intent_id: _Optional[str] = ...) -> None: ...
+    user: str
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., mission: _Optional[_Union[_objects_pb2.Mission, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ..., only_if_fits: _Optional[bool] = ..., intent_id: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
 
 class ApplyRequest(_message.Message):
     __slots__ = ("proposals",)
@@ -175,6 +179,61 @@ class WaitResponse(_message.Message):
     pending: _containers.ScalarMap[str, int]
     def __init__(self, placed: _Optional[int] = ..., pending: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
+class ListQueueRequest(_message.Message):
+    __slots__ = ("team", "user", "mission", "limit")
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    MISSION_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    team: str
+    user: str
+    mission: str
+    limit: int
+    def __init__(self, team: _Optional[str] = ..., user: _Optional[str] = ..., mission: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class QueuedWork(_message.Message):
+    __slots__ = ("position", "team", "user", "mission", "module", "capsules", "requests", "priority", "time_limit_s", "waited", "reason", "estimated_start", "reserved")
+    class RequestsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    POSITION_FIELD_NUMBER: _ClassVar[int]
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    MISSION_FIELD_NUMBER: _ClassVar[int]
+    MODULE_FIELD_NUMBER: _ClassVar[int]
+    CAPSULES_FIELD_NUMBER: _ClassVar[int]
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    TIME_LIMIT_S_FIELD_NUMBER: _ClassVar[int]
+    WAITED_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_START_FIELD_NUMBER: _ClassVar[int]
+    RESERVED_FIELD_NUMBER: _ClassVar[int]
+    position: int
+    team: str
+    user: str
+    mission: str
+    module: str
+    capsules: int
+    requests: _containers.ScalarMap[str, str]
+    priority: int
+    time_limit_s: float
+    waited: _duration_pb2.Duration
+    reason: str
+    estimated_start: _timestamp_pb2.Timestamp
+    reserved: bool
+    def __init__(self, position: _Optional[int] = ..., team: _Optional[str] = ..., user: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., capsules: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., priority: _Optional[int] = ..., time_limit_s: _Optional[float] = ..., waited: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., reason: _Optional[str] = ..., estimated_start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., reserved: _Optional[bool] = ...) -> None: ...
+
+class ListQueueResponse(_message.Message):
+    __slots__ = ("work",)
+    WORK_FIELD_NUMBER: _ClassVar[int]
+    work: _containers.RepeatedCompositeFieldContainer[QueuedWork]
+    def __init__(self, work: _Optional[_Iterable[_Union[QueuedWork, _Mapping]]] = ...) -> None: ...
+
 class SnapshotRequest(_message.Message):
     __slots__ = ("kinds", "team", "mission", "node")
     KINDS_FIELD_NUMBER: _ClassVar[int]
@@ -223,6 +282,40 @@ class TeamUsage(_message.Message):
     used: _containers.ScalarMap[str, str]
     def __init__(self, team: _Optional[str] = ..., used: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
+class TeamShare(_message.Message):
+    __slots__ = ("team", "weight", "share", "running_share", "use_share", "used_s", "running", "waiting")
+    class RunningEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class WaitingEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_SHARE_FIELD_NUMBER: _ClassVar[int]
+    USE_SHARE_FIELD_NUMBER: _ClassVar[int]
+    USED_S_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
+    team: str
+    weight: float
+    share: float
+    running_share: float
+    use_share: float
+    used_s: float
+    running: _containers.ScalarMap[str, str]
+    waiting: _containers.ScalarMap[str, str]
+    def __init__(self, team: _Optional[str] = ..., weight: _Optional[float] = ..., share: _Optional[float] = ..., running_share: _Optional[float] = ..., use_share: _Optional[float] = ..., used_s: _Optional[float] = ..., running: _Optional[_Mapping[str, str]] = ..., waiting: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
 class ModuleNote(_message.Message):
     __slots__ = ("team", "mission", "module", "rollout")
     TEAM_FIELD_NUMBER: _ClassVar[int]
@@ -252,7 +345,7 @@ class AutoscalerStatus(_message.Message):
     def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., replicas: _Optional[int] = ..., decision: _Optional[str] = ..., last_change: _Optional[str] = ..., last_change_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class SnapshotResponse(_message.Message):
-    __slots__ = ("index", "nodes", "node_usage", "quotas", "team_usage", "limit_ranges", "priority_classes", "missions", "capsules", "module_notes", "autoscalers", "autoscaler_statuses")
+    __slots__ = ("index", "nodes", "node_usage", "quotas", "team_usage", "limit_ranges", "priority_classes", "missions", "capsules", "module_notes", "autoscalers", "autoscaler_statuses", "fair_shares", "team_shares")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     NODE_USAGE_FIELD_NUMBER: _ClassVar[int]
@@ -265,6 +358,8 @@ class SnapshotResponse(_message.Message):
     MODULE_NOTES_FIELD_NUMBER: _ClassVar[int]
     AUTOSCALERS_FIELD_NUMBER: _ClassVar[int]
     AUTOSCALER_STATUSES_FIELD_NUMBER: _ClassVar[int]
+    FAIR_SHARES_FIELD_NUMBER: _ClassVar[int]
+    TEAM_SHARES_FIELD_NUMBER: _ClassVar[int]
     index: int
     nodes: _containers.RepeatedCompositeFieldContainer[_objects_pb2.Node]
     node_usage: _containers.RepeatedCompositeFieldContainer[NodeUsage]
@@ -277,7 +372,9 @@ class SnapshotResponse(_message.Message):
     module_notes: _containers.RepeatedCompositeFieldContainer[ModuleNote]
     autoscalers: _containers.RepeatedCompositeFieldContainer[_objects_pb2.Autoscaler]
     autoscaler_statuses: _containers.RepeatedCompositeFieldContainer[AutoscalerStatus]
-    def __init__(self, index: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[_objects_pb2.Node, _Mapping]]] = ..., node_usage: _Optional[_Iterable[_Union[NodeUsage, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[_objects_pb2.Quota, _Mapping]]] = ..., team_usage: _Optional[_Iterable[_Union[TeamUsage, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[_objects_pb2.LimitRange, _Mapping]]] = ..., priority_classes: _Optional[_Iterable[_Union[_objects_pb2.PriorityClass, _Mapping]]] = ..., missions: _Optional[_Iterable[_Union[_objects_pb2.AdmittedMission, _Mapping]]] = ..., capsules: _Optional[_Iterable[_Union[_objects_pb2.Capsule, _Mapping]]] = ..., module_notes: _Optional[_Iterable[_Union[ModuleNote, _Mapping]]] = ..., autoscalers: _Optional[_Iterable[_Union[_objects_pb2.Autoscaler, _Mapping]]] = ..., autoscaler_statuses: _Optional[_Iterable[_Union[AutoscalerStatus, _Mapping]]] = ...) -> None: ...
+    fair_shares: _containers.RepeatedCompositeFieldContainer[_objects_pb2.FairShare]
+    team_shares: _containers.RepeatedCompositeFieldContainer[TeamShare]
+    def __init__(self, index: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[_objects_pb2.Node, _Mapping]]] = ..., node_usage: _Optional[_Iterable[_Union[NodeUsage, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[_objects_pb2.Quota, _Mapping]]] = ..., team_usage: _Optional[_Iterable[_Union[TeamUsage, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[_objects_pb2.LimitRange, _Mapping]]] = ..., priority_classes: _Optional[_Iterable[_Union[_objects_pb2.PriorityClass, _Mapping]]] = ..., missions: _Optional[_Iterable[_Union[_objects_pb2.AdmittedMission, _Mapping]]] = ..., capsules: _Optional[_Iterable[_Union[_objects_pb2.Capsule, _Mapping]]] = ..., module_notes: _Optional[_Iterable[_Union[ModuleNote, _Mapping]]] = ..., autoscalers: _Optional[_Iterable[_Union[_objects_pb2.Autoscaler, _Mapping]]] = ..., autoscaler_statuses: _Optional[_Iterable[_Union[AutoscalerStatus, _Mapping]]] = ..., fair_shares: _Optional[_Iterable[_Union[_objects_pb2.FairShare, _Mapping]]] = ..., team_shares: _Optional[_Iterable[_Union[TeamShare, _Mapping]]] = ...) -> None: ...
 
 class WatchRequest(_message.Message):
     __slots__ = ("after_index", "features")
@@ -288,7 +385,7 @@ class WatchRequest(_message.Message):
     def __init__(self, after_index: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("node", "quota", "limit_range", "priority_class", "admitted_mission", "capsule", "standing", "autoscaler", "deleted")
+    __slots__ = ("node", "quota", "limit_range", "priority_class", "admitted_mission", "capsule", "standing", "autoscaler", "fair_share", "deleted")
     NODE_FIELD_NUMBER: _ClassVar[int]
     QUOTA_FIELD_NUMBER: _ClassVar[int]
     LIMIT_RANGE_FIELD_NUMBER: _ClassVar[int]
@@ -297,6 +394,7 @@ class Event(_message.Message):
     CAPSULE_FIELD_NUMBER: _ClassVar[int]
     STANDING_FIELD_NUMBER: _ClassVar[int]
     AUTOSCALER_FIELD_NUMBER: _ClassVar[int]
+    FAIR_SHARE_FIELD_NUMBER: _ClassVar[int]
     DELETED_FIELD_NUMBER: _ClassVar[int]
     node: _objects_pb2.Node
     quota: _objects_pb2.Quota
@@ -306,8 +404,9 @@ class Event(_message.Message):
     capsule: _objects_pb2.Capsule
     standing: _objects_pb2.Standing
     autoscaler: _objects_pb2.Autoscaler
+    fair_share: _objects_pb2.FairShare
     deleted: bool
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., admitted_mission: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., standing: _Optional[_Union[_objects_pb2.Standing, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., deleted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., admitted_mission: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., standing: _Optional[_Union[_objects_pb2.Standing, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., deleted: _Optional[bool] = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("index", "events", "more")
@@ -324,7 +423,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("name", "id", "index", "health", "health_reason", "labels", "capacity", "used", "pending", "standbys", "features")
+    __slots__ = ("name", "id", "index", "health", "health_reason", "labels", "capacity", "used", "pending", "standbys", "features", "waits")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -364,6 +463,7 @@ class GetStatusResponse(_message.Message):
     PENDING_FIELD_NUMBER: _ClassVar[int]
     STANDBYS_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
+    WAITS_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: str
     index: int
@@ -375,7 +475,8 @@ class GetStatusResponse(_message.Message):
     pending: _containers.ScalarMap[str, str]
     standbys: _containers.RepeatedScalarFieldContainer[str]
     features: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., index: _Optional[int] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., health_reason: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., pending: _Optional[_Mapping[str, str]] = ..., standbys: _Optional[_Iterable[str]] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
+    waits: _containers.RepeatedCompositeFieldContainer[_common_pb2.ResourceWait]
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., index: _Optional[int] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., health_reason: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., pending: _Optional[_Mapping[str, str]] = ..., standbys: _Optional[_Iterable[str]] = ..., features: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ...) -> None: ...
 
 class ReadLogRequest(_message.Message):
     __slots__ = ("mission", "team", "module", "slot", "run", "offset", "wait")

@@ -82,6 +82,11 @@ class ConstellationStub:
                 request_serializer=orbit__api_dot_v1_dot_constellation__pb2.WaitRequest.SerializeToString,
                 response_deserializer=orbit__api_dot_v1_dot_constellation__pb2.WaitResponse.FromString,
                 _registered_method=True)
+        self.ListQueue = channel.unary_stream(
+                '/orbit.v1.Constellation/ListQueue',
+                request_serializer=orbit__api_dot_v1_dot_constellation__pb2.ListQueueRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_constellation__pb2.ListQueueResponse.FromString,
+                _registered_method=True)
         self.Snapshot = channel.unary_stream(
                 '/orbit.v1.Constellation/Snapshot',
                 request_serializer=orbit__api_dot_v1_dot_constellation__pb2.SnapshotRequest.SerializeToString,
@@ -181,6 +186,13 @@ class ConstellationServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListQueue(self, request, context):
+        """Streams the waiting work, in the order in which it will be tried.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Snapshot(self, request, context):
         """Streams the ledger at one index, in pages.
         """
@@ -269,6 +281,11 @@ def add_ConstellationServicer_to_server(servicer, server):
                     servicer.Wait,
                     request_deserializer=orbit__api_dot_v1_dot_constellation__pb2.WaitRequest.FromString,
                     response_serializer=orbit__api_dot_v1_dot_constellation__pb2.WaitResponse.SerializeToString,
+            ),
+            'ListQueue': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListQueue,
+                    request_deserializer=orbit__api_dot_v1_dot_constellation__pb2.ListQueueRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_constellation__pb2.ListQueueResponse.SerializeToString,
             ),
             'Snapshot': grpc.unary_stream_rpc_method_handler(
                     servicer.Snapshot,
@@ -547,6 +564,33 @@ class Constellation:
             '/orbit.v1.Constellation/Wait',
             orbit__api_dot_v1_dot_constellation__pb2.WaitRequest.SerializeToString,
             orbit__api_dot_v1_dot_constellation__pb2.WaitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListQueue(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/orbit.v1.Constellation/ListQueue',
+            orbit__api_dot_v1_dot_constellation__pb2.ListQueueRequest.SerializeToString,
+            orbit__api_dot_v1_dot_constellation__pb2.ListQueueResponse.FromString,
             options,
             channel_credentials,
             insecure,

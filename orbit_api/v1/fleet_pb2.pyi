@@ -11,7 +11,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Summary(_message.Message):
-    __slots__ = ("name", "id", "epoch", "sequence", "address", "health", "capacity", "used", "node_count", "mission_count", "labels", "free_shapes", "empty_shapes", "node_classes", "omitted_labels", "quotas", "pending", "settled_intents", "health_reason", "retired", "standbys")
+    __slots__ = ("name", "id", "epoch", "sequence", "address", "health", "capacity", "used", "node_count", "mission_count", "labels", "free_shapes", "empty_shapes", "node_classes", "omitted_labels", "quotas", "pending", "settled_intents", "health_reason", "retired", "standbys", "waits")
     class CapacityEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -61,6 +61,7 @@ class Summary(_message.Message):
     HEALTH_REASON_FIELD_NUMBER: _ClassVar[int]
     RETIRED_FIELD_NUMBER: _ClassVar[int]
     STANDBYS_FIELD_NUMBER: _ClassVar[int]
+    WAITS_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: str
     epoch: int
@@ -82,7 +83,8 @@ class Summary(_message.Message):
     health_reason: str
     retired: bool
     standbys: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., epoch: _Optional[int] = ..., sequence: _Optional[int] = ..., address: _Optional[str] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., node_count: _Optional[int] = ..., mission_count: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., free_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., empty_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., node_classes: _Optional[_Iterable[_Union[NodeClass, _Mapping]]] = ..., omitted_labels: _Optional[_Iterable[str]] = ..., quotas: _Optional[_Iterable[_Union[QuotaRoom, _Mapping]]] = ..., pending: _Optional[_Mapping[str, str]] = ..., settled_intents: _Optional[_Iterable[str]] = ..., health_reason: _Optional[str] = ..., retired: _Optional[bool] = ..., standbys: _Optional[_Iterable[str]] = ...) -> None: ...
+    waits: _containers.RepeatedCompositeFieldContainer[_common_pb2.ResourceWait]
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., epoch: _Optional[int] = ..., sequence: _Optional[int] = ..., address: _Optional[str] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., node_count: _Optional[int] = ..., mission_count: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., free_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., empty_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., node_classes: _Optional[_Iterable[_Union[NodeClass, _Mapping]]] = ..., omitted_labels: _Optional[_Iterable[str]] = ..., quotas: _Optional[_Iterable[_Union[QuotaRoom, _Mapping]]] = ..., pending: _Optional[_Mapping[str, str]] = ..., settled_intents: _Optional[_Iterable[str]] = ..., health_reason: _Optional[str] = ..., retired: _Optional[bool] = ..., standbys: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ...) -> None: ...
 
 class Shape(_message.Message):
     __slots__ = ("count", "free", "gpus_free_milli", "gpu_model", "node_class")

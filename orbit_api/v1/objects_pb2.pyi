@@ -22,6 +22,7 @@ class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     KIND_MISSION: _ClassVar[Kind]
     KIND_CAPSULE: _ClassVar[Kind]
     KIND_AUTOSCALER: _ClassVar[Kind]
+    KIND_FAIR_SHARE: _ClassVar[Kind]
 
 class Restart(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -80,6 +81,7 @@ KIND_PRIORITY_CLASS: Kind
 KIND_MISSION: Kind
 KIND_CAPSULE: Kind
 KIND_AUTOSCALER: Kind
+KIND_FAIR_SHARE: Kind
 RESTART_UNSPECIFIED: Restart
 RESTART_ALWAYS: Restart
 RESTART_ON_FAILURE: Restart
@@ -233,7 +235,7 @@ class Bounds(_message.Message):
     def __init__(self, min: _Optional[_Mapping[str, str]] = ..., max: _Optional[_Mapping[str, str]] = ..., max_ratio: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class LimitRange(_message.Message):
-    __slots__ = ("team", "name", "default_requests", "default_limits", "payload", "capsule")
+    __slots__ = ("team", "name", "default_requests", "default_limits", "payload", "capsule", "default_time_limit_s", "max_time_limit_s")
     class DefaultRequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -254,13 +256,55 @@ class LimitRange(_message.Message):
     DEFAULT_LIMITS_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
     CAPSULE_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_TIME_LIMIT_S_FIELD_NUMBER: _ClassVar[int]
+    MAX_TIME_LIMIT_S_FIELD_NUMBER: _ClassVar[int]
     team: str
     name: str
     default_requests: _containers.ScalarMap[str, str]
     default_limits: _containers.ScalarMap[str, str]
     payload: Bounds
     capsule: Bounds
-    def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., default_requests: _Optional[_Mapping[str, str]] = ..., default_limits: _Optional[_Mapping[str, str]] = ..., payload: _Optional[_Union[Bounds, _Mapping]] = ..., capsule: _Optional[_Union[Bounds, _Mapping]] = ...) -> None: ...
+    default_time_limit_s: float
+    max_time_limit_s: float
+    def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., default_requests: _Optional[_Mapping[str, str]] = ..., default_limits: _Optional[_Mapping[str, str]] = ..., payload: _Optional[_Union[Bounds, _Mapping]] = ..., capsule: _Optional[_Union[Bounds, _Mapping]] = ..., default_time_limit_s: _Optional[float] = ..., max_time_limit_s: _Optional[float] = ...) -> None: ...
+
+class FairShare(_message.Message):
+    __slots__ = ("team", "name", "weight", "guaranteed", "most")
+    class GuaranteedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class MostEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    GUARANTEED_FIELD_NUMBER: _ClassVar[int]
+    MOST_FIELD_NUMBER: _ClassVar[int]
+    team: str
+    name: str
+    weight: float
+    guaranteed: _containers.ScalarMap[str, str]
+    most: _containers.ScalarMap[str, str]
+    def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., weight: _Optional[float] = ..., guaranteed: _Optional[_Mapping[str, str]] = ..., most: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class TeamUse(_message.Message):
+    __slots__ = ("team", "used_s", "at_s")
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    USED_S_FIELD_NUMBER: _ClassVar[int]
+    AT_S_FIELD_NUMBER: _ClassVar[int]
+    team: str
+    used_s: float
+    at_s: float
+    def __init__(self, team: _Optional[str] = ..., used_s: _Optional[float] = ..., at_s: _Optional[float] = ...) -> None: ...
 
 class PriorityClass(_message.Message):
     __slots__ = ("name", "value", "global_default", "preempts")
@@ -430,7 +474,7 @@ class Module(_message.Message):
     def __init__(self, name: _Optional[str] = ..., replicas: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., init_payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., overhead: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., spread: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., per_node: _Optional[bool] = ..., node_name: _Optional[str] = ..., restart: _Optional[_Union[Restart, str]] = ..., grace_s: _Optional[float] = ..., time_limit_s: _Optional[float] = ..., max_restarts: _Optional[int] = ..., completions: _Optional[int] = ..., rollout: _Optional[_Union[Rollout, _Mapping]] = ...) -> None: ...
 
 class Mission(_message.Message):
-    __slots__ = ("name", "team", "modules", "priority_class", "priority", "preempts", "gang")
+    __slots__ = ("name", "team", "modules", "priority_class", "priority", "preempts", "gang", "user")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TEAM_FIELD_NUMBER: _ClassVar[int]
     MODULES_FIELD_NUMBER: _ClassVar[int]
@@ -438,6 +482,7 @@ class Mission(_message.Message):
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     PREEMPTS_FIELD_NUMBER: _ClassVar[int]
     GANG_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     name: str
     team: str
     modules: _containers.RepeatedCompositeFieldContainer[Module]
@@ -445,7 +490,8 @@ class Mission(_message.Message):
     priority: int
     preempts: bool
     gang: bool
-    def __init__(self, name: _Optional[str] = ..., team: _Optional[str] = ..., modules: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., priority_class: _Optional[str] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., gang: _Optional[bool] = ...) -> None: ...
+    user: str
+    def __init__(self, name: _Optional[str] = ..., team: _Optional[str] = ..., modules: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., priority_class: _Optional[str] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., gang: _Optional[bool] = ..., user: _Optional[str] = ...) -> None: ...
 
 class RateLimit(_message.Message):
     __slots__ = ("change", "period_s")
@@ -516,7 +562,7 @@ class Revision(_message.Message):
     def __init__(self, number: _Optional[int] = ..., module: _Optional[_Union[Module, _Mapping]] = ...) -> None: ...
 
 class AdmittedMission(_message.Message):
-    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing")
+    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by")
     class RevisionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -531,6 +577,7 @@ class AdmittedMission(_message.Message):
     DEFAULTED_FIELD_NUMBER: _ClassVar[int]
     REVISIONS_FIELD_NUMBER: _ClassVar[int]
     OUTGOING_FIELD_NUMBER: _ClassVar[int]
+    SUBMITTED_BY_FIELD_NUMBER: _ClassVar[int]
     mission: Mission
     version: int
     priority: int
@@ -538,7 +585,8 @@ class AdmittedMission(_message.Message):
     defaulted: _containers.RepeatedCompositeFieldContainer[Module]
     revisions: _containers.ScalarMap[str, int]
     outgoing: _containers.RepeatedCompositeFieldContainer[Revision]
-    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ...) -> None: ...
+    submitted_by: str
+    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("cpu_milli", "memory_bytes", "peak_memory_bytes", "throttled", "sample", "age", "warming_up")
@@ -577,7 +625,7 @@ class Execution(_message.Message):
     def __init__(self, started_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., oom_kills: _Optional[int] = ..., ready: _Optional[bool] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ...) -> None: ...
 
 class Capsule(_message.Message):
-    __slots__ = ("team", "mission", "module", "slot", "state", "node", "gpus", "requests", "limits", "qos", "reason", "batch", "revision", "run", "execution", "unaccounted")
+    __slots__ = ("team", "mission", "module", "slot", "state", "node", "gpus", "requests", "limits", "qos", "reason", "batch", "revision", "run", "execution", "unaccounted", "queued_s", "placed_s")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -608,6 +656,8 @@ class Capsule(_message.Message):
     RUN_FIELD_NUMBER: _ClassVar[int]
     EXECUTION_FIELD_NUMBER: _ClassVar[int]
     UNACCOUNTED_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_S_FIELD_NUMBER: _ClassVar[int]
+    PLACED_S_FIELD_NUMBER: _ClassVar[int]
     team: str
     mission: str
     module: str
@@ -624,7 +674,9 @@ class Capsule(_message.Message):
     run: int
     execution: Execution
     unaccounted: bool
-    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., state: _Optional[_Union[CapsuleState, str]] = ..., node: _Optional[str] = ..., gpus: _Optional[_Iterable[int]] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., qos: _Optional[_Union[Qos, str]] = ..., reason: _Optional[str] = ..., batch: _Optional[int] = ..., revision: _Optional[int] = ..., run: _Optional[int] = ..., execution: _Optional[_Union[Execution, _Mapping]] = ..., unaccounted: _Optional[bool] = ...) -> None: ...
+    queued_s: float
+    placed_s: float
+    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., state: _Optional[_Union[CapsuleState, str]] = ..., node: _Optional[str] = ..., gpus: _Optional[_Iterable[int]] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., qos: _Optional[_Union[Qos, str]] = ..., reason: _Optional[str] = ..., batch: _Optional[int] = ..., revision: _Optional[int] = ..., run: _Optional[int] = ..., execution: _Optional[_Union[Execution, _Mapping]] = ..., unaccounted: _Optional[bool] = ..., queued_s: _Optional[float] = ..., placed_s: _Optional[float] = ...) -> None: ...
 
 class Standing(_message.Message):
     __slots__ = ("maintenance", "retired")

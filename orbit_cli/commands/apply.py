@@ -25,21 +25,23 @@ def apply(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")] = False,
     output: options.Format = options.Output.TABLE,
 ) -> None:
-    """Create or change nodes, quotas and Missions in one Constellation.
+    """Create or change nodes, quotas, shares and Missions in one Constellation.
 
     Applying a file again changes only what differs. It exits 0 when everything was admitted.
 
     Example: orbit apply -f examples/shop.yaml --constellation 127.0.0.1:7401 --wait
     """
-    from orbit_api.model.proposals import Kind, Ref
+    from orbit_api.model.proposals import Kind, Proposal, Ref
 
     addresses = options.one_constellation(constellation)
-    specs = options.specs_in(file, team)
+    specs, user = options.specs_in(file, team), options.login_name()
     with connect.constellation(*addresses) as client:
         client.status()
         try:
             with progress("applying", len(specs)) as done:
-                outcomes = client.apply(specs, dry_run=dry_run, on_progress=done)
+                outcomes = client.apply(
+                    (Proposal(spec, user=user) for spec in specs), dry_run=dry_run, on_progress=done
+                )
         except Unreachable as error:
             raise OrbitError(f"{error}; run this again to complete it") from None
         results = [(Ref.to(spec), outcome) for spec, outcome in zip(specs, outcomes, strict=True)]

@@ -22,6 +22,7 @@ from orbit_api.submission.submit import submit
 from orbit_api.submission.terms import SubmitTerms
 from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
+from orbit_cli.display.queue import standing
 from orbit_cli.flags import connect
 
 _NOT_FOUND = 127
@@ -53,6 +54,7 @@ def run(mission: Mission, terms: SubmitTerms, *, detach: bool) -> int:
     try:
         _submit(mission, replace(terms, forget=True, if_version=0), placed)
         note(f"Mission {mission.key} -> {placed[0].name}")
+        _tell_standing(mission, placed[0])
         return 0 if detach else _attend(mission, placed[0])
     except Cancelled as cancelled:
         for number in _CANCELLING:
@@ -105,6 +107,13 @@ def _advice(refusals: Sequence[Refusal]) -> str:
     if any(each.cause is Cause.NEVER_FITS and re.search("other labels|no nodes", each.message) for each in refusals):
         return f" (commands need a node that `orbit node run` has joined, which has the label {AGENT_LABEL})"
     return ""
+
+
+def _tell_standing(mission: Mission, endpoint: Endpoint) -> None:
+    """The work is admitted whatever comes of this, so a Constellation that is old or slow is passed over."""
+    with suppress(OrbitError), connect.constellation(endpoint.address, timeout_s=5) as client:
+        for work in client.queue(team=mission.team, mission=mission.name, limit=1):
+            note(f"queued: {standing(work)}")
 
 
 def _attend(mission: Mission, endpoint: Endpoint) -> int:

@@ -1,17 +1,22 @@
 """`orbit describe`."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from orbit_api.errors import Unsupported
 from orbit_cli.display.output import pairs, show, show_fields, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.model.proposals import Ref
+    from orbit_api.model.queue import QueuedWork
     from orbit_api.model.records import Snapshot
     from orbit_api.submission.client_state import Endpoint
+
+_QUEUE_ROWS = 20
 
 
 @as_client
@@ -46,6 +51,7 @@ def _describe(ref: "Ref", endpoint: "Endpoint", snapshot: "Snapshot", output: op
     """Returns it as JSON, and shows it unless JSON was asked for."""
     from orbit_api.model.proposals import Kind
     from orbit_cli.display.listings import LISTINGS, autoscaler_items, capsule_item, execution_rows, module_item
+    from orbit_cli.display.queue import queued_item, standing
 
     def is_own(data: dict[str, Any]) -> bool:
         return (data["name"], data.get("team", ref.team)) == (ref.name, ref.team)
@@ -62,6 +68,9 @@ def _describe(ref: "Ref", endpoint: "Endpoint", snapshot: "Snapshot", output: op
         data["module_notes"] = [{"module": each.module, "rollout": each.rollout} for each in notes]
         data["autoscalers"] = [each.data for each in autoscaler_items(snapshot) if each.data["team"] == ref.team]
         shown |= {f"Rollout of {each.module}": each.rollout for each in notes}
+        queued = _queued(ref, endpoint) if any(each.pending for each in capsules) else []
+        data["queue"] = [queued_item(each).data for each in queued]
+        shown["Queue"] = standing(queued[0]) if queued else ""
         for each in data["autoscalers"]:
             shown[f"Autoscaler {each['name']}"] = each["decision"]
             shown[f"Last change by {each['name']}"] = _last_change(each)
@@ -73,6 +82,13 @@ def _describe(ref: "Ref", endpoint: "Endpoint", snapshot: "Snapshot", output: op
             show()
             show_table(table)
     return data
+
+
+def _queued(ref: "Ref", endpoint: "Endpoint") -> list["QueuedWork"]:
+    """Empty for a Constellation of the first release, which does not list its queue."""
+    with connect.constellation(endpoint.address) as client, suppress(Unsupported):
+        return client.queue(team=ref.team, mission=ref.name, limit=_QUEUE_ROWS)
+    return []
 
 
 def _last_change(data: dict[str, Any]) -> str:

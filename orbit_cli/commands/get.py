@@ -10,9 +10,12 @@ from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_cli.display.listings import Item
+    from orbit_cli.display.item import Item
 
-_KINDS = "constellations, consumption, missions, capsules, nodes, quotas, autoscalers, limitranges or priorityclasses."
+_KINDS = (
+    "constellations, consumption, missions, capsules, nodes, quotas, shares, autoscalers, limitranges "
+    "or priorityclasses."
+)
 
 
 @as_client

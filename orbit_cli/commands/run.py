@@ -100,6 +100,7 @@ def run(
             ignore_budget=ignore_budget,
             state_dir=state_dir,
             certs=connect.certs(),
+            user=options.login_name(),
         )
         if name:
             attach.check_unused(

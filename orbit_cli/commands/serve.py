@@ -10,6 +10,7 @@ from orbit_api.errors import InvalidInput, OrbitError
 from orbit_cli.display.output import counted, note
 from orbit_cli.flags import options
 from orbit_cli.flags.server_options import (
+    ORDER_HELP,
     POLICY_HELP,
     Etcd,
     EtcdCerts,
@@ -21,6 +22,7 @@ from orbit_cli.flags.server_options import (
     ReportEvery,
     certs_in,
     etcd_members,
+    known_order,
     known_policy,
 )
 
@@ -86,7 +88,10 @@ def serve_constellation(
     ] = "",
     keep_finished: Annotated[str, Option(help="How long finished jobs, and their logs, are kept.")] = "24h",
     policy: Annotated[str, Option(help=POLICY_HELP)] = "pack",
-    reserve_after: Annotated[str, Option(help="The wait after which freed room is kept for the oldest work.")] = "5m",
+    order: Annotated[str, Option(help=ORDER_HELP)] = "fair",
+    reserve_after: Annotated[
+        str, Option(help="The wait after which room is kept where time limits reserve none.")
+    ] = "5m",
     max_unready_percent: MaxUnreadyPercent = 50,
     http: Http = "",
     certs: options.Certs = None,
@@ -126,6 +131,7 @@ def serve_constellation(
         replaces_ledgers=options.split(replaces_ledger),
         certs=certs_in(certs),
         policy=known_policy(policy),
+        order=known_order(order),
         report_every_s=options.seconds(report_every, "--report-every"),
         reserve_after_s=options.seconds(reserve_after, "--reserve-after"),
         max_unready_percent=max_unready_percent,

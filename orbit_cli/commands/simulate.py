@@ -4,14 +4,18 @@ import itertools
 import re
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from orbit_api.errors import InvalidInput, quoted
-from orbit_cli.display.output import note, show_json
+from orbit_cli.display.output import note, progress, show_json
 from orbit_cli.flags import options
-from orbit_cli.flags.server_options import POLICY_HELP, known_policy
+from orbit_cli.flags.server_options import ORDER_HELP, POLICY_HELP, known_order, known_policy
+
+if TYPE_CHECKING:
+    from orbit_api.files.job_logs.log import JobLog
+    from orbit_cli.simulator.scenario import Scenario
 
 _MOST_RUNS = 500
 
@@ -25,6 +29,12 @@ def simulate(
     ] = None,
     policy: Annotated[
         list[str] | None, Option(metavar="VALUE,...", help=f"{POLICY_HELP} Several are compared. [default: pack]")
+    ] = None,
+    timed: Annotated[
+        bool, Option("--timed", help="Replay a job log: SWF, sacct's output, or a table with submit_s and run_s.")
+    ] = False,
+    order: Annotated[
+        list[str] | None, Option(metavar="VALUE,...", help=f"With --timed: {ORDER_HELP} [default: fair]")
     ] = None,
     request_factor: Annotated[
         list[str] | None, Option(metavar="VALUE,...", help="Scale requests and limits: 0.5,1,2 or 50%.")
@@ -43,10 +53,12 @@ def simulate(
 ) -> None:
     """See what would be placed, and what the requests cost, with no servers.
 
-    Several policies or factors give one run for each combination.
+    With --timed, work also waits, runs and leaves, and it reports the waits.
+    Several policies, orders or factors give one run for each combination.
 
     Example: orbit simulate --nodes examples/plan/nodes.csv --workload examples/plan/workload.csv
     """
+    from orbit_api.files.job_logs.reader import read_job_logs
     from orbit_api.files.reader import read_files
     from orbit_api.files.tables import Table
     from orbit_cli.simulator import report
@@ -63,18 +75,27 @@ def simulate(
         raise InvalidInput(f"these policies and factors make more than {_MOST_RUNS} runs")
     if (by_totals or no_intents) and not constellations:
         raise InvalidInput("--by-totals and --no-intents need --constellations")
+    orders = list(dict.fromkeys(options.split(order))) or ["fair"]
+    for name in orders:
+        known_order(name)
+    if timed and (request_factor or usage_growth or limit_factor or by_totals or no_intents):
+        raise InvalidInput("takes no factors, --by-totals or --no-intents", "--timed")
 
     cluster = read_files(*nodes, table=Table.NODES)
-    work = read_files(*(path for path in workload or () if path not in nodes), table=Table.WORKLOAD)
-    for line in (*cluster.notes, *work.notes):
+    paths = [path for path in workload or () if path not in nodes]
+    log, work = read_job_logs(*paths) if timed else (None, read_files(*paths, table=Table.WORKLOAD))
+    for line in (*cluster.notes, *work.notes, *(log.notes if log else ())):
         note(line)
     scenario = Scenario.of(cluster, work, repack=repack)
     if not scenario.nodes:
         raise InvalidInput("holds no nodes", source=", ".join(map(str, nodes)))
-    if not scenario.missions and not scenario.bound:
+    if not (log.jobs if log else scenario.missions or scenario.bound):
         raise InvalidInput("there is no work to simulate", "--workload")
     if constellations and constellations > len(scenario.nodes):
         raise InvalidInput(f"is more than the {len(scenario.nodes)} nodes", "--constellations")
+    if log:
+        _replay(scenario, log, policies, orders, constellations or 1, output)
+        return
 
     terms = FleetTerms(
         constellations=constellations or 0, refresh_every=refresh_every, by_totals=by_totals, intents=not no_intents
@@ -92,6 +113,28 @@ def simulate(
         report.show_comparison(results)
     else:
         report.show_run(results[0].figures, bars)
+
+
+def _replay(
+    scenario: "Scenario", log: "JobLog", policies: list[str], orders: list[str], count: int, output: options.Output
+) -> None:
+    from orbit_api.rules.resources import Resources
+    from orbit_cli.simulator.timed import report
+    from orbit_cli.simulator.timed.replay import Replay
+
+    results = []
+    for policy, order in itertools.product(policies, map(known_order, orders)):
+        replay = Replay(scenario, policy, order, count)
+        with progress(f"replaying, {order}", len(log.jobs)) as done:
+            fates = replay.run(log.jobs, done)
+        capacity = Resources.total(each.state.capacity for each in replay.clusters.values())
+        results.append(report.TimedResult({"order": order, "policy": policy}, fates, capacity))
+    if output is options.Output.JSON:
+        show_json(list(map(report.as_json, results)) if results[1:] else report.as_json(results[0]))
+    elif results[1:]:
+        report.show_comparison(results)
+    else:
+        report.show_run(results[0])
 
 
 def _factors(values: list[str] | None, flag: str, least: int) -> list[Fraction]:

@@ -58,6 +58,7 @@ def submit(
         timeout_s=options.seconds(timeout, "--timeout"),
         state_dir=state_dir,
         certs=connect.certs(),
+        user=options.login_name(),
     )
     specs = options.specs_in(file, team, Table.WORKLOAD)
     if not (missions := sum(isinstance(spec, Mission) for spec in specs)):

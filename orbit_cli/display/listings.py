@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TypeVar
 
 from orbit_api.model.execution import Execution
 from orbit_api.model.keys import MissionKey
@@ -12,19 +12,15 @@ from orbit_api.model.policy import Bounds
 from orbit_api.model.proposals import Kind
 from orbit_api.model.records import Capsule, CapsuleState, Snapshot
 from orbit_api.model.reports import Member, TeamConsumption
+from orbit_api.rules.quantity import describe_duration
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources
 from orbit_api.submission.client_state import Endpoint
+from orbit_cli.display.item import Item, spelled
 from orbit_cli.display.output import pairs
+from orbit_cli.display.queue import share_items
 
-
-class Item(NamedTuple):
-    data: dict[str, Any]
-    row: dict[str, Any]
-
-
-def spelled(amounts: Resources) -> dict[str, str]:
-    return dict(amounts.spelled())
+T = TypeVar("T")
 
 
 def out_of(name: str, part: Mapping[str, int], whole: Mapping[str, int]) -> str:
@@ -40,15 +36,13 @@ def _others(amounts: Mapping[str, int], show: Callable[[str], str]) -> str:
     )
 
 
-def across(
-    snapshots: Mapping[Endpoint, Snapshot], listing: Callable[[Snapshot], Iterator[Item]], *, named: bool
-) -> list[Item]:
+def across(answers: Mapping[Endpoint, T], listing: Callable[[T], Iterator[Item]], *, named: bool) -> list[Item]:
     """A table has a column for the Constellation if there are several, or if `named`."""
-    named = named or len(snapshots) > 1
+    named = named or len(answers) > 1
     return [
         Item(data | {"constellation": endpoint.name}, {"constellation": endpoint.name} | row if named else row)
-        for endpoint, snapshot in sorted(snapshots.items())
-        for data, row in listing(snapshot)
+        for endpoint, answer in sorted(answers.items())
+        for data, row in listing(answer)
     ]
 
 
@@ -160,7 +154,7 @@ def _missions(snapshot: Snapshot) -> Iterator[Item]:
         row |= {state: counts[state] for state in ("placed", "pending", "finished")}
         row["ready"] = sum(bool(each.execution and each.execution.ready) for each in capsules)
         row |= {"failed": sum(each.state is CapsuleState.FAILED for each in capsules), "requests": requests}
-        more = {"version": admitted.version, "gang": mission.gang, "requests": spelled(requests)}
+        more = {"version": admitted.version, "gang": mission.gang, "user": admitted.user, "requests": spelled(requests)}
         yield Item(row | more | {"modules": [module_item(module).data for module in admitted.modules]}, row)
 
 
@@ -209,6 +203,11 @@ def _limit_ranges(snapshot: Snapshot) -> Iterator[Item]:
         for part, bounds in (("payload", each.payload), ("capsule", each.capsule)):
             data[part] = {name: spelled(amounts) for name, amounts in of(bounds).items()}
             row[part] = "; ".join(f"{name} {amounts}" for name, amounts in of(bounds).items() if amounts)
+        for name, seconds in (
+            ("default_time_limit", each.default_time_limit_s),
+            ("max_time_limit", each.max_time_limit_s),
+        ):
+            data[f"{name}_s"], row[name] = seconds, describe_duration(seconds) if seconds else ""
         yield Item(data, row)
 
 
@@ -251,4 +250,5 @@ LISTINGS: dict[Kind, Callable[[Snapshot], Iterator[Item]]] = {
     Kind.LIMIT_RANGE: _limit_ranges,
     Kind.PRIORITY_CLASS: _priority_classes,
     Kind.AUTOSCALER: autoscaler_items,
+    Kind.FAIR_SHARE: share_items,
 }

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from orbit_api.errors import OrbitError
-from orbit_cli.display.listings import Item
+from orbit_cli.display.item import Item
 from orbit_cli.display.output import each_note_once, note, plain
 
 _EVERY_S = 1.0
 _REST_FOR_EACH_SECOND = 4  # So that watching a huge listing leaves its server time for other work.
-_ALWAYS_CHANGING = ("age", "age_s")
+_ALWAYS_CHANGING = ("age", "age_s", "used_s", "use_share")
 
 
 def watch_items(look: Callable[[], list[Item]], *, as_json: bool) -> NoReturn:

@@ -1,5 +1,6 @@
 """Flags that several commands share, and the reading of flags' values."""
 
+import getpass
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -164,3 +165,12 @@ def specs_in(files: Sequence[Path], team: str = "", table: "Table | None" = None
         replace(spec, team=team) if getattr(spec, "team", None) == DEFAULT_TEAM else spec  # type: ignore[arg-type]
         for spec in bundle.specs
     ]
+
+
+def login_name() -> str:
+    """Empty where the system has no name for this user, as in some containers."""
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):
+        return ""
+    return name if name.isprintable() and len(name) <= limits.NAME_LENGTH else ""

@@ -10,6 +10,7 @@ from orbit_api.errors import InvalidInput, quoted
 from orbit_cli.flags import options
 
 if TYPE_CHECKING:
+    from constellation.core.scheduler.queue.order import QueueOrder
     from orbit_api.transport.tls.certs import Certs
 
 Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")]
@@ -26,6 +27,7 @@ Etcd = Annotated[
 ]
 EtcdCerts = Annotated[Path | None, Option(metavar="DIR", help="As --certs, for the link to etcd.")]
 POLICY_HELP = "pack, best-fit, first-fit or spread."
+ORDER_HELP = "fair, by shares and waits, or fifo, by arrival. Both backfill."
 
 
 def certs_in(folder: Path | None) -> "Certs | None":
@@ -40,6 +42,14 @@ def etcd_members(values: list[str] | None, certs: Path | None) -> list[str]:
     if not certs and any(each.startswith("https://") for each in members):
         raise InvalidInput("https needs --etcd-certs", "--etcd")
     return options.addresses([re.sub("^https?://|/$", "", each) for each in members] or values, "--etcd")
+
+
+def known_order(name: str) -> "QueueOrder":
+    from constellation.core.scheduler.queue.order import QueueOrder
+
+    if name.lower() not in list(QueueOrder):
+        raise InvalidInput(f"{quoted(name)} is not one of {', '.join(QueueOrder)}", "--order")
+    return QueueOrder(name.lower())
 
 
 def known_policy(name: str) -> str:

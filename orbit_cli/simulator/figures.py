@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from constellation.core.scheduler.reasons import Reasons
 from orbit_api.model.mission import Mission
 from orbit_api.model.records import Capsule
 from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
@@ -47,7 +48,7 @@ def figures_of(run: Simulation, scenario: Scenario) -> Figures:
     placements: list[Placed] = []
     not_placed = [Unplaced(each.name, each.team, _size(each), reason) for each, reason in run.turned_away]
     for cluster in run.clusters:
-        reasons = cluster.scheduler.reasons()
+        reasons = Reasons(cluster.scheduler)
         for capsules in cluster.state.capsules.values():
             for capsule in capsules.values():
                 name = capsule.mission if len(capsules) == 1 else capsule.name

@@ -13,7 +13,7 @@ from orbit_api.model.proposals import Proposal
 from orbit_cli.simulator.offering import Simulation, offer, prepare
 from orbit_cli.simulator.scenario import Scenario
 
-_REPORT_PERIOD_S = 5.0
+REPORT_PERIOD_S = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,12 +28,12 @@ def run_fleet(scenario: Scenario, policy: str, terms: FleetTerms) -> Simulation:
     count = terms.constellations
     run = prepare(scenario, policy, [scenario.nodes[first::count] for first in range(count)])
     run.hint_counts = counts = {"hints": 0, "wrong_hints": 0, "missed_hints": 0}
-    clusters = {f"c{number:0{len(str(count))}}": each for number, each in enumerate(run.clusters, start=1)}
+    clusters = run.by_name()
     plane = Plane(PlaneTiming(), started_s=0)
     hopeless: set[Mission] = set()
     for row, mission in enumerate(scenario.missions):
         refreshes, since = divmod(row, terms.refresh_every)
-        now_s = refreshes * _REPORT_PERIOD_S
+        now_s = refreshes * REPORT_PERIOD_S
         if not since:
             for name, cluster in clusters.items():
                 _report(plane, name, cluster, now_s, by_totals=terms.by_totals)

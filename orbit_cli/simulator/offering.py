@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from constellation.core.cluster import Cluster
+from constellation.core.scheduler.queue.order import QueueOrder
 from orbit_api.errors import OrbitError
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
@@ -17,6 +18,10 @@ class Simulation:
     turned_away: list[tuple[Mission, str]] = field(default_factory=list)
     hint_counts: dict[str, int] = field(default_factory=dict)
 
+    def by_name(self) -> dict[str, Cluster]:
+        digits = len(str(len(self.clusters)))
+        return {f"c{number:0{digits}}": each for number, each in enumerate(self.clusters, start=1)}
+
 
 def run_one(scenario: Scenario, policy: str) -> Simulation:
     run = prepare(scenario, policy, [scenario.nodes])
@@ -25,9 +30,11 @@ def run_one(scenario: Scenario, policy: str) -> Simulation:
     return run
 
 
-def prepare(scenario: Scenario, policy: str, hands: Sequence[Sequence[Node]]) -> Simulation:
+def prepare(
+    scenario: Scenario, policy: str, hands: Sequence[Sequence[Node]], order: QueueOrder = QueueOrder.FAIR
+) -> Simulation:
     """One Constellation for each hand of nodes, with what is bound to those already in place."""
-    run = Simulation([Cluster(policy=policy) for _ in hands])
+    run = Simulation([Cluster(policy=policy, order=order) for _ in hands])
     homes = {node.name: cluster for cluster, hand in zip(run.clusters, hands, strict=True) for node in hand}
     for cluster, hand in zip(run.clusters, hands, strict=True):
         _set_up(cluster, [*map(Proposal, hand), *map(Proposal, scenario.priority_classes)])

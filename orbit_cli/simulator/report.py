@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
-from orbit_cli.display.listings import spelled
+from orbit_cli.display.item import spelled
 from orbit_cli.display.output import counted, show, show_fields, show_table
 from orbit_cli.simulator.figures import Figures, NodeFigures
 from orbit_cli.simulator.scenario import Factors

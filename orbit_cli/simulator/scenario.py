@@ -8,7 +8,7 @@ from orbit_api.frozen import Labels
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
-from orbit_api.model.policy import LimitRange, PriorityClass, Quota
+from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.proposals import Ref
 from orbit_api.rules.constraints import Operator, Toleration
 from orbit_api.rules.resources import CPU, MEMORY, Resources
@@ -30,7 +30,7 @@ class Scenario:
     # Already on their nodes, so no quota, limit range or factor applies to them.
     bound: list[Mission] = field(default_factory=list)
     priority_classes: list[PriorityClass] = field(default_factory=list)
-    policies: list[Quota | LimitRange] = field(default_factory=list)
+    policies: list[Quota | LimitRange | FairShare] = field(default_factory=list)
     usage: dict[MissionKey, Resources] = field(default_factory=dict)
 
     @classmethod
@@ -50,7 +50,7 @@ class Scenario:
             nodes=[spec for spec in specs if isinstance(spec, Node)],
             priority_classes=[spec for spec in specs if isinstance(spec, PriorityClass)],
             bound=bound,
-            policies=[spec for spec in specs if isinstance(spec, Quota | LimitRange)],
+            policies=[spec for spec in specs if isinstance(spec, Quota | LimitRange | FairShare)],
             missions=missions,
             usage=cluster.usage | workload.usage,
         )

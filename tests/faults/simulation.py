@@ -229,6 +229,7 @@ class World:
         self.plane_network = Network(self, "plane")
         self.load_milli = 1000
         self.commits, self.answers, self.ordered = [], {}, {}
+        self._service_runs = {}  # The index of each, by run id.
         self.finished = set()  # Run ids.
         self.over = set()  # Jobs that a restored ledger has as placed, and that have in truth finished.
         self.faults = Counter()
@@ -255,6 +256,8 @@ class World:
         if order.module.restart is Restart.NEVER:
             assert order.run_id not in self.ordered, "one run of a job was started twice"
             assert order.capsule.key not in self.over, "a job that had finished ran again after a restore"
+        else:
+            self._service_runs[order.run_id] = order.capsule.run
         assert self.ordered.setdefault(order.run_id, machine) is machine, "one run was given to two nodes"
 
     def spawn(self, work):
@@ -352,6 +355,8 @@ class World:
             self._note_what_is_over()
             return 0
         # A snapshot is noticed by the agents' first reports, so it is put back while they can be heard.
+        # Until then its indexes come round again, so a service may get a run id that the lost history gave out.
+        self.ordered = {run: to for run, to in self.ordered.items() if self._service_runs.get(run, 0) <= image.index}
         self.image, self._quiet_until_s = image, self.loop.time() + 10 * REPORT_S
         for machine in self.machines:
             machine.cut_off = False

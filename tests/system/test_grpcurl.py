@@ -84,6 +84,8 @@ def test_every_method_of_a_constellation(lab, curl):
         "Watch": ({}, '"name": "web"'),
         "ReadLog": ({"mission": "web"}, "has no agent, so it runs nothing"),
         "Recommend": ({}, ""),
+        "Release": ({"mission": "web"}, "EFFECT_UNCHANGED"),
+        "ListQueue": ({}, ""),
         "Backup": ({}, '"data"'),
         "Cordon": ({"node": "c-n0"}, "EFFECT_CHANGED"),
         "Drain": ({"node": "c-n1"}, "EFFECT_CHANGED"),

@@ -87,7 +87,7 @@ class Finish:
         own = int(capsule.slot) if module.completions else 0
         ordinals = itertools.chain(range(own, module.completions), range(own))  # The next is seldom far ahead.
         if slot := next((str(n) for n in ordinals if (*module_key, str(n)) not in siblings), None):
-            events.append(Event(new_capsule(admitted, module, slot, capsule.batch)))
+            events.append(Event(new_capsule(admitted, module, slot, capsule.batch, capsule.queued_s)))
         return Decision(Effect.CHANGED, events)
 
 
@@ -105,7 +105,7 @@ class Evict:
         return Decision(Effect.CHANGED, [Event(unplaced(each, self.reason)) for each in with_gangs(state, [capsule])])
 
 
-def new_capsule(admitted: AdmittedMission, module: Module, slot: str, batch: int) -> Capsule:
+def new_capsule(admitted: AdmittedMission, module: Module, slot: str, batch: int, queued_s: float) -> Capsule:
     return Capsule(
         team=admitted.mission.team,
         mission=admitted.mission.name,
@@ -116,6 +116,7 @@ def new_capsule(admitted: AdmittedMission, module: Module, slot: str, batch: int
         qos=module.envelope.qos,
         batch=batch,
         revision=admitted.revision(module.name),
+        queued_s=queued_s,
     )
 
 
@@ -139,10 +140,10 @@ def placed(
         if not room.holds_on(module.envelope.demand, gpus):
             raise refused(Cause.NO_ROOM, f"capsule {capsule.name} does not fit on node {name}")
         rooms[name] = room.take(capsule.requests, gpus)
-        yield _on_node(capsule, name, gpus, index)
+        yield _on_node(capsule, name, gpus, index, state.now_s)
 
 
-def _on_node(capsule: Capsule, node: str, gpus: tuple[int, ...], run: int) -> Capsule:
+def _on_node(capsule: Capsule, node: str, gpus: tuple[int, ...], run: int, placed_s: float) -> Capsule:
     """The capsule, placed. It is written out because `replace` takes three times as long."""
     return Capsule(
         team=capsule.team,
@@ -159,6 +160,8 @@ def _on_node(capsule: Capsule, node: str, gpus: tuple[int, ...], run: int) -> Ca
         revision=capsule.revision,
         run=run,
         unaccounted=capsule.unaccounted,
+        queued_s=capsule.queued_s,
+        placed_s=placed_s,
     )
 
 
@@ -193,4 +196,4 @@ def unplaced(capsule: Capsule, reason: str) -> Capsule:
     """The capsule, Pending again. It keeps its batch, and so its place in the queue."""
     if capsule.unaccounted:
         reason = f"Held: it was on node {capsule.node} before the restore, and may have run since ({reason})"
-    return replace(capsule, state=CapsuleState.PENDING, node="", gpus=(), reason=reason, run=0)
+    return replace(capsule, state=CapsuleState.PENDING, node="", gpus=(), reason=reason, run=0, placed_s=0.0)

@@ -8,6 +8,7 @@ from constellation.core.ledger.history import History, footprint_of
 from constellation.core.ledger.quota import check_quota
 from constellation.core.ledger.receipts import Receipt, Receipts
 from constellation.core.ledger.state import State
+from constellation.core.ledger.use import RecentUse, TeamUse, UseChanges
 from orbit_api.errors import OrbitError
 from orbit_api.model.proposals import Cause, Effect, Outcome, Refusal, Refused
 from orbit_api.model.records import Commit, Event, PublicRecord
@@ -24,16 +25,24 @@ class Entry(NamedTuple):
     replaced: tuple[PublicRecord | None, ...]  # What each event overwrote.
     receipt: Receipt | None
     expired: Sequence[Receipt]
+    use: UseChanges
     size_bytes: int  # Roughly, in memory.
 
 
 class Ledger:
-    def __init__(self, index: int = 0, records: Iterable[PublicRecord] = (), receipts: Iterable[Receipt] = ()) -> None:
+    def __init__(
+        self,
+        index: int = 0,
+        records: Iterable[PublicRecord] = (),
+        receipts: Iterable[Receipt] = (),
+        use: Iterable[TeamUse] = (),
+    ) -> None:
         self.index = index
         self.state = State()
         for record in records:
             self.state.write(Event(record))
         self.receipts = Receipts(receipts)
+        self.use = RecentUse(self.state, use)
         self._history = History(index)
         self._followers: list[Callable[[Entry], None]] = []
         self._failure = ""
@@ -86,13 +95,15 @@ class Ledger:
         """A copy with no history and no followers."""
         fork = Ledger(self.index, receipts=self.receipts)
         fork.state = self.state.fork()
+        fork.use = RecentUse(fork.state, self.use)
         return fork
 
     def _commit(self, events: tuple[Event, ...], receipt: Receipt | None) -> None:
         self.index += 1
+        use = self.use.bring_up_to_date(events)
         replaced = tuple(map(self.state.write, events))
         commit, size_bytes = Commit(self.index, events), footprint_of(events)
         self._history.add(commit, size_bytes)
-        entry = Entry(commit, replaced, receipt, self.receipts.add(receipt) if receipt else (), size_bytes)
+        entry = Entry(commit, replaced, receipt, self.receipts.add(receipt) if receipt else (), use, size_bytes)
         for follower in self._followers:
             follower(entry)

@@ -10,12 +10,17 @@ from orbit_api.model.mission import Module, Payload
 from orbit_api.model.policy import Bounds, LimitRange, Ratios
 from orbit_api.model.proposals import Cause
 from orbit_api.rules.envelope import filled
+from orbit_api.rules.quantity import describe_duration
 from orbit_api.rules.resources import Resources
 
 
 @bounded_cache(1024)
 def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
     """The Module with defaults filled in. Raises Refused if it is then out of bounds."""
+    if module.is_job and any(each.has_time_limits for each in ranges):
+        module = _within_time_limits(module, ranges)
+    if all(each.has_only_time_limits for each in ranges):
+        return module
     if not module.payloads:
         # Its own requests stand for one Payload, so that Payload bounds cannot be dodged.
         only = Payload(requests=module.requests, limits=module.limits)
@@ -37,6 +42,19 @@ def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
             if breaches := "; ".join(_breaches(requests, limits, bounds)):
                 raise refused(Cause.LIMIT_RANGE, f"{what} breaks LimitRange {limit_range.name}: {breaches}")
     return module
+
+
+def _within_time_limits(job: Module, ranges: tuple[LimitRange, ...]) -> Module:
+    defaults = [each.default_time_limit_s or each.max_time_limit_s for each in ranges if each.has_time_limits]
+    limit_s = job.time_limit_s or min(defaults)
+    for each in ranges:
+        if 0 < each.max_time_limit_s < limit_s:
+            breach = f"its time limit, {describe_duration(limit_s)}, is above the maximum"
+            raise refused(
+                Cause.LIMIT_RANGE,
+                f"Module {job.name} breaks LimitRange {each.name}: {breach}, {describe_duration(each.max_time_limit_s)}",
+            )
+    return replace(job, time_limit_s=limit_s)
 
 
 def _with_defaults(payload: Payload, limit_range: LimitRange) -> Payload:

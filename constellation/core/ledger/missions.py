@@ -31,6 +31,7 @@ class PutMission:
     batch: int
     if_version: int | None = None
     placements: Sequence[Placement] = ()
+    submitted_by: str = ""
 
     def decide(self, state: State, index: int) -> Decision:
         before = _current(state, self.mission.key, self.if_version)
@@ -53,7 +54,7 @@ class PutMission:
         return admitted, capsules
 
     def _new(self, state: State, index: int) -> tuple[AdmittedMission, list[Capsule]]:
-        admitted = _admit(state, self.mission, None, index)
+        admitted = _admit(state, self.mission, None, index, self.submitted_by)
         capsules = first_capsules(state, admitted, self.batch)
         check_team(state.charged, self.mission.team)
         check_room(len(state.missions), 1, limits.MISSIONS, "Missions")
@@ -107,7 +108,7 @@ class CoverNode:
                 continue
             capsule = state.capsule(CapsuleKey(*self.key, module.name, self.node))
             if node and not capsule and covers(module, node):
-                events.append(Event(new_capsule(admitted, module, self.node, index)))
+                events.append(Event(new_capsule(admitted, module, self.node, index, state.now_s)))
             elif capsule and not (node and _may_stay(capsule, admitted.module_of(capsule), node)):
                 events.append(Event(capsule, deleted=True))
         return Decision(Effect.CHANGED, events) if events else UNCHANGED
@@ -116,7 +117,7 @@ class CoverNode:
 def _change(state: State, index: int, before: AdmittedMission, mission: Mission, batch: int) -> Decision:
     if before.mission == mission:
         return UNCHANGED
-    after = _admit(state, mission, before, index)
+    after = _admit(state, mission, before, index, before.submitted_by)
     events = [Event(after), *capsule_events(state, before, after, batch)]
     check_room(state.capsule_count, _capsules_added(state, events), limits.CAPSULES, "capsules")
     if (rolling := with_outgoing(state, before, after)).outgoing:
@@ -166,7 +167,9 @@ def _existing(state: State, key: MissionKey, if_version: int | None) -> Admitted
     raise refused(Cause.NOT_FOUND, f"there is no Mission {key.name} in team {key.team}")
 
 
-def _admit(state: State, mission: Mission, before: AdmittedMission | None, index: int) -> AdmittedMission:
+def _admit(
+    state: State, mission: Mission, before: AdmittedMission | None, index: int, submitted_by: str
+) -> AdmittedMission:
     """Settles a Mission's defaults and priority. Those of an earlier admission stay, so scaling replaces no capsule."""
     ranges = tuple(state.limit_ranges.get(mission.team, {}).values())
     declared_before = {module.name: module for module in before.mission.modules} if before else {}
@@ -185,10 +188,15 @@ def _admit(state: State, mission: Mission, before: AdmittedMission | None, index
             check_stated(state, mission.team, admitted)
         modules.append(admitted)
     settled = before and _terms(before.mission) == _terms(mission)
-    priority, preempts = (before.priority, before.preempts) if before and settled else _priority(state, mission)
+    priority, preempts = (before.priority, before.preempts) if before and settled else priority_of(state, mission)
     defaulted = () if tuple(modules) == mission.modules else tuple(modules)
     admitted_mission = AdmittedMission(
-        mission=mission, version=index, priority=priority, preempts=preempts, defaulted=defaulted
+        mission=mission,
+        version=index,
+        priority=priority,
+        preempts=preempts,
+        defaulted=defaulted,
+        submitted_by=submitted_by,
     )
     return replace(admitted_mission, revisions=_revisions(before, modules, index)) if before else admitted_mission
 
@@ -210,7 +218,8 @@ def _revisions(before: AdmittedMission, modules: Sequence[Module], index: int) -
     return FrozenMap({name: number for name, number in numbers.items() if number})
 
 
-def _priority(state: State, mission: Mission) -> tuple[int, bool]:
+def priority_of(state: State, mission: Mission) -> tuple[int, bool]:
+    """The priority that it would be admitted with, and whether it preempts. Raises Refused."""
     name = mission.priority_class
     if name:
         found = state.priority_classes.get(name)

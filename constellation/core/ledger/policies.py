@@ -7,12 +7,12 @@ from constellation.core.ledger.bounds import check_room, check_team
 from constellation.core.ledger.change import UNCHANGED, Decision, refused
 from constellation.core.ledger.state import State
 from orbit_api import limits
-from orbit_api.model.policy import LimitRange, PriorityClass, Quota
+from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.proposals import Cause, Effect, Kind, Ref
 from orbit_api.model.records import Event, Standing
 from orbit_api.model.scaling import Autoscaler
 
-PolicyObject = Quota | LimitRange | PriorityClass | Autoscaler
+PolicyObject = Quota | LimitRange | PriorityClass | Autoscaler | FairShare
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +23,11 @@ class PutPolicy:
         before = _find(state, ref := Ref.to(self.policy))
         if before == self.policy:
             return UNCHANGED
+        if isinstance(self.policy, FairShare) and not before and (rival := state.fair_shares.get(ref.team)):
+            raise refused(Cause.CONFLICT, f"team {ref.team} already has FairShare {rival.name}, and may have only one")
         check_room(len(_of_its_kind(state, ref)), not before, limits.POLICIES, f"of kind {ref.kind} in a team")
         if ref.kind is not Kind.PRIORITY_CLASS:
-            check_team(_by_team(state, ref.kind), ref.team)
+            check_team(state.fair_shares if ref.kind is Kind.FAIR_SHARE else _by_team(state, ref.kind), ref.team)
         if isinstance(self.policy, PriorityClass) and self.policy.global_default:
             for other in state.priority_classes.values():
                 if other.global_default and other is not before:
@@ -66,6 +68,8 @@ def _find(state: State, ref: Ref) -> PolicyObject | None:
 
 
 def _of_its_kind(state: State, ref: Ref) -> Mapping[str, PolicyObject]:
+    if ref.kind is Kind.FAIR_SHARE:
+        return {share.name: share} if (share := state.fair_shares.get(ref.team)) else {}
     return state.priority_classes if ref.kind is Kind.PRIORITY_CLASS else _by_team(state, ref.kind).get(ref.team, {})
 
 

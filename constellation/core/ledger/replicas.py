@@ -95,7 +95,7 @@ def _new_capsules(
     state: State, admitted: AdmittedMission, module: Module, taken: Collection[Capsule], missing: int, batch: int
 ) -> list[Capsule]:
     slots = itertools.islice(free_slots(state, module, taken), None if module.per_node else missing)
-    return [new_capsule(admitted, module, slot, batch) for slot in slots]
+    return [new_capsule(admitted, module, slot, batch, state.now_s) for slot in slots]
 
 
 def _check_count(capsules: Sized) -> None:
@@ -103,5 +103,5 @@ def _check_count(capsules: Sized) -> None:
         raise refused(Cause.CONFLICT, f"a Mission may have {limits.CAPSULES_PER_MISSION:,} capsules at most")
 
 
-def _standing(admitted: AdmittedMission) -> tuple[int, bool, bool]:
-    return admitted.priority, admitted.preempts, admitted.mission.gang
+def _standing(admitted: AdmittedMission) -> tuple[int, bool, bool, str]:
+    return admitted.priority, admitted.preempts, admitted.mission.gang, admitted.user

@@ -45,7 +45,7 @@ class Roll:
         slots = list(itertools.islice(free_slots(state, module, staying), max(room, 0)))
 
         while True:
-            wanted = staying + [new_capsule(admitted, module, slot, index) for slot in slots]
+            wanted = staying + [new_capsule(admitted, module, slot, index, state.now_s) for slot in slots]
             events = differences(own, {capsule.key: capsule for capsule in wanted})
             try:
                 check_quota(state, events)

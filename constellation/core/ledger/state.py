@@ -8,7 +8,7 @@ from orbit_api.memory import bounded_cache
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
-from orbit_api.model.policy import LimitRange, PriorityClass, Quota
+from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.records import AdmittedMission, Capsule, Event, PublicRecord, Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.rules.fit import Room
@@ -29,13 +29,16 @@ class State:
         self.limit_ranges: dict[str, dict[str, LimitRange]] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
         self.autoscalers: dict[str, dict[str, Autoscaler]] = {}
+        self.fair_shares: dict[str, FairShare] = {}  # By team.
         self.missions: dict[MissionKey, AdmittedMission] = {}
         self.capsules: dict[MissionKey, dict[CapsuleKey, Capsule]] = {}
         self.standing = Standing()
+        self.now_s = 0.0  # The time of the change that is being decided. It is no record.
 
         self.rooms: dict[str, Room] = {}
         self.on_node: dict[str, dict[CapsuleKey, Capsule]] = {}
         self.charged: dict[str, dict[str, int]] = {}  # By team, then by quota key.
+        self.running: dict[str, dict[str, int]] = {}  # The requests and pod slots of each team's placed capsules.
         self.capacity: dict[str, int] = {}  # Of schedulable nodes, as is `used`.
         self.used: dict[str, int] = {}
         self.pending: dict[str, int] = {}
@@ -78,7 +81,7 @@ class State:
                 return self._write_capsule(record, keep)
             case AdmittedMission():
                 before = _put(self.missions, record.key, record, keep)
-                self._charge(record.mission.team, {MISSIONS: 1}, keep - (before is not None))
+                _add_for_team(self.charged, record.mission.team, {MISSIONS: 1}, keep - (before is not None))
                 return before
             case Node():
                 return self._write_node(record, keep)
@@ -88,6 +91,8 @@ class State:
                 return _put_grouped(self.limit_ranges, record.team, record.name, record, keep)
             case Autoscaler():
                 return _put_grouped(self.autoscalers, record.team, record.name, record, keep)
+            case FairShare():
+                return _put(self.fair_shares, record.team, record, keep)
             case PriorityClass():
                 return _put(self.priority_classes, record.name, record, keep)
             case Standing():
@@ -111,19 +116,20 @@ class State:
         if now:
             self._count_capsule(key, capsule, 1)
         if was is not now:  # Most writes only move a capsule.
-            self._charge(capsule.team, now or {}, 1)
-            self._charge(capsule.team, was or {}, -1)
+            _add_for_team(self.charged, capsule.team, now or {}, 1)
+            _add_for_team(self.charged, capsule.team, was or {}, -1)
         return before
 
     def _count_capsule(self, key: CapsuleKey, capsule: Capsule, sign: int) -> None:
-        sums = self.pending
+        sums, amounts = self.pending, _with_slot(capsule.requests)
         if not capsule.pending:
             node, sums = capsule.node, self.used
             _put_grouped(self.on_node, node, key, capsule, sign > 0)
             self.rooms[node] = self.rooms[node].take(capsule.requests, capsule.gpus, sign)
+            _add_for_team(self.running, capsule.team, amounts, sign)
             if not self.nodes[node].schedulable:
                 return
-        add_to(sums, _with_slot(capsule.requests), sign)
+        add_to(sums, amounts, sign)
 
     def _write_node(self, node: Node, keep: bool) -> Node | None:
         if before := self.nodes.get(node.name):
@@ -143,11 +149,12 @@ class State:
             add_to(self.capacity, node.allocatable, sign)
             add_to(self.used, self.requested_on(node.name), sign)
 
-    def _charge(self, team: str, amounts: Mapping[str, int], times: int) -> None:
-        if amounts and times:
-            add_to(self.charged.setdefault(team, {}), amounts, times)
-            if not self.charged[team]:
-                del self.charged[team]
+
+def _add_for_team(sums: dict[str, dict[str, int]], team: str, amounts: Mapping[str, int], times: int) -> None:
+    if amounts and times:
+        add_to(sums.setdefault(team, {}), amounts, times)
+        if not sums[team]:
+            del sums[team]
 
 
 @bounded_cache(8192)

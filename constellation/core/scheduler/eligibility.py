@@ -9,7 +9,6 @@ import numpy as np
 from constellation.core.scheduler.node_table import Ints, Mask, NodeTable, widened
 from orbit_api.memory import bounded_cache
 from orbit_api.rules.constraints import Constraints, Objection, TaintEffect
-from orbit_api.rules.fit import Demand, Room
 
 VACANT = -1
 _KEPT = 256
@@ -22,6 +21,7 @@ class FilterResults:
     objection: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     selected: Mask = field(default_factory=lambda: np.zeros(0, bool))  # By labels alone.
     avoided: Mask = field(default_factory=lambda: np.zeros(0, bool))  # By a PreferNoSchedule taint.
+    lasting: Mask = field(default_factory=lambda: np.zeros(0, bool))  # Allowed, but for passing conditions.
     tick: int = 0
 
 
@@ -29,7 +29,6 @@ class Eligibility:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         self._results: Callable[[Constraints], FilterResults] = bounded_cache(_KEPT)(lambda _: FilterResults())
-        self._copies_when_empty = bounded_cache(_KEPT)(self._count_copies)
         self._domains = lru_cache(_KEPT)(self._number_domains)
 
     def of(self, constraints: Constraints) -> FilterResults:
@@ -39,12 +38,16 @@ class Eligibility:
         results.objection = widened(results.objection, table.width, VACANT)
         results.selected = widened(results.selected, table.width)
         results.avoided = widened(results.avoided, table.width)
+        results.lasting = widened(results.lasting, table.width)
         for column in np.flatnonzero(table.node_stamp > results.tick).tolist():
             node = table.nodes[column]
             results.objection[column] = node.objection(constraints) if node else VACANT
             results.selected[column] = node is not None and constraints.selects(node.all_labels)
             results.avoided[column] = node is not None and not constraints.tolerates(
                 node.taints, TaintEffect.PREFER_NO_SCHEDULE
+            )
+            results.lasting[column] = node is not None and not constraints.objection(
+                node.all_labels, node.lasting_taints, node.gpu_model
             )
         results.tick = table.node_tick
         return results
@@ -53,26 +56,9 @@ class Eligibility:
         allowed: Mask = self.of(constraints).objection == Objection.NONE
         return allowed
 
-    def copies_when_empty(self, demand: Demand) -> Ints:
-        """How many each node could ever hold, were it empty, ready, uncordoned and not short of memory."""
-        return self._copies_when_empty(demand, self._table.node_tick)
-
     def domains(self, label: str) -> Ints:
         """Each node's value of a label, numbered from 1. 0 is a node without the label."""
         return self._domains(label, self._table.node_tick)
-
-    def _count_copies(self, demand: Demand, _node_tick: int) -> Ints:
-        copies = lru_cache(None)(lambda allocatable: Room.of(allocatable).copies(demand))
-        objection = demand.constraints.objection
-        return np.array(
-            [
-                copies(node.allocatable)
-                if node and not objection(node.all_labels, node.lasting_taints, node.gpu_model)
-                else 0
-                for node in self._table.nodes
-            ],
-            np.int64,
-        )
 
     def _number_domains(self, label: str, _node_tick: int) -> Ints:
         values = [node and node.all_labels.get(label) for node in self._table.nodes]

@@ -1,22 +1,23 @@
-"""Says in one line why a capsule fits nowhere."""
+"""Says in one line why work fits nowhere."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from constellation.core.scheduler.eligibility import VACANT
-from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
+from constellation.core.scheduler.node_table import Ints, Mask
+from constellation.core.scheduler.rooms import Rooms
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand, comparisons
 from orbit_api.rules.resources import GPU, Resources
 
 
-def tally(table: NodeTable, demand: Demand, objections: Ints, barred: Mapping[str, Mask]) -> str:
+def tally(rooms: Rooms, demand: Demand, objections: Ints, barred: Mapping[str, Mask]) -> str:
     """Counts each node once, under the first thing that rules it out. `barred` gives further such things."""
     counts = {str(each): int((objections == each).sum()) for each in Objection if each}
     left = objections == Objection.NONE
     # GPUs come first: a node that has none is short of those, whatever else it lacks.
-    for resource, needed, has in sorted(comparisons(table.slice_of(), demand), key=lambda row: row[0] != GPU):
+    for resource, needed, has in sorted(comparisons(rooms, demand), key=lambda row: row[0] != GPU):
         short = left & (has < needed)
         if short.any():
             needs, most = (Resources.describe(resource, n) for n in (needed, int(has[short].max())))

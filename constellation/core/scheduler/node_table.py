@@ -5,7 +5,7 @@ scores) works out again only the columns stamped since it last looked.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from itertools import islice
@@ -24,7 +24,6 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 _NO_ROOM = Room(Resources())
-_NO_PRIORITY = np.iinfo(np.int64).max
 _RECENT = 64
 
 
@@ -39,11 +38,12 @@ class NodeTable:
         self.allocatable: dict[str, Ints] = {}
         self.largest: dict[str, int] = {}  # The most of each resource that any node has had.
         self.gpus: Ints = np.zeros((1, 0), np.int64)  # Each column falls: row 0 is the emptiest device.
+        self.devices: Ints = np.zeros((1, 0), np.int64)  # The same amounts, with a row for each device's index.
+        self.schedulable: Mask = np.zeros(0, bool)
         self.models: dict[str, int] = {}
         self.model: Ints = np.zeros(0, np.int64)
         self.fingerprint: Ints = np.zeros(0, np.int64)  # Equal for nodes that differ only in their labels.
         self.is_first: Mask = np.zeros(0, bool)  # Of the nodes with its fingerprint.
-        self.lowest_priority: Ints = np.zeros(0, np.int64)  # Nothing on the node is below this.
         self.room_stamp: Ints = np.zeros(0, np.int64)
         self.node_stamp: Ints = np.zeros(0, np.int64)
         self.tick = 0
@@ -75,7 +75,6 @@ class NodeTable:
     def remove(self, name: str) -> None:
         column = self.columns.pop(name)
         self._write_node(column, None, _NO_ROOM)
-        self.lowest_priority[column] = _NO_PRIORITY
         self._vacant.append(column)
 
     def set_room(self, column: int, room: Room) -> None:
@@ -87,6 +86,7 @@ class NodeTable:
         gpus = sorted(room.gpus, reverse=True)
         if gpus:
             self.gpus[: len(gpus), column] = gpus
+            self.devices[: len(gpus), column] = room.gpus
         self._regroup(column, hash((self._traits[column], room.free, *gpus)))
         self._stamp(column)
 
@@ -118,6 +118,11 @@ class NodeTable:
     def size_of(self, demand: Demand) -> float:
         """A demand's amounts as shares of the largest node's, added up."""
         return sum(n / self.largest.get(name, n) for name, n in demand.amounts.items() if name != PODS)
+
+    def mask_of(self, columns: Collection[int]) -> Mask:
+        mask = np.zeros(self.width, bool)
+        mask[list(columns)] = True
+        return mask
 
     def slice_of(self, columns: Ints | None = None) -> "NodeSlice":
         return NodeSlice(self, slice(None) if columns is None else columns)
@@ -156,7 +161,9 @@ class NodeTable:
             self.allocatable[name][column] = allocatable.get(name, 0)
         if len(room.gpus) > len(self.gpus):
             self.gpus = np.pad(self.gpus, ((0, len(room.gpus) - len(self.gpus)), (0, 0)))
-        self.gpus[:, column] = 0
+            self.devices = np.pad(self.devices, ((0, len(room.gpus) - len(self.devices)), (0, 0)))
+        self.gpus[:, column] = self.devices[:, column] = 0
+        self.schedulable[column] = bool(node and node.schedulable)
         self.model[column] = self.models.setdefault(node.gpu_model if node else "", len(self.models))
         self._traits[column] = hash(node and (allocatable, node.gpu_model, node.taints, node.schedulable))
         self.set_room(column, room)
@@ -173,10 +180,11 @@ class NodeTable:
         self.free = {name: widened(row, self.width) for name, row in self.free.items()}
         self.allocatable = {name: widened(row, self.width) for name, row in self.allocatable.items()}
         self.gpus = np.pad(self.gpus, ((0, 0), (0, more)))
+        self.devices = np.pad(self.devices, ((0, 0), (0, more)))
+        self.schedulable = widened(self.schedulable, self.width)
         self.model = widened(self.model, self.width)
         self.fingerprint = widened(self.fingerprint, self.width)
         self.is_first = widened(self.is_first, self.width)
-        self.lowest_priority = widened(self.lowest_priority, self.width, _NO_PRIORITY)
         self.room_stamp = widened(self.room_stamp, self.width)
         self.node_stamp = widened(self.node_stamp, self.width)
 
@@ -220,12 +228,6 @@ class NodeSlice(NamedTuple):
     def fits(self, demand: Demand) -> Mask:
         fits: Mask = reduce(np.logical_and, (has >= needed for _, needed, has in comparisons(self, demand)))
         return fits
-
-    def missing_share(self, demand: Demand) -> Floats:
-        """How far each node is from fitting: 0 where it fits, and 1 for each resource that it wholly lacks."""
-        lacks = [np.maximum(needed - has, 0) / needed for _, needed, has in comparisons(self, demand)]
-        missing: Floats = np.sum(lacks, axis=0)
-        return missing
 
     def _row(self, rows: dict[str, Ints], resource: str) -> Ints:
         return rows[resource][self.columns] if resource in rows else self.zeros()

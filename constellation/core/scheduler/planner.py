@@ -1,212 +1,159 @@
-"""Plans a set of capsules together: a place for all of them, or for none."""
+"""Plans some work in the room that is free now: a place for all of it, or for none."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 
 from constellation.core.ledger.capsules import Bind, Placement, may_use, own_node
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.eligibility import VACANT, Eligibility
+from constellation.core.scheduler.draft import Chooser, Draft, Seat, arrange
 from constellation.core.scheduler.explain import tally
-from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.node_table import Floats, Mask, NodeTable
+from constellation.core.scheduler.parts import Part, Parts, may_fit
 from constellation.core.scheduler.policies.scoring import Policy
-from constellation.core.scheduler.preemption import clear_room
+from constellation.core.scheduler.preemption import Preemption, Reach
+from constellation.core.scheduler.reservations.reservation import Fence
+from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.score_cache import ScoreCache
-from constellation.core.scheduler.spreading import crowding
-from orbit_api.model.keys import CapsuleKey, ModuleKey
-from orbit_api.model.mission import Module
-from orbit_api.model.records import Capsule
-from orbit_api.rules.constraints import Objection
+from constellation.core.scheduler.work import Replica, Work
+from orbit_api.rules.fit import Demand, Room
 
 _CROWDED = "crowded by its own replicas"
-
-
-class Replica(NamedTuple):
-    capsule: Capsule
-    module: Module
-
-
-class Choice(NamedTuple):
-    """A node with room, and the least that a GPU device must have free to be used there."""
-
-    column: int
-    least_free_milli: int = 0
-
-
-class PlanRequest(NamedTuple):
-    """Capsules to plan together."""
-
-    replicas: Sequence[Replica]
-    barred: dict[str, Mask]  # Nodes that they must keep off, by reason.
-    preempt_below: int | None = None
+_UNSCORED_COST = 1e12  # Where only victims make room, which the policy knows nothing of.
+_UNRESERVED_COST = 400.0  # Above any policy's usual score, and below a preference for spreading.
 
 
 class Planner:
-    def __init__(self, state: State, table: NodeTable, eligibility: Eligibility, policy: Policy) -> None:
+    def __init__(self, state: State, table: NodeTable, parts: Parts, policy: Policy) -> None:
         self._state = state
         self._table = table
-        self._eligibility = eligibility
+        self._parts = parts
         self._policy = policy
-        self._scores = ScoreCache(table, self._eligibility, policy)
-        self._siblings: dict[ModuleKey, Counter[int]] = {}
-
-    def plan(self, request: PlanRequest) -> Bind | None:
-        return self._plan(request, lambda *_: None)
+        self._scores = ScoreCache(table, parts.eligibility, policy)
 
     def claim(self, replica: Replica) -> Placement | None:
         """The best free room for a capsule that stands alone. It is taken in the table at once, ahead of the ledger."""
-        choice = self._free_node(replica, {}, None)
-        return choice and self._take(replica, *choice)
-
-    def plan_or_explain(self, request: PlanRequest) -> Bind | str:
-        """A plan, or the reason why there is none."""
-        reasons = []
-
-        def on_stuck(fitted: int, explain: Callable[[], str]) -> None:
-            together = f"only {fitted} of {len(request.replicas)} capsules fit together; for the next, "
-            reasons.append((together if len(request.replicas) > 1 else "") + explain())
-
-        return self._plan(request, on_stuck) or reasons[0]
-
-    def why_no_room(self, replica: Replica, barred: dict[str, Mask]) -> str:
-        """Why one capsule fits in no free room, or "" if it does fit. Unlike planning, this writes to nothing."""
-        able = (self._objections(replica) == Objection.NONE) & self._table.slice_of().fits(
-            replica.module.envelope.demand
-        )
-        if not own_node(*replica):
-            if replica.module.spread:
-                crowded = crowding(replica.module, self._count_siblings(replica.capsule), self._eligibility)
-                barred = barred | {_CROWDED: crowded.barred}
-            for mask in barred.values():
-                able &= ~mask
-        return "" if able.any() else self._explain(replica, barred)
-
-    def on_a_copy(self) -> "Planner":
-        """A planner whose trials leave this one's table alone. It is good until the ledger next changes."""
-        return Planner(self._state, self._table.copy(), self._eligibility, self._policy)
-
-    def could_ever_fit(self, replicas: Sequence[Replica]) -> bool:
-        """False only if they would not fit on empty nodes either."""
-        counts = Counter(module.envelope.demand for capsule, module in replicas if not own_node(capsule, module))
-        return all(self._eligibility.copies_when_empty(demand).sum() >= n for demand, n in counts.items()) and all(
-            self._own_node_could_hold(replica) for replica in replicas if own_node(*replica)
-        )
-
-    def count_sibling(self, capsule: Capsule, column: int, sign: int) -> None:
-        """Keeps the counts for spreading in step with the ledger."""
-        if self._siblings and (siblings := self._siblings.get(capsule.module_key)) is not None:
-            siblings[column] += sign
-
-    def forget_siblings(self) -> None:
-        """They are counted afresh when next needed."""
-        self._siblings.clear()
-
-    def _plan(self, request: PlanRequest, on_stuck: Callable[[int, Callable[[], str]], None]) -> Bind | None:
-        placements: list[Placement] = []
-        victims: dict[CapsuleKey, Capsule] = {}
-        siblings: dict[ModuleKey, Counter[int]] = {}
-        with self._table.trial():
-            for replica in request.replicas:
-                capsule, module = replica
-                barred, extra_costs = dict(request.barred), None
-                if module.spread and not own_node(*replica):
-                    if capsule.module_key not in siblings:
-                        siblings[capsule.module_key] = self._siblings_of(capsule).copy()
-                    crowded = crowding(module, siblings[capsule.module_key], self._eligibility)
-                    barred[_CROWDED], extra_costs = crowded
-                choice = self._free_node(replica, barred, extra_costs)
-                if choice is None and request.preempt_below is not None:
-                    choice = self._node_by_preemption(replica, barred, request.preempt_below, victims)
-                if choice is None:
-                    on_stuck(len(placements), partial(self._explain, replica, barred))
-                    return None
-                placements.append(self._take(replica, *choice))
-                if capsule.module_key in siblings:
-                    siblings[capsule.module_key][choice.column] += 1
-        return Bind(placements, list(victims.values()))
-
-    def _take(self, replica: Replica, column: int, least_free_milli: int) -> Placement:
         table, demand = self._table, replica.module.envelope.demand
+        if name := own_node(*replica):
+            column, least_free_milli = table.columns.get(name), 0
+            if column is None or not may_use(*replica, table.node(column)) or not table.rooms[column].fits(demand):
+                return None
+        elif table.width:
+            scores = self._scores.of(demand, every_node=False)
+            column = int(scores.costs.argmin())
+            if scores.costs[column] == np.inf:
+                return None
+            least_free_milli = int(scores.least_free_milli[column])
+        else:
+            return None
         room = table.rooms[column]
         gpus = room.pick_gpus(demand, least_free_milli) if demand.gpu_count else ()
         table.set_room(column, room.take(replica.capsule.requests, gpus))
         return Placement(replica.capsule, table.node(column).name, gpus)
 
-    def _free_node(self, replica: Replica, barred: dict[str, Mask], extra_costs: Floats | None) -> Choice | None:
-        """The best node with free room."""
-        demand = replica.module.envelope.demand
-        if own_node(*replica):
-            column = self._own_column(replica)
-            return Choice(column) if column is not None and self._table.rooms[column].fits(demand) else None
-        if not self._table.width:
+    def plan(self, work: Work, fence: Fence, reserved: Sequence[Seat] = ()) -> Bind | None:
+        """`reserved` are its own reservation's seats, which hold even where the search would not find them again."""
+        parts = self._parts.of(work)
+        if not may_fit(parts, fence.rooms):
             return None
-        scores = self._scores.of(demand, every_node=bool(barred))
-        costs = scores.costs if extra_costs is None else scores.costs + extra_costs
-        for mask in barred.values():
-            costs = np.where(mask, np.inf, costs)
-        column = int(costs.argmin())
-        return None if costs[column] == np.inf else Choice(column, int(scores.least_free_milli[column]))
+        draft = arrange(parts, fence.rooms, self._chooser(fence))
+        if not draft.stuck:
+            return self._bind(draft.seats)
+        return self._bind(reserved) if work.gang and reserved and _hold(fence.rooms, reserved) else None
 
-    def _node_by_preemption(
-        self, replica: Replica, barred: dict[str, Mask], priority: int, victims: dict[CapsuleKey, Capsule]
-    ) -> Choice | None:
-        """A column that has room once some capsules have gone. Adds them to `victims`."""
-        table, demand = self._table, replica.module.envelope.demand
-        if not (table.lowest_priority < priority).any():
+    def plan_by_preemption(self, work: Work, fence: Fence, reach: Reach) -> Bind | None:
+        parts = self._parts.of(work)
+        if not may_fit(parts, reach.rooms.with_least_of(fence.columns, fence.rooms, fence.rooms)):
             return None
-        able = self._objections(replica) == Objection.NONE
-        if not own_node(*replica):
-            able &= self._eligibility.copies_when_empty(demand) > 0
-            for mask in barred.values():
-                able &= ~mask
-        preemption = clear_room(self._state, table, able, demand, priority, victims)
-        if preemption is None:
-            return None
-        for victim in preemption.victims:
-            victims[victim.key] = victim
-            column = table.columns[victim.node]
-            table.set_room(column, table.rooms[column].give_back(victim.requests, victim.gpus))
-        return Choice(preemption.column)
-
-    def _explain(self, replica: Replica, barred: dict[str, Mask]) -> str:
-        demand, name = replica.module.envelope.demand, own_node(*replica)
-        if not name:
-            return tally(self._table, demand, self._objections(replica), barred)
-        if name not in self._table.columns:
-            return f"there is no node {name}"
-        if self._own_column(replica) is None:
-            return f"node {name} has taints, labels or a GPU model that rule it out"
-        return f"on node {name} alone, " + tally(self._table, demand, self._objections(replica), {})
-
-    def _objections(self, replica: Replica) -> Ints:
-        if not own_node(*replica):
-            return self._eligibility.of(replica.module.envelope.demand.constraints).objection
-        objections = np.full(self._table.width, VACANT)
-        if (column := self._own_column(replica)) is not None:
-            objections[column] = Objection.NONE
-        return objections
-
-    def _own_column(self, replica: Replica) -> int | None:
-        column = self._table.columns.get(own_node(*replica))
-        return column if column is not None and may_use(*replica, self._table.node(column)) else None
-
-    def _own_node_could_hold(self, replica: Replica) -> bool:
-        column = self._own_column(replica)
-        amounts = replica.module.envelope.demand.amounts
-        return column is not None and all(
-            self._table.node(column).allocatable.get(name, 0) >= amount for name, amount in amounts.items()
+        draft = arrange(
+            parts,
+            fence.rooms,
+            self._chooser(fence),
+            lambda: Preemption(self._state, self._table, reach, fence.columns, work.count),
         )
+        if draft.stuck or not draft.preemption:
+            return None
+        return Bind(self._bind(draft.seats).placements, list(draft.preemption.victims.values()))
 
-    def _siblings_of(self, capsule: Capsule) -> Counter[int]:
-        if capsule.module_key not in self._siblings:
-            self._siblings[capsule.module_key] = self._count_siblings(capsule)
-        return self._siblings[capsule.module_key]
+    def why_not(self, work: Work, fence: Fence) -> str:
+        """Why `plan` would find no place, or "" if it would. Unlike planning, this writes to nothing."""
+        parts, chooser = self._parts.of(work), Chooser()
+        if (len(parts) > 1 or len(parts[0].replicas.module.spread) > 1) and may_fit(parts, fence.rooms):
+            # Only here can the choice of nodes decide it.
+            chooser = Planner(self._state, self._table.copy(), self._parts, self._policy)._chooser(fence)
+        draft = arrange(parts, fence.rooms, chooser)
+        if not draft.stuck:
+            return ""
+        together = f"only {len(draft.seats)} of {work.count} capsules fit together; for the next, "
+        return self._why_never_spread(work) + together * (work.count > 1) + self._explain(draft, draft.stuck, fence)
 
-    def _count_siblings(self, capsule: Capsule) -> Counter[int]:
-        """The placed capsules of its Module, by column."""
-        mission = self._state.capsules_of(capsule.mission_key).values()
-        nodes = [each.node for each in mission if each.module == capsule.module and each.holds_room]
-        return Counter(self._table.columns[node] for node in nodes)
+    def could_ever_fit(self, work: Work) -> bool:
+        """False only if it would not fit on empty nodes either. Only a gang's spread rules count."""
+        parts = self._parts.ever_of(work)
+        for part in () if work.gang else parts:
+            part.siblings = None
+        return may_fit(parts, Rooms.when_empty(self._table))
+
+    def _why_never_spread(self, work: Work) -> str:
+        empty = Rooms.when_empty(self._table)
+        for part in self._parts.ever_of(work) if work.gang else ():
+            if (most := part.most_in(empty)) < part.count <= part.copies(empty).sum():
+                name = part.replicas.module.name
+                return (
+                    f"the spread of Module {name} can never hold: these nodes allow {most} of {part.count} replicas; "
+                )
+        return ""
+
+    def _explain(self, draft: Draft, stuck: Part, fence: Fence) -> str:
+        name, objections = stuck.replicas.node, self._parts.objections(stuck.replicas)
+        if name and name not in self._table.columns:
+            return f"there is no node {name}"
+        if name and not stuck.able.any():
+            return f"node {name} has taints, labels or a GPU model that rule it out"
+        rooms = draft.rooms
+        if fence.reasons:  # What is reserved is free all the same.
+            free = Rooms.of(self._table)
+            added = {each: row + free.free[each] - fence.rooms.free[each] for each, row in rooms.free.items()}
+            rooms = Rooms(added, rooms.devices + free.devices - fence.rooms.devices)
+        barred = ({} if draft.crowded is None else {_CROWDED: draft.crowded}) | fence.reasons
+        return f"on node {name} alone, " * bool(name) + tally(rooms, stuck.demand, objections, barred)
+
+    def _chooser(self, fence: Fence) -> Chooser:
+        return _ByPolicy(self._table, self._scores, self._policy, fence.idle)
+
+    def _bind(self, seats: Sequence[Seat]) -> Bind:
+        return Bind([Placement(seat.capsule, self._table.node(seat.column).name, seat.gpus) for seat in seats])
+
+
+class _ByPolicy(Chooser):
+    """The placement policy's choice. Work that is over in time takes `idle` reserved room first, as little else can."""
+
+    def __init__(self, table: NodeTable, scores: ScoreCache, policy: Policy, idle: Mask | None) -> None:
+        self.fills_nodes = policy.fills_nodes
+        self._table = table
+        self._scores = scores
+        self._extra_costs = 0 if idle is None else ~idle * _UNRESERVED_COST
+
+    def trial(self) -> AbstractContextManager[None]:
+        return self._table.trial()
+
+    def costs(self, demand: Demand, rooms: Rooms) -> Floats:
+        return np.minimum(self._scores.of(demand, every_node=True).costs, _UNSCORED_COST) + self._extra_costs
+
+    def gpus(self, demand: Demand, column: int, room: Room) -> tuple[int, ...]:
+        scores = self._scores.of(demand, every_node=True)
+        gpus = room.pick_gpus(demand, int(scores.least_free_milli[column]) if scores.costs[column] < np.inf else 0)
+        return gpus if len(gpus) == demand.gpu_count else room.pick_gpus(demand)
+
+    def note(self, seat: Seat) -> None:
+        room = self._table.rooms[seat.column]
+        if room.holds_on(seat.demand, seat.gpus):
+            self._table.set_room(seat.column, room.take(seat.capsule.requests, seat.gpus))
+
+
+def _hold(rooms: Rooms, seats: Sequence[Seat]) -> bool:
+    left = rooms.copy()
+    for seat in seats:
+        left.take(seat.column, seat.demand.amounts, seat.gpus)
+    return not any(map(left.is_overdrawn, {seat.column for seat in seats}))

@@ -1,68 +1,150 @@
-"""Finds the node where the lowest, and then the fewest, capsules must make way."""
+"""Finds the nodes where the lowest, and then the fewest, capsules must make way for some work."""
 
-from collections.abc import Container
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from constellation.core.ledger.capsules import with_gangs
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.node_table import Mask, NodeTable
-from orbit_api.model.keys import CapsuleKey
+from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
+from constellation.core.scheduler.rooms import Rooms
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.records import Capsule
 from orbit_api.rules.fit import Demand, Room
-from orbit_api.rules.resources import PODS
+from orbit_api.rules.resources import PODS, add_to
 
-_CANDIDATES = 100  # The search stops at this many nodes that would do, taken in order of promise.
+_CANDIDATES = 100  # The search stops at this many nodes that would do, over all replicas.
+_LEAST_CANDIDATES = 2  # For each replica.
 
 
-class Preemption(NamedTuple):
-    column: int
+class Reach(NamedTuple):
+    """What some work may evict: the `rooms` if all of that went, and its `lowest` priority on each node.
+
+    `may_evict` is asked of one capsule, with what its team is to lose already.
+    """
+
+    rooms: Rooms
+    lowest: Ints
+    may_evict: Callable[[Capsule, Mapping[str, int]], bool]
+
+
+class _Option(NamedTuple):
+    harm: tuple[int, int, int]
     victims: list[Capsule]  # With the rest of their gangs.
 
 
-def clear_room(
-    state: State, table: NodeTable, able: Mask, demand: Demand, priority: int, gone: Container[CapsuleKey]
-) -> Preemption | None:
-    """`able` marks the nodes to consider, and `gone` the capsules already chosen as victims."""
+class Preemption:
+    """The victims of one draft. Nothing is evicted for the room on `fenced` nodes, which is reserved."""
 
-    def priority_of(capsule: Capsule) -> int:
-        return state.missions[capsule.mission_key].priority
+    def __init__(self, state: State, table: NodeTable, reach: Reach, fenced: Mask, replicas: int) -> None:
+        self.victims: dict[CapsuleKey, Capsule] = {}
+        self._state = state
+        self._table = table
+        self._reach = reach
+        self._fenced = fenced
+        self._candidates = max(_CANDIDATES // replicas, _LEAST_CANDIDATES)
+        self._lost: dict[str, dict[str, int]] = {}  # By team.
+        self._hopeful: dict[Demand, Mask] = {}
+        self._options: dict[int, tuple[Demand, _Option]] = {}
 
-    columns = np.flatnonzero(able & (table.lowest_priority < priority))
-    order = np.lexsort((table.slice_of(columns).missing_share(demand), table.lowest_priority[columns]))
-    options: list[tuple[tuple[int, int, int], Preemption]] = []
-    for column in columns[order].tolist():
-        here = state.capsules_on(table.node(column).name).values()
-        table.lowest_priority[column] = min(map(priority_of, here), default=priority)
-        lower = [capsule for capsule in here if priority_of(capsule) < priority and capsule.key not in gone]
-        if victims := with_gangs(state, _victims(state, table.rooms[column], demand, lower)):
-            priorities = list(map(priority_of, victims))
-            options.append(((max(priorities), len(victims), sum(priorities)), Preemption(column, victims)))
-            if len(options) == _CANDIDATES:
-                break
-    return min(options, key=lambda option: option[0])[1] if options else None
+    def clear_room(self, rooms: Rooms, able: Mask, demand: Demand) -> int | None:
+        """A column where the demand fits, now that the room of some more victims has been added to `rooms`."""
+        if demand not in self._hopeful:
+            self._hopeful[demand] = self._reach.rooms.fits(demand) & ~self._fenced
+        hopeful, options = self._hopeful[demand], {}
+        columns = (able & hopeful).nonzero()[0]
+        for column in columns[np.lexsort((rooms.missing_share(demand)[columns], self._reach.lowest[columns]))]:
+            if option := self._option(int(column), rooms, demand):
+                options[int(column)] = option
+                if len(options) == self._candidates:
+                    break
+            else:
+                hopeful[column] = False
+        if not options:
+            return None
+        best = min(options, key=lambda column: options[column].harm)
+        for victim in options[best].victims:
+            self.victims[victim.key] = victim
+            add_to(self._lost.setdefault(victim.team, {}), self._amounts(victim))
+            self._move(victim, rooms, -1)
+            self._options.pop(self._table.columns[victim.node], None)
+            if victim.team in self._state.fair_shares:  # Less of its work may be beyond its guarantee now.
+                self._options.clear()
+        return best
 
+    def spare(self, rooms: Rooms) -> None:
+        """Lets back each victim, or gang of them, for which there turns out to be room after all."""
+        for together in self._by_claim_to_stay(self.victims.values(), lambda _: 0):
+            for victim in together:
+                self._move(victim, rooms, 1)
+            columns = {self._table.columns[victim.node] for victim in together}
+            if any(rooms.is_overdrawn(column) for column in columns):
+                for victim in together:
+                    self._move(victim, rooms, -1)
+            else:
+                for victim in together:
+                    del self.victims[victim.key]
 
-def _victims(state: State, room: Room, demand: Demand, lower: list[Capsule]) -> list[Capsule]:
-    """Takes them all away, then lets back each that still leaves room. Empty if even that is not enough."""
-    for capsule in lower:
-        room = room.give_back(capsule.requests, capsule.gpus)
-    if not room.fits(demand):
-        return []
+    def _option(self, column: int, rooms: Rooms, demand: Demand) -> _Option | None:
+        if (known := self._options.get(column)) and known[0] is demand:
+            return known[1]
+        victims = with_gangs(self._state, self._victims(column, rooms.room(column), demand))
+        if not victims:
+            return None
+        priorities = [self._state.missions[each.mission_key].priority for each in victims]
+        self._options[column] = demand, _Option((max(priorities), len(victims), sum(priorities)), victims)
+        return self._options[column][1]
 
-    def claim_to_stay(capsule: Capsule) -> tuple[int, int, float]:
-        # Sparing small capsules first leaves a few large ones to go. A gang goes whole, so it counts as many.
-        admitted = state.missions[capsule.mission_key]
-        together = len(state.capsules_of(admitted.key)) if admitted.mission.gang else 1
-        size = sum(capsule.requests.get(name, 0) / n for name, n in demand.amounts.items() if name != PODS)
-        return -admitted.priority, -together, size
+    def _victims(self, column: int, room: Room, demand: Demand) -> list[Capsule]:
+        """Takes all away that may go, then lets back each that still leaves room. Empty if even that is not enough."""
 
-    victims = []
-    for capsule in sorted(lower, key=claim_to_stay):
-        spared = room.take(capsule.requests, capsule.gpus)
-        if spared.fits(demand):
-            room = spared
-        else:
-            victims.append(capsule)
-    return victims
+        def size(capsule: Capsule) -> float:
+            return sum(capsule.requests.get(name, 0) / n for name, n in demand.amounts.items() if name != PODS)
+
+        evictable = list(self._evictable(column))[::-1]
+        for capsule in evictable:
+            room = room.give_back(capsule.requests, capsule.gpus)
+        if not room.fits(demand):
+            return []
+        victims = []
+        for together in self._by_claim_to_stay(evictable, size):
+            spared = room
+            for capsule in together:
+                spared = spared.take(capsule.requests, capsule.gpus)
+            if spared.fits(demand):
+                room = spared
+            else:
+                victims += together
+        return victims
+
+    def _evictable(self, column: int) -> Iterator[Capsule]:
+        """The youngest first, as they are what took their team past its guarantee."""
+        lost: dict[str, dict[str, int]] = {}
+        for key, capsule in reversed(list(self._state.capsules_on(self._table.node(column).name).items())):
+            if capsule.team not in lost:
+                lost[capsule.team] = dict(self._lost.get(capsule.team, {}))
+            if key not in self.victims and self._reach.may_evict(capsule, lost[capsule.team]):
+                add_to(lost[capsule.team], self._amounts(capsule))
+                yield capsule
+
+    def _by_claim_to_stay(self, capsules: Iterable[Capsule], size: Callable[[Capsule], float]) -> list[list[Capsule]]:
+        """Members of one gang together. Sparing small capsules first leaves a few large ones to go."""
+        groups: dict[MissionKey | CapsuleKey, list[Capsule]] = {}
+        for capsule in capsules:
+            is_gang = self._state.missions[capsule.mission_key].mission.gang
+            groups.setdefault(capsule.mission_key if is_gang else capsule.key, []).append(capsule)
+
+        def claim(together: list[Capsule]) -> tuple[int, int, float]:
+            admitted = self._state.missions[together[0].mission_key]
+            members = len(self._state.capsules_of(admitted.key)) if admitted.mission.gang else 1
+            return -admitted.priority, -members, sum(map(size, together))
+
+        return sorted(groups.values(), key=claim)
+
+    def _move(self, victim: Capsule, rooms: Rooms, times: int) -> None:
+        if not self._fenced[column := self._table.columns[victim.node]]:
+            rooms.take(column, self._amounts(victim), victim.gpus, times)
+
+    def _amounts(self, capsule: Capsule) -> Mapping[str, int]:
+        return self._state.module_of(capsule).envelope.demand.amounts

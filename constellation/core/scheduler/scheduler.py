@@ -1,97 +1,116 @@
 """Follows the ledger, and proposes a place for whatever is next in the queue."""
 
-import itertools
-from collections.abc import Hashable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from constellation.core.ledger.capsules import Bind, Placement, own_node
 from constellation.core.ledger.change import refused
 from constellation.core.ledger.ledger import Entry, Ledger, LedgerFailed
-from constellation.core.scheduler.eligibility import Eligibility
-from constellation.core.scheduler.node_table import Mask, NodeTable
-from constellation.core.scheduler.planner import Planner, PlanRequest, Replica
+from constellation.core.scheduler.node_table import NodeTable
+from constellation.core.scheduler.parts import Parts
+from constellation.core.scheduler.passes import Passes
+from constellation.core.scheduler.planner import Planner
 from constellation.core.scheduler.policies.scoring import Policy
-from constellation.core.scheduler.queue import Queue, QueueEntry, SortKey, SubQueue
-from constellation.core.scheduler.reasons import Reasons
-from constellation.core.scheduler.reservations import Reservations
+from constellation.core.scheduler.queue.order import Order, QueueOrder
+from constellation.core.scheduler.queue.shares import Shares
+from constellation.core.scheduler.queue.subqueue import SubQueue
+from constellation.core.scheduler.queue.users import Users
+from constellation.core.scheduler.reach import Reaches
+from constellation.core.scheduler.reservations.reservations import Reservations
+from constellation.core.scheduler.running import Running
+from constellation.core.scheduler.work import Account, Replica, Work, limit_of
 from orbit_api import limits
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
+from orbit_api.model.policy import FairShare
 from orbit_api.model.proposals import Cause
 from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.rules.waits import WAITED_FOR
 
 DEFAULT_RESERVE_AFTER_S = 300.0
 
 
 class Scheduler:
-    def __init__(self, ledger: Ledger, policy: Policy, reserve_after_s: float = DEFAULT_RESERVE_AFTER_S) -> None:
-        self._ledger = ledger
+    """Its public parts are for queries, which change none of them."""
+
+    def __init__(self, ledger: Ledger, policy: Policy, order: QueueOrder, reserve_after_s: float) -> None:
+        self.ledger = ledger
+        self.order = order
+        self.table = table = NodeTable()
+        self.running = Running(table)
+        self.shares, self.users = Shares(ledger), Users()
         self._state = state = ledger.state
         self._policy = policy
-        self._table = NodeTable()
-        eligibility = Eligibility(self._table)
-        self._planner = Planner(state, self._table, eligibility, policy)
-        self._reservations = Reservations(self._table, eligibility, reserve_after_s)
-        self._queue = Queue()
-        self._arrivals = itertools.count()
-        self._unseen: list[QueueEntry] = []
-        self._freed: dict[int, None] = {}  # Columns where room freed up since the queue was last idle.
+        self.parts = Parts(state, table)
+        self.planner = Planner(state, table, self.parts, policy)
+        self.reservations = Reservations(table, self.parts, self.running, reserve_after_s)
+        self._reaches = Reaches(state, table, self.running, self.shares)
+        ranking = Order(order, state, self.shares, self.users)
+        self._passes = Passes(state, table, self.running, ranking, self.shares, self.users, self.reservations)
+        self.queue = self._passes.queue
+        self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
+        # The first release stored no times. Its capsules came before all others, and were placed before now.
+        self._first_s = min((each.queued_s for each in state.all_capsules() if each.queued_s), default=state.now_s)
+        self._started_s = state.now_s
         for name, node in state.nodes.items():
-            self._table.put(node, state.rooms[name])
+            table.put(node, state.rooms[name])
         for capsule in state.all_capsules():
             self._capsule_came(capsule, new=True)
         ledger.follow(self._observe)
 
-    def step(self, now_s: float, most: int) -> bool:
+    def step(self, most: int) -> bool:
         """Tries up to `most` capsules or gangs. Returns whether there may be more to try."""
-        for entry in self._unseen:
-            entry.since_s = now_s
-        self._unseen.clear()
-        claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
-        while most and (subqueue := self._queue.first()):
-            most -= 1
-            with self._setting_aside(subqueue):
-                if placement := self._claim(subqueue):
-                    claimed.append(placement)
-                    continue
-                self._commit(Bind(claimed))
-                claimed = []
-                self._try(subqueue, now_s)
-        self._commit(Bind(claimed))
-        if most:
-            self._freed.clear()
-            self._planner.forget_siblings()
-        return not most
+        more = True
+        while more and most and self._prepare():
+            if subqueue := self.queue.pop():
+                with self._setting_aside(subqueue):
+                    most = max(most - self._visit(subqueue, most), 0)
+            else:
+                self._commit_claimed()
+                more = self._passes.end() or self.queue.has_due
+        self._commit_claimed()
+        if not more:
+            self.parts.forget_siblings()
+        return more
 
     def plan_now(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> Sequence[Placement]:
         """Places for all of a Mission that is not yet admitted, in room that is free now. Raises Refused."""
-        request = self._request_for_new(admitted, capsules)
-        if isinstance(plan := self._planner.plan_or_explain(request), Bind):
+        if not capsules:
+            return ()
+        work = _work_of(admitted, capsules)
+        fence = self.reservations.fence(work, self._state.now_s)
+        if not self.shares.why_not(work) and (plan := self.planner.plan(work, fence)):
             return plan.placements
-        if self._planner.could_ever_fit(request.replicas):
-            raise refused(Cause.NO_ROOM, plan)
-        raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {plan}")
+        if not self.planner.could_ever_fit(work):
+            raise refused(
+                Cause.NEVER_FITS, f"it would not fit even on empty nodes: {self.planner.why_not(work, fence)}"
+            )
+        never = work.gang and not self.shares.could_ever_run(work)
+        raise refused(Cause.NEVER_FITS if never else Cause.NO_ROOM, self.why_not(work))
 
     def would_fit(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> bool:
         """Whether `plan_now` would find places."""
-        return not capsules or not self.reasons().why_not(self._request_for_new(admitted, capsules))
+        return not capsules or not self.why_not(_work_of(admitted, capsules))
+
+    def why_not(self, work: Work) -> str:
+        """Why the work does not start in free room, or "" if it would."""
+        fence = self.reservations.fence(work, self._state.now_s)
+        return self.shares.why_not(work) or self.planner.why_not(work, fence)
 
     def has_tried(self, key: CapsuleKey) -> bool:
-        """Whether the capsule is no longer Pending, or is known to fit nowhere."""
-        entry = self._queue.entries.get(key)
-        return entry is None or self._queue.is_parked(entry.subqueue)
+        """Whether the capsule is no longer Pending, or is known not to start as things are."""
+        entry = self.queue.entries.get(key)
+        return entry is None or not (self._passes.is_due or self.queue.is_due(entry.subqueue))
 
-    def reasons(self) -> Reasons:
-        return Reasons(self._queue, self._planner, self._request)
+    def has_tried_all_from(self, priority: int) -> bool:
+        """The same, of all work of this priority or higher."""
+        return not (self._passes.is_due or self.queue.has_due_from(priority))
 
-    def reserved_nodes(self) -> set[str]:
-        """The nodes whose room is kept for work that has waited too long."""
-        reservation = self._reservations.current
-        return (
-            {self._table.node(column).name for column in (*reservation.columns, *reservation.extra)}
-            if reservation
-            else set()
-        )
+    def _prepare(self) -> bool:
+        if self._passes.is_due:
+            self._commit_claimed()
+        return self._passes.prepare()
 
     @contextmanager
     def _setting_aside(self, subqueue: SubQueue) -> Iterator[None]:
@@ -101,116 +120,162 @@ class Scheduler:
         except LedgerFailed:
             raise
         except Exception as error:
+            if not subqueue.entries:
+                raise
             subqueue.fault = f"the scheduler failed on it, and has set it aside: {error!r}"[: limits.REASON_LENGTH]
-            self._queue.park(subqueue)
+            self._set_aside(subqueue)
 
-    def _claim(self, subqueue: SubQueue) -> Placement | None:
-        """Places the head at once and dequeues it, if nothing but free room decides where it goes."""
-        replica = subqueue.head().replica
-        if subqueue.gang or replica.module.spread or replica.capsule.unaccounted or self._reservations.current:
-            return None
-        if placement := self._planner.claim(replica):
-            self._queue.discard(replica.capsule.key)
-        return placement
-
-    def _try(self, subqueue: SubQueue, now_s: float) -> None:
+    def _visit(self, subqueue: SubQueue, most: int) -> int:
+        """Starts its next work, or leaves it parked. Returns how much of a step that took."""
+        is_due, subqueue.fault = self.queue.is_due(subqueue), ""
+        if is_due and self._stands_alone(subqueue) and self._claim(subqueue):
+            return 1
+        self._commit_claimed()
         if subqueue.is_held():
-            self._queue.park(subqueue)
-            return
-        request = self._request(subqueue)
-        plan = self._planner.plan(request)
-        if plan is None and subqueue.preempts:
-            plan = self._planner.plan(request._replace(preempt_below=-subqueue.head().sort_key.minus_priority))
-        if plan is None:
-            self._queue.park(subqueue)
-            if self._reservations.consider(subqueue.head(), subqueue.unit(), self._freed, now_s):
-                self._queue.wake()
-        else:
+            self._set_aside(subqueue)
+            return 1
+        work = subqueue.work()
+        if is_due and (plan := self._plan(work)):
+            self._passes.release(subqueue, work)
+            self._note_start(work.account)
             self._commit(plan)
+            return most if plan.victims else work.count
+        if subqueue.row is None:
+            self._park(subqueue, work)
+        elif is_due and work.gang:
+            self.queue.parked.fields["never"][subqueue.row] = not self._could_ever_start(work)
+        self._passes.pass_over(subqueue)
+        return 1
+
+    def _stands_alone(self, subqueue: SubQueue) -> bool:
+        """Whether nothing but free room decides where its head goes."""
+        capsule, module = subqueue.head().replica
+        bound = self.reservations.made or subqueue.reserved_in_turn is not None or self.shares.of(capsule.team).most
+        return not (bound or subqueue.gang or module.spread or capsule.unaccounted)
+
+    def _claim(self, subqueue: SubQueue) -> bool:
+        replica = subqueue.head().replica
+        if placement := self.planner.claim(replica):
+            self._claimed.append(placement)
+            self.shares.pretend_started(subqueue.account.team, replica.module.envelope.demand.amounts)
+            self._note_start(subqueue.account)
+            self.queue.discard(replica.capsule.key)
+            self._passes.note_voided()
+        return bool(placement)
+
+    def _plan(self, work: Work) -> Bind | None:
+        if self.shares.why_not(work):
+            return None
+        fence, own = self.reservations.fence_in_pass(work, self._state.now_s), self.reservations.of(work)
+        if plan := self.planner.plan(work, fence, own.seats if own and not own.is_broken else ()):
+            return plan
+        reach = self._reaches.of(work)
+        return reach and self.planner.plan_by_preemption(work, fence, reach)
+
+    def _park(self, subqueue: SubQueue, work: Work) -> None:
+        if any(name not in self.table.free and name not in WAITED_FOR for name in work.total):
+            self._set_aside(subqueue)  # No node has that resource.
+            return
+        reservable_s = subqueue.reservable_from_s(self.reservations.wait_s)
+        self.queue.parked.add(subqueue, self.parts.of(work), reservable_s, never=not self._could_ever_start(work))
+        self.queue.leave_line(subqueue)
+
+    def _could_ever_start(self, work: Work) -> bool:
+        return self.shares.could_ever_run(work) and self.planner.could_ever_fit(work)
+
+    def _set_aside(self, subqueue: SubQueue) -> None:
+        if subqueue.next_work:
+            self._passes.release(subqueue, subqueue.next_work)
+        self.queue.set_aside(subqueue)
+
+    def _note_start(self, account: Account) -> None:
+        self.users.note_start(account)
+        self._passes.note_start()
+
+    def _commit_claimed(self) -> None:
+        if self._claimed:
+            claimed, self._claimed = self._claimed, []
+            self.shares.stop_pretending()
+            self._commit(Bind(claimed))
 
     def _commit(self, plan: Bind) -> None:
-        if plan.placements and (refusal := self._ledger.propose(plan).refusal):
+        if refusal := self.ledger.propose(plan).refusal:
             raise RuntimeError(f"the scheduler's nodes are out of step with the ledger: {refusal.message}")
-
-    def _request(self, subqueue: SubQueue) -> PlanRequest:
-        reservation = self._reservations.current
-        head = subqueue.head()
-        # Older work that was preempted, and the holder itself, may use what is kept.
-        exempt = reservation is not None and head.sort_key <= reservation.entry.sort_key
-        barred = {} if exempt else self._barred(-head.sort_key.minus_priority)
-        return PlanRequest(self._largest_first([entry.replica for entry in subqueue.unit()]), barred)
-
-    def _request_for_new(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> PlanRequest:
-        replicas = self._largest_first([Replica(capsule, admitted.module_of(capsule)) for capsule in capsules])
-        return PlanRequest(replicas, self._barred(admitted.priority))
-
-    def _barred(self, priority: int) -> dict[str, Mask]:
-        reservation = self._reservations.current
-        return (
-            {reservation.reason: reservation.mask(self._table.width)}
-            if reservation and reservation.binds(priority)
-            else {}
-        )
-
-    def _largest_first(self, replicas: list[Replica]) -> list[Replica]:
-        if len(replicas) > 1:
-            replicas.sort(key=lambda replica: -self._table.size_of(replica.module.envelope.demand))
-        return replicas
 
     def _observe(self, entry: Entry) -> None:
         for event, before in zip(entry.commit.events, entry.replaced, strict=True):
             record = event.record
             if isinstance(record, Capsule):
                 if isinstance(before, Capsule):
-                    self._capsule_left(before)
+                    self._capsule_left(before, has_ended=record.finished and not event.deleted)
                 if not event.deleted:
                     self._capsule_came(record, new=not isinstance(before, Capsule) or record.batch != before.batch)
             elif isinstance(record, Node):
-                if event.deleted:
-                    self._table.remove(record.name)
-                else:
-                    self._table.put(record, self._state.rooms[record.name])
-                self._reservations.current = None
-                self._queue.wake()
+                self._node_changed(record, before if isinstance(before, Node) else None, deleted=event.deleted)
+            elif isinstance(record, FairShare):
+                self.queue.parked.fields["never"] = False
+                for team in {record.team, *self._state.fair_shares}:  # Its guarantee bears on what others may evict.
+                    self._passes.reopen(team)
+        self._passes.note_voided()
 
-    def _capsule_left(self, capsule: Capsule) -> None:
+    def _node_changed(self, node: Node, before: Node | None, *, deleted: bool) -> None:
+        if not deleted:
+            self.table.put(node, self._state.rooms[node.name])
+        column = self.table.columns[node.name]
+        if deleted:
+            self.table.remove(node.name)
+        if deleted or not before or _lasting_traits(before) != _lasting_traits(node):
+            self.queue.retry_after_reshaping()
+        self._passes.note_node(column)
+
+    def _capsule_left(self, capsule: Capsule, *, has_ended: bool) -> None:
         if capsule.pending:
-            reservation = self._reservations.current
-            if reservation and reservation.entry.replica.capsule.key == capsule.key:
-                self._reservations.current = None
-                self._queue.wake()
-            self._queue.discard(capsule.key)
+            self.queue.discard(capsule.key)
         elif capsule.holds_room:
-            self._freed[self._follow_room(capsule, -1)] = None
-            self._queue.wake()
+            had_limit = self.running.remove(capsule) < math.inf
+            self._passes.note_freed(self._follow_room(capsule, -1), had_limit=had_limit)
+            if (share := self.shares.of(capsule.team)).most or share.guaranteed:
+                self._passes.reopen(capsule.team)
+            if has_ended:
+                self._note_end(capsule)
+
+    def _note_end(self, capsule: Capsule) -> None:
+        """A gang counts as one job, which ends with its first replica."""
+        admitted = self._state.missions[capsule.mission_key]
+        if not admitted.mission.gang or (capsule.module, capsule.slot) == (admitted.modules[0].name, "0"):
+            run_s = self._state.now_s - (capsule.placed_s or self._started_s)
+            self.users.note_end(Account(capsule.team, admitted.user), run_s)
 
     def _capsule_came(self, capsule: Capsule, *, new: bool) -> None:
         admitted = self._state.missions[capsule.mission_key]
         module = admitted.module_of(capsule)
+        demand = module.envelope.demand
         if new and not own_node(capsule, module):
-            self._policy.learn(module.envelope.demand)
+            self._policy.learn(demand)
         if capsule.pending:
-            self._enqueue(Replica(capsule, module), admitted)
+            within_batch = self._policy.batch_order(demand, self.table)
+            self.queue.add(Replica(capsule, module), admitted, within_batch, capsule.queued_s or self._first_s)
         elif capsule.holds_room:
             column = self._follow_room(capsule, 1)
-            if admitted.priority < self._table.lowest_priority.item(column):
-                self._table.lowest_priority[column] = admitted.priority
+            end_s = (capsule.placed_s or self._started_s) + limit_of(module)
+            self.running.add(capsule, demand, admitted.priority, end_s, per_node=module.per_node)
+            if self.reservations and self.reservations.note_placed(capsule, demand, column, end_s):
+                self._passes.note_broken()
 
     def _follow_room(self, capsule: Capsule, sign: int) -> int:
-        table, name = self._table, capsule.node
+        table, name = self.table, capsule.node
         column = table.columns[name]
         # The ledger is already at the end of this commit, which may go on to change or delete the node.
         if self._state.nodes.get(name) is table.nodes[column] and self._state.rooms[name] != table.rooms[column]:
             table.set_room(column, self._state.rooms[name])
-        self._planner.count_sibling(capsule, column, sign)
+        self.parts.count_sibling(capsule, column, sign)
+        self.queue.note_sibling(capsule)
         return column
 
-    def _enqueue(self, replica: Replica, admitted: AdmittedMission) -> None:
-        capsule, module = replica
-        demand, node, gang = module.envelope.demand, own_node(capsule, module), admitted.mission.gang
-        within_batch = self._policy.batch_order(demand, self._table)
-        sort_key = SortKey(-admitted.priority, not node, capsule.batch, within_batch, next(self._arrivals))
-        spreading = (capsule.module_key, module.spread) if module.spread else None
-        alike: Hashable = admitted.key if gang else (demand, node, spreading, capsule.unaccounted)
-        subqueue_key = (admitted.priority, admitted.preempts, alike)
-        self._unseen.append(self._queue.add(replica, sort_key, subqueue_key, gang=gang, preempts=admitted.preempts))
+
+def _work_of(admitted: AdmittedMission, capsules: Sequence[Capsule]) -> Work:
+    return Work.of(admitted, [Replica(capsule, admitted.module_of(capsule)) for capsule in capsules])
+
+
+def _lasting_traits(node: Node) -> object:
+    return node.allocatable, node.all_labels, node.lasting_taints, node.gpu_model

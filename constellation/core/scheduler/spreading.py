@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from constellation.core.scheduler.eligibility import Eligibility
-from constellation.core.scheduler.node_table import Floats, Mask
+from constellation.core.scheduler.node_table import Floats, Ints, Mask
 from orbit_api.model.mission import Module
 
 _COST_PER_SIBLING = 1000.0  # Above any policy's score, so that spreading comes first.
@@ -23,13 +23,11 @@ def crowding(module: Module, siblings: Mapping[int, int], eligibility: Eligibili
     """`siblings` counts the Module's placed capsules by column."""
     selected = eligibility.of(module.envelope.demand.constraints).selected
     barred, costs = np.zeros(len(selected), bool), np.zeros(len(selected))
-    columns = np.fromiter(siblings, np.int64, len(siblings))
-    weights = np.fromiter(siblings.values(), np.int64, len(siblings))
     for spread in module.spread:
         domains = eligibility.domains(spread.key)
         labelled = domains > 0
-        per_domain = np.bincount(domains[columns], weights, minlength=domains.max(initial=0) + 1)
-        beside = per_domain[domains].astype(np.float64)
+        per_domain = _per_domain(domains, siblings)
+        beside = per_domain[domains]
         if not spread.required:
             costs += np.where(labelled, beside, per_domain.max() + 1) * _COST_PER_SIBLING
         elif spread.at_most:
@@ -39,3 +37,25 @@ def crowding(module: Module, siblings: Mapping[int, int], eligibility: Eligibili
             emptiest = beside[labelled & selected].min(initial=np.inf)
             barred |= ~labelled | (beside + 1 - emptiest > spread.max_skew)
     return Crowding(barred, costs)
+
+
+def most_spread(module: Module, siblings: Mapping[int, int], copies: Ints, eligibility: Eligibility) -> int:
+    """The most further replicas that each required spread allows, where the nodes have room for `copies`."""
+    selected = eligibility.of(module.envelope.demand.constraints).selected
+    most = int(copies.sum())
+    for spread in (each for each in module.spread if each.required):
+        domains = eligibility.domains(spread.key)
+        placed, room = _per_domain(domains, siblings), np.bincount(domains, copies, minlength=1)
+        if spread.at_most:
+            ceiling, unlabelled = float(spread.at_most), room[0]
+        else:
+            counted = domains[selected & (domains > 0)]
+            ceiling, unlabelled = (placed + room)[counted].min(initial=np.inf) + spread.max_skew, 0
+        most = min(most, int(np.minimum(room, np.maximum(ceiling - placed, 0))[1:].sum() + unlabelled))
+    return most
+
+
+def _per_domain(domains: Ints, siblings: Mapping[int, int]) -> Floats:
+    columns = np.fromiter(siblings, np.int64, len(siblings))
+    weights = np.fromiter(siblings.values(), np.int64, len(siblings))
+    return np.bincount(domains[columns], weights, minlength=domains.max(initial=0) + 1).astype(np.float64)

@@ -6,16 +6,14 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.ledger import Entry
 from constellation.core.ledger.quota import hard_limits, remaining
 from constellation.core.ledger.state import State
+from constellation.core.queries import load_of
+from constellation.core.scheduler.waits import unreserved_rooms
 from constellation.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, Inventory, health_by_nodes
 from constellation.reporting.shape_cache import NodeRoom
 from orbit_api.model.node import Node
 from orbit_api.model.records import Capsule
 from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
-from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import beyond_requests, requested
-from orbit_api.rules.resources import Resources
-
-_NO_ROOM = Room(Resources())
 
 
 class LedgerSource:
@@ -29,8 +27,8 @@ class LedgerSource:
         cluster.ledger.follow(self._observe)
 
     def take(self) -> Inventory:
-        changed, kept = self._changed, self._cluster.scheduler.reserved_nodes()
-        names = None if changed is None else [*changed, *sorted(kept ^ self._kept)]
+        changed, kept = self._changed, set(unreserved_rooms(self._cluster.scheduler))
+        names = None if changed is None else [*changed, *sorted(kept | self._kept)]
         self._changed, self._kept = {}, kept
         return inventory_of(self._cluster, self._max_unready_percent, names)
 
@@ -48,12 +46,12 @@ class LedgerSource:
 def inventory_of(
     cluster: Cluster, max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT, only: Iterable[str] | None = None
 ) -> Inventory:
-    state, kept = cluster.state, cluster.scheduler.reserved_nodes()
+    state, kept = cluster.state, unreserved_rooms(cluster.scheduler)
 
     def node_room(name: str) -> NodeRoom | None:
         """Room that is kept for work which is already here is no room."""
         node = state.nodes.get(name)
-        return NodeRoom(node, _NO_ROOM if name in kept else state.rooms[name]) if node else None
+        return NodeRoom(node, kept.get(name) or state.rooms[name]) if node else None
 
     health, health_reason = health_of(state, max_unready_percent)
 
@@ -65,9 +63,7 @@ def inventory_of(
     return Inventory(
         nodes={name: node_room(name) for name in (state.nodes if only is None else only)},
         is_whole=only is None,
-        capacity=Resources.total([state.capacity]),
-        used=Resources.total([state.used]),
-        pending=Resources.total([state.pending]),
+        **load_of(cluster)._asdict(),
         mission_count=len(state.missions),
         quotas=tuple(QuotaRoom(team=team, remaining=remaining(state, team)) for team in fullest_first),
         teams=tuple(

@@ -10,10 +10,11 @@ from constellation.core.ledger.missions import DeleteMission, Scale
 from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain
 from constellation.core.queries import Selection, take_snapshot
 from constellation.core.scheduler.policies.catalogue import POLICIES
+from constellation.core.scheduler.reasons import Reasons
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Mission, Operator, Spread, Taint, TaintEffect, Toleration
 from orbit_api.model.keys import MissionKey
-from tests.invariants import TEAMS, charges, check_ledger
+from tests.invariants import TEAMS, charges, check_ledger, stored_part
 from tests.making import Bench, module, node, quota
 
 
@@ -76,7 +77,7 @@ def test_no_sequence_overfills_a_node_a_device_or_a_quota_or_splits_a_gang(seed)
         check_ledger(bench.state, before)
         for capsule in bench.state.all_capsules():
             assert not capsule.pending or (capsule.node == "" and bench.scheduler.has_tried(capsule.key))
-            assert not capsule.pending or "waiting for the scheduler" not in bench.scheduler.reasons().of(capsule)
+            assert not capsule.pending or "waiting for the scheduler" not in Reasons(bench.scheduler).of(capsule)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -92,17 +93,17 @@ def test_the_journal_gives_back_the_same_state(seed, tmp_path):
             entries.clear()
         if step % 10 == 0:
             recovered = journal.load()
-            assert (recovered.index, vars(recovered.state)) == (bench.ledger.index, vars(bench.state))
+            assert stored_part(recovered) == stored_part(bench.ledger)
             Cluster(recovered).settle()
     journal.close()
 
 
 def scheduler_state(bench):
     scheduler = bench.scheduler
-    heaps = [each.heap for each in scheduler._queue._subqueues.values()]
-    return repr((bench.ledger.index, scheduler._table.tick, scheduler._table.rooms, scheduler._planner._siblings)), [
-        [key for _, key in heap] for heap in heaps
-    ]
+    heaps = [each.heap for each in scheduler.queue._subqueues.values()]
+    return repr(
+        (bench.ledger.index, scheduler.table.tick, scheduler.table.rooms, scheduler.queue.parked.fields.tolist())
+    ), [[key for _, key in heap] for heap in heaps]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -15,6 +15,7 @@ from constellation.journal.rows import records_of, rows_of
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Kind, Labels, Ref
 from tests.constellation.core.test_invariants import operate
+from tests.invariants import stored_part
 from tests.making import Bench, mission, node, work
 
 
@@ -50,7 +51,7 @@ def bench_on(journal):
 
 def same(ledger, other):
     orders = [[*each.state.nodes, *each.state.missions] for each in (ledger, other)]
-    held = [(each.index, vars(each.state), list(each.receipts)) for each in (ledger, other)]
+    held = [(stored_part(each), list(each.receipts)) for each in (ledger, other)]
     return held[0] == held[1] and orders[0] == orders[1]
 
 
@@ -102,7 +103,7 @@ def test_a_backup_restores_whole_under_a_new_id_and_never_over_a_journal(opened,
     (tmp_path / "backup").write_bytes(Image(head, bench.ledger.index, rows_of(records_of(bench.ledger))).to_bytes())
     with opened("copy", read_backup(tmp_path / "backup")) as journal:
         assert (journal.head.id != head.id, journal.head.lineage) == (True, head.lineage)
-        assert vars(journal.load().state) == vars(bench.state)
+        assert stored_part(journal.load()) == stored_part(bench.ledger)
     with pytest.raises(JournalError, match="already"), opened("copy", read_backup(tmp_path / "backup")):
         pass
 
@@ -162,7 +163,7 @@ def test_on_etcd_churn_leaves_a_bounded_store_and_a_standby_that_fell_behind_cat
         (lambda keys: delete(keys[1], keys[2]), "write 2 is missing"),
         (lambda keys: delete(keys[0], keys[1]), "write 1 is missing"),
         (lambda keys: put(keys[1], b"Orbit journal 1\nnoise"), "is damaged"),
-        (lambda keys: put(keys[1], b"Orbit journal 2\n"), "has format 2, and this Orbit reads up to 1"),
+        (lambda keys: put(keys[1], b"Orbit journal 9\n"), "has format 9, and this Orbit reads up to 2"),
     ],
 )
 def test_on_etcd_damage_is_refused(start_etcd, damage, message):

@@ -28,6 +28,7 @@ class Policy:
     """
 
     revision = 0
+    fills_nodes = True  # Whether it tends to go on choosing a node until that is full.
 
     def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
         raise NotImplementedError
@@ -65,6 +66,8 @@ class BestFit(Policy):
 
 class LeastUtilised(Policy):
     """The node that would be least full, on average over the resources that are asked for."""
+
+    fills_nodes = False
 
     def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
         left = [

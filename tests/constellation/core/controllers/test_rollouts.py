@@ -7,6 +7,7 @@ from constellation.core.ledger.missions import Scale
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Cause, Execution, Portion, Restart, Rollout
 from orbit_api.model.keys import MissionKey
+from tests.invariants import stored_part
 from tests.making import Bench, node, quota, work
 from tests.pretend import PretendCluster
 
@@ -147,7 +148,7 @@ def test_any_mix_of_changes_ends_at_the_last_one_and_survives_the_journal(seed, 
         cluster.run_for(rng.choice([0, 0.5, 1]))
         assert all(each.requests == cluster.state.module_of(each).envelope.requests for each in cluster.capsules("web"))
     journal.append(entries)
-    assert vars(journal.load().state) == vars(cluster.state)
+    assert stored_part(journal.load()) == stored_part(cluster.ledger)
     journal.close()
     cluster.seen = lambda _: {}
     cluster.run_for(10)

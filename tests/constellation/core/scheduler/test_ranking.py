@@ -62,7 +62,7 @@ def test_placements_share_commits():
 def test_a_step_places_no_more_than_it_is_allowed():
     bench = Bench(node("n", 16))
     bench.apply([Proposal(mission("web", replicas=10))])
-    assert [(bench.scheduler.step(0, 4), bench.state.used["pods"]) for _ in range(3)] == [
+    assert [(bench.scheduler.step(4), bench.state.used["pods"]) for _ in range(3)] == [
         (True, 4),
         (True, 8),
         (False, 10),

@@ -1,0 +1,68 @@
+"""What each team has lately run, which is stored with the commits that change what it runs."""
+
+import heapq
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from constellation.core.ledger.state import State
+from orbit_api import limits
+from orbit_api.model.records import Capsule, Event
+from orbit_api.rules.resources import highest_share
+
+HALF_LIFE_S = 7 * 86400.0
+_DECAY = math.log(2) / HALF_LIFE_S
+
+
+@dataclass(frozen=True, slots=True)
+class TeamUse:
+    """A team's use at one time, in seconds of the whole cluster, with each second halved for every half-life since."""
+
+    team: str
+    used_s: float
+    at_s: float
+
+
+class UseChanges(NamedTuple):
+    written: Sequence[TeamUse] = ()
+    forgotten: Sequence[TeamUse] = ()
+
+
+def dominant_share(state: State, amounts: Mapping[str, int]) -> float:
+    """The largest part of the cluster's capacity that they take in any one resource."""
+    return min(highest_share(amounts, state.capacity, amounts), 1.0)
+
+
+class RecentUse:
+    """What a team runs has been the same since its record was written, so its use at any later time follows."""
+
+    def __init__(self, state: State, records: Iterable[TeamUse] = ()) -> None:
+        self._state = state
+        self._records = {each.team: each for each in records}
+
+    def __iter__(self) -> Iterator[TeamUse]:
+        return iter(self._records.values())
+
+    def of(self, team: str) -> float:
+        state, record = self._state, self._records.get(team)
+        if record is None:
+            return 0.0
+        lost = -math.expm1(-_DECAY * max(state.now_s - record.at_s, 0))
+        share = dominant_share(state, state.running[team]) if team in state.running else 0
+        return record.used_s * (1 - lost) + share * lost / _DECAY
+
+    def bring_up_to_date(self, events: Iterable[Event]) -> UseChanges:
+        """Call it before the events are written."""
+        state, written = self._state, []
+        for event in events:
+            if type(capsule := event.record) is Capsule and (capsule.team in state.running or capsule.holds_room):
+                record = self._records.get(team := capsule.team)
+                if record is None or record.at_s != state.now_s:
+                    self._records[team] = record = TeamUse(team, self.of(team), state.now_s)
+                    written.append(record)
+        return UseChanges(written, self._forget_idlest() if len(self._records) > 2 * limits.TEAMS else ())
+
+    def _forget_idlest(self) -> list[TeamUse]:
+        idle = [team for team in self._records if team not in self._state.charged]
+        return [self._records.pop(team) for team in heapq.nsmallest(limits.TEAMS // 2, idle, key=self.of)]

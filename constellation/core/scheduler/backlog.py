@@ -1,0 +1,63 @@
+"""The completions that jobs have yet to start. They wait like Pending capsules, but the ledger holds none for them."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from constellation.core.ledger.ledger import Entry, Ledger
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.mission import Module
+from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.rules.resources import add_to
+from orbit_api.rules.waits import UNLIMITED_S
+
+
+class Unstarted(NamedTuple):
+    module: Module
+    completions: int
+
+
+class Backlog:
+    """`jobs` has them by Mission and Module. A job that is paused at 0 replicas waits for nothing.
+
+    `by_team` adds up their requests, and `resource_seconds` those times their time limits.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.jobs: dict[MissionKey, dict[str, Unstarted]] = {}
+        self.by_team: dict[str, dict[str, int]] = {}
+        self.resource_seconds: dict[str, int] = {}
+        self._state = ledger.state
+        for key in ledger.state.missions:
+            self._recount(key)
+        ledger.follow(self._observe)
+
+    def _observe(self, entry: Entry) -> None:
+        recounted = None
+        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
+            if isinstance(record := event.record, AdmittedMission):
+                self._recount(recounted := record.key)
+            elif self.jobs and before is None and isinstance(record, Capsule) and record.mission_key != recounted:
+                if job := self.jobs.get(record.mission_key, {}).get(record.module):
+                    self._add(record.mission_key, job.module, -1)
+
+    def _recount(self, key: MissionKey) -> None:
+        for job in list(self.jobs[key].values()) if key in self.jobs else ():
+            self._add(key, job.module, -job.completions)
+        admitted = self._state.missions.get(key)
+        if jobs := [each for each in (admitted.modules if admitted else ()) if each.completions and each.replicas]:
+            made = Counter(capsule.module for capsule in self._state.capsules_of(key).values())
+            for module in jobs:
+                self._add(key, module, max(module.completions - made[module.name], 0))
+
+    def _add(self, key: MissionKey, module: Module, count: int) -> None:
+        jobs, team = self.jobs.setdefault(key, {}), self.by_team.setdefault(key.team, {})
+        before = jobs.pop(module.name, Unstarted(module, 0)).completions
+        if before + count:
+            jobs[module.name] = Unstarted(module, before + count)
+        amounts = module.envelope.demand.amounts
+        add_to(team, amounts, count)
+        add_to(self.resource_seconds, amounts, count * round(module.time_limit_s or UNLIMITED_S))
+        if not jobs:
+            del self.jobs[key]
+        if not team:
+            del self.by_team[key.team]

@@ -1,0 +1,204 @@
+"""Lists the waiting work in the order in which it will be tried, with when each is likely to start.
+
+It walks a line of its own, as if each piece of work had started in turn. A long queue takes a while, so it works from
+a copy of the entries, and pauses between them. Reasons are those of the moment at which each row is made.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from constellation.core.ledger.capsules import new_capsule
+from constellation.core.scheduler.backlog import Backlog
+from constellation.core.scheduler.queue.line import Candidate, Line
+from constellation.core.scheduler.queue.order import Order
+from constellation.core.scheduler.queue.shares import Shares
+from constellation.core.scheduler.queue.subqueue import QueueEntry, SortKey, SubQueue
+from constellation.core.scheduler.reasons import Reasons
+from constellation.core.scheduler.reservations.timeline import Timeline
+from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.scheduler import Scheduler
+from constellation.core.scheduler.work import Account, Replica, Work, limit_of
+from orbit_api.model.queue import QueuedWork
+from orbit_api.rules.resources import Resources
+
+MOST_ESTIMATED = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueueFilter:
+    """Each narrows the list. `limit` is the most rows, or 0 for all."""
+
+    team: str = ""
+    user: str = ""
+    mission: str = ""
+    limit: int = 0
+
+    def passes(self, entry: QueueEntry) -> bool:
+        return (
+            self.team in ("", entry.subqueue.account.team)
+            and self.user in ("", entry.subqueue.account.user)
+            and self.mission in ("", entry.replica.capsule.mission)
+        )
+
+
+class Forecast:
+    def __init__(self, scheduler: Scheduler, backlog: Backlog, wanted: QueueFilter) -> None:
+        state = scheduler.ledger.state
+        self._scheduler = scheduler
+        self._wanted = wanted
+        self._now_s = state.now_s
+        self._entries = list(scheduler.queue.entries.values())
+        self._jobs = list(backlog.jobs.items())
+        self._reasons = Reasons(scheduler)
+        self._shares, self._users = Shares(scheduler.ledger), scheduler.users.copy()
+        self._order = Order(scheduler.order, state, self._shares, self._users)
+        self._reservations = {each.work.sets[0].capsules[0].key: each for each in scheduler.reservations}
+        self._timeline = Timeline(Rooms.of(scheduler.table), scheduler.running.by_time_limit())
+        self._layout = self._table_layout()
+        self._estimates_left = MOST_ESTIMATED if scheduler.running.with_limits else 0
+        self._members: dict[SubQueue, list[QueueEntry]] = {}
+        self._unstarted: dict[SubQueue, int] = {}  # Stand-ins for completions, with how many each stands for.
+        self._hopeless: set[SubQueue] = set()
+
+    def rows(self) -> Iterator[QueuedWork | None]:
+        """None marks a point at which the caller may pause."""
+        line, left = Line(self._order), 0
+        for entry in (*self._entries, *self._completions()):
+            members = self._members.setdefault(entry.subqueue, [])
+            left += self._wanted.passes(entry) and not (entry.subqueue.gang and members)
+            members.append(entry)
+            yield None
+        for subqueue in self._members if left else ():
+            candidates = self._candidates(subqueue)
+            line.push(replace(next(candidates), rest=candidates))
+            yield None
+        position, sent, last, last_subqueue = 1, 0, None, None
+        while left and (candidate := line.pop()):
+            entry, count = candidate.entry, self._unstarted.get(candidate.entry.subqueue, 1)
+            start_s = self._pretend_start(candidate, count)
+            if self._wanted.passes(entry):
+                left, name = left - 1, entry.replica.capsule.mission
+                if last and (last_subqueue, last.mission, last.position + last.capsules) == (
+                    entry.subqueue,
+                    name,
+                    position,
+                ):
+                    requests = Resources.total([last.requests, entry.replica.capsule.requests])
+                    last = replace(last, capsules=last.capsules + 1, requests=requests)
+                else:
+                    yield last
+                    if (sent := sent + bool(last)) == self._wanted.limit > 0:
+                        return
+                    last, last_subqueue = self._row(entry, position, start_s), entry.subqueue
+            position += count
+            yield None
+        yield last
+
+    def _completions(self) -> Iterator[QueueEntry]:
+        """A job's next completion takes over the place in the queue of the one that has ended."""
+        state = self._scheduler.ledger.state
+        for key, jobs in self._jobs:
+            for module, count in list(jobs.values()) if key in state.missions else ():
+                admitted, sibling = state.missions[key], next(iter(state.capsules_of(key).values()), None)
+                if sibling:
+                    subqueue = SubQueue(None, Account(key.team, admitted.user), gang=False)
+                    self._unstarted[subqueue] = count
+                    capsule = new_capsule(admitted, module, str(module.completions - count), sibling.batch, 0.0)
+                    sort_key = SortKey(-admitted.priority, not module.node_name, sibling.batch, math.inf, 0)
+                    yield QueueEntry(
+                        Replica(capsule, module), admitted, sort_key, sibling.queued_s or self._now_s, subqueue
+                    )
+
+    def _candidates(self, subqueue: SubQueue) -> Iterator[Candidate]:
+        members = sorted(self._members[subqueue], key=lambda entry: entry.sort_key)
+        parked = self._scheduler.queue.parked
+        is_aside = subqueue.row is None and subqueue.entries and not self._scheduler.queue.is_due(subqueue)
+        if is_aside or (subqueue.row is not None and parked.fields["never"][subqueue.row]):
+            self._hopeless.add(subqueue)
+        work, turn = self._work_of(members[0]), subqueue.reserved_in_turn
+        for entry in members[:1] if subqueue.gang else members:
+            rank = self._order.of_work(entry, work.total, work.limit_s, reserved=turn is not None)
+            yield Candidate(entry, rank, work.total, turn)
+            turn = None
+
+    def _work_of(self, entry: QueueEntry) -> Work:
+        together = self._members[entry.subqueue] if entry.subqueue.gang else [entry]
+        return Work.of(entry.admitted, [each.replica for each in together])
+
+    def _pretend_start(self, candidate: Candidate, count: int) -> float | None:
+        """Returns when that would be, if limits allow an estimate."""
+        entry = candidate.entry
+        if entry.subqueue in self._hopeless:
+            return None
+        start_s = (
+            self._estimate(entry, count) if self._estimates_left and self._layout == self._table_layout() else None
+        )
+        if entry.subqueue not in self._unstarted:  # Those take the place of capsules that count already.
+            self._shares.pretend_started(entry.subqueue.account.team, candidate.total)
+        self._users.note_start(entry.subqueue.account)
+        return start_s
+
+    def _estimate(self, entry: QueueEntry, count: int) -> float | None:
+        self._estimates_left -= 1
+        work, module = self._work_of(entry), entry.replica.module
+        run_s = work.limit_s
+        if entry.subqueue in self._unstarted:  # They run in waves, the first once an earlier completion has ended.
+            work = Work.of(entry.admitted, [entry.replica] * min(module.replicas, count))
+            run_s = limit_of(module) * math.ceil(count / module.replicas)
+        elif self._shares.why_not(work):
+            return None
+        reservation = self._reservations.get(entry.replica.capsule.key)
+        if reservation and reservation.is_timed:
+            start_s, seats = max(reservation.start_s, self._now_s), reservation.seats
+        elif slot := self._timeline.earliest(self._scheduler.parts.of(work), self._not_before_s(entry)):
+            start_s, seats = slot.start_s, slot.draft.seats
+        else:
+            return None
+        self._timeline.book(seats, start_s + run_s)
+        return start_s if start_s < math.inf else None
+
+    def _not_before_s(self, entry: QueueEntry) -> float:
+        if entry.subqueue not in self._unstarted:
+            return self._now_s
+        capsule, module = entry.replica
+        siblings = self._scheduler.ledger.state.capsules_of(capsule.mission_key).values()
+        placed = [each.placed_s for each in siblings if each.holds_room and each.module == capsule.module]
+        return max(min(placed, default=self._now_s) + (module.time_limit_s or 0), self._now_s)
+
+    def _row(self, entry: QueueEntry, position: int, start_s: float | None) -> QueuedWork:
+        (capsule, module), subqueue = entry.replica, entry.subqueue
+        together = self._members[subqueue] if subqueue.gang else [entry]
+        requests = Resources.total(each.replica.capsule.requests for each in together)
+        if count := self._unstarted.get(subqueue):
+            requests = Resources.total([requests.times(count)])
+            reason = f"completions that have yet to start, as the job runs {module.replicas} at a time"
+            start_s = start_s if module.time_limit_s else None
+        else:
+            reason = self._reasons.of(capsule)
+        limit_s = max(limit_of(each.replica.module) for each in together)
+        return QueuedWork(
+            position=position,
+            team=capsule.team,
+            user=subqueue.account.user,
+            mission=capsule.mission,
+            module="" if subqueue.gang else capsule.module,
+            capsules=count or len(together),
+            requests=requests,
+            priority=entry.admitted.priority,
+            time_limit_s=limit_s if limit_s < math.inf else 0.0,
+            waited=timedelta(seconds=max(self._now_s - entry.since_s, 0)),
+            reason=reason,
+            estimated_start=_as_time(start_s),
+            reserved=capsule.key in self._reservations,
+        )
+
+    def _table_layout(self) -> object:
+        table = self._scheduler.table
+        return table.width, len(table.free), len(table.devices)
+
+
+def _as_time(seconds: float | None) -> datetime | None:
+    """None too for a time that is past the year 5000."""
+    return datetime.fromtimestamp(seconds, UTC) if seconds is not None and seconds < 1e11 else None

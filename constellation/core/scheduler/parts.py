@@ -1,0 +1,121 @@
+"""Work as it stands to the nodes: where each set of its replicas may go, and how many of them some room could hold."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from constellation.core.ledger.capsules import may_use
+from constellation.core.ledger.state import State
+from constellation.core.scheduler.eligibility import VACANT, Eligibility
+from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
+from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.spreading import Crowding, crowding, most_spread
+from constellation.core.scheduler.work import ReplicaSet, Work
+from orbit_api.model.keys import ModuleKey
+from orbit_api.model.records import Capsule
+from orbit_api.rules.constraints import Objection
+from orbit_api.rules.fit import Demand
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """One set of replicas, and the nodes that are `able` to take them, room aside.
+
+    `siblings` counts their Module's placed capsules by column, if it has a spread rule.
+    """
+
+    replicas: ReplicaSet
+    able: Mask
+    siblings: Counter[int] | None
+    eligibility: Eligibility
+
+    @property
+    def demand(self) -> Demand:
+        return self.replicas.module.envelope.demand
+
+    @property
+    def count(self) -> int:
+        return len(self.replicas.capsules)
+
+    def within(self, columns: Mask) -> "Part":
+        return Part(self.replicas, self.able & columns, self.siblings, self.eligibility)
+
+    def copies(self, rooms: Rooms) -> Ints:
+        return rooms.copies(self.demand, self.count) * self.able
+
+    def most_in(self, rooms: Rooms) -> int:
+        """No more of its replicas than this fit, even with the room to themselves."""
+        if self.siblings is None:
+            return int(self.copies(rooms).sum())
+        return most_spread(self.replicas.module, self.siblings, self.copies(rooms), self.eligibility)
+
+    def crowding(self, siblings: Counter[int]) -> Crowding:
+        return crowding(self.replicas.module, siblings, self.eligibility)
+
+    def uncrowded(self) -> Mask:
+        """The able nodes that its spread rules leave to its next replica."""
+        return self.able if self.siblings is None else self.able & ~self.crowding(self.siblings).barred
+
+
+def may_fit(parts: Sequence[Part], rooms: Rooms) -> bool:
+    """A quick test that passes whatever does fit. It is exact for one part with at most one spread rule."""
+    if not all(part.most_in(rooms) >= part.count for part in parts):
+        return False
+    if len(parts) == 1:
+        return True
+    able = np.logical_or.reduce([part.able for part in parts])
+    asked = Counter[str]()
+    for part in parts:
+        asked.update({name: amount * part.count for name, amount in part.demand.amounts.items()})
+    return all(np.maximum(rooms.free[name][able], 0).sum(dtype=float) >= float(n) for name, n in asked.items())
+
+
+class Parts:
+    """Makes the parts of work, and keeps the counts for spreading in step with the ledger."""
+
+    def __init__(self, state: State, table: NodeTable) -> None:
+        self._state = state
+        self._table = table
+        self.eligibility = Eligibility(table)
+        self._siblings: dict[ModuleKey, Counter[int]] = {}
+
+    def of(self, work: Work) -> list[Part]:
+        return [self._part(each, self.objections(each) == Objection.NONE) for each in work.sets]
+
+    def ever_of(self, work: Work) -> list[Part]:
+        """With the nodes too that are only cordoned, not ready or short of memory."""
+        return [
+            self._part(each, self.objections(each) == Objection.NONE)
+            if each.node
+            else self._part(each, self.eligibility.of(each.module.envelope.demand.constraints).lasting)
+            for each in work.sets
+        ]
+
+    def objections(self, replicas: ReplicaSet) -> Ints:
+        if not replicas.node:
+            return self.eligibility.of(replicas.module.envelope.demand.constraints).objection
+        objections, column = np.full(self._table.width, VACANT), self._table.columns.get(replicas.node)
+        if column is not None and may_use(replicas.capsules[0], replicas.module, self._table.node(column)):
+            objections[column] = Objection.NONE
+        return objections
+
+    def count_sibling(self, capsule: Capsule, column: int, sign: int) -> None:
+        if self._siblings and (siblings := self._siblings.get(capsule.module_key)) is not None:
+            siblings[column] += sign
+
+    def forget_siblings(self) -> None:
+        """They are counted afresh when next needed."""
+        self._siblings.clear()
+
+    def _part(self, replicas: ReplicaSet, able: Mask) -> Part:
+        spreads = replicas.module.spread and not replicas.node
+        return Part(replicas, able, self._siblings_of(replicas.capsules[0]) if spreads else None, self.eligibility)
+
+    def _siblings_of(self, capsule: Capsule) -> Counter[int]:
+        if capsule.module_key not in self._siblings:
+            mission = self._state.capsules_of(capsule.mission_key).values()
+            nodes = [each.node for each in mission if each.module == capsule.module and each.holds_room]
+            self._siblings[capsule.module_key] = Counter(self._table.columns[node] for node in nodes)
+        return self._siblings[capsule.module_key]

@@ -1,0 +1,127 @@
+"""Who goes next. Priority comes first, and then teams below their guarantee.
+
+After that, `fifo` is the order of arrival. `fair` decides at three levels:
+
+- among one user's work: the one with a reservation, then overdue work by age, then by urgency;
+- among a team's users: whoever had their turn longest ago;
+- among teams: those that run less than their share, then overdue work, then by urgency over the team's recent use.
+
+Urgency is the slowdown that the work would have if it started now, (wait + run) / run, divided by its size. The run
+time is a prediction. Nothing but this order rests on it.
+"""
+
+import math
+from collections.abc import Mapping
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from constellation.core.ledger.state import State
+from constellation.core.ledger.use import dominant_share
+from constellation.core.scheduler.node_table import Floats, Ints
+from constellation.core.scheduler.queue.parked import Parked
+from constellation.core.scheduler.queue.shares import Shares
+from constellation.core.scheduler.queue.subqueue import QueueEntry
+from constellation.core.scheduler.queue.users import Users
+from constellation.core.scheduler.work import Account
+
+OVERDUE_S = 48 * 3600.0
+_SHORTEST_RUN_S = 10.0  # As in bounded slowdown.
+_UNLIMITED_RUN_S = 3600.0  # Work with no limit counts as one node for this long, so it keeps its order of arrival.
+_LEAST_USE = 0.01  # Of the mean over teams. It bounds the advantage of a team that has run nothing.
+
+N = TypeVar("N", float, Floats)
+
+
+class QueueOrder(StrEnum):
+    FAIR = "fair"
+    FIFO = "fifo"
+
+
+class Rank(NamedTuple):
+    """The order among one user's work. Lower goes first."""
+
+    minus_priority: int
+    can_move: bool
+    is_unreserved: bool
+    is_in_time: bool
+    lateness: float  # Minus its urgency or, once it is overdue, the time at which it came.
+    arrival: tuple[float, ...]
+
+
+class Order:
+    """All ranks are as of `now_s`, which stays put while a line is in use, so that they can be compared."""
+
+    def __init__(self, kind: QueueOrder, state: State, shares: Shares, users: Users) -> None:
+        self.is_fair = kind is QueueOrder.FAIR
+        self.now_s = state.now_s
+        self._state = state
+        self._shares = shares
+        self._users = users
+        self._node_share = 1 / max(len(state.nodes), 1)
+
+    def move_to(self, now_s: float) -> None:
+        self.now_s, self._node_share = now_s, 1 / max(len(self._state.nodes), 1)
+
+    def recount_teams(self) -> None:
+        vars(self).pop("_totals", None)
+
+    def size_of(self, total: Mapping[str, int]) -> float:
+        return dominant_share(self._state, total) or 1.0
+
+    def of_work(self, entry: QueueEntry, total: Mapping[str, int], limit_s: float, *, reserved: bool) -> Rank:
+        minus_priority, can_move, *arrival = entry.sort_key
+        if not self.is_fair:
+            return Rank(minus_priority, can_move, True, True, 0.0, tuple(arrival))
+        wait_s = max(self.now_s - entry.since_s, 0.0)
+        if wait_s > OVERDUE_S or (reserved and limit_s == math.inf):  # The latter has waited `--reserve-after`.
+            return Rank(minus_priority, can_move, not reserved, False, entry.since_s, tuple(arrival))
+        run_s, size = _UNLIMITED_RUN_S, self._node_share
+        if limit_s < math.inf:
+            run_s = max(min(self._users.typical_run_s(entry.subqueue.account), limit_s), _SHORTEST_RUN_S)
+            size = self.size_of(total)
+        return Rank(minus_priority, can_move, not reserved, True, -_urgency(wait_s, run_s, size), tuple(arrival))
+
+    def of_rows(self, parked: Parked, rows: Ints) -> list[NDArray[Any]]:
+        """`of_work` for parked work without reservations, as arrays, the weightiest first."""
+        fields = parked.fields
+        keys = [-fields["priority"][rows], fields["can_move"][rows]]
+        if self.is_fair:
+            since_s, limit_s = fields["since_s"][rows], fields["limit_s"][rows]
+            typical = {account: self._users.typical_run_s(account) for account in parked.accounts.numbers}
+            typical_s = parked.accounts.array_of(typical, np.inf)[fields["account"][rows]]
+            limited, wait_s = limit_s < np.inf, np.maximum(self.now_s - since_s, 0.0)
+            run_s = np.where(limited, np.maximum(np.minimum(typical_s, limit_s), _SHORTEST_RUN_S), _UNLIMITED_RUN_S)
+            size = np.where(limited, parked.sizes(rows, self._state.capacity), self._node_share)
+            in_time = wait_s <= OVERDUE_S
+            keys += [in_time, np.where(in_time, -_urgency(wait_s, run_s, size), since_s)]
+        return [*keys, fields["batch"][rows], fields["within_batch"][rows], fields["arrival"][rows]]
+
+    def of_user(self, account: Account, first: Rank, reserved_in_turn: int | None) -> tuple[object, ...]:
+        """A user whose work has a reservation keeps that turn, whatever else of theirs is backfilled meanwhile."""
+        turn = self._users.turn(account) if reserved_in_turn is None else reserved_in_turn
+        return first.minus_priority, first.can_move, turn if self.is_fair else 0, first.arrival
+
+    def of_team(self, team: str, first: Rank, total: Mapping[str, int]) -> tuple[object, ...]:
+        shares = self._shares
+        tier = first.minus_priority, first.can_move, not shares.is_guaranteed(team, total)
+        if not self.is_fair:
+            return *tier, first.arrival
+        weights, mean_use = self._totals
+        has_its_share = shares.running_share(team) * weights >= shares.of(team).weight * (1 - 1e-9)
+        use = _LEAST_USE + shares.weighted_use(team) / mean_use if first.is_in_time else 1
+        return *tier, has_its_share, first.is_in_time, first.lateness / use, first.arrival
+
+    @cached_property
+    def _totals(self) -> tuple[float, float]:
+        """Of the teams that have work: the sum of their weights, and their mean use."""
+        teams = self._shares.teams_with_work()
+        mean_use = sum(map(self._shares.weighted_use, teams)) / max(len(teams), 1)
+        return sum(self._shares.of(team).weight for team in teams), mean_use or 1e-9
+
+
+def _urgency(wait_s: N, run_s: N, size: N) -> N:
+    return (wait_s + run_s) / run_s / size

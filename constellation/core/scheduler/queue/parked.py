@@ -1,0 +1,162 @@
+"""The subqueues that were tried and did not fit, as arrays, so that an event can find the few that it has helped."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from constellation.core.ledger.capsules import may_use
+from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable, widened
+from constellation.core.scheduler.parts import Part
+from constellation.core.scheduler.queue.subqueue import SubQueue
+from constellation.core.scheduler.row_table import Numbering, RowTable
+from constellation.core.scheduler.work import Account, ReplicaSet
+from orbit_api.model.node import Node
+from orbit_api.rules.fit import Demand
+from orbit_api.rules.resources import DEVICE_MILLI
+
+# A row's amounts are under (LEAST, measure), for its smallest capsule, and (TOTAL, resource), for all of its work.
+LEAST, TOTAL = "least", "total"
+IDLE_GPUS, GPU_SHARE = "idle GPUs", "share of one GPU"  # Measures beside the resources.
+
+_MOST_MASK_BYTES = 64 * 2**20
+_MOST_NODE_TESTS = 20_000
+
+
+class _NodeFilter(NamedTuple):
+    """The nodes that some rows may use. It may allow too many, which costs a try, and never too few."""
+
+    allowed: Mask
+    allows: Callable[[Node], bool]
+
+
+class Parked:
+    """Besides what its work asks for, a row has flags.
+
+    woken: it may fit now. anywhere: that may be on any node, as its team's standing has changed.
+    passed: this pass has reached it. never: it cannot fit on these nodes.
+    untimed: time limits give it no start. reservable_s: when it may first have a reservation.
+    """
+
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self._rows = RowTable(
+            np.float64,
+            **dict.fromkeys(("since_s", "limit_s", "within_batch", "reservable_s"), float),
+            **dict.fromkeys(("priority", "batch", "arrival", "team", "account", "filter", "count"), int),
+            **dict.fromkeys(("can_move", "preempts", "gang", "never", "woken", "anywhere", "passed", "untimed"), bool),
+        )
+        self.teams, self.accounts = Numbering[str](), Numbering[Account]()
+        self._filter_numbers = Numbering[Hashable]()
+        self._filters: dict[int, _NodeFilter] = {}
+        self._members: dict[int, tuple[SubQueue, Hashable]] = {}
+        self._changed_nodes: set[int] = set()
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    @property
+    def fields(self) -> NDArray[np.void]:
+        return self._rows.fields
+
+    @property
+    def live(self) -> Mask:
+        return self._rows.live
+
+    def amounts(self, of: str) -> dict[str, Floats]:
+        """By name, those that are `of` LEAST or TOTAL."""
+        return {name: amounts for (kind, name), amounts in self._rows.amounts.items() if kind == of}
+
+    def subqueue(self, row: int) -> SubQueue | None:
+        return self._members[row][0] if row in self._members else None
+
+    def add(self, subqueue: SubQueue, parts: Sequence[Part], reservable_s: float, *, never: bool) -> None:
+        head, work = subqueue.head(), subqueue.work()
+        key, filter_key = head.sort_key, self._filter_key(subqueue, parts)
+        numbers = self.teams.take(work.account.team), self.accounts.take(work.account)
+        measures = [_measures(part.demand) for part in parts]
+        amounts = {(LEAST, name): min(each.get(name, 0) for each in measures) for name in measures[0]}
+        subqueue.row = self._rows.add(
+            (
+                *(head.since_s, work.limit_s, key.within_batch, reservable_s),
+                *(work.priority, key.batch, key.arrival, *numbers, self._filter_for(filter_key, parts, work.gang), 0),
+                *(key.can_move, work.preempts, work.count > 1, never, False, False, True, False),
+            ),
+            amounts | {(TOTAL, name): amount for name, amount in work.total.items()},
+        )
+        self._members[subqueue.row] = subqueue, filter_key
+        self.recount(subqueue)
+
+    def recount(self, subqueue: SubQueue) -> None:
+        if subqueue.row is not None:
+            self.fields["count"][subqueue.row] = 1 if subqueue.gang else len(subqueue.entries)
+
+    def remove(self, subqueue: SubQueue) -> None:
+        if (row := subqueue.row) is None:
+            return
+        subqueue.row, (_, filter_key) = None, self._members.pop(row)
+        number = self._filter_numbers.numbers[filter_key]
+        if self._filter_numbers.give_back(filter_key):
+            del self._filters[number]
+        self.teams.give_back(subqueue.account.team)
+        self.accounts.give_back(subqueue.account)
+        self._rows.remove(row)
+
+    def sizes(self, rows: Ints, capacity: Mapping[str, int]) -> Floats:
+        """Each row's dominant share of the capacity."""
+        shares = (total[rows] / capacity[name] for name, total in self.amounts(TOTAL).items() if capacity.get(name))
+        sizes: Floats = np.minimum(reduce(np.maximum, shares, np.zeros(len(rows))), 1.0)
+        return np.where(sizes, sizes, 1.0)
+
+    def note_node(self, column: int) -> None:
+        if self._filters:
+            self._changed_nodes.add(column)
+
+    def allowed(self, number: int) -> Mask:
+        """The nodes that rows with this `filter` may use."""
+        if self._changed_nodes:
+            self._catch_up()
+        return self._filters[number].allowed
+
+    def _filter_key(self, subqueue: SubQueue, parts: Sequence[Part]) -> Hashable:
+        (part, *others) = parts
+        key: Hashable = (part.demand.constraints, part.replicas.node)
+        if others or part.replicas.node or (part.siblings is not None and not subqueue.gang):
+            key = subqueue
+        is_affordable = key in self._filter_numbers.numbers or len(self._filters) * self._table.width < _MOST_MASK_BYTES
+        return key if is_affordable else None
+
+    def _filter_for(self, key: Hashable, parts: Sequence[Part], gang: bool) -> int:
+        if (number := self._filter_numbers.take(key)) in self._filters:
+            return number
+        if key is None:
+            self._filters[number] = _NodeFilter(np.ones(self._table.width, bool), lambda _: True)
+        else:
+            allowed = np.logical_or.reduce([part.able if gang else part.uncrowded() for part in parts])
+            samples = [part.replicas._replace(capsules=part.replicas.capsules[:1]) for part in parts]
+            self._filters[number] = _NodeFilter(allowed, partial(_any_may_use, samples))
+        return number
+
+    def _catch_up(self) -> None:
+        changed, self._changed_nodes = self._changed_nodes, set()
+        too_many = len(changed) * len(self._filters) > _MOST_NODE_TESTS
+        for number, (allowed, allows) in self._filters.items():
+            self._filters[number] = _NodeFilter(allowed := widened(allowed, self._table.width), allows)
+            if too_many:
+                allowed[list(changed)] = True
+            else:
+                for column in changed:
+                    allowed[column] = (node := self._table.nodes[column]) is not None and allows(node)
+
+
+def _any_may_use(samples: Sequence[ReplicaSet], node: Node) -> bool:
+    return any(may_use(each.capsules[0], each.module, node) for each in samples)
+
+
+def _measures(demand: Demand) -> dict[str, int]:
+    if not demand.gpu_count:
+        return demand.amounts
+    whole = demand.gpu_count * DEVICE_MILLI if demand.gpu_share == DEVICE_MILLI else 0
+    return demand.amounts | {GPU_SHARE: demand.gpu_share, IDLE_GPUS: whole}

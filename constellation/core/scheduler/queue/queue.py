@@ -1,0 +1,212 @@
+"""Pending capsules, in subqueues. Each subqueue is due for a try, or parked, or set aside.
+
+One that is due is in the line, or about to join it. One that is parked is in the line only while a pass offers it.
+"""
+
+import heapq
+import itertools
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from constellation.core.ledger.capsules import own_node
+from constellation.core.scheduler.node_table import Ints, NodeTable
+from constellation.core.scheduler.queue.line import Candidate, Line
+from constellation.core.scheduler.queue.order import Order
+from constellation.core.scheduler.queue.parked import Parked
+from constellation.core.scheduler.queue.subqueue import QueueEntry, SortKey, SubQueue
+from constellation.core.scheduler.work import Account, Replica, Work
+from orbit_api.model.keys import CapsuleKey, ModuleKey
+from orbit_api.model.records import AdmittedMission, Capsule
+
+_FEW = 24  # Rows, which are quicker to rank one by one than as arrays.
+_LINED_UP_AT_ONCE = 2000
+
+
+class Queue:
+    """`voided` gathers the work that no longer stands, as its capsules have started, changed or gone."""
+
+    def __init__(self, table: NodeTable, order: Order) -> None:
+        self.entries: dict[CapsuleKey, QueueEntry] = {}
+        self.parked = Parked(table)
+        self.has_arrivals = False
+        self.voided: list[tuple[SubQueue, Work]] = []
+        self._order = order
+        self._line = Line(order)
+        self._subqueues: dict[Hashable, SubQueue] = {}
+        self._joining: dict[SubQueue, None] = {}
+        self._due: set[SubQueue] = set()
+        self._aside: dict[SubQueue, None] = {}
+        self._spreading: dict[ModuleKey, dict[SubQueue, None]] = {}
+        self._offered: list[Candidate] = []
+        self._arrivals = itertools.count()
+
+    @property
+    def has_due(self) -> bool:
+        return bool(self._due)
+
+    def add(self, replica: Replica, admitted: AdmittedMission, within_batch: float, since_s: float) -> None:
+        capsule, module = replica
+        node, gang, account = own_node(*replica), admitted.mission.gang, Account(capsule.team, admitted.user)
+        spreading = (capsule.module_key, module.spread) if module.spread else None
+        alike = admitted.key if gang else (module.envelope.demand, module.time_limit_s, node, spreading)
+        key = (admitted.priority, admitted.preempts, account, alike, capsule.unaccounted and not gang)
+        if (subqueue := self._subqueues.get(key)) is None:
+            subqueue = self._subqueues[key] = SubQueue(key, account, gang)
+        sort_key = SortKey(-admitted.priority, not node, capsule.batch, within_batch, next(self._arrivals))
+        self.entries[capsule.key] = subqueue.entries[capsule.key] = QueueEntry(
+            replica, admitted, sort_key, since_s, subqueue
+        )
+        heapq.heappush(subqueue.heap, (sort_key, capsule.key))
+        if gang or subqueue.heap[0][0] is sort_key:
+            self._void(subqueue)
+            self.retry(subqueue)
+            self.has_arrivals = True
+        else:
+            self.parked.recount(subqueue)
+
+    def discard(self, key: CapsuleKey) -> None:
+        if (entry := self.entries.pop(key, None)) is None:
+            return
+        subqueue = entry.subqueue
+        del subqueue.entries[key]
+        if was_next := subqueue.gang or subqueue.heap[0][0] is entry.sort_key:
+            self._void(subqueue)
+        if not subqueue.entries:
+            self._detach(subqueue)
+            del self._subqueues[subqueue.key]
+            return
+        subqueue.prune()
+        if was_next:
+            self.retry(subqueue)
+        else:
+            self.parked.recount(subqueue)
+
+    def retry(self, subqueue: SubQueue) -> None:
+        if subqueue not in self._joining:
+            self._detach(subqueue)
+            self._due.add(subqueue)
+            self._joining[subqueue] = None
+
+    def note_sibling(self, capsule: Capsule) -> None:
+        """It has come to a node or left one, which changes where its Module's other capsules may spread to."""
+        for subqueue in list(self._spreading.get(capsule.module_key, ())) if self._spreading else ():
+            self.retry(subqueue)
+
+    def retry_after_reshaping(self) -> None:
+        """Nodes have come, gone or changed in more than their condition."""
+        for subqueue in [*self._aside, *(each for some in self._spreading.values() for each in some)]:
+            self.retry(subqueue)
+        self.parked.fields["never"] = False
+
+    def leave_line(self, subqueue: SubQueue) -> None:
+        """Call it on parking one."""
+        self._due.discard(subqueue)
+        if spreading := next((each for each in subqueue.work().sets if each.module.spread), None):
+            subqueue.spreads = spreading.capsules[0].module_key
+            self._spreading.setdefault(subqueue.spreads, {})[subqueue] = None
+
+    def set_aside(self, subqueue: SubQueue) -> None:
+        """No free room would help it."""
+        self._detach(subqueue)
+        self._aside[subqueue] = None
+
+    def is_due(self, subqueue: SubQueue) -> bool:
+        return subqueue in self._due or (subqueue.row is not None and self.parked.fields["woken"][subqueue.row])
+
+    def has_due_from(self, priority: int) -> bool:
+        """Whether any work of this priority or higher has yet to be tried."""
+        fields = self.parked.fields
+        return bool((self.parked.live & fields["woken"] & (fields["priority"] >= priority)).any()) or any(
+            each.head().admitted.priority >= priority for each in self._due
+        )
+
+    def line_up(self) -> bool:
+        """Puts subqueues that are due into the line. Returns whether that is done, as it must be before a `pop`."""
+        for subqueue in list(itertools.islice(self._joining, _LINED_UP_AT_ONCE)):
+            del self._joining[subqueue]
+            self._line.push(self._candidate(subqueue))
+        if not self._joining:
+            self._joining = {}  # An emptied dict is as slow to walk as it was when full.
+        return not self._joining
+
+    def offer(self, subqueues: Iterable[SubQueue], rows: Ints | None = None) -> None:
+        """Puts these parked ones, and those of these rows, into the line, in place of any that were offered before."""
+        for candidate in self._offered:
+            candidate.withdrawn, candidate.rest = True, None
+        self._offered = []
+        if self._due:
+            self._line.rerank()
+        else:
+            self._line.clear()
+        candidates = self._offering(subqueues)
+        if rows is not None:
+            few = len(rows) <= _FEW
+            candidates = itertools.chain(candidates, self._of_rows(rows) if few else self._each_users_first(rows))
+        for candidate in candidates:
+            self._line.push(candidate)
+
+    def pop(self) -> SubQueue | None:
+        """The next in line. It must then be started, parked or set aside."""
+        return candidate.entry.subqueue if (candidate := self._line.pop()) else None
+
+    def _each_users_first(self, rows: Ints) -> Iterator[Candidate]:
+        """Most passes end after a start or two, so a user's other rows are sorted only once they are wanted."""
+        keys, accounts = self._order.of_rows(self.parked, rows), self.parked.fields["account"][rows]
+
+        def rest(first: int) -> Iterator[Candidate]:
+            own = (accounts == accounts[first]).nonzero()[0]
+            yield from self._of_rows(rows[own[np.lexsort([key[own] for key in reversed(keys)])[1:]]])
+
+        for first in _first_of_each(accounts, keys).tolist():
+            for candidate in self._of_rows(rows[first : first + 1]):
+                candidate.rest = rest(first)
+                yield candidate
+
+    def _of_rows(self, rows: Ints) -> Iterator[Candidate]:
+        unpassed = (self.parked.subqueue(row) for row in rows if not self.parked.fields["passed"][row])
+        return self._offering(filter(None, unpassed))
+
+    def _offering(self, subqueues: Iterable[SubQueue]) -> Iterator[Candidate]:
+        for subqueue in subqueues:
+            self._offered.append(candidate := self._candidate(subqueue))
+            yield candidate
+
+    def _candidate(self, subqueue: SubQueue) -> Candidate:
+        head, (total, limit_s), turn = subqueue.head(), subqueue.asks(), subqueue.reserved_in_turn
+        rank = self._order.of_work(head, total, limit_s, reserved=turn is not None)
+        if subqueue.candidate:
+            subqueue.candidate.withdrawn = True
+        subqueue.candidate = Candidate(head, rank, total, turn)
+        return subqueue.candidate
+
+    def _void(self, subqueue: SubQueue) -> None:
+        if work := subqueue.next_work:
+            subqueue.next_work = None
+            self.voided.append((subqueue, work))
+
+    def _detach(self, subqueue: SubQueue) -> None:
+        if subqueue.candidate:
+            subqueue.candidate.withdrawn, subqueue.candidate = True, None
+        self.parked.remove(subqueue)
+        self._due.discard(subqueue)
+        self._joining.pop(subqueue, None)
+        self._aside.pop(subqueue, None)
+        if module := subqueue.spreads:
+            subqueue.spreads = None
+            del self._spreading[module][subqueue]
+            if not self._spreading[module]:
+                del self._spreading[module]
+
+
+def _first_of_each(groups: Ints, keys: Sequence[NDArray[Any]]) -> Ints:
+    """The position of each group's lowest, by the first key, then by the second, and so on. The last has no ties."""
+    positions, size = np.arange(len(groups)), int(groups.max()) + 1
+    for key in keys:
+        values, own = key[positions].astype(np.float64), groups[positions]
+        lowest = np.full(size, np.inf)
+        np.minimum.at(lowest, own, values)
+        positions = positions[values == lowest[own]]
+    return positions

@@ -1,0 +1,96 @@
+"""How each team stands to its FairShare: its weight, its guarantee, and the most that it may run."""
+
+from collections.abc import Mapping
+
+from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.use import dominant_share
+from constellation.core.scheduler.work import Work
+from orbit_api.model.policy import FairShare
+from orbit_api.rules.resources import PODS, Resources, add_to
+
+_EQUAL = FairShare()
+_LOOK_AHEAD_S = 60.0  # What a team runs counts as if it had run this much longer, so that a start tells at once.
+
+
+class Shares:
+    """`first_in_line` has, for a team at its most, the work that the team's next room goes to.
+
+    Without that, its small jobs would take each bit of room before there was enough for a large one.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.first_in_line: dict[str, Work] = {}
+        self._use = ledger.use
+        self._state = ledger.state
+        self._pretended: dict[str, dict[str, int]] = {}
+
+    def of(self, team: str) -> FairShare:
+        return self._state.fair_shares.get(team, _EQUAL)
+
+    def running(self, team: str) -> Mapping[str, int]:
+        return self._pretended.get(team) or self._state.running.get(team, {})
+
+    def running_share(self, team: str) -> float:
+        return dominant_share(self._state, self.running(team))
+
+    def weighted_use(self, team: str) -> float:
+        return (self._use.of(team) + self.running_share(team) * _LOOK_AHEAD_S) / self.of(team).weight
+
+    def teams_with_work(self) -> list[str]:
+        return [team for team, charged in self._state.charged.items() if PODS in charged]
+
+    def pretend_started(self, team: str, amounts: Mapping[str, int]) -> None:
+        """Counts work that the ledger has yet to hear of."""
+        if team not in self._pretended:
+            self._pretended[team] = dict(self.running(team))
+        add_to(self._pretended[team], amounts)
+
+    def stop_pretending(self) -> None:
+        self._pretended.clear()
+
+    def is_guaranteed(self, team: str, asked: Mapping[str, int]) -> bool:
+        """Whether work that is yet to start would be within its team's guarantee."""
+        guaranteed = self.of(team).guaranteed
+        return bool(guaranteed) and _is_covered(asked, self._left(team, guaranteed, asked))
+
+    def is_borrowed(self, team: str, amounts: Mapping[str, int], lost: Mapping[str, int]) -> bool:
+        """Whether a placed capsule is beyond its team's guarantee, once the team has `lost` other work."""
+        left = self._left(team, self.of(team).guaranteed)
+        return not _is_covered(amounts, {name: amount + lost.get(name, 0) for name, amount in left.items()})
+
+    def guarantees_left(self) -> dict[str, dict[str, int]]:
+        shares = self._state.fair_shares
+        return {team: self._left(team, each.guaranteed) for team, each in shares.items() if each.guaranteed}
+
+    def most_left(self) -> dict[str, dict[str, int]]:
+        return {team: self._left(team, each.most) for team, each in self._state.fair_shares.items() if each.most}
+
+    def could_ever_run(self, work: Work) -> bool:
+        return all(work.total.get(name, 0) <= most for name, most in self.of(work.account.team).most.items())
+
+    def why_not(self, work: Work) -> str:
+        """Why its team may not run it now, or "" if it may."""
+        team = work.account.team
+        for name, most in self.of(team).most.items():
+            if not (asked := work.total.get(name, 0)):
+                continue
+            bound = f"team {team} may run {name} {Resources.describe(name, most)} at most"
+            running, first = self.running(team).get(name, 0), self.first_in_line.get(team)
+            if asked > most:
+                return f"{bound}, and this alone needs {Resources.describe(name, asked)}"
+            if running + asked > most:
+                return f"{bound}, and runs {Resources.describe(name, running)}"
+            if first and first is not work and first.priority >= work.priority:
+                if running + asked + first.total.get(name, 0) > most:
+                    return f"{bound}, and {first.name} is next"
+        return ""
+
+    def _left(self, team: str, bound: Resources, more: Mapping[str, int] = Resources()) -> dict[str, int]:
+        running = self.running(team)
+        return {name: amount - running.get(name, 0) - more.get(name, 0) for name, amount in bound.items()}
+
+
+def _is_covered(amounts: Mapping[str, int], left: Mapping[str, int]) -> bool:
+    """A guarantee covers work that asks for some of its resources, if none of those is overdrawn."""
+    relevant = [amount for name, amount in left.items() if amounts.get(name)]
+    return bool(relevant) and min(relevant) >= 0

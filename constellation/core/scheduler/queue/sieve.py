@@ -1,0 +1,165 @@
+"""Tells which parked work might start, for all of it at once. It may pass too much, and never too little."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.queue.parked import GPU_SHARE, IDLE_GPUS, LEAST, TOTAL, Parked
+from constellation.core.scheduler.queue.shares import Shares
+from constellation.core.scheduler.reservations.reservation import Fence, Reservation
+from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.running import Running
+from orbit_api.rules.resources import CPU, PODS
+
+_MOST_LEVELS = 8  # Of priority, that are told apart.
+_MOST_SWEEPS = 32  # Over the rows, one for each node or for each node filter.
+_ROUNDING = 1 - 1e-12  # Amounts are floats here.
+
+
+class Sieve:
+    def __init__(self, table: NodeTable, parked: Parked, running: Running, shares: Shares) -> None:
+        self._table = table
+        self._parked = parked
+        self._running = running
+        self._shares = shares
+
+    def might_start(self, rows: Ints, freed: Mask, reservations: Sequence[Reservation], now_s: float) -> Ints:
+        """Those that might fit with the help of the `freed` nodes, behind these reservations."""
+        rows = rows[self.within_most(rows)]
+        anywhere, found = self._parked.fields["anywhere"][rows], [rows[:0]]
+        for some, columns in ((rows[~anywhere], freed), (rows[anywhere], None)):
+            if not len(some):
+                continue
+            columns = np.ones(self._table.width, bool) if columns is None else columns
+            for alike, reach in self._by_reach(some, columns):
+                for same, rooms in self._by_end(alike, reach, reservations, now_s):
+                    found.append(self.fitting(same, rooms, columns))
+        return np.concatenate(found)
+
+    def fitting(self, rows: Ints, rooms: Rooms, columns: Mask) -> Ints:
+        """Those with a capsule that might fit in one of the columns, and whose gang might fit over all of them."""
+        nodes = (columns & (rooms.free_of(PODS) > 0)).nonzero()[0]
+        least = self._parked.amounts(LEAST)
+        has = {name: _measure(rooms, name) for name in least}
+        rows = _within(rows, least, has, nodes)
+        if not len(rows):
+            return rows
+        rows = self._on_allowed_nodes(rows, least, has, nodes)
+        gangs = self._parked.fields["gang"][rows]
+        return np.concatenate([rows[~gangs], self._in_total(rows[gangs], least, has)]) if gangs.any() else rows
+
+    def within_most(self, rows: Ints) -> Mask:
+        parked, within = self._parked, np.ones(len(rows), bool)
+        if not (most_left := self._shares.most_left()):
+            return within
+        firsts, teams = self._shares.first_in_line, parked.fields["team"][rows]
+        priorities = parked.teams.array_of({team: each.priority for team, each in firsts.items()}, -np.inf)
+        is_behind = parked.fields["priority"][rows] <= priorities[teams]
+        for name, asked, left in self._against(rows, most_left):
+            kept = parked.teams.array_of({team: each.total.get(name, 0) for team, each in firsts.items()}, 0)
+            within &= (asked == 0) | ~(asked * _ROUNDING > left - kept[teams] * is_behind)
+        return within
+
+    def _guaranteed(self, rows: Ints, guarantees_left: Mapping[str, Mapping[str, int]]) -> Mask:
+        covered, beyond = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+        for _, asked, left in self._against(rows, guarantees_left):
+            covered |= (asked > 0) & (asked * _ROUNDING <= left)
+            beyond |= (asked > 0) & (asked * _ROUNDING > left)
+        return covered & ~beyond
+
+    def _against(self, rows: Ints, left: Mapping[str, Mapping[str, int]]) -> Iterator[tuple[str, Floats, Floats]]:
+        """For each resource: what each row asks for, and what its team has left, or NaN if it has no bound."""
+        totals, teams = self._parked.amounts(TOTAL), self._parked.fields["team"][rows]
+        for name in {name for each in left.values() for name in each} & totals.keys():
+            by_team = {team: each[name] for team, each in left.items() if name in each}
+            yield name, totals[name][rows], self._parked.teams.array_of(by_team, np.nan)[teams]
+
+    def _by_reach(self, rows: Ints, columns: Mask) -> Iterator[tuple[Ints, Rooms]]:
+        """Splits rows by what they may evict from these nodes, each with the rooms if that had gone."""
+        fields, running = self._parked.fields, self._running
+        priorities, preempts = fields["priority"][rows], fields["preempts"][rows]
+        guarantees_left = self._shares.guarantees_left()
+        if not guarantees_left and not running.below(priorities.max()).any():
+            yield rows, Rooms.of(self._table)
+            return
+        reclaims = preempts & self._guaranteed(rows, guarantees_left)
+        levels = running.priorities(columns)
+        above = levels.searchsorted(priorities + reclaims) * preempts
+        coarse = -(-above // -(-max(len(levels), 1) // _MOST_LEVELS))
+        groups = 2 * coarse + reclaims
+        for group in np.bincount(groups).nonzero()[0].tolist():
+            alike = groups == group
+            highest = int(priorities[alike & preempts].max(initial=-(2**32)))
+            evictable = running.below(highest)
+            if group % 2:
+                evictable |= running.borrowed(highest, guarantees_left)
+            yield rows[alike], running.rooms_without(evictable) if evictable.any() else Rooms.of(self._table)
+
+    def _by_end(
+        self, rows: Ints, reach: Rooms, reservations: Sequence[Reservation], now_s: float
+    ) -> Iterator[tuple[Ints, Rooms]]:
+        """Splits rows by the reservations that they would outlast, each with the rooms that those leave."""
+        if not reservations:
+            yield rows, reach
+            return
+        ends_s = now_s + self._parked.fields["limit_s"][rows]
+        outlasted = np.searchsorted(sorted(each.open_until_s for each in reservations), ends_s)
+        for count in np.bincount(outlasted).nonzero()[0].tolist():
+            same = outlasted == count
+            if count:
+                fence = Fence.of(self._table, reservations, ends_s[same].min())
+                yield rows[same], reach.with_least_of(fence.columns, fence.rooms, fence.rooms)
+            else:
+                yield rows[same], reach
+
+    def _on_allowed_nodes(self, rows: Ints, least: dict[str, Floats], has: dict[str, Ints], nodes: Ints) -> Ints:
+        filters = self._parked.fields["filter"][rows]
+        numbers = np.bincount(filters).nonzero()[0].tolist()
+        allowed = np.zeros((numbers[-1] + 1, min(len(nodes), _MOST_SWEEPS)), bool)
+        masks = {number: self._parked.allowed(number)[nodes] for number in numbers}
+        if len(numbers) <= _MOST_SWEEPS:
+            return np.concatenate(
+                [
+                    rows[filters == number] if mask.all() else _within(rows[filters == number], least, has, nodes[mask])
+                    for number, mask in masks.items()
+                ]
+            )
+        if len(nodes) > _MOST_SWEEPS:
+            allowed[numbers, 0] = [mask.any() for mask in masks.values()]
+            return np.extract(allowed[filters, 0], rows)
+        allowed[numbers] = list(masks.values())
+        by_node = [_within(rows[allowed[filters, n]], least, has, nodes[n : n + 1]) for n in range(len(nodes))]
+        return np.unique(np.concatenate(by_node))
+
+    def _in_total(self, gangs: Ints, least: dict[str, Floats], has: dict[str, Ints]) -> Ints:
+        """For each resource, the nodes with enough for one member must have enough for all."""
+        for name, total in self._parked.amounts(TOTAL).items():
+            if name in has:
+                rising = np.sort(np.maximum(has[name], 0))
+                from_each = np.append(rising[::-1].cumsum(dtype=float)[::-1], 0)
+                gangs = gangs[total[gangs] * _ROUNDING <= from_each[rising.searchsorted(least[name][gangs])]]
+        return gangs
+
+
+def _measure(rooms: Rooms, name: str) -> Ints:
+    if name == IDLE_GPUS:
+        return rooms.idle_gpu_milli()
+    return rooms.shared_gpu_milli(1) if name == GPU_SHARE else rooms.free_of(name)
+
+
+def _within(rows: Ints, least: dict[str, Floats], has: dict[str, Ints], nodes: Ints) -> Ints:
+    """Those for which, in each measure, some node has enough of that and enough CPU."""
+    if not len(nodes):
+        return rows[:0]
+    if len(nodes) == 1 or CPU not in least:
+        for name, amounts in least.items():
+            rows = rows[amounts[rows] <= has[name][nodes].max()]
+        return rows
+    nodes = nodes[(-has[CPU][nodes]).argsort()]
+    rows = rows[least[CPU][rows] <= has[CPU][nodes[0]]]
+    last = (-has[CPU][nodes]).searchsorted(-least[CPU][rows], side="right") - 1  # The last node with enough CPU.
+    fits = np.ones(len(rows), bool)
+    for name in least.keys() - {CPU, PODS}:
+        fits &= least[name][rows] <= np.maximum.accumulate(has[name][nodes])[last]
+    return rows[fits]

@@ -1,0 +1,81 @@
+"""One user's Pending capsules that would fail alike, or one gang. Only the first of them is ever tried."""
+
+import heapq
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from constellation.core.scheduler.work import Account, Replica, Work, limit_of
+from orbit_api.model.keys import CapsuleKey, ModuleKey
+from orbit_api.model.records import AdmittedMission
+
+if TYPE_CHECKING:
+    from constellation.core.scheduler.queue.line import Candidate
+
+
+class SortKey(NamedTuple):
+    """The order of arrival, after priority. Lower goes first."""
+
+    minus_priority: int
+    can_move: bool  # A capsule that is tied to one node goes before those that could go elsewhere.
+    batch: int
+    within_batch: float
+    arrival: int
+
+
+class QueueEntry(NamedTuple):
+    replica: Replica
+    admitted: AdmittedMission
+    sort_key: SortKey
+    since_s: float
+    subqueue: "SubQueue"
+
+
+@dataclass(eq=False, slots=True)
+class SubQueue:
+    key: Hashable
+    account: Account
+    gang: bool
+    entries: dict[CapsuleKey, QueueEntry] = field(default_factory=dict)
+    heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # Below its top, some may have left.
+    next_work: Work | None = None  # What `work` last gave, if that still stands.
+    candidate: "Candidate | None" = None  # Its place in the line, if it has one.
+    row: int | None = None  # Among the parked.
+    reserved_in_turn: int | None = None  # If it has a reservation: the turn in which its user got that.
+    spreads: ModuleKey | None = None  # While it is parked: a Module of its work that has a spread rule.
+    fault: str = ""
+
+    def head(self) -> QueueEntry:
+        return self.entries[self.heap[0][1]]
+
+    def work(self) -> Work:
+        """The next capsules to place together. It stays the same object until they change."""
+        if self.next_work is None:
+            head = self.head()
+            self.next_work = Work.of(head.admitted, [each.replica for each in self._next_entries()])
+        return self.next_work
+
+    def asks(self) -> tuple[dict[str, int], float]:
+        """The `total` and `limit_s` of its work, which for one capsule need no Work to be made."""
+        if self.gang:
+            return self.work().total, self.work().limit_s
+        module = self.head().replica.module
+        return module.envelope.demand.amounts, limit_of(module)
+
+    def reservable_from_s(self, wait_s: float) -> float:
+        return self.head().since_s + wait_s if self.asks()[1] == math.inf else -math.inf
+
+    def is_held(self) -> bool:
+        """Whether it waits for a person. One held member holds its gang."""
+        return any(entry.replica.capsule.unaccounted for entry in self._next_entries())
+
+    def prune(self) -> None:
+        """Drops items whose capsules have left: always from the top of the heap, and all once they are many."""
+        if len(self.heap) > 2 * len(self.entries) + 16:
+            self.heap = sorted((entry.sort_key, key) for key, entry in self.entries.items())
+        while not (entry := self.entries.get(self.heap[0][1])) or entry.sort_key is not self.heap[0][0]:
+            heapq.heappop(self.heap)
+
+    def _next_entries(self) -> list[QueueEntry]:
+        return list(self.entries.values()) if self.gang else [self.head()]

@@ -1,0 +1,48 @@
+"""What work may evict: capsules of lower priority and, within its team's guarantee, what others have borrowed."""
+
+from collections.abc import Mapping
+
+from constellation.core.ledger.state import State
+from constellation.core.scheduler.node_table import NodeTable
+from constellation.core.scheduler.preemption import Reach
+from constellation.core.scheduler.queue.shares import Shares
+from constellation.core.scheduler.running import Running
+from constellation.core.scheduler.work import Work
+from orbit_api.model.records import Capsule
+
+
+class Reaches:
+    def __init__(self, state: State, table: NodeTable, running: Running, shares: Shares) -> None:
+        self._state = state
+        self._table = table
+        self._running = running
+        self._shares = shares
+        self._latest: tuple[object, Reach | None] = None, None
+
+    def of(self, work: Work) -> Reach | None:
+        """None if it may evict nothing."""
+        if not work.preempts:
+            return None
+        if self._shares.is_guaranteed(work.account.team, work.total):
+            return self._reach(work.priority, work.account.team)
+        basis = work.priority, self._running.revision, self._table.node_tick
+        if self._latest[0] != basis:
+            self._latest = basis, self._reach(work.priority, None)
+        return self._latest[1]
+
+    def _reach(self, priority: int, reclaimer: str | None) -> Reach | None:
+        state, shares = self._state, self._shares
+
+        def may_evict(capsule: Capsule, lost: Mapping[str, int]) -> bool:
+            admitted = state.missions[capsule.mission_key]
+            if admitted.priority != priority or reclaimer in (None, capsule.team):
+                return admitted.priority < priority
+            module = admitted.module_of(capsule)
+            return not module.per_node and shares.is_borrowed(capsule.team, module.envelope.demand.amounts, lost)
+
+        rows = self._running.below(priority)
+        if reclaimer is not None:
+            rows |= self._running.borrowed(priority, self._shares.guarantees_left())
+        if not rows.any():
+            return None
+        return Reach(self._running.rooms_without(rows), self._running.lowest_priorities(rows), may_evict)

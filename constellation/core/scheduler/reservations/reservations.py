@@ -1,0 +1,140 @@
+"""Hands out reservations as a pass goes down the line (EASY backfilling, on real nodes).
+
+The first work that does not fit gets one. Work behind it gets one only on nodes that the first could never use, so
+that one long wait for GPUs does not leave the other nodes without order.
+"""
+
+from collections.abc import Iterator
+
+from constellation.core.scheduler.node_table import Mask, NodeTable, widened
+from constellation.core.scheduler.parts import Part, Parts
+from constellation.core.scheduler.reservations.reservation import Fence, Reservation
+from constellation.core.scheduler.reservations.timeline import Timeline
+from constellation.core.scheduler.reservations.untimed import keep_nearest, usable_when_empty
+from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.running import Running
+from constellation.core.scheduler.work import Work
+from orbit_api.model.records import Capsule
+from orbit_api.rules.fit import Demand
+
+
+class Reservations:
+    """`made` are those of this pass, in order. `carried` are those of the last whose work this one has yet to reach.
+
+    `open` marks the nodes that are left for further ones. `loosened` has the columns of those that were dropped or
+    moved, where other work may now fit.
+    """
+
+    def __init__(self, table: NodeTable, parts: Parts, running: Running, wait_s: float) -> None:
+        self.made: dict[Work, Reservation] = {}
+        self.carried: dict[Work, Reservation] = {}
+        self.open: Mask = table.schedulable.copy()
+        self.loosened: set[int] = set()
+        self.wait_s = wait_s
+        self._table = table
+        self._parts = parts
+        self._running = running
+        self._current: set[Reservation] = set()  # No room has appeared since these were worked out.
+        self._timeline: tuple[object, Timeline] | None = None
+
+    def __iter__(self) -> Iterator[Reservation]:
+        return iter((*self.made.values(), *self.carried.values()))
+
+    def __bool__(self) -> bool:
+        return bool(self.made or self.carried)
+
+    def of(self, work: Work) -> Reservation | None:
+        return self.made.get(work) or self.carried.get(work)
+
+    def begin_pass(self) -> None:
+        self.made, self.carried = {}, self.made | self.carried
+        self.open = self._table.schedulable.copy()
+
+    def fence_in_pass(self, work: Work, now_s: float) -> Fence:
+        """For work that the pass has reached."""
+        ahead = (each for each in self.made.values() if each.work.is_not_behind(work))
+        return Fence.of(self._table, ahead, now_s + work.limit_s)
+
+    def fence(self, work: Work, now_s: float) -> Fence:
+        """For work at any time. Unless it has a reservation, it counts as behind all that have."""
+        everyone, own = list(self), self.of(work)
+        ahead = (each for each in everyone[: everyone.index(own) if own else None] if each.work.is_not_behind(work))
+        return Fence.of(self._table, ahead, now_s + work.limit_s)
+
+    @property
+    def has_untimed(self) -> bool:
+        return any(not each.is_timed for each in self.made.values())
+
+    def reserve_by_limits(self, work: Work, now_s: float) -> bool:
+        """Gives it the earliest room that time limits free. Its reservation moves later only if that was broken."""
+        before, parts = self.carried.get(work), self._open_parts(work)
+        holds = before and before.is_timed and not before.is_broken and not (before.columns & ~self.open).any()
+        found = before if holds else None
+        if not (found and found in self._current) and self._running.with_limits:
+            slot = self._timeline_for(work).earliest(parts, now_s)
+            if slot and not (found and max(found.start_s, now_s) < slot.start_s):
+                columns = self._table.mask_of([seat.column for seat in slot.draft.seats])
+                found = Reservation(work, slot.start_s, slot.draft.seats, columns, slot.draft.rooms, now_s)
+        if found:
+            self._keep(found)
+            self.open &= ~usable_when_empty(self._table, parts) & ~found.columns
+        return bool(found)
+
+    def reserve_as_room_frees(self, work: Work, freed: Mask, now_s: float) -> bool:
+        """For work that has waited `wait_s` where limits give no time. One piece of work at a time has this."""
+        if self.has_untimed:
+            return False
+        before = self.carried.get(work)
+        before = before if before and not before.is_timed else None
+        found = before
+        if not before or before.is_broken or before not in self._current or (before.columns & ~self.open).any():
+            found = keep_nearest(self._table, work, self._open_parts(work), freed, before, now_s, self.wait_s)
+        if found:
+            self._keep(found)
+            self.open &= ~found.columns
+        return bool(found)
+
+    def drop(self, work: Work) -> bool:
+        """Returns whether it had one."""
+        if gone := self.made.pop(work, None) or self.carried.pop(work, None):
+            self._current.discard(gone)
+            self.loosened.update(gone.columns.nonzero()[0].tolist())
+        return bool(gone)
+
+    def note_placed(self, capsule: Capsule, demand: Demand, column: int, end_s: float) -> bool:
+        """Returns whether that broke a reservation."""
+        broke = False
+        for each in self:
+            if each.columns[column] and each.is_timed and end_s > each.start_s:
+                each.spare.take(column, demand.amounts, capsule.gpus)
+                if each.spare.is_overdrawn(column):
+                    each.is_broken = broke = True
+        return broke
+
+    def note_freed(self) -> None:
+        self._current.clear()
+
+    def note_node(self, column: int) -> None:
+        self._current.clear()
+        self.open = widened(self.open, self._table.width)
+        for each in self:
+            each.columns, each.spare = widened(each.columns, self._table.width), each.spare.laid_out_as(self._table)
+            each.is_broken |= bool(each.columns[column])
+
+    def _keep(self, reservation: Reservation) -> None:
+        if self.carried.get(reservation.work) is reservation:
+            del self.carried[reservation.work]
+        self.drop(reservation.work)
+        self.made[reservation.work] = reservation
+        self._current.add(reservation)
+
+    def _open_parts(self, work: Work) -> list[Part]:
+        return [part.within(self.open) for part in self._parts.of(work)]
+
+    def _timeline_for(self, work: Work) -> Timeline:
+        """What the work may preempt does not hold it up."""
+        basis = self._running.revision, self._table.node_tick, work.preempts and work.priority, work.preempts
+        if self._timeline is None or self._timeline[0] != basis:
+            releases = self._running.by_time_limit(self._running.below(work.priority) if work.preempts else None)
+            self._timeline = basis, Timeline(Rooms.of(self._table), releases)
+        return self._timeline[1]

@@ -1,0 +1,97 @@
+"""The room on each node from now on, if every capsule runs to its time limit."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from constellation.core.scheduler.draft import Chooser, Draft, Seat, arrange
+from constellation.core.scheduler.node_table import Floats
+from constellation.core.scheduler.parts import Part, may_fit
+from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.running import Releases
+from orbit_api.rules.fit import Demand, Room
+from orbit_api.rules.resources import Resources
+
+
+class Slot(NamedTuple):
+    """When some work fits, and where. The draft's rooms are what it leaves then."""
+
+    start_s: float
+    draft: Draft
+
+
+class Timeline:
+    def __init__(self, rooms: Rooms, releases: Releases) -> None:
+        self._rooms = rooms.copy()
+        self._releases = releases
+
+    def earliest(self, parts: Sequence[Part], now_s: float) -> Slot | None:
+        """None if limits never free enough. A capsule that is past its limit counts as ending now."""
+        if not may_fit(parts, self._at_last):
+            return None
+        ends = np.concatenate([[now_s], np.maximum(self._releases.end_s, now_s), [np.inf]])
+        cuts = (ends[1:] != ends[:-1]).nonzero()[0].tolist()  # How many releases are made by each distinct time.
+        low, high, base, made = 0, len(cuts) - 1, self._rooms, 0
+        while low < high:
+            middle = (low + high) // 2
+            if may_fit(parts, rooms := self._after(base, made, cuts[middle])):
+                high = middle
+            else:
+                low, base, made = middle + 1, rooms, cuts[middle]
+        stride = 1
+        while (draft := arrange(parts, self._after(base, made, cuts[low]), _BusiestNow(self._rooms))).stuck:
+            if low == len(cuts) - 1:
+                return None
+            low, stride = min(low + stride, len(cuts) - 1), stride * 4
+        return Slot(ends.item(cuts[low]), draft)
+
+    def book(self, seats: Sequence[Seat], end_s: float) -> None:
+        """Takes the seats from now until `end_s`, for estimates. Nothing is then expected to start in the gap before."""
+        for seat in seats:
+            self._rooms.take(seat.column, seat.demand.amounts, seat.gpus)
+        vars(self).pop("_at_last", None)
+        if end_s == np.inf:
+            return
+        items = [(seat.column, 0, 0, seat.demand.amounts) for seat in seats]
+        items += [(seat.column, gpu, seat.demand.gpu_share, _NOTHING) for seat in seats for gpu in seat.gpus]
+        columns, devices, shares, amounts = zip(*items, strict=True)
+        old, at = self._releases, int(self._releases.end_s.searchsorted(end_s))
+        self._releases = Releases(
+            np.insert(old.column, at, columns),
+            np.insert(old.end_s, at, [end_s] * len(items)),
+            np.insert(old.device, at, devices),
+            np.insert(old.share, at, shares),
+            {
+                name: np.insert(old.amounts.get(name, 0 * old.share), at, [each.get(name, 0) for each in amounts])
+                for name in {*old.amounts, *(name for seat in seats for name in seat.demand.amounts)}
+            },
+        )
+
+    @cached_property
+    def _at_last(self) -> Rooms:
+        return self._after(self._rooms, 0, len(self._releases.end_s))
+
+    def _after(self, base: Rooms, start: int, stop: int) -> Rooms:
+        rooms = base.copy()
+        self._releases.give_back(rooms, slice(start, stop))
+        return rooms
+
+
+_NOTHING = Resources()
+
+
+class _BusiestNow(Chooser):
+    """Chooses room that is in use until then anyway, which leaves the most to other work meanwhile."""
+
+    def __init__(self, now: Rooms) -> None:
+        self._now = now
+
+    def costs(self, demand: Demand, rooms: Rooms) -> Floats:
+        return -self._now.missing_share(demand)
+
+    def gpus(self, demand: Demand, column: int, room: Room) -> tuple[int, ...]:
+        able = [device for device, free in enumerate(room.gpus) if free >= demand.gpu_share]
+        able.sort(key=lambda device: (room.gpus[device], self._now.devices[device, column]))
+        return tuple(sorted(able[: demand.gpu_count]))

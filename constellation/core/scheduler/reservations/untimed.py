@@ -1,0 +1,60 @@
+"""Keeps nodes for work that has waited too long behind capsules with no time limit.
+
+Nothing is kept until room frees up on a node that the work could use. From then on the nodes nearest to
+fitting it take no work from behind it. They may be stuck behind something that never ends, so each further
+wait adds as many again from among the nodes where room does free up.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from constellation.core.scheduler.draft import Chooser, arrange
+from constellation.core.scheduler.node_table import Floats, Mask, NodeTable
+from constellation.core.scheduler.parts import Part
+from constellation.core.scheduler.reservations.reservation import Reservation
+from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.work import Work
+from orbit_api.rules.fit import Demand
+
+
+def usable_when_empty(table: NodeTable, parts: Sequence[Part]) -> Mask:
+    empty = Rooms.when_empty(table)
+    usable: Mask = np.logical_or.reduce([part.uncrowded() & empty.fits(part.demand) for part in parts])
+    return usable
+
+
+def keep_nearest(
+    table: NodeTable,
+    work: Work,
+    parts: Sequence[Part],
+    freed: Mask,
+    before: Reservation | None,
+    now_s: float,
+    wait_s: float,
+) -> Reservation | None:
+    """`before` is what was kept for this work until now. None if nothing is to be kept."""
+    usable = usable_when_empty(table, parts)
+    freeing = (freed & usable).nonzero()[0].tolist()
+    if not before and not freeing:
+        return None
+    draft = arrange(parts, Rooms.when_empty(table), _Nearest(Rooms.of(table)))
+    if draft.stuck:
+        return None
+    nearest = {seat.column for seat in draft.seats}
+    since_s = before.since_s if before else now_s
+    waits = int((now_s - since_s) / wait_s) if wait_s else 0
+    most = min(waits * len(nearest), max(len(nearest), int(usable.sum()) // 2))
+    others = dict.fromkeys([*(before.extra if before else ()), *freeing])
+    extra = tuple(column for column in others if column not in nearest and usable[column])[:most]
+    nothing = Rooms({name: 0 * row for name, row in table.free.items()}, 0 * table.devices)
+    return Reservation(work, math.inf, draft.seats, table.mask_of([*nearest, *extra]), nothing, since_s, extra)
+
+
+class _Nearest(Chooser):
+    def __init__(self, now: Rooms) -> None:
+        self._now = now
+
+    def costs(self, demand: Demand, rooms: Rooms) -> Floats:
+        return self._now.missing_share(demand)

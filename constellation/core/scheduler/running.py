@@ -1,0 +1,108 @@
+"""The placed capsules as arrays, to tell what room there would be once some of them had gone."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.row_table import Numbering, RowTable
+from orbit_api.model.keys import CapsuleKey
+from orbit_api.model.records import Capsule
+from orbit_api.rules.fit import Demand
+
+NO_PRIORITY = np.iinfo(np.int64).max
+
+
+class Releases(NamedTuple):
+    """Room that capsules would give back. An item is a capsule's amounts, or its share of one GPU device."""
+
+    column: Ints
+    end_s: Floats
+    device: Ints
+    share: Ints
+    amounts: dict[str, Ints]
+
+    def give_back(self, rooms: Rooms, items: slice = slice(None)) -> None:
+        columns = self.column[items]
+        for name, amounts in self.amounts.items():
+            np.add.at(rooms.free[name], columns, amounts[items])
+        if (shares := self.share[items]).any():
+            np.add.at(rooms.devices, (self.device[items], columns), shares)
+
+
+class Running:
+    """A capsule has one main row, and one more for each of its GPU devices. `revision` rises with every change."""
+
+    def __init__(self, table: NodeTable) -> None:
+        self._table = table
+        self._rows = RowTable(
+            np.int64, column=int, end_s=float, priority=int, team=int, per_node=bool, device=int, share=int, main=int
+        )
+        self._teams = Numbering[str]()
+        self._rows_of: dict[CapsuleKey, list[int]] = {}
+        self.revision = 0
+        self.with_limits = 0
+
+    def add(self, capsule: Capsule, demand: Demand, priority: int, end_s: float, *, per_node: bool) -> None:
+        fields = self._table.columns[capsule.node], end_s, priority, self._teams.take(capsule.team), per_node
+        self._rows_of[capsule.key] = rows = [self._rows.add((*fields, 0, 0, -1), demand.amounts)]
+        for device in capsule.gpus:
+            rows.append(self._rows.add((*fields, device, demand.gpu_share, rows[0]), {}))
+        self.revision += 1
+        self.with_limits += end_s < np.inf
+
+    def remove(self, capsule: Capsule) -> float:
+        """Returns when its time limit would have ended it."""
+        rows = self._rows_of.pop(capsule.key)
+        end_s: float = self._rows.fields["end_s"].item(rows[0])
+        for row in rows:
+            self._rows.remove(row)
+        self._teams.give_back(capsule.team)
+        self.revision += 1
+        self.with_limits -= end_s < np.inf
+        return end_s
+
+    def priorities(self, columns: Mask) -> Ints:
+        """Those of the capsules on these nodes, each once and in rising order."""
+        fields = self._rows.fields
+        return np.unique(fields["priority"][self._rows.live & columns[fields["column"]]])
+
+    def below(self, priority: int) -> Mask:
+        below: Mask = self._rows.live & (self._rows.fields["priority"] < priority)
+        return below
+
+    def borrowed(self, priority: int, guarantees_left: Mapping[str, Mapping[str, int]]) -> Mask:
+        """The rows, of this priority or lower, of the capsules that no guarantee covers."""
+        rows, fields = self._rows, self._rows.fields
+        covered, beyond = np.zeros(len(rows.live), bool), np.zeros(len(rows.live), bool)
+        for name in {name for left in guarantees_left.values() for name in left} & rows.amounts.keys():
+            by_team = {team: left[name] for team, left in guarantees_left.items() if name in left}
+            left = np.where(rows.amounts[name] > 0, self._teams.array_of(by_team, np.nan)[fields["team"]], np.nan)
+            covered |= left >= 0
+            beyond |= left < 0
+        borrowed = (beyond | ~covered) & ~fields["per_node"]
+        as_main: Mask = np.where(fields["main"] < 0, borrowed, borrowed[fields["main"]])
+        return as_main & self.below(priority + 1)
+
+    def lowest_priorities(self, rows: Mask) -> Ints:
+        """Of these rows, on each node."""
+        lowest = np.full(self._table.width, NO_PRIORITY)
+        np.minimum.at(lowest, self._rows.fields["column"][rows], self._rows.fields["priority"][rows])
+        return lowest
+
+    def rooms_without(self, rows: Mask) -> Rooms:
+        rooms = Rooms.of(self._table).copy()
+        self._releases(rows.nonzero()[0], self._rows.fields["end_s"]).give_back(rooms)
+        return rooms
+
+    def by_time_limit(self, at_once: Mask | None = None) -> Releases:
+        """What time limits will free, the earliest first. The rows `at_once` count as having ended already."""
+        ends = self._rows.fields["end_s"] if at_once is None else np.where(at_once, 0, self._rows.fields["end_s"])
+        rows = (self._rows.live & (ends < np.inf)).nonzero()[0]
+        return self._releases(rows[ends[rows].argsort()], ends)
+
+    def _releases(self, rows: Ints, ends: Floats) -> Releases:
+        fields, amounts = self._rows.fields, {name: each[rows] for name, each in self._rows.amounts.items()}
+        return Releases(fields["column"][rows], ends[rows], fields["device"][rows], fields["share"][rows], amounts)

@@ -1,0 +1,43 @@
+"""What a Constellation tells others of its queue, so that they can choose where to wait."""
+
+import numpy as np
+
+from constellation.core.scheduler.backlog import Backlog
+from constellation.core.scheduler.queue.parked import TOTAL
+from constellation.core.scheduler.reservations.reservation import Fence
+from constellation.core.scheduler.scheduler import Scheduler
+from orbit_api.rules.fit import Room
+from orbit_api.rules.resources import Resources
+from orbit_api.rules.waits import UNLIMITED_S, WAITED_FOR, ResourceWait
+
+_SHARES = 0.5 ** np.arange(10)
+
+
+def waits_of(scheduler: Scheduler, backlog: Backlog) -> tuple[ResourceWait, ...]:
+    """Work that does not fit now waits for at least one capsule to end, however much is free in all."""
+    state, parked, releases = scheduler.ledger.state, scheduler.queue.parked, scheduler.running.by_time_limit()
+    in_s = np.maximum(releases.end_s - state.now_s, 0)
+    in_s = np.append(in_s, in_s.max(initial=UNLIMITED_S))
+    rows = (parked.live & ~parked.fields["never"]).nonzero()[0]
+    limits_s, totals = parked.fields["limit_s"][rows], parked.amounts(TOTAL)
+    seconds = np.where(limits_s < np.inf, limits_s, UNLIMITED_S) * parked.fields["count"][rows]
+    waits = []
+    for name in filter(state.capacity.get, WAITED_FOR):
+        capacity, amounts = state.capacity[name], releases.amounts.get(name, 0 * releases.share)
+        lacking = np.maximum(capacity * _SHARES - (capacity - state.used.get(name, 0)), 1)
+        queued = backlog.resource_seconds.get(name, 0) + (totals[name][rows] @ seconds if name in totals else 0)
+        free_in_s = in_s[amounts.cumsum(dtype=float).searchsorted(lacking)].round().tolist()
+        waits.append(ResourceWait(resource=name, queued_s=round(queued / capacity), free_in_s=tuple(free_in_s)))
+    return tuple(waits)
+
+
+def unreserved_rooms(scheduler: Scheduler) -> dict[str, Room]:
+    """For each reserved node, the room that is left to work of any length."""
+    table, fence = scheduler.table, Fence.of(scheduler.table, scheduler.reservations, np.inf)
+    rooms = {}
+    for column in fence.columns.nonzero()[0].tolist():
+        if node := table.nodes[column]:
+            free, gpus = fence.rooms.room(column)
+            left = Resources({name: max(free[name], 0) for name in node.allocatable})
+            rooms[node.name] = Room(left, tuple(max(each, 0) for each in gpus[: len(table.rooms[column].gpus)]))
+    return rooms

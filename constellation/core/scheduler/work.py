@@ -1,0 +1,73 @@
+"""Capsules that are to be placed together: one alone, a gang, or all of a Mission that must fit now."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from constellation.core.ledger.capsules import own_node
+from orbit_api.model.mission import Module
+from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.rules.resources import add_to
+
+
+class Replica(NamedTuple):
+    capsule: Capsule
+    module: Module
+
+
+class ReplicaSet(NamedTuple):
+    """Capsules of one Module that may go to the same nodes. `node` is the one that they are tied to, if any."""
+
+    module: Module
+    node: str
+    capsules: list[Capsule]
+
+
+class Account(NamedTuple):
+    team: str
+    user: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Work:
+    """`total` is what all of it asks for, with pod slots. `limit_s` is its longest time limit, infinite for none."""
+
+    sets: list[ReplicaSet]
+    account: Account
+    priority: int
+    preempts: bool
+    gang: bool
+    total: dict[str, int]
+    limit_s: float
+
+    @classmethod
+    def of(cls, admitted: AdmittedMission, replicas: Iterable[Replica]) -> "Work":
+        sets: dict[tuple[str, str], ReplicaSet] = {}
+        for capsule, module in replicas:
+            if (key := (module.name, own_node(capsule, module))) not in sets:
+                sets[key] = ReplicaSet(module, key[1], [])
+            sets[key].capsules.append(capsule)
+        total: dict[str, int] = {}
+        for each in sets.values():
+            add_to(total, each.module.envelope.demand.amounts, len(each.capsules))
+        limit_s = max((limit_of(each.module) for each in sets.values()), default=0.0)
+        mission = admitted.mission
+        account = Account(mission.team, admitted.user)
+        return cls(list(sets.values()), account, admitted.priority, admitted.preempts, mission.gang, total, limit_s)
+
+    @property
+    def count(self) -> int:
+        return sum(len(each.capsules) for each in self.sets)
+
+    @property
+    def name(self) -> str:
+        return str(self.sets[0].capsules[0].mission_key)
+
+    def is_not_behind(self, other: "Work") -> bool:
+        """By the first rules of the queue: priority, and then capsules that are tied to their node."""
+        return (self.priority, bool(self.sets[0].node)) >= (other.priority, bool(other.sets[0].node))
+
+
+def limit_of(module: Module) -> float:
+    return module.time_limit_s or math.inf

@@ -1,0 +1,42 @@
+"""A Constellation's waiting work, and how its teams stand, as clients read them."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from orbit_api.rules.resources import Resources
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QueuedWork:
+    """A gang, or capsules of one Module that stand next to one another in the queue.
+
+    `position` and `estimated_start` are those of the first of them, and `requests` those of all together.
+    """
+
+    position: int
+    team: str
+    user: str
+    mission: str
+    module: str
+    capsules: int
+    requests: Resources
+    priority: int
+    time_limit_s: float
+    waited: timedelta
+    reason: str
+    estimated_start: datetime | None = None
+    reserved: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TeamShare:
+    """How a team stands. `constellation.proto` explains each field."""
+
+    team: str
+    weight: float
+    share: float
+    running_share: float
+    use_share: float
+    used_s: float
+    running: Resources
+    waiting: Resources

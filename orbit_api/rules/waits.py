@@ -1,0 +1,59 @@
+"""How long new work is likely to wait in a cluster, for choosing where to queue it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from orbit_api.checks import check_range, check_size, check_text
+from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, highest_share
+
+UNLIMITED_S = 86400.0  # What work with no time limit counts as.
+WAITED_FOR = (CPU, MEMORY, GPU, PODS)
+_MOST_HALVINGS = 64
+_LONGEST_S = 1e30
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResourceWait:
+    """The wait for one resource, if all work ran to its time limit.
+
+    queued_s: how long the waiting work would fill all of the capacity.
+    free_in_s: how long running work takes to leave free all of the capacity, then half of it, a quarter, and so on.
+    """
+
+    resource: str
+    queued_s: float = 0.0
+    free_in_s: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_text(self.resource, "resource")
+        check_size(self.free_in_s, _MOST_HALVINGS, "free_in_s")
+        for seconds in (self.queued_s, *self.free_in_s):
+            check_range(seconds, 0, _LONGEST_S)
+
+    def for_share(self, share: float) -> float:
+        """The wait of work that asks for this share of the capacity."""
+        halvings = min(max(math.floor(-math.log2(share)), 0), len(self.free_in_s) - 1)
+        return self.queued_s + (self.free_in_s[halvings] if self.free_in_s else 0)
+
+
+class Load(Protocol):
+    """A summary or a status."""
+
+    @property
+    def capacity(self) -> Resources: ...
+
+    @property
+    def pending(self) -> Resources: ...
+
+    @property
+    def waits(self) -> tuple[ResourceWait, ...]: ...
+
+
+def likely_wait_s(load: Load, asked: Mapping[str, int]) -> float:
+    """For work of these requests in all. A cluster that reports no waits counts as if nothing there had a limit."""
+    if not load.waits:
+        return UNLIMITED_S * (1 + highest_share(load.pending, load.capacity, WAITED_FOR))
+    shares = {name: n / load.capacity[name] for name, n in asked.items() if n and load.capacity.get(name)}
+    return max((each.for_share(shares[each.resource]) for each in load.waits if each.resource in shares), default=0.0)

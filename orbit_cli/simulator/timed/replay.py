@@ -1,0 +1,112 @@
+"""Drives real Constellations through a log's arrivals and the departures that follow from them.
+
+A job's run time is known only here. A Constellation learns of it as it would from an agent: when the job ends.
+"""
+
+import heapq
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from constellation.core.cluster import Cluster
+from constellation.core.ledger.capsules import Finish
+from constellation.core.ledger.ledger import Entry
+from constellation.core.ledger.missions import DeleteMission
+from constellation.core.scheduler.queue.order import QueueOrder
+from constellation.core.scheduler.reasons import Reasons
+from orbit_api.files.job_logs.log import LoggedJob
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Proposal
+from orbit_api.model.records import Capsule
+from orbit_cli.simulator.offering import offer, prepare
+from orbit_cli.simulator.scenario import Scenario
+from orbit_cli.simulator.timed.routing import Router
+
+
+@dataclass(slots=True)
+class Fate:
+    """What became of a job. Times are on the log's clock, and those of its last run. `reason` says why it had none."""
+
+    job: LoggedJob
+    constellation: str = ""
+    start_s: float | None = None
+    run_s: float = 0.0
+    preemptions: int = 0
+    reason: str = ""
+
+
+class Replay:
+    """The scenario's own Missions are there from the start, and never end."""
+
+    def __init__(self, scenario: Scenario, policy: str, order: QueueOrder, constellations: int) -> None:
+        hands = [scenario.nodes[first::constellations] for first in range(constellations)]
+        run = prepare(scenario, policy, hands, order)
+        for number, mission in enumerate(scenario.missions):
+            offer(run, run.clusters[number % constellations], Proposal(mission))
+        self.clusters = run.by_name()
+        self._router = Router(self.clusters)
+        self._live: dict[MissionKey, tuple[Fate, int]] = {}  # With the ledger index of its run, or 0 while it waits.
+        self._ends: list[tuple[float, int, MissionKey]] = []
+        self._origin_s = 0.0  # The Constellations' clock starts at 0.
+        for cluster in run.clusters:
+            cluster.ledger.follow(partial(self._observe, cluster))
+
+    def run(self, jobs: Sequence[LoggedJob], on_progress: Callable[[int], None] = lambda _: None) -> list[Fate]:
+        """Gives the fates in the jobs' order. At any one time, jobs end first, then others arrive, then some start."""
+        fates = list(map(Fate, jobs))
+        arrivals = sorted(fates, key=lambda fate: fate.job.submit_s)[::-1]
+        self._origin_s = arrivals[-1].job.submit_s if arrivals else 0.0
+        while arrivals or self._ends:
+            arrives_s = arrivals[-1].job.submit_s - self._origin_s if arrivals else float("inf")
+            now_s = min(arrives_s, self._ends[0][0]) if self._ends else arrives_s
+            self._router.report_if_due(now_s, arrives_s)
+            for cluster in self.clusters.values():
+                cluster.advance(now_s)
+            while self._ends and self._ends[0][0] <= now_s:
+                self._end(*heapq.heappop(self._ends)[1:])
+            while arrivals and arrivals[-1].job.submit_s - self._origin_s <= now_s:
+                self._arrive(arrivals.pop(), now_s)
+                on_progress(len(fates) - len(arrivals))
+            for cluster in self.clusters.values():
+                cluster.settle(now_s)
+        for key, (fate, _) in self._live.items():
+            cluster = self.clusters[fate.constellation]
+            fate.reason = Reasons(cluster.scheduler).of(next(iter(cluster.state.capsules_of(key).values())))
+        return fates
+
+    def _arrive(self, fate: Fate, now_s: float) -> None:
+        mission = self._with_free_name(fate.job.mission)
+        self._live[mission.key] = fate, 0
+        fate.constellation, fate.reason = self._router.send(mission, now_s)
+        if fate.reason:
+            del self._live[mission.key]
+
+    def _with_free_name(self, mission: Mission) -> Mission:
+        """Logs use a name again: for a job that was requeued, or once their ids have wrapped round."""
+        if any(mission.key in cluster.state.missions for cluster in self.clusters.values()):
+            number = sum(cluster.ledger.index for cluster in self.clusters.values())
+            return self._with_free_name(replace(mission, name=f"{mission.name[:200]} ({number})"))
+        return mission
+
+    def _end(self, run: int, key: MissionKey) -> None:
+        if self._live.get(key, (None, 0))[1] == run:  # If not, it was preempted.
+            cluster = self.clusters[self._live.pop(key)[0].constellation]
+            cluster.ledger.propose(Finish(next(iter(cluster.state.capsules_of(key))), succeeded=True))
+            cluster.ledger.propose(DeleteMission(key))
+
+    def _observe(self, cluster: Cluster, entry: Entry) -> None:
+        for event in entry.commit.events:
+            if not isinstance(capsule := event.record, Capsule) or not (live := self._live.get(capsule.mission_key)):
+                continue
+            fate, run = live
+            if capsule.run == run:
+                continue
+            self._live[capsule.mission_key] = fate, capsule.run
+            if capsule.pending:
+                fate.start_s, fate.preemptions = None, fate.preemptions + 1
+                continue
+            job, now_s = fate.job, cluster.state.now_s
+            fate.start_s = job.submit_s + (now_s - (job.submit_s - self._origin_s))
+            fate.run_s = min(job.run_s, cluster.state.module_of(capsule).time_limit_s or job.run_s)
+            heapq.heappush(self._ends, (now_s + fate.run_s, capsule.run, capsule.mission_key))

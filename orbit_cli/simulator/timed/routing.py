@@ -1,0 +1,59 @@
+"""Sends each job to one of the simulated Constellations as `orbit submit` would, with a real plane's hints."""
+
+import itertools
+from collections.abc import Mapping
+
+from constellation.core.cluster import Cluster
+from constellation.core.queries import load_of
+from constellation.reporting.inventory import Identity
+from constellation.reporting.shape_cache import ShapeCache
+from constellation.reporting.sources.ledger import LedgerSource
+from constellation.reporting.summary import summarise
+from fleet.core.plane import Plane, PlaneTiming
+from orbit_api.model.hints import Question
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Cause, Proposal
+from orbit_api.rules.waits import likely_wait_s
+from orbit_cli.simulator.hinting import REPORT_PERIOD_S
+
+
+class Router:
+    def __init__(self, clusters: Mapping[str, Cluster]) -> None:
+        self._clusters = clusters
+        self._sources = {
+            name: (LedgerSource(each), ShapeCache()) for name, each in clusters.items() if len(clusters) > 1
+        }
+        self._plane = Plane(PlaneTiming(), started_s=0)
+        self._reported_s = -1.0
+        self._intents = itertools.count()
+
+    def report_if_due(self, now_s: float, next_arrival_s: float) -> None:
+        """Call it before the events of `now_s`. Reports fall on whole periods, and those that no job would see are skipped."""
+        due_s = now_s // REPORT_PERIOD_S * REPORT_PERIOD_S
+        if due_s > self._reported_s and next_arrival_s < due_s + REPORT_PERIOD_S:
+            self._reported_s = due_s
+            for name, (source, cache) in self._sources.items():
+                self._clusters[name].advance(due_s)
+                self._plane.register(summarise(source.take(), Identity(name=name), 0, cache), due_s)
+
+    def send(self, mission: Mission, now_s: float) -> tuple[str, str]:
+        """Returns the Constellation that admitted it, or else "" and the reason."""
+        if len(self._clusters) == 1:
+            ((name, cluster),) = self._clusters.items()
+            refusal = cluster.apply([Proposal(mission)])[0].refusal
+            return ("", refusal.message) if refusal else (name, "")
+        intent_id = str(next(self._intents))
+        answer = self._plane.hint(Question.about([mission], intent_id=intent_id), now_s)
+        hints = (answer.hint, *answer.alternatives) if answer.hint else answer.queues
+        not_now, reason = [], ""
+        for name in dict.fromkeys([*(hint.constellation for hint in hints), *self._clusters]):
+            self._clusters[name].settle(now_s)
+            refusal = self._clusters[name].apply([Proposal(mission, only_if_fits=True, intent_id=intent_id)])[0].refusal
+            if not refusal:
+                return name, ""
+            reason = refusal.message
+            not_now += [name] * (refusal.cause is Cause.NO_ROOM)
+        for name in sorted(not_now, key=lambda name: likely_wait_s(load_of(self._clusters[name]), mission.total)):
+            if not self._clusters[name].apply([Proposal(mission, intent_id=intent_id)])[0].refusal:
+                return name, ""
+        return "", reason
