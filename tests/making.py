@@ -1,8 +1,23 @@
 """Short ways to make the values that tests need."""
 
 from constellation.core.cluster import Cluster
+from constellation.core.ledger.capsules import Finish
+from constellation.core.scheduler.forecast import Forecast, QueueFilter
 from constellation.core.scheduler.reasons import Reasons
-from orbit_api import Labels, Mission, Module, Node, Payload, Proposal, Question, Quota, QuotaAmounts, Resources
+from orbit_api import (
+    FairShare,
+    Labels,
+    Mission,
+    Module,
+    Node,
+    Payload,
+    Proposal,
+    Question,
+    Quota,
+    QuotaAmounts,
+    Resources,
+    Restart,
+)
 
 _MISSION_FIELDS = ("team", "priority", "priority_class", "preempts", "gang", "user")
 
@@ -36,6 +51,14 @@ def work(name, *command, payload=None, cpu=None, **fields):
 
 def quota(team="default", name="default", **hard):
     return Quota(team=team, name=name, hard=QuotaAmounts.parse({k.replace("_", "."): v for k, v in hard.items()}))
+
+
+def job(name, cpu=1, limit_s=0, **fields):
+    return mission(name, cpu, restart=Restart.NEVER, time_limit_s=limit_s, **fields)
+
+
+def share(team, weight=1, guaranteed=None, most=None):
+    return FairShare(team=team, weight=weight, guaranteed=amounts(**guaranteed or {}), most=amounts(**most or {}))
 
 
 def question(cpu=1, memory=None, gpu=None, limits=None, node_selector=None, selector=None, **fields):
@@ -77,6 +100,26 @@ class Bench(Cluster):
     def nodes_of(self, name):
         """Sorted, with "" for each Pending capsule."""
         return sorted(capsule.node for capsule in self.capsules(name))
+
+    def running(self):
+        """The Missions that hold room, the one that was placed first in front."""
+        placed = sorted((each for each in self.state.all_capsules() if each.holds_room), key=lambda each: each.run)
+        return list(dict.fromkeys(each.mission for each in placed))
+
+    def finish(self, name, at_s=None):
+        """Ends all of a Mission's placed capsules at once. Gives the Missions that then start."""
+        self.now_s = self.now_s if at_s is None else at_s
+        self.advance(self.now_s)
+        for capsule in self.capsules(name):
+            if capsule.holds_room:
+                self.ledger.propose(Finish(capsule.key, succeeded=True))
+        before = self.running()
+        self.settle(self.now_s)
+        return [each for each in self.running() if each not in before]
+
+    def queue(self, **wanted):
+        self.advance(self.now_s)
+        return list(filter(None, Forecast(self.scheduler, self.backlog, QueueFilter(**wanted)).rows()))
 
     def reason(self, name):
         return Reasons(self.scheduler).of(next(capsule for capsule in self.capsules(name) if capsule.pending))

@@ -191,7 +191,7 @@ class ConstellationService:
             await self._runtime.scheduled(partial(self._cluster.has_tried, MissionKey(wanted.team, wanted.mission)))
         self._cluster.advance(self._runtime.now_s())
         rows = Forecast(self._cluster.scheduler, self._cluster.backlog, wanted).rows()
-        async for turn in self._runtime.in_turns(row and wire.encode(row, pb.QueuedWork) for row in rows):
+        async for turn in self._runtime.in_turns(wire.encode(row, pb.QueuedWork) if row else None for row in rows):
             for page in wire.pages(each for each in turn if each is not None):
                 await self._runtime.durable()
                 yield pb.ListQueueResponse(work=page)

@@ -58,8 +58,7 @@ class Candidate:
         """Worked out only when asked for: most summaries are replaced before any question reaches them."""
         if self._untaken:
             for request in self._untaken:
-                for part in request.parts:
-                    self._free.take(part)
+                self._free.take_all(request.parts)
             self._untaken.clear()
         return self._free
 

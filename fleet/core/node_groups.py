@@ -11,6 +11,7 @@ from orbit_api.model.reports import ANY_OTHER_LABEL, NodeClass, Shape, Summary
 from orbit_api.rules.constraints import Constraints, Objection
 from orbit_api.rules.fit import Demand, Room, comparisons
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, Unit
+from orbit_api.rules.search import first_to_fit
 
 _PLAIN = NodeClass()
 _MOST_CONSTRAINTS = 32
@@ -35,6 +36,14 @@ class NodeGroup(NamedTuple):
     def of(cls, kind: GroupKind, room: Room, nodes: int) -> "NodeGroup":
         free = room.free
         return cls(free.get(CPU, 0), free.get(MEMORY, 0), sum(room.gpus) or free.get(GPU, 0), kind, room, nodes)
+
+
+class Shortage(NamedTuple):
+    """The first part that does not fit, with what those before it left and how many of its replicas that holds."""
+
+    groups: "NodeGroups"
+    part: Need
+    room: int
 
 
 class NodeGroups:
@@ -92,16 +101,43 @@ class NodeGroups:
             return [key for key in keys if not any(key in each.labels for each in self._summary.node_classes)]
         return [key for key in keys if key in omitted]
 
-    def shortage(self, parts: Sequence[Need]) -> tuple["NodeGroups", Need, int] | None:
-        """The first part that does not fit, with what the others left and how many of its replicas that holds."""
+    def shortage(self, parts: Sequence[Need]) -> Shortage | None:
+        """Why the parts do not fit together, if they do not."""
+        return found if isinstance(found := self._arranged(parts), Shortage) else None
+
+    def take_all(self, parts: Sequence[Need]) -> None:
+        """In an order in which all fit, if one is found."""
+        found = self._arranged(parts) if len(parts) > 1 else parts
+        for part in parts if isinstance(found, Shortage) else found:
+            self.take(part)
+
+    def _arranged(self, parts: Sequence[Need]) -> Shortage | Sequence[Need]:
+        """The order given is the cheapest to try. If that fails, it searches as a Constellation's scheduler would."""
+        if (first := self._shortage_in(parts)) is None:
+            return parts
+        if first.groups is self or any(self._room_for(part) < part.replicas for part in parts):
+            return first
+        tried: list[Sequence[Need]] = []
+
+        def stuck_at(order: Sequence[Need]) -> Need | None:
+            tried.append(order)
+            return shortage.part if (shortage := self._shortage_in(order)) else None
+
+        return tried[-1] if first_to_fit(parts, self._slack, stuck_at) else first
+
+    def _shortage_in(self, order: Sequence[Need]) -> Shortage | None:
         groups = self
-        for position, part in enumerate(parts, start=1):
+        for position, part in enumerate(order, start=1):
             if (room := groups._room_for(part)) < part.replicas:
-                return groups, part, room
-            if position < len(parts):
+                return Shortage(groups, part, room)
+            if position < len(order):
                 groups = NodeGroups(self._summary, self._groups, by_totals=self.by_totals) if groups is self else groups
                 groups.take(part)
         return None
+
+    def _slack(self, part: Need) -> float:
+        demand = self._demand(part)
+        return sum(group.nodes * group.room.copies(demand) for group in self._fitting(demand)) / part.replicas
 
     def nearest(self, part: Need) -> tuple[float, str, int, int] | None:
         """Of the allowed group that comes closest: its largest gap as a share, and that resource, need and room."""

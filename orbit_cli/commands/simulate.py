@@ -14,6 +14,7 @@ from orbit_cli.flags import options
 from orbit_cli.flags.server_options import ORDER_HELP, POLICY_HELP, known_order, known_policy
 
 if TYPE_CHECKING:
+    from constellation.core.scheduler.queue.order import QueueOrder
     from orbit_api.files.job_logs.log import JobLog
     from orbit_cli.simulator.scenario import Scenario
 
@@ -58,14 +59,11 @@ def simulate(
 
     Example: orbit simulate --nodes examples/plan/nodes.csv --workload examples/plan/workload.csv
     """
-    from orbit_api.files.job_logs.reader import read_job_logs
-    from orbit_api.files.reader import read_files
-    from orbit_api.files.tables import Table
     from orbit_cli.simulator import report
     from orbit_cli.simulator.figures import figures_of
     from orbit_cli.simulator.hinting import FleetTerms, run_fleet
     from orbit_cli.simulator.offering import run_one
-    from orbit_cli.simulator.scenario import Factors, Scenario
+    from orbit_cli.simulator.scenario import Factors
 
     policies = [known_policy(name) for name in options.split(policy)] or ["pack"]
     requests = _factors(request_factor, "--request-factor", least=0) or [Fraction(1)]
@@ -75,24 +73,11 @@ def simulate(
         raise InvalidInput(f"these policies and factors make more than {_MOST_RUNS} runs")
     if (by_totals or no_intents) and not constellations:
         raise InvalidInput("--by-totals and --no-intents need --constellations")
-    orders = list(dict.fromkeys(options.split(order))) or ["fair"]
-    for name in orders:
-        known_order(name)
+    orders = list(dict.fromkeys(map(known_order, options.split(order) or ["fair"])))
     if timed and (request_factor or usage_growth or limit_factor or by_totals or no_intents):
         raise InvalidInput("takes no factors, --by-totals or --no-intents", "--timed")
 
-    cluster = read_files(*nodes, table=Table.NODES)
-    paths = [path for path in workload or () if path not in nodes]
-    log, work = read_job_logs(*paths) if timed else (None, read_files(*paths, table=Table.WORKLOAD))
-    for line in (*cluster.notes, *work.notes, *(log.notes if log else ())):
-        note(line)
-    scenario = Scenario.of(cluster, work, repack=repack)
-    if not scenario.nodes:
-        raise InvalidInput("holds no nodes", source=", ".join(map(str, nodes)))
-    if not (log.jobs if log else scenario.missions or scenario.bound):
-        raise InvalidInput("there is no work to simulate", "--workload")
-    if constellations and constellations > len(scenario.nodes):
-        raise InvalidInput(f"is more than the {len(scenario.nodes)} nodes", "--constellations")
+    scenario, log = _read(nodes, workload, constellations, timed=timed, repack=repack)
     if log:
         _replay(scenario, log, policies, orders, constellations or 1, output)
         return
@@ -115,15 +100,43 @@ def simulate(
         report.show_run(results[0].figures, bars)
 
 
+def _read(
+    nodes: list[Path], workload: list[Path] | None, constellations: int | None, *, timed: bool, repack: bool
+) -> tuple["Scenario", "JobLog | None"]:
+    from orbit_api.files.job_logs.reader import read_job_logs
+    from orbit_api.files.reader import read_files
+    from orbit_api.files.tables import Table
+    from orbit_cli.simulator.scenario import Scenario
+
+    cluster = read_files(*nodes, table=Table.NODES)
+    paths = [path for path in workload or () if path not in nodes]
+    log, work = read_job_logs(*paths) if timed else (None, read_files(*paths, table=Table.WORKLOAD))
+    for line in (*cluster.notes, *work.notes, *(log.notes if log else ())):
+        note(line)
+    scenario = Scenario.of(cluster, work, repack=repack)
+    if not scenario.nodes:
+        raise InvalidInput("holds no nodes", source=", ".join(map(str, nodes)))
+    if not (log.jobs if log else scenario.missions or scenario.bound):
+        raise InvalidInput("there is no work to simulate", "--workload")
+    if constellations and constellations > len(scenario.nodes):
+        raise InvalidInput(f"is more than the {len(scenario.nodes)} nodes", "--constellations")
+    return scenario, log
+
+
 def _replay(
-    scenario: "Scenario", log: "JobLog", policies: list[str], orders: list[str], count: int, output: options.Output
+    scenario: "Scenario",
+    log: "JobLog",
+    policies: list[str],
+    orders: list["QueueOrder"],
+    count: int,
+    output: options.Output,
 ) -> None:
     from orbit_api.rules.resources import Resources
     from orbit_cli.simulator.timed import report
     from orbit_cli.simulator.timed.replay import Replay
 
     results = []
-    for policy, order in itertools.product(policies, map(known_order, orders)):
+    for policy, order in itertools.product(policies, orders):
         replay = Replay(scenario, policy, order, count)
         with progress(f"replaying, {order}", len(log.jobs)) as done:
             fates = replay.run(log.jobs, done)

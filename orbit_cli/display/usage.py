@@ -7,7 +7,7 @@ from orbit_api.model.execution import Usage
 from orbit_api.model.records import Snapshot
 from orbit_api.model.scaling import Recommendation
 from orbit_api.rules.resources import CPU, MEMORY, Resources
-from orbit_cli.display.listings import Item, spelled
+from orbit_cli.display.item import Item, spelled
 
 
 def capsule_usage(snapshot: Snapshot) -> Iterator[Item]:

@@ -49,10 +49,10 @@ def _within_time_limits(job: Module, ranges: tuple[LimitRange, ...]) -> Module:
     limit_s = job.time_limit_s or min(defaults)
     for each in ranges:
         if 0 < each.max_time_limit_s < limit_s:
-            breach = f"its time limit, {describe_duration(limit_s)}, is above the maximum"
+            asked, longest = describe_duration(limit_s), describe_duration(each.max_time_limit_s)
             raise refused(
                 Cause.LIMIT_RANGE,
-                f"Module {job.name} breaks LimitRange {each.name}: {breach}, {describe_duration(each.max_time_limit_s)}",
+                f"each job breaks LimitRange {each.name}: its time limit, {asked}, is above the maximum, {longest}",
             )
     return replace(job, time_limit_s=limit_s)
 

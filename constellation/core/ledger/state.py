@@ -43,6 +43,7 @@ class State:
         self.used: dict[str, int] = {}
         self.pending: dict[str, int] = {}
         self.unready_nodes = 0
+        self._running_shares: dict[str, float] = {}  # Those that have been asked for since they last changed.
         self.capsule_count = 0
 
     def capsules_of(self, mission: MissionKey) -> Mapping[CapsuleKey, Capsule]:
@@ -72,6 +73,21 @@ class State:
         requested = dict(self.nodes[node].allocatable)
         add_to(requested, self.rooms[node].free, -1)
         return requested
+
+    def dominant_share(self, amounts: Mapping[str, int]) -> float:
+        """The largest part of the capacity that they take in any one resource."""
+        share, capacity = 0.0, self.capacity
+        for name, amount in amounts.items():
+            if name in capacity and amount > share * capacity[name]:
+                share = amount / capacity[name]
+        return min(share, 1.0)
+
+    def running_share(self, team: str) -> float:
+        if team not in self.running:
+            return 0.0
+        if team not in self._running_shares:
+            self._running_shares[team] = self.dominant_share(self.running[team])
+        return self._running_shares[team]
 
     def write(self, event: Event) -> PublicRecord | None:
         """Returns the record that was there before."""
@@ -127,6 +143,7 @@ class State:
             _put_grouped(self.on_node, node, key, capsule, sign > 0)
             self.rooms[node] = self.rooms[node].take(capsule.requests, capsule.gpus, sign)
             _add_for_team(self.running, capsule.team, amounts, sign)
+            self._running_shares.pop(capsule.team, None)
             if not self.nodes[node].schedulable:
                 return
         add_to(sums, amounts, sign)
@@ -144,6 +161,7 @@ class State:
         return before
 
     def _count_node(self, node: Node, sign: int) -> None:
+        self._running_shares.clear()
         self.unready_nodes += sign * (not node.ready)
         if node.schedulable:
             add_to(self.capacity, node.allocatable, sign)

@@ -2,14 +2,13 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from constellation.core.ledger.state import State
 from orbit_api import limits
 from orbit_api.model.records import Capsule, Event
-from orbit_api.rules.resources import highest_share
 
 HALF_LIFE_S = 7 * 86400.0
 _DECAY = math.log(2) / HALF_LIFE_S
@@ -29,11 +28,6 @@ class UseChanges(NamedTuple):
     forgotten: Sequence[TeamUse] = ()
 
 
-def dominant_share(state: State, amounts: Mapping[str, int]) -> float:
-    """The largest part of the cluster's capacity that they take in any one resource."""
-    return min(highest_share(amounts, state.capacity, amounts), 1.0)
-
-
 class RecentUse:
     """What a team runs has been the same since its record was written, so its use at any later time follows."""
 
@@ -49,7 +43,7 @@ class RecentUse:
         if record is None:
             return 0.0
         lost = -math.expm1(-_DECAY * max(state.now_s - record.at_s, 0))
-        share = dominant_share(state, state.running[team]) if team in state.running else 0
+        share = state.running_share(team)
         return record.used_s * (1 - lost) + share * lost / _DECAY
 
     def bring_up_to_date(self, events: Iterable[Event]) -> UseChanges:

@@ -36,8 +36,9 @@ class Backlog:
         for event, before in zip(entry.commit.events, entry.replaced, strict=True):
             if isinstance(record := event.record, AdmittedMission):
                 self._recount(recounted := record.key)
-            elif self.jobs and before is None and isinstance(record, Capsule) and record.mission_key != recounted:
-                if job := self.jobs.get(record.mission_key, {}).get(record.module):
+            elif self.jobs and before is None and isinstance(record, Capsule):
+                job = self.jobs.get(record.mission_key, {}).get(record.module)
+                if job and record.mission_key != recounted:
                     self._add(record.mission_key, job.module, -1)
 
     def _recount(self, key: MissionKey) -> None:

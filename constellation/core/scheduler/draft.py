@@ -12,6 +12,7 @@ from constellation.core.scheduler.node_table import Floats, Ints, Mask
 from constellation.core.scheduler.parts import Part
 from constellation.core.scheduler.preemption import Preemption
 from constellation.core.scheduler.rooms import Rooms
+from orbit_api.model.keys import new_key
 from orbit_api.model.records import Capsule
 from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.search import first_to_fit
@@ -36,8 +37,9 @@ class Chooser:
         """Whatever `note` is told in the block is forgotten after it."""
         return nullcontext()
 
-    def costs(self, demand: Demand, rooms: Rooms) -> Floats:
-        return np.zeros(rooms.width)
+    def costs(self, demand: Demand, columns: Ints) -> Floats:
+        """Of these nodes, on each of which the demand fits."""
+        return np.zeros(len(columns))
 
     def gpus(self, demand: Demand, column: int, room: Room) -> tuple[int, ...]:
         return room.pick_gpus(demand)
@@ -100,8 +102,8 @@ class Draft:
         return True
 
     def _node_for(self, demand: Demand, able: Mask, extra_costs: Floats) -> int | None:
-        if (fits := self.rooms.fits(demand) & able).any():
-            return int(np.where(fits, self._chooser.costs(demand, self.rooms) + extra_costs, np.inf).argmin())
+        if len(columns := (self.rooms.fits(demand) & able).nonzero()[0]):
+            return int(columns[(self._chooser.costs(demand, columns) + extra_costs[columns]).argmin()])
         return self.preemption.clear_room(self.rooms, able, demand) if self.preemption else None
 
     def _seat_many(self, part: Part, copies: Ints, extra_costs: Floats) -> int:
@@ -109,24 +111,25 @@ class Draft:
         demand, capsules = part.demand, part.replicas.capsules
         columns = copies.nonzero()[0]
         counts = copies[columns]
-        if len(columns) and (demand.gpu_count or (len(columns) > 1 and counts.sum() > part.count)):
-            costs = self._chooser.costs(demand, self.rooms) + extra_costs
-            columns = columns[costs[columns].argsort(kind="stable")]
+        if len(columns) > 1 and counts.sum() > part.count:
+            costs = self._chooser.costs(demand, columns) + extra_costs[columns]
+            columns = columns[costs.argsort(kind="stable")]
             counts = copies[columns]
             if demand.is_weightless or not self._chooser.fills_nodes:
                 level = bisect_left(range(part.count), part.count, key=lambda n: np.minimum(counts, n).sum())
                 counts = np.minimum(counts, level)
-        counts = np.maximum(np.minimum(counts, part.count - counts.cumsum() + counts), 0)
-        seated = list(zip(capsules, columns.repeat(counts).tolist(), strict=False))
+        enough = int(counts.cumsum().searchsorted(len(capsules))) + 1
+        columns = columns[:enough].repeat(counts[:enough])[: len(capsules)]
+        seated = list(zip(capsules, columns.tolist(), strict=False))
         if demand.gpu_count:
             left = Counter(column for _, column in seated)
             for capsule, column in seated:
                 left[column] -= 1
                 self._take(Seat(capsule, demand, column, self._gpus_before(left[column], demand, column)))
         elif seated:
-            self.seats += [Seat(capsule, demand, column, ()) for capsule, column in seated]
+            self.seats += [new_key(Seat, (capsule, demand, column, ())) for capsule, column in seated]
             for name, amount in demand.amounts.items():
-                self.rooms.free[name][columns] -= amount * counts
+                np.subtract.at(self.rooms.free[name], columns, amount)
         return len(seated)
 
     def _gpus_before(self, others: int, demand: Demand, column: int) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from constellation.core.scheduler.node_table import Ints, Mask, NodeTable, widened
 from orbit_api.memory import bounded_cache
-from orbit_api.rules.constraints import Constraints, Objection, TaintEffect
+from orbit_api.rules.constraints import Constraints, TaintEffect
 
 VACANT = -1
 _KEPT = 256
@@ -51,10 +51,6 @@ class Eligibility:
             )
         results.tick = table.node_tick
         return results
-
-    def allowed(self, constraints: Constraints) -> Mask:
-        allowed: Mask = self.of(constraints).objection == Objection.NONE
-        return allowed
 
     def domains(self, label: str) -> Ints:
         """Each node's value of a label, numbered from 1. 0 is a node without the label."""

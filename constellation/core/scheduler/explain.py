@@ -14,8 +14,8 @@ from orbit_api.rules.resources import GPU, Resources
 
 def tally(rooms: Rooms, demand: Demand, objections: Ints, barred: Mapping[str, Mask]) -> str:
     """Counts each node once, under the first thing that rules it out. `barred` gives further such things."""
-    counts = {str(each): int((objections == each).sum()) for each in Objection if each}
-    left = objections == Objection.NONE
+    counts = {str(each): int((objections == int(each)).sum()) for each in Objection if each}
+    left = objections == int(Objection.NONE)
     # GPUs come first: a node that has none is short of those, whatever else it lacks.
     for resource, needed, has in sorted(comparisons(rooms, demand), key=lambda row: row[0] != GPU):
         short = left & (has < needed)

@@ -117,11 +117,11 @@ class Forecast:
         is_aside = subqueue.row is None and subqueue.entries and not self._scheduler.queue.is_due(subqueue)
         if is_aside or (subqueue.row is not None and parked.fields["never"][subqueue.row]):
             self._hopeless.add(subqueue)
-        work, turn = self._work_of(members[0]), subqueue.reserved_in_turn
+        work, reserved = self._work_of(members[0]), subqueue.reserved
         for entry in members[:1] if subqueue.gang else members:
-            rank = self._order.of_work(entry, work.total, work.limit_s, reserved=turn is not None)
-            yield Candidate(entry, rank, work.total, turn)
-            turn = None
+            rank = self._order.of_work(entry, work.total, work.limit_s, reserved)
+            yield Candidate(entry, rank, work.total, reserved)
+            reserved = None
 
     def _work_of(self, entry: QueueEntry) -> Work:
         together = self._members[entry.subqueue] if entry.subqueue.gang else [entry]

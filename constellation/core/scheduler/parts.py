@@ -18,6 +18,8 @@ from orbit_api.model.records import Capsule
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand
 
+_NO_OBJECTION = int(Objection.NONE)  # An array compares with an enum member ten times more slowly.
+
 
 @dataclass(slots=True, eq=False)
 class Part:
@@ -82,12 +84,12 @@ class Parts:
         self._siblings: dict[ModuleKey, Counter[int]] = {}
 
     def of(self, work: Work) -> list[Part]:
-        return [self._part(each, self.objections(each) == Objection.NONE) for each in work.sets]
+        return [self._part(each, self.objections(each) == _NO_OBJECTION) for each in work.sets]
 
     def ever_of(self, work: Work) -> list[Part]:
         """With the nodes too that are only cordoned, not ready or short of memory."""
         return [
-            self._part(each, self.objections(each) == Objection.NONE)
+            self._part(each, self.objections(each) == _NO_OBJECTION)
             if each.node
             else self._part(each, self.eligibility.of(each.module.envelope.demand.constraints).lasting)
             for each in work.sets

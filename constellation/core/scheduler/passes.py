@@ -4,6 +4,7 @@ Arrivals alone call for a short pass, of themselves and the work that has reserv
 work calls for a whole pass, which adds the parked work that might now start, and that which might get a reservation.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -14,7 +15,7 @@ from constellation.core.scheduler.queue.order import Order
 from constellation.core.scheduler.queue.queue import Queue
 from constellation.core.scheduler.queue.shares import Shares
 from constellation.core.scheduler.queue.sieve import Sieve
-from constellation.core.scheduler.queue.subqueue import SubQueue
+from constellation.core.scheduler.queue.subqueue import Reserved, SubQueue
 from constellation.core.scheduler.queue.users import Users
 from constellation.core.scheduler.reservations.reservations import Reservations
 from constellation.core.scheduler.rooms import Rooms
@@ -46,6 +47,7 @@ class Passes:
         self._parked = self.queue.parked
         self._sieve = Sieve(table, self._parked, running, shares)
         self._holders: dict[Work, SubQueue] = {}  # Of a reservation.
+        self._reservation_numbers = itertools.count()
         self._firsts: dict[str, SubQueue] = {}  # In line for their team's most.
 
         # What has happened since the last whole pass began.
@@ -61,12 +63,13 @@ class Passes:
         self._freed: set[int] = set()
         self._tries_left = 0
 
-    def note_freed(self, column: int, *, had_limit: bool) -> None:
-        self._reservations.note_freed()
+    def note_freed(self, column: int, end_s: float) -> None:
+        """`end_s` is when a time limit would have freed it."""
+        self._reservations.note_freed(column, end_s)
         if self._parked or self.queue.has_due:
             self._helped.add(column)
             self._freed.add(column)
-            self._limits_changed |= not had_limit
+            self._limits_changed |= end_s == math.inf
             self.is_due = True
 
     def note_node(self, column: int) -> None:
@@ -81,6 +84,12 @@ class Passes:
         if team in self._parked.teams.numbers:
             self._reopened.add(team)
             self.is_due = True
+
+    def reopen_guaranteed(self) -> None:
+        """There may be more for teams below their guarantee to take back."""
+        for team, left in self._shares.guarantees_left().items() if self._parked else ():
+            if max(left.values()) > 0:
+                self.reopen(team)
 
     def note_broken(self) -> None:
         """A pass that has yet to reach a broken reservation's work will mend it."""
@@ -123,14 +132,14 @@ class Passes:
         """Is told of parked work that the pass has reached, and that does not start."""
         if (row := subqueue.row) is None:
             return
-        fields, had_tries = self._parked.fields, self._tries_left > 0
+        fields, tries_left = self._parked.fields, self._tries_left
         fields["passed"][row], fields["woken"][row], fields["anywhere"][row] = True, False, False
         if self._state.now_s < (reservable_s := fields["reservable_s"].item(row)):
             self._review_s = min(self._review_s, reservable_s)
         reserved = self._reserve(subqueue, row)
         if not reserved and subqueue.work() in self._holders:
             self._unreserve(subqueue, subqueue.work())
-        if self._is_whole and (reserved or self._has_started_work or had_tries != (self._tries_left > 0)):
+        if self._is_whole and (reserved or self._has_started_work or self._has_narrowed(tries_left)):
             self._sift()
             self._offer()
 
@@ -138,6 +147,10 @@ class Passes:
         """The work is about to start."""
         self._unreserve(subqueue, work)
         self._give_up_first(subqueue)
+
+    def _has_narrowed(self, tries_before: int) -> bool:
+        """Whether the last try at a reservation has left fewer rows that could get one."""
+        return self._tries_left < tries_before and (not self._tries_left or self._reservations.has_timed)
 
     def _begin(self, *, whole: bool) -> None:
         if not self._is_open:
@@ -155,7 +168,7 @@ class Passes:
         helped = {*self._helped, *self._reservations.loosened, *reserved}
         self._columns |= helped
         fields["passed"] = False
-        if self._limits_changed or self._reservations.loosened:
+        if self._limits_changed:
             fields["untimed"] = False
         if self._reopened:
             fields["anywhere"] |= parked.teams.array_of(dict.fromkeys(self._reopened, 1), 0)[fields["team"]] > 0
@@ -196,7 +209,7 @@ class Passes:
         """The rows that might get a reservation, or become first in line for their team's most."""
         parked, fields, reservations = self._parked, self._parked.fields, self._reservations
         now_s, has_open_nodes = self._state.now_s, self._tries_left and reservations.open.any()
-        if not has_open_nodes and not self._state.fair_shares:
+        if not has_open_nodes and not self._shares.has_any:
             return np.zeros(0, np.int64)
         rows = (parked.live & ~fields["never"] & ~fields["passed"] & (fields["reservable_s"] <= now_s)).nonzero()[0]
         within = self._sieve.within_most(rows)
@@ -214,10 +227,10 @@ class Passes:
         if not len(rows):
             return rows
         has_first = self._parked.teams.array_of(dict.fromkeys(self._firsts, 1), 0)
-        return rows[has_first[self._parked.fields["team"][rows]] == 0]
+        return np.extract(has_first[self._parked.fields["team"][rows]] == 0, rows)
 
     def _able_on(self, rows: Ints, columns: Mask) -> Ints:
-        return self._sieve.fitting(rows, Rooms.when_empty(self._table), columns) if len(rows) else rows
+        return self._sieve.with_a_fit(rows, Rooms.when_empty(self._table), columns) if len(rows) else rows
 
     def _reserve(self, subqueue: SubQueue, row: int) -> bool:
         """Returns whether it got anything that bears on the work behind it."""
@@ -232,8 +245,8 @@ class Passes:
             self._give_up_first(subqueue)
             return False
         self._holders[work] = subqueue
-        if subqueue.reserved_in_turn is None:
-            subqueue.reserved_in_turn = self._users.turn(work.account)
+        if subqueue.reserved is None:
+            subqueue.reserved = Reserved(next(self._reservation_numbers), self._users.turn(work.account))
         first = self._firsts.get(work.account.team)
         if self._shares.of(work.account.team).most and not (first and first.work() in self._reservations.made):
             self._make_first(subqueue)  # Or its own team's backfilling could leave it nodes that it may not use.
@@ -246,7 +259,10 @@ class Passes:
         self._tries_left = max(self._tries_left - 1, 0)
         if reservations.reserve_by_limits(work, now_s):
             return True
-        self._parked.fields["untimed"][row] = True
+        if reservations.has_timed and work not in reservations.carried:
+            reservations.close_for(work)
+            return False
+        self._parked.fields["untimed"][row] = not reservations.has_timed
         if now_s - subqueue.head().since_s < reservations.wait_s:
             return False
         return reservations.reserve_as_room_frees(work, self._table.mask_of(self._freed), now_s)
@@ -264,6 +280,7 @@ class Passes:
             self.reopen(team)
 
     def _unreserve(self, subqueue: SubQueue, work: Work) -> None:
-        self._reservations.drop(work)
+        if (gone := self._reservations.drop(work)) and not gone.is_timed:
+            self._limits_changed = self.is_due = True  # Its nodes may give other work a time.
         self._holders.pop(work, None)
-        subqueue.reserved_in_turn = None
+        subqueue.reserved = None

@@ -9,7 +9,7 @@ from constellation.core.ledger.capsules import Bind, Placement, may_use, own_nod
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.draft import Chooser, Draft, Seat, arrange
 from constellation.core.scheduler.explain import tally
-from constellation.core.scheduler.node_table import Floats, Mask, NodeTable
+from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
 from constellation.core.scheduler.parts import Part, Parts, may_fit
 from constellation.core.scheduler.policies.scoring import Policy
 from constellation.core.scheduler.preemption import Preemption, Reach
@@ -133,13 +133,18 @@ class _ByPolicy(Chooser):
         self.fills_nodes = policy.fills_nodes
         self._table = table
         self._scores = scores
-        self._extra_costs = 0 if idle is None else ~idle * _UNRESERVED_COST
+        self._idle = idle
 
     def trial(self) -> AbstractContextManager[None]:
         return self._table.trial()
 
-    def costs(self, demand: Demand, rooms: Rooms) -> Floats:
-        return np.minimum(self._scores.of(demand, every_node=True).costs, _UNSCORED_COST) + self._extra_costs
+    def costs(self, demand: Demand, columns: Ints) -> Floats:
+        costs: Floats = np.zeros(len(columns))
+        if self._idle is not None:
+            costs[~self._idle[columns]] = _UNRESERVED_COST
+        if ((fingerprints := self._table.fingerprint[columns]) == fingerprints[0]).all():
+            return costs  # The policy would score them all the same.
+        return costs + np.minimum(self._scores.of(demand, every_node=True).costs[columns], _UNSCORED_COST)
 
     def gpus(self, demand: Demand, column: int, room: Room) -> tuple[int, ...]:
         scores = self._scores.of(demand, every_node=True)

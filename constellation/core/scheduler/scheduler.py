@@ -1,6 +1,5 @@
 """Follows the ledger, and proposes a place for whatever is next in the queue."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -53,6 +52,7 @@ class Scheduler:
         # The first release stored no times. Its capsules came before all others, and were placed before now.
         self._first_s = min((each.queued_s for each in state.all_capsules() if each.queued_s), default=state.now_s)
         self._started_s = state.now_s
+        self._lending_changed = False
         for name, node in state.nodes.items():
             table.put(node, state.rooms[name])
         for capsule in state.all_capsules():
@@ -86,7 +86,7 @@ class Scheduler:
             raise refused(
                 Cause.NEVER_FITS, f"it would not fit even on empty nodes: {self.planner.why_not(work, fence)}"
             )
-        never = work.gang and not self.shares.could_ever_run(work)
+        never = (work.gang or work.count == 1) and not self.shares.could_ever_run(work)
         raise refused(Cause.NEVER_FITS if never else Cause.NO_ROOM, self.why_not(work))
 
     def would_fit(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> bool:
@@ -150,7 +150,7 @@ class Scheduler:
     def _stands_alone(self, subqueue: SubQueue) -> bool:
         """Whether nothing but free room decides where its head goes."""
         capsule, module = subqueue.head().replica
-        bound = self.reservations.made or subqueue.reserved_in_turn is not None or self.shares.of(capsule.team).most
+        bound = self.reservations.made or subqueue.reserved or self.shares.of(capsule.team).most
         return not (bound or subqueue.gang or module.spread or capsule.unaccounted)
 
     def _claim(self, subqueue: SubQueue) -> bool:
@@ -214,8 +214,11 @@ class Scheduler:
                 self._node_changed(record, before if isinstance(before, Node) else None, deleted=event.deleted)
             elif isinstance(record, FairShare):
                 self.queue.parked.fields["never"] = False
-                for team in {record.team, *self._state.fair_shares}:  # Its guarantee bears on what others may evict.
-                    self._passes.reopen(team)
+                self._passes.reopen(record.team)
+                self._lending_changed = True
+        if self._lending_changed:
+            self._lending_changed = False
+            self._passes.reopen_guaranteed()
         self._passes.note_voided()
 
     def _node_changed(self, node: Node, before: Node | None, *, deleted: bool) -> None:
@@ -232,8 +235,7 @@ class Scheduler:
         if capsule.pending:
             self.queue.discard(capsule.key)
         elif capsule.holds_room:
-            had_limit = self.running.remove(capsule) < math.inf
-            self._passes.note_freed(self._follow_room(capsule, -1), had_limit=had_limit)
+            self._passes.note_freed(self._follow_room(capsule, -1), self.running.remove(capsule))
             if (share := self.shares.of(capsule.team)).most or share.guaranteed:
                 self._passes.reopen(capsule.team)
             if has_ended:
@@ -261,6 +263,8 @@ class Scheduler:
             self.running.add(capsule, demand, admitted.priority, end_s, per_node=module.per_node)
             if self.reservations and self.reservations.note_placed(capsule, demand, column, end_s):
                 self._passes.note_broken()
+            if self.shares.of(capsule.team).guaranteed and self.shares.is_borrowed(capsule.team, demand.amounts, {}):
+                self._lending_changed = True  # Its team's older work may count as borrowed now too.
 
     def _follow_room(self, capsule: Capsule, sign: int) -> int:
         table, name = self.table, capsule.node

@@ -94,7 +94,7 @@ class ScoreCache:
         if scores.only_firsts:
             fits &= table.is_first[nodes.columns]
         able = fits.nonzero()[0] if changed is None else changed[fits]
-        able = able[results.objection[able] == Objection.NONE]
+        able = able[results.objection[able] == int(Objection.NONE)]
         if len(able):
             costs, least_free_milli = self._score(able, demand, distinct=scores.only_firsts)
             scores.costs[able] = costs + results.avoided[able] * _AVOIDED_COST

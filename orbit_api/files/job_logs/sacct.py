@@ -1,5 +1,6 @@
 """What Slurm's `sacct --parsable2` prints. A job becomes a gang with one replica for each of its nodes."""
 
+import itertools
 import re
 from decimal import Decimal
 
@@ -26,6 +27,7 @@ ADVICE = "sacct --allusers --allocations --parsable2 --format=JobID,User,Account
 _UNSET = ("", "unknown", "none", "unlimited", "partition_limit", "invalid", "n/a")
 _LENGTH = re.compile(r"(?:([0-9]{1,6})-)?(?:([0-9]{1,6}):)?([0-9]{1,6}):([0-9]{1,2}(?:\.[0-9]{1,6})?)")
 _AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?)([kmgtp]?)([nc]?)\??", re.IGNORECASE)
+_FACTORS = {suffix: 1 << 10 * power for power, suffix in enumerate(["", *"kmgtp"])}
 _UNFINISHED = ("pending", "running", "suspended")
 
 
@@ -111,7 +113,7 @@ def _modules(row: Row) -> tuple[Module, ...]:
     replicas = min(nodes or (1 if gpus else cpus), cpus)
     steps = sorted({0, cpus % replicas, gpus % replicas, replicas})  # Where the replicas with one more end.
     modules = []
-    for first, stop in zip(steps, steps[1:], strict=False):
+    for first, stop in itertools.pairwise(steps):
         each_cpus, each_gpus = (total // replicas + (first < total % replicas) for total in (cpus, gpus))
         amounts = {CPU: each_cpus * 1000, MEMORY: memory * each_cpus // cpus, GPU: each_gpus * DEVICE_MILLI}
         modules.append(job_module(Resources.total([amounts]), stop - first, _limit_s(row), f"from-{first}"))
@@ -124,7 +126,7 @@ def _count(text: str, what: str) -> int:
         return 0
     if not (amount := _AMOUNT.fullmatch(text)) or amount[3]:
         raise InvalidInput(f"{quoted(text)} is not a number of {what}")
-    return round(Decimal(amount[1]) * 1024 ** " kmgtp".index(amount[2].lower() or " "))
+    return round(Decimal(amount[1]) * _FACTORS[amount[2].lower()])
 
 
 def _memory_bytes(text: str, cpus: int, nodes: int) -> int:
@@ -133,7 +135,7 @@ def _memory_bytes(text: str, cpus: int, nodes: int) -> int:
         return 0
     if not (amount := _AMOUNT.fullmatch(text)):
         raise InvalidInput(f"{quoted(text)} is not an amount of memory, such as 4000M")
-    unit = 1024 ** " kmgtp".index(amount[2].lower()) if amount[2] else MIB
+    unit = _FACTORS[amount[2].lower()] if amount[2] else MIB
     return int(Decimal(amount[1]) * unit) * {"c": cpus, "n": nodes, "": 1}[amount[3].lower()]
 
 

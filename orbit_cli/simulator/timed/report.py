@@ -100,7 +100,7 @@ def show_run(result: TimedResult) -> None:
 
 
 def _shown(figures: Figures) -> dict[str, str]:
-    shown = {}
+    shown: dict[str, str] = {}
     for name, value in figures.items():
         label = name.removesuffix("_s").replace("mean_bounded_", "").replace("_", "-")
         if name.endswith("_utilisation"):

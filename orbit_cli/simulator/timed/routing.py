@@ -28,7 +28,7 @@ class Router:
         self._intents = itertools.count()
 
     def report_if_due(self, now_s: float, next_arrival_s: float) -> None:
-        """Call it before the events of `now_s`. Reports fall on whole periods, and those that no job would see are skipped."""
+        """Call it before the events of `now_s`. Reports that no job would see are skipped."""
         due_s = now_s // REPORT_PERIOD_S * REPORT_PERIOD_S
         if due_s > self._reported_s and next_arrival_s < due_s + REPORT_PERIOD_S:
             self._reported_s = due_s

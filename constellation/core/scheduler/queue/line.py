@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from constellation.core.scheduler.queue.order import Order, Rank
-from constellation.core.scheduler.queue.subqueue import QueueEntry
+from constellation.core.scheduler.queue.subqueue import QueueEntry, Reserved
 from constellation.core.scheduler.work import Account
 
 K = TypeVar("K", bound=Hashable)
@@ -20,7 +20,7 @@ class Candidate:
     entry: QueueEntry
     rank: Rank
     total: Mapping[str, int]
-    reserved_in_turn: int | None = None
+    reserved: Reserved | None = None
     rest: Iterator["Candidate"] | None = None
     withdrawn: bool = False
 
@@ -76,7 +76,7 @@ class Line:
             while heap and heap[0][2].withdrawn:
                 self._take(account)
             if heap:
-                users.put(account, self._order.of_user(account, heap[0][0], heap[0][2].reserved_in_turn))
+                users.put(account, self._order.of_user(account, heap[0][0], heap[0][2].reserved))
             else:
                 users.remove(account)
                 del self._by_user[account]

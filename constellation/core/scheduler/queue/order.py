@@ -2,7 +2,7 @@
 
 After that, `fifo` is the order of arrival. `fair` decides at three levels:
 
-- among one user's work: the one with a reservation, then overdue work by age, then by urgency;
+- among one user's work: that with a reservation, then overdue work by age, then by urgency;
 - among a team's users: whoever had their turn longest ago;
 - among teams: those that run less than their share, then overdue work, then by urgency over the team's recent use.
 
@@ -20,11 +20,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constellation.core.ledger.state import State
-from constellation.core.ledger.use import dominant_share
 from constellation.core.scheduler.node_table import Floats, Ints
 from constellation.core.scheduler.queue.parked import Parked
 from constellation.core.scheduler.queue.shares import Shares
-from constellation.core.scheduler.queue.subqueue import QueueEntry
+from constellation.core.scheduler.queue.subqueue import QueueEntry, Reserved, SortKey
 from constellation.core.scheduler.queue.users import Users
 from constellation.core.scheduler.work import Account
 
@@ -46,10 +45,10 @@ class Rank(NamedTuple):
 
     minus_priority: int
     can_move: bool
-    is_unreserved: bool
+    reservation: float  # Its number, or infinite for none.
     is_in_time: bool
     lateness: float  # Minus its urgency or, once it is overdue, the time at which it came.
-    arrival: tuple[float, ...]
+    arrival: SortKey
 
 
 class Order:
@@ -70,20 +69,20 @@ class Order:
         vars(self).pop("_totals", None)
 
     def size_of(self, total: Mapping[str, int]) -> float:
-        return dominant_share(self._state, total) or 1.0
+        return self._state.dominant_share(total) or 1.0
 
-    def of_work(self, entry: QueueEntry, total: Mapping[str, int], limit_s: float, *, reserved: bool) -> Rank:
-        minus_priority, can_move, *arrival = entry.sort_key
+    def of_work(self, entry: QueueEntry, total: Mapping[str, int], limit_s: float, reserved: Reserved | None) -> Rank:
+        minus_priority, can_move, arrival = entry.sort_key.minus_priority, entry.sort_key.can_move, entry.sort_key
         if not self.is_fair:
-            return Rank(minus_priority, can_move, True, True, 0.0, tuple(arrival))
-        wait_s = max(self.now_s - entry.since_s, 0.0)
+            return Rank(minus_priority, can_move, math.inf, True, 0.0, arrival)
+        wait_s, number = max(self.now_s - entry.since_s, 0.0), reserved.number if reserved else math.inf
         if wait_s > OVERDUE_S or (reserved and limit_s == math.inf):  # The latter has waited `--reserve-after`.
-            return Rank(minus_priority, can_move, not reserved, False, entry.since_s, tuple(arrival))
+            return Rank(minus_priority, can_move, number, False, entry.since_s, arrival)
         run_s, size = _UNLIMITED_RUN_S, self._node_share
         if limit_s < math.inf:
             run_s = max(min(self._users.typical_run_s(entry.subqueue.account), limit_s), _SHORTEST_RUN_S)
             size = self.size_of(total)
-        return Rank(minus_priority, can_move, not reserved, True, -_urgency(wait_s, run_s, size), tuple(arrival))
+        return Rank(minus_priority, can_move, number, True, -_urgency(wait_s, run_s, size), arrival)
 
     def of_rows(self, parked: Parked, rows: Ints) -> list[NDArray[Any]]:
         """`of_work` for parked work without reservations, as arrays, the weightiest first."""
@@ -100,9 +99,9 @@ class Order:
             keys += [in_time, np.where(in_time, -_urgency(wait_s, run_s, size), since_s)]
         return [*keys, fields["batch"][rows], fields["within_batch"][rows], fields["arrival"][rows]]
 
-    def of_user(self, account: Account, first: Rank, reserved_in_turn: int | None) -> tuple[object, ...]:
+    def of_user(self, account: Account, first: Rank, reserved: Reserved | None) -> tuple[object, ...]:
         """A user whose work has a reservation keeps that turn, whatever else of theirs is backfilled meanwhile."""
-        turn = self._users.turn(account) if reserved_in_turn is None else reserved_in_turn
+        turn = reserved.turn if reserved else self._users.turn(account)
         return first.minus_priority, first.can_move, turn if self.is_fair else 0, first.arrival
 
     def of_team(self, team: str, first: Rank, total: Mapping[str, int]) -> tuple[object, ...]:

@@ -175,11 +175,11 @@ class Queue:
             yield candidate
 
     def _candidate(self, subqueue: SubQueue) -> Candidate:
-        head, (total, limit_s), turn = subqueue.head(), subqueue.asks(), subqueue.reserved_in_turn
-        rank = self._order.of_work(head, total, limit_s, reserved=turn is not None)
+        head, (total, limit_s) = subqueue.head(), subqueue.asks()
+        rank = self._order.of_work(head, total, limit_s, subqueue.reserved)
         if subqueue.candidate:
             subqueue.candidate.withdrawn = True
-        subqueue.candidate = Candidate(head, rank, total, turn)
+        subqueue.candidate = Candidate(head, rank, total, subqueue.reserved)
         return subqueue.candidate
 
     def _void(self, subqueue: SubQueue) -> None:

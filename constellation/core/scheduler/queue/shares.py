@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from constellation.core.ledger.ledger import Ledger
-from constellation.core.ledger.use import dominant_share
 from constellation.core.scheduler.work import Work
 from orbit_api.model.policy import FairShare
 from orbit_api.rules.resources import PODS, Resources, add_to
@@ -24,6 +23,11 @@ class Shares:
         self._state = ledger.state
         self._pretended: dict[str, dict[str, int]] = {}
 
+    @property
+    def has_any(self) -> bool:
+        """Whether any team has a FairShare."""
+        return bool(self._state.fair_shares)
+
     def of(self, team: str) -> FairShare:
         return self._state.fair_shares.get(team, _EQUAL)
 
@@ -31,7 +35,8 @@ class Shares:
         return self._pretended.get(team) or self._state.running.get(team, {})
 
     def running_share(self, team: str) -> float:
-        return dominant_share(self._state, self.running(team))
+        pretended = self._pretended.get(team)
+        return self._state.dominant_share(pretended) if pretended else self._state.running_share(team)
 
     def weighted_use(self, team: str) -> float:
         return (self._use.of(team) + self.running_share(team) * _LOOK_AHEAD_S) / self.of(team).weight
@@ -80,9 +85,9 @@ class Shares:
                 return f"{bound}, and this alone needs {Resources.describe(name, asked)}"
             if running + asked > most:
                 return f"{bound}, and runs {Resources.describe(name, running)}"
-            if first and first is not work and first.priority >= work.priority:
-                if running + asked + first.total.get(name, 0) > most:
-                    return f"{bound}, and {first.name} is next"
+            is_behind = first is not work and first and first.priority >= work.priority
+            if first and is_behind and running + asked + first.total.get(name, 0) > most:
+                return f"{bound}, and {first.name} is next"
         return ""
 
     def _left(self, team: str, bound: Resources, more: Mapping[str, int] = Resources()) -> dict[str, int]:

@@ -12,6 +12,7 @@ from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.running import Running
 from orbit_api.rules.resources import CPU, PODS
 
+_FEW = 32  # Rows, which are not worth narrowing before their node filters are looked at.
 _MOST_LEVELS = 8  # Of priority, that are told apart.
 _MOST_SWEEPS = 32  # Over the rows, one for each node or for each node filter.
 _ROUNDING = 1 - 1e-12  # Amounts are floats here.
@@ -26,28 +27,26 @@ class Sieve:
 
     def might_start(self, rows: Ints, freed: Mask, reservations: Sequence[Reservation], now_s: float) -> Ints:
         """Those that might fit with the help of the `freed` nodes, behind these reservations."""
-        rows = rows[self.within_most(rows)]
-        anywhere, found = self._parked.fields["anywhere"][rows], [rows[:0]]
-        for some, columns in ((rows[~anywhere], freed), (rows[anywhere], None)):
-            if not len(some):
-                continue
-            columns = np.ones(self._table.width, bool) if columns is None else columns
+        rows = rows[self.within_most(rows)] if self._shares.has_any else rows
+        anywhere, found, searches = self._parked.fields["anywhere"][rows], [rows[:0]], [(rows, freed)]
+        if anywhere.any():
+            searches = [(rows[~anywhere], freed), (rows[anywhere], np.ones_like(freed))]
+        for some, columns in (each for each in searches if len(each[0])):
             for alike, reach in self._by_reach(some, columns):
                 for same, rooms in self._by_end(alike, reach, reservations, now_s):
-                    found.append(self.fitting(same, rooms, columns))
+                    found.append(self.with_a_fit(same, rooms, columns, whole_gangs=True))
         return np.concatenate(found)
 
-    def fitting(self, rows: Ints, rooms: Rooms, columns: Mask) -> Ints:
-        """Those with a capsule that might fit in one of the columns, and whose gang might fit over all of them."""
+    def with_a_fit(self, rows: Ints, rooms: Rooms, columns: Mask, *, whole_gangs: bool = False) -> Ints:
+        """Those with a capsule that might fit in one of the columns. `whole_gangs` must fit too, over all nodes."""
         nodes = (columns & (rooms.free_of(PODS) > 0)).nonzero()[0]
         least = self._parked.amounts(LEAST)
         has = {name: _measure(rooms, name) for name in least}
-        rows = _within(rows, least, has, nodes)
-        if not len(rows):
-            return rows
-        rows = self._on_allowed_nodes(rows, least, has, nodes)
-        gangs = self._parked.fields["gang"][rows]
-        return np.concatenate([rows[~gangs], self._in_total(rows[gangs], least, has)]) if gangs.any() else rows
+        if len(rows) > _FEW:
+            rows = _within(rows, least, has, nodes)
+        if whole_gangs and (gangs := self._parked.fields["gang"][rows]).any():
+            rows = np.concatenate([rows[~gangs], self._in_total(rows[gangs], least, has)])
+        return self._on_allowed_nodes(rows, least, has, nodes) if len(rows) and len(nodes) else rows[:0]
 
     def within_most(self, rows: Ints) -> Mask:
         parked, within = self._parked, np.ones(len(rows), bool)
@@ -116,15 +115,10 @@ class Sieve:
     def _on_allowed_nodes(self, rows: Ints, least: dict[str, Floats], has: dict[str, Ints], nodes: Ints) -> Ints:
         filters = self._parked.fields["filter"][rows]
         numbers = np.bincount(filters).nonzero()[0].tolist()
-        allowed = np.zeros((numbers[-1] + 1, min(len(nodes), _MOST_SWEEPS)), bool)
         masks = {number: self._parked.allowed(number)[nodes] for number in numbers}
         if len(numbers) <= _MOST_SWEEPS:
-            return np.concatenate(
-                [
-                    rows[filters == number] if mask.all() else _within(rows[filters == number], least, has, nodes[mask])
-                    for number, mask in masks.items()
-                ]
-            )
+            return np.concatenate([_within(rows[filters == n], least, has, nodes[mask]) for n, mask in masks.items()])
+        allowed = np.zeros((numbers[-1] + 1, min(len(nodes), _MOST_SWEEPS)), bool)
         if len(nodes) > _MOST_SWEEPS:
             allowed[numbers, 0] = [mask.any() for mask in masks.values()]
             return np.extract(allowed[filters, 0], rows)
@@ -135,9 +129,10 @@ class Sieve:
     def _in_total(self, gangs: Ints, least: dict[str, Floats], has: dict[str, Ints]) -> Ints:
         """For each resource, the nodes with enough for one member must have enough for all."""
         for name, total in self._parked.amounts(TOTAL).items():
-            if name in has:
+            if name in has and len(gangs):
                 rising = np.sort(np.maximum(has[name], 0))
-                from_each = np.append(rising[::-1].cumsum(dtype=float)[::-1], 0)
+                from_each = np.zeros(len(rising) + 1)
+                rising[::-1].cumsum(out=from_each[-2::-1])
                 gangs = gangs[total[gangs] * _ROUNDING <= from_each[rising.searchsorted(least[name][gangs])]]
         return gangs
 
@@ -162,4 +157,4 @@ def _within(rows: Ints, least: dict[str, Floats], has: dict[str, Ints], nodes: I
     fits = np.ones(len(rows), bool)
     for name in least.keys() - {CPU, PODS}:
         fits &= least[name][rows] <= np.maximum.accumulate(has[name][nodes])[last]
-    return rows[fits]
+    return np.extract(fits, rows)

@@ -24,6 +24,13 @@ class SortKey(NamedTuple):
     arrival: int
 
 
+class Reserved(NamedTuple):
+    """When work got its reservation: as which of all, and in which of its user's turns."""
+
+    number: int
+    turn: int
+
+
 class QueueEntry(NamedTuple):
     replica: Replica
     admitted: AdmittedMission
@@ -42,7 +49,7 @@ class SubQueue:
     next_work: Work | None = None  # What `work` last gave, if that still stands.
     candidate: "Candidate | None" = None  # Its place in the line, if it has one.
     row: int | None = None  # Among the parked.
-    reserved_in_turn: int | None = None  # If it has a reservation: the turn in which its user got that.
+    reserved: Reserved | None = None
     spreads: ModuleKey | None = None  # While it is parked: a Module of its work that has a spread rule.
     fault: str = ""
 

@@ -1,7 +1,7 @@
 """Hands out reservations as a pass goes down the line (EASY backfilling, on real nodes).
 
-The first work that does not fit gets one. Work behind it gets one only on nodes that the first could never use, so
-that one long wait for GPUs does not leave the other nodes without order.
+The first work that does not fit gets one. Work behind it gets one only on nodes that nothing ahead of it could ever
+use, so that one long wait for GPUs does not leave the other nodes without order.
 """
 
 from collections.abc import Iterator
@@ -62,23 +62,29 @@ class Reservations:
         return Fence.of(self._table, ahead, now_s + work.limit_s)
 
     @property
+    def has_timed(self) -> bool:
+        return any(each.is_timed for each in self.made.values())
+
+    @property
     def has_untimed(self) -> bool:
         return any(not each.is_timed for each in self.made.values())
 
     def reserve_by_limits(self, work: Work, now_s: float) -> bool:
         """Gives it the earliest room that time limits free. Its reservation moves later only if that was broken."""
-        before, parts = self.carried.get(work), self._open_parts(work)
+        before = self.carried.get(work)
         holds = before and before.is_timed and not before.is_broken and not (before.columns & ~self.open).any()
         found = before if holds else None
-        if not (found and found in self._current) and self._running.with_limits:
-            slot = self._timeline_for(work).earliest(parts, now_s)
+        if found not in self._current and self._running.with_limits:
+            slot = self._timeline_for(work).earliest(self._open_parts(work), now_s)
             if slot and not (found and max(found.start_s, now_s) < slot.start_s):
-                columns = self._table.mask_of([seat.column for seat in slot.draft.seats])
-                found = Reservation(work, slot.start_s, slot.draft.seats, columns, slot.draft.rooms, now_s)
-        if found:
-            self._keep(found)
-            self.open &= ~usable_when_empty(self._table, parts) & ~found.columns
-        return bool(found)
+                seats, usable = slot.draft.seats, usable_when_empty(self._table, self._parts.of(work))
+                columns = self._table.mask_of([seat.column for seat in seats])
+                found = Reservation(work, slot.start_s, seats, columns, slot.draft.rooms, usable | columns, now_s)
+        return self._keep(found)
+
+    def close_for(self, work: Work) -> None:
+        """Work that cannot have a reservation until an earlier one has started leaves its nodes to none behind it."""
+        self.open &= ~usable_when_empty(self._table, self._parts.of(work))
 
     def reserve_as_room_frees(self, work: Work, freed: Mask, now_s: float) -> bool:
         """For work that has waited `wait_s` where limits give no time. One piece of work at a time has this."""
@@ -89,17 +95,14 @@ class Reservations:
         found = before
         if not before or before.is_broken or before not in self._current or (before.columns & ~self.open).any():
             found = keep_nearest(self._table, work, self._open_parts(work), freed, before, now_s, self.wait_s)
-        if found:
-            self._keep(found)
-            self.open &= ~found.columns
-        return bool(found)
+        return self._keep(found)
 
-    def drop(self, work: Work) -> bool:
-        """Returns whether it had one."""
+    def drop(self, work: Work) -> Reservation | None:
+        """Returns what it had."""
         if gone := self.made.pop(work, None) or self.carried.pop(work, None):
-            self._current.discard(gone)
+            self._current.clear()
             self.loosened.update(gone.columns.nonzero()[0].tolist())
-        return bool(gone)
+        return gone
 
     def note_placed(self, capsule: Capsule, demand: Demand, column: int, end_s: float) -> bool:
         """Returns whether that broke a reservation."""
@@ -111,22 +114,31 @@ class Reservations:
                     each.is_broken = broke = True
         return broke
 
-    def note_freed(self) -> None:
-        self._current.clear()
+    def note_freed(self, column: int, end_s: float) -> None:
+        """An early end changes nothing for a reservation elsewhere that was waiting for a later one."""
+        if self._current:
+            self._current = {
+                each for each in self._current if each.is_timed and end_s < each.start_s and not each.columns[column]
+            }
 
     def note_node(self, column: int) -> None:
         self._current.clear()
         self.open = widened(self.open, self._table.width)
         for each in self:
-            each.columns, each.spare = widened(each.columns, self._table.width), each.spare.laid_out_as(self._table)
+            each.columns, each.closes = (widened(mask, self._table.width) for mask in (each.columns, each.closes))
+            each.spare = each.spare.laid_out_as(self._table)
             each.is_broken |= bool(each.columns[column])
 
-    def _keep(self, reservation: Reservation) -> None:
+    def _keep(self, reservation: Reservation | None) -> bool:
+        if reservation is None:
+            return False
         if self.carried.get(reservation.work) is reservation:
             del self.carried[reservation.work]
         self.drop(reservation.work)
         self.made[reservation.work] = reservation
         self._current.add(reservation)
+        self.open &= ~reservation.closes
+        return True
 
     def _open_parts(self, work: Work) -> list[Part]:
         return [part.within(self.open) for part in self._parts.of(work)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from constellation.core.scheduler.draft import Chooser, Draft, Seat, arrange
-from constellation.core.scheduler.node_table import Floats
+from constellation.core.scheduler.node_table import Floats, Ints
 from constellation.core.scheduler.parts import Part, may_fit
 from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.running import Releases
@@ -48,7 +48,7 @@ class Timeline:
         return Slot(ends.item(cuts[low]), draft)
 
     def book(self, seats: Sequence[Seat], end_s: float) -> None:
-        """Takes the seats from now until `end_s`, for estimates. Nothing is then expected to start in the gap before."""
+        """Takes the seats from now until `end_s`, for estimates. So nothing is expected in the gap before them."""
         for seat in seats:
             self._rooms.take(seat.column, seat.demand.amounts, seat.gpus)
         vars(self).pop("_at_last", None)
@@ -88,8 +88,8 @@ class _BusiestNow(Chooser):
     def __init__(self, now: Rooms) -> None:
         self._now = now
 
-    def costs(self, demand: Demand, rooms: Rooms) -> Floats:
-        return -self._now.missing_share(demand)
+    def costs(self, demand: Demand, columns: Ints) -> Floats:
+        return -self._now.missing_share(demand)[columns]
 
     def gpus(self, demand: Demand, column: int, room: Room) -> tuple[int, ...]:
         able = [device for device, free in enumerate(room.gpus) if free >= demand.gpu_share]

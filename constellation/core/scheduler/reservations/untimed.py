@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from constellation.core.scheduler.draft import Chooser, arrange
-from constellation.core.scheduler.node_table import Floats, Mask, NodeTable
+from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
 from constellation.core.scheduler.parts import Part
 from constellation.core.scheduler.reservations.reservation import Reservation
 from constellation.core.scheduler.rooms import Rooms
@@ -49,12 +49,13 @@ def keep_nearest(
     others = dict.fromkeys([*(before.extra if before else ()), *freeing])
     extra = tuple(column for column in others if column not in nearest and usable[column])[:most]
     nothing = Rooms({name: 0 * row for name, row in table.free.items()}, 0 * table.devices)
-    return Reservation(work, math.inf, draft.seats, table.mask_of([*nearest, *extra]), nothing, since_s, extra)
+    columns = table.mask_of([*nearest, *extra])
+    return Reservation(work, math.inf, draft.seats, columns, nothing, columns, since_s, extra)
 
 
 class _Nearest(Chooser):
     def __init__(self, now: Rooms) -> None:
         self._now = now
 
-    def costs(self, demand: Demand, rooms: Rooms) -> Floats:
-        return self._now.missing_share(demand)
+    def costs(self, demand: Demand, columns: Ints) -> Floats:
+        return self._now.missing_share(demand)[columns]

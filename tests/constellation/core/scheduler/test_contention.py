@@ -5,9 +5,14 @@ import pytest
 from constellation.core.ledger.capsules import Finish
 from constellation.core.ledger.missions import DeleteMission, Scale
 from constellation.core.ledger.nodes import Drain
-from orbit_api import Cause, Mission
+from constellation.core.scheduler.policies.catalogue import POLICIES
+from constellation.reporting.inventory import Identity
+from constellation.reporting.sources.ledger import inventory_of
+from constellation.reporting.summary import summarise
+from fleet.core.plane import Plane, PlaneTiming
+from orbit_api import AffinityTerm, Cause, Mission, Question, Requirement, Spread
 from orbit_api.model.keys import MissionKey
-from tests.making import Bench, mission, module, node
+from tests.making import Bench, mission, module, node, question
 
 
 def pending(bench):
@@ -134,3 +139,65 @@ def test_no_room_is_kept_where_none_frees_up():
     bench.put(node("tiny", 0))
     bench.put(mission("small", 1))
     assert pending(bench) == ["big"]
+
+
+def gang_of(*modules, **fields):
+    return Mission(name="gang", gang=True, modules=modules, **fields)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("ssd", ["a", "b"])
+def test_a_gangs_most_constrained_members_are_placed_first_and_hints_agree(policy, ssd):
+    gang = gang_of(module(8, name="worker"), module(2, name="head", node_selector={"disk": "ssd"}))
+    bench = Bench(*(node(name, 8, labels={"disk": "ssd"} if name == ssd else {}) for name in "ab"), policy=policy)
+    plane = Plane(PlaneTiming(), started_s=0)
+    plane.register(summarise(inventory_of(bench), Identity(name="c"), 0), 0)
+    assert plane.hint(Question.about([gang], intent_id="i"), 0).hint
+    assert not plane.hint(question(7), 0).hint
+    assert bench.fits_now(gang)
+    bench.put(gang)
+    assert {each.module: each.node == ssd for each in bench.capsules("gang")} == {"head": True, "worker": False}
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_gang_is_placed_where_each_members_first_choice_would_shut_out_another(policy):
+    def on(name, *zones):
+        return module(4, name=name, node_affinity=(AffinityTerm((Requirement("zone", values=zones),)),))
+
+    bench = Bench(*(node(zone, labels={"zone": zone}) for zone in "abc"), policy=policy)
+    bench.put(gang_of(on("p", "a", "c"), on("q", "a", "b"), on("r", "a", "b")))
+    assert bench.nodes_of("gang") == ["a", "b", "c"]
+
+
+def test_a_gang_that_frees_enough_is_the_only_victim():
+    bench = Bench(node("n"), mission("gang", 1.5, replicas=2, gang=True), mission("job", 1))
+    bench.put(mission("urgent", 2.5, priority=9))
+    assert pending(bench) == ["gang", "gang"]
+
+
+def test_a_victim_is_spared_once_a_later_one_has_freed_enough():
+    bench = Bench(node("a"), node("b"), policy="first-fit")
+    bench.put(mission("lowest", 2, priority=-1))
+    bench.put(mission("pair", 2, replicas=2, gang=True))
+    bench.put(mission("fixed", 2, priority=9, node_name="b"))
+    bench.put(mission("urgent", 2, replicas=2, gang=True, priority=5, spread=(Spread(at_most=1),)))
+    assert pending(bench) == ["pair", "pair"]
+
+
+def test_a_gang_whose_spread_can_never_hold_says_so():
+    gang = mission("gang", replicas=4, gang=True, spread=(Spread(key="zone", at_most=1),))
+    bench = Bench(*(node(f"n{n}", labels={"zone": f"z{n % 3}"}) for n in range(6)))
+    refusal = bench.put(gang, only_if_fits=True).refusal
+    assert refusal.cause is Cause.NEVER_FITS
+    bench.put(gang)
+    for text in (refusal.message, bench.reason("gang")):
+        assert "the spread of Module main can never hold: these nodes allow 3 of 4 replicas" in text
+    bench.put(node("n6", labels={"zone": "z3"}))
+    assert pending(bench) == []
+
+
+@pytest.mark.parametrize(("policy", "nodes_used"), [("pack", 5), ("spread", 10)])
+def test_a_large_gang_is_packed_or_spread_as_the_policy_would(policy, nodes_used):
+    bench = Bench(*(node(f"n{n}", 16) for n in range(10)), mission("gang", replicas=80, gang=True), policy=policy)
+    assert len(set(bench.nodes_of("gang"))) == nodes_used
+    assert not pending(bench)

@@ -1,0 +1,149 @@
+"""What an event costs on a full cluster with a long queue, at one size and at ten times it.
+
+The core is driven directly, so that each of its steps can be timed: a step is the longest that a server answers nothing.
+"""
+
+import gc
+import random
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks.figures import tell_table
+from constellation.core.cluster import Cluster
+from constellation.core.ledger.capsules import Finish
+from constellation.core.ledger.missions import DeleteMission
+from constellation.core.queries import load_of
+from constellation.core.scheduler.forecast import Forecast, QueueFilter
+from orbit_api import FairShare, Mission, Module, Node, Proposal, Resources, Restart
+
+NODES, WAITING, BEYOND_PREEMPTION, TEAMS, USERS = 500, 20_000, 4000, 100, 3
+LOW, MIDDLE, HIGH = 0, 5, 9
+ROUNDS = 15
+EVENT_AIM_MS, STEP_AIM_MS = 10, 100
+
+
+class Cost(NamedTuple):
+    all_ms: float
+    longest_ms: float
+
+
+class FullCluster:
+    """Each node of 16 CPUs runs 8 jobs of high priority, 4 of low, and one of 10m, which fill it exactly."""
+
+    def __init__(self, scale: int) -> None:
+        self.rng, self.cluster, self.nodes = random.Random(1), Cluster(now_s=1.0), NODES * scale
+        self._numbers = iter(range(10**9))
+        capacity = Resources.parse({"cpu": 16, "memory": "64Gi"})
+        self._apply(Node(name=f"n{number}", capacity=capacity) for number in range(self.nodes))
+        most = Resources.parse({"cpu": self.nodes})
+        self._apply(FairShare(team=f"t{n}", weight=1 + n % 3, most=most) for n in range(0, TEAMS, 2))
+        sizes = [(1000, HIGH)] * 8 + [(2000, LOW)] * 3 + [(1990, LOW), (10, LOW)]
+        self._apply(self.job(cpu, priority, node_name=f"n{n}") for n in range(self.nodes) for cpu, priority in sizes)
+        draw = self.rng.randint
+        self._apply(self.job(draw(1100, 8000), LOW) for _ in range(WAITING * scale * 9 // 10))
+        self._apply(self.job(draw(1100, 8000), LOW, replicas=draw(2, 16)) for _ in range(WAITING * scale // 90))
+        self._apply(self.job(draw(11_000, 16_000), MIDDLE) for _ in range(BEYOND_PREEMPTION * scale))
+
+    def job(self, cpu_milli: int, priority: int, replicas: int = 1, node_name: str = "") -> Mission:
+        requests = Resources({"cpu": cpu_milli, "memory": self.rng.randint(1, 4096) << 20})
+        limit_s = self.rng.randint(3600, 86400)
+        module = Module(
+            requests=requests, replicas=replicas, restart=Restart.NEVER, time_limit_s=limit_s, node_name=node_name
+        )
+        team, user = f"t{self.rng.randrange(TEAMS)}", f"u{self.rng.randrange(USERS)}"
+        name = f"j{next(self._numbers)}"
+        return Mission(name=name, team=team, user=user, modules=(module,), priority=priority, gang=replicas > 1)
+
+    def end(self, cpu_milli: int) -> None:
+        while True:
+            here = self.cluster.state.capsules_on(f"n{self.rng.randrange(self.nodes)}").values()
+            if capsule := next((each for each in here if each.requests["cpu"] == cpu_milli), None):
+                self.cluster.ledger.propose(Finish(capsule.key, succeeded=True))
+                return
+
+    def submit(self, cpu_milli: int, priority: int, replicas: int = 1) -> Mission:
+        self.cluster.apply([Proposal(mission := self.job(cpu_milli, priority, replicas))])
+        return mission
+
+    def cost(self, event: Callable[[], object]) -> Cost:
+        """Of the event and of all the scheduling that follows from it."""
+        now_s = self.cluster.state.now_s + 1
+        self.cluster.advance(now_s)
+        steps_ms = [_timed_ms(event)[0]]
+        more: object = True
+        while more:
+            took_ms, more = _timed_ms(partial(self.cluster.step, now_s))
+            steps_ms.append(took_ms)
+        return Cost(sum(steps_ms), max(steps_ms))
+
+    def listing_cost(self) -> Cost:
+        began_ms, forecast = _timed_ms(lambda: Forecast(self.cluster.scheduler, self.cluster.backlog, QueueFilter()))
+        steps_ms, last_s = [began_ms], time.thread_time()
+        for _ in forecast.rows() if isinstance(forecast, Forecast) else ():
+            steps_ms.append((time.thread_time() - last_s) * 1000)
+            last_s = time.thread_time()
+        return Cost(sum(steps_ms), max(steps_ms))
+
+    def _apply(self, specs: Iterable[Node | FairShare | Mission]) -> None:
+        self.cluster.apply(list(map(Proposal, specs)))
+        self.cluster.settle()
+
+
+def _timed_ms(work: Callable[[], object]) -> tuple[float, object]:
+    began_s = time.thread_time()
+    result = work()
+    return (time.thread_time() - began_s) * 1000, result
+
+
+def measure(scale: int) -> dict[str, Cost]:
+    full = FullCluster(scale)
+    gc.freeze()
+
+    def typical(event: Callable[[], object]) -> Cost:
+        return Cost(*map(statistics.median, zip(*(full.cost(event) for _ in range(ROUNDS)), strict=True)))
+
+    costs = {
+        "A 10m capsule ends, and nothing can start": typical(partial(full.end, 10)),
+        "A capsule of 2 CPUs ends, and another starts": typical(partial(full.end, 2000)),
+        "A job arrives, and waits": typical(partial(full.submit, 3000, LOW)),
+        "An urgent job arrives, and preempts": typical(partial(full.submit, 4000, HIGH)),
+        "A status or a summary's waits": typical(partial(load_of, full.cluster)),
+    }
+    never: list[Mission] = []
+    costs["A gang that can never fit arrives"] = full.cost(
+        lambda: never.append(full.submit(16_000, HIGH, full.nodes + 1))
+    )
+    costs["A 10m capsule ends while that waits"] = typical(partial(full.end, 10))
+    full.cost(partial(full.cluster.ledger.propose, DeleteMission(never[0].key)))
+    costs["An urgent gang of 100 arrives, and preempts"] = full.cost(partial(full.submit, 6000, HIGH, 100))
+    costs["The whole queue is listed"] = full.listing_cost()
+    return costs
+
+
+def main() -> bool:
+    gc.set_threshold(50_000, 10, 100)  # As the servers do.
+    small, large = measure(1), measure(10)
+    rows = [
+        {
+            "event": event,
+            "cpu-ms": f"{cost.all_ms:.1f}",
+            "longest-step": f"{cost.longest_ms:.1f}",
+            "at-10x": f"{large[event].all_ms:.1f}",
+            "longest-at-10x": f"{large[event].longest_ms:.1f}",
+            "ratio": f"{large[event].all_ms / cost.all_ms:.1f}",
+        }
+        for event, cost in small.items()
+    ]
+    slow = [
+        f"FALLS SHORT of {EVENT_AIM_MS} ms: {e}" for e, c in small.items() if " ends" in e and c.all_ms > EVENT_AIM_MS
+    ]
+    slow += [f"FALLS SHORT of {STEP_AIM_MS} ms a step: {e}" for e, c in small.items() if c.longest_ms > STEP_AIM_MS]
+    return tell_table(rows, slow)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
