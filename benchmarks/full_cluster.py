@@ -1,6 +1,6 @@
 """What an event costs on a full cluster with a long queue, at one size and at ten times it.
 
-The core is driven directly, so that each of its steps can be timed: a step is the longest that a server answers nothing.
+The core is driven directly, with an event a second, and each of its steps is timed. A server answers between steps.
 """
 
 import gc
@@ -22,7 +22,7 @@ from orbit_api import FairShare, Mission, Module, Node, Proposal, Resources, Res
 
 NODES, WAITING, BEYOND_PREEMPTION, TEAMS, USERS = 500, 20_000, 4000, 100, 3
 LOW, MIDDLE, HIGH = 0, 5, 9
-ROUNDS = 15
+ROUNDS = 30
 EVENT_AIM_MS, STEP_AIM_MS = 10, 100
 
 
@@ -104,7 +104,8 @@ def measure(scale: int) -> dict[str, Cost]:
     gc.freeze()
 
     def typical(event: Callable[[], object]) -> Cost:
-        return Cost(*map(statistics.median, zip(*(full.cost(event) for _ in range(ROUNDS)), strict=True)))
+        costs = [full.cost(event) for _ in range(ROUNDS)]
+        return Cost(statistics.mean(each.all_ms for each in costs), max(each.longest_ms for each in costs))
 
     costs = {
         "A 10m capsule ends, and nothing can start": typical(partial(full.end, 10)),

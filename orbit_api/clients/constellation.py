@@ -28,6 +28,7 @@ from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1 import objects_pb2
 
 T = TypeVar("T")
+_PATIENCE_FOR_A_WHOLE_QUEUE = 10
 
 
 class ConstellationClient:
@@ -151,7 +152,7 @@ class ConstellationClient:
         request = pb.ListQueueRequest(team=team, user=user, mission=mission, limit=limit)
 
         def read(stub: Any) -> list[QueuedWork]:
-            pages = stub.ListQueue(request, timeout=self._timeout_s)
+            pages = stub.ListQueue(request, timeout=self._timeout_s * (1 if limit else _PATIENCE_FOR_A_WHOLE_QUEUE))
             return list(wire.decode_all(QueuedWork, (each for page in pages for each in page.work), "work"))
 
         return self._call(read)

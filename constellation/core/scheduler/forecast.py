@@ -5,7 +5,7 @@ a copy of the entries, and pauses between them. Reasons are those of the moment 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -72,7 +72,8 @@ class Forecast:
             yield None
         for subqueue in self._members if left else ():
             candidates = self._candidates(subqueue)
-            line.push(replace(next(candidates), rest=candidates))
+            (first := next(candidates)).rest = candidates
+            line.push(first)
             yield None
         position, sent, last, last_subqueue = 1, 0, None, None
         while left and (candidate := line.pop()):
@@ -117,10 +118,14 @@ class Forecast:
         is_aside = subqueue.row is None and subqueue.entries and not self._scheduler.queue.is_due(subqueue)
         if is_aside or (subqueue.row is not None and parked.fields["never"][subqueue.row]):
             self._hopeless.add(subqueue)
-        work, reserved = self._work_of(members[0]), subqueue.reserved
+        module, reserved = members[0].replica.module, subqueue.reserved
+        total: Mapping[str, int] = module.envelope.demand.amounts
+        limit_s = limit_of(module)
+        if subqueue.gang:
+            total, limit_s = (work := self._work_of(members[0])).total, work.limit_s
         for entry in members[:1] if subqueue.gang else members:
-            rank = self._order.of_work(entry, work.total, work.limit_s, reserved)
-            yield Candidate(entry, rank, work.total, reserved)
+            rank = self._order.of_work(entry, total, limit_s, reserved)
+            yield Candidate(entry, rank, total, reserved)
             reserved = None
 
     def _work_of(self, entry: QueueEntry) -> Work:
@@ -170,7 +175,9 @@ class Forecast:
     def _row(self, entry: QueueEntry, position: int, start_s: float | None) -> QueuedWork:
         (capsule, module), subqueue = entry.replica, entry.subqueue
         together = self._members[subqueue] if subqueue.gang else [entry]
-        requests = Resources.total(each.replica.capsule.requests for each in together)
+        requests = (
+            Resources.total(each.replica.capsule.requests for each in together) if together[1:] else capsule.requests
+        )
         if count := self._unstarted.get(subqueue):
             requests = Resources.total([requests.times(count)])
             reason = f"completions that have yet to start, as the job runs {module.replicas} at a time"

@@ -1,7 +1,9 @@
 """One pass down the line: which parked work it offers, and which of the work that does not fit gets a reservation.
 
 Arrivals alone call for a short pass, of themselves and the work that has reservations. Whatever may help parked
-work calls for a whole pass, which adds the parked work that might now start, and that which might get a reservation.
+work calls for a whole pass, which adds the parked work that might now start. An election adds the parked work that
+might get a reservation. That means ranking all of it, so it is held only when a reservation is to be had, or now and
+then in case the order has changed.
 """
 
 import itertools
@@ -23,6 +25,7 @@ from constellation.core.scheduler.running import Running
 from constellation.core.scheduler.work import Work
 
 _RESERVATION_TRIES = 8  # In one pass.
+_ELECTION_EVERY_S = 10.0
 
 
 class Passes:
@@ -55,10 +58,12 @@ class Passes:
         self._helped: set[int] = set()
         self._reopened: set[str] = set()
         self._limits_changed = False
+        self._is_vacant = False  # Work has given up a reservation, or its place as its team's first.
         self._review_s = math.inf  # When more work will have waited long enough for a reservation.
 
         # The pass under way.
-        self._is_open = self._is_whole = self._has_started_work = False
+        self._is_open = self._is_whole = self._is_election = self._has_started_work = False
+        self._elected_s = -math.inf
         self._columns: set[int] = set()
         self._freed: set[int] = set()
         self._tries_left = 0
@@ -99,7 +104,7 @@ class Passes:
         """Call it after any change to the queue's entries."""
         while self.queue.voided:
             subqueue, work = self.queue.voided.pop()
-            self.is_due |= work in self._holders
+            self._is_vacant |= work in self._holders
             self.release(subqueue, work)
 
     def note_start(self) -> None:
@@ -121,8 +126,10 @@ class Passes:
         """Call it when the line is empty. Returns whether another pass is due."""
         if self._is_whole:
             self._reservations.loosened.clear()
-        self.is_due |= bool(self._reservations.loosened)
-        self._is_open = self._is_whole = False
+        if self._is_election and not self._tries_left:
+            self._reservations.close_all()  # Work that was not reached may be ahead of the next arrival.
+        self.is_due |= bool(self._reservations.loosened) or self._is_vacant
+        self._is_open = self._is_whole = self._is_election = False
         if not self.is_due:
             self._columns.clear()
             self._freed.clear()
@@ -147,6 +154,7 @@ class Passes:
         """The work is about to start."""
         self._unreserve(subqueue, work)
         self._give_up_first(subqueue)
+        self.is_due |= self._is_vacant  # Whatever is next in line must be reserved before anything is backfilled.
 
     def _has_narrowed(self, tries_before: int) -> bool:
         """Whether the last try at a reservation has left fewer rows that could get one."""
@@ -159,8 +167,17 @@ class Passes:
         self._reservations.begin_pass()
         self._is_open, self._is_whole, self._tries_left = True, whole, _RESERVATION_TRIES
         if whole:
+            self._is_election |= self._calls_for_election()
             self._wake()
+        if self._is_election:
+            self._elected_s, self._is_vacant = self._state.now_s, False
+            self._reservations.reopen_closed()
         self._offer()
+
+    def _calls_for_election(self) -> bool:
+        now_s, has_timed = self._state.now_s, any(each.is_timed for each in self._reservations)
+        is_time = now_s >= min(self._review_s, self._elected_s + _ELECTION_EVERY_S)
+        return is_time or self._is_vacant or self._limits_changed or not has_timed
 
     def _wake(self) -> None:
         parked, fields, now_s = self._parked, self._parked.fields, self._state.now_s
@@ -201,7 +218,8 @@ class Passes:
             self.queue.offer(holders)
             return
         offered = self._parked.live & self._parked.fields["woken"]
-        offered[self._reservable()] = True
+        if self._is_election:
+            offered[self._reservable()] = True
         offered[[each.row for each in holders if each.row is not None]] = False
         self.queue.offer(holders, offered.nonzero()[0])
 
@@ -277,10 +295,13 @@ class Passes:
     def _give_up_first(self, subqueue: SubQueue) -> None:
         if self._firsts.get(team := subqueue.account.team) is subqueue:
             del self._firsts[team], self._shares.first_in_line[team]
+            self._is_vacant = True
             self.reopen(team)
 
     def _unreserve(self, subqueue: SubQueue, work: Work) -> None:
-        if (gone := self._reservations.drop(work)) and not gone.is_timed:
-            self._limits_changed = self.is_due = True  # Its nodes may give other work a time.
+        if gone := self._reservations.drop(work):
+            self._is_vacant |= not self._is_election or not self._is_open
+            if not gone.is_timed:
+                self._limits_changed = self.is_due = True  # Its nodes may give other work a time.
         self._holders.pop(work, None)
         subqueue.reserved = None

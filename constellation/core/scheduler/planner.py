@@ -7,7 +7,7 @@ import numpy as np
 
 from constellation.core.ledger.capsules import Bind, Placement, may_use, own_node
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.draft import Chooser, Draft, Seat, arrange
+from constellation.core.scheduler.draft import Chooser, Seat, arrange
 from constellation.core.scheduler.explain import tally
 from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
 from constellation.core.scheduler.parts import Part, Parts, may_fit
@@ -79,6 +79,11 @@ class Planner:
     def why_not(self, work: Work, fence: Fence) -> str:
         """Why `plan` would find no place, or "" if it would. Unlike planning, this writes to nothing."""
         parts, chooser = self._parts.of(work), Chooser()
+        if work.count == 1:
+            (part,) = parts
+            uncrowded = part.uncrowded()
+            fits = (fence.rooms.fits(part.demand) & uncrowded).any()
+            return "" if fits else self._explain(part, Rooms.of(self._table), ~uncrowded, fence)
         if (len(parts) > 1 or len(parts[0].replicas.module.spread) > 1) and may_fit(parts, fence.rooms):
             # Only here can the choice of nodes decide it.
             chooser = Planner(self._state, self._table.copy(), self._parts, self._policy)._chooser(fence)
@@ -86,7 +91,12 @@ class Planner:
         if not draft.stuck:
             return ""
         together = f"only {len(draft.seats)} of {work.count} capsules fit together; for the next, "
-        return self._why_never_spread(work) + together * (work.count > 1) + self._explain(draft, draft.stuck, fence)
+        free, left = Rooms.of(self._table), draft.rooms  # What is reserved is free all the same.
+        rooms = Rooms(
+            {name: row + free.free[name] - fence.rooms.free[name] for name, row in left.free.items()},
+            left.devices + free.devices - fence.rooms.devices,
+        )
+        return self._why_never_spread(work) + together + self._explain(draft.stuck, rooms, draft.crowded, fence)
 
     def could_ever_fit(self, work: Work) -> bool:
         """False only if it would not fit on empty nodes either. Only a gang's spread rules count."""
@@ -97,7 +107,7 @@ class Planner:
 
     def _why_never_spread(self, work: Work) -> str:
         empty = Rooms.when_empty(self._table)
-        for part in self._parts.ever_of(work) if work.gang else ():
+        for part in self._parts.ever_of(work) if work.gang and any(each.module.spread for each in work.sets) else ():
             if (most := part.most_in(empty)) < part.count <= part.copies(empty).sum():
                 name = part.replicas.module.name
                 return (
@@ -105,18 +115,13 @@ class Planner:
                 )
         return ""
 
-    def _explain(self, draft: Draft, stuck: Part, fence: Fence) -> str:
+    def _explain(self, stuck: Part, rooms: Rooms, crowded: Mask | None, fence: Fence) -> str:
         name, objections = stuck.replicas.node, self._parts.objections(stuck.replicas)
         if name and name not in self._table.columns:
             return f"there is no node {name}"
         if name and not stuck.able.any():
             return f"node {name} has taints, labels or a GPU model that rule it out"
-        rooms = draft.rooms
-        if fence.reasons:  # What is reserved is free all the same.
-            free = Rooms.of(self._table)
-            added = {each: row + free.free[each] - fence.rooms.free[each] for each, row in rooms.free.items()}
-            rooms = Rooms(added, rooms.devices + free.devices - fence.rooms.devices)
-        barred = ({} if draft.crowded is None else {_CROWDED: draft.crowded}) | fence.reasons
+        barred = ({} if crowded is None else {_CROWDED: crowded}) | fence.reasons
         return f"on node {name} alone, " * bool(name) + tally(rooms, stuck.demand, objections, barred)
 
     def _chooser(self, fence: Fence) -> Chooser:

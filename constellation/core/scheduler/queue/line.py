@@ -33,11 +33,19 @@ class Line:
         self._users: dict[str, _Ranking[Account]] = {}  # By team.
         self._teams = _Ranking[str]()
         self._changed: dict[Account, None] = {}
+        self._deferred: dict[str, Iterator[Candidate]] = {}
 
     def push(self, candidate: Candidate) -> None:
         account = candidate.entry.subqueue.account
         heapq.heappush(self._by_user.setdefault(account, []), (candidate.rank, next(self._pushes), candidate))
         self._changed[account] = None
+
+    def defer(self, team: str, candidates: Iterator[Candidate]) -> None:
+        """They join once any of the team's has left. Until then, all must rank behind one that is in the line."""
+        self._deferred[team] = candidates
+
+    def drop_deferred(self) -> None:
+        self._deferred.clear()
 
     def rerank(self) -> None:
         """Call it when teams' use has changed by more than the start of what `pop` gave."""
@@ -68,10 +76,15 @@ class Line:
         if candidate.rest and (following := next(candidate.rest, None)):
             following.rest = candidate.rest
             heapq.heappush(self._by_user[account], (following.rank, next(self._pushes), following))
+        for other in self._deferred.pop(account.team, ()):
+            self.push(other)
         return candidate
 
     def _rank_changed(self) -> None:
-        for account in self._changed:
+        teams: dict[str, None] = {}
+        while self._changed:
+            account, _ = self._changed.popitem()
+            teams[account.team] = None
             heap, users = self._by_user[account], self._users.setdefault(account.team, _Ranking())
             while heap and heap[0][2].withdrawn:
                 self._take(account)
@@ -80,14 +93,14 @@ class Line:
             else:
                 users.remove(account)
                 del self._by_user[account]
-        for team in dict.fromkeys(account.team for account in self._changed):
+                self._changed.pop(account, None)
+        for team in teams:
             if first := self._users[team].first():
                 rank, _, candidate = self._by_user[first][0]
                 self._teams.put(team, self._order.of_team(team, rank, candidate.total))
             else:
                 self._teams.remove(team)
                 del self._users[team]
-        self._changed.clear()
 
 
 class _Ranking(Generic[K]):

@@ -104,6 +104,20 @@ class Order:
         turn = reserved.turn if reserved else self._users.turn(account)
         return first.minus_priority, first.can_move, turn if self.is_fair else 0, first.arrival
 
+    def of_users_rows(self, parked: Parked, rows: Ints) -> list[NDArray[Any]]:
+        """`of_user` for users whose first work is in these rows."""
+        fields = parked.fields[rows]
+        turns = {account: self._users.turn(account) for account in parked.accounts.numbers} if self.is_fair else {}
+        turn = parked.accounts.array_of(turns, 0)[fields["account"]]
+        return [
+            -fields["priority"],
+            fields["can_move"],
+            turn,
+            fields["batch"],
+            fields["within_batch"],
+            fields["arrival"],
+        ]
+
     def of_team(self, team: str, first: Rank, total: Mapping[str, int]) -> tuple[object, ...]:
         shares = self._shares
         tier = first.minus_priority, first.can_move, not shares.is_guaranteed(team, total)

@@ -137,35 +137,50 @@ class Queue:
         for candidate in self._offered:
             candidate.withdrawn, candidate.rest = True, None
         self._offered = []
+        self._line.drop_deferred()
         if self._due:
             self._line.rerank()
         else:
             self._line.clear()
-        candidates = self._offering(subqueues)
-        if rows is not None:
-            few = len(rows) <= _FEW
-            candidates = itertools.chain(candidates, self._of_rows(rows) if few else self._each_users_first(rows))
-        for candidate in candidates:
+        for candidate in self._offering(subqueues):
             self._line.push(candidate)
+        if rows is not None and len(rows) > _FEW:
+            self._offer_lazily(rows)
+        elif rows is not None:
+            for candidate in self._of_rows(rows):
+                self._line.push(candidate)
 
     def pop(self) -> SubQueue | None:
         """The next in line. It must then be started, parked or set aside."""
         return candidate.entry.subqueue if (candidate := self._line.pop()) else None
 
-    def _each_users_first(self, rows: Ints) -> Iterator[Candidate]:
-        """Most passes end after a start or two, so a user's other rows are sorted only once they are wanted."""
-        keys, accounts = self._order.of_rows(self.parked, rows), self.parked.fields["account"][rows]
+    def _offer_lazily(self, rows: Ints) -> None:
+        """Only each team's first joins now. Most passes end after a start or two, and never want the rest."""
+        fields, keys = self.parked.fields, self._order.of_rows(self.parked, rows)
+        accounts = fields["account"][rows]
+        firsts = _first_of_each(accounts, keys)
+        teams = fields["team"][rows[firsts]]
 
-        def rest(first: int) -> Iterator[Candidate]:
+        def rest_of_user(first: int) -> Iterator[Candidate]:
             own = (accounts == accounts[first]).nonzero()[0]
             yield from self._of_rows(rows[own[np.lexsort([key[own] for key in reversed(keys)])[1:]]])
 
-        for first in _first_of_each(accounts, keys).tolist():
-            for candidate in self._of_rows(rows[first : first + 1]):
-                candidate.rest = rest(first)
+        def with_rest(first: int) -> Iterator[Candidate]:
+            rest = rest_of_user(first)
+            if candidate := next(self._of_rows([rows.item(first)]), None) or next(rest, None):
+                candidate.rest = rest
                 yield candidate
 
-    def _of_rows(self, rows: Ints) -> Iterator[Candidate]:
+        def other_users(leader: int) -> Iterator[Candidate]:
+            for first in firsts[(teams == teams[leader]) & (firsts != firsts[leader])].tolist():
+                yield from with_rest(first)
+
+        for leader in _first_of_each(teams, self._order.of_users_rows(self.parked, rows[firsts])).tolist():
+            for candidate in with_rest(firsts.item(leader)):
+                self._line.push(candidate)
+                self._line.defer(candidate.entry.subqueue.account.team, other_users(leader))
+
+    def _of_rows(self, rows: Iterable[int]) -> Iterator[Candidate]:
         unpassed = (self.parked.subqueue(row) for row in rows if not self.parked.fields["passed"][row])
         return self._offering(filter(None, unpassed))
 
@@ -209,4 +224,6 @@ def _first_of_each(groups: Ints, keys: Sequence[NDArray[Any]]) -> Ints:
         lowest = np.full(size, np.inf)
         np.minimum.at(lowest, own, values)
         positions = positions[values == lowest[own]]
+        if len(positions) == np.count_nonzero(lowest < np.inf):
+            break
     return positions

@@ -4,7 +4,9 @@ The first work that does not fit gets one. Work behind it gets one only on nodes
 use, so that one long wait for GPUs does not leave the other nodes without order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from constellation.core.scheduler.node_table import Mask, NodeTable, widened
 from constellation.core.scheduler.parts import Part, Parts
@@ -16,6 +18,8 @@ from constellation.core.scheduler.running import Running
 from constellation.core.scheduler.work import Work
 from orbit_api.model.records import Capsule
 from orbit_api.rules.fit import Demand
+
+_MOST_FENCES = 16
 
 
 class Reservations:
@@ -34,6 +38,8 @@ class Reservations:
         self._table = table
         self._parts = parts
         self._running = running
+        self._closed: Mask = np.zeros(table.width, bool)  # To new reservations behind a timed one.
+        self._fences: tuple[int, dict[tuple[object, ...], Fence]] = -1, {}  # At one tick of the table.
         self._current: set[Reservation] = set()  # No room has appeared since these were worked out.
         self._timeline: tuple[object, Timeline] | None = None
 
@@ -52,14 +58,12 @@ class Reservations:
 
     def fence_in_pass(self, work: Work, now_s: float) -> Fence:
         """For work that the pass has reached."""
-        ahead = (each for each in self.made.values() if each.work.is_not_behind(work))
-        return Fence.of(self._table, ahead, now_s + work.limit_s)
+        return self._fence(self.made.values(), work, now_s)
 
     def fence(self, work: Work, now_s: float) -> Fence:
         """For work at any time. Unless it has a reservation, it counts as behind all that have."""
         everyone, own = list(self), self.of(work)
-        ahead = (each for each in everyone[: everyone.index(own) if own else None] if each.work.is_not_behind(work))
-        return Fence.of(self._table, ahead, now_s + work.limit_s)
+        return self._fence(everyone[: everyone.index(own) if own else None], work, now_s)
 
     @property
     def has_timed(self) -> bool:
@@ -84,7 +88,15 @@ class Reservations:
 
     def close_for(self, work: Work) -> None:
         """Work that cannot have a reservation until an earlier one has started leaves its nodes to none behind it."""
-        self.open &= ~usable_when_empty(self._table, self._parts.of(work))
+        self._closed |= usable_when_empty(self._table, self._parts.of(work))
+        if not self.carried:
+            self.open &= ~self._closed
+
+    def close_all(self) -> None:
+        self._closed[:] = True
+
+    def reopen_closed(self) -> None:
+        self._closed[:] = False
 
     def reserve_as_room_frees(self, work: Work, freed: Mask, now_s: float) -> bool:
         """For work that has waited `wait_s` where limits give no time. One piece of work at a time has this."""
@@ -106,7 +118,7 @@ class Reservations:
 
     def note_placed(self, capsule: Capsule, demand: Demand, column: int, end_s: float) -> bool:
         """Returns whether that broke a reservation."""
-        broke = False
+        broke, self._fences = False, (-1, {})
         for each in self:
             if each.columns[column] and each.is_timed and end_s > each.start_s:
                 each.spare.take(column, demand.amounts, capsule.gpus)
@@ -123,11 +135,19 @@ class Reservations:
 
     def note_node(self, column: int) -> None:
         self._current.clear()
-        self.open = widened(self.open, self._table.width)
+        self.open, self._closed = (widened(mask, self._table.width) for mask in (self.open, self._closed))
         for each in self:
             each.columns, each.closes = (widened(mask, self._table.width) for mask in (each.columns, each.closes))
             each.spare = each.spare.laid_out_as(self._table)
             each.is_broken |= bool(each.columns[column])
+
+    def _fence(self, among: Iterable[Reservation], work: Work, now_s: float) -> Fence:
+        ahead, end_s = [each for each in among if each.work.is_not_behind(work)], now_s + work.limit_s
+        if self._fences[0] != self._table.tick or len(self._fences[1]) > _MOST_FENCES:
+            self._fences = self._table.tick, {}
+        if (key := tuple((each, end_s > each.open_until_s) for each in ahead)) not in self._fences[1]:
+            self._fences[1][key] = Fence.of(self._table, ahead, end_s)
+        return self._fences[1][key]
 
     def _keep(self, reservation: Reservation | None) -> bool:
         if reservation is None:
@@ -141,7 +161,8 @@ class Reservations:
         return True
 
     def _open_parts(self, work: Work) -> list[Part]:
-        return [part.within(self.open) for part in self._parts.of(work)]
+        is_new = self.has_timed and work not in self.carried
+        return [part.within(self.open & ~self._closed if is_new else self.open) for part in self._parts.of(work)]
 
     def _timeline_for(self, work: Work) -> Timeline:
         """What the work may preempt does not hold it up."""
