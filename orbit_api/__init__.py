@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from orbit_api.rules.envelope import Qos
     from orbit_api.rules.quota import QuotaAmounts
     from orbit_api.rules.resources import Resources
+    from orbit_api.rules.waits import ResourceWait
     from orbit_api.submission.submit import submit
     from orbit_api.submission.terms import SubmitFailure, Submitted, SubmitTerms
 
@@ -124,6 +125,7 @@ __all__ = [
     "Refused",
     "Rejection",
     "Requirement",
+    "ResourceWait",
     "Resources",
     "Restart",
     "Rollout",
@@ -160,6 +162,7 @@ _HOMES = (
     "rules.quota",
     "rules.constraints",
     "rules.envelope",
+    "rules.waits",
     "model.execution",
     "model.running",
     "model.mission",

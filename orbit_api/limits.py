@@ -43,6 +43,7 @@ WATCH_BYTES = 128 * MIB
 JOURNAL_BACKLOG_BYTES = 64 * MIB  # Writers wait while this much is on its way to the journal.
 CACHE_BYTES = 16 * MIB  # Of each cache.
 FINISHED_MISSIONS = 100_000
+REMEMBERED_USERS = 50_000  # Whose turns and run times a scheduler keeps.
 LOG_READS_PER_NODE = 256
 LOG_WAIT_S = 10
 

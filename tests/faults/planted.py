@@ -14,12 +14,12 @@ from orbit_cli.main import main
 
 
 def stale_read():
-    take, cache = service.take_snapshot, {}
+    take, cache = service.read_ledger, {}
 
     def cached(cluster, selection, now_s):
         return cache.setdefault((selection, now_s // 0.2), take(cluster, selection, now_s))
 
-    service.take_snapshot = cached
+    service.read_ledger = cached
 
 
 def lost_write():

@@ -8,7 +8,7 @@ from orbit_api import Kind, Restart
 from orbit_cli.demo.processes import wait_for
 from tests.conftest import ROOT, is_alive
 from tests.faults.workload import patiently
-from tests.making import work
+from tests.making import job, node, share, work
 from tests.release.install import Installation
 from tests.rig import Rig, lines_of
 from tests.system.test_outages import noting, until_exists
@@ -128,3 +128,19 @@ def test_a_new_standby_takes_over_from_a_released_leader(lab, old, start_etcd, t
     patiently(lambda: client.apply([work("later", "sleep", "600")]))
     assert old.orbit("run", "--constellation", standby.address, "echo", "new").stdout == "new\n"
     assert [is_alive(int(pid)) for pid in lines_of(pids, 1)] == [True]
+
+
+def test_a_released_server_is_sent_no_share_or_time_limit_that_it_would_drop(lab, old):
+    rig = Rig(old)
+    for document in ("{kind: FairShare, team: ml}", "{kind: LimitRange, team: ml, max_time_limit_s: 60}"):
+        assert "upgrade Orbit there" in lab.orbit("apply", "-f", "-", *rig.at, stdin=document, code=1).stderr
+    for command in (("queue",), ("get", "shares")):
+        assert "upgrade Orbit there" in lab.orbit(*command, *rig.at, code=1).stderr
+    assert rig.client.status().index == 0
+
+
+def test_a_released_client_reads_a_ledger_that_holds_shares(lab, old, release):
+    rig = Rig(lab)
+    rig.apply(share("ml", weight=2), node("n"), job("x", limit_s=60, team="ml", user="ada"))
+    assert [each["name"] for each in old.json("get", "missions", *rig.at)] == ["x"]
+    assert int(subprocess.check_output([release.python, "-P", "-c", READER, rig.server.address], timeout=60)) >= 3

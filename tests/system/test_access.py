@@ -45,6 +45,7 @@ ALLOWED = {
             (proposing(mission=OWN | {"modules": [{}], "priority_class": "system-node-critical"}), "operator"),
             (proposing(quota=OWN), "operator"),
             (proposing(limit_range=OWN), "operator"),
+            (proposing(fair_share=OWN), "operator"),
             (proposing(priority_class={"name": "p"}), "operator"),
             (proposing(node={"name": "n9"}), "operator"),
         ),
@@ -53,14 +54,14 @@ ALLOWED = {
         *(({"ref": OWN | {"kind": kind}}, "operator team:ml") for kind in ("KIND_MISSION", "KIND_AUTOSCALER")),
         *(
             ({"ref": OWN | {"kind": f"KIND_{kind}"}}, "operator")
-            for kind in ("NODE", "QUOTA", "LIMIT_RANGE", "PRIORITY_CLASS")
+            for kind in ("NODE", "QUOTA", "LIMIT_RANGE", "PRIORITY_CLASS", "FAIR_SHARE")
         ),
     ],
     "Scale": [({"mission": "m", "team": "ml", "replicas": 1}, "operator team:ml")],
     "Release": [({"mission": "m", "team": "ml"}, "operator team:ml"), ({"mission": "m"}, "operator")],
     "ReadLog": [({"mission": "m", "team": "ml"}, "operator team:ml"), ({"mission": "m"}, "operator")],
     **{method: [({}, "operator")] for method in ("Cordon", "Drain", "SetStanding", "Backup")},
-    **{method: [({}, READERS)] for method in ("Wait", "Snapshot", "Watch", "GetStatus", "Recommend")},
+    **{method: [({}, READERS)] for method in ("Wait", "Snapshot", "Watch", "GetStatus", "Recommend", "ListQueue")},
     "Report": [({"node": {"name": "n1", "agent": "a"}}, "node:n1")],
     "Follow": [({"node": "n1", "agent": "a"}, "node:n1")],
     "SendLog": [({"node": "n1"}, "node:n1")],

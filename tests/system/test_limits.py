@@ -91,8 +91,9 @@ def test_a_full_ledger_refuses_growth_only(monkeypatch, limit, make):
 
 
 def test_memory_stays_flat_under_churn(monkeypatch):
-    for name in ("REQUEST_IDS", "WATCH_EVENTS", "FINISHED_MISSIONS"):
+    for name in ("REQUEST_IDS", "WATCH_EVENTS", "FINISHED_MISSIONS", "REMEMBERED_USERS"):
         monkeypatch.setattr(limits, name, 50)
+    monkeypatch.setattr(limits, "TEAMS", 100)
     site, counts = PretendCluster(), []
     site.seen = lambda _: {"state": CapsuleState.SUCCEEDED, "execution": Execution(usage=Usage(sample=1))}
     for number in range(3000):

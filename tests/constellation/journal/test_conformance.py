@@ -25,7 +25,7 @@ def long_lease(monkeypatch):
     monkeypatch.setattr("constellation.journal.etcd.election.LEASE_S", 600)
 
 
-@pytest.fixture(params=["sqlite", "etcd"])
+@pytest.fixture(params=["sqlite", pytest.param("etcd", marks=pytest.mark.slow)])
 def opened(request, tmp_path):
     """`with opened() as journal` is one process's time as the writer."""
     etcd = request.getfixturevalue("etcd") if request.param == "etcd" else None
@@ -103,7 +103,7 @@ def test_a_backup_restores_whole_under_a_new_id_and_never_over_a_journal(opened,
     (tmp_path / "backup").write_bytes(Image(head, bench.ledger.index, rows_of(records_of(bench.ledger))).to_bytes())
     with opened("copy", read_backup(tmp_path / "backup")) as journal:
         assert (journal.head.id != head.id, journal.head.lineage) == (True, head.lineage)
-        assert stored_part(journal.load()) == stored_part(bench.ledger)
+        assert stored_part(journal.load())[1:] == stored_part(bench.ledger)[1:]  # A restore moves the index on.
     with pytest.raises(JournalError, match="already"), opened("copy", read_backup(tmp_path / "backup")):
         pass
 

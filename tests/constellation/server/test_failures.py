@@ -99,11 +99,9 @@ def test_whatever_is_admitted_can_be_stored_read_and_scheduled(seed):
 
 
 def test_work_that_the_scheduler_fails_on_is_set_aside_and_says_so(monkeypatch):
-    find = Planner._free_node
+    claim = Planner.claim
     monkeypatch.setattr(
-        Planner,
-        "_free_node",
-        lambda self, replica, *rest: 1 / (replica.capsule.mission != "odd") and find(self, replica, *rest),
+        Planner, "claim", lambda self, replica: 1 / (replica.capsule.mission != "odd") and claim(self, replica)
     )
     bench = Bench(node("n"), mission("odd", 2), mission("web"))
     assert (bench.nodes_of("web"), "set it aside: ZeroDivisionError" in bench.reason("odd")) == (["n"], True)

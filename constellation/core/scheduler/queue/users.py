@@ -6,8 +6,8 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from constellation.core.scheduler.work import Account
+from orbit_api import limits
 
-_MOST_USERS = 50_000
 _RUNS_KEPT = 2
 
 
@@ -53,5 +53,5 @@ class Users:
     def _put(self, account: Account, user: _User) -> None:
         self._users[account] = user
         self._users.move_to_end(account)
-        if len(self._users) > _MOST_USERS:
+        if len(self._users) > limits.REMEMBERED_USERS:
             self._users.popitem(last=False)
