@@ -14,10 +14,26 @@ from tests.rig import Rig
 HERE = Path(__file__).parent
 
 
+def hold_a_job(lab, rig):
+    """It is running at a backup, and its agent has no record of it after the restore."""
+    backup, data = lab.directory / "early.backup", lab.directory / "lab"
+    rig.orbit("apply", "-f", HERE / "since-format-2.yaml")
+    rig.ready("doubt")
+    lab.orbit("constellation", "backup", backup, *rig.at)
+    rig.orbit("delete", "mission", "doubt", "--team", "bio")
+    wait_for(lambda: not list(lab.directory.glob("agents/n1/runs/*")), "the agent to forget the job")
+    rig.server.kill()
+    shutil.rmtree(data)
+    lab.orbit("constellation", "restore", backup, "--data-dir", data)
+    rig.restart()
+    wait_for(lambda: rig.capsules("doubt")[0].pending, "the job to be held")
+
+
 def make(lab, out):
     plane = lab.plane()
     rig = Rig(lab, "--fleet", plane.address)
     agent = rig.agent("n1", "--stop-on-exit")
+    hold_a_job(lab, rig)
     rig.orbit("apply", "-f", HERE / "cluster.yaml")
     rig.orbit("run", "--name", "job", "sh", "-c", "echo out; echo err >&2; exit 3", code=3)
     wait_for(lambda: lab.json("get", "constellations", "--fleet", plane.address), "a report")

@@ -14,6 +14,7 @@ from constellation.journal.etcd.client import put
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Proposal, limits, read_files
+from orbit_api.model.keys import MissionKey
 from orbit_api.submission.client_state import ClientState
 from tests.making import mission
 
@@ -22,15 +23,20 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(params=sorted(each.name for each in HERE.glob("format-*")))
 def stored(request, tmp_path):
-    return shutil.copytree(HERE / request.param, tmp_path / "stored")
+    return shutil.copytree(HERE / request.param, tmp_path / request.param)
 
 
-def check_whole(ledger):
+def check_whole(ledger, stored):
     """It is not served, or the finished job would be swept away as it ages."""
     snapshot = take_snapshot(Cluster(ledger), Selection())
     held = [*snapshot.quotas, *snapshot.limit_ranges, *snapshot.priority_classes, *snapshot.autoscalers]
-    held += [each.mission for each in snapshot.missions]
+    held += [*snapshot.fair_shares, *(each.mission for each in snapshot.missions)]
     declared, *specs = read_files(HERE / "cluster.yaml").specs
+    if stored.name != "format-1":
+        specs += read_files(HERE / "since-format-2.yaml").specs
+        (doubt,) = ledger.state.capsules_of(MissionKey("bio", "doubt")).values()
+        assert (doubt.pending, doubt.unaccounted, ledger.state.module_of(doubt).time_limit_s) == (True, True, 3600)
+        assert (doubt.queued_s > 0, ledger.use.of("bio") > 0) == (True, True)
     assert [each for each in specs if each not in held] == []
     assert [(each.name, bool(each.agent)) for each in snapshot.nodes] == [("n1", True), ("declared", False)]
     assert (snapshot.nodes[1].allocatable, snapshot.nodes[1].taints) == (declared.allocatable, declared.taints)
@@ -47,7 +53,7 @@ def check_whole(ledger):
 
 def test_a_data_directory_and_its_agents(stored):
     with closing(SqliteJournal(stored / "data", "lab")) as journal, closing(Store(stored / "agent", "n1")) as store:
-        capsules = check_whole(ledger := journal.load())
+        capsules = check_whole(ledger := journal.load(), stored)
         cluster, machine = Cluster(ledger, identity=journal.head), ledger.state.nodes["n1"]
         agent = Agent(machine, store, Host(user="", work_dir=str(stored), log_bytes=1 << 20), 0)
         assert store.agent_id == machine.agent
@@ -59,7 +65,7 @@ def test_a_data_directory_and_its_agents(stored):
 def test_a_backup(lab, stored):
     lab.orbit("constellation", "restore", stored / "lab.backup", "--data-dir", stored / "restored")
     with closing(SqliteJournal(stored / "restored", "lab")) as journal:
-        check_whole(journal.load())
+        check_whole(journal.load(), stored)
 
 
 def test_etcds_keys(stored, start_etcd):
@@ -68,7 +74,7 @@ def test_etcds_keys(stored, start_etcd):
         etcd.call("kv/put", **put(key, bytes.fromhex(value))["request_put"])
     journal = EtcdJournal(etcd, "lab", "")
     assert journal.try_to_lead()
-    check_whole(ledger := journal.load())
+    check_whole(ledger := journal.load(), stored)
     assert ledger.state.nodes["declared"].cordoned
 
 
