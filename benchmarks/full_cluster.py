@@ -4,11 +4,13 @@ The core is driven directly, with an event a second, and each of its steps is ti
 """
 
 import gc
+import itertools
 import random
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ from constellation.core.ledger.missions import DeleteMission
 from constellation.core.queries import load_of
 from constellation.core.scheduler.forecast import Forecast, QueueFilter
 from orbit_api import FairShare, Mission, Module, Node, Proposal, Resources, Restart
+from orbit_cli.main import GC_THRESHOLDS
 
 NODES, WAITING, BEYOND_PREEMPTION, TEAMS, USERS = 500, 20_000, 4000, 100, 3
 LOW, MIDDLE, HIGH = 0, 5, 9
@@ -31,22 +34,23 @@ class Cost(NamedTuple):
     longest_ms: float
 
 
-class FullCluster:
+class Load:
     """Each node of 16 CPUs runs 8 jobs of high priority, 4 of low, and one of 10m, which fill it exactly."""
 
     def __init__(self, scale: int) -> None:
-        self.rng, self.cluster, self.nodes = random.Random(1), Cluster(now_s=1.0), NODES * scale
-        self._numbers = iter(range(10**9))
-        capacity = Resources.parse({"cpu": 16, "memory": "64Gi"})
-        self._apply(Node(name=f"n{number}", capacity=capacity) for number in range(self.nodes))
-        most = Resources.parse({"cpu": self.nodes})
-        self._apply(FairShare(team=f"t{n}", weight=1 + n % 3, most=most) for n in range(0, TEAMS, 2))
-        sizes = [(1000, HIGH)] * 8 + [(2000, LOW)] * 3 + [(1990, LOW), (10, LOW)]
-        self._apply(self.job(cpu, priority, node_name=f"n{n}") for n in range(self.nodes) for cpu, priority in sizes)
-        draw = self.rng.randint
-        self._apply(self.job(draw(1100, 8000), LOW) for _ in range(WAITING * scale * 9 // 10))
-        self._apply(self.job(draw(1100, 8000), LOW, replicas=draw(2, 16)) for _ in range(WAITING * scale // 90))
-        self._apply(self.job(draw(11_000, 16_000), MIDDLE) for _ in range(BEYOND_PREEMPTION * scale))
+        self.rng, self.nodes, self._scale = random.Random(1), NODES * scale, scale
+        self._numbers = itertools.count()
+
+    def batches(self) -> Iterator[list[Node] | list[FairShare] | list[Mission]]:
+        """Each is to be scheduled before the next is applied."""
+        capacity, most = Resources.parse({"cpu": 16, "memory": "64Gi"}), Resources.parse({"cpu": 2 * self.nodes})
+        yield [Node(name=f"n{number}", capacity=capacity) for number in range(self.nodes)]
+        yield [FairShare(team=f"t{n}", weight=1 + n % 3, most=most) for n in range(0, TEAMS, 2)]
+        sizes, draw = [(1000, HIGH)] * 8 + [(2000, LOW)] * 3 + [(1990, LOW), (10, LOW)], self.rng.randint
+        yield [self.job(cpu, priority, node_name=f"n{n}") for n in range(self.nodes) for cpu, priority in sizes]
+        yield [self.job(draw(1100, 8000), LOW) for _ in range(WAITING * self._scale * 9 // 10)]
+        yield [self.job(draw(1100, 8000), LOW, replicas=draw(2, 16)) for _ in range(WAITING * self._scale // 90)]
+        yield [self.job(draw(11_000, 16_000), MIDDLE) for _ in range(BEYOND_PREEMPTION * self._scale)]
 
     def job(self, cpu_milli: int, priority: int, replicas: int = 1, node_name: str = "") -> Mission:
         requests = Resources({"cpu": cpu_milli, "memory": self.rng.randint(1, 4096) << 20})
@@ -58,6 +62,15 @@ class FullCluster:
         name = f"j{next(self._numbers)}"
         return Mission(name=name, team=team, user=user, modules=(module,), priority=priority, gang=replicas > 1)
 
+
+class FullCluster(Load):
+    def __init__(self, scale: int) -> None:
+        super().__init__(scale)
+        self.cluster = Cluster(now_s=1.0)
+        for specs in self.batches():
+            self.cluster.apply(list(map(Proposal, specs)))
+            self.cluster.settle()
+
     def end(self, cpu_milli: int) -> None:
         while True:
             here = self.cluster.state.capsules_on(f"n{self.rng.randrange(self.nodes)}").values()
@@ -66,7 +79,8 @@ class FullCluster:
                 return
 
     def submit(self, cpu_milli: int, priority: int, replicas: int = 1) -> Mission:
-        self.cluster.apply([Proposal(mission := self.job(cpu_milli, priority, replicas))])
+        mission = replace(self.job(cpu_milli, priority, replicas), team="t1")  # It has no most.
+        self.cluster.apply([Proposal(mission)])
         return mission
 
     def cost(self, event: Callable[[], object]) -> Cost:
@@ -87,10 +101,6 @@ class FullCluster:
             steps_ms.append((time.thread_time() - last_s) * 1000)
             last_s = time.thread_time()
         return Cost(sum(steps_ms), max(steps_ms))
-
-    def _apply(self, specs: Iterable[Node | FairShare | Mission]) -> None:
-        self.cluster.apply(list(map(Proposal, specs)))
-        self.cluster.settle()
 
 
 def _timed_ms(work: Callable[[], object]) -> tuple[float, object]:
@@ -120,13 +130,16 @@ def measure(scale: int) -> dict[str, Cost]:
     )
     costs["A 10m capsule ends while that waits"] = typical(partial(full.end, 10))
     full.cost(partial(full.cluster.ledger.propose, DeleteMission(never[0].key)))
-    costs["An urgent gang of 100 arrives, and preempts"] = full.cost(partial(full.submit, 6000, HIGH, 100))
+    gang: list[Mission] = []
+    costs["An urgent gang of 100 arrives, and preempts"] = full.cost(lambda: gang.append(full.submit(6000, HIGH, 100)))
+    if any(each.pending for each in full.cluster.state.capsules_of(gang[0].key).values()):
+        raise RuntimeError("the urgent gang did not start")
     costs["The whole queue is listed"] = full.listing_cost()
     return costs
 
 
 def main() -> bool:
-    gc.set_threshold(50_000, 10, 100)  # As the servers do.
+    gc.set_threshold(*GC_THRESHOLDS)  # As the servers do.
     small, large = measure(1), measure(10)
     rows = [
         {

@@ -60,10 +60,15 @@ def decode(value_type: type[T], message: Message, **given: object) -> T:
 
 
 def decode_all(value_type: type[T], messages: Iterable[Message], field: str) -> tuple[T, ...]:
-    try:
-        return _each(partial(decode, value_type), messages)
-    except InvalidInput as error:
-        raise error.within(field) from None
+    return tuple(decode_each(value_type, messages, field))
+
+
+def decode_each(value_type: type[T], messages: Iterable[Message], field: str) -> Iterator[T]:
+    for position, message in enumerate(messages):
+        try:
+            yield decode(value_type, message)
+        except InvalidInput as error:
+            raise error.within(position).within(field) from None
 
 
 def pages(messages: Iterable[M]) -> Iterator[list[M]]:

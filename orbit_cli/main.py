@@ -12,6 +12,10 @@ from orbit_api.errors import OrbitError
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note
 
+# Records are many and hold no cycles, so the defaults search them in vain, for seconds at a time in a full ledger.
+# The young ones are searched often, so that no one search keeps a server's callers waiting.
+GC_THRESHOLDS = (10_000, 1, 1000)
+
 # Each command's words, and its function in `orbit_cli.commands`.
 _COMMANDS = {
     "demo": "demo.demo",
@@ -64,8 +68,7 @@ _GROUPS = {
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The scheduler's arrays are too small to gain from more.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    # Records are many and hold no cycles, so the defaults search them in vain, for seconds at a time in a full ledger.
-    gc.set_threshold(50_000, 10, 100)
+    gc.set_threshold(*GC_THRESHOLDS)
     command = typer.main.get_command(_app(first_word="".join(sys.argv[1:2])))
     _read_variables(command)
     try:

@@ -3,7 +3,7 @@
 It has no I/O and no clock. The server, the simulator and the benchmarks all drive this same class.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -75,14 +75,17 @@ class Cluster:
 
     def apply(self, proposals: Sequence[Proposal]) -> list[Outcome]:
         """Proposes each in order. Together they are one batch for the scheduler."""
+        return list(self.apply_each(proposals))
+
+    def apply_each(self, proposals: Sequence[Proposal]) -> Iterator[Outcome]:
+        """The same, with each proposed as its outcome is asked for."""
         batch = self.ledger.index + 1
-        outcomes = []
         for proposal in proposals:
             subject = f"apply {Ref.to(proposal.spec)}" if proposal.request_id else ""
-            outcomes.append(self.ledger.propose(self._change(proposal, batch), proposal.request_id, subject))
+            outcome = self.ledger.propose(self._change(proposal, batch), proposal.request_id, subject)
             if proposal.intent_id and isinstance(proposal.spec, Mission):
                 self.intents.add(proposal.intent_id, proposal.spec.key)
-        return outcomes
+            yield outcome
 
     def delete(self, ref: Ref, request_id: str = "", if_version: int | None = None) -> Outcome:
         if ref.kind is Kind.CAPSULE:

@@ -171,7 +171,7 @@ def _node_usage(cluster: Cluster, name: str, now_s: float) -> NodeUsage:
 def _module_notes(cluster: Cluster, missions: Iterable[MissionKey]) -> Iterator[ModuleNote]:
     for key in missions:
         admitted = cluster.state.missions[key]
-        for module in admitted.modules:
+        for module in admitted.modules if admitted.outgoing else ():
             if rollout := cluster.rollouts.progress(admitted, module.name):
                 yield ModuleNote(team=key.team, mission=key.name, module=module.name, rollout=rollout)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -32,7 +33,9 @@ from orbit_api.v1 import objects_pb2
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Constellation"]
 _ADVISED_AT_ONCE = 20  # Missions, between which other calls get a turn.
-_CAPSULES_A_TURN = 10_000
+_CAPSULES_A_BATCH = 10_000
+_APPLIED_AT_ONCE = 50  # Proposals, which take less than a turn.
+_APPLY_TURN_S = 0.025  # Longer than other turns, as each pause is lost to admission.
 _PAUSE_S = 0.002
 
 log = structlog.get_logger()
@@ -97,20 +100,20 @@ class ConstellationService:
 
     async def Apply(self, request: pb.ApplyRequest, caller: Caller) -> pb.ApplyResponse:
         await self._runtime.writable()
-        proposals = self._proposals(request.proposals, caller)
+        proposals = await self._proposals(request.proposals, caller)
         if conditional := [proposal for proposal in proposals if proposal.only_if_fits]:
             await self._runtime.scheduled(partial(self._cluster.has_tried_ahead_of, conditional))
         outcomes: list[Outcome] = []
-        for group in _in_turns(proposals):
+        for batch in _batches(proposals):
             if outcomes:
                 await asyncio.sleep(_PAUSE_S)
-            await self._runtime.writable()
-            before = self._cluster.ledger.index
-            outcomes += (answers := self._cluster.apply(group))
-            made = zip(group, answers, strict=True)
-            _audit(
-                caller, [f"{Ref.to(each.spec)} {answer.effect}" for each, answer in made if _is_news(answer, before)]
-            )
+            async with self._runtime.holding_scheduler() if len(batch) > _APPLIED_AT_ONCE else nullcontext():
+                await self._runtime.writable()
+                before, made = self._cluster.ledger.index, zip(batch, self._cluster.apply_each(batch), strict=True)
+                async for turn in self._runtime.in_turns(made, _APPLY_TURN_S):
+                    outcomes += [answer for _, answer in turn]
+                    news = [(each, answer) for each, answer in turn if _is_news(answer, before)]
+                    _audit(caller, [f"{Ref.to(each.spec)} {answer.effect}" for each, answer in news])
         await self._runtime.durable()
         return pb.ApplyResponse(outcomes=map(_outcome, outcomes))
 
@@ -121,7 +124,8 @@ class ConstellationService:
         try:
             await self._runtime.durable()
             async for request in requests:
-                yield pb.DryRunResponse(outcomes=map(_outcome, fork.apply(self._proposals(request.proposals, caller))))
+                turns = self._runtime.in_turns(fork.apply_each(await self._proposals(request.proposals, caller)))
+                yield pb.DryRunResponse(outcomes=[_outcome(each) async for turn in turns for each in turn])
         finally:
             fork.ledger.drop_followers()
 
@@ -259,12 +263,13 @@ class ConstellationService:
         await self._runtime.durable()
         return _outcome(outcome)
 
-    def _proposals(self, messages: Sequence[pb.Proposal], caller: Caller) -> tuple[Proposal, ...]:
+    async def _proposals(self, messages: Sequence[pb.Proposal], caller: Caller) -> tuple[Proposal, ...]:
         """All are checked before any is proposed."""
         check_size(messages, limits.BATCH_OBJECTS, "proposals")
         for position, message in enumerate(messages):
             wire.check_bytes(message, limits.OBJECT_BYTES, "proposals", position)
-        proposals = wire.decode_all(Proposal, messages, "proposals")
+        turns = self._runtime.in_turns(wire.decode_each(Proposal, messages, "proposals"), _APPLY_TURN_S)
+        proposals = tuple([proposal async for turn in turns for proposal in turn])
         for proposal in proposals:
             if isinstance(proposal.spec, Mission):
                 check_priority(caller, proposal.spec, self._cluster.state)
@@ -276,14 +281,14 @@ class ConstellationService:
 _outcome = partial(wire.encode, message_type=objects_pb2.Outcome)
 
 
-def _in_turns(proposals: Sequence[Proposal]) -> Iterator[list[Proposal]]:
-    """A few huge Missions would otherwise keep every other call waiting."""
+def _batches(proposals: Sequence[Proposal]) -> Iterator[list[Proposal]]:
+    """One, unless a few huge Missions would keep the scheduler waiting and outrun the journal."""
     group: list[Proposal] = []
     capsules = 0
     for proposal in proposals:
         group.append(proposal)
         capsules += sum(each.replicas for each in proposal.spec.modules) if isinstance(proposal.spec, Mission) else 0
-        if capsules >= _CAPSULES_A_TURN:
+        if capsules >= _CAPSULES_A_BATCH:
             yield group
             group, capsules = [], 0
     yield group

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AbstractAsyncContextManager
 from typing import TypeVar
 
 import structlog
@@ -29,6 +30,7 @@ class Runtime:
         self._writer = writer
         self._work = asyncio.Event()
         self._work.set()
+        self._scheduling = asyncio.Lock()
         self._committed = Notifier()
         self._stepped = Notifier()
         self._loop = asyncio.get_running_loop()
@@ -67,16 +69,20 @@ class Runtime:
             self._check_not_over()
             await self._stepped.wait()
 
-    async def in_turns(self, items: Iterable[T]) -> AsyncIterator[list[T]]:
+    def holding_scheduler(self) -> AbstractAsyncContextManager[None]:
+        """For a batch that is admitted over several turns, and that the scheduler is to see whole."""
+        return self._scheduling
+
+    async def in_turns(self, items: Iterable[T], turn_s: float = _TURN_S) -> AsyncIterator[list[T]]:
         """Takes items for a turn at a time, and lets other calls and the scheduler in between."""
-        taken, turn_ends_s = [], time.perf_counter() + _TURN_S
+        taken, turn_ends_s = [], time.perf_counter() + turn_s
         for item in items:
             taken.append(item)
             if time.perf_counter() > turn_ends_s:
                 yield taken
                 await asyncio.sleep(_PAUSE_S)
                 self._check_not_over()
-                taken, turn_ends_s = [], time.perf_counter() + _TURN_S
+                taken, turn_ends_s = [], time.perf_counter() + turn_s
         yield taken
 
     def close(self, cause: OrbitError | None = None) -> None:
@@ -91,9 +97,11 @@ class Runtime:
         while True:
             await self._work.wait()
             await self.writable()
-            turn_ends_s = loop.time() + _TURN_S
-            while (more := self.cluster.step(self.now_s())) and loop.time() < turn_ends_s:
-                pass
+            async with self._scheduling:
+                self._check_not_over()
+                turn_ends_s = loop.time() + _TURN_S
+                while (more := self.cluster.step(self.now_s())) and loop.time() < turn_ends_s:
+                    pass
             if not more:
                 self._work.clear()
             self._stepped.notify_all()

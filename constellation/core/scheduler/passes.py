@@ -62,7 +62,7 @@ class Passes:
         self._review_s = math.inf  # When more work will have waited long enough for a reservation.
 
         # The pass under way.
-        self._is_open = self._is_whole = self._is_election = self._has_started_work = False
+        self._is_open = self.is_whole = self._is_election = self._has_started_work = False
         self._elected_s = -math.inf
         self._columns: set[int] = set()
         self._freed: set[int] = set()
@@ -116,7 +116,7 @@ class Passes:
         if self.is_due or self._state.now_s >= self._review_s:
             self._begin(whole=True)
         elif (queue.has_due and not self._is_open) or (queue.has_arrivals and self._reservations.made):
-            self._begin(whole=self._is_whole)
+            self._begin(whole=self.is_whole)
         elif queue.has_arrivals:
             self._order.recount_teams()
         queue.has_arrivals = False
@@ -124,12 +124,12 @@ class Passes:
 
     def end(self) -> bool:
         """Call it when the line is empty. Returns whether another pass is due."""
-        if self._is_whole:
+        if self.is_whole:
             self._reservations.loosened.clear()
         if self._is_election and not self._tries_left:
             self._reservations.close_all()  # Work that was not reached may be ahead of the next arrival.
         self.is_due |= bool(self._reservations.loosened) or self._is_vacant
-        self._is_open = self._is_whole = self._is_election = False
+        self._is_open = self.is_whole = self._is_election = False
         if not self.is_due:
             self._columns.clear()
             self._freed.clear()
@@ -146,7 +146,7 @@ class Passes:
         reserved = self._reserve(subqueue, row)
         if not reserved and subqueue.work() in self._holders:
             self._unreserve(subqueue, subqueue.work())
-        if self._is_whole and (reserved or self._has_started_work or self._has_narrowed(tries_left)):
+        if self.is_whole and (reserved or self._has_started_work or self._has_narrowed(tries_left)):
             self._sift()
             self._offer()
 
@@ -165,7 +165,7 @@ class Passes:
             self._order.move_to(self._state.now_s)
         self._order.recount_teams()
         self._reservations.begin_pass()
-        self._is_open, self._is_whole, self._tries_left = True, whole, _RESERVATION_TRIES
+        self._is_open, self.is_whole, self._tries_left = True, whole, _RESERVATION_TRIES
         if whole:
             self._is_election |= self._calls_for_election()
             self._wake()
@@ -214,7 +214,7 @@ class Passes:
     def _offer(self) -> None:
         holders = [self._holders[work] for work in self._reservations.carried]
         holders = [each for each in holders if each.row is not None]
-        if not self._is_whole:
+        if not self.is_whole:
             self.queue.offer(holders)
             return
         offered = self._parked.live & self._parked.fields["woken"]

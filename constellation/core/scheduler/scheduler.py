@@ -28,6 +28,7 @@ from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.rules.waits import WAITED_FOR
 
 DEFAULT_RESERVE_AFTER_S = 300.0
+_ROWS_A_TRY = 1000  # To sift this many takes about as long as one try.
 
 
 class Scheduler:
@@ -139,13 +140,17 @@ class Scheduler:
             self._passes.release(subqueue, work)
             self._note_start(work.account)
             self._commit(plan)
-            return most if plan.victims else work.count
+            return most if plan.victims else work.count + self._sifting_cost()
         if subqueue.row is None:
             self._park(subqueue, work)
         elif is_due and work.gang:
             self.queue.parked.fields["never"][subqueue.row] = not self._could_ever_start(work)
         self._passes.pass_over(subqueue)
-        return 1
+        return 1 + self._sifting_cost()
+
+    def _sifting_cost(self) -> int:
+        """After each try of a whole pass, all parked work may be looked at again."""
+        return len(self.queue.parked) // _ROWS_A_TRY if self._passes.is_whole else 0
 
     def _stands_alone(self, subqueue: SubQueue) -> bool:
         """Whether nothing but free room decides where its head goes."""
