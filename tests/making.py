@@ -1,5 +1,7 @@
 """Short ways to make the values that tests need."""
 
+import pytest
+
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.capsules import Finish
 from constellation.core.scheduler.forecast import Forecast, QueueFilter
@@ -76,7 +78,7 @@ class Bench(Cluster):
 
     def __init__(self, *specs, **settings):
         super().__init__(**settings)
-        self.now_s = self.state.now_s
+        self.now_s, self.scheduler.on_fault = self.state.now_s, pytest.fail
         assert not any(outcome.refusal for outcome in self.put_all(*specs))
 
     def put_all(self, *specs, **terms):

@@ -38,6 +38,7 @@ class Runtime:
         self._ending: OrbitError | None = None
         cluster.ledger.follow(self._on_commit)
         cluster.autoscaling.on_change = _log_scaling
+        cluster.scheduler.on_fault = lambda fault: log.error("the scheduler has set work aside", fault=fault)
 
     def now_s(self) -> float:
         """The wall clock as it was at the start, carried forward by the monotonic one."""

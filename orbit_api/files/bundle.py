@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from orbit_api.errors import InvalidInput
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.mission import Mission
+from orbit_api.model.mission import DEFAULT_TEAM, Mission
 from orbit_api.model.node import Node
+from orbit_api.model.policy import FairShare
 from orbit_api.model.proposals import Ref, Spec
 from orbit_api.rules.resources import Resources
 
@@ -61,6 +62,10 @@ class Bundle:
         if ref in self._specs:
             raise InvalidInput(f"{ref} is already defined, at {self._specs[ref][1]}", source=source)
         self._specs[ref] = spec, source
+        if isinstance(spec, FairShare) and spec.team == DEFAULT_TEAM != spec.name:
+            self.warn(
+                f"this share is for the team default; for the team {spec.name}, write `team: {spec.name}`", source
+            )
 
     def skip(self, kind: str) -> None:
         self._skipped[kind] += 1

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from orbit_api.checks import check_name, check_range
 from orbit_api.errors import InvalidInput
-from orbit_api.limits import DURATION_S
+from orbit_api.limits import DURATION_S, MIB
 from orbit_api.model.mission import DEFAULT_TEAM, LOWEST_PRIORITY
 from orbit_api.rules.quota import REQUESTS, QuotaAmounts
-from orbit_api.rules.resources import LIMITS, Resources, Unit
+from orbit_api.rules.resources import LIMITS, MEMORY, Resources, Unit
 
 DEFAULT_NAME = "default"
 BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -115,6 +115,8 @@ class FairShare:
         check_range(self.weight, 0.001, 1_000_000, "weight")
         _check_rising(("guaranteed amount", self.guaranteed), ("most", self.most))
         for field, amounts in (("guaranteed", self.guaranteed), ("most", self.most)):
+            if 0 < (size := amounts.get(MEMORY, 0)) < MIB:
+                raise InvalidInput(f"{size} is in bytes; did you mean {size}Mi?", field, MEMORY)
             for name in amounts:
                 if name.startswith((REQUESTS, LIMITS)):
                     raise InvalidInput(f"counts requests, so write {name.partition('.')[2]}", field, name)

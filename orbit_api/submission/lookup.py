@@ -1,10 +1,21 @@
 """Finds the one Constellation that holds a named object."""
 
 from orbit_api.errors import OrbitError
+from orbit_api.model.mission import DEFAULT_TEAM
 from orbit_api.model.proposals import Kind, Ref, Spec
 from orbit_api.model.records import Snapshot
 from orbit_api.submission.client_state import Endpoint
 from orbit_api.submission.discovery import Discovery
+
+
+def resolved(discovery: Discovery, ref: Ref) -> Ref:
+    """A team has one FairShare, so the team's name will do for it."""
+    if ref.kind is not Kind.FAIR_SHARE:
+        return ref
+    snapshots = discovery.ask_each(lambda client: client.snapshot(ref.kind))
+    refs = [Ref.to(share) for snapshot in snapshots.values() for share in snapshot.fair_shares]
+    by_team = (each for each in refs if each.team == ref.name and ref.team in (each.team, DEFAULT_TEAM))
+    return ref if ref in refs else next(by_team, ref)
 
 
 def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Snapshot]:

@@ -23,7 +23,7 @@ NodeName = Annotated[list[str], typer.Argument(metavar="NODE")]
 @as_client
 def delete(
     context: typer.Context,
-    kind: Annotated[str, typer.Argument(help="mission, node, quota, autoscaler, limitrange or priorityclass.")],
+    kind: Annotated[str, typer.Argument(help="mission, node, quota, share, autoscaler, limitrange or priorityclass.")],
     name: str,
     constellation: options.Constellations = None,
     fleet: options.Planes = None,
@@ -36,12 +36,12 @@ def delete(
     """
     from orbit_api.model.proposals import Kind
     from orbit_api.submission.client_state import ClientState, ClientStateError
-    from orbit_api.submission.lookup import find_one
+    from orbit_api.submission.lookup import find_one, resolved
     from orbit_cli.flags.refs import ref_from
 
     ref = ref_from([kind, name], team, [each for each in Kind if each is not Kind.CAPSULE])
     discovery = connect.discovery(context, fleet, constellation, state_dir)
-    endpoint = find_one(discovery, ref)
+    endpoint = find_one(discovery, ref := resolved(discovery, ref))
     with connect.constellation(endpoint.address) as client:
         client.delete(ref)
     show(f"{ref} deleted from {endpoint.name}")

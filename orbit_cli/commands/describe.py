@@ -23,7 +23,8 @@ _QUEUE_ROWS = 20
 def describe(
     context: typer.Context,
     what: Annotated[
-        list[str], typer.Argument(metavar="[KIND] NAME", help="A mission (the default), node, quota or autoscaler.")
+        list[str],
+        typer.Argument(metavar="[KIND] NAME", help="A mission (the default), node, quota, share or autoscaler."),
     ],
     constellation: options.Constellations = None,
     fleet: options.Planes = None,
@@ -36,12 +37,13 @@ def describe(
     Example: orbit describe mission web --team shop --fleet 127.0.0.1:7400
     """
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.lookup import find
+    from orbit_api.submission.lookup import find, resolved
     from orbit_cli.flags.refs import ref_from
 
     ref = ref_from(what, team, [Kind.MISSION, *(kind for kind in Kind if kind not in (Kind.MISSION, Kind.CAPSULE))])
     beside = {Kind.MISSION: [Kind.CAPSULE, Kind.AUTOSCALER], Kind.NODE: [Kind.CAPSULE]}.get(ref.kind, [])
-    found = find(connect.discovery(context, fleet, constellation, state_dir), ref, *beside)
+    discovery = connect.discovery(context, fleet, constellation, state_dir)
+    found = find(discovery, ref := resolved(discovery, ref), *beside)
     described = [_describe(ref, endpoint, snapshot, output) for endpoint, snapshot in found.items()]
     if output is options.Output.JSON:
         show_json(described[0] if len(described) == 1 else described)
@@ -60,7 +62,7 @@ def _describe(ref: "Ref", endpoint: "Endpoint", snapshot: "Snapshot", output: op
     capsules = [each for each in snapshot.capsules if ref.kind is Kind.NODE or each.team == ref.team]
     items = list(map(capsule_item, capsules))
     fields = {**row, "labels": pairs(data.get("labels", {})), "notes": "; ".join(data.get("notes", ()))}
-    fields |= {"last_change": _last_change(data), "constellation": endpoint}
+    fields |= {"user": data.get("user", ""), "last_change": _last_change(data), "constellation": endpoint}
     shown = {name.replace("_", " ").capitalize(): str(value) for name, value in fields.items()}
     data |= {"constellation": endpoint.name, "capsules": [each.data for each in items]}
     if ref.kind is Kind.MISSION:

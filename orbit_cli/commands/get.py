@@ -57,7 +57,8 @@ def get(
             items = _from_plane(singular, options.addresses(fleet, "--fleet"), team, state_dir)
         else:
             items = from_constellations()
-        return [item for item in items if name in ("", item.data.get("name", item.data.get("team")))]
+        by_team = singular.endswith(("consumption", "share"))
+        return [item for item in items if name in ("", item.data.get("name"), by_team and item.data["team"])]
 
     if watch:
         watch_items(look, as_json=output is options.Output.JSON)

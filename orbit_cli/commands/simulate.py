@@ -135,6 +135,9 @@ def _replay(
     from orbit_cli.simulator.timed import report
     from orbit_cli.simulator.timed.replay import Replay
 
+    teams = {each.team for each in (*scenario.missions, *(job.mission for job in log.jobs))}
+    if absent := sorted({each.team for each in scenario.policies} - teams):
+        note(f"warning: the log has no job of the team {', '.join(absent[:20])}")
     results = []
     for policy, order in itertools.product(policies, orders):
         replay = Replay(scenario, policy, order, count)

@@ -133,8 +133,10 @@ def module_item(module: Module) -> Item:
         "qos": envelope.qos,
         "requests": envelope.requests,
         "limits": envelope.limits,
+        "time-limit": describe_duration(module.time_limit_s) if module.time_limit_s else "",
     }
     data = {"name": module.name, "replicas": module.replicas, "per_node": module.per_node, "qos": envelope.qos}
+    data["time_limit_s"] = module.time_limit_s or None
     return Item(data | {"requests": spelled(envelope.requests), "limits": spelled(envelope.limits)}, row)
 
 

@@ -43,8 +43,13 @@ def test_the_queue_lists_work_in_order_with_reasons_and_estimates(full, lab):
 def test_shares_are_listed_described_and_deleted(full, lab):
     (ml,) = lab.json("get", "shares", *full.at)
     assert (ml["team"], ml["weight"], ml["running_share"], ml["backlog"], ml["most"]) == ("ml", 3, 1, 2, {"cpu": "10"})
-    assert lab.json("describe", "share", "default", "--team", "ml", *full.at)["weight"] == 3
-    full.orbit("delete", "share", "default", "--team", "ml")
+    assert [each["team"] for each in lab.json("get", "shares", "ml", *full.at)] == ["ml"]
+    for words in (("default", "--team", "ml"), ("ml",)):
+        assert lab.json("describe", "share", *words, *full.at)["weight"] == 3
+    assert (
+        "write `team: bio`" in full.orbit("apply", "-f", "-", "--dry-run", stdin="{kind: FairShare, name: bio}").stderr
+    )
+    full.orbit("delete", "share", "ml")
     assert [each["weight"] for each in lab.json("get", "shares", *full.at)] == [1]
 
 

@@ -32,6 +32,7 @@ def test_fifo_backfills_by_limits_on_the_logs_own_clock(simulate, origin_s):
         "long": 150,
     }
     assert (result["mean_wait_s"], result["max_wait_s"], result["span_s"]) == ((99 + 148) / 4, 148, 160)
+    assert result["cut_short"] == 1
     assert result["mean_bounded_slowdown"] == pytest.approx((1 + 149 / 50 + 158 / 10 + 1) / 4)
     assert result["cpu_utilisation"] == pytest.approx((300 + 200 + 10 + 60) / (4 * 160))
 
@@ -59,6 +60,12 @@ def test_a_job_that_never_starts_says_why_and_holds_up_nothing(simulate, lab):
     assert [(each["name"], each["start_s"]) for each in result["jobs"]] == [("huge", None), ("x", 1), ("x", 2)]
     assert "short of cpu" in result["jobs"][0]["reason"]
     assert "1 job never started" in simulate(rows, run=lab.orbit).stdout
+
+
+def test_a_node_of_many_cpus_holds_a_job_of_as_many_processors(lab, write):
+    nodes, log = "name,cpu_milli,memory_mib\nn,128000,1\n", "1 0 0 9 128 -1 -1 128 9 -1 1 7 1 -1 -1 -1 -1 -1\n"
+    files = "--nodes", write("nodes.csv", nodes), "--workload", write("log.swf", log)
+    assert starts(lab.json("simulate", "--timed", *files)) == {"1": 0}
 
 
 def test_in_a_fleet_work_queues_where_the_wait_is_shortest(simulate):

@@ -4,7 +4,9 @@ It walks a line of its own, as if each piece of work had started in turn. A long
 a copy of the entries, and pauses between them. Reasons are those of the moment at which each row is made.
 """
 
+import itertools
 import math
+from bisect import insort
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -61,6 +63,7 @@ class Forecast:
         self._members: dict[SubQueue, list[QueueEntry]] = {}
         self._unstarted: dict[SubQueue, int] = {}  # Stand-ins for completions, with how many each stands for.
         self._hopeless: set[SubQueue] = set()
+        self._held: dict[tuple[str, str], list[tuple[float, int]]] = {}  # By team and resource: ends, and amounts.
 
     def rows(self) -> Iterator[QueuedWork | None]:
         """None marks a point at which the caller may pause."""
@@ -142,7 +145,7 @@ class Forecast:
         )
         if entry.subqueue not in self._unstarted:  # Those take the place of capsules that count already.
             self._shares.pretend_started(entry.subqueue.account.team, candidate.total)
-        self._users.note_start(entry.subqueue.account)
+        self._users.note_start(entry.subqueue.account, self._now_s)
         return start_s
 
     def _estimate(self, entry: QueueEntry, count: int) -> float | None:
@@ -152,17 +155,35 @@ class Forecast:
         if entry.subqueue in self._unstarted:  # They run in waves, the first once an earlier completion has ended.
             work = Work.of(entry.admitted, [entry.replica] * min(module.replicas, count))
             run_s = limit_of(module) * math.ceil(count / module.replicas)
-        elif self._shares.why_not(work):
+        if (not_before_s := max(self._not_before_s(entry), self._within_most_s(work))) == math.inf:
             return None
         reservation = self._reservations.get(entry.replica.capsule.key)
         if reservation and reservation.is_timed:
-            start_s, seats = max(reservation.start_s, self._now_s), reservation.seats
-        elif slot := self._timeline.earliest(self._scheduler.parts.of(work), self._not_before_s(entry)):
+            start_s, seats = max(reservation.start_s, not_before_s), reservation.seats
+        elif slot := self._timeline.earliest(self._scheduler.parts.of(work), not_before_s):
             start_s, seats = slot.start_s, slot.draft.seats
         else:
             return None
         self._timeline.book(seats, start_s + run_s)
+        for name in self._shares.of(team := work.account.team).most.keys() & work.total.keys():
+            insort(self._held[team, name], (start_s + run_s, work.total[name]))
+        if entry.subqueue in self._unstarted:  # They will take their nodes from any reservation that is behind them.
+            taken = self._scheduler.table.mask_of([seat.column for seat in seats])
+            self._reservations = {key: r for key, r in self._reservations.items() if not (r.columns & taken).any()}
         return start_s if start_s < math.inf else None
+
+    def _within_most_s(self, work: Work) -> float:
+        """When enough of its team's work will have ended for it to stay within the team's most."""
+        team, start_s = work.account.team, self._now_s
+        for name in (most := self._shares.of(team).most).keys() & work.total.keys():
+            if (team, name) not in self._held:
+                self._held[team, name] = sorted(self._scheduler.running.held_by(team, name))
+            left = most[name] - work.total[name]
+            for end_s, amount in itertools.chain([(math.inf, 0)], reversed(self._held[team, name])):
+                if (left := left - amount) < 0:
+                    start_s = max(start_s, end_s)
+                    break
+        return start_s
 
     def _not_before_s(self, entry: QueueEntry) -> float:
         if entry.subqueue not in self._unstarted:

@@ -193,7 +193,7 @@ class Passes:
             fields["woken"][self._sieve.might_start(rows, self._table.mask_of(helped), (), now_s)] = True
             fields["anywhere"] &= fields["woken"]
         for first in self._firsts.values():  # The sieve counts a team's first as standing in its own way.
-            if first.row is not None and not self._shares.why_not(first.work()):
+            if first.row is not None and not (fields["judged"][first.row] and self._shares.why_not(first.work())):
                 fields["woken"][first.row] = fields["anywhere"][first.row] = True
         if now_s >= self._review_s:
             later_s = fields["reservable_s"][parked.live]
@@ -236,9 +236,9 @@ class Passes:
             rows = rows[within]
             timed = ~fields["untimed"][rows] & (self._running.with_limits > 0)
             found.append(self._able_on(rows[timed], reservations.open) if reservations.made else rows[timed])
-            if self._freed and not reservations.has_untimed:
+            if self._freed and (columns := reservations.open_without_limits() & self._table.mask_of(self._freed)).any():
                 aged = rows[~timed & (fields["since_s"][rows] + reservations.wait_s <= now_s)]
-                found.append(self._able_on(aged, reservations.open & self._table.mask_of(self._freed)))
+                found.append(self._able_on(aged, columns))
         return np.concatenate(found)
 
     def _without_first(self, rows: Ints) -> Ints:

@@ -12,21 +12,28 @@ from constellation.core.scheduler.rooms import Rooms
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.records import Capsule
 from orbit_api.rules.fit import Demand, Room
-from orbit_api.rules.resources import PODS, add_to
+from orbit_api.rules.resources import PODS, Resources, add_to
 
 _CANDIDATES = 100  # The search stops at this many nodes that would do, over all replicas.
 _LEAST_CANDIDATES = 2  # For each replica.
 
 
+class Unit(NamedTuple):
+    """A capsule, or the placed members of a gang, which go together. `amounts` is what they hold."""
+
+    capsules: list[Capsule]
+    amounts: Mapping[str, int]
+
+
 class Reach(NamedTuple):
     """What some work may evict: the `rooms` if all of that went, and its `lowest` priority on each node.
 
-    `may_evict` is asked of one capsule, with what its team is to lose already.
+    `may_evict` is asked of one unit, with what its team is to lose already.
     """
 
     rooms: Rooms
     lowest: Ints
-    may_evict: Callable[[Capsule, Mapping[str, int]], bool]
+    may_evict: Callable[[Unit, Mapping[str, int]], bool]
 
 
 class _Option(NamedTuple):
@@ -45,6 +52,7 @@ class Preemption:
         self._fenced = fenced
         self._candidates = max(_CANDIDATES // replicas, _LEAST_CANDIDATES)
         self._lost: dict[str, dict[str, int]] = {}  # By team.
+        self._gangs: dict[MissionKey, Unit] = {}
         self._hopeful: dict[Demand, Mask] = {}
         self._options: dict[int, tuple[Demand, _Option]] = {}
 
@@ -121,12 +129,25 @@ class Preemption:
     def _evictable(self, column: int) -> Iterator[Capsule]:
         """The youngest first, as they are what took their team past its guarantee."""
         lost: dict[str, dict[str, int]] = {}
+        goes: dict[CapsuleKey, bool] = {}  # By each unit's first capsule.
         for key, capsule in reversed(list(self._state.capsules_on(self._table.node(column).name).items())):
+            if key in self.victims:
+                continue
             if capsule.team not in lost:
                 lost[capsule.team] = dict(self._lost.get(capsule.team, {}))
-            if key not in self.victims and self._reach.may_evict(capsule, lost[capsule.team]):
-                add_to(lost[capsule.team], self._amounts(capsule))
+            if (first := (unit := self._unit(capsule)).capsules[0].key) not in goes:
+                goes[first] = self._reach.may_evict(unit, lost[capsule.team])
+                add_to(lost[capsule.team], unit.amounts if goes[first] else {})
+            if goes[first]:
                 yield capsule
+
+    def _unit(self, capsule: Capsule) -> Unit:
+        if not self._state.missions[key := capsule.mission_key].mission.gang:
+            return Unit([capsule], self._amounts(capsule))
+        if key not in self._gangs:
+            members = with_gangs(self._state, [capsule])
+            self._gangs[key] = Unit(members, Resources.total(map(self._amounts, members)))
+        return self._gangs[key]
 
     def _by_claim_to_stay(self, capsules: Iterable[Capsule], size: Callable[[Capsule], float]) -> list[list[Capsule]]:
         """Members of one gang together. Sparing small capsules first leaves a few large ones to go."""

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.node_table import NodeTable
-from constellation.core.scheduler.preemption import Reach
+from constellation.core.scheduler.preemption import Reach, Unit
 from constellation.core.scheduler.queue.shares import Shares
 from constellation.core.scheduler.running import Running
 from constellation.core.scheduler.work import Work
-from orbit_api.model.records import Capsule
 
 
 class Reaches:
@@ -31,14 +30,11 @@ class Reaches:
         return self._latest[1]
 
     def _reach(self, priority: int, reclaimer: str | None) -> Reach | None:
-        state, shares = self._state, self._shares
-
-        def may_evict(capsule: Capsule, lost: Mapping[str, int]) -> bool:
-            admitted = state.missions[capsule.mission_key]
+        def may_evict(unit: Unit, lost: Mapping[str, int]) -> bool:
+            admitted = self._state.missions[(capsule := unit.capsules[0]).mission_key]
             if admitted.priority != priority or reclaimer in (None, capsule.team):
                 return admitted.priority < priority
-            module = admitted.module_of(capsule)
-            return not module.per_node and shares.is_borrowed(capsule.team, module.envelope.demand.amounts, lost)
+            return not admitted.module_of(capsule).per_node and self._is_borrowed(unit, lost)
 
         rows = self._running.below(priority)
         if reclaimer is not None:
@@ -46,3 +42,13 @@ class Reaches:
         if not rows.any():
             return None
         return Reach(self._running.rooms_without(rows), self._running.lowest_priorities(rows), may_evict)
+
+    def _is_borrowed(self, unit: Unit, lost: Mapping[str, int]) -> bool:
+        """Whether its team, having `lost` other work, keeps its guarantee without it, or it took the team past that."""
+        last = unit.capsules[-1]
+        guaranteed = {name: n for name, n in self._shares.of(last.team).guaranteed.items() if unit.amounts.get(name)}
+        for name, amount in guaranteed.items():
+            over = self._shares.running(last.team)[name] - lost.get(name, 0) - amount
+            if over >= unit.amounts[name] or (over > 0 and self._running.placed_through(last, name) > amount):
+                return True
+        return not guaranteed

@@ -38,7 +38,13 @@ class Running:
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         self._rows = RowTable(
-            np.int64, column=int, end_s=float, priority=int, team=int, per_node=bool, device=int, share=int, main=int
+            np.int64,
+            column=int,
+            end_s=float,
+            priority=int,
+            team=int,
+            per_node=bool,
+            **dict.fromkeys(("run", "added", "device", "share", "main"), int),
         )
         self._teams = Numbering[str]()
         self._rows_of: dict[CapsuleKey, list[int]] = {}
@@ -46,7 +52,8 @@ class Running:
         self.with_limits = 0
 
     def add(self, capsule: Capsule, demand: Demand, priority: int, end_s: float, *, per_node: bool) -> None:
-        fields = self._table.columns[capsule.node], end_s, priority, self._teams.take(capsule.team), per_node
+        column, team = self._table.columns[capsule.node], self._teams.take(capsule.team)
+        fields = column, end_s, priority, team, per_node, capsule.run, self.revision
         self._rows_of[capsule.key] = rows = [self._rows.add((*fields, 0, 0, -1), demand.amounts)]
         for device in capsule.gpus:
             rows.append(self._rows.add((*fields, device, demand.gpu_share, rows[0]), {}))
@@ -74,7 +81,7 @@ class Running:
         return below
 
     def borrowed(self, priority: int, guarantees_left: Mapping[str, Mapping[str, int]]) -> Mask:
-        """The rows, of this priority or lower, of the capsules that no guarantee covers."""
+        """The rows, of this priority or lower, of the capsules that a guarantee may not cover."""
         rows, fields = self._rows, self._rows.fields
         covered, beyond = np.zeros(len(rows.live), bool), np.zeros(len(rows.live), bool)
         for name in {name for left in guarantees_left.values() for name in left} & rows.amounts.keys():
@@ -85,6 +92,21 @@ class Running:
         borrowed = (beyond | ~covered) & ~fields["per_node"]
         as_main: Mask = np.where(fields["main"] < 0, borrowed, borrowed[fields["main"]])
         return as_main & self.below(priority + 1)
+
+    def placed_through(self, capsule: Capsule, resource: str) -> int:
+        """What its team runs of the resource, counting only this capsule and those that were placed before it."""
+        fields = self._rows.fields
+        own = fields[self._rows_of[capsule.key][0]]
+        before = (fields["run"] < own["run"]) | ((fields["run"] == own["run"]) & (fields["added"] <= own["added"]))
+        return int(self._rows.amounts[resource][before & (fields["team"] == own["team"])].sum(dtype=float))
+
+    def held_by(self, team: str, resource: str) -> list[tuple[float, int]]:
+        """For each of the team's capsules that has some of the resource: when its limit ends it, and how much."""
+        fields, amounts = self._rows.fields, self._rows.amounts.get(resource)
+        if amounts is None:
+            return []
+        rows = (amounts > 0) & (fields["team"] == self._teams.numbers.get(team, -1))
+        return list(zip(fields["end_s"][rows].tolist(), amounts[rows].tolist(), strict=True))
 
     def lowest_priorities(self, rows: Mask) -> Ints:
         """Of these rows, on each node."""

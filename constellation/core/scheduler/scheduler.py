@@ -1,6 +1,6 @@
 """Follows the ledger, and proposes a place for whatever is next in the queue."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from constellation.core.ledger.capsules import Bind, Placement, own_node
@@ -37,14 +37,17 @@ class Scheduler:
     def __init__(self, ledger: Ledger, policy: Policy, order: QueueOrder, reserve_after_s: float) -> None:
         self.ledger = ledger
         self.order = order
+        self.on_fault: Callable[[str], None] = lambda _: None
+        self._state = state = ledger.state
         self.table = table = NodeTable()
+        for name, node in state.nodes.items():
+            table.put(node, state.rooms[name])
         self.running = Running(table)
         self.shares, self.users = Shares(ledger), Users()
-        self._state = state = ledger.state
         self._policy = policy
         self.parts = Parts(state, table)
         self.planner = Planner(state, table, self.parts, policy)
-        self.reservations = Reservations(table, self.parts, self.running, reserve_after_s)
+        self.reservations = Reservations(table, self.parts, self.running, self.shares, reserve_after_s)
         self._reaches = Reaches(state, table, self.running, self.shares)
         ranking = Order(order, state, self.shares, self.users)
         self._passes = Passes(state, table, self.running, ranking, self.shares, self.users, self.reservations)
@@ -54,8 +57,6 @@ class Scheduler:
         self._first_s = min((each.queued_s for each in state.all_capsules() if each.queued_s), default=state.now_s)
         self._started_s = state.now_s
         self._lending_changed = False
-        for name, node in state.nodes.items():
-            table.put(node, state.rooms[name])
         for capsule in state.all_capsules():
             self._capsule_came(capsule, new=True)
         ledger.follow(self._observe)
@@ -125,6 +126,7 @@ class Scheduler:
                 raise
             subqueue.fault = f"the scheduler failed on it, and has set it aside: {error!r}"[: limits.REASON_LENGTH]
             self._set_aside(subqueue)
+            self.on_fault(f"{subqueue.head().admitted.key}: {error!r}")
 
     def _visit(self, subqueue: SubQueue, most: int) -> int:
         """Starts its next work, or leaves it parked. Returns how much of a step that took."""
@@ -143,8 +145,8 @@ class Scheduler:
             return most if plan.victims else work.count + self._sifting_cost()
         if subqueue.row is None:
             self._park(subqueue, work)
-        elif is_due and work.gang:
-            self.queue.parked.fields["never"][subqueue.row] = not self._could_ever_start(work)
+        elif not self.queue.parked.fields["judged"][subqueue.row]:
+            self.queue.parked.judge(subqueue.row, never=not self._could_ever_start(work))
         self._passes.pass_over(subqueue)
         return 1 + self._sifting_cost()
 
@@ -194,7 +196,7 @@ class Scheduler:
         self.queue.set_aside(subqueue)
 
     def _note_start(self, account: Account) -> None:
-        self.users.note_start(account)
+        self.users.note_start(account, self._state.now_s)
         self._passes.note_start()
 
     def _commit_claimed(self) -> None:
@@ -218,7 +220,7 @@ class Scheduler:
             elif isinstance(record, Node):
                 self._node_changed(record, before if isinstance(before, Node) else None, deleted=event.deleted)
             elif isinstance(record, FairShare):
-                self.queue.parked.fields["never"] = False
+                self.queue.parked.forget_judgements()
                 self._passes.reopen(record.team)
                 self._lending_changed = True
         if self._lending_changed:
@@ -268,8 +270,8 @@ class Scheduler:
             self.running.add(capsule, demand, admitted.priority, end_s, per_node=module.per_node)
             if self.reservations and self.reservations.note_placed(capsule, demand, column, end_s):
                 self._passes.note_broken()
-            if self.shares.of(capsule.team).guaranteed and self.shares.is_borrowed(capsule.team, demand.amounts, {}):
-                self._lending_changed = True  # Its team's older work may count as borrowed now too.
+            if self.shares.of(capsule.team).guaranteed and self.shares.is_overdrawn(capsule.team, demand.amounts):
+                self._lending_changed = True  # Its team may be able to spare older work now too.
 
     def _follow_room(self, capsule: Capsule, sign: int) -> int:
         table, name = self.table, capsule.node

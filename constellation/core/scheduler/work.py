@@ -64,10 +64,6 @@ class Work:
     def name(self) -> str:
         return str(self.sets[0].capsules[0].mission_key)
 
-    def is_not_behind(self, other: "Work") -> bool:
-        """By the first rules of the queue: priority, and then capsules that are tied to their node."""
-        return (self.priority, bool(self.sets[0].node)) >= (other.priority, bool(other.sets[0].node))
-
 
 def limit_of(module: Module) -> float:
     return module.time_limit_s or math.inf

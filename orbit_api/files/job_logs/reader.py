@@ -18,6 +18,8 @@ def read_job_logs(*paths: Path) -> tuple[JobLog, Bundle]:
     """Folders, YAML and JSON go into the bundle. Any other file must be a log, of a kind that its content tells."""
     log, others = JobLog(), [path for path in paths if path.is_dir() or path.suffix.lower() in DOCUMENT_SUFFIXES]
     for path in (each for each in paths if each not in others):
+        if path.suffix.lower() == ".gz":
+            raise InvalidInput("is compressed; run gunzip on it first", source=source_name(path))
         text, name, before = read_text(path), source_name(path), len(log.jobs)
         if (grid := Grid.find(text, name, sacct.COLUMNS)) and sacct.is_sacct(grid):
             sacct.read_sacct(grid, log)

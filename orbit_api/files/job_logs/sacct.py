@@ -22,7 +22,10 @@ COLUMNS = (
     *(*_ID, *_TRES, *_CPUS, *_NODES, *_TEAM),
     *("submit", "start", "end", "elapsed", "elapsedraw", "timelimit", "timelimitraw", "reqmem", "state"),
 )
-ADVICE = "sacct --allusers --allocations --parsable2 --format=JobID,User,Account,Submit,Elapsed,Timelimit,AllocTRES"
+ADVICE = (
+    "sacct --allusers --allocations --parsable2 --starttime DATE "
+    "--format=JobID,User,Account,Submit,Elapsed,Timelimit,AllocTRES,State"
+)
 
 _UNSET = ("", "unknown", "none", "unlimited", "partition_limit", "invalid", "n/a")
 _LENGTH = re.compile(r"(?:([0-9]{1,6})-)?(?:([0-9]{1,6}):)?([0-9]{1,6}):([0-9]{1,2}(?:\.[0-9]{1,6})?)")

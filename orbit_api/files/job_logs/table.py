@@ -7,7 +7,7 @@ from orbit_api.errors import InvalidInput
 from orbit_api.files.bundle import Bundle
 from orbit_api.files.grid import Grid, Row
 from orbit_api.files.job_logs.log import JobLog, LoggedJob
-from orbit_api.files.tables import mission_in, without_totals
+from orbit_api.files.tables import COLUMNS, TIMED_COLUMNS, mission_in, without_totals
 from orbit_api.files.times import TimeColumn
 from orbit_api.model.mission import Module, Restart
 
@@ -17,6 +17,8 @@ def read_timed_table(grid: Grid, log: JobLog) -> None:
         if column not in grid.columns:
             raise InvalidInput(f"a workload table for --timed needs a column {column}", source=grid.source)
     times, warnings = TimeColumn("submit_s"), Bundle()
+    if unknown := [each for each in grid.columns if each and each not in (*COLUMNS, *TIMED_COLUMNS)]:
+        warnings.warn(f"these columns are passed over: {', '.join(unknown[:20])}", grid.source)
     for row in grid.rows():
         times.note(row)
     for row in without_totals(grid.rows(), "name", warnings):

@@ -17,8 +17,10 @@ from constellation.core.scheduler.reasons import Reasons
 from orbit_api.files.job_logs.log import LoggedJob
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
+from orbit_api.model.node import DEFAULT_POD_SLOTS, Node
 from orbit_api.model.proposals import Proposal
 from orbit_api.model.records import Capsule
+from orbit_api.rules.resources import CPU, PODS, Resources
 from orbit_cli.simulator.offering import offer, prepare
 from orbit_cli.simulator.scenario import Scenario
 from orbit_cli.simulator.timed.routing import Router
@@ -40,7 +42,8 @@ class Replay:
     """The scenario's own Missions are there from the start, and never end."""
 
     def __init__(self, scenario: Scenario, policy: str, order: QueueOrder, constellations: int) -> None:
-        hands = [scenario.nodes[first::constellations] for first in range(constellations)]
+        nodes = list(map(_with_a_slot_for_each_cpu, scenario.nodes))
+        hands = [nodes[first::constellations] for first in range(constellations)]
         run = prepare(scenario, policy, hands, order)
         for number, mission in enumerate(scenario.missions):
             offer(run, run.clusters[number % constellations], Proposal(mission))
@@ -110,3 +113,11 @@ class Replay:
             fate.start_s = job.submit_s + (now_s - (job.submit_s - self._origin_s))
             fate.run_s = min(job.run_s, cluster.state.module_of(capsule).time_limit_s or job.run_s)
             heapq.heappush(self._ends, (now_s + fate.run_s, capsule.run, capsule.mission_key))
+
+
+def _with_a_slot_for_each_cpu(node: Node) -> Node:
+    """A log's jobs may be made of one-CPU replicas, of which the default would keep a large node from filling."""
+    cpus = node.capacity.get(CPU, 0) // 1000
+    if PODS in node.capacity or cpus <= DEFAULT_POD_SLOTS:
+        return node
+    return replace(node, capacity=Resources({**node.capacity, PODS: cpus}))

@@ -44,6 +44,7 @@ def _figures(fates: Sequence[Fate], capacity: Mapping[str, int], span_s: float) 
     figures: Figures = {
         "started": len(ran),
         "not_started": len(fates) - len(ran),
+        "cut_short": sum(fate.run_s < fate.job.run_s for fate in ran),
         "preemptions": sum(fate.preemptions for fate in fates),
         "mean_wait_s": float(waits_s.mean()) if ran else None,
         "median_wait_s": float(np.median(waits_s)) if ran else None,

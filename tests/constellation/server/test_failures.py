@@ -103,5 +103,8 @@ def test_work_that_the_scheduler_fails_on_is_set_aside_and_says_so(monkeypatch):
     monkeypatch.setattr(
         Planner, "claim", lambda self, replica: 1 / (replica.capsule.mission != "odd") and claim(self, replica)
     )
-    bench = Bench(node("n"), mission("odd", 2), mission("web"))
+    bench, told = Bench(node("n")), []
+    bench.scheduler.on_fault = told.append
+    bench.put_all(mission("odd", 2), mission("web"))
+    assert told == ["default/odd: ZeroDivisionError('division by zero')"]
     assert (bench.nodes_of("web"), "set it aside: ZeroDivisionError" in bench.reason("odd")) == (["n"], True)

@@ -4,7 +4,8 @@ After that, `fifo` is the order of arrival. `fair` decides at three levels:
 
 - among one user's work: that with a reservation, then overdue work by age, then by urgency;
 - among a team's users: whoever had their turn longest ago;
-- among teams: those that run less than their share, then overdue work, then by urgency over the team's recent use.
+- among teams: one that has long been passed over, then those that run less than their share, then overdue work, then
+  by urgency over the team's recent use.
 
 Urgency is the slowdown that the work would have if it started now, (wait + run) / run, divided by its size. The run
 time is a prediction. Nothing but this order rests on it.
@@ -125,8 +126,9 @@ class Order:
             return *tier, first.arrival
         weights, mean_use = self._totals
         has_its_share = shares.running_share(team) * weights >= shares.of(team).weight * (1 - 1e-9)
+        is_starved = not first.is_in_time and self.now_s - self._users.passed_over_s(team) > OVERDUE_S
         use = _LEAST_USE + shares.weighted_use(team) / mean_use if first.is_in_time else 1
-        return *tier, has_its_share, first.is_in_time, first.lateness / use, first.arrival
+        return *tier, not is_starved, has_its_share, first.is_in_time, first.lateness / use, first.arrival
 
     @cached_property
     def _totals(self) -> tuple[float, float]:

@@ -36,7 +36,8 @@ class Parked:
     """Besides what its work asks for, a row has flags.
 
     woken: it may fit now. anywhere: that may be on any node, as its team's standing has changed.
-    passed: this pass has reached it. never: it cannot fit on these nodes.
+    passed: this pass has reached it. never: it cannot start with these nodes and shares.
+    judged: `never` has been worked out since those last changed; until then it is false.
     untimed: time limits give it no start. reservable_s: when it may first have a reservation.
     """
 
@@ -46,7 +47,8 @@ class Parked:
             np.float64,
             **dict.fromkeys(("since_s", "limit_s", "within_batch", "reservable_s"), float),
             **dict.fromkeys(("priority", "batch", "arrival", "team", "account", "filter", "count"), int),
-            **dict.fromkeys(("can_move", "preempts", "gang", "never", "woken", "anywhere", "passed", "untimed"), bool),
+            **dict.fromkeys(("can_move", "preempts", "gang", "never", "judged"), bool),
+            **dict.fromkeys(("woken", "anywhere", "passed", "untimed"), bool),
         )
         self.teams, self.accounts = Numbering[str](), Numbering[Account]()
         self._filter_numbers = Numbering[Hashable]()
@@ -82,12 +84,18 @@ class Parked:
             (
                 *(head.since_s, work.limit_s, key.within_batch, reservable_s),
                 *(work.priority, key.batch, key.arrival, *numbers, self._filter_for(filter_key, parts, work.gang), 0),
-                *(key.can_move, work.preempts, work.count > 1, never, False, False, True, False),
+                *(key.can_move, work.preempts, work.count > 1, never, True, False, False, True, False),
             ),
             amounts | {(TOTAL, name): amount for name, amount in work.total.items()},
         )
         self._members[subqueue.row] = subqueue, filter_key
         self.recount(subqueue)
+
+    def judge(self, row: int, *, never: bool) -> None:
+        self.fields["never"][row], self.fields["judged"][row] = never, True
+
+    def forget_judgements(self) -> None:
+        self.fields["never"] = self.fields["judged"] = False
 
     def recount(self, subqueue: SubQueue) -> None:
         if subqueue.row is not None:

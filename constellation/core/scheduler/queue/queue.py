@@ -99,7 +99,7 @@ class Queue:
         """Nodes have come, gone or changed in more than their condition."""
         for subqueue in [*self._aside, *(each for some in self._spreading.values() for each in some)]:
             self.retry(subqueue)
-        self.parked.fields["never"] = False
+        self.parked.forget_judgements()
 
     def leave_line(self, subqueue: SubQueue) -> None:
         """Call it on parking one."""
@@ -181,8 +181,11 @@ class Queue:
                 self._line.defer(candidate.entry.subqueue.account.team, other_users(leader))
 
     def _of_rows(self, rows: Iterable[int]) -> Iterator[Candidate]:
-        unpassed = (self.parked.subqueue(row) for row in rows if not self.parked.fields["passed"][row])
-        return self._offering(filter(None, unpassed))
+        """Rows may have been emptied, or taken by other work, since they were ranked."""
+        parked = self.parked
+        return self._offering(
+            each for row in rows if (each := parked.subqueue(row)) and not parked.fields["passed"][row]
+        )
 
     def _offering(self, subqueues: Iterable[SubQueue]) -> Iterator[Candidate]:
         for subqueue in subqueues:

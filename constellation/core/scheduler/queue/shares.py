@@ -58,10 +58,9 @@ class Shares:
         guaranteed = self.of(team).guaranteed
         return bool(guaranteed) and _is_covered(asked, self._left(team, guaranteed, asked))
 
-    def is_borrowed(self, team: str, amounts: Mapping[str, int], lost: Mapping[str, int]) -> bool:
-        """Whether a placed capsule is beyond its team's guarantee, once the team has `lost` other work."""
-        left = self._left(team, self.of(team).guaranteed)
-        return not _is_covered(amounts, {name: amount + lost.get(name, 0) for name, amount in left.items()})
+    def is_overdrawn(self, team: str, amounts: Mapping[str, int]) -> bool:
+        """Whether the team's guarantee is for none of these resources, or it runs more than that of one."""
+        return not _is_covered(amounts, self._left(team, self.of(team).guaranteed))
 
     def guarantees_left(self) -> dict[str, dict[str, int]]:
         shares = self._state.fair_shares

@@ -15,6 +15,8 @@ from orbit_api.rules.resources import CPU, PODS
 _FEW = 32  # Rows, which are not worth narrowing before their node filters are looked at.
 _MOST_LEVELS = 8  # Of priority, that are told apart.
 _MOST_SWEEPS = 32  # Over the rows, one for each node or for each node filter.
+_FEW_GANGS = 2  # Quicker to plan than to count places for.
+_MOST_CELLS = 2_000_000  # Gangs times nodes.
 _ROUNDING = 1 - 1e-12  # Amounts are floats here.
 
 
@@ -32,9 +34,10 @@ class Sieve:
         if anywhere.any():
             searches = [(rows[~anywhere], freed), (rows[anywhere], np.ones_like(freed))]
         for some, columns in (each for each in searches if len(each[0])):
-            for alike, reach in self._by_reach(some, columns):
-                for same, rooms in self._by_end(alike, reach, reservations, now_s):
-                    found.append(self.with_a_fit(same, rooms, columns, whole_gangs=True))
+            for peers, binding in self._by_guarantee(some, reservations):
+                for alike, reach in self._by_reach(peers, columns):
+                    for same, rooms in self._by_end(alike, reach, binding, now_s):
+                        found.append(self.with_a_fit(same, rooms, columns, whole_gangs=True))
         return np.concatenate(found)
 
     def with_a_fit(self, rows: Ints, rooms: Rooms, columns: Mask, *, whole_gangs: bool = False) -> Ints:
@@ -44,9 +47,10 @@ class Sieve:
         has = {name: _measure(rooms, name) for name in least}
         if len(rows) > _FEW:
             rows = _within(rows, least, has, nodes)
+        rows = self._on_allowed_nodes(rows, least, has, nodes) if len(rows) and len(nodes) else rows[:0]
         if whole_gangs and (gangs := self._parked.fields["gang"][rows]).any():
-            rows = np.concatenate([rows[~gangs], self._in_total(rows[gangs], least, has)])
-        return self._on_allowed_nodes(rows, least, has, nodes) if len(rows) and len(nodes) else rows[:0]
+            return np.concatenate([rows[~gangs], self._seated(self._in_total(rows[gangs], least, has), least, has)])
+        return rows
 
     def within_most(self, rows: Ints) -> Mask:
         parked, within = self._parked, np.ones(len(rows), bool)
@@ -73,6 +77,18 @@ class Sieve:
         for name in {name for each in left.values() for name in each} & totals.keys():
             by_team = {team: each[name] for team, each in left.items() if name in each}
             yield name, totals[name][rows], self._parked.teams.array_of(by_team, np.nan)[teams]
+
+    def _by_guarantee(self, rows: Ints, made: Sequence[Reservation]) -> list[tuple[Ints, Sequence[Reservation]]]:
+        """Splits off the rows that are within their team's guarantee, with the reservations that surely bind those."""
+        if not made or not (left := self._shares.guarantees_left()):
+            return [(rows, made)]
+        within, top = self._guaranteed(rows, left), self._parked.fields["priority"][rows].max()
+        binding = [
+            each
+            for each in made
+            if each.work.priority > top or self._shares.is_guaranteed(each.work.account.team, each.work.total)
+        ]
+        return [(some, ahead) for some, ahead in ((rows[~within], made), (rows[within], binding)) if len(some)]
 
     def _by_reach(self, rows: Ints, columns: Mask) -> Iterator[tuple[Ints, Rooms]]:
         """Splits rows by what they may evict from these nodes, each with the rooms if that had gone."""
@@ -135,6 +151,24 @@ class Sieve:
                 rising[::-1].cumsum(out=from_each[-2::-1])
                 gangs = gangs[total[gangs] * _ROUNDING <= from_each[rising.searchsorted(least[name][gangs])]]
         return gangs
+
+    def _seated(self, gangs: Ints, least: dict[str, Floats], has: dict[str, Ints]) -> Ints:
+        """Those for which the allowed nodes have as many whole places for the smallest member as there are members."""
+        if len(gangs) <= _FEW_GANGS:
+            return gangs
+        totals = self._parked.amounts(TOTAL)
+        sizes = {name: least[name][gangs] for name in least.keys() & totals.keys() if least[name][gangs].any()}
+        nodes = np.logical_and.reduce(
+            [np.maximum(has[name], 0) >= size.min() * _ROUNDING for name, size in sizes.items()]
+        ).nonzero()[0]
+        if len(gangs) * len(nodes) > _MOST_CELLS:
+            return gangs
+        numbers, filters = np.unique(self._parked.fields["filter"][gangs], return_inverse=True)
+        places = np.where([self._parked.allowed(number)[nodes] for number in numbers.tolist()], np.inf, 0)[filters]
+        for name, size in sizes.items():
+            asks = size > 0
+            places[asks] = np.minimum(places[asks], np.floor(has[name][nodes] / (size[asks, None] * _ROUNDING)))
+        return np.extract(np.maximum(places, 0).sum(axis=1) >= totals[PODS][gangs], gangs)
 
 
 def _measure(rooms: Rooms, name: str) -> Ints:

@@ -26,7 +26,7 @@ class Reservation:
     seats: list[Seat]
     columns: Mask
     spare: Rooms
-    closes: Mask  # The nodes on which no work behind it may have a reservation.
+    usable: Mask  # The nodes that the work could use, on which none behind it may have a reservation of its kind.
     since_s: float
     extra: tuple[int, ...] = ()  # Further columns, kept where there is no time. They are among `columns`.
     is_broken: bool = False  # Work that was ahead in line has taken its room, or one of its nodes has changed.

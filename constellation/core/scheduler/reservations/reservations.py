@@ -5,11 +5,13 @@ use, so that one long wait for GPUs does not leave the other nodes without order
 """
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 
 import numpy as np
 
 from constellation.core.scheduler.node_table import Mask, NodeTable, widened
 from constellation.core.scheduler.parts import Part, Parts
+from constellation.core.scheduler.queue.shares import Shares
 from constellation.core.scheduler.reservations.reservation import Fence, Reservation
 from constellation.core.scheduler.reservations.timeline import Timeline
 from constellation.core.scheduler.reservations.untimed import keep_nearest, usable_when_empty
@@ -29,7 +31,7 @@ class Reservations:
     moved, where other work may now fit.
     """
 
-    def __init__(self, table: NodeTable, parts: Parts, running: Running, wait_s: float) -> None:
+    def __init__(self, table: NodeTable, parts: Parts, running: Running, shares: Shares, wait_s: float) -> None:
         self.made: dict[Work, Reservation] = {}
         self.carried: dict[Work, Reservation] = {}
         self.open: Mask = table.schedulable.copy()
@@ -38,6 +40,7 @@ class Reservations:
         self._table = table
         self._parts = parts
         self._running = running
+        self._shares = shares
         self._closed: Mask = np.zeros(table.width, bool)  # To new reservations behind a timed one.
         self._fences: tuple[int, dict[tuple[object, ...], Fence]] = -1, {}  # At one tick of the table.
         self._current: set[Reservation] = set()  # No room has appeared since these were worked out.
@@ -69,9 +72,9 @@ class Reservations:
     def has_timed(self) -> bool:
         return any(each.is_timed for each in self.made.values())
 
-    @property
-    def has_untimed(self) -> bool:
-        return any(not each.is_timed for each in self.made.values())
+    def open_without_limits(self) -> Mask:
+        """The open nodes that no work could use for which room is already kept as it frees."""
+        return reduce(np.logical_and, (~each.usable for each in self.made.values() if not each.is_timed), self.open)
 
     def reserve_by_limits(self, work: Work, now_s: float) -> bool:
         """Gives it the earliest room that time limits free. Its reservation moves later only if that was broken."""
@@ -99,14 +102,15 @@ class Reservations:
         self._closed[:] = False
 
     def reserve_as_room_frees(self, work: Work, freed: Mask, now_s: float) -> bool:
-        """For work that has waited `wait_s` where limits give no time. One piece of work at a time has this."""
-        if self.has_untimed:
+        """For work that has waited `wait_s` where limits give no time."""
+        if not (left := self.open_without_limits()).any():
             return False
         before = self.carried.get(work)
         before = before if before and not before.is_timed else None
         found = before
-        if not before or before.is_broken or before not in self._current or (before.columns & ~self.open).any():
-            found = keep_nearest(self._table, work, self._open_parts(work), freed, before, now_s, self.wait_s)
+        if not before or before.is_broken or before not in self._current or (before.columns & ~left).any():
+            parts = [part.within(left) for part in self._open_parts(work)]
+            found = keep_nearest(self._table, work, parts, freed, before, now_s, self.wait_s)
         return self._keep(found)
 
     def drop(self, work: Work) -> Reservation | None:
@@ -137,17 +141,21 @@ class Reservations:
         self._current.clear()
         self.open, self._closed = (widened(mask, self._table.width) for mask in (self.open, self._closed))
         for each in self:
-            each.columns, each.closes = (widened(mask, self._table.width) for mask in (each.columns, each.closes))
+            each.columns, each.usable = (widened(mask, self._table.width) for mask in (each.columns, each.usable))
             each.spare = each.spare.laid_out_as(self._table)
             each.is_broken |= bool(each.columns[column])
 
     def _fence(self, among: Iterable[Reservation], work: Work, now_s: float) -> Fence:
-        ahead, end_s = [each for each in among if each.work.is_not_behind(work)], now_s + work.limit_s
+        ahead, end_s = [each for each in among if self._tier(each.work) >= self._tier(work)], now_s + work.limit_s
         if self._fences[0] != self._table.tick or len(self._fences[1]) > _MOST_FENCES:
             self._fences = self._table.tick, {}
         if (key := tuple((each, end_s > each.open_until_s) for each in ahead)) not in self._fences[1]:
             self._fences[1][key] = Fence.of(self._table, ahead, end_s)
         return self._fences[1][key]
+
+    def _tier(self, work: Work) -> tuple[int, bool, bool]:
+        """The first rules of the queue. Work is never held back for that of a lower tier."""
+        return work.priority, bool(work.sets[0].node), self._shares.is_guaranteed(work.account.team, work.total)
 
     def _keep(self, reservation: Reservation | None) -> bool:
         if reservation is None:
@@ -157,7 +165,7 @@ class Reservations:
         self.drop(reservation.work)
         self.made[reservation.work] = reservation
         self._current.add(reservation)
-        self.open &= ~reservation.closes
+        self.open &= ~(reservation.usable if reservation.is_timed else reservation.columns)
         return True
 
     def _open_parts(self, work: Work) -> list[Part]:

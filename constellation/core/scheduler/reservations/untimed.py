@@ -50,7 +50,7 @@ def keep_nearest(
     extra = tuple(column for column in others if column not in nearest and usable[column])[:most]
     nothing = Rooms({name: 0 * row for name, row in table.free.items()}, 0 * table.devices)
     columns = table.mask_of([*nearest, *extra])
-    return Reservation(work, math.inf, draft.seats, columns, nothing, columns, since_s, extra)
+    return Reservation(work, math.inf, draft.seats, columns, nothing, usable | columns, since_s, extra)
 
 
 class _Nearest(Chooser):

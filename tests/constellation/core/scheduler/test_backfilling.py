@@ -181,3 +181,26 @@ def test_a_summary_tells_a_short_wait_behind_a_long_queue_from_a_long_wait_behin
 
 def test_a_summary_shows_only_the_spare_room_of_a_reserved_node(waiting):
     assert [shape.free["cpu"] for shape in summary_of(waiting).free_shapes] == [2000]
+
+
+def test_after_a_restart_each_kind_of_node_has_its_reservation():
+    before = Bench(node("cpu", 8), node("gpu", 4, gpu=1), job("trainer", 4, 100, gpu=1), job("solver", 8, 200))
+    bench = Bench(ledger=before.ledger.fork())
+    bench.put(job("next-trainer", 1, 50, gpu=1)), bench.put(job("next-solver", 8, 50))
+    assert [each.reserved for each in bench.queue()] == [True, True]
+
+
+def test_work_that_is_stuck_behind_a_service_does_not_keep_other_nodes_from_being_kept():
+    bench = Bench(node("cpu", 4), node("gpu", 2, gpu=2), mission("service", gpu=1), job("g", gpu=1))
+    bench.put_all(*(job(f"s{number}") for number in range(4)))
+    bench.put(job("stuck", gpu=2)), bench.put(job("wide", 4))
+    bench.finish("g", 400)
+    bench.put(job("later"))
+    assert [bench.finish(f"s{number}") for number in range(4)] == [[], [], [], ["wide"]]
+
+
+def test_an_estimate_counts_the_completions_that_are_ahead():
+    bench = Bench(node("n", 4), job("sweep", 2, 100, replicas=2, completions=10), order=QueueOrder.FIFO)
+    bench.put(job("wide", 4, 100))
+    (wide,) = bench.queue(mission="wide")
+    assert (wide.position, wide.reserved, wide.estimated_start.timestamp()) == (9, False, 500)

@@ -4,8 +4,8 @@ from constellation.core.ledger.use import HALF_LIFE_S
 from constellation.core.queries import Selection, take_snapshot
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.journal.sqlite import SqliteJournal
-from orbit_api import Cause, FairShare, InvalidInput, Kind, LimitRange, Ref
-from tests.making import Bench, amounts, job, mission, node, quota, share
+from orbit_api import Cause, FairShare, InvalidInput, Kind, LimitRange, Mission, Proposal, Ref
+from tests.making import Bench, amounts, job, mission, module, node, quota, share
 
 
 def jobs(team, count, cpu=1, **fields):
@@ -130,6 +130,7 @@ def test_a_team_has_one_share():
         ({"weight": 0}, "weight: must be from 0.001"),
         ({"weight": float("nan")}, "weight: must be from 0.001"),
         ({"guaranteed": amounts(cpu=4), "most": amounts(cpu=2)}, "guaranteed amount of cpu, 4, is above the most, 2"),
+        ({"most": amounts(memory=4000)}, "4000 is in bytes; did you mean 4000Mi"),
         ({"most": amounts(**{"requests.cpu": 2})}, "counts requests, so write cpu"),
     ],
 )
@@ -148,3 +149,64 @@ def test_an_operator_sets_a_default_and_a_longest_time_limit_for_a_teams_jobs():
     bench.put(LimitRange(max_time_limit_s=7200))
     bench.put(job("later"))
     assert bench.state.module_of(bench.capsules("later")[0]).time_limit_s == 7200
+
+
+@pytest.mark.parametrize("change", [node("more"), share("other"), share("a", most={"cpu": 5})])
+@pytest.mark.parametrize("most", [4, 8])
+def test_work_that_is_past_the_most_holds_up_nothing_after_any_change(change, most):
+    bench = Bench(node("n", 16), share("a", most={"cpu": most}), job("first", 3, 100, team="a"))
+    bench.put(job("big", 6, 100, team="a"))
+    bench.put_all(change, *[share("a", most={"cpu": 4})] * (most == 8))
+    bench.put(job("small", 1, 10, team="a"))
+    assert bench.running() == ["first", "small"]
+
+
+def test_borrowing_a_little_does_not_put_older_guaranteed_work_at_risk():
+    shares = share("a", guaranteed={"cpu": 8}), share("b", guaranteed={"cpu": 8})
+    bench = Bench(node("big", 8), node("small", 1), *shares, job("train", 4, team="a", replicas=2, gang=True))
+    bench.put(job("rival", 8, team="b"))
+    bench.put(job("tiny", "100m", team="a"))
+    assert bench.running() == ["train", "tiny"]
+
+
+def test_a_job_that_alone_takes_its_team_past_the_guarantee_is_borrowed():
+    bench = Bench(node("n", 8), *(share(team, guaranteed={"cpu": 4}) for team in "ab"), job("whole", 8, team="a"))
+    bench.put(job("claim", team="b"))
+    assert bench.running() == ["claim"]
+
+
+def test_teams_whose_guarantees_overlap_do_not_preempt_each_other_in_turn():
+    def gang(team, own):
+        modules = tuple(module(2, name=name, node_selector={"k": name}) for name in ("shared", own))
+        return Mission(name=f"{team}-gang", team=team, priority=5, gang=True, modules=modules)
+
+    nodes = [node(name, 2, labels={"k": name}) for name in ("shared", "x", "y")]
+    bench = Bench(*nodes, *(share(team, guaranteed={"cpu": 4}) for team in "ab"), gang("a", "x"))
+    bench.put_all(
+        job("a-small", team="a", node_selector={"k": "y"}), job("b-small", team="b", node_selector={"k": "x"})
+    )
+    bench.apply([Proposal(gang("b", "y"))])
+    assert not all(bench.step(0) for _ in range(20))
+    assert bench.running() == ["a-gang", "a-small"]
+
+
+@pytest.mark.parametrize("order", QueueOrder)
+def test_a_guarantee_holds_behind_a_reservation_for_work_that_is_beyond_it(order):
+    bench = Bench(node("n", 8), share("b", guaranteed={"cpu": 4}), *jobs("a", 4, 2, limit_s=1000), order=order)
+    bench.put(job("large", 6, 60, team="b", user="u"))
+    bench.put(job("small", 2, team="b", user="v"))
+    assert cpus(bench) == {"a": 6, "b": 2}
+
+
+def test_a_team_that_stays_above_its_share_still_gets_a_turn_in_two_days():
+    bench = Bench(node("n", 3), mission("service", 2, team="a"), *jobs("b", 60, limit_s=3600))
+    bench.put(job("short", 1, 60, team="a"))
+    started = [bench.finish(bench.running()[-1], 3600 * hour) for hour in range(1, 51)]
+    assert started.index(["short"]) == 48
+
+
+def test_estimates_wait_for_the_team_to_be_within_its_most():
+    bench = Bench(node("n", 8), share("a", most={"cpu": 2}), now_s=1000.0)
+    bench.put_all(*(job(f"j{limit_s}", 1, limit_s, team="a") for limit_s in (100, 200)))
+    bench.put_all(*jobs("a", 3, limit_s=500))
+    assert [each.estimated_start.timestamp() for each in bench.queue()] == [1100, 1200, 1600]

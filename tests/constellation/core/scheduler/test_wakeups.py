@@ -9,7 +9,7 @@ import pytest
 from constellation.core.ledger.nodes import Cordon
 from constellation.core.scheduler.planner import Planner
 from constellation.core.scheduler.rooms import Rooms
-from orbit_api import Proposal, Spread
+from orbit_api import Kind, Proposal, Ref, Spread
 from tests.making import Bench, job, mission, module, node, share
 
 NODES, WAITING = 6, 300
@@ -116,3 +116,23 @@ def test_counting_copies_on_all_nodes_at_once_agrees_with_the_fit_rule(seed):
         one_by_one = [room.copies(demand) for room in table.rooms]
         assert Rooms.of(table).copies(demand, 1000).tolist() == one_by_one
         assert Rooms.of(table).fits(demand).tolist() == (np.array(one_by_one) > 0).tolist()
+
+
+def test_gangs_that_fit_in_total_but_not_in_whole_members_are_not_woken(tries):
+    bench = Bench(*(node(f"n{n}", 16) for n in range(10)), job("fill", 13, 1000, replicas=10), job("tiny", "10m", 1000))
+    bench.put_all(*(job(f"g{n}", f"{1600 + n}m", 60, replicas=11, gang=True) for n in range(50)))
+    tries.clear()
+    assert bench.finish("tiny") == []
+    assert tries.total() <= 3
+
+
+def test_a_long_queue_may_be_deleted_in_the_middle_of_a_pass():
+    waiting = [job(f"w{n}", f"{100 + n}m") for n in range(1100)]
+    bench = Bench(node("n", 64), job("fill", 64))
+    bench.put_all(*waiting)
+    bench.delete(Ref(Kind.MISSION, "fill"))
+    assert bench.step(0)
+    for each in waiting:
+        bench.delete(Ref.to(each))
+    assert bench.put(job("after", 64)).refusal is None
+    assert bench.running() == ["after"]
