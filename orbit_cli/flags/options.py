@@ -140,8 +140,10 @@ def _marks(values: Iterable[str] | None) -> Iterator[tuple[str, str | None, Tain
 
 
 def seconds(value: str, flag: str) -> float:
-    """Reads 500ms, 15s, 1h30m, or a plain number of seconds."""
+    """Reads 500ms, 15s, 1h30m, a plain number of seconds, or Slurm's 1-02:30:00."""
     text = value if value[-1:].isalpha() else f"{value}s"
+    if clock := re.fullmatch(r"(?:([0-9]{1,4})-)?([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])", value):
+        text = "{}d{}h{}m{}s".format(*clock.groups("0"))
     if re.fullmatch(f"({_DURATION_PART})+", text):
         total_s = sum(float(number) * _UNITS_S[unit] for number, unit in re.findall(_DURATION_PART, text))
         if total_s > limits.DURATION_S:

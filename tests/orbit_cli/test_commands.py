@@ -130,7 +130,9 @@ def test_hint_has_its_own_exit_code_for_each_way_of_having_none(lab, write):
     assert plane.address in lab.orbit("hint", "--cpu", 1, code=5).stderr
 
 
-@pytest.mark.parametrize(("text", "seconds"), [("500ms", 0.5), ("15s", 15), ("1h30m", 5400), ("2.5", 2.5)])
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("500ms", 0.5), ("15s", 15), ("1h30m", 5400), ("1-02:30:00", 95400), ("2.5", 2.5)]
+)
 def test_lengths_of_time(text, seconds):
     assert options.seconds(text, "--flag") == seconds
 

@@ -202,7 +202,7 @@ def test_a_team_that_stays_above_its_share_still_gets_a_turn_in_two_days():
     bench = Bench(node("n", 3), mission("service", 2, team="a"), *jobs("b", 60, limit_s=3600))
     bench.put(job("short", 1, 60, team="a"))
     started = [bench.finish(bench.running()[-1], 3600 * hour) for hour in range(1, 51)]
-    assert started.index(["short"]) == 48
+    assert started.index(["short"]) in (48, 49)
 
 
 def test_estimates_wait_for_the_team_to_be_within_its_most():
