@@ -43,16 +43,19 @@ if TYPE_CHECKING:
         Status,
     )
     from orbit_api.model.reports import (
+        Arrival,
         Consumption,
         Health,
         Member,
         NodeClass,
+        Pool,
         QuotaRoom,
         Roster,
         Shape,
         Summary,
         TeamAmount,
         TeamConsumption,
+        TeamRanges,
     )
     from orbit_api.model.running import Portion, Probe, Rollout
     from orbit_api.model.scaling import Autoscaler, Pace, Percents, RateLimit, Recommendation, Select
@@ -68,6 +71,7 @@ __all__ = [
     "AdmittedMission",
     "AffinityTerm",
     "Answer",
+    "Arrival",
     "Autoscaler",
     "Bounds",
     "Bundle",
@@ -106,6 +110,7 @@ __all__ = [
     "Pace",
     "Payload",
     "Percents",
+    "Pool",
     "Portion",
     "PriorityClass",
     "Probe",
@@ -145,6 +150,7 @@ __all__ = [
     "TaintEffect",
     "TeamAmount",
     "TeamConsumption",
+    "TeamRanges",
     "TeamShare",
     "Toleration",
     "Unreachable",

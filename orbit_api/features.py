@@ -69,6 +69,22 @@ FEATURES = (
         "time limits in a LimitRange",
         required=("LimitRange.default_time_limit_s", "LimitRange.max_time_limit_s"),
     ),
+    Feature(
+        "cloud-hints",
+        "hints by labels, pools and admission rules",
+        optional=(
+            *("Summary.census", "Summary.pools", "Summary.limit_ranges", "Summary.context"),
+            *("Summary.whole_gpus_only", "Summary.tolerates_extended_resources"),
+            *("RecordConsumptionRequest.namespaces", "RecordConsumptionRequest.arrivals"),
+            *("Need.spread", "Need.declared", "PlacementHintRequest.spread", "PlacementHintRequest.declared"),
+            *("Hint.context", "Hint.nodes_must_start", "Rejection.omitted_label"),
+        ),
+    ),
+    Feature(
+        "selectors",
+        "--prefer, or selectors other than KEY=VALUE",
+        required=("PlacementHintRequest.selector_requirements", "PlacementHintRequest.prefer"),
+    ),
     Feature("drain-if-cordoned", "calling off a drain", optional=("DrainRequest.if_cordoned",)),
     Feature("quota-budgets", "budgets on limits and Missions", optional=("TeamAmount.beyond_requests",)),
     Feature(

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections.abc import Sequence
 
 from constellation.reporting.inventory import Identity, Inventory
 from constellation.reporting.reporter import Reports
@@ -14,9 +15,9 @@ from orbit_api.v1 import fleet_pb2
 class ReportEncoder:
     """Hold `lock` from taking the inventory until `write` returns, so that a higher number is a later state."""
 
-    def __init__(self) -> None:
+    def __init__(self, kept_labels: Sequence[str]) -> None:
         self.lock = asyncio.Lock()
-        self._cache = ShapeCache()
+        self._cache = ShapeCache(kept_labels)
         self._sequence = itertools.count(1)
         self._last: tuple[tuple[Inventory, Identity], Reports] | None = None
 

@@ -2,17 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from constellation.reporting.shape_cache import NodeRoom
 from orbit_api.checks import check_labels, check_name
 from orbit_api.errors import InvalidInput
-from orbit_api.frozen import Labels
-from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
+from orbit_api.frozen import FrozenMap, Labels
+from orbit_api.model.node import Node
+from orbit_api.model.policy import LimitRange
+from orbit_api.model.reports import Arrival, Health, Pool, QuotaRoom, TeamAmount
+from orbit_api.rules.fit import Room
 from orbit_api.rules.resources import Resources
 from orbit_api.rules.waits import ResourceWait
 
 DEFAULT_MAX_UNREADY_PERCENT = 50
 _MOST_LABEL_CHARACTERS = 4096  # They go into every summary.
+
+
+class NodeRoom(NamedTuple):
+    node: Node
+    room: Room
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +31,7 @@ class Identity:
     address: str = ""
     labels: Labels = Labels()
     standbys: tuple[str, ...] = ()
+    context: str = ""
 
 
 def check_identity(name: str, labels: Labels) -> None:
@@ -49,6 +58,13 @@ class Inventory:
     health_reason: str
     retired: bool
     waits: tuple[ResourceWait, ...] = ()
+    limit_ranges: Mapping[str, tuple[LimitRange, ...]] = FrozenMap()  # By team.
+    # The rest are as in `fleet.proto`, and only Kubernetes has them.
+    pools: tuple[Pool, ...] = ()
+    namespaces: Labels = Labels()
+    arrivals: tuple[Arrival, ...] = ()
+    whole_gpus_only: bool = False
+    tolerates_extended_resources: bool = False
 
 
 def health_by_nodes(unready: int, nodes: int, max_unready_percent: int) -> tuple[Health, str]:

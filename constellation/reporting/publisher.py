@@ -21,12 +21,13 @@ class Publisher:
         dial: Dial,
         period_s: float,
         max_unready_percent: int,
+        kept_labels: Sequence[str] = (),
     ) -> None:
         self._cluster = cluster
         self._durable = durable
         self._identity = identity
         self._source = LedgerSource(cluster, max_unready_percent)
-        self._encoder = ReportEncoder()
+        self._encoder = ReportEncoder(kept_labels)
         self._intent_bytes_reported = 0
         self.reporters = [Reporter(address, dial, self.latest, period_s) for address in dict.fromkeys(planes)]
         cluster.ledger.follow(self._observe)

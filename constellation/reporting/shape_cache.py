@@ -1,26 +1,23 @@
 """Keeps the nodes' shapes from one summary to the next, so that each summary costs only what has changed."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
+from constellation.reporting.census.taker import CensusTaker
+from constellation.reporting.inventory import NodeRoom
 from constellation.reporting.node_classes import NodeKind, classify_nodes
 from constellation.reporting.shape_groups import KindAndRoom, ShapeGroups
 from orbit_api import limits
-from orbit_api.model.node import Node
 from orbit_api.rules.fit import Room
 
 _LABEL_BYTES = 16 * limits.KIB
+_LABEL_BYTES_BESIDE_CENSUS = 8 * limits.KIB
 _EMPTY_SHAPES = 24
 
 
-class NodeRoom(NamedTuple):
-    node: Node
-    room: Room
-
-
 class ShapeCache:
-    def __init__(self) -> None:
+    def __init__(self, kept_labels: Sequence[str] = ()) -> None:
         self._nodes: dict[str, NodeRoom] = {}
+        self.census = CensusTaker(self._nodes, kept_labels)
         self._by_shrink: dict[int, CondensedNodes] = {}
 
     @property
@@ -37,6 +34,7 @@ class ShapeCache:
                 self._nodes[name] = after
             else:
                 del self._nodes[name]
+            self.census.follow(name, before, after)
             self._by_shrink = {
                 shrink: condensed
                 for shrink, condensed in self._by_shrink.items()
@@ -46,18 +44,19 @@ class ShapeCache:
     def condensed(self, shrink: int) -> "CondensedNodes":
         """With 1/`shrink` of the full detail."""
         if shrink not in self._by_shrink:
-            self._by_shrink[shrink] = CondensedNodes(self._nodes, shrink)
+            label_bytes = _LABEL_BYTES_BESIDE_CENSUS if self.census.is_needed else _LABEL_BYTES
+            self._by_shrink[shrink] = CondensedNodes(self._nodes, shrink, label_bytes // shrink)
         return self._by_shrink[shrink]
 
 
 class CondensedNodes:
     """The nodes' kinds, and their shapes now and when empty. Those that cannot be patched are made afresh."""
 
-    def __init__(self, nodes: Mapping[str, NodeRoom], shrink: int) -> None:
+    def __init__(self, nodes: Mapping[str, NodeRoom], shrink: int, label_bytes: int) -> None:
         self._nodes = nodes
         self._shrink = shrink
         usable = [each.node for each in nodes.values() if each.node.schedulable]
-        self.classification = classify_nodes(usable, limits.SHAPES // shrink, _LABEL_BYTES // shrink)
+        self.classification = classify_nodes(usable, limits.SHAPES // shrink, label_bytes)
         self._free: ShapeGroups | None = None
         self._empty: ShapeGroups | None = None
 

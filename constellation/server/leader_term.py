@@ -61,6 +61,7 @@ class LeaderTerm:
             dial,
             settings.report_every_s,
             settings.max_unready_percent,
+            settings.kept_labels,
         )
 
     def declare_nodes(self) -> None:

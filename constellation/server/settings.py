@@ -36,6 +36,7 @@ class Settings:
     report_every_s: float = 5.0
     reserve_after_s: float = DEFAULT_RESERVE_AFTER_S
     max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT
+    kept_labels: Sequence[str] = ()
     timing: Timing = Timing()
 
     def __post_init__(self) -> None:

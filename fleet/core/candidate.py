@@ -1,43 +1,128 @@
 """One Constellation as the plane expects it to be: its last summary, less the intents that are still open."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Mapping
 from datetime import timedelta
-from functools import cached_property
+from operator import attrgetter
 
-from fleet.core.exclusions import Exclusion
-from fleet.core.hint_request import HintRequest
-from fleet.core.node_groups import NodeGroups
+from fleet.core.exclusions import Exclusion, short_of, without_labels
+from fleet.core.expected import Expected
+from fleet.core.hint_request import HintRequest, Ranges
+from fleet.core.nodes.fitting import Shortage, Steps, arranged
+from fleet.core.nodes.groups import NodeGroups, Taken
+from fleet.core.nodes.reading import empty_groups, free_groups, most_in_shapes
 from orbit_api.model.hints import Hint
+from orbit_api.model.proposals import Cause, Refused
 from orbit_api.model.reports import Summary
 from orbit_api.rules.quota import QuotaAmounts, exceeded
 from orbit_api.rules.resources import PODS, Resources, add_to, highest_share
 
 _MOST_HINTS = 8
 _TENTH = timedelta(milliseconds=100)
+_WHOLE_GPUS = Exclusion("it gives only whole GPUs")
+_NODE_FIELDS = ("node_classes", "omitted_labels", "pools", "whole_gpus_only", "node_count")
+_free_nodes_of = attrgetter("census", "free_shapes", *_NODE_FIELDS)
+_empty_nodes_of = attrgetter("empty_shapes", "capacity", *_NODE_FIELDS)
 
 
 class Candidate:
-    def __init__(self, summary: Summary, heard_s: float, open_intents: Iterable[HintRequest]) -> None:
-        self.summary = summary
-        self.heard_s = heard_s
-        self._hints: dict[tuple[str, ...], Hint] = {}
-        self.used = dict(summary.used)
-        self.intents = 0
-        self._charged: dict[str, dict[str, int]] = {}
-        self._untaken: list[HintRequest] = []
-        for request in open_intents:
-            self.expect(request)
+    """Its groups of nodes are worked out only when asked for: most summaries are replaced before a question comes.
 
-    def expect(self, request: HintRequest) -> None:
-        self.intents += 1
-        self._hints.clear()
-        self._untaken.append(request)
-        for team, amounts in request.budgeted.items():
-            add_to(self.used, amounts)  # Keys that are no resource never count towards utilisation.
-            add_to(self._charged.setdefault(team, {}), request.charges[team])
+    `version` rises with each intent that is added.
+    """
+
+    def __init__(self, summary: Summary, heard_s: float, most_in_census: Mapping[str, int]) -> None:
+        self.summary = summary
+        self.expected = Expected()
+        self.namespaces: Mapping[str, str] = {}
+        self.version = 0
+        self._free: NodeGroups | None = None
+        self._empty: NodeGroups | None = None
+        self._taken: dict[Hashable, tuple[int, list[Taken]]] = {}  # From `_free`, by shape, with how many replicas.
+        self.hear(summary, heard_s, most_in_census)
+
+    def hear(self, summary: Summary, heard_s: float, most_in_census: Mapping[str, int]) -> None:
+        if self._free and (self._free.layout.by_totals or _free_nodes_of(summary) != _free_nodes_of(self.summary)):
+            self._free, self._taken = None, {}
+        if self._empty and _empty_nodes_of(summary) != _empty_nodes_of(self.summary):
+            self._empty = None
+        self.summary, self.heard_s, self.most_in_census = summary, heard_s, most_in_census
+        self._most_free = dict(most_in_census)
+        self._quotas = {each.team: each.remaining for each in summary.quotas}
+        self._ranges: dict[str, Ranges] = {team: each.ranges for each in summary.limit_ranges for team in each.teams}
+        self.recount()
+
+    def recount(self) -> None:
+        """Call it after any change to `expected`."""
+        self._hints: dict[tuple[str, ...], Hint] = {}
+        self._used = dict(self.summary.used)
+        add_to(self._used, self.expected.used)
+        if self._free is None:
+            self.expected.changed.clear()
 
     def utilisation(self, judged_on: tuple[str, ...]) -> float:
-        return min(highest_share(self.used, self.summary.capacity, judged_on), 1.0)
+        return min(highest_share(self._used, self.summary.capacity, judged_on), 1.0)
+
+    def admitted(self, request: HintRequest) -> HintRequest | Exclusion:
+        """The request as this Constellation would admit it, or why it would not."""
+        summary = self.summary
+        if summary.whole_gpus_only and request.shares_gpus:
+            return _WHOLE_GPUS
+        try:
+            if self._ranges or summary.tolerates_extended_resources:
+                tolerates = summary.tolerates_extended_resources
+                request = request.as_admitted(self._ranges, tolerates_extended_resources=tolerates)
+            for team in request.charges if self._quotas else ():
+                if exclusion := team in self._quotas and self._exclusion_for_quota(request, team):
+                    return exclusion
+        except Refused as error:
+            is_range = error.refusal.cause is Cause.LIMIT_RANGE
+            reason = "a LimitRange would refuse it" if is_range else "a quota needs its CPU or memory to be stated"
+            return Exclusion(reason, error.refusal.message)
+        return request
+
+    def plainly_short(self, request: HintRequest) -> Exclusion | None:
+        """A quick test, by the most that any one node has. What it passes may still not fit."""
+        summary, worst = self.summary, None
+        for name, needed in request.largest.items() if summary.free_shapes or summary.census else ():
+            if (has := self._most_free.get(name)) is None:
+                has = self._most_free[name] = 0 if summary.census else most_in_shapes(summary.free_shapes, name)
+            if has < needed and (worst is None or has / needed < worst[2] / worst[1]):
+                worst = name, needed, has
+        return short_of(*worst) if worst else None
+
+    def plainly_too_small(self, request: HintRequest) -> bool:
+        """The same, of its nodes when empty."""
+        shapes = () if self.summary.pools else self.summary.empty_shapes
+        return bool(shapes) and any(most_in_shapes(shapes, name) < needed for name, needed in request.largest.items())
+
+    def free(self) -> Steps[NodeGroups]:
+        """Only the shapes of work whose count has changed are placed again, unless the nodes' room has."""
+        changed = self.expected.changed
+        while self._free is None or changed:
+            if self._free is None:
+                self._free = free_groups(self.summary)
+                changed.update(dict.fromkeys(reversed(self.expected.replicas)))
+                continue
+            shape, _ = changed.popitem()
+            (part, count), (before, taken) = (
+                self.expected.replicas.get(shape, (None, 0)),
+                self._taken.pop(shape, (0, [])),
+            )
+            if count < before or (part and part.spread):
+                while taken:
+                    self._free.give_back(taken.pop())
+                before = 0
+            if part:
+                self._taken[shape] = count, taken + self._free.take(part, count - before) if count > before else taken
+            yield
+        return self._free
+
+    def could_ever_hold(self, request: HintRequest) -> Steps[bool]:
+        """True too where it depends on labels that the summary leaves out: the Constellation will know."""
+        groups = self._empty = self._empty or empty_groups(self.summary)
+        if untold := [key for part in request.parts for key in groups.layout.kinds.untold_labels(part)]:
+            request = HintRequest(request.question, [without_labels(part, untold) for part in request.parts])
+        return not isinstance((yield from arranged(groups, request, grown=True)), Shortage)
 
     def hint(self, judged_on: tuple[str, ...], now_s: float) -> Hint:
         """For work that fits. The same few Constellations head most answers, so it is kept until its age changes."""
@@ -48,61 +133,49 @@ class Candidate:
             hint = self._hints[judged_on] = self._named(judged_on, now_s, hint.reason if hint else self._why(judged_on))
         return hint
 
-    def queue(self, judged_on: tuple[str, ...], now_s: float) -> Hint:
-        """For work that would have to wait."""
-        reason = f"no room now, but it could fit later; {self.summary.pending.get(PODS, 0)} already Pending"
+    def hint_once_grown(self, judged_on: tuple[str, ...], now_s: float) -> Hint:
+        reason = "no room now; nodes must start first, which its autoscaler can add"
+        return self._named(judged_on, now_s, reason, nodes_must_start=True)
+
+    def queue(self, judged_on: tuple[str, ...], now_s: float, *, is_unknown: bool) -> Hint:
+        """For work that would have to wait or, if its room `is_unknown`, might."""
+        outlook = "it may fit, now or later" if is_unknown else "no room now, but it could fit later"
+        reason = f"{outlook}; {self.summary.pending.get(PODS, 0)} already Pending"
         return self._named(judged_on, now_s, reason)
 
-    @property
-    def free(self) -> NodeGroups:
-        """Worked out only when asked for: most summaries are replaced before any question reaches them."""
-        if self._untaken:
-            for request in self._untaken:
-                self._free.take_all(request.parts)
-            self._untaken.clear()
-        return self._free
-
-    def could_ever_hold(self, request: HintRequest) -> bool:
-        """True too where it depends on labels that the summary leaves out: the Constellation will know."""
-        return self._empty.holds(request.parts) or any(self._empty.untold_labels(part) for part in request.parts)
-
-    def exclusion_for_quota(self, request: HintRequest) -> Exclusion | None:
-        for team, charges in request.charges.items():
-            expected = self._charged.get(team, {})
-            left = {key: max(n - expected.get(key, 0), 0) for key, n in self._quotas.get(team, {}).items()}
-            for key in exceeded(charges, left):
-                needs, has = QuotaAmounts.describe(key, charges[key]), QuotaAmounts.describe(key, left[key])
-                detail = f"needs {key} {needs}, with {has} left"
-                return Exclusion(f"team {team} is short of quota for {key}", detail, 1 - left[key] / charges[key])
+    def _exclusion_for_quota(self, request: HintRequest, team: str) -> Exclusion | None:
+        charges, expected = request.charges[team], self.expected.charged.get(team, {})
+        left = {key: max(n - expected.get(key, 0), 0) for key, n in self._quotas[team].items()}
+        for key in exceeded(charges, left):
+            needs, has = QuotaAmounts.describe(key, charges[key]), QuotaAmounts.describe(key, left[key])
+            detail = f"needs {key} {needs}, with {has} left"
+            return Exclusion(f"team {team} is short of quota for {key}", detail, 1 - left[key] / charges[key])
+        request.check_stated(team, left)
         return None
 
-    def _named(self, judged_on: tuple[str, ...], now_s: float, reason: str) -> Hint:
-        name, address, score = self.summary.name, self.summary.address, 1 - self.utilisation(judged_on)
-        return Hint(constellation=name, score=score, reason=reason, address=address, age=self._age(now_s))
+    def _named(self, judged_on: tuple[str, ...], now_s: float, reason: str, *, nodes_must_start: bool = False) -> Hint:
+        return Hint(
+            constellation=self.summary.name,
+            score=1 - self.utilisation(judged_on),
+            reason=reason,
+            address=self.summary.address,
+            age=self._age(now_s),
+            context=self.summary.context,
+            nodes_must_start=nodes_must_start,
+        )
 
     def _age(self, now_s: float) -> timedelta:
-        return _TENTH * int((now_s - self.heard_s) * 10)
+        return _TENTH * max(int((now_s - self.heard_s) * 10), 0)
 
     def _why(self, judged_on: tuple[str, ...]) -> str:
         capacity, describe = self.summary.capacity, Resources.describe
         numbers = [
-            f"{name} {describe(name, self.used.get(name, 0))} of {describe(name, capacity[name])}"
+            f"{name} {describe(name, self._used.get(name, 0))} of {describe(name, capacity[name])}"
             for name in judged_on
             if name in capacity
         ]
-        if self.intents:
-            numbers.append(f"with {self.intents} open intent{'s' * (self.intents > 1)}")
-        basis = "judged by totals, as it reports no free shapes" if self.free.by_totals else "by its free shapes"
+        if intents := len(self.expected.claims):
+            numbers.append(f"with {intents} open intent{'s' * (intents > 1)}")
+        has_shapes = self.summary.free_shapes or self.summary.census
+        basis = "by its free shapes" if has_shapes else "judged by totals, as it reports no free shapes"
         return f"{self.utilisation(judged_on):.0%} utilised ({', '.join(numbers)}), and has room {basis}"
-
-    @cached_property
-    def _free(self) -> NodeGroups:
-        return NodeGroups.of(self.summary, self.summary.free_shapes, self.summary.used)
-
-    @cached_property
-    def _empty(self) -> NodeGroups:
-        return NodeGroups.of(self.summary, self.summary.empty_shapes, Resources())
-
-    @cached_property
-    def _quotas(self) -> dict[str, dict[str, int]]:
-        return {quota.team: quota.remaining for quota in self.summary.quotas}

@@ -1,12 +1,20 @@
 """Puts into words why work does not fit."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from fleet.core.node_groups import NodeGroups
+import numpy as np
+
+from fleet.core.nodes.fitting import Shortage
+from fleet.core.nodes.groups import NodeGroups
+from orbit_api.frozen import Labels
 from orbit_api.model.hints import Need
-from orbit_api.rules.constraints import Objection
-from orbit_api.rules.resources import Resources
+from orbit_api.rules.constraints import AffinityTerm, Objection, Operator, Toleration
+from orbit_api.rules.fit import comparisons
+from orbit_api.rules.resources import PODS, Resources
+from orbit_api.rules.room_arrays import Mask
+
+_ANY_TAINT = (Toleration(operator=Operator.EXISTS),)
 
 
 class Exclusion(NamedTuple):
@@ -15,25 +23,68 @@ class Exclusion(NamedTuple):
     reason: str
     detail: str = ""
     distance: float = 0.0
+    omitted_label: str = ""
+    is_over_budget: bool = False
 
 
-def exclusion_for_room(whole: NodeGroups, parts: Sequence[Need]) -> Exclusion:
-    """Why the nodes do not hold the parts. Call it only once they are known not to, because it is slower."""
-    if not (shortage := whole.shortage(parts)):
-        raise ValueError("the parts fit")
-    groups, part, room = shortage
-    besides = "" if groups is whole else ", beside the other Modules"
+def short_of(name: str, needed: int, has: int, where: str = "on one node") -> Exclusion:
+    needs, free = Resources.describe(name, needed), Resources.describe(name, has)
+    return Exclusion(f"short of {name}", f"needs {name} {needs}, with {free} free {where}", (needed - has) / needed)
+
+
+def exclusion_for(shortage: Shortage) -> Exclusion:
+    """An omitted label, a taint or a spread rule is named only if the part would fit but for that."""
+    groups, part, room, is_beside_others = shortage
+    besides = ", beside the other Modules" * is_beside_others
+    if untold := groups.layout.kinds.untold_labels(part):
+        if _fits(groups, part := without_labels(part, untold)):
+            return Exclusion(f"cannot tell: the node label {untold[0]} is not in the summary", omitted_label=untold[0])
+        room = groups.room_for(part, part.replicas)
+    count = f"room for {room} of {part.replicas} replicas{besides}"
+    tolerant, allowed = replace(part, tolerations=_ANY_TAINT), groups.allowed(part)
+    if (tainted := groups.allowed(tolerant) & ~allowed).any() and _fits(groups, tolerant):
+        nodes = tainted & groups.rooms.fits(groups.demand_of(part))
+        taint = groups.layout.kinds.barring_taint(part, groups.kinds.item(nodes.argmax()))
+        return Exclusion("only tainted nodes" + " have room" * bool(allowed.any()), f"needs to tolerate {taint}")
+    if part.spread and _fits(groups, replace(part, spread=())):
+        keys = ", ".join(dict.fromkeys(each.key for each in part.spread if each.required))
+        return Exclusion(f"too little room to spread over {keys}", count, 1 - room / part.replicas)
     if room:
-        detail = f"room for {room} of {part.replicas} replicas{besides}"
-        return Exclusion("room for too few replicas", detail, 1 - room / part.replicas)
-    if nearest := groups.nearest(part):
-        distance, name, needed, has = nearest
-        needs, free = Resources.describe(name, needed), Resources.describe(name, has)
-        where = "in total" if groups.by_totals else "on one node"
-        return Exclusion(f"short of {name}", f"needs {name} {needs}, with {free} free {where}{besides}", distance)
-    if untold := groups.untold_labels(part):
-        return Exclusion(f"the node label {untold[0]} is not in the summary")
-    if not (objections := groups.objections(part.demand.constraints)):
+        return Exclusion("room for too few replicas", count, 1 - room / part.replicas)
+    has_slots = groups.rooms.free_of(PODS) > 0
+    for nodes in (allowed & has_slots, tainted & has_slots):
+        if nodes.any():
+            return _nearest(groups, part, nodes, besides) or Exclusion("room for too few replicas", count, 1.0)
+    if (allowed | tainted).any() or not has_slots.any():
         return Exclusion("no room: no schedulable node has a free slot for pods")
-    objection = max(objections)
-    return Exclusion("only tainted nodes" if objection == Objection.TAINTED else f"only nodes {objection}")
+    is_selected = groups.allowed(replace(tolerant, gpu_models=())).any()
+    return Exclusion(f"only nodes {Objection.GPU_MODEL if is_selected else Objection.LABELS}")
+
+
+def without_labels(part: Need, keys: list[str]) -> Need:
+    """As if every node had whatever the part asks of these labels."""
+    terms = [
+        AffinityTerm(tuple(each for each in term.requirements if each.key not in keys))
+        for term in part.node_affinity
+        if term.requirements
+    ]
+    return replace(
+        part,
+        node_selector=Labels({key: value for key, value in part.node_selector.items() if key not in keys}),
+        node_affinity=() if AffinityTerm() in terms else tuple(terms) or part.node_affinity,
+        spread=tuple(each for each in part.spread if each.key not in keys),
+    )
+
+
+def _fits(groups: NodeGroups, part: Need) -> bool:
+    return groups.room_for(part, part.replicas) == part.replicas
+
+
+def _nearest(groups: NodeGroups, part: Need, nodes: Mask, besides: str) -> Exclusion | None:
+    """The largest gap of the group whose largest gap is least. None if one of them has room for a replica."""
+    compared = sorted(comparisons(groups.rooms, groups.demand_of(part)), key=lambda row: row[0], reverse=True)
+    gaps = np.array([1 - has[nodes] / needed for _, needed, has in compared])
+    group = gaps.max(axis=0).argmin()
+    name, needed, has = compared[gaps[:, group].argmax()]
+    where = "in total" if groups.layout.by_totals else "on one node"
+    return short_of(name, needed, free, where + besides) if (free := has[nodes].item(group)) < needed else None

@@ -1,72 +1,115 @@
 """Work that was hinted and that no summary shows yet. It reserves nothing: it only changes later hints."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from fleet.core.hint_request import HintRequest
+from fleet.core.candidate import Candidate
+from fleet.core.expected import Claim
 from fleet.core.registry import add_by_team
 from orbit_api import limits
 from orbit_api.memory import footprint
-from orbit_api.model.hints import Answer
+from orbit_api.model.hints import Answer, Need, Question
 
 
-@dataclass(frozen=True, slots=True)
-class _Intent:
-    constellation: str
+class IntentKey(NamedTuple):
+    """An id counts within the teams that its question names."""
+
+    id: str
+    teams: frozenset[str]
+
+    @classmethod
+    def of(cls, question: Question) -> "IntentKey":
+        return cls(question.intent_id, frozenset(map(question.team_of, question.parts)))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Intent:
+    key: IntentKey
+    question: Question
     answer: Answer
+    candidate: Candidate
+    claims: list[Claim]
     lapses_s: float
     size_bytes: int
 
+    def is_about(self, question: Question) -> bool:
+        """Whether it asks the same, however it wants to be answered."""
+        own = self.question
+        return own in (question, replace(question, explain=own.explain, ignore_budget=own.ignore_budget))
+
 
 class Intents:
-    """The intents of the last `ttl_s` seconds. One that is settled no longer counts, but a retry gets its answer."""
+    """The intents of the last `ttl_s` seconds. One that is settled no longer counts, but a retry gets its answer.
+
+    `by_team` is what they add to each team's budget. `changed` gathers the Constellations whose intents have changed.
+    """
 
     def __init__(self, ttl_s: float) -> None:
         self._ttl_s = ttl_s
-        self._all: OrderedDict[str, _Intent] = OrderedDict()
-        self._open: dict[str, dict[str, HintRequest]] = {}
+        self._all: OrderedDict[IntentKey, Intent] = OrderedDict()
+        self._by_id: dict[str, set[Intent]] = {}
         self._bytes = 0
         self.by_team: dict[str, dict[str, int]] = {}
+        self.changed: set[Candidate] = set()
 
-    def answer_to(self, intent_id: str) -> Answer | None:
-        intent = self._all.get(intent_id)
-        return intent.answer if intent else None
+    def find(self, key: IntentKey) -> Intent | None:
+        return self._all.get(key)
 
-    def open_in(self, constellation: str) -> Iterable[HintRequest]:
-        return self._open.get(constellation, {}).values()
-
-    def add(self, request: HintRequest, constellation: str, answer: Answer, now_s: float) -> None:
-        self._all[request.question.intent_id] = intent = _Intent(
-            constellation, answer, now_s + self._ttl_s, footprint(request.question)
-        )
+    def add(
+        self, question: Question, parts: Sequence[Need], candidate: Candidate, answer: Answer, now_s: float
+    ) -> None:
+        """It takes the place of any with the same key. `parts` are in an order in which they fit."""
+        if before := self._all.get(key := IntentKey.of(question)):
+            self._drop(before)
+        claims, teams = [], set()
+        for part in parts:
+            team = question.team_of(part)
+            claims.append(Claim(part, team, candidate.namespaces.get(team, team), bears_mission=team not in teams))
+            teams.add(team)
+        intent = Intent(key, question, answer, candidate, claims, now_s + self._ttl_s, footprint(question))
+        self._all[key] = intent
+        self._by_id.setdefault(key.id, set()).add(intent)
         self._bytes += intent.size_bytes
-        self._open.setdefault(constellation, {})[request.question.intent_id] = request
-        self._count(request, 1)
+        candidate.version += 1
+        self.set_awaited(intent, [part.replicas for part in parts])
 
-    def settle(self, intent_ids: Iterable[str]) -> set[str]:
-        """Returns the Constellations whose open intents changed."""
-        changed = set()
-        for intent_id in intent_ids:
-            intent = self._all.get(intent_id)
-            if intent and (request := self._open.get(intent.constellation, {}).pop(intent_id, None)):
-                self._count(request, -1)
-                changed.add(intent.constellation)
-                if not self._open[intent.constellation]:
-                    del self._open[intent.constellation]
-        return changed
+    def set_awaited(self, intent: Intent, replicas: Iterable[int]) -> None:
+        """For each of its claims. With none awaited, it is settled."""
+        expected = intent.candidate.expected
+        for claim, awaited in reversed(list(zip(intent.claims, replicas, strict=True))):
+            if awaited != claim.awaited:
+                add_by_team(self.by_team, claim.owner, expected.set_awaited(claim, awaited), 1)
+                self.changed.add(intent.candidate)
+        if any(claim.awaited for claim in intent.claims):
+            expected.claims[intent] = intent.claims
+        else:
+            expected.claims.pop(intent, None)
 
-    def lapse(self, now_s: float) -> set[str]:
-        """Drops those that are too old, or too many. Returns the Constellations whose open intents changed."""
-        changed: set[str] = set()
+    def close(self, intent: Intent) -> None:
+        self.set_awaited(intent, [0] * len(intent.claims))
+
+    def settle(self, intent_ids: Iterable[str], reporter: str) -> None:
+        """Work may have gone elsewhere than it was hinted. Of several teams' intents, only the reporter's is meant."""
+        for intent_id in self._by_id.keys() & intent_ids:
+            for intent in (namesakes := self._by_id[intent_id]):
+                candidate = intent.candidate
+                if intent in candidate.expected.claims and (len(namesakes) == 1 or candidate.summary.name == reporter):
+                    self.close(intent)
+
+    def lapse(self, now_s: float) -> None:
+        """Drops those that are too old, or too many."""
         while self._all:
-            intent_id, oldest = next(iter(self._all.items()))
+            oldest = next(iter(self._all.values()))
             if oldest.lapses_s > now_s and len(self._all) < limits.INTENTS and self._bytes <= limits.INTENT_BYTES:
                 break
-            changed |= self.settle([intent_id])
-            self._bytes -= self._all.pop(intent_id).size_bytes
-        return changed
+            self._drop(oldest)
 
-    def _count(self, request: HintRequest, sign: int) -> None:
-        for team, amount in request.budgeted.items():
-            add_by_team(self.by_team, team, amount, sign)
+    def _drop(self, intent: Intent) -> None:
+        self.close(intent)
+        del self._all[intent.key]
+        self._bytes -= intent.size_bytes
+        self._by_id[intent.key.id].remove(intent)
+        if not self._by_id[intent.key.id]:
+            del self._by_id[intent.key.id]

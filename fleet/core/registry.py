@@ -1,12 +1,12 @@
 """The latest reports from each Constellation, and each team's total consumption over them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from orbit_api import limits
 from orbit_api.errors import NameTaken, Overloaded
-from orbit_api.model.reports import Consumption, Health, Summary, TeamAmount
+from orbit_api.model.reports import Arrival, Consumption, Health, Summary, TeamAmount
 from orbit_api.rules.resources import Resources, add_to
 
 _SWEEP_EVERY_S = 0.25  # At most.
@@ -35,6 +35,17 @@ class Registration:
     teams: Mapping[str, Resources] = field(default_factory=dict)
     teams_heard: Heard = NEVER
     retired: bool = False
+    namespaces: Mapping[str, str] = field(default_factory=dict)
+    arrivals: Sequence[Arrival] = ()
+    arrivals_shown: tuple[int, Sequence[Arrival]] | None = None  # By the last summary, with its epoch.
+
+    def take_arrivals(self) -> list[Arrival]:
+        """The pods that the summary now shows and the one before did not. Call it once for each summary."""
+        version, shown = self.teams_heard.version, self.arrivals_shown
+        if version > self.summary_heard.version:
+            return []
+        self.arrivals_shown = version.epoch, self.arrivals
+        return _new_arrivals(shown[1] if shown[0] == version.epoch else (), self.arrivals) if shown else []
 
     @property
     def heard_s(self) -> float:
@@ -42,7 +53,10 @@ class Registration:
 
 
 class Registry:
-    """Reports by Constellation name. It stamps them with the plane's own time, so senders' clocks never matter."""
+    """Reports by Constellation name. It stamps them with the plane's own time, so senders' clocks never matter.
+
+    `dropped` gathers the names that it has forgotten.
+    """
 
     def __init__(self, stale_after_s: float, forget_after_s: float) -> None:
         self._stale_after_s = stale_after_s
@@ -50,6 +64,8 @@ class Registry:
         self._next_sweep_s = float("-inf")
         self.registrations: dict[str, Registration] = {}
         self.totals: dict[str, dict[str, int]] = {}
+        self.dropped: list[str] = []
+        self._names: dict[str, str] = {}  # By id.
 
     def register(self, summary: Summary, now_s: float) -> bool:
         """Returns whether the summary was news. Raises NameTaken."""
@@ -69,6 +85,7 @@ class Registry:
         heard = Heard(Version(consumption.epoch, consumption.sequence), now_s)
         if self._is_news(heard, registration.teams_heard):
             registration.teams_heard = heard
+            registration.namespaces, registration.arrivals = consumption.namespaces, consumption.arrivals
             self._set_teams(registration, {each.team: _budgeted(each) for each in consumption.teams})
 
     def is_stale(self, heard_s: float, now_s: float) -> bool:
@@ -78,21 +95,22 @@ class Registry:
         stale = self.is_stale(self.registrations[summary.name].summary_heard.at_s, now_s)
         return Health.UNREACHABLE if stale else summary.health
 
-    def forget_silent(self, now_s: float) -> list[str]:
+    def forget_silent(self, now_s: float) -> None:
         if now_s < self._next_sweep_s:
-            return []
+            return
         names = [
             name
             for name, registration in self.registrations.items()
             if now_s - registration.heard_s > self._forget_after_s
         ]
         for name in names:
-            self._set_teams(self.registrations.pop(name), {})
+            self._drop(name)
         oldest_s = min((registration.heard_s for registration in self.registrations.values()), default=now_s)
         self._next_sweep_s = max(oldest_s + self._forget_after_s, now_s + _SWEEP_EVERY_S)
-        return names
 
     def _registration(self, name: str, claimed_id: str, now_s: float) -> Registration:
+        if (other := self._names.get(claimed_id, name)) != name:
+            self._rename(other, name, now_s)
         registration = self.registrations.get(name)
         if registration is None:
             if len(self.registrations) >= limits.CONSTELLATIONS:
@@ -105,8 +123,25 @@ class Registry:
             registration.summary_heard = registration.summary_heard._replace(version=NEVER.version)
             registration.teams_heard = registration.teams_heard._replace(version=NEVER.version)
             registration.retired = False
-        registration.id = claimed_id or registration.id
+        if claimed_id and claimed_id != registration.id:
+            self._names.pop(registration.id, None)
+            registration.id, self._names[claimed_id] = claimed_id, name
         return registration
+
+    def _rename(self, old: str, new: str, now_s: float) -> None:
+        """One cluster counts once, under whichever name goes on reporting."""
+        if self.registrations[old].retired or self.is_stale(self.registrations[old].heard_s, now_s):
+            self._drop(old)
+            return
+        if new in self.registrations and not self.registrations[new].id:  # It reported before it knew its id.
+            self._drop(new)
+        raise NameTaken(f"this cluster is already reporting as {old}, with the same id, and counts only once")
+
+    def _drop(self, name: str) -> None:
+        registration = self.registrations.pop(name)
+        self._names.pop(registration.id, None)
+        self._set_teams(registration, {})
+        self.dropped.append(name)
 
     def _is_news(self, heard: Heard, last: Heard) -> bool:
         unordered = not heard.version.sequence
@@ -117,6 +152,13 @@ class Registry:
             for team, amount in amounts.items():
                 add_by_team(self.totals, team, amount, sign)
         registration.teams = teams
+
+
+def _new_arrivals(before: Sequence[Arrival], now: Sequence[Arrival]) -> list[Arrival]:
+    """What one report counts beyond the last. A count that has fallen was forgotten, and has begun again."""
+    counts = {(each.namespace, each.requests, each.intent_id): each.count for each in before}
+    earlier = ((each, counts.get((each.namespace, each.requests, each.intent_id), 0)) for each in now)
+    return [replace(each, count=each.count - n * (n < each.count)) for each, n in earlier if n != each.count]
 
 
 def _budgeted(reported: TeamAmount) -> Resources:

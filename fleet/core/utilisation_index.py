@@ -2,10 +2,10 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
-from operator import itemgetter
 
 from fleet.core.candidate import Candidate
 
+_FIRST_FEW = 12
 _MOST_RANKINGS = 16  # One for each set of resources that questions have lately named.
 
 
@@ -32,7 +32,14 @@ class UtilisationIndex:
         self._rankings[judged_on] = ranking
         if len(self._rankings) > _MOST_RANKINGS:
             del self._rankings[next(iter(self._rankings))]
-        return map(itemgetter(2), ranking.rows)
+        return _as_they_stand(ranking.rows)
+
+
+def _as_they_stand(rows: list[tuple[float, str, Candidate]]) -> Iterator[Candidate]:
+    """Each once, though reports may move them while a search pauses. Most searches end among the first few."""
+    first = dict.fromkeys([row[2] for row in rows[:_FIRST_FEW]])
+    yield from first
+    yield from [row[2] for row in rows if row[2] not in first]
 
 
 class _Ranking:

@@ -13,6 +13,7 @@ from fleet.server.access import RULES
 from fleet.server.budgets_file import read_budgets
 from fleet.server.metrics import fleet_gauges
 from fleet.server.service import SERVICE, FleetService
+from fleet.server.turns import Turns
 from orbit_api.errors import InvalidInput
 from orbit_api.transport.callers import Role
 from orbit_api.transport.grpc_server import Listener, check_listen, stop_signals
@@ -39,7 +40,7 @@ async def serve(
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _reload_budgets, plane, budgets)
     with stop_signals() as stop:
         async with aclosing(Listener(listen, certs)) as listener, AsyncExitStack() as stack:
-            service = FleetService(plane)
+            service = FleetService(plane, turns := Turns())
             listener.add(SERVICE, lambda: service, RULES)
             if http:
                 from fleet.server.page.routes import page_routes
@@ -48,7 +49,7 @@ async def serve(
                 http_server = HttpServer(
                     certs, lambda: (*listener.calls.gauges(), *fleet_gauges(plane, time.monotonic()))
                 )
-                http_server.app.add_routes(page_routes(plane))
+                http_server.app.add_routes(page_routes(plane, turns))
                 await stack.enter_async_context(http_server.serving(http))
             await listener.start()
             log.info("listening", address=listener.address, tls=bool(certs))

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
 from fleet.core.plane import Plane
 from fleet.server.summary_decoder import SummaryDecoder
+from fleet.server.turns import Turns
 from orbit_api import features, limits, wire
 from orbit_api.errors import at
 from orbit_api.model.hints import Question
@@ -21,8 +22,9 @@ SERVICE = pb.DESCRIPTOR.services_by_name["FleetPlane"]
 
 
 class FleetService:
-    def __init__(self, plane: Plane) -> None:
+    def __init__(self, plane: Plane, turns: Turns) -> None:
         self._plane = plane
+        self._turns = turns
         self._summaries = SummaryDecoder(plane.names)
 
     async def Register(self, request: pb.RegisterRequest, _: Caller) -> pb.RegisterResponse:
@@ -37,7 +39,7 @@ class FleetService:
 
     async def PlacementHint(self, request: pb.PlacementHintRequest, _: Caller) -> pb.PlacementHintResponse:
         wire.check_bytes(request, limits.QUESTION_BYTES, "question")
-        answer = self._plane.hint(wire.decode(Question, request), time.monotonic())
+        answer = await self._turns.run(self._plane.hint_in_steps(wire.decode(Question, request), time.monotonic()))
         return wire.encode(answer, pb.PlacementHintResponse)
 
     async def ListConstellations(
@@ -68,4 +70,5 @@ def _first_page(values: Iterable[object], message_type: type[M]) -> tuple[list[M
 
 def _brief(member: Member) -> Member:
     details = ("free_shapes", "empty_shapes", "node_classes", "omitted_labels", "quotas", "settled_intents")
-    return replace(member, summary=replace(member.summary, **dict.fromkeys(details, ())))  # type: ignore[arg-type]
+    left_out: dict[str, Any] = dict.fromkeys((*details, "pools", "limit_ranges"), ()) | {"census": b""}
+    return replace(member, summary=replace(member.summary, **left_out))

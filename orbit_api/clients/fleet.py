@@ -45,7 +45,12 @@ class FleetClient:
                 features.require(needed, supported, f"the fleet plane at {self.addresses[self._current]}")
             return wire.decode(Answer, stub.PlacementHint(request, timeout=self._timeout_s))
 
-        return self._ask(ask)
+        answer = self._ask(ask)
+        for _ in self.addresses[1:] if answer.knows_no_cluster else ():  # It has just started, and another may know.
+            self._current = (self._current + 1) % len(self.addresses)
+            if not (answer := self._ask(ask)).knows_no_cluster:
+                break
+        return answer
 
     def constellations(self, *, brief: bool = False) -> Roster:
         """`brief` leaves out shapes, node classes, quotas and intents."""

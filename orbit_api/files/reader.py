@@ -1,6 +1,6 @@
 """Reads files, folders and standard input, whole, before anything is done with them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
@@ -21,6 +21,15 @@ def read_files(*paths: str | PathLike[str], table: Table | None = None) -> Bundl
     A path is a file, a folder (read with its subfolders) or `-`. `table` says what a CSV holds; without it
     the columns decide.
     """
+    return _read(paths, table, only_sizes=False)
+
+
+def read_sizes(*paths: str | PathLike[str]) -> Bundle:
+    """For a hint: the same, but with the pods of more kinds, and without what has no bearing on their room."""
+    return _read(paths, Table.WORKLOAD, only_sizes=True)
+
+
+def _read(paths: Iterable[str | PathLike[str]], table: Table | None, *, only_sizes: bool) -> Bundle:
     bundle = Bundle()
     for path in map(Path, paths):
         before = len(bundle)
@@ -32,8 +41,8 @@ def read_files(*paths: str | PathLike[str], table: Table | None = None) -> Bundl
             else:
                 documents += read_documents(text, name)
         if documents:
-            _read_objects(documents, bundle)
-        if len(bundle) == before:
+            _read_objects(documents, bundle, only_sizes)
+        if len(bundle) == before and not (only_sizes and documents):
             why = f" ({bundle.skipped})" if bundle.skipped else ""
             raise InvalidInput(f"holds nothing that Orbit can use{why}", source=source_name(path))
     return bundle
@@ -63,9 +72,10 @@ def _grid(text: str, file: Path) -> Grid | None:
     return grid
 
 
-def _read_objects(documents: list[Document], bundle: Bundle) -> None:
+def _read_objects(documents: list[Document], bundle: Bundle, only_sizes: bool) -> None:
     # Imported here, so that reading a table does not wait for pydantic.
     from orbit_api.files.kubernetes.manifests import Manifest, manifests_in, read_manifests
+    from orbit_api.files.kubernetes.sizes import size_manifests
     from orbit_api.files.native import is_native, read_native
 
     manifests: list[Manifest] = []
@@ -77,7 +87,7 @@ def _read_objects(documents: list[Document], bundle: Bundle) -> None:
                 bundle.add(read_native(document.value), document.source)
             else:
                 manifests += manifests_in(document)
-    read_manifests(manifests, bundle)
+    (size_manifests if only_sizes else read_manifests)(manifests, bundle)
 
 
 def _objects(documents: list[Document]) -> Iterator[Document]:

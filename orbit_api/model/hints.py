@@ -8,11 +8,11 @@ from typing import Any
 
 from orbit_api import limits as most
 from orbit_api.address import check_address
-from orbit_api.checks import check_id, check_labels, check_name, check_range, check_size
+from orbit_api.checks import check_id, check_labels, check_name, check_range, check_size, check_text
 from orbit_api.errors import at
 from orbit_api.frozen import Labels
-from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module
-from orbit_api.rules.constraints import HOSTNAME, Constraints
+from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module, Payload, Spread
+from orbit_api.rules.constraints import HOSTNAME, Constraints, Requirement
 from orbit_api.rules.envelope import filled
 from orbit_api.rules.fit import Demand, demand_of
 from orbit_api.rules.resources import PODS, Resources
@@ -20,16 +20,22 @@ from orbit_api.rules.resources import PODS, Resources
 
 @dataclass(frozen=True, kw_only=True)
 class Need(Constraints):
-    """Identical replicas that want a place. `needs` and `limits` are those of one."""
+    """Identical replicas that want a place. `needs` and `limits` are those of one.
+
+    `declared` has them as they were written, Payload by Payload, where that could matter to a LimitRange or a quota.
+    """
 
     needs: Resources = Resources()
     limits: Resources = Resources()
     replicas: int = 1
     team: str = ""
+    spread: tuple[Spread, ...] = ()
+    declared: Module | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_range(self.replicas, 1, 1_000_000, "replicas")
+        check_size(self.spread, most.RULES, "spread")
         if self.team:
             check_name(self.team, "team")
         _ = self.demand  # Working it out checks it.
@@ -57,7 +63,29 @@ class Need(Constraints):
             tolerations=module.tolerations,
             gpu_models=module.gpu_models,
             gpu_devices=module.gpu_devices,
+            spread=() if module.per_node or pin else tuple(each for each in module.spread if each.required),
+            declared=_declared(module),
         )
+
+
+def _declared(module: Module) -> Module | None:
+    """Without names, so that alike work stays alike. None if one Payload with the envelope's amounts is the same."""
+    parts: tuple[Module | Payload, ...] = module.all_payloads or (module,)
+    is_plain = len(parts) == 1 and not module.overhead and (parts[0] is module or not module.requests | module.limits)
+    if is_plain and all((*parts[0].requests.values(), *parts[0].limits.values())):
+        return None
+    payloads = tuple(
+        Payload(name=str(number), requests=each.requests, limits=each.limits, sidecar=each.sidecar)
+        for number, each in enumerate(module.all_payloads, start=1)
+    )
+    return Module(
+        requests=module.requests,
+        limits=module.limits,
+        overhead=module.overhead,
+        gpu_devices=module.gpu_devices,
+        init_payloads=payloads[: len(module.init_payloads)],
+        payloads=payloads[len(module.init_payloads) :],
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,24 +97,31 @@ class Question(Need):
     intent_id: str = ""
     explain: bool = False
     ignore_budget: bool = False
+    selector_requirements: tuple[Requirement, ...] = ()
+    prefer: tuple[Requirement, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_size(self.modules, most.BATCH_OBJECTS, "modules")
         check_labels(self.selector, "selector")
+        check_size(self.selector_requirements, most.RULES, "selector_requirements")
+        check_size(self.prefer, most.RULES, "prefer")
         check_id(self.intent_id, "intent_id")
 
     @classmethod
     def about(cls, missions: Sequence[Mission], **terms: Any) -> "Question":
         """Asks for one Constellation that holds all of these. `terms` are further fields."""
         replicas: dict[Need, int] = {}
+        spreading = []  # Their rules hold among their own replicas, so they are not added together.
         for mission in missions:
             for module in mission.modules:
-                if module.replicas:
+                if module.replicas and any(each.required for each in module.spread):
+                    spreading.append(Need.of(module, mission.team))
+                elif module.replicas:
                     need = Need.of(module if module.replicas == 1 else replace(module, replicas=1), mission.team)
                     replicas[need] = replicas.get(need, 0) + module.replicas
         modules = tuple(need if count == 1 else replace(need, replicas=count) for need, count in replicas.items())
-        return cls(modules=modules, **terms)
+        return cls(modules=(*modules, *spreading), **terms)
 
     @property
     def parts(self) -> tuple[Need, ...]:
@@ -107,19 +142,27 @@ class Hint:
     reason: str
     address: str
     age: timedelta
+    context: str = ""
+    nodes_must_start: bool = False
 
     def __post_init__(self) -> None:
+        if self.context:
+            check_text(self.context, "context", longest=most.CONTEXT_LENGTH)
         if self.address:
             check_address(self.address, "address")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rejection:
-    """How many Constellations were passed over for one reason, and the one that came closest."""
+    """How many Constellations were passed over for one reason, and the one that came closest.
+
+    With an `omitted_label`, the work may fit there: that rests on a node label which their summaries leave out.
+    """
 
     reason: str
     count: int
     nearest_miss: str = ""
+    omitted_label: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -132,3 +175,8 @@ class Answer:
     warming_up: bool = False
     over_budget: bool = False
     queues: tuple[Hint, ...] = ()
+
+    @property
+    def knows_no_cluster(self) -> bool:
+        """Whether the plane had heard from none, as just after it starts."""
+        return not (self.hint or self.over_budget or any(each.count for each in self.rejections))

@@ -117,3 +117,7 @@ class Outcome:
     effect: Effect
     index: int
     refusal: Refusal | None = None
+
+
+def refused(cause: Cause, message: str) -> Refused:
+    return Refused(Refusal(cause, message))

@@ -9,6 +9,7 @@ from orbit_api.address import check_address
 from orbit_api.checks import check_id, check_labels, check_name, check_range, check_size, check_text, check_unique
 from orbit_api.errors import InvalidInput
 from orbit_api.frozen import Labels
+from orbit_api.model.policy import LimitRange
 from orbit_api.rules.constraints import Taint
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import QuotaAmounts
@@ -73,6 +74,34 @@ class QuotaRoom:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Pool:
+    """Alike nodes that a cluster's autoscaler could add."""
+
+    name: str = ""
+    count: int
+    free: Resources
+    gpu_model: str = ""
+    labels: Labels = Labels()
+    taints: tuple[Taint, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_text(self.name, "name")
+        _ = self.shape, NodeClass(labels=self.labels, taints=self.taints)  # Making them checks them.
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(count=self.count, free=self.free, gpu_model=self.gpu_model)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TeamRanges:
+    """The LimitRanges that some teams have alike."""
+
+    teams: tuple[str, ...]
+    ranges: tuple[LimitRange, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
     """A Constellation as it describes itself. `fleet.proto` explains each field."""
 
@@ -98,6 +127,12 @@ class Summary:
     settled_intents: tuple[str, ...] = ()
     standbys: tuple[str, ...] = ()
     waits: tuple[ResourceWait, ...] = ()
+    census: bytes = b""
+    pools: tuple[Pool, ...] = ()
+    limit_ranges: tuple[TeamRanges, ...] = ()
+    whole_gpus_only: bool = False
+    tolerates_extended_resources: bool = False
+    context: str = ""
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -108,6 +143,8 @@ class Summary:
         for standby in self.standbys:
             check_address(standby, "standbys")
         check_size(self.waits, limits.RESOURCE_KINDS, "waits")
+        check_size(self.pools, limits.POOLS, "pools")
+        check_text(self.context, "context", longest=limits.CONTEXT_LENGTH)
         check_text(self.health_reason, "health_reason")
         check_labels(self.labels, "labels")
         check_range(self.node_count, 0, _MOST, "node_count")
@@ -132,6 +169,16 @@ class TeamAmount:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Arrival:
+    """Alike pods that have lately appeared in a Kubernetes cluster. `count` only rises while it is reported."""
+
+    namespace: str
+    requests: Resources
+    intent_id: str = ""
+    count: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Consumption:
     """The requests of each team's admitted, unfinished work in one Constellation."""
 
@@ -140,11 +187,17 @@ class Consumption:
     epoch: int = 0
     sequence: int = 0
     teams: tuple[TeamAmount, ...] = ()
+    namespaces: Labels = Labels()
+    arrivals: tuple[Arrival, ...] = ()
 
     def __post_init__(self) -> None:
         check_name(self.constellation, "constellation")
         check_id(self.id, "id")
         check_size(self.teams, limits.TEAMS, "teams")
+        check_size(self.namespaces, limits.TEAMS, "namespaces")
+        for team in set(self.namespaces.values()):
+            check_name(team, "namespaces")
+        check_size(self.arrivals, limits.ARRIVALS, "arrivals")
         check_unique((each.team for each in self.teams), "teams")
 
 

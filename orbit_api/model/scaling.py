@@ -1,8 +1,8 @@
 """Acting on real usage: Autoscalers, and advice on requests."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Self
@@ -115,6 +115,16 @@ class Autoscaler:
 
 def is_scalable(mission: Mission, module: Module) -> bool:
     return not (mission.gang or module.is_job or module.per_node)
+
+
+def at_least_replicas(mission: Mission, autoscalers: Iterable[Autoscaler]) -> Mission:
+    """As large as its own Autoscalers will make it at once."""
+    for autoscaler in autoscalers:
+        module = autoscaler.module_in(mission)
+        if module and not module.per_node and module.replicas < autoscaler.min_replicas:
+            larger = replace(module, replicas=autoscaler.min_replicas)
+            mission = replace(mission, modules=tuple(larger if each is module else each for each in mission.modules))
+    return mission
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,17 +1,18 @@
 """Which nodes work may use, whatever their room: selectors, affinity, taints and GPU models."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from orbit_api import limits
 from orbit_api.checks import check_label_key, check_labels, check_range, check_size, check_text
 from orbit_api.errors import InvalidInput
 from orbit_api.frozen import Labels
 from orbit_api.memory import bounded_cache
+from orbit_api.rules.resources import GPU
 
 HOSTNAME = "kubernetes.io/hostname"
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
@@ -187,6 +188,19 @@ class Constraints:
         if self.gpu_models and gpu_model not in self.gpu_models:
             return Objection.GPU_MODEL
         return Objection.NONE
+
+
+C = TypeVar("C", bound=Constraints)
+
+
+def with_extended_resources_tolerated(constraints: C, requests: Iterable[str]) -> C:
+    """As Kubernetes' ExtendedResourceToleration plugin admits a pod: it tolerates a taint named as what it asks for."""
+    names = ["nvidia.com/gpu" if name == GPU else name for name in requests]
+    extended = [name for name in names if "/" in name and "kubernetes.io/" not in name]
+    added = tuple(Toleration(name, Operator.EXISTS, effect=TaintEffect.NO_SCHEDULE) for name in extended)
+    return (
+        replace(constraints, tolerations=(*constraints.tolerations, *added)[: limits.RULES]) if added else constraints
+    )
 
 
 _own_fields = attrgetter(*Constraints.__dataclass_fields__)

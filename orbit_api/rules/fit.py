@@ -31,6 +31,10 @@ class Demand:
     constraints: Constraints
 
     @property
+    def is_gpu_share(self) -> bool:
+        return 0 < self.gpu_share < DEVICE_MILLI
+
+    @property
     def is_weightless(self) -> bool:
         """It asks for its pod slot and nothing else."""
         return len(self.amounts) == 1

@@ -8,13 +8,14 @@ Whatever the plane said is checked with the Constellation itself, so a wrong pla
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from orbit_api.frozen import Labels
 from orbit_api.model.hints import Answer, Hint
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Refusal
 from orbit_api.model.records import Status
 from orbit_api.model.reports import Health
+from orbit_api.rules.constraints import Requirement
 from orbit_api.rules.resources import CPU, GPU, MEMORY, highest_share
+from orbit_api.rules.selectors import Selector
 from orbit_api.rules.waits import likely_wait_s
 from orbit_api.submission.client_state import Endpoint
 from orbit_api.submission.connections import Connections
@@ -36,7 +37,8 @@ class Destinations(NamedTuple):
     connections: Connections
     named: Sequence[Endpoint]
     seen: Sequence[Endpoint]
-    selector: Labels
+    selector: Selector
+    prefer: Sequence[Requirement]
     may_queue: bool
     tell: Tell
 
@@ -72,6 +74,7 @@ class Route:
         ]
         destinations.connections.probe(others)
         others[len(destinations.named) :] = sorted(others[len(destinations.named) :], key=self._utilisation)
+        others.sort(key=self._unmet_preferences)
         for other in others:
             if endpoint := self._usable(other, hinted=False):
                 yield Attempt(endpoint, only_if_fits=True, hinted=False)
@@ -106,6 +109,10 @@ class Route:
     def _utilisation(self, endpoint: Endpoint) -> float:
         status = self._destinations.connections.status(endpoint._replace(name=""))
         return highest_share(status.used, status.capacity, (CPU, MEMORY, GPU)) if isinstance(status, Status) else 2
+
+    def _unmet_preferences(self, endpoint: Endpoint) -> list[bool]:
+        status = self._destinations.connections.status(endpoint._replace(name=""))
+        return [not (isinstance(status, Status) and each.met_by(status.labels)) for each in self._destinations.prefer]
 
     def _wait_s(self, endpoint: Endpoint) -> float:
         status = self._destinations.connections.status(endpoint)

@@ -43,7 +43,7 @@ def submit_in_batches(specs: Iterable[Spec], terms: SubmitTerms, tell: Tell) -> 
     ):
         submitter = Submitter(replace(terms, constellations=named), state, hints, connections, tell)
         for start in range(0, len(missions), _BATCH):
-            batch = submitter.run(missions[start : start + _BATCH])
+            batch = submitter.run(missions[start : start + _BATCH], autoscalers)
             yield [_send_along(each, autoscalers[each.mission.key], terms) for each in batch]
             if any(each.failure in (SubmitFailure.OVER_BUDGET, SubmitFailure.OUTCOME_UNKNOWN) for each in batch):
                 return

@@ -5,7 +5,7 @@ it stands, that Mission goes nowhere else, in this run or a later one.
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orbit_api.errors import OrbitError
@@ -14,6 +14,8 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal
 from orbit_api.model.records import Status
+from orbit_api.model.scaling import Autoscaler, at_least_replicas
+from orbit_api.rules.selectors import Selector
 from orbit_api.submission.client_state import ClientState, Endpoint, SentRequest
 from orbit_api.submission.connections import NOT_SENT, Connections
 from orbit_api.submission.dialer import Tell
@@ -30,6 +32,7 @@ class Submission:
     """One Mission on its way. At the end it has either an `effect` or a `failure`."""
 
     mission: Mission
+    autoscalers: Sequence[Autoscaler]
     intent_id: str = field(default_factory=lambda: secrets.token_urlsafe(9))
     answer: Answer | None = None
     route: Route | None = None
@@ -73,14 +76,19 @@ class Submitter:
         self._hints = hints
         self._connections = connections
         named = [Endpoint("", address) for address in terms.constellations]
-        self._destinations = Destinations(connections, named, state.endpoints(), terms.selector, not terms.now, tell)
+        selector = Selector(terms.selector, terms.selector_requirements)
+        self._destinations = Destinations(
+            connections, named, state.endpoints(), selector, terms.prefer, not terms.now, tell
+        )
 
     @property
     def _addresses(self) -> set[str]:
         return {endpoint.address for endpoint in (*self._destinations.named, *self._destinations.seen)}
 
-    def run(self, missions: Sequence[Mission]) -> list[Submitted]:
-        batch = self._prepare(list(map(Submission, missions)))
+    def run(
+        self, missions: Sequence[Mission], autoscalers: Mapping[MissionKey, Sequence[Autoscaler]]
+    ) -> list[Submitted]:
+        batch = self._prepare([Submission(each, autoscalers[each.key]) for each in missions])
         while going := [each for each in batch if not each.done]:
             self._connections.forget_statuses()
             self._choose([each for each in going if not each.sent])
@@ -123,9 +131,11 @@ class Submitter:
         terms = self._terms
         each.answer = self._hints.ask(
             Question.about(
-                [each.mission],
+                [at_least_replicas(each.mission, each.autoscalers)],
                 team=each.mission.team,
                 selector=terms.selector,
+                selector_requirements=terms.selector_requirements,
+                prefer=terms.prefer,
                 intent_id=each.intent_id,
                 ignore_budget=terms.ignore_budget,
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 from orbit_api.frozen import Labels
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Effect, Refusal
+from orbit_api.rules.constraints import Requirement
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,7 @@ class SubmitTerms:
     planes: the fleet planes to ask for a hint.
     constellations: addresses to try when there is no usable hint.
     selector: labels that the Constellation must have.
+    selector_requirements, prefer: as in a Question.
     now: refuse work that fits nowhere now, and do not queue it.
     forget: forget where these Missions went before. They may then run twice.
     if_version, user: as in a Proposal.
@@ -36,6 +38,8 @@ class SubmitTerms:
     state_dir: Path | None = None
     certs: Path | None = None
     user: str = ""
+    selector_requirements: tuple[Requirement, ...] = ()
+    prefer: tuple[Requirement, ...] = ()
 
 
 class SubmitFailure(StrEnum):

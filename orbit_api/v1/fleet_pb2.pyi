@@ -2,6 +2,7 @@ import datetime
 
 from google.protobuf import duration_pb2 as _duration_pb2
 from orbit_api.v1 import common_pb2 as _common_pb2
+from orbit_api.v1 import objects_pb2 as _objects_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -11,7 +12,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Summary(_message.Message):
-    __slots__ = ("name", "id", "epoch", "sequence", "address", "health", "capacity", "used", "node_count", "mission_count", "labels", "free_shapes", "empty_shapes", "node_classes", "omitted_labels", "quotas", "pending", "settled_intents", "health_reason", "retired", "standbys", "waits")
+    __slots__ = ("name", "id", "epoch", "sequence", "address", "health", "capacity", "used", "node_count", "mission_count", "labels", "free_shapes", "empty_shapes", "node_classes", "omitted_labels", "quotas", "pending", "settled_intents", "health_reason", "retired", "standbys", "waits", "census", "pools", "limit_ranges", "whole_gpus_only", "tolerates_extended_resources", "context")
     class CapacityEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -62,6 +63,12 @@ class Summary(_message.Message):
     RETIRED_FIELD_NUMBER: _ClassVar[int]
     STANDBYS_FIELD_NUMBER: _ClassVar[int]
     WAITS_FIELD_NUMBER: _ClassVar[int]
+    CENSUS_FIELD_NUMBER: _ClassVar[int]
+    POOLS_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_RANGES_FIELD_NUMBER: _ClassVar[int]
+    WHOLE_GPUS_ONLY_FIELD_NUMBER: _ClassVar[int]
+    TOLERATES_EXTENDED_RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: str
     epoch: int
@@ -84,7 +91,51 @@ class Summary(_message.Message):
     retired: bool
     standbys: _containers.RepeatedScalarFieldContainer[str]
     waits: _containers.RepeatedCompositeFieldContainer[_common_pb2.ResourceWait]
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., epoch: _Optional[int] = ..., sequence: _Optional[int] = ..., address: _Optional[str] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., node_count: _Optional[int] = ..., mission_count: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., free_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., empty_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., node_classes: _Optional[_Iterable[_Union[NodeClass, _Mapping]]] = ..., omitted_labels: _Optional[_Iterable[str]] = ..., quotas: _Optional[_Iterable[_Union[QuotaRoom, _Mapping]]] = ..., pending: _Optional[_Mapping[str, str]] = ..., settled_intents: _Optional[_Iterable[str]] = ..., health_reason: _Optional[str] = ..., retired: _Optional[bool] = ..., standbys: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ...) -> None: ...
+    census: bytes
+    pools: _containers.RepeatedCompositeFieldContainer[Pool]
+    limit_ranges: _containers.RepeatedCompositeFieldContainer[TeamRanges]
+    whole_gpus_only: bool
+    tolerates_extended_resources: bool
+    context: str
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., epoch: _Optional[int] = ..., sequence: _Optional[int] = ..., address: _Optional[str] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., node_count: _Optional[int] = ..., mission_count: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., free_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., empty_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., node_classes: _Optional[_Iterable[_Union[NodeClass, _Mapping]]] = ..., omitted_labels: _Optional[_Iterable[str]] = ..., quotas: _Optional[_Iterable[_Union[QuotaRoom, _Mapping]]] = ..., pending: _Optional[_Mapping[str, str]] = ..., settled_intents: _Optional[_Iterable[str]] = ..., health_reason: _Optional[str] = ..., retired: _Optional[bool] = ..., standbys: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ..., census: _Optional[bytes] = ..., pools: _Optional[_Iterable[_Union[Pool, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[TeamRanges, _Mapping]]] = ..., whole_gpus_only: _Optional[bool] = ..., tolerates_extended_resources: _Optional[bool] = ..., context: _Optional[str] = ...) -> None: ...
+
+class Pool(_message.Message):
+    __slots__ = ("name", "count", "free", "gpu_model", "labels", "taints")
+    class FreeEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    FREE_FIELD_NUMBER: _ClassVar[int]
+    GPU_MODEL_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    TAINTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    count: int
+    free: _containers.ScalarMap[str, str]
+    gpu_model: str
+    labels: _containers.ScalarMap[str, str]
+    taints: _containers.RepeatedCompositeFieldContainer[_common_pb2.Taint]
+    def __init__(self, name: _Optional[str] = ..., count: _Optional[int] = ..., free: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ...) -> None: ...
+
+class TeamRanges(_message.Message):
+    __slots__ = ("teams", "ranges")
+    TEAMS_FIELD_NUMBER: _ClassVar[int]
+    RANGES_FIELD_NUMBER: _ClassVar[int]
+    teams: _containers.RepeatedScalarFieldContainer[str]
+    ranges: _containers.RepeatedCompositeFieldContainer[_objects_pb2.LimitRange]
+    def __init__(self, teams: _Optional[_Iterable[str]] = ..., ranges: _Optional[_Iterable[_Union[_objects_pb2.LimitRange, _Mapping]]] = ...) -> None: ...
 
 class Shape(_message.Message):
     __slots__ = ("count", "free", "gpus_free_milli", "gpu_model", "node_class")
@@ -172,25 +223,55 @@ class TeamAmount(_message.Message):
     def __init__(self, team: _Optional[str] = ..., amount: _Optional[_Mapping[str, str]] = ..., beyond_requests: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class RecordConsumptionRequest(_message.Message):
-    __slots__ = ("constellation", "id", "epoch", "sequence", "teams")
+    __slots__ = ("constellation", "id", "epoch", "sequence", "teams", "namespaces", "arrivals")
+    class NamespacesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     TEAMS_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACES_FIELD_NUMBER: _ClassVar[int]
+    ARRIVALS_FIELD_NUMBER: _ClassVar[int]
     constellation: str
     id: str
     epoch: int
     sequence: int
     teams: _containers.RepeatedCompositeFieldContainer[TeamAmount]
-    def __init__(self, constellation: _Optional[str] = ..., id: _Optional[str] = ..., epoch: _Optional[int] = ..., sequence: _Optional[int] = ..., teams: _Optional[_Iterable[_Union[TeamAmount, _Mapping]]] = ...) -> None: ...
+    namespaces: _containers.ScalarMap[str, str]
+    arrivals: _containers.RepeatedCompositeFieldContainer[Arrival]
+    def __init__(self, constellation: _Optional[str] = ..., id: _Optional[str] = ..., epoch: _Optional[int] = ..., sequence: _Optional[int] = ..., teams: _Optional[_Iterable[_Union[TeamAmount, _Mapping]]] = ..., namespaces: _Optional[_Mapping[str, str]] = ..., arrivals: _Optional[_Iterable[_Union[Arrival, _Mapping]]] = ...) -> None: ...
+
+class Arrival(_message.Message):
+    __slots__ = ("namespace", "requests", "intent_id", "count")
+    class RequestsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    INTENT_ID_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    requests: _containers.ScalarMap[str, str]
+    intent_id: str
+    count: int
+    def __init__(self, namespace: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., intent_id: _Optional[str] = ..., count: _Optional[int] = ...) -> None: ...
 
 class RecordConsumptionResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class Need(_message.Message):
-    __slots__ = ("needs", "replicas", "team", "limits", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices")
+    __slots__ = ("needs", "replicas", "team", "limits", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "spread", "declared")
     class NeedsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -221,6 +302,8 @@ class Need(_message.Message):
     TOLERATIONS_FIELD_NUMBER: _ClassVar[int]
     GPU_MODELS_FIELD_NUMBER: _ClassVar[int]
     GPU_DEVICES_FIELD_NUMBER: _ClassVar[int]
+    SPREAD_FIELD_NUMBER: _ClassVar[int]
+    DECLARED_FIELD_NUMBER: _ClassVar[int]
     needs: _containers.ScalarMap[str, str]
     replicas: int
     team: str
@@ -230,10 +313,12 @@ class Need(_message.Message):
     tolerations: _containers.RepeatedCompositeFieldContainer[_common_pb2.Toleration]
     gpu_models: _containers.RepeatedScalarFieldContainer[str]
     gpu_devices: int
-    def __init__(self, needs: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., team: _Optional[str] = ..., limits: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ...) -> None: ...
+    spread: _containers.RepeatedCompositeFieldContainer[_objects_pb2.Spread]
+    declared: _objects_pb2.Module
+    def __init__(self, needs: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., team: _Optional[str] = ..., limits: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., spread: _Optional[_Iterable[_Union[_objects_pb2.Spread, _Mapping]]] = ..., declared: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ...) -> None: ...
 
 class PlacementHintRequest(_message.Message):
-    __slots__ = ("needs", "replicas", "team", "selector", "intent_id", "limits", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "modules", "explain", "ignore_budget")
+    __slots__ = ("needs", "replicas", "team", "selector", "intent_id", "limits", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "modules", "explain", "ignore_budget", "spread", "declared", "selector_requirements", "prefer")
     class NeedsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -276,6 +361,10 @@ class PlacementHintRequest(_message.Message):
     MODULES_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     IGNORE_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    SPREAD_FIELD_NUMBER: _ClassVar[int]
+    DECLARED_FIELD_NUMBER: _ClassVar[int]
+    SELECTOR_REQUIREMENTS_FIELD_NUMBER: _ClassVar[int]
+    PREFER_FIELD_NUMBER: _ClassVar[int]
     needs: _containers.ScalarMap[str, str]
     replicas: int
     team: str
@@ -290,31 +379,41 @@ class PlacementHintRequest(_message.Message):
     modules: _containers.RepeatedCompositeFieldContainer[Need]
     explain: bool
     ignore_budget: bool
-    def __init__(self, needs: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., team: _Optional[str] = ..., selector: _Optional[_Mapping[str, str]] = ..., intent_id: _Optional[str] = ..., limits: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., modules: _Optional[_Iterable[_Union[Need, _Mapping]]] = ..., explain: _Optional[bool] = ..., ignore_budget: _Optional[bool] = ...) -> None: ...
+    spread: _containers.RepeatedCompositeFieldContainer[_objects_pb2.Spread]
+    declared: _objects_pb2.Module
+    selector_requirements: _containers.RepeatedCompositeFieldContainer[_common_pb2.Requirement]
+    prefer: _containers.RepeatedCompositeFieldContainer[_common_pb2.Requirement]
+    def __init__(self, needs: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., team: _Optional[str] = ..., selector: _Optional[_Mapping[str, str]] = ..., intent_id: _Optional[str] = ..., limits: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., modules: _Optional[_Iterable[_Union[Need, _Mapping]]] = ..., explain: _Optional[bool] = ..., ignore_budget: _Optional[bool] = ..., spread: _Optional[_Iterable[_Union[_objects_pb2.Spread, _Mapping]]] = ..., declared: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ..., selector_requirements: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ..., prefer: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ...) -> None: ...
 
 class Hint(_message.Message):
-    __slots__ = ("constellation", "score", "reason", "address", "age")
+    __slots__ = ("constellation", "score", "reason", "address", "age", "context", "nodes_must_start")
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     AGE_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    NODES_MUST_START_FIELD_NUMBER: _ClassVar[int]
     constellation: str
     score: float
     reason: str
     address: str
     age: _duration_pb2.Duration
-    def __init__(self, constellation: _Optional[str] = ..., score: _Optional[float] = ..., reason: _Optional[str] = ..., address: _Optional[str] = ..., age: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    context: str
+    nodes_must_start: bool
+    def __init__(self, constellation: _Optional[str] = ..., score: _Optional[float] = ..., reason: _Optional[str] = ..., address: _Optional[str] = ..., age: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., context: _Optional[str] = ..., nodes_must_start: _Optional[bool] = ...) -> None: ...
 
 class Rejection(_message.Message):
-    __slots__ = ("reason", "count", "nearest_miss")
+    __slots__ = ("reason", "count", "nearest_miss", "omitted_label")
     REASON_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     NEAREST_MISS_FIELD_NUMBER: _ClassVar[int]
+    OMITTED_LABEL_FIELD_NUMBER: _ClassVar[int]
     reason: str
     count: int
     nearest_miss: str
-    def __init__(self, reason: _Optional[str] = ..., count: _Optional[int] = ..., nearest_miss: _Optional[str] = ...) -> None: ...
+    omitted_label: str
+    def __init__(self, reason: _Optional[str] = ..., count: _Optional[int] = ..., nearest_miss: _Optional[str] = ..., omitted_label: _Optional[str] = ...) -> None: ...
 
 class PlacementHintResponse(_message.Message):
     __slots__ = ("hint", "alternatives", "rejections", "warming_up", "over_budget", "queues")

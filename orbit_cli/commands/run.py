@@ -42,9 +42,10 @@ def run(
     name: Annotated[str, Option(help="The Mission's name. [default: made from the command]")] = "",
     team: options.Team = "default",
     priority_class: Annotated[str, Option(help="Its PriorityClass.")] = "",
-    node_selector: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label its node must have.")] = None,
+    node_selector: Annotated[list[str] | None, Option(metavar="SELECTOR", help="Its node's labels.")] = None,
     tolerate: Annotated[list[str] | None, Option(metavar="KEY", help="A taint that it tolerates.")] = None,
     selector: options.Selector = None,
+    prefer: options.Prefer = None,
     now: Annotated[bool, Option("--now", help="Fail if it cannot start now, and do not wait.")] = False,
     ignore_budget: options.IgnoreBudget = False,
     fleet: options.Planes = None,
@@ -81,12 +82,14 @@ def run(
             env=_variables(env),
             working_dir=workdir,
         )
+        labels, affinity = options.node_terms(node_selector)
         module = Module(
             payloads=(payload,),
             restart=Restart.NEVER,
             time_limit_s=options.seconds(time_limit, "--time-limit") if time_limit else 0,
             gpu_models=tuple(options.split(gpu_model)),
-            node_selector=Labels(options.labels(node_selector, "--node-selector") | {AGENT_LABEL: "true"}),
+            node_selector=Labels(labels | {AGENT_LABEL: "true"}),
+            node_affinity=affinity,
             tolerations=tuple(Toleration(key, Operator.EXISTS) for key in options.split(tolerate)),
         )
         mission = Mission(name=name or _name_for(command), team=team, modules=(module,), priority_class=priority_class)
@@ -95,7 +98,7 @@ def run(
         terms = SubmitTerms(
             planes=planes or ([] if named else [DEFAULT_FLEET]),
             constellations=named or ([] if planes else [DEFAULT_CONSTELLATION]),
-            selector=options.labels(selector, "--selector"),
+            **options.cluster_terms(selector, prefer),
             now=now,
             ignore_budget=ignore_budget,
             state_dir=state_dir,

@@ -16,6 +16,7 @@ from orbit_cli.flags.server_options import (
     EtcdCerts,
     Http,
     Insecure,
+    KeepLabel,
     Label,
     Listen,
     MaxUnreadyPercent,
@@ -24,6 +25,7 @@ from orbit_cli.flags.server_options import (
     etcd_members,
     known_order,
     known_policy,
+    label_keys,
 )
 
 
@@ -80,6 +82,7 @@ def serve_constellation(
         list[str] | None, Option(metavar="ID", help="A ledger that is lost for good. Agents stop its work, and join.")
     ] = None,
     label: Label = None,
+    keep_label: KeepLabel = None,
     report_every: ReportEvery = "5s",
     collect_every: Annotated[str, Option(help="The time between each agent's reports.")] = "15s",
     lost_after: Annotated[
@@ -135,6 +138,7 @@ def serve_constellation(
         report_every_s=options.seconds(report_every, "--report-every"),
         reserve_after_s=options.seconds(reserve_after, "--reserve-after"),
         max_unready_percent=max_unready_percent,
+        kept_labels=label_keys(keep_label),
         timing=Timing(
             collect_every_s=options.seconds(collect_every, "--collect-every"),
             grace_s=options.seconds(lost_after, "--lost-after") if lost_after else None,
@@ -146,13 +150,23 @@ def serve_constellation(
 
 
 def report_kubernetes(
-    name: Annotated[str, Option(help="Its name in the fleet. Its kubectl context's name suits pipelines.")],
+    name: Annotated[str, Option(help="Its name in the fleet.")],
     kubeconfig: Annotated[
-        Path | None, Option(help="[default: the pod's service account, or else $KUBECONFIG or ~/.kube/config]")
+        Path | None, Option(help="[default: $KUBECONFIG, or else ~/.kube/config, or else the pod's service account]")
     ] = None,
     context: Annotated[str, Option(help="The kubeconfig's context. [default: its current one]")] = "",
     fleet: options.Planes = None,
     label: Label = None,
+    advertise_context: Annotated[
+        str, Option(metavar="CONTEXT", help="Its context as users know it, for `hint -o context`. [default: --context]")
+    ] = "",
+    cluster_id: Annotated[str, Option(help="For a copy of another cluster. [default: the UID of kube-system]")] = "",
+    keep_label: KeepLabel = None,
+    pools: Annotated[Path | None, Option(help="A YAML file of the nodes that its autoscaler could add.")] = None,
+    extended_resource_toleration: Annotated[
+        bool | None, Option(help="Whether it runs that admission plugin. [default: yes on EKS, GKE and AKS]")
+    ] = None,
+    maintenance: Annotated[str, Option(metavar="REASON", help="Report it as degraded, so that it gets no hints.")] = "",
     team_label: Annotated[str, Option(help="The label of a namespace that names its team.")] = "orbit/team",
     report_every: ReportEvery = "5s",
     max_unready_percent: MaxUnreadyPercent = 50,
@@ -169,7 +183,9 @@ def report_kubernetes(
     from orbit_api.transport.logs import configure_logs
 
     try:
-        from constellation.reporting.sources.kubernetes.serve import ReporterSettings, serve
+        from constellation.reporting.sources.kubernetes.pools import read_pools
+        from constellation.reporting.sources.kubernetes.serve import serve
+        from constellation.reporting.sources.kubernetes.source import ReporterSettings
     except ModuleNotFoundError:
         raise OrbitError("this needs the kubernetes extra; in a clone, run: pip install '.[kubernetes]'") from None
     settings = ReporterSettings(
@@ -179,6 +195,12 @@ def report_kubernetes(
         planes=options.addresses(fleet, "--fleet") or [DEFAULT_FLEET],
         labels=options.labels(label, "--label"),
         team_label=team_label,
+        cluster_id=cluster_id,
+        advertised_context=advertise_context,
+        kept_labels=label_keys(keep_label),
+        pools=read_pools(pools) if pools else (),
+        tolerates_extended_resources=extended_resource_toleration,
+        maintenance=maintenance,
         report_every_s=options.seconds(report_every, "--report-every"),
         max_unready_percent=max_unready_percent,
         certs=certs_in(certs),

@@ -26,6 +26,7 @@ def submit(
     ] = None,
     team: options.FilesTeam = "",
     selector: options.Selector = None,
+    prefer: options.Prefer = None,
     now: Annotated[bool, Option("--now", help="Refuse work that fits nowhere now, and do not queue it.")] = False,
     ignore_budget: options.IgnoreBudget = False,
     forget: Annotated[
@@ -51,7 +52,7 @@ def submit(
     terms = SubmitTerms(
         planes=options.addresses(fleet, "--fleet") or ([] if named else [DEFAULT_FLEET]),
         constellations=named,
-        selector=options.labels(selector, "--selector"),
+        **options.cluster_terms(selector, prefer),
         now=now,
         ignore_budget=ignore_budget,
         forget=forget,

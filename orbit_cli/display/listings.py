@@ -52,6 +52,7 @@ def member_item(member: Member) -> Item:
         "name": summary.name,
         "id": summary.id,
         "address": summary.address,
+        "context": summary.context,
         "health": member.health,
         "reason": summary.health_reason,
         "age_s": age_s,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -14,11 +14,13 @@ from orbit_api import limits
 from orbit_api.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET, parse_address
 from orbit_api.errors import InvalidInput, at, quoted
 from orbit_api.frozen import Labels
-from orbit_api.rules.constraints import Operator, Taint, TaintEffect, Toleration
+from orbit_api.rules import selectors
+from orbit_api.rules.constraints import AffinityTerm, Operator, Taint, TaintEffect, Toleration
 from orbit_api.rules.resources import Resources, parse_amount
 from orbit_cli.display.output import note
 
 if TYPE_CHECKING:
+    from orbit_api.files.bundle import Bundle
     from orbit_api.files.tables import Table
     from orbit_api.model.proposals import Spec
 
@@ -62,7 +64,16 @@ Files = Annotated[
 Team = Annotated[str, Option("--team", help="The team.")]
 FilesTeam = Annotated[str, Option("--team", help="The team of objects that would be in the team `default`.")]
 Selector = Annotated[
-    list[str] | None, Option("--selector", metavar="KEY=VALUE", help="A label that the Constellation must have.")
+    list[str] | None,
+    Option(
+        "--selector",
+        metavar="SELECTOR",
+        help="The Constellation's labels, as for kubectl: a=b, a!=b, a in (b,c), a, !a.",
+    ),
+]
+Prefer = Annotated[
+    list[str] | None,
+    Option("--prefer", metavar="KEY=VALUE", help="Rank Constellations with this label first. Repeatable."),
 ]
 IgnoreBudget = Annotated[bool, Option("--ignore-budget", help="Go on even if the team would pass its budget.")]
 StateDir = Annotated[
@@ -99,6 +110,21 @@ def labels(values: Iterable[str] | None, flag: str) -> Labels:
         if not equals or not key or key.endswith("!") or found.setdefault(key, value) != value:
             raise InvalidInput(f"{quoted(pair)} must be KEY=VALUE, with each key once", flag)
     return Labels.parse(found)
+
+
+def cluster_terms(selector: Iterable[str] | None, prefer: Iterable[str] | None) -> dict[str, Any]:
+    """--selector and --prefer, as fields of a Question or of SubmitTerms."""
+    with at("--selector"):
+        equal, others = selectors.Selector.parse(",".join(selector or ()))
+    with at("--prefer"):
+        wishes = selectors.requirements_in(",".join(prefer or ()))
+    return {"selector": equal, "selector_requirements": others, "prefer": wishes}
+
+
+def node_terms(node_selector: Iterable[str] | None) -> tuple[Labels, tuple[AffinityTerm, ...]]:
+    with at("--node-selector"):
+        equal, others = selectors.Selector.parse(",".join(node_selector or ()))
+        return equal, (AffinityTerm(others),) if others else ()
 
 
 def amounts(pairs: Iterable[str] | None, flag: str, **own_flags: str) -> Resources:
@@ -156,9 +182,14 @@ def seconds(value: str, flag: str) -> float:
 def specs_in(files: Sequence[Path], team: str = "", table: "Table | None" = None) -> list["Spec"]:
     """Reads the files whole, and prints their warnings."""
     from orbit_api.files.reader import read_files
+
+    return specs_of(read_files(*files, table=table), team)
+
+
+def specs_of(bundle: "Bundle", team: str) -> list["Spec"]:
+    """Prints the bundle's warnings. `team` takes the place of `default`."""
     from orbit_api.model.mission import DEFAULT_TEAM
 
-    bundle = read_files(*files, table=table)
     for line in bundle.notes:
         note(line)
     if not team:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from orbit_api import limits
+from orbit_api.checks import check_label_key, check_size
 from orbit_api.errors import InvalidInput, quoted
 from orbit_cli.flags import options
 
@@ -16,6 +18,9 @@ if TYPE_CHECKING:
 Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")]
 Http = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve metrics and health checks, and a plane's page.")]
 Insecure = Annotated[bool, Option("--insecure", help="Allow plaintext on an address that is not loopback.")]
+KeepLabel = Annotated[
+    list[str] | None, Option(metavar="KEY,...", help="A node label that summaries always tell, whatever else must go.")
+]
 Label = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label for selectors. Repeatable.")]
 ReportEvery = Annotated[str, Option(help="The time between reports to each plane.")]
 MaxUnreadyPercent = Annotated[
@@ -58,3 +63,12 @@ def known_policy(name: str) -> str:
     if name not in POLICIES:
         raise InvalidInput(f"{quoted(name)} is not one of {', '.join(POLICIES)}", "--policy")
     return name
+
+
+def label_keys(values: list[str] | None) -> list[str]:
+    check_size(keys := options.split(values), limits.RULES, "--keep-label")
+    for key in keys:
+        check_label_key(key, "--keep-label")
+        if "=" in key:
+            raise InvalidInput(f"takes a label's key alone, such as {key.partition('=')[0]}", "--keep-label")
+    return keys

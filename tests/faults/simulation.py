@@ -19,6 +19,7 @@ from constellation.reporting.inventory import Identity
 from constellation.server.leader_term import LeaderTerm
 from constellation.server.settings import Settings
 from fleet.core import plane
+from fleet.core.nodes.fitting import finished
 from fleet.server.service import FleetService
 from orbit_api import (
     Autoscaler,
@@ -47,6 +48,13 @@ TEAMS = ("a", "b")
 TROUBLE_S = 450
 CALM_S = 120
 REPORT_S = 3
+
+
+class AtOnce:
+    """A plane's real turns go by the real clock, and a seed would then not repeat itself."""
+
+    async def run(self, steps):
+        return finished(steps)
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
@@ -403,7 +411,7 @@ class World:
             self._new_plane()
 
     def _new_plane(self):
-        self.plane = FleetService(plane.Plane(plane.PlaneTiming(), self.loop.time()))
+        self.plane = FleetService(plane.Plane(plane.PlaneTiming(), self.loop.time()), AtOnce())
 
     async def _submit(self, team):
         """Each request is sent until it is answered. Copies of it may arrive long after."""

@@ -2,10 +2,9 @@
 
 from collections.abc import Collection
 
-from constellation.core.ledger.change import refused
 from orbit_api import limits
 from orbit_api.model.mission import Module
-from orbit_api.model.proposals import Cause
+from orbit_api.model.proposals import Cause, refused
 
 
 def check_room(held: int, added: int, most: int, what: str) -> None:

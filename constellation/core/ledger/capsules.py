@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from constellation.core.ledger.change import UNCHANGED, Decision, refused
+from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.state import State
 from orbit_api.model.execution import Execution
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
-from orbit_api.model.proposals import Cause, Effect
+from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room

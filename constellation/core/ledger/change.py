@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from constellation.core.ledger.state import State
-from orbit_api.model.proposals import Cause, Effect, Refusal, Refused
+from orbit_api.model.proposals import Effect, Refusal, Refused
 from orbit_api.model.records import Event
 
 
@@ -32,7 +32,3 @@ class Refuse:
 
     def decide(self, state: State, index: int) -> Decision:
         raise Refused(self.refusal)
-
-
-def refused(cause: Cause, message: str) -> Refused:
-    return Refused(Refusal(cause, message))

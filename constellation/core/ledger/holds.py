@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from constellation.core.ledger.change import UNCHANGED, Decision, refused
+from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.proposals import Cause, Effect
+from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.records import Capsule, Event
 
 

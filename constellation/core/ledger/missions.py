@@ -7,18 +7,18 @@ from operator import attrgetter
 
 from constellation.core.ledger.bounds import check_kinds, check_room, check_team
 from constellation.core.ledger.capsules import Placement, new_capsule, placed
-from constellation.core.ledger.change import UNCHANGED, Decision, refused
-from constellation.core.ledger.limit_ranges import within_ranges
-from constellation.core.ledger.quota import check_quota, check_stated
+from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.quota import check_quota, hard_limits
 from constellation.core.ledger.replicas import capsule_events, covers, first_capsules, with_outgoing
 from constellation.core.ledger.state import State
 from orbit_api import limits
 from orbit_api.frozen import FrozenMap
+from orbit_api.model.admission import check_stated, within_ranges
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
-from orbit_api.model.proposals import Cause, Effect
+from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.records import AdmittedMission, Capsule, Event, Revision
 from orbit_api.model.scaling import is_scalable
 
@@ -185,7 +185,7 @@ def _admit(
             admitted, grows = within_ranges(module, ranges) if ranges else module, True
             check_kinds(admitted)
         if grows and mission.team in state.quotas:
-            check_stated(state, mission.team, admitted)
+            check_stated(admitted, mission.team, hard_limits(state, mission.team))
         modules.append(admitted)
     settled = before and _terms(before.mission) == _terms(mission)
     priority, preempts = (before.priority, before.preempts) if before and settled else priority_of(state, mission)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from constellation.core.ledger.bounds import check_room, check_team
-from constellation.core.ledger.change import UNCHANGED, Decision, refused
+from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.state import State
 from orbit_api import limits
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
-from orbit_api.model.proposals import Cause, Effect, Kind, Ref
+from orbit_api.model.proposals import Cause, Effect, Kind, Ref, refused
 from orbit_api.model.records import Event, Standing
 from orbit_api.model.scaling import Autoscaler
 

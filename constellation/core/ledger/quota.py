@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 
-from constellation.core.ledger.change import refused
 from constellation.core.ledger.state import State
-from orbit_api.model.mission import Module, Payload
 from orbit_api.model.proposals import Cause, Refusal, Refused
 from orbit_api.model.records import AdmittedMission, Capsule, Event
-from orbit_api.rules.quota import MISSIONS, REQUESTS, QuotaAmounts, charge, exceeded
-from orbit_api.rules.resources import CPU, LIMITS, MEMORY, add_to
-
-_MUST_BE_STATED = [(prefix, name) for prefix in (REQUESTS, LIMITS) for name in (CPU, MEMORY)]
+from orbit_api.rules.quota import MISSIONS, QuotaAmounts, charge, exceeded
+from orbit_api.rules.resources import add_to
 
 
 def hard_limits(state: State, team: str) -> dict[str, int]:
@@ -45,24 +41,6 @@ def check_quota(state: State, events: Sequence[Event]) -> None:
                 hard=QuotaAmounts({key: hard[key] for key in keys}),
             )
             raise Refused(refusal)
-
-
-def check_stated(state: State, team: str, module: Module) -> None:
-    """As in Kubernetes, a quota on CPU or memory cannot be dodged by saying nothing."""
-    hard = hard_limits(state, team)
-    for prefix, name in _MUST_BE_STATED:
-        if prefix + name not in hard or _states(module, prefix, name):
-            continue
-        if not module.payloads or not all(_states(payload, prefix, name) for payload in module.all_payloads):
-            raise refused(
-                Cause.OVER_QUOTA,
-                f"team {team} has a quota on {prefix}{name}, so every Payload of Module {module.name} must "
-                f"specify {prefix}{name}, or a LimitRange must give a default",
-            )
-
-
-def _states(part: Module | Payload, prefix: str, name: str) -> bool:
-    return name in part.limits or (prefix == REQUESTS and name in part.requests)
 
 
 def _growth(state: State, events: Sequence[Event]) -> dict[str, dict[str, int]]:

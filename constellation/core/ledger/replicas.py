@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sized
 from dataclasses import replace
 
 from constellation.core.ledger.capsules import new_capsule, unplaced
-from constellation.core.ledger.change import refused
 from constellation.core.ledger.state import State
 from orbit_api import limits
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
-from orbit_api.model.proposals import Cause
+from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.records import AdmittedMission, Capsule, Event, Revision
 
 

@@ -1,22 +1,20 @@
 """The room on every node at once, as it is now or as it would be once some capsules had gone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
-from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable, widened
+from constellation.core.scheduler.node_table import Floats, Mask, NodeTable, widened
 from orbit_api.rules.fit import Demand, Room, comparisons
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, Resources
+from orbit_api.rules.room_arrays import RoomArrays
 
 
-@dataclass(slots=True)
-class Rooms:
-    """A Space for the fit rule, by the node table's columns. `devices` has a row for each GPU device's index."""
+class Rooms(RoomArrays):
+    """By the node table's columns."""
 
-    free: dict[str, Ints]
-    devices: Ints
+    __slots__ = ()
 
     @classmethod
     def of(cls, table: NodeTable) -> "Rooms":
@@ -30,10 +28,6 @@ class Rooms:
         present = np.arange(len(table.devices))[:, None] * DEVICE_MILLI < gpu_milli
         return cls(table.allocatable, present * DEVICE_MILLI)
 
-    @property
-    def width(self) -> int:
-        return int(self.devices.shape[1])
-
     def copy(self) -> "Rooms":
         return Rooms({name: row.copy() for name, row in self.free.items()}, self.devices.copy())
 
@@ -41,33 +35,6 @@ class Rooms:
         """With the columns, resources and devices that the table has gained since, and no room in them."""
         devices = np.pad(self.devices, ((0, len(table.devices) - len(self.devices)), (0, table.width - self.width)))
         return Rooms({name: widened(self.free_of(name), table.width) for name in table.free}, devices)
-
-    def free_of(self, resource: str) -> Ints:
-        return self.free[resource] if resource in self.free else np.zeros(self.width, np.int64)
-
-    def idle_gpu_milli(self) -> Ints:
-        idle: Ints = (self.devices == DEVICE_MILLI).sum(axis=0)
-        return idle * DEVICE_MILLI
-
-    def shared_gpu_milli(self, devices: int) -> Ints:
-        if devices > len(self.devices):
-            return np.zeros(self.width, np.int64)
-        shares: Ints = self.devices.max(axis=0) if devices == 1 else np.sort(self.devices, axis=0)[-devices]
-        return shares * devices
-
-    def fits(self, demand: Demand) -> Mask:
-        fits: Mask = reduce(np.logical_and, (has >= needed for _, needed, has in comparisons(self, demand)))
-        return fits
-
-    def copies(self, demand: Demand, most: int) -> Ints:
-        """`Room.copies` on each node, counting no further than `most`."""
-        copies: Ints = reduce(np.minimum, (self.free_of(name) // needed for name, needed in demand.amounts.items()))
-        if demand.gpu_count:
-            slots = np.sort(np.maximum(self.devices, 0) // demand.gpu_share, axis=0)
-            for roomiest in range(demand.gpu_count if demand.gpu_share < DEVICE_MILLI else 1):
-                others = slots[: max(len(slots) - roomiest, 0)]
-                copies = np.minimum(copies, others.sum(axis=0) // (demand.gpu_count - roomiest))
-        return np.minimum(np.maximum(copies, 0), most)
 
     def missing_share(self, demand: Demand) -> Floats:
         """How far each node is from fitting: 0 where it fits, and 1 for each resource that it wholly lacks."""

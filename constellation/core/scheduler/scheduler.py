@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from constellation.core.ledger.capsules import Bind, Placement, own_node
-from constellation.core.ledger.change import refused
 from constellation.core.ledger.ledger import Entry, Ledger, LedgerFailed
 from constellation.core.scheduler.node_table import NodeTable
 from constellation.core.scheduler.parts import Parts
@@ -23,7 +22,7 @@ from orbit_api import limits
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare
-from orbit_api.model.proposals import Cause
+from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.rules.waits import WAITED_FOR
 

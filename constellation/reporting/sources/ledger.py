@@ -8,8 +8,7 @@ from constellation.core.ledger.quota import hard_limits, remaining
 from constellation.core.ledger.state import State
 from constellation.core.queries import load_of
 from constellation.core.scheduler.waits import unreserved_rooms
-from constellation.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, Inventory, health_by_nodes
-from constellation.reporting.shape_cache import NodeRoom
+from constellation.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, Inventory, NodeRoom, health_by_nodes
 from orbit_api.model.node import Node
 from orbit_api.model.records import Capsule
 from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
@@ -70,6 +69,7 @@ def inventory_of(
             TeamAmount(team=team, amount=requested(used), beyond_requests=beyond_requests(used))
             for team, used in state.charged.items()
         ),
+        limit_ranges={team: tuple(ranges.values()) for team, ranges in state.limit_ranges.items()},
         settled_intents=cluster.intents.listed(cluster.has_tried),
         health=health,
         health_reason=health_reason,

@@ -9,7 +9,7 @@ metadata:
   name: orbit-reporter
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, pods, resourcequotas]
+    resources: [limitranges, namespaces, nodes, pods, resourcequotas]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from fleet.core.plane import Plane
 from fleet.server.page.views import SHOWN, fleet_view, question_in
+from fleet.server.turns import Turns
 from orbit_api.errors import InvalidInput
 
 _HERE = Path(__file__).parent
@@ -22,7 +23,7 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def page_routes(plane: Plane) -> list[web.AbstractRouteDef]:
+def page_routes(plane: Plane, turns: Turns) -> list[web.AbstractRouteDef]:
     def render(template: str, request: web.Request, status: int = 200, **values: Any) -> web.Response:
         def link_to(page: int) -> str:
             return "?" + urlencode({**request.query, "page": page})
@@ -34,7 +35,7 @@ def page_routes(plane: Plane) -> list[web.AbstractRouteDef]:
     async def whole(request: web.Request) -> web.Response:
         try:
             question = question_in(request.query)
-            answer = plane.hint(question, time.monotonic()) if question else None
+            answer = await turns.run(plane.hint_in_steps(question, time.monotonic())) if question else None
         except InvalidInput as error:
             return render("page.html", request, 400, answer=None, error=str(error))
         return render("page.html", request, answer=answer, error="")

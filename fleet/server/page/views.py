@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from fleet.core.plane import Plane
 from orbit_api.errors import InvalidInput, at, quoted
-from orbit_api.frozen import Labels
 from orbit_api.model.hints import Question
 from orbit_api.model.reports import Health, Member, Shape, Summary
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, highest_share
+from orbit_api.rules.selectors import Selector
 
 ROWS = 100
 SHOWN = (CPU, MEMORY, GPU)
@@ -52,13 +52,16 @@ def question_in(query: Mapping[str, str]) -> Question | None:
     replicas = query.get("replicas", "").strip() or "1"
     if not replicas.isdecimal() or len(replicas) > 9:
         raise InvalidInput(f"{quoted(replicas)} is not a whole number", "replicas")
-    pairs = [pair.strip().partition("=") for pair in query.get("selector", "").split(",") if pair.strip()]
     with at("selector"):
-        if not all(equals for _, equals, _ in pairs):
-            raise InvalidInput("must be KEY=VALUE, with commas between")
-    selector = Labels.parse({key: value for key, _, value in pairs})
-    team = query.get("team", "").strip()
-    return Question(needs=Resources.parse(needs), replicas=int(replicas), team=team, selector=selector, explain=True)
+        labels, requirements = Selector.parse(query.get("selector", ""))
+    return Question(
+        needs=Resources.parse(needs),
+        replicas=int(replicas),
+        team=query.get("team", "").strip(),
+        selector=labels,
+        selector_requirements=requirements,
+        explain=True,
+    )
 
 
 def _searchable(member: Member) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from orbit_api.errors import InvalidInput, quoted
@@ -14,7 +14,7 @@ from orbit_api.files.validation import validated
 from orbit_api.model.proposals import Spec
 from orbit_api.rules.resources import GPU
 
-_WORKLOADS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
+WORKLOADS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
 _OTHERS: dict[str, tuple[type[schema.Object], Callable[[Any], Spec]]] = {
     "Node": (schema.Node, cluster.node_of),
     "ResourceQuota": (schema.ResourceQuota, cluster.quota_of),
@@ -22,14 +22,20 @@ _OTHERS: dict[str, tuple[type[schema.Object], Callable[[Any], Spec]]] = {
     "PriorityClass": (schema.PriorityClass, cluster.priority_class_of),
     "HorizontalPodAutoscaler": (autoscalers.HorizontalPodAutoscaler, autoscalers.autoscaler_of),
 }
-_BY_LETTERS = {kind.lower(): kind for kind in (*_WORKLOADS, *_OTHERS)}
+_BY_LETTERS = {kind.lower(): kind for kind in (*WORKLOADS, *_OTHERS)}
 _OWN_GROUPS = ("", "apps", "autoscaling", "batch", "extensions", "scheduling.k8s.io")
 _VENDOR_GPU = re.compile(r"gpu|^nvidia\.com/", re.IGNORECASE)
+
+Work = schema.Pod | schema.Workload
 
 
 class Manifest(NamedTuple):
     kind: str
     document: Document
+
+    def workload(self) -> Work:
+        value = self.document.value
+        return validated(schema.Pod, value) if self.kind == "Pod" else validated(schema.Workload, value)
 
 
 def manifests_in(document: Document, listed_kind: str = "") -> Iterator[Manifest]:
@@ -58,17 +64,12 @@ def manifests_in(document: Document, listed_kind: str = "") -> Iterator[Manifest
 
 
 def read_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
-    workloads: list[tuple[Manifest, schema.Pod | schema.Workload]] = []
+    workloads = []
     for manifest in manifests:
         kind, document = manifest
         with document.locating():
-            if kind in _WORKLOADS:
-                work = (
-                    validated(schema.Pod, document.value)
-                    if kind == "Pod"
-                    else validated(schema.Workload, document.value)
-                )
-                workloads.append((manifest, work))
+            if kind in WORKLOADS:
+                workloads.append((manifest, manifest.workload()))
             elif kind in _OTHERS:
                 model, convert = _OTHERS[kind]
                 read = validated(model, document.value)
@@ -95,19 +96,26 @@ def _add_node(read: schema.Node, source: str, bundle: Bundle) -> None:
             bundle.warn(f"{name} is not counted as gpu; work gets it only by asking for that name", source_and_name)
 
 
-def _add_workloads(workloads: list[tuple[Manifest, schema.Pod | schema.Workload]], bundle: Bundle) -> None:
-    present = {(kind, work.metadata.namespace, name_of(work.metadata)) for (kind, _), work in workloads}
-    for (kind, document), work in workloads:
-        owners = work.metadata.owner_references
+def unowned(
+    workloads: list[tuple[Manifest, Work]], bundle: Bundle, others: Collection[tuple[str, ...]] = ()
+) -> Iterator[tuple[Manifest, Work]]:
+    """Skips those that have finished, or whose owner is among them or the `others`: (kind, namespace, name)."""
+    present = {*others, *((kind, work.metadata.namespace, name_of(work.metadata)) for (kind, _), work in workloads)}
+    for manifest, work in workloads:
         if work.status.finished:
-            bundle.skip(f"finished {kind}")
-        elif any((owner.kind, work.metadata.namespace, owner.name) in present for owner in owners):
-            bundle.skip(f"{kind} whose owner is read")
+            bundle.skip(f"finished {manifest.kind}")
+        elif any((each.kind, work.metadata.namespace, each.name) in present for each in work.metadata.owner_references):
+            bundle.skip(f"{manifest.kind} whose owner is read")
         else:
-            with document.locating():
-                mission = mission_of(kind, work)
-            bundle.add(mission, document.source)
-            if any(owner.kind in ("DaemonSet", "Node") for owner in owners):
-                bundle.node_bound.add(mission.key)
-            for warning in dict.fromkeys(warnings_for(work)):
-                bundle.warn(warning, f"{document.source}: {kind} {mission.name}")
+            yield manifest, work
+
+
+def _add_workloads(workloads: list[tuple[Manifest, Work]], bundle: Bundle) -> None:
+    for (kind, document), work in unowned(workloads, bundle):
+        with document.locating():
+            mission = mission_of(kind, work)
+        bundle.add(mission, document.source)
+        if any(owner.kind in ("DaemonSet", "Node") for owner in work.metadata.owner_references):
+            bundle.node_bound.add(mission.key)
+        for warning in dict.fromkeys(warnings_for(work)):
+            bundle.warn(warning, f"{document.source}: {kind} {mission.name}")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from orbit_api.frozen import Labels
@@ -14,6 +14,8 @@ from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import Resources
 
 Preemption = Literal["PreemptLowerPriority", "Never"]
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+_OrDefault = BeforeValidator(lambda value: value or None)  # To Kubernetes, an empty value is one that is left out.
 
 
 class Part(BaseModel):
@@ -38,7 +40,7 @@ class Owner(Part):
 class Metadata(Part):
     name: str = ""
     generate_name: str = ""
-    namespace: str = DEFAULT_TEAM
+    namespace: Annotated[str, AfterValidator(lambda name: name or DEFAULT_TEAM)] = DEFAULT_TEAM
     labels: Labels = Labels()
     annotations: dict[str, Any] = {}
     owner_references: list[Owner] = []
@@ -137,6 +139,26 @@ class NodeAffinity(Part):
 class PodTerm(Part):
     topology_key: str
     label_selector: Selector | None = None
+    namespaces: list[str] = []
+    namespace_selector: Selector | None = None
+    mismatch_label_keys: list[str] = []
+
+    def selects(self, namespace: str, labels: Labels) -> bool:
+        """Whether it means the pods of its own template. A namespace's other labels are taken to match."""
+        if self.label_selector is None or not self.label_selector.selects(labels):
+            return False
+        if labels.keys() & self.mismatch_label_keys:
+            return False
+        if self.namespace_selector is None:
+            return namespace in (self.namespaces or [namespace])
+        wanted = self.namespace_selector
+        named = wanted.match_labels.get(_NAMESPACE_NAME, namespace) == namespace and all(
+            each.met_by({each.key: namespace}) for each in wanted.match_expressions if each.key == _NAMESPACE_NAME
+        )
+        return named or namespace in self.namespaces
+
+    def reaches_beyond(self, namespace: str) -> bool:
+        return self.namespace_selector is not None or bool(set(self.namespaces) - {namespace})
 
 
 class WeightedPodTerm(Part):
@@ -166,7 +188,9 @@ class TopologySpread(PodTerm):
 
 def _without_other_keys(value: Any) -> Any:
     """Such as tolerationSeconds. The pod around it keeps unknown keys, and a Toleration has nowhere to put them."""
-    return {k: v for k, v in value.items() if k in Toleration.__slots__} if isinstance(value, dict) else value
+    return (
+        {k: v for k, v in value.items() if k in Toleration.__slots__ and v != ""} if isinstance(value, dict) else value
+    )
 
 
 class PodSpec(Watched):
@@ -178,7 +202,7 @@ class PodSpec(Watched):
     init_containers: list[Container] = []
     resources: Requirements = Requirements()
     overhead: Resources = Resources()
-    restart_policy: Restart | None = None
+    restart_policy: Annotated[Restart | None, _OrDefault] = None
     termination_grace_period_seconds: int = 30
     active_deadline_seconds: int = 0
     node_name: str = ""
@@ -188,7 +212,7 @@ class PodSpec(Watched):
     topology_spread_constraints: list[TopologySpread] = []
     priority_class_name: str = ""
     priority: int | None = None
-    preemption_policy: Preemption | None = None
+    preemption_policy: Annotated[Preemption | None, _OrDefault] = None
     scheduler_name: str = "default-scheduler"
     scheduling_gates: list[Any] = []
     resource_claims: list[Any] = []

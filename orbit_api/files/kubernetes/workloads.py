@@ -41,7 +41,7 @@ def mission_of(kind: str, work: schema.Pod | schema.Workload) -> Mission:
             node_selector=pod.node_selector,
             node_affinity=affinity_terms(pod.affinity.node_affinity),
             tolerations=(*pod.tolerations, *(_DAEMON_TOLERATIONS if kind == "DaemonSet" else ())),
-            spread=tuple(_spread(pod, labels)) if kind != "Pod" else (),
+            spread=tuple(_spread(pod, work.metadata.namespace, labels)) if kind != "Pod" else (),
             **lifetime_of(kind, pod, None if isinstance(work, schema.Pod) else work.spec),
         )
     except InvalidInput as error:
@@ -78,19 +78,22 @@ def warnings_for(work: schema.Pod | schema.Workload) -> Iterator[str]:
         if container.command and borrowed:
             yield "valueFrom and envFrom are not honoured, so its command runs without those variables"
     if not pod.node_name:
-        yield from (_unhonoured(field) for field, present in _placement_fields(pod, own_labels).items() if present)
+        fields = _placement_fields(pod, work.metadata.namespace, own_labels)
+        yield from (_unhonoured(field) for field, present in fields.items() if present)
 
 
 def _unhonoured(field: str) -> str:
     return f"{field} is not honoured, so placement may differ from Kubernetes'"
 
 
-def _placement_fields(pod: schema.PodSpec, own_labels: Labels | None) -> dict[str, object]:
+def _placement_fields(pod: schema.PodSpec, namespace: str, own_labels: Labels | None) -> dict[str, object]:
     ports = [port for container in (*pod.containers, *pod.init_containers) for port in container.ports]
     spreads, affinity = pod.topology_spread_constraints, pod.affinity
 
     def of_others(terms: list[schema.PodTerm] | list[schema.TopologySpread]) -> bool:
-        return any(own_labels is None or not _selects(term, own_labels) for term in terms)
+        return any(
+            own_labels is None or not t.selects(namespace, own_labels) or t.reaches_beyond(namespace) for t in terms
+        )
 
     return {
         "podAffinity": any(affinity.pod_affinity.values()),
@@ -107,7 +110,7 @@ def _placement_fields(pod: schema.PodSpec, own_labels: Labels | None) -> dict[st
         "persistentVolumeClaim": any({"persistentVolumeClaim", "ephemeral"} & v.keys() for v in pod.volumes),
         "resourceClaims": pod.resource_claims,
         "runtimeClassName": pod.runtime_class_name,
-        "schedulerName": pod.scheduler_name != "default-scheduler",
+        "schedulerName": pod.scheduler_name not in ("", "default-scheduler"),
         "schedulingGates": pod.scheduling_gates,
     }
 
@@ -154,13 +157,13 @@ def affinity_terms(affinity: schema.NodeAffinity) -> tuple[AffinityTerm, ...]:
     return tuple(map(AffinityTerm, terms or [()]))
 
 
-def _spread(pod: schema.PodSpec, own_labels: Labels) -> Iterator[Spread]:
+def _spread(pod: schema.PodSpec, namespace: str, own_labels: Labels) -> Iterator[Spread]:
     for each in pod.topology_spread_constraints:
-        if _selects(each, own_labels):
+        if each.selects(namespace, own_labels):
             required = each.when_unsatisfiable == "DoNotSchedule"
             yield Spread(key=each.topology_key, max_skew=each.max_skew, required=required)
     for term, required in _anti_affinity(pod):
-        if _selects(term, own_labels):
+        if term.selects(namespace, own_labels):
             yield Spread(key=term.topology_key, at_most=1, required=required)
 
 
@@ -170,7 +173,3 @@ def _anti_affinity(pod: schema.PodSpec) -> list[tuple[schema.PodTerm, bool]]:
     return [(term, True) for term in anti.required_during_scheduling_ignored_during_execution] + [
         (each.pod_affinity_term, False) for each in anti.preferred_during_scheduling_ignored_during_execution
     ]
-
-
-def _selects(term: schema.PodTerm, labels: Labels) -> bool:
-    return term.label_selector is not None and term.label_selector.selects(labels)

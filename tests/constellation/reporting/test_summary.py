@@ -126,7 +126,7 @@ def test_labels_unique_to_a_node_are_left_out_and_said_to_be():
     assert summary.omitted_labels == ("kubernetes.io/hostname", "serial")
     assert promised(plane, question(4, node_selector={"zone": "a"})) == 1000
     answer = plane.hint(question(node_selector={"kubernetes.io/hostname": "n7"}), 0)
-    assert answer.rejections[0].reason == "the node label kubernetes.io/hostname is not in the summary"
+    assert answer.rejections[0].reason == "cannot tell: the node label kubernetes.io/hostname is not in the summary"
     assert [each.constellation for each in answer.queues] == ["c"]
 
 

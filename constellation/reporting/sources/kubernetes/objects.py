@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 import structlog
 
+from orbit_api import limits
 from orbit_api.errors import InvalidInput
 from orbit_api.files.kubernetes import schema
-from orbit_api.files.kubernetes.cluster import node_of
+from orbit_api.files.kubernetes.cluster import limit_range_of, node_of
 from orbit_api.files.kubernetes.workloads import affinity_terms
 from orbit_api.files.validation import validated
 from orbit_api.model.node import Node
+from orbit_api.model.policy import LimitRange
 from orbit_api.rules.constraints import Constraints
 from orbit_api.rules.envelope import peak
 from orbit_api.rules.quantity import parse_quantity
 from orbit_api.rules.quota import QuotaAmounts
-from orbit_api.rules.resources import PODS, Resources, Unit
+from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources, Unit
 
 Json = dict[str, Any]
 
@@ -26,13 +28,24 @@ log = structlog.get_logger()
 
 
 class PodUsage(NamedTuple):
-    """`node` is where it holds room, if anywhere. `constraints` are there only while it is about to be placed."""
+    """`node` is where it holds room, if anywhere. `constraints` are there only while it waits for a node.
+
+    One that `is_unschedulable` has been found no room by kube-scheduler, so only new nodes will take it.
+    """
 
     namespace: str
     node: str
     requests: Resources
     constraints: Constraints | None
     limits: Resources = Resources()
+    is_unschedulable: bool = False
+
+
+class KubeNode(NamedTuple):
+    """A Node holds a bounded number of GPUs, and time slicing can give more. `allocatable` has them all."""
+
+    node: Node
+    allocatable: Resources
 
 
 class QuotaUsage(NamedTuple):
@@ -47,21 +60,33 @@ def read_pod(pod: Json) -> PodUsage | None:
         return None
     node = spec.get("nodeName") or status.get("nominatedNodeName", "")
     judged = any(each["type"] == "PodScheduled" and each["status"] == "False" for each in status.get("conditions", ()))
-    about_to_be_placed = not (node or judged or spec.get("schedulingGates") or "deletionTimestamp" in pod["metadata"])
-    constraints = _constraints(spec) if about_to_be_placed else None
-    return PodUsage(
-        sys.intern(pod["metadata"]["namespace"]), sys.intern(node), _requests(spec, status), constraints, _limits(spec)
-    )
+    is_waiting = not (node or spec.get("schedulingGates") or "deletionTimestamp" in pod["metadata"])
+    namespace, constraints = sys.intern(pod["metadata"]["namespace"]), _constraints(spec) if is_waiting else None
+    return PodUsage(namespace, sys.intern(node), _requests(spec, status), constraints, _limits(spec), judged)
 
 
-def read_node(node: Json) -> Node | None:
+def read_node(node: Json) -> KubeNode | None:
     node.setdefault("status", {}).setdefault("allocatable", {}).setdefault(PODS, "0")  # Orbit would assume 110.
+    status = {key: node["status"].get(key) or {} for key in ("capacity", "allocatable")}
+    gpu_milli = _amounts(Resources, status["capacity"] | status["allocatable"]).get(GPU, 0)
+    if has_too_many := gpu_milli > limits.GPUS_PER_NODE * DEVICE_MILLI:
+        status = {key: each | {"nvidia.com/gpu": str(limits.GPUS_PER_NODE)} for key, each in status.items()}
     try:
         needed = {"metadata": {key: node["metadata"].get(key) for key in ("name", "labels")}, "spec": node.get("spec")}
-        status = {key: node["status"].get(key) for key in ("capacity", "allocatable", "conditions")}
-        return node_of(validated(schema.Node, needed | {"status": status}))
+        conditions = {"conditions": node["status"].get("conditions")}
+        read = node_of(validated(schema.Node, needed | {"status": status | conditions}))
     except InvalidInput as error:
-        _warn_once(node["metadata"]["name"], str(error))
+        _warn_once("node", node["metadata"]["name"], str(error))
+        return None
+    return KubeNode(read, Resources(read.allocatable | {GPU: gpu_milli}) if has_too_many else read.allocatable)
+
+
+def read_limit_range(limit_range: Json) -> LimitRange | None:
+    """Its team is its namespace."""
+    try:
+        return limit_range_of(validated(schema.LimitRange, limit_range))
+    except InvalidInput as error:
+        _warn_once("LimitRange", limit_range["metadata"]["name"], str(error))
         return None
 
 
@@ -76,15 +101,22 @@ def read_quota(quota: Json) -> QuotaUsage | None:
 
 def _requests(spec: Json, status: Json) -> Resources:
     statuses = (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ()))
-    held = {each["name"]: each["resources"].get("requests") for each in statuses if each.get("resources")}
+    held = {each["name"]: each for each in statuses if each.get("resources")}
+    is_infeasible = status.get("resize") == "Infeasible" or any(
+        (each["type"], each.get("reason")) == ("PodResizePending", "Infeasible")
+        for each in status.get("conditions", ())
+    )
 
     def of(container: Json) -> Resources:
-        """While it is being resized in place, it holds the larger of the old and the new."""
+        """While it is being resized in place, it holds the larger of the old and the new, unless that can never be."""
         asked = _amounts(Resources, container.get("resources", {}).get("requests"))
-        if container["name"] not in held:
+        if (now := held.get(container["name"])) is None:
             return asked
-        larger = {name: n for name, n in _amounts(Resources, held[container["name"]]).items() if n > asked.get(name, 0)}
-        return Resources(asked | larger)
+        sizes = [
+            _amounts(Resources, each) for each in (now["resources"].get("requests"), now.get("allocatedResources"))
+        ]
+        sizes += [] if is_infeasible else [asked]
+        return Resources({name: max(each.get(name, 0) for each in sizes) for size in sizes for name in size})
 
     init = ((of(each), each.get("restartPolicy") == "Always") for each in spec.get("initContainers", ()))
     whole = peak(map(of, spec["containers"]), init) | _amounts(Resources, spec.get("resources", {}).get("requests"))
@@ -135,5 +167,5 @@ def _shared(requests: Resources) -> Resources:
 
 
 @lru_cache(maxsize=8192)
-def _warn_once(node: str, cause: str) -> None:
-    log.warning("a node is left out", node=node, cause=cause)
+def _warn_once(kind: str, name: str, cause: str) -> None:
+    log.warning(f"a {kind} is left out", name=name, cause=cause)

@@ -1,32 +1,28 @@
-"""Keeps a copy of one kind of object, by listing in pages and then watching.
-
-lightkube reads the kubeconfig and signs each request. Its own watch reconnects unseen and waits for ever on a silent
-server, so it could not tell when the copy is stale; the list and the watch are therefore made on its HTTP client.
-"""
+"""Keeps a copy of one kind of object, by listing in pages and then watching, and knows when that copy is stale."""
 
 import asyncio
 import json
+import time
 from collections.abc import Callable
 from http import HTTPStatus
-from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import httpx2 as httpx
 import structlog
-import yaml
-from lightkube import ConfigError, KubeConfig
-from lightkube.config import client_adapter
 
 from constellation.reporting.sources.kubernetes.objects import Json
-from orbit_api.address import is_loopback
 from orbit_api.backoff import Backoff
-from orbit_api.errors import InvalidInput, OrbitError
+from orbit_api.errors import OrbitError
+from orbit_api.transport.kubernetes.client import ApiClient
+from orbit_api.transport.kubernetes.credentials import NoCredentials
 
 T = TypeVar("T")
 _PAGE = 500
 _WATCH_S = 5  # The server ends each watch after this long, which shows that it is still there.
 _SILENCE_S = _WATCH_S + 3
+_OVERDUE_S = _WATCH_S + 5
 _LIST_TIMEOUT_S = 60
+_FORBIDDEN_RETRY_S = 60
 
 log = structlog.get_logger()
 
@@ -39,34 +35,39 @@ class NotAllowed(OrbitError):
     pass
 
 
-def connect(kubeconfig: Path | None, context: str) -> httpx.AsyncClient:
-    """With no file: the pod's service account, or else $KUBECONFIG or ~/.kube/config."""
-    try:
-        config = (KubeConfig.from_file(kubeconfig) if kubeconfig else KubeConfig.from_env()).get(context or None)
-        if config is None:
-            raise ConfigError("it has no current context; give --context")
-        is_local = is_loopback(f"{httpx.URL(config.cluster.server).host}:0")  # As for kubectl, no proxy then applies.
-        return client_adapter.AsyncClient(config, client_adapter.ConnectionParams(trust_env=not is_local))
-    except yaml.YAMLError:  # Its message would quote the file, which holds secrets.
-        raise InvalidInput("is not valid YAML", source=str(kubeconfig or "the kubeconfig")) from None
-    except (ConfigError, OSError, ValueError, KeyError, TypeError, AttributeError, AssertionError) as error:
-        raise InvalidInput(f"cannot be used: {error}", source=str(kubeconfig or "the kubeconfig")) from None
-
-
 class Reflector(Generic[T]):
-    """`keep` gives what to hold of an object, or None. `trouble` says why `items` may be stale, if they may be."""
+    """`keep` gives what to hold of an object, or None. `on_new` is told of each that appears after the first list.
+
+    One that `is_optional` stays empty, with a warning, for as long as it is forbidden.
+    """
 
     def __init__(
-        self, http: httpx.AsyncClient, plural: str, keep: Callable[[Json], T | None], fields: str = ""
+        self,
+        api: ApiClient,
+        plural: str,
+        keep: Callable[[Json], T | None],
+        *,
+        fields: str = "",
+        on_new: Callable[[T, Json], None] = lambda *_: None,
+        is_optional: bool = False,
     ) -> None:
-        self._http = http
+        self._api = api
         self._plural = plural
         self._keep = keep
         self._selector = {"fieldSelector": fields} if fields else {}
+        self._on_new = on_new
+        self._is_optional = is_optional
         self._version = ""
-        self._has_listed = False
+        self._has_listed = self._is_forbidden = False
+        self._trouble = f"it is listing {plural}"
+        self._watched_s = 0.0
         self.items: dict[str, T] = {}
-        self.trouble = f"it is listing {plural}"
+
+    @property
+    def trouble(self) -> str:
+        """Why `items` may be stale, if they may be. Whatever holds up the next watch shows here."""
+        is_overdue = not self._is_forbidden and time.monotonic() - self._watched_s > _OVERDUE_S
+        return self._trouble or f"its view of {self._plural} is stale: no new watch has been answered" * is_overdue
 
     async def run(self) -> None:
         """For ever. It raises NotAllowed only before its first list: later, that may be a server that is starting."""
@@ -78,23 +79,30 @@ class Reflector(Generic[T]):
                 await self._watch()
                 backoff.reset()
             except _VersionGone:
-                self._version, self.trouble = "", f"it is listing {self._plural} again"
-            except (httpx.HTTPError, OSError, ValueError, ConfigError, NotAllowed) as error:
-                if isinstance(error, NotAllowed | ConfigError) and not self._has_listed:
-                    raise OrbitError(str(error)) from None
-                cause = " ".join((str(error) or type(error).__name__).split())[:150]
-                if not self.trouble.startswith("its view"):
-                    log.warning("the API server is lost", of=self._plural, cause=cause)
-                self.trouble = f"its view of {self._plural} is stale: {cause!a}"
-            await asyncio.sleep(backoff.next_s())
+                self._version, self._trouble = "", f"it is listing {self._plural} again"
+            except (httpx.HTTPError, OSError, ValueError, NoCredentials, NotAllowed) as error:
+                self._note(error)
+            await asyncio.sleep(_FORBIDDEN_RETRY_S if self._is_forbidden else backoff.next_s())
+
+    def _note(self, error: Exception) -> None:
+        cause = " ".join((str(error) or type(error).__name__).split())
+        if self._is_optional and isinstance(error, NotAllowed):
+            if not self._is_forbidden:
+                log.warning("hints will take no account of these", of=self._plural, cause=cause)
+            self._is_forbidden, self._trouble, self._version, self.items = True, "", "", {}
+        elif isinstance(error, NotAllowed | NoCredentials) and not (self._has_listed or self._is_optional):
+            raise OrbitError(str(error)) from None
+        elif not self._is_forbidden:
+            if not self._trouble.startswith("its view"):
+                log.warning("the API server is lost", of=self._plural, cause=cause)
+            self._trouble = f"its view of {self._plural} is stale: {cause!a:.180}"
 
     async def _list(self) -> None:
         items: dict[str, T] = {}
-        params: dict[str, Any] = {"limit": _PAGE, **self._selector}
+        params = {"limit": str(_PAGE), **self._selector}
         while True:
-            page = self._checked(
-                await self._http.get(f"api/v1/{self._plural}", params=params, timeout=_LIST_TIMEOUT_S)
-            ).json()
+            async with self._api.get(f"api/v1/{self._plural}", params, _LIST_TIMEOUT_S) as response:
+                page = json.loads(await self._checked(response).aread())
             for each in page["items"] or ():
                 self._put(items, each)
             if not page["metadata"].get("continue"):
@@ -109,14 +117,13 @@ class Reflector(Generic[T]):
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(_WATCH_S),
         }
-        async with self._http.stream(
-            "GET", f"api/v1/{self._plural}", params=params | self._selector, timeout=_SILENCE_S
-        ) as response:
+        async with self._api.get(f"api/v1/{self._plural}", params | self._selector, _SILENCE_S) as response:
             self._checked(response)
-            if self.trouble.startswith("its view"):
+            if self._trouble.startswith("its view"):
                 log.info("the API server is back", of=self._plural)
-            self.trouble, rest = "", b""
+            self._trouble, self._is_forbidden, self._watched_s, rest = "", False, time.monotonic(), b""
             async for chunk in response.aiter_bytes():  # Not by lines: those also end at U+2028, which JSON may hold.
+                self._watched_s = time.monotonic()
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in filter(None, lines):
                     self._take(json.loads(line))
@@ -134,8 +141,10 @@ class Reflector(Generic[T]):
     def _put(self, items: dict[str, T], each: Json) -> None:
         if (kept := self._keep(each)) is None:
             items.pop(_key(each), None)
-        else:
-            items[_key(each)] = kept
+            return
+        if self._has_listed and _key(each) not in self.items:
+            self._on_new(kept, each)
+        items[_key(each)] = kept
 
     def _checked(self, response: httpx.Response) -> httpx.Response:
         if response.status_code in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):

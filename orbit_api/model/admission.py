@@ -1,17 +1,19 @@
-"""Gives a Module its team's LimitRange defaults, and holds it to their bounds."""
+"""What LimitRanges and quotas ask of a Module. A ledger admits by these rules, and the plane hints by them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from constellation.core.ledger.change import refused
 from orbit_api.errors import InvalidInput
 from orbit_api.memory import bounded_cache
 from orbit_api.model.mission import Module, Payload
 from orbit_api.model.policy import Bounds, LimitRange, Ratios
-from orbit_api.model.proposals import Cause
+from orbit_api.model.proposals import Cause, refused
 from orbit_api.rules.envelope import filled
 from orbit_api.rules.quantity import describe_duration
-from orbit_api.rules.resources import Resources
+from orbit_api.rules.quota import REQUESTS
+from orbit_api.rules.resources import CPU, LIMITS, MEMORY, Resources
+
+_MUST_BE_STATED = [(prefix, name) for prefix in (REQUESTS, LIMITS) for name in (CPU, MEMORY)]
 
 
 @bounded_cache(1024)
@@ -42,6 +44,23 @@ def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
             if breaches := "; ".join(_breaches(requests, limits, bounds)):
                 raise refused(Cause.LIMIT_RANGE, f"{what} breaks LimitRange {limit_range.name}: {breaches}")
     return module
+
+
+def check_stated(module: Module, team: str, hard: Collection[str]) -> None:
+    """As in Kubernetes, a quota on CPU or memory cannot be dodged by saying nothing. `hard` has its keys."""
+    for prefix, name in _MUST_BE_STATED:
+        if prefix + name not in hard or _states(module, prefix, name):
+            continue
+        if not module.payloads or not all(_states(payload, prefix, name) for payload in module.all_payloads):
+            raise refused(
+                Cause.OVER_QUOTA,
+                f"team {team} has a quota on {prefix}{name}, so every Payload of Module {module.name} must "
+                f"specify {prefix}{name}, or a LimitRange must give a default",
+            )
+
+
+def _states(part: Module | Payload, prefix: str, name: str) -> bool:
+    return name in part.limits or (prefix == REQUESTS and name in part.requests)
 
 
 def _within_time_limits(job: Module, ranges: tuple[LimitRange, ...]) -> Module:

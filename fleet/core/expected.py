@@ -1,0 +1,54 @@
+"""The work that open intents are about to bring to one Constellation, added up as they come and go."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from fleet.core.hint_request import as_budgeted, charge_of
+from fleet.core.registry import add_by_team
+from orbit_api.model.hints import Need
+from orbit_api.rules.quota import MISSIONS
+from orbit_api.rules.resources import add_to
+
+
+@dataclass(eq=False, slots=True)
+class Claim:
+    """One part of an intent. `team` is as the question named it, and `owner` is whose budget it counts against.
+
+    `awaited` is how many of its replicas have yet to appear. One claim of each team `bears_mission`, for quotas.
+    """
+
+    part: Need
+    team: str
+    owner: str
+    bears_mission: bool
+    awaited: int = 0
+
+    @property
+    def shape(self) -> Hashable:
+        """The same for claims whose replicas can be placed together."""
+        return self if self.part.spread else self.part.demand
+
+
+class Expected:
+    """`replicas` has a sample and a count for each shape. `changed` gathers the shapes whose count has changed."""
+
+    def __init__(self) -> None:
+        self.claims: dict[Hashable, list[Claim]] = {}  # By intent, the oldest first.
+        self.replicas: dict[Hashable, tuple[Need, int]] = {}
+        self.changed: dict[Hashable, None] = {}
+        self.used: dict[str, int] = {}
+        self.charged: dict[str, dict[str, int]] = {}  # By team, then by quota key.
+
+    def set_awaited(self, claim: Claim, awaited: int) -> dict[str, int]:
+        """Returns what that adds to its owner's budget, which may be less than nothing."""
+        more, charged = awaited - claim.awaited, {MISSIONS: claim.bears_mission * (bool(awaited) - bool(claim.awaited))}
+        claim.awaited, shape = awaited, claim.shape
+        if count := self.replicas.get(shape, (None, 0))[1] + more:
+            self.replicas[shape] = claim.part, count
+        else:
+            self.replicas.pop(shape, None)
+        self.changed[shape] = None
+        add_to(self.used, claim.part.demand.amounts, more)
+        add_to(charged, charge_of(claim.part), more)
+        add_by_team(self.charged, claim.team, charged, 1)
+        return as_budgeted(charged)

@@ -1,0 +1,38 @@
+"""Runs searches for a hint so that a long one keeps no other call waiting."""
+
+import asyncio
+import time
+from contextlib import closing
+from typing import TypeVar
+
+from fleet.core.nodes.fitting import Steps
+
+T = TypeVar("T")
+_FIRST_TURN_S, _TURN_S = 0.002, 0.005
+_PAUSE_S = 0.001  # One pass of the loop is too little for a gRPC call, which takes several.
+
+
+class Turns:
+    """Searches that outlast their first turn queue for further ones, so that many cost others no more than one."""
+
+    def __init__(self) -> None:
+        self._next_turn = asyncio.Lock()
+
+    async def run(self, steps: Steps[T]) -> T:
+        """A caller that has gone cancels this, which ends the search."""
+        with closing(steps):
+            try:
+                _take_turn(steps, _FIRST_TURN_S)
+                while True:
+                    async with self._next_turn:
+                        await asyncio.sleep(_PAUSE_S)
+                        _take_turn(steps, _TURN_S)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+
+
+def _take_turn(steps: Steps[object], seconds: float) -> None:
+    ends_s = time.perf_counter() + seconds
+    while time.perf_counter() < ends_s:
+        next(steps)
