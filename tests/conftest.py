@@ -18,6 +18,7 @@ from orbit_api.transport.callers import Role
 from orbit_api.transport.tls import authority
 from orbit_cli.demo.processes import ORBIT, Server, clean_environment, wait_for
 from tests.etcd import EtcdCluster
+from tests.release.install import RELEASE, in_history, released
 from tests.rig import Rig
 
 ROOT = Path(__file__).parents[1]
@@ -219,3 +220,16 @@ def issue(tmp_path):
         return folder
 
     return issue
+
+
+@pytest.fixture(scope="session")
+def release():
+    if not in_history():
+        unavailable(f"this checkout does not have the commit {RELEASE}")
+    return released()
+
+
+@pytest.fixture
+def old(lab, release):
+    """The same lab, with the release's servers and command."""
+    return lab.running(release.orbit)

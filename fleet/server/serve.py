@@ -1,6 +1,8 @@
 """Starts the fleet plane."""
 
 import asyncio
+import gc
+import itertools
 import signal
 import time
 from contextlib import AsyncExitStack, aclosing
@@ -20,6 +22,7 @@ from orbit_api.transport.grpc_server import Listener, check_listen, stop_signals
 from orbit_api.transport.tls.certs import Certs
 
 _TICK_S = 0.05
+_TICKS_A_SEARCH, _TICKS_A_WHOLE_SEARCH = 10, 72_000
 
 log = structlog.get_logger()
 
@@ -53,10 +56,20 @@ async def serve(
                 await stack.enter_async_context(http_server.serving(http))
             await listener.start()
             log.info("listening", address=listener.address, tls=bool(certs))
-            while not stop.is_set():
+            for tick in itertools.takewhile(lambda _: not stop.is_set(), itertools.count(1)):
                 plane.tick(time.monotonic())
+                _collect_garbage(tick)
                 await asyncio.sleep(_TICK_S)
     log.info("stopped")
+
+
+def _collect_garbage(tick: int) -> None:
+    """Python searches its young objects only once they grow in number, and each report frees as many as it makes.
+
+    Left to that, all of the fleet would count as young, and every search would keep callers waiting.
+    """
+    if tick % _TICKS_A_SEARCH == 0:
+        gc.collect(1 if tick % _TICKS_A_WHOLE_SEARCH else 2)
 
 
 def _reload_budgets(plane: Plane, path: Path | None) -> None:

@@ -14,7 +14,7 @@ from tests.etcd import free_addresses
 
 
 class Kube:
-    def __init__(self, lab, etcd):
+    def __init__(self, lab, etcd, *flags):
         self._lab, self._folder = lab, lab.directory / "kube"
         self._folder.mkdir()
         (address,) = free_addresses(1)
@@ -30,6 +30,7 @@ class Kube:
             *(f"--token-auth-file={self._folder}/tokens.csv", f"--service-account-issuer={self._url}"),
             *(f"--service-account-{each}-file={self._folder}/apiserver.key" for each in ("key", "signing-key")),
             *("--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"),
+            *flags,
         ]
         self._session = requests.Session()
         self._session.trust_env, self._session.verify = False, str(self._folder / "apiserver.crt")

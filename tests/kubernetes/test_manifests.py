@@ -44,6 +44,7 @@ def test_the_manifests_apply_and_their_commands_run_and_pass_their_probes(kube, 
     assert wait_for(lambda: lab.json("get", "constellations", *reader), "a report")[0]["name"] == "my-cluster"
     allowed = kube.kubectl("auth", "can-i", "--list", "--as=system:serviceaccount:orbit:orbit-reporter").stdout
     assert [line.split()[0] for line in allowed.splitlines() if "list watch" in line] == [
+        "limitranges",
         "namespaces",
         "nodes",
         "pods",

@@ -8,6 +8,7 @@ import typer
 
 from constellation.core.scheduler.policies.catalogue import POLICIES
 from orbit_api import Kind, Ref
+from orbit_cli.demo.processes import wait_for
 from orbit_cli.flags.server_options import POLICY_HELP
 from orbit_cli.main import _app
 from tests.etcd import free_addresses
@@ -49,12 +50,15 @@ def test_get_watch_tells_each_change_and_outlasts_a_restart(rig):
     assert any(line.endswith("(gone)\n") for line in table.stdout)
 
 
-def test_the_fallback_serves_only_when_no_plane_answers(lab):
-    plane = lab.plane()
-    asking = ("hint", "--cpu", "1", "-o", "name", "--fallback", "a,b", "--fleet", plane.address)
+def test_the_fallback_serves_only_when_no_plane_answers_or_knows_of_any_cluster(lab):
+    plane, arn = lab.plane(), "arn:aws:eks:eu-west-1:1:cluster/a"
+    asking = ("hint", "--cpu", "9", "-o", "name", "--fallback", f"{arn},b", "--fleet", plane.address)
+    assert lab.orbit(*asking).stdout == f"{arn}\n"
+    lab.constellation("small", "--fleet", plane.address)
+    wait_for(lambda: lab.fleet(plane).constellations().constellations, "a report")
     assert lab.orbit(*asking, code=3).stdout == ""
     plane.kill()
-    assert lab.orbit(*asking).stdout == "a\n"
+    assert lab.orbit(*asking).stdout == f"{arn}\n"
 
 
 def test_a_hint_imports_no_other_command_and_no_server(lab):

@@ -144,3 +144,12 @@ def test_a_released_client_reads_a_ledger_that_holds_shares(lab, old, release):
     rig.apply(share("ml", weight=2), node("n"), job("x", limit_s=60, team="ml", user="ada"))
     assert [each["name"] for each in old.json("get", "missions", *rig.at)] == ["x"]
     assert int(subprocess.check_output([release.python, "-P", "-c", READER, rig.server.address], timeout=60)) >= 3
+
+
+def test_a_released_plane_goes_by_shapes_and_is_asked_nothing_that_it_would_drop(lab, old):
+    plane = old.plane()
+    server = lab.constellation("c", "--fleet", plane.address, nodes=0)
+    lab.client(server).apply([node(f"n{n}", labels={"zone": "ab"[n % 2]}) for n in range(4)])
+    asking = "hint", "--cpu", 4, "--replicas", 2, "--node-selector", "zone in (a)", "--fleet", plane.address
+    wait_for(lambda: lab.orbit(*asking, code=None).returncode == 0, "a hint")
+    assert "upgrade Orbit there" in lab.orbit(*asking, "--prefer", "site=own", code=1).stderr

@@ -13,7 +13,7 @@ import numpy as np
 from orbit_api.model.mission import Spread
 from orbit_api.rules.room_arrays import Ints
 
-_MOST_ONE_BY_ONE = 1000  # Replicas. Under several rules, no more than this are found room for.
+_MOST_ONE_BY_ONE = 500  # Replicas. Under several rules, no more than this are found room for.
 
 
 class Rule(NamedTuple):
@@ -30,7 +30,10 @@ def shared_out(rules: Sequence[Rule], room: Ints, replicas: int) -> Ints:
     for rule in rules:
         if not rule.spread.at_most:
             room[rule.domains == 0] = 0
-    return _levelled(rules[0], room, replicas) if len(rules) == 1 else _one_by_one(rules, room, replicas)
+    if len(rules) == 1:
+        return _levelled(rules[0], room, replicas)
+    # Under several rules, early choices can leave no place for later replicas, and a scheduler does not look ahead.
+    return min((_one_by_one(rules, room, replicas, crowds) for crowds in (False, True)), key=np.sum)
 
 
 def _levelled(rule: Rule, room: Ints, replicas: int) -> Ints:
@@ -44,8 +47,8 @@ def _levelled(rule: Rule, room: Ints, replicas: int) -> Ints:
     return shares
 
 
-def _one_by_one(rules: Sequence[Rule], room: Ints, replicas: int) -> Ints:
-    """Each goes where it has the fewest siblings, as a scheduler would place it."""
+def _one_by_one(rules: Sequence[Rule], room: Ints, replicas: int, crowds: bool) -> Ints:
+    """Each goes where the rules allow and it has the fewest siblings or, if it `crowds`, the most."""
     shares = np.zeros_like(room)
     placed = [_per_domain(rule, shares) for rule in rules]
     for _ in range(min(replicas, _MOST_ONE_BY_ONE)):
@@ -56,7 +59,7 @@ def _one_by_one(rules: Sequence[Rule], room: Ints, replicas: int) -> Ints:
             siblings += counts[domains]
         if not len(cells := able.nonzero()[0]):
             break
-        shares[cell := cells[siblings[cells].argmin()]] += 1
+        shares[cell := cells[(-siblings if crowds else siblings)[cells].argmin()]] += 1
         for rule, counts in zip(rules, placed, strict=True):
             counts[rule.domains[cell]] += 1
     return shares

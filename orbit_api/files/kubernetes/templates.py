@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from orbit_api.errors import InvalidInput, quoted
+from orbit_api import limits
+from orbit_api.checks import check_range
+from orbit_api.errors import InvalidInput, at, quoted
+from orbit_api.files.validation import validated
 
 Place = tuple[str | int, ...]
 
@@ -41,9 +44,9 @@ class _Cursor(NamedTuple):
     def count(self, key: str, default: int = 1) -> int:
         if (value := self.at(key).value) is None:
             return default
-        if type(value) is not int or value < 0:
-            raise InvalidInput(f"must be a whole number, not {quoted(value)}", *self.place, key)
-        return value
+        with at(*self.place, key):
+            check_range(count := validated(int, value), 0, limits.CAPSULES_PER_MISSION)
+        return count
 
     def pods(self, replicas: int, key: str = "template") -> PodSet:
         return PodSet(replicas, *self.at(key))

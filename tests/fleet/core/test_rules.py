@@ -1,0 +1,178 @@
+"""A hint weighs the rules by which a cluster would admit and place the work, and names the one that is in the way."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from orbit_api import (
+    Bounds,
+    Consumption,
+    Labels,
+    LimitRange,
+    Mission,
+    Module,
+    Operator,
+    Payload,
+    Pool,
+    Question,
+    Requirement,
+    Spread,
+    Taint,
+    Toleration,
+)
+from tests.constellation.reporting.test_summary import plane_over, summary_of
+from tests.fleet.core.test_plane import consumption, hinted, plane_with, summary
+from tests.making import Bench, amounts, mission, node, question, quota
+
+
+def reasons(plane, asked):
+    return [each.reason for each in plane.hint(asked, 0).rejections]
+
+
+def about(*missions):
+    return Question.about(missions)
+
+
+def test_four_replicas_with_one_to_a_zone_do_not_fit_in_three_zones():
+    plane = plane_over(Bench(*(node(f"n{n}", labels={"zone": "abc"[n % 3]}) for n in range(9))))
+    three, four = (mission(f"m{n}", replicas=n, spread=(Spread(key="zone", at_most=1),)) for n in (3, 4))
+    assert hinted(plane, about(three, replace(three, name="other")))
+    (rejection,) = plane.hint(about(four), 0).rejections
+    assert (rejection.reason, rejection.nearest_miss) == (
+        "too little room to spread over zone",
+        "c: room for 3 of 4 replicas",
+    )
+    assert plane.hint(about(four), 0).queues == ()
+
+
+def verdicts_on_spreading(seed):
+    """For each of some Missions: how many rules it has, whether it is hinted, and whether it fits."""
+    rng = random.Random(seed)
+    nodes = [
+        node(
+            f"n{n}",
+            rng.choice([1, 2, 5]),
+            labels={key: rng.choice("abc") for key in ("zone", "kind") if rng.random() < 0.9},
+            taints=(Taint("t"),) * (rng.random() < 0.1),
+            cordoned=rng.random() < 0.1,
+        )
+        for n in range(rng.randint(2, 10))
+    ]
+    plane = plane_over(bench := Bench(*nodes))
+    for _ in range(15):
+        keys = rng.sample(["zone", "kind", "kubernetes.io/hostname"], rng.choice([1, 1, 2]))
+        rules = tuple(Spread(key=key, **{rng.choice(["max_skew", "at_most"]): rng.randint(1, 2)}) for key in keys)
+        selector = rng.choice([None, {"kind": "a"}])
+        work = mission("m", replicas=rng.randint(1, 8), spread=rules, node_selector=selector)
+        yield len(rules), bool(hinted(plane, about(work))), bench.fits_now(work)
+
+
+def test_hints_agree_with_a_constellation_on_spreading():
+    """Under two rules, whether all replicas are placed can rest on where the scheduler puts the first."""
+    verdicts = Counter(each for seed in range(60) for each in verdicts_on_spreading(seed))
+    assert verdicts[1, True, False] == verdicts[1, False, True] == 0
+    assert min(verdicts[1, True, True], verdicts[1, False, False], verdicts[2, True, True]) > 50
+    assert verdicts[2, True, False] <= 0.02 * verdicts[2, True, True]
+
+
+def test_under_two_rules_both_hold():
+    cells = [("a", "spot"), ("a", "reserved"), ("b", "spot")]
+    plane = plane_over(Bench(*(node(f"{z}-{k}", 9, labels={"zone": z, "kind": k}) for z, k in cells)))
+    rules = Spread(key="zone", at_most=3), Spread(key="kind", at_most=2)
+    assert [bool(hinted(plane, about(mission("m", replicas=n, spread=rules)))) for n in (3, 5)] == [True, False]
+
+
+def payloads(*each):
+    parts = tuple(Payload(name=f"p{n}", requests=amounts(**fields)) for n, fields in enumerate(each))
+    return Mission(name="m", team="ml", modules=(Module(payloads=parts),))
+
+
+@pytest.mark.parametrize(
+    ("policies", "work", "reason"),
+    [
+        ([quota("ml", memory="9Gi")], payloads({"cpu": 1}), "a quota needs its CPU or memory to be stated"),
+        ([quota("ml", cpu=9)], payloads({"cpu": 1}, {}), "a quota needs its CPU or memory to be stated"),
+        ([quota("ml", cpu=9)], payloads({"cpu": 0}), ""),
+        ([quota("ml", cpu=9), LimitRange(team="ml", default_requests=amounts(cpu=2))], payloads({}, {}), ""),
+        ([LimitRange(team="ml", default_requests=amounts(cpu=2))], payloads({}, {}, {}), "short of cpu"),
+        ([LimitRange(team="web", default_requests=amounts(cpu=2))], payloads({}, {}, {}), ""),
+        (
+            [quota("ml", limits_cpu=3), LimitRange(team="ml", default_limits=amounts(cpu=2))],
+            payloads({"cpu": 1}, {"cpu": 1}),
+            "team ml is short of quota for limits.cpu",
+        ),
+        (
+            [LimitRange(team="ml", payload=Bounds(max=amounts(cpu=2)))],
+            payloads({"cpu": 3}),
+            "a LimitRange would refuse it",
+        ),
+    ],
+)
+def test_quotas_and_limit_ranges_are_weighed_as_the_ledger_would(policies, work, reason):
+    bench = Bench(node("n", 4), *policies)
+    assert (reasons(plane_over(bench), about(work)), bench.fits_now(work)) == ([reason] * bool(reason), not reason)
+
+
+@pytest.mark.parametrize(
+    ("asked", "reason"),
+    [
+        (question(gpu=1), "only tainted nodes have room"),
+        (question(node_selector={"pool": "gpu"}), "only tainted nodes"),
+        (question(replicas=6), "only tainted nodes have room"),
+        (question(gpu=2), "short of gpu"),
+        (question(9, node_selector={"pool": "gpu"}), "short of cpu"),
+        (question(node_selector={"pool": "none"}), "only nodes with other labels"),
+        (question(gpu=1, gpu_models=("H100",)), "only nodes without that GPU model"),
+    ],
+)
+def test_a_taint_is_named_only_when_it_is_the_reason(asked, reason):
+    bench = Bench(node("plain"), node("g", gpu=1, labels={"pool": "gpu"}, taints=(Taint("nvidia.com/gpu"),)))
+    (rejection,) = plane_over(bench).hint(asked, 0).rejections
+    assert (rejection.reason, "nvidia.com/gpu:NoSchedule" in rejection.nearest_miss) == (reason, "tainted" in reason)
+
+
+def test_where_the_cluster_adds_the_toleration_only_work_for_gpus_has_it():
+    told = summary_of(Bench(node("g", gpu=1, taints=(Taint("nvidia.com/gpu", "present"),))))
+    plane = plane_with(replace(told, tolerates_extended_resources=True, whole_gpus_only=True))
+    assert [reasons(plane, each) for each in (question(gpu=1), question(), question(gpu=0.5))] == [
+        [],
+        ["only tainted nodes"],
+        ["it gives only whole GPUs"],
+    ]
+
+
+def test_preferences_rank_in_their_order_and_rule_nothing_out():
+    sites = {"cloud": (0, 8), "partner": (50, 8), "own": (90, 2)}
+    plane = plane_with(*(summary(n, (1, free), used=u, labels=Labels(site=n)) for n, (u, free) in sites.items()))
+    prefer = Requirement("site", values=("own",)), Requirement("site", Operator.NOT_IN, ("cloud",))
+    assert [hinted(plane, question(cpu, prefer=prefer)) for cpu in (2, 3)] == ["own", "partner"]
+    assert hinted(plane, question(selector_requirements=prefer[1:])) == "partner"
+
+
+def test_a_cluster_that_can_grow_ranks_after_those_with_room_and_says_so():
+    pool = Pool(name="p", count=2, free=amounts(cpu=8), labels=Labels(pool="p"), taints=(Taint("t"),))
+    plane = plane_with(summary("grows", (1, 1), pools=(pool,)), summary("ready", (1, 4), used=90))
+    tolerant = {"tolerations": (Toleration("t"),)}
+    answer = plane.hint(question(4, **tolerant), 0)
+    assert [(each.constellation, each.nodes_must_start) for each in (answer.hint, *answer.alternatives)] == [
+        ("ready", False),
+        ("grows", True),
+    ]
+    assert "nodes must start first" in answer.alternatives[0].reason
+    assert hinted(plane, question(8)) is None
+    asked = [question(8, node_selector={"pool": "p"}, intent_id=str(n), **tolerant) for n in range(3)]
+    assert [hinted(plane, each) for each in asked] == ["grows", "grows", None]
+
+
+def test_work_for_a_namespace_counts_against_the_budget_of_its_team():
+    plane = plane_with()
+    plane.budgets = {"ml": amounts(cpu=10)}
+    plane.record(replace(consumption("k8s", 6), namespaces=Labels(training="ml")), 0)
+    plane.register(summary("k8s"), 0)
+    assert hinted(plane, question(3, team="training", intent_id="x")) == "k8s"
+    assert [plane.hint(question(2, team=team), 0).over_budget for team in ("training", "ml", "web")] == [1, 1, 0]
+    plane.record(Consumption(constellation="k8s"), 0)
+    plane.register(summary("k8s"), 0)
+    assert hinted(plane, question(20, team="training")) == "k8s"
