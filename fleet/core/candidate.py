@@ -1,15 +1,18 @@
 """One Constellation as the plane expects it to be: its last summary, less the intents that are still open."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from operator import attrgetter
 
 from fleet.core.exclusions import Exclusion, short_of, without_labels
-from fleet.core.expected import Expected
+from fleet.core.expected import Claim, Expected
+from fleet.core.free_room import FreeRoom
 from fleet.core.hint_request import HintRequest, Ranges
-from fleet.core.nodes.fitting import Shortage, Steps, arranged
-from fleet.core.nodes.groups import NodeGroups, Taken
+from fleet.core.nodes.fitting import Shortage, arranged
+from fleet.core.nodes.groups import NodeGroups
 from fleet.core.nodes.reading import empty_groups, free_groups, most_in_shapes
+from fleet.core.steps import Steps
 from orbit_api.model.hints import Hint
 from orbit_api.model.proposals import Cause, Refused
 from orbit_api.model.reports import Summary
@@ -27,7 +30,7 @@ _empty_nodes_of = attrgetter("empty_shapes", "capacity", *_NODE_FIELDS)
 class Candidate:
     """Its groups of nodes are worked out only when asked for: most summaries are replaced before a question comes.
 
-    `version` rises with each intent that is added.
+    `version` rises with each summary, and each intent that is added.
     """
 
     def __init__(self, summary: Summary, heard_s: float, most_in_census: Mapping[str, int]) -> None:
@@ -35,17 +38,19 @@ class Candidate:
         self.expected = Expected()
         self.namespaces: Mapping[str, str] = {}
         self.version = 0
-        self._free: NodeGroups | None = None
+        self._free: FreeRoom | None = None
         self._empty: NodeGroups | None = None
-        self._taken: dict[Hashable, tuple[int, list[Taken]]] = {}  # From `_free`, by shape, with how many replicas.
         self.hear(summary, heard_s, most_in_census)
 
     def hear(self, summary: Summary, heard_s: float, most_in_census: Mapping[str, int]) -> None:
-        if self._free and (self._free.layout.by_totals or _free_nodes_of(summary) != _free_nodes_of(self.summary)):
-            self._free, self._taken = None, {}
+        if self._free and (
+            self._free.groups.layout.by_totals or _free_nodes_of(summary) != _free_nodes_of(self.summary)
+        ):
+            self._free = None
         if self._empty and _empty_nodes_of(summary) != _empty_nodes_of(self.summary):
             self._empty = None
         self.summary, self.heard_s, self.most_in_census = summary, heard_s, most_in_census
+        self.version += 1
         self._most_free = dict(most_in_census)
         self._quotas = {each.team: each.remaining for each in summary.quotas}
         self._ranges: dict[str, Ranges] = {team: each.ranges for each in summary.limit_ranges for team in each.teams}
@@ -62,7 +67,7 @@ class Candidate:
     def utilisation(self, judged_on: tuple[str, ...]) -> float:
         return min(highest_share(self._used, self.summary.capacity, judged_on), 1.0)
 
-    def admitted(self, request: HintRequest) -> HintRequest | Exclusion:
+    def admitted(self, request: HintRequest) -> Steps[HintRequest | Exclusion]:
         """The request as this Constellation would admit it, or why it would not."""
         summary = self.summary
         if summary.whole_gpus_only and request.shares_gpus:
@@ -70,7 +75,7 @@ class Candidate:
         try:
             if self._ranges or summary.tolerates_extended_resources:
                 tolerates = summary.tolerates_extended_resources
-                request = request.as_admitted(self._ranges, tolerates_extended_resources=tolerates)
+                request = yield from request.as_admitted(self._ranges, tolerates_extended_resources=tolerates)
             for team in request.charges if self._quotas else ():
                 if exclusion := team in self._quotas and self._exclusion_for_quota(request, team):
                     return exclusion
@@ -97,28 +102,36 @@ class Candidate:
 
     def free(self) -> Steps[NodeGroups]:
         """Only the shapes of work whose count has changed are placed again, unless the nodes' room has."""
-        changed = self.expected.changed
-        while self._free is None or changed:
+        while self._free is None or self.expected.changed:
             if self._free is None:
-                self._free = free_groups(self.summary)
-                changed.update(dict.fromkeys(reversed(self.expected.replicas)))
-                continue
-            shape, _ = changed.popitem()
-            (part, count), (before, taken) = (
-                self.expected.replicas.get(shape, (None, 0)),
-                self._taken.pop(shape, (0, [])),
-            )
-            if count < before or (part and part.spread):
-                while taken:
-                    self._free.give_back(taken.pop())
-                before = 0
-            if part:
-                self._taken[shape] = count, taken + self._free.take(part, count - before) if count > before else taken
+                self._free = FreeRoom(free_groups(self.summary), self.expected)
+            else:
+                self._free.place_one_shape()
+                yield
+        return self._free.groups
+
+    @contextmanager
+    def without(self, claims: Sequence[Claim]) -> Iterator[None]:
+        """As if these were settled. Do not pause within it, or another search would take their room."""
+        awaited = {claim: claim.awaited for claim in claims if claim.awaited}
+        try:
+            for claim in awaited:
+                self.expected.set_awaited(claim, 0)
+            self.recount()
             yield
-        return self._free
+        finally:
+            for claim, replicas in reversed(awaited.items()):
+                self.expected.set_awaited(claim, replicas)
+            self.recount()
 
     def could_ever_hold(self, request: HintRequest) -> Steps[bool]:
         """True too where it depends on labels that the summary leaves out: the Constellation will know."""
+        if self.summary.census:  # It tells of more labels than the empty shapes do.
+            kinds = (yield from self.free()).layout.kinds
+            for part in request.parts:
+                if not kinds.untold_labels(part) and not kinds.selected(part, grown=True).any():
+                    return False
+                yield
         groups = self._empty = self._empty or empty_groups(self.summary)
         if untold := [key for part in request.parts for key in groups.layout.kinds.untold_labels(part)]:
             request = HintRequest(request.question, [without_labels(part, untold) for part in request.parts])
@@ -144,7 +157,11 @@ class Candidate:
         return self._named(judged_on, now_s, reason)
 
     def _exclusion_for_quota(self, request: HintRequest, team: str) -> Exclusion | None:
-        charges, expected = request.charges[team], self.expected.charged.get(team, {})
+        """A namespace and the team that it is labelled with are two names for one quota."""
+        charges, expected = request.charges[team], dict[str, int]()
+        for name, charged in self.expected.charged.items():
+            if team in (name, self.namespaces.get(name)) or name == self.namespaces.get(team):
+                add_to(expected, charged)
         left = {key: max(n - expected.get(key, 0), 0) for key, n in self._quotas[team].items()}
         for key in exceeded(charges, left):
             needs, has = QuotaAmounts.describe(key, charges[key]), QuotaAmounts.describe(key, left[key])

@@ -1,5 +1,6 @@
 """Puts into words why work does not fit."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fleet.core.nodes.fitting import Shortage
 from fleet.core.nodes.groups import NodeGroups
+from fleet.core.steps import Steps
 from orbit_api.frozen import Labels
 from orbit_api.model.hints import Need
 from orbit_api.rules.constraints import AffinityTerm, Objection, Operator, Toleration
@@ -25,6 +27,7 @@ class Exclusion(NamedTuple):
     distance: float = 0.0
     omitted_label: str = ""
     is_over_budget: bool = False
+    would_fit_otherwise: bool = False
 
 
 def short_of(name: str, needed: int, has: int, where: str = "on one node") -> Exclusion:
@@ -32,23 +35,38 @@ def short_of(name: str, needed: int, has: int, where: str = "on one node") -> Ex
     return Exclusion(f"short of {name}", f"needs {name} {needs}, with {free} free {where}", (needed - has) / needed)
 
 
-def exclusion_for(shortage: Shortage) -> Exclusion:
-    """An omitted label, a taint or a spread rule is named only if the part would fit but for that."""
+def exclusion_for(shortage: Shortage, parts: Sequence[Need]) -> Steps[Exclusion]:
+    """An omitted label, a taint or a spread rule is named only if each part would fit but for such things."""
+    exclusion, groups = _of_one_part(shortage), shortage.groups
+    for part in parts if exclusion.would_fit_otherwise and not shortage.is_beside_others else ():
+        if part is not shortage.part and (room := groups.room_for(part, part.replicas)) < part.replicas:
+            other = _of_one_part(Shortage(groups, part, room))
+            if not other.would_fit_otherwise:
+                return other
+        yield
+    return exclusion
+
+
+def _of_one_part(shortage: Shortage) -> Exclusion:
     groups, part, room, is_beside_others = shortage
     besides = ", beside the other Modules" * is_beside_others
     if untold := groups.layout.kinds.untold_labels(part):
         if _fits(groups, part := without_labels(part, untold)):
-            return Exclusion(f"cannot tell: the node label {untold[0]} is not in the summary", omitted_label=untold[0])
+            reason = f"cannot tell: the node label {untold[0]} is not in the summary"
+            return Exclusion(reason, omitted_label=untold[0], would_fit_otherwise=True)
         room = groups.room_for(part, part.replicas)
     count = f"room for {room} of {part.replicas} replicas{besides}"
     tolerant, allowed = replace(part, tolerations=_ANY_TAINT), groups.allowed(part)
     if (tainted := groups.allowed(tolerant) & ~allowed).any() and _fits(groups, tolerant):
         nodes = tainted & groups.rooms.fits(groups.demand_of(part))
         taint = groups.layout.kinds.barring_taint(part, groups.kinds.item(nodes.argmax()))
-        return Exclusion("only tainted nodes" + " have room" * bool(allowed.any()), f"needs to tolerate {taint}")
+        reason = "only tainted nodes" + " have room" * bool(allowed.any())
+        return Exclusion(reason, f"needs to tolerate {taint}", would_fit_otherwise=True)
     if part.spread and _fits(groups, replace(part, spread=())):
         keys = ", ".join(dict.fromkeys(each.key for each in part.spread if each.required))
-        return Exclusion(f"too little room to spread over {keys}", count, 1 - room / part.replicas)
+        return Exclusion(
+            f"too little room to spread over {keys}", count, 1 - room / part.replicas, would_fit_otherwise=True
+        )
     if room:
         return Exclusion("room for too few replicas", count, 1 - room / part.replicas)
     has_slots = groups.rooms.free_of(PODS) > 0

@@ -21,6 +21,7 @@ class Claim:
     team: str
     owner: str
     bears_mission: bool
+    needs_new_nodes: bool
     awaited: int = 0
 
     @property
@@ -28,27 +29,33 @@ class Claim:
         """The same for claims whose replicas can be placed together."""
         return self if self.part.spread else self.part.demand
 
+    def charge(self, replicas: int) -> dict[str, int]:
+        """By quota key."""
+        charged = {MISSIONS: int(self.bears_mission and replicas > 0)}
+        add_to(charged, charge_of(self.part), replicas)
+        return charged
+
 
 class Expected:
     """`replicas` has a sample and a count for each shape. `changed` gathers the shapes whose count has changed."""
 
     def __init__(self) -> None:
         self.claims: dict[Hashable, list[Claim]] = {}  # By intent, the oldest first.
-        self.replicas: dict[Hashable, tuple[Need, int]] = {}
+        self.replicas: dict[Hashable, tuple[Claim, int]] = {}
         self.changed: dict[Hashable, None] = {}
         self.used: dict[str, int] = {}
         self.charged: dict[str, dict[str, int]] = {}  # By team, then by quota key.
 
     def set_awaited(self, claim: Claim, awaited: int) -> dict[str, int]:
         """Returns what that adds to its owner's budget, which may be less than nothing."""
-        more, charged = awaited - claim.awaited, {MISSIONS: claim.bears_mission * (bool(awaited) - bool(claim.awaited))}
+        more, charged = awaited - claim.awaited, claim.charge(awaited)
+        add_to(charged, claim.charge(claim.awaited), -1)
         claim.awaited, shape = awaited, claim.shape
         if count := self.replicas.get(shape, (None, 0))[1] + more:
-            self.replicas[shape] = claim.part, count
+            self.replicas[shape] = claim, count
         else:
             self.replicas.pop(shape, None)
         self.changed[shape] = None
         add_to(self.used, claim.part.demand.amounts, more)
-        add_to(charged, charge_of(claim.part), more)
         add_by_team(self.charged, claim.team, charged, 1)
         return as_budgeted(charged)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from fleet.core.steps import Steps
 from orbit_api.errors import InvalidInput
 from orbit_api.model.admission import check_stated, within_ranges
 from orbit_api.model.hints import Need, Question
@@ -61,13 +62,16 @@ class HintRequest:
             add_to(by_owner.setdefault(namespaces.get(team, team), {}), as_budgeted(charged))
         return by_owner
 
-    def as_admitted(self, ranges: Mapping[str, Ranges], *, tolerates_extended_resources: bool) -> "HintRequest":
+    def as_admitted(self, ranges: Mapping[str, Ranges], *, tolerates_extended_resources: bool) -> Steps["HintRequest"]:
         """With the defaults of each team's LimitRanges, and any tolerations that the cluster adds. Raises Refused."""
         key = tuple(ranges.get(team, ()) for team in self.charges), tolerates_extended_resources
         if key not in self._admitted:
-            parts = [_within(part, ranges.get(self.question.team_of(part), ())) for part in self.parts]
-            if tolerates_extended_resources:
-                parts = [with_extended_resources_tolerated(part, part.demand.amounts) for part in parts]
+            parts = []
+            for part in self.parts:
+                parts.append(_within(part, ranges.get(self.question.team_of(part), ())))
+                if tolerates_extended_resources:
+                    parts[-1] = with_extended_resources_tolerated(parts[-1], parts[-1].demand.amounts)
+                yield
             self._admitted[key] = HintRequest(self.question, parts)
         return self._admitted[key]
 

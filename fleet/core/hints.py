@@ -1,12 +1,14 @@
 """Ranks Constellations for a question, and says why."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fleet.core.candidate import Candidate
 from fleet.core.exclusions import Exclusion, exclusion_for
 from fleet.core.hint_request import HintRequest
-from fleet.core.nodes.fitting import Shortage, Steps, arranged
+from fleet.core.intents import Intent
+from fleet.core.nodes.fitting import Shortage, arranged
+from fleet.core.steps import Steps, finished
 from orbit_api.model.hints import Answer, Hint, Need, Rejection
 from orbit_api.model.reports import Health
 from orbit_api.rules.selectors import Selector
@@ -30,33 +32,36 @@ class Fit(NamedTuple):
 
 
 class HintSearch:
-    """Answers one question, at one time. `fits` are the Constellations with room, the best first."""
+    """Answers one question, at one time. `fits` are the Constellations with room, the best first.
 
-    def __init__(self, request: HintRequest, now_s: float, stale_after_s: float, overruns: Overruns | None) -> None:
+    An `earlier` intent, which the answer would replace, leaves its room to this search alone.
+    """
+
+    def __init__(
+        self, request: HintRequest, now_s: float, stale_after_s: float, overruns: Overruns, earlier: Intent | None
+    ) -> None:
         question = request.question
         self.fits: list[Fit] = []
+        self.overruns_as_asked = overruns(request, {})
         self._request = request
         self._selector = Selector(question.selector, question.selector_requirements)
         self._now_s = now_s
         self._stale_after_s = stale_after_s
         self._overruns = overruns
+        self._earlier = earlier
         self._passed: dict[Candidate, Exclusion | Shortage] = {}
         self._full: dict[Candidate, HintRequest] = {}
 
-    def answer(self, best_first: Iterable[Candidate], *, warming_up: bool) -> Steps[Answer]:
-        """It stops once it has enough, unless it was asked to explain. Room now ranks above room that must be added."""
-        explain = self._request.question.explain
-        for candidate in best_first:
-            yield from self._try(candidate)
-            if len(self.fits) > _ALTERNATIVES and not explain:
-                break
-            yield
-        for candidate in [each for each in self._full if each.summary.pools]:
-            if len(self.fits) <= _ALTERNATIVES:
-                yield from self._try_grown(candidate)
-        rejections = () if self.fits and not explain else (yield from self._rejections())
+    def answer(self, best_first: Iterator[Candidate], *, warming_up: bool) -> Steps[Answer]:
+        """For an intent, the first fit holds as this returns, whatever other intents came during its pauses."""
+        question = self._request.question
+        yield from self._look_through(best_first)
+        while question.intent_id and self.fits and not (yield from self._confirm_first()):
+            yield from self._look_through(best_first)
         if hints := [each.hint for each in self.fits[: 1 + _ALTERNATIVES]]:
+            rejections = finished(self._rejections()) if question.explain else ()
             return Answer(hint=hints[0], alternatives=tuple(hints[1:]), rejections=rejections, warming_up=warming_up)
+        rejections = yield from self._rejections()
         return Answer(
             rejections=rejections or (Rejection(reason="no Constellation has reported to this plane", count=0),),
             queues=(yield from self._queues()),
@@ -64,27 +69,64 @@ class HintSearch:
             over_budget=any(isinstance(each, Exclusion) and each.is_over_budget for each in self._passed.values()),
         )
 
-    def _try(self, candidate: Candidate) -> Steps[None]:
-        request = self._bar(candidate) or self._admitted(candidate)
+    def _look_through(self, best_first: Iterator[Candidate]) -> Steps[None]:
+        """It stops once it has enough, unless it was asked to explain. Room now ranks above room that must be added."""
+        explain = self._request.question.explain
+        for candidate in best_first:
+            if fit := (yield from self._try(candidate, grown=False)):
+                self.fits.append(fit)
+            if len(self.fits) > _ALTERNATIVES and not explain:
+                break
+            yield
+        for candidate in [each for each in self._full if each.summary.pools]:
+            if len(self.fits) <= _ALTERNATIVES and (fit := (yield from self._try(candidate, grown=True))):
+                self.fits.append(fit)
+            yield
+        if explain:
+            yield from self._word_shortages()
+
+    def _confirm_first(self) -> Steps[bool]:
+        """Drops fits whose room has gone, until the first still holds. It does not pause after finding that."""
+        while self.fits:
+            candidate, _, version, hint = self.fits[0]
+            if version == candidate.version:
+                return True
+            yield from candidate.free()
+            if fit := finished(self._try(candidate, grown=hint.nodes_must_start)):
+                self.fits[0] = fit
+            else:
+                del self.fits[0]
+                yield
+        return False
+
+    def _try(self, candidate: Candidate, *, grown: bool) -> Steps[Fit | None]:
+        if not self._earlier or self._earlier.candidate is not candidate:
+            return (yield from self._fit(candidate, grown))
+        yield from candidate.free()
+        with candidate.without(self._earlier.claims):
+            fit = finished(self._fit(candidate, grown))
+            if isinstance(why := self._passed.get(candidate), Shortage):
+                self._passed[candidate] = why._replace(groups=why.groups.copy())
+        return fit
+
+    def _fit(self, candidate: Candidate, grown: bool) -> Steps[Fit | None]:
+        version, request = candidate.version, self._bar(candidate) or (yield from self._admitted(candidate))
         if isinstance(request, Exclusion):
             self._passed[candidate] = request
-            return
-        if len(self._full) >= _LOOKED_AT_CLOSELY and (short := candidate.plainly_short(request)):
-            self._passed[candidate], self._full[candidate] = short, request
-            return
-        groups, version = (yield from candidate.free()), candidate.version
-        if isinstance(found := (yield from arranged(groups, request)), Shortage):
-            self._passed[candidate], self._full[candidate] = found, request
-        else:
-            self.fits.append(Fit(candidate, found, version, candidate.hint(self._request.judged_on, self._now_s)))
-
-    def _try_grown(self, candidate: Candidate) -> Steps[None]:
-        groups, version = (yield from candidate.free()), candidate.version
-        if not isinstance(found := (yield from arranged(groups, self._full[candidate], grown=True)), Shortage):
-            del self._passed[candidate], self._full[candidate]
-            hint = candidate.hint_once_grown(self._request.judged_on, self._now_s)
-            self.fits.append(Fit(candidate, found, version, hint))
-        yield
+            self._full.pop(candidate, None)
+            return None
+        found: Exclusion | Shortage | Sequence[Need] | None = None
+        if len(self._full) >= _LOOKED_AT_CLOSELY and not grown:
+            found = candidate.plainly_short(request)
+        found = found or (yield from arranged((yield from candidate.free()), request, grown=grown))
+        if isinstance(found, Exclusion | Shortage):
+            self._passed.setdefault(candidate, found)
+            self._full[candidate] = request
+            return None
+        self._passed.pop(candidate, None)
+        self._full.pop(candidate, None)
+        name_it = candidate.hint_once_grown if grown else candidate.hint
+        return Fit(candidate, found, version, name_it(self._request.judged_on, self._now_s))
 
     def _bar(self, candidate: Candidate) -> Exclusion | None:
         """What rules a Constellation out whatever the work."""
@@ -95,22 +137,25 @@ class HintSearch:
             return Exclusion("unreachable", f"last heard from {age_s:.0f}s ago", age_s)
         return None if summary.health is Health.HEALTHY else Exclusion("degraded", summary.health_reason)
 
-    def _admitted(self, candidate: Candidate) -> HintRequest | Exclusion:
+    def _admitted(self, candidate: Candidate) -> Steps[HintRequest | Exclusion]:
         """Its defaults, or the team that it takes a namespace for, may take the work past a budget."""
-        found = candidate.admitted(self._request)
-        if self._overruns and (candidate.namespaces or found is not self._request):
-            for reason in self._overruns(
-                found if isinstance(found, HintRequest) else self._request, candidate.namespaces
-            ):
-                return Exclusion(reason, is_over_budget=True)
-        return found
+        found, overruns = (yield from candidate.admitted(self._request)), self.overruns_as_asked
+        if candidate.namespaces or found is not self._request:
+            overruns = self._overruns(found if isinstance(found, HintRequest) else self._request, candidate.namespaces)
+        return Exclusion(overruns[0], is_over_budget=True) if overruns else found
+
+    def _word_shortages(self) -> Steps[dict[Candidate, Exclusion]]:
+        exclusions = {}
+        for candidate, why in self._passed.items():
+            if isinstance(why, Shortage):
+                why = self._passed[candidate] = yield from exclusion_for(why, self._full[candidate].parts)
+                yield
+            exclusions[candidate] = why
+        return exclusions
 
     def _rejections(self) -> Steps[tuple[Rejection, ...]]:
         by_reason: dict[tuple[str, str], list[tuple[float, str, str]]] = {}
-        for candidate, why in self._passed.items():
-            if isinstance(why, Shortage):
-                why = self._passed[candidate] = exclusion_for(why)
-                yield
+        for candidate, why in (yield from self._word_shortages()).items():
             misses = by_reason.setdefault((why.reason, why.omitted_label), [])
             misses.append((why.distance, candidate.summary.name, why.detail))
         rejections = [

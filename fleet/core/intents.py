@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from fleet.core.candidate import Candidate
 from fleet.core.expected import Claim
+from fleet.core.hint_request import as_budgeted
 from fleet.core.registry import add_by_team
 from orbit_api import limits
 from orbit_api.memory import footprint
 from orbit_api.model.hints import Answer, Need, Question
+from orbit_api.rules.resources import add_to
 
 
 class IntentKey(NamedTuple):
@@ -43,7 +45,7 @@ class Intent:
 class Intents:
     """The intents of the last `ttl_s` seconds. One that is settled no longer counts, but a retry gets its answer.
 
-    `by_team` is what they add to each team's budget. `changed` gathers the Constellations whose intents have changed.
+    `changed` gathers the Constellations whose intents have changed.
     """
 
     def __init__(self, ttl_s: float) -> None:
@@ -51,11 +53,18 @@ class Intents:
         self._all: OrderedDict[IntentKey, Intent] = OrderedDict()
         self._by_id: dict[str, set[Intent]] = {}
         self._bytes = 0
-        self.by_team: dict[str, dict[str, int]] = {}
+        self._by_team: dict[str, dict[str, int]] = {}
         self.changed: set[Candidate] = set()
 
     def find(self, key: IntentKey) -> Intent | None:
         return self._all.get(key)
+
+    def budgeted(self, team: str, *, but_for: Intent | None) -> dict[str, int]:
+        """What they add to the team's budget."""
+        held = dict(self._by_team.get(team, {}))
+        for claim in (each for each in (but_for.claims if but_for else ()) if each.owner == team):
+            add_to(held, as_budgeted(claim.charge(claim.awaited)), -1)
+        return held
 
     def add(
         self, question: Question, parts: Sequence[Need], candidate: Candidate, answer: Answer, now_s: float
@@ -63,10 +72,11 @@ class Intents:
         """It takes the place of any with the same key. `parts` are in an order in which they fit."""
         if before := self._all.get(key := IntentKey.of(question)):
             self._drop(before)
-        claims, teams = [], set()
+        claims, teams, needs_new_nodes = [], set(), bool(answer.hint and answer.hint.nodes_must_start)
         for part in parts:
             team = question.team_of(part)
-            claims.append(Claim(part, team, candidate.namespaces.get(team, team), bears_mission=team not in teams))
+            owner = candidate.namespaces.get(team, team)
+            claims.append(Claim(part, team, owner, bears_mission=team not in teams, needs_new_nodes=needs_new_nodes))
             teams.add(team)
         intent = Intent(key, question, answer, candidate, claims, now_s + self._ttl_s, footprint(question))
         self._all[key] = intent
@@ -80,7 +90,7 @@ class Intents:
         expected = intent.candidate.expected
         for claim, awaited in reversed(list(zip(intent.claims, replicas, strict=True))):
             if awaited != claim.awaited:
-                add_by_team(self.by_team, claim.owner, expected.set_awaited(claim, awaited), 1)
+                add_by_team(self._by_team, claim.owner, expected.set_awaited(claim, awaited), 1)
                 self.changed.add(intent.candidate)
         if any(claim.awaited for claim in intent.claims):
             expected.claims[intent] = intent.claims

@@ -1,18 +1,18 @@
 """The plane's decisions in one piece. It has no I/O and no clock: the server and the simulator both drive it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from fleet.core.arrivals import settle_arrivals
 from fleet.core.candidate import Candidate
 from fleet.core.hint_request import HintRequest
 from fleet.core.hints import Fit, HintSearch
 from fleet.core.intents import Intent, IntentKey, Intents
-from fleet.core.nodes.fitting import Steps, finished
 from fleet.core.nodes.reading import most_in_census
 from fleet.core.registry import Registry
+from fleet.core.steps import Steps, finished
 from fleet.core.utilisation_index import UtilisationIndex
 from orbit_api.errors import InvalidInput, at
 from orbit_api.model.hints import Answer, Question, Rejection
@@ -20,8 +20,6 @@ from orbit_api.model.reports import Consumption, Member, Share, Summary, TeamCon
 from orbit_api.rules.census import Census
 from orbit_api.rules.quota import beyond_requests, exceeded
 from orbit_api.rules.resources import Resources
-
-_SEARCHES = 2  # For one intent, if its room is taken while it pauses.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +62,9 @@ class Plane:
             with at("summary", "census"):
                 most = most_in_census(Census.unpack(summary.census)) if summary.census else {}
         if self._registry.register(summary, now_s):
-            self._intents.settle(summary.settled_intents, summary.name)
+            # An id is listed for a while, in which it may be used again.
+            heard_before = candidate.summary.settled_intents if candidate else ()
+            self._intents.settle(set(summary.settled_intents).difference(heard_before), summary.name)
             if summary.retired:
                 self._index.put(summary.name, None)
             else:
@@ -89,24 +89,19 @@ class Plane:
     def hint_in_steps(self, question: Question, now_s: float) -> Steps[Answer]:
         """The plane may take other calls between the steps. Closing them part of the way changes nothing."""
         if not question.intent_id:
-            return (yield from self._search(question, now_s))[0]
+            return (yield from self._search(question, now_s, None))[0]
         self.tick(now_s)
         earlier = self._intents.find(key := IntentKey.of(question))
         if earlier and earlier.is_about(question):
             return earlier.answer
-        with self._without(earlier):
-            for _ in range(_SEARCHES):
-                answer, fit = yield from self._search(question, now_s, earlier.candidate if earlier else None)
-                if not fit or fit.version == fit.candidate.version:  # If not, another intent has come meanwhile.
-                    break
-            if (rival := self._intents.find(key)) and rival.is_about(question):
-                return rival.answer
-            if fit and (
-                overrun := self._over_budget(HintRequest(question, fit.parts), now_s, fit.candidate.namespaces)
-            ):
-                return overrun
-            if fit:
-                self._intents.add(question, fit.parts, fit.candidate, answer, now_s)
+        answer, fit = yield from self._search(question, now_s, earlier)
+        if (earlier := self._intents.find(key)) and earlier.is_about(question):  # It was asked twice at once.
+            return earlier.answer
+        if fit:
+            if overruns := self._overruns(HintRequest(question, fit.parts), fit.candidate.namespaces, earlier):
+                return self._over_budget(overruns, now_s)
+            self._intents.add(question, fit.parts, fit.candidate, answer, now_s)
+            self._refresh()
         return answer
 
     def members(self, now_s: float, after: str = "") -> Iterator[Member]:
@@ -149,51 +144,37 @@ class Plane:
             settle_arrivals(self._intents, candidate, arrivals)
         self._index.put(summary.name, candidate)
 
-    @contextmanager
-    def _without(self, intent: Intent | None) -> Iterator[None]:
-        """It counts again afterwards, unless it has been replaced or has lapsed."""
-        awaited = [claim.awaited for claim in intent.claims] if intent else []
-        if intent:
-            self._intents.close(intent)
-            self._refresh()
-        try:
-            yield
-        finally:
-            if intent and self._intents.find(intent.key) is intent:
-                self._intents.set_awaited(intent, awaited)
-            self._refresh()
-
-    def _search(
-        self, question: Question, now_s: float, first: Candidate | None = None
-    ) -> Steps[tuple[Answer, Fit | None]]:
+    def _search(self, question: Question, now_s: float, earlier: Intent | None) -> Steps[tuple[Answer, Fit | None]]:
         request = HintRequest(question)
-        if overrun := self._over_budget(request, now_s, {}):
-            return overrun, None
-        ranked: Iterable[Candidate] = self._index.least_utilised_first(request.judged_on)
-        if question.prefer or first:
-            ranked = sorted(
-                ranked,
-                key=lambda each: (
-                    each is not first,
-                    *(not wish.met_by(each.summary.labels) for wish in question.prefer),
-                ),
-            )
-        overruns = self._overruns if self.budgets and not question.ignore_budget else None
-        search = HintSearch(request, now_s, self._stale_after_s, overruns)
+        search = HintSearch(request, now_s, self._stale_after_s, partial(self._overruns, earlier=earlier), earlier)
+        if search.overruns_as_asked and not self._names_a_labelled_namespace(request):
+            return self._over_budget(search.overruns_as_asked, now_s), None
+        ranked = self._index.least_utilised_first(request.judged_on)
+        if question.prefer or earlier:
+            first = earlier and earlier.candidate
+
+            def rank(each: Candidate) -> tuple[bool, ...]:
+                return each is not first, *(not wish.met_by(each.summary.labels) for wish in question.prefer)
+
+            ranked = iter(sorted(ranked, key=rank))
         answer = yield from search.answer(ranked, warming_up=self.warming_up(now_s))
         return answer, next(iter(search.fits), None)
 
-    def _over_budget(self, request: HintRequest, now_s: float, namespaces: Mapping[str, str]) -> Answer | None:
-        if not self.budgets or request.question.ignore_budget or not (reasons := self._overruns(request, namespaces)):
-            return None
-        rejections = tuple(Rejection(reason=reason, count=len(self._candidates)) for reason in reasons)
+    def _names_a_labelled_namespace(self, request: HintRequest) -> bool:
+        """If so, the work counts against another team's budget there."""
+        return any(not each.namespaces.keys().isdisjoint(request.charges) for each in self._candidates.values())
+
+    def _over_budget(self, overruns: list[str], now_s: float) -> Answer:
+        rejections = tuple(Rejection(reason=reason, count=len(self._candidates)) for reason in overruns)
         return Answer(rejections=rejections, over_budget=True, warming_up=self.warming_up(now_s))
 
-    def _overruns(self, request: HintRequest, namespaces: Mapping[str, str]) -> list[str]:
+    def _overruns(self, request: HintRequest, namespaces: Mapping[str, str], earlier: Intent | None) -> list[str]:
+        if not self.budgets or request.question.ignore_budget:
+            return []
         reasons = []
         for team, asked in request.budgeted(namespaces).items():
             budget = self.budgets.get(team, Resources())
-            sources = self._registry.totals.get(team, {}), self._intents.by_team.get(team, {})
+            sources = self._registry.totals.get(team, {}), self._intents.budgeted(team, but_for=earlier)
             held = {name: sum(source.get(name, 0) for source in sources) for name in budget}
             for name in exceeded(asked, {name: budget[name] - held[name] for name in budget}):
                 more, used, most = (Resources.describe(name, n[name]) for n in (asked, held, budget))

@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 from typing import TypeVar
 
-from fleet.core.nodes.fitting import Steps
+from fleet.core.steps import Steps
 
 T = TypeVar("T")
 _FIRST_TURN_S, _TURN_S = 0.002, 0.005

@@ -1,16 +1,14 @@
 """Whether all the parts of some work fit together. That can take long, so it is done in steps."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from fleet.core.hint_request import HintRequest
 from fleet.core.nodes.groups import NodeGroups
+from fleet.core.steps import Steps
 from orbit_api.model.hints import Need
 from orbit_api.rules.search import orders_to_try
-
-T = TypeVar("T")
-Steps = Generator[None, None, T]  # It yields wherever it may be paused, and returns its result.
 
 _SLACK_COUNTED = 1000  # Times over.
 
@@ -48,16 +46,6 @@ def arranged(groups: NodeGroups, request: HintRequest, *, grown: bool = False) -
                 order = orders.send(shortage.part)
             return order
     return first
-
-
-def finished(steps: Steps[T]) -> T:
-    """The result, with no pause."""
-    while True:
-        try:
-            next(steps)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
 
 
 def _shortage_in(whole: NodeGroups, order: Sequence[Need], grown: bool) -> Steps[Shortage | None]:

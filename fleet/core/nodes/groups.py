@@ -39,6 +39,7 @@ class Taken(NamedTuple):
     first_nodes: Ints
     stop_nodes: Ints
     amounts: Ints  # What each node of each run gave, by the table's rows from FREE on.
+    replicas: int
 
 
 class NodeGroups:
@@ -78,7 +79,7 @@ class NodeGroups:
         nodes = self._table[NODES] if grown else self._table[NODES] * (1 - self._table[IS_UNSTARTED])
         return float(self.rooms.free_of(name) @ nodes.astype(float))
 
-    def take(self, part: Need, replicas: int, *, grown: bool = True) -> list[Taken]:
+    def take(self, part: Need, replicas: int, *, grown: bool) -> list[Taken]:
         """Takes as many as fit, from the tightest nodes first, and from those that are yet to start last."""
         demand = self.demand_of(part)
         if replicas == 1 and not part.spread:
@@ -102,6 +103,8 @@ class NodeGroups:
         """How many replicas each node of each group has room for."""
         copies: Ints = self.rooms.copies(self.demand_of(part), most) * self.allowed(part, grown=grown)
         spreads = [each for each in part.spread if each.required and not self.layout.by_totals]
+        for spread in (each for each in spreads if each.key != HOSTNAME and grown):
+            copies *= ~self.layout.kinds.pools_without(spread.key)[self.kinds]
         for spread in (each for each in spreads if each.key == HOSTNAME):
             least = 0  # On the emptiest node. Other rules, or a node that is not told of, may leave it at none.
             if not spread.at_most and len(spreads) == 1 and self.layout.is_whole:
@@ -165,8 +168,8 @@ class NodeGroups:
         if demand.gpu_count:
             amounts[len(self._rows) :] = _from_fullest_devices(self.rooms.devices[:, groups], demand, each)
         self._table[FREE:, groups] -= amounts
-        firsts = self._table[FIRST_NODE, groups]
-        return Taken(firsts, firsts + self._table[NODES, groups], amounts)
+        firsts, nodes = self._table[FIRST_NODE, groups], self._table[NODES, groups]
+        return Taken(firsts, firsts + nodes, amounts, int(each @ nodes))
 
 
 def _from_fullest_devices(devices: Ints, demand: Demand, each: Ints) -> Ints:

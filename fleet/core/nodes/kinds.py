@@ -78,13 +78,19 @@ class NodeKinds:
         taints = self._taints()
         return next((each for each in taints.values[taints.codes[kind]] if not _tolerates(constraints, (each,))), None)
 
+    def pools_without(self, key: str) -> Mask:
+        """The unstarted kinds that do not list the label. Their nodes may still get it, with any value."""
+        return self._of_listed([kind.is_unstarted and key not in kind.node_class.labels for kind in self._listed])
+
     def _meeting(self, requirement: Requirement) -> Mask:
-        """What rests on a label that is left out promises nothing. A pool's labels are all told."""
-        key = requirement.key
-        met = _where(self._label(key), lambda value: requirement.met_by({} if value is None else {key: value}))
+        """What rests on a label that is left out promises nothing."""
+        met = _where_met(self._label(key := requirement.key), requirement) & ~self.pools_without(key)
         if self.is_untold(key):
-            met &= np.array([False] * self.first_listed + [kind.is_unstarted for kind in self._listed], bool)
+            met &= self._of_listed([kind.is_unstarted for kind in self._listed])
         return met
+
+    def _of_listed(self, holds: list[bool]) -> Mask:
+        return np.append(np.zeros(self.first_listed, bool), np.array(holds, bool))
 
     def _tolerated(self, constraints: Constraints) -> Mask:
         return _where(self._taints(), lambda taints: not taints or _tolerates(constraints, taints))
@@ -110,6 +116,16 @@ class NodeKinds:
 def _where(column: Column, holds: Callable[[Any], bool]) -> Mask:
     where: Mask = np.fromiter(map(holds, column.values), bool, len(column.values))[column.codes]
     return where
+
+
+def _where_met(column: Column, requirement: Requirement) -> Mask:
+    """A label may have a value for each node, so the common operators are a look-up in a set."""
+    match requirement.operator:
+        case Operator.IN | Operator.EQUAL:
+            return _where(column, set(requirement.values).__contains__)
+        case Operator.NOT_IN:
+            return ~_where(column, set(requirement.values).__contains__)
+    return _where(column, lambda value: requirement.met_by({} if value is None else {requirement.key: value}))
 
 
 def _tolerates(constraints: Constraints, taints: tuple[Taint, ...]) -> bool:

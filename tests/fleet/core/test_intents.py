@@ -1,10 +1,11 @@
 import random
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
-from fleet.core.nodes.fitting import finished
 from fleet.core.nodes.groups import NodeGroups
+from fleet.core.steps import finished
 from orbit_api import Arrival, Consumption, Labels, NameTaken, Need, Question, Shape
 from tests.constellation.reporting.test_summary import promised
 from tests.fleet.core.test_plane import consumption, hinted, plane_with, summary, totals
@@ -100,7 +101,7 @@ def test_a_report_with_the_same_room_places_no_intent_again_and_another_places_a
     for number in range(300):
         plane.hint(question(1 + number % 3, intent_id=str(number)), 0)
     plane.hint(question(), 0)
-    monkeypatch.setattr(NodeGroups, "take", lambda *arguments: takes.append(1) or take(*arguments))
+    monkeypatch.setattr(NodeGroups, "take", lambda *given, **named: takes.append(1) or take(*given, **named))
     for nodes, expected in ((100, 0), (99, 3)):
         plane.register(summary("a", (nodes, 64)), 0)
         assert (promised(plane, question()), len(takes)) == (nodes * 64 - 600, expected)
@@ -129,6 +130,55 @@ def test_a_search_that_pauses_sees_intents_that_came_meanwhile_and_one_that_is_c
     next(paused := plane.hint_in_steps(question(4, intent_id="slow"), 0))
     assert hinted(plane, question(4, intent_id="quick"))
     assert finished(paused).hint is None
+
+
+def in_step(searches):
+    """The answers of searches that each take one step in turn."""
+    answers, left = [], dict.fromkeys(searches)
+    while left:
+        for search in list(left):
+            try:
+                next(search)
+            except StopIteration as stop:
+                answers.append(stop.value)
+                del left[search]
+    return answers
+
+
+@pytest.mark.parametrize("explain", [False, True])
+def test_a_burst_of_searches_that_all_pause_gets_all_of_the_room_and_no_more(explain):
+    plane = plane_with(*(summary(f"c{n}", (1, 8)) for n in range(10)))
+    asked = (replace(question(4, intent_id=str(n)), explain=explain) for n in range(30))
+    answers = in_step([plane.hint_in_steps(each, 0) for each in asked])
+    assert Counter(each.hint.constellation for each in answers if each.hint) == {f"c{n}": 2 for n in range(10)}
+
+
+def test_an_intent_keeps_its_room_and_budget_from_others_while_its_id_is_judged_afresh():
+    plane = plane_with(summary("a", (1, 8)))
+    plane.budgets = {"ml": amounts(cpu=8)}
+    assert hinted(plane, question(6, team="ml", intent_id="x"))
+    afresh = plane.hint_in_steps(question(8, team="ml", intent_id="x"), 0)
+    for _ in afresh:
+        assert not hinted(plane, question(3))
+        assert plane.hint(question(3, team="ml"), 0).over_budget
+    assert promised(plane, question()) == 0
+
+
+def test_an_id_that_a_cluster_goes_on_listing_settles_only_once():
+    plane = plane_with(summary("a", (1, 8)))
+    for cpu, left in ((2, 8), (3, 5)):
+        assert hinted(plane, question(cpu, intent_id="x"))
+        plane.register(summary("a", (1, 8), settled_intents=("x",)), 0)
+        assert promised(plane, question()) == left
+
+
+def test_an_intent_whose_room_has_gone_takes_what_another_gives_back():
+    plane = plane_with(summary("a", (1, 9)))
+    assert all(hinted(plane, question(cpu, intent_id=str(cpu))) for cpu in (5, 4))
+    plane.register(summary("a", (1, 6)), 0)
+    assert promised(plane, question()) == 1
+    plane.register(summary("a", (1, 6), settled_intents=("5",)), 0)
+    assert promised(plane, question()) == 2
 
 
 def test_one_cluster_under_two_names_counts_once_and_may_be_renamed():

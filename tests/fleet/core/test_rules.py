@@ -7,12 +7,14 @@ from dataclasses import replace
 import pytest
 
 from orbit_api import (
+    AffinityTerm,
     Bounds,
     Consumption,
     Labels,
     LimitRange,
     Mission,
     Module,
+    Need,
     Operator,
     Payload,
     Pool,
@@ -176,3 +178,46 @@ def test_work_for_a_namespace_counts_against_the_budget_of_its_team():
     plane.record(Consumption(constellation="k8s"), 0)
     plane.register(summary("k8s"), 0)
     assert hinted(plane, question(20, team="training")) == "k8s"
+
+
+def test_a_label_that_a_pool_does_not_list_is_not_taken_to_be_absent():
+    plane = plane_with(
+        summary("c", (1, 1), pools=(Pool(name="p", count=9, free=amounts(cpu=8), labels=Labels(a="b")),))
+    )
+    for key, expected in (("a", "c"), ("capacity-type", None)):
+        not_spot = AffinityTerm((Requirement(key, Operator.NOT_IN, ("spot",)),))
+        assert hinted(plane, about(mission("m", cpu=4, node_affinity=(not_spot,)))) == expected
+    assert not hinted(plane, about(mission("m", cpu=4, replicas=2, spread=(Spread(key="zone", at_most=1),))))
+
+
+def test_an_intent_that_spreads_over_running_nodes_takes_their_room_and_not_a_pools():
+    pool = Pool(name="p", count=9, free=amounts(cpu=4), labels=Labels(zone="b"))
+    plane = plane_with(replace(summary_of(Bench(node("n", 4, labels={"zone": "a"}))), pools=(pool,)))
+    work = mission("m", cpu=2, replicas=2, spread=(Spread(key="zone", max_skew=1),))
+    assert not plane.hint(Question.about([work], intent_id="x"), 0).hint.nodes_must_start
+    assert plane.hint(question(2), 0).hint.nodes_must_start
+
+
+def test_a_taint_is_not_named_when_another_module_fits_nowhere():
+    plane = plane_over(Bench(node("n", 8, taints=(Taint("t"),))))
+    modules = Need(needs=amounts(cpu=4)), Need(needs=amounts(memory="9Ti"), tolerations=(Toleration("t"),))
+    assert reasons(plane, Question(modules=modules)) == ["short of memory"]
+
+
+def test_work_for_a_label_that_no_node_has_is_not_told_that_it_could_wait():
+    plane = plane_over(Bench(*(node(f"n{n}", 2, labels={"type": f"t{n}"}) for n in range(40))))
+    asked = (
+        question(2, replicas=1, node_selector={"type": kind}, intent_id=str(n))
+        for n, kind in enumerate(["t1", "t1", "no"])
+    )
+    assert [len(plane.hint(each, 0).queues) for each in asked] == [0, 1, 0]
+
+
+def test_a_namespace_and_its_team_share_one_quota_and_only_the_teams_budget():
+    plane = plane_with()
+    plane.budgets = {"training": amounts(cpu=1)}
+    plane.record(Consumption(constellation="c", namespaces=Labels(training="ml")), 0)
+    bench = Bench(node("n", 64), *(quota(team, cpu=4) for team in ("ml", "training")))
+    plane.register(summary_of(bench), 0)
+    assert hinted(plane, question(3, team="training", intent_id="x")) == "c"
+    assert reasons(plane, question(3, team="ml")) == ["team ml is short of quota for requests.cpu"]

@@ -1,0 +1,17 @@
+"""Work that can be paused, so that a long search keeps no other call waiting."""
+
+from collections.abc import Generator
+from typing import TypeVar
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]  # It yields wherever it may be paused, and returns its result.
+
+
+def finished(steps: Steps[T]) -> T:
+    """The result, with no pause."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
