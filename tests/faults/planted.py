@@ -23,8 +23,8 @@ def stale_read():
 
 
 def lost_write():
-    apply, calls = Cluster.apply, itertools.count(1)
-    Cluster.apply = lambda self, proposals: apply(self if next(calls) % 7 else self.prepare_fork()(), proposals)
+    apply, calls = Cluster.apply_each, itertools.count(1)
+    Cluster.apply_each = lambda self, proposals: apply(self if next(calls) % 7 else self.prepare_fork()(), proposals)
 
 
 def reply_before_the_journal():
@@ -42,7 +42,7 @@ def quota_checked_apart_from_its_charge():
 
     async def in_two_steps(self, request, caller):
         ledger.check_quota = check
-        (outcome,) = self._cluster.prepare_fork()().apply(self._proposals(request.proposals, caller))
+        (outcome,) = self._cluster.prepare_fork()().apply(await self._proposals(request.proposals, caller))
         if not outcome.refusal:
             await asyncio.sleep(0.05)
             ledger.check_quota = lambda *_: None

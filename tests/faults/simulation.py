@@ -19,7 +19,7 @@ from constellation.reporting.inventory import Identity
 from constellation.server.leader_term import LeaderTerm
 from constellation.server.settings import Settings
 from fleet.core import plane
-from fleet.core.nodes.fitting import finished
+from fleet.core.steps import finished
 from fleet.server.service import FleetService
 from orbit_api import (
     Autoscaler,
