@@ -13,7 +13,7 @@ _TERM = re.compile(
     r"(?P<key>[^\s,=!()]+)[\s,]+(?P<word>in|notin)[\s,]*\((?P<values>[^()]*)\)(?=\s*(?:,|$))|[^\s,][^,]*", re.IGNORECASE
 )
 _COMPARISON = re.compile(r"([^=!]+)(!=|==|=)(.*)", re.DOTALL)
-_KEY = re.compile(r"(!?)\s*([^\s=!()<>]+)")
+_KEY = re.compile(r"(!?)\s*([^\s=!()<>:]+)")
 _FORMS = "KEY=VALUE, KEY!=VALUE, KEY in (A,B), KEY notin (A,B), KEY or !KEY"
 
 

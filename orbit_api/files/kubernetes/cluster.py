@@ -6,7 +6,13 @@ from orbit_api.model.node import Node
 from orbit_api.model.policy import Bounds, LimitRange, PriorityClass, Quota
 from orbit_api.rules.resources import Resources
 
-_GPU_MODEL_LABELS = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator", "alibabacloud.com/gpu-card-model")
+_GPU_MODEL_LABELS = (
+    "nvidia.com/gpu.product",
+    "cloud.google.com/gke-accelerator",
+    "alibabacloud.com/gpu-card-model",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "eks.amazonaws.com/instance-gpu-name",
+)
 _CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 

@@ -15,9 +15,12 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.scaling import Autoscaler
 
+_Names = dict[MissionKey, dict[str, str]]  # Of Missions, by their workload's own name and then its kind.
+
 
 class _Target(schema.Part):
     name: str
+    kind: str = ""
 
 
 class _Bounds(schema.Part):
@@ -33,14 +36,14 @@ class _Scaler(schema.Object):
 
 
 def size_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
-    workloads, sized = [], []
+    workloads, sized, scalers = [], [], []
     for manifest in manifests:
         kind, document = manifest
         with document.locating():
             if kind in WORKLOADS:
                 workloads.append((manifest, manifest.workload()))
             elif kind in ("HorizontalPodAutoscaler", "ScaledObject"):
-                bundle.add(_autoscaler(kind, validated(_Scaler, document.value)), document.source)
+                scalers.append((manifest, validated(_Scaler, document.value)))
             elif kind == "LimitRange":
                 bundle.add(cluster.limit_range_of(validated(schema.LimitRange, document.value)), document.source)
             elif mission := _other_workload(manifest, bundle):
@@ -54,26 +57,37 @@ def size_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
         for warning in dict.fromkeys(warnings_for(work)):
             bundle.warn(warning, f"{manifest.document.source}: {manifest.kind} {mission.name}")
     positions = {id(manifest): position for position, manifest in enumerate(manifests)}
-    kinds: dict[MissionKey, str] = {}
-    for (kind, document), mission in sorted(sized, key=lambda each: positions[id(each[0])]):
-        is_namesake = kinds.setdefault(mission.key, kind) != kind
-        bundle.add(
-            replace(mission, name=f"{mission.name} ({kind})"[-253:]) if is_namesake else mission, document.source
-        )
+    names = _add_missions(sorted(sized, key=lambda each: positions[id(each[0])]), bundle)
+    for manifest, scaler in scalers:
+        _add_autoscaler(manifest, scaler, names, bundle)
 
 
-def _autoscaler(kind: str, scaler: _Scaler) -> Autoscaler:
+def _add_missions(sized: list[tuple[Manifest, Mission]], bundle: Bundle) -> _Names:
+    """Of workloads that share a name, all but the first have their kind after it."""
+    names: _Names = {}
+    for manifest, mission in sized:
+        by_kind, kind = names.setdefault(mission.key, {}), manifest.kind.partition(".")[0]
+        name = by_kind.setdefault(kind, f"{mission.name}.{kind.lower()}"[-253:] if by_kind else mission.name)
+        bundle.add(replace(mission, name=name), manifest.document.source)
+    return names
+
+
+def _add_autoscaler(manifest: Manifest, scaler: _Scaler, names: _Names, bundle: Bundle) -> None:
     """Only its least count matters, whatever its metrics are."""
-    spec, metadata = scaler.spec, scaler.metadata
-    least, name = max(spec.min_replicas, spec.min_replica_count, 1), f"{kind} {name_of(metadata)}"[:253].strip()
-    with at("spec"):
-        return Autoscaler(
-            name=name,
-            team=metadata.namespace,
-            mission=spec.scale_target_ref.name,
+    spec, team, target = scaler.spec, scaler.metadata.namespace, scaler.spec.scale_target_ref
+    by_kind = names.get(MissionKey(team, target.name), {})
+    if target.kind and target.kind not in by_kind:
+        return
+    least = max(spec.min_replicas, spec.min_replica_count, 1)
+    with manifest.document.locating(), at("spec"):
+        autoscaler = Autoscaler(
+            name=f"{manifest.kind} {name_of(scaler.metadata)}"[:253].strip(),
+            team=team,
+            mission=by_kind.get(target.kind, target.name),
             min_replicas=least,
             max_replicas=least,
         )
+    bundle.add(autoscaler, manifest.document.source)
 
 
 def _other_workload(manifest: Manifest, bundle: Bundle) -> Mission | None:
@@ -89,9 +103,21 @@ def _other_workload(manifest: Manifest, bundle: Bundle) -> Mission | None:
             bundle.warn(f"the pods of this {kind[:80]} are not counted, so the hint leaves them out", where)
         return None
     metadata = validated(schema.Object, value).metadata
-    modules = tuple(_modules(sets, metadata, f"{manifest.document.source}: {kind} {name_of(metadata)}", bundle))
+    source = f"{manifest.document.source}: {kind} {name_of(metadata)}"
+    modules = tuple(_modules(_alike_together(sets), metadata, source, bundle))
+    if sum(any(rule.required for rule in each.spread) for each in modules) > 1:
+        bundle.warn("the hint spreads the pods of each role apart from each other, but not from other roles", source)
     with at("metadata"):
         return Mission(name=name_of(metadata), team=metadata.namespace, modules=modules)
+
+
+def _alike_together(sets: list[PodSet]) -> list[PodSet]:
+    """Roles with one template are replicas of each other, as a spread rule sees them."""
+    together: dict[str, PodSet] = {}
+    for each in sets:
+        first = together.setdefault(text := repr(each.template), each._replace(replicas=0))
+        together[text] = first._replace(replicas=first.replicas + each.replicas)
+    return list(together.values())
 
 
 def _modules(sets: list[PodSet], metadata: schema.Metadata, source: str, bundle: Bundle) -> Iterator[Module]:

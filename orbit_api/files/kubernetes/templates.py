@@ -62,7 +62,7 @@ def pod_sets_in(value: dict[str, Any], group: str, kind: str) -> list[PodSet] | 
 
 
 def seems_to_hold_pods(value: Any, depth: int = 12) -> bool:
-    if isinstance(value, dict) and ("containers" in value or "container" in value):
+    if isinstance(value, dict) and not value.keys().isdisjoint(("containers", "container", "image")):
         return True
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return bool(depth) and any(seems_to_hold_pods(each, depth - 1) for each in inner)
@@ -89,10 +89,14 @@ def _kubeflow(spec: _Cursor) -> Iterator[PodSet]:
 
 
 def _train_job(spec: _Cursor) -> Iterator[PodSet]:
-    """Its template is in a runtime, which is in the cluster. Only the size that it states itself can be counted."""
+    """Its template is in a runtime, which is in the cluster. Only what it states itself can be counted."""
     if resources := (trainer := spec.at("trainer")).at("resourcesPerNode").value:
-        template = {"spec": {"containers": [{"name": "node", "resources": resources}]}}
-        yield PodSet(trainer.count("numNodes"), template, trainer.place)
+        pod = {"containers": [{"name": "node", "resources": resources}]}
+        for override in spec.at("podTemplateOverrides").items():
+            if any(job.at("name").value == "node" for job in override.at("targetJobs").items()):
+                placing = {key: override.at("spec", key).value for key in ("nodeSelector", "affinity", "tolerations")}
+                pod |= {key: value for key, value in placing.items() if value}
+        yield PodSet(trainer.count("numNodes"), {"spec": pod}, trainer.place)
 
 
 def _volcano(spec: _Cursor) -> Iterator[PodSet]:

@@ -60,7 +60,7 @@ ROLES = {"Master": {"template": template(1)}, "Worker": {"replicas": 3, "templat
                 replicas=2,
                 leaderWorkerTemplate={"size": 3, "workerTemplate": template(1)},
             ),
-            [(2, 1), (4, 1)],
+            [(6, 1)],
         ),
     ],
 )
@@ -84,10 +84,39 @@ def test_what_orbit_could_not_run_is_no_error_and_what_is_skipped_is_named(read)
         manifest("v1", "ResourceQuota", hard={"services": 1}, scopes=["BestEffort"]),
         manifest("serving.knative.dev/v1", "Service", "fn", template=template(1)),
     )
-    assert [each.name for each in bundle.missions] == ["x", "x (CronJob)"]
+    assert [each.name for each in bundle.missions] == ["x", "x.cronjob"]
     assert [getattr(each, "min_replicas", 0) for each in bundle.specs] == [4, 0, 0]
     assert "Service fn: the pods of this Service are not counted" in bundle.notes[0]
     assert bundle.notes[1] == "skipped 2 objects: 1 ResourceQuota, 1 Service"
+
+
+def test_an_autoscaler_is_for_the_workload_of_its_kind(read):
+    target = {"kind": "Deployment", "name": "x"}
+    scaler, *_ = read(
+        manifest("autoscaling/v2", "HorizontalPodAutoscaler", scaleTargetRef=target, minReplicas=4),
+        manifest("batch/v1", "CronJob", jobTemplate={"spec": JOB}),
+        manifest("apps/v1", "Deployment", template=template(1)),
+    ).specs
+    assert scaler.mission == "x.deployment"
+
+
+def test_roles_spread_from_each_other_if_they_are_alike_and_else_there_is_a_warning(read):
+    term = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "x"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    for cpu, replicas, notes in ((1, [2], 0), (2, [1, 1], 1)):
+        roles = {
+            "Master": {"template": template(1, affinity=apart)},
+            "Worker": {"template": template(cpu, affinity=apart)},
+        }
+        bundle = read(manifest("kubeflow.org/v1", "PyTorchJob", pytorchReplicaSpecs=roles))
+        assert ([each.replicas for each in bundle.missions[0].modules], len(bundle.notes)) == (replicas, notes)
+
+
+def test_a_train_job_is_placed_as_its_overrides_for_the_trainer_say(read):
+    overrides = [{"targetJobs": [{"name": job}], "spec": {"nodeSelector": {"for": job}}} for job in ("node", "setup")]
+    trainer = {"resourcesPerNode": {"limits": {"cpu": 5}}}
+    work = manifest("trainer.kubeflow.org/v1alpha1", "TrainJob", trainer=trainer, podTemplateOverrides=overrides)
+    assert read(work).missions[0].modules[0].node_selector == {"for": "node"}
 
 
 @pytest.mark.parametrize(
