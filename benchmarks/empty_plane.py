@@ -1,12 +1,12 @@
 """`orbit fleet serve` with handlers that do nothing: the most that any plane could do on this server set-up."""
 
-import fleet.server
+import fleet.server.serve
 from orbit_api.v1 import fleet_pb2 as pb
 from orbit_cli.main import main
 
 
 class EmptyService:
-    def __init__(self, _plane: object) -> None:
+    def __init__(self, *_: object) -> None:
         pass
 
     async def Register(self, *_: object) -> pb.RegisterResponse:  # noqa: N802
@@ -20,5 +20,5 @@ class EmptyService:
 
 
 if __name__ == "__main__":
-    fleet.server.FleetService = EmptyService
+    fleet.server.serve.FleetService = EmptyService
     main()
