@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from orbit_api.archives.upload import Upload
     from orbit_api.clients.constellation import ConstellationClient
     from orbit_api.clients.fleet import FleetClient
     from orbit_api.errors import (
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
         NameTaken,
         OrbitError,
         Overloaded,
+        TransferFailed,
         Unreachable,
         Unsupported,
     )
@@ -59,6 +61,8 @@ if TYPE_CHECKING:
     )
     from orbit_api.model.running import Portion, Probe, Rollout
     from orbit_api.model.scaling import Autoscaler, Pace, Percents, RateLimit, Recommendation, Select
+    from orbit_api.model.secrets import ConfigMap, EnvSource, Mount, Secret
+    from orbit_api.model.transfers import Input, Session, Terminal
     from orbit_api.rules.constraints import AffinityTerm, Operator, Requirement, Taint, TaintEffect, Toleration
     from orbit_api.rules.envelope import Qos
     from orbit_api.rules.quota import QuotaAmounts
@@ -79,10 +83,12 @@ __all__ = [
     "CapsuleState",
     "Cause",
     "Commit",
+    "ConfigMap",
     "ConstellationClient",
     "Consumption",
     "Denied",
     "Effect",
+    "EnvSource",
     "Event",
     "Execution",
     "FairShare",
@@ -90,6 +96,7 @@ __all__ = [
     "Health",
     "Hint",
     "HistoryGone",
+    "Input",
     "InvalidInput",
     "Kind",
     "Labels",
@@ -99,6 +106,7 @@ __all__ = [
     "Member",
     "Mission",
     "Module",
+    "Mount",
     "NameTaken",
     "Need",
     "Node",
@@ -135,7 +143,9 @@ __all__ = [
     "Restart",
     "Rollout",
     "Roster",
+    "Secret",
     "Select",
+    "Session",
     "Shape",
     "Snapshot",
     "Spread",
@@ -152,9 +162,12 @@ __all__ = [
     "TeamConsumption",
     "TeamRanges",
     "TeamShare",
+    "Terminal",
     "Toleration",
+    "TransferFailed",
     "Unreachable",
     "Unsupported",
+    "Upload",
     "Usage",
     "read_files",
     "submit",
@@ -171,6 +184,8 @@ _HOMES = (
     "rules.waits",
     "model.execution",
     "model.running",
+    "model.transfers",
+    "model.secrets",
     "model.mission",
     "model.node",
     "model.scaling",
@@ -184,6 +199,7 @@ _HOMES = (
     "clients.constellation",
     "submission.terms",
     "submission.submit",
+    "archives.upload",
     "files.tables",
     "files.reader",
 )

@@ -61,6 +61,10 @@ class LogUnavailable(OrbitError):
     """A capsule's output cannot be had now: it has not started, it has moved, or its node does not answer."""
 
 
+class TransferFailed(OrbitError):
+    """Files or input cannot be stored, had or delivered, and trying again will not help."""
+
+
 class Unsupported(OrbitError):
     """The other side runs an Orbit that is too old for this request, so it was not sent."""
 

@@ -52,7 +52,38 @@ QUEUE = Feature(
     required=("Constellation.ListQueue",),
     optional=("Capsule.queued_s", "Capsule.placed_s", "Summary.waits", "GetStatusResponse.waits"),
 )
+CAPSULE_IO = Feature(
+    "capsule-io",
+    "files, input or sessions",
+    required=(
+        *("Module.upload", "Module.downloads", "Payload.stdin", "Payload.tty", "ReadLogRequest.session"),
+        *("Agents.Reply", "Agents.GetUpload", "Agents.PutResults", "FollowResponse.run_request", "LogRequest.session"),
+    ),
+    optional=(
+        *("Module.attached", "ReadLogRequest.consumes", "LogRequest.consumes", "LogChunk.exit_code"),
+        "Node.abilities",
+    ),
+)
 FEATURES = (
+    CAPSULE_IO,
+    Feature(
+        "images",
+        "images",
+        required=("Payload.needs_image",),
+        optional=(
+            *("Payload.args", "Payload.run_as", "AdmittedMission.images", "Order.images", "RunReport.images"),
+            *("GetStatusResponse.agents", "GetStatusResponse.image_agents"),
+        ),
+    ),
+    Feature(
+        "secrets",
+        "Secrets or ConfigMaps",
+        required=(
+            *("Kind.KIND_SECRET", "Proposal.secret", "Event.secret", "Payload.env_from", "Payload.mounts"),
+            *("Kind.KIND_CONFIG_MAP", "Proposal.config_map", "Event.config_map", "Agents.GetSecrets"),
+        ),
+        optional=("SnapshotResponse.secrets", "SnapshotResponse.config_maps"),
+    ),
     LINEAGE,
     ORDER_CHANGES,
     HOLDS,

@@ -1,7 +1,7 @@
 """Immutable maps, so that the values which hold them can be shared and used as keys."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
 from orbit_api.errors import InvalidInput, quoted
 
@@ -16,6 +16,7 @@ class FrozenMap(dict[str, V]):
 
     __slots__ = ("_hash",)
     _hash: int
+    is_quotable: ClassVar[bool] = True  # In an error.
 
     def __hash__(self) -> int:  # type: ignore[override]
         try:
@@ -52,7 +53,7 @@ class FrozenMap(dict[str, V]):
 
         def validate(value: object) -> object:
             if not isinstance(value, Mapping):
-                raise InvalidInput(f"must be a mapping, not {quoted(value)}")
+                raise InvalidInput("must be a mapping" + f", not {quoted(value)}" * cls.is_quotable)
             return cls.parse(getattr(value, "as_written", value))
 
         return core_schema.no_info_plain_validator_function(validate)

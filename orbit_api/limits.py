@@ -63,3 +63,13 @@ NODES = 100_000
 MISSIONS = 1_000_000
 CAPSULES = 2_000_000
 POLICIES = 10_000  # Of one kind, in one team.
+
+ARCHIVE_BYTES = 4 * 1024 * MIB  # Of an upload, of a capsule's results, or of a copy.
+ARCHIVE_ENTRIES = 500_000
+PATH_DEPTH = 200
+FILE_PART_BYTES = 2 * MIB
+INPUT_BYTES = 256 * KIB  # In one write.
+SESSIONS_PER_CAPSULE = 32
+SESSION_SILENCE_S = 60.0
+PROVISION_BYTES = 3 * MIB  # From Secrets and ConfigMaps, for one capsule.
+TRANSFERS_AT_ONCE = 64  # Calls that each hold a part of a file.

@@ -18,6 +18,7 @@ from orbit_api.transport.callers import Role
 from orbit_api.transport.tls import authority
 from orbit_cli.demo.processes import ORBIT, Server, clean_environment, wait_for
 from tests.etcd import EtcdCluster
+from tests.registry import Registry
 from tests.release.install import RELEASE, in_history, released
 from tests.rig import Rig
 
@@ -38,7 +39,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     """A test that needs an outside program is slow. Those go first, so that none is left running alone at the end."""
     for item in items:
-        if {"start_etcd", "grpcurl", "browser"} & set(item.fixturenames):
+        if {"start_etcd", "start_registry", "grpcurl", "browser"} & set(item.fixturenames):
             item.add_marker("slow")
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
@@ -205,6 +206,27 @@ def start_etcd(tmp_path):
 @pytest.fixture
 def etcd(start_etcd):
     return start_etcd()
+
+
+@pytest.fixture
+def start_registry(tmp_path):
+    for each in ("skopeo", "runc"):
+        program(each)
+    registries = []
+
+    def start(**settings):
+        folder = tmp_path / f"registry-{len(registries)}"
+        registries.append(Registry(program("docker-registry"), program("busybox"), folder, **settings))
+        return registries[-1]
+
+    yield start
+    for registry in registries:
+        registry.close()
+
+
+@pytest.fixture
+def registry(start_registry):
+    return start_registry()
 
 
 DAY = timedelta(days=1)

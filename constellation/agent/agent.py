@@ -1,8 +1,10 @@
 """Brings the machine's runs into line with its orders, and guards its memory. With no orders, it changes nothing."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Coroutine, Iterable
 from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
 
 import psutil
 import structlog
@@ -10,8 +12,10 @@ from google.protobuf.message import DecodeError
 
 from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
-from constellation.agent.logs import read_log
+from constellation.agent.launcher import Launcher
+from constellation.agent.marks import mark_on
 from constellation.agent.meter import Meter, machine_counters
+from constellation.agent.preparation import Preparer
 from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.processes import ProcessTable
 from constellation.agent.run import Run
@@ -19,7 +23,7 @@ from constellation.agent.store import Store
 from orbit_api import features, limits
 from orbit_api.errors import InvalidInput, LogUnavailable, OrbitError
 from orbit_api.model.agents import NodeReport, Order, RunReport
-from orbit_api.model.execution import LogChunk
+from orbit_api.model.execution import Usage
 from orbit_api.model.node import Node
 from orbit_api.model.records import CapsuleState
 from orbit_api.rules.constraints import MEMORY_PRESSURE
@@ -29,13 +33,28 @@ _MEASURE_EVERY_S = 0.25
 _PRESSURE_LASTS_S = 30.0
 _AWAIT_ORDERS_S = 5.0  # After a reboot, before it restarts work that may have been placed elsewhere meanwhile.
 _RETRY_AFTER_S = 5.0
-_STARTS_AT_ONCE = 4
+_STARTS_AT_ONCE = 16
 
 log = structlog.get_logger()
 
 
+class Errands(NamedTuple):
+    """Those that do the slow work on a run, before and after its keeper's."""
+
+    launcher: Launcher
+    preparer: Preparer
+    deliver: Callable[[Run], Coroutine[None, None, None]]
+
+
+class Found(NamedTuple):
+    folder: RunFolder
+    order: Order
+    has_ended: bool
+
+
 class Agent:
-    def __init__(self, node: Node, store: Store, host: Host, now_s: float) -> None:
+    def __init__(self, node: Node, store: Store, host: Host, errands: Errands, now_s: float) -> None:
+        self._errands = errands
         self._node = node
         self._store = store
         self._host = host
@@ -60,12 +79,18 @@ class Agent:
     def is_idle(self) -> bool:
         return not self._runs
 
+    @property
+    def run_count(self) -> int:
+        return len(self._runs)
+
     def obey(self, orders: Iterable[Order]) -> None:
         self._orders = {order.run_id: order for order in orders}
         for run_id in self._orders.keys() & self._kept.keys():  # A ledger restored from a backup has yet to hear of it.
             folder, _ = self._kept.pop(run_id)
             folder.unwanted.unlink(missing_ok=True)
             self._runs[run_id] = Run(folder, self._host)
+        for run_id in self._orders.keys() & self._runs.keys():
+            self._runs[run_id].pins = self._orders[run_id].images
         self._setbacks = {run_id: each for run_id, each in self._setbacks.items() if run_id in self._orders}
 
     def forget(self, run_ids: Iterable[str]) -> None:
@@ -74,14 +99,21 @@ class Agent:
             if run_id in self._kept:
                 self._store.discard(self._kept.pop(run_id)[0])
 
-    def turn(self, now_s: float) -> bool:
-        """Call it often. Returns whether there is news for the Constellation."""
+    def cached(self) -> set[str]:
+        """The names of what its runs use in the node's cache."""
+        return {name for run in self._runs.values() for name in run.cached}
+
+    def turn(self, now_s: float, rung: Collection[str] | None = None) -> bool:
+        """Call it often, and with the runs that have `rung` whenever any has. Returns whether there is news."""
         before = self._under_pressure, dict(self._setbacks)
-        news = any([run.refresh() for run in self._runs.values()])  # noqa: C419 (every run must be refreshed)
+        looked_at = [run for each, run in self._runs.items() if rung is None or each in rung or run.report.ended]
+        news = any([run.refresh() for run in looked_at])  # noqa: C419 (every run must be refreshed)
         for run_id, run in list(self._runs.items()):
             if run.unwanted or (self._orders is not None and run_id not in self._orders):
                 self._let_go(run)
-            elif not run.alive:
+            elif run.report.ended and run.is_delivery_due(now_s):
+                run.begin(self._errands.deliver(run))
+            elif run.is_reaped:
                 run.clear_orphans()
         if now_s - self._measured_s >= _MEASURE_EVERY_S:
             self._measure(now_s, exactly=False)
@@ -101,7 +133,7 @@ class Agent:
 
     def report(self, now_s: float) -> NodeReport:
         runs = {
-            run_id: replace(run.report, execution=replace(run.report.execution, usage=run.meter.usage(now_s)))
+            run_id: _with_usage(run.shown, run.meter.usage(now_s))
             for run_id, run in self._runs.items()
             if not run.unwanted
         }
@@ -118,17 +150,15 @@ class Agent:
             obeyed=self._store.obeyed,
         )
 
-    def read_log(self, run_id: str, offset: int) -> LogChunk:
+    def find(self, run_id: str) -> Found | None:
+        """None for a run that is ordered, and has no folder yet. Raises LogUnavailable."""
         if run := self._runs.get(run_id):
-            folder, order, ended = run.folder, run.order, run.report.ended
-        elif run_id in self._kept:
-            folder, order, ended = self._kept[run_id][0], self._kept[run_id][0].read_order(), True
-        elif self._orders and run_id in self._orders:
-            return LogChunk(pieces=(), next_offset=offset)
-        else:
-            raise LogUnavailable("it has no log of that capsule")
-        chunk = read_log(folder.log, offset, [payload.name for payload in order.module.all_payloads])
-        return replace(chunk, ended=ended and not chunk.pieces)
+            return Found(run.folder, run.order, run.report.ended)
+        if run_id in self._kept:
+            return Found(folder := self._kept[run_id][0], folder.read_order(), has_ended=True)
+        if self._orders and run_id in self._orders:
+            return None
+        raise LogUnavailable("it has no log of that capsule")
 
     def _unknown(self) -> list[Order]:
         """Orders that a restored ledger is unsure of, for runs that are not here. They are never started."""
@@ -173,19 +203,31 @@ class Agent:
         orders = (self._orders or {}).values()
         new = [order for order in orders if order.run_id not in self._runs and not order.capsule.unaccounted]
         due = [each for each in dead + new if self._setbacks.get(each.run_id, (now_s,))[0] <= now_s]
-        for order in [each for each in due if not self._must_wait(each)][:_STARTS_AT_ONCE]:
+        for order in list(islice((each for each in due if not self._must_wait(each)), _STARTS_AT_ONCE)):
             self._setbacks.pop(order.run_id, None)
             try:
                 if order.run_id not in self._runs:
                     self._runs[order.run_id] = Run(self._store.create(order), self._host)
                     log.info("starting", capsule=order.capsule.name, team=order.capsule.team)
-                self._runs[order.run_id].launch(now_s)
+                self._advance(self._runs[order.run_id], now_s)
             except OSError as error:
                 self._setbacks[order.run_id] = now_s + _RETRY_AFTER_S, f"the node cannot start it: {error.strerror}"
 
+    def _advance(self, run: Run, now_s: float) -> None:
+        launcher, preparer, _ = self._errands
+        if run.provisions is not None:
+            run.launch(launcher, now_s)
+        elif not run.is_start_due(now_s) or not run.may_start():
+            return
+        elif preparer.is_needed(run.order):
+            run.begin(preparer.prepare(run))
+        else:
+            run.make_home()
+            run.launch(launcher, now_s)
+
     def _must_wait(self, order: Order) -> bool:
         """The ledger frees room at once, but a capsule that is stopping still holds its memory, GPUs and ports."""
-        live = [run for run in self._runs.values() if run.alive]
+        live = [run for run in self._runs.values() if run.alive and not run.report.ended]
         stopping = [run.order.capsule for run in live if run.unwanted]
         if not stopping:
             return False
@@ -198,14 +240,16 @@ class Agent:
     def _measure(self, now_s: float, *, exactly: bool) -> None:
         self._measured_s = now_s
         self._machine.note(machine_counters(), now_s)
-        watched = {}
+        watched: dict[int, list[Run]] = {}
         for run in self._runs.values():
             if run.is_in_cgroup:
                 run.read_cgroup(now_s)
             elif run.alive and run.keeper_pid:
-                watched[run.keeper_pid] = run
-        for keeper, by_payload in self._table.under(watched).items() if watched else ():
-            watched[keeper].watch(by_payload, now_s, exactly=exactly)
+                watched.setdefault(run.keeper_pid, []).append(run)
+        for keeper, trees in self._table.under(watched).items() if watched else ():
+            marked = [(mark_on(tree[0].pid), tree) for tree in trees]
+            for run in watched[keeper]:
+                run.watch(marked, now_s, exactly=exactly)
 
     def _relieve_pressure(self, now_s: float) -> None:
         def tenants() -> list[Tenant]:
@@ -222,6 +266,10 @@ class Agent:
                 victim.evicted = victim.folder.tell(f"evict {why}")
                 log.warning("evicting", capsule=victim.order.capsule.name, team=victim.order.capsule.team, reason=why)
         self._under_pressure = now_s - self._short_s < _PRESSURE_LASTS_S
+
+
+def _with_usage(report: RunReport, usage: Usage | None) -> RunReport:
+    return replace(report, execution=replace(report.execution, usage=usage)) if usage else report
 
 
 def _finished_s(run: Run) -> float:

@@ -98,7 +98,8 @@ class CapsuleCgroup:
 
     def members(self, position: int) -> list[int]:
         try:
-            return list(map(int, (self.of_payload(position) / "cgroup.procs").read_text().split()))
+            lists = self.of_payload(position).glob("**/cgroup.procs")
+            return [int(pid) for each in lists for pid in each.read_text().split()]
         except OSError:
             return []
 
@@ -107,7 +108,7 @@ class CapsuleCgroup:
             (self.path / "cgroup.kill").write_text("1")
 
     def remove(self) -> None:
-        for cgroup in (*self.path.glob("payload-*"), self.path):
+        for cgroup in (*self.path.glob("payload-*/*/"), *self.path.glob("payload-*"), self.path):
             with suppress(OSError):
                 cgroup.rmdir()
 

@@ -2,24 +2,36 @@
 
 import errno
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orbit_api import wire
 from orbit_api.model.agents import Order, RunReport
 from orbit_api.v1 import agents_pb2 as pb
 
+BELL = "bell"  # A FIFO in the data directory.
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.status = path / "status"
-        self.control = path / "control"  # A FIFO, and the keeper's standard input.
+        self.control = path / "control"  # A FIFO, which is open for as long as a keeper has the run.
         self.pid = path / "pid"
-        self.leaders = path / "leaders"  # The id and start time of each Payload's first process.
+        self.leaders = path / "leaders"  # From a keeper of the first release: each Payload's first process.
+        self._reaped_cpu = path / "reaped-cpu"
         self.log = path / "log"
         self.keeper_errors = path / "keeper-errors"
         self.home = path / "home"  # A link to the scratch folder, which the Payloads' user must be able to reach.
         self.unwanted = path / "unwanted"  # Made when the Constellation stops asking for the run.
+        self.images = path / "images"  # Where each of its images is unpacked, as JSON.
+        self.socket = path / "socket"  # The keeper's, for input and sessions.
+        self.sessions = path / "sessions"  # A log for each, with its exit code once it has ended.
+        self.copies = path / "copies"  # Archives that clients are reading.
+        self.delivered = path / "delivered"  # Made when the Constellation has its results.
 
     def create(self, order: Order) -> None:
         self.log.mkdir(parents=True)
@@ -38,6 +50,50 @@ class RunFolder:
             return wire.decode(RunReport, pb.RunReport.FromString(self.status.read_bytes()))
         except FileNotFoundError:
             return None
+
+    def note_reaped_cpu(self, seconds: float) -> None:
+        """Of the run's processes that the keeper has waited for. It is one write, so it is never read in part."""
+        file = os.open(self._reaped_cpu, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            os.write(file, b"%20.3f" % seconds)
+        finally:
+            os.close(file)
+
+    def reaped_cpu_s(self) -> float | None:
+        """None for a keeper of the first release, which has no other run."""
+        with suppress(FileNotFoundError):
+            return float(self._reaped_cpu.read_bytes() or 0)
+        return None
+
+    def make_private(self, purpose: str, within: Path) -> Path:
+        """A folder that only the keeper can list or write, and that is deleted with the scratch folder."""
+        folder = Path(tempfile.mkdtemp(prefix="orbit-", dir=within))
+        (self.path / f"private-{purpose}").symlink_to(folder)
+        folder.chmod(0o711)
+        return folder
+
+    def remove_private(self) -> None:
+        for link in self.path.glob("private-*"):
+            remove_tree(link.readlink())
+            link.unlink()
+
+    def ring(self) -> None:
+        """Tells the agent that the status has changed, if it is there to hear. It also looks unasked."""
+        with suppress(OSError):
+            bell = os.open(self.path.parent.parent / BELL, os.O_WRONLY | os.O_NONBLOCK)
+            try:
+                os.write(bell, f"{self.path.name}\n".encode())
+            finally:
+                os.close(bell)
+
+    @contextmanager
+    def socket_address(self) -> Iterator[str]:
+        """An address is limited to 108 bytes, which the folder's path may pass."""
+        folder = os.open(self.path, os.O_PATH)
+        try:
+            yield f"/proc/self/fd/{folder}/{self.socket.name}"
+        finally:
+            os.close(folder)
 
     def tell(self, command: str = "") -> bool:
         """Returns whether a keeper is alive to hear it. Unlike a process id, a FIFO cannot come to mean another."""
@@ -74,3 +130,18 @@ def sync_folder(path: Path) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def remove_tree(path: Path) -> bool:
+    """Also one with read-only folders, which some package managers leave in a home. Returns whether it is gone."""
+    shutil.rmtree(path, ignore_errors=True)
+    if path.is_symlink() or not path.exists():
+        return True
+    if os.geteuid():  # Root needs no such help, and must not be led along another user's links.
+        for folder, inner, _ in os.walk(path):
+            for each in (Path(folder), *(Path(folder, name) for name in inner)):
+                with suppress(OSError):
+                    if not each.is_symlink():
+                        each.chmod(0o700)
+    shutil.rmtree(path, ignore_errors=True)
+    return not path.exists()

@@ -4,15 +4,18 @@ import itertools
 import os
 import pwd
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from constellation.agent.cgroups import CapsuleCgroup
+from constellation.agent.logs import LogSize
+from orbit_api.archives.unpacking import Owner
 from orbit_api.errors import InvalidInput, quoted
+from orbit_api.limits import MIB
 from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
 
-# A process that has left its parent and its process group is still known by these.
 HOME_VARIABLE = "CAPSULE_HOME"
 PAYLOAD_VARIABLE = "CAPSULE_PAYLOAD"
 _UNPRIVILEGED = "nobody"
@@ -21,35 +24,55 @@ _DEVICE = re.compile(r"[0-9]+|(GPU|MIG)-\S+")
 
 @dataclass(frozen=True, kw_only=True)
 class Host:
-    """It reaches a keeper as JSON. `user` is empty when Payloads run as the agent does."""
+    """It reaches a keeper as JSON. `user` is empty when Payloads run as the agent does.
+
+    `runc` is that program's path, on a node that runs images. Each of `mounts` is HOST:CONTAINER:ro or :rw.
+    """
 
     user: str
     work_dir: str
     log_bytes: int
     cgroup_root: str = ""
     gpu_ids: tuple[str, ...] = ()
+    spool_bytes: int = 1024 * MIB
+    runc: str = ""
+    mounts: Sequence[str] = ()
+    cdi_dirs: Sequence[str] = ()
+
+    def log_size(self, *, attached: bool) -> LogSize:
+        return LogSize(self.log_bytes, self.spool_bytes * attached)
 
     def cgroup(self, order: Order) -> CapsuleCgroup | None:
         return CapsuleCgroup(Path(self.cgroup_root), order) if self.cgroup_root else None
 
-    def account(self) -> pwd.struct_passwd | None:
-        return pwd.getpwnam(self.user) if self.user else None
+    def runs_in_images(self, order: Order) -> bool:
+        return bool(self.runc and order.module.images)
 
-    def environment(self, order: Order, payload: Payload, home: Path) -> dict[str, str]:
-        capsule = order.capsule
-        devices = [self.gpu_ids[device] if self.gpu_ids else str(device) for device in capsule.gpus]
-        usual = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(home), "LANG": "C.UTF-8"}
-        fixed = {
-            "CAPSULE_NAME": capsule.name,
-            "CAPSULE_SLOT": capsule.slot,
-            HOME_VARIABLE: str(home),
-            PAYLOAD_VARIABLE: payload.name,
-            "CUDA_VISIBLE_DEVICES": ",".join(devices),
-            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # So that the numbers are those that nvidia-smi shows.
-        }
-        if order.module.is_job:
-            usual["JOB_COMPLETION_INDEX"] = capsule.slot  # As in Kubernetes' indexed Jobs.
-        return usual | payload.env | fixed
+    def owner(self, order: Order) -> Owner | None:
+        """Whom a capsule runs as, if not as the agent. One with a container never runs as the machine's root."""
+        return self.container_owner() if self.runs_in_images(order) else _owner_named(self.user)
+
+    def container_owner(self) -> Owner | None:
+        return _owner_named(self.user or _UNPRIVILEGED * (os.geteuid() == 0))
+
+    def devices(self, order: Order) -> list[str]:
+        return [self.gpu_ids[device] if self.gpu_ids else str(device) for device in order.capsule.gpus]
+
+
+def capsule_variables(order: Order, payload: Payload, home: Path, devices: Sequence[str]) -> dict[str, str]:
+    """Those that a Payload cannot set for itself."""
+    return {
+        "CAPSULE_NAME": order.capsule.name,
+        "CAPSULE_SLOT": order.capsule.slot,
+        HOME_VARIABLE: str(home),
+        PAYLOAD_VARIABLE: payload.name,
+        "CUDA_VISIBLE_DEVICES": ",".join(devices),
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # So that the numbers are those that nvidia-smi shows.
+    }
+
+
+def _owner_named(name: str) -> Owner | None:
+    return Owner(*pwd.getpwnam(name)[2:4]) if name else None
 
 
 def payload_user(asked: str) -> str:

@@ -12,22 +12,23 @@ from typing import Any
 import structlog
 
 from constellation.agent.agent import Agent
+from constellation.agent.answers import Answers
+from constellation.agent.leader import Leader
 from constellation.agent.orders import OrderStream, advanced, check_unasked
 from constellation.agent.store import Store
-from orbit_api import features, limits, wire
+from orbit_api import features, wire
 from orbit_api.errors import Denied, NameTaken, OrbitError, Retired
 from orbit_api.model.agents import Welcome
 from orbit_api.transport.channel import open_async_channel
 from orbit_api.transport.status import calling
 from orbit_api.transport.tls.certs import Certs
 from orbit_api.v1 import agents_pb2 as pb
-from orbit_api.v1 import objects_pb2
 from orbit_api.v1.agents_pb2_grpc import AgentsStub
 
 _TIMEOUT_S = 5.0
 _RETRY_S = 1.0
-_NEWS_GAP_S = 0.05  # So that a burst of news goes in one report.
-_LOG_POLL_S = 0.05
+# A report costs in proportion to its runs, so a busy node gathers more news in each.
+_GAP_FOR_EACH_RUN_S, _LONGEST_GAP_S = 0.0005, 0.05
 
 log = structlog.get_logger()
 
@@ -35,7 +36,18 @@ log = structlog.get_logger()
 class Links:
     """One link to each of a Constellation's processes. All get reports, and the leader gives orders."""
 
-    def __init__(self, addresses: Sequence[str], certs: Certs | None, agent: Agent, store: Store) -> None:
+    def __init__(
+        self,
+        addresses: Sequence[str],
+        certs: Certs | None,
+        agent: Agent,
+        store: Store,
+        answers: Answers,
+        leader: Leader,
+    ) -> None:
+        self.answers = answers
+        self.leader = leader
+        self.turn_due = asyncio.Event()
         self.agent = agent
         self.store = store
         self.session = secrets.token_hex(8)
@@ -69,6 +81,7 @@ class Links:
             self.store.note_orders(position)
             self.agent.forget(forgotten)
             self.agent.obey(stream.orders.values())
+            self.turn_due.set()
         elif stream.position.epoch < obeyed.epoch:
             log.warning("ignoring the orders of an earlier leader", epoch=stream.position.epoch, latest=obeyed.epoch)
 
@@ -93,7 +106,9 @@ class Link:
         for sequence in itertools.count(1):
             self.news.clear()
             reached_leader = await self._send_report(sequence)
-            await asyncio.sleep(_NEWS_GAP_S)
+            await asyncio.sleep(
+                min(self._agent.run_count * _GAP_FOR_EACH_RUN_S, _LONGEST_GAP_S) if reached_leader else _LONGEST_GAP_S
+            )
             # While there is no leader, each process is asked often, since any may become it.
             is_led = reached_leader or any(each.standing == "leader" for each in self._links.each)
             with suppress(TimeoutError):
@@ -142,6 +157,7 @@ class Link:
         if self.standing not in ("leader", "unsure"):
             log.info("joined", constellation=welcome.constellation, address=self._address)
         self.standing, self._ledger_id = "leader", welcome.ledger_id
+        links.leader.address, links.leader.stub = self._address, self._stub
         links.take(welcome)
         self._joined.set()
         return True
@@ -167,8 +183,8 @@ class Link:
         )
         with suppress(OrbitError), calling(self._address):
             async for message in self._stub.Follow(request):
-                if message.HasField("log_request"):
-                    self._answering.add(task := asyncio.create_task(self._answer(message.log_request)))
+                if message.HasField("log_request") or message.HasField("run_request"):
+                    self._answering.add(task := asyncio.create_task(self._answer(message)))
                     task.add_done_callback(self._answering.discard)
                 elif stream.take(message):
                     if stream.lists > 1 and stream.position.ledger_id != self._links.store.obeyed.ledger_id:
@@ -177,18 +193,9 @@ class Link:
                     if not message.only_changes:  # The node may have been deleted, or the ledger be asking about a run.
                         self.news.set()
 
-    async def _answer(self, request: pb.LogRequest) -> None:
-        loop = asyncio.get_running_loop()
-        until_s = loop.time() + min(request.wait.ToTimedelta().total_seconds(), limits.LOG_WAIT_S)
-        try:
-            while True:
-                chunk = self._agent.read_log(request.run_id, request.offset)
-                if chunk.pieces or chunk.ended or loop.time() >= until_s:
-                    break
-                await asyncio.sleep(_LOG_POLL_S)
-            answer = pb.SendLogRequest(id=request.id, chunk=wire.encode(chunk, objects_pb2.LogChunk))
-        except (OrbitError, OSError) as error:
-            answer = pb.SendLogRequest(id=request.id, error=str(error))
-        answer.node = self._agent.node.name
+    async def _answer(self, message: pb.FollowResponse) -> None:
         with suppress(OrbitError), calling(self._address):
-            await self._stub.SendLog(answer, timeout=_TIMEOUT_S)
+            if message.HasField("log_request"):
+                await self._stub.SendLog(await self._links.answers.log(message.log_request), timeout=_TIMEOUT_S)
+            else:
+                await self._stub.Reply(await self._links.answers.run(message.run_request), timeout=_TIMEOUT_S)

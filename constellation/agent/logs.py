@@ -2,12 +2,16 @@
 
 It is a run of frames, cut into segment files that are named by the offset at which they start. The oldest segment
 is deleted when there are too many, so an offset keeps its meaning and a reader can tell that it has missed some.
+For a reader that is attached, more is spooled: what it has not consumed is kept, up to a larger size.
 """
 
+import itertools
+import os
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from orbit_api import limits
 from orbit_api.model.execution import LogChunk, LogPiece
@@ -15,38 +19,93 @@ from orbit_api.model.execution import LogChunk, LogPiece
 FRAME_BYTES = 8 * limits.KIB
 LEAST_LOG_BYTES = 8 * FRAME_BYTES
 _HEADER = struct.Struct(">B?H")  # The Payload's position in its Module, whether it is standard error, the length.
-_SEGMENTS = 5
+_SEGMENTS, _SPOOL_SEGMENTS = 5, 16
+_CONSUMED, _EXIT_CODE = "consumed", "exit-code"
+
+
+class LogSize(NamedTuple):
+    kept_bytes: int
+    spooled_bytes: int = 0
 
 
 class LogWriter:
-    def __init__(self, folder: Path, most_bytes: int) -> None:
+    def __init__(self, folder: Path, size: LogSize) -> None:
         self._folder = folder
-        self._segment_bytes = most_bytes // _SEGMENTS
+        self._size = size
+        self._segment_bytes = size.kept_bytes // _SEGMENTS
         # After another writer it starts a segment of its own, because that one may have died in mid-frame.
         self._start = _end(folder)
         self._written = 0
+        self._has_lost = False
 
     def append(self, payload: int, stderr: bool, data: bytes) -> None:
-        """A full disk loses output, and does not stop the work."""
+        """A full disk loses output, and does not stop the work. The offsets then have a gap, which readers notice."""
         frame = _HEADER.pack(payload, stderr, len(data)) + data
         if self._written + len(frame) > self._segment_bytes:
             self._start, self._written = self._start + self._written, 0
         with suppress(OSError):
-            for start in _starts(self._folder)[: 1 - _SEGMENTS] if not self._written else ():
-                (self._folder / str(start)).unlink()
+            if not self._written:
+                self._make_room()
             with (self._folder / str(self._start)).open("ab", buffering=0) as segment:
                 if segment.write(frame) == len(frame):
-                    self._written += len(frame)
-                else:
-                    segment.truncate(self._written)
+                    self._written, self._has_lost = self._written + len(frame), False
+                    return
+                segment.truncate(self._written)
+        if self._written or not self._has_lost:
+            self._start, self._written = self._start + self._written + 1, 0
+        self._has_lost = True
+
+    def close(self) -> None:
+        """Marks a gap at the end. Raises OSError while the disk is full."""
+        if self._has_lost:
+            (self._folder / str(self._start)).touch()
+
+    def _make_room(self) -> None:
+        """Segments grow with the spool, so that they stay few."""
+        least_bytes = self._size.kept_bytes // _SEGMENTS
+        held_bytes = trim(self._folder, self._size, self._start + least_bytes) - least_bytes
+        self._segment_bytes = max(least_bytes, held_bytes // _SPOOL_SEGMENTS)
+
+
+def trim(folder: Path, size: LogSize, end: int) -> int:
+    """Deletes the oldest segments of a log that ends there. Returns how many bytes are left."""
+    starts, consumed = _starts(folder), _consumed(folder) if size.spooled_bytes else end
+    for start, stop in itertools.pairwise(starts):
+        if end - start <= size.kept_bytes or (stop > consumed and end - stop <= size.spooled_bytes):
+            return end - start
+        (folder / str(start)).unlink(missing_ok=True)
+    return end - (starts[-1] if starts else end)
+
+
+def consume(folder: Path, size: LogSize, offset: int) -> None:
+    """The attached reader has no more need of what comes before the offset."""
+    with suppress(OSError):
+        if offset > _consumed(folder) and len(_starts(folder)) > 1:
+            (folder / _CONSUMED).write_text(str(offset))
+            trim(folder, size, _end(folder))
+
+
+def note_exit_code(folder: Path, code: int) -> None:
+    """A session's. It follows the last of its output."""
+    (folder / _EXIT_CODE).symlink_to(str(code))  # Unlike a file, a link is never seen half written.
+
+
+def exit_code_in(folder: Path) -> int | None:
+    return int((folder / _EXIT_CODE).readlink().name) if (folder / _EXIT_CODE).is_symlink() else None
+
+
+def _consumed(folder: Path) -> int:
+    with suppress(FileNotFoundError):
+        return int((folder / _CONSUMED).read_text() or 0)
+    return 0
 
 
 def read_log(folder: Path, offset: int, payloads: Sequence[str]) -> LogChunk:
     """At most a page, from `offset` or from the oldest output that is left."""
     starts = _starts(folder)
-    dropped = bool(starts) and offset < starts[0]
+    dropped = False
     for start in [each for each in starts if each <= offset][-1:] + [each for each in starts if each > offset]:
-        offset = max(offset, start)
+        offset, dropped = max(offset, start), dropped or offset < start
         try:
             with (folder / str(start)).open("rb") as segment:
                 segment.seek(min(offset - start, 2**40))
@@ -80,4 +139,6 @@ def _end(folder: Path) -> int:
 
 
 def _starts(folder: Path) -> list[int]:
-    return sorted(int(path.name) for path in folder.glob("[0-9]*") if path.name.isdigit())
+    with suppress(FileNotFoundError):
+        return sorted(map(int, filter(str.isdigit, os.listdir(folder))))  # noqa: PTH208 (a third of the time)
+    return []

@@ -1,13 +1,15 @@
 """Finds a capsule's processes, wherever they have strayed."""
 
 import os
+import signal
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from constellation.agent.host import HOME_VARIABLE, PAYLOAD_VARIABLE
+from constellation.agent.host import HOME_VARIABLE
+from constellation.agent.marks import Mark, mark_on
 
 
 def variable_of(process: psutil.Process, name: str) -> str:
@@ -31,20 +33,32 @@ def with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process
     return found
 
 
+def is_deaf_init(process: psutil.Process) -> bool:
+    """Whether it is a container's first process and has no handler for SIGTERM, which the kernel then withholds."""
+    with suppress(OSError):
+        status = dict(
+            line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text("latin-1").split("\n") if line
+        )
+        handled = int(status["SigCgt"], 16) | int(status["SigIgn"], 16) | int(status["SigBlk"], 16)
+        return status["NSpid"].split()[1:][-1:] == ["1"] and not handled >> (signal.SIGTERM - 1) & 1
+    return False
+
+
 def identity(process: psutil.Process) -> str:
     """Unlike an id alone, it never comes to mean another process."""
     return f"{process.pid}@{process.create_time():.2f}"
 
 
-def orphans(home: Path, known: Collection[str]) -> list[psutil.Process]:
-    """What a keeper that was killed has left: those known by identity or scratch folder, and their sessions."""
+def orphans(run_id: str, home: Path, known: Collection[str]) -> list[psutil.Process]:
+    """What a keeper that was killed has left: those known by mark, identity or scratch folder, and their sessions."""
     sessions: dict[int, list[psutil.Process]] = {}
-    marked = set()
+    marked, run = set(), Mark.of(run_id).run
     for process in psutil.process_iter():
         with suppress(psutil.Error, ProcessLookupError):
             if process.status() != psutil.STATUS_ZOMBIE:
                 sessions.setdefault(session := os.getsid(process.pid), []).append(process)
-                if identity(process) in known or variable_of(process, HOME_VARIABLE) == str(home):
+                is_marked = (mark := mark_on(process.pid)) and mark.run == run
+                if is_marked or identity(process) in known or variable_of(process, HOME_VARIABLE) == str(home):
                     marked.add(session)
     # Each Payload starts a session of its own, so no stranger can be in one of these.
     return with_descendants(process for session in marked for process in sessions[session])
@@ -57,8 +71,8 @@ class ProcessTable:
         self._foreign: set[int] = set()
         self._keepers: set[int] = set()
 
-    def under(self, keepers: Collection[int]) -> dict[int, dict[str, list[psutil.Process]]]:
-        """For each keeper, its descendants by Payload. Those that cleared their environment are under ""."""
+    def under(self, keepers: Collection[int]) -> dict[int, list[list[psutil.Process]]]:
+        """For each keeper, a tree of processes for each of its children, with that child first."""
         pids = set(psutil.pids())
         self._foreign = self._foreign & pids if self._keepers.issuperset(keepers) else set()
         self._keepers = set(keepers)
@@ -72,11 +86,8 @@ class ProcessTable:
             each.pid for parent, group in children.items() if parent in self._foreign or not parent for each in group
         } - self._keepers
 
-        found: dict[int, dict[str, list[psutil.Process]]] = {keeper: {} for keeper in keepers}
-        for keeper, by_payload in found.items():
-            for top in children.pop(keeper, ()):
-                tree = [top]
-                for process in tree:
-                    tree += children.pop(process.pid, ())
-                by_payload.setdefault(variable_of(top, PAYLOAD_VARIABLE), []).extend(tree)
+        found = {keeper: [[top] for top in children.pop(keeper, ())] for keeper in keepers}
+        for tree in (each for trees in found.values() for each in trees):
+            for process in tree:
+                tree += children.pop(process.pid, ())
         return found

@@ -1,13 +1,13 @@
 """The agent's handle on one run: it launches the keeper, reads its status, and measures its processes."""
 
+import asyncio
 import json
 import os
 import signal
-import subprocess
-import sys
 import tempfile
+from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,28 +15,45 @@ import psutil
 import structlog
 
 from constellation.agent.cgroups import Counters
-from constellation.agent.folder import RunFolder
-from constellation.agent.host import Host
+from constellation.agent.folder import RunFolder, remove_tree
+from constellation.agent.host import PAYLOAD_VARIABLE, Host
+from constellation.agent.launcher import Launcher
+from constellation.agent.marks import Mark
 from constellation.agent.meter import Meter, cpu_seconds, proportional_bytes, resident_bytes
-from constellation.agent.processes import identity, orphans, send
-from constellation.agent.store import remove_tree
+from constellation.agent.processes import identity, orphans, send, variable_of
 from orbit_api import limits
-from orbit_api.model.agents import RunReport
+from orbit_api.archives.unpacking import Unpacker
+from orbit_api.frozen import Labels
+from orbit_api.model.agents import RunReport, as_reason
 from orbit_api.model.mission import Restart
 from orbit_api.model.records import CapsuleState
+from orbit_api.model.secrets import Provision
 from orbit_api.rules.resources import MEMORY
 
-_RELAUNCH_AFTER_S = 5.0
+_TRY_AGAIN_S = 5.0
 _MOST_FAILED_LAUNCHES = 3
+
+Trees = list[tuple[Mark | None, list[psutil.Process]]]  # Each child of a keeper's: its mark, and it with its own.
 
 log = structlog.get_logger()
 
 
 class Run:
+    """`report` is the keeper's, and `shown` what the Constellation is told.
+
+    pins: the digests in its latest order.
+    cached: the names of what it uses in the node's cache.
+    provisions: for its next keeper, once all that it needs has been prepared.
+    """
+
     def __init__(self, folder: RunFolder, host: Host) -> None:
         self.folder = folder
         self.order = folder.read_order()
-        self.report = RunReport(run_id=self.order.run_id)
+        self.report = self.shown = RunReport(run_id=self.order.run_id)
+        self.pins = self.order.images
+        self.found_digests = Labels()
+        self.cached = {Path(each).name for each in _images_of(folder)}
+        self.provisions: tuple[Provision, ...] | None = None
         self.meter = Meter()
         self.unwanted = folder.unwanted.exists()
         self.evicted = False
@@ -44,8 +61,9 @@ class Run:
         self.keeper_pid = 0
         self._host = host
         self._cgroup = host.cgroup(self.order)
-        self._keeper: subprocess.Popen[bytes] | None = None
-        self._launched_s = float("-inf")
+        self._errand: asyncio.Task[None] | None = None
+        self._note = ""
+        self._tried_s = self._deliver_at_s = float("-inf")
         self._status_seen: tuple[int, int] | None = None
         self._shared_share = 0.0
         self._launches = 0
@@ -57,49 +75,110 @@ class Run:
         """Returns whether there is news."""
         # In this order: a keeper writes its verdict before it goes, so one that is gone without has died.
         self.alive = self.folder.tell()
-        if self._keeper and self._keeper.poll() is not None:
-            self._keeper = None
         before = self.report
         with suppress(FileNotFoundError):
             stat = self.folder.status.stat()
             if (seen := (stat.st_ino, stat.st_mtime_ns)) != self._status_seen or not (self.alive or before.ended):
                 self.report, self._status_seen = self.folder.read_status() or before, seen
-                self.keeper_pid = self._keeper.pid if self._keeper else int(self.folder.pid.read_text())
+                self.keeper_pid = int(self.folder.pid.read_text() or 0)
         if not self.alive and not self.report.ended:
             execution = replace(self.report.execution, ready=False)
-            self.report = replace(self.report, reason=self._last_words(), execution=execution)
+            self.report = replace(self.report, reason=self._note or self._last_words(), execution=execution)
         execution = self.report.execution
         self.meter.note_readiness(ready=execution.ready, restarted=execution.restarts != before.execution.restarts)
-        return self.report != before
+        shown_before, self.shown = self.shown, self._as_shown()
+        return self.shown != shown_before
 
     @property
     def is_reaped(self) -> bool:
-        return not self.alive and self._keeper is None
+        """Whether nothing is at work on it: no keeper, and no errand of the agent's."""
+        return not self.alive and self._errand is None
+
+    @property
+    def owes_results(self) -> bool:
+        ran = self.report.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED) and self.report.execution.started_at
+        return bool(self.order.module.downloads and ran) and not self.folder.delivered.exists()
+
+    def begin(self, errand: Coroutine[None, None, None]) -> None:
+        def note_end(task: asyncio.Task[None]) -> None:
+            self._errand = None
+            self.folder.ring()
+            if not task.cancelled() and (error := task.exception()):  # Such as a disk too full to record a failure.
+                log.warning("will try again", capsule=self.order.capsule.name, cause=repr(error))
+                self._note = as_reason(f"the node cannot go on with it: {error}")
+
+        self._errand = asyncio.create_task(errand)
+        self._errand.add_done_callback(note_end)
+
+    def say(self, reason: str) -> None:
+        """While it has no keeper."""
+        self._note = as_reason(reason)
+        self.folder.ring()
+
+    def end(self, state: CapsuleState, reason: str) -> None:
+        """A verdict of the agent's own. An exit code of 0 would say that all went well, so it is dropped."""
+        execution = self.report.execution
+        execution = replace(execution, finished_at=datetime.now(UTC), exit_code=execution.exit_code or None)
+        self.folder.write_status(replace(self.report, state=state, reason=as_reason(reason), execution=execution))
 
     def give_up(self) -> None:
         if not self.unwanted:
             self.unwanted = True
             with suppress(OSError):  # A full disk is no reason to keep work running.
                 self.folder.unwanted.touch()
+            if self._errand:
+                self._errand.cancel()
         self.folder.tell("stop")
 
-    def launch(self, now_s: float) -> None:
-        """Starts a keeper, unless a job that must not run twice has had one."""
-        if now_s - self._launched_s < _RELAUNCH_AFTER_S or not self.clear_orphans():
-            return
-        self._launched_s, module = now_s, self.order.module
-        if self._last_words():
-            log.warning(
-                "a keeper failed",
-                capsule=self.order.capsule.name,
-                errors=self.folder.keeper_errors.read_text(errors="replace")[-2000:],
-            )
+    def is_start_due(self, now_s: float) -> bool:
+        """It is then not due again for a while."""
+        if now_s - self._tried_s < _TRY_AGAIN_S or not self.clear_orphans():
+            return False
+        self._tried_s = now_s
+        return True
+
+    def is_delivery_due(self, now_s: float) -> bool:
+        if self.unwanted or not self.is_reaped or now_s < self._deliver_at_s or not self.owes_results:
+            return False
+        self._deliver_at_s = now_s + _TRY_AGAIN_S
+        return True
+
+    def may_start(self) -> bool:
+        """If not, it fails: a job that must not run twice has had a keeper, or one after another has failed."""
+        module, last_words = self.order.module, self._last_words()
+        if last_words:
+            errors = self.folder.keeper_errors.read_text(errors="replace")[-2000:]
+            log.warning("a keeper failed", capsule=self.order.capsule.name, errors=errors)
         if self._status_seen and module.restart is Restart.NEVER:
-            self._fail(self._last_words() or "Interrupted: its keeper was stopped, or the machine restarted")
-        elif self._last_words() and module.is_job and self._launches >= _MOST_FAILED_LAUNCHES:
-            self._fail(self._last_words())
+            self.end(CapsuleState.FAILED, last_words or "Interrupted: its keeper was stopped, or the machine restarted")
+        elif last_words and module.is_job and self._launches >= _MOST_FAILED_LAUNCHES:
+            self.end(CapsuleState.FAILED, last_words)
         else:
-            self._start_keeper()
+            return True
+        return False
+
+    def make_home(self, upload: Path | None = None) -> None:
+        """Always a new one: the old path, in a folder that others can write to, may be someone else's by now."""
+        self._remove_home()
+        home, owner = Path(tempfile.mkdtemp(prefix="orbit-", dir=self._host.work_dir)), self._host.owner(self.order)
+        try:
+            self.folder.home.symlink_to(home)
+            if upload:
+                with upload.open("rb") as archive:
+                    Unpacker(home, owner).unpack(archive)
+        except BaseException:
+            remove_tree(home)  # At once, as it may have filled the disk.
+            self._remove_home()
+            raise
+        if owner:  # Last, so that no one else can write there meanwhile.
+            os.chown(home, *owner)
+
+    def launch(self, launcher: Launcher, now_s: float) -> None:
+        provisions, self.provisions = self.provisions or (), None
+        launcher.launch(self.folder, provisions)
+        self.alive, self.keeper_pid, self.meter, self._note = True, 0, Meter(), ""
+        self.report, self._tried_s = replace(self.report, reason=""), now_s
+        self._launches, self._is_clear, self.evicted = self._launches + 1, False, False
 
     def clear_orphans(self) -> bool:
         """Kills what a dead keeper left. Returns whether nothing was left."""
@@ -107,10 +186,11 @@ class Run:
             return True
         with suppress(FileNotFoundError):
             self._known.update(self.folder.leaders.read_text().split())
-        send(left := orphans(self.folder.home.readlink(), self._known), signal.SIGKILL)
+        send(left := orphans(self.order.run_id, self.folder.home.readlink(), self._known), signal.SIGKILL)
         if self._cgroup:
             self._cgroup.kill()
             self._cgroup.remove()
+        self.folder.remove_private()
         self._is_clear = not left
         return self._is_clear
 
@@ -122,8 +202,9 @@ class Run:
         if self._cgroup and (counters := self._cgroup.counters()):
             self.meter.note(counters, now_s)
 
-    def watch(self, by_payload: dict[str, list[psutil.Process]], now_s: float, *, exactly: bool) -> None:
-        """Stands in for a cgroup: counts usage, and kills what is over its memory limit."""
+    def watch(self, trees: Trees, now_s: float, *, exactly: bool) -> None:
+        """Stands in for a cgroup: counts usage, and kills what is over its memory limit. `trees` are its keeper's."""
+        by_payload = self._own_by_payload(trees, is_marked=(reaped_s := self.folder.reaped_cpu_s()) is not None)
         processes = [process for group in by_payload.values() for process in group]
         self._known = set(map(identity, processes)) or self._known
         resident = resident_bytes(processes)
@@ -131,7 +212,7 @@ class Run:
             self._shared_share = 1 - proportional_bytes(processes) / max(resident, 1) if processes[1:] else 0.0
         with suppress(psutil.Error):
             memory = int(resident * (1 - self._shared_share))
-            self.meter.note(Counters(cpu_seconds(self.keeper_pid, processes), memory), now_s)
+            self.meter.note(Counters(cpu_seconds(self.keeper_pid, reaped_s, processes), memory), now_s)
         payloads = self.order.module.all_payloads
         bounds = [(each.name, by_payload.get(each.name, []), each.limits.get(MEMORY)) for each in payloads]
         for name, group, limit in (*bounds, ("", processes, self.order.whole_limit())):
@@ -139,19 +220,29 @@ class Run:
                 self.folder.tell(f"oom {name}")
                 break
 
-    def _start_keeper(self) -> None:
-        self._make_home()
-        command = ["-P", "-m", "constellation.agent.keeper", str(self.folder.path), json.dumps(asdict(self._host))]
-        with self.folder.control.open("r+b", buffering=0) as control, self.folder.keeper_errors.open("wb") as errors:
-            self._keeper = subprocess.Popen(
-                [sys.executable, *command], cwd="/", stdin=control, stdout=errors, stderr=errors, start_new_session=True
-            )
-        self.alive, self.keeper_pid, self.meter = True, self._keeper.pid, Meter()
-        self._launches, self._is_clear, self.evicted = self._launches + 1, False, False
+    def _own_by_payload(self, trees: Trees, *, is_marked: bool) -> dict[str, list[psutil.Process]]:
+        """A keeper of the first release marks nothing. There, those that cleared their environment are under ""."""
+        by_payload: dict[str, list[psutil.Process]] = {}
+        names, run = (
+            dict(enumerate(each.name for each in self.order.module.all_payloads)),
+            Mark.of(self.order.run_id).run,
+        )
+        for mark, tree in trees:
+            if not is_marked:
+                by_payload.setdefault(variable_of(tree[0], PAYLOAD_VARIABLE), []).extend(tree)
+            elif mark and mark.run == run:
+                by_payload.setdefault(names.get(mark.position, ""), []).extend(tree)
+        return by_payload
 
-    def _fail(self, reason: str) -> None:
-        execution = replace(self.report.execution, finished_at=datetime.now(UTC))
-        self.folder.write_status(replace(self.report, state=CapsuleState.FAILED, reason=reason, execution=execution))
+    def _as_shown(self) -> RunReport:
+        report = self.report
+        if report.ended and self.owes_results:
+            execution = replace(report.execution, finished_at=None, exit_code=None)
+            return replace(
+                report, state=CapsuleState.RUNNING, reason=self._note or "Sending its results", execution=execution
+            )
+        unsettled = {name: digest for name, digest in self.found_digests.items() if self.pins.get(name) == ""}
+        return replace(report, images=Labels(unsettled)) if unsettled else report
 
     def _last_words(self) -> str:
         """Why the last keeper failed, if it said."""
@@ -160,16 +251,15 @@ class Run:
                 return f"StartError: its keeper failed: {line!r}"[: limits.REASON_LENGTH]
         return ""
 
-    def _make_home(self) -> None:
-        """Always a new one: the old path, in a folder that others can write to, may be someone else's by now."""
+    def _remove_home(self) -> None:
+        self.folder.remove_private()
         if self.folder.home.is_symlink():
             remove_tree(self.folder.home.readlink())
             self.folder.home.unlink()
-        home = Path(tempfile.mkdtemp(prefix="orbit-", dir=self._host.work_dir))
-        try:
-            self.folder.home.symlink_to(home)
-        except OSError:
-            home.rmdir()
-            raise
-        if account := self._host.account():
-            os.chown(home, account.pw_uid, account.pw_gid)
+
+
+def _images_of(folder: RunFolder) -> list[str]:
+    """The file may have been cut short by a power cut, after which no container is left to use them."""
+    with suppress(FileNotFoundError, ValueError):
+        return list(json.loads(folder.images.read_bytes()).values())
+    return []

@@ -4,26 +4,36 @@ import asyncio
 import os
 import platform
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import psutil
 import structlog
 
-from constellation.agent.agent import Agent
+from constellation.agent.agent import Agent, Errands
+from constellation.agent.answers import Answers
+from constellation.agent.cache import Cache
 from constellation.agent.cgroups import take_root
 from constellation.agent.host import Host
+from constellation.agent.launcher import Launcher
+from constellation.agent.leader import Leader
 from constellation.agent.link import Links
+from constellation.agent.preparation import Preparer
+from constellation.agent.registry import Registries
+from constellation.agent.results import deliver
 from constellation.agent.store import Store, erase
 from orbit_api.errors import NameTaken, OrbitError, Retired
 from orbit_api.frozen import Labels
 from orbit_api.model.node import Node
+from orbit_api.rules.constraints import Ability
 from orbit_api.rules.resources import CPU, MEMORY, STORAGE, Resources
 from orbit_api.transport.grpc_server import stop_signals
 from orbit_api.transport.tls.certs import Certs
 
-_TURN_S = 0.05
+_TURN_S = 0.1
+_BELL_BYTES = 65536
 _ERASE_EVERY_S = 1.0
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
@@ -41,20 +51,37 @@ def measure_machine(work_dir: Path) -> tuple[Resources, Labels]:
     )
 
 
-async def serve(
-    node: Node, addresses: Sequence[str], certs: Certs | None, data_dir: Path, host: Host, *, stop_on_exit: bool
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What the agent itself goes by. `skopeo` is that program's path, on a node that runs images."""
+
+    addresses: Sequence[str]
+    certs: Certs | None
+    data_dir: Path
+    stop_on_exit: bool
+    cache_bytes: int
+    skopeo: str = ""
+    insecure_registries: Sequence[str] = ()
+
+
+async def serve(node: Node, host: Host, settings: Settings) -> None:
     """Runs until SIGTERM or Ctrl-C, which by default leave the capsules running, or until its node is deleted."""
-    with stop_signals() as stop, closing(Store(data_dir, node.name)) as store:
+    data_dir, stop_on_exit = settings.data_dir, settings.stop_on_exit
+    with stop_signals() as stop, closing(Store(data_dir, node.name)) as store, ExitStack() as stack:
         if host.cgroup_root:
             take_root(Path(host.cgroup_root))
         else:
             log.warning("no --cgroup-root: CPU is not capped, and a watchdog enforces memory limits")
-        loop = asyncio.get_running_loop()
-        agent = Agent(replace(node, agent=store.agent_id), store, host, loop.time())
+        leader, cache = Leader(), Cache(store.directory / "cache", settings.cache_bytes)
+        errands = _errands(node.name, host, settings, leader, cache)
+        stack.callback(errands.launcher.close)
+        node = replace(node, agent=store.agent_id, abilities=(Ability.IO, *[Ability.IMAGES] * bool(host.runc)))
+        agent = Agent(node, store, host, errands, asyncio.get_running_loop().time())
+        cache.in_use = agent.cached
         log.info("started", name=node.name, allocatable=str(node.allocatable), user=host.user, data_dir=str(data_dir))
+        links = Links(settings.addresses, settings.certs, agent, store, Answers(agent, host), leader)
         try:
-            await _work(agent, Links(addresses, certs, agent, store), store, stop)
+            await _work(links, cache, stop)
         except Retired:
             log.info("the node was deleted; stopping its capsules")
             await _give_up_all(agent, store)
@@ -68,23 +95,50 @@ async def serve(
     log.info("stopped", capsules_left_running=not stop_on_exit and not agent.is_idle)
 
 
-async def _work(agent: Agent, links: Links, store: Store, stop: asyncio.Event) -> None:
-    async def take_turns() -> None:
-        while True:
-            if agent.turn(asyncio.get_running_loop().time()):
-                links.tell_news()
-            await asyncio.sleep(_TURN_S)
+def _errands(node: str, host: Host, settings: Settings, leader: Leader, cache: Cache) -> Errands:
+    registries = None
+    if settings.skopeo:
+        registries = Registries(settings.skopeo, settings.insecure_registries, host.container_owner(), cache.most_bytes)
+    return Errands(Launcher(host), Preparer(node, host, leader, cache, registries), partial(deliver, node, leader))
 
+
+async def _take_turns(links: Links) -> None:
+    """At once when orders come or a keeper rings, and now and then for every run, since one that dies does not ring."""
+    loop, bell, rung, look_at_all_s = asyncio.get_running_loop(), links.store.open_bell(), set[str](), 0.0
+
+    def hear() -> None:
+        rung.update(os.read(bell, _BELL_BYTES).decode().split())
+        links.turn_due.set()
+
+    loop.add_reader(bell, hear)
+    try:
+        while True:
+            if looks_at_all := loop.time() >= look_at_all_s:
+                look_at_all_s = loop.time() + _TURN_S
+            if links.agent.turn(loop.time(), None if looks_at_all else rung):
+                links.tell_news()
+            rung.clear()
+            links.turn_due.clear()
+            timer = loop.call_at(look_at_all_s, links.turn_due.set)
+            await links.turn_due.wait()
+            timer.cancel()
+    finally:
+        loop.remove_reader(bell)
+        os.close(bell)
+
+
+async def _work(links: Links, cache: Cache, stop: asyncio.Event) -> None:
     async def erase_discarded() -> None:
         while True:
-            store.check_present()
-            await asyncio.to_thread(erase, store.discarded())
+            links.store.check_present()
+            await asyncio.to_thread(erase, links.store.discarded())
+            await cache.trim()
             await asyncio.sleep(_ERASE_EVERY_S)
 
     try:
         async with asyncio.TaskGroup() as group:
             linking = [work for link in links.each for work in (link.report(), link.follow())]
-            tasks = list(map(group.create_task, (take_turns(), erase_discarded(), links.sample(), *linking)))
+            tasks = list(map(group.create_task, (_take_turns(links), erase_discarded(), links.sample(), *linking)))
             await stop.wait()
             for task in tasks:
                 task.cancel()

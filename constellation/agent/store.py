@@ -12,7 +12,7 @@ from pathlib import Path
 import structlog
 from filelock import FileLock, Timeout
 
-from constellation.agent.folder import RunFolder, sync_folder, write_whole
+from constellation.agent.folder import BELL, RunFolder, remove_tree, sync_folder, write_whole
 from orbit_api.errors import OrbitError
 from orbit_api.model.agents import LedgerPosition, Order
 
@@ -47,6 +47,12 @@ class Store:
             raise OrbitError(f"the data directory {directory} is in use by another agent") from None
         except OSError as error:
             raise OrbitError(f"cannot use the data directory {directory}: {error.strerror}") from None
+
+    def open_bell(self) -> int:
+        """The FIFO on which keepers say whose status has changed."""
+        with suppress(FileExistsError):
+            os.mkfifo(self.directory / BELL, 0o600)
+        return os.open(self.directory / BELL, os.O_RDWR | os.O_NONBLOCK)
 
     def check_present(self) -> None:
         if not self._head.exists():
@@ -112,22 +118,7 @@ class Store:
 def erase(folders: list[RunFolder]) -> None:
     """Deletes discarded runs with their scratch folders, which can take a while."""
     for folder in folders:
-        if folder.home.is_symlink():
-            remove_tree(folder.home.readlink())
+        folder.remove_private()
+        if folder.home.is_symlink() and not remove_tree(folder.home.readlink()):
+            log.warning("cannot delete a scratch folder", path=str(folder.home.readlink()))
         remove_tree(folder.path)
-
-
-def remove_tree(path: Path) -> None:
-    """Also one with read-only folders, which some package managers leave in a home."""
-    shutil.rmtree(path, ignore_errors=True)
-    if path.is_symlink() or not path.exists():
-        return
-    if os.geteuid():  # Root needs no such help, and must not be led along another user's links.
-        for folder, inner, _ in os.walk(path):
-            for each in (Path(folder), *(Path(folder, name) for name in inner)):
-                with suppress(OSError):
-                    if not each.is_symlink():
-                        each.chmod(0o700)
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
-        log.warning("cannot delete a scratch folder", path=str(path))

@@ -134,6 +134,10 @@ class Cluster:
         """The name by which an agent knows a placed capsule."""
         return self._runs.run_id(capsule)
 
+    def runs_on(self, node: str) -> dict[str, Capsule]:
+        """Its placed capsules, by run id."""
+        return self._runs.runs_on(node)
+
     def tick(self, now_s: float) -> None:
         """Call it every `timing.tick_s`, with seconds since 1970 that never run backwards, and then `step`."""
         self.advance(now_s)

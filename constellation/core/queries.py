@@ -56,6 +56,8 @@ def read_ledger(cluster: Cluster, selection: Selection, now_s: float) -> Snapsho
     scaled_teams = selection.teams(state.autoscalers) if wants(Kind.AUTOSCALER) else []
     autoscalers = [each for team in scaled_teams for each in state.autoscalers[team].values()]
     autoscalers = [each for each in autoscalers if selection.mission in ("", each.mission_key.name)]
+    secret_teams = selection.teams(state.secrets) if wants(Kind.SECRET) else []
+    map_teams = selection.teams(state.config_maps) if wants(Kind.CONFIG_MAP) else []
     shared_teams = selection.teams(state.fair_shares) if wants(Kind.FAIR_SHARE) else []
     return Snapshot(
         index=cluster.ledger.index,
@@ -74,6 +76,8 @@ def read_ledger(cluster: Cluster, selection: Selection, now_s: float) -> Snapsho
         autoscaler_statuses=tuple(map(cluster.autoscaling.status, autoscalers)),
         fair_shares=tuple(state.fair_shares[team] for team in shared_teams),
         team_shares=tuple(_team_shares(cluster, selection)) if wants(Kind.FAIR_SHARE) else (),
+        secrets=tuple(each for team in secret_teams for each in state.secrets[team].values()),
+        config_maps=tuple(each for team in map_teams for each in state.config_maps[team].values()),
     )
 
 

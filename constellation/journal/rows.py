@@ -7,16 +7,20 @@ from google.protobuf.message import DecodeError, Message
 
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.receipts import Receipt
+from constellation.core.ledger.state import TEAM_TABLES
 from constellation.core.ledger.use import TeamUse
 from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError
 from constellation.journal.bulk_load import bulk_load
 from orbit_api import limits, wire
 from orbit_api.errors import InvalidInput
 from orbit_api.model.keys import new_key
+from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.records import AdmittedMission, Capsule, Standing
 from orbit_api.model.scaling import Autoscaler
+from orbit_api.model.secrets import ConfigMap, Secret
+from orbit_api.rules.constraints import Ability
 from orbit_api.rules.resources import Resources
 from orbit_api.v1 import objects_pb2 as pb
 
@@ -45,6 +49,8 @@ LAYOUTS: dict[type, Layout] = {
     PriorityClass: Layout("priority_class", pb.PriorityClass, lambda each: each.name),
     Autoscaler: Layout("autoscaler", pb.Autoscaler, lambda each: f"{each.team}/{each.name}"),
     FairShare: Layout("fair_share", pb.FairShare, lambda each: each.team),
+    Secret: Layout("secret", pb.Secret, lambda each: f"{each.team}/{each.name}"),
+    ConfigMap: Layout("config_map", pb.ConfigMap, lambda each: f"{each.team}/{each.name}"),
     AdmittedMission: Layout("mission", pb.AdmittedMission, lambda admitted: "/".join(admitted.key)),
     Capsule: Layout("capsule", pb.Capsule, lambda capsule: "/".join(capsule.key)),
     Receipt: Layout("receipt", pb.Receipt, lambda receipt: receipt.key),
@@ -81,7 +87,7 @@ def net_changes(entries: Iterable[Entry]) -> tuple[Rows, set[RowKey]]:
 def records_of(ledger: Ledger) -> list[object]:
     """All that it holds now. They are immutable, so they can be encoded while the ledger moves on."""
     state = ledger.state
-    by_team: list[dict[str, Any]] = [*state.quotas.values(), *state.limit_ranges.values(), *state.autoscalers.values()]
+    by_team = [each for kind in TEAM_TABLES for each in state.by_team(kind).values()]
     tables: list[dict[Any, Any]] = [state.nodes, *by_team, state.priority_classes, state.fair_shares, state.missions]
     return [
         state.standing,
@@ -100,7 +106,16 @@ def format_for(records: Iterable[object]) -> int:
 def _is_beyond_first_format(record: object) -> bool:
     if type(record) is Capsule:
         return record.unaccounted
-    return type(record) is FairShare or (type(record) is LimitRange and record.has_time_limits)
+    if type(record) is AdmittedMission:
+        return any(map(_runs_otherwise, (*record.modules, *(each.module for each in record.outgoing))))
+    return type(record) in (FairShare, Secret, ConfigMap) or (type(record) is LimitRange and record.has_time_limits)
+
+
+def _runs_otherwise(module: Module) -> bool:
+    """Whether the first release would run it without its files, input, secrets or image."""
+    return bool(module.abilities) and (
+        Ability.IO in module.abilities or any(p.needs_image for p in module.all_payloads)
+    )
 
 
 def rows_of(records: Iterable[object]) -> Rows:

@@ -11,7 +11,7 @@ from constellation.reporting.node_classes import NodeKind
 from constellation.reporting.shape_cache import CondensedNodes, ShapeCache
 from orbit_api import limits, wire
 from orbit_api.memory import bounded_cache
-from orbit_api.model.mission import DEFAULT_TEAM
+from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.policy import LimitRange
 from orbit_api.model.reports import Consumption, NodeClass, Shape, Summary, TeamRanges
 from orbit_api.rules.resources import GPU, PODS, Resources

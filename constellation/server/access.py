@@ -1,39 +1,46 @@
 """Who may call each of a Constellation's methods, and what each may see."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from constellation.core.ledger.state import State
 from orbit_api import limits
 from orbit_api.errors import Denied
 from orbit_api.frozen import Labels
-from orbit_api.model.keys import MissionKey
-from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module, Payload
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
+from orbit_api.model.mission import Mission, Module, Payload
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
 from orbit_api.model.records import AdmittedMission
+from orbit_api.model.secrets import WITHHELD, ConfigMap, Secret
 from orbit_api.transport.callers import OPERATORS, READERS, WRITERS, Caller, Role, Rule
 from orbit_api.v1 import objects_pb2
 
 R = TypeVar("R")
 _NODES = frozenset({Role.NODE})
+_TEAMS_OWN = ("mission", "autoscaler", "secret", "config_map")
+_TEAMS_KINDS = [objects_pb2.Kind.Value(f"KIND_{each.upper()}") for each in _TEAMS_OWN]
 
 
 def _may_propose(caller: Caller, request: Any) -> None:
     for proposal in request.proposals if caller.role is Role.TEAM else ():
         kind = proposal.WhichOneof("spec")
-        if kind not in ("mission", "autoscaler"):
-            raise Denied(f"{caller} may apply only Missions and Autoscalers, and not a {kind}")
+        if kind not in _TEAMS_OWN:
+            raise Denied(f"{caller} may apply only Missions, Autoscalers, Secrets and ConfigMaps, and not a {kind}")
         caller.must_own(getattr(proposal, kind).team or DEFAULT_TEAM, "change the work")
 
 
 def _may_delete(caller: Caller, request: Any) -> None:
-    if caller.role is Role.TEAM and request.ref.kind not in (objects_pb2.KIND_MISSION, objects_pb2.KIND_AUTOSCALER):
-        raise Denied(f"{caller} may delete only Missions and Autoscalers")
+    if caller.role is Role.TEAM and request.ref.kind not in _TEAMS_KINDS:
+        raise Denied(f"{caller} may delete only Missions, Autoscalers, Secrets and ConfigMaps")
     caller.must_own(request.ref.team or DEFAULT_TEAM, "change the work")
 
 
 def _may_change(caller: Caller, request: Any) -> None:
     caller.must_own(request.team or DEFAULT_TEAM, "change the work")
+
+
+def _may_enter(caller: Caller, request: Any) -> None:
+    caller.must_own(request.capsule.team or DEFAULT_TEAM, "reach into the capsules")
 
 
 RULES = {
@@ -57,7 +64,16 @@ RULES = {
 AGENT_RULES = {
     "Report": Rule(_NODES, lambda caller, request: caller.must_be(request.node.name), at_once=limits.NODES),
     "Follow": Rule(_NODES, lambda caller, request: caller.must_be(request.node), at_once=2 * limits.NODES),
-    "SendLog": Rule(_NODES, lambda caller, request: caller.must_be(request.node)),
+    **dict.fromkeys(
+        ("SendLog", "Reply", "GetUpload", "PutResults", "GetSecrets"),
+        Rule(_NODES, lambda caller, request: caller.must_be(request.node)),
+    ),
+}
+CAPSULE_RULES = {
+    "Upload": Rule(WRITERS, _may_change, at_once=limits.TRANSFERS_AT_ONCE),
+    "Download": Rule(WRITERS, _may_enter, at_once=limits.TRANSFERS_AT_ONCE),
+    "Exec": Rule(WRITERS, _may_enter),
+    "WriteInput": Rule(WRITERS, _may_enter),
 }
 
 
@@ -78,7 +94,11 @@ def check_scaling(caller: Caller, key: MissionKey, state: State) -> None:
 
 
 def visible(caller: Caller, record: R) -> R:
-    """An environment often holds secrets, so only its team and operators see the values."""
+    """An environment often holds secrets, so only its team and operators see the values. A Secret's, no one."""
+    if isinstance(record, Secret):
+        return cast(R, replace(record, data=record.data.blanked(), sealed_by=WITHHELD))
+    if isinstance(record, ConfigMap) and not caller.owns(record.team):
+        return cast(R, replace(record, data=record.data.blanked()))
     if not isinstance(record, AdmittedMission) or caller.owns(record.mission.team):
         return record
     return replace(

@@ -7,15 +7,22 @@ from datetime import timedelta
 import structlog
 
 from constellation.core.ledger.identity import OtherLedger, WentBack, check_follows_on
+from constellation.core.provisions import NotProvided, provisions_for
 from constellation.server.agent_streams import AgentStream, AgentStreams
 from constellation.server.runtime import Runtime
+from constellation.server.sealing import Keyring
+from constellation.server.stored_files import StoredFiles
 from orbit_api import features, limits, wire
 from orbit_api.checks import check_name
-from orbit_api.errors import InvalidInput, LogUnavailable
+from orbit_api.errors import InvalidInput, LogUnavailable, TransferFailed
 from orbit_api.model.agents import LedgerPosition, NodeReport, Welcome
 from orbit_api.model.keys import CapsuleKey
+from orbit_api.model.records import Capsule
+from orbit_api.model.transfers import FilePart
+from orbit_api.rules.constraints import Ability
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import agents_pb2 as pb
+from orbit_api.v1 import capsules_pb2
 from orbit_api.v1.objects_pb2 import LogChunk
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Agents"]
@@ -24,13 +31,17 @@ log = structlog.get_logger()
 
 
 class AgentsService:
-    def __init__(self, runtime: Runtime, start: LedgerPosition, replaces: Collection[str] = ()) -> None:
+    def __init__(
+        self, runtime: Runtime, start: LedgerPosition, replaces: Collection[str], files: StoredFiles, keyring: Keyring
+    ) -> None:
         """`start` is where this term began. `replaces` names ledgers whose work agents are to give up."""
         cluster = runtime.cluster
         self._runtime = runtime
         self._state = cluster.state
         self._start = start
         self._replaces = replaces
+        self._files = files
+        self._keyring = keyring
         self._other_ledger = ""
         self._cluster = cluster
         self._streams = AgentStreams(cluster.ledger)
@@ -75,29 +86,82 @@ class AgentsService:
                     for message in messages:
                         yield message
                 while stream.unsent:
-                    yield pb.FollowResponse(log_request=stream.unsent.popitem()[1])
+                    yield stream.unsent.pop(next(iter(stream.unsent)))
                 await stream.awake.wait()
 
     async def SendLog(self, request: pb.SendLogRequest, _: Caller) -> pb.SendLogResponse:
         self._streams.deliver(request)
         return pb.SendLogResponse()
 
+    async def Reply(self, request: pb.ReplyRequest, _: Caller) -> pb.ReplyResponse:
+        self._streams.deliver(request)
+        return pb.ReplyResponse()
+
+    async def GetUpload(self, request: pb.GetUploadRequest, _: Caller) -> pb.GetUploadResponse:
+        here = (each for each in self._state.capsules_on(request.node).values() if each.team == request.team)
+        if not request.digest or all(self._state.module_of(each).upload != request.digest for each in here):
+            await self._runtime.durable()
+            raise TransferFailed("no capsule on this node has that upload")
+        part = await self._files.get_upload(request.team, request.digest, request.offset)
+        return pb.GetUploadResponse(part=wire.encode(part, capsules_pb2.FilePart))
+
+    async def PutResults(self, request: pb.PutResultsRequest, _: Caller) -> pb.PutResultsResponse:
+        if not self._state.module_of(self._run_on(request.node, request.run_id)).downloads:
+            raise TransferFailed("that run has no downloads")
+        await self._runtime.durable()
+        stored = await self._files.put_results(request.run_id, wire.decode(FilePart, request.part))
+        return pb.PutResultsResponse(stored=stored)
+
+    async def GetSecrets(self, request: pb.GetSecretsRequest, _: Caller) -> pb.GetSecretsResponse:
+        try:
+            provisions = provisions_for(self._state, self._run_on(request.node, request.run_id), self._keyring.unseal)
+            answer = pb.GetSecretsResponse(provisions=[wire.encode(each, pb.Provision) for each in provisions])
+        except NotProvided as error:
+            answer = pb.GetSecretsResponse(missing=str(error))
+        await self._runtime.durable()
+        return answer
+
     def close(self) -> None:
         self._streams.wake_all()
 
-    async def read_log(self, key: CapsuleKey, run: int, offset: int, wait: timedelta) -> LogChunk:
+    async def placed(self, key: CapsuleKey, run: int) -> Capsule:
+        """The capsule, if it is or was on a node, in that run unless it is 0. Raises LogUnavailable."""
         capsule = self._state.capsule(key)
-        node = self._state.nodes.get(capsule.node) if capsule else None
         await self._runtime.durable()
         if capsule is None:
             raise LogUnavailable("there is no such capsule")
         if capsule.pending or run not in (0, capsule.run):
             raise LogUnavailable(f"capsule {capsule.name} {'has moved' if run else 'is Pending'}")
-        if node is None:
+        return capsule
+
+    async def read_log(self, key: CapsuleKey, run: int, request: pb.LogRequest) -> LogChunk:
+        node, request.run_id = await self._reachable(key, run, needs_io=bool(request.session))
+        message, wait_s = pb.FollowResponse(log_request=request), request.wait.ToTimedelta().total_seconds()
+        answer: pb.SendLogRequest = await self._streams.ask(node, message, wait_s)
+        return answer.chunk
+
+    async def ask(self, key: CapsuleKey, run: int, request: pb.RunRequest) -> pb.ReplyRequest:
+        node, request.run_id = await self._reachable(key, run, needs_io=True)
+        reply: pb.ReplyRequest = await self._streams.ask(
+            node, pb.FollowResponse(run_request=request), limits.LOG_WAIT_S
+        )
+        return reply
+
+    async def _reachable(self, key: CapsuleKey, run: int, *, needs_io: bool) -> tuple[str, str]:
+        """Its node, and its run id."""
+        capsule = await self.placed(key, run)
+        if (node := self._state.nodes.get(capsule.node)) is None:
             raise LogUnavailable(f"the log was on node {capsule.node}, which has been deleted")
         if not node.agent:
             raise LogUnavailable(f"node {node.name} has no agent, so it runs nothing")
-        return await self._streams.fetch_log(node.name, self._cluster.run_id(capsule), offset, wait)
+        if needs_io and Ability.IO not in node.abilities:
+            raise TransferFailed(f"node {node.name} does not support {features.CAPSULE_IO.title}; upgrade Orbit there")
+        return node.name, self._cluster.run_id(capsule)
+
+    def _run_on(self, node: str, run_id: str) -> Capsule:
+        if capsule := self._cluster.runs_on(node).get(run_id):
+            return capsule
+        raise LogUnavailable("that run is not on this node")
 
     async def _check_follows_on(self, report: NodeReport) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The open streams to agents: it wakes one when its node's work changes, and relays requests for logs down it."""
+"""The open streams to agents: it wakes one when its node's work changes, and relays clients' requests down it."""
 
 import asyncio
 import itertools
@@ -6,19 +6,20 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
+from typing import Any
 
 from constellation.core.ledger.ledger import Entry, Ledger
 from orbit_api import limits
-from orbit_api.errors import LogUnavailable, Overloaded
+from orbit_api.errors import LogUnavailable, Overloaded, TransferFailed
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
-from orbit_api.model.records import Capsule
+from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.v1 import agents_pb2 as pb
-from orbit_api.v1.objects_pb2 import LogChunk
 
 _PATIENCE_S = 5.0
 _MOST_STREAMS = 16
+
+Answer = pb.SendLogRequest | pb.ReplyRequest
 
 
 @dataclass(eq=False)
@@ -27,7 +28,7 @@ class AgentStream:
     all_due: bool = True
     due: dict[CapsuleKey, None] = field(default_factory=dict)  # Capsules that came, changed or went.
     sent: dict[CapsuleKey, str] = field(default_factory=dict)  # The run ids that the agent has.
-    unsent: dict[int, pb.LogRequest] = field(default_factory=dict)
+    unsent: dict[int, pb.FollowResponse] = field(default_factory=dict)
     readers: int = 0
     forgotten: deque[Capsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
 
@@ -37,7 +38,7 @@ class AgentStreams:
         self._streams: dict[str, list[AgentStream]] = {}  # A stream that broke unnoticed lingers beside its successor.
         self._state = ledger.state
         self._ids = itertools.count(1)
-        self._answers: dict[tuple[str, int], asyncio.Future[pb.SendLogRequest]] = {}
+        self._answers: dict[tuple[str, int], asyncio.Future[Answer]] = {}
         ledger.follow(self._observe)
 
     @contextmanager
@@ -53,29 +54,33 @@ class AgentStreams:
             if not self._streams[node]:
                 del self._streams[node]
 
-    async def fetch_log(self, node: str, run_id: str, offset: int, wait: timedelta) -> LogChunk:
+    async def ask(self, node: str, message: pb.FollowResponse, wait_s: float) -> Any:
+        """The message holds a request, which the agent may take `wait_s` to answer."""
+        request = message.log_request if message.HasField("log_request") else message.run_request
+        where = f"{'the log' if message.HasField('log_request') else 'it'} is on node {node}"
         if node not in self._streams:
-            raise LogUnavailable(f"the log is on node {node}, whose agent is not connected")
-        stream, number = self._streams[node][-1], next(self._ids)
+            raise LogUnavailable(f"{where}, whose agent is not connected")
+        stream, request.id = self._streams[node][-1], next(self._ids)
         if stream.readers >= limits.LOG_READS_PER_NODE:
             raise Overloaded(f"node {node} already has {stream.readers} readers of its logs")
-        self._answers[node, number] = asyncio.get_running_loop().create_future()
-        stream.unsent[number] = pb.LogRequest(id=number, run_id=run_id, offset=offset, wait=wait)
+        self._answers[node, request.id] = asyncio.get_running_loop().create_future()
+        stream.unsent[request.id] = message
         stream.readers += 1
         stream.awake.set()
         try:
-            answer = await asyncio.wait_for(self._answers[node, number], wait.total_seconds() + _PATIENCE_S)
+            answer = await asyncio.wait_for(self._answers[node, request.id], wait_s + _PATIENCE_S)
         except TimeoutError:
-            raise LogUnavailable(f"the log is on node {node}, whose agent does not answer") from None
+            raise LogUnavailable(f"{where}, whose agent does not answer") from None
         finally:
             stream.readers -= 1
-            stream.unsent.pop(number, None)
-            del self._answers[node, number]
+            stream.unsent.pop(request.id, None)
+            del self._answers[node, request.id]
         if answer.error:
-            raise LogUnavailable(f"node {node} says: {answer.error}")
-        return answer.chunk
+            is_final = isinstance(answer, pb.ReplyRequest) and answer.is_final
+            raise (TransferFailed if is_final else LogUnavailable)(f"node {node} says: {answer.error}")
+        return answer
 
-    def deliver(self, answer: pb.SendLogRequest) -> None:
+    def deliver(self, answer: Answer) -> None:
         if (waiting := self._answers.get((answer.node, answer.id))) and not waiting.done():
             waiting.set_result(answer)
 
@@ -90,9 +95,16 @@ class AgentStreams:
                 for stream in self._streams.get(before.name, ()):
                     stream.all_due = True
                     stream.awake.set()
+            if type(record := event.record) is AdmittedMission and type(before) is AdmittedMission:
+                for capsule in self._state.capsules_of(record.key).values() if record.images != before.images else ():
+                    self._note(capsule)
             for capsule in (each for each in (event.record, before) if isinstance(each, Capsule)):
-                for stream in self._streams.get(capsule.node, ()):
-                    if capsule is before and capsule.finished and self._state.capsule(capsule.key) != capsule:
-                        stream.forgotten.append(capsule)
-                    stream.due[capsule.key] = None
-                    stream.awake.set()
+                is_gone = capsule is before and capsule.finished and self._state.capsule(capsule.key) != capsule
+                self._note(capsule, is_forgotten=is_gone)
+
+    def _note(self, capsule: Capsule, *, is_forgotten: bool = False) -> None:
+        for stream in self._streams.get(capsule.node, ()):
+            if is_forgotten:
+                stream.forgotten.append(capsule)
+            stream.due[capsule.key] = None
+            stream.awake.set()

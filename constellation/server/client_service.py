@@ -19,17 +19,22 @@ from constellation.reporting.inventory import Identity
 from constellation.reporting.sources.ledger import health_of
 from constellation.server.access import check_priority, check_scaling, visible
 from constellation.server.agent_service import AgentsService
+from constellation.server.capsule_service import RunRef
 from constellation.server.runtime import Runtime
+from constellation.server.sealing import Keyring
 from orbit_api import features, limits, wire
 from orbit_api.checks import check_id, check_name, check_range, check_size
-from orbit_api.model.keys import CapsuleKey, MissionKey
-from orbit_api.model.mission import DEFAULT_TEAM, MAIN, Mission
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
+from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Effect, Outcome, Proposal, Ref
 from orbit_api.model.records import Commit, Snapshot, Standing, Status
 from orbit_api.model.scaling import Autoscaler
+from orbit_api.model.secrets import Secret
+from orbit_api.model.transfers import check_token
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1 import objects_pb2
+from orbit_api.v1.agents_pb2 import LogRequest
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Constellation"]
 _ADVISED_AT_ONCE = 20  # Missions, between which other calls get a turn.
@@ -70,18 +75,15 @@ class _ScaleArguments(_Guarded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ReadLogArguments:
-    mission: str
-    team: str = DEFAULT_TEAM
-    module: str = MAIN
-    slot: str = "0"
-    run: int = 0
-    offset: int = 0
+class _ReadLogArguments(RunRef):
     wait: timedelta = timedelta()
+    session: str = ""
 
     def __post_init__(self) -> None:
-        check_name(self.mission, "mission")
+        super().__post_init__()
         check_range(self.wait.total_seconds(), 0, limits.LOG_WAIT_S, "wait")
+        if self.session:
+            check_token(self.session, "session")
 
 
 class ConstellationService:
@@ -91,11 +93,13 @@ class ConstellationService:
         agents: AgentsService,
         identity: Callable[[], Identity],
         max_unready_percent: int,
+        keyring: Keyring,
     ) -> None:
         self._runtime = runtime
         self._cluster = runtime.cluster
         self._agents = agents
         self._identity = identity
+        self._keyring = keyring
         self._max_unready_percent = max_unready_percent
 
     async def Apply(self, request: pb.ApplyRequest, caller: Caller) -> pb.ApplyResponse:
@@ -225,6 +229,8 @@ class ConstellationService:
             labels=identity.labels,
             standbys=identity.standbys,
             features=features.SUPPORTED,
+            agents=state.agents,
+            image_agents=state.image_agents,
             **load_of(self._cluster)._asdict(),
         )
         await self._runtime.durable()
@@ -232,8 +238,8 @@ class ConstellationService:
 
     async def ReadLog(self, request: pb.ReadLogRequest, _: Caller) -> pb.ReadLogResponse:
         asked = wire.decode(_ReadLogArguments, request)
-        key = CapsuleKey(asked.team, asked.mission, asked.module, asked.slot)
-        return pb.ReadLogResponse(chunk=await self._agents.read_log(key, asked.run, asked.offset, asked.wait))
+        passed_on = LogRequest(offset=request.offset, wait=asked.wait, session=asked.session, consumes=request.consumes)
+        return pb.ReadLogResponse(chunk=await self._agents.read_log(asked.key, asked.run, passed_on))
 
     async def Recommend(self, request: pb.RecommendRequest, _: Caller) -> AsyncIterator[pb.RecommendResponse]:
         recommender = self._cluster.recommender
@@ -275,7 +281,11 @@ class ConstellationService:
                 check_priority(caller, proposal.spec, self._cluster.state)
             elif isinstance(proposal.spec, Autoscaler):
                 check_scaling(caller, proposal.spec.mission_key, self._cluster.state)
-        return proposals
+        if not any(type(each.spec) is Secret for each in proposals):
+            return proposals
+        self._keyring.check_may_store(self._cluster.state)
+        seal = self._keyring.seal
+        return tuple(replace(each, spec=seal(each.spec)) if type(each.spec) is Secret else each for each in proposals)
 
 
 _outcome = partial(wire.encode, message_type=objects_pb2.Outcome)

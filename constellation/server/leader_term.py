@@ -3,23 +3,30 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+import structlog
+
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import WentBack
 from constellation.core.ledger.ledger import Ledger, LedgerFailed
+from constellation.file_store import FileStore
 from constellation.journal.base import Deposed, Journal, JournalError, new_identity
 from constellation.reporting.inventory import Identity
 from constellation.reporting.publisher import Publisher
 from constellation.reporting.reporter import Dial
 from constellation.server.agent_service import AgentsService
+from constellation.server.capsule_service import CapsuleService
 from constellation.server.client_service import ConstellationService
 from constellation.server.group_commit import GroupCommit
 from constellation.server.runtime import Runtime
 from constellation.server.settings import Settings
+from constellation.server.stored_files import StoredFiles
 from orbit_api.errors import InvalidInput
 from orbit_api.model.agents import LedgerPosition
 from orbit_api.model.proposals import Proposal, Ref
 
 _CONFIRM_EVERY_S = 1.0  # So that an idle leader also learns that it has been deposed.
+
+log = structlog.get_logger()
 
 
 class LeaderTerm:
@@ -31,6 +38,7 @@ class LeaderTerm:
         identity: Callable[[], Identity],
         dial: Dial,
         wall_clock_s: float,
+        file_store: FileStore,
     ) -> None:
         self._settings = settings
         self.cluster = Cluster(
@@ -51,8 +59,12 @@ class LeaderTerm:
             epoch=identity().epoch,
             index=ledger.index,
         )
-        self.agents = AgentsService(runtime, start, settings.replaces_ledgers)
-        self.service = ConstellationService(runtime, self.agents, identity, settings.max_unready_percent)
+        self._files = StoredFiles(file_store, runtime)
+        self.agents = AgentsService(runtime, start, settings.replaces_ledgers, self._files, settings.keyring)
+        self.capsules = CapsuleService(runtime, self.agents, self._files)
+        self.service = ConstellationService(
+            runtime, self.agents, identity, settings.max_unready_percent, settings.keyring
+        )
         self.publisher = Publisher(
             self.cluster,
             runtime.durable,
@@ -71,6 +83,12 @@ class LeaderTerm:
             if outcome.refusal:
                 raise InvalidInput(outcome.refusal.message, source=f"--nodes: {Ref.to(node)}")
 
+    def seal_secrets(self) -> None:
+        keyring, state = self._settings.keyring, self.cluster.state
+        self.cluster.apply(list(map(Proposal, keyring.resealed(state))))
+        if locked := keyring.locked(state):
+            log.error("no --secret-key opens some Secrets, so capsules that need them cannot start", count=len(locked))
+
     async def run(self, on_ready: Callable[[], Awaitable[None]]) -> None:
         """Until it is cancelled. `on_ready` is called once all so far is durable.
 
@@ -83,7 +101,11 @@ class LeaderTerm:
                 group.create_task(self.runtime.run_scheduler())
                 await self.runtime.durable()
                 await on_ready()
-                for work in (self.runtime.run_clock(), *(reporter.run() for reporter in self.publisher.reporters)):
+                for work in (
+                    self.runtime.run_clock(),
+                    self._files.sweep(),
+                    *(reporter.run() for reporter in self.publisher.reporters),
+                ):
                     group.create_task(work)
                 while True:
                     await asyncio.sleep(_CONFIRM_EVERY_S)

@@ -3,18 +3,25 @@
 import asyncio
 import gc
 import hashlib
+import secrets
+import shutil
 import socket
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack, aclosing, closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 import structlog
+from platformdirs import user_state_path
 
 from constellation.core.ledger.identity import WentBack
 from constellation.core.ledger.ledger import Ledger
+from constellation.file_store import FileStore
 from constellation.journal.base import Deposed, Journal, JournalSilent
 from constellation.journal.bulk_load import bulk_load
 from constellation.journal.opening import open_etcd, restore_in_place
@@ -22,8 +29,9 @@ from constellation.journal.sqlite import SqliteJournal
 from constellation.reporting.inventory import Identity
 from constellation.reporting.reporter import plane_gauges
 from constellation.server import agent_service as link
+from constellation.server import capsule_service
 from constellation.server import client_service as service
-from constellation.server.access import AGENT_RULES, RULES
+from constellation.server.access import AGENT_RULES, CAPSULE_RULES, RULES
 from constellation.server.leader_term import LeaderTerm
 from constellation.server.metrics import cluster_gauges
 from constellation.server.settings import Settings
@@ -63,7 +71,7 @@ async def serve(settings: Settings) -> None:
                     aclosing(Listener(settings.listen, settings.certs, settings.name)) as listener,
                     AsyncExitStack() as web,
                 ):
-                    process = _Process(settings, listener)
+                    process = _Process(settings, listener, _file_store(settings, stack))
                     if settings.http:
                         from orbit_api.transport.http_server import HttpServer
 
@@ -77,8 +85,21 @@ async def serve(settings: Settings) -> None:
     log.info("stopped")
 
 
+def _file_store(settings: Settings, stack: ExitStack) -> FileStore:
+    """Files last as long as the ledger does."""
+    if settings.files_dir or settings.data_dir:
+        folder = settings.files_dir or Path(settings.data_dir or "", "files")
+    elif settings.etcd:
+        folder = user_state_path("orbit") / "files" / quote(settings.name, safe="")
+    else:
+        folder = Path(tempfile.gettempdir(), f"orbit-files-{secrets.token_hex(16)}")  # Made with the first file.
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+    return FileStore(folder.absolute(), settings.files_bytes, settings.keep_files_s)
+
+
 class _Process:
-    def __init__(self, settings: Settings, listener: Listener) -> None:
+    def __init__(self, settings: Settings, listener: Listener, file_store: FileStore) -> None:
+        self._file_store = file_store
         self._settings = settings
         self._listener = listener
         bound = listener.address
@@ -94,6 +115,9 @@ class _Process:
         self._is_listening = self._has_followed = False
         listener.add(service.SERVICE, lambda: self._term.service if self._term else self._standby, RULES)
         listener.add(link.SERVICE, lambda: self._term.agents if self._term else self._standby, AGENT_RULES)
+        listener.add(
+            capsule_service.SERVICE, lambda: self._term.capsules if self._term else self._standby, CAPSULE_RULES
+        )
 
     def leads(self) -> bool:
         return self._term is not None
@@ -127,7 +151,8 @@ class _Process:
             return replace(identity, standbys=self._etcd.election.others) if self._etcd else identity
 
         with bulk_load():
-            term = LeaderTerm(self._settings, ledger, journal, with_standbys, dial, time.time())
+            term = LeaderTerm(self._settings, ledger, journal, with_standbys, dial, time.time(), self._file_store)
+            term.seal_secrets()
             if not self._has_followed:  # A takeover must not undo what was done to the nodes since.
                 self._has_followed = True
                 term.declare_nodes()

@@ -9,9 +9,11 @@ from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S
 from constellation.core.timing import Timing
 from constellation.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, check_identity
+from constellation.server.sealing import Keyring
 from orbit_api.address import DEFAULT_CONSTELLATION
 from orbit_api.errors import InvalidInput
 from orbit_api.frozen import Labels
+from orbit_api.limits import MIB
 from orbit_api.model.node import Node
 from orbit_api.transport.tls.certs import Certs
 
@@ -38,6 +40,10 @@ class Settings:
     max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT
     kept_labels: Sequence[str] = ()
     timing: Timing = Timing()
+    files_dir: Path | None = None
+    files_bytes: int = 20 * 1024 * MIB
+    keep_files_s: float = 7 * 86400
+    keyring: Keyring = Keyring()
 
     def __post_init__(self) -> None:
         check_identity(self.name, self.labels)

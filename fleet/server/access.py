@@ -1,6 +1,6 @@
 """Who may call each of the plane's methods."""
 
-from orbit_api.model.mission import DEFAULT_TEAM
+from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.transport.callers import READERS, Caller, Role, Rule
 from orbit_api.v1 import fleet_pb2 as pb
 

@@ -13,11 +13,12 @@ from google.protobuf.message import Message
 
 from orbit_api import features, limits, wire
 from orbit_api.address import DEFAULT_CONSTELLATION, parse_address
+from orbit_api.clients.capsules import CapsuleClient
 from orbit_api.clients.leader import LeaderFinder
 from orbit_api.errors import InvalidInput, Overloaded
 from orbit_api.frozen import FrozenMap
 from orbit_api.model.execution import LogChunk
-from orbit_api.model.mission import DEFAULT_TEAM
+from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Refused, Spec
 from orbit_api.model.queue import QueuedWork
 from orbit_api.model.records import Capsule, Commit, Event, Progress, Snapshot, Standing, Status
@@ -42,6 +43,7 @@ class ConstellationClient:
         self.addresses = tuple(dict.fromkeys(map(parse_address, addresses or (DEFAULT_CONSTELLATION,))))
         self._timeout_s = timeout_s
         self._finder = LeaderFinder(self.addresses, Certs(certs) if certs else None)
+        self.capsules = CapsuleClient(self._finder, timeout_s, partial(self._require, {features.CAPSULE_IO}))
 
     def apply(
         self,
@@ -188,8 +190,13 @@ class ConstellationClient:
         self._finder.learn(status.standbys, status.name)
         return status
 
-    def read_log(self, capsule: Capsule, offset: int = 0, *, wait_s: float = 0.0) -> LogChunk:
-        """Output of the capsule's run, from 0 or a chunk's `next_offset`. Raises LogUnavailable."""
+    def read_log(
+        self, capsule: Capsule, offset: int = 0, *, wait_s: float = 0.0, session: str = "", consumes: bool = False
+    ) -> LogChunk:
+        """Output of the capsule's run, or of a session in it, from 0 or a chunk's `next_offset`. Raises LogUnavailable.
+
+        The reader that a spool is kept for `consumes`, and so lets the node drop what comes before the offset.
+        """
         request = pb.ReadLogRequest(
             team=capsule.team,
             mission=capsule.mission,
@@ -198,6 +205,8 @@ class ConstellationClient:
             run=capsule.run,
             offset=offset,
             wait=timedelta(seconds=wait_s),
+            session=session,
+            consumes=consumes,
         )
         timeout_s = self._timeout_s + wait_s
         return self._call(lambda stub: wire.decode(LogChunk, stub.ReadLog(request, timeout=timeout_s).chunk))
@@ -267,3 +276,8 @@ def _proposal_message(item: Spec | Proposal) -> pb.Proposal:
 def check_sendable(spec: Spec) -> None:
     """Raises InvalidInput if `apply` would."""
     _proposal_message(spec)
+
+
+def features_for(spec: Spec) -> set[features.Feature]:
+    """Those that a Constellation must have to take it."""
+    return features.used_by(_proposal_message(spec))

@@ -14,6 +14,7 @@ from orbit_api.errors import InvalidInput, NotLeader, OrbitError, Unreachable
 from orbit_api.transport.channel import open_channel
 from orbit_api.transport.status import calling, error_of
 from orbit_api.transport.tls.certs import Certs, Pems
+from orbit_api.v1.capsules_pb2_grpc import CapsulesStub
 from orbit_api.v1.constellation_pb2 import GetStatusRequest
 from orbit_api.v1.constellation_pb2_grpc import ConstellationStub
 
@@ -21,9 +22,15 @@ T = TypeVar("T")
 _ASK_AGAIN_S = 0.2
 
 
+class _Stub(ConstellationStub, CapsulesStub):
+    def __init__(self, channel: grpc.Channel) -> None:
+        ConstellationStub.__init__(self, channel)
+        CapsulesStub.__init__(self, channel)
+
+
 class _Link(NamedTuple):
     channel: grpc.Channel
-    stub: ConstellationStub
+    stub: _Stub
     pems: Pems | None
 
 
@@ -120,7 +127,7 @@ class LeaderFinder:
         if address not in self._links:
             pems = self._certs.current() if self._certs else None
             channel = open_channel(address, self._certs)
-            self._links[address] = _Link(channel, ConstellationStub(channel), pems)
+            self._links[address] = _Link(channel, _Stub(channel), pems)
         return self._links[address].stub
 
     def _renew(self, address: str) -> None:

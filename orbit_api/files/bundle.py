@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from orbit_api.errors import InvalidInput
-from orbit_api.model.keys import MissionKey
-from orbit_api.model.mission import DEFAULT_TEAM, Mission
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
+from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare
 from orbit_api.model.proposals import Ref, Spec

@@ -11,7 +11,8 @@ from orbit_api import limits
 from orbit_api.errors import InvalidInput
 from orbit_api.files.bundle import Bundle
 from orbit_api.files.grid import Grid, Row
-from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, PODS, Resources, Unit
 

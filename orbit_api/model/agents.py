@@ -7,27 +7,38 @@ from datetime import timedelta
 from orbit_api import limits
 from orbit_api.checks import check_id, check_range, check_size, check_text
 from orbit_api.errors import InvalidInput, quoted
+from orbit_api.frozen import Labels
 from orbit_api.model.execution import Execution, Usage
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.records import Capsule, CapsuleState
+from orbit_api.model.transfers import check_digest
 from orbit_api.rules.resources import MEMORY
 
 _RUN_ID = re.compile(r"[0-9a-f]{20}")
 
 
+def as_reason(text: str) -> str:
+    """Any program's words, as one line that a RunReport can hold."""
+    words = " ".join(text.split())[: limits.REASON_LENGTH]
+    return "".join(each if each.isprintable() and each != "\ufffd" else "?" for each in words)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Order:
-    """One capsule that a node should be running."""
+    """One capsule that a node should be running. `images` has the digest of each, or "" until that is settled."""
 
     run_id: str
     capsule: Capsule
     module: Module
     priority: int
+    images: Labels = Labels()
 
     def __post_init__(self) -> None:
         if not _RUN_ID.fullmatch(self.run_id):  # It names a folder and a cgroup.
             raise InvalidInput(f"{quoted(self.run_id)} is not the id of a run", "run_id")
+        for digest in filter(None, self.images.values()):
+            check_digest(digest, "images")
 
     def whole_limit(self, resource: str = MEMORY) -> int:
         """The capsule's limit, or 0: a sum of limits is none while some Payload has none."""
@@ -44,9 +55,12 @@ class RunReport:
     reason: str = ""
     execution: Execution = Execution()
     unknown: bool = False  # Its capsule is unaccounted for, and the agent has no record of the run.
+    images: Labels = Labels()  # The digests that it found, where the order had none.
 
     def __post_init__(self) -> None:
         check_text(self.reason, "reason", longest=limits.REASON_LENGTH)
+        for digest in self.images.values():
+            check_digest(digest, "images")
 
     @property
     def ended(self) -> bool:

@@ -46,3 +46,4 @@ class LogChunk:
     dropped: bool = False
     ended: bool = False
     end_offset: int = 0
+    exit_code: int | None = None  # Of a session that has ended.

@@ -11,7 +11,8 @@ from orbit_api.address import check_address
 from orbit_api.checks import check_id, check_labels, check_name, check_range, check_size, check_text
 from orbit_api.errors import at
 from orbit_api.frozen import Labels
-from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module, Payload, Spread
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.mission import Mission, Module, Payload, Spread
 from orbit_api.rules.constraints import HOSTNAME, Constraints, Requirement
 from orbit_api.rules.envelope import filled
 from orbit_api.rules.fit import Demand, demand_of

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+DEFAULT_TEAM = "default"
 new_key = tuple.__new__  # Keys are made on every hot path, and this takes half the time of their constructors.
 
 

@@ -9,14 +9,15 @@ from orbit_api.checks import check_label_key, check_name, check_range, check_siz
 from orbit_api.errors import InvalidInput, at, quoted
 from orbit_api.frozen import Labels
 from orbit_api.memory import footprint
-from orbit_api.model.keys import MissionKey, new_key
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey, new_key
 from orbit_api.model.running import Probe, Rollout, check_command
-from orbit_api.rules.constraints import HOSTNAME, Constraints
+from orbit_api.model.secrets import EnvSource, Mount
+from orbit_api.model.transfers import check_digest, check_inner_path
+from orbit_api.rules.constraints import HOSTNAME, Ability, Constraints
 from orbit_api.rules.envelope import Qos, check_within_limits, filled, peak, qos_class
 from orbit_api.rules.fit import Demand, demand_of
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 
-DEFAULT_TEAM = "default"
 MAIN = "main"
 LOWEST_PRIORITY = -(2**31)
 HIGHEST_PRIORITY = 2**31 - 1
@@ -30,7 +31,11 @@ class Restart(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Payload:
-    """One process of a capsule."""
+    """One process of a capsule.
+
+    With both an `image` and a `command`, it runs the command on the node itself where the agent runs no images, unless
+    it `needs_image`. `args` follow the command or the image's entrypoint. `run_as` is USER[:GROUP] in the image.
+    """
 
     name: str = MAIN
     requests: Resources = Resources()
@@ -41,6 +46,13 @@ class Payload:
     working_dir: str = ""
     sidecar: bool = False
     readiness: Probe | None = None
+    args: tuple[str, ...] = ()
+    needs_image: bool = False
+    env_from: tuple[EnvSource, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+    stdin: bool = False
+    tty: bool = False
+    run_as: str = ""
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -52,6 +64,23 @@ class Payload:
                 raise InvalidInput(f"{quoted(variable)} is not the name of a variable", "env")
             check_command((variable, value), "env", variable)
         check_within_limits(self.requests, self.limits)
+        check_command(self.args, "args")
+        check_size(self.env_from, most.LABEL_VALUES, "env_from")
+        check_size(self.mounts, most.LABEL_VALUES, "mounts")
+        check_text(self.run_as, "run_as")
+        if self.needs_image and not self.image:
+            raise InvalidInput("is required with needs_image", "image")
+        if self.tty and not self.stdin:
+            raise InvalidInput("needs stdin", "tty")
+
+    @property
+    def runs_only_in_image(self) -> bool:
+        return self.needs_image or bool(self.image and not self.command)
+
+    @property
+    def uses_secrets(self) -> bool:
+        """Or ConfigMaps."""
+        return bool(self.env_from or self.mounts)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,7 +110,12 @@ class Envelope:
 
 @dataclass(frozen=True, kw_only=True)
 class Module(Constraints):
-    """A set of identical replicas. Its own `requests` and `limits` override the sum over its Payloads."""
+    """A set of identical replicas. Its own `requests` and `limits` override the sum over its Payloads.
+
+    upload: the digest of a folder that each capsule's scratch folder starts as.
+    downloads: paths in that folder which the Constellation keeps when a capsule ends.
+    attached: a client is to read all of its output, so the node spools what that has not.
+    """
 
     name: str = MAIN
     replicas: int = 1
@@ -99,6 +133,9 @@ class Module(Constraints):
     max_restarts: int | None = None
     completions: int = 0
     rollout: Rollout = Rollout()
+    upload: str = ""
+    downloads: tuple[str, ...] = ()
+    attached: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,6 +151,7 @@ class Module(Constraints):
         if self.per_node and self.replicas != 1:
             raise InvalidInput("cannot be set on a per-node Module", "replicas")
         self._check_lifetime()
+        self._check_transfers()
         _ = self.envelope  # Working it out checks it.
 
     def __hash__(self) -> int:
@@ -140,6 +178,32 @@ class Module(Constraints):
             raise InvalidInput("needs restart: OnFailure", "max_restarts")
         if self.completions and (self.per_node or not self.is_job):
             raise InvalidInput("needs restart: OnFailure or Never, and a Module that is not per-node", "completions")
+
+    def _check_transfers(self) -> None:
+        if self.upload:
+            check_digest(self.upload, "upload")
+        check_size(self.downloads, most.RULES, "downloads")
+        for path in self.downloads:
+            check_inner_path(path, "downloads")
+        if self.downloads and not self.is_job:
+            raise InvalidInput("needs restart: OnFailure or Never", "downloads")
+        if sum(payload.stdin for payload in self.all_payloads) > 1:
+            raise InvalidInput("only one can have stdin", "payloads")
+
+    @cached_property
+    def abilities(self) -> frozenset[str]:
+        payloads = self.all_payloads
+        needed = {
+            Ability.IMAGES: any(each.runs_only_in_image for each in payloads),
+            Ability.IO: self.upload
+            or self.downloads
+            or any(each.stdin or each.uses_secrets or (each.command and each.args) for each in payloads),
+        }
+        return frozenset(filter(needed.get, needed))
+
+    @property
+    def images(self) -> list[str]:
+        return list(dict.fromkeys(each.image for each in self.all_payloads if each.image))
 
     @property
     def is_job(self) -> bool:

@@ -8,7 +8,7 @@ from orbit_api.checks import check_id, check_labels, check_name, check_size, che
 from orbit_api.errors import InvalidInput
 from orbit_api.frozen import Labels
 from orbit_api.memory import bounded_cache
-from orbit_api.rules.constraints import HOSTNAME, MEMORY_PRESSURE, Constraints, Objection, Taint
+from orbit_api.rules.constraints import HOSTNAME, MEMORY_PRESSURE, Ability, Constraints, Objection, Taint
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
 
 DEFAULT_POD_SLOTS = 110
@@ -19,7 +19,7 @@ AGENT_LABEL = "orbit/agent"
 class Node:
     """`cordoned=None` leaves a known node as it is, so that applying a file again does not undo a cordon.
 
-    `agent` is the id of the agent that runs it, and only that agent sets it.
+    `agent` is the id of the agent that runs it, and only that agent sets it or its `abilities`.
     """
 
     name: str
@@ -33,10 +33,12 @@ class Node:
     cordoned: bool | None = None
     ready: bool = True
     agent: str = ""
+    abilities: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
         check_id(self.agent, "agent")
+        check_size(self.abilities, limits.RULES, "abilities")
         check_text(self.gpu_model, "gpu_model")
         check_labels(self.labels, "labels")
         check_size(self.taints, limits.RULES, "taints")
@@ -65,7 +67,13 @@ class Node:
     def objection(self, constraints: Constraints) -> Objection:
         if not self.schedulable:
             return Objection.CORDONED if self.ready else Objection.NOT_READY
-        return constraints.objection(self.all_labels, self.taints, self.gpu_model)
+        return constraints.objection(self.all_labels, self.taints, self.gpu_model) or self.inability(constraints)
+
+    def inability(self, constraints: Constraints) -> Objection:
+        """Work waits for an agent that is able, as it does for room."""
+        if not self.agent or not (lacking := constraints.abilities.difference(self.abilities)):
+            return Objection.NONE
+        return Objection.NO_IMAGES if Ability.IMAGES in lacking else Objection.OLD_AGENT
 
 
 @bounded_cache(1024)

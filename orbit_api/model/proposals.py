@@ -5,13 +5,15 @@ from enum import StrEnum
 
 from orbit_api.checks import check_id, check_name, check_text
 from orbit_api.errors import InvalidInput, OrbitError
-from orbit_api.model.mission import DEFAULT_TEAM, Mission
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.scaling import Autoscaler
+from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.rules.quota import QuotaAmounts
 
-Spec = Node | Quota | LimitRange | PriorityClass | Autoscaler | FairShare | Mission
+Spec = Node | Quota | LimitRange | PriorityClass | Autoscaler | FairShare | Secret | ConfigMap | Mission
 
 
 class Kind(StrEnum):
@@ -23,6 +25,8 @@ class Kind(StrEnum):
     CAPSULE = "Capsule"
     AUTOSCALER = "Autoscaler"
     FAIR_SHARE = "FairShare"
+    SECRET = "Secret"
+    CONFIG_MAP = "ConfigMap"
 
 
 @dataclass(frozen=True, slots=True)

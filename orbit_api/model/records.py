@@ -13,6 +13,7 @@ from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.queue import TeamShare
 from orbit_api.model.reports import Health
 from orbit_api.model.scaling import Autoscaler, AutoscalerStatus
+from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.rules.envelope import Qos
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import Resources
@@ -39,6 +40,7 @@ class AdmittedMission:
     revisions: FrozenMap[int] = FrozenMap()
     outgoing: tuple[Revision, ...] = ()
     submitted_by: str = ""
+    images: Labels = Labels()  # The digest that each had when an agent first looked it up.
 
     @property
     def user(self) -> str:
@@ -189,9 +191,23 @@ class Snapshot:
     autoscaler_statuses: tuple[AutoscalerStatus, ...] = ()
     fair_shares: tuple[FairShare, ...] = ()
     team_shares: tuple[TeamShare, ...] = ()
+    secrets: tuple[Secret, ...] = ()
+    config_maps: tuple[ConfigMap, ...] = ()
 
 
-PublicRecord = Node | Quota | LimitRange | PriorityClass | Autoscaler | FairShare | AdmittedMission | Capsule | Standing
+PublicRecord = (
+    Node
+    | Quota
+    | LimitRange
+    | PriorityClass
+    | Autoscaler
+    | FairShare
+    | Secret
+    | ConfigMap
+    | AdmittedMission
+    | Capsule
+    | Standing
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -234,3 +250,5 @@ class Status:
     standbys: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     waits: tuple[ResourceWait, ...] = ()
+    agents: int = 0
+    image_agents: int = 0

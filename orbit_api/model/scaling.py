@@ -11,8 +11,8 @@ from orbit_api import limits as most
 from orbit_api.checks import check_name, check_range, check_size, check_text
 from orbit_api.errors import InvalidInput, quoted
 from orbit_api.frozen import FrozenMap
-from orbit_api.model.keys import MissionKey
-from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
+from orbit_api.model.mission import Mission, Module
 from orbit_api.model.running import Portion
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 

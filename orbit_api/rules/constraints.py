@@ -34,6 +34,13 @@ class Operator(StrEnum):
     EQUAL = "Equal"
 
 
+class Ability(StrEnum):
+    """What an agent can do beyond the first release. A declared node runs nothing, so it needs none."""
+
+    IO = "io"  # Files, input, sessions and secrets.
+    IMAGES = "images"
+
+
 class Objection(IntEnum):
     """Why a node is ruled out before its room is looked at."""
 
@@ -43,9 +50,18 @@ class Objection(IntEnum):
     TAINTED = 3
     LABELS = 4
     GPU_MODEL = 5
+    NO_IMAGES = 6
+    OLD_AGENT = 7
 
     def __str__(self) -> str:
-        return ("", "not ready", "cordoned", "tainted", "with other labels", "without that GPU model")[self]
+        return _OBJECTIONS[self]
+
+
+_OBJECTIONS = (
+    *("", "not ready", "cordoned", "tainted", "with other labels", "without that GPU model"),
+    "whose agent runs no images (see `orbit node run --images`)",
+    "whose agent must be upgraded to take files, input or secrets",
+)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -161,7 +177,12 @@ class Constraints:
 
     def constraints(self) -> "Constraints":
         """Only these fields, so that equal constraints of different Modules are one key."""
-        return _shared(_own_fields(self))
+        return _shared(_own_fields(self), self.abilities)
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        """Those that it needs of a node's agent."""
+        return frozenset()
 
     @property
     def reads_labels(self) -> bool:
@@ -190,6 +211,15 @@ class Constraints:
         return Objection.NONE
 
 
+@dataclass(frozen=True, kw_only=True)
+class _AgentConstraints(Constraints):
+    needed: frozenset[str]
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return self.needed
+
+
 C = TypeVar("C", bound=Constraints)
 
 
@@ -207,5 +237,6 @@ _own_fields = attrgetter(*Constraints.__dataclass_fields__)
 
 
 @bounded_cache(1024)
-def _shared(values: tuple[Any, ...]) -> Constraints:
-    return Constraints(**dict(zip(Constraints.__dataclass_fields__, values, strict=True)))
+def _shared(values: tuple[Any, ...], abilities: frozenset[str]) -> Constraints:
+    fields = dict(zip(Constraints.__dataclass_fields__, values, strict=True))
+    return _AgentConstraints(**fields, needed=abilities) if abilities else Constraints(**fields)

@@ -3,18 +3,23 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from orbit_api.backoff import Backoff
 from orbit_api.clients.constellation import ConstellationClient
-from orbit_api.errors import Denied, OrbitError, Unreachable, Unsupported
+from orbit_api.errors import Denied, OrbitError, TransferFailed, Unreachable, Unsupported
 from orbit_api.model.keys import MissionKey
+from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Kind, Outcome, Proposal
 from orbit_api.model.records import Status
 from orbit_api.submission.client_state import Endpoint
 from orbit_api.submission.dialer import Dialer
 from orbit_api.submission.discovery import PROBE_TIMEOUT_S, in_parallel
 
-NOT_SENT = (Denied, Unsupported)
+if TYPE_CHECKING:
+    from orbit_api.archives.upload import Upload
+
+NOT_SENT = (Denied, Unsupported, TransferFailed)
 _TRIES = 3
 _SILENT_FOR_S = 10.0
 
@@ -26,7 +31,8 @@ class Connections:
     and only a failure in mid-call is in doubt.
     """
 
-    def __init__(self, dialer: Dialer, timeout_s: float) -> None:
+    def __init__(self, dialer: Dialer, timeout_s: float, uploads: Sequence["Upload"]) -> None:
+        self._uploads = {each.digest: each for each in uploads}
         self._dialer = dialer
         self._timeout_s = timeout_s
         self._clients: dict[str, ConstellationClient] = {}
@@ -77,6 +83,10 @@ class Connections:
     def send(self, endpoint: Endpoint, proposals: Sequence[Proposal]) -> list[Outcome] | OrbitError:
         """Any error but NOT_SENT means that the outcome is unknown. The request ids make it safe to try again here."""
         client = self._client(endpoint.address)
+        try:
+            self._upload_for(client, [each.spec for each in proposals if isinstance(each.spec, Mission)])
+        except OrbitError as error:
+            return TransferFailed(f"the upload failed: {error}")
         failures: list[OrbitError] = []
         backoff = Backoff(0.5, 1.5, factor=3)
         while len(failures) < _TRIES:
@@ -92,6 +102,12 @@ class Connections:
     def close(self) -> None:
         for client in self._clients.values():
             client.close()
+
+    def _upload_for(self, client: ConstellationClient, missions: Sequence[Mission]) -> None:
+        named = {(each.team, module.upload) for each in missions for module in each.modules} if self._uploads else ()
+        for team, digest in named:
+            if digest in self._uploads:
+                client.capsules.upload(self._uploads[digest], team=team)
 
     def _client(self, address: str) -> ConstellationClient:
         if address not in self._clients:

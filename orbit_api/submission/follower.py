@@ -1,91 +1,143 @@
-"""Follows one capsule from the queue to its end, across moves and outages."""
+"""Follows a Mission's capsules from the queue to their ends, across moves and outages."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 
 from orbit_api.backoff import Backoff
 from orbit_api.clients.constellation import ConstellationClient
-from orbit_api.errors import LogUnavailable, Unreachable
+from orbit_api.errors import LogUnavailable, Overloaded, Unreachable
 from orbit_api.model.execution import LogChunk, LogPiece
-from orbit_api.model.keys import CapsuleKey
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.proposals import Kind
 from orbit_api.model.records import Capsule
 from orbit_api.submission.dialer import Tell
+from orbit_api.submission.log_cursor import LogCursor
 
 _LOG_WAIT_S = 5.0
 _PATIENCE_S = 10.0  # An agent needs a moment to reconnect to a Constellation that has restarted.
+_READS_AT_ONCE = 32  # Up to this many logs are waited on. More are asked in turn, the quiet ones less often.
+_QUIET_READS_PER_S = 100
+_CAPSULES_SEEN_PER_S = 2000
 
 
-class LogFollower:
-    """Reading `pieces` to its end leaves `capsule` as it finished, or None if it was deleted."""
+@dataclass(eq=False)
+class Tail:
+    """One capsule as it was last seen, and how far its log has been read."""
 
-    def __init__(self, client: ConstellationClient, key: CapsuleKey, tell: Tell) -> None:
-        self._tell = tell
+    capsule: Capsule
+    cursor: LogCursor
+    ended_run: int = 0
+    is_cut_short: bool = False
+    due_s: float = 0.0
+    give_up_s: float = float("inf")
+    backoff: Backoff = field(default_factory=lambda: Backoff(0.02, 1.0))
+
+    @property
+    def has_more(self) -> bool:
+        return not self.capsule.pending and self.ended_run != self.capsule.run and not self.is_cut_short
+
+
+class Follower:
+    """`tails` has each capsule that is `wanted`, until it is deleted. `on_look` is called whenever they are fresh."""
+
+    def __init__(
+        self,
+        client: ConstellationClient,
+        mission: MissionKey,
+        tell: Tell,
+        wanted: Callable[[Capsule], bool] = lambda _: True,
+        *,
+        consumes: bool = False,
+    ) -> None:
+        self.tails: dict[CapsuleKey, Tail] = {}
+        self.on_look: Callable[[], None] = lambda: None
         self._client = client
-        self._key = key
-        self._told = ""
-        self.capsule: Capsule | None = None
-        self.is_cut_short = self._knows_standbys = False
-        self._run = self._offset = 0
+        self._mission = mission
+        self._tell = tell
+        self._wanted = wanted
+        self._consumes = consumes
+        self._told: dict[str, None] = {}
+        self._looks = Backoff(0.02, 1.0)
+        self._look_s = 0.0
+        self._knows_standbys = False
 
-    def so_far(self, capsule: Capsule) -> Iterator[LogPiece]:
-        """What it has written until now. `pieces` goes on from there."""
-        self._run, end = capsule.run, None
-        while end is None or self._offset < end:
-            chunk = self._next_chunk(capsule, 0)
-            yield from chunk.pieces
-            end = (end or chunk.end_offset) if chunk.pieces else 0
+    def look(self) -> None:
+        self._knows_standbys = self._knows_standbys or bool(self._client.status())
+        capsules = self._client.snapshot(Kind.CAPSULE, team=self._mission.team, mission=self._mission.name).capsules
+        self._look_s = time.monotonic() + max(self._looks.next_s(), len(capsules) / _CAPSULES_SEEN_PER_S)
+        tails = {each.key: self.tails.get(each.key) or self._new_tail(each) for each in filter(self._wanted, capsules)}
+        for capsule in (each for each in capsules if each.key in tails):
+            tails[capsule.key].capsule = capsule
+        self.tails = tails
+        self.on_look()
 
-    def pieces(self) -> Iterator[LogPiece]:
-        backoff, give_up_s = Backoff(0.02, 1.0), float("inf")
-        while True:
-            try:
-                self._knows_standbys = self._knows_standbys or bool(self._client.status())
-                self.capsule = capsule = self._look()
-                if capsule is None:
-                    return
-                if capsule.pending:
-                    self._say(capsule.reason if capsule.unaccounted else f"waiting for room: {capsule.reason}")
-                elif (yield from self._until_quiet(capsule)) and capsule.finished:
-                    return
-                else:
-                    backoff.reset()
-            except LogUnavailable as error:
-                if self.capsule and self.capsule.finished:
-                    give_up_s = min(give_up_s, time.monotonic() + _PATIENCE_S)
-                if backoff.is_at_longest:  # Sooner, it is most likely a move or a reconnection in progress.
-                    self._say(str(error))
-                if time.monotonic() > give_up_s:
-                    self.is_cut_short = True
-                    return
-            except Unreachable as error:
-                self._say(f"{error}; the work goes on, and this waits for it")
-            time.sleep(backoff.next_s())
+    def pieces(self) -> Iterator[tuple[Capsule, LogPiece]]:
+        """Until each capsule has finished and its log has been read, or it has been deleted."""
+        pool, reading = ThreadPoolExecutor(_READS_AT_ONCE), dict[Future[LogChunk], Tail]()
+        try:
+            while self._goes_on() or reading:
+                self._read_more(pool, reading)
+                wait_s = min(max(self._look_s - time.monotonic(), 0.0), 0.05)
+                time.sleep(0 if reading else wait_s)
+                for read in wait(reading, wait_s, FIRST_COMPLETED).done:
+                    tail = reading.pop(read)
+                    yield from ((tail.capsule, each) for each in self._take(tail, read))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
-    def _look(self) -> Capsule | None:
-        capsules = self._client.snapshot(Kind.CAPSULE, team=self._key.team, mission=self._key.mission).capsules
-        return next((each for each in capsules if each.key == self._key), None)
+    def _goes_on(self) -> bool:
+        if time.monotonic() < self._look_s:
+            return True
+        try:
+            self.look()
+        except Unreachable as error:
+            self._say_once(f"{error}; the work goes on, and this waits for it")
+            self._look_s = time.monotonic() + self._looks.next_s()
+            return True
+        for tail in self.tails.values():
+            tail.cursor.say_state(tail.capsule)
+        return any(tail.has_more or not tail.capsule.finished for tail in self.tails.values())
 
-    def _until_quiet(self, capsule: Capsule) -> Generator[LogPiece, None, bool]:
-        """Returns whether the log has ended."""
-        if capsule.run != self._run:
-            if self._run:
-                self._say(f"{capsule.name} starts again on node {capsule.node}")
-            self._run, self._offset = capsule.run, 0
-        if capsule.reason and not capsule.finished:
-            self._say(capsule.reason)
-        while (chunk := self._next_chunk(capsule, _LOG_WAIT_S)).pieces:
-            yield from chunk.pieces
-        return chunk.ended
+    def _read_more(self, pool: ThreadPoolExecutor, reading: dict[Future[LogChunk], Tail]) -> None:
+        unread, busy, now_s = (
+            [each for each in self.tails.values() if each.has_more],
+            set(reading.values()),
+            time.monotonic(),
+        )
+        wait_s = _LOG_WAIT_S if len(unread) <= _READS_AT_ONCE else 0
+        due = sorted((each for each in unread if each.due_s <= now_s and each not in busy), key=lambda each: each.due_s)
+        for tail in due[: _READS_AT_ONCE - len(reading)]:
+            tail.due_s = now_s + (0 if wait_s else len(unread) / _QUIET_READS_PER_S)
+            reading[pool.submit(tail.cursor.read, tail.capsule, wait_s)] = tail
 
-    def _next_chunk(self, capsule: Capsule, wait_s: float) -> LogChunk:
-        chunk = self._client.read_log(capsule, self._offset, wait_s=wait_s)
-        self._offset = chunk.next_offset
-        if chunk.dropped:
-            self._say("warning: older output was dropped, to keep the log within the node's --log-size")
-        return chunk
+    def _take(self, tail: Tail, read: Future[LogChunk]) -> tuple[LogPiece, ...]:
+        now_s = time.monotonic()
+        try:
+            chunk = read.result()
+        except (LogUnavailable, Unreachable, Overloaded) as error:
+            if isinstance(error, LogUnavailable) and tail.capsule.finished:
+                tail.give_up_s = min(tail.give_up_s, now_s + _PATIENCE_S)
+                tail.is_cut_short = now_s > tail.give_up_s
+            if isinstance(error, LogUnavailable) and tail.backoff.is_at_longest:  # Sooner, it is most likely a move.
+                tail.cursor.say(str(error))
+            tail.due_s = now_s + tail.backoff.next_s()
+            return ()
+        tail.backoff.reset()
+        tail.give_up_s, tail.due_s = float("inf"), now_s if chunk.pieces else tail.due_s
+        if chunk.ended:
+            tail.ended_run = tail.cursor.run
+            if len(self.tails) <= _READS_AT_ONCE:  # Its verdict is on its way.
+                self._looks.reset()
+                self._look_s = now_s
+        return chunk.pieces
 
-    def _say(self, line: str) -> None:
-        if line != self._told:
+    def _new_tail(self, capsule: Capsule) -> Tail:
+        return Tail(capsule, LogCursor(self._client, self._say_once, consumes=self._consumes))
+
+    def _say_once(self, line: str) -> None:
+        """Many capsules wait for the same reason."""
+        if line not in self._told:
             self._tell(line)
-        self._told = line
+            self._told = dict.fromkeys([*self._told, line][-min(len(self.tails) or 1, _READS_AT_ONCE) :])

@@ -1,7 +1,7 @@
 """Finds the one Constellation that holds a named object."""
 
 from orbit_api.errors import OrbitError
-from orbit_api.model.mission import DEFAULT_TEAM
+from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.proposals import Kind, Ref, Spec
 from orbit_api.model.records import Snapshot
 from orbit_api.submission.client_state import Endpoint
@@ -42,5 +42,5 @@ def _refs(snapshot: Snapshot, kind: Kind) -> list[Ref]:
     specs: list[Spec] = [admitted.mission for admitted in snapshot.missions]
     specs += [*snapshot.nodes, *snapshot.quotas, *snapshot.limit_ranges, *snapshot.priority_classes]
     specs += snapshot.autoscalers if Kind.AUTOSCALER is kind else ()
-    specs += snapshot.fair_shares
+    specs += [*snapshot.fair_shares, *snapshot.secrets, *snapshot.config_maps]
     return list(map(Ref.to, specs))

@@ -8,12 +8,14 @@ Whatever the plane said is checked with the Constellation itself, so a wrong pla
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from orbit_api import features
+from orbit_api.clients.constellation import features_for
 from orbit_api.model.hints import Answer, Hint
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Refusal
 from orbit_api.model.records import Status
 from orbit_api.model.reports import Health
-from orbit_api.rules.constraints import Requirement
+from orbit_api.rules.constraints import Ability, Requirement
 from orbit_api.rules.resources import CPU, GPU, MEMORY, highest_share
 from orbit_api.rules.selectors import Selector
 from orbit_api.rules.waits import likely_wait_s
@@ -46,6 +48,9 @@ class Destinations(NamedTuple):
 class Route:
     def __init__(self, destinations: Destinations, mission: Mission, answer: Answer | None) -> None:
         self._asked = mission.total
+        abilities = {each for module in mission.modules for each in module.abilities}
+        self._needs_images = Ability.IMAGES in abilities
+        self._features = features_for(mission) if abilities else set()
         self._destinations = destinations
         self._not_now: list[Endpoint] = []
         self._visited: set[str] = set()
@@ -78,7 +83,7 @@ class Route:
         for other in others:
             if endpoint := self._usable(other, hinted=False):
                 yield Attempt(endpoint, only_if_fits=True, hinted=False)
-        for endpoint in sorted(self._not_now, key=self._wait_s) if destinations.may_queue else ():
+        for endpoint in sorted(self._not_now, key=self._queue_rank) if destinations.may_queue else ():
             if isinstance(destinations.connections.status(endpoint), Status):
                 yield Attempt(endpoint, only_if_fits=False, hinted=False)
 
@@ -99,6 +104,8 @@ class Route:
             return None
         elif status.health is not Health.HEALTHY:
             problem = f"is {status.health} ({status.health_reason})"
+        elif lacking := features.missing(self._features, status.features):
+            problem = f"does not support {lacking[0].title}; upgrade Orbit there"
         else:
             self._visited.add(status.id)
             return Endpoint(status.name, endpoint.address)
@@ -114,6 +121,9 @@ class Route:
         status = self._destinations.connections.status(endpoint._replace(name=""))
         return [not (isinstance(status, Status) and each.met_by(status.labels)) for each in self._destinations.prefer]
 
-    def _wait_s(self, endpoint: Endpoint) -> float:
+    def _queue_rank(self, endpoint: Endpoint) -> tuple[bool, float]:
+        """Work for an image could wait for ever where no agent runs them."""
         status = self._destinations.connections.status(endpoint)
-        return likely_wait_s(status, self._asked) if isinstance(status, Status) else float("inf")
+        if not isinstance(status, Status):
+            return True, float("inf")
+        return self._needs_images and status.agents > status.image_agents == 0, likely_wait_s(status, self._asked)

@@ -1,6 +1,6 @@
 """Submits Missions to a fleet, as `orbit submit` does."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -10,8 +10,9 @@ from orbit_api.errors import OrbitError
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.policy import PriorityClass
-from orbit_api.model.proposals import Spec
+from orbit_api.model.proposals import Kind, Ref, Spec
 from orbit_api.model.scaling import Autoscaler
+from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.submission.client_state import ClientState
 from orbit_api.submission.connections import Connections
 from orbit_api.submission.dialer import Dialer, Tell
@@ -25,7 +26,8 @@ _BATCH = 100
 def submit(specs: Iterable[Spec], terms: SubmitTerms, tell: Tell = lambda _: None) -> list[Submitted]:
     """Sends each Mission among `specs` to one Constellation, and says what came of it.
 
-    A Mission that was submitted before goes to the same place. Its Autoscalers and PriorityClass go with it.
+    A Mission that was submitted before goes to the same place. Its Autoscalers and PriorityClass go with it, as do
+    the Secrets and ConfigMaps that it names.
     The list is cut short at a team that is over budget, or at an unknown outcome. `tell` is given each warning.
     """
     return [each for batch in submit_in_batches(specs, terms, tell) for each in batch]
@@ -35,16 +37,20 @@ def submit_in_batches(specs: Iterable[Spec], terms: SubmitTerms, tell: Tell) -> 
     """As `submit`, but gives each batch of results as it ends."""
     specs, dialer = list(specs), Dialer(terms.certs)
     missions, autoscalers = _missions_in(specs, tell), _autoscalers_in(specs, tell)
+    values = {Ref.to(each): each for each in specs if isinstance(each, Secret | ConfigMap)}
     planes, named = (list(map(parse_address, each)) for each in (terms.planes, terms.constellations))
     with (
         closing(ClientState(terms.state_dir, planes)) as state,
         closing(HintSource(planes, dialer, tell)) as hints,
-        closing(Connections(dialer, terms.timeout_s)) as connections,
+        closing(Connections(dialer, terms.timeout_s, terms.uploads)) as connections,
     ):
         submitter = Submitter(replace(terms, constellations=named), state, hints, connections, tell)
         for start in range(0, len(missions), _BATCH):
             batch = submitter.run(missions[start : start + _BATCH], autoscalers)
-            yield [_send_along(each, autoscalers[each.mission.key], terms) for each in batch]
+            yield [
+                _send_along(each, [*_named_by(each.mission, values), *autoscalers[each.mission.key]], terms)
+                for each in batch
+            ]
             if any(each.failure in (SubmitFailure.OVER_BUDGET, SubmitFailure.OUTCOME_UNKNOWN) for each in batch):
                 return
 
@@ -54,7 +60,7 @@ def _missions_in(specs: Sequence[Spec], tell: Tell) -> list[Mission]:
     classes = {spec.name: spec for spec in specs if isinstance(spec, PriorityClass)}
     default = next((each for each in classes.values() if each.global_default), None)
     missions = [spec for spec in specs if isinstance(spec, Mission)]
-    if others := sum(not isinstance(spec, Mission | PriorityClass | Autoscaler) for spec in specs):
+    if others := sum(not isinstance(spec, Mission | PriorityClass | Autoscaler | Secret | ConfigMap) for spec in specs):
         tell(
             f"warning: {others} object{'s' * (others > 1)} left out: nodes, quotas and limit ranges need `orbit apply`"
         )
@@ -77,16 +83,27 @@ def _autoscalers_in(specs: Sequence[Spec], tell: Tell) -> dict[MissionKey, list[
     return found
 
 
-def _send_along(result: Submitted, autoscalers: Sequence[Autoscaler], terms: SubmitTerms) -> Submitted:
-    """A Mission's Autoscalers follow it to where it landed."""
-    if not autoscalers or result.failure:
+def _named_by(mission: Mission, values: Mapping[Ref, Spec]) -> list[Spec]:
+    payloads = (each for module in mission.modules for each in module.all_payloads) if values else ()
+    refs = [
+        Ref(Kind.SECRET if each.secret else Kind.CONFIG_MAP, each.secret or each.config_map, mission.team)
+        for payload in payloads
+        for each in (*payload.env_from, *payload.mounts)
+    ]
+    return [values[each] for each in dict.fromkeys(refs) if each in values]
+
+
+def _send_along(result: Submitted, companions: Sequence[Spec], terms: SubmitTerms) -> Submitted:
+    """They follow a Mission to where it landed, so that no Constellation that refused it is given a Secret."""
+    if not companions or result.failure:
         return result
     try:
         with Dialer(terms.certs).constellation(result.address, timeout_s=terms.timeout_s) as client:
-            problems = [outcome.refusal.message for outcome in client.apply(autoscalers) if outcome.refusal]
+            outcomes = zip(companions, client.apply(companions), strict=True)
+            problems = [(spec, outcome.refusal.message) for spec, outcome in outcomes if outcome.refusal]
     except OrbitError as error:
-        problems = [f"{error}; submit it again"]
+        problems = [(companions[0], f"{error}; submit it again")]
     if not problems:
         return result
-    reason = f"it is in {result.constellation}, but its Autoscaler is not: {problems[0]}"
+    reason = f"it is in {result.constellation}, but its {Ref.to(problems[0][0]).kind} is not: {problems[0][1]}"
     return replace(result, effect=None, failure=SubmitFailure.ERROR, reason=reason, hinted=False)

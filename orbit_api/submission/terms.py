@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orbit_api.frozen import Labels
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Effect, Refusal
 from orbit_api.rules.constraints import Requirement
+
+if TYPE_CHECKING:
+    from orbit_api.archives.upload import Upload
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +29,7 @@ class SubmitTerms:
     timeout_s: how long a Constellation may take over each of three tries.
     state_dir: where the client remembers what went where. By default, where the command does.
     certs: a folder of certificates, for TLS.
+    uploads: the folders that Modules name. Each is sent to a Constellation before a Mission that needs it.
     """
 
     planes: Sequence[str] = ()
@@ -40,6 +45,7 @@ class SubmitTerms:
     user: str = ""
     selector_requirements: tuple[Requirement, ...] = ()
     prefer: tuple[Requirement, ...] = ()
+    uploads: Sequence["Upload"] = ()
 
 
 class SubmitFailure(StrEnum):

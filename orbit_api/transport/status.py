@@ -19,6 +19,7 @@ from orbit_api.errors import (
     OrbitError,
     Overloaded,
     Retired,
+    TransferFailed,
     Unreachable,
 )
 
@@ -31,6 +32,7 @@ _CODES: dict[type[OrbitError], grpc.StatusCode] = {
     Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
     LogUnavailable: grpc.StatusCode.FAILED_PRECONDITION,
     Retired: grpc.StatusCode.NOT_FOUND,
+    TransferFailed: grpc.StatusCode.ABORTED,
 }
 _ERRORS = {code: error for error, code in _CODES.items()}
 _PLAIN_WORDS = {

@@ -1,6 +1,7 @@
 import datetime
 
 from google.protobuf import duration_pb2 as _duration_pb2
+from orbit_api.v1 import capsules_pb2 as _capsules_pb2
 from orbit_api.v1 import objects_pb2 as _objects_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -11,18 +12,27 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RunReport(_message.Message):
-    __slots__ = ("run_id", "state", "reason", "execution", "unknown")
+    __slots__ = ("run_id", "state", "reason", "execution", "unknown", "images")
+    class ImagesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     EXECUTION_FIELD_NUMBER: _ClassVar[int]
     UNKNOWN_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     state: _objects_pb2.CapsuleState
     reason: str
     execution: _objects_pb2.Execution
     unknown: bool
-    def __init__(self, run_id: _Optional[str] = ..., state: _Optional[_Union[_objects_pb2.CapsuleState, str]] = ..., reason: _Optional[str] = ..., execution: _Optional[_Union[_objects_pb2.Execution, _Mapping]] = ..., unknown: _Optional[bool] = ...) -> None: ...
+    images: _containers.ScalarMap[str, str]
+    def __init__(self, run_id: _Optional[str] = ..., state: _Optional[_Union[_objects_pb2.CapsuleState, str]] = ..., reason: _Optional[str] = ..., execution: _Optional[_Union[_objects_pb2.Execution, _Mapping]] = ..., unknown: _Optional[bool] = ..., images: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class LedgerPosition(_message.Message):
     __slots__ = ("lineage", "ledger_id", "term", "epoch", "index")
@@ -91,31 +101,60 @@ class FollowRequest(_message.Message):
     def __init__(self, node: _Optional[str] = ..., agent: _Optional[str] = ..., ledger_id: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Order(_message.Message):
-    __slots__ = ("run_id", "capsule", "module", "priority")
+    __slots__ = ("run_id", "capsule", "module", "priority", "images")
+    class ImagesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     CAPSULE_FIELD_NUMBER: _ClassVar[int]
     MODULE_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     capsule: _objects_pb2.Capsule
     module: _objects_pb2.Module
     priority: int
-    def __init__(self, run_id: _Optional[str] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., module: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ..., priority: _Optional[int] = ...) -> None: ...
+    images: _containers.ScalarMap[str, str]
+    def __init__(self, run_id: _Optional[str] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., module: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ..., priority: _Optional[int] = ..., images: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class LogRequest(_message.Message):
-    __slots__ = ("id", "run_id", "offset", "wait")
+    __slots__ = ("id", "run_id", "offset", "wait", "session", "consumes")
     ID_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    CONSUMES_FIELD_NUMBER: _ClassVar[int]
     id: int
     run_id: str
     offset: int
     wait: _duration_pb2.Duration
-    def __init__(self, id: _Optional[int] = ..., run_id: _Optional[str] = ..., offset: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    session: str
+    consumes: bool
+    def __init__(self, id: _Optional[int] = ..., run_id: _Optional[str] = ..., offset: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., session: _Optional[str] = ..., consumes: _Optional[bool] = ...) -> None: ...
+
+class RunRequest(_message.Message):
+    __slots__ = ("id", "run_id", "session", "input", "copy", "offset")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    COPY_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    run_id: str
+    session: _capsules_pb2.Session
+    input: _capsules_pb2.Input
+    copy: _capsules_pb2.Copy
+    offset: int
+    def __init__(self, id: _Optional[int] = ..., run_id: _Optional[str] = ..., session: _Optional[_Union[_capsules_pb2.Session, _Mapping]] = ..., input: _Optional[_Union[_capsules_pb2.Input, _Mapping]] = ..., copy: _Optional[_Union[_capsules_pb2.Copy, _Mapping]] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class FollowResponse(_message.Message):
-    __slots__ = ("log_request", "orders", "more", "forgotten", "epoch", "only_changes", "withdrawn", "position")
+    __slots__ = ("log_request", "orders", "more", "forgotten", "epoch", "only_changes", "withdrawn", "position", "run_request")
     LOG_REQUEST_FIELD_NUMBER: _ClassVar[int]
     ORDERS_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +163,7 @@ class FollowResponse(_message.Message):
     ONLY_CHANGES_FIELD_NUMBER: _ClassVar[int]
     WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
+    RUN_REQUEST_FIELD_NUMBER: _ClassVar[int]
     log_request: LogRequest
     orders: _containers.RepeatedCompositeFieldContainer[Order]
     more: bool
@@ -132,7 +172,8 @@ class FollowResponse(_message.Message):
     only_changes: bool
     withdrawn: _containers.RepeatedScalarFieldContainer[str]
     position: LedgerPosition
-    def __init__(self, log_request: _Optional[_Union[LogRequest, _Mapping]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., more: _Optional[bool] = ..., forgotten: _Optional[_Iterable[str]] = ..., epoch: _Optional[int] = ..., only_changes: _Optional[bool] = ..., withdrawn: _Optional[_Iterable[str]] = ..., position: _Optional[_Union[LedgerPosition, _Mapping]] = ...) -> None: ...
+    run_request: RunRequest
+    def __init__(self, log_request: _Optional[_Union[LogRequest, _Mapping]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., more: _Optional[bool] = ..., forgotten: _Optional[_Iterable[str]] = ..., epoch: _Optional[int] = ..., only_changes: _Optional[bool] = ..., withdrawn: _Optional[_Iterable[str]] = ..., position: _Optional[_Union[LedgerPosition, _Mapping]] = ..., run_request: _Optional[_Union[RunRequest, _Mapping]] = ...) -> None: ...
 
 class SendLogRequest(_message.Message):
     __slots__ = ("id", "chunk", "error", "node")
@@ -149,3 +190,95 @@ class SendLogRequest(_message.Message):
 class SendLogResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class ReplyRequest(_message.Message):
+    __slots__ = ("id", "node", "error", "is_final", "taken", "part")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    IS_FINAL_FIELD_NUMBER: _ClassVar[int]
+    TAKEN_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    node: str
+    error: str
+    is_final: bool
+    taken: int
+    part: _capsules_pb2.FilePart
+    def __init__(self, id: _Optional[int] = ..., node: _Optional[str] = ..., error: _Optional[str] = ..., is_final: _Optional[bool] = ..., taken: _Optional[int] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
+
+class ReplyResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetUploadRequest(_message.Message):
+    __slots__ = ("node", "team", "digest", "offset")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    team: str
+    digest: str
+    offset: int
+    def __init__(self, node: _Optional[str] = ..., team: _Optional[str] = ..., digest: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...
+
+class GetUploadResponse(_message.Message):
+    __slots__ = ("part",)
+    PART_FIELD_NUMBER: _ClassVar[int]
+    part: _capsules_pb2.FilePart
+    def __init__(self, part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
+
+class PutResultsRequest(_message.Message):
+    __slots__ = ("node", "run_id", "part")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    run_id: str
+    part: _capsules_pb2.FilePart
+    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
+
+class PutResultsResponse(_message.Message):
+    __slots__ = ("stored",)
+    STORED_FIELD_NUMBER: _ClassVar[int]
+    stored: int
+    def __init__(self, stored: _Optional[int] = ...) -> None: ...
+
+class GetSecretsRequest(_message.Message):
+    __slots__ = ("node", "run_id")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    run_id: str
+    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ...) -> None: ...
+
+class Provision(_message.Message):
+    __slots__ = ("env", "files")
+    class EnvEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class FilesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    ENV_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    env: _containers.ScalarMap[str, str]
+    files: _containers.ScalarMap[str, bytes]
+    def __init__(self, env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+
+class GetSecretsResponse(_message.Message):
+    __slots__ = ("provisions", "missing")
+    PROVISIONS_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
+    provisions: _containers.RepeatedCompositeFieldContainer[Provision]
+    missing: str
+    def __init__(self, provisions: _Optional[_Iterable[_Union[Provision, _Mapping]]] = ..., missing: _Optional[str] = ...) -> None: ...

@@ -50,6 +50,26 @@ class AgentsStub:
                 request_serializer=orbit__api_dot_v1_dot_agents__pb2.SendLogRequest.SerializeToString,
                 response_deserializer=orbit__api_dot_v1_dot_agents__pb2.SendLogResponse.FromString,
                 _registered_method=True)
+        self.Reply = channel.unary_unary(
+                '/orbit.v1.Agents/Reply',
+                request_serializer=orbit__api_dot_v1_dot_agents__pb2.ReplyRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_agents__pb2.ReplyResponse.FromString,
+                _registered_method=True)
+        self.GetUpload = channel.unary_unary(
+                '/orbit.v1.Agents/GetUpload',
+                request_serializer=orbit__api_dot_v1_dot_agents__pb2.GetUploadRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_agents__pb2.GetUploadResponse.FromString,
+                _registered_method=True)
+        self.PutResults = channel.unary_unary(
+                '/orbit.v1.Agents/PutResults',
+                request_serializer=orbit__api_dot_v1_dot_agents__pb2.PutResultsRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_agents__pb2.PutResultsResponse.FromString,
+                _registered_method=True)
+        self.GetSecrets = channel.unary_unary(
+                '/orbit.v1.Agents/GetSecrets',
+                request_serializer=orbit__api_dot_v1_dot_agents__pb2.GetSecretsRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_agents__pb2.GetSecretsResponse.FromString,
+                _registered_method=True)
 
 
 class AgentsServicer:
@@ -77,6 +97,32 @@ class AgentsServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Reply(self, request, context):
+        """Answers any other request.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetUpload(self, request, context):
+        """Each of these is only for work that is on the calling node.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PutResults(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSecrets(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentsServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -94,6 +140,26 @@ def add_AgentsServicer_to_server(servicer, server):
                     servicer.SendLog,
                     request_deserializer=orbit__api_dot_v1_dot_agents__pb2.SendLogRequest.FromString,
                     response_serializer=orbit__api_dot_v1_dot_agents__pb2.SendLogResponse.SerializeToString,
+            ),
+            'Reply': grpc.unary_unary_rpc_method_handler(
+                    servicer.Reply,
+                    request_deserializer=orbit__api_dot_v1_dot_agents__pb2.ReplyRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_agents__pb2.ReplyResponse.SerializeToString,
+            ),
+            'GetUpload': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUpload,
+                    request_deserializer=orbit__api_dot_v1_dot_agents__pb2.GetUploadRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_agents__pb2.GetUploadResponse.SerializeToString,
+            ),
+            'PutResults': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutResults,
+                    request_deserializer=orbit__api_dot_v1_dot_agents__pb2.PutResultsRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_agents__pb2.PutResultsResponse.SerializeToString,
+            ),
+            'GetSecrets': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSecrets,
+                    request_deserializer=orbit__api_dot_v1_dot_agents__pb2.GetSecretsRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_agents__pb2.GetSecretsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -178,6 +244,114 @@ class Agents:
             '/orbit.v1.Agents/SendLog',
             orbit__api_dot_v1_dot_agents__pb2.SendLogRequest.SerializeToString,
             orbit__api_dot_v1_dot_agents__pb2.SendLogResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Reply(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/orbit.v1.Agents/Reply',
+            orbit__api_dot_v1_dot_agents__pb2.ReplyRequest.SerializeToString,
+            orbit__api_dot_v1_dot_agents__pb2.ReplyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUpload(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/orbit.v1.Agents/GetUpload',
+            orbit__api_dot_v1_dot_agents__pb2.GetUploadRequest.SerializeToString,
+            orbit__api_dot_v1_dot_agents__pb2.GetUploadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutResults(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/orbit.v1.Agents/PutResults',
+            orbit__api_dot_v1_dot_agents__pb2.PutResultsRequest.SerializeToString,
+            orbit__api_dot_v1_dot_agents__pb2.PutResultsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSecrets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/orbit.v1.Agents/GetSecrets',
+            orbit__api_dot_v1_dot_agents__pb2.GetSecretsRequest.SerializeToString,
+            orbit__api_dot_v1_dot_agents__pb2.GetSecretsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -13,7 +13,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Proposal(_message.Message):
-    __slots__ = ("node", "quota", "limit_range", "priority_class", "mission", "autoscaler", "fair_share", "request_id", "if_version", "only_if_fits", "intent_id", "user")
+    __slots__ = ("node", "quota", "limit_range", "priority_class", "mission", "autoscaler", "fair_share", "secret", "config_map", "request_id", "if_version", "only_if_fits", "intent_id", "user")
     NODE_FIELD_NUMBER: _ClassVar[int]
     QUOTA_FIELD_NUMBER: _ClassVar[int]
     LIMIT_RANGE_FIELD_NUMBER: _ClassVar[int]
@@ -21,6 +21,8 @@ class Proposal(_message.Message):
     MISSION_FIELD_NUMBER: _ClassVar[int]
     AUTOSCALER_FIELD_NUMBER: _ClassVar[int]
     FAIR_SHARE_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_MAP_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     IF_VERSION_FIELD_NUMBER: _ClassVar[int]
     ONLY_IF_FITS_FIELD_NUMBER: _ClassVar[int]
@@ -33,12 +35,14 @@ class Proposal(_message.Message):
     mission: _objects_pb2.Mission
     autoscaler: _objects_pb2.Autoscaler
     fair_share: _objects_pb2.FairShare
+    secret: _objects_pb2.Secret
+    config_map: _objects_pb2.ConfigMap
     request_id: str
     if_version: int
     only_if_fits: bool
     intent_id: str
     user: str
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., mission: _Optional[_Union[_objects_pb2.Mission, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ..., only_if_fits: _Optional[bool] = ..., intent_id: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., mission: _Optional[_Union[_objects_pb2.Mission, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., secret: _Optional[_Union[_objects_pb2.Secret, _Mapping]] = ..., config_map: _Optional[_Union[_objects_pb2.ConfigMap, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ..., only_if_fits: _Optional[bool] = ..., intent_id: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
 
 class ApplyRequest(_message.Message):
     __slots__ = ("proposals",)
@@ -345,7 +349,7 @@ class AutoscalerStatus(_message.Message):
     def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., replicas: _Optional[int] = ..., decision: _Optional[str] = ..., last_change: _Optional[str] = ..., last_change_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class SnapshotResponse(_message.Message):
-    __slots__ = ("index", "nodes", "node_usage", "quotas", "team_usage", "limit_ranges", "priority_classes", "missions", "capsules", "module_notes", "autoscalers", "autoscaler_statuses", "fair_shares", "team_shares")
+    __slots__ = ("index", "nodes", "node_usage", "quotas", "team_usage", "limit_ranges", "priority_classes", "missions", "capsules", "module_notes", "autoscalers", "autoscaler_statuses", "fair_shares", "team_shares", "secrets", "config_maps")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     NODE_USAGE_FIELD_NUMBER: _ClassVar[int]
@@ -360,6 +364,8 @@ class SnapshotResponse(_message.Message):
     AUTOSCALER_STATUSES_FIELD_NUMBER: _ClassVar[int]
     FAIR_SHARES_FIELD_NUMBER: _ClassVar[int]
     TEAM_SHARES_FIELD_NUMBER: _ClassVar[int]
+    SECRETS_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_MAPS_FIELD_NUMBER: _ClassVar[int]
     index: int
     nodes: _containers.RepeatedCompositeFieldContainer[_objects_pb2.Node]
     node_usage: _containers.RepeatedCompositeFieldContainer[NodeUsage]
@@ -374,7 +380,9 @@ class SnapshotResponse(_message.Message):
     autoscaler_statuses: _containers.RepeatedCompositeFieldContainer[AutoscalerStatus]
     fair_shares: _containers.RepeatedCompositeFieldContainer[_objects_pb2.FairShare]
     team_shares: _containers.RepeatedCompositeFieldContainer[TeamShare]
-    def __init__(self, index: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[_objects_pb2.Node, _Mapping]]] = ..., node_usage: _Optional[_Iterable[_Union[NodeUsage, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[_objects_pb2.Quota, _Mapping]]] = ..., team_usage: _Optional[_Iterable[_Union[TeamUsage, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[_objects_pb2.LimitRange, _Mapping]]] = ..., priority_classes: _Optional[_Iterable[_Union[_objects_pb2.PriorityClass, _Mapping]]] = ..., missions: _Optional[_Iterable[_Union[_objects_pb2.AdmittedMission, _Mapping]]] = ..., capsules: _Optional[_Iterable[_Union[_objects_pb2.Capsule, _Mapping]]] = ..., module_notes: _Optional[_Iterable[_Union[ModuleNote, _Mapping]]] = ..., autoscalers: _Optional[_Iterable[_Union[_objects_pb2.Autoscaler, _Mapping]]] = ..., autoscaler_statuses: _Optional[_Iterable[_Union[AutoscalerStatus, _Mapping]]] = ..., fair_shares: _Optional[_Iterable[_Union[_objects_pb2.FairShare, _Mapping]]] = ..., team_shares: _Optional[_Iterable[_Union[TeamShare, _Mapping]]] = ...) -> None: ...
+    secrets: _containers.RepeatedCompositeFieldContainer[_objects_pb2.Secret]
+    config_maps: _containers.RepeatedCompositeFieldContainer[_objects_pb2.ConfigMap]
+    def __init__(self, index: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[_objects_pb2.Node, _Mapping]]] = ..., node_usage: _Optional[_Iterable[_Union[NodeUsage, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[_objects_pb2.Quota, _Mapping]]] = ..., team_usage: _Optional[_Iterable[_Union[TeamUsage, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[_objects_pb2.LimitRange, _Mapping]]] = ..., priority_classes: _Optional[_Iterable[_Union[_objects_pb2.PriorityClass, _Mapping]]] = ..., missions: _Optional[_Iterable[_Union[_objects_pb2.AdmittedMission, _Mapping]]] = ..., capsules: _Optional[_Iterable[_Union[_objects_pb2.Capsule, _Mapping]]] = ..., module_notes: _Optional[_Iterable[_Union[ModuleNote, _Mapping]]] = ..., autoscalers: _Optional[_Iterable[_Union[_objects_pb2.Autoscaler, _Mapping]]] = ..., autoscaler_statuses: _Optional[_Iterable[_Union[AutoscalerStatus, _Mapping]]] = ..., fair_shares: _Optional[_Iterable[_Union[_objects_pb2.FairShare, _Mapping]]] = ..., team_shares: _Optional[_Iterable[_Union[TeamShare, _Mapping]]] = ..., secrets: _Optional[_Iterable[_Union[_objects_pb2.Secret, _Mapping]]] = ..., config_maps: _Optional[_Iterable[_Union[_objects_pb2.ConfigMap, _Mapping]]] = ...) -> None: ...
 
 class WatchRequest(_message.Message):
     __slots__ = ("after_index", "features")
@@ -385,7 +393,7 @@ class WatchRequest(_message.Message):
     def __init__(self, after_index: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("node", "quota", "limit_range", "priority_class", "admitted_mission", "capsule", "standing", "autoscaler", "fair_share", "deleted")
+    __slots__ = ("node", "quota", "limit_range", "priority_class", "admitted_mission", "capsule", "standing", "autoscaler", "fair_share", "secret", "config_map", "deleted")
     NODE_FIELD_NUMBER: _ClassVar[int]
     QUOTA_FIELD_NUMBER: _ClassVar[int]
     LIMIT_RANGE_FIELD_NUMBER: _ClassVar[int]
@@ -395,6 +403,8 @@ class Event(_message.Message):
     STANDING_FIELD_NUMBER: _ClassVar[int]
     AUTOSCALER_FIELD_NUMBER: _ClassVar[int]
     FAIR_SHARE_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_MAP_FIELD_NUMBER: _ClassVar[int]
     DELETED_FIELD_NUMBER: _ClassVar[int]
     node: _objects_pb2.Node
     quota: _objects_pb2.Quota
@@ -405,8 +415,10 @@ class Event(_message.Message):
     standing: _objects_pb2.Standing
     autoscaler: _objects_pb2.Autoscaler
     fair_share: _objects_pb2.FairShare
+    secret: _objects_pb2.Secret
+    config_map: _objects_pb2.ConfigMap
     deleted: bool
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., admitted_mission: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., standing: _Optional[_Union[_objects_pb2.Standing, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., deleted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., admitted_mission: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., standing: _Optional[_Union[_objects_pb2.Standing, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., secret: _Optional[_Union[_objects_pb2.Secret, _Mapping]] = ..., config_map: _Optional[_Union[_objects_pb2.ConfigMap, _Mapping]] = ..., deleted: _Optional[bool] = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("index", "events", "more")
@@ -423,7 +435,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("name", "id", "index", "health", "health_reason", "labels", "capacity", "used", "pending", "standbys", "features", "waits")
+    __slots__ = ("name", "id", "index", "health", "health_reason", "labels", "capacity", "used", "pending", "standbys", "features", "waits", "agents", "image_agents")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -464,6 +476,8 @@ class GetStatusResponse(_message.Message):
     STANDBYS_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     WAITS_FIELD_NUMBER: _ClassVar[int]
+    AGENTS_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_AGENTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: str
     index: int
@@ -476,10 +490,12 @@ class GetStatusResponse(_message.Message):
     standbys: _containers.RepeatedScalarFieldContainer[str]
     features: _containers.RepeatedScalarFieldContainer[str]
     waits: _containers.RepeatedCompositeFieldContainer[_common_pb2.ResourceWait]
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., index: _Optional[int] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., health_reason: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., pending: _Optional[_Mapping[str, str]] = ..., standbys: _Optional[_Iterable[str]] = ..., features: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ...) -> None: ...
+    agents: int
+    image_agents: int
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., index: _Optional[int] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., health_reason: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., pending: _Optional[_Mapping[str, str]] = ..., standbys: _Optional[_Iterable[str]] = ..., features: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ..., agents: _Optional[int] = ..., image_agents: _Optional[int] = ...) -> None: ...
 
 class ReadLogRequest(_message.Message):
-    __slots__ = ("mission", "team", "module", "slot", "run", "offset", "wait")
+    __slots__ = ("mission", "team", "module", "slot", "run", "offset", "wait", "session", "consumes")
     MISSION_FIELD_NUMBER: _ClassVar[int]
     TEAM_FIELD_NUMBER: _ClassVar[int]
     MODULE_FIELD_NUMBER: _ClassVar[int]
@@ -487,6 +503,8 @@ class ReadLogRequest(_message.Message):
     RUN_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     WAIT_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    CONSUMES_FIELD_NUMBER: _ClassVar[int]
     mission: str
     team: str
     module: str
@@ -494,7 +512,9 @@ class ReadLogRequest(_message.Message):
     run: int
     offset: int
     wait: _duration_pb2.Duration
-    def __init__(self, mission: _Optional[str] = ..., team: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., run: _Optional[int] = ..., offset: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    session: str
+    consumes: bool
+    def __init__(self, mission: _Optional[str] = ..., team: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., run: _Optional[int] = ..., offset: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., session: _Optional[str] = ..., consumes: _Optional[bool] = ...) -> None: ...
 
 class ReadLogResponse(_message.Message):
     __slots__ = ("chunk",)

@@ -23,6 +23,8 @@ class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     KIND_CAPSULE: _ClassVar[Kind]
     KIND_AUTOSCALER: _ClassVar[Kind]
     KIND_FAIR_SHARE: _ClassVar[Kind]
+    KIND_SECRET: _ClassVar[Kind]
+    KIND_CONFIG_MAP: _ClassVar[Kind]
 
 class Restart(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -82,6 +84,8 @@ KIND_MISSION: Kind
 KIND_CAPSULE: Kind
 KIND_AUTOSCALER: Kind
 KIND_FAIR_SHARE: Kind
+KIND_SECRET: Kind
+KIND_CONFIG_MAP: Kind
 RESTART_UNSPECIFIED: Restart
 RESTART_ALWAYS: Restart
 RESTART_ON_FAILURE: Restart
@@ -126,7 +130,7 @@ class Ref(_message.Message):
     def __init__(self, kind: _Optional[_Union[Kind, str]] = ..., name: _Optional[str] = ..., team: _Optional[str] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent")
+    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent", "abilities")
     class CapacityEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -173,6 +177,7 @@ class Node(_message.Message):
     CORDONED_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
     AGENT_FIELD_NUMBER: _ClassVar[int]
+    ABILITIES_FIELD_NUMBER: _ClassVar[int]
     name: str
     capacity: _containers.ScalarMap[str, str]
     daemon_reserved: _containers.ScalarMap[str, str]
@@ -184,7 +189,8 @@ class Node(_message.Message):
     cordoned: bool
     ready: bool
     agent: str
-    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ...) -> None: ...
+    abilities: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ..., abilities: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Quota(_message.Message):
     __slots__ = ("team", "name", "hard")
@@ -318,6 +324,70 @@ class PriorityClass(_message.Message):
     preempts: bool
     def __init__(self, name: _Optional[str] = ..., value: _Optional[int] = ..., global_default: _Optional[bool] = ..., preempts: _Optional[bool] = ...) -> None: ...
 
+class Secret(_message.Message):
+    __slots__ = ("team", "name", "data", "sealed_by")
+    class DataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    SEALED_BY_FIELD_NUMBER: _ClassVar[int]
+    team: str
+    name: str
+    data: _containers.ScalarMap[str, bytes]
+    sealed_by: str
+    def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., data: _Optional[_Mapping[str, bytes]] = ..., sealed_by: _Optional[str] = ...) -> None: ...
+
+class ConfigMap(_message.Message):
+    __slots__ = ("team", "name", "data")
+    class DataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    team: str
+    name: str
+    data: _containers.ScalarMap[str, bytes]
+    def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., data: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+
+class EnvSource(_message.Message):
+    __slots__ = ("secret", "config_map", "key", "optional", "name")
+    SECRET_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_MAP_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    secret: str
+    config_map: str
+    key: str
+    optional: bool
+    name: str
+    def __init__(self, secret: _Optional[str] = ..., config_map: _Optional[str] = ..., key: _Optional[str] = ..., optional: _Optional[bool] = ..., name: _Optional[str] = ...) -> None: ...
+
+class Mount(_message.Message):
+    __slots__ = ("secret", "config_map", "key", "optional", "path")
+    SECRET_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_MAP_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    secret: str
+    config_map: str
+    key: str
+    optional: bool
+    path: str
+    def __init__(self, secret: _Optional[str] = ..., config_map: _Optional[str] = ..., key: _Optional[str] = ..., optional: _Optional[bool] = ..., path: _Optional[str] = ...) -> None: ...
+
 class Probe(_message.Message):
     __slots__ = ("command", "port", "path", "initial_delay_s", "period_s", "timeout_s", "failures")
     COMMAND_FIELD_NUMBER: _ClassVar[int]
@@ -337,7 +407,7 @@ class Probe(_message.Message):
     def __init__(self, command: _Optional[_Iterable[str]] = ..., port: _Optional[int] = ..., path: _Optional[str] = ..., initial_delay_s: _Optional[float] = ..., period_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., failures: _Optional[int] = ...) -> None: ...
 
 class Payload(_message.Message):
-    __slots__ = ("name", "requests", "limits", "image", "command", "env", "working_dir", "sidecar", "readiness")
+    __slots__ = ("name", "requests", "limits", "image", "command", "env", "working_dir", "sidecar", "readiness", "args", "needs_image", "env_from", "mounts", "stdin", "tty", "run_as")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -368,6 +438,13 @@ class Payload(_message.Message):
     WORKING_DIR_FIELD_NUMBER: _ClassVar[int]
     SIDECAR_FIELD_NUMBER: _ClassVar[int]
     READINESS_FIELD_NUMBER: _ClassVar[int]
+    ARGS_FIELD_NUMBER: _ClassVar[int]
+    NEEDS_IMAGE_FIELD_NUMBER: _ClassVar[int]
+    ENV_FROM_FIELD_NUMBER: _ClassVar[int]
+    MOUNTS_FIELD_NUMBER: _ClassVar[int]
+    STDIN_FIELD_NUMBER: _ClassVar[int]
+    TTY_FIELD_NUMBER: _ClassVar[int]
+    RUN_AS_FIELD_NUMBER: _ClassVar[int]
     name: str
     requests: _containers.ScalarMap[str, str]
     limits: _containers.ScalarMap[str, str]
@@ -377,7 +454,14 @@ class Payload(_message.Message):
     working_dir: str
     sidecar: bool
     readiness: Probe
-    def __init__(self, name: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., working_dir: _Optional[str] = ..., sidecar: _Optional[bool] = ..., readiness: _Optional[_Union[Probe, _Mapping]] = ...) -> None: ...
+    args: _containers.RepeatedScalarFieldContainer[str]
+    needs_image: bool
+    env_from: _containers.RepeatedCompositeFieldContainer[EnvSource]
+    mounts: _containers.RepeatedCompositeFieldContainer[Mount]
+    stdin: bool
+    tty: bool
+    run_as: str
+    def __init__(self, name: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., working_dir: _Optional[str] = ..., sidecar: _Optional[bool] = ..., readiness: _Optional[_Union[Probe, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., needs_image: _Optional[bool] = ..., env_from: _Optional[_Iterable[_Union[EnvSource, _Mapping]]] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., stdin: _Optional[bool] = ..., tty: _Optional[bool] = ..., run_as: _Optional[str] = ...) -> None: ...
 
 class Spread(_message.Message):
     __slots__ = ("key", "max_skew", "at_most", "required")
@@ -400,7 +484,7 @@ class Rollout(_message.Message):
     def __init__(self, max_surge: _Optional[str] = ..., max_unavailable: _Optional[str] = ...) -> None: ...
 
 class Module(_message.Message):
-    __slots__ = ("name", "replicas", "requests", "limits", "payloads", "init_payloads", "overhead", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "spread", "per_node", "node_name", "restart", "grace_s", "time_limit_s", "max_restarts", "completions", "rollout")
+    __slots__ = ("name", "replicas", "requests", "limits", "payloads", "init_payloads", "overhead", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "spread", "per_node", "node_name", "restart", "grace_s", "time_limit_s", "max_restarts", "completions", "rollout", "upload", "downloads", "attached")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -450,6 +534,9 @@ class Module(_message.Message):
     MAX_RESTARTS_FIELD_NUMBER: _ClassVar[int]
     COMPLETIONS_FIELD_NUMBER: _ClassVar[int]
     ROLLOUT_FIELD_NUMBER: _ClassVar[int]
+    UPLOAD_FIELD_NUMBER: _ClassVar[int]
+    DOWNLOADS_FIELD_NUMBER: _ClassVar[int]
+    ATTACHED_FIELD_NUMBER: _ClassVar[int]
     name: str
     replicas: int
     requests: _containers.ScalarMap[str, str]
@@ -471,7 +558,10 @@ class Module(_message.Message):
     max_restarts: int
     completions: int
     rollout: Rollout
-    def __init__(self, name: _Optional[str] = ..., replicas: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., init_payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., overhead: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., spread: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., per_node: _Optional[bool] = ..., node_name: _Optional[str] = ..., restart: _Optional[_Union[Restart, str]] = ..., grace_s: _Optional[float] = ..., time_limit_s: _Optional[float] = ..., max_restarts: _Optional[int] = ..., completions: _Optional[int] = ..., rollout: _Optional[_Union[Rollout, _Mapping]] = ...) -> None: ...
+    upload: str
+    downloads: _containers.RepeatedScalarFieldContainer[str]
+    attached: bool
+    def __init__(self, name: _Optional[str] = ..., replicas: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., init_payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., overhead: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., spread: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., per_node: _Optional[bool] = ..., node_name: _Optional[str] = ..., restart: _Optional[_Union[Restart, str]] = ..., grace_s: _Optional[float] = ..., time_limit_s: _Optional[float] = ..., max_restarts: _Optional[int] = ..., completions: _Optional[int] = ..., rollout: _Optional[_Union[Rollout, _Mapping]] = ..., upload: _Optional[str] = ..., downloads: _Optional[_Iterable[str]] = ..., attached: _Optional[bool] = ...) -> None: ...
 
 class Mission(_message.Message):
     __slots__ = ("name", "team", "modules", "priority_class", "priority", "preempts", "gang", "user")
@@ -562,7 +652,7 @@ class Revision(_message.Message):
     def __init__(self, number: _Optional[int] = ..., module: _Optional[_Union[Module, _Mapping]] = ...) -> None: ...
 
 class AdmittedMission(_message.Message):
-    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by")
+    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by", "images")
     class RevisionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -570,6 +660,13 @@ class AdmittedMission(_message.Message):
         key: str
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class ImagesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     MISSION_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
@@ -578,6 +675,7 @@ class AdmittedMission(_message.Message):
     REVISIONS_FIELD_NUMBER: _ClassVar[int]
     OUTGOING_FIELD_NUMBER: _ClassVar[int]
     SUBMITTED_BY_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_FIELD_NUMBER: _ClassVar[int]
     mission: Mission
     version: int
     priority: int
@@ -586,7 +684,8 @@ class AdmittedMission(_message.Message):
     revisions: _containers.ScalarMap[str, int]
     outgoing: _containers.RepeatedCompositeFieldContainer[Revision]
     submitted_by: str
-    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ...) -> None: ...
+    images: _containers.ScalarMap[str, str]
+    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ..., images: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("cpu_milli", "memory_bytes", "peak_memory_bytes", "throttled", "sample", "age", "warming_up")
@@ -752,15 +851,17 @@ class LogPiece(_message.Message):
     def __init__(self, payload: _Optional[str] = ..., stderr: _Optional[bool] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class LogChunk(_message.Message):
-    __slots__ = ("pieces", "next_offset", "dropped", "ended", "end_offset")
+    __slots__ = ("pieces", "next_offset", "dropped", "ended", "end_offset", "exit_code")
     PIECES_FIELD_NUMBER: _ClassVar[int]
     NEXT_OFFSET_FIELD_NUMBER: _ClassVar[int]
     DROPPED_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
     END_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
     pieces: _containers.RepeatedCompositeFieldContainer[LogPiece]
     next_offset: int
     dropped: bool
     ended: bool
     end_offset: int
-    def __init__(self, pieces: _Optional[_Iterable[_Union[LogPiece, _Mapping]]] = ..., next_offset: _Optional[int] = ..., dropped: _Optional[bool] = ..., ended: _Optional[bool] = ..., end_offset: _Optional[int] = ...) -> None: ...
+    exit_code: int
+    def __init__(self, pieces: _Optional[_Iterable[_Union[LogPiece, _Mapping]]] = ..., next_offset: _Optional[int] = ..., dropped: _Optional[bool] = ..., ended: _Optional[bool] = ..., end_offset: _Optional[int] = ..., exit_code: _Optional[int] = ...) -> None: ...

@@ -1,7 +1,8 @@
 """`orbit apply`."""
 
 from collections import Counter
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +12,11 @@ from orbit_cli.display.output import counted, note, progress, show, show_json, t
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
+if TYPE_CHECKING:
+    from orbit_api.clients.constellation import ConstellationClient
+    from orbit_api.model.proposals import Spec
+    from orbit_api.model.records import Status
+
 _LISTED = 20
 
 
@@ -19,6 +25,7 @@ def apply(
     file: options.Files,
     constellation: options.Constellation = None,
     team: options.FilesTeam = "",
+    upload: options.UploadFolder = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Until each capsule is placed, or Pending with a reason.")
     ] = False,
@@ -36,7 +43,8 @@ def apply(
     addresses = options.one_constellation(constellation)
     specs, user = options.specs_in(file, team), options.login_name()
     with connect.constellation(*addresses) as client:
-        client.status()
+        _warn_of_unused_images(specs, client.status())
+        specs = _send_folder(upload, specs, None if dry_run else client) if upload else specs
         try:
             with progress("applying", len(specs)) as done:
                 outcomes = client.apply(
@@ -70,3 +78,30 @@ def apply(
             tell(f"  {count} Pending: {reason}")
     if any(outcome.refusal for outcome in outcomes):
         raise typer.Exit(Exit.ERROR)
+
+
+def _send_folder(folder: Path, specs: list["Spec"], client: "ConstellationClient | None") -> list["Spec"]:
+    from orbit_api.archives.upload import Upload
+    from orbit_api.model.mission import Mission
+
+    with Upload(folder) as upload:
+        for team in {each.team for each in specs if isinstance(each, Mission)}:
+            if client:
+                client.capsules.upload(upload, team=team)
+        return options.with_upload(specs, upload.digest)
+
+
+def _warn_of_unused_images(specs: list["Spec"], status: "Status") -> None:
+    from orbit_api.model.mission import Mission
+
+    if without := status.agents - status.image_agents:
+        payloads = (
+            (each, p) for each in specs if isinstance(each, Mission) for m in each.modules for p in m.all_payloads
+        )
+        if mission := next(
+            (each for each, payload in payloads if payload.image and not payload.runs_only_in_image), None
+        ):
+            where = f"{counted(without, 'node')} whose agent has no --images"
+            note(
+                f"warning: on {where}, the image of Mission {mission.key} is not used, and its command runs on the node"
+            )

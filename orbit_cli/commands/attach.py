@@ -5,21 +5,25 @@ import shlex
 import signal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
 
 from orbit_api.backoff import Backoff
-from orbit_api.errors import OrbitError, Unreachable
+from orbit_api.clients.constellation import ConstellationClient
+from orbit_api.errors import OrbitError, TransferFailed, Unreachable
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import MAIN, Mission
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.model.proposals import Cause, Kind, Ref, Refusal, Refused
+from orbit_api.model.records import Capsule
 from orbit_api.submission.client_state import ClientState, ClientStateError, Endpoint
 from orbit_api.submission.discovery import Discovery
-from orbit_api.submission.follower import LogFollower
+from orbit_api.submission.follower import Follower, Tail
 from orbit_api.submission.submit import submit
 from orbit_api.submission.terms import SubmitTerms
+from orbit_cli.commands.exits import Cancelled, on_signals
+from orbit_cli.commands.keyboard import InputSender
 from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
 from orbit_cli.display.queue import standing
@@ -27,11 +31,6 @@ from orbit_cli.flags import connect
 
 _NOT_FOUND = 127
 _CANCELLING = (signal.SIGINT, signal.SIGTERM)
-
-
-class Cancelled(BaseException):
-    def __init__(self, number: int) -> None:
-        self.code = 128 + number
 
 
 def check_unused(mission: Mission, discovery: Discovery) -> None:
@@ -43,22 +42,17 @@ def check_unused(mission: Mission, discovery: Discovery) -> None:
 
 
 def run(mission: Mission, terms: SubmitTerms, *, detach: bool) -> int:
-    """Returns the code to exit with. Ctrl-C and SIGTERM cancel the Mission; a lost terminal does not."""
-
-    def cancel(number: int, _: object) -> None:
-        raise Cancelled(number)
-
-    for number in _CANCELLING:
-        signal.signal(number, cancel)
+    """Returns the code to exit with. Ctrl-C and SIGTERM cancel it, as does losing a terminal that it reads."""
+    on_signals(*_CANCELLING, *[signal.SIGHUP] * mission.modules[0].payloads[0].stdin)
     placed: list[Endpoint] = []
     try:
         _submit(mission, replace(terms, forget=True, if_version=0), placed)
         note(f"Mission {mission.key} -> {placed[0].name}")
+        _check_secrets(mission, placed[0])
         _tell_standing(mission, placed[0])
         return 0 if detach else _attend(mission, placed[0])
     except Cancelled as cancelled:
-        for number in _CANCELLING:
-            signal.signal(number, signal.SIG_DFL)
+        on_signals(*_CANCELLING, raising=False)
         for endpoint in placed:
             _cancel(mission, endpoint)
         return cancelled.code
@@ -67,7 +61,7 @@ def run(mission: Mission, terms: SubmitTerms, *, detach: bool) -> int:
 def _submit(mission: Mission, terms: SubmitTerms, placed: list[Endpoint]) -> None:
     tell, backoff = cache(note), Backoff(0.25, 5.0)
     while True:
-        with _uninterrupted():
+        with _uninterrupted(terms):
             (result,) = submit([mission], terms, tell)
             if result.address:  # Even if the outcome is unknown.
                 placed.append(Endpoint(result.constellation, result.address))
@@ -84,9 +78,16 @@ def _submit(mission: Mission, terms: SubmitTerms, placed: list[Endpoint]) -> Non
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C back while a request is in flight, so that it is known where to cancel."""
+def _uninterrupted(terms: SubmitTerms) -> Iterator[None]:
+    """Holds Ctrl-C back while a request is in flight, so that it is known where to cancel. An upload it stops."""
     held: list[int] = []
+
+    def stop_if_asked(_: int) -> None:
+        if held:
+            raise TransferFailed("it was cancelled")
+
+    for upload in terms.uploads:
+        upload.on_part = stop_if_asked
     handlers = {each: signal.signal(each, lambda number, _: held.append(number)) for each in _CANCELLING}
     try:
         yield
@@ -116,23 +117,72 @@ def _tell_standing(mission: Mission, endpoint: Endpoint) -> None:
             note(f"queued: {standing(work)}")
 
 
+def _check_secrets(mission: Mission, endpoint: Endpoint) -> None:
+    """The capsule would wait for one that is missing, and a name that was just typed is more likely wrong."""
+    if not (payload := mission.modules[0].payloads[0]).uses_secrets:
+        return
+    with connect.constellation(endpoint.address, timeout_s=5) as client:
+        keys = {each.name: each.data for each in client.snapshot(Kind.SECRET, team=mission.team).secrets}
+    for ref in (*payload.env_from, *payload.mounts):
+        if ref.secret not in keys or ref.key not in ("", *keys[ref.secret]):
+            _cancel(mission, endpoint)
+            lacks = f"has no key {ref.key}" if ref.secret in keys else f"is not in {endpoint.name}"
+            raise OrbitError(f"{ref} of team {mission.team} {lacks} (see `orbit secret set`)")
+
+
 def _attend(mission: Mission, endpoint: Endpoint) -> int:
     with connect.constellation(endpoint.address, timeout_s=5) as client:
-        follower, printer = LogFollower(client, CapsuleKey(*mission.key, MAIN, "0"), note), Printer()
-        try:
-            for piece in follower.pieces():
-                printer.print(piece)
-        except BrokenPipeError:  # As in `orbit run ... | head`, where a local command would end too.
-            raise Cancelled(signal.SIGPIPE) from None
-    capsule = follower.capsule
-    if capsule is None:
-        raise OrbitError(f"Mission {mission.key} was deleted")
+        tail = _follow(client, mission, endpoint)
+    capsule, module = tail.capsule, mission.modules[0]
     code = capsule.execution.exit_code if capsule.execution else None
     if code is None:
         raise OrbitError(capsule.reason)
-    if code and not capsule.reason.startswith("Error"):
-        note(capsule.reason + " (there is no shell, and no files are copied to the node)" * (code == _NOT_FOUND))
+    if (code and not capsule.reason.startswith("Error")) or "warning: " in capsule.reason:
+        note(
+            capsule.reason
+            + " (there is no shell; --upload sends a folder)" * (code == _NOT_FOUND and not module.upload)
+        )
+    if module.downloads and not capsule.reason.startswith("DownloadError"):
+        _download(capsule, module.downloads, endpoint, must_exist=not code)
+    if tail.cursor.has_missed or tail.is_cut_short:
+        raise OrbitError(f"some of its output was lost; it exited with code {code}")
     return code
+
+
+def _follow(client: ConstellationClient, mission: Mission, endpoint: Endpoint) -> Tail:
+    key, payload = CapsuleKey(*mission.key, MAIN, "0"), mission.modules[0].payloads[0]
+    follower = Follower(client, mission.key, note, lambda each: each.key == key, consumes=True)
+    sender, printer = InputSender(client, reads=True, tty=payload.tty), Printer(has_terminal=payload.tty)
+
+    def aim_input() -> None:
+        sender.capsule = follower.tails[key].capsule if follower.tails else None
+        if sender.is_lost:
+            _cancel(mission, endpoint)
+            raise OrbitError("it was started again, and its standard input cannot be read a second time")
+
+    follower.on_look = aim_input
+    try:
+        with sender if payload.stdin else nullcontext():
+            for _, piece in follower.pieces():
+                printer.print(piece)
+    except BrokenPipeError:  # As in `orbit run ... | head`, where a local command would end too.
+        raise Cancelled(signal.SIGPIPE) from None
+    if not follower.tails:
+        raise OrbitError(f"Mission {mission.key} was deleted")
+    return follower.tails[key]
+
+
+def _download(capsule: Capsule, paths: Sequence[str], endpoint: Endpoint, *, must_exist: bool) -> None:
+    on_signals(*_CANCELLING, raising=False)  # The job is over, and its results are worth keeping.
+    try:
+        with connect.constellation(endpoint.address, timeout_s=60) as client:
+            missing = client.capsules.download(capsule, {each: each for each in paths})
+    except OrbitError as error:
+        raise OrbitError(f"{error}; `orbit cp {capsule.mission}` tries the download again") from None
+    if missing and must_exist:
+        raise OrbitError(f"it succeeded, and left no {' or '.join(map(repr, missing))} to download")
+    if missing:
+        note(f"warning: it left no {' or '.join(map(repr, missing))} to download")
 
 
 def _cancel(mission: Mission, endpoint: Endpoint) -> None:

@@ -23,7 +23,10 @@ NodeName = Annotated[list[str], typer.Argument(metavar="NODE")]
 @as_client
 def delete(
     context: typer.Context,
-    kind: Annotated[str, typer.Argument(help="mission, node, quota, share, autoscaler, limitrange or priorityclass.")],
+    kind: Annotated[
+        str,
+        typer.Argument(help="mission, node, quota, share, autoscaler, limitrange, priorityclass, secret or configmap."),
+    ],
     name: str,
     constellation: options.Constellations = None,
     fleet: options.Planes = None,

@@ -62,6 +62,7 @@ def _describe(ref: "Ref", endpoint: "Endpoint", snapshot: "Snapshot", output: op
     capsules = [each for each in snapshot.capsules if ref.kind is Kind.NODE or each.team == ref.team]
     items = list(map(capsule_item, capsules))
     fields = {**row, "labels": pairs(data.get("labels", {})), "notes": "; ".join(data.get("notes", ()))}
+    fields["images"] = pairs(data["images"]) if ref.kind is Kind.MISSION else ""
     fields |= {"user": data.get("user", ""), "last_change": _last_change(data), "constellation": endpoint}
     shown = {name.replace("_", " ").capitalize(): str(value) for name, value in fields.items()}
     data |= {"constellation": endpoint.name, "capsules": [each.data for each in items]}

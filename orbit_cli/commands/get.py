@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from orbit_cli.display.item import Item
 
 _KINDS = (
-    "constellations, consumption, missions, capsules, nodes, quotas, shares, autoscalers, limitranges "
-    "or priorityclasses."
+    "constellations, consumption, missions, capsules, nodes, quotas, shares, autoscalers, limitranges, "
+    "priorityclasses, secrets or configmaps."
 )
 
 

@@ -7,10 +7,9 @@ import typer
 from typer import Option
 
 from orbit_api.errors import InvalidInput, OrbitError, quoted
+from orbit_cli.display.output import note
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
-
-_MOST_FOLLOWED = 32
 
 
 @as_client
@@ -30,7 +29,9 @@ def logs(
 
     Example: orbit logs train --follow --fleet 127.0.0.1:7400
     """
+    from orbit_api.model.keys import MissionKey
     from orbit_api.model.proposals import Kind
+    from orbit_api.submission.follower import Follower
     from orbit_api.submission.lookup import find_one
     from orbit_cli.display.logs import Reader
     from orbit_cli.flags.refs import ref_from
@@ -38,17 +39,21 @@ def logs(
     ref = ref_from(what, team, [Kind.MISSION])
     endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
     with connect.constellation(endpoint.address) as client:
-        snapshot = client.snapshot(Kind.MISSION, Kind.CAPSULE, team=team, mission=ref.name)
-        capsules = [each for each in snapshot.capsules if capsule in ("", each.name, each.slot)]
-        if not capsules:
+        modules = [
+            m for each in client.snapshot(Kind.MISSION, team=team, mission=ref.name).missions for m in each.modules
+        ]
+        follower = Follower(
+            client, MissionKey(team, ref.name), note, lambda each: capsule in ("", each.name, each.slot)
+        )
+        follower.look()
+        if not follower.tails:
             raise OrbitError(f"{ref} has no capsule{f' {quoted(capsule)}' if capsule else 's'}")
-        names = [p.name for each in snapshot.missions for module in each.modules for p in module.all_payloads]
+        names = [p.name for module in modules for p in module.all_payloads]
         if payload not in ("", *names):
             raise InvalidInput(f"{quoted(payload)} is not one of: {', '.join(dict.fromkeys(names))}", "--payload")
-        if follow and len(capsules) > _MOST_FOLLOWED:
-            raise OrbitError(f"{ref} has {len(capsules)} capsules, and {_MOST_FOLLOWED} can be followed; use --capsule")
+        has_more_to_come = follow and not capsule and any(each.completions > 1 for each in modules)
 
-        with closing(Reader(client, capsules, payload)) as reader:
+        with closing(Reader(follower, payload, prefixes=len(follower.tails) > 1 or has_more_to_come)) as reader:
             missing = reader.show_so_far(tail)
             if follow:
                 reader.follow()

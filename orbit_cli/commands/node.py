@@ -38,6 +38,18 @@ def run_node(
     data_dir: Annotated[Path | None, Option(help="For runs and logs. [default: in the user's state directory]")] = None,
     work_dir: Annotated[Path | None, Option(help="For capsules' scratch folders. [default: the temporary one]")] = None,
     log_size: Annotated[str, Option(help="The most output that is kept of each capsule.")] = "10Mi",
+    spool_size: Annotated[str, Option(help="The most that is kept for an attached reader that is behind.")] = "1Gi",
+    cache_size: Annotated[str, Option(help="The most that images and uploads take, unless in use.")] = "50Gi",
+    images: Annotated[bool, Option("--images", help="Run container images. It needs skopeo and runc.")] = False,
+    insecure_registry: Annotated[
+        list[str] | None, Option(metavar="HOST:PORT", help="A registry that may speak plain HTTP. Repeatable.")
+    ] = None,
+    mount: Annotated[
+        list[str] | None, Option(metavar="HOST[:CONTAINER][:ro]", help="A path that every container sees. Repeatable.")
+    ] = None,
+    cdi_dir: Annotated[
+        list[Path] | None, Option(help="Where the GPUs' CDI files are. [default: /etc/cdi, /var/run/cdi]")
+    ] = None,
     stop_on_exit: Annotated[
         bool, Option("--stop-on-exit", help="Stop the capsules too, on SIGTERM or Ctrl-C.")
     ] = False,
@@ -57,9 +69,11 @@ def run_node(
 
     from platformdirs import user_state_path
 
+    from constellation.agent.container_check import check_namespaces, parse_mount, program
+    from constellation.agent.drivers.cdi import DEFAULT_CDI_DIRS
     from constellation.agent.host import Host, payload_user, visible_gpus
     from constellation.agent.logs import LEAST_LOG_BYTES
-    from constellation.agent.serve import measure_machine, serve
+    from constellation.agent.serve import Settings, measure_machine, serve
     from orbit_api.checks import check_range, check_unique
     from orbit_api.frozen import Labels
     from orbit_api.model.node import Node
@@ -68,6 +82,8 @@ def run_node(
 
     addresses, devices = options.one_constellation(constellation), options.split(gpu_ids)
     check_unique(devices, "--gpu-ids")
+    if not images and (insecure_registry or mount or cdi_dir):
+        raise InvalidInput("--insecure-registry, --mount and --cdi-dir need --images")
     work_dir = (work_dir or Path(tempfile.gettempdir())).absolute()
     if not work_dir.is_dir() or not os.access(work_dir, os.W_OK):
         raise InvalidInput(f"{work_dir} is not a folder that exists and can be written to", "--work-dir")
@@ -92,9 +108,24 @@ def run_node(
         log_bytes=options.amount(MEMORY, log_size, "--log-size"),
         cgroup_root=str(cgroup_root.absolute()) if cgroup_root else "",
         gpu_ids=tuple(devices) or visible_gpus(node.capacity.get(GPU, 0) // DEVICE_MILLI),
+        spool_bytes=options.amount(MEMORY, spool_size, "--spool-size"),
+        runc=program("runc") if images else "",
+        mounts=list(map(parse_mount, mount or ())),
+        cdi_dirs=[str(each.absolute()) for each in cdi_dir or ()] or DEFAULT_CDI_DIRS,
     )
     check_range(host.log_bytes, LEAST_LOG_BYTES, 1024 * 1024 * limits.MIB, "--log-size")
     where = min(each.rpartition(":")[2] if is_loopback(each) else each for each in addresses)
     data_dir = data_dir or user_state_path("orbit") / "nodes" / quote(f"{node.name}@{where}", safe="@:")
+    settings = Settings(
+        addresses=addresses,
+        certs=certs_in(certs),
+        data_dir=data_dir,
+        stop_on_exit=stop_on_exit,
+        cache_bytes=options.amount(MEMORY, cache_size, "--cache-size"),
+        skopeo=program("skopeo") if images else "",
+        insecure_registries=[each.removeprefix("http://").rstrip("/") for each in options.split(insecure_registry)],
+    )
+    if images:
+        check_namespaces(host)
     configure_logs()
-    asyncio.run(serve(node, addresses, certs_in(certs), data_dir, host, stop_on_exit=stop_on_exit))
+    asyncio.run(serve(node, host, settings))

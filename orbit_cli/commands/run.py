@@ -10,7 +10,7 @@ import typer
 from typer import Option
 
 from orbit_api.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET
-from orbit_api.errors import InvalidInput, OrbitError, quoted
+from orbit_api.errors import InvalidInput, OrbitError, at, quoted
 from orbit_api.frozen import Labels
 from orbit_api.limits import MIB
 from orbit_api.rules.resources import CPU, MEMORY, Resources
@@ -26,7 +26,25 @@ SETTINGS = {"allow_interspersed_args": False}
 @as_client
 def run(
     context: typer.Context,
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="It is run as it is, with no shell.")],
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="-- COMMAND...", help="It is run as it is, with no shell.")
+    ] = None,
+    image: Annotated[str, Option(help="A container image to run in. With no command, its own is run.")] = "",
+    keep_entrypoint: Annotated[
+        bool, Option("--keep-entrypoint", help="The command's words are arguments for the image's entrypoint.")
+    ] = False,
+    upload: options.UploadFolder = None,
+    download: Annotated[
+        list[str] | None, Option(metavar="PATH", help="A file or folder to bring back when it ends. Repeatable.")
+    ] = None,
+    interactive: options.Interactive = False,
+    tty: options.Tty = False,
+    secret: Annotated[
+        list[str] | None, Option(metavar="[VARIABLE=]NAME[/KEY]", help="Variables from a Secret. Repeatable.")
+    ] = None,
+    secret_file: Annotated[
+        list[str] | None, Option(metavar="PATH=NAME[/KEY]", help="A file, or a folder of them, from a Secret.")
+    ] = None,
     cpu: Annotated[str, Option(help="The CPU to reserve, such as 2 or 500m.")] = "",
     memory: Annotated[str, Option(help="The memory to reserve, such as 4Gi. It is also the limit.")] = "",
     gpu: Annotated[str, Option(help="Whole devices, or a share of one such as 0.5.")] = "",
@@ -36,7 +54,7 @@ def run(
     env: Annotated[
         list[str] | None, Option("--env", "-e", metavar="NAME[=VALUE]", help="A variable. NAME alone passes yours on.")
     ] = None,
-    workdir: Annotated[str, Option(help="Its directory on the node. [default: an empty scratch folder]")] = "",
+    workdir: Annotated[str, Option(help="Its directory on the node or in the image. [default: a scratch folder]")] = "",
     time_limit: Annotated[str, Option(help="How long it may run, such as 2h.")] = "",
     detach: Annotated[bool, Option("--detach", "-d", help="Print its name once it is admitted, and leave it.")] = False,
     name: Annotated[str, Option(help="The Mission's name. [default: made from the command]")] = "",
@@ -54,21 +72,25 @@ def run(
 ) -> None:
     """Run a command on a node with room, show its output, and exit with its code.
 
-    No files are copied. Ctrl-C cancels it. It exits 124 at its time limit, 125 when Orbit could not run
-    it, 126 or 127 when it could not be started, and 137 when it was killed for memory.
+    Ctrl-C cancels it. It exits 124 at its time limit, 125 when Orbit could not run it or lost some of its
+    output, 126 or 127 when it could not be started, and 137 when it was killed for memory.
 
-    Example: orbit run --cpu 2 --memory 4Gi --gpu 1 --workdir /shared/project -- python train.py
+    Example: orbit run --cpu 2 --gpu 1 --image python:3.12 --upload . --download model -- python train.py
     """
+    from orbit_api.archives.upload import Upload
     from orbit_api.clients.constellation import check_sendable
     from orbit_api.model.mission import Mission, Module, Payload, Restart
     from orbit_api.model.node import AGENT_LABEL
     from orbit_api.rules.constraints import Operator, Toleration
     from orbit_api.submission.terms import SubmitTerms
     from orbit_cli.commands import attach
+    from orbit_cli.flags import secret_flags
 
+    words = tuple(command or ())
+    if not words and not image:
+        context.fail("Missing argument '-- COMMAND...'.")
     try:
-        if workdir and not workdir.startswith("/"):
-            raise InvalidInput(f"{quoted(workdir)} must be a full path on the node; no files are copied", "--workdir")
+        _check_flags(context)
         requests = options.amounts(None, "", cpu=cpu, memory=memory, gpu=gpu)
         limits = {CPU: options.amount(CPU, cpu_limit, "--cpu-limit")} if cpu_limit else {}
         if memory_limit or memory:
@@ -78,10 +100,18 @@ def run(
         payload = Payload(
             requests=requests,
             limits=Resources(limits),
-            command=tuple(command),
+            image=image,
+            needs_image=bool(image),
+            command=() if keep_entrypoint else words,
+            args=words if keep_entrypoint else (),
             env=_variables(env),
             working_dir=workdir,
+            stdin=interactive or tty,
+            tty=tty,
+            env_from=tuple(map(secret_flags.variables_from, secret or ())),
+            mounts=tuple(map(secret_flags.files_from, secret_file or ())),
         )
+        uploads = [context.with_resource(Upload(upload))] if upload else []
         labels, affinity = options.node_terms(node_selector)
         module = Module(
             payloads=(payload,),
@@ -91,8 +121,16 @@ def run(
             node_selector=Labels(labels | {AGENT_LABEL: "true"}),
             node_affinity=affinity,
             tolerations=tuple(Toleration(key, Operator.EXISTS) for key in options.split(tolerate)),
+            upload=uploads[0].digest if uploads else "",
+            downloads=tuple(download or ()),
+            attached=not detach,
         )
-        mission = Mission(name=name or _name_for(command), team=team, modules=(module,), priority_class=priority_class)
+        mission = Mission(
+            name=name or _name_for(list(words or [re.split("[:@]", image.rpartition("/")[2])[0]])),
+            team=team,
+            modules=(module,),
+            priority_class=priority_class,
+        )
         check_sendable(mission)
         planes, named = options.addresses(fleet, "--fleet"), options.addresses(constellation, "--constellation")
         terms = SubmitTerms(
@@ -104,6 +142,7 @@ def run(
             state_dir=state_dir,
             certs=connect.certs(),
             user=options.login_name(),
+            uploads=uploads,
         )
         if name:
             attach.check_unused(
@@ -115,6 +154,26 @@ def run(
     if detach and not code:
         show(mission.name)
     raise typer.Exit(code)
+
+
+def _check_flags(context: typer.Context) -> None:
+    from orbit_api.model.images import ImageRef
+    from orbit_api.model.transfers import check_inner_path
+
+    flags, workdir = context.params, context.params["workdir"]
+    if flags["image"]:
+        with at("--image"):
+            ImageRef.parse(flags["image"])
+    elif flags["keep_entrypoint"]:
+        raise InvalidInput("needs --image", "--keep-entrypoint")
+    for path in flags["download"] or ():
+        check_inner_path(path, "--download")
+    if workdir and (flags["upload"] or flags["download"]):
+        raise InvalidInput("cannot go with --upload or --download, which work in the scratch folder", "--workdir")
+    if workdir and not workdir.startswith("/"):
+        raise InvalidInput(f"{quoted(workdir)} must be a full path on the node; --upload sends a folder", "--workdir")
+    if flags["detach"] and (flags["interactive"] or flags["tty"]):
+        raise InvalidInput("cannot go with -i or -t; `orbit exec -it` enters it later", "--detach")
 
 
 def _name_for(command: list[str]) -> str:

@@ -90,6 +90,12 @@ def serve_constellation(
         Option(help="The silence after which a node's work is placed elsewhere. [default: 20 reports, at least 10s]"),
     ] = "",
     keep_finished: Annotated[str, Option(help="How long finished jobs, and their logs, are kept.")] = "24h",
+    files_dir: Annotated[Path | None, Option(help="For uploads and results. [default: in --data-dir]")] = None,
+    files_size: Annotated[str, Option(help="The most that those may take.")] = "20Gi",
+    keep_files: Annotated[str, Option(help="How long one of them is kept after its last use.")] = "7d",
+    secret_key: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A key to encrypt Secrets with. Further ones are earlier keys.")
+    ] = None,
     policy: Annotated[str, Option(help=POLICY_HELP)] = "pack",
     order: Annotated[str, Option(help=ORDER_HELP)] = "fair",
     reserve_after: Annotated[
@@ -107,10 +113,12 @@ def serve_constellation(
     import asyncio
 
     from constellation.core.timing import Timing
+    from constellation.server.sealing import Keyring
     from constellation.server.serve import serve
     from constellation.server.settings import Settings
     from orbit_api.files.tables import Table
     from orbit_api.model.node import Node
+    from orbit_api.rules.resources import MEMORY
     from orbit_api.transport.logs import configure_logs
 
     specs = options.specs_in(nodes, table=Table.NODES) if nodes else []
@@ -139,6 +147,10 @@ def serve_constellation(
         reserve_after_s=options.seconds(reserve_after, "--reserve-after"),
         max_unready_percent=max_unready_percent,
         kept_labels=label_keys(keep_label),
+        files_dir=files_dir,
+        files_bytes=options.amount(MEMORY, files_size, "--files-size"),
+        keep_files_s=options.seconds(keep_files, "--keep-files"),
+        keyring=Keyring(secret_key or ()),
         timing=Timing(
             collect_every_s=options.seconds(collect_every, "--collect-every"),
             grace_s=options.seconds(lost_after, "--lost-after") if lost_after else None,

@@ -1,5 +1,6 @@
 """`orbit submit`."""
 
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,12 +20,14 @@ if TYPE_CHECKING:
 
 @as_client
 def submit(
+    context: typer.Context,
     file: options.Files,
     fleet: options.Planes = None,
     constellation: Annotated[
         list[str] | None, Option(metavar="HOST:PORT", help="A Constellation to try without a usable hint. Repeatable.")
     ] = None,
     team: options.FilesTeam = "",
+    upload: options.UploadFolder = None,
     selector: options.Selector = None,
     prefer: options.Prefer = None,
     now: Annotated[bool, Option("--now", help="Refuse work that fits nowhere now, and do not queue it.")] = False,
@@ -64,6 +67,11 @@ def submit(
     specs = options.specs_in(file, team, Table.WORKLOAD)
     if not (missions := sum(isinstance(spec, Mission) for spec in specs)):
         raise InvalidInput("holds no work to submit; use `orbit apply`", source=", ".join(map(str, file)))
+    if upload:
+        from orbit_api.archives.upload import Upload
+
+        terms = replace(terms, uploads=[context.with_resource(Upload(upload))])
+        specs = options.with_upload(specs, terms.uploads[0].digest)
     ended: list[Submitted] = []
     with progress("submitting", missions) as done:
         for batch in submit_in_batches(specs, terms, tell=cache(note)):

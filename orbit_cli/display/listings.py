@@ -12,6 +12,8 @@ from orbit_api.model.policy import Bounds
 from orbit_api.model.proposals import Kind
 from orbit_api.model.records import Capsule, CapsuleState, Snapshot
 from orbit_api.model.reports import Member, TeamConsumption
+from orbit_api.model.secrets import ConfigMap, Secret
+from orbit_api.rules.constraints import Ability
 from orbit_api.rules.quantity import describe_duration
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources
@@ -158,6 +160,7 @@ def _missions(snapshot: Snapshot) -> Iterator[Item]:
         row["ready"] = sum(bool(each.execution and each.execution.ready) for each in capsules)
         row |= {"failed": sum(each.state is CapsuleState.FAILED for each in capsules), "requests": requests}
         more = {"version": admitted.version, "gang": mission.gang, "user": admitted.user, "requests": spelled(requests)}
+        more["images"] = admitted.images
         yield Item(row | more | {"modules": [module_item(module).data for module in admitted.modules]}, row)
 
 
@@ -173,6 +176,7 @@ def _nodes(snapshot: Snapshot) -> Iterator[Item]:
             "ready": node.ready,
             "cordoned": bool(node.cordoned),
             "agent": bool(node.agent),
+            "images": Ability.IMAGES in node.abilities,
             "notes": list(usage.notes),
             "labels": node.all_labels,
             "taints": [{"key": each.key, "value": each.value, "effect": each.effect} for each in node.taints],
@@ -182,7 +186,7 @@ def _nodes(snapshot: Snapshot) -> Iterator[Item]:
         row |= {name: out_of(name, usage.requested, node.allocatable) for name in (CPU, MEMORY, GPU, PODS)}
         row["other"] = _others(node.allocatable, partial(out_of, part=usage.requested, whole=node.allocatable))
         row |= {"model": node.gpu_model, "taints": ",".join(map(str, node.taints))}
-        yield Item(data, row | {"agent": "yes" if node.agent else "no"})
+        yield Item(data, row | {"agent": "yes" + ",images" * bool(data["images"]) if node.agent else "no"})
 
 
 def _quotas(snapshot: Snapshot) -> Iterator[Item]:
@@ -220,6 +224,12 @@ def _priority_classes(snapshot: Snapshot) -> Iterator[Item]:
         yield Item(row, row)
 
 
+def _keys_of(listed: Iterable[Secret | ConfigMap]) -> Iterator[Item]:
+    for each in listed:
+        names: dict[str, object] = {"name": each.name, "team": each.team}
+        yield Item(names | {"keys": list(each.data)}, names | {"keys": ", ".join(each.data)})
+
+
 def autoscaler_items(snapshot: Snapshot) -> Iterator[Item]:
     for each, status in zip(snapshot.autoscalers, snapshot.autoscaler_statuses, strict=True):
         names: dict[str, object] = {"name": each.name, "team": each.team, "mission": each.mission_key.name}
@@ -254,4 +264,6 @@ LISTINGS: dict[Kind, Callable[[Snapshot], Iterator[Item]]] = {
     Kind.PRIORITY_CLASS: _priority_classes,
     Kind.AUTOSCALER: autoscaler_items,
     Kind.FAIR_SHARE: share_items,
+    Kind.SECRET: lambda snapshot: _keys_of(snapshot.secrets),
+    Kind.CONFIG_MAP: lambda snapshot: _keys_of(snapshot.config_maps),
 }

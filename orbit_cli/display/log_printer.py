@@ -12,9 +12,13 @@ _HARMLESS = re.compile(r"(\x1b\[(?:[0-9;]{0,32}m|[0-2]?K)|[\n\r\t\b])")  # Colou
 
 
 class Printer:
-    """Gives each stream back to the stream that it was written to: exactly in a pipe, and made safe on a terminal."""
+    """Gives each stream back to the stream that it was written to: exactly in a pipe, and made safe on a terminal.
 
-    def __init__(self, prefix: str = "") -> None:
+    A program that was given a terminal of its own `has_terminal`, and may control this one.
+    """
+
+    def __init__(self, prefix: str = "", *, has_terminal: bool = False) -> None:
+        self._has_terminal = has_terminal
         self._prefix = prefix.encode()
         self._partial = {False: b"", True: b""}
         self._decoders = {each: codecs.getincrementaldecoder("utf-8")("backslashreplace") for each in (False, True)}
@@ -27,7 +31,7 @@ class Printer:
                 lines, rest = [*lines, rest], b""
             data, self._partial[piece.stderr] = b"".join(self._prefix + line + b"\n" for line in lines), rest
         stream = sys.stderr if piece.stderr else sys.stdout
-        if stream.isatty():
+        if stream.isatty() and not self._has_terminal:
             parts = _HARMLESS.split(self._decoders[piece.stderr].decode(data))
             data = "".join(part if position % 2 else plain(part) for position, part in enumerate(parts)).encode()
         stream.buffer.write(data)

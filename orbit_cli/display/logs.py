@@ -1,47 +1,51 @@
 """Shows the output of several capsules: what they have written, and then what they write."""
 
-import queue
-import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
-from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import LogUnavailable, OrbitError
 from orbit_api.model.execution import LogPiece
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.records import Capsule
-from orbit_api.submission.follower import LogFollower
+from orbit_api.submission.follower import Follower
 from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
 
+_WROTE_NOTHING = ("StartError", "ErrImagePull", "UploadError")
+
 
 class Reader:
-    """`payload` is the only one to show, or "" for all."""
+    """`payload` is the only one to show, or "" for all. With `prefixes`, each line starts with its capsule's name."""
 
-    def __init__(self, client: ConstellationClient, capsules: Sequence[Capsule], payload: str) -> None:
+    def __init__(self, follower: Follower, payload: str, *, prefixes: bool) -> None:
+        self._follower = follower
         self._payload = payload
-        self._followers = {each: LogFollower(client, each.key, note) for each in capsules}
-        self._printers = {each: Printer(f"[{each.name}] " if capsules[1:] else "") for each in capsules}
+        self._prefixes = prefixes
+        self._printers: dict[CapsuleKey, Printer] = {}
 
-    def show_so_far(self, tail: int | None) -> list[str]:
-        """Returns why each log that is missing could not be had."""
+    def show_so_far(self, lines: int | None) -> list[str]:
+        """Only the last `lines` of each, if given. Returns why each log that is missing could not be had."""
         missing = []
-        for capsule, follower in self._followers.items():
-            pieces = filter(self._is_wanted, follower.so_far(capsule))
+        for tail in self._follower.tails.values():
+            capsule = tail.capsule
             try:
-                for piece in pieces if tail is None else _last_lines(pieces, tail):
-                    self._printers[capsule].print(piece)
+                if capsule.pending:
+                    raise LogUnavailable(f"capsule {capsule.name} is Pending")
+                pieces = filter(self._is_wanted, tail.cursor.so_far(capsule))
+                for piece in pieces if lines is None else _last_lines(pieces, lines):
+                    self._print(capsule, piece)
             except LogUnavailable as error:
                 missing.append(f"{error} ({capsule.reason})" if capsule.reason else str(error))
-            if "StartError" in capsule.reason:  # It has written nothing, and this is why.
+            if any(each in capsule.reason for each in (*_WROTE_NOTHING, "warning: ")):
                 note(f"{capsule.name}: {capsule.reason}")
         return missing
 
     def follow(self) -> None:
-        for capsule, piece in self._arrivals():
+        for capsule, piece in self._follower.pieces():
             if self._is_wanted(piece):
-                self._printers[capsule].print(piece)
-        if any(follower.is_cut_short for follower in self._followers.values()):
+                self._print(capsule, piece)
+        if any(tail.is_cut_short for tail in self._follower.tails.values()):
             raise OrbitError("the end of the log could not be read")
 
     def close(self) -> None:
@@ -51,24 +55,10 @@ class Reader:
     def _is_wanted(self, piece: LogPiece) -> bool:
         return self._payload in ("", piece.payload)
 
-    def _arrivals(self) -> Iterator[tuple[Capsule, LogPiece]]:
-        arrivals: queue.Queue[tuple[Capsule, LogPiece] | Exception | None] = queue.Queue(len(self._followers))
-
-        def gather(capsule: Capsule) -> None:
-            try:
-                for piece in self._followers[capsule].pieces():
-                    arrivals.put((capsule, piece))
-                arrivals.put(None)
-            except (OrbitError, ValueError) as error:  # The second is a channel that closed as the command ends.
-                arrivals.put(error)
-
-        for capsule in self._followers:
-            threading.Thread(target=gather, args=[capsule], daemon=True).start()
-        for _ in self._followers:
-            while arrival := arrivals.get():
-                if isinstance(arrival, Exception):
-                    raise arrival
-                yield arrival
+    def _print(self, capsule: Capsule, piece: LogPiece) -> None:
+        if capsule.key not in self._printers:
+            self._printers[capsule.key] = Printer(f"[{capsule.name}] " * self._prefixes)
+        self._printers[capsule.key].print(piece)
 
 
 def _last_lines(pieces: Iterable[LogPiece], count: int) -> Iterable[LogPiece]:

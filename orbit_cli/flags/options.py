@@ -75,6 +75,11 @@ Prefer = Annotated[
     list[str] | None,
     Option("--prefer", metavar="KEY=VALUE", help="Rank Constellations with this label first. Repeatable."),
 ]
+UploadFolder = Annotated[
+    Path | None, Option("--upload", metavar="DIR", help="A folder to send, which becomes the working directory.")
+]
+Interactive = Annotated[bool, Option("--interactive", "-i", help="Pass standard input on to it.")]
+Tty = Annotated[bool, Option("--tty", "-t", help="Give it a terminal, with your keys.")]
 IgnoreBudget = Annotated[bool, Option("--ignore-budget", help="Go on even if the team would pass its budget.")]
 StateDir = Annotated[
     Path | None,
@@ -188,7 +193,7 @@ def specs_in(files: Sequence[Path], team: str = "", table: "Table | None" = None
 
 def specs_of(bundle: "Bundle", team: str) -> list["Spec"]:
     """Prints the bundle's warnings. `team` takes the place of `default`."""
-    from orbit_api.model.mission import DEFAULT_TEAM
+    from orbit_api.model.keys import DEFAULT_TEAM
 
     for line in bundle.notes:
         note(line)
@@ -197,6 +202,18 @@ def specs_of(bundle: "Bundle", team: str) -> list["Spec"]:
     return [
         replace(spec, team=team) if getattr(spec, "team", None) == DEFAULT_TEAM else spec  # type: ignore[arg-type]
         for spec in bundle.specs
+    ]
+
+
+def with_upload(specs: list["Spec"], digest: str) -> list["Spec"]:
+    """Every Module that runs anything starts from that folder."""
+    from orbit_api.model.mission import Mission
+
+    return [
+        replace(spec, modules=tuple(replace(each, upload=digest) if each.runs else each for each in spec.modules))
+        if isinstance(spec, Mission)
+        else spec
+        for spec in specs
     ]
 
 

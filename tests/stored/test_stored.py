@@ -7,6 +7,7 @@ import pytest
 
 from constellation.agent.agent import Agent
 from constellation.agent.host import Host
+from constellation.agent.logs import read_log
 from constellation.agent.store import Store
 from constellation.core.cluster import Cluster
 from constellation.core.queries import Selection, take_snapshot
@@ -55,10 +56,10 @@ def test_a_data_directory_and_its_agents(stored):
     with closing(SqliteJournal(stored / "data", "lab")) as journal, closing(Store(stored / "agent", "n1")) as store:
         capsules = check_whole(ledger := journal.load(), stored)
         cluster, machine = Cluster(ledger, identity=journal.head), ledger.state.nodes["n1"]
-        agent = Agent(machine, store, Host(user="", work_dir=str(stored), log_bytes=1 << 20), 0)
+        agent = Agent(machine, store, Host(user="", work_dir=str(stored), log_bytes=1 << 20), None, 0)
         assert store.agent_id == machine.agent
         assert [each.run_id for each in agent.report(0).runs] == [cluster.run_id(capsules["web-0"])]
-        pieces = agent.read_log(cluster.run_id(capsules["job-0"]), 0).pieces
+        pieces = read_log(agent.find(cluster.run_id(capsules["job-0"])).folder.log, 0, ["main"]).pieces
         assert sorted((each.stderr, each.data) for each in pieces) == [(False, b"out\n"), (True, b"err\n")]
 
 

@@ -1,1 +1,1 @@
-"""The process that runs one capsule. It needs neither the agent nor the Constellation, and loads no gRPC."""
+"""The process that runs a node's capsules. It needs neither the agent nor the Constellation, and loads no gRPC."""

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from constellation.agent.cgroups import CapsuleCgroup
-from constellation.agent.keeper.children import Children, StartError
+from constellation.agent.drivers.driver import StartError
+from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.probes import readiness
-from orbit_api import limits
 from orbit_api.backoff import Backoff
-from orbit_api.model.agents import Order, RunReport
+from orbit_api.model.agents import Order, RunReport, as_reason
 from orbit_api.model.execution import Execution
 from orbit_api.model.mission import Payload, Restart
 from orbit_api.model.records import CapsuleState
@@ -47,6 +47,7 @@ class Lifecycle:
         self._changed = changed
         self.execution = replace(before, started_at=before.started_at or datetime.now(UTC))
         self._ready: set[str] = set()
+        self._running: set[str] = set()
         self._up: dict[str, asyncio.Event] = {each.name: asyncio.Event() for each in order.module.all_payloads}
         self._troubles: dict[str, str] = {}
         self._over_limit: set[str] = set()
@@ -59,9 +60,15 @@ class Lifecycle:
         return RunReport(
             run_id=self._order.run_id,
             state=CapsuleState.RUNNING if running else CapsuleState.PLACED,
-            reason=reason[: limits.REASON_LENGTH],
+            reason=self.with_warnings(reason),
             execution=replace(self.execution, ready=all(each.name in self._ready for each in serving)),
         )
+
+    def with_warnings(self, reason: str) -> str:
+        return as_reason("; ".join(filter(None, [reason, *(f"warning: {each}" for each in self._children.warnings)])))
+
+    def is_running(self, payload: Payload) -> bool:
+        return payload.name in self._running
 
     async def run(self) -> PayloadExit:
         """Returns when the capsule has ended of itself. Sidecars, and all else if it is cancelled, are left running."""
@@ -121,17 +128,20 @@ class Lifecycle:
         oom_kills = self._kernel_oom_kills(payload)
         self._over_limit.discard(payload.name)
         try:
-            child = self._children.start(payload)
+            child = await self._children.start(payload)
         except StartError as error:
+            await self._children.clear_up_after(payload)
             return PayloadExit(error.code, f"StartError: {error}", started=False)
         self._up[payload.name].set()
+        self._running.add(payload.name)
         watching = asyncio.create_task(self._watch_readiness(payload))
         try:
             code = await child.exit_code
         finally:
             watching.cancel()
             self._ready.discard(payload.name)
-        await self._children.stop([payload.name])
+            self._running.discard(payload.name)
+        await self._children.clear_up_after(payload)
 
         who = f"Payload {payload.name}" if len(self._module.all_payloads) > 1 else "it"
         if code and (payload.name in self._over_limit or self._kernel_oom_kills(payload) > oom_kills):

@@ -7,7 +7,8 @@ import signal
 from collections.abc import AsyncIterator
 from contextlib import closing, suppress
 
-from constellation.agent.keeper.children import Children, StartError
+from constellation.agent.drivers.driver import QUIET, StartError
+from constellation.agent.keeper.children import Children
 from orbit_api.model.mission import Payload
 from orbit_api.model.running import Probe
 
@@ -30,7 +31,7 @@ async def readiness(children: Children, payload: Payload, probe: Probe) -> Async
 
 
 async def _run(children: Children, payload: Payload, probe: Probe) -> bool:
-    child = children.start_probe(payload, probe.command)
+    child = await children.enter(payload, probe.command, QUIET)
     try:
         return await child.exit_code == 0
     finally:

@@ -12,11 +12,13 @@ from constellation.core.ledger.capsules import Evict, Finish
 from constellation.core.ledger.holds import AccountFor
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.missions import PinImages
 from constellation.core.ledger.nodes import JoinNode, Vacate
 from constellation.core.observations import NodeObservation, Observations
 from constellation.core.sizing.recommender import Recommender
 from orbit_api.errors import NameTaken, Overloaded, Retired
 from orbit_api.features import HOLDS
+from orbit_api.frozen import Labels
 from orbit_api.model.agents import NodeReport, Order
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Restart
@@ -60,10 +62,12 @@ class Runs:
         if known and known.agent not in ("", report.node.agent):
             self._hand_over(name)
 
-        here = self._runs_on(name)
+        here = self.runs_on(name)
         for run in report.runs:
             if capsule := here.get(run.run_id):
                 self._recommender.note(capsule, self._observations.report_on(capsule), run, now_s)
+                if run.images:
+                    self._ledger.propose(PinImages(capsule.mission_key, run.images))
         self._record_endings(report, here)  # First, because a node that has shrunk sheds capsules.
         self._account_for(report, here)
         if refusal := self._ledger.propose(JoinNode(report.node)).refusal:
@@ -74,7 +78,7 @@ class Runs:
     def recall(self, report: NodeReport, heard_s: float) -> None:
         known = self._state.nodes.get(report.node.name)
         if known and known.agent == report.node.agent:
-            self._note_observation(report, self._runs_on(known.name), heard_s)
+            self._note_observation(report, self.runs_on(known.name), heard_s)
 
     def orders(self, node: str, agent: str, only: Iterable[CapsuleKey] | None) -> Iterator[Order]:
         known = self._state.nodes.get(node)
@@ -82,9 +86,16 @@ class Runs:
         for capsule in here.values() if only is None else filter(None, map(here.get, only)):
             admitted = self._state.missions[capsule.mission_key]
             if (module := admitted.module_of(capsule)).runs:
-                yield Order(run_id=self.run_id(capsule), capsule=capsule, module=module, priority=admitted.priority)
+                images = Labels({image: admitted.images.get(image, "") for image in module.images})
+                yield Order(
+                    run_id=self.run_id(capsule),
+                    capsule=capsule,
+                    module=module,
+                    priority=admitted.priority,
+                    images=images,
+                )
 
-    def _runs_on(self, node: str) -> dict[str, Capsule]:
+    def runs_on(self, node: str) -> dict[str, Capsule]:
         return {self.run_id(capsule): capsule for capsule in self._state.capsules_on(node).values()}
 
     def _note_observation(self, report: NodeReport, here: dict[str, Capsule], heard_s: float) -> None:

@@ -175,6 +175,7 @@ def may_use(capsule: Capsule, module: Module, node: Node) -> bool:
     if tied_to := own_node(capsule, module):
         return (
             node.name == tied_to
+            and not node.inability(module)
             and module.selects(node.all_labels)
             and module.tolerates(node.taints, TaintEffect.NO_EXECUTE)
             and (not module.gpu_models or node.gpu_model in module.gpu_models)

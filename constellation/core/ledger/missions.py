@@ -1,7 +1,7 @@
 """Changes to Missions. Each is atomic: the Mission and all of its capsules, or nothing."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -12,7 +12,7 @@ from constellation.core.ledger.quota import check_quota, hard_limits
 from constellation.core.ledger.replicas import capsule_events, covers, first_capsules, with_outgoing
 from constellation.core.ledger.state import State
 from orbit_api import limits
-from orbit_api.frozen import FrozenMap
+from orbit_api.frozen import FrozenMap, Labels
 from orbit_api.model.admission import check_stated, within_ranges
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module
@@ -94,6 +94,19 @@ class DeleteMission:
 
 
 @dataclass(frozen=True, slots=True)
+class PinImages:
+    """Settles the digests of a Mission's images, so that all of its capsules run the same. The first one counts."""
+
+    key: MissionKey
+    digests: Labels
+
+    def decide(self, state: State, index: int) -> Decision:
+        admitted = _existing(state, self.key, None)
+        pinned = _with_pins(admitted, self.digests | admitted.images)
+        return UNCHANGED if pinned.images == admitted.images else Decision(Effect.CHANGED, [Event(pinned)])
+
+
+@dataclass(frozen=True, slots=True)
 class CoverNode:
     """Gives a node the capsules of a Mission's per-node Modules that it should have, and no others."""
 
@@ -122,8 +135,16 @@ def _change(state: State, index: int, before: AdmittedMission, mission: Mission,
     check_room(state.capsule_count, _capsules_added(state, events), limits.CAPSULES, "capsules")
     if (rolling := with_outgoing(state, before, after)).outgoing:
         check_quota(state, events)  # Where the rollout ends, so that one which cannot finish never starts.
-        events = [Event(rolling), *capsule_events(state, before, rolling, batch)]
+        events = [Event(after := rolling), *capsule_events(state, before, rolling, batch)]
+    if before.images:
+        events[0] = Event(_with_pins(after, before.images))
     return Decision(Effect.CHANGED, events)
+
+
+def _with_pins(admitted: AdmittedMission, digests: Mapping[str, str]) -> AdmittedMission:
+    modules = (*admitted.modules, *(each.module for each in admitted.outgoing))
+    images = sorted({image for module in modules for image in module.images} & digests.keys())
+    return replace(admitted, images=Labels({image: digests[image] for image in images}))
 
 
 def _capsules_added(state: State, events: Sequence[Event]) -> int:

@@ -1,18 +1,20 @@
-"""Changes to what operators set. None of them touches work that is already admitted."""
+"""Changes to what operators and teams set beside their work. None of them touches work that is already admitted."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from constellation.core.ledger.bounds import check_room, check_team
 from constellation.core.ledger.change import UNCHANGED, Decision
-from constellation.core.ledger.state import State
+from constellation.core.ledger.state import TEAM_TABLES, State
 from orbit_api import limits
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.proposals import Cause, Effect, Kind, Ref, refused
 from orbit_api.model.records import Event, Standing
 from orbit_api.model.scaling import Autoscaler
+from orbit_api.model.secrets import ConfigMap, Secret
 
-PolicyObject = Quota | LimitRange | PriorityClass | Autoscaler | FairShare
+PolicyObject = Quota | LimitRange | PriorityClass | Autoscaler | FairShare | Secret | ConfigMap
+_TYPES = {Kind(each.__name__): each for each in TEAM_TABLES}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +76,4 @@ def _of_its_kind(state: State, ref: Ref) -> Mapping[str, PolicyObject]:
 
 
 def _by_team(state: State, kind: Kind) -> Mapping[str, Mapping[str, PolicyObject]]:
-    if kind is Kind.AUTOSCALER:
-        return state.autoscalers
-    return state.quotas if kind is Kind.QUOTA else state.limit_ranges
+    return state.by_team(_TYPES[kind])

@@ -11,6 +11,8 @@ from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.records import AdmittedMission, Capsule, Event, PublicRecord, Standing
 from orbit_api.model.scaling import Autoscaler
+from orbit_api.model.secrets import ConfigMap, Secret
+from orbit_api.rules.constraints import Ability
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import MISSIONS, charge
 from orbit_api.rules.resources import PODS, Resources, add_to
@@ -18,6 +20,14 @@ from orbit_api.rules.resources import PODS, Resources, add_to
 K = TypeVar("K")
 G = TypeVar("G")
 V = TypeVar("V")
+
+TEAM_TABLES: dict[type, str] = {
+    Quota: "quotas",
+    LimitRange: "limit_ranges",
+    Autoscaler: "autoscalers",
+    Secret: "secrets",
+    ConfigMap: "config_maps",
+}
 
 
 class State:
@@ -29,6 +39,8 @@ class State:
         self.limit_ranges: dict[str, dict[str, LimitRange]] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
         self.autoscalers: dict[str, dict[str, Autoscaler]] = {}
+        self.secrets: dict[str, dict[str, Secret]] = {}
+        self.config_maps: dict[str, dict[str, ConfigMap]] = {}
         self.fair_shares: dict[str, FairShare] = {}  # By team.
         self.missions: dict[MissionKey, AdmittedMission] = {}
         self.capsules: dict[MissionKey, dict[CapsuleKey, Capsule]] = {}
@@ -42,7 +54,7 @@ class State:
         self.capacity: dict[str, int] = {}  # Of schedulable nodes, as is `used`.
         self.used: dict[str, int] = {}
         self.pending: dict[str, int] = {}
-        self.unready_nodes = 0
+        self.unready_nodes = self.agents = self.image_agents = 0
         self._running_shares: dict[str, float] = {}  # Those that have been asked for since they last changed.
         self.capsule_count = 0
 
@@ -62,6 +74,11 @@ class State:
 
     def module_of(self, capsule: Capsule) -> Module:
         return self.missions[capsule.mission_key].module_of(capsule)
+
+    def by_team(self, kind: type) -> dict[str, dict[str, Any]]:
+        """The table of a kind of which each team may have several, by name."""
+        table: dict[str, dict[str, Any]] = getattr(self, TEAM_TABLES[kind])
+        return table
 
     def autoscalers_of(self, mission: MissionKey) -> list[Autoscaler]:
         return [each for each in self.autoscalers.get(mission.team, {}).values() if each.mission_key == mission]
@@ -101,12 +118,8 @@ class State:
                 return before
             case Node():
                 return self._write_node(record, keep)
-            case Quota():
-                return _put_grouped(self.quotas, record.team, record.name, record, keep)
-            case LimitRange():
-                return _put_grouped(self.limit_ranges, record.team, record.name, record, keep)
-            case Autoscaler():
-                return _put_grouped(self.autoscalers, record.team, record.name, record, keep)
+            case Quota() | LimitRange() | Autoscaler() | Secret() | ConfigMap():
+                return _put_grouped(self.by_team(type(record)), record.team, record.name, record, keep)
             case FairShare():
                 return _put(self.fair_shares, record.team, record, keep)
             case PriorityClass():
@@ -163,6 +176,8 @@ class State:
     def _count_node(self, node: Node, sign: int) -> None:
         self._running_shares.clear()
         self.unready_nodes += sign * (not node.ready)
+        self.agents += sign * bool(node.agent)
+        self.image_agents += sign * bool(node.agent and Ability.IMAGES in node.abilities)
         if node.schedulable:
             add_to(self.capacity, node.allocatable, sign)
             add_to(self.used, self.requested_on(node.name), sign)

@@ -9,7 +9,8 @@ from orbit_api.files.grid import Grid, Row
 from orbit_api.files.job_logs.log import JobLog, LoggedJob, job_module
 from orbit_api.files.times import TimeColumn
 from orbit_api.limits import DURATION_S, MIB
-from orbit_api.model.mission import DEFAULT_TEAM, Mission, Module
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.mission import Mission, Module
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, Resources
 
 # Each is a list of the columns that can give one thing, the best first.

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 
 from orbit_api.errors import InvalidInput, quoted
 from orbit_api.files.job_logs.log import JobLog, LoggedJob, job_module
-from orbit_api.model.mission import DEFAULT_TEAM, Mission
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.mission import Mission
 from orbit_api.rules.resources import CPU, Resources
 
 _FIELDS = 18

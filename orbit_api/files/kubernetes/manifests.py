@@ -9,6 +9,7 @@ from orbit_api.errors import InvalidInput, quoted
 from orbit_api.files.bundle import Bundle
 from orbit_api.files.documents import Document
 from orbit_api.files.kubernetes import autoscalers, cluster, schema
+from orbit_api.files.kubernetes.secrets import values_of
 from orbit_api.files.kubernetes.workloads import mission_of, name_of, warnings_for
 from orbit_api.files.validation import validated
 from orbit_api.model.proposals import Spec
@@ -22,6 +23,7 @@ _OTHERS: dict[str, tuple[type[schema.Object], Callable[[Any], Spec]]] = {
     "PriorityClass": (schema.PriorityClass, cluster.priority_class_of),
     "HorizontalPodAutoscaler": (autoscalers.HorizontalPodAutoscaler, autoscalers.autoscaler_of),
 }
+_VALUES = ("Secret", "ConfigMap")
 _BY_LETTERS = {kind.lower(): kind for kind in (*WORKLOADS, *_OTHERS)}
 _OWN_GROUPS = ("", "apps", "autoscaling", "batch", "extensions", "scheduling.k8s.io")
 _VENDOR_GPU = re.compile(r"gpu|^nvidia\.com/", re.IGNORECASE)
@@ -79,9 +81,21 @@ def read_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
                     _add_node(read, document.source, bundle)
                 else:
                     bundle.add(convert(read), document.source)
+            elif kind in _VALUES and document.value.get("apiVersion") in ("v1", None):
+                _add_values(manifest, bundle)
             else:
                 bundle.skip(kind[:80])
     _add_workloads(workloads, bundle)
+
+
+def _add_values(manifest: Manifest, bundle: Bundle) -> None:
+    """Manifests are often published with a blank to fill in, which must not keep the rest from being read."""
+    try:
+        with manifest.document.locating():
+            bundle.add(values_of(manifest.kind, manifest.document.value), manifest.document.source)
+    except InvalidInput as error:
+        bundle.warn(f"{InvalidInput(error.cause, *error.place)}, so this {manifest.kind} is skipped", error.source)
+        bundle.skip(f"faulty {manifest.kind}")
 
 
 def _add_node(read: schema.Node, source: str, bundle: Bundle) -> None:

@@ -24,10 +24,17 @@ def environment_of(container: schema.Container) -> Labels:
     return Labels.parse(variables)
 
 
-def command_of(container: schema.Container, variables: Labels) -> tuple[str, ...]:
-    """With no command, the arguments are for the image's own entry point."""
-    words = (*container.command, *container.args) if container.command else ()
-    return tuple(_expanded(word, variables) for word in words)
+def words_of(container: schema.Container, variables: Labels) -> dict[str, Any]:
+    """As fields of a Payload. With no command, the arguments are for the image's own entrypoint."""
+    words = tuple(_expanded(word, variables) for word in (*container.command, *container.args))
+    return {"command" if container.command else "args": words}
+
+
+def user_of(container: schema.Container, pod: schema.PodSpec) -> str:
+    own, shared = container.security_context, pod.security_context
+    user = shared.run_as_user if own.run_as_user is None else own.run_as_user
+    group = shared.run_as_group if own.run_as_group is None else own.run_as_group
+    return "" if user is None else str(user) if group is None else f"{user}:{group}"
 
 
 def readiness_of(container: schema.Container) -> Probe | None:

@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from orbit_api.frozen import Labels
-from orbit_api.model.mission import DEFAULT_TEAM, Restart
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.mission import Restart
 from orbit_api.model.policy import Ratios
 from orbit_api.model.running import Portion
 from orbit_api.rules.constraints import Requirement, Taint, Toleration
@@ -66,10 +67,58 @@ class Requirements(Part):
     claims: list[Any] = []
 
 
+class Source(Part):
+    """A Secret or a ConfigMap, or one key of it."""
+
+    name: str = ""
+    key: str = ""
+    optional: bool = False
+
+
+class ValueSource(Part):
+    model_config = ConfigDict(extra="allow")
+    secret_key_ref: Source | None = None
+    config_map_key_ref: Source | None = None
+
+
 class Variable(Part):
     name: str
     value: str | None = None
-    value_from: dict[str, Any] = {}
+    value_from: ValueSource = ValueSource()
+
+
+class Variables(Part):
+    prefix: str = ""
+    secret_ref: Source | None = None
+    config_map_ref: Source | None = None
+
+
+class VolumeMount(Part):
+    name: str = ""
+    mount_path: str = ""
+    sub_path: str = ""
+
+
+class KeyToPath(Part):
+    key: str = ""
+    path: str = ""
+
+
+class ValuesVolume(Source):
+    secret_name: str = ""
+    items: list[KeyToPath] = []
+
+
+class Volume(Part):
+    model_config = ConfigDict(extra="allow")
+    name: str = ""
+    secret: ValuesVolume | None = None
+    config_map: ValuesVolume | None = None
+
+
+class SecurityContext(Part):
+    run_as_user: int | str | None = None
+    run_as_group: int | str | None = None
 
 
 class Port(Part):
@@ -97,14 +146,17 @@ class Probe(Part):
 
 
 class Container(Watched):
-    others = """envFrom imagePullPolicy lifecycle livenessProbe resizePolicy restartPolicyRules
-        securityContext startupProbe stdin stdinOnce terminationMessagePath terminationMessagePolicy tty
-        volumeDevices volumeMounts"""
+    others = """imagePullPolicy lifecycle livenessProbe resizePolicy restartPolicyRules
+        startupProbe stdin stdinOnce terminationMessagePath terminationMessagePolicy tty
+        volumeDevices"""
     name: str
     image: str = ""
     command: list[str] = []
     args: list[str] = []
     env: list[Variable] = []
+    env_from: list[Variables] = []
+    volume_mounts: list[VolumeMount] = []
+    security_context: SecurityContext = SecurityContext()
     working_dir: str = ""
     ports: list[Port] = []
     resources: Requirements = Requirements()
@@ -196,7 +248,7 @@ def _without_other_keys(value: Any) -> Any:
 class PodSpec(Watched):
     others = """automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
         ephemeralContainers hostAliases hostIPC hostPID hostUsers hostname hostnameOverride imagePullSecrets os
-        readinessGates securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace
+        readinessGates serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace
         subdomain"""
     containers: list[Container]
     init_containers: list[Container] = []
@@ -218,7 +270,8 @@ class PodSpec(Watched):
     resource_claims: list[Any] = []
     runtime_class_name: str = ""
     host_network: bool = False
-    volumes: list[dict[str, Any]] = []
+    volumes: list[Volume] = []
+    security_context: SecurityContext = SecurityContext()
 
 
 class Template(Part):

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from orbit_api.errors import InvalidInput, at
 from orbit_api.files.kubernetes import schema
-from orbit_api.files.kubernetes.running import command_of, environment_of, lifetime_of, readiness_of
+from orbit_api.files.kubernetes.running import environment_of, lifetime_of, readiness_of, user_of, words_of
+from orbit_api.files.kubernetes.secrets import mounts_of, sources_of
 from orbit_api.frozen import Labels
 from orbit_api.model.mission import Mission, Module, Payload, Restart, Spread
 from orbit_api.rules.constraints import HOSTNAME, AffinityTerm, Operator, Requirement, Toleration
@@ -26,8 +27,8 @@ def mission_of(kind: str, work: schema.Pod | schema.Workload) -> Mission:
     with at(*place):
         if not pod.containers:
             raise InvalidInput("must not be empty", "containers")
-        payloads = _payloads(pod.containers, "containers")
-        init_payloads = _payloads(pod.init_containers, "initContainers")
+        payloads = _payloads(pod, pod.containers, "containers")
+        init_payloads = _payloads(pod, pod.init_containers, "initContainers")
     try:
         module = Module(
             replicas=replicas,
@@ -74,9 +75,8 @@ def warnings_for(work: schema.Pod | schema.Workload) -> Iterator[str]:
     for part in (*parts, pod, *pod.containers, *pod.init_containers):
         yield from (f"{key[:80]} is not a field that Orbit knows, and is passed over" for key in part.unknown_keys())
     for container in (*pod.containers, *pod.init_containers):
-        borrowed = any(each.value_from for each in container.env) or "envFrom" in (container.model_extra or ())
-        if container.command and borrowed:
-            yield "valueFrom and envFrom are not honoured, so its command runs without those variables"
+        for source in (key for each in container.env for key in each.value_from.model_extra or ()):
+            yield f"valueFrom.{source[:80]} is not honoured, so its container runs without that variable"
     if not pod.node_name:
         fields = _placement_fields(pod, work.metadata.namespace, own_labels)
         yield from (_unhonoured(field) for field, present in fields.items() if present)
@@ -107,7 +107,9 @@ def _placement_fields(pod: schema.PodSpec, namespace: str, own_labels: Labels | 
         ),
         "hostPort": any(port.host_port for port in ports),
         "hostNetwork": pod.host_network and ports,
-        "persistentVolumeClaim": any({"persistentVolumeClaim", "ephemeral"} & v.keys() for v in pod.volumes),
+        "persistentVolumeClaim": any(
+            {"persistentVolumeClaim", "ephemeral"} & (v.model_extra or {}).keys() for v in pod.volumes
+        ),
         "resourceClaims": pod.resource_claims,
         "runtimeClassName": pod.runtime_class_name,
         "schedulerName": pod.scheduler_name not in ("", "default-scheduler"),
@@ -123,7 +125,7 @@ def _replicas(kind: str, spec: schema.WorkloadSpec) -> int:
     return spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
 
 
-def _payloads(containers: list[schema.Container], field: str) -> tuple[Payload, ...]:
+def _payloads(pod: schema.PodSpec, containers: list[schema.Container], field: str) -> tuple[Payload, ...]:
     payloads = []
     for position, container in enumerate(containers):
         try:
@@ -133,7 +135,10 @@ def _payloads(containers: list[schema.Container], field: str) -> tuple[Payload, 
                 requests=container.resources.requests,
                 limits=container.resources.limits,
                 image=container.image,
-                command=command_of(container, variables),
+                **words_of(container, variables),
+                env_from=tuple(sources_of(container)),
+                mounts=tuple(mounts_of(container, pod.volumes)),
+                run_as=user_of(container, pod),
                 env=variables,
                 readiness=readiness_of(container),
                 working_dir=container.working_dir,

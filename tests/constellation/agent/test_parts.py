@@ -3,7 +3,7 @@ import random
 import pytest
 
 from constellation.agent.cgroups import CapsuleCgroup, cpu_max, cpu_weight, take_root
-from constellation.agent.logs import FRAME_BYTES, LEAST_LOG_BYTES, LogWriter, read_log
+from constellation.agent.logs import FRAME_BYTES, LEAST_LOG_BYTES, LogSize, LogWriter, read_log
 from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.store import Store
 from orbit_api import InvalidInput, OrbitError, Payload
@@ -29,7 +29,7 @@ def read_all(folder, offset=0):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_log_keeps_the_newest_output_within_its_size_and_a_reader_that_keeps_up_misses_nothing(seed, tmp_path):
     rng, written, followed, offset = random.Random(seed), [], [], 0
-    writer = LogWriter(tmp_path, LEAST_LOG_BYTES)
+    writer = LogWriter(tmp_path, LogSize(LEAST_LOG_BYTES))
     for _ in range(150):
         payload, stderr, data = rng.randrange(2), rng.random() < 0.5, rng.randbytes(rng.choice([1, 80, FRAME_BYTES]))
         writer.append(payload, stderr, data)
@@ -46,11 +46,11 @@ def test_a_log_keeps_the_newest_output_within_its_size_and_a_reader_that_keeps_u
 
 
 def test_a_frame_that_a_dying_writer_cut_short_is_passed_over(tmp_path):
-    writer = LogWriter(tmp_path, MIB)
+    writer = LogWriter(tmp_path, LogSize(MIB))
     writer.append(0, False, b"one")
     writer.append(0, False, b"torn")
     (tmp_path / "0").write_bytes((tmp_path / "0").read_bytes()[:-2])
-    LogWriter(tmp_path, MIB).append(0, False, b"two")
+    LogWriter(tmp_path, LogSize(MIB)).append(0, False, b"two")
     assert bytes(byte for *_, byte in read_all(tmp_path)[0]) == b"onetwo"
 
 

@@ -1,0 +1,101 @@
+"""Runs a Payload's command on the machine itself."""
+
+import fcntl
+import os
+import shutil
+import termios
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from constellation.agent.drivers.driver import Child, Pipes, StartError, Streams, environment, expanded
+from constellation.agent.drivers.setting import Setting
+from constellation.agent.drivers.spawning import groups_of
+from constellation.agent.host import capsule_variables
+from orbit_api.archives.unpacking import Unpacker
+from orbit_api.errors import TransferFailed, quoted
+from orbit_api.model.transfers import Terminal
+
+
+class ProcessDriver:
+    """Make it before any of the capsule's processes run, since it writes in the scratch folder."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._groups = groups_of(setting.owner) if setting.owner else []
+        try:
+            self._link_secret_files()
+        except (OSError, TransferFailed) as error:
+            raise StartError(f"cannot make its files from Secrets and ConfigMaps: {error}") from None
+
+    async def start(self, streams: Streams) -> Child:
+        payload, variables = self._setting.payload, self._setting.provision.env
+        return await self.enter(
+            (payload.command[0], *(expanded(each, variables) for each in payload.command[1:] + payload.args)), streams
+        )
+
+    async def enter(self, command: Sequence[str], streams: Streams) -> Child:
+        setting, variables = self._setting, self._variables(streams)
+        directory = setting.home / setting.payload.working_dir
+        with ExitStack() as undo, ExitStack() as finish:
+            terminal = None
+            if isinstance(streams, Terminal):
+                terminal, streams = self._open_terminal(streams)
+                undo.callback(os.close, terminal)
+                finish.callback(os.close, streams.stdin)
+            confine = partial(self._confine, has_terminal=terminal is not None)
+            try:
+                child = await setting.spawner.spawn(
+                    setting.position, command, confine, cwd=directory, env=variables, **streams._asdict()
+                )
+            except OSError as error:
+                raise self._why_not(error, command[0], directory, variables["PATH"]) from None
+            undo.pop_all()
+        return child._replace(terminal=terminal)
+
+    async def release(self) -> None:
+        """A process holds nothing once it has ended."""
+
+    def _variables(self, streams: Streams) -> dict[str, str]:
+        setting = self._setting
+        order, payload = setting.order, setting.payload
+        return (
+            {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(setting.home), "LANG": "C.UTF-8"}
+            | environment(order, payload, setting.provision, streams)
+            | capsule_variables(order, payload, setting.home, setting.host.devices(order))
+        )
+
+    def _link_secret_files(self) -> None:
+        """Outside a container, even a path that starts with a slash is in the scratch folder."""
+        scratch = Unpacker(self._setting.home, self._setting.owner)
+        for name, file in self._setting.secret_files.items():
+            path = PurePosixPath(name.lstrip("/"))
+            scratch.clear(link := scratch.folder(path.parent) / path.name)
+            link.symlink_to(file)
+
+    def _open_terminal(self, terminal: Terminal) -> tuple[int, Pipes]:
+        master, slave = os.openpty()
+        termios.tcsetwinsize(master, (terminal.rows, terminal.columns))
+        if self._setting.owner:
+            os.fchown(slave, *self._setting.owner)
+        return master, Pipes(slave, slave, slave)
+
+    def _confine(self, *, has_terminal: bool) -> None:
+        if has_terminal:
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        if owner := self._setting.owner:
+            os.setgroups(self._groups)
+            os.setgid(owner.gid)
+            os.setuid(owner.uid)
+
+    def _why_not(self, error: OSError, program: str, directory: Path, search_path: str) -> StartError:
+        cause, user = (error.strerror or "").lower(), self._setting.host.user
+        if not os.path.isdir(directory) or error.filename == directory:  # noqa: PTH112 (it never raises)
+            return StartError(f"cannot enter the working directory {quoted(str(directory))}: {cause}")
+        # A folder on PATH that the user may not search makes every missing command "permission denied".
+        exists = os.path.exists(directory / program) if "/" in program else shutil.which(program, path=search_path)  # noqa: PTH110
+        if not exists:
+            return StartError(f"command not found: {quoted(program)}", 127)
+        whom = f" to user {user} (see `orbit node run --user`)" if user else ""
+        return StartError(f"cannot run {quoted(program)}: {cause}{whom * isinstance(error, PermissionError)}")

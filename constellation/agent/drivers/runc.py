@@ -1,0 +1,120 @@
+"""Calls runc for one container. runc ends once the process has started, and leaves that to the keeper."""
+
+import asyncio
+import itertools
+import json
+import os
+import re
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from constellation.agent.drivers.driver import QUIET, Child, Pipes, StartError, Streams
+from constellation.agent.drivers.namespaces import STAGE, STATE, Namespaces
+from constellation.agent.drivers.oci import Json
+from constellation.agent.drivers.setting import Setting
+from orbit_api.errors import quoted
+
+PROGRAM = "runc"  # In the stage.
+
+_NOT_FOUND = re.compile(r'exec: ".*(executable file not found|no such file or directory)')
+
+
+class Runc:
+    """The configuration may hold secrets, so it is passed in memory."""
+
+    def __init__(self, setting: Setting, stage: Path, namespaces: Namespaces) -> None:
+        self._setting = setting
+        self._stage = stage
+        self._namespaces = namespaces
+        self._id = f"orbit-{setting.order.run_id}-{setting.position}"
+        self._numbers = itertools.count()
+
+    async def run(self, config: Json, streams: Streams) -> Child:
+        with _in_memory(config) as handle:
+            (self._stage / "config.json").symlink_to(f"/proc/self/fd/{handle}")
+            arguments = ("run", "--no-new-keyring", "--bundle", str(STAGE))
+            return await self._start(arguments, handle, streams, config["process"]["args"][0])
+
+    async def exec(self, process: Json, streams: Streams) -> Child:
+        with _in_memory(process) as handle:
+            return await self._start(
+                ("exec", "--process", f"/proc/self/fd/{handle}"), handle, streams, process["args"][0]
+            )
+
+    async def delete(self) -> None:
+        with suppress(OSError, StartError):
+            await (await self._call(("delete", "--force"), QUIET)).exit_code
+
+    async def _start(self, arguments: Sequence[str], handle: int, streams: Streams, program: str) -> Child:
+        pid_file = Path(STATE, f"{next(self._numbers)}.pid")
+        with ExitStack() as stack:
+            said = stack.enter_context(open(os.memfd_create("log"), "rb"))  # noqa: PTH123, ASYNC230 (it is memory)
+            arguments = ("--log", f"/proc/self/fd/{said.fileno()}", "--log-format", "json", *arguments)
+            arguments += ("--detach", "--pid-file", str(STAGE / pid_file))
+            if console := None if isinstance(streams, Pipes) else stack.enter_context(self._console(pid_file.stem)):
+                arguments += ("--console-socket", str(STAGE / f"{pid_file.stem}.sock"))
+            try:
+                call = await self._call(
+                    arguments, streams if isinstance(streams, Pipes) else QUIET, handle, said.fileno()
+                )
+                if await asyncio.shield(call.exit_code):
+                    raise _why_not(said.read(), program)
+                with open(os.open(self._stage / pid_file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:  # noqa: PTH123, ASYNC230
+                    child = self._setting.spawner.adopt(self._setting.position, int(file.read(20)))
+                (self._stage / pid_file).unlink()
+                return child._replace(terminal=_terminal_from(console)) if console else child
+            except OSError as error:
+                raise StartError(f"cannot run runc: {error.strerror}") from None
+
+    async def _call(self, arguments: Sequence[str], pipes: Pipes, *handles: int) -> Child:
+        """From a leaf of the Payload's cgroup: where runc may make a cgroup, it does so beside its own."""
+        spawner, usual = self._setting.spawner, ("--root", str(STAGE / STATE), "--rootless", "true")
+        return await spawner.spawn(
+            self._setting.position,
+            [str(STAGE / PROGRAM), *usual, *arguments, self._id],
+            self._namespaces.enter,
+            leaf="runc",
+            env={"PATH": os.environ.get("PATH", os.defpath)},
+            pass_fds=handles,
+            **pipes._asdict(),
+        )
+
+    @contextmanager
+    def _console(self, name: str) -> Iterator[socket.socket]:
+        """runc sends the terminal that it makes to this socket."""
+        stage, path = os.open(self._stage, os.O_PATH), self._stage / f"{name}.sock"
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as listener:
+                listener.bind(f"/proc/self/fd/{stage}/{path.name}")
+                self._setting.give(path)
+                listener.listen()
+                yield listener
+        finally:
+            os.close(stage)
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _in_memory(value: Json) -> Iterator[int]:
+    with open(os.memfd_create("config"), "w") as file:  # noqa: PTH123
+        json.dump(value, file)
+        file.flush()
+        yield file.fileno()
+
+
+def _terminal_from(listener: socket.socket) -> int:
+    with listener.accept()[0] as connection:
+        _, (terminal,), _, _ = socket.recv_fds(connection, 4096, 1, socket.MSG_DONTWAIT)
+    os.set_inheritable(terminal, False)
+    return terminal
+
+
+def _why_not(log: bytes, program: str) -> StartError:
+    said = next(
+        (json.loads(line)["msg"] for line in reversed(log.splitlines()) if b'"error"' in line), "it gave no reason"
+    )
+    if _NOT_FOUND.search(said):
+        return StartError(f"command not found in its image: {quoted(program)}", 127)
+    return StartError(" ".join(said.rpartition("during container init:")[2].split()))

@@ -1,0 +1,138 @@
+"""Starts one capsule's processes as children of the keeper, and learns of their ends."""
+
+import asyncio
+import os
+import pwd
+import resource
+import signal
+import subprocess
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from constellation.agent import cgroups
+from constellation.agent.drivers.driver import Child, StartError
+from constellation.agent.drivers.reaper import Reaper
+from constellation.agent.folder import RunFolder
+from constellation.agent.host import Host
+from constellation.agent.marks import Mark
+from constellation.agent.processes import with_descendants
+from constellation.agent.threads import in_thread
+from orbit_api.archives.unpacking import Owner
+from orbit_api.model.agents import Order
+from orbit_api.rules.envelope import Qos
+
+_MOST_UNCLAIMED = 256
+_USUAL_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)
+# If the kernel runs out of memory before the agent has evicted, it follows the same order.
+_OOM_SCORES = {Qos.BEST_EFFORT: b"1000", Qos.BURSTABLE: b"500"}
+
+
+def ready_to_spawn() -> None:
+    """Ignored and blocked signals pass through exec, as from `nohup orbit node run &`. Python undoes two itself."""
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    resource.setrlimit(resource.RLIMIT_NOFILE, (_USUAL_OPEN_FILES[1],) * 2)  # Each capsule takes several.
+
+
+def groups_of(owner: Owner) -> list[int]:
+    return os.getgrouplist(pwd.getpwuid(owner.uid).pw_name, owner.gid)
+
+
+class Spawner:
+    def __init__(self, order: Order, folder: RunFolder, host: Host, reaper: Reaper) -> None:
+        self._mark = Mark.of(order.run_id)
+        self._folder = folder
+        self._reaper = reaper
+        self._cgroup = host.cgroup(order)
+        self._oom_score = _OOM_SCORES.get(order.capsule.qos)
+        self._awaited: dict[int, tuple[int, asyncio.Future[int]]] = {}  # With their Payloads' positions.
+        self._unclaimed: dict[int, int] = {}
+        self._may_have_processes: set[int] = set()  # By position. It spares most looks through the process table.
+        self._reaped_cpu_s = 0.0
+        folder.note_reaped_cpu(0.0)
+        reaper.listeners[self._mark.run] = self._note_end
+
+    def close(self) -> None:
+        del self._reaper.listeners[self._mark.run]
+
+    def _cgroup_of(self, position: int, leaf: str = "") -> Path | None:
+        """A Payload's, or one under it."""
+        if not self._cgroup:
+            return None
+        try:
+            if not self._cgroup.of_payload(position).exists():
+                self._cgroup.create()
+            (path := self._cgroup.of_payload(position) / leaf).mkdir(exist_ok=True)
+        except OSError as error:
+            raise StartError(f"cannot set up its cgroup: {error}") from None
+        return path
+
+    async def spawn(
+        self, position: int, command: Sequence[str], confine: Callable[[], None], leaf: str = "", **how: Any
+    ) -> Child:
+        """In a thread, so that a file system which hangs holds up no other capsule. Raises OSError or StartError.
+
+        `confine` runs between fork and exec, so it must take no lock that another thread might have held.
+        """
+        cgroup = self._cgroup_of(position, leaf)
+
+        def prepare() -> None:
+            self._mark._replace(position=position).put_on_self()
+            if cgroup:
+                cgroups.join(cgroup)
+            if self._oom_score:
+                with suppress(OSError):
+                    os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), self._oom_score)
+            confine()
+            resource.setrlimit(resource.RLIMIT_NOFILE, _USUAL_OPEN_FILES)
+
+        try:
+            return self.adopt(position, await in_thread(partial(_start, command, prepare, how)))
+        except subprocess.SubprocessError:
+            raise StartError("cannot enter the capsule's cgroup, or change to its user") from None
+        finally:
+            self._may_have_processes.add(position)
+
+    def adopt(self, position: int, pid: int) -> Child:
+        """A child of the keeper's, which may have ended already."""
+        exit_code = asyncio.get_running_loop().create_future()
+        if pid in self._unclaimed:
+            exit_code.set_result(self._unclaimed.pop(pid))
+        else:
+            self._awaited[pid], self._reaper.expected[pid] = (position, exit_code), self._note_end
+        return Child(pid, exit_code)
+
+    def processes(self, positions: Collection[int]) -> list[psutil.Process]:
+        """Those of these Payloads. One that has shed its mark is known by its parent, its cgroup, or as awaited."""
+        if not (positions := self._may_have_processes.intersection(positions)):
+            return []
+        run = self._mark.run
+        pids = {pid for pid, mark in self._reaper.marked().items() if mark.run == run and mark.position in positions}
+        pids |= {pid for pid, (position, _) in self._awaited.items() if position in positions}
+        pids |= {pid for position in positions for pid in self._cgroup.members(position)} if self._cgroup else set()
+        if not pids:
+            self._may_have_processes -= positions
+        return with_descendants(each for each in psutil.Process().children() if each.pid in pids) if pids else []
+
+    def _note_end(self, pid: int, code: int, cpu_s: float) -> None:
+        self._reaped_cpu_s += cpu_s
+        with suppress(OSError):
+            self._folder.note_reaped_cpu(self._reaped_cpu_s)
+        if pid not in self._awaited:
+            self._unclaimed[pid] = code
+            if len(self._unclaimed) > _MOST_UNCLAIMED:
+                del self._unclaimed[next(iter(self._unclaimed))]
+        elif not (waiting := self._awaited.pop(pid)[1]).done():
+            waiting.set_result(code)
+
+
+def _start(command: Sequence[str], prepare: Callable[[], None], how: dict[str, Any]) -> int:
+    process = subprocess.Popen(command, start_new_session=True, preexec_fn=prepare, **how)
+    process.returncode = 0  # Or it would wait for the process itself, which is the reaper's job.
+    return process.pid

@@ -1,0 +1,183 @@
+"""Runs one capsule until it ends, is told to stop, or passes its time limit, and records the verdict.
+
+The agent's commands come a line at a time on the run's FIFO: `stop`, `evict REASON` and `oom [PAYLOAD]`.
+"""
+
+import asyncio
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+from constellation.agent.drivers.driver import StartError
+from constellation.agent.drivers.reaper import Reaper
+from constellation.agent.folder import RunFolder
+from constellation.agent.host import Host
+from constellation.agent.keeper.children import Children
+from constellation.agent.keeper.lifecycle import Lifecycle
+from constellation.agent.keeper.sessions import Sessions
+from constellation.agent.threads import in_thread
+from orbit_api.model.agents import RunReport
+from orbit_api.model.execution import Execution
+from orbit_api.model.mission import Restart
+from orbit_api.model.records import CapsuleState
+from orbit_api.model.secrets import Provision
+
+_TIMED_OUT = 124  # As `timeout` exits.
+_LOOK_EVERY_S = 1.0
+_PUBLISH_AFTER_S = 0.05  # So that of a job which ends at once, only the verdict is written and reported.
+_FIFO_BYTES = 65536  # All that it holds, and so only whole lines.
+
+
+class Ending(NamedTuple):
+    """With no state there is no verdict: the run is unwanted, or the machine is going down."""
+
+    state: CapsuleState | None = None
+    reason: str = ""
+    code: int | None = None
+    gently: bool = True
+
+
+class KeptCapsule:
+    def __init__(self, folder: RunFolder, host: Host, provisions: Sequence[Provision], reaper: Reaper) -> None:
+        folder.pid.write_text(str(os.getpid()))
+        self._folder = folder
+        self._host = host
+        self._provisions = provisions
+        self._order = order = folder.read_order()
+        self._cgroup = host.cgroup(order)
+        earlier = folder.read_status()
+        before = replace(earlier.execution, restarts=earlier.execution.restarts + 1) if earlier else Execution()
+        self._changed = asyncio.Event()
+        self._children = Children(order, folder, host, reaper)
+        self._lifecycle = Lifecycle(order, self._children, self._cgroup, before, self._changed.set)
+        self._loop = asyncio.get_running_loop()
+        self._ending: asyncio.Future[Ending] = self._loop.create_future()
+
+    async def run(self, control: int) -> None:
+        """Whatever it raises, it leaves no process and no open file."""
+        async with AsyncExitStack() as stack:
+            stack.callback(self._cgroup.remove if self._cgroup else lambda: None)
+            stack.push_async_callback(self._children.close)
+            stack.push_async_callback(
+                Sessions(self._order, self._folder, self._host, self._children, self._lifecycle).close
+            )
+            stack.push_async_callback(self._children.stop)
+            await self._write(
+                first := self._lifecycle.report()
+            )  # First, and for certain, so that a job never runs twice.
+            self._loop.add_reader(
+                control, self._obey, control
+            )  # To the last: memory limits hold in the grace period too.
+            stack.callback(self._loop.remove_reader, control)
+            ending = await self._until_ending(first)
+            if ending.gently:
+                await self._stop_gently()
+        if ending.state:
+            execution = self._lifecycle.execution
+            code = execution.exit_code if ending.code is None else ending.code
+            execution = replace(execution, finished_at=datetime.now(UTC), exit_code=code)
+            reason = self._lifecycle.with_warnings(ending.reason)
+            await self._record(
+                RunReport(run_id=self._order.run_id, state=ending.state, reason=reason, execution=execution)
+            )
+
+    async def _until_ending(self, published: RunReport) -> Ending:
+        tasks = [asyncio.create_task(each) for each in (self._look_around(), self._live(), self._publish(published))]
+        try:
+            awaited: list[asyncio.Future[Any]] = [self._ending, *tasks]
+            for done in (await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED))[0]:
+                done.result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        return await self._ending
+
+    async def _record(self, verdict: RunReport) -> None:
+        """It waits out a full disk: a run that is left without a verdict is taken to have lost its keeper."""
+        while self._folder.control.exists():
+            with suppress(OSError):
+                self._children.log.close()
+                return await self._write(verdict)
+            await asyncio.sleep(_LOOK_EVERY_S)
+        return None
+
+    async def _live(self) -> None:
+        if obstacle := self._prepare():
+            self._end(Ending(CapsuleState.FAILED, f"StartError: {obstacle}", 126))
+            return
+        ended = await self._lifecycle.run()
+        self._end(Ending(CapsuleState.FAILED if ended.code else CapsuleState.SUCCEEDED, ended.reason, ended.code))
+
+    def _prepare(self) -> str:
+        """Returns what stops the capsule from ever starting here, if anything does."""
+        try:
+            self._children.choose_drivers(self._provisions)
+        except StartError as error:
+            return str(error)
+        try:
+            if self._cgroup:
+                self._cgroup.create()
+        except OSError as error:
+            if not self._order.module.is_job:
+                raise StartError(
+                    f"cannot set up its cgroup: {error}"
+                ) from None  # With no verdict, the agent tries again.
+            return f"cannot set up its cgroup: {error}"
+        return ""
+
+    def _obey(self, control: int) -> None:
+        """The FIFO is open for writing here too, so it never ends."""
+        for line in os.read(control, _FIFO_BYTES).decode().split("\n"):
+            command, _, rest = line.partition(" ")
+            if command == "oom":
+                self._lifecycle.kill_for_memory(rest)
+            elif command == "evict":
+                state = CapsuleState.FAILED if self._order.module.restart is Restart.NEVER else CapsuleState.PENDING
+                self._end(Ending(state, f"Evicted: {rest}", 128 + signal.SIGKILL, gently=False))
+                self._children.kill()
+            elif command == "stop":
+                self._end(Ending())
+
+    async def _look_around(self) -> None:
+        limit_s, started_at = self._order.module.time_limit_s, self._lifecycle.execution.started_at
+        spent_s = (datetime.now(UTC) - started_at).total_seconds() if started_at else 0
+        deadline_s = self._loop.time() + limit_s - spent_s if limit_s else float("inf")
+        while self._folder.control.exists():
+            if (left_s := deadline_s - self._loop.time()) <= 0:
+                reason = f"DeadlineExceeded: it ran for its time limit of {limit_s:g}s"
+                self._end(Ending(CapsuleState.FAILED, reason, _TIMED_OUT))
+                return
+            await asyncio.sleep(min(left_s, _LOOK_EVERY_S))
+        self._end(Ending(gently=False))  # Its folder was deleted, so no agent could ever find it again.
+
+    async def _stop_gently(self) -> None:
+        """Sidecars outlast the Payloads that they serve, and stop in reverse order."""
+        module = self._order.module
+        kill_at_s = self._loop.time() + module.grace_s
+        await self._children.stop([each.name for each in module.all_payloads if not each.sidecar], module.grace_s)
+        for name in reversed([each.name for each in module.init_payloads if each.sidecar]):
+            await self._children.stop([name], max(kill_at_s - self._loop.time(), 0))
+
+    def _end(self, ending: Ending) -> None:
+        if not self._ending.done():
+            self._ending.set_result(ending)
+
+    async def _publish(self, published: RunReport) -> None:
+        while True:
+            await self._changed.wait()
+            await asyncio.sleep(_PUBLISH_AFTER_S)
+            self._changed.clear()
+            if (report := self._lifecycle.report()) != published:
+                with suppress(OSError):  # A full disk makes the status late, and does not stop the work.
+                    await self._write(report)
+                    published = report
+                    self._folder.ring()
+
+    async def _write(self, report: RunReport) -> None:
+        await in_thread(partial(self._folder.write_status, report))

@@ -1,0 +1,42 @@
+"""Calls to whichever of the Constellation's processes leads, tried until one answers."""
+
+import asyncio
+from typing import Any
+
+from google.protobuf.message import Message
+from grpc.aio import UsageError
+
+from orbit_api.backoff import Backoff
+from orbit_api.errors import LogUnavailable, NotLeader, Overloaded, Unreachable
+from orbit_api.transport.status import calling
+
+_TIMEOUT_S = 120.0  # The last part of a large file waits for the whole to be checked.
+
+
+class Leader:
+    """The link that last had a report accepted sets `address` and `stub`."""
+
+    def __init__(self) -> None:
+        self.address = ""
+        self.stub: Any = None
+
+    async def call(self, method: str, request: Message) -> Any:
+        """Raises OrbitError only for a refusal that will stand."""
+        backoff = Backoff(0.1, 5.0, jitter=0.3)
+        while True:
+            try:
+                if self.stub:
+                    with calling(self.address):
+                        return await self._ask(method, request)
+            except (Unreachable, NotLeader, Overloaded, LogUnavailable):
+                pass
+            await asyncio.sleep(backoff.next_s())
+
+    async def _ask(self, method: str, request: Message) -> Any:
+        """Closing a channel cancels its calls, which must not cancel their callers."""
+        try:
+            return await getattr(self.stub, method)(request, timeout=_TIMEOUT_S)
+        except (asyncio.CancelledError, UsageError):
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise Unreachable(self.address, "its channel was closed") from None

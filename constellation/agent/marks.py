@@ -1,0 +1,41 @@
+"""Tells which Payload of which run a process belongs to, wherever it has strayed.
+
+The mark is a process's limit on file locks. Linux has not enforced that since 2.4, and hands it down through fork,
+exec, a new session and a cleared environment alike. Anyone can read it, even of a process that has just ended.
+"""
+
+import re
+import resource
+from pathlib import Path
+from typing import NamedTuple
+
+from orbit_api import limits
+
+_RLIMIT_LOCKS = 10
+_LIMIT = re.compile(rb"^Max file locks +\S+ +([0-9]+)", re.MULTILINE)
+
+
+class Mark(NamedTuple):
+    run: int
+    position: int  # The Payload's, in its Module.
+
+    @classmethod
+    def of(cls, run_id: str, position: int = 0) -> "Mark":
+        return cls(int(run_id[:14], 16) % (_ceiling() // limits.PAYLOADS), position)
+
+    def put_on_self(self) -> None:
+        resource.setrlimit(_RLIMIT_LOCKS, (self.run * limits.PAYLOADS + self.position,) * 2)
+
+
+def mark_on(pid: int) -> Mark | None:
+    try:
+        found = _LIMIT.search(Path(f"/proc/{pid}/limits").read_bytes())
+    except OSError:
+        return None
+    return Mark(*divmod(int(found[1]), limits.PAYLOADS)) if found else None
+
+
+def _ceiling() -> int:
+    """A limit can only be lowered."""
+    hard = resource.getrlimit(_RLIMIT_LOCKS)[1]
+    return 2**62 if hard == resource.RLIM_INFINITY else max(hard, limits.PAYLOADS)

@@ -1,0 +1,131 @@
+"""Gets what a run needs before its keeper can start: its images, its upload and its secrets."""
+
+import asyncio
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from constellation.agent.cache import Cache
+from constellation.agent.host import Host
+from constellation.agent.leader import Leader
+from constellation.agent.registry import Registries
+from constellation.agent.run import Run
+from constellation.agent.threads import in_thread
+from orbit_api import wire
+from orbit_api.backoff import Backoff
+from orbit_api.errors import OrbitError, TransferFailed
+from orbit_api.frozen import Labels
+from orbit_api.model.agents import Order
+from orbit_api.model.images import ImageRef
+from orbit_api.model.records import CapsuleState
+from orbit_api.model.secrets import Provision
+from orbit_api.rules.constraints import Ability
+from orbit_api.v1 import agents_pb2 as pb
+
+_ARCHIVE = "upload.tar"
+_AWAIT_PIN_S = 0.02
+
+
+class _Failed(Exception):
+    """Its message is the run's reason."""
+
+
+class Preparer:
+    def __init__(self, node: str, host: Host, leader: Leader, cache: Cache, registries: Registries | None) -> None:
+        self._node = node
+        self._host = host
+        self._leader = leader
+        self._cache = cache
+        self._registries = registries
+
+    def is_needed(self, order: Order) -> bool:
+        return bool(order.module.abilities or self._host.runs_in_images(order))
+
+    async def prepare(self, run: Run) -> None:
+        """Ends with the run prepared or, for a job that cannot be, failed. A service is tried again."""
+        if Ability.IMAGES in run.order.module.abilities and not self._registries:  # It did when this was placed.
+            run.end(CapsuleState.PENDING, f"Evicted: node {self._node} no longer runs images")
+            return
+        backoff = Backoff(1.0, 300.0)
+        while True:
+            try:
+                run.provisions = await self._gather(run)
+                return
+            except _Failed as failure:
+                if run.order.module.is_job:
+                    run.end(CapsuleState.FAILED, str(failure))
+                    return
+                run.say(f"{failure}; trying again in {(pause_s := backoff.next_s()):g}s")
+            await asyncio.sleep(pause_s)
+
+    async def _gather(self, run: Run) -> tuple[Provision, ...]:
+        module, archive = run.order.module, None
+        if self._registries and module.images:
+            images = {each: str(await self._image(self._registries, run, each)) for each in module.images}
+            with _failing("ErrImagePull"):
+                run.folder.images.write_text(json.dumps(images))
+        with _failing("UploadError"):
+            if module.upload:
+                run.say("Preparing: fetching its upload")
+                run.cached.add(name := _upload_name(run.order))
+                archive = await self._cache.get(name, partial(self._fetch_upload, run.order)) / _ARCHIVE
+            await in_thread(partial(run.make_home, archive))
+        with _failing("StartError"):
+            return await self._secrets(run) if any(each.uses_secrets for each in module.all_payloads) else ()
+
+    async def _image(self, registries: Registries, run: Run, name: str) -> Path:
+        run.say(f"Preparing: the image {name}")
+        with _failing(f"ErrImagePull: {name}"):
+            image = ImageRef.parse(name)
+            if not run.pins.get(name):
+                run.found_digests = Labels(run.found_digests | {name: await registries.digest_of(image)})
+                run.folder.ring()
+            # A Constellation of the first release settles none, and does not list the name.
+            while run.pins.get(name) == "":  # noqa: ASYNC110 (its next orders bring it)
+                await asyncio.sleep(_AWAIT_PIN_S)
+            image = image._replace(digest=run.pins.get(name) or run.found_digests[name])
+            run.cached.add(entry := registries.cache_name(image.digest))
+            return await self._cache.get(entry, partial(registries.pull, image))
+
+    async def _fetch_upload(self, order: Order, folder: Path) -> None:
+        digest = hashlib.sha256()
+        with (folder / _ARCHIVE).open("wb") as file:
+            while True:
+                request = pb.GetUploadRequest(
+                    node=self._node, team=order.capsule.team, digest=order.module.upload, offset=file.tell()
+                )
+                part = (await self._leader.call("GetUpload", request)).part
+                digest.update(data := part.data)
+                await in_thread(partial(file.write, data))
+                if not data or file.tell() >= part.size:
+                    break
+            file.flush()
+            await in_thread(partial(os.fsync, file.fileno()))
+        if f"sha256:{digest.hexdigest()}" != order.module.upload:
+            raise TransferFailed("the Constellation's copy is damaged")
+
+    async def _secrets(self, run: Run) -> tuple[Provision, ...]:
+        backoff, request = Backoff(0.25, 5.0), pb.GetSecretsRequest(node=self._node, run_id=run.order.run_id)
+        while (answer := await self._leader.call("GetSecrets", request)).missing:
+            run.say(f"Waiting: {answer.missing}")
+            await asyncio.sleep(backoff.next_s())
+        return wire.decode_all(Provision, answer.provisions, "provisions")
+
+
+def _upload_name(order: Order) -> str:
+    """Each team has its own, as in the Constellation."""
+    return f"upload-{hashlib.sha256(f'{order.capsule.team}/{order.module.upload}'.encode()).hexdigest()}"
+
+
+@contextmanager
+def _failing(reason: str) -> Iterator[None]:
+    try:
+        yield
+    except OrbitError as error:
+        raise _Failed(f"{reason}: {error}") from None
+    except OSError as error:
+        raise _Failed(f"{reason}: {error.strerror} on the node") from None

@@ -1,0 +1,67 @@
+"""Works out the variables and files that a capsule gets from its team's Secrets and ConfigMaps."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from constellation.core.ledger.state import State
+from orbit_api import limits
+from orbit_api.errors import OrbitError
+from orbit_api.frozen import FrozenMap, Labels
+from orbit_api.model.mission import Payload
+from orbit_api.model.records import Capsule
+from orbit_api.model.secrets import Provision, Secret, ValuesRef
+
+Unseal = Callable[[Secret], Secret]
+Lookup = Callable[[ValuesRef], Mapping[str, bytes]]
+
+
+class NotProvided(OrbitError):
+    """The capsule cannot start until someone stores or mends what it names."""
+
+
+def provisions_for(state: State, capsule: Capsule, unseal: Unseal) -> list[Provision]:
+    """One for each Payload. Raises NotProvided."""
+    size_bytes = 0
+
+    def lookup(ref: ValuesRef) -> Mapping[str, bytes]:
+        nonlocal size_bytes
+        values = _values(state, capsule.team, ref, unseal)
+        size_bytes += sum(len(key) + len(value) for key, value in values.items())
+        if size_bytes > limits.PROVISION_BYTES:
+            raise NotProvided(f"its Secrets and ConfigMaps come to more than {limits.PROVISION_BYTES:,} bytes")
+        return values
+
+    return [_provision(each, lookup) for each in state.module_of(capsule).all_payloads]
+
+
+def _provision(payload: Payload, lookup: Lookup) -> Provision:
+    """As in Kubernetes, a variable that is named by itself wins over one that comes with a whole Secret."""
+    env = {}
+    for source in sorted(payload.env_from, key=lambda each: bool(each.key)):
+        for key, value in lookup(source).items():
+            name = source.name or key if source.key else source.name + key
+            if source.key or name not in payload.env:
+                env[name] = _as_text(value, f"the key {key} of {source}")
+    files = {
+        each.path if each.key else f"{each.path}/{key}": value
+        for each in payload.mounts
+        for key, value in lookup(each).items()
+    }
+    return Provision(env=Labels(env), files=FrozenMap(files))
+
+
+def _values(state: State, team: str, ref: ValuesRef, unseal: Unseal) -> Mapping[str, bytes]:
+    secret = state.secrets.get(team, {}).get(ref.secret)
+    found = unseal(secret) if secret else state.config_maps.get(team, {}).get(ref.config_map)
+    if found and (not ref.key or ref.key in found.data):
+        return {ref.key: found.data[ref.key]} if ref.key else found.data
+    if ref.optional:
+        return {}
+    raise NotProvided(f"{ref} has no key {ref.key}" if found else f"there is no {ref} in team {team}")
+
+
+def _as_text(value: bytes, what: str) -> str:
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in value:
+            return value.decode()
+    raise NotProvided(f"{what} is not text, so it cannot be a variable")

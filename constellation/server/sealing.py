@@ -1,0 +1,90 @@
+"""Encrypts Secrets as they come in, so that the ledger, its journal and its backups never hold their values."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from constellation.core.ledger.state import State
+from constellation.core.provisions import NotProvided
+from orbit_api.errors import InvalidInput
+from orbit_api.model.secrets import Contents, Secret
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+_LEAST_KEY_BYTES, _MOST_KEY_BYTES = 32, 4096
+
+
+class Keyring:
+    """The first key seals, and each opens what it sealed. With none, Secrets stay as they are.
+
+    AES-SIV gives the same result for the same value, so applying a Secret again is seen to change nothing.
+    """
+
+    def __init__(self, files: Sequence[Path] = ()) -> None:
+        self._ciphers = dict(map(_cipher_in, files))
+        self._current = next(iter(self._ciphers), "")
+
+    def seal(self, secret: Secret) -> Secret:
+        if secret.sealed_by:
+            raise InvalidInput(f"Secret {secret.name} is from a read, and has no values", "sealed_by")
+        if not self._current:
+            return secret
+        encrypt = self._ciphers[self._current].encrypt
+        # AES-SIV takes no empty value, so each has a byte in front.
+        data = {key: encrypt(b"1" + value, _place(secret, key)) for key, value in secret.data.items()}
+        return replace(secret, data=Contents(data), sealed_by=self._current)
+
+    def unseal(self, secret: Secret) -> Secret:
+        if not secret.sealed_by:
+            return secret
+        if secret.sealed_by not in self._ciphers:
+            raise NotProvided(f"Secret {secret.name} is encrypted, and the Constellation lacks that --secret-key")
+        decrypt = self._ciphers[secret.sealed_by].decrypt
+        data = {key: decrypt(value, _place(secret, key))[1:] for key, value in secret.data.items()}
+        return replace(secret, data=Contents(data), sealed_by="")
+
+    def resealed(self, state: State) -> list[Secret]:
+        """Those that are plain or under an earlier key, under the current one."""
+        stale = (each for each in _all(state) if each.sealed_by != self._current and self._opens(each))
+        return [self.seal(self.unseal(each)) for each in stale]
+
+    def locked(self, state: State) -> list[Secret]:
+        return [each for each in _all(state) if not self._opens(each)]
+
+    def check_may_store(self, state: State) -> None:
+        """An operator who has left out the key by mistake must not get plain values in the journal."""
+        if not self._current and self.locked(state):
+            raise InvalidInput("this Constellation's Secrets are encrypted, and it was started without --secret-key")
+
+    def _opens(self, secret: Secret) -> bool:
+        return secret.sealed_by in ("", *self._ciphers)
+
+
+def _cipher_in(file: Path) -> tuple[str, "AESSIV"]:
+    """With its id. A line end that an editor adds does not change the key."""
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+    try:
+        with file.open("rb") as opened:
+            material = opened.read(_MOST_KEY_BYTES + 1).strip()
+    except OSError as error:
+        raise InvalidInput((error.strerror or "").lower(), source=str(file)) from None
+    if not _LEAST_KEY_BYTES <= len(material) <= _MOST_KEY_BYTES:
+        advice = "make one with `openssl rand -base64 32`"
+        raise InvalidInput(
+            f"a key has {_LEAST_KEY_BYTES} to {_MOST_KEY_BYTES} random bytes; {advice}", source=str(file)
+        )
+    key = hashlib.sha512(b"orbit secret key " + material).digest()
+    return hashlib.sha256(key).hexdigest()[:16], AESSIV(key)
+
+
+def _place(secret: Secret, key: str) -> list[bytes]:
+    """A sealed value opens only where it was put."""
+    return [each.encode() for each in (secret.team, secret.name, key)]
+
+
+def _all(state: State) -> list[Secret]:
+    return [each for by_name in state.secrets.values() for each in by_name.values()]

@@ -1,0 +1,1 @@
+"""Folders as tar archives: uploads, results, copies and the layers of images."""

@@ -1,0 +1,112 @@
+"""What passes between a client and a capsule besides its log: files, input and sessions."""
+
+import re
+from dataclasses import dataclass
+
+from orbit_api import limits
+from orbit_api.checks import check_range, check_size, check_text
+from orbit_api.errors import InvalidInput, quoted
+from orbit_api.model.running import check_command
+
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+_TOKEN = re.compile(r"[0-9a-f]{32}")
+
+
+def check_digest(digest: str, *place: str | int) -> None:
+    """It names a file."""
+    if not _DIGEST.fullmatch(digest):
+        raise InvalidInput(f"{quoted(digest)} is not sha256: and 64 hex digits", *place)
+
+
+def check_token(token: str, *place: str | int) -> None:
+    """It names a file too."""
+    if not _TOKEN.fullmatch(token):
+        raise InvalidInput(f"{quoted(token)} is not 32 hex digits", *place)
+
+
+def check_inner_path(path: str, *place: str | int) -> None:
+    check_text(path, *place, longest=4096)
+    if not path or path.startswith("/") or ".." in path.split("/"):
+        raise InvalidInput(f"{quoted(path)} must be a path within the working directory, with no '..'", *place)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FilePart:
+    """`digest` and `size` are the whole file's."""
+
+    digest: str = ""
+    size: int = 0
+    offset: int = 0
+    data: bytes = b""
+
+    def __post_init__(self) -> None:
+        check_range(self.size, 0, limits.ARCHIVE_BYTES, "size")
+        check_range(self.offset, 0, self.size - len(self.data), "offset")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Copy:
+    """Files as they are now in a scratch folder. They are packed once for each `id`."""
+
+    id: str
+    paths: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        check_token(self.id, "id")
+        check_size(self.paths, limits.RULES, "paths")
+        for path in self.paths:
+            check_inner_path(path, "paths")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Terminal:
+    """`kind` is for TERM."""
+
+    rows: int = 24
+    columns: int = 80
+    kind: str = ""
+
+    def __post_init__(self) -> None:
+        check_range(self.rows, 1, 65535, "rows")
+        check_range(self.columns, 1, 65535, "columns")
+        check_text(self.kind, "kind")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Session:
+    """A command that is run in a capsule, with the environment and limits of one Payload: the first by default."""
+
+    id: str
+    command: tuple[str, ...]
+    payload: str = ""
+    stdin: bool = False
+    terminal: Terminal | None = None
+
+    def __post_init__(self) -> None:
+        check_token(self.id, "id")
+        check_text(self.payload, "payload")
+        check_command(self.command, "command")
+        if not self.command:
+            raise InvalidInput("must not be empty", "command")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Input:
+    """Bytes for a capsule or, with `session`, for that. `offset` counts those before, so a write may be repeated.
+
+    ends: nothing follows.
+    terminal: its new size.
+    hangs_up: ends the session, and drops its output.
+    """
+
+    session: str = ""
+    offset: int = 0
+    data: bytes = b""
+    ends: bool = False
+    terminal: Terminal | None = None
+    hangs_up: bool = False
+
+    def __post_init__(self) -> None:
+        if self.session:
+            check_token(self.session, "session")
+        check_size(self.data, limits.INPUT_BYTES, "data")

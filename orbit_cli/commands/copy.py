@@ -1,0 +1,81 @@
+"""`orbit cp`."""
+
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from orbit_api.errors import OrbitError, TransferFailed, quoted
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
+
+if TYPE_CHECKING:
+    from orbit_api.clients.constellation import ConstellationClient
+    from orbit_api.model.records import Capsule
+
+
+@as_client
+def copy(
+    context: typer.Context,
+    source: Annotated[
+        str,
+        Argument(metavar="NAME[:PATH]", help="A Mission, and a path in its scratch folder. [default: its downloads]"),
+    ],
+    destination: Annotated[str, Argument(help="A folder to copy into, or the copy's name.")] = ".",
+    capsule: Annotated[str, Option(help="Only this capsule's, by name or by slot.")] = "",
+    constellation: options.Constellations = None,
+    fleet: options.Planes = None,
+    team: options.Team = "default",
+    state_dir: options.StateDir = None,
+) -> None:
+    """Copy files from a capsule that is running or has ended. Of several capsules, each gets a folder of its name.
+
+    Example: orbit cp train:out/model.pt . --fleet 127.0.0.1:7400
+    """
+    from orbit_api.model.proposals import Kind
+    from orbit_api.model.transfers import check_inner_path
+    from orbit_api.submission.lookup import find_one
+    from orbit_cli.flags.refs import ref_from
+
+    name, _, path = source.partition(":")
+    if name.startswith((".", "/")) or ":" in destination.partition("/")[0]:
+        raise OrbitError("it copies only from a capsule, as NAME:PATH; `orbit run --upload` sends files to one")
+    check_inner_path(path or ".", "PATH")
+    endpoint = find_one(
+        connect.discovery(context, fleet, constellation, state_dir), ref := ref_from([name], team, [Kind.MISSION])
+    )
+    with connect.constellation(endpoint.address, timeout_s=10) as client:
+        snapshot = client.snapshot(Kind.MISSION, Kind.CAPSULE, team=team, mission=ref.name)
+        chosen = [each for each in snapshot.capsules if capsule in ("", each.name, each.slot)]
+        if not (started := [each for each in chosen if not each.pending]):
+            raise OrbitError(f"{ref} has no capsule{f' {quoted(capsule)}' * bool(capsule)} that has started")
+        problems = []
+        for each in started:
+            target = f"{destination}/{each.name}/" if chosen[1:] else destination
+            try:
+                _copy_from(client, each, snapshot.missions[0].module_of(each).downloads, path, target)
+            except OrbitError as error:
+                problems.append(f"{each.name}: {error}")
+    if problems:
+        raise OrbitError("; ".join(problems[:5]) + f"; and {len(problems) - 5} more" * bool(problems[5:]))
+
+
+def _copy_from(
+    client: "ConstellationClient", capsule: "Capsule", downloads: tuple[str, ...], path: str, target: str
+) -> None:
+    """From the Constellation what it keeps, and from the node all else."""
+    folder, name = Path(target), PurePosixPath(path).name
+    if name and not target.endswith("/") and not folder.is_dir():
+        folder, name = folder.parent, folder.name
+    places = {path: name} if path else {each: each for each in downloads or ["."]}
+    if capsule.finished and all(any(map(PurePosixPath(each).is_relative_to, downloads)) for each in places):
+        with suppress(TransferFailed):
+            return _check_found(client.capsules.download(capsule, places, folder))
+    return _check_found(client.capsules.download(capsule, places, folder, from_node=True))
+
+
+def _check_found(missing: list[str]) -> None:
+    if missing:
+        raise OrbitError(f"it has no {' or '.join(map(quoted, missing))}")

@@ -1,0 +1,130 @@
+"""`orbit exec`."""
+
+import secrets
+import signal
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from orbit_api import limits
+from orbit_api.backoff import Backoff
+from orbit_api.errors import LogUnavailable, OrbitError, Overloaded, Unreachable, quoted
+from orbit_cli.commands.exits import Cancelled, CommandFailed, Exit, on_signals
+from orbit_cli.display.output import note
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
+
+if TYPE_CHECKING:
+    from orbit_api.clients.constellation import ConstellationClient
+    from orbit_api.model.proposals import Ref
+    from orbit_api.model.records import Capsule
+    from orbit_api.model.transfers import Session
+
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_LOG_WAIT_S = 5.0
+
+
+@as_client
+def enter(
+    context: typer.Context,
+    name: Annotated[str, Argument(help="The Mission's.")],
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="It is run as it is, with no shell.")],
+    interactive: options.Interactive = False,
+    tty: options.Tty = False,
+    capsule: Annotated[str, Option(help="Which capsule, by name or by slot. [default: the first that runs]")] = "",
+    payload: Annotated[str, Option(help="Which Payload. [default: the first]")] = "",
+    constellation: options.Constellations = None,
+    fleet: options.Planes = None,
+    team: options.Team = "default",
+    state_dir: options.StateDir = None,
+) -> None:
+    """Run a command in a running capsule, with its files, variables and limits, and exit with its code.
+
+    It exits 125 when Orbit could not run it.
+
+    Example: orbit exec -it train -- sh
+    """
+    from orbit_api.model.proposals import Kind
+    from orbit_api.model.transfers import Session
+    from orbit_api.submission.lookup import find_one
+    from orbit_cli.commands.keyboard import own_terminal
+    from orbit_cli.flags.refs import ref_from
+
+    try:
+        ref, terminal = ref_from([name], team, [Kind.MISSION]), own_terminal() if tty else None
+        session = Session(
+            id=secrets.token_hex(16),
+            command=tuple(command),
+            payload=payload,
+            stdin=interactive or tty,
+            terminal=terminal,
+        )
+        endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
+        with connect.constellation(endpoint.address, timeout_s=10) as client:
+            code = _attend(client, _running(client, ref, capsule), session)
+    except OrbitError as error:
+        raise CommandFailed(str(error), Exit.NOT_RUN) from None
+    raise typer.Exit(code)
+
+
+def _running(client: "ConstellationClient", ref: "Ref", wanted: str) -> "Capsule":
+    from orbit_api.model.proposals import Kind
+    from orbit_api.model.records import CapsuleState
+
+    capsules = client.snapshot(Kind.CAPSULE, team=ref.team, mission=ref.name).capsules
+    if not (capsules := tuple(each for each in capsules if wanted in ("", each.name, each.slot))):
+        raise OrbitError(f"{ref} has no capsule{f' {quoted(wanted)}' if wanted else 's'}")
+    best = min(capsules, key=lambda each: (each.state is not CapsuleState.RUNNING, not each.holds_room))
+    if not best.holds_room:
+        raise OrbitError(f"capsule {best.name} is not running: it is {best.state} ({best.reason})")
+    return best
+
+
+def _attend(client: "ConstellationClient", capsule: "Capsule", session: "Session") -> int:
+    from orbit_api.model.transfers import Input
+    from orbit_cli.commands.keyboard import InputSender
+
+    on_signals(*_ENDING)
+    try:
+        client.capsules.exec(capsule, session)
+        with InputSender(client, reads=session.stdin, tty=bool(session.terminal), session=session.id) as sender:
+            sender.capsule = capsule
+            return _show_output(client, capsule, session)
+    except Cancelled as cancelled:
+        return cancelled.code
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    finally:
+        on_signals(*_ENDING, raising=False)
+        with suppress(OrbitError):
+            client.capsules.write_input(capsule, Input(session=session.id, hangs_up=True))
+
+
+def _show_output(client: "ConstellationClient", capsule: "Capsule", session: "Session") -> int:
+    """Returns its exit code. It waits out an outage for as long as the node keeps a silent session."""
+    from orbit_api.submission.log_cursor import LogCursor
+    from orbit_cli.display.log_printer import Printer
+
+    cursor, printer = (
+        LogCursor(client, note, consumes=True, session=session.id),
+        Printer(has_terminal=bool(session.terminal)),
+    )
+    backoff, give_up_s = Backoff(0.05, 1.0), float("inf")
+    while True:
+        try:
+            chunk, give_up_s = cursor.read(capsule, _LOG_WAIT_S), float("inf")
+        except (Unreachable, Overloaded, LogUnavailable) as error:
+            give_up_s = min(give_up_s, time.monotonic() + limits.SESSION_SILENCE_S)
+            if time.monotonic() > give_up_s or (isinstance(error, LogUnavailable) and "whose agent" not in str(error)):
+                raise
+            time.sleep(backoff.next_s())
+            continue
+        for piece in chunk.pieces:
+            printer.print(piece)
+        if chunk.ended and (chunk.exit_code is None or cursor.has_missed):
+            raise OrbitError("some of its output was lost" if cursor.has_missed else "the capsule has ended")
+        if chunk.exit_code is not None:
+            return chunk.exit_code

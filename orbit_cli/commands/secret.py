@@ -1,0 +1,47 @@
+"""`orbit secret set`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from orbit_api.errors import OrbitError
+from orbit_cli.display.output import show
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
+
+
+@as_client
+def set_secret(
+    context: typer.Context,
+    name: str,
+    values: Annotated[
+        list[str] | None, Argument(metavar="KEY[=VALUE]...", help="KEY alone takes your variable of that name.")
+    ] = None,
+    from_file: Annotated[
+        list[str] | None, Option(metavar="[KEY=]PATH", help="A file's bytes, or with - standard input. Repeatable.")
+    ] = None,
+    team: options.Team = "default",
+    constellation: options.Constellations = None,
+    fleet: options.Planes = None,
+    state_dir: options.StateDir = None,
+) -> None:
+    """Store a Secret, in place of any of that name. With --fleet, it goes to every Constellation.
+
+    Example: orbit secret set wandb WANDB_API_KEY --team ml
+    """
+    from orbit_api.clients.constellation import check_sendable
+    from orbit_api.model.proposals import Ref
+    from orbit_api.model.secrets import Secret
+    from orbit_cli.flags.secret_flags import contents_of
+
+    check_sendable(secret := Secret(name=name, team=team, data=contents_of(values or (), from_file or ())))
+    discovery = connect.discovery(context, fleet, constellation, state_dir)
+    problems = []
+    for endpoint, (outcome,) in discovery.ask_each(lambda client: client.apply([secret])).items():
+        if outcome.refusal:
+            problems.append(f"{endpoint.name} refused it: {outcome.refusal.message}")
+        else:
+            show(f"{Ref.to(secret)} {outcome.effect} in {endpoint.name}")
+    if problems := problems + [f"it may not be in {each}" for each in discovery.silent]:
+        raise OrbitError("; ".join(problems))
