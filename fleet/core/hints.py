@@ -116,7 +116,8 @@ class HintSearch:
             self._full.pop(candidate, None)
             return None
         found: Exclusion | Shortage | Sequence[Need] | None = None
-        if len(self._full) >= _LOOKED_AT_CLOSELY and not grown:
+        # Why one is passed over is told only if none has room, or if that is asked.
+        if (len(self._full) >= _LOOKED_AT_CLOSELY or (self.fits and not request.question.explain)) and not grown:
             found = candidate.plainly_short(request)
         found = found or (yield from arranged((yield from candidate.free()), request, grown=grown))
         if isinstance(found, Exclusion | Shortage):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from fleet.core.candidate import Candidate
 
-_FIRST_FEW = 12
+_FIRST_FEW = (8, 32, 256)
 _MOST_RANKINGS = 16  # One for each set of resources that questions have lately named.
 
 
@@ -37,9 +37,11 @@ class UtilisationIndex:
 
 def _as_they_stand(rows: list[tuple[float, str, Candidate]]) -> Iterator[Candidate]:
     """Each once, though reports may move them while a search pauses. Most searches end among the first few."""
-    first = dict.fromkeys([row[2] for row in rows[:_FIRST_FEW]])
-    yield from first
-    yield from [row[2] for row in rows if row[2] not in first]
+    given: set[Candidate] = set()
+    for count in (*_FIRST_FEW, None):
+        more = [row[2] for row in rows[:count] if row[2] not in given]
+        given.update(more)
+        yield from more
 
 
 class _Ranking:

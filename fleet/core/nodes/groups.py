@@ -16,6 +16,7 @@ from orbit_api.rules.room_arrays import Ints, Mask, RoomArrays
 
 # The table has a column for each group. These rows come first, then each resource's, and then each GPU device's.
 NODES, FIRST_NODE, KIND, IS_UNSTARTED, FREE = range(5)
+_PLAIN = Need()
 
 
 class Layout(NamedTuple):
@@ -48,10 +49,14 @@ class NodeGroups:
     def __init__(self, layout: Layout, table: Ints) -> None:
         self.layout = layout
         self._rows = {name: row for row, name in enumerate(layout.resources)}
+        self._roomiest: tuple[dict[str, int], int] | None = None  # What each of its nodes has, and their count.
+        self._is_as_reported = True
         self._lay_out(table)
 
     def copy(self) -> "NodeGroups":
-        return NodeGroups(self.layout, self._table.copy())
+        copy = NodeGroups(self.layout, self._table.copy())
+        copy._is_as_reported = False
+        return copy
 
     def demand_of(self, part: Need) -> Demand:
         demand = part.demand
@@ -68,6 +73,8 @@ class NodeGroups:
 
     def room_for(self, part: Need, most: int, *, grown: bool = False) -> int:
         """How many of its replicas fit, counting no further than `most`."""
+        if self._roomiest_holds(part, most):
+            return most
         if part.spread:
             return sum(count for _, count in self._shares(part, self._copies(part, most, grown), most, grown))
         fits = self.rooms.fits(self.demand_of(part)) & self.allowed(part, grown=grown)
@@ -81,7 +88,7 @@ class NodeGroups:
 
     def take(self, part: Need, replicas: int, *, grown: bool) -> list[Taken]:
         """Takes as many as fit, from the tightest nodes first, and from those that are yet to start last."""
-        demand = self.demand_of(part)
+        demand, self._is_as_reported = self.demand_of(part), False
         if replicas == 1 and not part.spread:
             groups = (self.rooms.fits(demand) & self.allowed(part, grown=grown)).nonzero()[0]
             return [self._take_one(demand, groups)] if len(groups) else []
@@ -94,6 +101,20 @@ class NodeGroups:
         runs = taken.first_nodes.searchsorted(firsts, side="right") - 1
         groups = ((runs >= 0) & (firsts < taken.stop_nodes[runs])).nonzero()[0]
         self._table[FREE:, groups] += taken.amounts[:, runs[groups]]
+
+    def _roomiest_holds(self, part: Need, replicas: int) -> bool:
+        """Most questions are plain and small, and one group answers them in a tenth of the time that all take."""
+        demand = part.demand
+        if not self._is_as_reported or part.spread or demand.gpu_count or part.reads_labels or part.gpu_models:
+            return False
+        if self._roomiest is None:
+            free, open_to_all = self.rooms.free_of, self.allowed(_PLAIN)
+            score = free(CPU).astype(float) * free(MEMORY) * open_to_all
+            group = int(score.argmax()) if score.any() else None
+            amounts = {} if group is None else {name: each.item(group) for name, each in self.rooms.free.items()}
+            self._roomiest = amounts, 0 if group is None else self._table.item(NODES, group)
+        amounts, nodes = self._roomiest
+        return nodes * min([amounts.get(name, 0) // needed for name, needed in demand.amounts.items()]) >= replicas
 
     def _lay_out(self, table: Ints) -> None:
         self._table, self.kinds, devices_from = table, table[KIND], FREE + len(self._rows)
