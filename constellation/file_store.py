@@ -19,7 +19,7 @@ _LEAST_COUNTED_BYTES = 64 * limits.KIB  # So that small files are bounded in num
 _GRACE_S = 600.0  # In which the rest of a file, or the Mission that it is for, is expected.
 
 
-class StoreFull(TransferFailed):
+class StoreFull(Exception):
     """The file would take the store past its size."""
 
 

@@ -61,7 +61,7 @@ if TYPE_CHECKING:
     )
     from orbit_api.model.running import Portion, Probe, Rollout
     from orbit_api.model.scaling import Autoscaler, Pace, Percents, RateLimit, Recommendation, Select
-    from orbit_api.model.secrets import ConfigMap, EnvSource, Mount, Secret
+    from orbit_api.model.secrets import ConfigMap, Contents, EnvSource, Mount, Secret
     from orbit_api.model.transfers import Input, Session, Terminal
     from orbit_api.rules.constraints import AffinityTerm, Operator, Requirement, Taint, TaintEffect, Toleration
     from orbit_api.rules.envelope import Qos
@@ -86,6 +86,7 @@ __all__ = [
     "ConfigMap",
     "ConstellationClient",
     "Consumption",
+    "Contents",
     "Denied",
     "Effect",
     "EnvSource",

@@ -152,7 +152,7 @@ class Lab:
             text=True,
             env=self.environment | variables,
             cwd=self.working_dir,
-            timeout=300,
+            timeout=120,
         )
         assert "Traceback" not in result.stderr, result.stderr
         assert code in (None, result.returncode), result.stdout + result.stderr

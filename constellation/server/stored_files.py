@@ -62,7 +62,10 @@ class StoredFiles:
             return await asyncio.to_thread(self._store.write, name, part)
         except StoreFull:
             await asyncio.to_thread(self._store.make_room, part.size, await self._uploads_in_use())
+        try:
             return await asyncio.to_thread(self._store.write, name, part)
+        except StoreFull as error:
+            raise TransferFailed(str(error)) from None
 
     async def _read(self, name: str, offset: int, what: str) -> FilePart:
         if part := await asyncio.to_thread(self._store.read, name, offset):

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Self
 
 from orbit_api import limits
-from orbit_api.archives.ignoring import GitIgnore
-from orbit_api.archives.packing import pack
 from orbit_api.errors import InvalidInput, TransferFailed
 from orbit_api.model.transfers import FilePart
 
@@ -21,6 +19,10 @@ class Upload:
     """
 
     def __init__(self, folder: str | PathLike[str], on_part: Callable[[int], None] = lambda _: None) -> None:
+        # Imported here, so that a client which uploads nothing starts sooner.
+        from orbit_api.archives.ignoring import GitIgnore
+        from orbit_api.archives.packing import pack
+
         if not (folder := Path(folder)).is_dir():
             raise InvalidInput("is not a folder" if folder.exists() else "there is no such folder", source=str(folder))
         self.on_part = on_part

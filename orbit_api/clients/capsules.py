@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from google.protobuf.message import Message
 
 from orbit_api import limits, wire
+from orbit_api.archives.upload import Upload
 from orbit_api.backoff import Backoff
 from orbit_api.clients.leader import LeaderFinder
 from orbit_api.errors import LogUnavailable, Overloaded, TransferFailed, Unreachable
@@ -18,9 +19,6 @@ from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.records import Capsule
 from orbit_api.model.transfers import Copy, FilePart, Input, Session
 from orbit_api.v1 import capsules_pb2 as pb
-
-if TYPE_CHECKING:
-    from orbit_api.archives.upload import Upload
 
 _PART_TIMEOUT_S = 120.0  # The last part of a large file waits for the whole to be checked.
 _BUSY_PAUSE_S = 0.1
@@ -37,7 +35,7 @@ class CapsuleClient:
         self._timeout_s = timeout_s
         self._check_supported = check_supported
 
-    def upload(self, upload: "Upload", *, team: str = DEFAULT_TEAM) -> int:
+    def upload(self, upload: Upload, *, team: str = DEFAULT_TEAM) -> int:
         """Returns how many bytes it had to send: none, if the Constellation has that folder."""
         self._check_supported()
         part, sent_bytes = FilePart(digest=upload.digest, size=upload.size), 0

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from orbit_api.archives.upload import Upload
 from orbit_api.backoff import Backoff
 from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import Denied, OrbitError, TransferFailed, Unreachable, Unsupported
@@ -15,9 +15,6 @@ from orbit_api.model.records import Status
 from orbit_api.submission.client_state import Endpoint
 from orbit_api.submission.dialer import Dialer
 from orbit_api.submission.discovery import PROBE_TIMEOUT_S, in_parallel
-
-if TYPE_CHECKING:
-    from orbit_api.archives.upload import Upload
 
 NOT_SENT = (Denied, Unsupported, TransferFailed)
 _TRIES = 3
@@ -31,7 +28,7 @@ class Connections:
     and only a failure in mid-call is in doubt.
     """
 
-    def __init__(self, dialer: Dialer, timeout_s: float, uploads: Sequence["Upload"]) -> None:
+    def __init__(self, dialer: Dialer, timeout_s: float, uploads: Sequence[Upload]) -> None:
         self._uploads = {each.digest: each for each in uploads}
         self._dialer = dialer
         self._timeout_s = timeout_s

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from orbit_api.archives.upload import Upload
 from orbit_api.frozen import Labels
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Effect, Refusal
 from orbit_api.rules.constraints import Requirement
-
-if TYPE_CHECKING:
-    from orbit_api.archives.upload import Upload
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +42,7 @@ class SubmitTerms:
     user: str = ""
     selector_requirements: tuple[Requirement, ...] = ()
     prefer: tuple[Requirement, ...] = ()
-    uploads: Sequence["Upload"] = ()
+    uploads: Sequence[Upload] = ()
 
 
 class SubmitFailure(StrEnum):

@@ -7,11 +7,13 @@ import random
 import selectors
 from collections import Counter
 from contextlib import aclosing, suppress
+from pathlib import Path
 
 from constellation.agent.orders import OrderStream, advanced
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import LedgerIdentity, WentBack
 from constellation.core.timing import Timing
+from constellation.file_store import FileStore
 from constellation.journal.base import JournalError, new_identity
 from constellation.journal.image import Image
 from constellation.journal.opening import restore_in_place, restored
@@ -340,7 +342,13 @@ class World:
         settings = Settings(name="c", planes=planes, report_every_s=10, timing=timing)
         identity = Identity(name="c", id=disk.head.id, epoch=disk.epoch)
         return LeaderTerm(
-            settings, ledger, disk, lambda: identity, lambda _: PlaneChannel(self), 1e9 + self.loop.time()
+            settings,
+            ledger,
+            disk,
+            lambda: identity,
+            lambda _: PlaneChannel(self),
+            1e9 + self.loop.time(),
+            FileStore(Path("/no/such/folder"), 0, 3600),
         )
 
     async def _serve_an_empty_ledger(self):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from orbit_api import Kind, Restart
+from orbit_api import Kind, Restart, Secret
 from orbit_cli.demo.processes import wait_for
 from tests.conftest import ROOT, is_alive
 from tests.faults.workload import patiently
@@ -153,3 +153,31 @@ def test_a_released_plane_goes_by_shapes_and_is_asked_nothing_that_it_would_drop
     asking = "hint", "--cpu", 4, "--replicas", 2, "--node-selector", "zone in (a)", "--fleet", plane.address
     wait_for(lambda: lab.orbit(*asking, code=None).returncode == 0, "a hint")
     assert "upgrade Orbit there" in lab.orbit(*asking, "--prefer", "site=own", code=1).stderr
+
+
+def test_a_released_server_is_sent_no_image_file_input_or_secret(lab, old, write):
+    rig = Rig(old)
+    old.agent("n1", rig.server)
+    for flags in (
+        ("--image", "x"),
+        ("--upload", write("p/f", "").parent),
+        ("--download", "x"),
+        ("-i",),
+        ("--secret", "s"),
+    ):
+        assert "upgrade Orbit there" in lab.orbit("run", *rig.at, *flags, "true", code=125).stderr
+    assert rig.client.snapshot(Kind.MISSION).missions == ()
+
+
+def test_work_with_files_waits_for_an_upgraded_agent_and_a_released_client_reads_on(lab, old, release, write):
+    rig = Rig(lab)
+    old.agent("old", rig.server)
+    rig.apply(Secret(name="s"), work("web", "sleep", "600"))
+    rig.orbit("run", "-d", "--name", "job", "--upload", write("p/f", "").parent, "cat", "f")
+    wait_for(lambda: "must be upgraded" in rig.capsules("job")[0].reason, "the reason")
+    rig.ready("web")
+    assert "upgrade Orbit there" in rig.orbit("exec", "web", "true", code=125).stderr
+    assert len(old.json("get", "missions", *rig.at)) == 2
+    assert int(subprocess.check_output([release.python, "-P", "-c", READER, rig.server.address], timeout=60)) >= 3
+    rig.agent("new")
+    assert (rig.finished("job").state, rig.finished("job").node) == ("Succeeded", "new")

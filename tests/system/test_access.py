@@ -13,6 +13,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from constellation.journal.opening import open_etcd
 from constellation.server import agent_service as link
+from constellation.server import capsule_service
 from constellation.server import client_service as service
 from fleet.server import service as fleet_service
 from orbit_api import Denied, FleetClient, Health, InvalidInput, Summary, Unreachable
@@ -43,6 +44,9 @@ ALLOWED = {
             (proposing(mission={"name": "m", "modules": [{}]}), "operator"),
             (proposing(mission=OWN | {"modules": [{}], "priority": 1}), "operator"),
             (proposing(mission=OWN | {"modules": [{}], "priority_class": "system-node-critical"}), "operator"),
+            (proposing(secret=OWN), "operator team:ml"),
+            (proposing(config_map=OWN), "operator team:ml"),
+            (proposing(secret={"name": "m"}), "operator"),
             (proposing(quota=OWN), "operator"),
             (proposing(limit_range=OWN), "operator"),
             (proposing(fair_share=OWN), "operator"),
@@ -51,7 +55,10 @@ ALLOWED = {
         ),
     ),
     "Delete": [
-        *(({"ref": OWN | {"kind": kind}}, "operator team:ml") for kind in ("KIND_MISSION", "KIND_AUTOSCALER")),
+        *(
+            ({"ref": OWN | {"kind": kind}}, "operator team:ml")
+            for kind in ("KIND_MISSION", "KIND_AUTOSCALER", "KIND_SECRET")
+        ),
         *(
             ({"ref": OWN | {"kind": f"KIND_{kind}"}}, "operator")
             for kind in ("NODE", "QUOTA", "LIMIT_RANGE", "PRIORITY_CLASS", "FAIR_SHARE")
@@ -64,7 +71,18 @@ ALLOWED = {
     **{method: [({}, READERS)] for method in ("Wait", "Snapshot", "Watch", "GetStatus", "Recommend", "ListQueue")},
     "Report": [({"node": {"name": "n1", "agent": "a"}}, "node:n1")],
     "Follow": [({"node": "n1", "agent": "a"}, "node:n1")],
-    "SendLog": [({"node": "n1"}, "node:n1")],
+    **{
+        method: [({"node": "n1"}, "node:n1")]
+        for method in ("SendLog", "Reply", "GetUpload", "PutResults", "GetSecrets")
+    },
+    "Upload": [({"team": "ml"}, "operator team:ml"), ({}, "operator")],
+    **{
+        method: [
+            ({"capsule": {"mission": "m", "team": "ml"}}, "operator team:ml"),
+            ({"capsule": {"mission": "m"}}, "operator"),
+        ]
+        for method in ("Download", "Exec", "WriteInput")
+    },
     "Register": [({"summary": {"name": "c", "health": "HEALTH_HEALTHY"}}, "constellation:c")],
     "RecordConsumption": [({"constellation": "c"}, "constellation:c")],
     "PlacementHint": [
@@ -110,7 +128,11 @@ def test_every_role_on_every_method(lab, issue):
         lab.constellation("c", "--certs", issue("constellation", "c")),
         lab.plane("--certs", issue("plane", "p")),
     )
-    methods = [(cluster, each) for served in (service.SERVICE, link.SERVICE) for each in served.methods]
+    methods = [
+        (cluster, each)
+        for served in (service.SERVICE, link.SERVICE, capsule_service.SERVICE)
+        for each in served.methods
+    ]
     methods += [(plane, each) for each in fleet_service.SERVICE.methods]
     assert {method.name for _, method in methods} == ALLOWED.keys()
     wrong = []

@@ -60,8 +60,8 @@ def test_after_a_keeper_is_killed_a_service_has_one_copy_and_a_job_does_not_run_
     service, job = tmp_path / "service", tmp_path / "job"
     rig.apply(noting("service", service, "exec env -i sleep 600"), noting("job", job, restart=Restart.NEVER))
     old = [int(lines_of(each, 1)[0]) for each in (service, job)]
-    for run in lab.live_runs():
-        os.kill(int(run.pid.read_text()), signal.SIGKILL)
+    for keeper in {int(run.pid.read_text()) for run in lab.live_runs()}:
+        os.kill(keeper, signal.SIGKILL)
     assert rig.finished("job").reason.startswith("Interrupted")
     assert is_alive(int(lines_of(service, 2)[1]))
     assert not any(map(is_alive, old))

@@ -101,8 +101,6 @@ class Parts:
         objections, column = np.full(self._table.width, VACANT), self._table.columns.get(replicas.node)
         if column is not None and may_use(replicas.capsules[0], replicas.module, self._table.node(column)):
             objections[column] = Objection.NONE
-        elif column is not None:
-            objections[column] = self._table.node(column).inability(replicas.module) or VACANT
         return objections
 
     def count_sibling(self, capsule: Capsule, column: int, sign: int) -> None:

@@ -119,6 +119,8 @@ class Planner:
         name, objections = stuck.replicas.node, self._parts.objections(stuck.replicas)
         if name and name not in self._table.columns:
             return f"there is no node {name}"
+        if name and (inability := self._table.node(self._table.columns[name]).inability(stuck.replicas.module)):
+            return f"it is tied to node {name}, {inability}"
         if name and not stuck.able.any():
             return f"node {name} has taints, labels or a GPU model that rule it out"
         barred = ({} if crowded is None else {_CROWDED: crowded}) | fence.reasons

@@ -288,4 +288,4 @@ def _work_of(admitted: AdmittedMission, capsules: Sequence[Capsule]) -> Work:
 
 
 def _lasting_traits(node: Node) -> object:
-    return node.allocatable, node.all_labels, node.lasting_taints, node.gpu_model
+    return node.allocatable, node.all_labels, node.lasting_taints, node.gpu_model, node.abilities

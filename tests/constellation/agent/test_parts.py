@@ -3,7 +3,7 @@ import random
 import pytest
 
 from constellation.agent.cgroups import CapsuleCgroup, cpu_max, cpu_weight, take_root
-from constellation.agent.logs import FRAME_BYTES, LEAST_LOG_BYTES, LogSize, LogWriter, read_log
+from constellation.agent.logs import FRAME_BYTES, LEAST_LOG_BYTES, LogSize, LogWriter, consume, read_log
 from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.store import Store
 from orbit_api import InvalidInput, OrbitError, Payload
@@ -116,3 +116,34 @@ def test_a_data_directory_keeps_its_agent_and_refuses_another_node_or_format(tmp
         (tmp_path / "agent.json").write_text(content)
         with pytest.raises(OrbitError, match=error):
             Store(tmp_path, "n")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_spool_keeps_all_that_its_reader_has_not_consumed_in_few_files(seed, tmp_path):
+    rng, size, written, followed, offset = random.Random(seed), LogSize(LEAST_LOG_BYTES, 64 * MIB), b"", b"", 0
+    writer = LogWriter(tmp_path, size)
+    for _ in range(6):
+        for _ in range(rng.choice([1, 30, 600])):
+            writer.append(0, False, data := rng.randbytes(FRAME_BYTES))
+            written += data
+        assert len(list(tmp_path.iterdir())) < 120  # Of the usual size, there would be 600.
+        while (chunk := read_log(tmp_path, offset, "a")).pieces:
+            followed, offset = followed + chunk.pieces[0].data, chunk.next_offset
+            consume(tmp_path, size, offset)
+        assert sum(each.stat().st_size for each in tmp_path.iterdir()) < MIB
+    assert followed == written
+
+
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_reader_learns_of_output_that_the_disk_did_not_take(tmp_path, goes_on):
+    (folder := tmp_path / "log").mkdir()
+    writer = LogWriter(folder, LogSize(MIB))
+    writer.append(0, False, b"a")
+    folder.rename(tmp_path / "away")
+    writer.append(0, False, b"lost")
+    (tmp_path / "away").rename(folder)
+    if goes_on:
+        writer.append(0, False, b"b")
+    writer.close()
+    first = read_log(folder, 0, "a")
+    assert (first.dropped, read_log(folder, first.next_offset, "a").dropped) == (False, True)

@@ -59,10 +59,9 @@ def test_what_cannot_start_fails_with_the_reason(rig, write):
         work("missing", "no-such-command", **job),
         work("plain", write("notes.txt", "text"), **job),
         work("lost", "true", payload={"working_dir": "/no/such/folder"}, **job),
-        mission("image", None, payloads=(Payload(image="nginx:1.27"),)),
         work("service", "no-such-command"),
     )
-    ends = {name: rig.finished(name) for name in ("missing", "plain", "lost", "image")}
+    ends = {name: rig.finished(name) for name in ("missing", "plain", "lost")}
     assert {each.state for each in ends.values()} == {CapsuleState.FAILED}
     assert (ends["missing"].reason, ends["missing"].execution.exit_code) == (
         "StartError: command not found: 'no-such-command'",
@@ -70,7 +69,6 @@ def test_what_cannot_start_fails_with_the_reason(rig, write):
     )
     assert "permission denied" in ends["plain"].reason
     assert "working directory '/no/such/folder'" in ends["lost"].reason
-    assert "this node runs commands, not images" in ends["image"].reason
     rig.until("service", lambda each: "command not found" in each.reason and each.execution.restarts)
 
 

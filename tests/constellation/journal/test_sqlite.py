@@ -15,6 +15,7 @@ from constellation.reporting.publisher import Publisher
 from constellation.server.client_service import ConstellationService
 from constellation.server.group_commit import GroupCommit
 from constellation.server.runtime import Runtime
+from constellation.server.sealing import Keyring
 from orbit_api import Effect, Kind, Proposal, Ref
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import constellation_pb2 as pb
@@ -82,7 +83,7 @@ async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_w
     cluster, disk, identity = Cluster(), SlowDisk(), Identity(name="c")
     writer = GroupCommit(cluster.ledger, disk)
     runtime, anyone = Runtime(cluster, writer, 0), Caller()
-    service = ConstellationService(runtime, None, lambda: identity, 50)
+    service = ConstellationService(runtime, None, lambda: identity, 50, Keyring())
     writing = asyncio.create_task(writer.run())
 
     def add(name):

@@ -16,6 +16,7 @@ from constellation.server.agent_service import AgentsService
 from constellation.server.client_service import ConstellationService
 from constellation.server.group_commit import GroupCommit
 from constellation.server.runtime import Runtime
+from constellation.server.sealing import Keyring
 from orbit_api import Kind, Labels, Proposal, Ref, Resources, features, limits, wire
 from orbit_api.model.agents import LedgerPosition
 from orbit_api.transport.callers import Caller
@@ -57,7 +58,7 @@ async def test_a_slow_disk_slows_writers_even_those_that_hang_up(monkeypatch):
     monkeypatch.setattr(limits, "JOURNAL_BACKLOG_BYTES", limits.MIB, raising=False)
     cluster, disk = Cluster(), SlowDisk()
     writer = GroupCommit(cluster.ledger, disk)
-    service = ConstellationService(Runtime(cluster, writer, 0), None, lambda: Identity(name="c"), 50)
+    service = ConstellationService(Runtime(cluster, writer, 0), None, lambda: Identity(name="c"), 50, Keyring())
     writing = asyncio.create_task(writer.run())
 
     def apply(number):
@@ -79,7 +80,9 @@ async def test_a_slow_disk_slows_writers_even_those_that_hang_up(monkeypatch):
 async def test_an_agent_is_sent_what_changed_and_a_released_one_everything(supported, orders_sent):
     cluster = PretendCluster(nodes=1)
     cluster.put(work("many", "x", replicas=50))
-    service = AgentsService(Runtime(cluster, None, 0), LedgerPosition(ledger_id="ledger", term="t"))
+    service = AgentsService(
+        Runtime(cluster, None, 0), LedgerPosition(ledger_id="ledger", term="t"), (), None, Keyring()
+    )
     request, agent, sent = agents_pb2.FollowRequest(node="n0", agent="a0", features=supported), OrderStream(""), []
     async with aclosing(service.Follow(request, Caller())) as stream:
         for change in (list, lambda: cluster.put(work("one", "x")), lambda: cluster.delete(Ref(Kind.MISSION, "one"))):
