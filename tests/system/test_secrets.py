@@ -1,9 +1,13 @@
 import base64
 import zlib
+from dataclasses import replace
 
 import grpc
 import pytest
+from cryptography.exceptions import InvalidTag
 
+from constellation.journal.rows import format_for
+from constellation.server.sealing import Keyring
 from orbit_api import EnvSource, InvalidInput, Kind, Restart, Secret
 from orbit_api.transport.channel import open_channel
 from orbit_api.v1.agents_pb2 import GetSecretsRequest
@@ -141,3 +145,14 @@ def test_with_a_key_no_journal_or_backup_holds_a_value_and_keys_can_be_changed(l
     assert rig.finished("later").state == "Succeeded"
     short = lab.orbit("constellation", "serve", "--name", "c", "--secret-key", write("short", "x"), code=1)
     assert "short: a key has 32 to 4096 random bytes" in short.stderr
+
+
+def test_a_value_that_was_sealed_earlier_still_opens_and_only_in_its_own_place(write):
+    keyring, sealed = (
+        Keyring([write("key", "1" * 44)]),
+        bytes.fromhex("40debcf4340584af318b53fb1bed5d81edbb54769631aa2098992f"),
+    )
+    stored = Secret(name="db", data={"password": sealed}, sealed_by="cd0e388507bdab3b")
+    assert (keyring.unseal(stored).data["password"], format_for([stored])) == (VALUE.encode(), 2)
+    with pytest.raises(InvalidTag):
+        keyring.unseal(replace(stored, team="other"))
