@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from constellation.agent.folder import remove_tree, write_whole
-from constellation.agent.threads import in_thread
+from constellation.agent.tasks import in_thread
 
 Fill = Callable[[Path], Awaitable[None]]
 

@@ -28,6 +28,8 @@ class RunFolder:
         self.home = path / "home"  # A link to the scratch folder, which the Payloads' user must be able to reach.
         self.unwanted = path / "unwanted"  # Made when the Constellation stops asking for the run.
         self.images = path / "images"  # Where each of its images is unpacked, as JSON.
+        self.secret_paths = path / "secret-paths"  # Of its files from Secrets and ConfigMaps, one to a line.
+        self._private: set[Path] = set()
         self.socket = path / "socket"  # The keeper's, for input and sessions.
         self.sessions = path / "sessions"  # A log for each, with its exit code once it has ended.
         self.copies = path / "copies"  # Archives that clients are reading.
@@ -69,6 +71,7 @@ class RunFolder:
         """A folder that only the keeper can list or write, and that is deleted with the scratch folder."""
         folder = Path(tempfile.mkdtemp(prefix="orbit-", dir=within))
         (self.path / f"private-{purpose}").symlink_to(folder)
+        self._private.add(folder)
         folder.chmod(0o711)
         return folder
 
@@ -76,6 +79,8 @@ class RunFolder:
         for link in self.path.glob("private-*"):
             remove_tree(link.readlink())
             link.unlink()
+        while self._private:  # The links are gone if the data directory has been deleted.
+            remove_tree(self._private.pop())
 
     def ring(self) -> None:
         """Tells the agent that the status has changed, if it is there to hear. It also looks unasked."""

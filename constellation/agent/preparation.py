@@ -14,7 +14,7 @@ from constellation.agent.host import Host
 from constellation.agent.leader import Leader
 from constellation.agent.registry import Registries
 from constellation.agent.run import Run
-from constellation.agent.threads import in_thread
+from constellation.agent.tasks import in_thread
 from orbit_api import wire
 from orbit_api.backoff import Backoff
 from orbit_api.errors import OrbitError, TransferFailed

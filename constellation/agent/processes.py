@@ -1,7 +1,6 @@
 """Finds a capsule's processes, wherever they have strayed."""
 
 import os
-import signal
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -33,14 +32,14 @@ def with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process
     return found
 
 
-def is_deaf_init(process: psutil.Process) -> bool:
-    """Whether it is a container's first process and has no handler for SIGTERM, which the kernel then withholds."""
+def is_deaf_init(pid: int, number: int) -> bool:
+    """Whether it is a container's first process and has no handler for the signal, which the kernel then withholds."""
     with suppress(OSError):
         status = dict(
-            line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text("latin-1").split("\n") if line
+            line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text("latin-1").split("\n") if line
         )
         handled = int(status["SigCgt"], 16) | int(status["SigIgn"], 16) | int(status["SigBlk"], 16)
-        return status["NSpid"].split()[1:][-1:] == ["1"] and not handled >> (signal.SIGTERM - 1) & 1
+        return status["NSpid"].split()[1:][-1:] == ["1"] and not handled >> (number - 1) & 1
     return False
 
 

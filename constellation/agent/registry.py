@@ -14,7 +14,7 @@ from pathlib import Path
 from constellation.agent.cache import size_of
 from constellation.agent.drivers.reaper import libc
 from constellation.agent.folder import remove_tree
-from constellation.agent.threads import in_thread
+from constellation.agent.tasks import in_thread
 from orbit_api.archives.layers import LayerUnpacker
 from orbit_api.archives.unpacking import Owner
 from orbit_api.errors import TransferFailed

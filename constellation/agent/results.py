@@ -2,16 +2,17 @@
 
 import asyncio
 import tempfile
-import time
+from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import IO
 
 from constellation.agent.folder import RunFolder
 from constellation.agent.leader import Leader
 from constellation.agent.run import Run
-from constellation.agent.threads import in_thread
+from constellation.agent.tasks import in_thread
 from orbit_api import limits
-from orbit_api.archives.packing import pack
+from orbit_api.archives.packing import Packed, pack
 from orbit_api.errors import LogUnavailable, OrbitError, TransferFailed
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.transfers import Copy, FilePart
@@ -19,7 +20,7 @@ from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1 import capsules_pb2
 
 _AWAIT_PACKING_S = 5.0
-_ABANDONED_S = 600.0
+_ABANDONED_S, _LAST_PART_S = 600.0, 30.0  # The answer with the last part may be lost too.
 _COPIES_AT_ONCE = 8  # Of one capsule.
 
 
@@ -27,7 +28,7 @@ async def deliver(node: str, leader: Leader, run: Run) -> None:
     """The run's verdict waits for this, so a job that has ended has its results in the Constellation."""
     try:
         with tempfile.TemporaryFile(dir=run.folder.path) as archive:
-            packed = await in_thread(partial(pack, run.folder.home.readlink(), run.order.module.downloads, archive))
+            packed = await in_thread(partial(_pack_scratch, run.folder, run.order.module.downloads, archive))
             stored = 0
             while stored < packed.size:
                 archive.seek(stored)
@@ -43,10 +44,12 @@ async def deliver(node: str, leader: Leader, run: Run) -> None:
 
 
 class Copies:
-    """An archive is deleted once it has been read to its end, or has long been abandoned."""
+    """An archive is deleted soon after it has been read to its end, or once it has long been abandoned."""
 
     def __init__(self) -> None:
         self._packing: dict[Path, asyncio.Task[None]] = {}
+        self._timers: dict[Path, asyncio.TimerHandle] = {}
+        self._read_whole: set[Path] = set()
 
     async def read(self, folder: RunFolder, copy: Copy, offset: int) -> FilePart:
         """Its size is 0 while the files are being packed. Raises OrbitError or OSError."""
@@ -54,15 +57,20 @@ class Copies:
         if not path.exists() and path not in self._packing:
             self._begin(folder, copy, offset)
         if packing := self._packing.get(path):
+            self._delete_after(path, _ABANDONED_S)
             if not (await asyncio.wait([packing], timeout=_AWAIT_PACKING_S))[0]:
                 return FilePart()
             self._packing.pop(path, None)
+            if packing.exception():
+                self._delete_after(path, 0)
             packing.result()
         with path.open("rb") as archive:
             size = path.stat().st_size
             archive.seek(offset := min(offset, size))
             part = FilePart(size=size, offset=offset, data=archive.read(limits.FILE_PART_BYTES))
-        path.unlink() if offset + len(part.data) == size else path.touch()
+        if is_last := offset + len(part.data) == size:
+            self._read_whole.add(path)
+        self._delete_after(path, _LAST_PART_S if is_last else _ABANDONED_S)
         return part
 
     def _begin(self, folder: RunFolder, copy: Copy, offset: int) -> None:
@@ -72,19 +80,36 @@ class Copies:
             raise LogUnavailable("it has not started")
         folder.copies.mkdir(exist_ok=True)
         for each in folder.copies.iterdir():
-            if time.time() - each.stat().st_mtime > _ABANDONED_S:
+            if each.with_suffix("") not in self._timers:  # An earlier agent's.
                 each.unlink()
-        if len(list(folder.copies.iterdir())) >= _COPIES_AT_ONCE:
+        if sum(each.parent == folder.copies for each in self._timers.keys() - self._read_whole) >= _COPIES_AT_ONCE:
             raise TransferFailed(f"{_COPIES_AT_ONCE} copies of its files are being read, which is the limit")
-        self._packing = {path: task for path, task in self._packing.items() if not task.done() or path.parent.exists()}
         self._packing[folder.copies / copy.id] = asyncio.create_task(in_thread(partial(_pack, folder, copy)))
+
+    def _delete_after(self, path: Path, seconds: float) -> None:
+        def delete() -> None:
+            del self._timers[path]
+            self._packing.pop(path, None)
+            self._read_whole.discard(path)
+            path.unlink(missing_ok=True)
+
+        if path in self._timers:
+            self._timers[path].cancel()
+        self._timers[path] = asyncio.get_running_loop().call_later(seconds, delete)
+
+
+def _pack_scratch(folder: RunFolder, paths: Iterable[str], archive: IO[bytes]) -> Packed:
+    """Without what stands in for files from Secrets, which would overwrite the user's real ones."""
+    listed = folder.secret_paths.read_text().split("\n") if folder.secret_paths.exists() else ()
+    stand_ins = {str(PurePosixPath(each.lstrip("/"))) for each in listed}
+    return pack(folder.home.readlink(), paths, archive, lambda path, _: path in stand_ins)
 
 
 def _pack(folder: RunFolder, copy: Copy) -> None:
     draft = folder.copies / f"{copy.id}.new"
     try:
         with draft.open("w+b") as archive:
-            pack(folder.home.readlink(), copy.paths, archive)
+            _pack_scratch(folder, copy.paths, archive)
         draft.rename(folder.copies / copy.id)
     finally:
         draft.unlink(missing_ok=True)

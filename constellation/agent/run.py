@@ -175,6 +175,8 @@ class Run:
 
     def launch(self, launcher: Launcher, now_s: float) -> None:
         provisions, self.provisions = self.provisions or (), None
+        if paths := [path for each in provisions for path in each.files]:
+            self.folder.secret_paths.write_text("\n".join(paths))
         launcher.launch(self.folder, provisions)
         self.alive, self.keeper_pid, self.meter, self._note = True, 0, Meter(), ""
         self.report, self._tried_s = replace(self.report, reason=""), now_s

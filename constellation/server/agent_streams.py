@@ -29,7 +29,7 @@ class AgentStream:
     due: dict[CapsuleKey, None] = field(default_factory=dict)  # Capsules that came, changed or went.
     sent: dict[CapsuleKey, str] = field(default_factory=dict)  # The run ids that the agent has.
     unsent: dict[int, pb.FollowResponse] = field(default_factory=dict)
-    readers: int = 0
+    readers: set[asyncio.Future[Answer]] = field(default_factory=set)
     forgotten: deque[Capsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
 
 
@@ -50,6 +50,8 @@ class AgentStreams:
         try:
             yield stream
         finally:
+            for waiting in (each for each in stream.readers if not each.done()):
+                waiting.set_exception(TimeoutError())  # So that its client asks again at once.
             self._streams[node].remove(stream)
             if not self._streams[node]:
                 del self._streams[node]
@@ -61,18 +63,18 @@ class AgentStreams:
         if node not in self._streams:
             raise LogUnavailable(f"{where}, whose agent is not connected")
         stream, request.id = self._streams[node][-1], next(self._ids)
-        if stream.readers >= limits.LOG_READS_PER_NODE:
-            raise Overloaded(f"node {node} already has {stream.readers} readers of its logs")
-        self._answers[node, request.id] = asyncio.get_running_loop().create_future()
+        if len(stream.readers) >= limits.LOG_READS_PER_NODE:
+            raise Overloaded(f"node {node} already has {len(stream.readers)} readers of its logs")
+        waiting = self._answers[node, request.id] = asyncio.get_running_loop().create_future()
         stream.unsent[request.id] = message
-        stream.readers += 1
+        stream.readers.add(waiting)
         stream.awake.set()
         try:
-            answer = await asyncio.wait_for(self._answers[node, request.id], wait_s + _PATIENCE_S)
+            answer = await asyncio.wait_for(waiting, wait_s + _PATIENCE_S)
         except TimeoutError:
             raise LogUnavailable(f"{where}, whose agent does not answer") from None
         finally:
-            stream.readers -= 1
+            stream.readers.remove(waiting)
             stream.unsent.pop(request.id, None)
             del self._answers[node, request.id]
         if answer.error:

@@ -43,7 +43,7 @@ def _read(paths: Iterable[str | PathLike[str]], table: Table | None, *, only_siz
         if documents:
             _read_objects(documents, bundle, only_sizes)
         if len(bundle) == before and not (only_sizes and documents):
-            why = f" ({bundle.skipped})" if bundle.skipped else ""
+            why = f" ({'; '.join(bundle.notes)})" if bundle.skipped else ""
             raise InvalidInput(f"holds nothing that Orbit can use{why}", source=source_name(path))
     return bundle
 

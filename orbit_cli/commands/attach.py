@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from orbit_api.backoff import Backoff
 from orbit_api.clients.constellation import ConstellationClient
@@ -179,8 +180,11 @@ def _download(capsule: Capsule, paths: Sequence[str], endpoint: Endpoint, *, mus
             missing = client.capsules.download(capsule, {each: each for each in paths})
     except OrbitError as error:
         raise OrbitError(f"{error}; `orbit cp {capsule.mission}` tries the download again") from None
+    later = f"`orbit cp {capsule.mission}:PATH` copies any one path"
+    for link in (each for each in map(Path, paths) if each.is_symlink() and not each.exists()):
+        note(f"warning: {link} is a link to {link.readlink()}, which was not downloaded ({later})")
     if missing and must_exist:
-        raise OrbitError(f"it succeeded, and left no {' or '.join(map(repr, missing))} to download")
+        raise OrbitError(f"it succeeded, and left no {' or '.join(map(repr, missing))} to download ({later})")
     if missing:
         note(f"warning: it left no {' or '.join(map(repr, missing))} to download")
 

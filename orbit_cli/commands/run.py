@@ -172,6 +172,8 @@ def _check_flags(context: typer.Context) -> None:
         raise InvalidInput("cannot go with --upload or --download, which work in the scratch folder", "--workdir")
     if workdir and not workdir.startswith("/"):
         raise InvalidInput(f"{quoted(workdir)} must be a full path on the node; --upload sends a folder", "--workdir")
+    if not flags["image"] and any(each.startswith("/") for each in flags["secret_file"] or ()):
+        raise InvalidInput("a full path needs --image; without one, give a path in the scratch folder", "--secret-file")
     if flags["detach"] and (flags["interactive"] or flags["tty"]):
         raise InvalidInput("cannot go with -i or -t; `orbit exec -it` enters it later", "--detach")
 

@@ -21,6 +21,9 @@ def set_secret(
     from_file: Annotated[
         list[str] | None, Option(metavar="[KEY=]PATH", help="A file's bytes, or with - standard input. Repeatable.")
     ] = None,
+    drop_other_keys: Annotated[
+        bool, Option("--drop-other-keys", help="Replace it even if it has keys that are not given here.")
+    ] = False,
     team: options.Team = "default",
     constellation: options.Constellations = None,
     fleet: options.Planes = None,
@@ -31,12 +34,17 @@ def set_secret(
     Example: orbit secret set wandb WANDB_API_KEY --team ml
     """
     from orbit_api.clients.constellation import check_sendable
-    from orbit_api.model.proposals import Ref
+    from orbit_api.model.proposals import Kind, Ref
     from orbit_api.model.secrets import Secret
     from orbit_cli.flags.secret_flags import contents_of
 
     check_sendable(secret := Secret(name=name, team=team, data=contents_of(values or (), from_file or ())))
     discovery = connect.discovery(context, fleet, constellation, state_dir)
+    for endpoint, snapshot in discovery.ask_each(lambda client: client.snapshot(Kind.SECRET, team=team)).items():
+        lost = [key for each in snapshot.secrets if each.name == name for key in each.data if key not in secret.data]
+        if lost and not drop_other_keys:
+            advice = "give those too, or --drop-other-keys"
+            raise OrbitError(f"{Ref.to(secret)} in {endpoint.name} also has the keys {', '.join(lost)}; {advice}")
     problems = []
     for endpoint, (outcome,) in discovery.ask_each(lambda client: client.apply([secret])).items():
         if outcome.refusal:

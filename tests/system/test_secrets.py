@@ -97,6 +97,7 @@ def test_a_value_shows_in_no_listing_log_or_error(rig, write):
         f"{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: [{VALUE}]}}",
     ):
         said.append(rig.orbit("apply", "-f", "-", stdin=faulty, code=1))
+    assert "also has the keys cert, password" in rig.lab.orbit("secret", "set", "db", *rig.at, "k=v", code=1).stderr
     assert "has no key typo" in rig.orbit("run", "--secret", "db/typo", "true", code=125).stderr
     (seen,) = rig.client.snapshot(Kind.SECRET).secrets
     watched = next(

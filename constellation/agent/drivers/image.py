@@ -15,7 +15,7 @@ from constellation.agent.drivers.runc import PROGRAM, Runc
 from constellation.agent.drivers.setting import Setting
 from constellation.agent.folder import remove_tree
 from constellation.agent.host import capsule_variables
-from constellation.agent.threads import in_thread
+from constellation.agent.tasks import in_thread
 from orbit_api.archives.unpacking import Owner
 from orbit_api.errors import TransferFailed
 from orbit_api.model.transfers import Terminal
@@ -97,7 +97,10 @@ class ImageDriver:
         wanted += [
             (Path(source), target, mode == "ro") for source, target, mode in (m.split(":") for m in setting.host.mounts)
         ]
-        wanted += [(file, str(PurePosixPath(SCRATCH, path)), True) for path, file in setting.secret_files.items()]
+        for path, file in setting.secret_files.items():
+            wanted += [
+                (file, each, True) for each in {str(PurePosixPath(top, path)) for top in (SCRATCH, self._working_dir())}
+            ]
         binds = {PROGRAM: Path(setting.host.runc), IMAGE: self._image.rootfs}
         for number, (source, target, read_only) in enumerate(wanted):
             binds[f"mount-{number}"] = source

@@ -55,6 +55,10 @@ class UnpackedImage:
     def __init__(self, folder: Path) -> None:
         self.rootfs = folder / "rootfs"
         self._config: Json = json.loads((folder / "config.json").read_bytes()).get("config") or {}
+        lists = [self._config.get(name) or [] for name in ("Env", "Entrypoint", "Cmd")]
+        lists.append([self._config.get(name) or "" for name in ("User", "WorkingDir")])
+        if not all(isinstance(each, list) and all(isinstance(word, str) for word in each) for each in lists):
+            raise TypeError("a field that must be text is not")
 
     @property
     def working_dir(self) -> str:

@@ -97,5 +97,7 @@ class ProcessDriver:
         exists = os.path.exists(directory / program) if "/" in program else shutil.which(program, path=search_path)  # noqa: PTH110
         if not exists:
             return StartError(f"command not found: {quoted(program)}", 127)
+        if os.path.isfile(path := directory / program) and not path.stat().st_mode & 0o111:  # noqa: PTH113
+            return StartError(f"cannot run {quoted(program)}: {cause}, as it is not executable")
         whom = f" to user {user} (see `orbit node run --user`)" if user else ""
         return StartError(f"cannot run {quoted(program)}: {cause}{whom * isinstance(error, PermissionError)}")

@@ -1,57 +1,97 @@
-"""Waits for all of a keeper's children, and for every orphan that they leave."""
+"""Waits for all of a keeper's children and for every orphan that they leave, and knows whose each process is."""
 
 import asyncio
 import ctypes
 import os
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from constellation.agent.marks import Mark, mark_on
 
 libc = ctypes.CDLL(None, use_errno=True)
 
 _PR_SET_CHILD_SUBREAPER = 36
+_REST = 3  # Between two looks through the process table, in times as long as one takes.
 
 OnEnd = Callable[[int, int, float], None]  # Given a process's id, its exit code and its seconds of CPU.
+ByMark = dict[Mark, list[int]]
+
+
+class _Seen(NamedTuple):
+    inode: int  # Of its folder in /proc, which is new with each use of an id.
+    mark: Mark | None
 
 
 class Reaper:
-    """`listeners` are by the run in a mark."""
+    """`listeners` are by the run in a mark. `claimed` has the marks that children had when they were started."""
 
     def __init__(self) -> None:
         self.listeners: dict[int, OnEnd] = {}
-        self.expected: dict[int, OnEnd] = {}  # By process id, since a process may have changed its own mark.
-        self._marks: dict[tuple[int, int], Mark | None] = {}
+        self.claimed: dict[int, Mark] = {}
+        self._seen: dict[int, _Seen] = {}
+        self._loop = asyncio.get_running_loop()
+        self._next_look: asyncio.Future[ByMark] | None = None
+        self._rested_s = 0.0
         # Orphans now come to this process and not to init, so a daemon that detaches itself is still found.
         libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
+        self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
 
-    def marked(self) -> dict[int, Mark]:
-        """Every process that has a mark, by its id. Each is read only once, as an id's folder is new with each use."""
+    async def next_look(self) -> ByMark:
+        """One that begins after this call. All who wait share it, so that many capsules can stop at once."""
+        if self._next_look is None:
+            self._next_look = self._loop.create_future()
+            self._loop.call_at(self._rested_s, self._look_for, self._next_look)
+        return await asyncio.shield(self._next_look)
+
+    def look(self) -> ByMark:
+        """The ids of the processes with each mark. A process is read only when it is first seen."""
         self._reap()
         with os.scandir("/proc") as listed:
-            processes = [(int(each.name), each.inode()) for each in listed if each.name.isdigit()]
-        marks = {each: self._marks[each] if each in self._marks else mark_on(each[0]) for each in processes}
-        # One that is being started may have yet to mark itself.
-        self._marks = {
-            each: mark for each, mark in marks.items() if mark or each in self._marks or not _is_child(each[0])
-        }
-        return {pid: mark for (pid, _), mark in marks.items() if mark}
+            inodes = {int(each.name): each.inode() for each in listed if each.name.isdigit()}
+        self._seen = {pid: each for pid, each in self._seen.items() if inodes.get(pid) == each.inode}
+        by_mark: ByMark = {}
+        for pid in inodes:
+            if mark := self._mark_of(pid, inodes):
+                by_mark.setdefault(mark, []).append(pid)
+        return by_mark
+
+    def _look_for(self, waiting: asyncio.Future[ByMark]) -> None:
+        began_s, self._next_look = time.thread_time(), None
+        try:
+            waiting.set_result(self.look())
+        except OSError as error:
+            waiting.set_exception(error)
+        self._rested_s = self._loop.time() + _REST * (time.thread_time() - began_s)
+
+    def _mark_of(self, pid: int, inodes: dict[int, int]) -> Mark | None:
+        """Its parent's counts before its own, which a program such as `su` resets."""
+        line, own = [], os.getpid()
+        while pid in inodes and pid not in self._seen and pid != own and pid not in line:
+            line.append(pid)
+            pid = _parent_of(pid)
+        mark = self._seen[pid].mark if pid in self._seen else None
+        for each in reversed(line):
+            mark = mark or self.claimed.get(each) or mark_on(each)
+            if mark or pid != own:  # A child that is being started may have yet to mark itself.
+                self._seen[each] = _Seen(inodes[each], mark)
+        return mark
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
             while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                mark = mark_on(pid := ended.si_pid)
+                mark = self.claimed.pop(pid := ended.si_pid, None) or mark_on(pid)
                 with suppress(ChildProcessError):  # One that could not be started is waited for by what started it.
                     _, status, usage = os.wait4(pid, 0)
                     code = os.waitstatus_to_exitcode(status)
-                    if listener := self.expected.pop(pid, None) or (mark and self.listeners.get(mark.run)):
+                    if mark and (listener := self.listeners.get(mark.run)):
                         listener(pid, code if code >= 0 else 128 - code, usage.ru_utime + usage.ru_stime)
 
 
-def _is_child(pid: int) -> bool:
-    with suppress(ChildProcessError):
-        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        return True
-    return False
+def _parent_of(pid: int) -> int:
+    with suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return 0

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import socket
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -48,7 +49,7 @@ class Runc:
             await (await self._call(("delete", "--force"), QUIET)).exit_code
 
     async def _start(self, arguments: Sequence[str], handle: int, streams: Streams, program: str) -> Child:
-        pid_file = Path(STATE, f"{next(self._numbers)}.pid")
+        pid_file, began_s = Path(STATE, f"{next(self._numbers)}.pid"), time.monotonic()
         with ExitStack() as stack:
             said = stack.enter_context(open(os.memfd_create("log"), "rb"))  # noqa: PTH123, ASYNC230 (it is memory)
             arguments = ("--log", f"/proc/self/fd/{said.fileno()}", "--log-format", "json", *arguments)
@@ -62,7 +63,7 @@ class Runc:
                 if await asyncio.shield(call.exit_code):
                     raise _why_not(said.read(), program)
                 with open(os.open(self._stage / pid_file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:  # noqa: PTH123, ASYNC230
-                    child = self._setting.spawner.adopt(self._setting.position, int(file.read(20)))
+                    child = self._setting.spawner.adopt(self._setting.position, int(file.read(20)), began_s)
                 (self._stage / pid_file).unlink()
                 return child._replace(terminal=_terminal_from(console)) if console else child
             except OSError as error:

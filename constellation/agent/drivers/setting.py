@@ -44,7 +44,7 @@ class Setting:
         folder = self.folder.make_private(f"secrets-{self.position}", _IN_MEMORY)
         files = {path: folder / str(number) for number, path in enumerate(self.provision.files)}
         for path, file in files.items():
-            with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o400), "wb") as opened:  # noqa: PTH123
+            with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o500), "wb") as opened:  # noqa: PTH123
                 opened.write(self.provision.files[path])
             self.give(file)
         return files

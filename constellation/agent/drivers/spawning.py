@@ -6,6 +6,7 @@ import pwd
 import resource
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
@@ -16,12 +17,11 @@ import psutil
 
 from constellation.agent import cgroups
 from constellation.agent.drivers.driver import Child, StartError
-from constellation.agent.drivers.reaper import Reaper
+from constellation.agent.drivers.reaper import ByMark, Reaper
 from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
 from constellation.agent.marks import Mark
-from constellation.agent.processes import with_descendants
-from constellation.agent.threads import in_thread
+from constellation.agent.tasks import in_thread
 from orbit_api.archives.unpacking import Owner
 from orbit_api.model.agents import Order
 from orbit_api.rules.envelope import Qos
@@ -51,8 +51,9 @@ class Spawner:
         self._reaper = reaper
         self._cgroup = host.cgroup(order)
         self._oom_score = _OOM_SCORES.get(order.capsule.qos)
-        self._awaited: dict[int, tuple[int, asyncio.Future[int]]] = {}  # With their Payloads' positions.
-        self._unclaimed: dict[int, int] = {}
+        self._awaited: dict[int, asyncio.Future[int]] = {}
+        self._unclaimed: dict[int, tuple[float, int]] = {}  # When each ended, and its code.
+        self._starts = 0
         self._may_have_processes: set[int] = set()  # By position. It spares most looks through the process table.
         self._reaped_cpu_s = 0.0
         folder.note_reaped_cpu(0.0)
@@ -80,7 +81,7 @@ class Spawner:
 
         `confine` runs between fork and exec, so it must take no lock that another thread might have held.
         """
-        cgroup = self._cgroup_of(position, leaf)
+        cgroup, began_s = self._cgroup_of(position, leaf), time.monotonic()
 
         def prepare() -> None:
             self._mark._replace(position=position).put_on_self()
@@ -93,42 +94,54 @@ class Spawner:
             resource.setrlimit(resource.RLIMIT_NOFILE, _USUAL_OPEN_FILES)
 
         try:
-            return self.adopt(position, await in_thread(partial(_start, command, prepare, how)))
+            return self.adopt(position, await in_thread(partial(_start, command, prepare, how)), began_s)
         except subprocess.SubprocessError:
             raise StartError("cannot enter the capsule's cgroup, or change to its user") from None
         finally:
             self._may_have_processes.add(position)
+            self._starts += 1
 
-    def adopt(self, position: int, pid: int) -> Child:
-        """A child of the keeper's, which may have ended already."""
+    def adopt(self, position: int, pid: int, began_s: float) -> Child:
+        """A child of the keeper's that was started after the monotonic time `began_s`. It may have ended."""
         exit_code = asyncio.get_running_loop().create_future()
-        if pid in self._unclaimed:
-            exit_code.set_result(self._unclaimed.pop(pid))
+        ended_s, code = self._unclaimed.pop(pid, (0.0, 0))
+        if ended_s >= began_s:  # An earlier one only had the same id.
+            exit_code.set_result(code)
         else:
-            self._awaited[pid], self._reaper.expected[pid] = (position, exit_code), self._note_end
+            self._awaited[pid], self._reaper.claimed[pid] = exit_code, self._mark._replace(position=position)
         return Child(pid, exit_code)
 
-    def processes(self, positions: Collection[int]) -> list[psutil.Process]:
-        """Those of these Payloads. One that has shed its mark is known by its parent, its cgroup, or as awaited."""
+    async def processes(self, positions: Collection[int]) -> list[psutil.Process]:
+        """Those of these Payloads."""
         if not (positions := self._may_have_processes.intersection(positions)):
             return []
-        run = self._mark.run
-        pids = {pid for pid, mark in self._reaper.marked().items() if mark.run == run and mark.position in positions}
-        pids |= {pid for pid, (position, _) in self._awaited.items() if position in positions}
-        pids |= {pid for position in positions for pid in self._cgroup.members(position)} if self._cgroup else set()
-        if not pids:
+        starts = self._starts
+        found = self._among(await self._reaper.next_look(), positions)
+        if not found and starts == self._starts:
             self._may_have_processes -= positions
-        return with_descendants(each for each in psutil.Process().children() if each.pid in pids) if pids else []
+        return found
+
+    def processes_now(self, positions: Collection[int]) -> list[psutil.Process]:
+        return self._among(self._reaper.look(), positions)
+
+    def _among(self, by_mark: ByMark, positions: Collection[int]) -> list[psutil.Process]:
+        pids = {pid for each in positions for pid in by_mark.get(self._mark._replace(position=each), ())}
+        pids |= {pid for each in positions for pid in self._cgroup.members(each)} if self._cgroup else set()
+        found = []
+        for pid in pids:
+            with suppress(psutil.Error):
+                found.append(psutil.Process(pid))
+        return found
 
     def _note_end(self, pid: int, code: int, cpu_s: float) -> None:
         self._reaped_cpu_s += cpu_s
         with suppress(OSError):
             self._folder.note_reaped_cpu(self._reaped_cpu_s)
         if pid not in self._awaited:
-            self._unclaimed[pid] = code
+            self._unclaimed[pid] = time.monotonic(), code
             if len(self._unclaimed) > _MOST_UNCLAIMED:
                 del self._unclaimed[next(iter(self._unclaimed))]
-        elif not (waiting := self._awaited.pop(pid)[1]).done():
+        elif not (waiting := self._awaited.pop(pid)).done():
             waiting.set_result(code)
 
 

@@ -20,7 +20,7 @@ from constellation.agent.host import Host
 from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.lifecycle import Lifecycle
 from constellation.agent.keeper.sessions import Sessions
-from constellation.agent.threads import in_thread
+from constellation.agent.tasks import cancelled, in_thread
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Execution
 from orbit_api.model.mission import Restart
@@ -59,7 +59,14 @@ class KeptCapsule:
         self._ending: asyncio.Future[Ending] = self._loop.create_future()
 
     async def run(self, control: int) -> None:
-        """Whatever it raises, it leaves no process and no open file."""
+        """Whatever it raises, it leaves no process and no open file. A fault in clearing up loses no verdict."""
+        try:
+            await self._keep(control)
+        finally:
+            if self._ending.done() and self._ending.result().state:
+                await self._record(self._verdict(self._ending.result()))
+
+    async def _keep(self, control: int) -> None:
         async with AsyncExitStack() as stack:
             stack.callback(self._cgroup.remove if self._cgroup else lambda: None)
             stack.push_async_callback(self._children.close)
@@ -77,14 +84,16 @@ class KeptCapsule:
             ending = await self._until_ending(first)
             if ending.gently:
                 await self._stop_gently()
-        if ending.state:
-            execution = self._lifecycle.execution
-            code = execution.exit_code if ending.code is None else ending.code
-            execution = replace(execution, finished_at=datetime.now(UTC), exit_code=code)
-            reason = self._lifecycle.with_warnings(ending.reason)
-            await self._record(
-                RunReport(run_id=self._order.run_id, state=ending.state, reason=reason, execution=execution)
-            )
+
+    def _verdict(self, ending: Ending) -> RunReport:
+        execution = self._lifecycle.execution
+        code = execution.exit_code if ending.code is None else ending.code
+        return RunReport(
+            run_id=self._order.run_id,
+            state=ending.state or CapsuleState.FAILED,
+            reason=self._lifecycle.with_warnings(ending.reason),
+            execution=replace(execution, finished_at=datetime.now(UTC), exit_code=code),
+        )
 
     async def _until_ending(self, published: RunReport) -> Ending:
         tasks = [asyncio.create_task(each) for each in (self._look_around(), self._live(), self._publish(published))]
@@ -93,9 +102,7 @@ class KeptCapsule:
             for done in (await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED))[0]:
                 done.result()
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            await cancelled(tasks)
         return await self._ending
 
     async def _record(self, verdict: RunReport) -> None:

@@ -3,11 +3,9 @@
 import asyncio
 import json
 import signal
-from collections.abc import Collection, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-
-import psutil
 
 from constellation.agent.drivers.driver import Child, Driver, StartError, Streams
 from constellation.agent.drivers.image import ImageDriver
@@ -70,12 +68,14 @@ class Children:
 
     async def start(self, payload: Payload) -> Child:
         stdio = self.stdio[payload.name]
-        child = await self._drivers[payload.name].start(await stdio.streams(awaits_client=True))
+        with _as_start_error():
+            child = await self._drivers[payload.name].start(await stdio.streams(awaits_client=True))
         stdio.connect(child)
         return child
 
     async def enter(self, payload: Payload, command: Sequence[str], streams: Streams) -> Child:
-        return await self._drivers[payload.name].enter(command, streams)
+        with _as_start_error():
+            return await self._drivers[payload.name].enter(command, streams)
 
     async def clear_up_after(self, payload: Payload) -> None:
         await self.stop([payload.name])
@@ -83,17 +83,18 @@ class Children:
 
     async def stop(self, payloads: Collection[str] | None = None, grace_s: float = 0.0) -> None:
         """SIGTERM, and after the grace SIGKILL, to every process of these Payloads or, by default, of the capsule."""
+        positions = self._positions(payloads)
         kill_at_s, backoff = self._loop.time() + grace_s, Backoff(0.01, 0.25)
         if grace_s > 0:
-            send(processes := self._processes(payloads), signal.SIGTERM)
-            send(filter(is_deaf_init, processes), signal.SIGKILL)
-        while (left := self._processes(payloads)) and self._loop.time() < kill_at_s + _KILL_PATIENCE_S:
+            send(processes := await self._spawner.processes(positions), signal.SIGTERM)
+            send((each for each in processes if is_deaf_init(each.pid, signal.SIGTERM)), signal.SIGKILL)
+        while (left := await self._spawner.processes(positions)) and self._loop.time() < kill_at_s + _KILL_PATIENCE_S:
             if self._loop.time() >= kill_at_s:
                 send(left, signal.SIGKILL)
             await asyncio.sleep(backoff.next_s())
 
     def kill(self, payloads: Collection[str] | None = None) -> None:
-        send(self._processes(payloads), signal.SIGKILL)
+        send(self._spawner.processes_now(self._positions(payloads)), signal.SIGKILL)
 
     async def close(self) -> None:
         """Once all have been stopped. The files from Secrets go now, and not with the scratch folder."""
@@ -118,5 +119,14 @@ class Children:
             self.warnings[f"the image {quoted(payload.image)} is not used, as the node's agent has no --images"] = None
         return ProcessDriver(setting)
 
-    def _processes(self, payloads: Collection[str] | None) -> list[psutil.Process]:
-        return self._spawner.processes([n for n, name in enumerate(self.stdio) if payloads is None or name in payloads])
+    def _positions(self, payloads: Collection[str] | None) -> list[int]:
+        return [position for position, name in enumerate(self.stdio) if payloads is None or name in payloads]
+
+
+@contextmanager
+def _as_start_error() -> Iterator[None]:
+    """Such as a machine that has no more terminals or open files to give."""
+    try:
+        yield
+    except OSError as error:
+        raise StartError(f"cannot start it: {error.strerror}") from None

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from constellation.agent.cgroups import CapsuleCgroup
 from constellation.agent.drivers.driver import StartError
 from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.probes import readiness
+from constellation.agent.tasks import cancelled
 from orbit_api.backoff import Backoff
 from orbit_api.model.agents import Order, RunReport, as_reason
 from orbit_api.model.execution import Execution
@@ -72,24 +73,24 @@ class Lifecycle:
 
     async def run(self) -> PayloadExit:
         """Returns when the capsule has ended of itself. Sidecars, and all else if it is cancelled, are left running."""
-        sidecars = []
+        tasks: list[asyncio.Task[Any]] = []
         try:
             for payload in self._module.init_payloads:
                 self._initializing = payload.name
                 self._changed()
                 keeping = asyncio.create_task(self._keep(payload, for_ever=payload.sidecar))
-                sidecars.append(keeping)
-                up = asyncio.create_task(self._up[payload.name].wait())
+                tasks += [keeping, up := asyncio.create_task(self._up[payload.name].wait())]
                 await asyncio.wait([keeping, up] if payload.sidecar else [keeping], return_when=asyncio.FIRST_COMPLETED)
-                up.cancel()
                 if keeping.done() and keeping.result().code:
                     return keeping.result()
             self._initializing, for_ever = "", not self._module.is_job
-            exits = await asyncio.gather(*(self._keep(each, for_ever=for_ever) for each in self._module.payloads))
+            tasks += (
+                mains := [asyncio.create_task(self._keep(each, for_ever=for_ever)) for each in self._module.payloads]
+            )
+            exits = await asyncio.gather(*mains)
             return next((each for each in exits if each.code), PayloadExit(0))
         finally:
-            for task in sidecars:
-                task.cancel()
+            await cancelled(tasks)
 
     def kill_for_memory(self, payload: str) -> None:
         """The watchdog's verdict on one Payload or, with no name, on them all."""
@@ -138,9 +139,9 @@ class Lifecycle:
         try:
             code = await child.exit_code
         finally:
-            watching.cancel()
-            self._ready.discard(payload.name)
             self._running.discard(payload.name)
+            await cancelled([watching])
+            self._ready.discard(payload.name)
         await self._children.clear_up_after(payload)
 
         who = f"Payload {payload.name}" if len(self._module.all_payloads) > 1 else "it"

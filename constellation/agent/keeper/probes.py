@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 
 from constellation.agent.drivers.driver import QUIET, StartError
 from constellation.agent.keeper.children import Children
+from constellation.agent.tasks import outlasting
 from orbit_api.model.mission import Payload
 from orbit_api.model.running import Probe
 
@@ -31,13 +32,15 @@ async def readiness(children: Children, payload: Payload, probe: Probe) -> Async
 
 
 async def _run(children: Children, payload: Payload, probe: Probe) -> bool:
-    child = await children.enter(payload, probe.command, QUIET)
+    """One that is given up is killed, even if that happens while it is being started."""
+    starting = asyncio.create_task(children.enter(payload, probe.command, QUIET))
     try:
-        return await child.exit_code == 0
+        await outlasting([starting])
+        return await asyncio.shield(starting.result().exit_code) == 0
     finally:
-        if child.exit_code.cancelled():
+        if not starting.exception() and not starting.result().exit_code.done():
             with suppress(OSError):
-                os.killpg(child.pid, signal.SIGKILL)
+                os.killpg(starting.result().pid, signal.SIGKILL)
 
 
 async def _connect(probe: Probe) -> bool:

@@ -15,6 +15,7 @@ from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.lifecycle import Lifecycle
 from constellation.agent.keeper.stdio import Stdio
 from constellation.agent.logs import LogWriter, note_exit_code
+from constellation.agent.tasks import cancelled
 from orbit_api import limits, wire
 from orbit_api.errors import OrbitError, TransferFailed, quoted
 from orbit_api.model.agents import Order
@@ -64,8 +65,7 @@ class Sessions:
         self._listener.close()
         if self._running:
             await asyncio.wait(self._running, timeout=_HANG_UP_GRACE_S)
-        for task in self._running | self._others:
-            task.cancel()
+        await cancelled(self._running | self._others)
         for session in self._open.values():
             session.stdio.close()
 

@@ -2,18 +2,21 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import termios
 from contextlib import suppress
 
 from constellation.agent.drivers.driver import Child, Pipes, Streams
 from constellation.agent.logs import FRAME_BYTES, LogWriter
+from constellation.agent.processes import is_deaf_init
 from orbit_api import limits
 from orbit_api.archives.unpacking import Owner
 from orbit_api.model.transfers import Input, Terminal
 
 _PIPE_FRAMES = 128  # As many as the largest pipe holds.
-_END_OF_TYPING = b"\x04"
+_END_OF_TYPING = b"\x04\x04"  # In the middle of a line, the first only sends that line.
+_INTERRUPT = b"\x03"
 _AWAIT_SIZE_S = 2.0
 _AWAIT_READING_S = 2.0
 
@@ -80,6 +83,8 @@ class Stdio:
             )
             self._taken, self._has_ended = sent.offset + len(sent.data), sent.ends
             self._write()
+            if self._terminal and _INTERRUPT in sent.data:
+                self._interrupt_init()
         return self._taken
 
     def close(self) -> None:
@@ -140,6 +145,14 @@ class Stdio:
         if self._has_ended and not self._terminal:
             self._sink = None
             self._close(sink)
+
+    def _interrupt_init(self) -> None:
+        """Ctrl-C ends a program in a container as it would outside."""
+        with suppress(OSError, termios.error):
+            if self._sink is None or not termios.tcgetattr(self._sink)[3] & termios.ISIG:
+                return
+            if is_deaf_init(leader := os.tcgetpgrp(self._sink), signal.SIGINT):
+                os.kill(leader, signal.SIGKILL)
 
     def _resize(self) -> None:
         if self._terminal and self._sink is not None:

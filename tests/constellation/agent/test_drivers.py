@@ -119,6 +119,7 @@ def test_a_folder_goes_there_and_results_come_back(site, write, tmp_path):
 def test_standard_input_arrives_whole_however_slowly_it_is_read(site):
     lines = "".join(f"{number}\n" for number in range(400_000))
     assert site.run("-i", script="sleep 3; cat", stdin=lines).stdout == lines
+    assert site.run("-it", script="cat >/dev/null; echo ended", stdin="no line end").stdout.endswith("ended\n")
 
 
 def test_a_session_has_the_capsules_files_variables_and_memory_limit(site):
@@ -196,3 +197,19 @@ def test_secrets_are_variables_and_files_that_never_touch_the_nodes_disk(site, t
     assert [
         each for each in files if not each.is_symlink() and each.is_file() and b"opensesame" in each.read_bytes()
     ] == []
+
+
+def test_a_file_from_a_secret_is_in_the_working_directory_and_is_no_result(site, write, tmp_path):
+    site.rig.apply(Secret(name="tls", data={"key": "theirs"}))
+    assert site.run("--secret-file", "conf/key=tls/key", script="cat conf/key").stdout == "theirs"
+    own, site.rig.lab.working_dir = write("conf/key", "mine"), tmp_path
+    site.run("--secret-file", "conf/key=tls/key", "--download", "conf", script="cat conf/key >conf/out")
+    assert (own.read_text(), (tmp_path / "conf/out").read_text()) == ("mine", "theirs")
+
+
+def test_ctrl_c_on_a_terminal_ends_a_program_with_no_handler(site):
+    screen = Screen(site.rig, "run", "-it", *site.flags, "--", "sleep", "1000")
+    wait_for(lambda: screen.is_raw, "the terminal to be raw")
+    site.rig.until("", lambda each: each.execution.ready)
+    screen.type("\x03", until="^C")
+    assert screen.process.wait(30) in (130, 137)
