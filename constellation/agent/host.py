@@ -55,6 +55,15 @@ class Host:
     def container_owner(self) -> Owner | None:
         return _owner_named(self.user or _UNPRIVILEGED * (os.geteuid() == 0))
 
+    def may_reach_work_dir(self) -> bool:
+        """For `user`, by the modes of the folders on the way."""
+        account, work_dir = pwd.getpwnam(self.user), Path(self.work_dir).resolve()
+        groups = os.getgrouplist(self.user, account.pw_gid)
+        return all(
+            each.st_mode & (0o100 if each.st_uid == account.pw_uid else 0o010 if each.st_gid in groups else 0o001)
+            for each in map(Path.stat, (work_dir, *work_dir.parents))
+        )
+
     def devices(self, order: Order) -> list[str]:
         return [self.gpu_ids[device] if self.gpu_ids else str(device) for device in order.capsule.gpus]
 

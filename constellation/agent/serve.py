@@ -72,6 +72,8 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
             take_root(Path(host.cgroup_root))
         else:
             log.warning("no --cgroup-root: CPU is not capped, and a watchdog enforces memory limits")
+        if host.user and not host.may_reach_work_dir():
+            log.warning("Payloads cannot name their own files by a full path, as their user cannot reach --work-dir")
         leader, cache = Leader(), Cache(store.directory / "cache", settings.cache_bytes)
         errands = _errands(node.name, host, settings, leader, cache)
         stack.callback(errands.launcher.close)

@@ -59,6 +59,18 @@ class AtOnce:
         return finished(steps)
 
 
+class Moment(float):
+    """Timers for one time fire in the order in which they were set. In a plain heap, that rests on all other timers."""
+
+    _numbers = itertools.count()
+
+    def __init__(self, _):
+        self.rank = float(self), next(self._numbers)
+
+    def __lt__(self, other):
+        return self.rank < other.rank if isinstance(other, Moment) else float(self) < other
+
+
 class VirtualLoop(asyncio.SelectorEventLoop):
     """Where it would sleep, its clock jumps. Work for a thread runs in line, after a delay."""
 
@@ -69,13 +81,16 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         class Jumping(selectors.SelectSelector):
             def select(self, timeout=None):
                 if timeout:  # Adding it would round differently for each mix of timers.
-                    loop.now_s = loop._scheduled[0].when()
+                    loop.now_s = float(loop._scheduled[0].when())
                 return []
 
         super().__init__(Jumping())
 
     def time(self):
         return self.now_s
+
+    def call_at(self, when, *arguments, **settings):
+        return super().call_at(Moment(when), *arguments, **settings)
 
     def run_in_executor(self, _executor, function, *arguments):
         async def later():

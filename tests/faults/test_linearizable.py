@@ -124,6 +124,7 @@ def test_histories_on_etcd(lab, etcd, request):
 @pytest.mark.parametrize(
     "fault", ["stale_read", "lost_write", "reply_before_the_journal", "quota_checked_apart_from_its_charge"]
 )
+@pytest.mark.slow
 def test_a_planted_fault_is_caught(lab, fault):
     lab.program = (sys.executable, str(Path(__file__).with_name("planted.py")), fault)
     processes = Processes(lab, 1, "--data-dir", lab.directory / "c")

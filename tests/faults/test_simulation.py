@@ -18,8 +18,7 @@ COMPARE_EVERY = 5  # These seeds run a second time, with the plane down or lying
 
 def pytest_generate_tests(metafunc):
     if "first_seed" in metafunc.fixturenames:
-        later = range(SEEDS_A_TEST, metafunc.config.getoption("--seeds"), SEEDS_A_TEST)
-        metafunc.parametrize("first_seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in later)])
+        metafunc.parametrize("first_seed", range(0, metafunc.config.getoption("--seeds"), SEEDS_A_TEST))
 
 
 @pytest.fixture(autouse=True)
@@ -86,6 +85,7 @@ def simulate(seed, plane_is):
         return runner.run(main())
 
 
+@pytest.mark.slow
 def test_the_invariants_hold_all_settles_and_the_plane_makes_no_difference(first_seed):
     seen = Counter()
     for seed in range(first_seed, first_seed + SEEDS_A_TEST):

@@ -36,6 +36,7 @@ def test_the_pinned_signatures_are_the_releases(release, kind):
 
 
 @pytest.mark.parametrize("kind", ["json_keys", "exit_codes", "metrics"])
+@pytest.mark.slow
 def test_output(fleet, kind):
     assert missing(kind, getattr(fleet, kind)()) == []
 

@@ -34,6 +34,7 @@ def test_the_release_is_what_runs(release):
 
 
 @pytest.mark.parametrize("released", ["client and agent", "server"])
+@pytest.mark.slow
 def test_clients_and_agents_work_with_a_server_of_the_other_version(lab, old, release, released):
     server, others = (old, lab) if released == "server" else (lab, old)
     rig = Rig(server)
@@ -51,6 +52,7 @@ def test_clients_and_agents_work_with_a_server_of_the_other_version(lab, old, re
 
 
 @pytest.mark.parametrize("released", ["plane", "constellation"])
+@pytest.mark.slow
 def test_a_plane_hints_at_a_constellation_of_the_other_version(lab, old, write, released):
     plane = (old if released == "plane" else lab).plane()
     (lab if released == "plane" else old).constellation("c", "--fleet", plane.address, "--label", "region=eu")
@@ -99,6 +101,7 @@ def test_work_started_under_the_release_runs_through_the_whole_upgrade(lab, rele
 
 
 @pytest.mark.parametrize("way", ["data directory", "backup"])
+@pytest.mark.slow
 def test_what_the_release_stored_is_served_whole(lab, old, tmp_path, way):
     rig = Rig(old)
     old.orbit("apply", "-f", CLUSTER, "--wait", *rig.at)
@@ -130,6 +133,7 @@ def test_a_new_standby_takes_over_from_a_released_leader(lab, old, start_etcd, t
     assert [is_alive(int(pid)) for pid in lines_of(pids, 1)] == [True]
 
 
+@pytest.mark.slow
 def test_a_released_server_is_sent_no_share_or_time_limit_that_it_would_drop(lab, old):
     rig = Rig(old)
     for document in ("{kind: FairShare, team: ml}", "{kind: LimitRange, team: ml, max_time_limit_s: 60}"):
@@ -146,6 +150,7 @@ def test_a_released_client_reads_a_ledger_that_holds_shares(lab, old, release):
     assert int(subprocess.check_output([release.python, "-P", "-c", READER, rig.server.address], timeout=60)) >= 3
 
 
+@pytest.mark.slow
 def test_a_released_plane_goes_by_shapes_and_is_asked_nothing_that_it_would_drop(lab, old):
     plane = old.plane()
     server = lab.constellation("c", "--fleet", plane.address, nodes=0)
@@ -155,6 +160,7 @@ def test_a_released_plane_goes_by_shapes_and_is_asked_nothing_that_it_would_drop
     assert "upgrade Orbit there" in lab.orbit(*asking, "--prefer", "site=own", code=1).stderr
 
 
+@pytest.mark.slow
 def test_a_released_server_is_sent_no_image_file_input_or_secret(lab, old, write):
     rig = Rig(old)
     old.agent("n1", rig.server)
@@ -169,6 +175,7 @@ def test_a_released_server_is_sent_no_image_file_input_or_secret(lab, old, write
     assert rig.client.snapshot(Kind.MISSION).missions == ()
 
 
+@pytest.mark.slow
 def test_work_with_files_waits_for_an_upgraded_agent_and_a_released_client_reads_on(lab, old, release, write):
     rig = Rig(lab)
     old.agent("old", rig.server)

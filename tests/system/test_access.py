@@ -208,6 +208,7 @@ def test_a_team_may_use_the_priorities_that_an_operator_has_made(lab, issue):
         team.scale("given", 50, team="ml")
 
 
+@pytest.mark.slow
 def test_each_wrong_certificate_is_told_apart(lab, issue, tmp_path):
     cluster, plain = lab.constellation("c", "--certs", issue("constellation", "c")), lab.constellation("plain")
     elsewhere = lab.constellation("d", "--certs", issue("constellation", "d", host="localhost"))
@@ -316,6 +317,7 @@ def test_the_link_to_etcd_uses_tls_and_is_refused_without_beyond_loopback(lab, i
         open_etcd(["etcd.invalid:2379"], None, "c", "", insecure=False)
 
 
+@pytest.mark.slow
 def test_a_flag_or_variable_wins_over_a_profile(lab):
     a, b = lab.constellation("a"), lab.constellation("b")
     for name, server in (("a", a), ("b", b)):

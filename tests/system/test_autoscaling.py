@@ -1,3 +1,5 @@
+import pytest
+
 from orbit_api import Kind
 from orbit_cli.demo.processes import wait_for
 from tests.making import work
@@ -27,6 +29,7 @@ spec:
 """
 
 
+@pytest.mark.slow
 def test_a_cpu_burner_scales_up_and_after_its_window_down_with_the_plane_dead(lab, write, tmp_path):
     plane, load = lab.plane(), tmp_path / "load"
     rig = Rig(lab, "--fleet", plane.address)

@@ -126,6 +126,7 @@ def test_the_plane_fails_under_load(lab, fault):
     fleet.check_a_new_plane_learns_the_truth()
 
 
+@pytest.mark.slow
 def test_the_plane_is_absent_at_start_and_for_many_periods(lab):
     plane = lab.plane()
     address = plane.address
@@ -141,6 +142,7 @@ def test_the_plane_is_absent_at_start_and_for_many_periods(lab):
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.slow
 def test_losing_one_of_two_planes_fails_no_hint(lab, fault):
     planes = [lab.plane(), lab.plane()]
     server = lab.constellation("c", *(flag for plane in planes for flag in ("--fleet", plane.address)))

@@ -1,5 +1,6 @@
 """The `sh`, `python` and `yaml` blocks in the docs run as written, on free ports. A `text` block is the output."""
 
+import getpass
 import re
 import shlex
 import subprocess
@@ -41,7 +42,13 @@ def run(lab, line, addresses):
         return subprocess.check_output([program, *words], text=True, timeout=60)
     if words[:2] == ["node", "run"]:
         lab.serve(
-            *words, "--data-dir", lab.directory / "agents" / words[-1].replace("/", "-"), "--work-dir", lab.directory
+            *words,
+            "--user",
+            getpass.getuser(),
+            "--data-dir",
+            lab.directory / "agents" / words[-1].replace("/", "-"),
+            "--work-dir",
+            lab.directory,
         ).await_event("joined")
         return ""
     if "serve" not in words:

@@ -1,5 +1,6 @@
 """The real grpcurl, with no proto files."""
 
+import hashlib
 import json
 import subprocess
 
@@ -18,7 +19,7 @@ def curl(grpcurl):
     return curl
 
 
-def call_every_method(curl, server, service, bodies):
+def call_every_method(curl, server, service, bodies, refused=()):
     assert {service, "grpc.health.v1.Health"} <= set(curl(server, "list").split())
     assert "SERVING" in curl(server, "grpc.health.v1.Health/Check", body={"service": service})
     assert sorted(curl(server, "list", service).split()) == sorted(f"{service}.{method}" for method in bodies)
@@ -26,7 +27,9 @@ def call_every_method(curl, server, service, bodies):
     for method, body in bodies.items():
         assert f"rpc {method} (" in curl(server, "describe", f"{service}.{method}")
         assert f"message {method}Request" in curl(server, "describe", f"orbit.v1.{method}Request")
-        endless = {"flags": ("-max-time", "1"), "code": None} if method in ("Watch", "Follow", "ReadLog") else {}
+        endless = (
+            {"flags": ("-max-time", "1"), "code": None} if method in ("Watch", "Follow", "ReadLog", *refused) else {}
+        )
         replies[method] = curl(server, f"{service}/{method}", body=body, **endless)
     return replies
 
@@ -106,7 +109,25 @@ def test_every_method_for_agents(lab, curl):
         "Report": {"node": {"name": "n", "agent": "a1", "capacity": {"cpu": "4"}}},
         "Follow": {"node": "n", "agent": "a1"},
         "SendLog": {"id": 1},
+        "Reply": {"id": 1},
+        **{method: {"node": "n"} for method in ("GetUpload", "PutResults", "GetSecrets")},
     }
-    replies = call_every_method(curl, constellation, "orbit.v1.Agents", bodies)
+    replies = call_every_method(
+        curl, constellation, "orbit.v1.Agents", bodies, ("GetUpload", "PutResults", "GetSecrets")
+    )
     assert json.loads(replies["Report"])["report_every"] == "15s"
     assert '"serve"' in replies["Follow"]
+    assert "not on this node" in replies["GetSecrets"]
+
+
+def test_every_method_for_capsules(lab, curl):
+    capsule = {"capsule": {"mission": "none"}}
+    bodies = {
+        "Upload": {"part": {"digest": f"sha256:{hashlib.sha256(b'a').hexdigest()}", "size": 1, "data": "YQ=="}},
+        "Download": capsule,
+        "Exec": capsule | {"session": {"id": "0" * 32, "command": ["true"]}},
+        "WriteInput": capsule,
+    }
+    replies = call_every_method(curl, lab.constellation("c"), "orbit.v1.Capsules", bodies, list(bodies)[1:])
+    assert json.loads(replies.pop("Upload")) == {"stored": "1"}
+    assert all("there is no such capsule" in each for each in replies.values())

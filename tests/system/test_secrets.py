@@ -67,6 +67,7 @@ def test_kubernetes_secrets_and_config_maps_reach_the_container(rig, verb):
     assert rig.orbit("logs", "job").stdout == f"3 loud ann db://{VALUE} [] x=1\n"
 
 
+@pytest.mark.slow
 def test_a_value_shows_in_no_listing_log_or_error(rig, write):
     agent = rig.agent()
     said = []
@@ -122,6 +123,7 @@ def test_a_capsule_waits_for_its_own_teams_secret_which_only_its_node_is_given(r
     assert rig.finished("job").state == "Succeeded"
 
 
+@pytest.mark.slow
 def test_with_a_key_no_journal_or_backup_holds_a_value_and_keys_can_be_changed(lab, write, tmp_path):
     first, second = write("first.key", "1" * 44 + "\n"), write("second.key", "2" * 44)
     rig = Rig(lab, journal=("--data-dir", tmp_path / "lab", "--secret-key", first))

@@ -1,6 +1,8 @@
 import itertools
 import random
 
+import pytest
+
 from benchmarks import sizing
 from constellation.core.sizing.advice import advise, history_of
 from constellation.core.sizing.history import DAY_S, History
@@ -19,6 +21,7 @@ def days_of(*levels, spikes=(), **today):
     return advise(Recommendation(name="x", **today), history_of(samples))
 
 
+@pytest.mark.slow
 def test_the_aims_hold_on_the_public_trace_and_the_comparison_is_reproduced(data):
     figures = sizing.measure()
     slack, passed, _ = figures["memory limit"]

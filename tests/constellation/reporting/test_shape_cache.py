@@ -31,6 +31,7 @@ def condensed(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_patched_summary_never_overstates_and_stays_close_to_a_fresh_one(seed, condensed):
     rng = random.Random(seed)
     bench = varied_cluster(rng, 1200)
