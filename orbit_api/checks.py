@@ -1,4 +1,4 @@
-"""Checks on names, labels and counts, which every model type shares."""
+"""Checks on names, labels, paths and counts, which every model type shares."""
 
 import re
 from collections.abc import Iterable, Mapping, Sized
@@ -7,6 +7,8 @@ from orbit_api import limits
 from orbit_api.errors import InvalidInput, quoted
 
 _PLAIN_NAME = re.compile(rf"[\w.-]{{1,{limits.NAME_LENGTH}}}", re.ASCII).fullmatch
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+_TOKEN = re.compile(r"[0-9a-f]{32}")
 
 
 def check_text(text: str, *place: str | int, longest: int = limits.NAME_LENGTH) -> None:
@@ -62,3 +64,21 @@ def check_unique(names: Iterable[str], *place: str | int) -> None:
         if name in seen:
             raise InvalidInput(f"{quoted(name)} is given twice", *place)
         seen.add(name)
+
+
+def check_digest(digest: str, *place: str | int) -> None:
+    """It names a file."""
+    if not _DIGEST.fullmatch(digest):
+        raise InvalidInput(f"{quoted(digest)} is not sha256: and 64 hex digits", *place)
+
+
+def check_token(token: str, *place: str | int) -> None:
+    """It names a file too."""
+    if not _TOKEN.fullmatch(token):
+        raise InvalidInput(f"{quoted(token)} is not 32 hex digits", *place)
+
+
+def check_inner_path(path: str, *place: str | int) -> None:
+    check_text(path, *place, longest=4096)
+    if not path or path.startswith("/") or ".." in path.split("/"):
+        raise InvalidInput(f"{quoted(path)} must be a path within the working directory, with no '..'", *place)

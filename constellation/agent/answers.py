@@ -10,9 +10,10 @@ from constellation.agent.logs import consume, exit_code_in, read_log
 from constellation.agent.results import Copies
 from orbit_api import limits, wire
 from orbit_api.backoff import Backoff
+from orbit_api.checks import check_token
 from orbit_api.errors import LogUnavailable, OrbitError, TransferFailed
 from orbit_api.model.execution import LogChunk
-from orbit_api.model.transfers import Copy, check_token
+from orbit_api.model.transfers import Copy
 from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1 import capsules_pb2, objects_pb2
 

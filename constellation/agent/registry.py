@@ -17,9 +17,9 @@ from constellation.agent.folder import remove_tree
 from constellation.agent.tasks import in_thread
 from orbit_api.archives.layers import LayerUnpacker
 from orbit_api.archives.unpacking import Owner
+from orbit_api.checks import check_digest
 from orbit_api.errors import TransferFailed
 from orbit_api.model.images import ImageRef
-from orbit_api.model.transfers import check_digest
 from orbit_api.rules.quantity import describe_bytes
 
 _POLICIES = ("/etc/containers/policy.json", "~/.config/containers/policy.json")

@@ -23,14 +23,13 @@ from constellation.server.capsule_service import RunRef
 from constellation.server.runtime import Runtime
 from constellation.server.sealing import Keyring
 from orbit_api import features, limits, wire
-from orbit_api.checks import check_id, check_name, check_range, check_size
+from orbit_api.checks import check_id, check_name, check_range, check_size, check_token
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Effect, Outcome, Proposal, Ref
 from orbit_api.model.records import Commit, Snapshot, Standing, Status
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import Secret
-from orbit_api.model.transfers import check_token
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1 import objects_pb2

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from orbit_api import limits
-from orbit_api.checks import check_id, check_range, check_size, check_text
+from orbit_api.checks import check_digest, check_id, check_range, check_size, check_text
 from orbit_api.errors import InvalidInput, quoted
 from orbit_api.frozen import Labels
 from orbit_api.model.execution import Execution, Usage
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.records import Capsule, CapsuleState
-from orbit_api.model.transfers import check_digest
 from orbit_api.rules.resources import MEMORY
 
 _RUN_ID = re.compile(r"[0-9a-f]{20}")

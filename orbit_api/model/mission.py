@@ -5,14 +5,22 @@ from enum import StrEnum
 from functools import cached_property
 
 from orbit_api import limits as most
-from orbit_api.checks import check_label_key, check_name, check_range, check_size, check_text, check_unique
+from orbit_api.checks import (
+    check_digest,
+    check_inner_path,
+    check_label_key,
+    check_name,
+    check_range,
+    check_size,
+    check_text,
+    check_unique,
+)
 from orbit_api.errors import InvalidInput, at, quoted
 from orbit_api.frozen import Labels
 from orbit_api.memory import footprint
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey, new_key
 from orbit_api.model.running import Probe, Rollout, check_command
 from orbit_api.model.secrets import EnvSource, Mount
-from orbit_api.model.transfers import check_digest, check_inner_path
 from orbit_api.rules.constraints import HOSTNAME, Ability, Constraints
 from orbit_api.rules.envelope import Qos, check_within_limits, filled, peak, qos_class
 from orbit_api.rules.fit import Demand, demand_of

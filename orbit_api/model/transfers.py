@@ -1,33 +1,11 @@
 """What passes between a client and a capsule besides its log: files, input and sessions."""
 
-import re
 from dataclasses import dataclass
 
 from orbit_api import limits
-from orbit_api.checks import check_range, check_size, check_text
-from orbit_api.errors import InvalidInput, quoted
+from orbit_api.checks import check_inner_path, check_range, check_size, check_text, check_token
+from orbit_api.errors import InvalidInput
 from orbit_api.model.running import check_command
-
-_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
-_TOKEN = re.compile(r"[0-9a-f]{32}")
-
-
-def check_digest(digest: str, *place: str | int) -> None:
-    """It names a file."""
-    if not _DIGEST.fullmatch(digest):
-        raise InvalidInput(f"{quoted(digest)} is not sha256: and 64 hex digits", *place)
-
-
-def check_token(token: str, *place: str | int) -> None:
-    """It names a file too."""
-    if not _TOKEN.fullmatch(token):
-        raise InvalidInput(f"{quoted(token)} is not 32 hex digits", *place)
-
-
-def check_inner_path(path: str, *place: str | int) -> None:
-    check_text(path, *place, longest=4096)
-    if not path or path.startswith("/") or ".." in path.split("/"):
-        raise InvalidInput(f"{quoted(path)} must be a path within the working directory, with no '..'", *place)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -34,8 +34,8 @@ def copy(
 
     Example: orbit cp train:out/model.pt . --fleet 127.0.0.1:7400
     """
+    from orbit_api.checks import check_inner_path
     from orbit_api.model.proposals import Kind
-    from orbit_api.model.transfers import check_inner_path
     from orbit_api.submission.lookup import find_one
     from orbit_cli.flags.refs import ref_from
 

@@ -157,8 +157,8 @@ def run(
 
 
 def _check_flags(context: typer.Context) -> None:
+    from orbit_api.checks import check_inner_path
     from orbit_api.model.images import ImageRef
-    from orbit_api.model.transfers import check_inner_path
 
     flags, workdir = context.params, context.params["workdir"]
     if flags["image"]:
