@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from typing import TypeVar
@@ -76,14 +75,14 @@ class Runtime:
 
     async def in_turns(self, items: Iterable[T], turn_s: float = _TURN_S) -> AsyncIterator[list[T]]:
         """Takes items for a turn at a time, and lets other calls and the scheduler in between."""
-        taken, turn_ends_s = [], time.perf_counter() + turn_s
+        taken, turn_ends_s = [], self._loop.time() + turn_s
         for item in items:
             taken.append(item)
-            if time.perf_counter() > turn_ends_s:
+            if self._loop.time() > turn_ends_s:
                 yield taken
                 await asyncio.sleep(_PAUSE_S)
                 self._check_not_over()
-                taken, turn_ends_s = [], time.perf_counter() + turn_s
+                taken, turn_ends_s = [], self._loop.time() + turn_s
         yield taken
 
     def close(self, cause: OrbitError | None = None) -> None:

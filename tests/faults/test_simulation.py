@@ -92,7 +92,10 @@ def test_the_invariants_hold_all_settles_and_the_plane_makes_no_difference(first
         print("seed", seed)
         commits, faults = simulate(seed, "up")
         seen += faults
-        assert seed % COMPARE_EVERY or commits == simulate(seed, "lying" if seed % 2 else "down")[0]
+        if seed % COMPARE_EVERY == 0:
+            others, _ = simulate(seed, "lying" if seed % 2 else "down")
+            for commit, other in zip(commits, others, strict=True):  # A diff of whole logs is too long to read.
+                assert commit == other
         records = [event.record for commit in commits for event in commit.events]
         seen.update(each.reason.split()[-1] for each in records if isinstance(each, Capsule) and each.reason)
         seen.update("finished" for each in records if isinstance(each, Capsule) and each.finished)
