@@ -4,12 +4,10 @@ import asyncio
 import copy
 import itertools
 import random
-import selectors
 from collections import Counter
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from constellation.agent.orders import OrderStream, advanced
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import LedgerIdentity, WentBack
 from constellation.core.timing import Timing
@@ -21,226 +19,26 @@ from constellation.reporting.inventory import Identity
 from constellation.server.leader_term import LeaderTerm
 from constellation.server.settings import Settings
 from fleet.core import plane
-from fleet.core.steps import finished
 from fleet.server.service import FleetService
 from orbit_api import (
     Autoscaler,
     Capsule,
-    CapsuleState,
-    Execution,
-    NameTaken,
     OrbitError,
     Pace,
     Percents,
     Proposal,
     Restart,
     Spread,
-    Usage,
-    features,
     wire,
 )
-from orbit_api.model.agents import LedgerPosition, NodeReport, RunReport
-from orbit_api.transport.callers import Caller
-from orbit_api.v1 import agents_pb2, constellation_pb2, fleet_pb2
-from tests.making import node, quota, work
+from orbit_api.v1 import constellation_pb2
+from tests.faults.stand_ins import ANYONE, LINEAGE, REPORT_S, Disk, Machine, Network, PlaneChannel
+from tests.faults.virtual_time import AtOnce
+from tests.making import quota, work
 
-ANYONE = Caller()
-LINEAGE = "lineage"
 TEAMS = ("a", "b")
 TROUBLE_S = 450
 CALM_S = 120
-REPORT_S = 3
-
-
-class AtOnce:
-    """A plane's real turns go by the real clock, and a seed would then not repeat itself."""
-
-    async def run(self, steps):
-        return finished(steps)
-
-
-class Moment(float):
-    """Timers for one time fire in the order in which they were set. In a plain heap, that rests on all other timers."""
-
-    _numbers = itertools.count()
-
-    def __init__(self, _):
-        self.rank = float(self), next(self._numbers)
-
-    def __lt__(self, other):
-        return self.rank < other.rank if isinstance(other, Moment) else float(self) < other
-
-
-class VirtualLoop(asyncio.SelectorEventLoop):
-    """Where it would sleep, its clock jumps. Work for a thread runs in line, after a delay."""
-
-    def __init__(self):
-        self.now_s = 0.0
-        loop = self
-
-        class Jumping(selectors.SelectSelector):
-            def select(self, timeout=None):
-                if timeout:  # Adding it would round differently for each mix of timers.
-                    loop.now_s = float(loop._scheduled[0].when())
-                return []
-
-        super().__init__(Jumping())
-
-    def time(self):
-        return self.now_s
-
-    def call_at(self, when, *arguments, **settings):
-        return super().call_at(Moment(when), *arguments, **settings)
-
-    def run_in_executor(self, _executor, function, *arguments):
-        async def later():
-            await asyncio.sleep(0.0317)
-            return function(*arguments)
-
-        return self.create_task(later())
-
-
-class Disk:
-    """One process's handle on the stored bytes. After a crash, its write in flight may or may not land."""
-
-    is_shared = False
-
-    def __init__(self, image, epoch):
-        self.image, self.head, self.epoch = image, image.head, epoch
-        self.drops_writes = False
-
-    def load(self):
-        return Image.from_bytes(self.image.to_bytes(), "disk").load("disk")
-
-    def replace(self, image):
-        vars(self.image).update(vars(image))
-        self.head = image.head
-
-    def append(self, entries):
-        if self.drops_writes:
-            raise JournalError("crashed")
-        self.image.add(Image.of_changes(self.head, entries))
-
-
-class Network:
-    """Each user has its own, with its own dice, so that one's traffic cannot change another's luck."""
-
-    def __init__(self, world, name):
-        self.rng, self._world = random.Random(f"{world.seed} {name}"), world
-
-    async def call(self, deliver):
-        """Raises OrbitError if no answer comes back. The request may still arrive, late or twice."""
-        troubled, rng = self._world.is_troubled, self.rng
-
-        async def arrive(delay_s):
-            await asyncio.sleep(delay_s)
-            with suppress(OrbitError):
-                return await deliver()
-
-        if troubled and rng.random() < 0.15:
-            self._world.spawn(arrive(rng.uniform(0, 8)))
-        reply = None if troubled and rng.random() < 0.15 else await arrive(rng.uniform(0.001, 0.05))
-        if reply is None or (troubled and rng.random() < 0.1):
-            raise OrbitError("no answer")
-        return reply
-
-
-class Machine:
-    """It obeys by the real agent's rules, and keeps nothing of a run that it has let go.
-
-    A job ends after some seconds, and a service shares its Mission's load.
-    """
-
-    def __init__(self, world, number):
-        self.node = node(f"n{number}", 6, gpu=2, agent=f"agent-{number}", labels={"zone": f"z{number % 2}"})
-        self.runs, self.unknown = {}, []
-        self.cut_off = False
-        self._obeyed, self._joined = LedgerPosition(), ""
-        self._world, self._network = world, Network(world, self.node.name)
-
-    async def report(self):
-        for sequence in itertools.count(1):
-            runs = [self._status(order, since_s, sequence) for order, since_s in self.runs.values()]
-            report = NodeReport(
-                node=self.node,
-                session="s",
-                sequence=sequence,
-                constellation="c" if self.runs else "",
-                runs=(*runs, *(RunReport(run_id=each, unknown=True) for each in self.unknown)),
-                features=features.SUPPORTED,
-                obeyed=self._obeyed,
-            )
-            request = wire.encode(report, agents_pb2.ReportRequest)
-            with suppress(OrbitError):
-                if not self.cut_off:
-                    call = self._network.call(lambda request=request: self._world.listening.Report(request, ANYONE))
-                    self._joined = (await call).ledger_id
-            await asyncio.sleep(REPORT_S * self._network.rng.uniform(0.8, 0.95))
-
-    async def follow(self):
-        while True:
-            with suppress(OrbitError):
-                if self._joined and not self.cut_off:
-                    await self._follow_stream(OrderStream(self._joined))
-            self._joined = ""
-            await asyncio.sleep(self._network.rng.uniform(0.3, 2))
-
-    async def _follow_stream(self, stream):
-        request = agents_pb2.FollowRequest(
-            node=self.node.name, agent=self.node.agent, ledger_id=self._joined, features=features.SUPPORTED
-        )
-        async with aclosing(self._world.listening.Follow(request, ANYONE)) as messages:
-            async for message in messages:
-                if self.cut_off:
-                    return
-                if stream.take(message) and (position := advanced(self._obeyed, stream.position)):
-                    assert position.lineage == LINEAGE or not self.runs, "another ledger stopped this one's work"
-                    self._obeyed = position
-                    self._obey(stream.orders)
-
-    def _obey(self, orders):
-        self.unknown = [each for each, order in orders.items() if order.capsule.unaccounted and each not in self.runs]
-        self.runs = {each: run for each, run in self.runs.items() if each in orders}
-        for run_id, order in orders.items():
-            if run_id not in self.runs and run_id not in self.unknown:
-                self._world.starting(order, self)
-                self.runs[run_id] = order, self._world.loop.time()
-
-    def _status(self, order, since_s, sample):
-        world, age_s = self._world, self._world.loop.time() - since_s
-        if order.module.is_job and age_s > 7:
-            world.finished.add(order.run_id)
-            return RunReport(run_id=order.run_id, state=CapsuleState.SUCCEEDED, execution=Execution(exit_code=0))
-        mission = order.capsule.team, order.capsule.mission
-        siblings = sum(
-            (o.capsule.team, o.capsule.mission) == mission for m in world.machines for o, _ in m.runs.values()
-        )
-        usage = Usage(cpu_milli=world.load_milli // siblings, sample=sample)
-        return RunReport(
-            run_id=order.run_id, state=CapsuleState.RUNNING, execution=Execution(ready=age_s > 1, usage=usage)
-        )
-
-
-class PlaneChannel:
-    """What the real Reporter takes for a gRPC channel."""
-
-    def __init__(self, world):
-        self._world = world
-
-    def unary_unary(self, path, **_):
-        async def call(request, timeout):  # noqa: ASYNC109 (gRPC's own name for it)
-            world, method = self._world, path.rpartition("/")[2]
-            if world.plane_is == "up":
-                return await world.plane_network.call(lambda: getattr(world.plane, method)(request, ANYONE))
-            await asyncio.sleep(world.plane_network.rng.uniform(0, timeout))
-            if world.plane_is == "lying" and world.plane_network.rng.random() < 0.5:
-                return fleet_pb2.PlacementHintResponse(hint={"constellation": "elsewhere", "score": 9})
-            raise NameTaken("it is another's") if world.plane_is == "lying" else OrbitError("no connection")
-
-        return call
-
-    async def close(self):
-        pass
 
 
 class World:

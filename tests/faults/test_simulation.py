@@ -9,7 +9,9 @@ import structlog
 
 from orbit_api import Capsule, Resources
 from orbit_api.v1 import fleet_pb2
-from tests.faults.simulation import ANYONE, VirtualLoop, World
+from tests.faults.simulation import World
+from tests.faults.stand_ins import ANYONE
+from tests.faults.virtual_time import VirtualLoop
 from tests.invariants import charges, check_ledger
 
 SEEDS_A_TEST = 10
