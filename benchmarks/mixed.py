@@ -19,7 +19,7 @@ from orbit_api import wire
 from orbit_api.transport.channel import open_async_channel
 from orbit_api.v1 import fleet_pb2 as pb
 
-FLEET, WITH_CENSUS, REPORTS_PER_S, INTENTS, SECONDS = 1000, 50, 200, 3000, 10
+FLEET, WITH_LABEL_TABLE, REPORTS_PER_S, INTENTS, SECONDS = 1000, 50, 200, 3000, 10
 WAIT_AIM_MS = 100
 
 Make = Callable[[random.Random], pb.PlacementHintRequest]
@@ -66,8 +66,8 @@ def report_of(number: int, round_number: int, labelled: pb.Summary) -> tuple[byt
     message.summary.labels["name"] = message.summary.name
     for team in fleet_load.TEAMS[:10]:
         message.summary.quotas.add(team=team, remaining={"requests.cpu": "100000", "pods": "1000000"})
-    if number % (FLEET // WITH_CENSUS) == 0:
-        message.summary.census = labelled.census
+    if number % (FLEET // WITH_LABEL_TABLE) == 0:
+        message.summary.label_table = labelled.label_table
     return consumption, message.SerializeToString()
 
 

@@ -104,7 +104,7 @@ FEATURES = (
         "cloud-hints",
         "hints by labels, pools and admission rules",
         optional=(
-            *("Summary.census", "Summary.pools", "Summary.limit_ranges", "Summary.context"),
+            *("Summary.label_table", "Summary.pools", "Summary.limit_ranges", "Summary.context"),
             *("Summary.whole_gpus_only", "Summary.tolerates_extended_resources"),
             *("RecordConsumptionRequest.namespaces", "RecordConsumptionRequest.arrivals"),
             *("Need.spread", "Need.declared", "PlacementHintRequest.spread", "PlacementHintRequest.declared"),

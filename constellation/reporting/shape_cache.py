@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 
-from constellation.reporting.census.taker import CensusTaker
 from constellation.reporting.inventory import NodeRoom
+from constellation.reporting.label_table.taker import LabelTableTaker
 from constellation.reporting.node_classes import NodeKind, classify_nodes
 from constellation.reporting.shape_groups import KindAndRoom, ShapeGroups
 from orbit_api import limits
 from orbit_api.rules.fit import Room
 
 _LABEL_BYTES = 16 * limits.KIB
-_LABEL_BYTES_BESIDE_CENSUS = 8 * limits.KIB
+_LABEL_BYTES_BESIDE_LABEL_TABLE = 8 * limits.KIB
 _EMPTY_SHAPES = 24
 
 
 class ShapeCache:
     def __init__(self, kept_labels: Sequence[str] = ()) -> None:
         self._nodes: dict[str, NodeRoom] = {}
-        self.census = CensusTaker(self._nodes, kept_labels)
+        self.label_table = LabelTableTaker(self._nodes, kept_labels)
         self._by_shrink: dict[int, CondensedNodes] = {}
 
     @property
@@ -34,7 +34,7 @@ class ShapeCache:
                 self._nodes[name] = after
             else:
                 del self._nodes[name]
-            self.census.follow(name, before, after)
+            self.label_table.follow(name, before, after)
             self._by_shrink = {
                 shrink: condensed
                 for shrink, condensed in self._by_shrink.items()
@@ -44,7 +44,7 @@ class ShapeCache:
     def condensed(self, shrink: int) -> "CondensedNodes":
         """With 1/`shrink` of the full detail."""
         if shrink not in self._by_shrink:
-            label_bytes = _LABEL_BYTES_BESIDE_CENSUS if self.census.is_needed else _LABEL_BYTES
+            label_bytes = _LABEL_BYTES_BESIDE_LABEL_TABLE if self.label_table.is_needed else _LABEL_BYTES
             self._by_shrink[shrink] = CondensedNodes(self._nodes, shrink, label_bytes // shrink)
         return self._by_shrink[shrink]
 

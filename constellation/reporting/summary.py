@@ -21,7 +21,7 @@ from orbit_api.v1 import fleet_pb2
 _QUOTA_BYTES = 12 * limits.KIB
 _RANGE_BYTES = 8 * limits.KIB
 _POOL_BYTES = 16 * limits.KIB
-_LEAST_CENSUS_BYTES = 12 * limits.KIB
+_LEAST_LABEL_TABLE_BYTES = 12 * limits.KIB
 _FIELD_BYTES = 6  # A field's tag and length.
 _TEAMS_AN_ENTRY = 50
 # With no shapes at all the plane would judge by totals, so "no room" is said with this one.
@@ -59,8 +59,8 @@ def summarise(inventory: Inventory, identity: Identity, sequence: int, cache: Sh
     for shrink in (1, 2, 4, 8, 16, 32, 64):
         summary = _with_detail(totals, inventory, cache.condensed(shrink), shrink)
         spare_bytes = limits.SUMMARY_BYTES - wire.encode(summary, fleet_pb2.Summary).ByteSize()
-        if spare_bytes > (_LEAST_CENSUS_BYTES // shrink if cache.census.is_needed else 0):
-            return replace(summary, census=cache.census.packed(spare_bytes - _FIELD_BYTES))
+        if spare_bytes > (_LEAST_LABEL_TABLE_BYTES // shrink if cache.label_table.is_needed else 0):
+            return replace(summary, label_table=cache.label_table.packed(spare_bytes - _FIELD_BYTES))
     return replace(totals, free_shapes=(_NO_ROOM,))
 
 

@@ -23,7 +23,7 @@ _MOST_HINTS = 8
 _TENTH = timedelta(milliseconds=100)
 _WHOLE_GPUS = Exclusion("it gives only whole GPUs")
 _NODE_FIELDS = ("node_classes", "omitted_labels", "pools", "whole_gpus_only", "node_count")
-_free_nodes_of = attrgetter("census", "free_shapes", *_NODE_FIELDS)
+_free_nodes_of = attrgetter("label_table", "free_shapes", *_NODE_FIELDS)
 _empty_nodes_of = attrgetter("empty_shapes", "capacity", *_NODE_FIELDS)
 
 
@@ -33,25 +33,25 @@ class Candidate:
     `version` rises with each summary, and each intent that is added.
     """
 
-    def __init__(self, summary: Summary, heard_s: float, most_in_census: Mapping[str, int]) -> None:
+    def __init__(self, summary: Summary, heard_s: float, most_in_label_table: Mapping[str, int]) -> None:
         self.summary = summary
         self.expected = Expected()
         self.namespaces: Mapping[str, str] = {}
         self.version = 0
         self._free: FreeRoom | None = None
         self._empty: NodeGroups | None = None
-        self.hear(summary, heard_s, most_in_census)
+        self.hear(summary, heard_s, most_in_label_table)
 
-    def hear(self, summary: Summary, heard_s: float, most_in_census: Mapping[str, int]) -> None:
+    def hear(self, summary: Summary, heard_s: float, most_in_label_table: Mapping[str, int]) -> None:
         if self._free and (
             self._free.groups.layout.by_totals or _free_nodes_of(summary) != _free_nodes_of(self.summary)
         ):
             self._free = None
         if self._empty and _empty_nodes_of(summary) != _empty_nodes_of(self.summary):
             self._empty = None
-        self.summary, self.heard_s, self.most_in_census = summary, heard_s, most_in_census
+        self.summary, self.heard_s, self.most_in_label_table = summary, heard_s, most_in_label_table
         self.version += 1
-        self._most_free = dict(most_in_census)
+        self._most_free = dict(most_in_label_table)
         self._quotas = {each.team: each.remaining for each in summary.quotas}
         self._ranges: dict[str, Ranges] = {team: each.ranges for each in summary.limit_ranges for team in each.teams}
         self.recount()
@@ -88,9 +88,9 @@ class Candidate:
     def plainly_short(self, request: HintRequest) -> Exclusion | None:
         """A quick test, by the most that any one node has. What it passes may still not fit."""
         summary, worst = self.summary, None
-        for name, needed in request.largest.items() if summary.free_shapes or summary.census else ():
+        for name, needed in request.largest.items() if summary.free_shapes or summary.label_table else ():
             if (has := self._most_free.get(name)) is None:
-                has = self._most_free[name] = 0 if summary.census else most_in_shapes(summary.free_shapes, name)
+                has = self._most_free[name] = 0 if summary.label_table else most_in_shapes(summary.free_shapes, name)
             if has < needed and (worst is None or has / needed < worst[2] / worst[1]):
                 worst = name, needed, has
         return short_of(*worst) if worst else None
@@ -126,7 +126,7 @@ class Candidate:
 
     def could_ever_hold(self, request: HintRequest) -> Steps[bool]:
         """True too where it depends on labels that the summary leaves out: the Constellation will know."""
-        if self.summary.census:  # It tells of more labels than the empty shapes do.
+        if self.summary.label_table:  # It tells of more labels than the empty shapes do.
             kinds = (yield from self.free()).layout.kinds
             for part in request.parts:
                 if not kinds.untold_labels(part) and not kinds.selected(part, grown=True).any():
@@ -193,6 +193,6 @@ class Candidate:
         ]
         if intents := len(self.expected.claims):
             numbers.append(f"with {intents} open intent{'s' * (intents > 1)}")
-        has_shapes = self.summary.free_shapes or self.summary.census
+        has_shapes = self.summary.free_shapes or self.summary.label_table
         basis = "by its free shapes" if has_shapes else "judged by totals, as it reports no free shapes"
         return f"{self.utilisation(judged_on):.0%} utilised ({', '.join(numbers)}), and has room {basis}"

@@ -10,14 +10,14 @@ from fleet.core.candidate import Candidate
 from fleet.core.hint_request import HintRequest
 from fleet.core.hints import Fit, HintSearch
 from fleet.core.intents import Intent, IntentKey, Intents
-from fleet.core.nodes.reading import most_in_census
+from fleet.core.nodes.reading import most_in_label_table
 from fleet.core.registry import Registry
 from fleet.core.steps import Steps, finished
 from fleet.core.utilisation_index import UtilisationIndex
 from orbit_api.errors import InvalidInput, at
 from orbit_api.model.hints import Answer, Question, Rejection
 from orbit_api.model.reports import Consumption, Member, Share, Summary, TeamConsumption
-from orbit_api.rules.census import Census
+from orbit_api.rules.label_table import LabelTable
 from orbit_api.rules.quota import beyond_requests, exceeded
 from orbit_api.rules.resources import Resources
 
@@ -53,14 +53,14 @@ class Plane:
         return now_s < self._warm_s
 
     def register(self, summary: Summary, now_s: float) -> None:
-        """Raises NameTaken, or InvalidInput for a census that cannot be read."""
+        """Raises NameTaken, or InvalidInput for a label table that cannot be read."""
         self.tick(now_s)
         candidate = self._candidates.get(summary.name)
-        if candidate and candidate.summary.census == summary.census:
-            most = candidate.most_in_census
+        if candidate and candidate.summary.label_table == summary.label_table:
+            most = candidate.most_in_label_table
         else:
-            with at("summary", "census"):
-                most = most_in_census(Census.unpack(summary.census)) if summary.census else {}
+            with at("summary", "label_table"):
+                most = most_in_label_table(LabelTable.unpack(summary.label_table)) if summary.label_table else {}
         if self._registry.register(summary, now_s):
             # An id is listed for a while, in which it may be used again.
             heard_before = candidate.summary.settled_intents if candidate else ()

@@ -70,5 +70,5 @@ def _first_page(values: Iterable[object], message_type: type[M]) -> tuple[list[M
 
 def _brief(member: Member) -> Member:
     details = ("free_shapes", "empty_shapes", "node_classes", "omitted_labels", "quotas", "settled_intents")
-    left_out: dict[str, Any] = dict.fromkeys((*details, "pools", "limit_ranges"), ()) | {"census": b""}
+    left_out: dict[str, Any] = dict.fromkeys((*details, "pools", "limit_ranges"), ()) | {"label_table": b""}
     return replace(member, summary=replace(member.summary, **left_out))

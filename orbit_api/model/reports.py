@@ -127,7 +127,7 @@ class Summary:
     settled_intents: tuple[str, ...] = ()
     standbys: tuple[str, ...] = ()
     waits: tuple[ResourceWait, ...] = ()
-    census: bytes = b""
+    label_table: bytes = b""
     pools: tuple[Pool, ...] = ()
     limit_ranges: tuple[TeamRanges, ...] = ()
     whole_gpus_only: bool = False

@@ -7,8 +7,8 @@ import numpy as np
 
 from orbit_api.model.hints import Need
 from orbit_api.model.reports import ANY_OTHER_LABEL, NodeClass
-from orbit_api.rules.census import Census, Column
 from orbit_api.rules.constraints import HOSTNAME, Constraints, Operator, Requirement, Taint, TaintEffect
+from orbit_api.rules.label_table import Column, LabelTable
 from orbit_api.rules.room_arrays import Ints, Mask
 
 _MOST_CONSTRAINTS = 32
@@ -21,13 +21,13 @@ class Kind(NamedTuple):
 
 
 class NodeKinds:
-    """They are numbered: first the rows of the census, if there is one, and then the `listed` kinds."""
+    """They are numbered: first the rows of the label table, if there is one, and then the `listed` kinds."""
 
-    def __init__(self, census: Census | None, listed: Sequence[Kind], omitted_labels: Sequence[str]) -> None:
-        self._census = census
+    def __init__(self, label_table: LabelTable | None, listed: Sequence[Kind], omitted_labels: Sequence[str]) -> None:
+        self._label_table = label_table
         self._listed = listed
         self._omitted = omitted_labels
-        self.first_listed = census.rows if census else 0
+        self.first_listed = label_table.rows if label_table else 0
         self._count = self.first_listed + len(listed)
         self._allowed: dict[tuple[Constraints, bool], Mask] = {}
 
@@ -64,14 +64,16 @@ class NodeKinds:
         """The labels that the part depends on and the summary leaves out. To spread over nodes needs no label."""
         keys = [*part.node_selector, *(each.key for term in part.node_affinity for each in term.requirements)]
         keys += [each.key for each in part.spread if each.required and each.key != HOSTNAME]
-        is_partial = self._census and self._census.partial  # The nodes that it leaves out might have any label.
+        is_partial = (
+            self._label_table and self._label_table.partial
+        )  # The nodes that it leaves out might have any label.
         return keys if is_partial else list(filter(self.is_untold, keys))
 
     def is_untold(self, key: str) -> bool:
         if ANY_OTHER_LABEL not in self._omitted:
             return key in self._omitted
-        if self._census:
-            return key not in self._census.labels
+        if self._label_table:
+            return key not in self._label_table.labels
         return not any(key in kind.node_class.labels for kind in self._listed if not kind.is_unstarted)
 
     def barring_taint(self, constraints: Constraints, kind: int) -> Taint | None:
@@ -99,12 +101,12 @@ class NodeKinds:
         return self._column("taints", lambda kind: kind.node_class.taints)
 
     def _column(self, name: str, of_listed: Callable[[Kind], object]) -> Column:
-        return self._joined(getattr(self._census, name, None), list(map(of_listed, self._listed)))
+        return self._joined(getattr(self._label_table, name, None), list(map(of_listed, self._listed)))
 
     def _label(self, key: str) -> Column:
         counted = None
-        if self._census:
-            counted = self._census.label(key) or Column([None], np.zeros(self.first_listed, np.int64))
+        if self._label_table:
+            counted = self._label_table.label(key) or Column([None], np.zeros(self.first_listed, np.int64))
         return self._joined(counted, [kind.node_class.labels.get(key) for kind in self._listed])
 
     def _joined(self, counted: Column | None, listed: list[Any]) -> Column:

@@ -1,4 +1,4 @@
-"""Follows the nodes, and packs the most detailed census of them that fits."""
+"""Follows the nodes, and packs the most detailed label table that fits."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constellation.reporting.census.labels import Choice, NodeColumns, Traits
-from constellation.reporting.census.rooms import NodeRooms, Precision
 from constellation.reporting.inventory import NodeRoom
+from constellation.reporting.label_table.labels import Choice, NodeColumns, Traits
+from constellation.reporting.label_table.rooms import NodeRooms, Precision
 from orbit_api import limits
-from orbit_api.rules.census import MOST_ROWS, Census, Column
 from orbit_api.rules.constraints import HOSTNAME
 from orbit_api.rules.fit import Room
+from orbit_api.rules.label_table import MOST_ROWS, Column, LabelTable
 from orbit_api.rules.resources import CPU, PODS, Resources
 from orbit_api.rules.room_arrays import Ints
 
@@ -43,7 +43,7 @@ _DETAILS = (
 )
 
 
-class CensusTaker:
+class LabelTableTaker:
     """`nodes` is the caller's own map, of whose changes it must be told."""
 
     def __init__(self, nodes: Mapping[str, NodeRoom], kept_labels: Sequence[str]) -> None:
@@ -94,8 +94,8 @@ class CensusTaker:
         columns, last = self._columns, self._detail
 
         def fitting(detail: int) -> bytes:
-            census = _census(columns, rooms, _DETAILS[detail])
-            packed = census.pack() if census and census.is_within_limits else b""
+            label_table = _label_table(columns, rooms, _DETAILS[detail])
+            packed = label_table.pack() if label_table and label_table.is_within_limits else b""
             return packed if len(packed) <= most_bytes else b""
 
         while not (packed := fitting(self._detail)) and self._detail < len(_DETAILS) - 1:
@@ -105,7 +105,7 @@ class CensusTaker:
         return packed
 
 
-def _census(columns: NodeColumns, rooms: NodeRooms, detail: _Detail) -> Census | None:
+def _label_table(columns: NodeColumns, rooms: NodeRooms, detail: _Detail) -> LabelTable | None:
     choice = columns.choice(detail.most_classes, detail.label_characters)
     free, devices = rooms.rounded(detail.precision, choice.classes)
     keys = np.array([choice.classes, devices.codes, *free.values()])
@@ -117,7 +117,7 @@ def _census(columns: NodeColumns, rooms: NodeRooms, detail: _Detail) -> Census |
         samples, counts = samples[roomiest], counts[roomiest]
     if len(samples) > MOST_ROWS:
         return None
-    return Census(
+    return LabelTable(
         count=_numbers(counts),
         taints=_at(columns.taints, samples),
         gpu_model=_at(columns.gpu_model, samples),

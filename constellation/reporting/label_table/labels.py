@@ -1,4 +1,4 @@
-"""Chooses which labels a census tells, and finds those that follow from others."""
+"""Chooses which labels a label table tells, and finds those that follow from others."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,8 +10,8 @@ from orbit_api import limits
 from orbit_api.frozen import Labels
 from orbit_api.model.node import Node
 from orbit_api.model.reports import ANY_OTHER_LABEL
-from orbit_api.rules.census import Column
 from orbit_api.rules.constraints import HOSTNAME, Taint, TaintEffect
+from orbit_api.rules.label_table import Column
 from orbit_api.rules.room_arrays import Ints
 
 # Those that work most often selects on, after any that the operator has named.

@@ -12,7 +12,7 @@ from constellation.reporting.sources.ledger import LedgerSource, inventory_of
 from constellation.reporting.summary import summarise
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import InvalidInput, Kind, Ref, Taint, Toleration
-from orbit_api.rules.census import Census
+from orbit_api.rules.label_table import LabelTable
 from tests.constellation.reporting.test_summary import held, plane_over, promised, summary_of
 from tests.making import Bench, mission, node, question
 
@@ -32,10 +32,10 @@ def test_selectors_on_a_clouds_labels_get_no_wrong_hint_and_miss_next_to_none(no
 
 
 def test_labels_that_follow_from_another_are_stored_once_for_each_of_its_values():
-    census = Census.unpack(summarise(labels.loaded(600, random.Random(1)), Identity(name="c"), 1).census)
-    family = census.labels["karpenter.k8s.aws/instance-family"]
-    assert (family.follows.endswith("instance-type"), len(family.codes), census.omitted) == (True, 15, ())
-    types, families = census.label(cloud.TYPE), census.label("karpenter.k8s.aws/instance-family")
+    label_table = LabelTable.unpack(summarise(labels.loaded(600, random.Random(1)), Identity(name="c"), 1).label_table)
+    family = label_table.labels["karpenter.k8s.aws/instance-family"]
+    assert (family.follows.endswith("instance-type"), len(family.codes), label_table.omitted) == (True, 15, ())
+    types, families = label_table.label(cloud.TYPE), label_table.label("karpenter.k8s.aws/instance-family")
     assert [types.values[n].split(".")[0] for n in types.codes] == [families.values[n] for n in families.codes]
 
 
@@ -61,7 +61,7 @@ def test_more_kinds_of_taint_than_shapes_are_all_told():
     assert {promised(plane, question(4, tolerations=(Toleration("team", value=str(n)),))) for n in (0, 199)} == {1}
 
 
-def test_a_census_follows_nodes_that_fill_change_and_go():
+def test_a_label_table_follows_nodes_that_fill_change_and_go():
     rng, bench = random.Random(3), Bench()
     source, cache = LedgerSource(bench), ShapeCache()
     for step in range(120):
@@ -94,9 +94,9 @@ def changed(packed, change):
         lambda packed: changed(packed, lambda header: header["columns"][-1].update(follows="none")),
     ],
 )
-def test_a_census_that_cannot_be_read_is_refused_and_changes_nothing(spoil):
+def test_a_label_table_that_cannot_be_read_is_refused_and_changes_nothing(spoil):
     summary = summary_of(Bench(node("a", labels={"zone": "a"}), node("b")))
     plane = plane_with(summary)
-    with pytest.raises(InvalidInput, match=r"summary\.census: is not a census"):
-        plane.register(replace(summary, sequence=2, census=spoil(summary.census)), 0)
+    with pytest.raises(InvalidInput, match=r"summary\.label_table: is not a label table"):
+        plane.register(replace(summary, sequence=2, label_table=spoil(summary.label_table)), 0)
     assert promised(plane, question(4)) == 2

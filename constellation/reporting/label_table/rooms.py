@@ -1,4 +1,4 @@
-"""Rounds nodes' room down, so that more of them are alike and a census needs fewer rows."""
+"""Rounds nodes' room down, so that more of them are alike and a label table needs fewer rows."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constellation.reporting.census.labels import column_of
+from constellation.reporting.label_table.labels import column_of
 from orbit_api import limits
-from orbit_api.rules.census import Column
 from orbit_api.rules.fit import Room
+from orbit_api.rules.label_table import Column
 from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
 from orbit_api.rules.room_arrays import Ints, Mask
 

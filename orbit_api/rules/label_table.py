@@ -50,7 +50,7 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Census:
+class LabelTable:
     """Nodes that take no work are there too, with no room, because spreading counts them.
 
     omitted: the labels that it leaves out. `*` is every key that it has no column for.
@@ -90,16 +90,16 @@ class Census:
         return zlib.compress(b"".join([text.encode(), b"\n", *codes]))
 
     @classmethod
-    def unpack(cls, packed: bytes) -> "Census":
+    def unpack(cls, packed: bytes) -> "LabelTable":
         """Raises InvalidInput."""
         try:
             inflater = zlib.decompressobj()
-            text, _, codes = inflater.decompress(packed, limits.CENSUS_BYTES).partition(b"\n")
+            text, _, codes = inflater.decompress(packed, limits.LABEL_TABLE_BYTES).partition(b"\n")
             if not inflater.eof:
-                raise ValueError(f"it is cut short, or unpacks to over {limits.CENSUS_BYTES:,} bytes")
-            return _census_of(json.loads(text), codes)
+                raise ValueError(f"it is cut short, or unpacks to over {limits.LABEL_TABLE_BYTES:,} bytes")
+            return _label_table_of(json.loads(text), codes)
         except (zlib.error, ValueError, LookupError, TypeError, RecursionError, InvalidInput) as error:
-            raise InvalidInput(f"is not a census of nodes: {error!a:.200}") from None
+            raise InvalidInput(f"is not a label table: {error!a:.200}") from None
 
     def _columns(self) -> Iterator[tuple[str, str, Column]]:
         yield from ((of, "", getattr(self, of)) for of in _SINGLE)
@@ -113,7 +113,7 @@ def _code_type(values: list[Any]) -> str:
     return "u1" if len(values) <= 256 else "<u2"
 
 
-def _census_of(header: Any, data: bytes) -> Census:
+def _label_table_of(header: Any, data: bytes) -> LabelTable:
     found: dict[str, dict[str, Column]] = {of: {} for of in _READERS}
     rows, offset = _numbers([header["rows"]], MOST_ROWS)[0], 0
     for head in header["columns"]:
@@ -126,16 +126,16 @@ def _census_of(header: Any, data: bytes) -> Census:
         if codes.max() >= len(values) or name in found[head["of"]]:
             raise ValueError("a code has no value, or a column is there twice")
         found[head["of"]][name], offset = Column(values, codes, follows), offset + codes.nbytes
-    census = Census(
+    label_table = LabelTable(
         **{of: found[of][""] for of in _SINGLE},
         free=found["free"],
         labels=found["label"],
         omitted=tuple(_texts(list(header["omitted"]))),
         partial=bool(header["partial"]),
     )
-    if not census.is_within_limits or len(census.free) > limits.RESOURCE_KINDS:
+    if not label_table.is_within_limits or len(label_table.free) > limits.RESOURCE_KINDS:
         raise ValueError("it has too many devices or resources")
-    return census
+    return label_table
 
 
 def _numbers(values: list[Any], most: int) -> list[int]:
