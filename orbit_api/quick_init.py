@@ -7,22 +7,30 @@ most of the cost of reading a record. These fill the object in as a subclass tha
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 T = TypeVar("T")
 
 _INIT = """
 def function(self, {parameters}):
     own_class = type(self)
-    set_class(self, thawed(own_class))
+    set_class(self, open_class if own_class is cls else thawed(own_class))
     {assignments}
     self.__class__ = own_class
     {check}
 """
 _MAKER = """
 def function(values):
-    self = new(thawed(cls))
+    self = new(open_class)
     [{attributes}] = values
+    self.__class__ = cls
+    {check}
+    return self
+"""
+_COPIER = """
+def function(like, {changed}):
+    self = new(open_class)
+    {copies}
     self.__class__ = cls
     {check}
     return self
@@ -44,7 +52,22 @@ def maker_of(cls: type[T]) -> Callable[[Sequence[object]], T]:
     return maker
 
 
-def _compiled(template: str, cls: Any) -> Any:
+def copier_of(cls: type[T], *paths: str) -> Callable[..., T]:
+    """A quick `dataclasses.replace`, which takes a value and then a new value for each path, such as `mission.name`."""
+    parameters = {path: f"value_{number}" for number, path in enumerate(paths)}
+    copies, copiers = [], {}
+    for name in (each.name for each in dataclasses.fields(cls)):  # type: ignore[arg-type]
+        source = parameters.get(name, f"like.{name}")
+        if inner := [path for path in paths if path.startswith(f"{name}.")]:
+            copiers[name] = copier_of(get_type_hints(cls)[name], *(path.partition(".")[2] for path in inner))
+            source = f"copiers[{name!r}]({source}, {', '.join(map(parameters.__getitem__, inner))})"
+        copies.append(f"self.{name} = {source}")
+    template = _COPIER.format(changed=", ".join(parameters.values()), copies="; ".join(copies), check="{check}")
+    copier: Callable[..., T] = _compiled(template, cls, copiers=copiers)
+    return copier
+
+
+def _compiled(template: str, cls: Any, **scope: Any) -> Any:
     fields = dataclasses.fields(cls)
     if any(each.default_factory is not dataclasses.MISSING for each in fields):
         raise TypeError(f"{cls.__name__} has a default_factory, which would never be called")
@@ -55,7 +78,8 @@ def _compiled(template: str, cls: Any) -> Any:
         attributes=", ".join(f"self.{each.name}" for each in fields),
         check="self.__post_init__()" * hasattr(cls, "__post_init__"),
     )
-    scope = {"cls": cls, "new": object.__new__, "set_class": vars(object)["__class__"].__set__, "thawed": _thawed}
+    scope.update(cls=cls, open_class=_thawed(cls), thawed=_thawed)
+    scope.update(new=object.__new__, set_class=vars(object)["__class__"].__set__)
     exec(source, scope)
     return scope["function"]
 

@@ -30,7 +30,7 @@ T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 _Convert = Callable[[Any], Any]
 _SHARED_BYTES = 4096
-_DECODED_GROWTH = 20  # A decoded value takes about this many times the bytes of its message.
+DECODED_GROWTH = 20  # A decoded value takes about this many times the bytes of its message.
 
 
 class _Codec(NamedTuple):
@@ -192,7 +192,7 @@ def _enum_codec(enum: type[Enum], descriptor: Any) -> _Codec:
 def _sharing_codec(value_type: type, message_type: type[Message]) -> _Codec:
     """For values that repeat: a table's thousands of rows have few shapes, which then share one object."""
 
-    @bounded_cache(4096, lambda serialized: _DECODED_GROWTH * len(serialized))
+    @bounded_cache(4096, lambda serialized: DECODED_GROWTH * len(serialized))
     def from_bytes(serialized: bytes) -> object:
         return decode(value_type, message_type.FromString(serialized))
 

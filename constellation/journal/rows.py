@@ -12,6 +12,7 @@ from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.receipts import Receipt
 from constellation.core.ledger.state import TEAM_TABLES, State
 from constellation.core.ledger.use import TeamUse
+from constellation.journal.alike_codec import AlikeCodec
 from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError
 from constellation.journal.bulk_load import bulk_load
 from orbit_api import limits, wire
@@ -166,7 +167,7 @@ def ledger_of(index: int, values_of: Values, source: object, state: State | None
 
 def record_in(row: RowKey, value: bytes, source: object) -> Any:
     with _reading(source):
-        return _from_bytes(_TYPES[row.kind], value)
+        return _decoder(_TYPES[row.kind])(value)
 
 
 @contextmanager
@@ -180,12 +181,16 @@ def _reading(source: object) -> Iterator[None]:
 
 
 def _read(record_type: type, values_of: Values) -> Iterator[Any]:
-    return map(partial(_from_bytes, record_type), values_of(LAYOUTS[record_type].kind))
+    return map(_decoder(record_type), values_of(LAYOUTS[record_type].kind))
 
 
 def _row_of(record: object) -> RowKey:
     layout = LAYOUTS[type(record)]
     return new_key(RowKey, (layout.kind, layout.key(record)))
+
+
+def _decoder(record_type: type) -> Callable[[bytes], Any]:
+    return _ALIKE[record_type].decode if record_type in _ALIKE else partial(_from_bytes, record_type)
 
 
 def _from_bytes(record_type: type, value: bytes) -> Any:
@@ -205,4 +210,15 @@ def _trim_defaults(admitted: pb.AdmittedMission) -> None:
 
 
 def _to_bytes(record: object) -> bytes:
+    if codec := _ALIKE.get(type(record)):
+        return codec.encode(record)
     return wire.encode(record, LAYOUTS[type(record)].message_type).SerializeToString()
+
+
+_ALIKE: dict[type, AlikeCodec[Any]] = {
+    record_type: AlikeCodec(record_type, LAYOUTS[record_type].message_type, own, partial(_from_bytes, record_type))
+    for record_type, own in (
+        (Capsule, ("team", "mission", "slot", "node", "batch", "run", "queued_s", "placed_s")),
+        (AdmittedMission, ("mission.name", "mission.team", "version", "first_version", "queued_s")),
+    )
+}

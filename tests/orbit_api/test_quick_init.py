@@ -6,7 +6,8 @@ from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, replace
 import pytest
 
 from orbit_api import InvalidInput, Mission, Module
-from orbit_api.quick_init import quick_init
+from orbit_api.model.records import AdmittedMission
+from orbit_api.quick_init import copier_of, quick_init
 
 
 @pytest.mark.parametrize("slots", [True, False])
@@ -40,3 +41,11 @@ def test_a_model_value_is_still_checked_copied_and_subclassed():
     assert type(Mine(name="a", modules=mission.modules)) is Mine
     with pytest.raises(InvalidInput, match="name: must not be empty"):
         replace(mission, name="")
+
+
+def test_a_copier_replaces_fields_at_any_depth_and_checks_them():
+    admitted = AdmittedMission(mission=Mission(name="a", modules=(Module(),)), version=1, priority=2, preempts=True)
+    copy_with = copier_of(AdmittedMission, "version", "mission.name")
+    assert copy_with(admitted, 7, "b") == replace(admitted, version=7, mission=replace(admitted.mission, name="b"))
+    with pytest.raises(InvalidInput, match="name: must not be empty"):
+        copy_with(admitted, 7, "")

@@ -14,10 +14,12 @@ from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event
+from orbit_api.quick_init import copier_of
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
 
 PREEMPTED = "preempted by"
+_on_node = copier_of(Capsule, "state", "node", "gpus", "run", "placed_s", "reason", "execution", "port", "ports")
 
 
 class Placement(NamedTuple):
@@ -149,7 +151,7 @@ def placed(
         if not room.holds_on(module.envelope.demand, gpus):
             raise refused(Cause.NO_ROOM, f"capsule {capsule.name} does not fit on node {name}")
         rooms[name] = room.take(capsule.requests, gpus)
-        on_node = _on_node(capsule, name, gpus, index, state.now_s)
+        on_node = _on_node(capsule, CapsuleState.PLACED, name, gpus, index, state.now_s, "", None, 0, ())
         if module.distributed or module.ports_taken(with_agent=bool(node.agent)):
             allocator = allocator or _allocator_for(state, index, [module_of(each.capsule) for each in placements])
             if module.distributed:
@@ -161,29 +163,6 @@ def placed(
 def _allocator_for(state: State, index: int, modules: Iterable[Module]) -> PortAllocator:
     fixed = (port for each in set(modules) for port in each.fixed_ports(with_agent=True))
     return PortAllocator(state, f"{index} {state.now_s}", fixed)
-
-
-def _on_node(capsule: Capsule, node: str, gpus: tuple[int, ...], run: int, placed_s: float) -> Capsule:
-    """The capsule, placed. It is written out because `replace` takes three times as long."""
-    return Capsule(
-        team=capsule.team,
-        mission=capsule.mission,
-        module=capsule.module,
-        slot=capsule.slot,
-        state=CapsuleState.PLACED,
-        node=node,
-        gpus=gpus,
-        requests=capsule.requests,
-        limits=capsule.limits,
-        qos=capsule.qos,
-        batch=capsule.batch,
-        revision=capsule.revision,
-        run=run,
-        unaccounted=capsule.unaccounted,
-        queued_s=capsule.queued_s,
-        placed_s=placed_s,
-        gang_restarts=capsule.gang_restarts,
-    )
 
 
 def is_held(admitted: AdmittedMission, capsule: Capsule) -> bool:
