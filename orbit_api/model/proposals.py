@@ -38,6 +38,7 @@ _KINDS = {each.value: each for each in Kind}
 _TEAMLESS = (Kind.NODE, Kind.PRIORITY_CLASS)
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Ref:
     """Names one object. The team counts only for kinds that have one."""
@@ -124,6 +125,7 @@ class Refused(OrbitError):
         self.refusal = refusal
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """What came of a proposal, and the ledger index from which that holds."""

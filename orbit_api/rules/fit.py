@@ -4,7 +4,7 @@
 scheduler applies it to arrays of all nodes at once.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -147,12 +147,13 @@ class Room(NamedTuple):
             devices[device] -= requests[GPU] // len(gpus) * times
         return Room(Resources(free), tuple(devices))
 
-    def less(self, taken: Iterable[Resources]) -> "Room":
-        """The room without these amounts, none of which is on a GPU device."""
+    def take_all(self, requests: Sequence[Resources]) -> "Room":
+        """As `take`, for many capsules that use no GPU device."""
         free = dict(self.free)
-        for amounts in taken:
+        for amounts in requests:
             for resource, amount in amounts.items():
                 free[resource] = free.get(resource, 0) - amount
+        free[PODS] = self.free_of(PODS) - len(requests)
         return Room(Resources(free), self.gpus)
 
     def give_back(self, requests: Resources, gpus: tuple[int, ...]) -> "Room":

@@ -1,6 +1,7 @@
 """The ledger's records, and the sums and indexes that follow from them."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -143,25 +144,29 @@ class State:
                 return replaced
 
     def write_all(self, records: Iterable[PublicRecord]) -> None:
-        """As `write`, for records that it does not have yet. Alike capsules are added to the totals together."""
-        alike: dict[tuple[str, Resources, Resources], list[Capsule]] = {}
+        """As `write`, for records that it does not have yet. Placed capsules are added to the totals together."""
+        alike = defaultdict[tuple[str, Resources, Resources], int](int)
+        taken: dict[str, list[Resources]] = {name: [] for name, node in self.nodes.items() if node.schedulable}
         for record in records:
-            if type(record) is Capsule and self._is_plainly_placed(record):
+            if type(record) is AdmittedMission:
+                self._write_mission(record, True)
+            elif type(record) is Capsule and self._is_plainly_placed(record) and (node := record.node) in taken:
                 self.capsules.setdefault(record.mission_key, {})[key := record.key] = record
-                self.on_node.setdefault(record.node, {})[key] = record
-                alike.setdefault((record.team, record.requests, record.limits), []).append(record)
+                self.on_node.setdefault(node, {})[key] = record
+                alike[record.team, record.requests, record.limits] += 1
+                if record.gpus:
+                    self.rooms[node] = self.rooms[node].take(record.requests, record.gpus)
+                else:
+                    taken[node].append(record.requests)
             else:
                 self.write(Event(record))
-        taken: dict[str, list[Resources]] = {}
-        for (team, requests, caps), capsules in alike.items():
-            self.capsule_count += (count := len(capsules))
+        for (team, requests, caps), count in alike.items():
+            self.capsule_count += count
             add_to(self.used, amounts := _with_slot(requests), count)
             _add_for_team(self.running, team, amounts, count)
             _add_for_team(self.charged, team, charge(requests, caps), count)
             self._running_shares.pop(team, None)
-            for capsule in capsules:
-                taken.setdefault(capsule.node, []).append(amounts)
-        self.rooms |= {node: self.rooms[node].less(each) for node, each in taken.items()}
+        self.rooms |= {node: self.rooms[node].take_all(each) for node, each in taken.items() if each}
 
     def fork(self) -> "State":
         """An independent copy. The records are immutable, so only the dicts that hold them are copied."""
@@ -170,12 +175,7 @@ class State:
         return fork
 
     def _is_plainly_placed(self, capsule: Capsule) -> bool:
-        is_task = self.tasks and capsule.mission_key in self.tasks
-        return (
-            capsule.holds_room
-            and not (is_task or capsule.gpus or capsule.ports)
-            and self.nodes[capsule.node].schedulable
-        )
+        return capsule.holds_room and not capsule.ports and not (self.tasks and capsule.mission_key in self.tasks)
 
     def _write_mission(self, admitted: AdmittedMission, keep: bool) -> AdmittedMission | None:
         before = _put(self.missions, key := admitted.key, admitted, keep)

@@ -10,8 +10,8 @@ from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTabl
 from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.row_table import Numbering, RowTable
 from orbit_api.model.keys import CapsuleKey
+from orbit_api.model.mission import Module
 from orbit_api.model.records import Capsule
-from orbit_api.rules.fit import Demand
 
 NO_PRIORITY = np.iinfo(np.int64).max
 
@@ -36,7 +36,7 @@ class Releases(NamedTuple):
 class Running:
     """A capsule has one main row, and one more for each of its GPU devices. `revision` rises with every change."""
 
-    def __init__(self, table: NodeTable) -> None:
+    def __init__(self, table: NodeTable, expected: int = 0) -> None:
         self._table = table
         self._rows = RowTable(
             np.int64,
@@ -47,25 +47,28 @@ class Running:
             per_node=bool,
             **dict.fromkeys(("run", "added", "device", "share", "main"), int),
         )
+        self._rows.make_room(expected)
         self._teams = Numbering[str]()
-        self._rows_of: dict[CapsuleKey, list[int]] = {}
+        self._main_rows: dict[CapsuleKey, int] = {}
+        self._device_rows: dict[int, list[int]] = {}  # By main row.
         self.revision = 0
         self.with_limits = 0
 
-    def add(self, capsule: Capsule, demand: Demand, priority: int, end_s: float, *, per_node: bool) -> None:
-        column, team = self._table.columns[capsule.node], self._teams.take(capsule.team)
-        main = column, end_s, priority, team, per_node, capsule.run, self.revision, 0, 0, -1
-        self._rows_of[capsule.key] = rows = [self._rows.add(main, demand.amounts)]
+    def add(self, key: CapsuleKey, capsule: Capsule, module: Module, priority: int, end_s: float) -> None:
+        demand, column, team = module.envelope.demand, self._table.columns[capsule.node], self._teams.take(capsule.team)
+        main = column, end_s, priority, team, module.per_node, capsule.run, self.revision, 0, 0, -1
+        self._main_rows[key] = row = self._rows.add(main, demand.amounts)
         for device in capsule.gpus:
-            rows.append(self._rows.add((*main[:-3], device, demand.gpu_share, rows[0]), {}))
+            share = self._rows.add((*main[:-3], device, demand.gpu_share, row), {})
+            self._device_rows.setdefault(row, []).append(share)
         self.revision += 1
         self.with_limits += end_s < math.inf
 
     def remove(self, capsule: Capsule) -> float:
         """Returns when its time limit would have ended it."""
-        rows = self._rows_of.pop(capsule.key)
-        end_s: float = self._rows.fields["end_s"].item(rows[0])
-        for row in rows:
+        main = self._main_rows.pop(capsule.key)
+        end_s: float = self._rows.fields["end_s"].item(main)
+        for row in (main, *self._device_rows.pop(main, ())):
             self._rows.remove(row)
         self._teams.give_back(capsule.team)
         self.revision += 1
@@ -97,7 +100,7 @@ class Running:
     def placed_through(self, capsule: Capsule, resource: str) -> int:
         """What its team runs of the resource, counting only this capsule and those that were placed before it."""
         fields = self._rows.fields
-        own = fields[self._rows_of[capsule.key][0]]
+        own = fields[self._main_rows[capsule.key]]
         before = (fields["run"] < own["run"]) | ((fields["run"] == own["run"]) & (fields["added"] <= own["added"]))
         return int(self._rows.amounts[resource][before & (fields["team"] == own["team"])].sum(dtype=float))
 

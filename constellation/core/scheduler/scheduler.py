@@ -44,7 +44,7 @@ class Scheduler:
         self.table = table = NodeTable()
         for name, node in state.nodes.items():
             table.put(node, state.rooms[name])
-        self.running = Running(table)
+        self.running = Running(table, expected=sum(map(len, state.on_node.values())))
         self.shares, self.users = Shares(ledger), Users()
         self._policy = policy
         self.parts = Parts(state, table)
@@ -56,11 +56,10 @@ class Scheduler:
         self.queue = self._passes.queue
         self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
         # The first release stored no times. Its capsules came before all others, and were placed before now.
-        capsules = list(state.all_capsules())
-        self._first_s = min(filter(None, map(attrgetter("queued_s"), capsules)), default=state.now_s)
+        self._first_s = min(filter(None, map(attrgetter("queued_s"), state.all_capsules())), default=state.now_s)
         self._started_s = state.now_s
         self._lending_changed = False
-        self._take_up(capsules)
+        self._take_up()
         ledger.follow(self._observe)
 
     def step(self, most: int) -> bool:
@@ -120,15 +119,19 @@ class Scheduler:
         waiting = () if self.reservations else filter(None, map(parked.subqueue, rows))
         return any(not self.shares.why_not(each.work()) for each in waiting)
 
-    def _take_up(self, capsules: Sequence[Capsule]) -> None:
-        """Those that the ledger began with. The table has their room already, and nothing waits on them yet."""
-        missions, learn_from = self._state.missions, len(capsules) - _LEARNT_AT_START
-        for position, capsule in enumerate(capsules):
-            if position < learn_from and capsule.holds_room:
-                admitted = missions[capsule.mission_key]
-                self._note_running(capsule, admitted, admitted.module_of(capsule))
-            else:
-                self._capsule_came(capsule, new=position >= learn_from)
+    def _take_up(self) -> None:
+        """The capsules that the ledger began with. The table has their room already, and nothing waits on them yet."""
+        state, unlearnt = self._state, self._state.capsule_count - _LEARNT_AT_START
+        for mission, capsules in state.capsules.items():
+            admitted = state.missions[mission]
+            for key, capsule in capsules.items():
+                module, unlearnt = admitted.module_of(capsule), unlearnt - 1
+                if unlearnt < 0 and not own_node(capsule, module):
+                    self._policy.learn(module.envelope.demand)
+                if capsule.holds_room:
+                    self._note_running(key, capsule, admitted, module)
+                else:
+                    self._capsule_came(capsule, new=False)
 
     def _prepare(self) -> bool:
         if self._passes.is_due:
@@ -296,16 +299,16 @@ class Scheduler:
             self.queue.add(Replica(capsule, module), admitted, within_batch, capsule.queued_s or self._first_s)
         elif capsule.holds_room:
             column = self._follow_room(capsule, 1)
-            end_s = self._note_running(capsule, admitted, module)
+            end_s = self._note_running(capsule.key, capsule, admitted, module)
             if self.reservations and self.reservations.note_placed(capsule, demand, column, end_s):
                 self._passes.note_broken()
             if self.shares.of(capsule.team).guaranteed and self.shares.is_overdrawn(capsule.team, demand.amounts):
                 self._lending_changed = True  # Its team may be able to spare older work now too.
 
-    def _note_running(self, capsule: Capsule, admitted: AdmittedMission, module: Module) -> float:
+    def _note_running(self, key: CapsuleKey, capsule: Capsule, admitted: AdmittedMission, module: Module) -> float:
         """Returns when its time limit will end it."""
         end_s = (capsule.placed_s or self._started_s) + limit_of(module)
-        self.running.add(capsule, module.envelope.demand, admitted.priority, end_s, per_node=module.per_node)
+        self.running.add(key, capsule, module, admitted.priority, end_s)
         return end_s
 
     def _follow_room(self, capsule: Capsule, sign: int) -> int:
