@@ -47,10 +47,11 @@ def reports(number: int, round_number: int, new_shapes: int) -> tuple[bytes, byt
     return consumption.SerializeToString(), pb.RegisterRequest(summary=summary).SerializeToString()
 
 
-def in_one_call(consumption: bytes, summary: bytes) -> bytes:
+def in_one_call(consumption: bytes, summary: bytes, sequence: int) -> bytes:
     """The two reports, as a reporter sends them to a plane of this version."""
     request = pb.RegisterRequest.FromString(summary)
     request.consumption.ParseFromString(consumption)
+    request.summary.sequence = request.consumption.sequence = sequence
     return request.SerializeToString()
 
 

@@ -27,9 +27,7 @@ ASKERS, SECONDS, REPEATS = 16, 10, 3
 BUSY_ONE_IN, PERIOD_S = 10, 5  # Of a large fleet's reports, most tell nothing new.
 
 
-@cache
-def report_of(number: int, round_number: int, new_shapes: int) -> bytes:
-    return fleet_load.in_one_call(*fleet_load.reports(number, round_number, new_shapes))
+reports_of = cache(fleet_load.reports)
 
 
 class Run(NamedTuple):
@@ -65,13 +63,14 @@ async def drive(server: Server, fleet: int, new_shapes: int, is_real: bool) -> R
     async with open_async_channel(server.address) as channel:
         register, hint = (channel.unary_unary(f"/orbit.v1.FleetPlane/{each}") for each in ("Register", "PlacementHint"))
         latest: dict[int, int] = {}  # Each Constellation's round.
+        sequences = itertools.count(1)
 
         async def report(request: bytes) -> None:
             await register(request, timeout=60)
 
         def next_report(number: int, *, has_news: bool = True) -> bytes:
             latest[number] = latest.get(number, -1) + has_news
-            return report_of(number, latest[number], new_shapes)
+            return fleet_load.in_one_call(*reports_of(number, latest[number], new_shapes), next(sequences))
 
         async def ask(question: bytes, *, fits: bool) -> float:
             began_s = time.perf_counter()

@@ -52,8 +52,11 @@ def maker_of(cls: type[T]) -> Callable[[Sequence[object]], T]:
     return maker
 
 
-def copier_of(cls: type[T], *paths: str) -> Callable[..., T]:
-    """A quick `dataclasses.replace`, which takes a value and then a new value for each path, such as `mission.name`."""
+def copier_of(cls: type[T], *paths: str, checked: bool = True) -> Callable[..., T]:
+    """A quick `dataclasses.replace`, which takes a value and then a new value for each path, such as `mission.name`.
+
+    Where no rule bears on those fields, the copy need not be `checked`.
+    """
     parameters = {path: f"value_{number}" for number, path in enumerate(paths)}
     copies, copiers = [], {}
     for name in (each.name for each in dataclasses.fields(cls)):  # type: ignore[arg-type]
@@ -62,7 +65,8 @@ def copier_of(cls: type[T], *paths: str) -> Callable[..., T]:
             copiers[name] = copier_of(get_type_hints(cls)[name], *(path.partition(".")[2] for path in inner))
             source = f"copiers[{name!r}]({source}, {', '.join(map(parameters.__getitem__, inner))})"
         copies.append(f"self.{name} = {source}")
-    template = _COPIER.format(changed=", ".join(parameters.values()), copies="; ".join(copies), check="{check}")
+    changed, check = ", ".join(parameters.values()), "{check}" if checked else ""
+    template = _COPIER.format(changed=changed, copies="; ".join(copies), check=check)
     copier: Callable[..., T] = _compiled(template, cls, copiers=copiers)
     return copier
 

@@ -10,12 +10,14 @@ from google.protobuf.message_factory import GetMessageClass
 from orbit_api import wire
 from orbit_api.checks import check_size
 from orbit_api.errors import InvalidInput
+from orbit_api.quick_init import copier_of
 
 T = TypeVar("T")
 
 
 class _Last(NamedTuple):
-    value: object
+    value: Any
+    digest: int  # Of all of it but its sequence.
     collections: bytes  # Its lists and maps, as they were sent.
 
 
@@ -37,24 +39,27 @@ class ReportDecoder(Generic[T]):
         self._unparsed = _with_unparsed_items(message_type)
         self._item_types = {name: get_args(hint)[:1] for name, hint in get_type_hints(value_type).items()}
         self._fields = list(self._unparsed.DESCRIPTOR.fields_by_name)
+        self._with_sequence = copier_of(value_type, "sequence", checked=False)
         self._last: dict[str, _Last] = {}
 
-    def read(self, name: str, message: Message) -> T:
+    def read(self, name: str, message: Any) -> T:
         """Raises InvalidInput."""
         if len(self._last) > 2 * len(self._members):
             self._last = {name: last for name, last in self._last.items() if name in self._members}
-        if len(serialized := message.SerializeToString()) > self._most_bytes:
+        if len(serialized := _without_sequence(message)) > self._most_bytes:
             wire.check_bytes(message, self._most_bytes)
+        if (last := self._last.get(name)) and last.digest == hash(serialized):
+            return self._with_sequence(last.value, message.sequence)
         for field, most in self._most_items.items():
             check_size(getattr(message, field), most, field)
         (unparsed := self._unparsed.FromString(serialized)).DiscardUnknownFields()
         collections, known = unparsed.SerializeToString(), dict[str, object]()
-        if (last := self._last.get(name)) and last.collections == collections:
+        if last and last.collections == collections:
             known = {field: getattr(last.value, field) for field in self._fields}
         elif last:
             known = dict(self._kept(last, message, unparsed))
         value = wire.decode(self._value_type, message, **known)
-        self._last[name] = _Last(value, collections)
+        self._last[name] = _Last(value, hash(serialized), collections)
         return value
 
     def _kept(self, last: _Last, message: Message, unparsed: Any) -> Iterator[tuple[str, object]]:
@@ -75,6 +80,13 @@ class ReportDecoder(Generic[T]):
             except InvalidInput as error:
                 raise error.within(field, position) from None
         return tuple(items)
+
+
+def _without_sequence(message: Any) -> bytes:
+    sequence, message.sequence = message.sequence, 0
+    serialized: bytes = message.SerializeToString()
+    message.sequence = sequence
+    return serialized
 
 
 def _with_unparsed_items(message_type: type[Message]) -> Any:

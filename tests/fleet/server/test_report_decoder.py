@@ -43,3 +43,11 @@ def test_a_bad_shape_among_known_ones_is_refused_with_its_place():
     reader(message("a", 1, 2))
     with pytest.raises(InvalidInput, match=r"^free_shapes\[1\]\.free\.cpu: "):
         reader(message("a", 1, "lots"))
+
+
+def test_a_report_with_nothing_new_keeps_its_own_sequence():
+    reader, sent = reader_of({"a"}), message("a", 1, 2)
+    for sequence in (1, 2, 0, 7):
+        sent.sequence = sequence
+        assert reader(sent) == wire.decode(Summary, sent)
+        assert sent.sequence == sequence
