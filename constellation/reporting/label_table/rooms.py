@@ -28,6 +28,8 @@ class Precision(NamedTuple):
 
 
 class NodeRooms:
+    """Each node's room, as arrays."""
+
     def __init__(self, rooms: Sequence[Room]) -> None:
         distinct = column_of(rooms)
         counts = Counter(name for room in distinct.values for name in room.free if name != GPU)
@@ -38,6 +40,20 @@ class NodeRooms:
         }
         devices = column_of(room.gpus for room in distinct.values)
         self._devices = Column(devices.values, devices.codes[distinct.codes])
+        self._device_codes = {gpus: code for code, gpus in enumerate(devices.values)}
+        self._names = {GPU, *counts}
+
+    def patch(self, position: int, room: Room) -> bool:
+        """Gives one node another room. False if the arrays must be made afresh."""
+        if not self._names.issuperset(room.free) or len(self._device_codes) > len(self._devices.codes):
+            return False
+        for name, amounts in self._free.items():
+            amounts[position] = max(room.free_of(name), 0)
+        if room.gpus not in self._device_codes:
+            self._device_codes[room.gpus] = len(self._device_codes)
+            self._devices.values.append(room.gpus)
+        self._devices.codes[position] = self._device_codes[room.gpus]
+        return True
 
     def rounded(self, precision: Precision | None, classes: Ints) -> tuple[dict[str, Ints], Column]:
         """Each node's amounts, and its devices. They are exact for no precision."""

@@ -52,6 +52,8 @@ class LabelTableTaker:
         self._traits: dict[str, Traits] = {}
         self._kinds = Counter[Traits]()
         self._columns: NodeColumns | None = None
+        self._rooms: NodeRooms | None = None
+        self._positions: dict[str, int] = {}  # Of each node in those two.
         self._packed: bytes | None = None
         self._packed_for_bytes = 0
         self._detail = 0  # The last that was used, at which the next search starts.
@@ -66,8 +68,10 @@ class LabelTableTaker:
     def follow(self, name: str, before: NodeRoom | None, after: NodeRoom | None) -> None:
         self._packed = None
         if before and after and (before.node is after.node or before.node == after.node):
+            if self._rooms and not self._rooms.patch(self._positions[name], _usable(after)):
+                self._rooms = None
             return
-        self._columns = None
+        self._columns = self._rooms = None
         if before:
             self._kinds[gone := self._traits[name]] -= 1
             if not self._kinds[gone]:
@@ -87,11 +91,13 @@ class LabelTableTaker:
         return self._packed
 
     def _pack(self, most_bytes: int) -> bytes:
-        listed = [self._nodes[name] for name in self._traits]
         if self._columns is None:
-            self._columns = NodeColumns([each.node for each in listed], list(self._traits.values()), self._kept)
-        rooms = NodeRooms([room if node.schedulable and room.free_of(PODS) > 0 else _NO_ROOM for node, room in listed])
-        columns, last = self._columns, self._detail
+            nodes = [self._nodes[name].node for name in self._traits]
+            self._columns = NodeColumns(nodes, list(self._traits.values()), self._kept)
+            self._positions = {name: position for position, name in enumerate(self._traits)}
+        if self._rooms is None:
+            self._rooms = NodeRooms([_usable(self._nodes[name]) for name in self._traits])
+        columns, rooms, last = self._columns, self._rooms, self._detail
 
         def fitting(detail: int) -> bytes:
             label_table = _label_table(columns, rooms, _DETAILS[detail])
@@ -103,6 +109,11 @@ class LabelTableTaker:
         while packed and 0 < self._detail <= last and (finer := fitting(self._detail - 1)):
             packed, self._detail = finer, self._detail - 1
         return packed
+
+
+def _usable(node_room: NodeRoom) -> Room:
+    node, room = node_room
+    return room if node.schedulable and room.free_of(PODS) > 0 else _NO_ROOM
 
 
 def _label_table(columns: NodeColumns, rooms: NodeRooms, detail: _Detail) -> LabelTable | None:

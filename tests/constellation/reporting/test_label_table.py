@@ -14,7 +14,7 @@ from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import InvalidInput, Kind, Ref, Taint, Toleration
 from orbit_api.rules.label_table import LabelTable
 from tests.constellation.reporting.test_summary import held, plane_over, promised, summary_of
-from tests.making import Bench, mission, node, question
+from tests.making import Bench, amounts, mission, node, question
 
 HOSTNAME = "kubernetes.io/hostname"
 
@@ -71,6 +71,28 @@ def test_a_label_table_follows_nodes_that_fill_change_and_go():
             bench.delete(Ref(Kind.NODE, name)), bench.settle()
         asked = question(2, node_selector=zone)
         assert promised(plane_with(summarise(source.take(), Identity(name="c"), 1, cache)), asked) == held(bench, asked)
+
+
+def rows_in(summary):
+    table = LabelTable.unpack(summary.label_table)
+    columns = {"count": table.count, "devices": table.devices, "zone": table.label("zone"), **table.free}
+    rows = ({name: each.values[each.codes[row]] for name, each in columns.items()} for row in range(table.rows))
+    return sorted(json.dumps({name: value for name, value in row.items() if value}, sort_keys=True) for row in rows)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_label_table_that_is_patched_has_the_rows_of_a_fresh_one(seed):
+    rng, rare = random.Random(seed), amounts(cpu=4, pods=1, **{"example.com/fpga": 1})
+    bench = Bench(*(node(f"n{n}", 8, gpu=2, pods=4, labels={"zone": "ab"[n % 2]}) for n in range(6)))
+    bench.put(replace(node("rare"), capacity=rare))
+    bench.put(mission("m0", node_name="rare"))  # The node is full, so its resource is not in the first table.
+    source, cache = LedgerSource(bench), ShapeCache()
+    for step in range(80):
+        patched = summarise(source.take(), Identity(name="c"), 1, cache)
+        assert rows_in(patched) == rows_in(summarise(inventory_of(bench), Identity(name="c"), 1))
+        bench.put(mission(f"m{step + 1}", gpu=rng.choice([None, "100m", "250m", "700m", 1])))
+        if step >= 10:
+            bench.delete(Ref(Kind.MISSION, f"m{step - 10}")), bench.settle()
 
 
 def changed(packed, change):
