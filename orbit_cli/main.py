@@ -36,7 +36,7 @@ _COMMANDS = {
     "cp": "copy.copy",
     "top": "top.top",
     "versions": "versions.versions",
-    "delete": "change.delete",
+    "delete": "delete.delete",
     "scale": "change.scale",
     "rollout status": "rollout.status",
     "rollout history": "rollout.history",

@@ -1,6 +1,5 @@
-"""The commands that change one thing: delete, scale, update, and a Constellation's standing."""
+"""The commands that change one thing: scale, update, and a Constellation's standing."""
 
-from contextlib import closing
 from dataclasses import replace
 from typing import Annotated
 
@@ -11,44 +10,7 @@ from orbit_api.errors import InvalidInput, OrbitError
 from orbit_api.model.keys import MissionKey
 from orbit_cli.display.output import note, show
 from orbit_cli.flags import connect, options
-from orbit_cli.flags.profiles import as_client, as_client_of_any_cluster
-
-
-@as_client_of_any_cluster
-def delete(
-    context: typer.Context,
-    kind: Annotated[
-        str,
-        typer.Argument(
-            help="mission, node, quota, share, autoscaler, pdb, limitrange, priorityclass, secret or configmap."
-        ),
-    ],
-    name: str,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
-    team: options.Team = "default",
-    state_dir: options.StateDir = None,
-) -> None:
-    """Delete one thing. A deleted node's capsules are placed elsewhere, and its agent stops them and exits.
-
-    Example: orbit delete mission web --team shop --fleet 127.0.0.1:7400
-    """
-    from orbit_api.model.proposals import Kind
-    from orbit_api.submission.client_state import ClientState, ClientStateError
-    from orbit_api.submission.deletion import delete_from_fleet
-    from orbit_api.submission.lookup import resolved
-    from orbit_cli.flags.refs import ref_from
-
-    ref = ref_from([kind, name], team, [each for each in Kind if each is not Kind.CAPSULE])
-    discovery = connect.discovery(context, fleet, constellation, state_dir)
-    endpoint = delete_from_fleet(discovery, ref := resolved(discovery, ref))
-    show(f"{ref} deleted from {endpoint.name}")
-    try:
-        with closing(ClientState(state_dir, discovery.planes)) as state:
-            if ref.kind is Kind.MISSION and state.exists():
-                state.forget(MissionKey(team, name), endpoint)
-    except ClientStateError as error:
-        note(f"warning: {error}")
+from orbit_cli.flags.profiles import as_client
 
 
 @as_client

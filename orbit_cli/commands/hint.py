@@ -146,7 +146,7 @@ def _ask(plane: "FleetClient", questions: list["Question"], fallbacks: list[str]
                 continue
         except Unreachable as error:
             if not fallbacks:
-                raise CommandFailed(f"the fleet plane {error}", Exit.NO_PLANE) from None
+                raise CommandFailed(f"the fleet plane {error}; --fleet names another", Exit.NO_PLANE) from None
             note(f"warning: the fleet plane {error}; using the fallback")
             trouble = "no plane answered"
         if fallbacks and not trouble:

@@ -58,6 +58,24 @@ def test_a_missions_life_in_one_constellation(lab, write):
     assert lab.json("get", "capsules") == []
 
 
+def test_delete_takes_away_all_that_a_file_defines_and_nothing_else(lab, write):
+    server, file = lab.constellation("c"), write("shop.yaml", SHOP)
+    lab.environment |= {"ORBIT_CONSTELLATION": server.address, "ORBIT_FILE": str(file)}
+    lab.orbit("apply", "-f", file, "-f", write("other.yaml", "{kind: Mission, name: other, modules: [{}]}"))
+    for words in ((), ("mission",), ("mission", "web", "-f", file)):
+        assert "either a kind and a name, or -f" in lab.orbit("delete", *words, code=2).stderr
+    assert "bad.yaml" in lab.orbit("delete", "-f", file, "-f", write("bad.yaml", "kind: Mision"), code=1).stderr
+
+    assert (
+        lab.orbit("delete", "-f", file).stdout == "Mission shop/web deleted from c\nQuota shop/default deleted from c\n"
+    )
+    assert ([each["name"] for each in lab.json("get", "missions")], lab.json("get", "quotas")) == (["other"], [])
+
+    lab.orbit("apply", "-f", write("quota.yaml", SHOP.partition("---")[0]))
+    partly = lab.orbit("delete", "-f", file, code=1)
+    assert (partly.stdout, "shop/web not deleted" in partly.stderr) == ("Quota shop/default deleted from c\n", True)
+
+
 def test_apply_lists_each_refusal_admits_the_rest_and_shows_progress(lab, write):
     server = lab.constellation("c")
     rows = "".join(f"m{number},t,1,1\n" for number in range(2502))
