@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orbit_api import wire
+from orbit_api.files.atomic_write import sync_folder
 from orbit_api.model.agents import Order, RunReport
 from orbit_api.v1 import agents_pb2 as pb
 
@@ -132,14 +133,6 @@ def write_whole(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
     draft.replace(path)
     sync_folder(path.parent)
-
-
-def sync_folder(path: Path) -> None:
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 def remove_tree(path: Path) -> bool:

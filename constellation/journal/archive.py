@@ -1,6 +1,5 @@
 """History that has left the journal, as compressed segments which a start or a takeover does not read."""
 
-import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from google.protobuf.message import DecodeError
 from constellation.journal.base import JournalError
 from orbit_api import limits, wire
 from orbit_api.errors import OrbitError
-from orbit_api.files.atomic_write import save
+from orbit_api.files.atomic_write import save, sync_folder
 from orbit_api.model.history import EndedRun
 from orbit_api.v1 import history_pb2 as pb
 
@@ -66,12 +65,8 @@ class FolderArchive:
         with self._reporting("write"):
             self._folder.mkdir(mode=0o700, exist_ok=True)
             save(self._folder / name, data, private=True)
-            for folder in (self._folder, self._folder.parent):
-                handle = os.open(folder, os.O_RDONLY)
-                try:
-                    os.fsync(handle)
-                finally:
-                    os.close(handle)
+            sync_folder(self._folder)
+            sync_folder(self._folder.parent)
 
     def get(self, name: str) -> bytes | None:
         with self._reporting("read"), suppress(FileNotFoundError):

@@ -21,6 +21,7 @@ from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError, new_identity
 from constellation.journal.image import Image
 from constellation.journal.rows import ledger_of
+from orbit_api.files.atomic_write import sync_folder
 
 _APPLICATION_ID = int.from_bytes(b"ORBT")
 _SCHEMA = f"""
@@ -118,11 +119,7 @@ class SqliteJournal:
             db.execute("INSERT INTO head VALUES (?, ?, ?, 0, 0)", image.head)
             _write(db, image)
         draft.rename(self._path)
-        directory = os.open(self._path.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
+        sync_folder(self._path.parent)
 
     def _marked_index(self) -> int:
         mark = self._mark.read_bytes().strip() if self._mark.exists() else b""

@@ -19,3 +19,12 @@ def save(path: Path, content: bytes, *, private: bool) -> None:
             draft.replace(path)
     except OSError as error:
         raise OrbitError(f"cannot write {path}: {(error.strerror or '').lower()}") from None
+
+
+def sync_folder(path: Path) -> None:
+    """Makes the names in it outlast a power cut."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
