@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 
 from orbit_api import limits
 
+K = TypeVar("K")
+V = TypeVar("V")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OBJECT_BYTES = 56  # About what Python spends on any object, and on the pointer to it.
@@ -52,6 +54,19 @@ def bounded_cache(
         return cast(F, cached)
 
     return decorate
+
+
+class BoundedDict(dict[K, V]):
+    """A cache by the same rule, for values that cannot be worked out from their keys alone."""
+
+    _taken_bytes = 0
+
+    def put(self, key: K, value: V, weight_bytes: int) -> None:
+        self._taken_bytes += weight_bytes
+        if self._taken_bytes > limits.CACHE_BYTES:
+            self._taken_bytes = weight_bytes
+            self.clear()
+        self[key] = value
 
 
 @cache

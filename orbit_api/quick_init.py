@@ -14,22 +14,22 @@ T = TypeVar("T")
 _INIT = """
 def function(self, {parameters}):
     own_class = type(self)
-    set_class(self, open_class if own_class is cls else thawed(own_class))
+    set_class(self, thawed_class if own_class is cls else thawed(own_class))
     {assignments}
     self.__class__ = own_class
     {check}
 """
 _MAKER = """
 def function(values):
-    self = new(open_class)
+    self = new(thawed_class)
     [{attributes}] = values
     self.__class__ = cls
     {check}
     return self
 """
 _COPIER = """
-def function(like, {changed}):
-    self = new(open_class)
+def function(original, {changed}):
+    self = new(thawed_class)
     {copies}
     self.__class__ = cls
     {check}
@@ -60,7 +60,7 @@ def copier_of(cls: type[T], *paths: str, checked: bool = True) -> Callable[..., 
     parameters = {path: f"value_{number}" for number, path in enumerate(paths)}
     copies, copiers = [], {}
     for name in (each.name for each in dataclasses.fields(cls)):  # type: ignore[arg-type]
-        source = parameters.get(name, f"like.{name}")
+        source = parameters.get(name, f"original.{name}")
         if inner := [path for path in paths if path.startswith(f"{name}.")]:
             copiers[name] = copier_of(get_type_hints(cls)[name], *(path.partition(".")[2] for path in inner))
             source = f"copiers[{name!r}]({source}, {', '.join(map(parameters.__getitem__, inner))})"
@@ -82,7 +82,7 @@ def _compiled(template: str, cls: Any, **scope: Any) -> Any:
         attributes=", ".join(f"self.{each.name}" for each in fields),
         check="self.__post_init__()" * hasattr(cls, "__post_init__"),
     )
-    scope.update(cls=cls, open_class=_thawed(cls), thawed=_thawed)
+    scope.update(cls=cls, thawed_class=_thawed(cls), thawed=_thawed)
     scope.update(new=object.__new__, set_class=vars(object)["__class__"].__set__)
     exec(source, scope)
     return scope["function"]

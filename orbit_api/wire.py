@@ -15,6 +15,7 @@ from operator import attrgetter
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
+from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
@@ -93,6 +94,11 @@ def pages(messages: Iterable[M]) -> Iterator[list[M]]:
 def check_bytes(message: Message, most: int, *place: str | int) -> None:
     if (size := message.ByteSize()) > most:
         raise InvalidInput(f"is {size:,} bytes; the limit is {most:,}", *place)
+
+
+def message_type_in(file: Message, name: str) -> Any:
+    """The class of a message in a FileDescriptorProto. Such a type can read only some fields of another's bytes."""
+    return GetMessageClass(DescriptorPool().AddSerializedFile(file.SerializeToString()).message_types_by_name[name])
 
 
 def _value_of(plan: _Plan, message: Message, given: Mapping[str, object] = FrozenMap()) -> Any:

@@ -1,7 +1,8 @@
-"""Converts records that come by the million, and that mostly differ in a few plain fields: their own.
+"""Converts records to bytes and back, with a cache for the fields that many records share.
 
-Two protobuf messages laid end to end read as one. So what alike records share is converted once, and only each one's
-own fields are converted again. The bytes are an ordinary message, which any reader can parse.
+Capsules and Missions come by the million, and most differ only in a few fields, such as their names. Two protobuf
+messages laid end to end read as one, so the shared and the varying fields can be converted apart. The bytes are an
+ordinary message, which any reader can parse.
 """
 
 import dataclasses
@@ -9,11 +10,12 @@ from collections.abc import Callable, Hashable, Iterator
 from operator import attrgetter
 from typing import Any, Generic, TypeVar, get_type_hints
 
-from google.protobuf import descriptor_pb2, descriptor_pool
+from google.protobuf import descriptor_pb2
 from google.protobuf.message import Message
-from google.protobuf.message_factory import GetMessageClass
 
-from orbit_api import limits, wire
+from orbit_api import wire
+from orbit_api.errors import InvalidInput
+from orbit_api.memory import BoundedDict
 from orbit_api.quick_init import copier_of
 
 T = TypeVar("T")
@@ -21,56 +23,46 @@ _Tree = dict[str, "_Tree"]  # Fields by name, each with those within it.
 
 
 class AlikeCodec(Generic[T]):
-    """`own` are the paths of fields that hold text or a number. `read` decodes a record that is like none before."""
+    """`varying` are paths of fields that hold text or a number. `read` decodes a record that is like none before."""
 
     def __init__(
-        self, value_type: type[T], message_type: type[Message], own: tuple[str, ...], read: Callable[[bytes], T]
+        self, value_type: type[T], message_type: type[Message], varying: tuple[str, ...], read: Callable[[bytes], T]
     ) -> None:
         self._message_type = message_type
         self._read = read
         self._tree: _Tree = {}
-        for path in own:
+        for path in varying:
             branch = self._tree
             for name in path.split("."):
                 branch = branch.setdefault(name, {})
-        self._own_type = _type_with_only(self._tree, message_type.DESCRIPTOR, "proto3")
-        # proto2 writes zeros out. Merged into a proto3 message, they clear all of its own fields in one call.
+        self._varying_type = _type_with_only(self._tree, message_type.DESCRIPTOR, "proto3")
+        # proto2 writes zeros out. Merged into a proto3 message, they clear its varying fields in one call.
         zeros = _type_with_only(self._tree, message_type.DESCRIPTOR, "proto2")(**_values(self._tree, message_type()))
         self._zeros = zeros.SerializeToString()
-        self._own_of = attrgetter(*own)
+        self._varying_of = attrgetter(*varying)
         self._shared_of = attrgetter(*_paths_outside(self._tree, value_type))
-        self._copy = copier_of(value_type, *own)
-        self._encoded, self._decoded = _Cache(), _Cache()
+        self._copy = copier_of(value_type, *varying)
+        self._encoded, self._decoded = BoundedDict[Hashable, bytes](), BoundedDict[bytes, T]()
 
     def encode(self, record: T) -> bytes:
-        shared: bytes | None = self._encoded.get(key := self._shared_of(record))
-        if shared is None:
+        if (shared := self._encoded.get(key := self._shared_of(record))) is None:
             (message := wire.encode(record, self._message_type)).MergeFromString(self._zeros)
-            self._encoded.keep(key, shared := message.SerializeToString(), len(shared))
-        own: bytes = self._own_type(**_values(self._tree, record)).SerializeToString()
-        return shared + own
+            self._encoded.put(key, shared := message.SerializeToString(), wire.DECODED_GROWTH * len(shared))
+        varying: bytes = self._varying_type(**_values(self._tree, record)).SerializeToString()
+        return shared + varying
 
     def decode(self, serialized: bytes) -> T:
-        message = self._own_type.FromString(serialized)
-        own = self._own_of(message)
+        message = self._varying_type.FromString(serialized)
+        varying = self._varying_of(message)
         message.MergeFromString(self._zeros)
-        if like := self._decoded.get(shared := message.SerializeToString()):  # It has kept the unknown fields.
-            return self._copy(like, *own)
-        self._decoded.keep(shared, record := self._read(serialized), len(shared))
+        shared = message.SerializeToString()  # A message keeps the fields that its type does not know.
+        if template := self._decoded.get(shared):
+            try:
+                return self._copy(template, *varying)
+            except InvalidInput:  # A field that is left out may have a default.
+                return self._read(serialized)
+        self._decoded.put(shared, record := self._read(serialized), wire.DECODED_GROWTH * len(shared))
         return record
-
-
-class _Cache(dict[Hashable, Any]):
-    """It starts again when it is full."""
-
-    _bytes = 0
-
-    def keep(self, key: Hashable, value: object, serialized_bytes: int) -> None:
-        self._bytes += (weight := wire.DECODED_GROWTH * serialized_bytes)
-        if self._bytes > limits.CACHE_BYTES:
-            self._bytes = weight
-            self.clear()
-        self[key] = value
 
 
 def _values(tree: _Tree, value: object) -> dict[str, object]:
@@ -88,7 +80,7 @@ def _paths_outside(tree: _Tree, value_type: type) -> Iterator[str]:
 
 
 def _type_with_only(tree: _Tree, descriptor: Any, syntax: str) -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="own.proto", syntax=syntax)
+    file = descriptor_pb2.FileDescriptorProto(name="varying.proto", syntax=syntax)
 
     def add(tree: _Tree, descriptor: Any) -> str:
         fields = file.message_type.add(name=descriptor.name).field
@@ -99,5 +91,4 @@ def _type_with_only(tree: _Tree, descriptor: Any, syntax: str) -> Any:
         return f".{descriptor.name}"
 
     add(tree, descriptor)
-    added = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
-    return GetMessageClass(added.message_types_by_name[descriptor.name])
+    return wire.message_type_in(file, descriptor.name)

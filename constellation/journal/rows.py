@@ -216,8 +216,8 @@ def _to_bytes(record: object) -> bytes:
 
 
 _ALIKE: dict[type, AlikeCodec[Any]] = {
-    record_type: AlikeCodec(record_type, LAYOUTS[record_type].message_type, own, partial(_from_bytes, record_type))
-    for record_type, own in (
+    record_type: AlikeCodec(record_type, LAYOUTS[record_type].message_type, varying, partial(_from_bytes, record_type))
+    for record_type, varying in (
         (Capsule, ("team", "mission", "slot", "node", "batch", "run", "queued_s", "placed_s")),
         (AdmittedMission, ("mission.name", "mission.team", "version", "first_version", "queued_s")),
     )

@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, get_args, get_type_hints
 
-from google.protobuf import descriptor_pb2, descriptor_pool
+from google.protobuf import descriptor_pb2
 from google.protobuf.message import Message
-from google.protobuf.message_factory import GetMessageClass
 
 from orbit_api import wire
 from orbit_api.checks import check_size
@@ -97,5 +96,4 @@ def _with_unparsed_items(message_type: type[Message]) -> Any:
     for each in descriptor.fields:
         if each.message_type and each.is_repeated:
             fields.add(name=each.name, number=each.number, type="TYPE_BYTES", label="LABEL_REPEATED")
-    added = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
-    return GetMessageClass(added.message_types_by_name["Unparsed"])
+    return wire.message_type_in(file, "Unparsed")

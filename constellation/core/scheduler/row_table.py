@@ -47,14 +47,14 @@ class RowTable:
             self._write_new()
         return self._amounts
 
-    def make_room(self, rows: int) -> None:
+    def add_vacant_rows(self, rows: int) -> None:
         self._vacant += reversed(range(self._size, self._size + rows))
         self._size += rows
 
     def add(self, fields: tuple[float, ...], amounts: Mapping[Any, int]) -> int:
         """`amounts` must not change afterwards."""
         if not self._vacant:
-            self.make_room(max(self._size // 4, 16))
+            self.add_vacant_rows(max(self._size // 4, 16))
         if len(self._new) == _WRITTEN_AT_ONCE:
             self._write_new()
         self._new.append((row := self._vacant.pop(), fields, amounts))

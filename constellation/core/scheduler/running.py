@@ -47,7 +47,7 @@ class Running:
             per_node=bool,
             **dict.fromkeys(("run", "added", "device", "share", "main"), int),
         )
-        self._rows.make_room(expected)
+        self._rows.add_vacant_rows(expected)
         self._teams = Numbering[str]()
         self._main_rows: dict[CapsuleKey, int] = {}
         self._device_rows: dict[int, list[int]] = {}  # By main row.

@@ -121,13 +121,13 @@ class Scheduler:
 
     def _take_up(self) -> None:
         """The capsules that the ledger began with. The table has their room already, and nothing waits on them yet."""
-        state, unlearnt = self._state, self._state.capsule_count - _LEARNT_AT_START
+        state, left = self._state, self._state.capsule_count
         for mission, capsules in state.capsules.items():
             admitted = state.missions[mission]
             for key, capsule in capsules.items():
-                module, unlearnt = admitted.module_of(capsule), unlearnt - 1
-                if unlearnt < 0 and not own_node(capsule, module):
-                    self._policy.learn(module.envelope.demand)
+                module, left = admitted.module_of(capsule), left - 1
+                if left < _LEARNT_AT_START:
+                    self._learn(capsule, module)
                 if capsule.holds_room:
                     self._note_running(key, capsule, admitted, module)
                 else:
@@ -292,8 +292,8 @@ class Scheduler:
         admitted = self._state.missions[capsule.mission_key]
         module = admitted.module_of(capsule)
         demand = module.envelope.demand
-        if new and not own_node(capsule, module):
-            self._policy.learn(demand)
+        if new:
+            self._learn(capsule, module)
         if capsule.pending:
             within_batch = self._policy.batch_order(demand, self.table)
             self.queue.add(Replica(capsule, module), admitted, within_batch, capsule.queued_s or self._first_s)
@@ -304,6 +304,10 @@ class Scheduler:
                 self._passes.note_broken()
             if self.shares.of(capsule.team).guaranteed and self.shares.is_overdrawn(capsule.team, demand.amounts):
                 self._lending_changed = True  # Its team may be able to spare older work now too.
+
+    def _learn(self, capsule: Capsule, module: Module) -> None:
+        if not own_node(capsule, module):
+            self._policy.learn(module.envelope.demand)
 
     def _note_running(self, key: CapsuleKey, capsule: Capsule, admitted: AdmittedMission, module: Module) -> float:
         """Returns when its time limit will end it."""

@@ -53,7 +53,7 @@ class LabelTableTaker:
         self._kinds = Counter[Traits]()
         self._columns: NodeColumns | None = None
         self._rooms: NodeRooms | None = None
-        self._positions: dict[str, int] = {}  # Of each node in those two.
+        self._positions: dict[str, int] = {}  # Of each node in `_columns` and `_rooms`.
         self._packed: bytes | None = None
         self._packed_for_bytes = 0
         self._detail = 0  # The last that was used, at which the next search starts.

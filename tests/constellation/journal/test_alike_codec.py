@@ -50,3 +50,11 @@ def test_a_bad_name_is_damage_though_an_alike_row_was_sound():
     message.mission.name = "a/b"
     with pytest.raises(JournalError, match=r"test is damaged: .*must have no slash"):
         rows.record_in(row, message.SerializeToString(), "test")
+
+
+def test_a_team_that_is_left_out_is_the_default_though_an_alike_row_had_one():
+    admitted = next(each for each in records_written(changing_nodes, 0) if type(each) is AdmittedMission)
+    row, message = rows.RowKey("mission", "any"), wire.encode(admitted, pb.AdmittedMission)
+    rows.record_in(row, message.SerializeToString(), "test")
+    message.mission.ClearField("team")
+    assert rows.record_in(row, message.SerializeToString(), "test").mission == replace(admitted.mission, team="default")
