@@ -12,6 +12,8 @@ from tests.conftest import is_alive
 from tests.making import work
 from tests.rig import Rig
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(write, lab):
@@ -89,7 +91,6 @@ def test_a_download_writes_through_no_link_and_one_that_is_missing_is_an_error(r
         assert "within the working directory" in rig.orbit("run", "--download", path, "true", code=125).stderr
 
 
-@pytest.mark.slow
 def test_a_full_store_fails_only_the_job_that_does_not_fit_and_unused_files_expire(lab, project):
     rig = Rig(lab, "--files-size", "8Mi", "--keep-files", "2s")
     rig.agent()
@@ -134,7 +135,6 @@ def test_a_stopped_reader_stalls_no_job_and_misses_no_byte(rig, tmp_path):
     assert sum(each.stat().st_size for each in tmp_path.glob("agents/n1/runs/*/log/*")) < 4 << 20
 
 
-@pytest.mark.slow
 def test_output_that_is_lost_past_the_spool_shows_in_the_exit_code(rig, tmp_path):
     rig.agent("n1", "--log-size", "1Mi", "--spool-size", "2Mi")
     output, errors, code = stopped_reader(rig, tmp_path, 10)
@@ -142,7 +142,6 @@ def test_output_that_is_lost_past_the_spool_shows_in_the_exit_code(rig, tmp_path
     assert 2 << 20 <= len(output) < 5 << 20
 
 
-@pytest.mark.slow
 def test_logs_follow_hundreds_of_capsules_and_those_that_come_later(rig):
     rig.agent("n1", "--capacity", "pods=300")
     rig.apply(
@@ -152,7 +151,6 @@ def test_logs_follow_hundreds_of_capsules_and_those_that_come_later(rig):
     assert sorted(lines) == sorted(f"[sweep-{n}] {each}" for n in range(300) for each in "ab")
 
 
-@pytest.mark.slow
 def test_input_goes_on_through_a_restart_and_a_job_that_moves_is_not_given_half_of_it(rig, lab):
     rig.agent()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

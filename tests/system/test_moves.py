@@ -51,7 +51,7 @@ def pair(tmp_path_factory):
     lab.close()
 
 
-pytestmark = pytest.mark.xdist_group("moves")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("moves")]
 
 
 def test_a_pass_moves_a_job_with_its_upload_and_the_commands_follow_it(pair, write):

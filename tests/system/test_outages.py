@@ -11,6 +11,8 @@ from tests.conftest import is_alive
 from tests.making import question, work
 from tests.rig import Rig, lines_of
 
+pytestmark = pytest.mark.slow
+
 
 def noting(name, path, then="exec sleep 600", **fields):
     return work(name, "sh", "-c", f"echo $$ >>{path}; {then}", **fields)
@@ -109,7 +111,6 @@ def test_a_constellation_with_no_disk_comes_back_empty_and_a_job_of_the_same_nam
     wait_for(lambda: not any(is_alive(int(pid)) for pid in lines_of(pids, 2)), "forgotten work to stop")
 
 
-@pytest.mark.slow
 def test_another_constellation_at_the_same_address_cannot_stop_the_work(rig, lab, tmp_path):
     rig.agent()
     rig.apply(noting("service", pids := tmp_path / "pids"))
@@ -137,7 +138,6 @@ def test_a_change_waits_for_readiness_before_it_replaces_the_next(rig, tmp_path)
     assert not any(is_alive(int(pid)) for pid in lines_of(old, 3))
 
 
-@pytest.mark.slow
 def test_drain_moves_services_and_waits_for_jobs_until_its_deadline(rig, tmp_path):
     rig.agent("n1")
     go, slow = tmp_path / "go", tmp_path / "slow"
@@ -179,7 +179,6 @@ def test_a_finished_job_and_its_log_go_after_their_period(lab, tmp_path):
     wait_for(lambda: not rig.capsules("job") and not list(tmp_path.glob("agents/n1/*/*")), "both to go")
 
 
-@pytest.mark.slow
 def test_hints_leave_out_a_silent_node_and_pass_over_a_constellation_that_is_down(lab):
     plane = lab.plane("--stale-after", "3s")
     rig, fleet = Rig(lab, "--fleet", plane.address), lab.fleet(plane)

@@ -14,6 +14,8 @@ from tests.making import work
 from tests.rig import Rig, lines_of
 from tests.system.test_outages import noting, until_exists
 
+pytestmark = pytest.mark.slow
+
 
 class Job:
     """A `Never` job that is running, and notes each start."""
@@ -65,7 +67,6 @@ def run_another(rig):
 
 
 @pytest.mark.parametrize("mistake", ["another directory", "no journal"])
-@pytest.mark.slow
 def test_work_outlasts_a_wrong_ledger_and_a_restart_of_its_agent(rig, tmp_path, mistake):
     agent = rig.agent()
     job, ledger = Job(rig), rig.client.status().id
@@ -119,7 +120,6 @@ def test_a_job_that_no_agent_can_account_for_is_held_until_it_is_released(rig, l
     assert (done.finish().execution.exit_code, done.starts) == (0, 2)
 
 
-@pytest.mark.slow
 def test_the_original_is_refused_once_agents_follow_its_restore(rig, lab, tmp_path):
     agent = rig.agent()
     lab.orbit("constellation", "backup", tmp_path / "backup", *rig.at)
@@ -130,7 +130,6 @@ def test_the_original_is_refused_once_agents_follow_its_restore(rig, lab, tmp_pa
     assert (refusal(agent), is_alive(job.pid)) == (ledger, True)
 
 
-@pytest.mark.slow
 def test_a_data_directory_that_is_copied_back_counts_as_a_restore(rig, tmp_path):
     rig.agent()
     job = Job(rig)

@@ -22,6 +22,8 @@ from tests.web import free_port
 SERVER = """
 import http.server, os, sys, threading, time
 
+pytestmark = pytest.mark.slow
+
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(503 if sys.argv[1] == "bad" else 200)
@@ -86,7 +88,6 @@ def start_traefik(lab, write, endpoints_url):
     return f"http://127.0.0.1:{port}/"
 
 
-@pytest.mark.slow
 def test_no_request_fails_through_rollouts_a_drain_a_scale_down_and_a_restart(lab, write):
     http = f"127.0.0.1:{free_port()}"
     rig = Rig(lab, "--http", http, "--collect-every", "2s")
@@ -130,7 +131,6 @@ def test_no_request_fails_through_rollouts_a_drain_a_scale_down_and_a_restart(la
     wait_for(lambda: traffic.ask() == "status-404", "the proxy to have no service")
 
 
-@pytest.mark.slow
 def test_prometheus_finds_the_ready_capsules(lab, write):
     http = f"127.0.0.1:{free_port()}"
     rig = Rig(lab, "--http", http)

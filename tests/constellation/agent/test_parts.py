@@ -120,7 +120,8 @@ def test_a_data_directory_keeps_its_agent_and_refuses_another_node_or_format(tmp
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_spool_keeps_all_that_its_reader_has_not_consumed_in_few_files(seed, tmp_path):
-    rng, size, written, followed, offset = random.Random(seed), LogSize(LEAST_LOG_BYTES, 64 * MIB), b"", b"", 0
+    rng, size = random.Random(seed), LogSize(LEAST_LOG_BYTES, 64 * MIB)
+    written, followed, offset = bytearray(), bytearray(), 0
     writer = LogWriter(tmp_path, size)
     for _ in range(6):
         for _ in range(rng.choice([1, 30, 600])):
@@ -128,8 +129,8 @@ def test_a_spool_keeps_all_that_its_reader_has_not_consumed_in_few_files(seed, t
             written += data
         assert len(list(tmp_path.iterdir())) < 120  # Of the usual size, there would be 600.
         while (chunk := read_log(tmp_path, offset, "a")).pieces:
-            followed, offset = followed + chunk.pieces[0].data, chunk.next_offset
-            consume(tmp_path, size, offset)
+            followed += chunk.pieces[0].data
+            consume(tmp_path, size, offset := chunk.next_offset)
         assert sum(each.stat().st_size for each in tmp_path.iterdir()) < MIB
     assert followed == written
 

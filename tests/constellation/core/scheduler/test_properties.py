@@ -110,6 +110,7 @@ def test_among_many_teams_backfilling_leaves_each_reservation_its_room(seed):
     assert all(checks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", QueueOrder)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_all_work_that_can_fit_starts_in_the_end_and_none_waits_without_a_reason(seed, order):
