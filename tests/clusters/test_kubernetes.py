@@ -93,6 +93,14 @@ def test_three_fresh_runners_leave_one_copy_of_a_whole_file_which_is_deleted_tog
     assert names_in(home, "shop") == []
 
 
+def test_deleting_a_file_of_two_workloads_deletes_its_set_once(mixed):
+    both = f"{app('undo-a')}---{app('undo-b')}"
+    mixed.fresh("submit", "-f", "-", "--selector", "site=east", stdin=both)
+    assert len(names_in(mixed.east, "undo")) == 6
+    assert mixed.fresh("delete", "-f", "-", stdin=both).stderr == ""
+    assert names_in(mixed.east, "undo") == []
+
+
 def test_runners_at_the_same_moment_get_the_same_hint(mixed):
     with ThreadPoolExecutor(3) as pool:
         runs = pool.map(lambda _: mixed.fresh("submit", "-f", "-", *ON_KUBERNETES, stdin=app("race")), range(3))
@@ -119,7 +127,7 @@ def test_unknown_kinds_go_with_their_namespace_and_definition_and_those_outlast_
     done = {"status": {"conditions": [{"type": "Succeeded", "status": "True"}]}}
     mixed.west.kubectl("patch", "-n", "vision", "pytorchjob/train", "--type=merge", "-p", json.dumps(done))
     mixed.lab.orbit("wait", "train", "--team", "vision", "--timeout", "20s")
-    mixed.lab.orbit("delete", "mission", "train", "--team", "vision")
+    assert "vision/train deleted from west" in mixed.fresh("delete", "-f", "-", stdin=CUSTOM).stdout
     assert not mixed.west.kubectl("get", "-n", "vision", "pytorchjobs", "-o", "name").stdout
 
 

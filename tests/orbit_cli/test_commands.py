@@ -58,22 +58,24 @@ def test_a_missions_life_in_one_constellation(lab, write):
     assert lab.json("get", "capsules") == []
 
 
-def test_delete_takes_away_all_that_a_file_defines_and_nothing_else(lab, write):
+def test_delete_takes_away_a_files_missions_and_nothing_else(lab, write):
     server, file = lab.constellation("c"), write("shop.yaml", SHOP)
     lab.environment |= {"ORBIT_CONSTELLATION": server.address, "ORBIT_FILE": str(file)}
-    lab.orbit("apply", "-f", file, "-f", write("other.yaml", "{kind: Mission, name: other, modules: [{}]}"))
+    lab.orbit("apply", "-f", file, "-f", other := write("other.yaml", "{kind: Mission, name: other, modules: [{}]}"))
     for words in ((), ("mission",), ("mission", "web", "-f", file)):
         assert "either a kind and a name, or -f" in lab.orbit("delete", *words, code=2).stderr
     assert "bad.yaml" in lab.orbit("delete", "-f", file, "-f", write("bad.yaml", "kind: Mision"), code=1).stderr
 
-    assert (
-        lab.orbit("delete", "-f", file).stdout == "Mission shop/web deleted from c\nQuota shop/default deleted from c\n"
-    )
-    assert ([each["name"] for each in lab.json("get", "missions")], lab.json("get", "quotas")) == (["other"], [])
+    quota = write("quota.yaml", SHOP.partition("---")[0])
+    assert "quota.yaml: holds no Mission" in lab.orbit("delete", "-f", quota, code=1).stderr
 
-    lab.orbit("apply", "-f", write("quota.yaml", SHOP.partition("---")[0]))
-    partly = lab.orbit("delete", "-f", file, code=1)
-    assert (partly.stdout, "shop/web not deleted" in partly.stderr) == ("Quota shop/default deleted from c\n", True)
+    done = lab.orbit("delete", "-f", file)
+    assert (done.stdout, "1 other object left alone" in done.stderr) == ("Mission shop/web deleted from c\n", True)
+    assert ([each["name"] for each in lab.json("get", "missions")], len(lab.json("get", "quotas"))) == (["other"], 1)
+
+    partly = lab.orbit("delete", "-f", other, "-f", file, code=1)
+    assert partly.stdout == "Mission default/other deleted from c\n"
+    assert "Mission shop/web not deleted" in partly.stderr
 
 
 def test_apply_lists_each_refusal_admits_the_rest_and_shows_progress(lab, write):
