@@ -193,6 +193,11 @@ class Answer:
         return next((f"{each.reason} ({each.nearest_miss})" for each in found), "")
 
     @property
+    def matches_no_cluster(self) -> bool:
+        """Whether the selector alone ruled them all out."""
+        return bool(self.rejections) and all(each.reason.endswith("the selector") for each in self.rejections)
+
+    @property
     def knows_no_cluster(self) -> bool:
         """Whether the plane had heard from none, as just after it starts."""
         return not (self.hint or self.over_budget or any(each.count for each in self.rejections))

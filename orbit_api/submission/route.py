@@ -3,7 +3,8 @@
 First the hint and its alternatives, then every other that is known, each only if the Mission fits there
 now. Last, it queues where the wait is likely to be shortest, of those that said "not now".
 Whatever the plane said is checked with the Constellation itself, so a wrong plane costs only time.
-Kubernetes and Slurm cannot say whether work fits now. They are tried on a hint, and otherwise as places to queue.
+Kubernetes and Slurm cannot say whether work fits now. They are tried on a hint, and otherwise as places to queue:
+last of all, unless the plane says that they could ever hold it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -61,6 +62,8 @@ class Route:
         self._destinations = destinations
         self._not_now: list[Endpoint] = []
         self._visited: set[str] = set()
+        named = (answer.hint, *answer.alternatives, *answer.queues) if answer else ()
+        self._could_hold = {hint.constellation for hint in named if hint}  # By the plane's word.
         self.setbacks: dict[Endpoint, str] = {}
         self.refusals: list[Refusal] = []
         self.attempts = self._attempts(answer)
@@ -96,6 +99,8 @@ class Route:
                 yield Attempt(endpoint, only_if_fits=True, hinted=False)
         for endpoint in sorted(self._not_now, key=self._queue_rank) if destinations.may_queue else ():
             if isinstance(destinations.connections.status(endpoint), Status):
+                if self._is_a_guess(endpoint) and (answer or self._not_now[1:]):
+                    destinations.tell(f"warning: it is not known whether {endpoint} has nodes that could ever hold it")
                 yield Attempt(endpoint, only_if_fits=False, hinted=False)
 
     def _endpoint_of(self, hint: Hint) -> Endpoint:
@@ -138,14 +143,22 @@ class Route:
         status = self._destinations.connections.status(endpoint._replace(name=""))
         return [not (isinstance(status, Status) and each.met_by(status.labels)) for each in self._destinations.prefer]
 
-    def _queue_rank(self, endpoint: Endpoint) -> tuple[bool, float]:
+    def _is_a_guess(self, endpoint: Endpoint) -> bool:
+        """A Constellation that said "not now" has checked that it could later."""
+        return bool(endpoint.external) and endpoint.name not in self._could_hold
+
+    def _queue_rank(self, endpoint: Endpoint) -> tuple[bool, bool, float]:
         """Work for an image could wait for ever where no agent runs them."""
         status = self._destinations.connections.status(endpoint)
         if not isinstance(status, Status):
-            return True, float("inf")
-        return self._needs_images and status.agents > status.image_agents == 0, self._likely_wait_s(status)
+            return True, True, float("inf")
+        lacks_images = self._needs_images and status.agents > status.image_agents == 0
+        return lacks_images, self._is_a_guess(endpoint), self._likely_wait_s(status)
 
 
 def _why_none(answer: Answer) -> str:
-    is_by_labels = answer.rejections and all(each.reason.endswith("the selector") for each in answer.rejections)
-    return "no cluster that the plane lists matches the selector" if is_by_labels else "the fleet plane sees no room"
+    return (
+        "no cluster that the plane lists matches the selector"
+        if answer.matches_no_cluster
+        else "the fleet plane sees no room"
+    )

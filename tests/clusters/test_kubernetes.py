@@ -61,6 +61,10 @@ spec:
   pytorchReplicaSpecs:
     Worker: {replicas: 2, template: {spec: {containers: [{name: t, image: t, resources: {requests: {cpu: 1}}}]}}}
 """
+FPGA_USER = """
+metadata: {name: fpga-user, namespace: default}
+spec: {nodeName: fpga, containers: [{name: c, image: c, resources: {limits: {example.com/fpga: 2}}}]}
+"""
 ON_KUBERNETES = ("--selector", "site in (east,west)")
 
 
@@ -101,11 +105,37 @@ def test_deleting_a_file_of_two_workloads_deletes_its_set_once(mixed):
     assert names_in(mixed.east, "undo") == []
 
 
+def test_work_queues_where_it_could_ever_run_and_a_guess_is_told(mixed):
+    def submit(name, *flags):
+        big = app(name).replace("cpu: 0.1", "example.com/fpga: 1").replace("requests:", "limits:")
+        return mixed.fresh("submit", "-f", "-", *flags, stdin=big)
+
+    mixed.west.add_node("fpga", cpu="1", memory="1Gi", **{"example.com/fpga": "2"})
+    try:
+        mixed.west.add_pod(yaml.safe_load(FPGA_USER))
+        wait_for(lambda: mixed.summary("west").used.get("example.com/fpga") == 2, "the node to be reported full")
+        queued = submit("queued", *ON_KUBERNETES, "--kube-context", "east,west", "--fleet", mixed.plane.address)
+        assert ("-> west (created, and queued" in queued.stdout, "warning" in queued.stderr) == (True, False)
+        guessed = submit("guessed", "--kube-context", "east,west")
+        assert "not known whether east (Kubernetes) has nodes that could ever hold it" in guessed.stderr
+    finally:
+        for name in ("queued", "guessed"):
+            mixed.lab.orbit("delete", "mission", name)
+        mixed.west.kubectl("delete", "pod/fpga-user", "node/fpga", "--force")
+
+
 def test_runners_at_the_same_moment_get_the_same_hint(mixed):
     with ThreadPoolExecutor(3) as pool:
         runs = pool.map(lambda _: mixed.fresh("submit", "-f", "-", *ON_KUBERNETES, stdin=app("race")), range(3))
         assert len({each.stdout.split()[3] for each in runs}) == 1
     assert len(names_in(mixed.east, "race") + names_in(mixed.west, "race")) == 3
+
+
+def test_a_file_that_cannot_be_sent_says_what_to_do_instead(mixed):
+    service = "{apiVersion: v1, kind: Service, metadata: {name: alone}}"
+    assert "or kubectl for Kubernetes" in mixed.fresh("submit", "-f", "-", stdin=service, code=1).stderr
+    unrendered = f"{app('raw')}---\n{{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}}"
+    assert "must be rendered first" in mixed.fresh("submit", "-f", "-", stdin=unrendered, code=1).stderr
 
 
 def test_a_file_that_the_server_refuses_changes_nothing(mixed):
