@@ -167,7 +167,7 @@ def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float)
         execution = replace(report.execution, usage=usage, ready=ready)
         state, reason = report.state, report.reason
         if report.ended:
-            state, reason = CapsuleState.RUNNING, f"{reason}; waiting for the other ranks"
+            state, reason = CapsuleState.RUNNING, f"{reason or 'Completed'}; waiting for the other ranks"
         capsule = replace(capsule, state=state, reason=reason, execution=execution)
     return capsule if node.ready else replace(capsule, reason=f"node {node.name} is not reporting")
 

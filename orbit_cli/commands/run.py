@@ -199,6 +199,8 @@ def _check_flags(context: typer.Context) -> None:
         raise InvalidInput("needs --image", "--keep-entrypoint")
     for path in flags["download"] or ():
         check_inner_path(path, "--download")
+        if "*" in path:
+            raise InvalidInput(f"{quoted(path)} has a wildcard; name each file, or their folder", "--download")
     if workdir and (flags["upload"] or flags["download"]):
         raise InvalidInput("cannot go with --upload or --download, which work in the scratch folder", "--workdir")
     if workdir and not workdir.startswith("/"):

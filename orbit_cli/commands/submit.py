@@ -113,8 +113,12 @@ def _tell_each(
 
 
 def _no_work(files: list[Path], bundle: "Bundle") -> InvalidInput:
+    from orbit_api.files.kubernetes.object_sets import object_sets
+
     cause = "holds no work to submit; use `orbit apply`"
-    if not len(bundle):
+    if bundle.manifests and not object_sets(bundle.manifests, ""):
+        cause += " for a Constellation, or kubectl for Kubernetes"
+    elif not len(bundle):
         cause = f"holds nothing that Orbit can use{f' ({bundle.skipped})' * bool(bundle.skipped)}"
         cause += ", and no Kubernetes cluster that takes work is known"
     return InvalidInput(cause, source=", ".join(map(str, files)))

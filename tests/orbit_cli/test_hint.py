@@ -24,6 +24,8 @@ def test_selectors_and_preferences(lab, fleet, write):
     assert [hinted("--cpu", cpu, "--prefer", "site=own") for cpu in (8, 9)] == ["own", "cloud"]
     assert hinted("--cpu", 1, ORBIT_SELECTOR="site notin (cloud, other),site") == "own"
     assert hinted("--cpu", 1, "--node-selector", "kubernetes.io/hostname in (own-n1)") == "own"
+    nowhere = lab.orbit("hint", "--cpu", 1, "--selector", "site=moon", *fleet, code=3)
+    assert "no hint: no cluster matches the selector" in nowhere.stdout + nowhere.stderr
     work = write("w.csv", "name,cpu_milli,memory_mib\nw,1000,1\n")
     assert lab.json("submit", "-f", work, "--prefer", "site!=cloud", *fleet)[0]["constellation"] == "own"
 

@@ -59,6 +59,7 @@ def test_how_each_way_of_ending_exits(rig):
         (["--cpu", "2", "--cpu-limit", "1"], "is above the limit"),
         (["-e", "NOT_SET_HERE"], "is not set here"),
         (["--workdir", "."], "must be a full path on the node"),
+        (["--download", "*.txt"], "has a wildcard"),
         (["-e", "A=\udcff"], "not UTF-8"),
     ],
 )

@@ -72,6 +72,8 @@ class ObjectSet:
     def _checked(self, manifest: Manifest) -> Json:
         value = manifest.document.value
         with manifest.document.locating():
+            if manifest.kind == "Kustomization":
+                raise InvalidInput("must be rendered first: kubectl kustomize FOLDER | orbit submit -f -")
             if not isinstance(metadata := value.get("metadata"), dict) or not isinstance(metadata.get("name"), str):
                 raise InvalidInput("is required, so that it can be found again", "metadata", "name")
             if not isinstance(value.get("apiVersion"), str):

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from constellation.core.queries import as_seen
 from orbit_api import Restart, RunEnd
 from tests.making import key, task
 from tests.pretend import PretendCluster
@@ -80,6 +81,8 @@ def test_a_rank_that_is_done_runs_again_if_its_gang_is_preempted_and_a_restart_f
     cluster.end_runs(lambda capsule: 0 if (capsule.mission, capsule.slot) == ("g", "0") else None)
     cluster.run_for(1)
     assert cluster.status("g").state == "Running"
+    done, _ = as_seen(cluster, cluster.capsules("g"), cluster.state.now_s)
+    assert done.reason == "Completed; waiting for the other ranks"
     cluster.put(task("urgent", 8, priority=9))
     assert cluster.status("g").pending == 2
     cluster.finish("urgent")
