@@ -18,11 +18,11 @@ from tests.making import mission
 from tests.rig import Rig, lines_of
 from tests.web import free_port
 
+pytestmark = pytest.mark.slow
+
 # It takes a moment to start, and SIGTERM kills it at once. With the version `bad`, it serves and then exits.
 SERVER = """
 import http.server, os, sys, threading, time
-
-pytestmark = pytest.mark.slow
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
