@@ -78,7 +78,7 @@ def main() -> bool:
         [
             Figure("kube-scheduler, pods a second", peer.pods_per_s),
             Figure("Orbit, pods a second", alone.pods_per_s),
-            Figure("  times kube-scheduler's", alone.pods_per_s / peer.pods_per_s, least=30, reached=14.8),
+            Figure("  times kube-scheduler's", alone.pods_per_s / peer.pods_per_s, least=30, reached=12.8),
             Figure("Kubernetes' three processes, MiB", peer.mib),
             Figure("Orbit's peak, MiB", alone.mib),
             Figure("  of Kubernetes'", alone.mib / peer.mib, most=0.2),

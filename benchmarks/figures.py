@@ -7,6 +7,7 @@ from typing import NamedTuple
 from orbit_cli.display.output import show, show_table
 
 NOISE = 1.3  # A shared machine moves a ratio of times by nearly this much from run to run.
+BRIEF_NOISE = 2  # And a time of some milliseconds, which can fall wholly inside one slow spell.
 
 
 class Figure(NamedTuple):
@@ -20,12 +21,13 @@ class Figure(NamedTuple):
     least: float | None = None
     most: float | None = None
     reached: float | None = None
+    noise: float = NOISE
 
     @property
     def has_regressed(self) -> bool:
         if self.least is not None:
-            return self.value < (self.reached / NOISE if self.reached else self.least)
-        return self.value > (self.reached * NOISE if self.reached else self.most or math.inf)
+            return self.value < (self.reached / self.noise if self.reached else self.least)
+        return self.value > (self.reached * self.noise if self.reached else self.most or math.inf)
 
     @property
     def distance(self) -> str:

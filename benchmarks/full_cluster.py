@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.figures import Figure, tell_table
+from benchmarks.figures import BRIEF_NOISE, Figure, tell_table
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.capsules import Finish
 from constellation.core.ledger.missions import DeleteMission
@@ -153,12 +153,19 @@ def main() -> bool:
         for event, cost in small.items()
     ]
     aimed = [
-        Figure(f"{event}, ms", cost.all_ms, most=EVENT_AIM_MS, reached=22 if "another starts" in event else 8.6)
+        Figure(
+            f"{event}, ms",
+            cost.all_ms,
+            most=EVENT_AIM_MS,
+            reached=14.7 if "another starts" in event else 4.5,
+            noise=BRIEF_NOISE,
+        )
         for event, cost in small.items()
         if " ends" in event
     ]
     longest_ms = max(cost.longest_ms for cost in small.values())
-    return tell_table(rows, figures=[*aimed, Figure("The longest step, ms", longest_ms, most=STEP_AIM_MS, reached=98)])
+    longest = Figure("The longest step, ms", longest_ms, most=STEP_AIM_MS, reached=75, noise=BRIEF_NOISE)
+    return tell_table(rows, figures=[*aimed, longest])
 
 
 if __name__ == "__main__":

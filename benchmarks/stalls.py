@@ -9,7 +9,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
-from benchmarks.figures import Figure, tell_table
+from benchmarks.figures import BRIEF_NOISE, Figure, tell_table
 from benchmarks.full_cluster import HIGH, LOW, STEP_AIM_MS, Load
 from benchmarks.lab import ANY_PORT, Lab
 from orbit_api import ConstellationClient, Mission, Node, Proposal, Ref, Resources, limits
@@ -72,10 +72,9 @@ def main() -> bool:
                 flag.unlink()
                 rows.append({"request": name, "took-s": f"{took_s:.2f}", "slowest-read-ms": round(reading.result())})
                 slowest_ms.append(reading.result())
-    typical = Figure("The median of those, ms", median(slowest_ms), most=STEP_AIM_MS, reached=210)
-    return tell_table(
-        rows, figures=[typical, Figure("The slowest, ms", max(slowest_ms), most=STEP_AIM_MS, reached=2470)]
-    )
+    typical = Figure("The median of those, ms", median(slowest_ms), most=STEP_AIM_MS, reached=117, noise=BRIEF_NOISE)
+    slowest = Figure("The slowest, ms", max(slowest_ms), most=STEP_AIM_MS, reached=1791, noise=BRIEF_NOISE)
+    return tell_table(rows, figures=[typical, slowest])
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from benchmarks.figures import Figure, tell
         (Figure("rate", 35, least=30, reached=50), True, "17% to spare"),
         (Figure("time", 2.5, most=2, reached=2.4), False, "25% off"),
         (Figure("time", 3.2, most=2, reached=2.4), True, "60% off"),
+        (Figure("brief", 3.2, most=2, reached=2.4, noise=2), False, "60% off"),
+        (Figure("brief", 5, most=2, reached=2.4, noise=2), True, "150% off"),
         (Figure("size", 201, most=200), True, "0% off"),
         (Figure("size", 100, most=200), False, "50% to spare"),
         (Figure("plain", 1), False, ""),
