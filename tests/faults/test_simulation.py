@@ -57,7 +57,7 @@ def invariants(_world, cluster):
 async def check_settled(world):
     cluster = world.term.cluster
     state = cluster.state
-    assert (len(state.nodes), state.unready_nodes, world.image.index) == (5, 0, cluster.ledger.index)
+    assert (len(state.nodes), state.unready_nodes) == (5, 0)
     for machine in world.machines:
         assert machine.runs.keys() == set(map(cluster.run_id, state.capsules_on(machine.node.name).values()))
     for capsule in state.all_capsules():
@@ -73,6 +73,9 @@ async def check_settled(world):
     if world.plane_is == "up":
         (member,) = (await world.plane.ListConstellations(fleet_pb2.ListConstellationsRequest(), ANYONE)).constellations
         assert Resources.parse(member.summary.used) == Resources.total([state.used])
+    index = cluster.ledger.index
+    await asyncio.sleep(1)  # Commits never stop, and the last may be on its way to the disk.
+    assert world.image.index >= index
 
 
 def simulate(seed, plane_is):
