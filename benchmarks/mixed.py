@@ -11,7 +11,7 @@ from statistics import median, quantiles
 from typing import Any
 
 from benchmarks import cloud, fleet_load, labels
-from benchmarks.figures import BRIEF_NOISE, Figure, tell_table
+from benchmarks.figures import Figure, tell_table
 from benchmarks.lab import ANY_PORT, Lab, peak_mib
 from constellation.reporting.inventory import Identity
 from constellation.reporting.summary import summarise
@@ -123,7 +123,7 @@ def main() -> bool:
         rows = asyncio.run(drive((server := lab.start("fleet", "serve", *ANY_PORT, *flags)).address))
         print(f"In ms. The plane peaked at {peak_mib(server):.0f} MiB.")
     slowest_ms = max(row["others' slowest"] for row in rows)
-    slowest = Figure("Others' slowest, ms", slowest_ms, most=WAIT_AIM_MS, reached=70, noise=BRIEF_NOISE)
+    slowest = Figure("Others' slowest, ms", slowest_ms, most=WAIT_AIM_MS, reached=70)
     return tell_table(rows, figures=[slowest])
 
 

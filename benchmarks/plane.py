@@ -13,7 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks import fleet_load
-from benchmarks.figures import BRIEF_NOISE, Figure, tell
+from benchmarks.figures import Figure, tell
 from benchmarks.lab import ANY_PORT, Lab, peak_mib
 from orbit_api.transport.channel import open_async_channel
 from orbit_api.v1.fleet_pb2 import PlacementHintResponse
@@ -148,7 +148,7 @@ def main() -> bool:
             Figure("  of the rate with 1,000", large.per_s / real.per_s, least=0.5),
             Figure("  peak MiB", large.mib),
             Figure("  times that with 1,000", large.mib / real.mib, most=10),
-            Figure("  a question that fits nowhere, ms", large.hopeless_ms, most=30, reached=21, noise=BRIEF_NOISE),
+            Figure("  a question that fits nowhere, ms", large.hopeless_ms, most=30, reached=21),
             Figure("  one that a quarter could queue, ms", large.queueing_ms),
             Figure(
                 "  mostly quiet ones that could report", PERIOD_S * large.mostly_quiet_per_s, least=10_000, reached=8100
