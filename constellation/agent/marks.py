@@ -4,6 +4,7 @@ The mark is a process's limit on file locks. Linux has not enforced that since 2
 exec, a new session and a cleared environment alike. Anyone can read it, even of a process that has just ended.
 """
 
+import hashlib
 import re
 import resource
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from orbit_api import limits
 
 _RLIMIT_LOCKS = 10
+_SAFE_CEILING = 2**48  # Two of a thousand runs then share a mark about once in ten million times.
 _LIMIT = re.compile(rb"^Max file locks +\S+ +([0-9]+)", re.MULTILINE)
 
 
@@ -20,8 +22,9 @@ class Mark(NamedTuple):
     position: int  # The Payload's, in its Module.
 
     @classmethod
-    def of(cls, run_id: str, position: int = 0) -> "Mark":
-        return cls(int(run_id[:14], 16) % (_ceiling() // limits.PAYLOADS), position)
+    def of(cls, home: Path) -> "Mark":
+        """From a run's scratch folder. Its id would not do: a ledger and a restore of it may share a machine."""
+        return cls(int.from_bytes(hashlib.sha256(bytes(home)).digest()) % (_ceiling() // limits.PAYLOADS), 0)
 
     def put_on_self(self) -> None:
         resource.setrlimit(_RLIMIT_LOCKS, (self.run * limits.PAYLOADS + self.position,) * 2)
@@ -33,6 +36,10 @@ def mark_on(pid: int) -> Mark | None:
     except OSError:
         return None
     return Mark(*divmod(int(found[1]), limits.PAYLOADS)) if found else None
+
+
+def are_marks_scarce() -> bool:
+    return _ceiling() < _SAFE_CEILING
 
 
 def _ceiling() -> int:

@@ -48,10 +48,10 @@ def identity(process: psutil.Process) -> str:
     return f"{process.pid}@{process.create_time():.2f}"
 
 
-def orphans(run_id: str, home: Path, known: Collection[str]) -> list[psutil.Process]:
+def orphans(home: Path, known: Collection[str]) -> list[psutil.Process]:
     """What a keeper that was killed has left: those known by mark, identity or scratch folder, and their sessions."""
     sessions: dict[int, list[psutil.Process]] = {}
-    marked, run = set(), Mark.of(run_id).run
+    marked, run = set(), Mark.of(home).run
     for process in psutil.process_iter():
         with suppress(psutil.Error, ProcessLookupError):
             if process.status() != psutil.STATUS_ZOMBIE:

@@ -61,6 +61,7 @@ class Run:
         self.evicted = self.is_forgotten = False
         self.alive = False
         self.keeper_pid = 0
+        self._mark: Mark | None = None
         self._host = host
         self._cgroup = host.cgroup(self.order)
         self._errand: asyncio.Task[None] | None = None
@@ -83,6 +84,7 @@ class Run:
             if (seen := (stat.st_ino, stat.st_mtime_ns)) != self._status_seen or not (self.alive or before.ended):
                 self.report, self._status_seen = self.folder.read_status() or before, seen
                 self.keeper_pid = int(self.folder.pid.read_text() or 0)
+                self._mark = Mark.of(self.folder.home.readlink())
         if not self.alive and not self.report.ended:
             execution = replace(self.report.execution, ready=False)
             self.report = replace(self.report, reason=self._note or self._last_words(), execution=execution)
@@ -205,7 +207,7 @@ class Run:
             return True
         with suppress(FileNotFoundError):
             self._known.update(self.folder.leaders.read_text().split())
-        send(left := orphans(self.order.run_id, self.folder.home.readlink(), self._known), signal.SIGKILL)
+        send(left := orphans(self.folder.home.readlink(), self._known), signal.SIGKILL)
         if self._cgroup:
             self._cgroup.kill()
             self._cgroup.remove()
@@ -242,14 +244,11 @@ class Run:
     def _own_by_payload(self, trees: Trees, *, is_marked: bool) -> dict[str, list[psutil.Process]]:
         """A keeper of the first release marks nothing. There, those that cleared their environment are under ""."""
         by_payload: dict[str, list[psutil.Process]] = {}
-        names, run = (
-            dict(enumerate(each.name for each in self.order.module.all_payloads)),
-            Mark.of(self.order.run_id).run,
-        )
+        names = dict(enumerate(each.name for each in self.order.module.all_payloads))
         for mark, tree in trees:
             if not is_marked:
                 by_payload.setdefault(variable_of(tree[0], PAYLOAD_VARIABLE), []).extend(tree)
-            elif mark and mark.run == run:
+            elif mark and self._mark and mark.run == self._mark.run:
                 by_payload.setdefault(names.get(mark.position, ""), []).extend(tree)
         return by_payload
 

@@ -21,6 +21,7 @@ from constellation.agent.host import Host
 from constellation.agent.launcher import Launcher
 from constellation.agent.leader import Leader
 from constellation.agent.link import Links
+from constellation.agent.marks import are_marks_scarce
 from constellation.agent.preparation import Preparer
 from constellation.agent.registry import Registries
 from constellation.agent.results import deliver
@@ -87,6 +88,8 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
             log.warning("no --cgroup-root: CPU is not capped, and a watchdog enforces memory limits")
         if host.user and not host.may_reach_work_dir():
             log.warning("Payloads cannot name their own files by a full path, as their user cannot reach --work-dir")
+        if are_marks_scarce():
+            log.warning("one capsule's processes may be killed as another's: lift the limit on file locks (ulimit -x)")
         leader, cache = Leader(), Cache(store.directory / "cache", settings.cache_bytes)
         errands = _errands(node.name, host, settings, leader, cache)
         stack.callback(errands.launcher.close)

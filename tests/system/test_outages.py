@@ -188,3 +188,12 @@ def test_hints_leave_out_a_silent_node_and_pass_over_a_constellation_that_is_dow
     wait_for(lambda: not fleet.hint(question(4)).hint and fleet.hint(question(2)).hint, "its room to be left out")
     rig.server.kill()
     assert wait_for(lambda: fleet.hint(question(2)).rejections, "it to be passed over")[0].reason == "unreachable"
+
+
+def test_an_agent_warns_of_a_limit_that_leaves_too_few_marks_to_tell_capsules_apart(rig, lab):
+    def warns(agent):
+        return any("ulimit -x" in each["event"] for each in agent.events())
+
+    assert not warns(rig.agent("usual"))
+    lab.program = ["prlimit", "--locks=1024", *lab.program]
+    assert warns(rig.agent("limited"))

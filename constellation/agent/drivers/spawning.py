@@ -46,7 +46,7 @@ def groups_of(owner: Owner) -> list[int]:
 
 class Spawner:
     def __init__(self, order: Order, folder: RunFolder, host: Host, reaper: Reaper) -> None:
-        self._mark = Mark.of(order.run_id)
+        self._mark = Mark.of(folder.home.readlink())
         self._folder = folder
         self._reaper = reaper
         self._cgroup = host.cgroup(order)

@@ -1,6 +1,6 @@
 """One keeper holds many runs, and nothing that befalls one of them may stay behind in it."""
 
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import psutil
@@ -12,6 +12,7 @@ from constellation.agent.launcher import Launcher
 from constellation.agent.run import Run
 from orbit_api import Payload, Probe, Restart
 from orbit_cli.demo.processes import wait_for
+from tests.conftest import is_alive
 from tests.constellation.agent.test_parts import orders_for
 from tests.making import mission, work
 
@@ -21,12 +22,16 @@ def order_for(spec):
     return replace(order, module=spec.modules[0])
 
 
-@pytest.fixture
-def launch(tmp_path):
-    host, runs = Host(user="", work_dir=str(tmp_path), log_bytes=1 << 20), []
+def host_in(directory):
+    return Host(user="", work_dir=str(directory), log_bytes=1 << 20)
+
+
+@contextmanager
+def launching(directory):
+    host, runs = host_in(directory), []
 
     def launch(spec):
-        (folder := RunFolder(tmp_path / "runs" / spec.name)).create(order_for(spec))
+        (folder := RunFolder(directory / "runs" / spec.name)).create(order_for(spec))
         runs.append(run := Run(folder, host))
         run.make_home()
         run.launch(launcher, 0)
@@ -37,14 +42,24 @@ def launch(tmp_path):
     wait_for(lambda: not any([run.folder.tell("stop") for run in runs]), "the runs to stop")  # noqa: C419
 
 
+@pytest.fixture
+def launch(tmp_path):
+    with launching(tmp_path) as launch:
+        yield launch
+
+
 def keeper_of(folder):
     wait_for(folder.status.exists, "the keeper")
     return psutil.Process(int(folder.pid.read_text()))
 
 
+def sleeper_under(keeper):
+    return wait_for(lambda: next((each for each in keeper.children() if each.name() == "sleep"), None), "its Payload")
+
+
 def test_runs_that_end_in_every_way_leave_no_process_and_no_open_file(launch):
     keeper = keeper_of(launch(work("stays", "sleep", "1000")))
-    wait_for(keeper.children, "its Payload")
+    sleeper_under(keeper)
     before = keeper.num_fds(), keeper.children(recursive=True)
     hangs = Probe(command=("sleep", "1000"), period_s=0.05, timeout_s=0.05)
     for number in range(5):
@@ -75,3 +90,20 @@ def test_a_run_that_cannot_be_kept_ends_alone(launch):
     keeper.resume()
     wait_for(lambda: not broken.tell(), "it to be given up")
     assert ("DecodeError" in broken.keeper_errors.read_text(), stays.tell()) == (True, True)
+
+
+@pytest.mark.parametrize("ending", ["stopped", "keeper killed"])
+def test_a_run_with_the_same_id_under_another_agent_on_the_machine_is_left_alone(ending, launch, tmp_path):
+    """As when a backup is restored beside the ledger that it was made of."""
+    spec = work("twin", "sleep", "1000")
+    stays = sleeper_under(keeper_of(launch(spec)))
+    with launching(tmp_path / "rehearsal") as launch_twin:
+        keeper = keeper_of(twin := launch_twin(spec))
+        goes = sleeper_under(keeper)
+        if ending == "stopped":
+            twin.tell("stop")
+        else:
+            keeper.kill()
+        wait_for(lambda: not twin.tell(), "the twin to lose its keeper")
+        wait_for(Run(twin, host_in(tmp_path)).clear_orphans, "its processes to end")
+    assert [is_alive(each.pid) for each in (stays, goes)] == [True, False]
