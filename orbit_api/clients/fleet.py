@@ -10,7 +10,7 @@ from orbit_api.address import DEFAULT_FLEET, parse_address
 from orbit_api.errors import InvalidInput, OrbitError, Unreachable
 from orbit_api.model.hints import Answer, Question
 from orbit_api.model.reports import Consumption, Member, Roster, Summary, TeamConsumption
-from orbit_api.transport.channel import open_channel
+from orbit_api.transport.channel import close_channel, open_channel
 from orbit_api.transport.status import calling
 from orbit_api.transport.tls.certs import Certs
 from orbit_api.v1 import fleet_pb2 as pb
@@ -84,7 +84,7 @@ class FleetClient:
 
     def close(self) -> None:
         for channel in self._channels:
-            channel.close()
+            close_channel(channel)
 
     def __enter__(self) -> Self:
         return self

@@ -11,7 +11,7 @@ import grpc
 
 from orbit_api import limits
 from orbit_api.errors import InvalidInput, NotLeader, OrbitError, Unreachable
-from orbit_api.transport.channel import open_channel
+from orbit_api.transport.channel import close_channel, open_channel
 from orbit_api.transport.status import calling, error_of
 from orbit_api.transport.tls.certs import Certs, Pems
 from orbit_api.v1.capsules_pb2_grpc import CapsulesStub
@@ -78,7 +78,7 @@ class LeaderFinder:
 
     def close(self) -> None:
         for link in (*self._links.values(), *self._replaced.values()):
-            link.channel.close()
+            close_channel(link.channel)
 
     def _find(self, deadline_s: float) -> str:
         """Asks all at once, so that a frozen one holds nothing up. It waits while a standby may yet take over."""
@@ -141,5 +141,5 @@ class LeaderFinder:
         link = self._links.get(address)
         if link and self._certs and link.pems != self._certs.current() and self._links.pop(address, None):
             if older := self._replaced.get(address):
-                older.channel.close()
+                close_channel(older.channel)
             self._replaced[address] = link

@@ -1,10 +1,13 @@
 """Client channels that notice a frozen server and come back quickly after an outage."""
 
+import threading
+
 import grpc
 
 from orbit_api.address import is_loopback, parse_address
 from orbit_api.transport.tls.certs import Certs
 
+_CLOSE_PATIENCE_S = 1.0
 _OPTIONS = (
     # By default a channel waits up to two minutes between attempts, and shares that wait with every
     # other channel to the same address.
@@ -24,6 +27,15 @@ def open_channel(address: str, certs: Certs | None = None) -> grpc.Channel:
     if certs:
         return grpc.secure_channel(_target(address), grpc.ssl_channel_credentials(*certs.current()), _options(address))
     return grpc.insecure_channel(_target(address), _options(address))
+
+
+def close_channel(channel: grpc.Channel) -> None:
+    """gRPC would wait for ever for a call that Ctrl-C cut short just as it began, so this waits only a moment."""
+    if threading.main_thread().is_alive():
+        (closing := threading.Thread(target=channel.close, daemon=True)).start()
+        closing.join(_CLOSE_PATIENCE_S)
+    else:  # The interpreter is exiting, and starts no more threads.
+        channel.close()
 
 
 def open_async_channel(address: str, certs: Certs | None = None) -> grpc.aio.Channel:
