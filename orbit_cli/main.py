@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -119,8 +120,16 @@ def main() -> None:
     except OrbitError as error:
         note(f"error: {error}")
         sys.exit(error.code if isinstance(error, CommandFailed) else Exit.ERROR)
+    except BaseException as error:
+        if _came_of_ctrl_c(error):  # That can break any lock, so an orderly exit might wait for a thread for ever.
+            os._exit(128 + signal.SIGINT)
+        raise
     finally:
         gc.freeze()  # Or the interpreter would search all that it has for cycles, only to exit.
+
+
+def _came_of_ctrl_c(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _came_of_ctrl_c(error.__context__))
 
 
 def _app(first_word: str = "") -> typer.Typer:

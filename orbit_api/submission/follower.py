@@ -113,11 +113,15 @@ class Follower:
         self.tails = tails
         self.on_look()
 
-    def pieces(self) -> Iterator[tuple[Capsule, LogPiece]]:
-        """Until each capsule has finished and its log has been read, or it has been deleted."""
+    def pieces(self, on_turn: Callable[[], None] = lambda: None) -> Iterator[tuple[Capsule, LogPiece]]:
+        """Until each capsule has finished and its log has been read, or it has been deleted.
+
+        `on_turn` is called between waits, however quiet the work is, and may raise to end this.
+        """
         pool, reading = ThreadPoolExecutor(_READS_AT_ONCE), dict[Future[LogChunk], Tail]()
         try:
             while self._goes_on() or reading:
+                on_turn()
                 self._read_more(pool, reading)
                 wait_s = min(max(self._look_s - time.monotonic(), 0.0), 0.05)
                 time.sleep(0 if reading else wait_s)

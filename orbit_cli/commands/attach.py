@@ -4,8 +4,8 @@ import re
 import shlex
 import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -30,8 +30,8 @@ from orbit_api.submission.moves.following import change_where_it_is, delete_miss
 from orbit_api.submission.moves.rebalance import move_one
 from orbit_api.submission.submit import submit_new
 from orbit_api.submission.terms import SubmitTerms
-from orbit_cli.commands.exits import Cancelled, on_signals
 from orbit_cli.commands.keyboard import InputSender
+from orbit_cli.commands.signals import Cancelled, Signals
 from orbit_cli.display.logs import Printers, prefix_for
 from orbit_cli.display.missions import next_run
 from orbit_cli.display.output import note
@@ -40,7 +40,6 @@ from orbit_cli.flags import connect
 
 _NOT_FOUND = 127
 _MOVE_EVERY_S = 2.0
-_CANCELLING = (signal.SIGINT, signal.SIGTERM)
 
 
 def check_unused(mission: Mission, discovery: Discovery) -> None:
@@ -62,65 +61,53 @@ def beside_dependencies(mission: Mission, terms: SubmitTerms, discovery: Discove
 
 def run(mission: Mission, terms: SubmitTerms, *, detach: bool) -> int:
     """Returns the code to exit with. Ctrl-C and SIGTERM cancel it, as does losing a terminal that it reads."""
-    on_signals(*_CANCELLING, *[signal.SIGHUP] * mission.modules[0].payloads[0].stdin)
     placed: list[Endpoint] = []
     try:
-        _submit(mission, terms, placed, detach=detach)
-        note(f"Mission {mission.key} -> {placed[0].name}")
-        _check_secrets(mission, placed[0])
-        _tell_standing(mission, placed[0])
-        return 0 if detach else _attend(mission, placed[0], terms)
+        with Signals(signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * mission.modules[0].payloads[0].stdin) as signals:
+            _submit(mission, terms, placed, signals, detach=detach)
+            note(f"Mission {mission.key} -> {placed[0].name}")
+            _check_secrets(mission, placed[0])
+            _tell_standing(mission, placed[0])
+            if detach:
+                return 0
+            with connect.cluster(placed[0].address, timeout_s=5) as client:
+                follower = _follow(client, mission, placed[0], terms, signals)
     except Cancelled as cancelled:
-        on_signals(*_CANCELLING, raising=False)
         for endpoint in placed:
             _cancel(mission, endpoint)
         return cancelled.code
+    return _conclude(mission, placed[0], follower)  # The job is over, and a signal no longer deletes its results.
 
 
-def _submit(mission: Mission, terms: SubmitTerms, placed: list[Endpoint], *, detach: bool) -> None:
-    """Detached work waits for its quota in the Constellation, if that can. Other work waits here, for any."""
-    tell, backoff = cache(note), Backoff(0.25, 5.0)
-    while True:
-        with _uninterrupted(terms):
-            result = submit_new(mission, terms, tell)
-            if (
-                detach
-                and result.failure
-                and not (terms.now or result.address)
-                and any(map(_will_pass, result.refusals))
-            ):
-                deferred = submit_new(replace(mission, waits_for_quota=True), terms, lambda _: None)
-                result = deferred if deferred.address else result
-            if result.address:  # Even if the outcome is unknown.
-                placed.append(Endpoint(result.constellation, result.address))
-            if not result.failure:
-                return
-        waitable = next(filter(_will_pass, result.refusals), None)
-        if waitable is None or terms.now or placed:
-            raise OrbitError(f"Mission {mission.key}: {result.reason}{_advice(result.refusals)}")
-        tell(f"waiting for quota: {waitable.message}")
-        time.sleep(backoff.next_s())
+def _submit(mission: Mission, terms: SubmitTerms, placed: list[Endpoint], signals: Signals, *, detach: bool) -> None:
+    """Detached work waits for its quota in the Constellation, if that can. Other work waits here, for any.
 
-
-@contextmanager
-def _uninterrupted(terms: SubmitTerms) -> Iterator[None]:
-    """Holds Ctrl-C back while a request is in flight, so that it is known where to cancel. An upload it stops."""
-    held: list[int] = []
+    A signal stops an upload, but not a request in flight, so that it is known where to cancel.
+    """
 
     def stop_if_asked(_: int) -> None:
-        if held:
+        if signals.received:
             raise TransferFailed("it was cancelled")
 
     for upload in terms.uploads:
         upload.on_part = stop_if_asked
-    handlers = {each: signal.signal(each, lambda number, _: held.append(number)) for each in _CANCELLING}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        if held:
-            raise Cancelled(held[0])
+    tell, backoff = cache(note), Backoff(0.25, 5.0)
+    while True:
+        result = submit_new(mission, terms, tell)
+        if detach and result.failure and not (terms.now or result.address) and any(map(_will_pass, result.refusals)):
+            deferred = submit_new(replace(mission, waits_for_quota=True), terms, lambda _: None)
+            result = deferred if deferred.address else result
+        if result.address:  # Even if the outcome is unknown.
+            placed.append(Endpoint(result.constellation, result.address))
+        signals.check()
+        if not result.failure:
+            return
+        waitable = next(filter(_will_pass, result.refusals), None)
+        if waitable is None or terms.now or placed:
+            raise OrbitError(f"Mission {mission.key}: {result.reason}{_advice(result.refusals)}")
+        tell(f"waiting for quota: {waitable.message}")
+        with signals.cutting_in():
+            time.sleep(backoff.next_s())
 
 
 def _will_pass(refusal: Refusal) -> bool:
@@ -159,9 +146,7 @@ def _check_secrets(mission: Mission, endpoint: Endpoint) -> None:
             raise OrbitError(f"{ref} of team {mission.team} {lacks} (see `orbit secret set`)")
 
 
-def _attend(mission: Mission, endpoint: Endpoint, terms: SubmitTerms) -> int:
-    with connect.cluster(endpoint.address, timeout_s=5) as client:
-        follower = _follow(client, mission, endpoint, terms)
+def _conclude(mission: Mission, endpoint: Endpoint, follower: Follower) -> int:
     if (status := follower.status) is None:
         raise OrbitError(f"Mission {mission.key} was deleted")
     code, module = status.exit_code, mission.modules[0]
@@ -178,7 +163,9 @@ def _attend(mission: Mission, endpoint: Endpoint, terms: SubmitTerms) -> int:
     return code
 
 
-def _follow(client: ClusterClient, mission: Mission, endpoint: Endpoint, terms: SubmitTerms) -> Follower:
+def _follow(
+    client: ClusterClient, mission: Mission, endpoint: Endpoint, terms: SubmitTerms, signals: Signals
+) -> Follower:
     module, key = mission.modules[0], CapsuleKey(*mission.key, MAIN, "0")
     payload, follower = module.payloads[0], Follower(client, mission.key, note, consumes=True)
     sender = InputSender(client, reads=True, tty=payload.tty) if isinstance(client, ConstellationClient) else None
@@ -202,9 +189,12 @@ def _follow(client: ClusterClient, mission: Mission, endpoint: Endpoint, terms: 
     follower.on_look = on_look
     printers = Printers(lambda capsule: "" if is_alone else prefix_for(module, capsule), has_terminal=payload.tty)
     try:
-        with sender if sender and payload.stdin else nullcontext(), closing(printers):
-            for capsule, piece in follower.pieces():
-                printers.print(capsule, piece)
+        with sender if sender and payload.stdin else nullcontext():
+            for capsule, piece in follower.pieces(signals.check):
+                with signals.cutting_in():
+                    printers.print(capsule, piece)
+            with signals.cutting_in():
+                printers.close()
     except BrokenPipeError:  # As in `orbit run ... | head`, where a local command would end too.
         raise Cancelled(signal.SIGPIPE) from None
     return follower
@@ -212,7 +202,6 @@ def _follow(client: ClusterClient, mission: Mission, endpoint: Endpoint, terms: 
 
 def _download_all(status: MissionStatus, endpoint: Endpoint) -> None:
     """Of several capsules, each gets a folder of its name. In a distributed job it is enough that one left a path."""
-    on_signals(*_CANCELLING, raising=False)  # The job is over, and its results are worth keeping.
     module, name = status.admitted.modules[0], status.admitted.mission.name
     paths, missing = {each: each for each in module.downloads}, dict[Capsule, list[str]]()
     later = f"`orbit cp {name}:PATH` copies any one path"

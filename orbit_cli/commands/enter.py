@@ -3,6 +3,7 @@
 import secrets
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +13,8 @@ from typer import Argument, Option
 from orbit_api import limits
 from orbit_api.backoff import Backoff
 from orbit_api.errors import LogUnavailable, OrbitError, Overloaded, Unreachable, quoted
-from orbit_cli.commands.exits import Cancelled, CommandFailed, Exit, on_signals
+from orbit_cli.commands.exits import CommandFailed, Exit
+from orbit_cli.commands.signals import Cancelled, Signals
 from orbit_cli.display.output import note
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
@@ -87,23 +89,22 @@ def _attend(client: "ConstellationClient", capsule: "Capsule", session: "Session
     from orbit_api.model.transfers import Input
     from orbit_cli.commands.keyboard import InputSender
 
-    on_signals(*_ENDING)
     try:
-        client.capsules.exec(capsule, session)
-        with InputSender(client, reads=session.stdin, tty=bool(session.terminal), session=session.id) as sender:
-            sender.capsule = capsule
-            return _show_output(client, capsule, session)
+        with Signals(*_ENDING) as signals:
+            client.capsules.exec(capsule, session)
+            with InputSender(client, reads=session.stdin, tty=bool(session.terminal), session=session.id) as sender:
+                sender.capsule = capsule
+                return _show_output(client, capsule, session, signals)
     except Cancelled as cancelled:
         return cancelled.code
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     finally:
-        on_signals(*_ENDING, raising=False)
         with suppress(OrbitError):
             client.capsules.write_input(capsule, Input(session=session.id, hangs_up=True))
 
 
-def _show_output(client: "ConstellationClient", capsule: "Capsule", session: "Session") -> int:
+def _show_output(client: "ConstellationClient", capsule: "Capsule", session: "Session", signals: Signals) -> int:
     """Returns its exit code. It waits out an outage for as long as the node keeps a silent session."""
     from orbit_api.submission.log_cursor import LogCursor
     from orbit_cli.display.log_printer import Printer
@@ -113,17 +114,20 @@ def _show_output(client: "ConstellationClient", capsule: "Capsule", session: "Se
         Printer(has_terminal=bool(session.terminal)),
     )
     backoff, give_up_s = Backoff(0.05, 1.0), float("inf")
+    reader = ThreadPoolExecutor(1)  # A read that is left waiting ends when the client closes.
     while True:
         try:
-            chunk, give_up_s = cursor.read(capsule, _LOG_WAIT_S), float("inf")
+            chunk, give_up_s = signals.result_of(reader.submit(cursor.read, capsule, _LOG_WAIT_S)), float("inf")
         except (Unreachable, Overloaded, LogUnavailable) as error:
             give_up_s = min(give_up_s, time.monotonic() + limits.SESSION_SILENCE_S)
             if time.monotonic() > give_up_s or (isinstance(error, LogUnavailable) and "whose agent" not in str(error)):
                 raise
-            time.sleep(backoff.next_s())
+            with signals.cutting_in():
+                time.sleep(backoff.next_s())
             continue
-        for piece in chunk.pieces:
-            printer.print(piece)
+        with signals.cutting_in():
+            for piece in chunk.pieces:
+                printer.print(piece)
         if chunk.ended and (chunk.exit_code is None or cursor.has_missed):
             raise OrbitError("some of its output was lost" if cursor.has_missed else "the capsule has ended")
         if chunk.exit_code is not None:
