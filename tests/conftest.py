@@ -23,6 +23,7 @@ from tests.release.install import RELEASE, in_history, released
 from tests.rig import Rig
 
 ROOT = Path(__file__).parents[1]
+QUICK_SEEDS = 4
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -37,8 +38,13 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test that needs an outside program is slow. Those go first, so that none is left running alone at the end."""
+    """A test that needs an outside program is slow, and so are a property's later seeds.
+
+    Slow tests go first, so that none is left running alone at the end.
+    """
     for item in items:
+        if hasattr(item, "callspec") and item.callspec.params.get("seed", 0) >= QUICK_SEEDS:
+            item.add_marker("slow")
         if {"start_etcd", "start_registry", "grpcurl", "browser"} & set(item.fixturenames):
             item.add_marker("slow")
         if "mixed" in item.fixturenames:

@@ -66,6 +66,7 @@ def test_a_plane_hints_at_a_constellation_of_the_other_version(lab, old, write, 
     wait_for(lambda: [each.amount["cpu"] for each in lab.fleet(plane).consumption()] == [2000], "the consumption")
 
 
+@pytest.mark.slow
 def test_work_started_under_the_release_runs_through_the_whole_upgrade(lab, release, tmp_path):
     """In the documented order, and in place: the released agent goes on for a while after its files are replaced."""
     installation = Installation(tmp_path / "opt")

@@ -139,6 +139,7 @@ def is_denied(channel, method, body):
     return False
 
 
+@pytest.mark.slow
 def test_every_role_on_every_method(lab, issue):
     cluster, plane = (
         lab.constellation("c", "--certs", issue("constellation", "c")),

@@ -109,7 +109,9 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    "fault", [each if each in ("killed", "frozen") else pytest.param(each, marks=pytest.mark.slow) for each in FAULTS]
+)
 def test_the_plane_fails_under_load(lab, fault):
     plane = lab.plane()
     fleet = Fleet(lab, plane.address)

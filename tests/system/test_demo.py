@@ -37,6 +37,7 @@ def start(lab, tmp_path):
         demo.stdout.close()
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_a_built_wheel_and_cleans_up(start, tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     site = tmp_path / "site"

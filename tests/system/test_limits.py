@@ -90,6 +90,7 @@ def test_a_full_ledger_refuses_growth_only(monkeypatch, limit, make):
     assert not bench.put(make(1)).refusal
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_under_churn(monkeypatch):
     for name in ("REQUEST_IDS", "WATCH_EVENTS", "FINISHED_MISSIONS", "REMEMBERED_USERS"):
         monkeypatch.setattr(limits, name, 50)
