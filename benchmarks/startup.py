@@ -27,7 +27,7 @@ def main() -> bool:
         [
             Figure("import grpc, ms", import_s * 1000),
             Figure("orbit hint, ms", hint_s * 1000),
-            Figure("  times the import", hint_s / import_s, most=3, reached=3.2),
+            Figure("  times the import", hint_s / import_s, most=3, reached=3.1),
         ]
     )
 
