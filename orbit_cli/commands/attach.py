@@ -15,7 +15,7 @@ from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.errors import OrbitError, TransferFailed, Unreachable, Unsupported
 from orbit_api.login import login_name
 from orbit_api.model.keys import CapsuleKey
-from orbit_api.model.mission import MAIN, Mission
+from orbit_api.model.mission import MAIN, Mission, Module
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.model.proposals import Cause, Kind, Ref, Refusal, Refused
 from orbit_api.model.records import Capsule
@@ -62,8 +62,9 @@ def beside_dependencies(mission: Mission, terms: SubmitTerms, discovery: Discove
 def run(mission: Mission, terms: SubmitTerms, *, detach: bool) -> int:
     """Returns the code to exit with. Ctrl-C and SIGTERM cancel it, as does losing a terminal that it reads."""
     placed: list[Endpoint] = []
+    printers = _printers_for(module := mission.modules[0])
     try:
-        with Signals(signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * mission.modules[0].payloads[0].stdin) as signals:
+        with Signals(signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * module.payloads[0].stdin) as signals:
             _submit(mission, terms, placed, signals, detach=detach)
             note(f"Mission {mission.key} -> {placed[0].name}")
             _check_secrets(mission, placed[0])
@@ -71,11 +72,14 @@ def run(mission: Mission, terms: SubmitTerms, *, detach: bool) -> int:
             if detach:
                 return 0
             with connect.cluster(placed[0].address, timeout_s=5) as client:
-                follower = _follow(client, mission, placed[0], terms, signals)
+                follower = _follow(client, mission, placed[0], terms, signals, printers)
     except Cancelled as cancelled:
         for endpoint in placed:
             _cancel(mission, endpoint)
         return cancelled.code
+    finally:
+        with suppress(BrokenPipeError):  # Only now: it may block, which must not keep the work from being cancelled.
+            printers.close()
     return _conclude(mission, placed[0], follower)  # The job is over, and a signal no longer deletes its results.
 
 
@@ -163,14 +167,22 @@ def _conclude(mission: Mission, endpoint: Endpoint, follower: Follower) -> int:
     return code
 
 
+def _printers_for(module: Module) -> Printers:
+    is_alone = not module.array and not module.distributed
+    return Printers(lambda each: "" if is_alone else prefix_for(module, each), has_terminal=module.payloads[0].tty)
+
+
 def _follow(
-    client: ClusterClient, mission: Mission, endpoint: Endpoint, terms: SubmitTerms, signals: Signals
+    client: ClusterClient,
+    mission: Mission,
+    endpoint: Endpoint,
+    terms: SubmitTerms,
+    signals: Signals,
+    printers: Printers,
 ) -> Follower:
     module, key = mission.modules[0], CapsuleKey(*mission.key, MAIN, "0")
     payload, follower = module.payloads[0], Follower(client, mission.key, note, consumes=True)
     sender = InputSender(client, reads=True, tty=payload.tty) if isinstance(client, ConstellationClient) else None
-    is_alone = not module.array and not module.distributed
-
     tell, move_s = cache(note), 0.0
 
     def on_look() -> None:
@@ -187,14 +199,11 @@ def _follow(
             raise OrbitError("it was started again, and its standard input cannot be read a second time")
 
     follower.on_look = on_look
-    printers = Printers(lambda capsule: "" if is_alone else prefix_for(module, capsule), has_terminal=payload.tty)
     try:
         with sender if sender and payload.stdin else nullcontext():
             for capsule, piece in follower.pieces(signals.check):
                 with signals.cutting_in():
                     printers.print(capsule, piece)
-            with signals.cutting_in():
-                printers.close()
     except BrokenPipeError:  # As in `orbit run ... | head`, where a local command would end too.
         raise Cancelled(signal.SIGPIPE) from None
     return follower

@@ -65,3 +65,12 @@ def test_sigterm_cancels_a_run_whose_output_no_one_reads(rig):
         assert rig.capsules("x")
         run.terminate()
         wait_for(lambda: not rig.capsules("x"), "it to be cancelled")
+
+
+def test_a_cancelled_array_still_prints_its_unfinished_lines(rig):
+    rig.agent()
+    run = rig.start("run", "--name", "x", "--array", "0-1", "sh", "-c", "printf 'whole\\nhalf'; exec sleep 600")
+    assert sorted(run.stdout.readline() for _ in range(2)) == ["[task 0] whole\n", "[task 1] whole\n"]
+    run.terminate()
+    assert sorted(run.stdout) == ["[task 0] half\n", "[task 1] half\n"]
+    assert (run.wait(60), rig.capsules("x")) == (143, ())
