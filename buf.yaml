@@ -11,4 +11,4 @@ lint:
     - SERVICE_SUFFIX
 breaking:
   use:
-    - FILE
+    - WIRE_JSON

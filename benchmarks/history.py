@@ -19,6 +19,7 @@ from orbit_api.limits import MIB
 from orbit_api.submission.mission_reader import MissionReader
 from orbit_api.submission.waiting import as_they_end
 from orbit_api.transport.channel import open_channel
+from orbit_api.transport.protocol import versioned
 from orbit_api.v1 import agents_pb2, objects_pb2
 from orbit_api.v1.agents_pb2_grpc import AgentsStub
 from orbit_cli.demo.processes import ORBIT, Server
@@ -31,9 +32,9 @@ def end_all_at_once(address: str) -> None:
     """An agent that says of every order that it has succeeded, until its Constellation stops."""
     node = objects_pb2.Node(name="agent", agent="a", capacity={"cpu": str(SLOTS), "pods": str(SLOTS)})
     with open_channel(address) as channel, suppress(grpc.RpcError):
-        stub = AgentsStub(channel)
+        stub = versioned(AgentsStub(channel))
         stub.Report(agents_pb2.ReportRequest(node=node), timeout=60)
-        for message in stub.Follow(agents_pb2.FollowRequest(node="agent", agent="a", features=["order-changes"])):
+        for message in stub.Follow(agents_pb2.FollowRequest(node="agent", agent="a")):
             report = agents_pb2.ReportRequest(node=node)
             for order in message.orders:
                 execution = report.runs.add(run_id=order.run_id, state="CAPSULE_STATE_SUCCEEDED").execution

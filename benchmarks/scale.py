@@ -27,6 +27,7 @@ from constellation.reporting.sources.ledger import LedgerSource, inventory_of
 from constellation.reporting.summary import summarise
 from orbit_api import CapsuleState, ConstellationClient, Execution, Mission, Module, Node, Proposal, Resources, Usage
 from orbit_api.model.agents import NodeReport, RunReport
+from orbit_api.version import PROTOCOL
 from orbit_cli.demo.processes import ORBIT, Server
 from tests.etcd import EtcdCluster
 
@@ -108,7 +109,7 @@ def report_of(cluster: Cluster, name: str) -> NodeReport:
         RunReport(run_id=cluster.run_id(each), state=CapsuleState.RUNNING, execution=running)
         for each in cluster.state.capsules_on(name).values()
     )
-    node = Node(name=name, capacity=cluster.state.nodes[name].capacity, agent=name)
+    node = Node(name=name, capacity=cluster.state.nodes[name].capacity, agent=name, agent_protocol=PROTOCOL)
     return NodeReport(node=node, session="s", sequence=1, runs=tuple(runs))
 
 

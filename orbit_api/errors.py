@@ -61,12 +61,16 @@ class LogUnavailable(OrbitError):
     """A capsule's output cannot be had now: it has not started, it has moved, or its node does not answer."""
 
 
+class AgentSilent(LogUnavailable):
+    """The capsule's node has an agent that is not connected, or does not answer. It is worth asking again."""
+
+
 class TransferFailed(OrbitError):
     """Files or input cannot be stored, had or delivered, and trying again will not help."""
 
 
 class Unsupported(OrbitError):
-    """The other side runs an Orbit that is too old for this request, so it was not sent."""
+    """The other side speaks another protocol version, or is a kind of cluster that cannot do this. Nothing changed."""
 
 
 class Retired(OrbitError):

@@ -1,3 +1,4 @@
-"""Orbit's version. The first release, 0.1.0, tells its version to no peer."""
+"""Orbit's version, and that of the protocol which its own processes speak to one another."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
+PROTOCOL = 1  # Raise it with any change that a peer would misread. A caller that names no protocol counts as 0.

@@ -5,7 +5,7 @@ import socket
 import subprocess
 from contextlib import ExitStack, suppress
 
-from constellation.journal.base import JournalSilent
+from constellation.journal.errors import JournalSilent
 from constellation.journal.etcd.client import Etcd
 from orbit_cli.demo.processes import wait_for
 

@@ -24,6 +24,7 @@ from orbit_api import (
     Restart,
 )
 from orbit_api.model.keys import MissionKey
+from orbit_api.version import PROTOCOL
 
 _MISSION_FIELDS = (
     "team",
@@ -49,6 +50,7 @@ def amounts(**spelled):
 
 def node(name, cpu=4, memory="16Gi", gpu=None, pods=None, labels=None, **fields):
     capacity = amounts(cpu=cpu, memory=memory, gpu=gpu, pods=pods)
+    fields.setdefault("agent_protocol", PROTOCOL if fields.get("agent") else 0)
     return Node(name=name, capacity=capacity, labels=Labels(labels or {}), **fields)
 
 

@@ -24,10 +24,7 @@ class PretendCluster(Bench):
         settings.setdefault("timing", Timing(collect_every_s=1))
         super().__init__(identity=LedgerIdentity("c", "ledger", "lineage"), **settings)
         self.now_s = settings.get("now_s", 1000.0)
-        self.machines = {
-            f"n{number}": node(f"n{number}", cpu, agent=f"a{number}", abilities=("io", "jobs", "probes"))
-            for number in range(nodes)
-        }
+        self.machines = {f"n{number}": node(f"n{number}", cpu, agent=f"a{number}") for number in range(nodes)}
         self.silent = set()
         self.seen = lambda order: {}
         self.run_for(0.5)

@@ -21,7 +21,7 @@ from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.processes import ProcessTable
 from constellation.agent.run import Run
 from constellation.agent.store import Store
-from orbit_api import features, limits
+from orbit_api import limits
 from orbit_api.errors import InvalidInput, LogUnavailable, OrbitError
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.node import Node
@@ -69,7 +69,6 @@ class Agent:
         self._measured_s = self._short_s = float("-inf")
         self._under_pressure = self._is_halting = False
         self.keep_finished_s = float("inf")
-        self.keeps_stopped = True  # A Constellation of the first release cancels nothing, and so would never ask.
         self._adopt()
 
     @property
@@ -153,7 +152,6 @@ class Agent:
             runs=tuple(runs.values()),
             usage=self._machine.usage(now_s),
             notes=notes,
-            features=features.SUPPORTED,
             obeyed=self._store.obeyed,
         )
 
@@ -189,7 +187,7 @@ class Agent:
         if not run.is_reaped or not run.clear_orphans():
             return
         del self._runs[run.order.run_id]
-        if _has_verdict(run.report) or (self.keeps_stopped and not run.is_forgotten and not run.report.ended):
+        if _has_verdict(run.report) or not (run.is_forgotten or run.report.ended):
             self._kept[run.order.run_id] = run.folder, _finished_s(run)
         else:
             self._store.discard(run.folder)

@@ -1,7 +1,7 @@
 """Answers the clients' requests that a Constellation passes on: for logs, copies, input and sessions."""
 
 import asyncio
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from constellation.agent.agent import Agent, Found
@@ -75,7 +75,7 @@ class Answers:
 async def _ask_keeper(found: Found, request: pb.RunRequest) -> pb.ReplyRequest:
     if found.has_ended:
         raise TransferFailed("it has ended")
-    try:
+    with suppress(FileNotFoundError, ConnectionError):
         with found.folder.socket_address() as address:
             reader, writer = await asyncio.open_unix_connection(address)
         with closing(writer):
@@ -83,7 +83,4 @@ async def _ask_keeper(found: Found, request: pb.RunRequest) -> pb.ReplyRequest:
             writer.write_eof()
             if answer := await reader.read():
                 return pb.ReplyRequest.FromString(answer)
-    except (FileNotFoundError, ConnectionError):
-        if found.folder.status.exists() and found.folder.tell() and not found.folder.socket.exists():
-            raise TransferFailed("it was started before the node was upgraded, and cannot be entered") from None
     raise LogUnavailable("it is not running")

@@ -23,7 +23,6 @@ class RunFolder:
         self.status = path / "status"
         self.control = path / "control"  # A FIFO, which is open for as long as a keeper has the run.
         self.pid = path / "pid"
-        self.leaders = path / "leaders"  # From a keeper of the first release: each Payload's first process.
         self._reaped_cpu = path / "reaped-cpu"
         self.log = path / "log"
         self.keeper_errors = path / "keeper-errors"
@@ -67,11 +66,10 @@ class RunFolder:
         finally:
             os.close(file)
 
-    def reaped_cpu_s(self) -> float | None:
-        """None for a keeper of the first release, which has no other run."""
+    def reaped_cpu_s(self) -> float:
         with suppress(FileNotFoundError):
             return float(self._reaped_cpu.read_bytes() or 0)
-        return None
+        return 0.0
 
     def make_private(self, purpose: str, within: Path) -> Path:
         """A folder that only the keeper can list or write, and that is deleted with the scratch folder."""

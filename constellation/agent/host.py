@@ -17,7 +17,6 @@ from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
 
 HOME_VARIABLE = "CAPSULE_HOME"
-PAYLOAD_VARIABLE = "CAPSULE_PAYLOAD"
 _UNPRIVILEGED = "nobody"
 _SYSTEM_IDS = range(1000), range(60001, 65536)  # The second are systemd's, nobody's and those that Debian allots.
 _DEVICE = re.compile(r"[0-9]+|(GPU|MIG)-\S+")
@@ -89,7 +88,7 @@ def capsule_variables(order: Order, payload: Payload, home: Path, devices: Seque
         "CAPSULE_NAME": order.capsule.name,
         "CAPSULE_SLOT": order.capsule.slot,
         HOME_VARIABLE: str(home),
-        PAYLOAD_VARIABLE: payload.name,
+        "CAPSULE_PAYLOAD": payload.name,
         "CUDA_VISIBLE_DEVICES": ",".join(devices),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # So that the numbers are those that nvidia-smi shows.
     }

@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 from grpc.aio import UsageError
 
 from orbit_api.backoff import Backoff
-from orbit_api.errors import LogUnavailable, NotLeader, Overloaded, Unreachable
+from orbit_api.errors import LogUnavailable, NotLeader, Overloaded, Unreachable, Unsupported
 from orbit_api.transport.status import calling
 
 _TIMEOUT_S = 120.0  # The last part of a large file waits for the whole to be checked.
@@ -28,7 +28,7 @@ class Leader:
                 if self.stub:
                     with calling(self.address):
                         return await self._ask(method, request)
-            except (Unreachable, NotLeader, Overloaded, LogUnavailable):
+            except (Unreachable, NotLeader, Overloaded, LogUnavailable, Unsupported):  # An upgrade ends the last.
                 pass
             await asyncio.sleep(backoff.next_s())
 

@@ -14,12 +14,13 @@ import structlog
 from constellation.agent.agent import Agent
 from constellation.agent.answers import Answers
 from constellation.agent.leader import Leader
-from constellation.agent.orders import OrderStream, advanced, check_unasked
+from constellation.agent.orders import OrderStream, supersedes
 from constellation.agent.store import Store
-from orbit_api import features, wire
+from orbit_api import wire
 from orbit_api.errors import Denied, NameTaken, OrbitError, Retired
 from orbit_api.model.agents import Welcome
 from orbit_api.transport.channel import open_async_channel
+from orbit_api.transport.protocol import versioned
 from orbit_api.transport.status import calling
 from orbit_api.transport.tls.certs import Certs
 from orbit_api.v1 import agents_pb2 as pb
@@ -73,13 +74,12 @@ class Links:
         self.welcome = welcome
         self.store.remember(welcome.constellation)
         self.agent.keep_finished_s = welcome.keep_finished.total_seconds()
-        self.agent.keeps_stopped = features.CANCELLING.name in welcome.features
         self._period_known.set()
 
     def obey(self, stream: OrderStream, forgotten: Sequence[str]) -> None:
         obeyed = self.store.obeyed
-        if position := advanced(obeyed, stream.position):
-            self.store.note_orders(position)
+        if supersedes(stream.position, obeyed):
+            self.store.note_orders(stream.position)
             self.agent.forget(forgotten)
             self.agent.obey(stream.orders.values())
             self.turn_due.set()
@@ -95,7 +95,7 @@ class Link:
         self._agent = links.agent
         self._pems = certs and certs.current()
         self._channel = open_async_channel(address, certs)
-        self._stub: Any = AgentsStub(self._channel)
+        self._stub: Any = versioned(AgentsStub(self._channel))
         self._joined = asyncio.Event()
         self._ledger_id = ""
         self.standing = self._trouble = ""
@@ -143,8 +143,6 @@ class Link:
             with calling(self._address):
                 reply = await self._stub.Report(wire.encode(report, pb.ReportRequest), timeout=_TIMEOUT_S)
                 welcome = wire.decode(Welcome, reply)
-            if not welcome.standby and not self._agent.is_idle:
-                check_unasked(welcome, links.store.obeyed)
         except (Retired, NameTaken):
             raise
         except OrbitError as error:
@@ -172,15 +170,12 @@ class Link:
         if self._certs and (pems := self._certs.current()) != self._pems:  # A channel keeps those it was opened with.
             await self._channel.close()
             self._pems, self._channel = pems, open_async_channel(self._address, self._certs)
-            self._stub = AgentsStub(self._channel)
+            self._stub = versioned(AgentsStub(self._channel))
 
     async def _follow_stream(self) -> None:
-        stream = OrderStream(self._ledger_id)
+        stream = OrderStream()
         request = pb.FollowRequest(
-            node=self._agent.node.name,
-            agent=self._links.store.agent_id,
-            ledger_id=self._ledger_id,
-            features=features.SUPPORTED,
+            node=self._agent.node.name, agent=self._links.store.agent_id, ledger_id=self._ledger_id
         )
         with suppress(OrbitError), calling(self._address):
             async for message in self._stub.Follow(request):

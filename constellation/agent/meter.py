@@ -82,9 +82,9 @@ def machine_counters() -> Counters:
     return Counters(busy_s, memory.total - memory.available)
 
 
-def cpu_seconds(keeper: int, reaped_s: float | None, processes: Iterable[psutil.Process]) -> float:
-    """A process that has ended is counted in the one that waited for it, which may be the keeper."""
-    total_s = sum(psutil.Process(keeper).cpu_times()[2:4]) if reaped_s is None else reaped_s
+def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    """A process that has ended is counted in the one that waited for it."""
+    total_s = 0.0
     for process in processes:
         with suppress(psutil.Error):
             total_s += sum(process.cpu_times()[:4])

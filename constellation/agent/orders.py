@@ -1,19 +1,16 @@
 """Puts an agent's orders together from its streams, and decides whose it obeys. It does no I/O."""
 
-from dataclasses import replace
-
-from orbit_api import features, wire
-from orbit_api.errors import OrbitError
-from orbit_api.model.agents import LedgerPosition, Order, Welcome
+from orbit_api import wire
+from orbit_api.model.agents import LedgerPosition, Order
 from orbit_api.v1 import agents_pb2 as pb
 
 
 class OrderStream:
     """One Follow call. `orders` and `position` are those of the last list that was complete."""
 
-    def __init__(self, ledger_id: str) -> None:
+    def __init__(self) -> None:
         self.orders: dict[str, Order] = {}
-        self.position = LedgerPosition(ledger_id=ledger_id)
+        self.position = LedgerPosition()
         self.lists = 0
         self._pages: list[Order] = []
 
@@ -28,29 +25,13 @@ class OrderStream:
             self.orders.pop(run_id, None)
         self.orders |= {order.run_id: order for order in self._pages}
         self._pages, self.lists = [], self.lists + 1
-        if message.HasField("position"):
-            self.position = wire.decode(LedgerPosition, message.position)
-        else:
-            self.position = LedgerPosition(ledger_id=self.position.ledger_id, epoch=message.epoch)
+        self.position = wire.decode(LedgerPosition, message.position)
         return True
 
 
-def advanced(obeyed: LedgerPosition, offered: LedgerPosition) -> LedgerPosition | None:
-    """Where the agent stands once it obeys orders from `offered`. None if they are older than those it has.
+def supersedes(offered: LedgerPosition, obeyed: LedgerPosition) -> bool:
+    """Whether orders from `offered` are no older than those that the agent has.
 
     A leader that was frozen may wake, and send orders that its successor has long since replaced.
     """
-    if offered.ledger_id != obeyed.ledger_id:
-        return offered
-    if not offered.term:  # The first release says only its epoch.
-        return replace(obeyed, epoch=offered.epoch) if offered.epoch >= obeyed.epoch else None
-    return offered if (offered.epoch, offered.index) >= (obeyed.epoch, obeyed.index) else None
-
-
-def check_unasked(welcome: Welcome, obeyed: LedgerPosition) -> None:
-    """For an agent that holds work. The first release does not check whose that is, and cannot prove a restore."""
-    if obeyed.lineage and welcome.ledger_id != obeyed.ledger_id and features.LINEAGE.name not in welcome.features:
-        raise OrbitError(
-            f"this node holds work of ledger {obeyed.ledger_id}, and that is {welcome.ledger_id}. "
-            "Serve from the right --data-dir or --etcd, or upgrade Orbit there"
-        )
+    return offered.ledger_id != obeyed.ledger_id or (offered.epoch, offered.index) >= (obeyed.epoch, obeyed.index)

@@ -23,7 +23,6 @@ from orbit_api.model.agents import Order
 from orbit_api.model.images import ImageRef
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.secrets import Provision
-from orbit_api.rules.constraints import Ability
 from orbit_api.v1 import agents_pb2 as pb
 
 _ARCHIVE = "upload.tar"
@@ -43,11 +42,13 @@ class Preparer:
         self._registries = registries
 
     def is_needed(self, order: Order) -> bool:
-        return bool(order.module.abilities or self._host.runs_in_images(order))
+        module = order.module
+        has_secrets = any(each.uses_secrets for each in module.all_payloads)
+        return bool(module.upload or has_secrets or module.needs_images or self._host.runs_in_images(order))
 
     async def prepare(self, run: Run) -> None:
         """Ends with the run prepared or, for a job that cannot be, failed. A service is tried again."""
-        if Ability.IMAGES in run.order.module.abilities and not self._registries:  # It did when this was placed.
+        if run.order.module.needs_images and not self._registries:  # It did when this was placed.
             run.end(CapsuleState.PENDING, f"Evicted: node {self._node} no longer runs images")
             return
         backoff = Backoff(1.0, 300.0)
@@ -81,13 +82,12 @@ class Preparer:
         run.say(f"Preparing: the image {name}")
         with _failing(f"ErrImagePull: {name}"):
             image = ImageRef.parse(name)
-            if not run.pins.get(name):
+            if not run.pins[name]:
                 run.found_digests = Labels(run.found_digests | {name: await registries.digest_of(image)})
                 run.folder.ring()
-            # A Constellation of the first release settles none, and does not list the name.
-            while run.pins.get(name) == "":  # noqa: ASYNC110 (its next orders bring it)
+            while not run.pins[name]:  # noqa: ASYNC110 (its next orders bring it)
                 await asyncio.sleep(_AWAIT_PIN_S)
-            image = image._replace(digest=run.pins.get(name) or run.found_digests[name])
+            image = image._replace(digest=run.pins[name])
             run.cached.add(entry := registries.cache_name(image.digest))
             return await self._cache.get(entry, partial(registries.pull, image))
 

@@ -16,11 +16,11 @@ import structlog
 
 from constellation.agent.cgroups import Counters
 from constellation.agent.folder import INTERRUPTED, RunFolder, remove_tree
-from constellation.agent.host import PAYLOAD_VARIABLE, Host
+from constellation.agent.host import Host
 from constellation.agent.launcher import Launcher
 from constellation.agent.marks import Mark
 from constellation.agent.meter import Meter, Peaks, cpu_seconds, proportional_bytes, resident_bytes
-from constellation.agent.processes import identity, orphans, send, variable_of
+from constellation.agent.processes import identity, orphans, send
 from orbit_api import limits
 from orbit_api.archives.unpacking import Unpacker
 from orbit_api.frozen import Labels
@@ -205,8 +205,6 @@ class Run:
         """Kills what a dead keeper left. Returns whether nothing was left."""
         if self.report.ended or self._is_clear or not self.folder.home.is_symlink():
             return True
-        with suppress(FileNotFoundError):
-            self._known.update(self.folder.leaders.read_text().split())
         send(left := orphans(self.folder.home.readlink(), self._known), signal.SIGKILL)
         if self._cgroup:
             self._cgroup.kill()
@@ -225,15 +223,14 @@ class Run:
 
     def watch(self, trees: Trees, now_s: float, *, exactly: bool) -> None:
         """Stands in for a cgroup: counts usage, and kills what is over its memory limit. `trees` are its keeper's."""
-        by_payload = self._own_by_payload(trees, is_marked=(reaped_s := self.folder.reaped_cpu_s()) is not None)
+        by_payload = self._own_by_payload(trees)
         processes = [process for group in by_payload.values() for process in group]
         self._known = set(map(identity, processes)) or self._known
         resident = resident_bytes(processes)
         if exactly or len(processes) < 2:
             self._shared_share = 1 - proportional_bytes(processes) / max(resident, 1) if processes[1:] else 0.0
-        with suppress(psutil.Error):
-            memory = int(resident * (1 - self._shared_share))
-            self.meter.note(Counters(cpu_seconds(self.keeper_pid, reaped_s, processes), memory), now_s)
+        memory = int(resident * (1 - self._shared_share))
+        self.meter.note(Counters(self.folder.reaped_cpu_s() + cpu_seconds(processes), memory), now_s)
         payloads = self.order.module.all_payloads
         bounds = [(each.name, by_payload.get(each.name, []), each.limits.get(MEMORY)) for each in payloads]
         for name, group, limit in (*bounds, ("", processes, self.order.whole_limit())):
@@ -241,14 +238,11 @@ class Run:
                 self.folder.tell(f"oom {name}")
                 break
 
-    def _own_by_payload(self, trees: Trees, *, is_marked: bool) -> dict[str, list[psutil.Process]]:
-        """A keeper of the first release marks nothing. There, those that cleared their environment are under ""."""
+    def _own_by_payload(self, trees: Trees) -> dict[str, list[psutil.Process]]:
         by_payload: dict[str, list[psutil.Process]] = {}
         names = dict(enumerate(each.name for each in self.order.module.all_payloads))
         for mark, tree in trees:
-            if not is_marked:
-                by_payload.setdefault(variable_of(tree[0], PAYLOAD_VARIABLE), []).extend(tree)
-            elif mark and self._mark and mark.run == self._mark.run:
+            if mark and self._mark and mark.run == self._mark.run:
                 by_payload.setdefault(names.get(mark.position, ""), []).extend(tree)
         return by_payload
 

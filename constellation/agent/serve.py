@@ -93,13 +93,7 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
         leader, cache = Leader(), Cache(store.directory / "cache", settings.cache_bytes)
         errands = _errands(node.name, host, settings, leader, cache)
         stack.callback(errands.launcher.close)
-        abilities = (
-            Ability.IO,
-            Ability.JOBS,
-            Ability.PROBES,
-            *[Ability.IMAGES] * bool(host.runc),
-            *[Ability.ACCOUNTS] * host.user_accounts,
-        )
+        abilities = (*[Ability.IMAGES] * bool(host.runc), *[Ability.ACCOUNTS] * host.user_accounts)
         node = replace(node, agent=store.agent_id, abilities=abilities, agent_version=VERSION)
         agent = Agent(node, store, host, errands, asyncio.get_running_loop().time())
         cache.in_use = agent.cached

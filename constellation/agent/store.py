@@ -13,11 +13,12 @@ import structlog
 from filelock import FileLock, Timeout
 
 from constellation.agent.folder import BELL, RunFolder, remove_tree, write_whole
+from constellation.agent.migrations import migrate
 from orbit_api.errors import OrbitError
 from orbit_api.files.atomic_write import sync_folder
 from orbit_api.model.agents import LedgerPosition, Order
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 log = structlog.get_logger()
 
@@ -103,14 +104,16 @@ class Store:
                 raise OrbitError(f"{self._head} was written by a newer Orbit; upgrade Orbit")
             if head["node"] != self._node:
                 raise OrbitError(f"{self.directory} belongs to node {head['node']}, not to {self._node}")
+            if head["format"] < FORMAT_VERSION:
+                head = migrate(self._runs, head)
             self.agent_id, self.constellation = str(head["id"]), str(head["constellation"])
-            self.obeyed = LedgerPosition(**head.get("obeyed", {}))
+            self.obeyed = LedgerPosition(**head["obeyed"])
         except (ValueError, KeyError, TypeError):
             raise OrbitError(f"{self._head} is damaged") from None
 
     def _write_head(self) -> None:
         head = {"format": FORMAT_VERSION, "node": self._node, "id": self.agent_id, "constellation": self.constellation}
-        # Nothing is kept of a ledger that has no journal, or does not say: it may be back with a lower epoch.
+        # Nothing is kept of a ledger that has no journal: it may be back with a lower epoch.
         obeyed = asdict(self.obeyed) if self.obeyed.lineage else {}
         write_whole(self._head, json.dumps(head | {"obeyed": obeyed}).encode())
         self._obeyed_on_disk = self.obeyed

@@ -14,6 +14,7 @@ from constellation.core.scheduler.waits import waits_of
 from constellation.core.services import rollout_statuses
 from orbit_api.frozen import FrozenMap
 from orbit_api.model.keys import MissionKey
+from orbit_api.model.node import upgrade_advice
 from orbit_api.model.proposals import Kind
 from orbit_api.model.queue import QueuedWork, TeamShare
 from orbit_api.model.records import Capsule, CapsuleState, ModuleNote, NodeUsage, Progress, Snapshot, TeamUsage
@@ -198,6 +199,8 @@ def team_shares(cluster: Cluster, selection: Selection) -> Iterator[TeamShare]:
 def _node_usage(cluster: Cluster, name: str, now_s: float) -> NodeUsage:
     state, observed = cluster.state, cluster.observations.by_node.get(name)
     notes = observed.notes if observed else ()
+    if state.nodes[name].needs_upgrade:
+        notes = (*notes, f"{upgrade_advice(state.nodes[name])}; until then the node gets no new work")
     if state.nodes[name].agent and not state.nodes[name].ready and cluster.liveness.holding_back:
         notes = (*notes, "most nodes are silent at once, so its capsules are not evicted")
     return NodeUsage(

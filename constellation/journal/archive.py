@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from google.protobuf.message import DecodeError
 
-from constellation.journal.base import JournalError
+from constellation.journal.errors import JournalError
 from orbit_api import limits, wire
 from orbit_api.errors import OrbitError
 from orbit_api.files.atomic_write import save, sync_folder

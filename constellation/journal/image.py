@@ -10,8 +10,9 @@ from google.protobuf.message import DecodeError
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.state import State
-from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError
-from constellation.journal.rows import RowKey, Rows, format_for, ledger_of, net_changes, rows_of
+from constellation.journal.errors import JournalError
+from constellation.journal.migrations import migrated
+from constellation.journal.rows import FORMAT_VERSION, RowKey, Rows, ledger_of, net_changes, rows_of
 from orbit_api.v1 import journal_pb2 as pb
 
 _MAGIC = b"Orbit journal "
@@ -20,23 +21,22 @@ _MOST_BYTES = 2**31 - 1  # Of one protobuf message.
 
 @dataclass
 class Image:
-    """One that is not `whole` holds the changes since the image before."""
+    """One that is not `whole` holds the changes since the image before. Its rows are in the newest format."""
 
     head: LedgerIdentity
     index: int
     rows: Rows
     deleted: set[RowKey] = field(default_factory=set)
     whole: bool = True
-    format: int = FIRST_FORMAT
+    was_migrated: bool = False
 
     @classmethod
     def of_records(cls, head: LedgerIdentity, index: int, records: Sequence[object]) -> "Image":
-        return cls(head, index, rows_of(records), format=format_for(records))
+        return cls(head, index, rows_of(records))
 
     @classmethod
     def of_changes(cls, head: LedgerIdentity, entries: Sequence[Entry]) -> "Image":
-        needed = format_for(event.record for entry in entries for event in entry.commit.events)
-        return cls(head, entries[-1].commit.index, *net_changes(entries), whole=False, format=needed)
+        return cls(head, entries[-1].commit.index, *net_changes(entries), whole=False)
 
     def to_bytes(self) -> bytes:
         message = pb.JournalImage(**self.head._asdict(), index=self.index, whole=self.whole)
@@ -44,7 +44,7 @@ class Image:
             message.rows.add(kind=kind, key=key)
         for (kind, key), value in self.rows.items():
             message.rows.add(kind=kind, key=key, value=value)
-        return b"%s%d\n%s" % (_MAGIC, self.format, zlib.compress(message.SerializeToString(), 1))
+        return b"%s%d\n%s" % (_MAGIC, FORMAT_VERSION, zlib.compress(message.SerializeToString(), 1))
 
     @classmethod
     def from_bytes(cls, data: bytes, source: object) -> "Image":
@@ -66,17 +66,19 @@ class Image:
             raise JournalError(f"{source} is damaged: {error}") from None
         rows = {RowKey(row.kind, row.key): row.value for row in message.rows if row.HasField("value")}
         deleted = {RowKey(row.kind, row.key) for row in message.rows if not row.HasField("value")}
+        if is_old := int(version) < FORMAT_VERSION:
+            rows = migrated(rows, source)
         return cls(
             LedgerIdentity(message.name, message.id, message.lineage),
             message.index,
             rows,
             deleted,
             message.whole,
-            int(version),
+            is_old,
         )
 
     def add(self, changes: "Image") -> None:
-        self.index, self.format = changes.index, max(self.format, changes.format)
+        self.index, self.was_migrated = changes.index, self.was_migrated or changes.was_migrated
         for row in changes.deleted:
             self.rows.pop(row, None)
         self.rows |= changes.rows

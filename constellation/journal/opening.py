@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from constellation.core.ledger.holds import MarkUnaccounted
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
-from constellation.journal.base import Journal, JournalError, new_identity
+from constellation.journal.errors import JournalError
 from constellation.journal.image import Image
+from constellation.journal.interface import Journal, new_identity
 from constellation.journal.rows import records_of
 from orbit_api.address import is_loopback
 from orbit_api.errors import InvalidInput, OrbitError

@@ -13,23 +13,22 @@ from constellation.core.ledger.receipts import Receipt
 from constellation.core.ledger.state import TEAM_TABLES, State
 from constellation.core.ledger.use import TeamUse
 from constellation.journal.alike_codec import AlikeCodec
-from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError
 from constellation.journal.bulk_load import bulk_load
-from orbit_api import limits, wire
+from constellation.journal.errors import JournalError
+from orbit_api import wire
 from orbit_api.errors import InvalidInput
 from orbit_api.model.history import EndedRun
 from orbit_api.model.keys import new_key
-from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.records import AdmittedMission, Capsule, MovedMission, Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
-from orbit_api.rules.constraints import Ability
-from orbit_api.rules.resources import Resources
 from orbit_api.v1 import history_pb2
 from orbit_api.v1 import objects_pb2 as pb
+
+FORMAT_VERSION = 3
 
 
 class RowKey(NamedTuple):
@@ -39,7 +38,6 @@ class RowKey(NamedTuple):
 
 Rows = dict[RowKey, bytes]
 Values = Callable[[str], Iterable[bytes]]  # Those stored of one kind, in the order in which they were first written.
-_LEAST_OVERFULL_BYTES = 8 * limits.RESOURCE_KINDS  # No entry of a map takes fewer than 8.
 
 
 class Layout(NamedTuple):
@@ -90,8 +88,7 @@ def net_changes(entries: Iterable[Entry]) -> tuple[Rows, set[RowKey]]:
             changes += [(_row_of(each), each) for each in (*entry.use.written, *entry.history.written)]
             changes += [(_row_of(each), None) for each in (*entry.use.forgotten, *entry.history.archived)]
             changes += [(_row_of(each), each if each.data else None) for each in entry.checkpoints]
-        for receipt in entry.expired:  # The first release kept a receipt under its bare id.
-            changes += [(_row_of(receipt), None), (RowKey(LAYOUTS[Receipt].kind, receipt.request_id), None)]
+        changes += [(_row_of(receipt), None) for receipt in entry.expired]
         for row, record in changes:
             if record is None:
                 written.pop(row, None)
@@ -116,34 +113,6 @@ def records_of(ledger: Ledger) -> list[object]:
         *ledger.history.unarchived,
         *ledger.checkpoints.values(),
     ]
-
-
-def format_for(records: Iterable[object]) -> int:
-    """The lowest stored format whose readers would not misread these."""
-    return FORMAT_VERSION if any(map(_is_beyond_first_format, records)) else FIRST_FORMAT
-
-
-def _is_beyond_first_format(record: object) -> bool:
-    if type(record) is Capsule:
-        return record.unaccounted
-    if type(record) is AdmittedMission:
-        outgoing = [each.module for each in record.outgoing] if record.outgoing else ()
-        return (
-            record.mission.is_batch
-            or bool(record.deferred or record.stop_reason or record.may_have_moved)
-            or any(map(_runs_otherwise, (*record.modules, *outgoing)))
-        )
-    return type(record) in (FairShare, Secret, ConfigMap, MovedMission, DisruptionBudget) or (
-        type(record) is LimitRange and record.has_time_limits
-    )
-
-
-def _runs_otherwise(module: Module) -> bool:
-    """Whether the first release would run it without its files, input, secrets, warning, probes, ports or image."""
-    if module.ports_taken(with_agent=False):
-        return True
-    abilities = module.abilities
-    return bool(abilities) and (abilities != {Ability.IMAGES} or any(p.needs_image for p in module.all_payloads))
 
 
 def rows_of(records: Iterable[object]) -> Rows:
@@ -194,19 +163,7 @@ def _decoder(record_type: type) -> Callable[[bytes], Any]:
 
 
 def _from_bytes(record_type: type, value: bytes) -> Any:
-    message: Any = LAYOUTS[record_type].message_type.FromString(value)
-    if record_type is AdmittedMission and len(value) > _LEAST_OVERFULL_BYTES:
-        _trim_defaults(message)
-    return wire.decode(record_type, message)
-
-
-def _trim_defaults(admitted: pb.AdmittedMission) -> None:
-    """The first release let defaults give a Payload more kinds of resource than it could read back, or ever counted."""
-    for module in (*admitted.defaulted, *(each.module for each in admitted.outgoing)):
-        for payload in (*module.payloads, *module.init_payloads):
-            for amounts in (payload.requests, payload.limits):
-                for name in sorted(amounts, key=Resources.order)[limits.RESOURCE_KINDS :]:
-                    del amounts[name]
+    return wire.decode(record_type, LAYOUTS[record_type].message_type.FromString(value))
 
 
 def _to_bytes(record: object) -> bytes:

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,17 @@ from filelock import FileLock, Timeout
 
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.journal.base import FIRST_FORMAT, FORMAT_VERSION, JournalError, new_identity
+from constellation.journal.errors import JournalError
 from constellation.journal.image import Image
-from constellation.journal.rows import ledger_of
+from constellation.journal.interface import new_identity
+from constellation.journal.migrations import migrated
+from constellation.journal.rows import FORMAT_VERSION, RowKey, ledger_of
 from orbit_api.files.atomic_write import sync_folder
 
 _APPLICATION_ID = int.from_bytes(b"ORBT")
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FIRST_FORMAT};
+PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE head (
     name TEXT NOT NULL, id TEXT NOT NULL, lineage TEXT NOT NULL, epoch INTEGER NOT NULL, last_index INTEGER NOT NULL
 );
@@ -83,13 +86,15 @@ class SqliteJournal:
             self.head = LedgerIdentity(*head)
             self._mark_file = os.open(self._mark, os.O_WRONLY | os.O_CREAT, 0o600)
             stack.callback(os.close, self._mark_file)
+            if self._db.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+                self._migrate()
             self._open = stack.pop_all()
 
     def load(self) -> Ledger:
         with self._reporting("read"):
             (index,) = self._db.execute("SELECT last_index FROM head").fetchone()
-            kinds = {kind for (kind,) in self._db.execute("SELECT DISTINCT kind FROM records NOT INDEXED")}
-            return ledger_of(index, lambda kind: self._read(kind) if kind in kinds else (), self._path)
+            kinds, value = self._kinds(), itemgetter(1)
+            return ledger_of(index, lambda kind: map(value, self._read(kind)) if kind in kinds else (), self._path)
 
     def append(self, entries: Sequence[Entry]) -> None:
         if entries:
@@ -121,6 +126,15 @@ class SqliteJournal:
         draft.rename(self._path)
         sync_folder(self._path.parent)
 
+    def _migrate(self) -> None:
+        """In one transaction, so that a crash leaves the old format whole."""
+        (index,) = self._db.execute("SELECT last_index FROM head").fetchone()
+        rows = {RowKey(kind, key): value for kind in self._kinds() for key, value in self._read(kind)}
+        image = Image(self.head, index, migrated(rows, self._path))
+        self._db.execute("DELETE FROM records")  # This begins the transaction.
+        self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        _write(self._db, image)
+
     def _marked_index(self) -> int:
         mark = self._mark.read_bytes().strip() if self._mark.exists() else b""
         return int(mark) if mark.isdigit() and len(mark) == 20 else 0
@@ -145,12 +159,15 @@ class SqliteJournal:
                 f"restore a backup, or delete {self._mark} to go on without those changes"
             )
 
-    def _read(self, kind: str) -> Iterator[bytes]:
+    def _kinds(self) -> set[str]:
+        return {kind for (kind,) in self._db.execute("SELECT DISTINCT kind FROM records NOT INDEXED")}
+
+    def _read(self, kind: str) -> Iterator[tuple[str, bytes]]:
         query = "SELECT key, value, crc FROM records NOT INDEXED WHERE kind = ? ORDER BY position"
         for key, value, crc in self._db.execute(query, (kind,)):
             if not isinstance(value, bytes) or zlib.crc32(value) != crc:
                 raise JournalError(f"{self._path} is damaged: {kind} {key} fails its checksum")
-            yield value
+            yield key, value
 
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
@@ -173,8 +190,6 @@ def _write(db: sqlite3.Connection, image: Image) -> None:
         _execute_for_all(db, _DELETE, list(image.deleted))
         _execute_for_all(db, _PUT, [(*row, value, zlib.crc32(value)) for row, value in image.rows.items()])
         db.execute("UPDATE head SET last_index = ?", (image.index,))
-        if image.format > FIRST_FORMAT and image.format > db.execute("PRAGMA user_version").fetchone()[0]:
-            db.execute(f"PRAGMA user_version = {image.format}")
 
 
 def _execute_for_all(db: sqlite3.Connection, statement: str, rows: Sequence[tuple[object, ...]]) -> None:

@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Sequence
 
 from constellation.reporting.inventory import Identity, Inventory
-from constellation.reporting.reporter import Reports
 from constellation.reporting.shape_cache import ShapeCache
 from constellation.reporting.summary import consumption_of, summarise
 from orbit_api import wire
 from orbit_api.v1 import fleet_pb2
+from orbit_api.v1.fleet_pb2 import RegisterRequest
 
 
 class ReportEncoder:
@@ -19,20 +19,21 @@ class ReportEncoder:
         self.lock = asyncio.Lock()
         self._cache = ShapeCache(kept_labels)
         self._sequence = itertools.count(1)
-        self._last: tuple[tuple[Inventory, Identity], Reports] | None = None
+        self._last: tuple[tuple[Inventory, Identity], RegisterRequest] | None = None
 
-    async def write(self, inventory: Inventory, identity: Identity) -> Reports:
+    async def write(self, inventory: Inventory, identity: Identity) -> RegisterRequest:
         if self._last is None or self._last[0] != (inventory, identity):
-            self._last = (inventory, identity), await asyncio.to_thread(_reports, inventory, identity, self._cache)
-        summary, consumption = fleet_pb2.RegisterRequest(), fleet_pb2.RecordConsumptionRequest()
-        summary.CopyFrom(self._last[1].summary)
-        consumption.CopyFrom(self._last[1].consumption)
-        summary.summary.sequence = consumption.sequence = next(self._sequence)
-        return Reports(summary, consumption)
+            self._last = (inventory, identity), await asyncio.to_thread(_report, inventory, identity, self._cache)
+        report = RegisterRequest()
+        report.CopyFrom(self._last[1])
+        report.summary.sequence = report.consumption.sequence = next(self._sequence)
+        if report.summary.retired:
+            report.ClearField("consumption")
+        return report
 
 
-def _reports(inventory: Inventory, identity: Identity, cache: ShapeCache) -> Reports:
+def _report(inventory: Inventory, identity: Identity, cache: ShapeCache) -> RegisterRequest:
     longest_sequence = 2**64 - 1  # So that numbering it later cannot push it past its size.
     summary = wire.encode(summarise(inventory, identity, longest_sequence, cache), fleet_pb2.Summary)
     consumption = wire.encode(consumption_of(inventory, identity, longest_sequence), fleet_pb2.RecordConsumptionRequest)
-    return Reports(fleet_pb2.RegisterRequest(summary=summary), consumption)
+    return RegisterRequest(summary=summary, consumption=consumption)

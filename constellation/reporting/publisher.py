@@ -6,9 +6,10 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.ledger import Entry
 from constellation.reporting.encoder import ReportEncoder
 from constellation.reporting.inventory import Identity
-from constellation.reporting.reporter import Dial, Reporter, Reports
+from constellation.reporting.reporter import Dial, Reporter
 from constellation.reporting.sources.ledger import LedgerSource
 from orbit_api.model.records import Standing
+from orbit_api.v1.fleet_pb2 import RegisterRequest
 
 
 class Publisher:
@@ -32,7 +33,7 @@ class Publisher:
         self.reporters = [Reporter(address, dial, self.latest, period_s) for address in dict.fromkeys(planes)]
         cluster.ledger.follow(self._observe)
 
-    async def latest(self) -> Reports:
+    async def latest(self) -> RegisterRequest:
         async with self._encoder.lock:
             inventory = self._source.take()
             self._intent_bytes_reported = self._cluster.intents.bytes_ever

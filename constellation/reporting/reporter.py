@@ -4,17 +4,16 @@ import asyncio
 import random
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 import grpc
 import structlog
 
 from orbit_api.backoff import Backoff
 from orbit_api.errors import OrbitError
-from orbit_api.features import READS_CONSUMPTION
 from orbit_api.transport.metrics import Gauge
+from orbit_api.transport.protocol import versioned
 from orbit_api.transport.status import calling
-from orbit_api.v1 import fleet_pb2
+from orbit_api.v1.fleet_pb2 import RegisterRequest
 from orbit_api.v1.fleet_pb2_grpc import FleetPlaneStub
 
 Dial = Callable[[str], grpc.aio.Channel]
@@ -24,13 +23,10 @@ _FIRST_RETRY_S = 0.2
 log = structlog.get_logger()
 
 
-class Reports(NamedTuple):
-    summary: fleet_pb2.RegisterRequest
-    consumption: fleet_pb2.RecordConsumptionRequest
-
-
 class Reporter:
-    def __init__(self, address: str, dial: Dial, latest: Callable[[], Awaitable[Reports]], period_s: float) -> None:
+    def __init__(
+        self, address: str, dial: Dial, latest: Callable[[], Awaitable[RegisterRequest]], period_s: float
+    ) -> None:
         self.address = address
         self._dial = dial
         self._latest = latest
@@ -38,7 +34,7 @@ class Reporter:
         self._hurry = asyncio.Event()
         self._channel = dial(address)
         self._backoff = Backoff(_FIRST_RETRY_S, period_s, jitter=0.5)
-        self._said_farewell = self._takes_one_call = False
+        self._said_farewell = False
         self.is_lost = False
 
     def hurry(self) -> None:
@@ -65,17 +61,18 @@ class Reporter:
             return self._period_s * random.uniform(0.9, 1)
         return self._backoff.next_s()
 
-    async def _report(self, reports: Reports) -> None:
-        retired = reports.summary.summary.retired
+    async def _report(self, report: RegisterRequest) -> None:
+        retired = report.summary.retired
         if retired and self._said_farewell:
             return
         try:
             with calling(self.address):
-                await self._send(reports)
+                deadline_s = max(self._period_s / 2, _LEAST_DEADLINE_S)
+                await versioned(FleetPlaneStub(self._channel)).Register(report, timeout=deadline_s)
         except OrbitError as error:
             if not self.is_lost:
                 log.warning("fleet plane lost; work goes on without it", plane=self.address, cause=str(error))
-            self.is_lost, self._takes_one_call = True, False
+            self.is_lost = True
             # A new channel connects at once, where the old one would sit out a backoff, and reads renewed certificates.
             await self._channel.close()
             self._channel = self._dial(self.address)
@@ -85,17 +82,6 @@ class Reporter:
         self.is_lost = False
         self._backoff.reset()
         self._said_farewell = retired
-
-    async def _send(self, reports: Reports) -> None:
-        """Consumption goes first: the summary settles intents, and their work must by then be counted."""
-        stub, deadline_s = FleetPlaneStub(self._channel), max(self._period_s / 2, _LEAST_DEADLINE_S)
-        request, consumption = reports
-        if not request.summary.retired and self._takes_one_call:
-            request = fleet_pb2.RegisterRequest(summary=request.summary, consumption=consumption)
-        elif not request.summary.retired:
-            await stub.RecordConsumption(consumption, timeout=deadline_s)
-        await (call := stub.Register(request, timeout=deadline_s))
-        self._takes_one_call = READS_CONSUMPTION in list(await call.trailing_metadata())
 
 
 def plane_gauges(reporters: Iterable[Reporter]) -> Iterator[Gauge]:

@@ -11,7 +11,7 @@ from typing import Protocol
 import structlog
 
 from constellation.reporting.inventory import Identity, Inventory, check_identity
-from constellation.reporting.reporter import Reporter, Reports, plane_gauges
+from constellation.reporting.reporter import Reporter, plane_gauges
 from orbit_api.checks import check_text
 from orbit_api.frozen import Labels
 from orbit_api.model.node import AGENT_LABEL
@@ -20,6 +20,7 @@ from orbit_api.transport.channel import open_async_channel
 from orbit_api.transport.grpc_server import check_listen, first_failure, stop_signals
 from orbit_api.transport.metrics import Gauge
 from orbit_api.transport.tls.certs import Certs
+from orbit_api.v1.fleet_pb2 import RegisterRequest
 
 REASON_LENGTH = 200
 _FIRST_VIEW_S = 5.0
@@ -65,7 +66,7 @@ class Source(Protocol):
     def loops(self) -> Sequence[Coroutine[None, None, None]]:
         """They keep the view fresh, for ever."""
 
-    async def latest(self) -> Reports: ...
+    async def latest(self) -> RegisterRequest: ...
 
 
 def degraded_by(inventory: Inventory, maintenance: str, trouble: str) -> Inventory:

@@ -14,7 +14,7 @@ from orbit_api.model.records import AdmittedMission
 from orbit_api.model.secrets import WITHHELD, ConfigMap, Secret
 from orbit_api.model.services import ServiceVersion
 from orbit_api.rules.constraints import Ability
-from orbit_api.transport.callers import OPERATORS, READERS, WRITERS, Caller, Role, Rule
+from orbit_api.transport.callers import OPERATORS, READERS, WRITERS, Caller, Protocols, Role, Rule
 from orbit_api.v1 import objects_pb2
 
 R = TypeVar("R")
@@ -64,13 +64,15 @@ RULES = {
     "GetStatus": Rule(READERS),
     "Recommend": Rule(READERS),
 }
+_OF_ITS_NODE = Rule(_NODES, lambda caller, request: caller.must_be(request.node), protocols=Protocols.OWN)
+_IN_ANY_PROTOCOL = replace(_OF_ITS_NODE, protocols=Protocols.ANY)
 AGENT_RULES = {
-    "Report": Rule(_NODES, lambda caller, request: caller.must_be(request.node.name), at_once=limits.NODES),
-    "Follow": Rule(_NODES, lambda caller, request: caller.must_be(request.node), at_once=2 * limits.NODES),
-    **dict.fromkeys(
-        ("SendLog", "Reply", "GetUpload", "PutResults", "GetSecrets"),
-        Rule(_NODES, lambda caller, request: caller.must_be(request.node)),
+    "Report": replace(
+        _IN_ANY_PROTOCOL, check=lambda caller, request: caller.must_be(request.node.name), at_once=limits.NODES
     ),
+    "Follow": replace(_IN_ANY_PROTOCOL, at_once=2 * limits.NODES),
+    **dict.fromkeys(("SendLog", "PutResults"), _IN_ANY_PROTOCOL),
+    **dict.fromkeys(("Reply", "GetUpload", "GetSecrets"), _OF_ITS_NODE),
 }
 HISTORY_RULES = dict.fromkeys(("ListRuns", "Account"), Rule(READERS, at_once=limits.HISTORY_READS))
 CAPSULE_RULES = {

@@ -13,19 +13,20 @@ from constellation.server.agent_streams import AgentStream, AgentStreams
 from constellation.server.runtime import Runtime
 from constellation.server.sealing import Keyring
 from constellation.server.stored_files import StoredFiles
-from orbit_api import features, limits, wire
+from orbit_api import limits, wire
 from orbit_api.checks import check_name, check_text
 from orbit_api.errors import InvalidInput, LogUnavailable, TransferFailed
 from orbit_api.model.agents import LedgerPosition, NodeReport, Welcome
 from orbit_api.model.keys import DEFAULT_TEAM, CapsuleKey
 from orbit_api.model.mission import MAIN
+from orbit_api.model.node import Node, upgrade_advice
 from orbit_api.model.records import Capsule
 from orbit_api.model.transfers import FilePart
-from orbit_api.rules.constraints import Ability
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1 import capsules_pb2
 from orbit_api.v1.objects_pb2 import LogChunk
+from orbit_api.version import PROTOCOL
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Agents"]
 
@@ -60,6 +61,12 @@ class Located(NamedTuple):
     capsule: Capsule | None
 
 
+def report_from(request: pb.ReportRequest, caller: Caller) -> NodeReport:
+    wire.check_bytes(request.node, limits.OBJECT_BYTES, "node")
+    request.node.agent_protocol = caller.protocol
+    return wire.decode(NodeReport, request)
+
+
 class AgentsService:
     def __init__(
         self, runtime: Runtime, start: LedgerPosition, replaces: Collection[str], files: StoredFiles, keyring: Keyring
@@ -80,12 +87,10 @@ class AgentsService:
             ledger_id=cluster.identity.id,
             report_every=timedelta(seconds=cluster.timing.collect_every_s),
             keep_finished=timedelta(seconds=cluster.timing.keep_finished_s),
-            features=features.SUPPORTED,
         )
 
     async def Report(self, request: pb.ReportRequest, caller: Caller) -> pb.ReportResponse:
-        wire.check_bytes(request.node, limits.OBJECT_BYTES, "node")
-        report, name = wire.decode(NodeReport, request), self._welcome.constellation
+        report, name = report_from(request, caller), self._welcome.constellation
         if report.constellation not in ("", name):
             raise InvalidInput(
                 f"this is Constellation {name}, and the node runs work of {report.constellation} (see --data-dir)"
@@ -100,7 +105,7 @@ class AgentsService:
             log.info("changed", by=str(caller), changes=[f"Node {report.node.name} joined or changed"])
         return wire.encode(self._welcome, pb.ReportResponse)
 
-    async def Follow(self, request: pb.FollowRequest, _: Caller) -> AsyncIterator[pb.FollowResponse]:
+    async def Follow(self, request: pb.FollowRequest, caller: Caller) -> AsyncIterator[pb.FollowResponse]:
         check_name(request.node, "node")
         node = self._state.nodes.get(request.node)
         if not node or not node.agent or node.agent != request.agent:
@@ -111,7 +116,7 @@ class AgentsService:
             while True:
                 stream.awake.clear()
                 if stream.all_due or stream.due:
-                    messages = self._next_orders(stream, request)
+                    messages = self._next_orders(stream, request, caller)
                     await self._runtime.durable()
                     for message in messages:
                         yield message
@@ -169,26 +174,27 @@ class AgentsService:
 
     async def read_log(self, ref: RunRef, request: pb.LogRequest) -> LogChunk:
         run = await self.located(ref)
-        self._check_reachable(run.node, needs_io=bool(request.session))
+        self._node_of(run)
         request.run_id = run.id
         message, wait_s = pb.FollowResponse(log_request=request), request.wait.ToTimedelta().total_seconds()
         answer: pb.SendLogRequest = await self._streams.ask(run.node, message, wait_s)
         return answer.chunk
 
     async def ask(self, run: Located, request: pb.RunRequest) -> pb.ReplyRequest:
-        self._check_reachable(run.node, needs_io=True)
+        if (node := self._node_of(run)).needs_upgrade:
+            raise TransferFailed(f"it is on node {node.name}, and {upgrade_advice(node)}")
         request.run_id = run.id
         message = pb.FollowResponse(run_request=request)
         reply: pb.ReplyRequest = await self._streams.ask(run.node, message, limits.LOG_WAIT_S)
         return reply
 
-    def _check_reachable(self, name: str, *, needs_io: bool) -> None:
-        if (node := self._state.nodes.get(name)) is None:
+    def _node_of(self, run: Located) -> Node:
+        """Raises LogUnavailable unless it has an agent."""
+        if (node := self._state.nodes.get(name := run.node)) is None:
             raise LogUnavailable(f"the log was on node {name}, which has been deleted")
         if not node.agent:
             raise LogUnavailable(f"node {name} has no agent, so it runs nothing")
-        if needs_io and Ability.IO not in node.abilities:
-            raise TransferFailed(f"node {name} does not support {features.CAPSULE_IO.title}; upgrade Orbit there")
+        return node
 
     def _run_on(self, node: str, run_id: str) -> Capsule:
         if capsule := self._cluster.runs_on(node).get(run_id):
@@ -208,12 +214,10 @@ class AgentsService:
             self._runtime.close(error)
             raise
 
-    def _next_orders(self, stream: AgentStream, request: pb.FollowRequest) -> list[pb.FollowResponse]:
-        """What changed since the last list or, for an agent that cannot take that, everything."""
-        only_changes = not stream.all_due and features.ORDER_CHANGES.name in request.features
+    def _next_orders(self, stream: AgentStream, request: pb.FollowRequest, caller: Caller) -> list[pb.FollowResponse]:
+        """What changed since the last list or, at first and in another protocol, everything."""
+        only_changes = not stream.all_due and caller.protocol == PROTOCOL
         orders = self._cluster.orders(request.node, request.agent, stream.due if only_changes else None)
-        if features.HOLDS.name not in request.features:  # It would start them.
-            orders = [order for order in orders if not order.capsule.unaccounted]
         before = {
             stream.sent.pop(key) for key in list(stream.due if only_changes else stream.sent) if key in stream.sent
         }
@@ -222,7 +226,6 @@ class AgentsService:
         ending = pb.FollowResponse(
             orders=last,
             forgotten=map(self._cluster.run_id, stream.forgotten),
-            epoch=self._start.epoch,
             only_changes=only_changes,
             withdrawn=sorted(before - {order.run_id for order in orders}) if only_changes else (),
             position=wire.encode(replace(self._start, index=self._cluster.ledger.index), pb.LedgerPosition),

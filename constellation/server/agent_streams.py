@@ -10,7 +10,7 @@ from typing import Any
 
 from constellation.core.ledger.ledger import Entry, Ledger
 from orbit_api import limits
-from orbit_api.errors import LogUnavailable, Overloaded, TransferFailed
+from orbit_api.errors import AgentSilent, LogUnavailable, Overloaded, TransferFailed
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
 from orbit_api.model.records import AdmittedMission, Capsule
@@ -61,7 +61,7 @@ class AgentStreams:
         request = message.log_request if message.HasField("log_request") else message.run_request
         where = f"{'the log' if message.HasField('log_request') else 'it'} is on node {node}"
         if node not in self._streams:
-            raise LogUnavailable(f"{where}, whose agent is not connected")
+            raise AgentSilent(f"{where}, whose agent is not connected")
         stream, request.id = self._streams[node][-1], next(self._ids)
         if len(stream.readers) >= limits.LOG_READS_PER_NODE:
             raise Overloaded(f"node {node} already has {len(stream.readers)} readers of its logs")
@@ -72,7 +72,7 @@ class AgentStreams:
         try:
             answer = await asyncio.wait_for(waiting, wait_s + _PATIENCE_S)
         except TimeoutError:
-            raise LogUnavailable(f"{where}, whose agent does not answer") from None
+            raise AgentSilent(f"{where}, whose agent does not answer") from None
         finally:
             stream.readers.remove(waiting)
             stream.unsent.pop(request.id, None)

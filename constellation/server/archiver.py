@@ -10,7 +10,7 @@ import structlog
 
 from constellation.core.ledger.ledger import Entry
 from constellation.journal.archive import RUNS_A_SEGMENT, Archive, Segment, packed, unpacked
-from constellation.journal.base import JournalError
+from constellation.journal.errors import JournalError
 from constellation.server.runtime import Runtime
 from orbit_api import wire
 from orbit_api.model.history import EndedRun, HistoryFilter

@@ -23,7 +23,7 @@ from constellation.server.agent_service import AgentsService, RunRef
 from constellation.server.changes import audit, is_news, key_in, make
 from constellation.server.runtime import Runtime
 from constellation.server.sealing import Keyring
-from orbit_api import features, limits, wire
+from orbit_api import limits, wire
 from orbit_api.checks import check_id, check_name, check_range, check_size, check_text, check_token
 from orbit_api.errors import at
 from orbit_api.model.indexes import parse_indexes
@@ -37,7 +37,7 @@ from orbit_api.transport.callers import Caller
 from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1 import objects_pb2
 from orbit_api.v1.agents_pb2 import LogRequest
-from orbit_api.version import VERSION
+from orbit_api.version import PROTOCOL, VERSION
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Constellation"]
 _ADVISED_AT_ONCE = 20  # Missions, between which other calls get a turn.
@@ -230,7 +230,7 @@ class ConstellationService:
         while True:
             if commit := self._cluster.ledger.commit_after(index):
                 await self._runtime.durable(commit.index)
-                for page in _commit_pages(commit, caller, request.features):
+                for page in _commit_pages(commit, caller):
                     yield page
                 index = commit.index
             else:
@@ -248,7 +248,7 @@ class ConstellationService:
             health_reason=health_reason,
             labels=identity.labels,
             standbys=identity.standbys,
-            features=features.SUPPORTED,
+            protocol=PROTOCOL,
             version=VERSION,
             agents=state.agents,
             image_agents=state.image_agents,
@@ -334,10 +334,9 @@ def _snapshot_pages(snapshot: Snapshot, caller: Caller) -> Iterator[pb.SnapshotR
                 yield pb.SnapshotResponse(index=snapshot.index, **listed)
 
 
-def _commit_pages(commit: Commit, caller: Caller, supported: Sequence[str]) -> Iterator[pb.WatchResponse]:
+def _commit_pages(commit: Commit, caller: Caller) -> Iterator[pb.WatchResponse]:
     events = (replace(event, record=visible(caller, event.record)) for event in commit.events)
-    messages = (wire.encode(event, pb.Event) for event in events)
-    pages = wire.pages(each for each in messages if not features.missing(features.used_by(each), supported))
+    pages = wire.pages(wire.encode(event, pb.Event) for event in events)
     page = next(pages, [])
     for following in pages:
         yield pb.WatchResponse(index=commit.index, events=page, more=True)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.journal.base import Journal
+from constellation.journal.interface import Journal
 from constellation.server.notifier import Notifier
 from orbit_api import limits
 from orbit_api.errors import OrbitError

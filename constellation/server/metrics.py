@@ -40,7 +40,7 @@ class Activity:
         """One that has been taken off a node has a reason."""
         if before and before.holds_room:
             self._preemptions += capsule.pending and PREEMPTED in capsule.reason
-        elif capsule.holds_room and capsule.queued_s and not (before and before.reason):
+        elif capsule.holds_room and not (before and before.reason):
             self._waits.note(max(capsule.placed_s - capsule.queued_s, 0))
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from constellation.core.cluster import Cluster
-from orbit_api import limits, wire
+from constellation.server.agent_service import report_from
+from orbit_api import limits
 from orbit_api.errors import NotLeader
 from orbit_api.model.agents import NodeReport
 from orbit_api.transport.callers import Caller
@@ -20,9 +21,8 @@ class Standby:
         self._keep_s = keep_s
         self._reports: dict[str, tuple[float, NodeReport]] = {}  # The oldest first.
 
-    async def Report(self, request: pb.ReportRequest, _: Caller) -> pb.ReportResponse:  # noqa: N802
-        wire.check_bytes(request.node, limits.OBJECT_BYTES, "node")
-        report, now_s = wire.decode(NodeReport, request), time.monotonic()
+    async def Report(self, request: pb.ReportRequest, caller: Caller) -> pb.ReportResponse:  # noqa: N802
+        report, now_s = report_from(request, caller), time.monotonic()
         self._reports.pop(report.node.name, None)
         self._reports[report.node.name] = now_s, report
         oldest, (heard_s, _report) = next(iter(self._reports.items()))

@@ -1,6 +1,5 @@
 """Who may call each of the plane's methods."""
 
-from orbit_api.features import READS_CONSUMPTION
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.transport.callers import READERS, Caller, Role, Rule
 from orbit_api.v1 import fleet_pb2 as pb
@@ -29,7 +28,7 @@ def _may_ask(caller: Caller, question: pb.PlacementHintRequest) -> None:
 
 
 RULES = {
-    "Register": Rule(_REPORTERS, _may_register, trailers=(READS_CONSUMPTION,)),
+    "Register": Rule(_REPORTERS, _may_register),
     "RecordConsumption": Rule(_REPORTERS, lambda caller, request: _reports_as_itself(caller, request.constellation)),
     "PlacementHint": Rule(READERS, _may_ask),
     "ListConstellations": Rule(READERS),

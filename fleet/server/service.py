@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from fleet.core.plane import Plane
 from fleet.server.report_decoder import ReportDecoder
 from fleet.server.turns import Turns
-from orbit_api import features, limits, wire
+from orbit_api import limits, wire
 from orbit_api.errors import at
 from orbit_api.model.hints import Question
 from orbit_api.model.reports import Consumption, Member, Summary
@@ -67,7 +67,6 @@ class FleetService:
             constellations=page,
             next_page_token=page[-1].summary.name if more else "",
             warming_up=self._plane.warming_up(now_s),
-            features=features.SUPPORTED,
             version=VERSION,
         )
 

@@ -3,7 +3,7 @@
 import secrets
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Protocol
@@ -38,14 +38,12 @@ class CapsuleClient:
     Its methods raise TransferFailed for good, and LogUnavailable or Unreachable for what may pass.
     """
 
-    def __init__(self, finder: LeaderFinder, timeout_s: float, check_supported: Callable[[], None]) -> None:
+    def __init__(self, finder: LeaderFinder, timeout_s: float) -> None:
         self._finder = finder
         self._timeout_s = timeout_s
-        self._check_supported = check_supported
 
     def upload(self, upload: Uploadable, *, team: str = DEFAULT_TEAM) -> int:
         """Returns how many bytes it had to send: none, if the Constellation has that folder."""
-        self._check_supported()
         part, sent_bytes = FilePart(digest=upload.digest, size=upload.size), 0
         while True:
             stored = self._patiently("Upload", pb.UploadRequest(team=team, part=wire.encode(part, pb.FilePart))).stored
@@ -66,7 +64,6 @@ class CapsuleClient:
         """
         from orbit_api.archives.unpacking import Unpacker
 
-        self._check_supported()
         wanted = {PurePosixPath(source): PurePosixPath(target) for source, target in places.items()}
 
         def place_of(path: PurePosixPath) -> PurePosixPath | None:
@@ -89,7 +86,6 @@ class CapsuleClient:
 
     def exec(self, capsule: Capsule, session: Session) -> None:
         """Starts it. `read_log` with its id has its output, and at the end its exit code."""
-        self._check_supported()
         self._patiently("Exec", pb.ExecRequest(capsule=_ref(capsule), session=wire.encode(session, pb.Session)))
 
     def write_input(self, capsule: Capsule, sent: Input) -> int:

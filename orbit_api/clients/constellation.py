@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from google.protobuf.message import Message
 
-from orbit_api import features, limits, wire
+from orbit_api import limits, wire
 from orbit_api.address import DEFAULT_CONSTELLATION, parse_address
 from orbit_api.clients.capsules import CapsuleClient
 from orbit_api.clients.history import HistoryClient
@@ -26,10 +26,12 @@ from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Refused, Spe
 from orbit_api.model.queue import QueuedWork
 from orbit_api.model.records import Capsule, Commit, Event, Progress, Snapshot, Standing, Status
 from orbit_api.model.scaling import Recommendation
+from orbit_api.transport.protocol import mismatch
 from orbit_api.transport.status import calling
 from orbit_api.transport.tls.certs import Certs
 from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1 import objects_pb2
+from orbit_api.version import PROTOCOL
 
 T = TypeVar("T")
 _PATIENCE_FOR_A_WHOLE_QUEUE = 10
@@ -46,10 +48,10 @@ class ConstellationClient:
         self.addresses = tuple(dict.fromkeys(map(parse_address, addresses or (DEFAULT_CONSTELLATION,))))
         self._timeout_s = timeout_s
         self._finder = LeaderFinder(self.addresses, Certs(certs) if certs else None)
-        self.capsules = CapsuleClient(self._finder, timeout_s, partial(self._require, {features.CAPSULE_IO}))
-        self.history = HistoryClient(self._finder, timeout_s, partial(self._require, {features.HISTORY}))
-        self.moves = MovesClient(self._finder, timeout_s, partial(self._require, {features.MOVES}), self.capsules)
-        self.services = ServicesClient(self._finder, timeout_s, partial(self._require, {features.SERVICES}))
+        self.capsules = CapsuleClient(self._finder, timeout_s)
+        self.history = HistoryClient(self._finder, timeout_s)
+        self.moves = MovesClient(self._finder, timeout_s, self.capsules)
+        self.services = ServicesClient(self._finder, timeout_s)
         self._certs = certs
         self._siblings: dict[tuple[str, ...], ConstellationClient] = {}
 
@@ -72,7 +74,6 @@ class ConstellationClient:
         """
         # One message for each page holds them in a tenth of the memory.
         batches = [pb.ApplyRequest(proposals=page) for page in wire.pages(map(_proposal_message, items))]
-        self._check_supported(*batches)
         outcomes: list[Outcome] = []
 
         def take(reply: pb.ApplyResponse | pb.DryRunResponse, batch: pb.ApplyRequest) -> None:
@@ -131,22 +132,18 @@ class ConstellationClient:
 
     def cancel(self, mission: str, *, team: str = DEFAULT_TEAM, tasks: str = "", user: str = "") -> Outcome:
         """Ends it, or only `tasks` of an array such as "3,7-9", and keeps its record and logs. `user` is who asks."""
-        self._require({features.CANCELLING})
         return self._change("Cancel", pb.CancelRequest(mission=mission, team=team, tasks=tasks, user=user))
 
     def retry(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         """Runs again what failed, or was cancelled."""
-        self._require({features.CANCELLING})
         return self._change("Retry", pb.RetryRequest(mission=mission, team=team))
 
     def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         """Lets no more of it start. What runs goes on."""
-        self._require({features.CANCELLING})
         return self._change("Hold", pb.HoldRequest(mission=mission, team=team))
 
     def release(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         """Lets it start, whether a person or a restore has held it."""
-        self._require({features.HOLDS})
         return self._change("Release", pb.ReleaseRequest(mission=mission, team=team))
 
     def set_standing(self, standing: Standing) -> Outcome:
@@ -167,7 +164,6 @@ class ConstellationClient:
         """The ledger at one index: every kind unless some are named, narrowed by the filters."""
         names = [f"KIND_{kind.name}" for kind in kinds]
         request = pb.SnapshotRequest(kinds=names, team=team, mission=mission, node=node)
-        self._check_supported(request)
 
         def read(stub: Any) -> Snapshot:
             whole = pb.SnapshotResponse()
@@ -179,7 +175,6 @@ class ConstellationClient:
 
     def queue(self, *, team: str = "", user: str = "", mission: str = "", limit: int = 0) -> list[QueuedWork]:
         """The waiting work, in the order in which it will be tried. `limit` is the most rows, or 0 for all."""
-        self._require({features.QUEUE})
         request = pb.ListQueueRequest(team=team, user=user, mission=mission, limit=limit)
 
         def read(stub: Any) -> list[QueuedWork]:
@@ -216,6 +211,8 @@ class ConstellationClient:
         status = self._finder.call(
             lambda stub: wire.decode(Status, stub.GetStatus(pb.GetStatusRequest(), timeout=patience_s)), patience_s
         )
+        if status.protocol != PROTOCOL:
+            raise mismatch(f"Constellation {status.name} (Orbit {status.version})", status.protocol, PROTOCOL)
         self._finder.learn(status.standbys, status.name)
         return status
 
@@ -246,7 +243,7 @@ class ConstellationClient:
 
         `risk_percent` is of days on which a memory limit may be passed, or 0 for the default.
         """
-        self._check_supported(request := pb.RecommendRequest(team=team, mission=mission, risk_percent=risk_percent))
+        request = pb.RecommendRequest(team=team, mission=mission, risk_percent=risk_percent)
 
         def read(stub: Any) -> list[Recommendation]:
             pages = stub.Recommend(request, timeout=self._timeout_s)
@@ -275,19 +272,7 @@ class ConstellationClient:
     def _call(self, use: Callable[[Any], T]) -> T:
         return self._finder.call(use, self._timeout_s)
 
-    def _check_supported(self, *requests: Message) -> None:
-        """One request seldom needs what the first release lacked. With more, to ask is quicker than to search."""
-        if requests[1:] and not features.missing(features.FEATURES, self.status().features):
-            return
-        self._require({feature for request in requests for feature in features.used_by(request)})
-
-    def _require(self, needed: set[features.Feature]) -> None:
-        if needed:
-            status = self.status()
-            features.require(needed, status.features, f"Constellation {status.name}")
-
     def _change(self, method: str, request: Message) -> Outcome:
-        self._check_supported(request)
         outcome = self._call(
             lambda stub: wire.decode(Outcome, getattr(stub, method)(request, timeout=self._timeout_s).outcome)
         )
@@ -298,7 +283,7 @@ class ConstellationClient:
 
 def _open_watch(stub: Any, after_index: int) -> tuple[Any, pb.WatchResponse]:
     """Only the first message tells whether it was the leader that was asked."""
-    stream = stub.Watch(pb.WatchRequest(after_index=after_index, features=features.SUPPORTED))
+    stream = stub.Watch(pb.WatchRequest(after_index=after_index))
     if (first := next(stream, None)) is None:
         raise InvalidInput("the watch ended")
     return stream, first
@@ -314,8 +299,3 @@ def _proposal_message(item: Spec | Proposal) -> pb.Proposal:
 def check_sendable(spec: Spec) -> None:
     """Raises InvalidInput if `apply` would."""
     _proposal_message(spec)
-
-
-def features_for(spec: Spec) -> set[features.Feature]:
-    """Those that a Constellation must have to take it."""
-    return features.used_by(_proposal_message(spec))

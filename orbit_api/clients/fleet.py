@@ -1,16 +1,16 @@
 """The client of the fleet plane."""
 
-import sys
 from collections.abc import Callable, Iterator
 from os import PathLike
 from typing import Any, Self, TypeVar
 
-from orbit_api import features, limits, wire
+from orbit_api import limits, wire
 from orbit_api.address import DEFAULT_FLEET, parse_address
 from orbit_api.errors import InvalidInput, OrbitError, Unreachable
 from orbit_api.model.hints import Answer, Question
 from orbit_api.model.reports import Consumption, Member, Roster, Summary, TeamConsumption
 from orbit_api.transport.channel import close_channel, open_channel
+from orbit_api.transport.protocol import versioned
 from orbit_api.transport.status import calling
 from orbit_api.transport.tls.certs import Certs
 from orbit_api.v1 import fleet_pb2 as pb
@@ -32,17 +32,13 @@ class FleetClient:
         self._timeout_s = timeout_s
         self._certs = Certs(certs) if certs else None
         self._channels = [open_channel(address, self._certs) for address in self.addresses]
-        self._stubs = [FleetPlaneStub(channel) for channel in self._channels]
+        self._stubs = [versioned(FleetPlaneStub(channel)) for channel in self._channels]
         self._current = 0
 
     def hint(self, question: Question) -> Answer:
         request = wire.encode(question, pb.PlacementHintRequest)
 
         def ask(stub: FleetPlaneStub) -> Answer:
-            if needed := features.used_by(request):
-                nobody = pb.ListConstellationsRequest(page_token=chr(sys.maxunicode))  # After every name.
-                supported = stub.ListConstellations(nobody, timeout=self._timeout_s).features
-                features.require(needed, supported, f"the fleet plane at {self.addresses[self._current]}")
             return wire.decode(Answer, stub.PlacementHint(request, timeout=self._timeout_s))
 
         answer = self._ask(ask)
@@ -102,7 +98,7 @@ class FleetClient:
                 failures.append(error)
                 if self._certs and isinstance(error, Unreachable):  # A channel keeps its first certificates.
                     self._channels[self._current] = open_channel(self.addresses[self._current], self._certs)
-                    self._stubs[self._current] = FleetPlaneStub(self._channels[self._current])
+                    self._stubs[self._current] = versioned(FleetPlaneStub(self._channels[self._current]))
                 self._current = (self._current + 1) % len(self.addresses)
         silent = [failure for failure in failures if isinstance(failure, Unreachable)]
         if len(silent) < len(failures):

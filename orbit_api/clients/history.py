@@ -1,6 +1,5 @@
 """The client of one Constellation's history and accounting."""
 
-from collections.abc import Callable
 from typing import Any
 
 from orbit_api import wire
@@ -14,10 +13,9 @@ _PATIENCE_FOR_ALL_OF_IT = 10
 class HistoryClient:
     """It is a ConstellationClient's `history`."""
 
-    def __init__(self, finder: LeaderFinder, timeout_s: float, check_supported: Callable[[], None]) -> None:
+    def __init__(self, finder: LeaderFinder, timeout_s: float) -> None:
         self._finder = finder
         self._timeout_s = timeout_s
-        self._check_supported = check_supported
 
     def runs(self, wanted: HistoryFilter | None = None) -> list[EndedRun]:
         """The earliest first."""
@@ -27,7 +25,6 @@ class HistoryClient:
             pages = stub.ListRuns(request, timeout=self._timeout_s * _PATIENCE_FOR_ALL_OF_IT)
             return list(wire.decode_each(EndedRun, (each for page in pages for each in page.runs), "runs"))[::-1]
 
-        self._check_supported()
         return self._finder.call(read, self._timeout_s)
 
     def totals(self, wanted: HistoryFilter | None = None) -> list[UsageTotal]:
@@ -38,5 +35,4 @@ class HistoryClient:
             pages = stub.Account(request, timeout=self._timeout_s * _PATIENCE_FOR_ALL_OF_IT)
             return list(wire.decode_each(UsageTotal, (each for page in pages for each in page.totals), "totals"))
 
-        self._check_supported()
         return self._finder.call(read, self._timeout_s)

@@ -12,6 +12,7 @@ import grpc
 from orbit_api import limits
 from orbit_api.errors import InvalidInput, NotLeader, OrbitError, Unreachable
 from orbit_api.transport.channel import close_channel, open_channel
+from orbit_api.transport.protocol import versioned
 from orbit_api.transport.status import calling, error_of
 from orbit_api.transport.tls.certs import Certs, Pems
 from orbit_api.v1.capsules_pb2_grpc import CapsulesStub
@@ -60,7 +61,7 @@ class LeaderFinder:
                 address = self._leader = self._leader or self._find(deadline_s)
             try:
                 with calling(address):
-                    return use(self._stub(address))
+                    return use(self._link(address).stub)
             except NotLeader as error:
                 self._leader = ""
                 self.learn([error.leader])
@@ -89,7 +90,8 @@ class LeaderFinder:
         try:
             while not leaders and (left_s := deadline_s - time.monotonic()) > 0:
                 for address in self._known.keys() - asking.keys():
-                    asking[address] = self._stub(address).GetStatus.future(GetStatusRequest(), timeout=left_s)
+                    get_status = ConstellationStub(self._link(address).channel).GetStatus  # With no version.
+                    asking[address] = get_status.future(GetStatusRequest(), timeout=left_s)
                     asking[address].add_done_callback(lambda call, address=address: answers.put((address, call)))
                 round_ends_s = time.monotonic() + _ASK_AGAIN_S
                 with suppress(queue.Empty):
@@ -129,12 +131,12 @@ class LeaderFinder:
         ]
         raise Unreachable(", ".join(self._given), "; ".join(dict.fromkeys(causes)) or "no reply in time")
 
-    def _stub(self, address: str) -> Any:
+    def _link(self, address: str) -> _Link:
         if address not in self._links:
             pems = self._certs.current() if self._certs else None
             channel = open_channel(address, self._certs)
-            self._links[address] = _Link(channel, _Stub(channel), pems)
-        return self._links[address].stub
+            self._links[address] = _Link(channel, versioned(_Stub(channel)), pems)
+        return self._links[address]
 
     def _renew(self, address: str) -> None:
         """A channel keeps the certificates that it was opened with. Other threads may use it until the next renewal."""

@@ -1,6 +1,5 @@
 """The client of one Constellation's part in moving work that waits."""
 
-from collections.abc import Callable
 from typing import Any
 
 from google.protobuf.message import Message
@@ -21,12 +20,9 @@ from orbit_api.v1 import objects_pb2
 class MovesClient:
     """It is a ConstellationClient's `moves`. `moves.proto` explains each call."""
 
-    def __init__(
-        self, finder: LeaderFinder, timeout_s: float, check_supported: Callable[[], None], capsules: CapsuleClient
-    ) -> None:
+    def __init__(self, finder: LeaderFinder, timeout_s: float, capsules: CapsuleClient) -> None:
         self._finder = finder
         self._timeout_s = timeout_s
-        self._check_supported = check_supported
         self._capsules = capsules
 
     def movable(self, team: str = "", mission: str = "") -> list[Movable]:
@@ -34,11 +30,9 @@ class MovesClient:
             pages = stub.ListMovable(pb.ListMovableRequest(team=team, mission=mission), timeout=self._timeout_s * 10)
             return list(wire.decode_each(Movable, (each for page in pages for each in page.work), "work"))
 
-        self._check_supported()
         return self._finder.call(read, self._timeout_s)
 
     def offer(self, admitted: AdmittedMission) -> Opening:
-        self._check_supported()
         request = pb.OfferRequest(admitted=wire.encode(admitted, objects_pb2.AdmittedMission))
         return wire.decode(Opening, self._call("Offer", request))
 

@@ -20,10 +20,9 @@ _OUTAGE_S = 60.0
 class ServicesClient:
     """It is a ConstellationClient's `services`."""
 
-    def __init__(self, finder: LeaderFinder, timeout_s: float, check_supported: Callable[[], None]) -> None:
+    def __init__(self, finder: LeaderFinder, timeout_s: float) -> None:
         self._finder = finder
         self._timeout_s = timeout_s
-        self._check_supported = check_supported
 
     def rollout(self, mission: str, *, team: str = DEFAULT_TEAM) -> list[RolloutStatus]:
         """One for each Module that is not a job."""
@@ -90,7 +89,6 @@ class ServicesClient:
         return sorted(wire.decode_each(ServiceEndpoint, (e for page in pages for e in page.endpoints), "endpoints"))
 
     def _call(self, use: Callable[[Any], T]) -> T:
-        self._check_supported()
         return self._finder.call(use, self._timeout_s)
 
     def _change(self, use: Callable[[Any], Any]) -> Outcome:

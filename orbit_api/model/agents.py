@@ -100,7 +100,6 @@ class NodeReport:
     runs: tuple[RunReport, ...] = ()
     usage: Usage | None = None
     notes: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
     obeyed: LedgerPosition = LedgerPosition()
 
     def __post_init__(self) -> None:
@@ -109,7 +108,6 @@ class NodeReport:
         check_id(self.session, "session")
         check_text(self.constellation, "constellation")
         check_size(self.runs, limits.RUNS_PER_NODE, "runs")
-        check_size(self.features, limits.LABELS, "features")
         check_size(self.notes, limits.RULES, "notes")
         for note in self.notes:
             check_text(note, "notes")
@@ -124,4 +122,3 @@ class Welcome:
     report_every: timedelta
     keep_finished: timedelta
     standby: bool = False
-    features: tuple[str, ...] = ()

@@ -26,7 +26,7 @@ from orbit_api.model.running import Port, Probe, Rollout, WarningSignal, check_c
 from orbit_api.model.schedule import Schedule
 from orbit_api.model.secrets import EnvSource, Mount
 from orbit_api.quick_init import quick_init
-from orbit_api.rules.constraints import HOSTNAME, Ability, Constraints, Requirement
+from orbit_api.rules.constraints import HOSTNAME, Constraints, Requirement
 from orbit_api.rules.envelope import Qos, check_within_limits, filled, peak, qos_class
 from orbit_api.rules.fit import Demand, demand_of
 from orbit_api.rules.resources import CPU, MEMORY, Resources
@@ -270,17 +270,8 @@ class Module(Constraints):
             raise InvalidInput("only one can have stdin", "payloads")
 
     @cached_property
-    def abilities(self) -> frozenset[str]:
-        payloads = self.all_payloads
-        needed = {
-            Ability.IMAGES: any(each.runs_only_in_image for each in payloads),
-            Ability.IO: self.upload
-            or self.downloads
-            or any(each.stdin or each.uses_secrets or (each.command and each.args) for each in payloads),
-            Ability.JOBS: self.distributed or self.warning,
-            Ability.PROBES: any(each.liveness or each.startup for each in payloads),
-        }
-        return frozenset(filter(needed.get, needed))
+    def needs_images(self) -> bool:
+        return any(each.runs_only_in_image for each in self.all_payloads)
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:

@@ -11,6 +11,7 @@ from orbit_api.memory import bounded_cache
 from orbit_api.quick_init import quick_init
 from orbit_api.rules.constraints import HOSTNAME, MEMORY_PRESSURE, Ability, Constraints, Objection, Taint
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
+from orbit_api.version import PROTOCOL, VERSION
 
 DEFAULT_POD_SLOTS = 110
 AGENT_LABEL = "orbit/agent"
@@ -21,7 +22,7 @@ AGENT_LABEL = "orbit/agent"
 class Node:
     """`cordoned=None` leaves a known node as it is, so that applying a file again does not undo a cordon.
 
-    `agent` is the id of the agent that runs it, and only that agent sets it, its `abilities`, `address` or version.
+    `agent` is the id of the agent that runs it, and only that agent sets it, its `abilities`, `address` or versions.
     Only a drain sets `draining`, which moves its services elsewhere, and that ends with the cordon.
     """
 
@@ -40,6 +41,7 @@ class Node:
     address: str = ""
     draining: bool = False
     agent_version: str = ""
+    agent_protocol: int = 0
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -69,19 +71,32 @@ class Node:
         return tuple(taint for taint in self.taints if taint != MEMORY_PRESSURE)
 
     @property
+    def needs_upgrade(self) -> bool:
+        """Whether its agent speaks another protocol. Its work then goes on, and it gets no more."""
+        return bool(self.agent) and self.agent_protocol != PROTOCOL
+
+    @property
     def schedulable(self) -> bool:
-        return self.ready and not self.cordoned
+        return self.ready and not self.cordoned and not self.needs_upgrade
 
     def objection(self, constraints: Constraints) -> Objection:
-        if not self.schedulable:
+        if self.cordoned or not self.ready:
             return Objection.CORDONED if self.ready else Objection.NOT_READY
         return constraints.objection(self.all_labels, self.taints, self.gpu_model) or self.inability(constraints)
 
     def inability(self, constraints: Constraints) -> Objection:
         """Work waits for an agent that is able, as it does for room."""
-        if not self.agent or not (lacking := constraints.abilities.difference(self.abilities)):
-            return Objection.NONE
-        return Objection.NO_IMAGES if Ability.IMAGES in lacking else Objection.OLD_AGENT
+        if self.needs_upgrade:
+            return Objection.NEEDS_UPGRADE
+        lacks_images = self.agent and constraints.needs_images and Ability.IMAGES not in self.abilities
+        return Objection.NO_IMAGES if lacks_images else Objection.NONE
+
+
+def upgrade_advice(node: Node) -> str:
+    """For a Constellation to say of a node that `needs_upgrade`."""
+    if node.agent_protocol > PROTOCOL:
+        return f"its agent runs Orbit {node.agent_version}, to which the Constellation needs upgrading"
+    return f"its agent needs upgrading to Orbit {VERSION}"
 
 
 @bounded_cache(1024)

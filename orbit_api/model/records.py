@@ -371,7 +371,7 @@ class Progress:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
-    """A Constellation's name, health, totals and features, as it reports them to a client."""
+    """A Constellation's name, health and totals, as it reports them to a client."""
 
     name: str
     id: str
@@ -383,8 +383,8 @@ class Status:
     used: Resources
     pending: Resources
     standbys: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
     waits: tuple[ResourceWait, ...] = ()
     agents: int = 0
     image_agents: int = 0
     version: str = ""
+    protocol: int = 0

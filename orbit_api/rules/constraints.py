@@ -35,12 +35,9 @@ class Operator(StrEnum):
 
 
 class Ability(StrEnum):
-    """What an agent can do beyond the first release. A declared node runs nothing, so it needs none."""
+    """What an agent does only if its operator says so. A declared node runs nothing, so it needs none."""
 
-    IO = "io"  # Files, input, sessions and secrets.
     IMAGES = "images"
-    JOBS = "jobs"  # An address, warning signals, and changes to a time limit.
-    PROBES = "probes"  # Liveness and startup probes.
     ACCOUNTS = "accounts"  # It runs verified users' work under their own Unix accounts.
 
 
@@ -54,7 +51,7 @@ class Objection(IntEnum):
     LABELS = 4
     GPU_MODEL = 5
     NO_IMAGES = 6
-    OLD_AGENT = 7
+    NEEDS_UPGRADE = 7
 
     def __str__(self) -> str:
         return _OBJECTIONS[self]
@@ -63,7 +60,7 @@ class Objection(IntEnum):
 _OBJECTIONS = (
     *("", "not ready", "cordoned", "tainted", "with other labels", "without that GPU model"),
     "whose agent runs no images (see `orbit node run --images`)",
-    "whose agent must be upgraded to take files, input, secrets or probes",
+    "awaiting an upgrade of Orbit (see `orbit versions`)",
 )
 
 
@@ -180,12 +177,12 @@ class Constraints:
 
     def constraints(self) -> "Constraints":
         """Only these fields, so that equal constraints of different Modules are one key."""
-        return _shared(_own_fields(self), self.abilities)
+        return _shared(_own_fields(self), self.needs_images)
 
     @property
-    def abilities(self) -> frozenset[str]:
-        """Those that it needs of a node's agent."""
-        return frozenset()
+    def needs_images(self) -> bool:
+        """Whether a node's agent must be one that runs images."""
+        return False
 
     @property
     def reads_labels(self) -> bool:
@@ -215,12 +212,10 @@ class Constraints:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _AgentConstraints(Constraints):
-    needed: frozenset[str]
-
+class _ImageConstraints(Constraints):
     @property
-    def abilities(self) -> frozenset[str]:
-        return self.needed
+    def needs_images(self) -> bool:
+        return True
 
 
 C = TypeVar("C", bound=Constraints)
@@ -240,6 +235,6 @@ _own_fields = attrgetter(*Constraints.__dataclass_fields__)
 
 
 @bounded_cache(1024)
-def _shared(values: tuple[Any, ...], abilities: frozenset[str]) -> Constraints:
+def _shared(values: tuple[Any, ...], needs_images: bool) -> Constraints:
     fields = dict(zip(Constraints.__dataclass_fields__, values, strict=True))
-    return _AgentConstraints(**fields, needed=abilities) if abilities else Constraints(**fields)
+    return (_ImageConstraints if needs_images else Constraints)(**fields)

@@ -11,11 +11,9 @@ from platformdirs import user_state_path
 from orbit_api.errors import OrbitError
 from orbit_api.model.keys import MissionKey
 from orbit_api.submission.clusters.addresses import External
+from orbit_api.submission.migrations import FROM_FORMAT_1
 
-FORMAT_VERSION = 1
-_EXTERNAL = (
-    " external"  # After a plane's address, it keeps the first release from reading addresses that it cannot use.
-)
+FORMAT_VERSION = 2
 _SCHEMA = f"""
 PRAGMA synchronous = FULL;
 BEGIN IMMEDIATE;
@@ -27,6 +25,7 @@ CREATE TABLE IF NOT EXISTS submissions (
     request_id TEXT PRIMARY KEY, only_if_fits INTEGER NOT NULL, landed INTEGER NOT NULL
 );
 CREATE INDEX IF NOT EXISTS by_mission ON submissions (team, mission);
+{FROM_FORMAT_1}
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -78,18 +77,18 @@ class ClientState:
 
     def endpoints(self) -> list[Endpoint]:
         with self._transaction() as db:
-            query = "SELECT name, address FROM constellations WHERE plane IN (?, ?) ORDER BY name"
-            rows = (row for plane in self._planes for row in db.execute(query, (plane, plane + _EXTERNAL)))
+            query = "SELECT name, address FROM constellations WHERE plane = ? ORDER BY name"
+            rows = (row for plane in self._planes for row in db.execute(query, (plane,)))
             return list({row[1]: Endpoint(*row) for row in rows}.values())
 
     def remember(self, endpoints: Collection[Endpoint], gone: Collection[Endpoint] = ()) -> None:
         with self._transaction() as db:
             for plane in self._planes:
-                rows = [(plane + _EXTERNAL * bool(each.external), *each) for each in endpoints]
+                rows = [(plane, *each) for each in endpoints]
                 db.executemany("REPLACE INTO constellations VALUES (?, ?, ?)", rows)
                 db.executemany(
-                    "DELETE FROM constellations WHERE plane IN (?, ?) AND address = ?",
-                    [(plane, plane + _EXTERNAL, each.address) for each in gone],
+                    "DELETE FROM constellations WHERE plane = ? AND address = ?",
+                    [(plane, each.address) for each in gone],
                 )
 
     def sent_requests(

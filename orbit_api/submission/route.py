@@ -11,14 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from orbit_api import features
-from orbit_api.clients.constellation import features_for
 from orbit_api.model.hints import Answer, Hint
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Refusal
 from orbit_api.model.records import Status
 from orbit_api.model.reports import Health
-from orbit_api.rules.constraints import Ability, Requirement
+from orbit_api.rules.constraints import Requirement
 from orbit_api.rules.resources import CPU, GPU, MEMORY, highest_share
 from orbit_api.rules.selectors import Selector
 from orbit_api.rules.waits import likely_wait_s
@@ -56,9 +54,7 @@ class Route:
     ) -> None:
         self._why_not = why_not
         self._likely_wait_s = partial(likely_wait_s, asked=mission.total, movable=mission.movable)
-        abilities = {each for module in mission.modules for each in module.abilities}
-        self._needs_images = Ability.IMAGES in abilities
-        self._features = features_for(mission) if abilities or mission.is_batch else set()
+        self._needs_images = any(module.needs_images for module in mission.modules)
         self._destinations = destinations
         self._not_now: list[Endpoint] = []
         self._visited: set[str] = set()
@@ -126,8 +122,6 @@ class Route:
             problem = "cannot promise to start work at once"
         elif status.health is not Health.HEALTHY:
             problem = f"is {status.health} ({status.health_reason})"
-        elif lacking := features.missing(self._features, status.features):
-            problem = f"does not support {lacking[0].title}; upgrade Orbit there"
         else:
             self._visited.add(status.id)
             return Endpoint(status.name, endpoint.address)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple
 
 from orbit_api import limits
 from orbit_api.errors import Denied
+from orbit_api.version import PROTOCOL
 
 ROLE_PREFIX = "orbit:"  # In a certificate's O. A company's CA may well have issued an O=operator for other ends.
 
@@ -24,12 +25,14 @@ class Caller(NamedTuple):
     """With no role it came over plaintext, and may do anything. `scope` is the Constellation that its CA is for.
 
     `user` is set in a certificate that was issued to one member of a team.
+    `protocol` is the one that it speaks, which can differ only in a method that serves any.
     """
 
     role: Role | None = None
     name: str = ""
     scope: str = ""
     user: str = ""
+    protocol: int = PROTOCOL
 
     def __str__(self) -> str:
         return f"{self.role} {self.name}{f' ({self.user})' * bool(self.user)}" if self.role else "anyone (plaintext)"
@@ -56,14 +59,22 @@ class Caller(NamedTuple):
             raise Denied(f"{self} may speak only for itself; --name must be the name in its certificate")
 
 
+class Protocols(Enum):
+    """Which protocol versions a method serves."""
+
+    OWN = auto()
+    OWN_OR_NONE = auto()  # Such tools as grpcurl name none.
+    ANY = auto()
+
+
 @dataclass(frozen=True)
 class Rule:
-    """`check` is given the caller and each request message, and raises Denied. `trailers` go with a unary reply."""
+    """`check` is given the caller and each request message, and raises Denied."""
 
     roles: frozenset[Role]
     check: Callable[[Caller, Any], None] = lambda _caller, _request: None
     at_once: int = limits.CALLS_AT_ONCE
-    trailers: tuple[tuple[str, str], ...] = ()
+    protocols: Protocols = Protocols.OWN_OR_NONE
 
 
 NO_ONE = Rule(frozenset())

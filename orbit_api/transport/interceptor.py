@@ -1,4 +1,4 @@
-"""Stands in front of every method: who may call it, how many calls at once, and what its errors become.
+"""Stands in front of every method: who may call it, in which protocol, how many calls at once, and its errors.
 
 A handler takes the request and its Caller. A method with no Rule is denied to all who have a certificate.
 """
@@ -15,9 +15,11 @@ from google.protobuf.message_factory import GetMessageClass
 
 from orbit_api import limits
 from orbit_api.errors import Denied, OrbitError, Overloaded
-from orbit_api.transport.callers import NO_ONE, Caller, Rule
+from orbit_api.transport.callers import NO_ONE, Caller, Protocols, Rule
 from orbit_api.transport.metrics import Calls
+from orbit_api.transport.protocol import mismatch, protocol_in
 from orbit_api.transport.status import abort
+from orbit_api.version import PROTOCOL, VERSION
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Identify = Callable[[Context], Caller]
@@ -99,8 +101,6 @@ class _Guard:
         began_s, outcome = time.monotonic(), "Failed"
         try:
             reply, outcome = await self._start(request, context), "OK"
-            if self._rule.trailers:
-                context.set_trailing_metadata(self._rule.trailers)
             return reply
         except OrbitError as error:
             outcome = type(error).__name__
@@ -140,6 +140,11 @@ class _Guard:
             request = self._checked(caller, request)
         elif caller.role:
             rule.check(caller, request)
+        if (protocol := protocol_in(context.invocation_metadata())) != PROTOCOL:
+            if rule.protocols is Protocols.ANY:
+                caller = caller._replace(protocol=protocol)
+            elif protocol or rule.protocols is Protocols.OWN:
+                raise mismatch(f"this server (Orbit {VERSION})", PROTOCOL, protocol)
         if self._in_flight > rule.at_once:
             raise Overloaded(f"{rule.at_once:,} {self._method} calls are in flight, which is the limit; try again")
         return getattr(self._servicer(), self._method)(request, caller)

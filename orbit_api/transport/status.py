@@ -10,6 +10,7 @@ import grpc
 
 from orbit_api.address import is_loopback, parse_address
 from orbit_api.errors import (
+    AgentSilent,
     Denied,
     HistoryGone,
     InvalidInput,
@@ -21,9 +22,11 @@ from orbit_api.errors import (
     Retired,
     TransferFailed,
     Unreachable,
+    Unsupported,
 )
 
 _LEADER_KEY = "orbit-leader"  # In the trailing metadata of a standby's UNAVAILABLE.
+_ERROR_KEY = "orbit-error"
 _CODES: dict[type[OrbitError], grpc.StatusCode] = {
     InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
     Denied: grpc.StatusCode.PERMISSION_DENIED,
@@ -35,6 +38,12 @@ _CODES: dict[type[OrbitError], grpc.StatusCode] = {
     TransferFailed: grpc.StatusCode.ABORTED,
 }
 _ERRORS = {code: error for error, code in _CODES.items()}
+# These share their codes with other failures, so they are also named in a trailer.
+_NAMED_CODES: dict[type[OrbitError], grpc.StatusCode] = {
+    AgentSilent: grpc.StatusCode.FAILED_PRECONDITION,
+    Unsupported: grpc.StatusCode.UNIMPLEMENTED,
+}
+_NAMED = {(_ERROR_KEY, error.__name__): error for error in _NAMED_CODES}
 _PLAIN_WORDS = {
     grpc.StatusCode.DEADLINE_EXCEEDED: "no reply in time",
     grpc.StatusCode.UNIMPLEMENTED: "it is another kind of server",
@@ -55,17 +64,19 @@ _CONNECTION_FAULTS = {
 async def abort(context: grpc.aio.ServicerContext[Any, Any], error: OrbitError) -> None:
     if code := _CODES.get(type(error)):
         await context.abort(code, str(error)[:2000])
+    if code := _NAMED_CODES.get(type(error)):
+        await context.abort(code, str(error)[:2000], ((_ERROR_KEY, type(error).__name__),))
     trailers = ((_LEADER_KEY, error.leader),) if isinstance(error, NotLeader) else ()
     await context.abort(grpc.StatusCode.UNAVAILABLE, f"{_OWN_WORDS}{error}"[:2000], trailers)
 
 
 def error_of(address: str, failure: grpc.RpcError) -> OrbitError:
     code, details = failure.code(), (failure.details() or "")[:2000]
-    if code in _ERRORS:
-        return _ERRORS[code](details[:500])
+    trailers: Any = failure.trailing_metadata() or ()
+    if error := next(filter(None, map(_NAMED.get, map(tuple, trailers))), _ERRORS.get(code)):
+        return error(details[:500])
     if code is not grpc.StatusCode.UNAVAILABLE:
         return Unreachable(address, _PLAIN_WORDS.get(code) or f"{code.name}: {details[:500]}")
-    trailers: Any = failure.trailing_metadata() or ()
     for key, leader in trailers:
         if key == _LEADER_KEY:
             with suppress(InvalidInput):

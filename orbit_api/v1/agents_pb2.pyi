@@ -49,7 +49,7 @@ class LedgerPosition(_message.Message):
     def __init__(self, lineage: _Optional[str] = ..., ledger_id: _Optional[str] = ..., term: _Optional[str] = ..., epoch: _Optional[int] = ..., index: _Optional[int] = ...) -> None: ...
 
 class ReportRequest(_message.Message):
-    __slots__ = ("node", "session", "sequence", "ledger_id", "constellation", "runs", "usage", "notes", "features", "obeyed")
+    __slots__ = ("node", "session", "sequence", "ledger_id", "constellation", "runs", "usage", "notes", "obeyed")
     NODE_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
@@ -58,7 +58,6 @@ class ReportRequest(_message.Message):
     RUNS_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
-    FEATURES_FIELD_NUMBER: _ClassVar[int]
     OBEYED_FIELD_NUMBER: _ClassVar[int]
     node: _objects_pb2.Node
     session: str
@@ -68,37 +67,32 @@ class ReportRequest(_message.Message):
     runs: _containers.RepeatedCompositeFieldContainer[RunReport]
     usage: _objects_pb2.Usage
     notes: _containers.RepeatedScalarFieldContainer[str]
-    features: _containers.RepeatedScalarFieldContainer[str]
     obeyed: LedgerPosition
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., session: _Optional[str] = ..., sequence: _Optional[int] = ..., ledger_id: _Optional[str] = ..., constellation: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[RunReport, _Mapping]]] = ..., usage: _Optional[_Union[_objects_pb2.Usage, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., features: _Optional[_Iterable[str]] = ..., obeyed: _Optional[_Union[LedgerPosition, _Mapping]] = ...) -> None: ...
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., session: _Optional[str] = ..., sequence: _Optional[int] = ..., ledger_id: _Optional[str] = ..., constellation: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[RunReport, _Mapping]]] = ..., usage: _Optional[_Union[_objects_pb2.Usage, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., obeyed: _Optional[_Union[LedgerPosition, _Mapping]] = ...) -> None: ...
 
 class ReportResponse(_message.Message):
-    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "standby", "features")
+    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "standby")
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     LEDGER_ID_FIELD_NUMBER: _ClassVar[int]
     REPORT_EVERY_FIELD_NUMBER: _ClassVar[int]
     KEEP_FINISHED_FIELD_NUMBER: _ClassVar[int]
     STANDBY_FIELD_NUMBER: _ClassVar[int]
-    FEATURES_FIELD_NUMBER: _ClassVar[int]
     constellation: str
     ledger_id: str
     report_every: _duration_pb2.Duration
     keep_finished: _duration_pb2.Duration
     standby: bool
-    features: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., standby: _Optional[bool] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., standby: _Optional[bool] = ...) -> None: ...
 
 class FollowRequest(_message.Message):
-    __slots__ = ("node", "agent", "ledger_id", "features")
+    __slots__ = ("node", "agent", "ledger_id")
     NODE_FIELD_NUMBER: _ClassVar[int]
     AGENT_FIELD_NUMBER: _ClassVar[int]
     LEDGER_ID_FIELD_NUMBER: _ClassVar[int]
-    FEATURES_FIELD_NUMBER: _ClassVar[int]
     node: str
     agent: str
     ledger_id: str
-    features: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, node: _Optional[str] = ..., agent: _Optional[str] = ..., ledger_id: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, node: _Optional[str] = ..., agent: _Optional[str] = ..., ledger_id: _Optional[str] = ...) -> None: ...
 
 class Order(_message.Message):
     __slots__ = ("run_id", "capsule", "module", "priority", "images", "user")
@@ -156,12 +150,11 @@ class RunRequest(_message.Message):
     def __init__(self, id: _Optional[int] = ..., run_id: _Optional[str] = ..., session: _Optional[_Union[_capsules_pb2.Session, _Mapping]] = ..., input: _Optional[_Union[_capsules_pb2.Input, _Mapping]] = ..., copy: _Optional[_Union[_capsules_pb2.Copy, _Mapping]] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class FollowResponse(_message.Message):
-    __slots__ = ("log_request", "orders", "more", "forgotten", "epoch", "only_changes", "withdrawn", "position", "run_request")
+    __slots__ = ("log_request", "orders", "more", "forgotten", "only_changes", "withdrawn", "position", "run_request")
     LOG_REQUEST_FIELD_NUMBER: _ClassVar[int]
     ORDERS_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
     FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
-    EPOCH_FIELD_NUMBER: _ClassVar[int]
     ONLY_CHANGES_FIELD_NUMBER: _ClassVar[int]
     WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
@@ -170,12 +163,11 @@ class FollowResponse(_message.Message):
     orders: _containers.RepeatedCompositeFieldContainer[Order]
     more: bool
     forgotten: _containers.RepeatedScalarFieldContainer[str]
-    epoch: int
     only_changes: bool
     withdrawn: _containers.RepeatedScalarFieldContainer[str]
     position: LedgerPosition
     run_request: RunRequest
-    def __init__(self, log_request: _Optional[_Union[LogRequest, _Mapping]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., more: _Optional[bool] = ..., forgotten: _Optional[_Iterable[str]] = ..., epoch: _Optional[int] = ..., only_changes: _Optional[bool] = ..., withdrawn: _Optional[_Iterable[str]] = ..., position: _Optional[_Union[LedgerPosition, _Mapping]] = ..., run_request: _Optional[_Union[RunRequest, _Mapping]] = ...) -> None: ...
+    def __init__(self, log_request: _Optional[_Union[LogRequest, _Mapping]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., more: _Optional[bool] = ..., forgotten: _Optional[_Iterable[str]] = ..., only_changes: _Optional[bool] = ..., withdrawn: _Optional[_Iterable[str]] = ..., position: _Optional[_Union[LedgerPosition, _Mapping]] = ..., run_request: _Optional[_Union[RunRequest, _Mapping]] = ...) -> None: ...
 
 class SendLogRequest(_message.Message):
     __slots__ = ("id", "chunk", "error", "node")

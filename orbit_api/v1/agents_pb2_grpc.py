@@ -27,6 +27,9 @@ if _version_not_supported:
 
 class AgentsStub:
     """Agents dial the Constellation, and listen on no port. A report is a node's whole state.
+
+    Report, Follow, SendLog and PutResults are served in every protocol version, so that work goes on and ends while its
+    agent awaits an upgrade. They may gain fields, and must otherwise never change. The others need the server's version.
     """
 
     def __init__(self, channel):
@@ -74,6 +77,9 @@ class AgentsStub:
 
 class AgentsServicer:
     """Agents dial the Constellation, and listen on no port. A report is a node's whole state.
+
+    Report, Follow, SendLog and PutResults are served in every protocol version, so that work goes on and ends while its
+    agent awaits an upgrade. They may gain fields, and must otherwise never change. The others need the server's version.
     """
 
     def Report(self, request, context):
@@ -171,6 +177,9 @@ def add_AgentsServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class Agents:
     """Agents dial the Constellation, and listen on no port. A report is a node's whole state.
+
+    Report, Follow, SendLog and PutResults are served in every protocol version, so that work goes on and ends while its
+    agent awaits an upgrade. They may gain fields, and must otherwise never change. The others need the server's version.
     """
 
     @staticmethod

@@ -455,12 +455,10 @@ class SnapshotResponse(_message.Message):
     def __init__(self, index: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[_objects_pb2.Node, _Mapping]]] = ..., node_usage: _Optional[_Iterable[_Union[NodeUsage, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[_objects_pb2.Quota, _Mapping]]] = ..., team_usage: _Optional[_Iterable[_Union[TeamUsage, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[_objects_pb2.LimitRange, _Mapping]]] = ..., priority_classes: _Optional[_Iterable[_Union[_objects_pb2.PriorityClass, _Mapping]]] = ..., missions: _Optional[_Iterable[_Union[_objects_pb2.AdmittedMission, _Mapping]]] = ..., capsules: _Optional[_Iterable[_Union[_objects_pb2.Capsule, _Mapping]]] = ..., module_notes: _Optional[_Iterable[_Union[ModuleNote, _Mapping]]] = ..., autoscalers: _Optional[_Iterable[_Union[_objects_pb2.Autoscaler, _Mapping]]] = ..., autoscaler_statuses: _Optional[_Iterable[_Union[AutoscalerStatus, _Mapping]]] = ..., fair_shares: _Optional[_Iterable[_Union[_objects_pb2.FairShare, _Mapping]]] = ..., team_shares: _Optional[_Iterable[_Union[TeamShare, _Mapping]]] = ..., secrets: _Optional[_Iterable[_Union[_objects_pb2.Secret, _Mapping]]] = ..., config_maps: _Optional[_Iterable[_Union[_objects_pb2.ConfigMap, _Mapping]]] = ..., moved_missions: _Optional[_Iterable[_Union[_objects_pb2.MovedMission, _Mapping]]] = ..., disruption_budgets: _Optional[_Iterable[_Union[_objects_pb2.DisruptionBudget, _Mapping]]] = ..., disruption_statuses: _Optional[_Iterable[_Union[DisruptionStatus, _Mapping]]] = ...) -> None: ...
 
 class WatchRequest(_message.Message):
-    __slots__ = ("after_index", "features")
+    __slots__ = ("after_index",)
     AFTER_INDEX_FIELD_NUMBER: _ClassVar[int]
-    FEATURES_FIELD_NUMBER: _ClassVar[int]
     after_index: int
-    features: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, after_index: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, after_index: _Optional[int] = ...) -> None: ...
 
 class Event(_message.Message):
     __slots__ = ("node", "quota", "limit_range", "priority_class", "admitted_mission", "capsule", "standing", "autoscaler", "fair_share", "secret", "config_map", "moved_mission", "disruption_budget", "deleted")
@@ -509,7 +507,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("name", "id", "index", "health", "health_reason", "labels", "capacity", "used", "pending", "standbys", "features", "waits", "agents", "image_agents", "version")
+    __slots__ = ("name", "id", "index", "health", "health_reason", "labels", "capacity", "used", "pending", "standbys", "waits", "agents", "image_agents", "version", "protocol")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -548,11 +546,11 @@ class GetStatusResponse(_message.Message):
     USED_FIELD_NUMBER: _ClassVar[int]
     PENDING_FIELD_NUMBER: _ClassVar[int]
     STANDBYS_FIELD_NUMBER: _ClassVar[int]
-    FEATURES_FIELD_NUMBER: _ClassVar[int]
     WAITS_FIELD_NUMBER: _ClassVar[int]
     AGENTS_FIELD_NUMBER: _ClassVar[int]
     IMAGE_AGENTS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: str
     index: int
@@ -563,12 +561,12 @@ class GetStatusResponse(_message.Message):
     used: _containers.ScalarMap[str, str]
     pending: _containers.ScalarMap[str, str]
     standbys: _containers.RepeatedScalarFieldContainer[str]
-    features: _containers.RepeatedScalarFieldContainer[str]
     waits: _containers.RepeatedCompositeFieldContainer[_common_pb2.ResourceWait]
     agents: int
     image_agents: int
     version: str
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., index: _Optional[int] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., health_reason: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., pending: _Optional[_Mapping[str, str]] = ..., standbys: _Optional[_Iterable[str]] = ..., features: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ..., agents: _Optional[int] = ..., image_agents: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
+    protocol: int
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., index: _Optional[int] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., health_reason: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., pending: _Optional[_Mapping[str, str]] = ..., standbys: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ..., agents: _Optional[int] = ..., image_agents: _Optional[int] = ..., version: _Optional[str] = ..., protocol: _Optional[int] = ...) -> None: ...
 
 class ReadLogRequest(_message.Message):
     __slots__ = ("mission", "team", "module", "slot", "run", "offset", "wait", "session", "consumes", "node")

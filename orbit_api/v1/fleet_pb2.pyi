@@ -460,18 +460,16 @@ class Member(_message.Message):
     def __init__(self, summary: _Optional[_Union[Summary, _Mapping]] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., age: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class ListConstellationsResponse(_message.Message):
-    __slots__ = ("constellations", "next_page_token", "warming_up", "features", "version")
+    __slots__ = ("constellations", "next_page_token", "warming_up", "version")
     CONSTELLATIONS_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     WARMING_UP_FIELD_NUMBER: _ClassVar[int]
-    FEATURES_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     constellations: _containers.RepeatedCompositeFieldContainer[Member]
     next_page_token: str
     warming_up: bool
-    features: _containers.RepeatedScalarFieldContainer[str]
     version: str
-    def __init__(self, constellations: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., warming_up: _Optional[bool] = ..., features: _Optional[_Iterable[str]] = ..., version: _Optional[str] = ...) -> None: ...
+    def __init__(self, constellations: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., warming_up: _Optional[bool] = ..., version: _Optional[str] = ...) -> None: ...
 
 class GetConsumptionRequest(_message.Message):
     __slots__ = ("team", "page_token")

@@ -143,7 +143,7 @@ class Ref(_message.Message):
     def __init__(self, kind: _Optional[_Union[Kind, str]] = ..., name: _Optional[str] = ..., team: _Optional[str] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent", "abilities", "address", "draining", "agent_version")
+    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent", "abilities", "address", "draining", "agent_version", "agent_protocol")
     class CapacityEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -194,6 +194,7 @@ class Node(_message.Message):
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     DRAINING_FIELD_NUMBER: _ClassVar[int]
     AGENT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    AGENT_PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     name: str
     capacity: _containers.ScalarMap[str, str]
     daemon_reserved: _containers.ScalarMap[str, str]
@@ -209,7 +210,8 @@ class Node(_message.Message):
     address: str
     draining: bool
     agent_version: str
-    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ..., abilities: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., draining: _Optional[bool] = ..., agent_version: _Optional[str] = ...) -> None: ...
+    agent_protocol: int
+    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ..., abilities: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., draining: _Optional[bool] = ..., agent_version: _Optional[str] = ..., agent_protocol: _Optional[int] = ...) -> None: ...
 
 class Quota(_message.Message):
     __slots__ = ("team", "name", "hard")

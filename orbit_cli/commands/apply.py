@@ -44,7 +44,6 @@ def apply(
 
     Example: orbit apply -f examples/shop.yaml --constellation 127.0.0.1:7401 --wait
     """
-    from orbit_api import features
     from orbit_api.model.mission import Mission
     from orbit_api.model.proposals import Proposal, Ref
 
@@ -52,8 +51,7 @@ def apply(
     addresses = options.one_constellation(constellation)
     specs, user = options.specs_in(file, team), login_name()
     with connect.constellation(*addresses) as client:
-        _warn_of_unused_images(specs, status := client.status())
-        features.require([features.SERVICES] * wait_ready, status.features, f"Constellation {status.name}")
+        _warn_of_unused_images(specs, client.status())
         specs = _send_folder(upload, specs, None if dry_run else client) if upload else specs
         try:
             with progress("applying", len(specs)) as done:

@@ -127,7 +127,7 @@ def _advice(refusals: Sequence[Refusal]) -> str:
 
 
 def _tell_standing(mission: Mission, endpoint: Endpoint) -> None:
-    """The work is admitted whatever comes of this, so a Constellation that is old or slow is passed over."""
+    """The work is admitted whatever comes of this, so a cluster that is slow or has no queue to read is passed over."""
     if mission.schedule:
         note(f"its first run is at {next_run(mission)}")
     with suppress(OrbitError), connect.constellation(endpoint.address, timeout_s=5) as client:

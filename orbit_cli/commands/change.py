@@ -28,7 +28,6 @@ def scale(
 
     Example: orbit scale web --replicas 5 --team shop
     """
-    from orbit_api import features
     from orbit_api.model.proposals import Kind
     from orbit_api.submission.lookup import find_one
     from orbit_cli.flags.refs import ref_from
@@ -40,12 +39,11 @@ def scale(
         for each in client.snapshot(Kind.AUTOSCALER, team=team, mission=ref.name).autoscalers:
             if replicas and each.module in ("", module or each.module):
                 note(f"warning: Autoscaler {each.name} goes on from this count")
-        if features.SERVICES.name in client.status().features:
-            guards = client.snapshot(Kind.MISSION, Kind.DISRUPTION_BUDGET, team=team, mission=ref.name)
-            for budget, seen in zip(guards.disruption_budgets, guards.disruption_statuses, strict=True):
-                is_covered = any(budget.covers(ref.name, each) for found in guards.missions for each in found.modules)
-                if is_covered and seen.replicas < budget.least_count:
-                    note(f"warning: DisruptionBudget {budget.name} asks for {budget.least_count} replicas")
+        guards = client.snapshot(Kind.MISSION, Kind.DISRUPTION_BUDGET, team=team, mission=ref.name)
+        for budget, seen in zip(guards.disruption_budgets, guards.disruption_statuses, strict=True):
+            is_covered = any(budget.covers(ref.name, each) for found in guards.missions for each in found.modules)
+            if is_covered and seen.replicas < budget.least_count:
+                note(f"warning: DisruptionBudget {budget.name} asks for {budget.least_count} replicas")
     show(f"{ref} in {endpoint.name} scaled to {replicas}")
 
 
@@ -63,7 +61,6 @@ def update(
 
     Example: orbit update train --time-limit 12h
     """
-    from orbit_api import features
     from orbit_api.model.proposals import Kind, Proposal, Refused
     from orbit_api.submission.lookup import find_one
     from orbit_api.submission.mission_reader import MissionReader
@@ -72,7 +69,6 @@ def update(
     ref, limit_s = ref_from(what, team, [Kind.MISSION]), options.seconds(time_limit, "--time-limit")
     endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
     with connect.constellation(endpoint.address) as client:
-        features.require({features.CANCELLING}, client.status().features, f"Constellation {endpoint.name}")
         status = MissionReader(client, MissionKey(team, ref.name)).status()
         if status is None or (status.has_ended and not status.admitted.modules[0].array):
             raise OrbitError(f"{ref} has ended")

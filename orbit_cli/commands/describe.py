@@ -141,7 +141,7 @@ def _mission_fields(
 def _events(
     admitted: "AdmittedMission", endpoint: "Endpoint", capsules: Sequence["Capsule"], only: str, *, is_whole: bool
 ) -> list["CapsuleEvent"]:
-    """A Constellation of the first release has no history, so there only the capsules tell."""
+    """Kubernetes and Slurm have no history to read, so there the events come from the capsules alone."""
     from orbit_api.model.events import events_of
     from orbit_api.model.history import HistoryFilter, RunEnd
     from orbit_cli.flags.refs import slot_in

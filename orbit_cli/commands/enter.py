@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from orbit_api import limits
 from orbit_api.backoff import Backoff
-from orbit_api.errors import LogUnavailable, OrbitError, Overloaded, Unreachable, quoted
+from orbit_api.errors import AgentSilent, OrbitError, Overloaded, Unreachable, quoted
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.commands.signals import Cancelled, Signals
 from orbit_cli.display.output import note
@@ -118,9 +118,9 @@ def _show_output(client: "ConstellationClient", capsule: "Capsule", session: "Se
     while True:
         try:
             chunk, give_up_s = signals.result_of(reader.submit(cursor.read, capsule, _LOG_WAIT_S)), float("inf")
-        except (Unreachable, Overloaded, LogUnavailable) as error:
+        except (Unreachable, Overloaded, AgentSilent):
             give_up_s = min(give_up_s, time.monotonic() + limits.SESSION_SILENCE_S)
-            if time.monotonic() > give_up_s or (isinstance(error, LogUnavailable) and "whose agent" not in str(error)):
+            if time.monotonic() > give_up_s:
                 raise
             with signals.cutting_in():
                 time.sleep(backoff.next_s())

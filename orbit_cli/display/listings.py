@@ -149,6 +149,7 @@ def _nodes(snapshot: Snapshot) -> Iterator[Item]:
             "cordoned": bool(node.cordoned),
             "draining": node.draining,
             "agent_version": node.agent_version,
+            "needs_upgrade": node.needs_upgrade,
             "agent": bool(node.agent),
             "images": Ability.IMAGES in node.abilities,
             "address": node.address,
@@ -157,7 +158,8 @@ def _nodes(snapshot: Snapshot) -> Iterator[Item]:
             "taints": [{"key": each.key, "value": each.value, "effect": each.effect} for each in node.taints],
         }
         row: dict[str, object] = {"name": node.name}
-        row["status"] = ("Ready" if node.ready else "NotReady") + ",Cordoned" * bool(node.cordoned)
+        status = ("Ready" if node.ready else "NotReady") + ",Cordoned" * bool(node.cordoned)
+        row["status"] = status + ",NeedsUpgrade" * node.needs_upgrade
         row |= {name: out_of(name, usage.requested, node.allocatable) for name in (CPU, MEMORY, GPU, PODS)}
         row["other"] = _others(node.allocatable, partial(out_of, part=usage.requested, whole=node.allocatable))
         row |= {"model": node.gpu_model, "taints": ",".join(map(str, node.taints))}

@@ -13,8 +13,9 @@ from constellation.core.ledger.identity import LedgerIdentity, WentBack
 from constellation.core.timing import Timing
 from constellation.file_store import FileStore
 from constellation.journal.archive import FolderArchive
-from constellation.journal.base import JournalError, new_identity
+from constellation.journal.errors import JournalError
 from constellation.journal.image import Image
+from constellation.journal.interface import new_identity
 from constellation.journal.opening import restore_in_place, restored
 from constellation.reporting.inventory import Identity
 from constellation.server.leader_term import LeaderTerm

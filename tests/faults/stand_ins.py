@@ -5,8 +5,8 @@ import itertools
 import random
 from contextlib import aclosing, suppress
 
-from constellation.agent.orders import OrderStream, advanced
-from constellation.journal.base import JournalError
+from constellation.agent.orders import OrderStream, supersedes
+from constellation.journal.errors import JournalError
 from constellation.journal.image import Image
 from orbit_api import (
     CapsuleState,
@@ -14,7 +14,6 @@ from orbit_api import (
     NameTaken,
     OrbitError,
     Usage,
-    features,
     wire,
 )
 from orbit_api.model.agents import LedgerPosition, NodeReport, RunReport
@@ -94,7 +93,6 @@ class Machine:
                 sequence=sequence,
                 constellation="c" if self.runs else "",
                 runs=(*runs, *(RunReport(run_id=each, unknown=True) for each in self.unknown)),
-                features=features.SUPPORTED,
                 obeyed=self._obeyed,
             )
             request = wire.encode(report, agents_pb2.ReportRequest)
@@ -108,19 +106,17 @@ class Machine:
         while True:
             with suppress(OrbitError):
                 if self._joined and not self.cut_off:
-                    await self._follow_stream(OrderStream(self._joined))
+                    await self._follow_stream(OrderStream())
             self._joined = ""
             await asyncio.sleep(self._network.rng.uniform(0.3, 2))
 
     async def _follow_stream(self, stream):
-        request = agents_pb2.FollowRequest(
-            node=self.node.name, agent=self.node.agent, ledger_id=self._joined, features=features.SUPPORTED
-        )
+        request = agents_pb2.FollowRequest(node=self.node.name, agent=self.node.agent, ledger_id=self._joined)
         async with aclosing(self._world.listening.Follow(request, ANYONE)) as messages:
             async for message in messages:
                 if self.cut_off:
                     return
-                if stream.take(message) and (position := advanced(self._obeyed, stream.position)):
+                if stream.take(message) and supersedes(position := stream.position, self._obeyed):
                     assert position.lineage == LINEAGE or not self.runs, "another ledger stopped this one's work"
                     self._obeyed = position
                     self._obey(stream.orders)
@@ -148,17 +144,6 @@ class Machine:
         )
 
 
-class PlaneCall:
-    def __init__(self, reply):
-        self._reply = reply
-
-    def __await__(self):
-        return self._reply.__await__()
-
-    async def trailing_metadata(self):
-        return [features.READS_CONSUMPTION]
-
-
 class PlaneChannel:
     """What the real Reporter takes for a gRPC channel."""
 
@@ -166,7 +151,7 @@ class PlaneChannel:
         self._world = world
 
     def unary_unary(self, path, **_):
-        async def call(request, timeout):  # noqa: ASYNC109 (gRPC's own name for it)
+        async def call(request, timeout, metadata):  # noqa: ASYNC109 (gRPC's own name for it)
             world, method = self._world, path.rpartition("/")[2]
             if world.plane_is == "up":
                 return await world.plane_network.call(lambda: getattr(world.plane, method)(request, ANYONE))
@@ -175,7 +160,7 @@ class PlaneChannel:
                 return fleet_pb2.PlacementHintResponse(hint={"constellation": "elsewhere", "score": 9})
             raise NameTaken("it is another's") if world.plane_is == "lying" else OrbitError("no connection")
 
-        return lambda request, timeout: PlaneCall(call(request, timeout))
+        return call
 
     async def close(self):
         pass

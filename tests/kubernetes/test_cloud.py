@@ -152,16 +152,13 @@ def test_contexts_pools_maintenance_and_a_second_name(kube, lab, write):
     assert summary_where(fleet, lambda each: each.health is Health.DEGRADED).health_reason == "maintenance: new network"
 
 
-def test_the_first_releases_role_is_enough_and_so_is_its_reporter(kube, lab, old):
+def test_a_role_that_cannot_read_limit_ranges_is_enough_with_a_warning(kube, lab):
     kube.add_node("n", cpu="4")
     config = kube.reporter_config()
     without = [{"op": "remove", "path": "/rules/0/resources/0"}]
     kube.kubectl("patch", "clusterrole", "orbit-reporter", "--type=json", "-p", json.dumps(without))
-    for version in (lab, old):
-        plane = lab.plane()
-        reporter = version.serve(
-            "kubernetes", "report", "--name", "k8s", "--kubeconfig", config, "--fleet", plane.address
-        )
-        assert summary_where(lab.fleet(plane), lambda _: True).health is Health.HEALTHY
-        assert lab.fleet(plane).hint(question(4)).hint
-        assert ("no account of these" in reporter.log.read_text()) == (version is lab)
+    plane = lab.plane()
+    reporter = lab.serve("kubernetes", "report", "--name", "k8s", "--kubeconfig", config, "--fleet", plane.address)
+    assert summary_where(lab.fleet(plane), lambda _: True).health is Health.HEALTHY
+    assert lab.fleet(plane).hint(question(4)).hint
+    assert "no account of these" in reporter.log.read_text()

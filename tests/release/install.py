@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 ROOT = Path(__file__).parents[2]
-RELEASE = "4c040b9"
+RELEASE = "94f7bdc"
 
 
 def in_history():

@@ -6,10 +6,10 @@ import grpc
 import pytest
 from cryptography.exceptions import InvalidTag
 
-from constellation.journal.rows import format_for
 from constellation.server.sealing import Keyring
 from orbit_api import EnvSource, InvalidInput, Kind, Restart, Secret
 from orbit_api.transport.channel import open_channel
+from orbit_api.transport.protocol import versioned
 from orbit_api.v1.agents_pb2 import GetSecretsRequest
 from orbit_api.v1.agents_pb2_grpc import AgentsStub
 from tests.making import work
@@ -118,7 +118,7 @@ def test_a_capsule_waits_for_its_own_teams_secret_which_only_its_node_is_given(r
     rig.agent("n2")
     (run,) = (lab.directory / "agents/n1/runs").iterdir()
     with open_channel(rig.server.address) as channel, pytest.raises(grpc.RpcError, match="not on this node"):
-        AgentsStub(channel).GetSecrets(GetSecretsRequest(node="n2", run_id=run.name), timeout=10)
+        versioned(AgentsStub(channel)).GetSecrets(GetSecretsRequest(node="n2", run_id=run.name), timeout=10)
     rig.apply(Secret(name="db", data={"password": VALUE}))
     assert rig.finished("job").state == "Succeeded"
 
@@ -156,6 +156,6 @@ def test_a_value_that_was_sealed_earlier_still_opens_and_only_in_its_own_place(w
         bytes.fromhex("40debcf4340584af318b53fb1bed5d81edbb54769631aa2098992f"),
     )
     stored = Secret(name="db", data={"password": sealed}, sealed_by="cd0e388507bdab3b")
-    assert (keyring.unseal(stored).data["password"], format_for([stored])) == (VALUE.encode(), 2)
+    assert keyring.unseal(stored).data["password"] == VALUE.encode()
     with pytest.raises(InvalidTag):
         keyring.unseal(replace(stored, team="other"))

@@ -28,14 +28,10 @@ from orbit_api.v1 import agents_pb2 as pb
 _THREADS = 64  # So many starts or writes may hang before others wait.
 
 
-async def serve(host: Host, only: Path | None) -> None:
+async def serve(host: Host) -> None:
     """Until the agent has gone and the last run has ended, or SIGTERM has stopped them all."""
     keeper = _Keeper(host)
-    if only:
-        keeper.take(only, os.dup(0), b"")
-        keeper.closed.set()
-    else:
-        keeper.listen(socket.socket(fileno=os.dup(0)))
+    keeper.listen(socket.socket(fileno=os.dup(0)))
     await keeper.closed.wait()
     if keeper.runs:
         await asyncio.wait(keeper.runs)
@@ -56,7 +52,7 @@ class _Keeper:
         self._requests = requests
         self._loop.add_reader(requests, self._receive, requests)
 
-    def take(self, path: Path, control: int, secrets: bytes) -> None:
+    def _take(self, path: Path, control: int, secrets: bytes) -> None:
         folder = RunFolder(path)
         self.runs[task := asyncio.create_task(self._keep(folder, control, secrets))] = folder
         task.add_done_callback(self._note_end)
@@ -68,7 +64,7 @@ class _Keeper:
             return
         control, secrets = handles
         with FileIO(secrets) as file:
-            self.take(Path(os.fsdecode(path)), control, os.pread(file.fileno(), os.fstat(secrets).st_size, 0))
+            self._take(Path(os.fsdecode(path)), control, os.pread(file.fileno(), os.fstat(secrets).st_size, 0))
 
     async def _keep(self, folder: RunFolder, control: int, secrets: bytes) -> None:
         with FileIO(control):

@@ -21,10 +21,7 @@ def module_to_run(state: State, capsule: Capsule, module: Module) -> Module:
         module = replace(module, init_payloads=init_payloads, payloads=payloads)
     if module.array_values:
         (payload,), value = module.payloads, module.array_values[int(capsule.slot)]
-        if payload.command and not payload.args:  # Even an agent of the first release runs that.
-            payload = replace(payload, command=(*payload.command, value))
-        else:
-            payload = replace(payload, args=(*payload.args, value))
+        payload = replace(payload, args=(*payload.args, value))
         return replace(module, array="", array_values=(), payloads=(payload,))
     if module.array:
         return _without_array(module)

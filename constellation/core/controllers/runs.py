@@ -19,7 +19,6 @@ from constellation.core.ledger.nodes import JoinNode, Vacate
 from constellation.core.observations import NodeObservation, Observations
 from constellation.core.sizing.recommender import Recommender
 from orbit_api.errors import NameTaken, Overloaded, Retired
-from orbit_api.features import HOLDS
 from orbit_api.frozen import Labels
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.keys import CapsuleKey
@@ -135,14 +134,14 @@ class Runs:
                 self._ledger.propose(Evict(here[run.run_id].key, run.reason))
 
     def _account_for(self, report: NodeReport, here: dict[str, Capsule]) -> None:
-        """An agent that can say "unknown" first looks among its finished runs. For another, silence must do."""
+        """Silence is no answer: an agent first looks among its finished runs, and then says "unknown"."""
         doubted = {run_id: each for run_id, each in here.items() if each.unaccounted and self._state.holds(each)}
         if not doubted:
             return
         known = {run.run_id: not run.unknown for run in report.runs}
         self._ledger.propose(AccountFor([each for run_id, each in doubted.items() if known.get(run_id)]))
         for run_id, capsule in doubted.items():
-            if not known.get(run_id, HOLDS.name in report.features):
+            if not known.get(run_id, True):
                 self._ledger.propose(Evict(capsule.key, "its agent has no record of the run"))
 
     def _hand_over(self, node: str) -> None:

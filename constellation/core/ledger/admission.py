@@ -19,7 +19,6 @@ from orbit_api.model.policy import BUILT_IN_PRIORITIES
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.records import AdmittedMission, PrunedTasks, Revision
 from orbit_api.model.services import ServiceVersion
-from orbit_api.rules.constraints import Ability
 
 
 class Author(NamedTuple):
@@ -142,7 +141,6 @@ def retimed(state: State, before: AdmittedMission, mission: Mission) -> Admitted
         if new.time_limit_s == old.time_limit_s:
             continue
         if (alike := replace(old, time_limit_s=new.time_limit_s)).same_capsules(new):
-            _check_agents_follow(state, before.key, old.name)
             limit_s = (within_ranges(new, ranges) if ranges else new).time_limit_s
             declared[position], admitted[position] = alike, replace(admitted[position], time_limit_s=limit_s)
     if tuple(declared) == before.mission.modules:
@@ -167,14 +165,6 @@ def check_dependencies(state: State, key: MissionKey, names: Sequence[str]) -> N
         unvisited += found
     if rival := next((each for each in names if (key.team, each) in behind), None):
         raise refused(Cause.CONFLICT, f"it is to run after {rival}, which waits for it: that is a cycle")
-
-
-def _check_agents_follow(state: State, key: MissionKey, module: str) -> None:
-    for capsule in state.capsules_of(key).values():
-        node = state.nodes[capsule.node] if capsule.holds_room and capsule.module == module else None
-        if node and node.agent and Ability.JOBS not in node.abilities:
-            cause = f"node {node.name} does not support changing the time limit of running work; upgrade Orbit there"
-            raise refused(Cause.CONFLICT, cause)
 
 
 def _definitions(admitted: AdmittedMission) -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
 
 from constellation.core.ledger.capsules import Bind, Placement, is_held, own_node
 from constellation.core.ledger.ledger import Entry, Ledger, LedgerFailed
@@ -55,9 +54,6 @@ class Scheduler:
         self._passes = Passes(state, table, self.running, ranking, self.shares, self.users, self.reservations)
         self.queue = self._passes.queue
         self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
-        # The first release stored no times. Its capsules came before all others, and were placed before now.
-        self._first_s = min(filter(None, map(attrgetter("queued_s"), state.all_capsules())), default=state.now_s)
-        self._started_s = state.now_s
         self._lending_changed = False
         self._take_up()
         ledger.follow(self._observe)
@@ -285,7 +281,7 @@ class Scheduler:
         """A gang counts as one job, which ends with its first replica."""
         admitted = self._state.missions[capsule.mission_key]
         if not admitted.mission.gang or (capsule.module, capsule.slot) == (admitted.modules[0].name, "0"):
-            run_s = self._state.now_s - (capsule.placed_s or self._started_s)
+            run_s = self._state.now_s - capsule.placed_s
             self.users.note_end(Account(capsule.team, admitted.user), run_s)
 
     def _capsule_came(self, capsule: Capsule, *, new: bool) -> None:
@@ -296,7 +292,7 @@ class Scheduler:
             self._learn(capsule, module)
         if capsule.pending:
             within_batch = self._policy.batch_order(demand, self.table)
-            self.queue.add(Replica(capsule, module), admitted, within_batch, capsule.queued_s or self._first_s)
+            self.queue.add(Replica(capsule, module), admitted, within_batch, capsule.queued_s)
         elif capsule.holds_room:
             column = self._follow_room(capsule, 1)
             end_s = self._note_running(capsule.key, capsule, admitted, module)
@@ -311,7 +307,7 @@ class Scheduler:
 
     def _note_running(self, key: CapsuleKey, capsule: Capsule, admitted: AdmittedMission, module: Module) -> float:
         """Returns when its time limit will end it."""
-        end_s = (capsule.placed_s or self._started_s) + limit_of(module)
+        end_s = capsule.placed_s + limit_of(module)
         self.running.add(key, capsule, module, admitted.priority, end_s)
         return end_s
 
@@ -331,4 +327,5 @@ def _work_of(admitted: AdmittedMission, capsules: Sequence[Capsule]) -> Work:
 
 
 def _lasting_traits(node: Node) -> object:
-    return node.allocatable, node.all_labels, node.lasting_taints, node.gpu_model, node.abilities, node.draining
+    agent = node.abilities, node.needs_upgrade
+    return node.allocatable, node.all_labels, node.lasting_taints, node.gpu_model, node.draining, agent

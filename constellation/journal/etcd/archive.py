@@ -1,6 +1,6 @@
 """History's segments in etcd, under PREFIX/history/, where every process of the Constellation finds them."""
 
-from constellation.journal.base import Deposed, JournalSilent
+from constellation.journal.errors import Deposed, JournalSilent
 from constellation.journal.etcd.client import Etcd, delete, put
 from constellation.journal.etcd.election import Election
 

@@ -10,7 +10,7 @@ import requests
 from etcd3gw.client import Etcd3Client
 from etcd3gw.exceptions import Etcd3Exception
 
-from constellation.journal.base import JournalError, JournalSilent
+from constellation.journal.errors import JournalError, JournalSilent
 from orbit_api import limits
 from orbit_api.transport.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from constellation.journal.base import Deposed, JournalError, JournalSilent
+from constellation.journal.errors import Deposed, JournalError, JournalSilent
 from constellation.journal.etcd.client import Etcd, get, key_value_of, put
 from orbit_api import limits
 from orbit_api.address import parse_address

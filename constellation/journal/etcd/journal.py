@@ -15,11 +15,12 @@ from contextlib import suppress
 import structlog
 
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.journal.base import JournalError, JournalSilent, new_identity
+from constellation.journal.errors import JournalError, JournalSilent
 from constellation.journal.etcd.archive import EtcdArchive
 from constellation.journal.etcd.client import PART_BYTES, Etcd, delete, put
 from constellation.journal.etcd.election import Election
 from constellation.journal.image import Image
+from constellation.journal.interface import new_identity
 from constellation.journal.standby_ledger import StandbyLedger
 from orbit_api import limits
 
@@ -69,6 +70,9 @@ class EtcdJournal:
             if not restoring:
                 log.warning("etcd holds no journal of this name, so a new one is started", name=self.head.name)
             self._write_whole(restoring or Image(self.head, 0, {}))
+        elif self._copy.image.was_migrated:
+            self._copy.image.was_migrated = False
+            self._store_whole(self._copy.image)
         return True
 
     def load(self) -> Ledger:
@@ -111,8 +115,11 @@ class EtcdJournal:
         return len(data)
 
     def _write_whole(self, image: Image) -> None:
-        self._whole_bytes, self._changes_bytes = self._write(image), 0
+        self._store_whole(image)
         self._copy, self.head = StandbyLedger(image, self._source), image.head
+
+    def _store_whole(self, image: Image) -> None:
+        self._whole_bytes, self._changes_bytes = self._write(image), 0
         earlier, self._whole_revision = (
             self._whole_revision,
             self.election.as_leader([delete(self._key(0), self._key(self._number))]),

@@ -5,7 +5,7 @@ import threading
 import time
 from contextlib import suppress
 
-from constellation.journal.base import JournalSilent
+from constellation.journal.errors import JournalSilent
 from constellation.journal.etcd.election import Election
 
 _RENEW_EVERY_S = 0.5

@@ -134,12 +134,14 @@ def _reservations_by_node(cluster: Cluster) -> dict[str, Reservation]:
 
 
 def _nodes_found(nodes: Sequence[Node], search: Search, reserved: dict[str, Reservation]) -> Iterator[list[list[str]]]:
-    """For some nodes at a time, the names of those that are not ready, are cordoned, are reserved, and of the rest."""
+    """For some nodes at a time, the names of those that are not ready, take no work, are reserved, and of the rest."""
     for some in _chunks(nodes):
         ranked: list[list[str]] = [[], [], [], []]
         for node in some:
             if search.finds(node.all_labels if search.selector else node.labels, node.name, node.gpu_model):
-                ranked[0 if not node.ready else 1 if node.cordoned else 3 - (node.name in reserved)].append(node.name)
+                ranked[0 if not node.ready else 3 - (node.name in reserved) if node.schedulable else 1].append(
+                    node.name
+                )
         yield ranked
 
 

@@ -3,7 +3,7 @@ kind: Kustomization
 namespace: orbit
 resources: [../namespace, rbac.yaml, reporter.yaml]
 images:
-  - {name: orbit, newName: orbit, newTag: 0.1.0} # Name the image that you built and pushed.
+  - {name: orbit, newName: orbit, newTag: 0.3.0} # Name the image that you built and pushed.
 configMapGenerator:
   - name: orbit-reporter
     literals:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import MISSING, fields
 from typing import Any, NoReturn, Self
 
-from orbit_api import features
 from orbit_api.errors import OrbitError, Unsupported
 from orbit_api.frozen import Labels
 from orbit_api.model.keys import DEFAULT_TEAM
@@ -52,7 +51,6 @@ class ExternalClient(ABC):
             capacity=Resources(),
             used=Resources(),
             pending=Resources(),
-            features=features.SUPPORTED,
         )
 
     def apply(self, items: Iterable[Spec | Proposal]) -> list[Outcome]:

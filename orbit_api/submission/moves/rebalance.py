@@ -1,11 +1,11 @@
 """Moves waiting work between real Constellations, as `orbit rebalance` does."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from orbit_api.clients.constellation import ConstellationClient
 from orbit_api.clients.moves import MovesClient
-from orbit_api.errors import OrbitError, Unreachable, Unsupported
+from orbit_api.errors import OrbitError, Unreachable
 from orbit_api.model.hints import Answer, Question
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.moves import Movable
@@ -45,13 +45,7 @@ class _RealFleet:
 
 def rebalance(discovery: Discovery, planes: Sequence[str], *, team: str = "", dry_run: bool = False) -> Iterator[Move]:
     """One pass over the Constellations that it discovers. With no plane, it only finishes moves that have begun."""
-
-    def movable(client: ConstellationClient) -> list[Movable]:
-        with suppress(Unsupported):
-            return client.moves.movable(team)
-        return []
-
-    listed = discovery.ask_each(movable)
+    listed = discovery.ask_each(lambda client: client.moves.movable(team))
     with ExitStack() as stack:
         fleet = _RealFleet(stack, planes, discovery.dialer, list(listed))
         waiting: dict[Site, list[Movable]] = {}

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from constellation.journal import rows
-from constellation.journal.base import JournalError
+from constellation.journal.errors import JournalError
 from orbit_api import limits, wire
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.v1 import objects_pb2 as pb

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from constellation.journal.base import Deposed, JournalError
+from constellation.journal.errors import Deposed, JournalError
 from constellation.journal.etcd import journal as etcd_journal
 from constellation.journal.etcd.client import delete, put
 from constellation.journal.etcd.journal import EtcdJournal
@@ -163,7 +163,7 @@ def test_on_etcd_churn_leaves_a_bounded_store_and_a_standby_that_fell_behind_cat
         (lambda keys: delete(keys[1], keys[2]), "write 2 is missing"),
         (lambda keys: delete(keys[0], keys[1]), "write 1 is missing"),
         (lambda keys: put(keys[1], b"Orbit journal 1\nnoise"), "is damaged"),
-        (lambda keys: put(keys[1], b"Orbit journal 9\n"), "has format 9, and this Orbit reads up to 2"),
+        (lambda keys: put(keys[1], b"Orbit journal 9\n"), "has format 9, and this Orbit reads up to 3"),
     ],
 )
 def test_on_etcd_damage_is_refused(start_etcd, damage, message):

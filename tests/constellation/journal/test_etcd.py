@@ -5,11 +5,12 @@ import time
 
 import pytest
 
-from constellation.journal.base import JournalError, new_identity
+from constellation.journal.errors import JournalError
 from constellation.journal.etcd.client import PART_BYTES, put
 from constellation.journal.etcd.election import LEASE_S
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.image import Image
+from constellation.journal.interface import new_identity
 from constellation.journal.opening import restore_into
 from orbit_api import Labels
 from tests.conftest import program

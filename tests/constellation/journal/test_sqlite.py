@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from constellation.core.cluster import Cluster
-from constellation.journal.base import JournalError
+from constellation.journal.errors import JournalError
 from constellation.journal.rows import records_of
 from constellation.journal.sqlite import SqliteJournal
 from constellation.reporting.inventory import Identity
@@ -55,7 +55,7 @@ def run_sql(statement):
         (lambda path: path.write_bytes(b""), "is empty, damaged or not an Orbit journal"),
         (lambda path: path.write_bytes(b"x" * 5000), "not a database"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "malformed|damaged"),
-        (run_sql("PRAGMA user_version = 3"), "has format 3, and this Orbit reads up to 2"),
+        (run_sql("PRAGMA user_version = 4"), "has format 4, and this Orbit reads up to 3"),
         (run_sql("UPDATE records SET value = x'00' WHERE kind = 'mission'"), "default/web fails its checksum"),
         (run_sql("DELETE FROM records WHERE kind = 'node'"), "is damaged"),
         (run_sql("UPDATE head SET name = 'other'"), "belongs to Constellation other"),

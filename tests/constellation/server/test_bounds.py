@@ -17,11 +17,12 @@ from constellation.server.client_service import ConstellationService
 from constellation.server.group_commit import GroupCommit
 from constellation.server.runtime import Runtime
 from constellation.server.sealing import Keyring
-from orbit_api import Kind, Labels, Proposal, Ref, Resources, features, limits, wire
+from orbit_api import Kind, Labels, Proposal, Ref, Resources, limits, wire
 from orbit_api.model.agents import LedgerPosition
 from orbit_api.transport.callers import Caller
 from orbit_api.v1 import agents_pb2
 from orbit_api.v1 import constellation_pb2 as pb
+from orbit_api.version import PROTOCOL
 from orbit_cli.demo.processes import ORBIT
 from tests.constellation.journal.test_sqlite import SlowDisk
 from tests.making import Bench, mission, node, work
@@ -76,15 +77,15 @@ async def test_a_slow_disk_slows_writers_even_those_that_hang_up(monkeypatch):
     assert (let_in, cluster.ledger.index) == (11, 12)
 
 
-@pytest.mark.parametrize(("supported", "orders_sent"), [(features.SUPPORTED, [50, 1, 0]), ((), [50, 51, 50])])
-async def test_an_agent_is_sent_what_changed_and_a_released_one_everything(supported, orders_sent):
+@pytest.mark.parametrize(("protocol", "orders_sent"), [(PROTOCOL, [50, 1, 0]), (0, [50, 51, 50])])
+async def test_an_agent_is_sent_what_changed_and_one_of_another_protocol_everything(protocol, orders_sent):
     cluster = PretendCluster(nodes=1)
     cluster.put(work("many", "x", replicas=50))
     service = AgentsService(
         Runtime(cluster, None, 0), LedgerPosition(ledger_id="ledger", term="t"), (), None, Keyring()
     )
-    request, agent, sent = agents_pb2.FollowRequest(node="n0", agent="a0", features=supported), OrderStream(""), []
-    async with aclosing(service.Follow(request, Caller())) as stream:
+    request, agent, sent = agents_pb2.FollowRequest(node="n0", agent="a0"), OrderStream(), []
+    async with aclosing(service.Follow(request, Caller(protocol=protocol))) as stream:
         for change in (list, lambda: cluster.put(work("one", "x")), lambda: cluster.delete(Ref(Kind.MISSION, "one"))):
             change()
             message = await anext(stream)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from constellation.reporting.encoder import ReportEncoder
-from constellation.reporting.reporter import Reports
 from constellation.reporting.sources.kubernetes.arrivals import Arrivals
 from constellation.reporting.sources.kubernetes.inventory import Objects, inventory_of
 from constellation.reporting.sources.kubernetes.objects import Json, read_limit_range, read_node, read_pod, read_quota
@@ -24,6 +23,7 @@ from orbit_api.model.reports import WorkInterface
 from orbit_api.transport.kubernetes.client import ApiClient
 from orbit_api.transport.kubernetes.cluster_id import cluster_id_in
 from orbit_api.transport.kubernetes.kubeconfig import find_access
+from orbit_api.v1.fleet_pb2 import RegisterRequest
 
 MAINTENANCE_ANNOTATION = "orbit/maintenance"
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -86,7 +86,7 @@ class KubernetesSource:
     def loops(self) -> list[Coroutine[None, None, None]]:
         return [each.run() for each in self.reflectors]
 
-    async def latest(self) -> Reports:
+    async def latest(self) -> RegisterRequest:
         async with self._encoder.lock:
             settings, system = self._settings, self._namespaces.items.get("kube-system", _Namespace("", "", ""))
             self._identity = replace(self._identity, id=settings.cluster_id or system.id or self._identity.id)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import structlog
 
 from constellation.reporting.encoder import ReportEncoder
-from constellation.reporting.reporter import Reports
 from constellation.reporting.sources.slurm import jobs, nodes
 from constellation.reporting.sources.slurm.inventory import inventory_of
 from constellation.reporting.standalone import StandaloneSettings, degraded_by
@@ -16,6 +15,7 @@ from orbit_api.backoff import Backoff
 from orbit_api.errors import OrbitError, Unreachable
 from orbit_api.model.reports import WorkInterface
 from orbit_api.transport.slurm import SlurmShell
+from orbit_api.v1.fleet_pb2 import RegisterRequest
 
 _TIMEOUT_S = 30.0
 _LEAST_PAUSE_S = 1.0
@@ -43,7 +43,7 @@ class SlurmSource:
     def loops(self) -> list[Coroutine[None, None, None]]:
         return [self._poll()]
 
-    async def latest(self) -> Reports:
+    async def latest(self) -> RegisterRequest:
         async with self._encoder.lock:
             inventory = degraded_by(self._inventory, self._settings.maintenance, self.trouble)
             return await self._encoder.write(inventory, self._identity)

@@ -93,9 +93,9 @@ def test_a_rank_that_is_done_runs_again_if_its_gang_is_preempted_and_a_restart_f
     assert cluster.status("g").state == "Succeeded"
 
 
-def test_it_waits_for_agents_that_know_of_it():
+def test_it_waits_for_agents_of_the_same_protocol():
     cluster = PretendCluster(1)
-    cluster.machines["n0"] = replace(cluster.machines["n0"], abilities=())
+    cluster.machines["n0"] = replace(cluster.machines["n0"], agent_protocol=0)
     cluster.run_for(0.5)
     cluster.put(gang("g", 2, 1))
-    assert (cluster.running(), "agent" in cluster.status("g").reason) == ([], True)
+    assert (cluster.running(), "upgrade" in cluster.status("g").reason) == ([], True)

@@ -91,13 +91,10 @@ def test_a_longer_time_limit_keeps_the_run_and_moves_the_reservation_behind_it()
     assert cluster.running() == ["train", "filler"]
 
 
-def test_a_new_time_limit_keeps_to_the_limit_range_needs_a_new_agent_and_reruns_a_job_that_has_ended():
+def test_a_new_time_limit_keeps_to_the_limit_range_and_reruns_a_job_that_has_ended():
     cluster = PretendCluster(1)
     cluster.put_all(LimitRange(max_time_limit_s=500), task("job"))
     assert cluster.put(task("job", time_limit_s=501)).refusal.cause is Cause.LIMIT_RANGE
-    cluster.machines["n0"] = replace(cluster.machines["n0"], abilities=())
-    cluster.run_for(0.5)
-    assert "upgrade Orbit there" in cluster.put(task("job", time_limit_s=400)).refusal.message
     cluster.finish("job")
     cluster.put(task("job", time_limit_s=400))
     assert cluster.running() == ["job"]

@@ -3,7 +3,7 @@
 import pytest
 
 from constellation.core.ledger.holds import MarkUnaccounted
-from orbit_api import Kind, Ref, Restart, features
+from orbit_api import Kind, Ref, Restart
 from orbit_api.model.agents import RunReport
 from orbit_api.model.keys import MissionKey
 from tests.making import node, work
@@ -17,6 +17,11 @@ def restored_with(*missions):
     return cluster
 
 
+def report_unknown(cluster, name):
+    orders = cluster.orders(name, cluster.machines[name].agent)
+    cluster.report(name, runs=tuple(RunReport(run_id=each.run_id, unknown=True) for each in orders))
+
+
 def job(name="job", cpu=4, **fields):
     return work(name, "x", cpu=cpu, restart=Restart.NEVER, **fields)
 
@@ -27,7 +32,7 @@ def job(name="job", cpu=4, **fields):
         lambda cluster: cluster.delete(Ref(Kind.NODE, "n0")),
         lambda cluster: cluster.drain("n0", evict_jobs=True),
         lambda cluster: cluster.put(work("urgent", "x", cpu=4, priority=1, node_name="n0")),
-        lambda cluster: cluster.report("n0", runs=()),  # A released agent, which cannot say more.
+        lambda cluster: report_unknown(cluster, "n0"),
     ],
 )
 def test_whatever_takes_it_off_its_node_holds_it(take_off):
@@ -42,10 +47,10 @@ def test_whatever_takes_it_off_its_node_holds_it(take_off):
 
 def test_an_agent_that_can_look_for_the_run_is_waited_for():
     cluster = restored_with(job())
-    cluster.report("n0", runs=(), features=features.SUPPORTED)
+    cluster.report("n0", runs=())
     (order,) = cluster.all_orders()
     assert order.capsule.unaccounted
-    cluster.report("n0", runs=(RunReport(run_id=order.run_id, unknown=True),), features=features.SUPPORTED)
+    cluster.report("n0", runs=(RunReport(run_id=order.run_id, unknown=True),))
     assert cluster.nodes_of("job") == [""]
 
 
@@ -57,7 +62,7 @@ def test_a_job_that_is_running_and_a_service_are_treated_as_ever():
 
 def test_one_held_member_holds_its_gang_and_reserves_nothing():
     cluster = restored_with(job(replicas=2, gang=True))
-    cluster.report("n0"), cluster.report("n1", runs=())
+    cluster.report("n0"), report_unknown(cluster, "n1")
     cluster.run_for(400)
     cluster.put(node("n2", 64))
     assert (cluster.nodes_of("job"), cluster.reason("job")[:5]) == (["", ""], "Held:")

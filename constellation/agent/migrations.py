@@ -1,0 +1,30 @@
+"""Brings an agent's data directory from format 1 to the newest. No other code knows the old format."""
+
+from pathlib import Path
+from typing import Any
+
+from constellation.agent.folder import RunFolder
+from constellation.agent.processes import orphans
+from orbit_api.errors import OrbitError
+
+
+def migrate(runs: Path, head: dict[str, Any]) -> dict[str, Any]:
+    """Returns the content of `agent.json`, for the caller to store. It changes nothing if it raises.
+
+    Only Orbit 0.1.0 wrote `leaders`. Its keepers do not mark their processes, so no later agent can watch them.
+    """
+    unmarked = list(runs.glob("*/leaders"))
+    if live := sum(map(_is_live, unmarked)):
+        raise OrbitError(
+            f"{runs.parent} has capsules that Orbit 0.1.0 started ({live}), which this agent cannot take over. "
+            "They go on untouched. Start the earlier agent again, drain the node with `orbit drain`, and then upgrade"
+        )
+    for leaders in unmarked:
+        leaders.unlink()
+    return {"obeyed": {}} | head
+
+
+def _is_live(leaders: Path) -> bool:
+    folder = RunFolder(leaders.parent)
+    known = leaders.read_text().split()
+    return folder.tell() or (folder.home.is_symlink() and bool(orphans(folder.home.readlink(), known)))

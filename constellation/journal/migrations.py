@@ -1,0 +1,63 @@
+"""Brings the rows of a journal or backup from format 1 or 2 to the newest. No other code knows the old formats.
+
+A journal of format 2 may still hold rows as format 1 wrote them, so both get the same steps.
+"""
+
+import time
+from collections.abc import Iterable
+
+from google.protobuf.message import DecodeError
+
+from constellation.core.ledger.receipts import key_of
+from constellation.journal.errors import JournalError
+from constellation.journal.rows import LAYOUTS, RowKey, Rows
+from orbit_api import limits
+from orbit_api.rules.constraints import Ability
+from orbit_api.rules.resources import Resources
+from orbit_api.v1 import objects_pb2 as pb
+
+_MESSAGE_TYPES = {layout.kind: layout.message_type for layout in LAYOUTS.values()}
+
+
+def migrated(rows: Rows, source: object) -> Rows:
+    """In the same order."""
+    try:
+        first_s = min(_times_queued(rows), default=(now_s := time.time()))
+        return dict(_migrated(row, value, first_s, now_s) for row, value in rows.items())
+    except DecodeError as error:
+        raise JournalError(f"{source} is damaged: {error}") from None
+
+
+def _times_queued(rows: Rows) -> Iterable[float]:
+    return filter(None, (pb.Capsule.FromString(value).queued_s for row, value in rows.items() if row.kind == "capsule"))
+
+
+def _migrated(row: RowKey, value: bytes, first_s: float, now_s: float) -> tuple[RowKey, bytes]:
+    if row.kind not in _MESSAGE_TYPES:
+        return row, value
+    match message := _MESSAGE_TYPES[row.kind].FromString(value):
+        case pb.Receipt():  # Format 1 kept it under its bare id, and not within a team.
+            row = RowKey(row.kind, key_of(message.request_id, message.subject))
+        case pb.Node():  # Format 2 also listed what only showed that an agent was new enough.
+            message.abilities[:] = [each for each in message.abilities if each in list(Ability)]
+        case pb.AdmittedMission():
+            _trim_defaults(message)
+        case pb.Capsule():
+            _fill_times(message, first_s, now_s)
+    return row, message.SerializeToString()
+
+
+def _trim_defaults(admitted: pb.AdmittedMission) -> None:
+    """In format 1, defaults could give a Payload more kinds of resource than were ever read back or counted."""
+    for module in (*admitted.defaulted, *(each.module for each in admitted.outgoing)):
+        for payload in (*module.payloads, *module.init_payloads):
+            for amounts in (payload.requests, payload.limits):
+                for name in sorted(amounts, key=Resources.order)[limits.RESOURCE_KINDS :]:
+                    del amounts[name]
+
+
+def _fill_times(capsule: pb.Capsule, first_s: float, now_s: float) -> None:
+    """Format 1 stored none. Its capsules came before all others, and were placed before now."""
+    if capsule.state not in (pb.CAPSULE_STATE_SUCCEEDED, pb.CAPSULE_STATE_FAILED):
+        capsule.queued_s = capsule.queued_s or first_s
+        capsule.placed_s = capsule.placed_s or now_s * bool(capsule.node)
