@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from orbit_api.model.policy import Bounds, FairShare, LimitRange, PriorityClass, Quota, Ratios
     from orbit_api.model.proposals import Cause, Effect, Kind, Outcome, Proposal, Ref, Refusal, Refused
     from orbit_api.model.queue import QueuedWork, TeamShare
+    from orbit_api.model.reasons import Reason
     from orbit_api.model.records import (
         AdmittedMission,
         Capsule,
@@ -156,6 +157,7 @@ __all__ = [
     "QuotaRoom",
     "RateLimit",
     "Ratios",
+    "Reason",
     "Recommendation",
     "Ref",
     "Refusal",
@@ -213,6 +215,7 @@ _HOMES = (
     "rules.constraints",
     "rules.envelope",
     "rules.waits",
+    "model.reasons",
     "model.execution",
     "model.running",
     "model.transfers",

@@ -188,9 +188,10 @@ def _enum_codec(enum: type[Enum], descriptor: Any) -> _Codec:
     members = {number: member for member, number in numbers.items()}
 
     def member_of(number: int) -> Enum:
-        if number not in members:
+        """An enum that has a member for 0 is open: that member stands for any that this version lacks."""
+        if (member := members.get(number, members.get(0))) is None:
             raise InvalidInput(f"{number} is not a {descriptor.name}")
-        return members[number]
+        return member
 
     return _Codec(numbers.__getitem__, member_of, dataclasses.MISSING)
 

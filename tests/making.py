@@ -154,7 +154,7 @@ class Bench(Cluster):
         return list(filter(None, queue_rows(self, QueueFilter(**wanted))))
 
     def reason(self, name):
-        return Reasons(self.scheduler).of(next(capsule for capsule in self.capsules(name) if capsule.pending))
+        return Reasons(self.scheduler).of(next(capsule for capsule in self.capsules(name) if capsule.pending)).text
 
 
 def take_snapshot(cluster, selection, now_s=0.0):

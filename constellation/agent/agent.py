@@ -25,6 +25,7 @@ from orbit_api import limits
 from orbit_api.errors import InvalidInput, LogUnavailable, OrbitError
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.node import Node
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import CapsuleState
 from orbit_api.rules.constraints import MEMORY_PRESSURE
 from orbit_api.rules.fit import Room
@@ -143,7 +144,10 @@ class Agent:
         runs = {
             run_id: _with_usage(run.shown, run.meter, now_s) for run_id, run in self._runs.items() if not run.unwanted
         }
-        runs |= {run_id: RunReport(run_id=run_id, reason=why) for run_id, (_, why) in self._setbacks.items()}
+        runs |= {
+            run_id: RunReport(run_id=run_id, reason=why, reason_code=Reason.NODE_ERROR)
+            for run_id, (_, why) in self._setbacks.items()
+        }
         runs |= {each.run_id: RunReport(run_id=each.run_id, unknown=True) for each in self._unknown()}
         notes = () if self._host.cgroup_root else ("CPU is not capped: the agent has no --cgroup-root",)
         return NodeReport(

@@ -11,10 +11,11 @@ from pathlib import Path
 from orbit_api import wire
 from orbit_api.files.atomic_write import sync_folder
 from orbit_api.model.agents import Order, RunReport
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.v1 import agents_pb2 as pb
 
 BELL = "bell"  # A FIFO in the data directory.
-INTERRUPTED = "Interrupted: its keeper was stopped, or the machine restarted"
+INTERRUPTED = Why(Reason.INTERRUPTED, "Interrupted: its keeper was stopped, or the machine restarted")
 
 
 class RunFolder:

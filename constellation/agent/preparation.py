@@ -21,6 +21,7 @@ from orbit_api.errors import OrbitError, TransferFailed
 from orbit_api.frozen import Labels
 from orbit_api.model.agents import Order
 from orbit_api.model.images import ImageRef
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.secrets import Provision
 from orbit_api.v1 import agents_pb2 as pb
@@ -30,7 +31,8 @@ _AWAIT_PIN_S = 0.02
 
 
 class _Failed(Exception):
-    """Its message is the run's reason."""
+    def __init__(self, why: Why) -> None:
+        self.why = why
 
 
 class Preparer:
@@ -49,7 +51,7 @@ class Preparer:
     async def prepare(self, run: Run) -> None:
         """Ends with the run prepared or, for a job that cannot be, failed. A service is tried again."""
         if run.order.module.needs_images and not self._registries:  # It did when this was placed.
-            run.end(CapsuleState.PENDING, f"Evicted: node {self._node} no longer runs images")
+            run.end(CapsuleState.PENDING, Why(Reason.EVICTED, f"Evicted: node {self._node} no longer runs images"))
             return
         backoff = Backoff(1.0, 300.0)
         while True:
@@ -58,29 +60,29 @@ class Preparer:
                 return
             except _Failed as failure:
                 if run.order.module.is_job:
-                    run.end(CapsuleState.FAILED, str(failure))
+                    run.end(CapsuleState.FAILED, failure.why)
                     return
-                run.say(f"{failure}; trying again in {(pause_s := backoff.next_s()):g}s")
+                run.say(failure.why.code, f"{failure.why}; trying again in {(pause_s := backoff.next_s()):g}s")
             await asyncio.sleep(pause_s)
 
     async def _gather(self, run: Run) -> tuple[Provision, ...]:
         module, archive = run.order.module, None
         if self._registries and module.images:
             images = {each: str(await self._image(self._registries, run, each)) for each in module.images}
-            with _failing("ErrImagePull"):
+            with _failing(Reason.ERR_IMAGE_PULL):
                 run.folder.images.write_text(json.dumps(images))
-        with _failing("UploadError"):
+        with _failing(Reason.UPLOAD_ERROR):
             if module.upload:
-                run.say("Preparing: fetching its upload")
+                run.say(Reason.PREPARING, "Preparing: fetching its upload")
                 run.cached.add(name := _upload_name(run.order))
                 archive = await self._cache.get(name, partial(self._fetch_upload, run.order)) / _ARCHIVE
             await in_thread(partial(run.make_home, archive))
-        with _failing("StartError"):
+        with _failing(Reason.START_ERROR):
             return await self._secrets(run) if any(each.uses_secrets for each in module.all_payloads) else ()
 
     async def _image(self, registries: Registries, run: Run, name: str) -> Path:
-        run.say(f"Preparing: the image {name}")
-        with _failing(f"ErrImagePull: {name}"):
+        run.say(Reason.PREPARING, f"Preparing: the image {name}")
+        with _failing(Reason.ERR_IMAGE_PULL, f"{name}: "):
             image = ImageRef.parse(name)
             if not run.pins[name]:
                 run.found_digests = Labels(run.found_digests | {name: await registries.digest_of(image)})
@@ -111,7 +113,7 @@ class Preparer:
     async def _secrets(self, run: Run) -> tuple[Provision, ...]:
         backoff, request = Backoff(0.25, 5.0), pb.GetSecretsRequest(node=self._node, run_id=run.order.run_id)
         while (answer := await self._leader.call("GetSecrets", request)).missing:
-            run.say(f"Waiting: {answer.missing}")
+            run.say(Reason.MISSING_SECRET, f"Waiting: {answer.missing}")
             await asyncio.sleep(backoff.next_s())
         return wire.decode_all(Provision, answer.provisions, "provisions")
 
@@ -122,10 +124,10 @@ def _upload_name(order: Order) -> str:
 
 
 @contextmanager
-def _failing(reason: str) -> Iterator[None]:
+def _failing(code: Reason, subject: str = "") -> Iterator[None]:
     try:
         yield
     except OrbitError as error:
-        raise _Failed(f"{reason}: {error}") from None
+        raise _Failed(Why(code, f"{code}: {subject}{error}")) from None
     except OSError as error:
-        raise _Failed(f"{reason}: {error.strerror} on the node") from None
+        raise _Failed(Why(code, f"{code}: {subject}{error.strerror} on the node")) from None

@@ -14,6 +14,7 @@ from constellation.agent.tasks import in_thread
 from orbit_api import limits
 from orbit_api.archives.packing import Packed, pack
 from orbit_api.errors import LogUnavailable, OrbitError, TransferFailed
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.transfers import Copy, FilePart
 from orbit_api.v1 import agents_pb2 as pb
@@ -39,7 +40,7 @@ async def deliver(node: str, leader: Leader, run: Run) -> None:
                 stored = (await leader.call("PutResults", request)).stored
     except (OrbitError, OSError) as error:
         cause = f"{error.strerror} on the node" if isinstance(error, OSError) else error
-        run.end(CapsuleState.FAILED, f"DownloadError: {cause} (after {run.report.reason})")
+        run.end(CapsuleState.FAILED, Why(Reason.DOWNLOAD_ERROR, f"DownloadError: {cause} (after {run.report.reason})"))
     run.folder.delivered.touch()
 
 

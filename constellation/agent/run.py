@@ -26,6 +26,7 @@ from orbit_api.archives.unpacking import Unpacker
 from orbit_api.frozen import Labels
 from orbit_api.model.agents import Order, RunReport, as_reason
 from orbit_api.model.mission import Restart
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.secrets import Provision
 from orbit_api.rules.resources import MEMORY
@@ -65,7 +66,7 @@ class Run:
         self._host = host
         self._cgroup = host.cgroup(self.order)
         self._errand: asyncio.Task[None] | None = None
-        self._note = ""
+        self._note = Why()
         self._tried_s = self._deliver_at_s = float("-inf")
         self._status_seen: tuple[int, int] | None = None
         self._shared_share = 0.0
@@ -87,7 +88,7 @@ class Run:
                 self._mark = Mark.of(self.folder.home.readlink())
         if not self.alive and not self.report.ended:
             execution = replace(self.report.execution, ready=False)
-            self.report = replace(self.report, reason=self._note or self._last_words(), execution=execution)
+            self.report = replace(self.report.because(self._note or self._last_words()), execution=execution)
         execution = self.report.execution
         self.meter.note_readiness(ready=execution.ready, restarted=execution.restarts != before.execution.restarts)
         shown_before, self.shown = self.shown, self._as_shown()
@@ -109,21 +110,22 @@ class Run:
             self.folder.ring()
             if not task.cancelled() and (error := task.exception()):  # Such as a disk too full to record a failure.
                 log.warning("will try again", capsule=self.order.capsule.name, cause=repr(error))
-                self._note = as_reason(f"the node cannot go on with it: {error}")
+                self._note = Why(Reason.NODE_ERROR, as_reason(f"the node cannot go on with it: {error}"))
 
         self._errand = asyncio.create_task(errand)
         self._errand.add_done_callback(note_end)
 
-    def say(self, reason: str) -> None:
+    def say(self, code: Reason, text: str) -> None:
         """While it has no keeper."""
-        self._note = as_reason(reason)
+        self._note = Why(code, as_reason(text))
         self.folder.ring()
 
-    def end(self, state: CapsuleState, reason: str) -> None:
+    def end(self, state: CapsuleState, why: Why) -> None:
         """A verdict of the agent's own. An exit code of 0 would say that all went well, so it is dropped."""
         execution = self.report.execution
         execution = replace(execution, finished_at=datetime.now(UTC), exit_code=execution.exit_code or None)
-        self.folder.write_status(replace(self.report, state=state, reason=as_reason(reason), execution=execution))
+        report = self.report.because(why.reworded(as_reason(why.text)))
+        self.folder.write_status(replace(report, state=state, execution=execution))
 
     def follow(self, order: Order) -> None:
         """Takes what a later order for the same run may change."""
@@ -197,8 +199,8 @@ class Run:
         if paths := [path for each in provisions for path in each.files]:
             self.folder.secret_paths.write_text("\n".join(paths))
         launcher.launch(self.folder, provisions)
-        self.alive, self.keeper_pid, self.meter, self._note = True, 0, Meter(self.meter.peaks), ""
-        self.report, self._tried_s = replace(self.report, reason=""), now_s
+        self.alive, self.keeper_pid, self.meter, self._note = True, 0, Meter(self.meter.peaks), Why()
+        self.report, self._tried_s = self.report.because(Why()), now_s
         self._launches, self._is_clear, self.evicted = self._launches + 1, False, False
 
     def clear_orphans(self) -> bool:
@@ -250,18 +252,17 @@ class Run:
         report = self.report
         if report.ended and self.owes_results:
             execution = replace(report.execution, finished_at=None, exit_code=None)
-            return replace(
-                report, state=CapsuleState.RUNNING, reason=self._note or "Sending its results", execution=execution
-            )
+            report = report.because(self._note or Why(Reason.SENDING_RESULTS, "Sending its results"))
+            return replace(report, state=CapsuleState.RUNNING, execution=execution)
         unsettled = {name: digest for name, digest in self.found_digests.items() if self.pins.get(name) == ""}
         return replace(report, images=Labels(unsettled)) if unsettled else report
 
-    def _last_words(self) -> str:
+    def _last_words(self) -> Why:
         """Why the last keeper failed, if it said."""
         with suppress(FileNotFoundError):
             for line in self.folder.keeper_errors.read_text(errors="replace").strip().splitlines()[-1:]:
-                return f"StartError: its keeper failed: {line!r}"[: limits.REASON_LENGTH]
-        return ""
+                return Why(Reason.START_ERROR, f"StartError: its keeper failed: {line!r}"[: limits.REASON_LENGTH])
+        return Why()
 
     def _remove_home(self) -> None:
         self.folder.remove_private()

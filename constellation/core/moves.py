@@ -16,9 +16,10 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.moves import Movable, Opening, Taken, TargetAnswer
 from orbit_api.model.proposals import Cause, Outcome, Refusal, Refused, refused
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Event, Handover
 
-_NO_JOURNAL = "its Constellation has no journal, and so could forget a move"
+_NO_JOURNAL = Why(Reason.NOT_MOVABLE, "its Constellation has no journal, and so could forget a move")
 
 
 class Moves:
@@ -39,29 +40,32 @@ class Moves:
         for key in sorted(keys, key=lambda key: (-state.missions[key].priority, state.missions[key].created)):
             if key in state.movable and not (admitted := state.missions[key]).stop_reason:
                 stays = why_stays(state, admitted) if self._has_journal else _NO_JOURNAL
-                yield Movable(admitted=admitted, constellation=self._identity.name, stays=stays)
+                yield Movable(
+                    admitted=admitted, constellation=self._identity.name, stays=stays.text, stays_code=stays.code
+                )
 
     def offer(self, admitted: AdmittedMission, labels: Mapping[str, str] = Labels(), objection: str = "") -> Opening:
         opening = Opening(constellation=self._identity.name, ledger_id=self._identity.id, index=self._ledger.index)
         try:
             self._placed_now(admitted, labels, objection)
         except Refused as error:
-            return replace(opening, objection=str(error), lacks_room=error.refusal.cause is Cause.NO_ROOM)
+            lacks_room = error.refusal.cause is Cause.NO_ROOM
+            return replace(opening, objection=str(error), objection_code=error.refusal.why.code, lacks_room=lacks_room)
         return opening
 
     def begin(self, key: MissionKey, version: int, handover: Handover) -> Outcome:
         if not self._has_journal:
-            return self._ledger.propose(Refuse(Refusal(Cause.CONFLICT, _NO_JOURNAL)))
+            return self._ledger.propose(Refuse(Refusal(Cause.CONFLICT, _NO_JOURNAL.text, reason_code=_NO_JOURNAL.code)))
         return self._ledger.propose(BeginHandover(key, version, handover))
 
     def take_over(self, work: Movable, labels: Mapping[str, str] = Labels(), objection: str = "") -> TargetAnswer:
         """The first answer to a handover commits under its request id, and is given again from then on."""
         admitted, handover = work.admitted, work.admitted.handover
         if handover is None:
-            return TargetAnswer(Taken.NO, "it has no handover")
+            return TargetAnswer(Taken.NO, "it has no handover", Reason.CONFLICT)
         subject, receipts = f"receive Mission {admitted.key}", self._ledger.receipts
         if not (receipt := receipts.find(handover.request_id, subject)) and (doubt := self._why_unknown(handover)):
-            return TargetAnswer(Taken.UNKNOWN, doubt)
+            return TargetAnswer(Taken.UNKNOWN, doubt, Reason.MOVING)
         if receipt and receipt.subject == subject:
             refusal = receipt.outcome.refusal
         else:
@@ -71,7 +75,7 @@ class Moves:
             except Refused as error:
                 change = Refuse(error.refusal)
             refusal = self._ledger.propose(change, handover.request_id, subject).refusal
-        return TargetAnswer(Taken.NO, refusal.message) if refusal else TargetAnswer(Taken.YES)
+        return TargetAnswer(Taken.NO, refusal.message, refusal.why.code) if refusal else TargetAnswer(Taken.YES)
 
     def end(self, key: MissionKey, request_id: str, answer: TargetAnswer) -> Outcome:
         return self._ledger.propose(EndHandover(key, request_id, answer))

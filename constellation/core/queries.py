@@ -17,6 +17,7 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.node import upgrade_advice
 from orbit_api.model.proposals import Kind
 from orbit_api.model.queue import QueuedWork, TeamShare
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, CapsuleState, ModuleNote, NodeUsage, Progress, Snapshot, TeamUsage
 from orbit_api.model.status import why_deferred
 from orbit_api.rules.quota import QuotaAmounts, requested
@@ -109,11 +110,11 @@ def as_seen(cluster: Cluster, capsules: Iterable[Capsule], now_s: float) -> Iter
     return (_as_seen(cluster, each, reasons, now_s) for each in capsules)
 
 
-def reasons_of(cluster: Cluster, missions: Iterable[MissionKey]) -> Iterator[str]:
-    """For each of their capsules: why it waits, or "" if it does not. The ledger may move on between two of them."""
+def reasons_of(cluster: Cluster, missions: Iterable[MissionKey]) -> Iterator[Why]:
+    """For each of their capsules: why it waits, if it does. The ledger may move on between two of them."""
     capsules = [capsule for key in missions for capsule in cluster.state.capsules_of(key).values()]
     reasons = Reasons(cluster.scheduler)
-    return (reasons.of(capsule) if capsule.pending else "" for capsule in capsules)
+    return (reasons.of(capsule) if capsule.pending else Why() for capsule in capsules)
 
 
 def queue_rows(cluster: Cluster, wanted: QueueFilter) -> Iterator[QueuedWork | None]:
@@ -130,6 +131,7 @@ def queue_rows(cluster: Cluster, wanted: QueueFilter) -> Iterator[QueuedWork | N
             continue
         sent, modules = sent + 1, admitted.modules
         counts = [each.indexes.bit_count() or each.completions or each.replicas for each in modules]
+        why = why_deferred(admitted, cluster.starts.note(admitted.key))
         yield QueuedWork(
             position=0,
             team=admitted.mission.team,
@@ -141,36 +143,42 @@ def queue_rows(cluster: Cluster, wanted: QueueFilter) -> Iterator[QueuedWork | N
             priority=admitted.priority,
             time_limit_s=max(each.time_limit_s for each in modules),
             waited=timedelta(seconds=max(state.now_s - admitted.queued_s, 0)),
-            reason=why_deferred(admitted, cluster.starts.note(admitted.key)),
+            reason=why.text,
+            reason_code=why.code,
         )
 
 
-def progress_of(each_reason: Iterable[str]) -> Progress:
-    reasons = Counter(each_reason)
-    placed = reasons.pop("", 0)
+def progress_of(each_reason: Iterable[Why]) -> Progress:
+    counts, reasons, codes = Counter(each_reason), Counter[str](), Counter[str]()
+    placed = counts.pop(Why(), 0)
+    for why, count in counts.items():
+        reasons[why.text] += count
+        codes[why.code.value] += count
     pending = dict(reasons.most_common(_MOST_REASONS))
     if others := reasons.total() - sum(pending.values()):
         pending["other reasons"] = others
-    return Progress(placed=placed, pending=FrozenMap(pending))
+    return Progress(placed=placed, pending=FrozenMap(pending), pending_by_code=FrozenMap(codes))
 
 
 def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float) -> Capsule:
     """The reason for waiting changes with every placement, so like process status it is never stored."""
     if capsule.pending:
-        return replace(capsule, reason=reasons.of(capsule))
+        return capsule.because(reasons.of(capsule))
     if not capsule.holds_room or not (node := cluster.state.nodes.get(capsule.node)) or not node.agent:
         return capsule
     observations = cluster.observations
     if capsule.unaccounted:
-        return replace(capsule, reason=f"restored; node {node.name} has yet to say whether it has this run")
+        text = f"restored; node {node.name} has yet to say whether it has this run"
+        return capsule.because(Why(Reason.UNACCOUNTED, text))
     if report := observations.report_on(capsule):
         usage, ready = observations.usage_of(capsule, now_s), observations.is_ready(capsule)
         execution = replace(report.execution, usage=usage, ready=ready)
-        state, reason = report.state, report.reason
+        state, why = report.state, report.why
         if report.ended:
-            state, reason = CapsuleState.RUNNING, f"{reason or 'Completed'}; waiting for the other ranks"
-        capsule = replace(capsule, state=state, reason=reason, execution=execution)
-    return capsule if node.ready else replace(capsule, reason=f"node {node.name} is not reporting")
+            state = CapsuleState.RUNNING
+            why = Why(Reason.WAITING_FOR_RANKS, f"{why or 'Completed'}; waiting for the other ranks")
+        capsule = replace(capsule, state=state, reason=why.text, reason_code=why.code, execution=execution)
+    return capsule if node.ready else capsule.because(Why(Reason.NODE_SILENT, f"node {node.name} is not reporting"))
 
 
 def team_shares(cluster: Cluster, selection: Selection) -> Iterator[TeamShare]:
@@ -220,7 +228,13 @@ def module_notes(cluster: Cluster, missions: Iterable[MissionKey]) -> Iterator[M
                 rollout = "ProgressDeadlineExceeded: " * status.has_failed + status.waiting_for
                 yield ModuleNote(team=key.team, mission=key.name, module=status.module, rollout=rollout)
         if waiting := cluster.starts.note(key) or cluster.schedules.notes.get(key):
-            yield ModuleNote(team=key.team, mission=key.name, module=admitted.modules[0].name, waiting=waiting)
+            yield ModuleNote(
+                team=key.team,
+                mission=key.name,
+                module=admitted.modules[0].name,
+                waiting=waiting.text,
+                waiting_code=waiting.code,
+            )
 
 
 def _named(missions: Collection[MissionKey], selection: Selection) -> list[MissionKey]:

@@ -8,6 +8,7 @@ from constellation.core.ledger.readiness import Readiness
 from constellation.core.ledger.rollout import Replicas
 from constellation.core.scheduler.reasons import Reasons
 from orbit_api.errors import Overloaded
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.model.services import RolloutStatus, ServiceEndpoint
 from orbit_api.model.status import why_deferred
@@ -58,6 +59,7 @@ def rollout_statuses(cluster: Cluster, admitted: AdmittedMission) -> Iterator[Ro
         replicas = Replicas(cluster.state, admitted, module.name, cluster.rollouts.tallies)
         is_complete = not (replicas.old or replicas.unavailable) and replicas.available >= replicas.wanted
         is_late = _stalled_s(cluster, admitted, replicas) > module.rollout.progress_deadline_s
+        why = Why() if is_complete else _waiting_for(cluster, admitted, replicas)
         yield RolloutStatus(
             module=module.name,
             version=admitted.current_version.number,
@@ -65,39 +67,45 @@ def rollout_statuses(cluster: Cluster, admitted: AdmittedMission) -> Iterator[Ro
             updated=len(replicas.new),
             available=replicas.available,
             old=len(replicas.old),
-            waiting_for="" if is_complete else _waiting_for(cluster, admitted, replicas),
+            waiting_for=why.text,
+            waiting_code=why.code,
             has_failed=not is_complete and (is_late or bool(admitted.stop_reason)),
         )
 
 
-def _waiting_for(cluster: Cluster, admitted: AdmittedMission, replicas: Replicas) -> str:
+def _waiting_for(cluster: Cluster, admitted: AdmittedMission, replicas: Replicas) -> Why:
     name = replicas.module.name
     counts = f"{sum(map(cluster.observations.is_ready, replicas.new))} of {len(replicas.new)} new capsules are ready"
     counts += f", {len(replicas.old)} old remain" * bool(replicas.old)
     budgets = replicas.disruptions.shared_budgets(admitted.key, replicas.module) if replicas.old else ()
     quota = cluster.rollouts.under_way.get(admitted.key, {}).get(name)
     worst = min(replicas.unavailable, key=cluster.state.readiness_of, default=None)
-    causes = (
-        admitted.stop_reason or why_deferred(admitted, ""),
-        "paused until the nodes' agents report" * cluster.rollouts.is_blind,
-        quota and f"held back by quota: {quota}",
-        f"{worst.name} {_trouble_with(cluster, worst, replicas.module.available_after_s)}" if worst else "",
-        *(f"{each.name} lets no more go" for each in budgets if each.spare <= 0),
+    trouble = _trouble_with(cluster, worst, replicas.module.available_after_s) if worst else Why()
+    possible = (
+        admitted.why_stopped or why_deferred(admitted),
+        Why(Reason.NODE_SILENT, "paused until the nodes' agents report") if cluster.rollouts.is_blind else None,
+        Why(Reason.OVER_QUOTA, f"held back by quota: {quota}") if quota else None,
+        trouble.reworded(f"{worst.name} {trouble}") if worst else None,
+        *(Why(Reason.DISRUPTION_BUDGET, f"{each.name} lets no more go") for each in budgets if each.spare <= 0),
     )
-    return "; ".join([counts, *filter(None, causes)])
+    causes = [each for each in possible if each]
+    return Why(causes[0].code if causes else Reason.NOT_READY, "; ".join([counts, *map(str, causes)]))
 
 
-def _trouble_with(cluster: Cluster, capsule: Capsule, available_after_s: float) -> str:
+def _trouble_with(cluster: Cluster, capsule: Capsule, available_after_s: float) -> Why:
     if capsule.pending:
-        return f"is Pending: {Reasons(cluster.scheduler).of(capsule)}"
+        why = Reasons(cluster.scheduler).of(capsule)
+        return why.reworded(f"is Pending: {why}")
     if capsule.finished:
-        return f"has ended: {capsule.reason}"
+        return capsule.why.reworded(f"has ended: {capsule.reason}")
     if not cluster.state.nodes[capsule.node].ready:
-        return f"is on node {capsule.node}, which is not reporting"
+        return Why(Reason.NODE_SILENT, f"is on node {capsule.node}, which is not reporting")
     report = cluster.observations.report_on(capsule)
     is_ready = cluster.state.readiness_of(capsule) is Readiness.READY
     trouble = f"must stay ready for {available_after_s:g}s" if is_ready else "is not ready"
-    return f"{trouble} ({report.reason})" if report and report.reason else trouble
+    if report and report.reason:
+        return Why(report.reason_code or Reason.NOT_READY, f"{trouble} ({report.reason})")
+    return Why(Reason.NOT_READY, trouble)
 
 
 def _stalled_s(cluster: Cluster, admitted: AdmittedMission, replicas: Replicas) -> float:

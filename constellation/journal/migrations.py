@@ -3,8 +3,10 @@
 A journal of format 2 may still hold rows as format 1 wrote them, so both get the same steps.
 """
 
+import re
 import time
 from collections.abc import Iterable
+from functools import lru_cache
 
 from google.protobuf.message import DecodeError
 
@@ -15,8 +17,39 @@ from orbit_api import limits
 from orbit_api.rules.constraints import Ability
 from orbit_api.rules.resources import Resources
 from orbit_api.v1 import objects_pb2 as pb
+from orbit_api.v1 import reasons_pb2 as codes
+from orbit_api.v1.history_pb2 import EndedRun
 
 _MESSAGE_TYPES = {layout.kind: layout.message_type for layout in LAYOUTS.values()}
+# Before format 3 a reason was only its text. These match how each text that was ever stored begins.
+_REASONS = {
+    "Completed": codes.REASON_COMPLETED,
+    "Error": codes.REASON_ERROR,
+    "OOMKilled": codes.REASON_OOM_KILLED,
+    "DeadlineExceeded": codes.REASON_DEADLINE_EXCEEDED,
+    "Unhealthy": codes.REASON_UNHEALTHY,
+    "StartError": codes.REASON_START_ERROR,
+    "ErrImagePull": codes.REASON_ERR_IMAGE_PULL,
+    "UploadError": codes.REASON_UPLOAD_ERROR,
+    "DownloadError": codes.REASON_DOWNLOAD_ERROR,
+    "Interrupted|its agent has no record": codes.REASON_INTERRUPTED,
+    "Cancelled": codes.REASON_CANCELLED,
+    "DependencyNeverSatisfied": codes.REASON_DEPENDENCY_NEVER_SATISFIED,
+    "Evicted": codes.REASON_EVICTED,
+    "Held": codes.REASON_HELD,
+    "released": codes.REASON_RELEASED,
+    "preempted by": codes.REASON_PREEMPTED,
+    "restarted after rank": codes.REASON_GANG_RESTARTED,
+    "its gang changed": codes.REASON_GANG_CHANGED,
+    r"node \S+ was drained": codes.REASON_DRAINED,
+    r"node \S+ was lost": codes.REASON_NODE_LOST,
+    "node ": codes.REASON_NODE_CHANGED,
+}
+
+
+@lru_cache(4096)
+def code_for(text: str) -> codes.Reason:
+    return next((code for start, code in _REASONS.items() if re.match(start, text)), codes.REASON_UNSPECIFIED)
 
 
 def migrated(rows: Rows, source: object) -> Rows:
@@ -42,8 +75,14 @@ def _migrated(row: RowKey, value: bytes, first_s: float, now_s: float) -> tuple[
             message.abilities[:] = [each for each in message.abilities if each in list(Ability)]
         case pb.AdmittedMission():
             _trim_defaults(message)
+            message.stop_reason_code = code_for(message.stop_reason)
         case pb.Capsule():
             _fill_times(message, first_s, now_s)
+            message.reason_code = code_for(message.reason)
+            if "warning: " in message.reason:
+                message.execution.has_warnings = True
+        case EndedRun():
+            message.reason_code = code_for(message.reason)
     return row, message.SerializeToString()
 
 

@@ -7,6 +7,7 @@ from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.state import State
 from constellation.journal.image import Image
 from constellation.journal.rows import PUBLIC, RowKey, record_in, state_of
+from orbit_api.model.reasons import Why
 from orbit_api.model.records import Capsule, Event
 
 _ORDER = {kind: position for position, kind in enumerate(PUBLIC.values())}
@@ -52,7 +53,7 @@ class StandbyLedger:
             if row in changes.deleted:
                 state.write(Event(record_in(row, old[row], self._source), deleted=True))
             elif row.kind == PUBLIC[Capsule]:
-                state.write(Event(unplaced(record_in(row, old[row], self._source), "")))
+                state.write(Event(unplaced(record_in(row, old[row], self._source), Why())))
         for row in sorted((row for row in changes.rows if row.kind in _ORDER), key=_position):
             state.write(Event(record_in(row, changes.rows[row], self._source)))
 

@@ -9,8 +9,9 @@ from operator import attrgetter
 import structlog
 
 from constellation.core.ledger.ledger import Entry
-from constellation.journal.archive import RUNS_A_SEGMENT, Archive, Segment, packed, unpacked
 from constellation.journal.errors import JournalError
+from constellation.journal.history.archive import RUNS_A_SEGMENT, Archive, Segment, packed, unpacked
+from constellation.journal.history.migrations import is_old, migrate
 from constellation.server.runtime import Runtime
 from orbit_api import wire
 from orbit_api.model.history import EndedRun, HistoryFilter
@@ -82,7 +83,11 @@ class Archiver:
     async def _listed(self) -> list[Segment]:
         async with self._listing:
             if self._segments is None:
-                found = sorted(filter(None, map(Segment.named, await asyncio.to_thread(self._archive.names))))
+                names = {  # One at a time, so that the server can stop in between.
+                    await asyncio.to_thread(migrate, self._archive, name) if is_old(name) else name
+                    for name in await asyncio.to_thread(self._archive.names)
+                }
+                found = sorted(filter(None, map(Segment.named, names)))
                 if count := await asyncio.to_thread(self._count_archived, list(self._unarchived), found):
                     self._ledger.note_archived(count)
                 self._segments = found

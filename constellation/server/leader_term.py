@@ -9,8 +9,8 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import WentBack
 from constellation.core.ledger.ledger import Ledger, LedgerFailed
 from constellation.file_store import FileStore
-from constellation.journal.archive import Archive
 from constellation.journal.errors import Deposed, JournalError
+from constellation.journal.history.archive import Archive
 from constellation.journal.interface import Journal, new_identity
 from constellation.reporting.inventory import Identity
 from constellation.reporting.publisher import Publisher

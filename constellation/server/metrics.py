@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.capsules import PREEMPTED
 from constellation.core.ledger.ledger import Entry
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import AdmittedMission, Capsule, MovedMission
 from orbit_api.transport.metrics import LATENCIES_S, Gauge, Histogram, Metric, by_resource
 
@@ -39,7 +39,7 @@ class Activity:
     def _note_capsule(self, capsule: Capsule, before: Capsule | None) -> None:
         """One that has been taken off a node has a reason."""
         if before and before.holds_room:
-            self._preemptions += capsule.pending and PREEMPTED in capsule.reason
+            self._preemptions += capsule.reason_code is Reason.PREEMPTED
         elif capsule.holds_room and not (before and before.reason):
             self._waits.note(max(capsule.placed_s - capsule.queued_s, 0))
 

@@ -22,9 +22,9 @@ from platformdirs import user_state_path
 from constellation.core.ledger.identity import WentBack
 from constellation.core.ledger.ledger import Ledger
 from constellation.file_store import FileStore
-from constellation.journal.archive import Archive, FolderArchive
 from constellation.journal.bulk_load import bulk_load
 from constellation.journal.errors import Deposed, JournalSilent
+from constellation.journal.history.archive import Archive, FolderArchive
 from constellation.journal.interface import Journal
 from constellation.journal.opening import open_etcd, restore_in_place
 from constellation.journal.sqlite import SqliteJournal

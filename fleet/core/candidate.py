@@ -16,13 +16,14 @@ from fleet.core.nodes.reading import empty_groups, free_groups, most_in_shapes
 from fleet.core.steps import Steps
 from orbit_api.model.hints import Hint
 from orbit_api.model.proposals import Cause, Refused
+from orbit_api.model.reasons import Reason
 from orbit_api.model.reports import Summary
 from orbit_api.rules.quota import QuotaAmounts, exceeded
 from orbit_api.rules.resources import PODS, Resources, add_to, highest_share
 
 _MOST_HINTS = 8
 _TENTH = timedelta(milliseconds=100)
-_WHOLE_GPUS = Exclusion("it gives only whole GPUs")
+_WHOLE_GPUS = Exclusion(Reason.NO_MATCHING_NODE, "it gives only whole GPUs")
 _NODE_FIELDS = ("node_classes", "omitted_labels", "pools", "whole_gpus_only", "node_count")
 _free_nodes_of = attrgetter("label_table", "free_shapes", *_NODE_FIELDS)
 _empty_nodes_of = attrgetter("empty_shapes", "capacity", *_NODE_FIELDS)
@@ -82,7 +83,7 @@ class Candidate:
         except Refused as error:
             is_range = error.refusal.cause is Cause.LIMIT_RANGE
             reason = "a LimitRange would refuse it" if is_range else "a quota needs its CPU or memory to be stated"
-            return Exclusion(reason, error.refusal.message)
+            return Exclusion(Reason.LIMIT_RANGE, reason, error.refusal.message)
         return request
 
     def most_free(self, resource: str) -> float:
@@ -192,7 +193,8 @@ class Candidate:
         for key in exceeded(charges, left):
             needs, has = QuotaAmounts.describe(key, charges[key]), QuotaAmounts.describe(key, left[key])
             detail = f"needs {key} {needs}, with {has} left"
-            return Exclusion(f"team {team} is short of quota for {key}", detail, 1 - left[key] / charges[key])
+            reason = f"team {team} is short of quota for {key}"
+            return Exclusion(Reason.OVER_QUOTA, reason, detail, 1 - left[key] / charges[key])
         request.check_stated(team, left)
         return None
 

@@ -11,6 +11,7 @@ from fleet.core.nodes.groups import NodeGroups
 from fleet.core.steps import Steps
 from orbit_api.frozen import Labels
 from orbit_api.model.hints import Need
+from orbit_api.model.reasons import Reason
 from orbit_api.rules.constraints import AffinityTerm, Objection, Operator, Toleration
 from orbit_api.rules.fit import comparisons
 from orbit_api.rules.resources import PODS, Resources
@@ -22,15 +23,15 @@ _ANY_TAINT = (Toleration(operator=Operator.EXISTS),)
 class Exclusion(NamedTuple):
     """Why a Constellation was passed over. Of those with one reason, the least `distance` came closest."""
 
+    code: Reason
     reason: str
     detail: str = ""
     distance: float = 0.0
     omitted_label: str = ""
-    is_over_budget: bool = False
     would_fit_otherwise: bool = False
 
 
-OTHER_LABELS = Exclusion("its labels do not match the selector")
+OTHER_LABELS = Exclusion(Reason.SELECTOR, "its labels do not match the selector")
 
 
 class Passed(NamedTuple):
@@ -43,7 +44,8 @@ class Passed(NamedTuple):
 
 def short_of(name: str, needed: int, has: int, where: str = "on one node") -> Exclusion:
     needs, free = Resources.describe(name, needed), Resources.describe(name, has)
-    return Exclusion(f"short of {name}", f"needs {name} {needs}, with {free} free {where}", (needed - has) / needed)
+    detail = f"needs {name} {needs}, with {free} free {where}"
+    return Exclusion(Reason.NO_ROOM, f"short of {name}", detail, (needed - has) / needed)
 
 
 def exclusion_for(shortage: Shortage, parts: Sequence[Need]) -> Steps[Exclusion]:
@@ -64,7 +66,7 @@ def _of_one_part(shortage: Shortage) -> Exclusion:
     if untold := groups.layout.kinds.untold_labels(part):
         if _fits(groups, part := without_labels(part, untold)):
             reason = f"cannot tell: the node label {untold[0]} is not in the summary"
-            return Exclusion(reason, omitted_label=untold[0], would_fit_otherwise=True)
+            return Exclusion(Reason.OMITTED_LABEL, reason, omitted_label=untold[0], would_fit_otherwise=True)
         room = groups.room_for(part, part.replicas)
     count = f"room for {room} of {part.replicas} replicas{besides}"
     tolerant, allowed = replace(part, tolerations=_ANY_TAINT), groups.allowed(part)
@@ -72,22 +74,27 @@ def _of_one_part(shortage: Shortage) -> Exclusion:
         nodes = tainted & groups.rooms.fits(groups.demand_of(part))
         taint = groups.layout.kinds.barring_taint(part, groups.kinds.item(nodes.argmax()))
         reason = "only tainted nodes" + " have room" * bool(allowed.any())
-        return Exclusion(reason, f"needs to tolerate {taint}", would_fit_otherwise=True)
+        return Exclusion(Reason.NO_MATCHING_NODE, reason, f"needs to tolerate {taint}", would_fit_otherwise=True)
     if part.spread and _fits(groups, replace(part, spread=())):
         keys = ", ".join(dict.fromkeys(each.key for each in part.spread if each.required))
         return Exclusion(
-            f"too little room to spread over {keys}", count, 1 - room / part.replicas, would_fit_otherwise=True
+            Reason.SPREAD,
+            f"too little room to spread over {keys}",
+            count,
+            1 - room / part.replicas,
+            would_fit_otherwise=True,
         )
     if room:
-        return Exclusion("room for too few replicas", count, 1 - room / part.replicas)
+        return Exclusion(Reason.NO_ROOM, "room for too few replicas", count, 1 - room / part.replicas)
     has_slots = groups.rooms.free_of(PODS) > 0
+    too_few = Exclusion(Reason.NO_ROOM, "room for too few replicas", count, 1.0)
     for nodes in (allowed & has_slots, tainted & has_slots):
         if nodes.any():
-            return _nearest(groups, part, nodes, besides) or Exclusion("room for too few replicas", count, 1.0)
+            return _nearest(groups, part, nodes, besides) or too_few
     if (allowed | tainted).any() or not has_slots.any():
-        return Exclusion("no room: no schedulable node has a free slot for pods")
+        return Exclusion(Reason.NO_ROOM, "no room: no schedulable node has a free slot for pods")
     is_selected = groups.allowed(replace(tolerant, gpu_models=())).any()
-    return Exclusion(f"only nodes {Objection.GPU_MODEL if is_selected else Objection.LABELS}")
+    return Exclusion(Reason.NO_MATCHING_NODE, f"only nodes {Objection.GPU_MODEL if is_selected else Objection.LABELS}")
 
 
 def without_labels(part: Need, keys: list[str]) -> Need:

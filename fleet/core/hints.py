@@ -12,12 +12,14 @@ from fleet.core.nodes.fitting import Shortage, arranged
 from fleet.core.sieve import Sieve, Sifted
 from fleet.core.steps import Steps, finished
 from orbit_api.model.hints import Answer, Hint, Need, Rejection
+from orbit_api.model.reasons import Reason
 from orbit_api.model.reports import Health
 from orbit_api.rules.selectors import Selector
 from orbit_api.rules.waits import likely_wait_s
 
 _ALTERNATIVES = 3
 _MOST_REASONS = 32
+_NO_CLUSTERS = Rejection(reason="no Constellation has reported to this plane", reason_code=Reason.NO_CLUSTERS, count=0)
 _LOOKED_AT_CLOSELY = 16  # Once this many have had no room, a quick test's reason will do for the rest.
 _SIFT_AFTER = 64  # Once this many are plainly short, all others that are get ruled out at once.
 _SIFTED_A_LOOK = 8  # To look at one takes about as long as to sift this many.
@@ -78,10 +80,12 @@ class HintSearch:
             return Answer(hint=hints[0], alternatives=tuple(hints[1:]), rejections=rejections, warming_up=warming_up)
         rejections = yield from self._rejections()
         return Answer(
-            rejections=rejections or (Rejection(reason="no Constellation has reported to this plane", count=0),),
+            rejections=rejections or (_NO_CLUSTERS,),
             queues=(yield from self._queues()),
             warming_up=warming_up,
-            over_budget=any(isinstance(each, Exclusion) and each.is_over_budget for each in self._passed.values()),
+            over_budget=any(
+                isinstance(each, Exclusion) and each.code is Reason.OVER_BUDGET for each in self._passed.values()
+            ),
         )
 
     def _look_through(self, best_first: Iterator[Candidate]) -> Steps[None]:
@@ -187,15 +191,17 @@ class HintSearch:
         if self._has_selector and not self._selector.match(summary.labels):
             return OTHER_LABELS
         if age_s > self._stale_after_s or summary.health is Health.UNREACHABLE:
-            return Exclusion("unreachable", f"last heard from {age_s:.0f}s ago", age_s)
-        return None if summary.health is Health.HEALTHY else Exclusion("degraded", summary.health_reason)
+            return Exclusion(Reason.UNREACHABLE, "unreachable", f"last heard from {age_s:.0f}s ago", age_s)
+        return (
+            None if summary.health is Health.HEALTHY else Exclusion(Reason.DEGRADED, "degraded", summary.health_reason)
+        )
 
     def _admitted(self, candidate: Candidate) -> Steps[HintRequest | Exclusion]:
         """Its defaults, or the team that it takes a namespace for, may take the work past a budget."""
         found, overruns = (yield from candidate.admitted(self._request)), self.overruns_as_asked
         if candidate.namespaces or found is not self._request:
             overruns = self._overruns(found if isinstance(found, HintRequest) else self._request, candidate.namespaces)
-        return Exclusion(overruns[0], is_over_budget=True) if overruns else found
+        return Exclusion(Reason.OVER_BUDGET, overruns[0]) if overruns else found
 
     def _word_shortages(self) -> Steps[dict[Candidate, Exclusion]]:
         exclusions = {}
@@ -214,7 +220,9 @@ class HintSearch:
         for (reason, key), alike in by_reason.items():
             why, name, _ = min(alike, key=lambda each: (each.why.distance, each.name))
             count, nearest = sum(each.times for each in alike), ": ".join(filter(None, (name, why.detail)))
-            rejections.append(Rejection(reason=reason, count=count, nearest_miss=nearest, omitted_label=key))
+            rejections.append(
+                Rejection(reason=reason, reason_code=why.code, count=count, nearest_miss=nearest, omitted_label=key)
+            )
         return tuple(sorted(rejections, key=lambda each: (-each.count, each.reason))[:_MOST_REASONS])
 
     def _queues(self) -> Steps[tuple[Hint, ...]]:

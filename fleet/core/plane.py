@@ -18,6 +18,7 @@ from fleet.core.steps import Steps, finished
 from fleet.core.utilisation_index import UtilisationIndex
 from orbit_api.errors import InvalidInput, at
 from orbit_api.model.hints import Answer, Question, Rejection
+from orbit_api.model.reasons import Reason
 from orbit_api.model.reports import Consumption, Member, Share, Summary, TeamConsumption
 from orbit_api.rules.label_table import LabelTable
 from orbit_api.rules.quota import beyond_requests, exceeded
@@ -182,7 +183,9 @@ class Plane:
         return any(not each.namespaces.keys().isdisjoint(request.charges) for each in self._candidates.values())
 
     def _over_budget(self, overruns: list[str], now_s: float) -> Answer:
-        rejections = tuple(Rejection(reason=reason, count=len(self._candidates)) for reason in overruns)
+        rejections = tuple(
+            Rejection(reason=reason, reason_code=Reason.OVER_BUDGET, count=len(self._candidates)) for reason in overruns
+        )
         return Answer(rejections=rejections, over_budget=True, warming_up=self.warming_up(now_s))
 
     def _overruns(self, request: HintRequest, namespaces: Mapping[str, str], earlier: Intent | None) -> list[str]:

@@ -153,12 +153,13 @@ class ConstellationClient:
     def wait(self, missions: Iterable[Ref]) -> Progress:
         """Returns once each of their capsules is placed, or Pending with a reason."""
         placed = 0
-        pending: Counter[str] = Counter()
+        pending, by_code = Counter[str](), Counter[str]()
         for batch in wire.pages(wire.encode(ref, objects_pb2.Ref) for ref in missions):
             reply = self._call(methodcaller("Wait", pb.WaitRequest(missions=batch)))
             placed += reply.placed
             pending.update(dict(reply.pending))
-        return Progress(placed=placed, pending=FrozenMap(pending))
+            by_code.update(dict(reply.pending_by_code))
+        return Progress(placed=placed, pending=FrozenMap(pending), pending_by_code=FrozenMap(by_code))
 
     def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot:
         """The ledger at one index: every kind unless some are named, narrowed by the filters."""

@@ -1,7 +1,7 @@
 """What passes between a Constellation and its node agents."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from orbit_api import limits
@@ -11,6 +11,7 @@ from orbit_api.frozen import Labels
 from orbit_api.model.execution import Execution, Usage
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, CapsuleState
 from orbit_api.rules.resources import MEMORY
 
@@ -59,12 +60,20 @@ class RunReport:
     execution: Execution = Execution()
     unknown: bool = False  # Its capsule is unaccounted for, and the agent has no record of the run.
     images: Labels = Labels()  # The digests that it found, where the order had none.
+    reason_code: Reason = Reason.UNSPECIFIED
 
     def __post_init__(self) -> None:
         check_text(self.reason, "reason", longest=limits.REASON_LENGTH)
         check_text(self.execution.restarted_after, "execution", "restarted_after", longest=limits.REASON_LENGTH)
         for digest in self.images.values():
             check_digest(digest, "images")
+
+    @property
+    def why(self) -> Why:
+        return Why(self.reason_code, self.reason)
+
+    def because(self, why: Why) -> "RunReport":
+        return replace(self, reason_code=why.code, reason=why.text)
 
     @property
     def ended(self) -> bool:

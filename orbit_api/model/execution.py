@@ -31,6 +31,7 @@ class Execution:
     restarted_after: str = ""  # How the Payload had ended that was restarted last.
     peak_cpu_milli: int = 0
     peak_memory_bytes: int = 0
+    has_warnings: bool = False  # It runs otherwise than it asks to, and its reason says how.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -13,6 +13,7 @@ from orbit_api.errors import at
 from orbit_api.frozen import Labels
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission, Module, Payload, Spread
+from orbit_api.model.reasons import Reason
 from orbit_api.quick_init import quick_init
 from orbit_api.rules.constraints import HOSTNAME, Constraints, Requirement
 from orbit_api.rules.envelope import filled
@@ -172,6 +173,7 @@ class Rejection:
     count: int
     nearest_miss: str = ""
     omitted_label: str = ""
+    reason_code: Reason = Reason.UNSPECIFIED
 
 
 @quick_init
@@ -189,13 +191,13 @@ class Answer:
     @property
     def short_of_quota(self) -> str:
         """The quota that ruled a Constellation out, with its numbers, if one did."""
-        found = (each for each in self.rejections if " is short of quota for " in each.reason)
+        found = (each for each in self.rejections if each.reason_code is Reason.OVER_QUOTA)
         return next((f"{each.reason} ({each.nearest_miss})" for each in found), "")
 
     @property
     def matches_no_cluster(self) -> bool:
         """Whether the selector alone ruled them all out."""
-        return bool(self.rejections) and all(each.reason.endswith("the selector") for each in self.rejections)
+        return bool(self.rejections) and all(each.reason_code is Reason.SELECTOR for each in self.rejections)
 
     @property
     def knows_no_cluster(self) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from orbit_api.checks import check_range, check_text
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import capsule_name
 from orbit_api.rules.resources import Resources
 
@@ -46,6 +47,7 @@ class EndedRun:
     requests: Resources = Resources()
     peak_cpu_milli: int = 0
     peak_memory_bytes: int = 0
+    reason_code: Reason = Reason.UNSPECIFIED
 
     @property
     def name(self) -> str:

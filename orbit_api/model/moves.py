@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import AdmittedMission
 
 
@@ -13,6 +14,7 @@ class Movable:
     admitted: AdmittedMission
     constellation: str
     stays: str = ""
+    stays_code: Reason = Reason.UNSPECIFIED
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +27,7 @@ class Opening:
     standbys: tuple[str, ...] = ()
     objection: str = ""
     lacks_room: bool = False
+    objection_code: Reason = Reason.UNSPECIFIED
 
 
 class Taken(StrEnum):
@@ -39,3 +42,4 @@ class TargetAnswer:
 
     taken: Taken
     reason: str = ""
+    reason_code: Reason = Reason.UNSPECIFIED

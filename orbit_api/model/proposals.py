@@ -9,6 +9,7 @@ from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
@@ -115,6 +116,11 @@ class Refusal:
     asked: QuotaAmounts = QuotaAmounts()
     remaining: QuotaAmounts = QuotaAmounts()
     hard: QuotaAmounts = QuotaAmounts()
+    reason_code: Reason = Reason.UNSPECIFIED  # Set if it says more than `cause` does.
+
+    @property
+    def why(self) -> Why:
+        return Why(self.reason_code or Reason[self.cause.name], self.message)
 
 
 class Refused(OrbitError):
@@ -135,5 +141,5 @@ class Outcome:
     refusal: Refusal | None = None
 
 
-def refused(cause: Cause, message: str) -> Refused:
-    return Refused(Refusal(cause, message))
+def refused(cause: Cause, message: str, code: Reason = Reason.UNSPECIFIED) -> Refused:
+    return Refused(Refusal(cause, message, reason_code=code))

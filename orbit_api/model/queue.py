@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from orbit_api.model.reasons import Reason
 from orbit_api.rules.resources import Resources
 
 
@@ -26,6 +27,7 @@ class QueuedWork:
     reason: str
     estimated_start: datetime | None = None
     reserved: bool = False
+    reason_code: Reason = Reason.UNSPECIFIED
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,6 +1,6 @@
 """What a ledger holds beyond what was declared, and the shapes in which it is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from orbit_api import limits
@@ -13,6 +13,7 @@ from orbit_api.model.mission import MAIN, Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.queue import TeamShare
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.reports import Health
 from orbit_api.model.scaling import Autoscaler, AutoscalerStatus
 from orbit_api.model.secrets import ConfigMap, Secret
@@ -22,8 +23,6 @@ from orbit_api.rules.envelope import Qos
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import Resources
 from orbit_api.rules.waits import ResourceWait
-
-CANCELLED = "Cancelled"  # What the reason of work that was cancelled starts with.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -112,6 +111,11 @@ class AdmittedMission:
     moved_from: str = ""
     handover_id: str = ""
     past_versions: tuple[ServiceVersion, ...] = ()
+    stop_reason_code: Reason = Reason.UNSPECIFIED
+
+    @property
+    def why_stopped(self) -> Why:
+        return Why(self.stop_reason_code, self.stop_reason)
 
     @property
     def current_version(self) -> ServiceVersion:
@@ -210,7 +214,7 @@ class Capsule:
 
     `run` is the ledger index at which it was last placed. Each placing starts its processes afresh.
     An `unaccounted` job was placed before a restore, and may have run since. If it is Pending, it is held.
-    `queued_s` and `placed_s` are when it began to wait and was last placed, in seconds since 1970, or 0 if unknown.
+    `queued_s` and `placed_s` are when it began to wait and was last placed, in seconds since 1970.
     In a distributed job, `port` is where the ranks meet, and `gang_restarts` counts how often all have started again.
     `ports` has a number for each port that its Module takes on its node.
     """
@@ -236,6 +240,14 @@ class Capsule:
     port: int = 0
     gang_restarts: int = 0
     ports: tuple[int, ...] = ()
+    reason_code: Reason = Reason.UNSPECIFIED
+
+    @property
+    def why(self) -> Why:
+        return Why(self.reason_code, self.reason)
+
+    def because(self, why: Why) -> "Capsule":
+        return replace(self, reason_code=why.code, reason=why.text)
 
     @property
     def key(self) -> CapsuleKey:
@@ -295,6 +307,7 @@ class ModuleNote:
     module: str
     rollout: str = ""
     waiting: str = ""  # Why capsules that it is due, or a scheduled run, cannot be made yet.
+    waiting_code: Reason = Reason.UNSPECIFIED
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -367,6 +380,7 @@ class Progress:
 
     placed: int
     pending: FrozenMap[int]
+    pending_by_code: FrozenMap[int] = FrozenMap()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,6 +7,7 @@ from orbit_api.checks import check_name, check_size
 from orbit_api.errors import InvalidInput
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Module
+from orbit_api.model.reasons import Reason
 from orbit_api.model.running import Portion
 from orbit_api.rules.constraints import Requirement
 
@@ -99,6 +100,7 @@ class RolloutStatus:
     old: int = 0
     waiting_for: str = ""
     has_failed: bool = False
+    waiting_code: Reason = Reason.UNSPECIFIED
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, order=True)

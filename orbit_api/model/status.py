@@ -8,7 +8,8 @@ from enum import StrEnum
 
 from orbit_api.model.indexes import spell_indexes
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.records import CANCELLED, AdmittedMission, Capsule, CapsuleState, Snapshot
+from orbit_api.model.reasons import Reason, Why
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Snapshot
 
 
 class MissionState(StrEnum):
@@ -37,6 +38,7 @@ class MissionStatus:
     succeeded: int
     failed: int
     exit_code: int | None
+    reason_code: Reason = Reason.UNSPECIFIED
 
     @property
     def total(self) -> int:
@@ -57,11 +59,15 @@ def statuses_in(snapshot: Snapshot) -> Iterator[MissionStatus]:
     by_mission: dict[MissionKey, list[Capsule]] = {}
     for capsule in snapshot.capsules:
         by_mission.setdefault(capsule.mission_key, []).append(capsule)
-    notes = {(each.team, each.mission): each.waiting for each in snapshot.module_notes if each.waiting}
-    return (status_of(each, by_mission.get(each.key, ()), notes.get(each.key, "")) for each in snapshot.missions)
+    notes = {
+        (each.team, each.mission): Why(each.waiting_code, each.waiting)
+        for each in snapshot.module_notes
+        if each.waiting
+    }
+    return (status_of(each, by_mission.get(each.key, ()), notes.get(each.key, Why())) for each in snapshot.missions)
 
 
-def status_of(admitted: AdmittedMission, capsules: Sequence[Capsule], note: str = "") -> MissionStatus:
+def status_of(admitted: AdmittedMission, capsules: Sequence[Capsule], note: Why = Why()) -> MissionStatus:
     counts = Counter(each.state for each in capsules)
     pruned_succeeded, pruned_failed = map(int.bit_count, admitted.pruned_indexes)
     unmade = max(_size_of(admitted) - len(capsules) - pruned_succeeded - pruned_failed, 0)
@@ -71,15 +77,16 @@ def status_of(admitted: AdmittedMission, capsules: Sequence[Capsule], note: str 
     culprit = min((each for each in capsules if each.state is CapsuleState.FAILED), key=_blame, default=None)
     state = _state_of(admitted, capsules, is_over=bool(succeeded + failed) and not pending + placed, failed=failed)
     if state is MissionState.FAILED and not admitted.stop_reason:
-        reason = _why_failed(admitted, capsules, culprit)
+        why = Why(culprit.reason_code if culprit else Reason.ERROR, _why_failed(admitted, capsules, culprit))
     else:
-        reason = admitted.stop_reason or why_deferred(admitted, note) or _why_pending(state, capsules)
+        why = admitted.why_stopped or why_deferred(admitted, note) or _why_pending(state, capsules)
     code = culprit.execution.exit_code if culprit and culprit.execution else None
     return MissionStatus(
         admitted=admitted,
         capsules=capsules,
         state=state,
-        reason=reason,
+        reason=why.text,
+        reason_code=why.code,
         pending=pending,
         placed=placed,
         succeeded=succeeded,
@@ -88,23 +95,24 @@ def status_of(admitted: AdmittedMission, capsules: Sequence[Capsule], note: str 
     )
 
 
-def why_held(admitted: AdmittedMission) -> str:
+def why_held(admitted: AdmittedMission) -> Why:
     name = admitted.mission.name
     if handover := admitted.handover:
         doubt = f", and it is not known whether it is there ({handover.doubt}); see `orbit settle --help`"
-        return f"Held: it is moving to {handover.constellation}{doubt * bool(handover.doubt)}"
+        return Why(Reason.MOVING, f"Held: it is moving to {handover.constellation}{doubt * bool(handover.doubt)}")
     restored = "it may have run or moved since the backup that was restored; " * admitted.may_have_moved
-    return f"Held: {restored}`orbit release {name}` lets it start"
+    return Why(Reason.HELD, f"Held: {restored}`orbit release {name}` lets it start")
 
 
-def why_deferred(admitted: AdmittedMission, note: str) -> str:
+def why_deferred(admitted: AdmittedMission, note: Why = Why()) -> Why:
     """Why it has none, or not all, of the capsules that it could have. `note` is its controller's."""
     mission = admitted.mission
     if admitted.is_held:
         return why_held(admitted)
     if admitted.awaits:
         names = ", ".join(admitted.awaits[:3]) + f" and {len(admitted.awaits) - 3} more" * bool(admitted.awaits[3:])
-        return f"Dependency: it waits for {names} to {'succeed' if admitted.awaits[0] in mission.after else 'end'}"
+        verb = "succeed" if admitted.awaits[0] in mission.after else "end"
+        return Why(Reason.DEPENDENCY, f"Dependency: it waits for {names} to {verb}")
     return note
 
 
@@ -118,7 +126,7 @@ def _size_of(admitted: AdmittedMission) -> int:
 
 def _state_of(admitted: AdmittedMission, capsules: Sequence[Capsule], *, is_over: bool, failed: int) -> MissionState:
     if admitted.stop_reason:
-        return MissionState.CANCELLED if admitted.stop_reason.startswith(CANCELLED) else MissionState.FAILED
+        return MissionState.CANCELLED if admitted.stop_reason_code is Reason.CANCELLED else MissionState.FAILED
     if is_over:
         return MissionState.FAILED if failed else MissionState.SUCCEEDED
     if any(each.holds_room for each in capsules):
@@ -131,10 +139,8 @@ def _state_of(admitted: AdmittedMission, capsules: Sequence[Capsule], *, is_over
 
 def _blame(capsule: Capsule) -> tuple[bool, datetime]:
     """Lowest for the first to fail of itself."""
-    execution = capsule.execution
-    return capsule.reason.startswith(CANCELLED), (execution and execution.finished_at) or datetime.max.replace(
-        tzinfo=UTC
-    )
+    finished_at = capsule.execution.finished_at if capsule.execution else None
+    return capsule.reason_code is Reason.CANCELLED, finished_at or datetime.max.replace(tzinfo=UTC)
 
 
 def _why_failed(admitted: AdmittedMission, capsules: Sequence[Capsule], culprit: Capsule | None) -> str:
@@ -148,9 +154,9 @@ def _why_failed(admitted: AdmittedMission, capsules: Sequence[Capsule], culprit:
     return culprit.reason if culprit else ""
 
 
-def _why_pending(state: MissionState, capsules: Sequence[Capsule]) -> str:
+def _why_pending(state: MissionState, capsules: Sequence[Capsule]) -> Why:
     waits = state in (MissionState.PENDING, MissionState.HELD)
-    return next((each.reason for each in capsules if each.pending), "") if waits else ""
+    return next((each.why for each in capsules if each.pending), Why()) if waits else Why()
 
 
 def _failed_indexes(admitted: AdmittedMission, capsules: Sequence[Capsule]) -> int:

@@ -9,6 +9,7 @@ from orbit_api.backoff import Backoff
 from orbit_api.errors import LogUnavailable, Overloaded, Unreachable
 from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
 from orbit_api.model.status import MissionStatus
 from orbit_api.submission.clusters.interface import ClusterClient
@@ -144,7 +145,7 @@ class Follower:
             return False
         is_under_way = bool(status.admitted.modules[0].array) and status.pending < status.total
         for tail in self.tails.values():
-            if not (tail.capsule.pending and (is_under_way or tail.capsule.reason.startswith("restarted after"))):
+            if not (tail.capsule.pending and (is_under_way or tail.capsule.reason_code is Reason.GANG_RESTARTED)):
                 tail.cursor.say_state(tail.capsule)
         self._has_found_slot |= bool(self._slot and self.all_tails)
         is_to_come = status.pending and not self._has_found_slot

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from orbit_api.model.execution import LogChunk, LogPiece
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
 from orbit_api.submission.clusters.interface import ClusterClient
 from orbit_api.submission.dialer import Tell
@@ -46,7 +47,8 @@ class LogCursor:
 
     def say_state(self, capsule: Capsule) -> None:
         if capsule.pending:
-            self.say(capsule.reason if capsule.reason.startswith("Held") else f"waiting for room: {capsule.reason}")
+            is_held = capsule.reason_code in (Reason.HELD, Reason.MOVING)
+            self.say(capsule.reason if is_held else f"waiting for room: {capsule.reason}")
         elif capsule.reason and not capsule.finished:
             self.say(capsule.reason)
 

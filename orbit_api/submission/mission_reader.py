@@ -7,6 +7,7 @@ from orbit_api.model.execution import Execution
 from orbit_api.model.history import EndedRun, HistoryFilter, RunEnd
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
 from orbit_api.model.status import MissionStatus, statuses_in
 from orbit_api.submission.clusters.interface import ClusterClient
@@ -63,7 +64,7 @@ class MissionReader:
 
 def _has_log(run: EndedRun, is_array: bool) -> bool:
     """A run that was preempted, or lost its node, has none."""
-    return run.end is not RunEnd.REQUEUED or (not is_array and run.reason.startswith("restarted after"))
+    return run.end is not RunEnd.REQUEUED or (not is_array and run.reason_code is Reason.GANG_RESTARTED)
 
 
 def _as_capsule(admitted: AdmittedMission, run: EndedRun) -> Capsule:
@@ -85,6 +86,7 @@ def _as_capsule(admitted: AdmittedMission, run: EndedRun) -> Capsule:
         limits=envelope.limits,
         qos=envelope.qos,
         reason=run.reason,
+        reason_code=run.reason_code,
         batch=admitted.created,
         run=run.run,
         execution=execution,

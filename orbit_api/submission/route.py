@@ -61,6 +61,7 @@ class Route:
         named = (answer.hint, *answer.alternatives, *answer.queues) if answer else ()
         self._could_hold = {hint.constellation for hint in named if hint}  # By the plane's word.
         self.setbacks: dict[Endpoint, str] = {}
+        self.over_quota: set[Endpoint] = set()
         self.refusals: list[Refusal] = []
         self.attempts = self._attempts(answer)
 
@@ -69,7 +70,9 @@ class Route:
         if endpoint.external:
             self._destinations.tell(f"passing over {endpoint}: {refusal.message}")
         self.refusals.append(refusal)
-        if refusal.cause is Cause.NO_ROOM:
+        if refusal.cause is Cause.OVER_QUOTA:
+            self.over_quota.add(endpoint)
+        elif refusal.cause is Cause.NO_ROOM:
             self._not_now.append(endpoint)
 
     def _attempts(self, answer: Answer | None) -> Iterator[Attempt]:

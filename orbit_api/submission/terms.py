@@ -9,6 +9,7 @@ from orbit_api.archives.upload import Upload
 from orbit_api.frozen import Labels
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Effect, Refusal
+from orbit_api.model.reasons import Reason
 from orbit_api.model.reports import WorkInterface
 from orbit_api.rules.constraints import Requirement
 from orbit_api.submission.clusters.addresses import External
@@ -89,3 +90,12 @@ class Submitted:
     hinted: bool = False
     queued: bool = False
     refusals: tuple[Refusal, ...] = ()
+
+    @property
+    def reason_code(self) -> Reason:
+        """Of a failure: the budget, or that no cluster could be asked, or else the last refusal."""
+        if self.failure is SubmitFailure.OVER_BUDGET:
+            return Reason.OVER_BUDGET
+        if self.failure in (SubmitFailure.NO_PLANE, SubmitFailure.OUTCOME_UNKNOWN):
+            return Reason.UNREACHABLE
+        return self.refusals[-1].why.code if self.failure and self.refusals else Reason.UNSPECIFIED

@@ -3,6 +3,7 @@ import datetime
 from google.protobuf import duration_pb2 as _duration_pb2
 from orbit_api.v1 import capsules_pb2 as _capsules_pb2
 from orbit_api.v1 import objects_pb2 as _objects_pb2
+from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -12,7 +13,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RunReport(_message.Message):
-    __slots__ = ("run_id", "state", "reason", "execution", "unknown", "images")
+    __slots__ = ("run_id", "state", "reason", "execution", "unknown", "images", "reason_code")
     class ImagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -26,13 +27,15 @@ class RunReport(_message.Message):
     EXECUTION_FIELD_NUMBER: _ClassVar[int]
     UNKNOWN_FIELD_NUMBER: _ClassVar[int]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
+    REASON_CODE_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     state: _objects_pb2.CapsuleState
     reason: str
     execution: _objects_pb2.Execution
     unknown: bool
     images: _containers.ScalarMap[str, str]
-    def __init__(self, run_id: _Optional[str] = ..., state: _Optional[_Union[_objects_pb2.CapsuleState, str]] = ..., reason: _Optional[str] = ..., execution: _Optional[_Union[_objects_pb2.Execution, _Mapping]] = ..., unknown: _Optional[bool] = ..., images: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    reason_code: _reasons_pb2.Reason
+    def __init__(self, run_id: _Optional[str] = ..., state: _Optional[_Union[_objects_pb2.CapsuleState, str]] = ..., reason: _Optional[str] = ..., execution: _Optional[_Union[_objects_pb2.Execution, _Mapping]] = ..., unknown: _Optional[bool] = ..., images: _Optional[_Mapping[str, str]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class LedgerPosition(_message.Message):
     __slots__ = ("lineage", "ledger_id", "term", "epoch", "index")

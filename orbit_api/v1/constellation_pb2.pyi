@@ -4,6 +4,7 @@ from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from orbit_api.v1 import common_pb2 as _common_pb2
 from orbit_api.v1 import objects_pb2 as _objects_pb2
+from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -217,8 +218,15 @@ class WaitRequest(_message.Message):
     def __init__(self, missions: _Optional[_Iterable[_Union[_objects_pb2.Ref, _Mapping]]] = ...) -> None: ...
 
 class WaitResponse(_message.Message):
-    __slots__ = ("placed", "pending")
+    __slots__ = ("placed", "pending", "pending_by_code")
     class PendingEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class PendingByCodeEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -227,9 +235,11 @@ class WaitResponse(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     PLACED_FIELD_NUMBER: _ClassVar[int]
     PENDING_FIELD_NUMBER: _ClassVar[int]
+    PENDING_BY_CODE_FIELD_NUMBER: _ClassVar[int]
     placed: int
     pending: _containers.ScalarMap[str, int]
-    def __init__(self, placed: _Optional[int] = ..., pending: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    pending_by_code: _containers.ScalarMap[str, int]
+    def __init__(self, placed: _Optional[int] = ..., pending: _Optional[_Mapping[str, int]] = ..., pending_by_code: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class ListQueueRequest(_message.Message):
     __slots__ = ("team", "user", "mission", "limit")
@@ -244,7 +254,7 @@ class ListQueueRequest(_message.Message):
     def __init__(self, team: _Optional[str] = ..., user: _Optional[str] = ..., mission: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class QueuedWork(_message.Message):
-    __slots__ = ("position", "team", "user", "mission", "module", "capsules", "requests", "priority", "time_limit_s", "waited", "reason", "estimated_start", "reserved")
+    __slots__ = ("position", "team", "user", "mission", "module", "capsules", "requests", "priority", "time_limit_s", "waited", "reason", "estimated_start", "reserved", "reason_code")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -265,6 +275,7 @@ class QueuedWork(_message.Message):
     REASON_FIELD_NUMBER: _ClassVar[int]
     ESTIMATED_START_FIELD_NUMBER: _ClassVar[int]
     RESERVED_FIELD_NUMBER: _ClassVar[int]
+    REASON_CODE_FIELD_NUMBER: _ClassVar[int]
     position: int
     team: str
     user: str
@@ -278,7 +289,8 @@ class QueuedWork(_message.Message):
     reason: str
     estimated_start: _timestamp_pb2.Timestamp
     reserved: bool
-    def __init__(self, position: _Optional[int] = ..., team: _Optional[str] = ..., user: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., capsules: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., priority: _Optional[int] = ..., time_limit_s: _Optional[float] = ..., waited: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., reason: _Optional[str] = ..., estimated_start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., reserved: _Optional[bool] = ...) -> None: ...
+    reason_code: _reasons_pb2.Reason
+    def __init__(self, position: _Optional[int] = ..., team: _Optional[str] = ..., user: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., capsules: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., priority: _Optional[int] = ..., time_limit_s: _Optional[float] = ..., waited: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., reason: _Optional[str] = ..., estimated_start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., reserved: _Optional[bool] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class ListQueueResponse(_message.Message):
     __slots__ = ("work",)
@@ -369,18 +381,20 @@ class TeamShare(_message.Message):
     def __init__(self, team: _Optional[str] = ..., weight: _Optional[float] = ..., share: _Optional[float] = ..., running_share: _Optional[float] = ..., use_share: _Optional[float] = ..., used_s: _Optional[float] = ..., running: _Optional[_Mapping[str, str]] = ..., waiting: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class ModuleNote(_message.Message):
-    __slots__ = ("team", "mission", "module", "rollout", "waiting")
+    __slots__ = ("team", "mission", "module", "rollout", "waiting", "waiting_code")
     TEAM_FIELD_NUMBER: _ClassVar[int]
     MISSION_FIELD_NUMBER: _ClassVar[int]
     MODULE_FIELD_NUMBER: _ClassVar[int]
     ROLLOUT_FIELD_NUMBER: _ClassVar[int]
     WAITING_FIELD_NUMBER: _ClassVar[int]
+    WAITING_CODE_FIELD_NUMBER: _ClassVar[int]
     team: str
     mission: str
     module: str
     rollout: str
     waiting: str
-    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., rollout: _Optional[str] = ..., waiting: _Optional[str] = ...) -> None: ...
+    waiting_code: _reasons_pb2.Reason
+    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., rollout: _Optional[str] = ..., waiting: _Optional[str] = ..., waiting_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class AutoscalerStatus(_message.Message):
     __slots__ = ("team", "name", "replicas", "decision", "last_change", "last_change_at")

@@ -3,6 +3,7 @@ import datetime
 from google.protobuf import duration_pb2 as _duration_pb2
 from orbit_api.v1 import common_pb2 as _common_pb2
 from orbit_api.v1 import objects_pb2 as _objects_pb2
+from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -414,16 +415,18 @@ class Hint(_message.Message):
     def __init__(self, constellation: _Optional[str] = ..., score: _Optional[float] = ..., reason: _Optional[str] = ..., address: _Optional[str] = ..., age: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., context: _Optional[str] = ..., nodes_must_start: _Optional[bool] = ...) -> None: ...
 
 class Rejection(_message.Message):
-    __slots__ = ("reason", "count", "nearest_miss", "omitted_label")
+    __slots__ = ("reason", "count", "nearest_miss", "omitted_label", "reason_code")
     REASON_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     NEAREST_MISS_FIELD_NUMBER: _ClassVar[int]
     OMITTED_LABEL_FIELD_NUMBER: _ClassVar[int]
+    REASON_CODE_FIELD_NUMBER: _ClassVar[int]
     reason: str
     count: int
     nearest_miss: str
     omitted_label: str
-    def __init__(self, reason: _Optional[str] = ..., count: _Optional[int] = ..., nearest_miss: _Optional[str] = ..., omitted_label: _Optional[str] = ...) -> None: ...
+    reason_code: _reasons_pb2.Reason
+    def __init__(self, reason: _Optional[str] = ..., count: _Optional[int] = ..., nearest_miss: _Optional[str] = ..., omitted_label: _Optional[str] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class PlacementHintResponse(_message.Message):
     __slots__ = ("hint", "alternatives", "rejections", "warming_up", "over_budget", "queues")

@@ -1,3 +1,4 @@
+from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -21,7 +22,7 @@ RUN_END_CANCELLED: RunEnd
 RUN_END_REQUEUED: RunEnd
 
 class EndedRun(_message.Message):
-    __slots__ = ("index", "position", "team", "mission", "module", "slot", "run", "user", "user_verified", "node", "end", "reason", "queued_s", "started_s", "ended_s", "exit_code", "restarts", "restarted_after", "requests", "peak_cpu_milli", "peak_memory_bytes")
+    __slots__ = ("index", "position", "team", "mission", "module", "slot", "run", "user", "user_verified", "node", "end", "reason", "queued_s", "started_s", "ended_s", "exit_code", "restarts", "restarted_after", "requests", "peak_cpu_milli", "peak_memory_bytes", "reason_code")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -50,6 +51,7 @@ class EndedRun(_message.Message):
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
     PEAK_CPU_MILLI_FIELD_NUMBER: _ClassVar[int]
     PEAK_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    REASON_CODE_FIELD_NUMBER: _ClassVar[int]
     index: int
     position: int
     team: str
@@ -71,7 +73,8 @@ class EndedRun(_message.Message):
     requests: _containers.ScalarMap[str, str]
     peak_cpu_milli: int
     peak_memory_bytes: int
-    def __init__(self, index: _Optional[int] = ..., position: _Optional[int] = ..., team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., run: _Optional[int] = ..., user: _Optional[str] = ..., user_verified: _Optional[bool] = ..., node: _Optional[str] = ..., end: _Optional[_Union[RunEnd, str]] = ..., reason: _Optional[str] = ..., queued_s: _Optional[float] = ..., started_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., restarted_after: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ...) -> None: ...
+    reason_code: _reasons_pb2.Reason
+    def __init__(self, index: _Optional[int] = ..., position: _Optional[int] = ..., team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., run: _Optional[int] = ..., user: _Optional[str] = ..., user_verified: _Optional[bool] = ..., node: _Optional[str] = ..., end: _Optional[_Union[RunEnd, str]] = ..., reason: _Optional[str] = ..., queued_s: _Optional[float] = ..., started_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., restarted_after: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class HistorySegment(_message.Message):
     __slots__ = ("runs",)

@@ -1,5 +1,6 @@
 from orbit_api.v1 import capsules_pb2 as _capsules_pb2
 from orbit_api.v1 import objects_pb2 as _objects_pb2
+from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -29,14 +30,16 @@ class ListMovableRequest(_message.Message):
     def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ...) -> None: ...
 
 class Movable(_message.Message):
-    __slots__ = ("admitted", "constellation", "stays")
+    __slots__ = ("admitted", "constellation", "stays", "stays_code")
     ADMITTED_FIELD_NUMBER: _ClassVar[int]
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     STAYS_FIELD_NUMBER: _ClassVar[int]
+    STAYS_CODE_FIELD_NUMBER: _ClassVar[int]
     admitted: _objects_pb2.AdmittedMission
     constellation: str
     stays: str
-    def __init__(self, admitted: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., constellation: _Optional[str] = ..., stays: _Optional[str] = ...) -> None: ...
+    stays_code: _reasons_pb2.Reason
+    def __init__(self, admitted: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., constellation: _Optional[str] = ..., stays: _Optional[str] = ..., stays_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class ListMovableResponse(_message.Message):
     __slots__ = ("work",)
@@ -51,20 +54,22 @@ class OfferRequest(_message.Message):
     def __init__(self, admitted: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ...) -> None: ...
 
 class OfferResponse(_message.Message):
-    __slots__ = ("constellation", "ledger_id", "index", "standbys", "objection", "lacks_room")
+    __slots__ = ("constellation", "ledger_id", "index", "standbys", "objection", "lacks_room", "objection_code")
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     LEDGER_ID_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     STANDBYS_FIELD_NUMBER: _ClassVar[int]
     OBJECTION_FIELD_NUMBER: _ClassVar[int]
     LACKS_ROOM_FIELD_NUMBER: _ClassVar[int]
+    OBJECTION_CODE_FIELD_NUMBER: _ClassVar[int]
     constellation: str
     ledger_id: str
     index: int
     standbys: _containers.RepeatedScalarFieldContainer[str]
     objection: str
     lacks_room: bool
-    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., index: _Optional[int] = ..., standbys: _Optional[_Iterable[str]] = ..., objection: _Optional[str] = ..., lacks_room: _Optional[bool] = ...) -> None: ...
+    objection_code: _reasons_pb2.Reason
+    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., index: _Optional[int] = ..., standbys: _Optional[_Iterable[str]] = ..., objection: _Optional[str] = ..., lacks_room: _Optional[bool] = ..., objection_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class ReadUploadRequest(_message.Message):
     __slots__ = ("team", "digest", "offset")
@@ -109,12 +114,14 @@ class TakeOverRequest(_message.Message):
     def __init__(self, work: _Optional[_Union[Movable, _Mapping]] = ..., withdraw: _Optional[bool] = ...) -> None: ...
 
 class TargetAnswer(_message.Message):
-    __slots__ = ("taken", "reason")
+    __slots__ = ("taken", "reason", "reason_code")
     TAKEN_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    REASON_CODE_FIELD_NUMBER: _ClassVar[int]
     taken: Taken
     reason: str
-    def __init__(self, taken: _Optional[_Union[Taken, str]] = ..., reason: _Optional[str] = ...) -> None: ...
+    reason_code: _reasons_pb2.Reason
+    def __init__(self, taken: _Optional[_Union[Taken, str]] = ..., reason: _Optional[str] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class TakeOverResponse(_message.Message):
     __slots__ = ("answer",)

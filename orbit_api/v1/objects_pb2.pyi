@@ -3,6 +3,7 @@ import datetime
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from orbit_api.v1 import common_pb2 as _common_pb2
+from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -820,7 +821,7 @@ class PrunedTasks(_message.Message):
     def __init__(self, succeeded: _Optional[bytes] = ..., failed: _Optional[bytes] = ...) -> None: ...
 
 class AdmittedMission(_message.Message):
-    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by", "images", "verified_user", "first_version", "deferred", "awaits", "queued_s", "stop_reason", "pruned", "scheduled_s", "scheduled_by", "earlier_users", "may_move", "handover", "may_have_moved", "moved_from", "handover_id", "past_versions")
+    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by", "images", "verified_user", "first_version", "deferred", "awaits", "queued_s", "stop_reason", "pruned", "scheduled_s", "scheduled_by", "earlier_users", "may_move", "handover", "may_have_moved", "moved_from", "handover_id", "past_versions", "stop_reason_code")
     class RevisionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -867,6 +868,7 @@ class AdmittedMission(_message.Message):
     MOVED_FROM_FIELD_NUMBER: _ClassVar[int]
     HANDOVER_ID_FIELD_NUMBER: _ClassVar[int]
     PAST_VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    STOP_REASON_CODE_FIELD_NUMBER: _ClassVar[int]
     mission: Mission
     version: int
     priority: int
@@ -892,7 +894,8 @@ class AdmittedMission(_message.Message):
     moved_from: str
     handover_id: str
     past_versions: _containers.RepeatedCompositeFieldContainer[ServiceVersion]
-    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ..., images: _Optional[_Mapping[str, str]] = ..., verified_user: _Optional[str] = ..., first_version: _Optional[int] = ..., deferred: _Optional[bool] = ..., awaits: _Optional[_Iterable[str]] = ..., queued_s: _Optional[float] = ..., stop_reason: _Optional[str] = ..., pruned: _Optional[_Union[PrunedTasks, _Mapping]] = ..., scheduled_s: _Optional[float] = ..., scheduled_by: _Optional[str] = ..., earlier_users: _Optional[_Mapping[str, str]] = ..., may_move: _Optional[bool] = ..., handover: _Optional[_Union[Handover, _Mapping]] = ..., may_have_moved: _Optional[bool] = ..., moved_from: _Optional[str] = ..., handover_id: _Optional[str] = ..., past_versions: _Optional[_Iterable[_Union[ServiceVersion, _Mapping]]] = ...) -> None: ...
+    stop_reason_code: _reasons_pb2.Reason
+    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ..., images: _Optional[_Mapping[str, str]] = ..., verified_user: _Optional[str] = ..., first_version: _Optional[int] = ..., deferred: _Optional[bool] = ..., awaits: _Optional[_Iterable[str]] = ..., queued_s: _Optional[float] = ..., stop_reason: _Optional[str] = ..., pruned: _Optional[_Union[PrunedTasks, _Mapping]] = ..., scheduled_s: _Optional[float] = ..., scheduled_by: _Optional[str] = ..., earlier_users: _Optional[_Mapping[str, str]] = ..., may_move: _Optional[bool] = ..., handover: _Optional[_Union[Handover, _Mapping]] = ..., may_have_moved: _Optional[bool] = ..., moved_from: _Optional[str] = ..., handover_id: _Optional[str] = ..., past_versions: _Optional[_Iterable[_Union[ServiceVersion, _Mapping]]] = ..., stop_reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class Handover(_message.Message):
     __slots__ = ("request_id", "constellation", "ledger_id", "index", "addresses", "doubt")
@@ -943,7 +946,7 @@ class Usage(_message.Message):
     def __init__(self, cpu_milli: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., throttled: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., sample: _Optional[int] = ..., age: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., warming_up: _Optional[bool] = ...) -> None: ...
 
 class Execution(_message.Message):
-    __slots__ = ("started_at", "finished_at", "exit_code", "restarts", "oom_kills", "ready", "usage", "restarted_after", "peak_cpu_milli", "peak_memory_bytes")
+    __slots__ = ("started_at", "finished_at", "exit_code", "restarts", "oom_kills", "ready", "usage", "restarted_after", "peak_cpu_milli", "peak_memory_bytes", "has_warnings")
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     FINISHED_AT_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
@@ -954,6 +957,7 @@ class Execution(_message.Message):
     RESTARTED_AFTER_FIELD_NUMBER: _ClassVar[int]
     PEAK_CPU_MILLI_FIELD_NUMBER: _ClassVar[int]
     PEAK_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    HAS_WARNINGS_FIELD_NUMBER: _ClassVar[int]
     started_at: _timestamp_pb2.Timestamp
     finished_at: _timestamp_pb2.Timestamp
     exit_code: int
@@ -964,10 +968,11 @@ class Execution(_message.Message):
     restarted_after: str
     peak_cpu_milli: int
     peak_memory_bytes: int
-    def __init__(self, started_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., oom_kills: _Optional[int] = ..., ready: _Optional[bool] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., restarted_after: _Optional[str] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ...) -> None: ...
+    has_warnings: bool
+    def __init__(self, started_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., oom_kills: _Optional[int] = ..., ready: _Optional[bool] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., restarted_after: _Optional[str] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., has_warnings: _Optional[bool] = ...) -> None: ...
 
 class Capsule(_message.Message):
-    __slots__ = ("team", "mission", "module", "slot", "state", "node", "gpus", "requests", "limits", "qos", "reason", "batch", "revision", "run", "execution", "unaccounted", "queued_s", "placed_s", "port", "gang_restarts", "ports")
+    __slots__ = ("team", "mission", "module", "slot", "state", "node", "gpus", "requests", "limits", "qos", "reason", "batch", "revision", "run", "execution", "unaccounted", "queued_s", "placed_s", "port", "gang_restarts", "ports", "reason_code")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -1003,6 +1008,7 @@ class Capsule(_message.Message):
     PORT_FIELD_NUMBER: _ClassVar[int]
     GANG_RESTARTS_FIELD_NUMBER: _ClassVar[int]
     PORTS_FIELD_NUMBER: _ClassVar[int]
+    REASON_CODE_FIELD_NUMBER: _ClassVar[int]
     team: str
     mission: str
     module: str
@@ -1024,7 +1030,8 @@ class Capsule(_message.Message):
     port: int
     gang_restarts: int
     ports: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., state: _Optional[_Union[CapsuleState, str]] = ..., node: _Optional[str] = ..., gpus: _Optional[_Iterable[int]] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., qos: _Optional[_Union[Qos, str]] = ..., reason: _Optional[str] = ..., batch: _Optional[int] = ..., revision: _Optional[int] = ..., run: _Optional[int] = ..., execution: _Optional[_Union[Execution, _Mapping]] = ..., unaccounted: _Optional[bool] = ..., queued_s: _Optional[float] = ..., placed_s: _Optional[float] = ..., port: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., ports: _Optional[_Iterable[int]] = ...) -> None: ...
+    reason_code: _reasons_pb2.Reason
+    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., state: _Optional[_Union[CapsuleState, str]] = ..., node: _Optional[str] = ..., gpus: _Optional[_Iterable[int]] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., qos: _Optional[_Union[Qos, str]] = ..., reason: _Optional[str] = ..., batch: _Optional[int] = ..., revision: _Optional[int] = ..., run: _Optional[int] = ..., execution: _Optional[_Union[Execution, _Mapping]] = ..., unaccounted: _Optional[bool] = ..., queued_s: _Optional[float] = ..., placed_s: _Optional[float] = ..., port: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., ports: _Optional[_Iterable[int]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class Standing(_message.Message):
     __slots__ = ("maintenance", "retired")
@@ -1035,7 +1042,7 @@ class Standing(_message.Message):
     def __init__(self, maintenance: _Optional[str] = ..., retired: _Optional[bool] = ...) -> None: ...
 
 class Refusal(_message.Message):
-    __slots__ = ("cause", "message", "asked", "remaining", "hard")
+    __slots__ = ("cause", "message", "asked", "remaining", "hard", "reason_code")
     class AskedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -1062,12 +1069,14 @@ class Refusal(_message.Message):
     ASKED_FIELD_NUMBER: _ClassVar[int]
     REMAINING_FIELD_NUMBER: _ClassVar[int]
     HARD_FIELD_NUMBER: _ClassVar[int]
+    REASON_CODE_FIELD_NUMBER: _ClassVar[int]
     cause: Cause
     message: str
     asked: _containers.ScalarMap[str, str]
     remaining: _containers.ScalarMap[str, str]
     hard: _containers.ScalarMap[str, str]
-    def __init__(self, cause: _Optional[_Union[Cause, str]] = ..., message: _Optional[str] = ..., asked: _Optional[_Mapping[str, str]] = ..., remaining: _Optional[_Mapping[str, str]] = ..., hard: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    reason_code: _reasons_pb2.Reason
+    def __init__(self, cause: _Optional[_Union[Cause, str]] = ..., message: _Optional[str] = ..., asked: _Optional[_Mapping[str, str]] = ..., remaining: _Optional[_Mapping[str, str]] = ..., hard: _Optional[_Mapping[str, str]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class Outcome(_message.Message):
     __slots__ = ("effect", "index", "refusal")

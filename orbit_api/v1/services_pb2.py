@@ -23,39 +23,40 @@ _sym_db = _symbol_database.Default()
 
 
 from orbit_api.v1 import objects_pb2 as orbit__api_dot_v1_dot_objects__pb2
+from orbit_api.v1 import reasons_pb2 as orbit__api_dot_v1_dot_reasons__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1borbit_api/v1/services.proto\x12\x08orbit.v1\x1a\x1aorbit_api/v1/objects.proto\"2\n\x11GetRolloutRequest\x12\x0f\n\x07mission\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\"\x9c\x01\n\rRolloutStatus\x12\x0e\n\x06module\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\x10\n\x08replicas\x18\x03 \x01(\x05\x12\x0f\n\x07updated\x18\x04 \x01(\x05\x12\x11\n\tavailable\x18\x05 \x01(\x05\x12\x0b\n\x03old\x18\x06 \x01(\x05\x12\x13\n\x0bwaiting_for\x18\x07 \x01(\t\x12\x12\n\nhas_failed\x18\x08 \x01(\x08\">\n\x12GetRolloutResponse\x12(\n\x07modules\x18\x01 \x03(\x0b\x32\x17.orbit.v1.RolloutStatus\"4\n\x13ListVersionsRequest\x12\x0f\n\x07mission\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\"A\n\x14ListVersionsResponse\x12)\n\x07version\x18\x01 \x01(\x0b\x32\x18.orbit.v1.ServiceVersion\"i\n\x12UndoRolloutRequest\x12\x0f\n\x07mission\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\x12\x12\n\nto_version\x18\x03 \x01(\x04\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0c\n\x04user\x18\x05 \x01(\t\"9\n\x13UndoRolloutResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\"X\n\x15RestartServiceRequest\x12\x0f\n\x07mission\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0c\n\x04user\x18\x04 \x01(\t\"<\n\x16RestartServiceResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\"H\n\x14ListEndpointsRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x11\n\tport_name\x18\x03 \x01(\t\"\x8e\x01\n\x0fServiceEndpoint\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x0e\n\x06module\x18\x03 \x01(\t\x12\x11\n\tport_name\x18\x04 \x01(\t\x12\x0f\n\x07\x63\x61psule\x18\x05 \x01(\t\x12\x0c\n\x04node\x18\x06 \x01(\t\x12\x0c\n\x04host\x18\x07 \x01(\t\x12\x0c\n\x04port\x18\x08 \x01(\x05\"E\n\x15ListEndpointsResponse\x12,\n\tendpoints\x18\x01 \x03(\x0b\x32\x19.orbit.v1.ServiceEndpoint2\x99\x03\n\x08Services\x12G\n\nGetRollout\x12\x1b.orbit.v1.GetRolloutRequest\x1a\x1c.orbit.v1.GetRolloutResponse\x12O\n\x0cListVersions\x12\x1d.orbit.v1.ListVersionsRequest\x1a\x1e.orbit.v1.ListVersionsResponse0\x01\x12J\n\x0bUndoRollout\x12\x1c.orbit.v1.UndoRolloutRequest\x1a\x1d.orbit.v1.UndoRolloutResponse\x12S\n\x0eRestartService\x12\x1f.orbit.v1.RestartServiceRequest\x1a .orbit.v1.RestartServiceResponse\x12R\n\rListEndpoints\x12\x1e.orbit.v1.ListEndpointsRequest\x1a\x1f.orbit.v1.ListEndpointsResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1borbit_api/v1/services.proto\x12\x08orbit.v1\x1a\x1aorbit_api/v1/objects.proto\x1a\x1aorbit_api/v1/reasons.proto\"2\n\x11GetRolloutRequest\x12\x0f\n\x07mission\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\"\xc4\x01\n\rRolloutStatus\x12\x0e\n\x06module\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\x10\n\x08replicas\x18\x03 \x01(\x05\x12\x0f\n\x07updated\x18\x04 \x01(\x05\x12\x11\n\tavailable\x18\x05 \x01(\x05\x12\x0b\n\x03old\x18\x06 \x01(\x05\x12\x13\n\x0bwaiting_for\x18\x07 \x01(\t\x12\x12\n\nhas_failed\x18\x08 \x01(\x08\x12&\n\x0cwaiting_code\x18\t \x01(\x0e\x32\x10.orbit.v1.Reason\">\n\x12GetRolloutResponse\x12(\n\x07modules\x18\x01 \x03(\x0b\x32\x17.orbit.v1.RolloutStatus\"4\n\x13ListVersionsRequest\x12\x0f\n\x07mission\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\"A\n\x14ListVersionsResponse\x12)\n\x07version\x18\x01 \x01(\x0b\x32\x18.orbit.v1.ServiceVersion\"i\n\x12UndoRolloutRequest\x12\x0f\n\x07mission\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\x12\x12\n\nto_version\x18\x03 \x01(\x04\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0c\n\x04user\x18\x05 \x01(\t\"9\n\x13UndoRolloutResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\"X\n\x15RestartServiceRequest\x12\x0f\n\x07mission\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0c\n\x04user\x18\x04 \x01(\t\"<\n\x16RestartServiceResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\"H\n\x14ListEndpointsRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x11\n\tport_name\x18\x03 \x01(\t\"\x8e\x01\n\x0fServiceEndpoint\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x0e\n\x06module\x18\x03 \x01(\t\x12\x11\n\tport_name\x18\x04 \x01(\t\x12\x0f\n\x07\x63\x61psule\x18\x05 \x01(\t\x12\x0c\n\x04node\x18\x06 \x01(\t\x12\x0c\n\x04host\x18\x07 \x01(\t\x12\x0c\n\x04port\x18\x08 \x01(\x05\"E\n\x15ListEndpointsResponse\x12,\n\tendpoints\x18\x01 \x03(\x0b\x32\x19.orbit.v1.ServiceEndpoint2\x99\x03\n\x08Services\x12G\n\nGetRollout\x12\x1b.orbit.v1.GetRolloutRequest\x1a\x1c.orbit.v1.GetRolloutResponse\x12O\n\x0cListVersions\x12\x1d.orbit.v1.ListVersionsRequest\x1a\x1e.orbit.v1.ListVersionsResponse0\x01\x12J\n\x0bUndoRollout\x12\x1c.orbit.v1.UndoRolloutRequest\x1a\x1d.orbit.v1.UndoRolloutResponse\x12S\n\x0eRestartService\x12\x1f.orbit.v1.RestartServiceRequest\x1a .orbit.v1.RestartServiceResponse\x12R\n\rListEndpoints\x12\x1e.orbit.v1.ListEndpointsRequest\x1a\x1f.orbit.v1.ListEndpointsResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'orbit_api.v1.services_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GETROLLOUTREQUEST']._serialized_start=69
-  _globals['_GETROLLOUTREQUEST']._serialized_end=119
-  _globals['_ROLLOUTSTATUS']._serialized_start=122
-  _globals['_ROLLOUTSTATUS']._serialized_end=278
-  _globals['_GETROLLOUTRESPONSE']._serialized_start=280
-  _globals['_GETROLLOUTRESPONSE']._serialized_end=342
-  _globals['_LISTVERSIONSREQUEST']._serialized_start=344
-  _globals['_LISTVERSIONSREQUEST']._serialized_end=396
-  _globals['_LISTVERSIONSRESPONSE']._serialized_start=398
-  _globals['_LISTVERSIONSRESPONSE']._serialized_end=463
-  _globals['_UNDOROLLOUTREQUEST']._serialized_start=465
-  _globals['_UNDOROLLOUTREQUEST']._serialized_end=570
-  _globals['_UNDOROLLOUTRESPONSE']._serialized_start=572
-  _globals['_UNDOROLLOUTRESPONSE']._serialized_end=629
-  _globals['_RESTARTSERVICEREQUEST']._serialized_start=631
-  _globals['_RESTARTSERVICEREQUEST']._serialized_end=719
-  _globals['_RESTARTSERVICERESPONSE']._serialized_start=721
-  _globals['_RESTARTSERVICERESPONSE']._serialized_end=781
-  _globals['_LISTENDPOINTSREQUEST']._serialized_start=783
-  _globals['_LISTENDPOINTSREQUEST']._serialized_end=855
-  _globals['_SERVICEENDPOINT']._serialized_start=858
-  _globals['_SERVICEENDPOINT']._serialized_end=1000
-  _globals['_LISTENDPOINTSRESPONSE']._serialized_start=1002
-  _globals['_LISTENDPOINTSRESPONSE']._serialized_end=1071
-  _globals['_SERVICES']._serialized_start=1074
-  _globals['_SERVICES']._serialized_end=1483
+  _globals['_GETROLLOUTREQUEST']._serialized_start=97
+  _globals['_GETROLLOUTREQUEST']._serialized_end=147
+  _globals['_ROLLOUTSTATUS']._serialized_start=150
+  _globals['_ROLLOUTSTATUS']._serialized_end=346
+  _globals['_GETROLLOUTRESPONSE']._serialized_start=348
+  _globals['_GETROLLOUTRESPONSE']._serialized_end=410
+  _globals['_LISTVERSIONSREQUEST']._serialized_start=412
+  _globals['_LISTVERSIONSREQUEST']._serialized_end=464
+  _globals['_LISTVERSIONSRESPONSE']._serialized_start=466
+  _globals['_LISTVERSIONSRESPONSE']._serialized_end=531
+  _globals['_UNDOROLLOUTREQUEST']._serialized_start=533
+  _globals['_UNDOROLLOUTREQUEST']._serialized_end=638
+  _globals['_UNDOROLLOUTRESPONSE']._serialized_start=640
+  _globals['_UNDOROLLOUTRESPONSE']._serialized_end=697
+  _globals['_RESTARTSERVICEREQUEST']._serialized_start=699
+  _globals['_RESTARTSERVICEREQUEST']._serialized_end=787
+  _globals['_RESTARTSERVICERESPONSE']._serialized_start=789
+  _globals['_RESTARTSERVICERESPONSE']._serialized_end=849
+  _globals['_LISTENDPOINTSREQUEST']._serialized_start=851
+  _globals['_LISTENDPOINTSREQUEST']._serialized_end=923
+  _globals['_SERVICEENDPOINT']._serialized_start=926
+  _globals['_SERVICEENDPOINT']._serialized_end=1068
+  _globals['_LISTENDPOINTSRESPONSE']._serialized_start=1070
+  _globals['_LISTENDPOINTSRESPONSE']._serialized_end=1139
+  _globals['_SERVICES']._serialized_start=1142
+  _globals['_SERVICES']._serialized_end=1551
 # @@protoc_insertion_point(module_scope)

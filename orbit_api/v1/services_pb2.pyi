@@ -1,4 +1,5 @@
 from orbit_api.v1 import objects_pb2 as _objects_pb2
+from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -16,7 +17,7 @@ class GetRolloutRequest(_message.Message):
     def __init__(self, mission: _Optional[str] = ..., team: _Optional[str] = ...) -> None: ...
 
 class RolloutStatus(_message.Message):
-    __slots__ = ("module", "version", "replicas", "updated", "available", "old", "waiting_for", "has_failed")
+    __slots__ = ("module", "version", "replicas", "updated", "available", "old", "waiting_for", "has_failed", "waiting_code")
     MODULE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     REPLICAS_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +26,7 @@ class RolloutStatus(_message.Message):
     OLD_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
     HAS_FAILED_FIELD_NUMBER: _ClassVar[int]
+    WAITING_CODE_FIELD_NUMBER: _ClassVar[int]
     module: str
     version: int
     replicas: int
@@ -33,7 +35,8 @@ class RolloutStatus(_message.Message):
     old: int
     waiting_for: str
     has_failed: bool
-    def __init__(self, module: _Optional[str] = ..., version: _Optional[int] = ..., replicas: _Optional[int] = ..., updated: _Optional[int] = ..., available: _Optional[int] = ..., old: _Optional[int] = ..., waiting_for: _Optional[str] = ..., has_failed: _Optional[bool] = ...) -> None: ...
+    waiting_code: _reasons_pb2.Reason
+    def __init__(self, module: _Optional[str] = ..., version: _Optional[int] = ..., replicas: _Optional[int] = ..., updated: _Optional[int] = ..., available: _Optional[int] = ..., old: _Optional[int] = ..., waiting_for: _Optional[str] = ..., has_failed: _Optional[bool] = ..., waiting_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
 
 class GetRolloutResponse(_message.Message):
     __slots__ = ("modules",)

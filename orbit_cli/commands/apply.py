@@ -96,6 +96,7 @@ def _show_results(specs: list["Spec"], outcomes: list["Outcome"], output: option
                     "result": outcome.effect,
                 }
                 | {"reason": outcome.refusal.message if outcome.refusal else ""}
+                | {"reason_code": outcome.refusal.why.code if outcome.refusal else ""}
                 for spec, outcome in results
             ]
         )

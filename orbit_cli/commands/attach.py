@@ -1,6 +1,5 @@
 """Takes one command through the fleet: submits it, waits out its team's quota, and follows it to its exit code."""
 
-import re
 import shlex
 import signal
 import time
@@ -18,6 +17,7 @@ from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import MAIN, Mission, Module
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.model.proposals import Cause, Kind, Ref, Refusal, Refused
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
 from orbit_api.model.status import MissionState, MissionStatus
 from orbit_api.submission.client_state import Endpoint
@@ -121,7 +121,7 @@ def _will_pass(refusal: Refusal) -> bool:
 
 
 def _advice(refusals: Sequence[Refusal]) -> str:
-    if any(each.cause is Cause.NEVER_FITS and re.search("other labels|no nodes", each.message) for each in refusals):
+    if any(each.cause is Cause.NEVER_FITS and each.reason_code is Reason.NO_MATCHING_NODE for each in refusals):
         return f" (commands need a node that `orbit node run` has joined, which has the label {AGENT_LABEL})"
     return ""
 
@@ -157,8 +157,9 @@ def _conclude(mission: Mission, endpoint: Endpoint, follower: Follower) -> int:
     if status.admitted.stop_reason or (code is None and not module.array):
         raise OrbitError(status.reason)
     code = 1 if code is None else code
-    said = status.reason or next((each.reason for each in status.capsules if "warning: " in each.reason), "")
-    if said and (not said.startswith("Error") or "warning: " in said):
+    warning = next((each.reason for each in status.capsules if each.execution and each.execution.has_warnings), "")
+    is_plain_exit = status.reason_code is Reason.ERROR and len(status.capsules) == 1 and not module.array
+    if (said := status.reason or warning) and (warning or not is_plain_exit):
         note(said + " (there is no shell; --upload sends a folder)" * (code == _NOT_FOUND and not module.upload))
     if module.downloads:
         _download_all(status, endpoint)
@@ -237,7 +238,7 @@ def _download_all(status: MissionStatus, endpoint: Endpoint) -> None:
 def _has_results(capsule: Capsule) -> bool:
     execution = capsule.execution
     ran = execution and execution.started_at and execution.exit_code is not None
-    return bool(ran) and not capsule.reason.startswith("DownloadError")
+    return bool(ran) and capsule.reason_code is not Reason.DOWNLOAD_ERROR
 
 
 def _cancel(mission: Mission, endpoint: Endpoint) -> None:

@@ -99,6 +99,7 @@ def _sum_up(moves: list["Move"]) -> None:
 
 def _as_json(move: "Move") -> dict[str, object]:
     fields = {"source": move.source, "target": move.target, "result": move.result, "reason": move.reason}
+    fields["reason_code"] = move.reason_code
     return {"name": move.mission.name, "team": move.mission.team, **fields}
 
 

@@ -139,4 +139,5 @@ def _as_json(each: "Submitted") -> dict[str, object]:
         "hinted": each.hinted,
         "queued": each.queued,
         "reason": each.reason,
+        "reason_code": each.reason_code,
     }

@@ -95,7 +95,7 @@ def _as_json(answer: "Answer") -> dict[str, object]:
         "hint": answer.hint and of(answer.hint),
         "alternatives": list(map(of, answer.alternatives)),
         "rejections": [
-            {name: getattr(each, name) for name in ("reason", "count", "nearest_miss", "omitted_label")}
+            {name: getattr(each, name) for name in ("reason", "reason_code", "count", "nearest_miss", "omitted_label")}
             for each in answer.rejections
         ],
         "queues": list(map(of, answer.queues)),

@@ -27,7 +27,7 @@ RUN_COLUMNS = (
         "exit_code",
     ),
     *("reason", "queued_at", "started_at", "finished_at", "run_s", "restarts", "cpu", "gpu", "memory_gib"),
-    *("peak_cpu_milli", "peak_memory_bytes"),
+    *("peak_cpu_milli", "peak_memory_bytes", "reason_code"),
 )
 
 
@@ -39,6 +39,7 @@ def run_item(run: EndedRun) -> Item:
         "state": run.end,
         "exit_code": run.exit_code,
         "reason": run.reason,
+        "reason_code": run.reason_code,
         **{name: _in_utc(seconds) for name, seconds in times.items()},
         "run_s": run.run_s,
         "restarts": run.restarts,

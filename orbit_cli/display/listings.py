@@ -110,7 +110,7 @@ def capsule_item(capsule: Capsule) -> Item:
         "reason": capsule.reason,
     }
     more: dict[str, object] = {"module": capsule.module, "gpus": list(capsule.gpus), "limits": spelled(capsule.limits)}
-    more["ports"] = list(capsule.ports)
+    more |= {"ports": list(capsule.ports), "reason_code": capsule.reason_code}
     times = {"started_at": execution.started_at, "finished_at": execution.finished_at}
     more |= {name: time.isoformat(timespec="milliseconds") if time else "" for name, time in times.items()}
     more |= {name: getattr(execution, name) for name in ("ready", "restarts", "oom_kills", "exit_code")}

@@ -8,12 +8,13 @@ from orbit_api.errors import LogUnavailable, OrbitError
 from orbit_api.model.execution import LogPiece
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
 from orbit_api.submission.follower import Follower
 from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
 
-_WROTE_NOTHING = ("StartError", "ErrImagePull", "UploadError")
+_EXPLAIN_A_SHORT_LOG = (Reason.START_ERROR, Reason.ERR_IMAGE_PULL, Reason.UPLOAD_ERROR, Reason.CRASH_LOOP_BACK_OFF)
 
 
 def prefix_for(module: Module, capsule: Capsule) -> str:
@@ -68,7 +69,7 @@ class Reader:
                     self._printers.print(capsule, piece)
             except LogUnavailable as error:
                 missing.append(f"{error} ({capsule.reason})" if capsule.reason else str(error))
-            if any(each in capsule.reason for each in (*_WROTE_NOTHING, "warning: ")):
+            if capsule.reason_code in _EXPLAIN_A_SHORT_LOG or (capsule.execution and capsule.execution.has_warnings):
                 note(f"{capsule.name}: {capsule.reason}")
         return missing
 

@@ -40,6 +40,7 @@ def mission_item(status: MissionStatus) -> Item:
         "images": admitted.images,
         "labels": mission.labels,
         "reason": status.reason,
+        "reason_code": status.reason_code,
         "succeeded": status.succeeded,
         "exit_code": status.exit_code,
         "failed_tasks": status.failed_tasks,

@@ -27,6 +27,7 @@ def queued_item(work: QueuedWork) -> Item:
         "reserved": work.reserved,
         "estimated_start": start and start.isoformat(timespec="seconds"),
         "reason": work.reason,
+        "reason_code": work.reason_code,
     }
     row = {
         "position": work.position or "",

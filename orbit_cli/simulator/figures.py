@@ -53,7 +53,7 @@ def figures_of(run: Simulation, scenario: Scenario) -> Figures:
             for capsule in capsules.values():
                 name = capsule.mission if len(capsules) == 1 else capsule.name
                 if capsule.pending:
-                    not_placed.append(Unplaced(name, capsule.team, 1, reasons.of(capsule)))
+                    not_placed.append(Unplaced(name, capsule.team, 1, reasons.of(capsule).text))
                 else:
                     placed.append(capsule)
                     placements.append(Placed(name, capsule.team, capsule.node, capsule.gpus))

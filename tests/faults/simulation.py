@@ -12,8 +12,8 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import LedgerIdentity, WentBack
 from constellation.core.timing import Timing
 from constellation.file_store import FileStore
-from constellation.journal.archive import FolderArchive
 from constellation.journal.errors import JournalError
+from constellation.journal.history.archive import FolderArchive
 from constellation.journal.image import Image
 from constellation.journal.interface import new_identity
 from constellation.journal.opening import restore_in_place, restored
@@ -29,6 +29,7 @@ from orbit_api import (
     Pace,
     Percents,
     Proposal,
+    Reason,
     Restart,
     Spread,
     wire,
@@ -205,7 +206,7 @@ class World:
         for event, before in zip(entry.commit.events, entry.replaced, strict=True):
             capsule = event.record
             if isinstance(capsule, Capsule) and (
-                not before or capsule.reason == "released" or capsule.revision != before.revision
+                not before or capsule.reason_code is Reason.RELEASED or capsule.revision != before.revision
             ):
                 self.over.discard(capsule.key)
 

@@ -33,7 +33,7 @@ def quiet(monkeypatch):
         SimpleNamespace(time_ns=lambda: int((1e9 + asyncio.get_running_loop().time()) * 1e9)),
     )
     monkeypatch.setattr(
-        "constellation.journal.base.secrets",
+        "constellation.journal.interface.secrets",
         SimpleNamespace(token_hex=lambda _: f"{asyncio.get_running_loop().time()}"),
     )
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))

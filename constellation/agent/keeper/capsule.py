@@ -26,6 +26,7 @@ from constellation.agent.tasks import cancelled, in_thread
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Execution
 from orbit_api.model.mission import Restart
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.secrets import Provision
 
@@ -39,7 +40,7 @@ class Ending(NamedTuple):
     """With no state there is no verdict: the run is unwanted, or the machine is going down."""
 
     state: CapsuleState | None = None
-    reason: str = ""
+    why: Why = Why()
     code: int | None = None
     gently: bool = True
 
@@ -55,7 +56,9 @@ class KeptCapsule:
         earlier = folder.read_status()
         before = Execution()
         if earlier:
-            before = replace(earlier.execution, restarts=earlier.execution.restarts + 1, restarted_after=INTERRUPTED)
+            before = replace(
+                earlier.execution, restarts=earlier.execution.restarts + 1, restarted_after=INTERRUPTED.text
+            )
         self._changed = asyncio.Event()
         self._limit_s = order.module.time_limit_s
         self._was_listed = False  # Among the endpoints, when its ending came.
@@ -94,12 +97,12 @@ class KeptCapsule:
     def _verdict(self, ending: Ending) -> RunReport:
         execution = self._lifecycle.execution
         code = execution.exit_code if ending.code is None else ending.code
-        return RunReport(
+        verdict = RunReport(
             run_id=self._order.run_id,
             state=ending.state or CapsuleState.FAILED,
-            reason=self._lifecycle.with_warnings(ending.reason),
             execution=replace(execution, finished_at=datetime.now(UTC), exit_code=code),
         )
+        return self._lifecycle.explained(verdict, ending.why)
 
     async def _until_ending(self, published: RunReport) -> Ending:
         tasks = [asyncio.create_task(each) for each in (self._look_around(), self._live(), self._publish(published))]
@@ -122,10 +125,10 @@ class KeptCapsule:
 
     async def _live(self) -> None:
         if obstacle := self._prepare():
-            self._end(Ending(CapsuleState.FAILED, f"StartError: {obstacle}", 126))
+            self._end(Ending(CapsuleState.FAILED, Why(Reason.START_ERROR, f"StartError: {obstacle}"), 126))
             return
         ended = await self._lifecycle.run()
-        self._end(Ending(CapsuleState.FAILED if ended.code else CapsuleState.SUCCEEDED, ended.reason, ended.code))
+        self._end(Ending(CapsuleState.FAILED if ended.code else CapsuleState.SUCCEEDED, ended.why, ended.code))
 
     def _prepare(self) -> str:
         """Returns what stops the capsule from ever starting here, if anything does."""
@@ -152,7 +155,7 @@ class KeptCapsule:
                 self._lifecycle.kill_for_memory(rest)
             elif command == "evict":
                 state = CapsuleState.FAILED if self._order.module.restart is Restart.NEVER else CapsuleState.PENDING
-                self._end(Ending(state, f"Evicted: {rest}", 128 + signal.SIGKILL, gently=False))
+                self._end(Ending(state, Why(Reason.EVICTED, f"Evicted: {rest}"), 128 + signal.SIGKILL, gently=False))
                 self._children.kill()
             elif command == "limit":
                 self._limit_s = float(rest)
@@ -166,8 +169,8 @@ class KeptCapsule:
         while self._folder.control.exists():
             limit_s = self._limit_s
             if (left_s := began_s + limit_s - self._loop.time() if limit_s else math.inf) <= 0:
-                reason = f"DeadlineExceeded: it ran for its time limit of {limit_s:g}s"
-                self._end(Ending(CapsuleState.FAILED, reason, _TIMED_OUT))
+                why = Why(Reason.DEADLINE_EXCEEDED, f"DeadlineExceeded: it ran for its time limit of {limit_s:g}s")
+                self._end(Ending(CapsuleState.FAILED, why, _TIMED_OUT))
                 return
             warn_in_s = left_s - warning.before_s if warning and warned_of_s != limit_s else math.inf
             if warning and warn_in_s <= 0:

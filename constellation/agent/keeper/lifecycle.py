@@ -20,6 +20,7 @@ from orbit_api.backoff import Backoff
 from orbit_api.model.agents import Order, RunReport, as_reason
 from orbit_api.model.execution import Execution
 from orbit_api.model.mission import Payload, Restart
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.rules.quantity import describe_bytes
 from orbit_api.rules.resources import MEMORY
@@ -31,7 +32,7 @@ _STABLE_S = 600.0  # A Payload that has run this long starts its backoff afresh.
 
 class PayloadExit(NamedTuple):
     code: int
-    reason: str = ""
+    why: Why = Why()
     started: bool = True
 
 
@@ -53,9 +54,9 @@ class Lifecycle:
         self._ready: set[str] = set()
         self._running: dict[str, Child] = {}
         self._up: dict[str, asyncio.Event] = {each.name: asyncio.Event() for each in order.module.all_payloads}
-        self._troubles: dict[str, str] = {}
+        self._troubles: dict[str, Why] = {}
         self._over_limit: set[str] = set()
-        self._unready: dict[str, str] = {}
+        self._unready: dict[str, Why] = {}
         self._failed_probes: dict[str, str] = {}
         self._initializing = ""
 
@@ -63,16 +64,19 @@ class Lifecycle:
         serving = [each for each in self._module.all_payloads if each.sidecar or each in self._module.payloads]
         running = any(self._up[each.name].is_set() for each in self._module.payloads)
         troubles = [*filter(None, self._unready.values()), *self._troubles.values()]
-        reason = next(reversed(troubles), self._initializing and f"Init: {self._initializing}")
-        return RunReport(
+        initializing = Why(Reason.INITIALIZING, f"Init: {self._initializing}") if self._initializing else Why()
+        report = RunReport(
             run_id=self._order.run_id,
             state=CapsuleState.RUNNING if running else CapsuleState.PLACED,
-            reason=self.with_warnings(reason),
             execution=replace(self.execution, ready=all(each.name in self._ready for each in serving)),
         )
+        return self.explained(report, next(reversed(troubles), initializing))
 
-    def with_warnings(self, reason: str) -> str:
-        return as_reason("; ".join(filter(None, [reason, *(f"warning: {each}" for each in self._children.warnings)])))
+    def explained(self, report: RunReport, why: Why) -> RunReport:
+        """With its reason, and any warnings after that."""
+        warnings = [f"warning: {each}" for each in self._children.warnings]
+        report = report.because(why.reworded(as_reason("; ".join(filter(None, [why.text, *warnings])))))
+        return replace(report, execution=replace(report.execution, has_warnings=True)) if warnings else report
 
     def is_running(self, payload: Payload) -> bool:
         return payload.name in self._running
@@ -129,11 +133,13 @@ class Lifecycle:
             if time.monotonic() - began_s > _STABLE_S:
                 backoff.reset()
             backoff_s = backoff.next_s()
-            self._troubles[name] = f"CrashLoopBackOff, for {backoff_s:g}s after {ended.reason}"
+            self._troubles[name] = Why(
+                Reason.CRASH_LOOP_BACK_OFF, f"CrashLoopBackOff, for {backoff_s:g}s after {ended.why}"
+            )
             self._changed()
             await asyncio.sleep(backoff_s)
-            self._troubles[name] = f"restarted after {ended.reason}"
-            restarts, why = self.execution.restarts + 1, as_reason(ended.reason)
+            self._troubles[name] = Why(Reason.RESTARTED, f"restarted after {ended.why}")
+            restarts, why = self.execution.restarts + 1, as_reason(ended.why.text)
             self.execution = replace(self.execution, restarts=restarts, restarted_after=why)
 
     def _goes_again(self, ended: PayloadExit, for_ever: bool) -> bool:
@@ -150,7 +156,7 @@ class Lifecycle:
             child = await self._children.start(payload)
         except StartError as error:
             await self._children.clear_up_after(payload)
-            return PayloadExit(error.code, f"StartError: {error}", started=False)
+            return PayloadExit(error.code, Why(Reason.START_ERROR, f"StartError: {error}"), started=False)
         if not (payload.sidecar and payload.startup):  # Later Payloads wait for that probe.
             self._up[payload.name].set()
         self._running[payload.name] = child
@@ -165,13 +171,15 @@ class Lifecycle:
 
         who = f"Payload {payload.name}" if len(self._module.all_payloads) > 1 else "it"
         if probe_and_fault := self._failed_probes.pop(payload.name, ""):
-            return PayloadExit(code or 128 + signal.SIGTERM, f"Unhealthy: {who} failed its {probe_and_fault}")
+            why = Why(Reason.UNHEALTHY, f"Unhealthy: {who} failed its {probe_and_fault}")
+            return PayloadExit(code or 128 + signal.SIGTERM, why)
         if code and (payload.name in self._over_limit or self._kernel_oom_kills(payload) > oom_kills):
             self.execution = replace(self.execution, oom_kills=self.execution.oom_kills + 1)
             limit = payload.limits.get(MEMORY) or self._order.whole_limit()
             what = f"went over the memory limit of {describe_bytes(limit)}" if limit else "ran the node out of memory"
-            return PayloadExit(128 + signal.SIGKILL, f"OOMKilled: {who} {what}")
-        return PayloadExit(code, f"{'Error' if code else 'Completed'}: {who} exited with code {code}")
+            return PayloadExit(128 + signal.SIGKILL, Why(Reason.OOM_KILLED, f"OOMKilled: {who} {what}"))
+        reason = Reason.ERROR if code else Reason.COMPLETED
+        return PayloadExit(code, Why(reason, f"{reason}: {who} exited with code {code}"))
 
     async def _watch(self, payload: Payload) -> None:
         """Until it has failed its startup or liveness probe, and has been stopped for that."""
@@ -186,7 +194,8 @@ class Lifecycle:
         async def follow_readiness() -> None:
             if payload.readiness:
                 async for fault in probe(payload.readiness):
-                    self._unready[payload.name] = fault and f"NotReady: its readiness probe fails: {fault}"
+                    unready = Why(Reason.NOT_READY, f"NotReady: its readiness probe fails: {fault}")
+                    self._unready[payload.name] = unready if fault else Why()
                     self._set_ready(payload, ready=not fault)
 
         following = asyncio.create_task(follow_readiness())
@@ -205,7 +214,9 @@ class Lifecycle:
     async def _stop_unhealthy(self, payload: Payload, probe_and_fault: str) -> None:
         was_listed = self.report().execution.ready
         self._failed_probes[payload.name] = probe_and_fault
-        self._troubles[payload.name] = f"Unhealthy: stopping it, as it failed its {probe_and_fault}"
+        self._troubles[payload.name] = Why(
+            Reason.UNHEALTHY, f"Unhealthy: stopping it, as it failed its {probe_and_fault}"
+        )
         self._set_ready(payload, ready=False)
         await asyncio.sleep(self._module.stops_after_s * was_listed)
         await self._children.stop([payload.name], self._module.grace_s)

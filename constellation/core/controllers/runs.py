@@ -23,6 +23,7 @@ from orbit_api.frozen import Labels
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Restart
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, CapsuleState
 
 
@@ -128,10 +129,10 @@ class Runs:
                     replace(run.execution, ready=False, usage=None),
                     run.state is CapsuleState.SUCCEEDED,
                 )
-                self._ledger.propose(Finish(ran.key, succeeded, run.reason, execution, ran))
+                self._ledger.propose(Finish(ran.key, succeeded, run.why, execution, ran))
         for run in report.runs:
             if run.state is CapsuleState.PENDING and run.run_id in here:
-                self._ledger.propose(Evict(here[run.run_id].key, run.reason))
+                self._ledger.propose(Evict(here[run.run_id].key, run.why))
 
     def _account_for(self, report: NodeReport, here: dict[str, Capsule]) -> None:
         """Silence is no answer: an agent first looks among its finished runs, and then says "unknown"."""
@@ -142,7 +143,7 @@ class Runs:
         self._ledger.propose(AccountFor([each for run_id, each in doubted.items() if known.get(run_id)]))
         for run_id, capsule in doubted.items():
             if not known.get(run_id, True):
-                self._ledger.propose(Evict(capsule.key, "its agent has no record of the run"))
+                self._ledger.propose(Evict(capsule.key, Why(Reason.INTERRUPTED, "its agent has no record of the run")))
 
     def _hand_over(self, node: str) -> None:
         def once_only() -> list[Capsule]:
@@ -150,8 +151,8 @@ class Runs:
             known = [each for each in here if not each.unaccounted]
             return [c for c in known if (module := self._state.module_of(c)).runs and module.restart is Restart.NEVER]
 
-        reason = f"Interrupted: node {node} has a new agent, which knows nothing of this run"
-        interrupted = RunReport(run_id="", state=CapsuleState.FAILED, reason=reason)
+        why = Why(Reason.INTERRUPTED, f"Interrupted: node {node} has a new agent, which knows nothing of this run")
+        interrupted = RunReport(run_id="", state=CapsuleState.FAILED).because(why)
 
         def report_on(capsule: Capsule) -> RunReport | None:
             return interrupted if capsule.node == node else self._observations.report_on(capsule)
@@ -160,7 +161,7 @@ class Runs:
             if _is_rank(capsule):
                 self._ledger.propose(EndGang(capsule.mission_key, report_on))
             else:
-                self._ledger.propose(Finish(capsule.key, succeeded=False, reason=reason))
+                self._ledger.propose(Finish(capsule.key, succeeded=False, why=why))
         self._ledger.propose(Vacate(node))
 
     def _observe(self, entry: Entry) -> None:

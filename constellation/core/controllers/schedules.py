@@ -8,6 +8,7 @@ from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.missions import DeleteMission
 from constellation.core.ledger.schedules import RunSchedule
 from orbit_api.model.keys import MissionKey
+from orbit_api.model.reasons import Why
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.model.schedule import Schedule
 
@@ -18,7 +19,7 @@ class Schedules:
     """`notes` say why a run that is due has not been made."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.notes: dict[MissionKey, str] = {}
+        self.notes: dict[MissionKey, Why] = {}
         self._ledger = ledger
         self._state = ledger.state
         self._due = OrderedDict.fromkeys(key for key, each in ledger.state.missions.items() if each.mission.schedule)
@@ -44,7 +45,7 @@ class Schedules:
         self._delete_old_runs(key, schedule)
         next_s = schedule.next_s(self._state.now_s)
         if refusal := self._ledger.propose(RunSchedule(key, self._ledger.history.report_on)).refusal:
-            self.notes[key] = f"a run is due, and waits: {refusal.message}"
+            self.notes[key] = refusal.why.reworded(f"a run is due, and waits: {refusal.message}")
             next_s = min(next_s, self._state.now_s + _TRY_AGAIN_S)
         self._set_alarm(key, next_s)
         return True

@@ -10,6 +10,7 @@ from constellation.core.ledger.quota import remaining_but_for_arrays
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.policy import Quota
 from orbit_api.model.proposals import Cause, Refusal
+from orbit_api.model.reasons import Why
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.rules.quota import exceeded
 
@@ -31,10 +32,10 @@ class Starts:
     def is_due(self, key: MissionKey) -> bool:
         return key in self._due
 
-    def note(self, key: MissionKey) -> str:
+    def note(self, key: MissionKey) -> Why:
         """Why it was last refused capsules, if it was."""
         refusal = self._refused[key.team].get(key) if key.team in self._refused else None
-        return f"waiting for quota: {refusal.message}" if refusal else ""
+        return refusal.why.reworded(f"waiting for quota: {refusal.message}") if refusal else Why()
 
     def tick(self) -> None:
         for team in self._refused:

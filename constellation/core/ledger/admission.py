@@ -17,6 +17,7 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
 from orbit_api.model.proposals import Cause, refused
+from orbit_api.model.reasons import Why
 from orbit_api.model.records import AdmittedMission, PrunedTasks, Revision
 from orbit_api.model.services import ServiceVersion
 
@@ -58,6 +59,7 @@ def admit_change(
     deferred, awaits = _still_awaited(state, before, mission, is_redefined=is_redefined)
     indexes, is_rescheduled = after.modules[0].indexes, _times(mission) != _times(was)
     keeps_tasks = not is_redefined and not mission.schedule
+    stopped = Why() if is_redefined or is_rescheduled else before.why_stopped
     queued_now_s = state.now_s if mission.is_batch else 0.0
     return replace(
         after,
@@ -66,7 +68,8 @@ def admit_change(
         deferred=deferred,
         awaits=awaits,
         queued_s=queued_now_s if is_redefined else before.queued_s or queued_now_s,
-        stop_reason="" if is_redefined or is_rescheduled else before.stop_reason,
+        stop_reason=stopped.text,
+        stop_reason_code=stopped.code,
         pruned=PrunedTasks.of(*(each & indexes for each in before.pruned_indexes)) if keeps_tasks else None,
         scheduled_s=max(before.scheduled_s, state.now_s) if is_rescheduled else before.scheduled_s,
         scheduled_by=before.scheduled_by,

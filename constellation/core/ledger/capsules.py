@@ -13,13 +13,16 @@ from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event
 from orbit_api.quick_init import copier_of
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
 
-PREEMPTED = "preempted by"
-_on_node = copier_of(Capsule, "state", "node", "gpus", "run", "placed_s", "reason", "execution", "port", "ports")
+_on_node = copier_of(
+    Capsule, "state", "node", "gpus", "run", "placed_s", "reason", "reason_code", "execution", "port", "ports"
+)
+_NO_REASON = Reason.UNSPECIFIED
 
 
 class Placement(NamedTuple):
@@ -46,7 +49,9 @@ class Bind:
         first = self.placements[0].capsule
         if len(self.placements) > 1 or state.missions[first.mission_key].mission.gang:
             self._check_whole_gangs(state, {capsule.mission_key for capsule in leaving})
-        events = [Event(unplaced(capsule, f"{PREEMPTED} {first.team}/{first.name}")) for capsule in leaving]
+        events = [
+            Event(unplaced(each, Why(Reason.PREEMPTED, f"preempted by {first.team}/{first.name}"))) for each in leaving
+        ]
         if state.movable:
             staying = dict.fromkeys(
                 key for each in self.placements if (key := each.capsule.mission_key) in state.movable
@@ -76,7 +81,7 @@ class Finish:
 
     key: CapsuleKey
     succeeded: bool
-    reason: str = ""
+    why: Why = Why()
     execution: Execution | None = None
     ran_as: Capsule | None = None  # For one that is Pending again: as it was on the node that has finished it.
 
@@ -89,9 +94,7 @@ class Finish:
         if capsule.finished:
             return UNCHANGED
         verdict = CapsuleState.SUCCEEDED if self.succeeded else CapsuleState.FAILED
-        events = [
-            Event(replace(capsule, state=verdict, reason=self.reason, execution=self.execution, unaccounted=False))
-        ]
+        events = [Event(replace(capsule.because(self.why), state=verdict, execution=self.execution, unaccounted=False))]
         admitted, module = state.missions[capsule.mission_key], state.module_of(capsule)
         siblings, module_key = state.capsules_of(admitted.key), capsule.module_key
         own = int(capsule.slot) if module.completions else 0
@@ -106,13 +109,13 @@ class Evict:
     """Sends a placed capsule back to the scheduler."""
 
     key: CapsuleKey
-    reason: str
+    why: Why
 
     def decide(self, state: State, index: int) -> Decision:
         capsule = state.capsule(self.key)
         if capsule is None or not capsule.holds_room:
             return UNCHANGED
-        return Decision(Effect.CHANGED, [Event(unplaced(each, self.reason)) for each in with_gangs(state, [capsule])])
+        return Decision(Effect.CHANGED, [Event(unplaced(each, self.why)) for each in with_gangs(state, [capsule])])
 
 
 def new_capsule(admitted: AdmittedMission, module: Module, slot: str, batch: int, queued_s: float) -> Capsule:
@@ -151,7 +154,7 @@ def placed(
         if not room.holds_on(module.envelope.demand, gpus):
             raise refused(Cause.NO_ROOM, f"capsule {capsule.name} does not fit on node {name}")
         rooms[name] = room.take(capsule.requests, gpus)
-        on_node = _on_node(capsule, CapsuleState.PLACED, name, gpus, index, state.now_s, "", None, 0, ())
+        on_node = _on_node(capsule, CapsuleState.PLACED, name, gpus, index, state.now_s, "", _NO_REASON, None, 0, ())
         if module.distributed or module.ports_taken(with_agent=bool(node.agent)):
             allocator = allocator or _allocator_for(state, index, [module_of(each.capsule) for each in placements])
             if module.distributed:
@@ -198,10 +201,12 @@ def with_gangs(state: State, capsules: Iterable[Capsule]) -> list[Capsule]:
     return list(found.values())
 
 
-def unplaced(capsule: Capsule, reason: str) -> Capsule:
+def unplaced(capsule: Capsule, why: Why) -> Capsule:
     """The capsule, Pending again. It keeps its batch, and so its place in the queue."""
     if capsule.unaccounted:
-        reason = f"Held: it was on node {capsule.node} before the restore, and may have run since ({reason})"
+        why = Why(
+            Reason.HELD, f"Held: it was on node {capsule.node} before the restore, and may have run since ({why})"
+        )
     return replace(
-        capsule, state=CapsuleState.PENDING, node="", gpus=(), reason=reason, run=0, placed_s=0.0, port=0, ports=()
+        capsule.because(why), state=CapsuleState.PENDING, node="", gpus=(), run=0, placed_s=0.0, port=0, ports=()
     )

@@ -9,7 +9,8 @@ from orbit_api.model.history import EndedRun, RunEnd
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.proposals import Effect
-from orbit_api.model.records import CANCELLED, AdmittedMission, CapsuleState, Event, PrunedTasks
+from orbit_api.model.reasons import Reason, Why
+from orbit_api.model.records import AdmittedMission, CapsuleState, Event, PrunedTasks
 
 
 def has_ended(state: State, admitted: AdmittedMission) -> bool:
@@ -30,15 +31,15 @@ def has_succeeded(state: State, admitted: AdmittedMission) -> bool:
     return all(each.state is CapsuleState.SUCCEEDED for each in state.capsules_of(admitted.key).values())
 
 
-def stopped(state: State, admitted: AdmittedMission, reason: str) -> AdmittedMission:
+def stopped(state: State, admitted: AdmittedMission, why: Why) -> AdmittedMission:
     """An array's tasks that have no capsule count as failed, so that a retry finds them."""
     succeeded, failed = admitted.pruned_indexes
     unmade = state.tasks[admitted.key].unmade(admitted) if admitted.key in state.tasks else 0
     pruned = None if admitted.mission.schedule else PrunedTasks.of(succeeded, failed | unmade)
-    return replace(admitted, stop_reason=reason, outgoing=(), pruned=pruned)
+    return replace(admitted, stop_reason=why.text, stop_reason_code=why.code, outgoing=(), pruned=pruned)
 
 
-def unstarted_record(state: State, index: int, admitted: AdmittedMission, reason: str) -> list[EndedRun]:
+def unstarted_record(state: State, index: int, admitted: AdmittedMission, why: Why) -> list[EndedRun]:
     """For history: one record of all that a Mission has yet to start, if there is any."""
     if admitted.stop_reason or admitted.mission.schedule:
         return []
@@ -53,8 +54,9 @@ def unstarted_record(state: State, index: int, admitted: AdmittedMission, reason
         mission=admitted.mission.name,
         user=admitted.owner,
         user_verified=bool(admitted.verified_user),
-        end=RunEnd.CANCELLED if reason.startswith(CANCELLED) else RunEnd.FAILED,
-        reason=f"{reason}; {count} capsules were waiting" if count > 1 else reason,
+        end=RunEnd.CANCELLED if why.code is Reason.CANCELLED else RunEnd.FAILED,
+        reason=f"{why}; {count} capsules were waiting" if count > 1 else why.text,
+        reason_code=why.code,
         queued_s=next(waiting, admitted.queued_s),
         ended_s=state.now_s,
         requests=admitted.modules[0].envelope.requests,
@@ -84,9 +86,9 @@ def _told(state: State, index: int, admitted: AdmittedMission, succeeded: Mappin
     team, must_succeed = admitted.mission.team, set(admitted.mission.after)
     verdicts = {name: succeeded.get(MissionKey(team, name)) for name in admitted.awaits}
     if name := next((name for name, verdict in verdicts.items() if verdict is False and name in must_succeed), None):
-        reason = f"DependencyNeverSatisfied: {name} did not succeed"
-        unstarted = unstarted_record(state, index, admitted, reason)
-        return Decision(Effect.CHANGED, [Event(stopped(state, admitted, reason))], unstarted)
+        why = Why(Reason.DEPENDENCY_NEVER_SATISFIED, f"DependencyNeverSatisfied: {name} did not succeed")
+        unstarted = unstarted_record(state, index, admitted, why)
+        return Decision(Effect.CHANGED, [Event(stopped(state, admitted, why))], unstarted)
     left = tuple(name for name, verdict in verdicts.items() if verdict is None)
     return UNCHANGED if left == admitted.awaits else Decision(Effect.CHANGED, [Event(replace(admitted, awaits=left))])
 

@@ -15,29 +15,30 @@ from orbit_api import limits
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.moves import Taken, TargetAnswer
 from orbit_api.model.proposals import Cause, Effect, refused
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Event, Handover, MovedMission
 
 
-def why_stays(state: State, admitted: AdmittedMission) -> str:
-    """Why it cannot move now, or "" if it can."""
+def why_stays(state: State, admitted: AdmittedMission) -> Why:
+    """Why it cannot move now, if it cannot."""
     mission, key = admitted.mission, admitted.key
     if not admitted.may_move:
-        return "it has been placed" if mission.movable else "it is not movable"
+        return Why(Reason.NOT_MOVABLE, "it has been placed" if mission.movable else "it is not movable")
     if admitted.stop_reason or admitted.pruned or not all(each.pending for each in state.capsules_of(key).values()):
-        return "some or all of it was cancelled"
+        return Why(Reason.CANCELLED, "some or all of it was cancelled")
     if mission.held or admitted.may_have_moved:
-        return "it is held"
+        return Why(Reason.HELD, "it is held")
     if mission.dependencies or key in state.dependents:
-        return "a chain stays in one Constellation"
+        return Why(Reason.NOT_MOVABLE, "a chain stays in one Constellation")
     if mission.schedule or admitted.scheduled_by:
-        return "a schedule and its runs stay in one Constellation"
+        return Why(Reason.NOT_MOVABLE, "a schedule and its runs stay in one Constellation")
     if any(each.per_node or each.node_name for each in mission.modules):
-        return "it is tied to this Constellation's nodes"
+        return Why(Reason.NOT_MOVABLE, "it is tied to this Constellation's nodes")
     if not any(each.replicas for each in mission.modules):
-        return "it is scaled to 0"
+        return Why(Reason.NOT_MOVABLE, "it is scaled to 0")
     if any(Disruptions(state).covering(key, each) for each in mission.modules):
-        return "it has a DisruptionBudget here"
-    return "it has an Autoscaler here" if state.autoscalers_of(key) else ""
+        return Why(Reason.NOT_MOVABLE, "it has a DisruptionBudget here")
+    return Why(Reason.NOT_MOVABLE, "it has an Autoscaler here") if state.autoscalers_of(key) else Why()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,7 @@ class BeginHandover:
             return UNCHANGED
         check_not_moving(admitted)
         if why := why_stays(state, admitted):
-            raise refused(Cause.CONFLICT, why)
+            raise refused(Cause.CONFLICT, why.text, why.code)
         return Decision(Effect.CHANGED, requeued(state, replace(admitted, handover=replace(self.handover, doubt=""))))
 
 

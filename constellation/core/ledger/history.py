@@ -9,7 +9,8 @@ from constellation.core.ledger.state import State
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Execution
 from orbit_api.model.history import EndedRun, RunEnd
-from orbit_api.model.records import CANCELLED, AdmittedMission, Capsule, CapsuleState, Event, PublicRecord
+from orbit_api.model.reasons import Reason, Why, cancelled
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PublicRecord
 
 _VERDICTS = {CapsuleState.SUCCEEDED: RunEnd.SUCCEEDED, CapsuleState.FAILED: RunEnd.FAILED}
 
@@ -48,7 +49,7 @@ class History:
 
     def so_far(self, admitted: AdmittedMission, capsule: Capsule) -> EndedRun:
         """A placed capsule's record, if it were to end now."""
-        return self._record_of(0, admitted, capsule, RunEnd.CANCELLED, "")
+        return self._record_of(0, admitted, capsule, RunEnd.CANCELLED, Why())
 
     def _runs_ended(
         self, index: int, events: Sequence[Event], replaced: Sequence[PublicRecord | None]
@@ -63,21 +64,21 @@ class History:
             admitted = earlier.get(before.mission_key) or self._state.missions[before.mission_key]
             if event.deleted or after.revision != before.revision:
                 how = "changed or scaled down" if before.mission_key in self._state.missions else "deleted"
-                yield self._record_of(index, admitted, before, RunEnd.CANCELLED, f"{CANCELLED}: its Mission was {how}")
+                yield self._record_of(index, admitted, before, RunEnd.CANCELLED, cancelled(f"its Mission was {how}"))
             elif after.pending:
-                yield self._record_of(index, admitted, before, RunEnd.REQUEUED, after.reason)
+                yield self._record_of(index, admitted, before, RunEnd.REQUEUED, after.why)
             else:
-                end = RunEnd.CANCELLED if after.reason.startswith(CANCELLED) else _VERDICTS[after.state]
-                record = self._record_of(index, admitted, after, end, after.reason)
+                end = RunEnd.CANCELLED if after.reason_code is Reason.CANCELLED else _VERDICTS[after.state]
+                record = self._record_of(index, admitted, after, end, after.why)
                 # If it was taken off its node before this verdict came, its time was counted then.
                 yield replace(record, started_s=0.0) if before.pending else record
 
-    def _record_of(self, index: int, admitted: AdmittedMission, capsule: Capsule, end: RunEnd, reason: str) -> EndedRun:
+    def _record_of(self, index: int, admitted: AdmittedMission, capsule: Capsule, end: RunEnd, why: Why) -> EndedRun:
         execution = capsule.execution
         if report := self.report_on(capsule):
             execution = report.execution
             if report.state in _VERDICTS:  # A rank of a distributed job, which had ended of itself.
-                end, reason = _VERDICTS[report.state], report.reason
+                end, why = _VERDICTS[report.state], report.why
         started_s, ended_s = _span_of(capsule, execution, self._state.now_s)
         execution, verified = execution or Execution(), admitted.verified_user_of(capsule.module, capsule.revision)
         return EndedRun(
@@ -91,7 +92,8 @@ class History:
             user_verified=bool(verified),
             node=capsule.node,
             end=end,
-            reason=reason,
+            reason=why.text,
+            reason_code=why.code,
             queued_s=capsule.queued_s,
             started_s=started_s,
             ended_s=ended_s,

@@ -10,6 +10,7 @@ from constellation.core.ledger.replicas import requeued
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Effect
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, Event, PublicRecord
 
 
@@ -56,7 +57,9 @@ class Release:
             after = next((each.record for each in unheld if isinstance(each.record, AdmittedMission)), before)
             unheld = requeued(state, replace(after, may_have_moved=False))
         held = [each for each in state.capsules_of(self.key).values() if each.pending and each.unaccounted]
-        released = {each.key: replace(each, unaccounted=False, reason="released") for each in held}
+        released = {
+            each.key: replace(each.because(Why(Reason.RELEASED, "released")), unaccounted=False) for each in held
+        }
         events = [e for e in unheld if not (isinstance(e.record, Capsule) and e.record.key in released)]
         events += map(Event, released.values())
         return Decision(Effect.CHANGED, events) if events else UNCHANGED

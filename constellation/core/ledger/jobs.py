@@ -17,7 +17,8 @@ from orbit_api.model.execution import Execution
 from orbit_api.model.indexes import spell_indexes
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, Effect, refused
-from orbit_api.model.records import CANCELLED, AdmittedMission, Capsule, CapsuleState, Event, PrunedTasks
+from orbit_api.model.reasons import Reason, Why, cancelled
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PrunedTasks
 
 ReportOn = Callable[[Capsule], RunReport | None]
 
@@ -27,33 +28,33 @@ class Cancel:
     """Ends a Mission with the runs that its schedule has made or, if `tasks` has any bits, only those of an array."""
 
     key: MissionKey
-    why: str
+    how: str
     report_on: ReportOn
     tasks: int = 0
 
     def decide(self, state: State, index: int) -> Decision:
-        admitted, reason = existing_mission(state, self.key), f"{CANCELLED}: {self.why}"
+        admitted, why = existing_mission(state, self.key), cancelled(self.how)
         check_not_moving(admitted)
         if self.tasks:
-            return self._some_tasks(state, admitted, reason)
+            return self._some_tasks(state, admitted, why)
         going = [admitted, *(state.missions[each] for each in state.scheduled_runs.get(self.key, ()))]
-        return together(Effect.CHANGED, [self._whole(state, index, each, reason) for each in going])
+        return together(Effect.CHANGED, [self._whole(state, index, each, why) for each in going])
 
-    def _whole(self, state: State, index: int, admitted: AdmittedMission, reason: str) -> Decision:
+    def _whole(self, state: State, index: int, admitted: AdmittedMission, why: Why) -> Decision:
         if has_ended(state, admitted):
             return UNCHANGED
         live = [each for each in state.capsules_of(admitted.key).values() if not each.finished]
-        events = [Event(cut_short(state, each, reason, self.report_on(each))) for each in live]
-        unstarted = unstarted_record(state, index, admitted, reason)
-        return Decision(Effect.CHANGED, [*events, Event(stopped(state, admitted, reason))], unstarted)
+        events = [Event(cut_short(state, each, why, self.report_on(each))) for each in live]
+        unstarted = unstarted_record(state, index, admitted, why)
+        return Decision(Effect.CHANGED, [*events, Event(stopped(state, admitted, why))], unstarted)
 
-    def _some_tasks(self, state: State, admitted: AdmittedMission, reason: str) -> Decision:
+    def _some_tasks(self, state: State, admitted: AdmittedMission, why: Why) -> Decision:
         if self.key not in state.tasks or admitted.mission.schedule:
             raise refused(Cause.CONFLICT, "it is not an array")
         if unknown := self.tasks & ~admitted.modules[0].indexes:
             raise refused(Cause.NOT_FOUND, f"it has no task {spell_indexes(unknown)[:100]}")
         live = [c for c in state.capsules_of(self.key).values() if not c.finished and self.tasks >> int(c.slot) & 1]
-        events = [Event(cut_short(state, each, reason, self.report_on(each))) for each in live]
+        events = [Event(cut_short(state, each, why, self.report_on(each))) for each in live]
         if unmade := self.tasks & state.tasks[self.key].unmade(admitted):
             succeeded, failed = admitted.pruned_indexes
             events.append(Event(replace(admitted, pruned=PrunedTasks.of(succeeded, failed | unmade))))
@@ -83,6 +84,7 @@ class Retry:
             version=index,
             first_version=before.created,
             stop_reason="",
+            stop_reason_code=Reason.UNSPECIFIED,
             pruned=PrunedTasks.of(succeeded, 0),
             queued_s=state.now_s,
             scheduled_s=max(before.scheduled_s, state.now_s) if before.mission.schedule else 0.0,
@@ -95,15 +97,15 @@ class Retry:
         return Decision(Effect.CHANGED, events)
 
 
-def cut_short(state: State, capsule: Capsule, reason: str, report: RunReport | None) -> Capsule:
+def cut_short(state: State, capsule: Capsule, why: Why, report: RunReport | None) -> Capsule:
     """The capsule, ended by the Constellation. `report` is the last that its agent said of it."""
     now, execution = datetime.fromtimestamp(state.now_s, UTC), report.execution if report else None
     if report and report.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED):  # A rank that had already ended.
-        return replace(capsule, state=report.state, reason=report.reason, execution=execution, unaccounted=False)
+        return replace(capsule.because(report.why), state=report.state, execution=execution, unaccounted=False)
     if execution is None:
         execution = Execution(started_at=datetime.fromtimestamp(capsule.placed_s, UTC) if capsule.placed_s else None)
     execution = replace(execution, finished_at=now, exit_code=None, ready=False, usage=None)
-    return replace(capsule, state=CapsuleState.FAILED, reason=reason, execution=execution, unaccounted=False)
+    return replace(capsule.because(why), state=CapsuleState.FAILED, execution=execution, unaccounted=False)
 
 
 def _made_again(state: State, index: int, admitted: AdmittedMission, going: list[Capsule]) -> list[Capsule]:

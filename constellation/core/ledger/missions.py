@@ -20,7 +20,8 @@ from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
-from orbit_api.model.records import CANCELLED, AdmittedMission, Capsule, Event
+from orbit_api.model.reasons import cancelled
+from orbit_api.model.records import AdmittedMission, Capsule, Event
 from orbit_api.model.scaling import is_scalable
 from orbit_api.model.services import RESTARTED_AT
 
@@ -165,7 +166,7 @@ def _starts_later(admitted: AdmittedMission) -> bool:
 
 def _deleted(state: State, index: int, admitted: AdmittedMission) -> Decision:
     capsules = [Event(capsule, deleted=True) for capsule in state.capsules_of(admitted.key).values()]
-    unstarted = unstarted_record(state, index, admitted, f"{CANCELLED}: its Mission was deleted")
+    unstarted = unstarted_record(state, index, admitted, cancelled("its Mission was deleted"))
     return Decision(Effect.DELETED, [*capsules, Event(admitted, deleted=True)], unstarted)
 
 

@@ -12,6 +12,7 @@ from orbit_api import limits
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, Event
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
@@ -48,7 +49,11 @@ class Vacate:
 
     def decide(self, state: State, index: int) -> Decision:
         leaving = _chosen(state, self.name, lambda _, module: module.runs)
-        return Decision(Effect.CHANGED, _evict(leaving, f"node {self.name} has a new agent")) if leaving else UNCHANGED
+        return (
+            Decision(Effect.CHANGED, _evict(leaving, Reason.NODE_CHANGED, f"node {self.name} has a new agent"))
+            if leaving
+            else UNCHANGED
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +73,11 @@ class LoseNode:
 
     def decide(self, state: State, index: int) -> Decision:
         leaving = _chosen(state, self.name, lambda capsule, module: not own_node(capsule, module))
-        return Decision(Effect.CHANGED, _evict(leaving, f"node {self.name} was lost")) if leaving else UNCHANGED
+        return (
+            Decision(Effect.CHANGED, _evict(leaving, Reason.NODE_LOST, f"node {self.name} was lost"))
+            if leaving
+            else UNCHANGED
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +125,7 @@ class Drain:
         here = state.capsules_on(self.name).values()
         draining = node.draining or (not self.evict_jobs and any(map(disruptions.guards, here)))
         after = replace(node, cordoned=True, draining=draining)
-        events = [*[Event(after)] * (after != node), *_evict(leaving, f"node {self.name} was drained")]
+        events = [*[Event(after)] * (after != node), *_evict(leaving, Reason.DRAINED, f"node {self.name} was drained")]
         return Decision(Effect.CHANGED, events) if events else UNCHANGED
 
 
@@ -127,7 +136,7 @@ class DeleteNode:
     def decide(self, state: State, index: int) -> Decision:
         node = _existing(state, self.name)
         leaving = with_gangs(state, state.capsules_on(self.name).values())
-        events = [*_evict(leaving, f"node {self.name} was deleted"), Event(node, deleted=True)]
+        events = [*_evict(leaving, Reason.NODE_CHANGED, f"node {self.name} was deleted"), Event(node, deleted=True)]
         return Decision(Effect.DELETED, events)
 
 
@@ -142,8 +151,8 @@ def _chosen(state: State, node: str, choose: Callable[[Capsule, Module], bool]) 
     return with_gangs(state, [c for c in here if choose(c, state.module_of(c))])
 
 
-def _evict(capsules: Sequence[Capsule], reason: str) -> list[Event]:
-    return [Event(unplaced(capsule, reason)) for capsule in capsules]
+def _evict(capsules: Sequence[Capsule], code: Reason, text: str) -> list[Event]:
+    return [Event(unplaced(capsule, Why(code, text))) for capsule in capsules]
 
 
 def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
@@ -161,7 +170,10 @@ def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
     excess = with_gangs(state, _excess(state, node, tainted))
     if excess and not may_shed:
         raise refused(Cause.CONFLICT, f"node {node.name} would no longer hold its capsules; drain it first")
-    events = [*_evict(tainted, f"node {node.name} was tainted"), *_evict(excess, f"node {node.name} shrank")]
+    events = [
+        *_evict(tainted, Reason.NODE_CHANGED, f"node {node.name} was tainted"),
+        *_evict(excess, Reason.NODE_CHANGED, f"node {node.name} shrank"),
+    ]
     return Decision(Effect.CHANGED, [*events, Event(node)])
 
 

@@ -44,8 +44,8 @@ def check_could_ever_start(state: State, team: str, capsules: Sequence[Capsule])
     asked = QuotaAmounts.total(charge(each.requests, each.limits) for each in capsules if hard)
     if keys := exceeded(asked, hard):
         over = "; ".join(f"{key} needs {describe(key, asked[key])}, of {describe(key, hard[key])}" for key in keys)
-        numbers = (QuotaAmounts({key: each[key] for key in keys}) for each in (asked, remaining(state, team), hard))
-        raise Refused(Refusal(Cause.OVER_QUOTA, f"team {team} would exceed its quota: {over}", *numbers))
+        asked, left, hard = (QuotaAmounts({key: n[key] for key in keys}) for n in (asked, remaining(state, team), hard))
+        raise Refused(Refusal(Cause.OVER_QUOTA, f"team {team} would exceed its quota: {over}", asked, left, hard))
 
 
 def check_quota(state: State, events: Sequence[Event]) -> None:

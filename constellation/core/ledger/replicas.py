@@ -13,6 +13,7 @@ from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, refused
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, Event, Revision
 
 
@@ -30,7 +31,8 @@ def capsule_events(
         # Written again, so that the scheduler takes up the new terms. What is running goes on.
         wanted = {key: replace(capsule) for key, capsule in wanted.items()}
     if after.mission.gang and any(capsule.pending for capsule in wanted.values()):
-        wanted |= {key: unplaced(each, "its gang changed") for key, each in wanted.items() if each.holds_room}
+        changed = Why(Reason.GANG_CHANGED, "its gang changed")
+        wanted |= {key: unplaced(each, changed) for key, each in wanted.items() if each.holds_room}
     return differences(existing, wanted)
 
 

@@ -12,6 +12,7 @@ from constellation.core.ledger.replicas import differences, free_slots
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.proposals import Effect, Refused
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, Event
 
 
@@ -82,7 +83,7 @@ class Roll:
         admitted, module = state.missions[self.key], replicas.module
         going = self._going(replicas, stuck)
         if not replicas.is_rolling and not may_surge(module):
-            return [Event(unplaced(each, f"node {each.node} was drained")) for each in going]
+            return [Event(unplaced(each, Why(Reason.DRAINED, f"node {each.node} was drained"))) for each in going]
         surplus = () if module.per_node else replicas.disruptions.surplus(module, replicas.new)
         gone = {each.key for each in (*going, *surplus)}
         staying = [each for key, each in replicas.own.items() if key not in gone]

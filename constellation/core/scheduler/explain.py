@@ -7,25 +7,39 @@ import numpy as np
 from constellation.core.scheduler.eligibility import VACANT
 from constellation.core.scheduler.node_table import Ints, Mask
 from constellation.core.scheduler.rooms import Rooms
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand, comparisons
 from orbit_api.rules.resources import GPU, Resources
 
+_CLOSEST_FIRST = (
+    (Objection.NEEDS_UPGRADE, Reason.NEEDS_UPGRADE),
+    (Objection.NO_IMAGES, Reason.NO_IMAGE_AGENT),
+    (Objection.CORDONED, Reason.NODES_UNAVAILABLE),
+    (Objection.NOT_READY, Reason.NODES_UNAVAILABLE),
+)
 
-def tally(rooms: Rooms, demand: Demand, objections: Ints, barred: Mapping[str, Mask]) -> str:
-    """Counts each node once, under the first thing that rules it out. `barred` gives further such things."""
+
+def tally(rooms: Rooms, demand: Demand, objections: Ints, barred: Mapping[Why, Mask]) -> Why:
+    """Counts each node once, under the first thing that rules it out. `barred` gives further such things.
+
+    The code is that of the nodes which came closest to taking the work.
+    """
     by_objection = np.bincount(objections - VACANT).tolist()
-    counts = {str(Objection(each)): count for each, count in enumerate(by_objection[2:], start=1) if count}
+    objected = {Objection(each): count for each, count in enumerate(by_objection[2:], start=1) if count}
+    counts = {str(objection): count for objection, count in objected.items()}
+    code = next((code for objection, code in _CLOSEST_FIRST if objection in objected), Reason.NO_MATCHING_NODE)
     left = objections == int(Objection.NONE)
     # GPUs come first: a node that has none is short of those, whatever else it lacks.
     for resource, needed, has in sorted(comparisons(rooms, demand), key=lambda row: row[0] != GPU):
         if len(too_little := has[short := left & (has < needed)]):
             needs, most = (Resources.describe(resource, n) for n in (needed, int(too_little.max())))
             counts[f"short of {resource} (needs {needs}, most free {most})"] = len(too_little)
-            left ^= short
-    for reason, mask in barred.items() if left.any() else ():
-        counts[reason] = int(np.count_nonzero(left & mask))
+            left, code = left ^ short, Reason.NO_ROOM
+    for why, mask in barred.items() if left.any() else ():
+        counts[why.text] = int(np.count_nonzero(left & mask))
+        code = why.code if counts[why.text] else code
         left &= ~mask
     nodes = sum(by_objection[1:])
     parts = [f"{count} {reason}" for reason, count in sorted(counts.items(), key=lambda row: -row[1]) if count]
-    return f"0 of {nodes} nodes fit: {', '.join(parts) or 'the Constellation has no nodes'}"
+    return Why(code, f"0 of {nodes} nodes fit: {', '.join(parts) or 'the Constellation has no nodes'}")

@@ -23,6 +23,7 @@ from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.scheduler import Scheduler
 from constellation.core.scheduler.work import Account, Replica, Work, limit_of
 from orbit_api.model.queue import QueuedWork
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission
 from orbit_api.rules.resources import Resources
 
@@ -206,12 +207,12 @@ class Forecast:
         )
         if count := self._unstarted.get(subqueue):
             requests = Resources.total([requests.times(count)])
-            reason = f"completions that have yet to start, as the job runs {module.replicas} at a time"
+            text = f"completions that have yet to start, as the job runs {module.replicas} at a time"
             if module.array:
-                reason = "further tasks of its array, which follow as its team's quota and its own limit allow"
-            start_s = start_s if module.time_limit_s else None
+                text = "further tasks of its array, which follow as its team's quota and its own limit allow"
+            why, start_s = Why(Reason.CONCURRENCY_LIMIT, text), start_s if module.time_limit_s else None
         else:
-            reason = self._reasons.of(capsule)
+            why = self._reasons.of(capsule)
         limit_s = max(limit_of(each.replica.module) for each in together)
         return QueuedWork(
             position=position,
@@ -224,7 +225,8 @@ class Forecast:
             priority=entry.admitted.priority,
             time_limit_s=limit_s if limit_s < math.inf else 0.0,
             waited=timedelta(seconds=max(self._now_s - entry.since_s, 0)),
-            reason=reason,
+            reason=why.text,
+            reason_code=why.code,
             estimated_start=_as_time(start_s),
             reserved=capsule.key in self._reservations,
         )

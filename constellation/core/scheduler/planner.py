@@ -17,9 +17,11 @@ from constellation.core.scheduler.reservations.reservation import Fence
 from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.score_cache import ScoreCache
 from constellation.core.scheduler.work import Replica, Work
+from orbit_api.model.reasons import Reason, Why
+from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand, Room
 
-_CROWDED = "crowded by its own replicas"
+_CROWDED = Why(Reason.SPREAD, "crowded by its own replicas")
 _UNSCORED_COST = 1e12  # Where only victims make room, which the policy knows nothing of.
 _UNRESERVED_COST = 400.0  # Above any policy's usual score, and below a preference for spreading.
 
@@ -77,27 +79,28 @@ class Planner:
             return None
         return Bind(self._bind(draft.seats).placements, list(draft.preemption.victims.values()))
 
-    def why_not(self, work: Work, fence: Fence) -> str:
-        """Why `plan` would find no place, or "" if it would. Unlike planning, this writes to nothing."""
+    def why_not(self, work: Work, fence: Fence) -> Why:
+        """Why `plan` would find no place, if it would not. Unlike planning, this writes to nothing."""
         parts, chooser = self._parts.of(work), Chooser()
         if work.count == 1:
             (part,) = parts
             uncrowded = part.uncrowded()
             fits = (fence.rooms.fits(part.demand) & uncrowded).any()
-            return "" if fits else self._explain(part, Rooms.of(self._table), ~uncrowded, fence)
+            return Why() if fits else self._explain(part, Rooms.of(self._table), ~uncrowded, fence)
         if (len(parts) > 1 or len(parts[0].replicas.module.spread) > 1) and may_fit(parts, fence.rooms):
             # Only here can the choice of nodes decide it.
             chooser = Planner(self._state, self._table.copy(), self._parts, self._policy)._chooser(fence)
         draft = arrange(parts, fence.rooms, chooser)
         if not draft.stuck:
-            return ""
+            return Why()
         together = f"only {len(draft.seats)} of {work.count} capsules fit together; for the next, "
         free, left = Rooms.of(self._table), draft.rooms  # What is reserved is free all the same.
         rooms = Rooms(
             {name: row + free.free[name] - fence.rooms.free[name] for name, row in left.free.items()},
             left.devices + free.devices - fence.rooms.devices,
         )
-        return self._why_never_spread(work) + together + self._explain(draft.stuck, rooms, draft.crowded, fence)
+        never_spread, why = self._why_never_spread(work), self._explain(draft.stuck, rooms, draft.crowded, fence)
+        return Why(Reason.SPREAD if never_spread else why.code, never_spread + together + why.text)
 
     def could_ever_fit(self, work: Work) -> bool:
         """False only if it would not fit on empty nodes either. Only a gang's spread rules count."""
@@ -118,17 +121,20 @@ class Planner:
                 )
         return ""
 
-    def _explain(self, stuck: Part, rooms: Rooms, crowded: Mask | None, fence: Fence) -> str:
+    def _explain(self, stuck: Part, rooms: Rooms, crowded: Mask | None, fence: Fence) -> Why:
         name, objections = stuck.replicas.node, self._parts.objections(stuck.replicas)
         if name and name not in self._table.columns:
-            return f"there is no node {name}"
+            return Why(Reason.NO_MATCHING_NODE, f"there is no node {name}")
         if name and (inability := self._table.node(self._table.columns[name]).inability(stuck.replicas.module)):
-            return f"it is tied to node {name}, {inability}"
+            code = Reason.NO_IMAGE_AGENT if inability is Objection.NO_IMAGES else Reason.NEEDS_UPGRADE
+            return Why(code, f"it is tied to node {name}, {inability}")
         if name and not stuck.able.any():
-            return f"node {name} has taints, labels or a GPU model that rule it out"
-        barred = {stuck.ports.reason: stuck.ports.taken} if stuck.ports else {}
-        barred |= ({} if crowded is None else {_CROWDED: crowded}) | fence.reasons
-        return f"on node {name} alone, " * bool(name) + tally(rooms, stuck.demand, objections, barred)
+            return Why(Reason.NO_MATCHING_NODE, f"node {name} has taints, labels or a GPU model that rule it out")
+        barred = {Why(Reason.PORTS, stuck.ports.reason): stuck.ports.taken} if stuck.ports else {}
+        barred |= {} if crowded is None else {_CROWDED: crowded}
+        barred |= {Why(Reason.RESERVATION, text): columns for text, columns in fence.reasons.items()}
+        why = tally(rooms, stuck.demand, objections, barred)
+        return why.reworded(f"on node {name} alone, {why}") if name else why
 
     def _chooser(self, fence: Fence) -> Chooser:
         return _ByPolicy(self._table, self._scores, self._policy, fence.idle)

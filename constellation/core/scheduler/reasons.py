@@ -2,10 +2,12 @@
 
 from constellation.core.scheduler.queue.subqueue import SubQueue
 from constellation.core.scheduler.scheduler import Scheduler
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule
 from orbit_api.model.status import why_held
 
-_NOT_YET_TRIED = "waiting for the scheduler"
+_NOT_YET_TRIED = Why(Reason.NOT_YET_TRIED, "waiting for the scheduler")
+_GANG_HELD = Why(Reason.HELD, "Held: another capsule of its gang is held")
 
 
 class Reasons:
@@ -13,21 +15,22 @@ class Reasons:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._known: dict[SubQueue, str] = {}
+        self._known: dict[SubQueue, Why] = {}
 
-    def of(self, capsule: Capsule) -> str:
+    def of(self, capsule: Capsule) -> Why:
         """Why a capsule is Pending, or was when the query began."""
         if capsule.unaccounted:
-            return f"{capsule.reason}; `orbit release {capsule.mission}` runs it again"
+            return Why(Reason.HELD, f"{capsule.reason}; `orbit release {capsule.mission}` runs it again")
         queue = self._scheduler.queue
         entry = queue.entries.get(capsule.key)
         if entry and entry.admitted.is_held:
             return why_held(entry.admitted)
         if entry is None or (entry.subqueue.row is None and queue.is_due(entry.subqueue)):
-            return capsule.reason or _NOT_YET_TRIED
+            return capsule.why or _NOT_YET_TRIED
         if (subqueue := entry.subqueue).fault:
-            return subqueue.fault
+            return Why(Reason.SCHEDULER_FAULT, subqueue.fault)
         if subqueue not in self._known:
-            held = "Held: another capsule of its gang is held" * subqueue.is_held()
-            self._known[subqueue] = held or self._scheduler.why_not(subqueue.work()) or _NOT_YET_TRIED
-        return f"{self._known[subqueue]} ({capsule.reason})" if capsule.reason else self._known[subqueue]
+            why = _GANG_HELD if subqueue.is_held() else self._scheduler.why_not(subqueue.work())
+            self._known[subqueue] = why or _NOT_YET_TRIED
+        why = self._known[subqueue]
+        return why.reworded(f"{why} ({capsule.reason})") if capsule.reason else why

@@ -24,6 +24,7 @@ from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare
 from orbit_api.model.proposals import Cause, refused
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.rules.waits import WAITED_FOR
 
@@ -82,20 +83,20 @@ class Scheduler:
         if not self.shares.why_not(work) and (plan := self.planner.plan(work, fence)):
             return plan.placements
         if not self.planner.could_ever_fit(work):
-            raise refused(
-                Cause.NEVER_FITS, f"it would not fit even on empty nodes: {self.planner.why_not(work, fence)}"
-            )
+            why = self.planner.why_not(work, fence)
+            raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {why}", why.code)
         never = (work.gang or work.count == 1) and not self.shares.could_ever_run(work)
-        raise refused(Cause.NEVER_FITS if never else Cause.NO_ROOM, self.why_not(work))
+        why = self.why_not(work)
+        raise refused(Cause.NEVER_FITS if never else Cause.NO_ROOM, why.text, why.code)
 
     def would_fit(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> bool:
         """Whether `plan_now` would find places."""
         return not capsules or not self.why_not(_work_of(admitted, capsules))
 
-    def why_not(self, work: Work) -> str:
-        """Why the work does not start in free room, or "" if it would."""
+    def why_not(self, work: Work) -> Why:
+        """Why the work does not start in free room, if it would not."""
         fence = self.reservations.fence(work, self._state.now_s)
-        return self.shares.why_not(work) or self.planner.why_not(work, fence)
+        return Why(Reason.SHARE_LIMIT, self.shares.why_not(work)) or self.planner.why_not(work, fence)
 
     def has_tried(self, key: CapsuleKey) -> bool:
         """Whether the capsule is no longer Pending, or is known not to start as things are."""

@@ -10,6 +10,7 @@ from orbit_api.frozen import Labels
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal, Refused, Spec, refused
+from orbit_api.model.reasons import Why, cancelled
 from orbit_api.model.records import AdmittedMission, Capsule, Status
 from orbit_api.model.reports import Health
 from orbit_api.rules.resources import Resources
@@ -101,11 +102,20 @@ def not_carried(kind: str, left_out: Iterable[str]) -> Refused:
     return refused(Cause.CONFLICT, f"this cannot be carried to {kind}: {', '.join(dict.fromkeys(left_out))}")
 
 
-def as_admitted(mission: Mission, **known: Any) -> AdmittedMission:
-    return AdmittedMission(mission=mission, version=1, priority=mission.priority or 0, preempts=False, **known)
+def as_admitted(mission: Mission, submitted_by: str, cancelled_by: str | None) -> AdmittedMission:
+    stopped = Why() if cancelled_by is None else cancelled(f"by {cancelled_by}")
+    return AdmittedMission(
+        mission=mission,
+        version=1,
+        priority=mission.priority or 0,
+        preempts=False,
+        submitted_by=submitted_by,
+        stop_reason=stopped.text,
+        stop_reason_code=stopped.code,
+    )
 
 
-def capsule_of(mission: Mission, module: Module, slot: str, **known: Any) -> Capsule:
+def capsule_of(mission: Mission, module: Module, slot: str, why: Why = Why(), **known: Any) -> Capsule:
     envelope = module.envelope
     return Capsule(
         team=mission.team,
@@ -116,5 +126,7 @@ def capsule_of(mission: Mission, module: Module, slot: str, **known: Any) -> Cap
         limits=envelope.limits,
         qos=envelope.qos,
         batch=1,
+        reason=why.text,
+        reason_code=why.code,
         **known,
     )

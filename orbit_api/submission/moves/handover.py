@@ -10,6 +10,7 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.moves import Movable, Opening, Taken, TargetAnswer
 from orbit_api.model.proposals import Outcome, Refused
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import AdmittedMission, Handover
 
 
@@ -45,10 +46,10 @@ def finish(source: Site, work: Movable, target_of: Callable[[Handover], Site], *
     """
     admitted = work.admitted
     if (handover := admitted.handover) is None:
-        return TargetAnswer(Taken.NO, "it is not moving")
+        return TargetAnswer(Taken.NO, "it is not moving", Reason.CONFLICT)
     try:
         answer = target_of(handover).take_over(work, withdraw=withdraw or admitted.may_have_moved)
     except OrbitError as error:
-        answer = TargetAnswer(Taken.UNKNOWN, str(error))
+        answer = TargetAnswer(Taken.UNKNOWN, str(error), Reason.UNREACHABLE)
     source.end(admitted.key, handover.request_id, answer)
     return answer

@@ -12,6 +12,7 @@ from orbit_api.model.hints import Answer, Hint, Question
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.moves import Movable, Opening, Taken, TargetAnswer
 from orbit_api.model.proposals import Refused
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Handover
 from orbit_api.rules.selectors import Selector
 from orbit_api.submission.moves.handover import Site, begin, finish
@@ -42,6 +43,7 @@ class Move(NamedTuple):
     result: Result
     target: str = ""
     reason: str = ""
+    reason_code: Reason = Reason.UNSPECIFIED
 
 
 class Rebalancer:
@@ -53,13 +55,13 @@ class Rebalancer:
         self._dry_run = dry_run
         self._over_budget: Collection[str] | None = None
         self._answers: dict[Question, Answer] = {}
-        self._full: dict[tuple[Question, int, str], str] = {}  # By needs, priority and target: why it has no room.
+        self._full: dict[tuple[Question, int, str], Why] = {}  # By needs, priority and target: why it has no room.
         self._silent: dict[tuple[str, ...], OrbitError] = {}
 
     def run(self, waiting: Mapping[Site, Collection[Movable]]) -> Iterator[Move]:
         """Open handovers come first. Then the highest priority, and within that what has waited longest."""
         listed = [(source, work) for source, works in waiting.items() for work in works]
-        lost: dict[Site, str] = {}
+        lost: dict[Site, Why] = {}
         for source, work in sorted(listed, key=lambda each: _rank(each[1].admitted)):
             if source in lost:
                 yield _in_doubt(work, lost[source]) if work.admitted.handover else _stays(work, lost[source])
@@ -67,37 +69,41 @@ class Rebalancer:
             try:
                 yield self._resume(source, work) if work.admitted.handover else self._move(source, work)
             except Refused as error:
-                yield _stays(work, str(error))
+                yield _stays(work, error.refusal.why)
             except OrbitError as error:  # Only the source's get this far. A later pass finds what it has committed.
+                why = Why(Reason.UNREACHABLE, str(error))
                 if isinstance(error, Unreachable):
-                    lost[source] = str(error)
-                yield _in_doubt(work, str(error))
+                    lost[source] = why
+                yield _in_doubt(work, why)
 
     def _resume(self, source: Site, work: Movable) -> Move:
         if self._dry_run:
-            return _move_of(work, TargetAnswer(Taken.UNKNOWN, "its handover is open"))
+            return _move_of(work, TargetAnswer(Taken.UNKNOWN, "its handover is open", Reason.MOVING))
         return _move_of(work, finish(source, work, self._target_of, withdraw=False))
 
     def _move(self, source: Site, work: Movable) -> Move:
-        if why := work.stays or self._why_not_now(work.admitted):
+        if why := Why(work.stays_code, work.stays) or self._why_not_now(work.admitted):
             return _stays(work, why)
         question, setbacks = _question_for(work.admitted), []
         for hint in self._hints(question, work.constellation):
             place = question, work.admitted.priority, hint.constellation
             opening = self._full.get(place) or self._prepare(source, work, hint)
-            if isinstance(opening, str) or opening.objection:
-                setbacks.append(f"{hint.constellation}: {opening if isinstance(opening, str) else opening.objection}")
+            if isinstance(opening, Why) or opening.objection:
+                why = opening if isinstance(opening, Why) else Why(opening.objection_code, opening.objection)
+                setbacks.append(why.reworded(f"{hint.constellation}: {why}"))
                 if isinstance(opening, Opening) and opening.lacks_room:
-                    self._full[place] = opening.objection
+                    self._full[place] = why
             elif self._dry_run:
                 return Move(work.admitted.key, work.constellation, Result.WOULD_MOVE, opening.constellation)
             elif (move := self._resume(source, begin(source, work, opening, hint.address))).result is Result.STAYS:
-                setbacks.append(move.reason)
+                setbacks.append(Why(move.reason_code, move.reason))
             else:
                 return move
-        return _stays(work, "; ".join(setbacks) or self._why_not_now(work.admitted) or "it fits nowhere else now")
+        if setbacks:
+            return _stays(work, setbacks[0].reworded("; ".join(map(str, setbacks))))
+        return _stays(work, self._why_not_now(work.admitted) or Why(Reason.NO_ROOM, "it fits nowhere else now"))
 
-    def _why_not_now(self, admitted: AdmittedMission) -> str:
+    def _why_not_now(self, admitted: AdmittedMission) -> Why:
         """Waiting work counts towards its team's budget already, so a move adds nothing to that."""
         try:
             if self._over_budget is None and not self.plane_error:
@@ -105,8 +111,9 @@ class Rebalancer:
         except OrbitError as error:
             self.plane_error = error
         if self.plane_error:
-            return "there is no hint"
-        return f"team {admitted.mission.team} is over its budget" * (admitted.mission.team in (self._over_budget or ()))
+            return Why(Reason.UNREACHABLE, "there is no hint")
+        is_over = admitted.mission.team in (self._over_budget or ())
+        return Why(Reason.OVER_BUDGET, f"team {admitted.mission.team} is over its budget") if is_over else Why()
 
     def _hints(self, question: Question, source: str) -> list[Hint]:
         try:
@@ -117,17 +124,17 @@ class Rebalancer:
         hints = (answer.hint, *answer.alternatives) if answer.hint else ()
         return [each for each in hints if each.address and each.constellation != source][:_TARGETS_TRIED]
 
-    def _prepare(self, source: Site, work: Movable, hint: Hint) -> Opening | str:
+    def _prepare(self, source: Site, work: Movable, hint: Hint) -> Opening | Why:
         """The target's word, or what is wrong. If it has no objection, it has been given the uploads."""
         try:
             target = self._site(hint.constellation, (hint.address,))
             opening = target.offer(work.admitted)
             if opening.constellation != hint.constellation:
-                return f"that address is {opening.constellation}'s"
+                return Why(Reason.UNREACHABLE, f"that address is {opening.constellation}'s")
             if not opening.objection and not self._dry_run:
                 target.copy_uploads(work.admitted.mission, source)
         except OrbitError as error:
-            return str(error)
+            return Why(Reason.UNREACHABLE, str(error))
         return opening
 
     def _target_of(self, handover: Handover) -> Site:
@@ -155,17 +162,17 @@ def _question_for(admitted: AdmittedMission) -> Question:
     )
 
 
-def _stays(work: Movable, reason: str) -> Move:
-    return Move(work.admitted.key, work.constellation, Result.STAYS, reason=reason)
+def _stays(work: Movable, why: Why) -> Move:
+    return Move(work.admitted.key, work.constellation, Result.STAYS, reason=why.text, reason_code=why.code)
 
 
-def _in_doubt(work: Movable, reason: str) -> Move:
-    return Move(work.admitted.key, work.constellation, Result.IN_DOUBT, reason=reason)
+def _in_doubt(work: Movable, why: Why) -> Move:
+    return Move(work.admitted.key, work.constellation, Result.IN_DOUBT, reason=why.text, reason_code=why.code)
 
 
 def _move_of(work: Movable, answer: TargetAnswer) -> Move:
     target = work.admitted.handover.constellation if work.admitted.handover else ""
     if answer.taken is Taken.NO:
-        return _stays(work, f"{target}: {answer.reason}")
+        return _stays(work, Why(answer.reason_code, f"{target}: {answer.reason}"))
     result = Result.MOVED if answer.taken is Taken.YES else Result.IN_DOUBT
-    return Move(work.admitted.key, work.constellation, result, target, answer.reason)
+    return Move(work.admitted.key, work.constellation, result, target, answer.reason, answer.reason_code)

@@ -89,7 +89,7 @@ class Replay:
             pass_s = (now_s // REPORT_PERIOD_S + 1) * REPORT_PERIOD_S if is_due else math.inf
         for key, (fate, _) in self._live.items():
             cluster = self.clusters[fate.constellation]
-            fate.reason = Reasons(cluster.scheduler).of(next(iter(cluster.state.capsules_of(key).values())))
+            fate.reason = Reasons(cluster.scheduler).of(next(iter(cluster.state.capsules_of(key).values()))).text
         return fates
 
     def _arrive(self, fate: Fate, now_s: float) -> None:

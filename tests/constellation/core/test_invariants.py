@@ -77,7 +77,7 @@ def test_no_sequence_overfills_a_node_a_device_or_a_quota_or_splits_a_gang(seed)
         check_ledger(bench.state, before)
         for capsule in bench.state.all_capsules():
             assert not capsule.pending or (capsule.node == "" and bench.scheduler.has_tried(capsule.key))
-            assert not capsule.pending or "waiting for the scheduler" not in Reasons(bench.scheduler).of(capsule)
+            assert not capsule.pending or "waiting for the scheduler" not in Reasons(bench.scheduler).of(capsule).text
 
 
 @pytest.mark.parametrize("seed", range(6))

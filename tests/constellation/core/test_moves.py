@@ -3,7 +3,7 @@
 import pytest
 
 from constellation.core.ledger.identity import LedgerIdentity
-from orbit_api import Cause, EnvSource, Kind, Ref, Refused, Requirement, Restart, Secret
+from orbit_api import Cause, EnvSource, Kind, Reason, Ref, Refused, Requirement, Restart, Secret
 from orbit_api.model.moves import Taken, TargetAnswer
 from orbit_api.submission.moves.handover import begin, finish
 from orbit_cli.simulator.timed.moving import SimulatedSite
@@ -146,7 +146,9 @@ def test_both_ends_need_a_journal():
     waiting = task("m", movable=True, restart=Restart.NEVER)
     with pytest.raises(Refused, match="no journal"):
         leaving(full(waiting, has_journal=False), named("b"))
-    assert move(full(waiting), named("b", has_journal=False)) == TargetAnswer(Taken.NO, "it has no journal")
+    assert move(full(waiting), named("b", has_journal=False)) == TargetAnswer(
+        Taken.NO, "it has no journal", Reason.CONFLICT
+    )
 
 
 def test_no_timer_ends_a_handover_but_one_drops_an_old_note():

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from constellation.journal.archive import RUNS_A_SEGMENT
+from constellation.journal.history.archive import RUNS_A_SEGMENT
 from orbit_api import HistoryFilter, Kind, OrbitError, Ref
 from orbit_cli.demo.processes import wait_for
 from tests.faults.workload import patiently

@@ -1,6 +1,7 @@
 """A fault in the server's own code, or in what it has stored, loses nothing and does not keep it down."""
 
 import random
+import sqlite3
 import sys
 from contextlib import closing
 from dataclasses import replace
@@ -65,7 +66,7 @@ def test_the_most_kinds_are_placed():
     assert Bench(Node(name="n", capacity=kinds(63)), asking(kinds(63))).nodes_of("wide") == ["n"]
 
 
-def test_what_the_release_let_in_is_served(lab, monkeypatch):
+def test_what_format_1_let_in_is_served(lab, monkeypatch):
     monkeypatch.setattr(admission, "check_kinds", lambda _: None)
     cluster = Cluster()
     specs = Node(name="n", capacity=kinds(63)), asking(kinds(64)), replace(asking(kinds(1)), name="defaulted")
@@ -74,8 +75,9 @@ def test_what_the_release_let_in_is_served(lab, monkeypatch):
     stored = objects_pb2.AdmittedMission.FromString(image.rows[RowKey("mission", row)])
     stored.defaulted.add(payloads=[{"limits": kinds(60).spelled() | kinds(10, "s").spelled()}])
     image.rows[RowKey("mission", row)] = stored.SerializeToString()
-    with closing(SqliteJournal(lab.directory / "c", "c", image)):
-        pass
+    SqliteJournal(lab.directory / "c", "c", image).close()
+    with closing(sqlite3.connect(lab.directory / "c" / "journal.sqlite")) as db:
+        db.execute("PRAGMA user_version = 1")
     client = lab.client(lab.constellation("c", "--data-dir", lab.directory / "c"))
     client.apply([Proposal(mission("web"), only_if_fits=True)])
     capsules = {each.mission: each for each in client.snapshot().capsules}

@@ -60,6 +60,7 @@ class Reflector(Generic[T]):
         self._version = ""
         self._has_listed = self._is_forbidden = False
         self._trouble = f"it is listing {plural}"
+        self._is_lost = False
         self._watched_s = 0.0
         self.items: dict[str, T] = {}
 
@@ -93,9 +94,9 @@ class Reflector(Generic[T]):
         elif isinstance(error, NotAllowed | NoCredentials) and not (self._has_listed or self._is_optional):
             raise OrbitError(str(error)) from None
         elif not self._is_forbidden:
-            if not self._trouble.startswith("its view"):
+            if not self._is_lost:
                 log.warning("the API server is lost", of=self._plural, cause=cause)
-            self._trouble = f"its view of {self._plural} is stale: {cause!a:.180}"
+            self._trouble, self._is_lost = f"its view of {self._plural} is stale: {cause!a:.180}", True
 
     async def _list(self) -> None:
         items: dict[str, T] = {}
@@ -119,9 +120,10 @@ class Reflector(Generic[T]):
         }
         async with self._api.get(f"api/v1/{self._plural}", params | self._selector, _SILENCE_S) as response:
             self._checked(response)
-            if self._trouble.startswith("its view"):
+            if self._is_lost:
                 log.info("the API server is back", of=self._plural)
-            self._trouble, self._is_forbidden, self._watched_s, rest = "", False, time.monotonic(), b""
+            self._is_lost = self._is_forbidden = False
+            self._trouble, self._watched_s, rest = "", time.monotonic(), b""
             async for chunk in response.aiter_bytes():  # Not by lines: those also end at U+2028, which JSON may hold.
                 self._watched_s = time.monotonic()
                 *lines, rest = (rest + chunk).split(b"\n")

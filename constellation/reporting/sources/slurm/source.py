@@ -51,19 +51,20 @@ class SlurmSource:
     async def _poll(self) -> None:
         period_s = max(self._settings.poll_every_s, _LEAST_PAUSE_S)
         backoff = Backoff(period_s, max(_LONGEST_RETRY_S, period_s), jitter=0.2)
+        is_lost = False
         while True:
             began_s = time.monotonic()
             try:
                 await asyncio.to_thread(self._look)
             except Unreachable as error:
-                if not self.trouble.startswith("its view"):
+                if not is_lost:
                     log.warning("the controller is lost", cause=error.cause)
-                self.trouble = f"its view is stale: {error.cause!a:.180}"
+                self.trouble, is_lost = f"its view is stale: {error.cause!a:.180}", True
                 await asyncio.sleep(backoff.next_s())
                 continue
-            if self.trouble.startswith("its view"):
+            if is_lost:
                 log.info("the controller is back")
-            self.trouble = ""
+            self.trouble, is_lost = "", False
             backoff.reset()
             await asyncio.sleep(max(period_s, (time.monotonic() - began_s) * _REST_FOR_EACH_SECOND))
 

@@ -15,7 +15,8 @@ from orbit_api.files.kubernetes.sizes import size_manifests
 from orbit_api.frozen import Labels
 from orbit_api.model.execution import Execution
 from orbit_api.model.mission import Mission, Module, Restart
-from orbit_api.model.records import CANCELLED, AdmittedMission, Capsule, CapsuleState
+from orbit_api.model.reasons import Reason, Why
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
 from orbit_api.submission.clusters.external import as_admitted, capsule_of
 from orbit_api.submission.clusters.kubernetes.sets import SET_PREFIX, USER_ANNOTATION, WORKLOAD_LABEL
 
@@ -25,14 +26,21 @@ _VERDICTS = {
     **dict.fromkeys(("Complete", "Completed", "Succeeded"), CapsuleState.SUCCEEDED),
     "Failed": CapsuleState.FAILED,
 }
+_SAME_NAMES = Reason.ERROR, Reason.OOM_KILLED, Reason.DEADLINE_EXCEEDED, Reason.EVICTED, Reason.START_ERROR
+_CODES = {
+    **{each.value: each for each in (*_SAME_NAMES, Reason.ERR_IMAGE_PULL, Reason.CRASH_LOOP_BACK_OFF)},
+    "ImagePullBackOff": Reason.ERR_IMAGE_PULL,
+    "ContainerCreating": Reason.PREPARING,
+    "PodInitializing": Reason.INITIALIZING,
+    "BackoffLimitExceeded": Reason.ERROR,
+}
 _TIMED_OUT = 124  # As a Constellation's agent reports it.
 
 
 def admitted_of(workload: Json) -> AdmittedMission:
     annotations = workload["metadata"].get("annotations", {})
-    stop_reason = f"{CANCELLED}: by {annotations[CANCELLED_ANNOTATION]}" if CANCELLED_ANNOTATION in annotations else ""
     return as_admitted(
-        _mission_of(workload), submitted_by=annotations.get(USER_ANNOTATION, ""), stop_reason=stop_reason
+        _mission_of(workload), annotations.get(USER_ANNOTATION, ""), annotations.get(CANCELLED_ANNOTATION)
     )
 
 
@@ -47,7 +55,7 @@ def capsules_of(admitted: AdmittedMission, workload: Json, pods: Sequence[Json])
         return []
     verdict, why = _verdict_on(workload)
     if admitted.stop_reason:
-        verdict, why = CapsuleState.FAILED, admitted.stop_reason
+        verdict, why = CapsuleState.FAILED, admitted.why_stopped
     by_slot = _by_slot(workload, pods)
     counts = {
         each: 0 if each.per_node else each.indexes.bit_count() or each.completions or each.replicas
@@ -57,9 +65,9 @@ def capsules_of(admitted: AdmittedMission, workload: Json, pods: Sequence[Json])
     capsules = []
     for slot in sorted({*range(len(modules)), *by_slot}):
         module, pod = modules[slot] if slot < len(modules) else mission.modules[0], by_slot.get(slot)
-        capsule = capsule_of(mission, module, str(slot), **_seen_of(pod) if pod else {"reason": _why_no_pod(workload)})
+        capsule = capsule_of(mission, module, str(slot), **_seen_of(pod) if pod else {"why": _why_no_pod(workload)})
         if verdict and not capsule.finished:
-            capsule = replace(capsule, state=verdict, reason=why)
+            capsule = replace(capsule.because(why), state=verdict)
         elif capsule.state is CapsuleState.FAILED and verdict is not CapsuleState.FAILED and workload["kind"] != "Pod":
             capsule = replace(capsule, state=verdict or CapsuleState.PLACED)
         capsules.append(capsule)
@@ -90,11 +98,11 @@ def _mission_of(workload: Json) -> Mission:
     return replace(mission, modules=modules, labels=Labels(own))
 
 
-def _verdict_on(workload: Json) -> tuple[CapsuleState | None, str]:
+def _verdict_on(workload: Json) -> tuple[CapsuleState | None, Why]:
     for each in workload.get("status", {}).get("conditions") or ():
         if each.get("status") == "True" and (state := _VERDICTS.get(each.get("type"))):
-            return state, _told(each) if state is CapsuleState.FAILED else ""
-    return None, ""
+            return state, _told(each) if state is CapsuleState.FAILED else Why(Reason.COMPLETED)
+    return None, Why()
 
 
 def _by_slot(workload: Json, pods: Sequence[Json]) -> dict[int, Json]:
@@ -111,11 +119,12 @@ def _by_slot(workload: Json, pods: Sequence[Json]) -> dict[int, Json]:
 
 
 def _seen_of(pod: Json) -> Json:
-    """As fields of a Capsule."""
+    """As arguments of `capsule_of`."""
     status, node, phase = pod.get("status", {}), pod["spec"].get("nodeName", ""), _phase(pod)
     conditions = {each["type"]: each for each in status.get("conditions", ())}
     if not node:
-        return {"reason": _told(conditions.get("PodScheduled", {})) or "its pod has not been scheduled yet"}
+        untried = Why(Reason.NOT_YET_TRIED, "its pod has not been scheduled yet")
+        return {"why": _told(conditions.get("PodScheduled", {})) or untried}
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     states = {
         kind: [c["state"][kind] for c in containers if kind in c.get("state", {})]
@@ -135,16 +144,20 @@ def _seen_of(pod: Json) -> Json:
         restarts=sum(each.get("restartCount", 0) for each in containers),
         ready=conditions.get("Ready", {}).get("status") == "True",
     )
-    failure = f"{culprit.get('reason') or 'Error'}: exit code {culprit['exitCode']}" if culprit else ""
-    reason = _told(status) or (failure if has_ended else next(filter(None, map(_told, states["waiting"])), ""))
+    ending = Why(Reason.COMPLETED if phase == "Succeeded" else Reason.ERROR)
+    if culprit:
+        ending = _told({"reason": culprit.get("reason") or "Error", "message": f"exit code {culprit['exitCode']}"})
+    why = _told(status) or (ending if has_ended else next(filter(None, map(_told, states["waiting"])), Why()))
     state = CapsuleState(phase) if phase in ("Running", "Succeeded", "Failed") else CapsuleState.PLACED
-    return {"state": state, "node": node, "run": run_of(pod), "reason": reason, "execution": execution}
+    return {"state": state, "node": node, "run": run_of(pod), "why": why, "execution": execution}
 
 
-def _why_no_pod(workload: Json) -> str:
+def _why_no_pod(workload: Json) -> Why:
     conditions = workload.get("status", {}).get("conditions") or ()
     failures = (_told(each) for each in conditions if each.get("type") == "ReplicaFailure")
-    return next(failures, "it is suspended" if workload.get("spec", {}).get("suspend") else "it has no pod yet")
+    if workload.get("spec", {}).get("suspend"):
+        return next(failures, Why(Reason.EXTERNAL, "it is suspended"))
+    return next(failures, Why(Reason.NOT_YET_TRIED, "it has no pod yet"))
 
 
 def _phase(pod: Json) -> str:
@@ -155,5 +168,6 @@ def _times(states: Sequence[Json], key: str) -> list[datetime]:
     return [datetime.fromisoformat(each[key]) for each in states if each.get(key)]
 
 
-def _told(condition: Json) -> str:
-    return ": ".join(filter(None, (condition.get("reason"), condition.get("message"))))[:500]
+def _told(condition: Json) -> Why:
+    text = ": ".join(filter(None, (condition.get("reason"), condition.get("message"))))[:500]
+    return Why(_CODES.get(condition.get("reason", ""), Reason.EXTERNAL), text) if text else Why()

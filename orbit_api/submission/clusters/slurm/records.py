@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -15,7 +15,8 @@ from orbit_api.model.execution import Execution
 from orbit_api.model.indexes import parse_indexes, spans_in
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Proposal
-from orbit_api.model.records import CANCELLED, AdmittedMission, Capsule, CapsuleState
+from orbit_api.model.reasons import Reason, Why
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
 from orbit_api.submission.clusters.external import as_admitted, capsule_of
 from orbit_api.transport.slurm import COMMENT_PREFIX
 from orbit_api.v1 import constellation_pb2
@@ -29,6 +30,18 @@ _ROW = re.compile(
 )
 _WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
 _RUNNING = ("RUNNING", "CONFIGURING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT")
+_WAITS = {
+    **dict.fromkeys(("Resources", "Priority"), Reason.NO_ROOM),
+    "None": Reason.NOT_YET_TRIED,
+    "Dependency": Reason.DEPENDENCY,
+    "JobArrayTaskLimit": Reason.CONCURRENCY_LIMIT,
+}
+_ENDINGS = {
+    "CANCELLED": Reason.CANCELLED,
+    "OUT_OF_MEMORY": Reason.OOM_KILLED,
+    "NODE_FAIL": Reason.NODE_LOST,
+    "PREEMPTED": Reason.PREEMPTED,
+}
 _TIMED_OUT, _TERMINATED = 124, 143
 
 
@@ -77,8 +90,7 @@ class Record:
         return bool(self.job or self.rows)
 
     def admitted(self) -> AdmittedMission:
-        stop_reason = f"{CANCELLED}: by {self.cancelled_by}" if self.cancelled_by else ""
-        return as_admitted(self.mission, submitted_by=self.proposal.user, stop_reason=stop_reason)
+        return as_admitted(self.mission, self.proposal.user, self.cancelled_by or None)
 
     def capsules(self) -> Iterator[Capsule]:
         module = self.mission.modules[0]
@@ -88,36 +100,39 @@ class Record:
             seen = self._seen(self.runs.get(task, []), rows.get(task) or rows.get(-1), job)
             yield capsule_of(self.mission, module, str(task), **seen)
 
-    def _seen(self, run: list[str], row: QueueRow | None, job: str) -> dict[str, object]:
-        """As fields of a Capsule."""
-        node, started, code, finished = [*run, "", "", "", ""][:4]
+    def _seen(self, run: list[str], row: QueueRow | None, job: str) -> dict[str, Any]:
+        """As arguments of `capsule_of`."""
+        node, started, status, finished = [*run, "", "", "", ""][:4]
         if row and row.state in _WAITING and not self.cancelled_by:
             is_held = row.reason.startswith("JobHeld")
-            return {"reason": f"{'Held: ' * is_held}Slurm job {job}: {row.reason}", "unaccounted": is_held}
+            code = Reason.HELD if is_held else _WAITS.get(row.reason, Reason.EXTERNAL)
+            return {"why": Why(code, f"{'Held: ' * is_held}Slurm job {job}: {row.reason}"), "unaccounted": is_held}
         placed: dict[str, object] = {"node": node, "run": int(started)} if started.isdecimal() else {}
         if row and row.state in _RUNNING:
             state = CapsuleState.RUNNING if placed else CapsuleState.PLACED
             return placed | {"state": state, "execution": Execution(started_at=_time(started), ready=bool(placed))}
-        exit_code = int(code) if code.isdecimal() else None
+        exit_code = int(status) if status.isdecimal() else None
         if exit_code is None and row and row.state in ("COMPLETED", "FAILED") and placed:
             exit_code = 128 + row.wait_status % 128 if row.wait_status % 128 else row.wait_status >> 8
         limit_s = self.mission.modules[0].time_limit_s
         ran_s = int(finished) - int(started) if finished.isdecimal() and placed else 0
         if row.state == "TIMEOUT" if row else exit_code == _TERMINATED and 0 < limit_s <= ran_s:
-            exit_code, reason = _TIMED_OUT, "DeadlineExceeded: Slurm stopped it at its time limit"
+            exit_code = _TIMED_OUT
+            why = Why(Reason.DEADLINE_EXCEEDED, "DeadlineExceeded: Slurm stopped it at its time limit")
         elif exit_code == 0:
-            reason = ""
+            why = Why(Reason.COMPLETED)
         elif self.cancelled_by:
-            reason = self.admitted().stop_reason
+            why = self.admitted().why_stopped
         elif row and (row.state not in ("COMPLETED", "FAILED") or exit_code is None):
-            reason = (
-                f"{row.state.capitalize()}: so Slurm says of job {job}{f' ({row.reason})' * (row.reason != 'None')}"
-            )
+            text = f"{row.state.capitalize()}: so Slurm says of job {job}{f' ({row.reason})' * (row.reason != 'None')}"
+            why = Why(_ENDINGS.get(row.state, Reason.EXTERNAL), text)
+        elif exit_code:
+            why = Why(Reason.ERROR, f"Error: exit code {exit_code}")
         else:
-            reason = f"Error: exit code {exit_code}" if exit_code else f"it left no exit code; see `sacct -j {job}`"
+            why = Why(Reason.EXTERNAL, f"it left no exit code; see `sacct -j {job}`")
         execution = Execution(started_at=_time(started), finished_at=_time(finished), exit_code=exit_code)
-        state = CapsuleState.FAILED if reason else CapsuleState.SUCCEEDED
-        return placed | {"state": state, "reason": reason, "execution": execution}
+        state = CapsuleState.SUCCEEDED if why.code is Reason.COMPLETED else CapsuleState.FAILED
+        return placed | {"state": state, "why": why, "execution": execution}
 
 
 def records_in(text: str) -> Iterator[Record]:

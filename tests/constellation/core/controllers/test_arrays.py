@@ -125,5 +125,6 @@ def test_each_task_is_ordered_with_its_own_value_and_no_other():
     cluster = PretendCluster()
     cluster.put(task("sweep", array="0-1", array_values=("a b", "$c"), replicas=2))
     modules = {each.capsule.slot: each.module for each in cluster.all_orders()}
-    assert {slot: each.payloads[0].command for slot, each in modules.items()} == {"0": ("x", "a b"), "1": ("x", "$c")}
+    words = {slot: each.payloads[0].command + each.payloads[0].args for slot, each in modules.items()}
+    assert words == {"0": ("x", "a b"), "1": ("x", "$c")}
     assert not modules["0"].array_values

@@ -156,7 +156,7 @@ def test_placing_a_capsule_keeps_each_of_its_other_fields():
     bench = Bench(node("n"))
     bench.apply([Proposal(mission("web"))])
     (pending,) = bench.capsules("web")
-    set_by_placing = {"state", "node", "gpus", "run", "placed_s", "reason", "execution", "port", "ports"}
+    set_by_placing = {"state", "node", "gpus", "run", "placed_s", "reason", "reason_code", "execution", "port", "ports"}
     marks = {each.name: object() for each in fields(pending) if each.name not in {*set_by_placing, "requests"}}
     module = bench.state.module_of(pending)
     (after,) = placed(bench.state, 9, [Placement(replace(pending, **marks), "n", ())], lambda _: module)

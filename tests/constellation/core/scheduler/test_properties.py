@@ -121,7 +121,7 @@ def test_all_work_that_can_fit_starts_in_the_end_and_none_waits_without_a_reason
 
     def check():
         reasons = Reasons(cluster.scheduler)
-        assert not [c for c in cluster.state.all_capsules() if c.pending and "the scheduler" in reasons.of(c)]
+        assert not [c for c in cluster.state.all_capsules() if c.pending and "the scheduler" in reasons.of(c).text]
         assert cluster.state.running.get("b", {}).get("cpu", 0) <= 9000
         if rng.random() < 0.05:
             cluster.ledger.propose(Cordon("n0", True)), cluster.step(0), cluster.ledger.propose(Cordon("n0", False))
@@ -146,7 +146,7 @@ def test_trying_all_parked_work_again_starts_nothing_that_was_missed(seed):
         """Trying again may change who is first in line, so work that waits for another's sake does not count."""
         reasons = Reasons(cluster.scheduler)
         pending = [each for each in cluster.state.all_capsules() if each.pending]
-        stuck = {each.key for each in pending if not re.search("reserved for|kept for|is next", reasons.of(each))}
+        stuck = {each.key for each in pending if not re.search("reserved for|kept for|is next", reasons.of(each).text)}
         commits.clear()
         for entry in list(queue.entries.values()):
             queue.retry(entry.subqueue)

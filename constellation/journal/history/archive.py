@@ -18,8 +18,8 @@ from orbit_api.v1 import history_pb2 as pb
 
 RUNS_A_SEGMENT = 1000
 _MOST_BYTES = 512 * limits.KIB  # It is one value in etcd.
-_FIRST_LINE = b"Orbit history 1\n"
-_NAME = re.compile(r"([0-9]{20})-([0-9]{8})-([0-9]{1,12})-([0-9]{1,9})")
+_FIRST_LINE = b"Orbit history 2\n"
+_NAME = re.compile(r"([0-9]{20})-([0-9]{8})-([0-9]{1,12})-([0-9]{1,9})\.2")  # It ends with the format.
 
 
 class Segment(NamedTuple):
@@ -32,7 +32,7 @@ class Segment(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.last_index:020}-{self.position:08}-{self.ended_s}-{self.size_bytes}"
+        return f"{self.last_index:020}-{self.position:08}-{self.ended_s}-{self.size_bytes}.2"
 
     @classmethod
     def named(cls, name: str) -> "Segment | None":
@@ -85,10 +85,13 @@ class FolderArchive:
             raise JournalError(f"cannot {action} the history in {self._folder}: {error}") from None
 
 
+def segment_bytes(message: pb.HistorySegment) -> bytes:
+    return _FIRST_LINE + zlib.compress(message.SerializeToString(deterministic=True))
+
+
 def packed(runs: Sequence[EndedRun]) -> tuple[Segment, bytes, int]:
     """A segment of the first of these runs, as many as fit, with its data and their number."""
-    message = pb.HistorySegment(runs=[wire.encode(each, pb.EndedRun) for each in runs])
-    data = _FIRST_LINE + zlib.compress(message.SerializeToString(deterministic=True))
+    data = segment_bytes(pb.HistorySegment(runs=[wire.encode(each, pb.EndedRun) for each in runs]))
     if len(data) > _MOST_BYTES and runs[1:]:
         return packed(runs[: len(runs) // 2])
     latest_s = int(max(each.ended_s for each in runs)) + 1

@@ -1,0 +1,132 @@
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from typing import ClassVar as _ClassVar
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    REASON_UNSPECIFIED: _ClassVar[Reason]
+    REASON_NOT_YET_TRIED: _ClassVar[Reason]
+    REASON_NO_ROOM: _ClassVar[Reason]
+    REASON_RESERVATION: _ClassVar[Reason]
+    REASON_PORTS: _ClassVar[Reason]
+    REASON_SPREAD: _ClassVar[Reason]
+    REASON_NODES_UNAVAILABLE: _ClassVar[Reason]
+    REASON_NO_MATCHING_NODE: _ClassVar[Reason]
+    REASON_NO_IMAGE_AGENT: _ClassVar[Reason]
+    REASON_NEEDS_UPGRADE: _ClassVar[Reason]
+    REASON_SHARE_LIMIT: _ClassVar[Reason]
+    REASON_CONCURRENCY_LIMIT: _ClassVar[Reason]
+    REASON_DEPENDENCY: _ClassVar[Reason]
+    REASON_HELD: _ClassVar[Reason]
+    REASON_MOVING: _ClassVar[Reason]
+    REASON_SCHEDULER_FAULT: _ClassVar[Reason]
+    REASON_PREEMPTED: _ClassVar[Reason]
+    REASON_DRAINED: _ClassVar[Reason]
+    REASON_NODE_LOST: _ClassVar[Reason]
+    REASON_NODE_CHANGED: _ClassVar[Reason]
+    REASON_EVICTED: _ClassVar[Reason]
+    REASON_GANG_CHANGED: _ClassVar[Reason]
+    REASON_GANG_RESTARTED: _ClassVar[Reason]
+    REASON_RELEASED: _ClassVar[Reason]
+    REASON_PREPARING: _ClassVar[Reason]
+    REASON_MISSING_SECRET: _ClassVar[Reason]
+    REASON_INITIALIZING: _ClassVar[Reason]
+    REASON_NOT_READY: _ClassVar[Reason]
+    REASON_CRASH_LOOP_BACK_OFF: _ClassVar[Reason]
+    REASON_RESTARTED: _ClassVar[Reason]
+    REASON_SENDING_RESULTS: _ClassVar[Reason]
+    REASON_WAITING_FOR_RANKS: _ClassVar[Reason]
+    REASON_NODE_SILENT: _ClassVar[Reason]
+    REASON_NODE_ERROR: _ClassVar[Reason]
+    REASON_UNACCOUNTED: _ClassVar[Reason]
+    REASON_DISRUPTION_BUDGET: _ClassVar[Reason]
+    REASON_COMPLETED: _ClassVar[Reason]
+    REASON_ERROR: _ClassVar[Reason]
+    REASON_OOM_KILLED: _ClassVar[Reason]
+    REASON_DEADLINE_EXCEEDED: _ClassVar[Reason]
+    REASON_UNHEALTHY: _ClassVar[Reason]
+    REASON_START_ERROR: _ClassVar[Reason]
+    REASON_ERR_IMAGE_PULL: _ClassVar[Reason]
+    REASON_UPLOAD_ERROR: _ClassVar[Reason]
+    REASON_DOWNLOAD_ERROR: _ClassVar[Reason]
+    REASON_INTERRUPTED: _ClassVar[Reason]
+    REASON_CANCELLED: _ClassVar[Reason]
+    REASON_DEPENDENCY_NEVER_SATISFIED: _ClassVar[Reason]
+    REASON_OVER_QUOTA: _ClassVar[Reason]
+    REASON_LIMIT_RANGE: _ClassVar[Reason]
+    REASON_NOT_FOUND: _ClassVar[Reason]
+    REASON_CONFLICT: _ClassVar[Reason]
+    REASON_NEVER_FITS: _ClassVar[Reason]
+    REASON_LEDGER_FULL: _ClassVar[Reason]
+    REASON_OVER_BUDGET: _ClassVar[Reason]
+    REASON_SELECTOR: _ClassVar[Reason]
+    REASON_OMITTED_LABEL: _ClassVar[Reason]
+    REASON_UNREACHABLE: _ClassVar[Reason]
+    REASON_DEGRADED: _ClassVar[Reason]
+    REASON_NO_CLUSTERS: _ClassVar[Reason]
+    REASON_NOT_MOVABLE: _ClassVar[Reason]
+    REASON_EXTERNAL: _ClassVar[Reason]
+REASON_UNSPECIFIED: Reason
+REASON_NOT_YET_TRIED: Reason
+REASON_NO_ROOM: Reason
+REASON_RESERVATION: Reason
+REASON_PORTS: Reason
+REASON_SPREAD: Reason
+REASON_NODES_UNAVAILABLE: Reason
+REASON_NO_MATCHING_NODE: Reason
+REASON_NO_IMAGE_AGENT: Reason
+REASON_NEEDS_UPGRADE: Reason
+REASON_SHARE_LIMIT: Reason
+REASON_CONCURRENCY_LIMIT: Reason
+REASON_DEPENDENCY: Reason
+REASON_HELD: Reason
+REASON_MOVING: Reason
+REASON_SCHEDULER_FAULT: Reason
+REASON_PREEMPTED: Reason
+REASON_DRAINED: Reason
+REASON_NODE_LOST: Reason
+REASON_NODE_CHANGED: Reason
+REASON_EVICTED: Reason
+REASON_GANG_CHANGED: Reason
+REASON_GANG_RESTARTED: Reason
+REASON_RELEASED: Reason
+REASON_PREPARING: Reason
+REASON_MISSING_SECRET: Reason
+REASON_INITIALIZING: Reason
+REASON_NOT_READY: Reason
+REASON_CRASH_LOOP_BACK_OFF: Reason
+REASON_RESTARTED: Reason
+REASON_SENDING_RESULTS: Reason
+REASON_WAITING_FOR_RANKS: Reason
+REASON_NODE_SILENT: Reason
+REASON_NODE_ERROR: Reason
+REASON_UNACCOUNTED: Reason
+REASON_DISRUPTION_BUDGET: Reason
+REASON_COMPLETED: Reason
+REASON_ERROR: Reason
+REASON_OOM_KILLED: Reason
+REASON_DEADLINE_EXCEEDED: Reason
+REASON_UNHEALTHY: Reason
+REASON_START_ERROR: Reason
+REASON_ERR_IMAGE_PULL: Reason
+REASON_UPLOAD_ERROR: Reason
+REASON_DOWNLOAD_ERROR: Reason
+REASON_INTERRUPTED: Reason
+REASON_CANCELLED: Reason
+REASON_DEPENDENCY_NEVER_SATISFIED: Reason
+REASON_OVER_QUOTA: Reason
+REASON_LIMIT_RANGE: Reason
+REASON_NOT_FOUND: Reason
+REASON_CONFLICT: Reason
+REASON_NEVER_FITS: Reason
+REASON_LEDGER_FULL: Reason
+REASON_OVER_BUDGET: Reason
+REASON_SELECTOR: Reason
+REASON_OMITTED_LABEL: Reason
+REASON_UNREACHABLE: Reason
+REASON_DEGRADED: Reason
+REASON_NO_CLUSTERS: Reason
+REASON_NOT_MOVABLE: Reason
+REASON_EXTERNAL: Reason
