@@ -8,8 +8,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from constellation.agent.folder import remove_tree, write_whole
+from constellation.agent.folder import remove_tree
 from constellation.agent.tasks import in_thread
+from orbit_api.files.atomic_write import write_whole
 
 Fill = Callable[[Path], Awaitable[None]]
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orbit_api import wire
-from orbit_api.files.atomic_write import sync_folder
+from orbit_api.files.atomic_write import write_whole
 from orbit_api.model.agents import Order, RunReport
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.v1 import agents_pb2 as pb
@@ -121,17 +121,6 @@ class RunFolder:
         finally:
             os.close(fifo)
         return True
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """After a crash or a power cut, the file holds this content or what it held before."""
-    draft = path.with_suffix(".new")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    sync_folder(path.parent)
 
 
 def remove_tree(path: Path) -> bool:

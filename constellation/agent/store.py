@@ -12,10 +12,10 @@ from pathlib import Path
 import structlog
 from filelock import FileLock, Timeout
 
-from constellation.agent.folder import BELL, RunFolder, remove_tree, write_whole
+from constellation.agent.folder import BELL, RunFolder, remove_tree
 from constellation.agent.migrations import migrate
 from orbit_api.errors import OrbitError
-from orbit_api.files.atomic_write import sync_folder
+from orbit_api.files.atomic_write import sync_folder, write_whole
 from orbit_api.model.agents import LedgerPosition, Order
 
 FORMAT_VERSION = 2

@@ -7,16 +7,26 @@ from pathlib import Path
 from orbit_api.errors import OrbitError
 
 
-def save(path: Path, content: bytes, *, private: bool) -> None:
+def write_whole(path: Path, content: bytes, *, private: bool = True) -> None:
+    """After a crash or a power cut, the file holds this content or what it held before. Raises OSError."""
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".orbit-")
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".orbit-") as scratch:
-            draft = Path(scratch, "draft")
-            with draft.open("wb") as file:
-                os.fchmod(file.fileno(), 0o600 if private else 0o644)
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with os.fdopen(handle, "wb") as file:
+            os.fchmod(handle, 0o600 if private else 0o644)
+            file.write(content)
+            file.flush()
+            os.fsync(handle)
+        Path(draft).replace(path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
+    sync_folder(path.parent)
+
+
+def save(path: Path, content: bytes, *, private: bool) -> None:
+    """The same, with an error for a user to read."""
+    try:
+        write_whole(path, content, private=private)
     except OSError as error:
         raise OrbitError(f"cannot write {path}: {(error.strerror or '').lower()}") from None
 

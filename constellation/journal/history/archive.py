@@ -11,8 +11,7 @@ from google.protobuf.message import DecodeError
 
 from constellation.journal.errors import JournalError
 from orbit_api import limits, wire
-from orbit_api.errors import OrbitError
-from orbit_api.files.atomic_write import save, sync_folder
+from orbit_api.files.atomic_write import sync_folder, write_whole
 from orbit_api.model.history import EndedRun
 from orbit_api.v1 import history_pb2 as pb
 
@@ -64,8 +63,7 @@ class FolderArchive:
     def put(self, name: str, data: bytes) -> None:
         with self._reporting("write"):
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            save(self._folder / name, data, private=True)
-            sync_folder(self._folder)
+            write_whole(self._folder / name, data)
             sync_folder(self._folder.parent)
 
     def get(self, name: str) -> bytes | None:
@@ -81,7 +79,7 @@ class FolderArchive:
     def _reporting(self, action: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, OrbitError) as error:
+        except OSError as error:
             raise JournalError(f"cannot {action} the history in {self._folder}: {error}") from None
 
 
