@@ -15,11 +15,11 @@ from benchmarks.figures import Figure, tell
 from benchmarks.lab import Lab, timed
 from benchmarks.workload import node_rows, pod_rows
 from orbit_api import ConstellationClient, HistoryFilter, Kind, Mission, Module, Payload, Ref, Resources, Restart
-from orbit_api.limits import MIB
-from orbit_api.submission.mission_reader import MissionReader
-from orbit_api.submission.waiting import as_they_end
-from orbit_api.transport.channel import open_channel
-from orbit_api.transport.protocol import versioned
+from orbit_api.client.jobs.mission_reader import MissionReader
+from orbit_api.client.jobs.wait import as_they_end
+from orbit_api.net.channel import open_channel
+from orbit_api.net.protocol import versioned
+from orbit_api.primitives.limits import MIB
 from orbit_api.v1 import agents_pb2, objects_pb2
 from orbit_api.v1.agents_pb2_grpc import AgentsStub
 from orbit_cli.demo.processes import ORBIT, Server

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from benchmarks.cloud import cloud_nodes, in_use, selection
 from benchmarks.figures import tell_table
-from constellation.reporting.inventory import Identity, Inventory, NodeRoom
-from constellation.reporting.summary import summarise
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import Health, Question, Resources, Summary, wire
+from orbit_api.reporting.inventory import Identity, Inventory, NodeRoom
+from orbit_api.reporting.summary import summarise
 from orbit_api.rules.fit import Room
 from orbit_api.v1 import fleet_pb2
 

@@ -13,10 +13,10 @@ from typing import Any
 from benchmarks import cloud, fleet_load, labels
 from benchmarks.figures import Figure, tell_table
 from benchmarks.lab import ANY_PORT, Lab, peak_mib
-from constellation.reporting.inventory import Identity
-from constellation.reporting.summary import summarise
 from orbit_api import wire
-from orbit_api.transport.channel import open_async_channel
+from orbit_api.net.channel import open_async_channel
+from orbit_api.reporting.inventory import Identity
+from orbit_api.reporting.summary import summarise
 from orbit_api.v1 import fleet_pb2 as pb
 
 FLEET, WITH_LABEL_TABLE, REPORTS_PER_S, INTENTS, SECONDS = 1000, 50, 200, 3000, 10

@@ -15,7 +15,7 @@ import psutil
 from benchmarks import fleet_load
 from benchmarks.figures import Figure, tell
 from benchmarks.lab import ANY_PORT, Lab, peak_mib
-from orbit_api.transport.channel import open_async_channel
+from orbit_api.net.channel import open_async_channel
 from orbit_api.v1.fleet_pb2 import PlacementHintResponse
 from orbit_cli.demo.processes import ORBIT, Server
 

@@ -8,7 +8,7 @@ from benchmarks.figures import Figure, tell
 from benchmarks.trace import DATA
 from constellation.core.scheduler.queue.order import QueueOrder
 from orbit_api import Node, Resources
-from orbit_api.files.job_logs.reader import read_job_logs
+from orbit_api.client.files.job_logs.reader import read_job_logs
 from orbit_cli.simulator.scenario import Scenario
 from orbit_cli.simulator.timed.replay import Replay
 from orbit_cli.simulator.timed.report import TimedResult

@@ -21,15 +21,15 @@ from constellation.journal.image import Image
 from constellation.journal.opening import open_etcd, restore_into
 from constellation.journal.rows import records_of
 from constellation.journal.sqlite import SqliteJournal
-from constellation.reporting.inventory import Identity
-from constellation.reporting.shape_cache import ShapeCache
-from constellation.reporting.sources.ledger import LedgerSource, inventory_of
-from constellation.reporting.summary import summarise
+from constellation.server.ledger_inventory import LedgerSource, inventory_of
 from orbit_api import CapsuleState, ConstellationClient, Execution, Mission, Module, Node, Proposal, Resources, Usage
 from orbit_api.model.agents import NodeReport, RunReport
-from orbit_api.version import PROTOCOL
+from orbit_api.primitives.version import PROTOCOL
+from orbit_api.reporting.inventory import Identity
+from orbit_api.reporting.shape_cache import ShapeCache
+from orbit_api.reporting.summary import summarise
 from orbit_cli.demo.processes import ORBIT, Server
-from tests.etcd import EtcdCluster
+from tests.harness.etcd import EtcdCluster
 
 NODES, CAPSULES_A_NODE, RESTARTS, CHANGES, SUMMARIES = 50_000, 10, 3, 1000, 15
 

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from benchmarks.figures import tell_table
 from benchmarks.trace import DATA
 from constellation.core.sizing.advice import advise, history_of
-from constellation.core.sizing.history import DAY_S
 from constellation.core.sizing.memory_limit import DEFAULT_RISK_PERCENT, FORMULA, MARGINS, Formula
+from constellation.core.sizing.usage_history import DAY_S
 from orbit_api import Recommendation
-from orbit_api.files.usage import Sample, read_usage
+from orbit_api.client.files.usage import Sample, read_usage
 
 MOST_SLACK_PERCENT = 22
 MOST_OVER_PERCENT = 2.5

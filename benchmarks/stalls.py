@@ -12,7 +12,8 @@ from statistics import median
 from benchmarks.figures import BRIEF_NOISE, Figure, tell_table
 from benchmarks.full_cluster import HIGH, LOW, STEP_AIM_MS, Load
 from benchmarks.lab import ANY_PORT, Lab
-from orbit_api import ConstellationClient, Mission, Node, Proposal, Ref, Resources, limits
+from orbit_api import ConstellationClient, Mission, Node, Proposal, Ref, Resources
+from orbit_api.primitives import limits
 from orbit_cli.demo.processes import wait_for
 
 _PATIENCE_S = 600

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from orbit_api import Mission, Node, read_files
-from orbit_api.files.tables import Table
+from orbit_api.client.files.tables import Table
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 DEMAND_PERCENT = 130

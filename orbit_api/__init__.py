@@ -7,25 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from orbit_api.archives.upload import Upload
-    from orbit_api.clients.constellation import ConstellationClient
-    from orbit_api.clients.fleet import FleetClient
-    from orbit_api.errors import (
-        Denied,
-        HistoryGone,
-        InvalidInput,
-        LogUnavailable,
-        NameTaken,
-        OrbitError,
-        Overloaded,
-        TransferFailed,
-        Unreachable,
-        Unsupported,
-    )
-    from orbit_api.files.bundle import Bundle
-    from orbit_api.files.reader import read_files
-    from orbit_api.files.tables import Table
-    from orbit_api.frozen import Labels
+    from orbit_api.client.connections.constellation import ConstellationClient
+    from orbit_api.client.connections.fleet import FleetClient
+    from orbit_api.client.files.bundle import Bundle
+    from orbit_api.client.files.reader import read_files
+    from orbit_api.client.files.tables import Table
+    from orbit_api.client.files.upload import Upload
+    from orbit_api.client.jobs.handle import Job, JobFailed
+    from orbit_api.client.jobs.run import Jobs
+    from orbit_api.client.submit.missions import submit
+    from orbit_api.client.submit.terms import SubmitFailure, Submitted, SubmitTerms
     from orbit_api.model.execution import Execution, LogChunk, Usage
     from orbit_api.model.hints import Answer, Hint, Need, Question, Rejection
     from orbit_api.model.history import EndedRun, HistoryFilter, RunEnd, UsageTotal
@@ -74,15 +65,24 @@ if TYPE_CHECKING:
     )
     from orbit_api.model.status import MissionState, MissionStatus
     from orbit_api.model.transfers import Input, Session, Terminal
+    from orbit_api.primitives.errors import (
+        Denied,
+        HistoryGone,
+        InvalidInput,
+        LogUnavailable,
+        NameTaken,
+        OrbitError,
+        Overloaded,
+        TransferFailed,
+        Unreachable,
+        Unsupported,
+    )
+    from orbit_api.primitives.frozen import Labels
     from orbit_api.rules.constraints import AffinityTerm, Operator, Requirement, Taint, TaintEffect, Toleration
     from orbit_api.rules.envelope import Qos
     from orbit_api.rules.quota import QuotaAmounts
     from orbit_api.rules.resources import Resources
     from orbit_api.rules.waits import ResourceWait
-    from orbit_api.submission.job import Job, JobFailed
-    from orbit_api.submission.jobs import Jobs
-    from orbit_api.submission.submit import submit
-    from orbit_api.submission.terms import SubmitFailure, Submitted, SubmitTerms
 
 __all__ = [
     "AdmittedMission",
@@ -208,8 +208,8 @@ __all__ = [
 
 # The modules that define them, the lightest first.
 _HOMES = (
-    "errors",
-    "frozen",
+    "primitives.errors",
+    "primitives.frozen",
     "rules.resources",
     "rules.quota",
     "rules.constraints",
@@ -233,15 +233,15 @@ _HOMES = (
     "model.hints",
     "model.history",
     "model.status",
-    "clients.fleet",
-    "clients.constellation",
-    "submission.terms",
-    "submission.submit",
-    "archives.upload",
-    "submission.job",
-    "submission.jobs",
-    "files.tables",
-    "files.reader",
+    "client.connections.fleet",
+    "client.connections.constellation",
+    "client.submit.terms",
+    "client.submit.missions",
+    "client.files.upload",
+    "client.jobs.handle",
+    "client.jobs.run",
+    "client.files.tables",
+    "client.files.reader",
 )
 
 if not TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from orbit_api.errors import OrbitError
-from orbit_api.version import VERSION
+from orbit_api.primitives.errors import OrbitError
+from orbit_api.primitives.version import VERSION
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note
 

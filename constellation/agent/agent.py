@@ -21,12 +21,12 @@ from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.processes import ProcessTable
 from constellation.agent.run import Run
 from constellation.agent.store import Store
-from orbit_api import limits
-from orbit_api.errors import InvalidInput, LogUnavailable, OrbitError
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.node import Node
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import CapsuleState
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput, LogUnavailable, OrbitError
 from orbit_api.rules.constraints import MEMORY_PRESSURE
 from orbit_api.rules.fit import Room
 

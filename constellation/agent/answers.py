@@ -7,13 +7,14 @@ from dataclasses import replace
 from constellation.agent.agent import Agent, Found
 from constellation.agent.host import Host
 from constellation.agent.logs import consume, exit_code_in, read_log
-from constellation.agent.results import Copies
-from orbit_api import limits, wire
-from orbit_api.backoff import Backoff
-from orbit_api.checks import check_token
-from orbit_api.errors import LogUnavailable, OrbitError, TransferFailed
+from constellation.agent.results import CopyArchives
+from orbit_api import wire
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.transfers import Copy
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_token
+from orbit_api.primitives.errors import LogUnavailable, OrbitError, TransferFailed
 from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1 import capsules_pb2, objects_pb2
 
@@ -24,7 +25,7 @@ class Answers:
     def __init__(self, agent: Agent, host: Host) -> None:
         self._agent = agent
         self._host = host
-        self._copies = Copies()
+        self._copies = CopyArchives()
 
     async def log(self, request: pb.LogRequest) -> pb.SendLogRequest:
         loop, backoff = asyncio.get_running_loop(), Backoff(_FIRST_POLL_S, _LONGEST_POLL_S, factor=1.5)

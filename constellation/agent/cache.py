@@ -10,7 +10,7 @@ from pathlib import Path
 
 from constellation.agent.folder import remove_tree
 from constellation.agent.tasks import in_thread
-from orbit_api.files.atomic_write import write_whole
+from orbit_api.disk.atomic_write import write_whole
 
 Fill = Callable[[Path], Awaitable[None]]
 

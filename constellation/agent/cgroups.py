@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from orbit_api.errors import InvalidInput
 from orbit_api.model.agents import Order
+from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.envelope import filled
 from orbit_api.rules.resources import CPU, MEMORY
 

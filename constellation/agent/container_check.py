@@ -8,8 +8,8 @@ from constellation.agent.drivers.driver import StartError
 from constellation.agent.drivers.namespaces import IMAGE, Namespaces, make_stage
 from constellation.agent.folder import remove_tree
 from constellation.agent.host import Host
-from orbit_api.archives.unpacking import Owner
-from orbit_api.errors import InvalidInput, quoted
+from orbit_api.disk.unpacking import Owner
+from orbit_api.primitives.errors import InvalidInput, quoted
 
 
 def program(name: str) -> str:

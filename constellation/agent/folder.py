@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orbit_api import wire
-from orbit_api.files.atomic_write import write_whole
+from orbit_api.disk.atomic_write import write_whole
 from orbit_api.model.agents import Order, RunReport
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.v1 import agents_pb2 as pb

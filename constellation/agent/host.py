@@ -10,11 +10,11 @@ from pathlib import Path
 
 from constellation.agent.cgroups import CapsuleCgroup
 from constellation.agent.logs import LogSize
-from orbit_api.archives.unpacking import Owner
-from orbit_api.errors import InvalidInput, quoted
-from orbit_api.limits import MIB
+from orbit_api.disk.unpacking import Owner
 from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
+from orbit_api.primitives.errors import InvalidInput, quoted
+from orbit_api.primitives.limits import MIB
 
 HOME_VARIABLE = "CAPSULE_HOME"
 _UNPRIVILEGED = "nobody"

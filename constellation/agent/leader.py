@@ -6,9 +6,9 @@ from typing import Any
 from google.protobuf.message import Message
 from grpc.aio import UsageError
 
-from orbit_api.backoff import Backoff
-from orbit_api.errors import LogUnavailable, NotLeader, Overloaded, Unreachable, Unsupported
-from orbit_api.transport.status import calling
+from orbit_api.net.backoff import Backoff
+from orbit_api.net.status import calling
+from orbit_api.primitives.errors import LogUnavailable, NotLeader, Overloaded, Unreachable, Unsupported
 
 _TIMEOUT_S = 120.0  # The last part of a large file waits for the whole to be checked.
 

@@ -17,12 +17,12 @@ from constellation.agent.leader import Leader
 from constellation.agent.orders import OrderStream, supersedes
 from constellation.agent.store import Store
 from orbit_api import wire
-from orbit_api.errors import Denied, NameTaken, OrbitError, Retired
 from orbit_api.model.agents import Welcome
-from orbit_api.transport.channel import open_async_channel
-from orbit_api.transport.protocol import versioned
-from orbit_api.transport.status import calling
-from orbit_api.transport.tls.certs import Certs
+from orbit_api.net.channel import open_async_channel
+from orbit_api.net.protocol import versioned
+from orbit_api.net.status import calling
+from orbit_api.net.tls.certs import Certs
+from orbit_api.primitives.errors import Denied, NameTaken, OrbitError, Retired
 from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1.agents_pb2_grpc import AgentsStub
 

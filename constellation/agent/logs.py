@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from orbit_api import limits
 from orbit_api.model.execution import LogChunk, LogPiece
+from orbit_api.primitives import limits
 
 FRAME_BYTES = 8 * limits.KIB
 LEAST_LOG_BYTES = 8 * FRAME_BYTES

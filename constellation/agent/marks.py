@@ -10,7 +10,7 @@ import resource
 from pathlib import Path
 from typing import NamedTuple
 
-from orbit_api import limits
+from orbit_api.primitives import limits
 
 _RLIMIT_LOCKS = 10
 _SAFE_CEILING = 2**48  # Two of a thousand runs then share a mark about once in ten million times.

@@ -5,7 +5,7 @@ from typing import Any
 
 from constellation.agent.folder import RunFolder
 from constellation.agent.processes import orphans
-from orbit_api.errors import OrbitError
+from orbit_api.primitives.errors import OrbitError
 
 
 def migrate(runs: Path, head: dict[str, Any]) -> dict[str, Any]:

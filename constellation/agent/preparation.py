@@ -16,14 +16,14 @@ from constellation.agent.registry import Registries
 from constellation.agent.run import Run
 from constellation.agent.tasks import in_thread
 from orbit_api import wire
-from orbit_api.backoff import Backoff
-from orbit_api.errors import OrbitError, TransferFailed
-from orbit_api.frozen import Labels
 from orbit_api.model.agents import Order
 from orbit_api.model.images import ImageRef
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.secrets import Provision
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives.errors import OrbitError, TransferFailed
+from orbit_api.primitives.frozen import Labels
 from orbit_api.v1 import agents_pb2 as pb
 
 _ARCHIVE = "upload.tar"

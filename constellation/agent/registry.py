@@ -14,12 +14,12 @@ from pathlib import Path
 from constellation.agent.cache import size_of
 from constellation.agent.drivers.reaper import libc
 from constellation.agent.folder import remove_tree
+from constellation.agent.image_layers import LayerUnpacker
 from constellation.agent.tasks import in_thread
-from orbit_api.archives.layers import LayerUnpacker
-from orbit_api.archives.unpacking import Owner
-from orbit_api.checks import check_digest
-from orbit_api.errors import TransferFailed
+from orbit_api.disk.unpacking import Owner
 from orbit_api.model.images import ImageRef
+from orbit_api.primitives.checks import check_digest
+from orbit_api.primitives.errors import TransferFailed
 from orbit_api.rules.quantity import describe_bytes
 
 _POLICIES = ("/etc/containers/policy.json", "~/.config/containers/policy.json")

@@ -11,12 +11,12 @@ from constellation.agent.folder import RunFolder
 from constellation.agent.leader import Leader
 from constellation.agent.run import Run
 from constellation.agent.tasks import in_thread
-from orbit_api import limits
-from orbit_api.archives.packing import Packed, pack
-from orbit_api.errors import LogUnavailable, OrbitError, TransferFailed
+from orbit_api.disk.packing import Packed, pack
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.transfers import Copy, FilePart
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import LogUnavailable, OrbitError, TransferFailed
 from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1 import capsules_pb2
 
@@ -44,7 +44,7 @@ async def deliver(node: str, leader: Leader, run: Run) -> None:
     run.folder.delivered.touch()
 
 
-class Copies:
+class CopyArchives:
     """An archive is deleted soon after it has been read to its end, or once it has long been abandoned."""
 
     def __init__(self) -> None:

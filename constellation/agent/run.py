@@ -21,14 +21,14 @@ from constellation.agent.launcher import Launcher
 from constellation.agent.marks import Mark
 from constellation.agent.meter import Meter, Peaks, cpu_seconds, proportional_bytes, resident_bytes
 from constellation.agent.processes import identity, orphans, send
-from orbit_api import limits
-from orbit_api.archives.unpacking import Unpacker
-from orbit_api.frozen import Labels
+from orbit_api.disk.unpacking import Unpacker
 from orbit_api.model.agents import Order, RunReport, as_reason
 from orbit_api.model.mission import Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.secrets import Provision
+from orbit_api.primitives import limits
+from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.resources import MEMORY
 
 _TRY_AGAIN_S = 5.0

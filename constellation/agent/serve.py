@@ -26,15 +26,15 @@ from constellation.agent.preparation import Preparer
 from constellation.agent.registry import Registries
 from constellation.agent.results import deliver
 from constellation.agent.store import Store, erase
-from orbit_api.address import host_of
-from orbit_api.errors import NameTaken, OrbitError, Retired
-from orbit_api.frozen import Labels
 from orbit_api.model.node import Node
+from orbit_api.net.grpc_server import stop_signals
+from orbit_api.net.tls.certs import Certs
+from orbit_api.primitives.address import host_of
+from orbit_api.primitives.errors import NameTaken, OrbitError, Retired
+from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.version import VERSION
 from orbit_api.rules.constraints import Ability
 from orbit_api.rules.resources import CPU, MEMORY, STORAGE, Resources
-from orbit_api.transport.grpc_server import stop_signals
-from orbit_api.transport.tls.certs import Certs
-from orbit_api.version import VERSION
 
 _TURN_S = 0.1
 _BELL_BYTES = 65536

@@ -14,9 +14,9 @@ from filelock import FileLock, Timeout
 
 from constellation.agent.folder import BELL, RunFolder, remove_tree
 from constellation.agent.migrations import migrate
-from orbit_api.errors import OrbitError
-from orbit_api.files.atomic_write import sync_folder, write_whole
+from orbit_api.disk.atomic_write import sync_folder, write_whole
 from orbit_api.model.agents import LedgerPosition, Order
+from orbit_api.primitives.errors import OrbitError
 
 FORMAT_VERSION = 2
 

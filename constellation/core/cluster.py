@@ -35,13 +35,13 @@ from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S, Scheduler
 from constellation.core.sizing.recommender import Recommender
 from constellation.core.timing import Timing
-from orbit_api.errors import InvalidInput
 from orbit_api.model.agents import NodeReport, Order
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Kind, Outcome, Proposal, Ref, Refused
 from orbit_api.model.records import Capsule, Event, Standing
+from orbit_api.primitives.errors import InvalidInput
 
 _STEP = 32
 

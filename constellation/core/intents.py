@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from orbit_api import limits
 from orbit_api.model.keys import MissionKey
+from orbit_api.primitives import limits
 
 _BYTES = 20 * limits.KIB  # Their share of a summary: over a thousand of the ids that `orbit submit` makes.
 _TOLD_FOR_S = 120.0

@@ -11,13 +11,13 @@ from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.missions import PutMission
 from constellation.core.ledger.quota import check_quota
 from constellation.core.scheduler.scheduler import Scheduler
-from orbit_api.frozen import Labels
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.moves import Movable, Opening, Taken, TargetAnswer
 from orbit_api.model.proposals import Cause, Outcome, Refusal, Refused, refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Event, Handover
+from orbit_api.primitives.frozen import Labels
 
 _NO_JOURNAL = Why(Reason.NOT_MOVABLE, "its Constellation has no journal, and so could forget a move")
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from constellation.core.ledger.state import State
-from orbit_api import limits
-from orbit_api.errors import OrbitError
-from orbit_api.frozen import FrozenMap, Labels
 from orbit_api.model.mission import Payload
 from orbit_api.model.records import Capsule
 from orbit_api.model.secrets import Provision, Secret, ValuesRef
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import OrbitError
+from orbit_api.primitives.frozen import FrozenMap, Labels
 
 Unseal = Callable[[Secret], Secret]
 Lookup = Callable[[ValuesRef], Mapping[str, bytes]]

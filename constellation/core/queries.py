@@ -12,7 +12,6 @@ from constellation.core.scheduler.forecast import Forecast, QueueFilter
 from constellation.core.scheduler.reasons import Reasons
 from constellation.core.scheduler.waits import waits_of
 from constellation.core.services import rollout_statuses
-from orbit_api.frozen import FrozenMap
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.node import upgrade_advice
 from orbit_api.model.proposals import Kind
@@ -20,6 +19,7 @@ from orbit_api.model.queue import QueuedWork, TeamShare
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, CapsuleState, ModuleNote, NodeUsage, Progress, Snapshot, TeamUsage
 from orbit_api.model.status import why_deferred
+from orbit_api.primitives.frozen import FrozenMap
 from orbit_api.rules.quota import QuotaAmounts, requested
 from orbit_api.rules.resources import Resources, add_to
 from orbit_api.rules.waits import ResourceWait

@@ -7,11 +7,11 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.readiness import Readiness
 from constellation.core.ledger.rollout import Replicas
 from constellation.core.scheduler.reasons import Reasons
-from orbit_api.errors import Overloaded
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.model.services import RolloutStatus, ServiceEndpoint
 from orbit_api.model.status import why_deferred
+from orbit_api.primitives.errors import Overloaded
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orbit_api.errors import InvalidInput
+from orbit_api.primitives.errors import InvalidInput
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,9 +14,9 @@ from google.protobuf import descriptor_pb2
 from google.protobuf.message import Message
 
 from orbit_api import wire
-from orbit_api.errors import InvalidInput
-from orbit_api.memory import BoundedDict
-from orbit_api.quick_init import copier_of
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.memory import BoundedDict
+from orbit_api.primitives.quick_init import copier_of
 
 T = TypeVar("T")
 _Tree = dict[str, "_Tree"]  # Fields by name, each with those within it.

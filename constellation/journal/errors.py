@@ -1,6 +1,6 @@
 """What goes wrong with a journal."""
 
-from orbit_api.errors import OrbitError
+from orbit_api.primitives.errors import OrbitError
 
 
 class JournalError(OrbitError):

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from constellation.core.ledger.receipts import key_of
 from constellation.journal.errors import JournalError
 from constellation.journal.rows import LAYOUTS, RowKey, Rows
-from orbit_api import limits
+from orbit_api.primitives import limits
 from orbit_api.rules.constraints import Ability
 from orbit_api.rules.resources import Resources
 from orbit_api.v1 import objects_pb2 as pb

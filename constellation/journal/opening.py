@@ -13,9 +13,9 @@ from constellation.journal.errors import JournalError
 from constellation.journal.image import Image
 from constellation.journal.interface import Journal, new_identity
 from constellation.journal.rows import records_of
-from orbit_api.address import is_loopback
-from orbit_api.errors import InvalidInput, OrbitError
-from orbit_api.transport.tls.certs import Certs
+from orbit_api.net.tls.certs import Certs
+from orbit_api.primitives.address import is_loopback
+from orbit_api.primitives.errors import InvalidInput, OrbitError
 
 if TYPE_CHECKING:
     from constellation.journal.etcd.journal import EtcdJournal

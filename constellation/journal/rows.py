@@ -16,7 +16,6 @@ from constellation.journal.alike_codec import AlikeCodec
 from constellation.journal.bulk_load import bulk_load
 from constellation.journal.errors import JournalError
 from orbit_api import wire
-from orbit_api.errors import InvalidInput
 from orbit_api.model.history import EndedRun
 from orbit_api.model.keys import new_key
 from orbit_api.model.node import Node
@@ -25,6 +24,7 @@ from orbit_api.model.records import AdmittedMission, Capsule, MovedMission, Stan
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
+from orbit_api.primitives.errors import InvalidInput
 from orbit_api.v1 import history_pb2
 from orbit_api.v1 import objects_pb2 as pb
 
@@ -40,31 +40,31 @@ Rows = dict[RowKey, bytes]
 Values = Callable[[str], Iterable[bytes]]  # Those stored of one kind, in the order in which they were first written.
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     kind: str
     message_type: type[Message]
     key: Callable[[Any], str]  # Names have no slash, so joining with one is unambiguous.
 
 
 # In the order in which they must be loaded: a capsule needs its node and its Mission.
-LAYOUTS: dict[type, Layout] = {
-    Standing: Layout("standing", pb.Standing, lambda _: ""),
-    Node: Layout("node", pb.Node, lambda node: node.name),
-    Quota: Layout("quota", pb.Quota, lambda quota: f"{quota.team}/{quota.name}"),
-    LimitRange: Layout("limit_range", pb.LimitRange, lambda each: f"{each.team}/{each.name}"),
-    PriorityClass: Layout("priority_class", pb.PriorityClass, lambda each: each.name),
-    Autoscaler: Layout("autoscaler", pb.Autoscaler, lambda each: f"{each.team}/{each.name}"),
-    FairShare: Layout("fair_share", pb.FairShare, lambda each: each.team),
-    Secret: Layout("secret", pb.Secret, lambda each: f"{each.team}/{each.name}"),
-    ConfigMap: Layout("config_map", pb.ConfigMap, lambda each: f"{each.team}/{each.name}"),
-    DisruptionBudget: Layout("disruption_budget", pb.DisruptionBudget, lambda each: f"{each.team}/{each.name}"),
-    AdmittedMission: Layout("mission", pb.AdmittedMission, lambda admitted: "/".join(admitted.key)),
-    Capsule: Layout("capsule", pb.Capsule, lambda capsule: "/".join(capsule.key)),
-    MovedMission: Layout("moved_mission", pb.MovedMission, lambda note: "/".join(note.key)),
-    Receipt: Layout("receipt", pb.Receipt, lambda receipt: receipt.key),
-    TeamUse: Layout("use", pb.TeamUse, lambda each: each.team),
-    EndedRun: Layout("ended_run", history_pb2.EndedRun, lambda each: f"{each.index}/{each.position}"),
-    Checkpoint: Layout("checkpoint", pb.Checkpoint, lambda each: each.key),
+LAYOUTS: dict[type, RowLayout] = {
+    Standing: RowLayout("standing", pb.Standing, lambda _: ""),
+    Node: RowLayout("node", pb.Node, lambda node: node.name),
+    Quota: RowLayout("quota", pb.Quota, lambda quota: f"{quota.team}/{quota.name}"),
+    LimitRange: RowLayout("limit_range", pb.LimitRange, lambda each: f"{each.team}/{each.name}"),
+    PriorityClass: RowLayout("priority_class", pb.PriorityClass, lambda each: each.name),
+    Autoscaler: RowLayout("autoscaler", pb.Autoscaler, lambda each: f"{each.team}/{each.name}"),
+    FairShare: RowLayout("fair_share", pb.FairShare, lambda each: each.team),
+    Secret: RowLayout("secret", pb.Secret, lambda each: f"{each.team}/{each.name}"),
+    ConfigMap: RowLayout("config_map", pb.ConfigMap, lambda each: f"{each.team}/{each.name}"),
+    DisruptionBudget: RowLayout("disruption_budget", pb.DisruptionBudget, lambda each: f"{each.team}/{each.name}"),
+    AdmittedMission: RowLayout("mission", pb.AdmittedMission, lambda admitted: "/".join(admitted.key)),
+    Capsule: RowLayout("capsule", pb.Capsule, lambda capsule: "/".join(capsule.key)),
+    MovedMission: RowLayout("moved_mission", pb.MovedMission, lambda note: "/".join(note.key)),
+    Receipt: RowLayout("receipt", pb.Receipt, lambda receipt: receipt.key),
+    TeamUse: RowLayout("use", pb.TeamUse, lambda each: each.team),
+    EndedRun: RowLayout("ended_run", history_pb2.EndedRun, lambda each: f"{each.index}/{each.position}"),
+    Checkpoint: RowLayout("checkpoint", pb.Checkpoint, lambda each: each.key),
 }
 _PRIVATE = Receipt, TeamUse, EndedRun, Checkpoint
 PUBLIC = {record_type: layout.kind for record_type, layout in LAYOUTS.items() if record_type not in _PRIVATE}

@@ -24,7 +24,7 @@ from constellation.journal.image import Image
 from constellation.journal.interface import new_identity
 from constellation.journal.migrations import migrated
 from constellation.journal.rows import FORMAT_VERSION, RowKey, ledger_of
-from orbit_api.files.atomic_write import sync_folder
+from orbit_api.disk.atomic_write import sync_folder
 
 _APPLICATION_ID = int.from_bytes(b"ORBT")
 _SCHEMA = f"""

@@ -4,17 +4,17 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from constellation.core.ledger.state import State
-from orbit_api import limits
-from orbit_api.errors import Denied
-from orbit_api.frozen import Labels
 from orbit_api.model.keys import DEFAULT_TEAM, CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module, Payload
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
 from orbit_api.model.records import AdmittedMission
 from orbit_api.model.secrets import WITHHELD, ConfigMap, Secret
 from orbit_api.model.services import ServiceVersion
+from orbit_api.net.callers import OPERATORS, READERS, WRITERS, Caller, Protocols, Role, Rule
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import Denied
+from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.constraints import Ability
-from orbit_api.transport.callers import OPERATORS, READERS, WRITERS, Caller, Protocols, Role, Rule
 from orbit_api.v1 import objects_pb2
 
 R = TypeVar("R")

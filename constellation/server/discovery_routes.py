@@ -9,8 +9,8 @@ from aiohttp import web
 
 from constellation.core.services import EndpointFilter
 from constellation.server.leader_term import LeaderTerm
-from orbit_api.errors import OrbitError, quoted
-from orbit_api.files.service_discovery import FORMATS
+from orbit_api.primitives.errors import OrbitError, quoted
+from orbit_api.wire.service_discovery import FORMATS
 
 _FILTERS = [each.name for each in fields(EndpointFilter)]
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.journal.interface import Journal
 from constellation.server.notifier import Notifier
-from orbit_api import limits
-from orbit_api.errors import OrbitError
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import OrbitError
 
 
 class GroupCommit:

@@ -8,28 +8,28 @@ import structlog
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import WentBack
 from constellation.core.ledger.ledger import Ledger, LedgerFailed
-from constellation.file_store import FileStore
+from constellation.files.store import FileStore
 from constellation.journal.errors import Deposed, JournalError
 from constellation.journal.history.archive import Archive
 from constellation.journal.interface import Journal, new_identity
-from constellation.reporting.inventory import Identity
-from constellation.reporting.publisher import Publisher
-from constellation.reporting.reporter import Dial
-from constellation.server.agent_service import AgentsService
 from constellation.server.archiver import Archiver
-from constellation.server.capsule_service import CapsuleService
-from constellation.server.client_service import ConstellationService
 from constellation.server.group_commit import GroupCommit
-from constellation.server.history_service import HistoryService
 from constellation.server.metrics import Activity
-from constellation.server.move_service import MoveService
+from constellation.server.publisher import Publisher
+from constellation.server.rpc.agents import AgentsService
+from constellation.server.rpc.capsules import CapsuleService
+from constellation.server.rpc.constellation import ConstellationService
+from constellation.server.rpc.history import HistoryService
+from constellation.server.rpc.moves import MoveService
+from constellation.server.rpc.services import ServicesService
 from constellation.server.runtime import Runtime
-from constellation.server.services_service import ServicesService
 from constellation.server.settings import Settings
 from constellation.server.stored_files import StoredFiles
-from orbit_api.errors import InvalidInput
 from orbit_api.model.agents import LedgerPosition
 from orbit_api.model.proposals import Proposal, Ref
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.reporting.inventory import Identity
+from orbit_api.reporting.reporter import Dial
 
 _CONFIRM_EVERY_S = 1.0  # So that an idle leader also learns that it has been deposed.
 

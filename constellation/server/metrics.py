@@ -6,7 +6,7 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.ledger import Entry
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import AdmittedMission, Capsule, MovedMission
-from orbit_api.transport.metrics import LATENCIES_S, Gauge, Histogram, Metric, by_resource
+from orbit_api.net.metrics import LATENCIES_S, Gauge, Histogram, Metric, by_resource
 
 _WAITS_S = (0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
 

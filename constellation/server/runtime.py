@@ -12,8 +12,8 @@ from constellation.core.cluster import Cluster
 from constellation.core.ledger.ledger import Entry
 from constellation.server.group_commit import GroupCommit
 from constellation.server.notifier import Notifier
-from orbit_api.errors import OrbitError
 from orbit_api.model.scaling import Autoscaler
+from orbit_api.primitives.errors import OrbitError
 
 _TURN_S = 0.01
 _PAUSE_S = 0.001  # One pass of the loop is too little for a gRPC call, which takes several.

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from constellation.core.ledger.state import State
 from constellation.core.provisions import NotProvided
-from orbit_api.errors import InvalidInput
 from orbit_api.model.secrets import Contents, Secret
+from orbit_api.primitives.errors import InvalidInput
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESSIV

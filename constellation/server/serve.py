@@ -21,28 +21,26 @@ from platformdirs import user_state_path
 
 from constellation.core.ledger.identity import WentBack
 from constellation.core.ledger.ledger import Ledger
-from constellation.file_store import FileStore
+from constellation.files.store import FileStore
 from constellation.journal.bulk_load import bulk_load
 from constellation.journal.errors import Deposed, JournalSilent
 from constellation.journal.history.archive import Archive, FolderArchive
 from constellation.journal.interface import Journal
 from constellation.journal.opening import open_etcd, restore_in_place
 from constellation.journal.sqlite import SqliteJournal
-from constellation.reporting.inventory import Identity
-from constellation.reporting.reporter import plane_gauges
-from constellation.server import agent_service as link
-from constellation.server import capsule_service, history_service, move_service, services_service
-from constellation.server import client_service as service
 from constellation.server.access import AGENT_RULES, CAPSULE_RULES, HISTORY_RULES, MOVE_RULES, RULES, SERVICE_RULES
 from constellation.server.leader_term import LeaderTerm
 from constellation.server.metrics import Activity, cluster_gauges
+from constellation.server.rpc import agents, capsules, constellation, history, moves, services
 from constellation.server.settings import Settings
 from constellation.server.standby import Standby
-from orbit_api.address import host_of
-from orbit_api.transport.callers import Role
-from orbit_api.transport.channel import open_async_channel
-from orbit_api.transport.grpc_server import Listener, check_listen, first_failure, stop_signals
-from orbit_api.transport.metrics import Gauge, Metric
+from orbit_api.net.callers import Role
+from orbit_api.net.channel import open_async_channel
+from orbit_api.net.grpc_server import Listener, check_listen, first_failure, stop_signals
+from orbit_api.net.metrics import Gauge, Metric
+from orbit_api.primitives.address import host_of
+from orbit_api.reporting.inventory import Identity
+from orbit_api.reporting.reporter import plane_gauges
 
 if TYPE_CHECKING:
     from constellation.journal.etcd.journal import EtcdJournal
@@ -57,7 +55,7 @@ async def serve(settings: Settings) -> None:
     for address in filter(None, (settings.listen, settings.http)):
         check_listen(address, protected=settings.insecure or bool(settings.certs))
     if settings.certs:
-        from orbit_api.transport.tls.identity import check_own
+        from orbit_api.net.tls.identity import check_own
 
         check_own(settings.certs, Role.CONSTELLATION, settings.name)
     with stop_signals() as stop, ExitStack() as stack:
@@ -110,8 +108,8 @@ def _reachable(bound: str, own_host: str) -> str:
 class _Process:
     def __init__(self, settings: Settings, listener: Listener, stack: ExitStack) -> None:
         self._file_store = _file_store(settings, stack)
-        history = settings.data_dir / "history" if settings.data_dir else _temporary_folder("history", stack)
-        self._archive: Archive = FolderArchive(history)
+        folder = settings.data_dir / "history" if settings.data_dir else _temporary_folder("history", stack)
+        self._archive: Archive = FolderArchive(folder)
         self._settings = settings
         self._listener = listener
         self._address = settings.advertise or _reachable(listener.address, socket.gethostname())
@@ -124,12 +122,12 @@ class _Process:
         )
         self._is_listening = self._has_followed = False
         for descriptor, name, rules in (
-            (service.SERVICE, "service", RULES),
-            (link.SERVICE, "agents", AGENT_RULES),
-            (capsule_service.SERVICE, "capsules", CAPSULE_RULES),
-            (history_service.SERVICE, "history", HISTORY_RULES),
-            (move_service.SERVICE, "moves", MOVE_RULES),
-            (services_service.SERVICE, "services", SERVICE_RULES),
+            (constellation.SERVICE, "service", RULES),
+            (agents.SERVICE, "agents", AGENT_RULES),
+            (capsules.SERVICE, "capsules", CAPSULE_RULES),
+            (history.SERVICE, "history", HISTORY_RULES),
+            (moves.SERVICE, "moves", MOVE_RULES),
+            (services.SERVICE, "services", SERVICE_RULES),
         ):
             listener.add(descriptor, partial(self._servicer, name), rules)
 
@@ -142,7 +140,7 @@ class _Process:
     async def serve_http(self, stack: AsyncExitStack) -> None:
         from constellation.server.discovery_routes import discovery_routes
         from constellation.server.page.routes import page_routes
-        from orbit_api.transport.http_server import HttpServer
+        from orbit_api.net.http_server import HttpServer
 
         name = self._settings.name
         server = HttpServer(self._settings.certs, self._metrics, self.leads, name)

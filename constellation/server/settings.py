@@ -8,14 +8,14 @@ from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S
 from constellation.core.timing import Timing
-from constellation.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, check_identity
 from constellation.server.sealing import Keyring
-from orbit_api.address import DEFAULT_CONSTELLATION
-from orbit_api.errors import InvalidInput
-from orbit_api.frozen import Labels
-from orbit_api.limits import MIB
 from orbit_api.model.node import Node
-from orbit_api.transport.tls.certs import Certs
+from orbit_api.net.tls.certs import Certs
+from orbit_api.primitives.address import DEFAULT_CONSTELLATION
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.limits import MIB
+from orbit_api.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, check_identity
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from constellation.core.cluster import Cluster
-from constellation.server.agent_service import report_from
-from orbit_api import limits
-from orbit_api.errors import NotLeader
+from constellation.server.rpc.agents import report_from
 from orbit_api.model.agents import NodeReport
-from orbit_api.transport.callers import Caller
+from orbit_api.net.callers import Caller
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import NotLeader
 from orbit_api.v1 import agents_pb2 as pb
 
 

@@ -3,12 +3,12 @@
 import asyncio
 
 from constellation.core.ledger.ledger import Entry
-from constellation.file_store import FileStore, StoreFull, results_name, upload_name
+from constellation.files.store import FileStore, StoreFull, results_name, upload_name
 from constellation.server.runtime import Runtime
-from orbit_api.checks import check_digest
-from orbit_api.errors import TransferFailed
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.model.transfers import FilePart
+from orbit_api.primitives.checks import check_digest
+from orbit_api.primitives.errors import TransferFailed
 
 _SWEEP_EVERY_S = 60.0
 _GONE = "is not in the Constellation: it has expired, or another of its processes took it (see --files-dir)"

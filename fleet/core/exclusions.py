@@ -9,9 +9,9 @@ import numpy as np
 from fleet.core.nodes.fitting import Shortage
 from fleet.core.nodes.groups import NodeGroups
 from fleet.core.steps import Steps
-from orbit_api.frozen import Labels
 from orbit_api.model.hints import Need
 from orbit_api.model.reasons import Reason
+from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.constraints import AffinityTerm, Objection, Operator, Toleration
 from orbit_api.rules.fit import comparisons
 from orbit_api.rules.resources import PODS, Resources

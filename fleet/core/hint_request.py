@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from fleet.core.steps import Steps
-from orbit_api.errors import InvalidInput
 from orbit_api.model.admission import check_stated, within_ranges
 from orbit_api.model.hints import Need, Question
 from orbit_api.model.mission import Module
 from orbit_api.model.policy import LimitRange
 from orbit_api.model.proposals import Cause, refused
+from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.constraints import with_extended_resources_tolerated
 from orbit_api.rules.quota import MISSIONS, REQUESTS, charge
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, add_to

@@ -9,7 +9,7 @@ from fleet.core.exclusions import OTHER_LABELS, Exclusion, Passed, exclusion_for
 from fleet.core.hint_request import HintRequest
 from fleet.core.intents import Intent
 from fleet.core.nodes.fitting import Shortage, arranged
-from fleet.core.sieve import Sieve, Sifted
+from fleet.core.prefilter import Prefilter, Sifted
 from fleet.core.steps import Steps, finished
 from orbit_api.model.hints import Answer, Hint, Need, Rejection
 from orbit_api.model.reasons import Reason
@@ -46,7 +46,7 @@ class HintSearch:
     def __init__(
         self,
         request: HintRequest,
-        sieve: Sieve,
+        prefilter: Prefilter,
         now_s: float,
         stale_after_s: float,
         overruns: Overruns,
@@ -66,7 +66,7 @@ class HintSearch:
         self._full: dict[Candidate, HintRequest] = {}
         self._seen: dict[Candidate, None] = {}  # The best first.
         self._put_off = deque[Candidate]()  # They plainly have no room, and why is worked out only if none has.
-        self._sieve = sieve
+        self._prefilter = prefilter
         self._sifted = Sifted()
 
     def answer(self, best_first: Iterator[Candidate], *, warming_up: bool) -> Steps[Answer]:
@@ -90,7 +90,7 @@ class HintSearch:
 
     def _look_through(self, best_first: Iterator[Candidate]) -> Steps[None]:
         """It stops once it has enough, unless it was asked to explain. Room now ranks above room that must be added."""
-        explain, sift_after = self._request.question.explain, max(_SIFT_AFTER, len(self._sieve) // _SIFTED_A_LOOK)
+        explain, sift_after = self._request.question.explain, max(_SIFT_AFTER, len(self._prefilter) // _SIFTED_A_LOOK)
         for candidate in best_first:
             if candidate in self._sifted.ruled_out:
                 continue
@@ -123,7 +123,9 @@ class HintSearch:
     def _sift(self) -> None:
         for each in list(self._put_off)[_LOOKED_AT_CLOSELY:]:
             del self._seen[each]
-        self._sifted = self._sieve.sift(self._request, self._selector, self._now_s - self._stale_after_s, self._seen)
+        self._sifted = self._prefilter.sift(
+            self._request, self._selector, self._now_s - self._stale_after_s, self._seen
+        )
         self._put_off = deque(each for each in self._put_off if each not in self._sifted.ruled_out)
         self._seen |= dict.fromkeys(self._put_off)
 

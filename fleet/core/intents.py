@@ -9,9 +9,9 @@ from fleet.core.candidate import Candidate
 from fleet.core.expected import Claim
 from fleet.core.hint_request import as_budgeted
 from fleet.core.registry import add_by_team
-from orbit_api import limits
-from orbit_api.memory import footprint
 from orbit_api.model.hints import Answer, Need, Question
+from orbit_api.primitives import limits
+from orbit_api.primitives.memory import footprint
 from orbit_api.rules.resources import add_to
 
 

@@ -12,14 +12,14 @@ from fleet.core.hint_request import HintRequest
 from fleet.core.hints import Fit, HintSearch
 from fleet.core.intents import Intent, IntentKey, Intents
 from fleet.core.nodes.reading import most_in_label_table
+from fleet.core.prefilter import Prefilter
 from fleet.core.registry import Registry
-from fleet.core.sieve import Sieve
 from fleet.core.steps import Steps, finished
 from fleet.core.utilisation_index import UtilisationIndex
-from orbit_api.errors import InvalidInput, at
 from orbit_api.model.hints import Answer, Question, Rejection
 from orbit_api.model.reasons import Reason
 from orbit_api.model.reports import Consumption, Member, Share, Summary, TeamConsumption
+from orbit_api.primitives.errors import InvalidInput, at
 from orbit_api.rules.label_table import LabelTable
 from orbit_api.rules.quota import beyond_requests, exceeded
 from orbit_api.rules.resources import Resources
@@ -42,7 +42,7 @@ class Plane:
         self._registry = Registry(timing.stale_after_s, timing.forget_after_s)
         self._intents = Intents(timing.intent_ttl_s)
         self._index = UtilisationIndex()
-        self._sieve = Sieve()
+        self._sieve = Prefilter()
         self._candidates = self._index.by_name
         self._stale_after_s = timing.stale_after_s
         # By then every Constellation that does not count as silent has been heard.

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from orbit_api import limits
-from orbit_api.errors import NameTaken, Overloaded
 from orbit_api.model.reports import Arrival, Consumption, Health, Summary, TeamAmount
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import NameTaken, Overloaded
 from orbit_api.rules.resources import Resources, add_to
 
 _SWEEP_EVERY_S = 0.25  # At most.

@@ -1,7 +1,7 @@
 """Who may call each of the plane's methods."""
 
 from orbit_api.model.keys import DEFAULT_TEAM
-from orbit_api.transport.callers import READERS, Caller, Role, Rule
+from orbit_api.net.callers import READERS, Caller, Role, Rule
 from orbit_api.v1 import fleet_pb2 as pb
 
 _REPORTERS = frozenset({Role.CONSTELLATION})

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from fleet.core.plane import Plane
-from orbit_api import limits
 from orbit_api.model.reports import Health, TeamConsumption
+from orbit_api.net.metrics import RESOURCES, Gauge, by_resource
+from orbit_api.primitives import limits
 from orbit_api.rules.resources import Resources, highest_share
-from orbit_api.transport.metrics import RESOURCES, Gauge, by_resource
 
 Values = dict[tuple[str, ...], float]
 _OTHER_TEAMS = "/others"  # No team's name has a slash.

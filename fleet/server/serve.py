@@ -5,22 +5,23 @@ import gc
 import itertools
 import signal
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing
-from pathlib import Path
 
 import structlog
 
 from fleet.core.plane import Plane, PlaneTiming
 from fleet.server.access import RULES
-from fleet.server.budgets_file import read_budgets
 from fleet.server.metrics import fleet_gauges
 from fleet.server.service import SERVICE, FleetService
 from fleet.server.turns import Turns
-from orbit_api.errors import InvalidInput
-from orbit_api.transport.callers import Role
-from orbit_api.transport.grpc_server import Listener, check_listen, stop_signals
-from orbit_api.transport.tls.certs import Certs
+from orbit_api.net.callers import Role
+from orbit_api.net.grpc_server import Listener, check_listen, stop_signals
+from orbit_api.net.tls.certs import Certs
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.rules.resources import Resources
 
+ReadBudgets = Callable[[], dict[str, Resources]]
 _TICK_S = 0.05
 _TICKS_A_SEARCH, _TICKS_A_WHOLE_SEARCH = 10, 72_000
 
@@ -28,26 +29,32 @@ log = structlog.get_logger()
 
 
 async def serve(
-    listen: str, http: str, timing: PlaneTiming, budgets: Path | None, certs: Certs | None, *, insecure: bool
+    listen: str,
+    http: str,
+    timing: PlaneTiming,
+    read_budgets: ReadBudgets | None,
+    certs: Certs | None,
+    *,
+    insecure: bool,
 ) -> None:
     """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start."""
     for address in filter(None, (listen, http)):
         check_listen(address, protected=insecure or bool(certs))
     if certs:
-        from orbit_api.transport.tls.identity import check_own
+        from orbit_api.net.tls.identity import check_own
 
         check_own(certs, Role.PLANE)
     plane = Plane(timing, time.monotonic())
-    if budgets:
-        plane.budgets = read_budgets(budgets)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _reload_budgets, plane, budgets)
+    if read_budgets:
+        plane.budgets = read_budgets()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _reload_budgets, plane, read_budgets)
     with stop_signals() as stop:
         async with aclosing(Listener(listen, certs)) as listener, AsyncExitStack() as stack:
             service = FleetService(plane, turns := Turns())
             listener.add(SERVICE, lambda: service, RULES)
             if http:
                 from fleet.server.page.routes import page_routes
-                from orbit_api.transport.http_server import HttpServer
+                from orbit_api.net.http_server import HttpServer
 
                 http_server = HttpServer(
                     certs,
@@ -73,12 +80,12 @@ def _collect_garbage(tick: int) -> None:
         gc.collect(1 if tick % _TICKS_A_WHOLE_SEARCH else 2)
 
 
-def _reload_budgets(plane: Plane, path: Path | None) -> None:
-    if path is None:
+def _reload_budgets(plane: Plane, read_budgets: ReadBudgets | None) -> None:
+    if read_budgets is None:
         log.warning("nothing to reload: the plane was started without --budgets")
         return
     try:
-        plane.budgets = read_budgets(path)
+        plane.budgets = read_budgets()
     except InvalidInput as error:
         log.error("budgets not reloaded; the old ones stand", cause=str(error))
     else:

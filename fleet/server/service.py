@@ -10,14 +10,15 @@ from google.protobuf.message import Message
 from fleet.core.plane import Plane
 from fleet.server.report_decoder import ReportDecoder
 from fleet.server.turns import Turns
-from orbit_api import limits, wire
-from orbit_api.errors import at
+from orbit_api import wire
 from orbit_api.model.hints import Question
 from orbit_api.model.reports import Consumption, Member, Summary
-from orbit_api.transport.callers import Caller
-from orbit_api.transport.metrics import Gauge
+from orbit_api.net.callers import Caller
+from orbit_api.net.metrics import Gauge
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import at
+from orbit_api.primitives.version import VERSION
 from orbit_api.v1 import fleet_pb2 as pb
-from orbit_api.version import VERSION
 
 M = TypeVar("M", bound=Message)
 SERVICE = pb.DESCRIPTOR.services_by_name["FleetPlane"]

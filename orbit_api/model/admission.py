@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from orbit_api.errors import InvalidInput
-from orbit_api.memory import bounded_cache
 from orbit_api.model.mission import Module, Payload
 from orbit_api.model.policy import Bounds, LimitRange, Ratios
 from orbit_api.model.proposals import Cause, refused
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.envelope import filled
 from orbit_api.rules.quantity import describe_duration
 from orbit_api.rules.quota import REQUESTS

@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from orbit_api import limits
-from orbit_api.checks import check_digest, check_id, check_range, check_size, check_text
-from orbit_api.errors import InvalidInput, quoted
-from orbit_api.frozen import Labels
 from orbit_api.model.execution import Execution, Usage
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, CapsuleState
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_digest, check_id, check_range, check_size, check_text
+from orbit_api.primitives.errors import InvalidInput, quoted
+from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.resources import MEMORY
 
 _RUN_ID = re.compile(r"[0-9a-f]{20}")

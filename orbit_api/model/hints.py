@@ -6,15 +6,15 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from orbit_api import limits as most
-from orbit_api.address import check_address
-from orbit_api.checks import check_id, check_labels, check_name, check_range, check_size, check_text
-from orbit_api.errors import at
-from orbit_api.frozen import Labels
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission, Module, Payload, Spread
 from orbit_api.model.reasons import Reason
-from orbit_api.quick_init import quick_init
+from orbit_api.primitives import limits as most
+from orbit_api.primitives.address import check_address
+from orbit_api.primitives.checks import check_id, check_labels, check_name, check_range, check_size, check_text
+from orbit_api.primitives.errors import at
+from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.constraints import HOSTNAME, Constraints, Requirement
 from orbit_api.rules.envelope import filled
 from orbit_api.rules.fit import Demand, demand_of

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from orbit_api.checks import check_range, check_text
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import capsule_name
+from orbit_api.primitives.checks import check_range, check_text
 from orbit_api.rules.resources import Resources
 
 _LAST_S = 1e11

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from orbit_api.errors import InvalidInput, quoted
+from orbit_api.primitives.errors import InvalidInput, quoted
 
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _HOST = r"(?:[a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(?::[0-9]{1,5})?"

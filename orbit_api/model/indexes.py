@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from orbit_api import limits
-from orbit_api.errors import InvalidInput, quoted
-from orbit_api.memory import bounded_cache
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput, quoted
+from orbit_api.primitives.memory import bounded_cache
 
 _PART = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?")
 _ONES = re.compile("1+")

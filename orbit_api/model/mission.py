@@ -5,8 +5,13 @@ from enum import StrEnum
 from functools import cached_property
 from operator import attrgetter
 
-from orbit_api import limits as most
-from orbit_api.checks import (
+from orbit_api.model.indexes import parse_indexes
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey, new_key
+from orbit_api.model.running import Port, Probe, Rollout, WarningSignal, check_command
+from orbit_api.model.schedule import Schedule
+from orbit_api.model.secrets import EnvSource, Mount
+from orbit_api.primitives import limits as most
+from orbit_api.primitives.checks import (
     check_digest,
     check_inner_path,
     check_label_key,
@@ -17,15 +22,10 @@ from orbit_api.checks import (
     check_text,
     check_unique,
 )
-from orbit_api.errors import InvalidInput, at, quoted
-from orbit_api.frozen import Labels
-from orbit_api.memory import footprint
-from orbit_api.model.indexes import parse_indexes
-from orbit_api.model.keys import DEFAULT_TEAM, MissionKey, new_key
-from orbit_api.model.running import Port, Probe, Rollout, WarningSignal, check_command
-from orbit_api.model.schedule import Schedule
-from orbit_api.model.secrets import EnvSource, Mount
-from orbit_api.quick_init import quick_init
+from orbit_api.primitives.errors import InvalidInput, at, quoted
+from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.memory import footprint
+from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.constraints import HOSTNAME, Constraints, Requirement
 from orbit_api.rules.envelope import Qos, check_within_limits, filled, peak, qos_class
 from orbit_api.rules.fit import Demand, demand_of

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from orbit_api import limits
-from orbit_api.checks import check_id, check_labels, check_name, check_size, check_text
-from orbit_api.errors import InvalidInput
-from orbit_api.frozen import Labels
-from orbit_api.memory import bounded_cache
-from orbit_api.quick_init import quick_init
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_id, check_labels, check_name, check_size, check_text
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.memory import bounded_cache
+from orbit_api.primitives.quick_init import quick_init
+from orbit_api.primitives.version import PROTOCOL, VERSION
 from orbit_api.rules.constraints import HOSTNAME, MEMORY_PRESSURE, Ability, Constraints, Objection, Taint
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
-from orbit_api.version import PROTOCOL, VERSION
 
 DEFAULT_POD_SLOTS = 110
 AGENT_LABEL = "orbit/agent"

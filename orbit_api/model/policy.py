@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from orbit_api.checks import check_name, check_range
-from orbit_api.errors import InvalidInput
-from orbit_api.limits import DURATION_S, MIB
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import LOWEST_PRIORITY
+from orbit_api.primitives.checks import check_name, check_range
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.limits import DURATION_S, MIB
 from orbit_api.rules.quota import REQUESTS, QuotaAmounts
 from orbit_api.rules.resources import LIMITS, MEMORY, Resources, Unit
 

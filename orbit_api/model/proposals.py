@@ -3,8 +3,6 @@
 from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
 
-from orbit_api.checks import check_id, check_name, check_text
-from orbit_api.errors import InvalidInput, OrbitError
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
@@ -13,7 +11,9 @@ from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
-from orbit_api.quick_init import quick_init
+from orbit_api.primitives.checks import check_id, check_name, check_text
+from orbit_api.primitives.errors import InvalidInput, OrbitError
+from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.quota import QuotaAmounts
 
 Spec = (

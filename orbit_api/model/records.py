@@ -3,10 +3,6 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from orbit_api import limits
-from orbit_api.address import check_address
-from orbit_api.checks import check_id, check_name, check_size, check_text, check_token
-from orbit_api.frozen import FrozenMap, Labels
 from orbit_api.model.execution import Execution, Usage
 from orbit_api.model.keys import CapsuleKey, MissionKey, ModuleKey, new_key
 from orbit_api.model.mission import MAIN, Mission, Module
@@ -18,7 +14,11 @@ from orbit_api.model.reports import Health
 from orbit_api.model.scaling import Autoscaler, AutoscalerStatus
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget, DisruptionStatus, ServiceVersion
-from orbit_api.quick_init import quick_init
+from orbit_api.primitives import limits
+from orbit_api.primitives.address import check_address
+from orbit_api.primitives.checks import check_id, check_name, check_size, check_text, check_token
+from orbit_api.primitives.frozen import FrozenMap, Labels
+from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.envelope import Qos
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import Resources

@@ -5,13 +5,21 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 
-from orbit_api import limits
-from orbit_api.address import check_address
-from orbit_api.checks import check_id, check_labels, check_name, check_range, check_size, check_text, check_unique
-from orbit_api.errors import InvalidInput, quoted
-from orbit_api.frozen import Labels
 from orbit_api.model.policy import LimitRange
-from orbit_api.quick_init import quick_init
+from orbit_api.primitives import limits
+from orbit_api.primitives.address import check_address
+from orbit_api.primitives.checks import (
+    check_id,
+    check_labels,
+    check_name,
+    check_range,
+    check_size,
+    check_text,
+    check_unique,
+)
+from orbit_api.primitives.errors import InvalidInput, quoted
+from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.constraints import Taint
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import QuotaAmounts

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from orbit_api import limits
-from orbit_api.checks import check_range
-from orbit_api.errors import InvalidInput, quoted
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_range
+from orbit_api.primitives.errors import InvalidInput, quoted
 
 if TYPE_CHECKING:
     from pydantic_core import CoreSchema

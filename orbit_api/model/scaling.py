@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Self
 
-from orbit_api import limits as most
-from orbit_api.checks import check_name, check_range, check_size, check_text
-from orbit_api.errors import InvalidInput, quoted
-from orbit_api.frozen import FrozenMap
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.running import Portion
+from orbit_api.primitives import limits as most
+from orbit_api.primitives.checks import check_name, check_range, check_size, check_text
+from orbit_api.primitives.errors import InvalidInput, quoted
+from orbit_api.primitives.frozen import FrozenMap
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 
 

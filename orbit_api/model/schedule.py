@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from orbit_api import limits
-from orbit_api.checks import check_range, check_text
-from orbit_api.errors import InvalidInput, quoted
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_range, check_text
+from orbit_api.primitives.errors import InvalidInput, quoted
 
 _MACROS = {
     **dict.fromkeys(("@yearly", "@annually"), "0 0 1 1 *"),

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from orbit_api.checks import check_id, check_inner_path, check_name, check_text
-from orbit_api.errors import InvalidInput, quoted
-from orbit_api.frozen import FrozenMap, Labels
 from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.primitives.checks import check_id, check_inner_path, check_name, check_text
+from orbit_api.primitives.errors import InvalidInput, quoted
+from orbit_api.primitives.frozen import FrozenMap, Labels
 
 WITHHELD = "withheld"
 _KEY = re.compile(r"(?!\.\.?$)[\w.-]{1,253}", re.ASCII)  # As in Kubernetes. It may name a file.

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from orbit_api import limits
-from orbit_api.checks import check_name, check_size
-from orbit_api.errors import InvalidInput
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Module
 from orbit_api.model.reasons import Reason
 from orbit_api.model.running import Portion
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_name, check_size
+from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.constraints import Requirement
 
 RESTARTED_AT = "orbit/restartedAt"  # The annotation that a restart sets.

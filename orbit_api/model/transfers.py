@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from orbit_api import limits
-from orbit_api.checks import check_inner_path, check_range, check_size, check_text, check_token
-from orbit_api.errors import InvalidInput
 from orbit_api.model.running import check_command
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_inner_path, check_range, check_size, check_text, check_token
+from orbit_api.primitives.errors import InvalidInput
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

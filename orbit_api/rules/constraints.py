@@ -7,11 +7,11 @@ from enum import IntEnum, StrEnum
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from orbit_api import limits
-from orbit_api.checks import check_label_key, check_labels, check_range, check_size, check_text
-from orbit_api.errors import InvalidInput
-from orbit_api.frozen import Labels
-from orbit_api.memory import bounded_cache
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_label_key, check_labels, check_range, check_size, check_text
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.resources import GPU
 
 HOSTNAME = "kubernetes.io/hostname"

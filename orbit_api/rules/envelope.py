@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
-from orbit_api.errors import InvalidInput
+from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.resources import CPU, MEMORY, Resources, add_to
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
-from orbit_api import limits
-from orbit_api.errors import InvalidInput
-from orbit_api.memory import bounded_cache
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.constraints import Constraints
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
 

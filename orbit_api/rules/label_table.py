@@ -28,8 +28,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orbit_api import limits
-from orbit_api.errors import InvalidInput
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.constraints import Taint, TaintEffect
 from orbit_api.rules.resources import DEVICE_MILLI
 

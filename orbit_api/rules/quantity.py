@@ -3,7 +3,7 @@
 import re
 from fractions import Fraction
 
-from orbit_api.errors import InvalidInput, quoted
+from orbit_api.primitives.errors import InvalidInput, quoted
 
 BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
 DECIMAL = {"E": 10**18, "P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 10**3}

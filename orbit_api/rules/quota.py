@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from orbit_api.errors import InvalidInput, quoted
-from orbit_api.memory import bounded_cache
+from orbit_api.primitives.errors import InvalidInput, quoted
+from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.resources import CPU, GPU, LIMITS, MEMORY, PODS, STORAGE, Resources, Unit
 
 MISSIONS = "missions"

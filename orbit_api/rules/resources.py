@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any, Self
 
-from orbit_api import limits
-from orbit_api.checks import check_size
-from orbit_api.errors import InvalidInput, at, quoted
-from orbit_api.frozen import FrozenMap
-from orbit_api.memory import bounded_cache
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_size
+from orbit_api.primitives.errors import InvalidInput, at, quoted
+from orbit_api.primitives.frozen import FrozenMap
+from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules import quantity
 
 CPU = "cpu"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from orbit_api.errors import InvalidInput, quoted
-from orbit_api.frozen import Labels
+from orbit_api.primitives.errors import InvalidInput, quoted
+from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.constraints import Operator, Requirement
 
 # A variable's value reaches a flag in words, which are joined again with commas.

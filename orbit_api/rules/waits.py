@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from orbit_api.checks import check_range, check_size, check_text
+from orbit_api.primitives.checks import check_range, check_size, check_text
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, highest_share
 
 UNLIMITED_S = 86400.0  # What work with no time limit counts as.

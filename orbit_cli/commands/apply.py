@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orbit_api.errors import OrbitError, Unreachable
-from orbit_api.login import login_name
+from orbit_api.client.login import login_name
+from orbit_api.primitives.errors import OrbitError, Unreachable
 from orbit_cli.commands.exits import Exit
 from orbit_cli.commands.rollout import Timeout, timeout_in, wait_until_ready
 from orbit_cli.display.output import counted, note, progress, show, show_json, tallied
@@ -15,7 +15,7 @@ from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_api.clients.constellation import ConstellationClient
+    from orbit_api.client.connections.constellation import ConstellationClient
     from orbit_api.model.proposals import Outcome, Spec
     from orbit_api.model.records import Status
 
@@ -105,7 +105,7 @@ def _show_results(specs: list["Spec"], outcomes: list["Outcome"], output: option
 
 
 def _send_folder(folder: Path, specs: list["Spec"], client: "ConstellationClient | None") -> list["Spec"]:
-    from orbit_api.archives.upload import Upload
+    from orbit_api.client.files.upload import Upload
     from orbit_api.model.mission import Mission
 
     with Upload(folder) as upload:

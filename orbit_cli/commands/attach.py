@@ -9,10 +9,18 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from orbit_api.backoff import Backoff
-from orbit_api.clients.constellation import ConstellationClient
-from orbit_api.errors import OrbitError, TransferFailed, Unreachable, Unsupported
-from orbit_api.login import login_name
+from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.jobs.follow import Follower
+from orbit_api.client.jobs.mission_reader import MissionReader
+from orbit_api.client.login import login_name
+from orbit_api.client.moves.locate import change_where_it_is, delete_mission, follow
+from orbit_api.client.moves.rebalance import move_one
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import find_one
+from orbit_api.client.submit.missions import submit_new
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.client.submit.terms import SubmitTerms
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import MAIN, Mission, Module
 from orbit_api.model.node import AGENT_LABEL
@@ -20,16 +28,8 @@ from orbit_api.model.proposals import Cause, Kind, Ref, Refusal, Refused
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
 from orbit_api.model.status import MissionState, MissionStatus
-from orbit_api.submission.client_state import Endpoint
-from orbit_api.submission.clusters.interface import ClusterClient
-from orbit_api.submission.discovery import Discovery
-from orbit_api.submission.follower import Follower
-from orbit_api.submission.lookup import find_one
-from orbit_api.submission.mission_reader import MissionReader
-from orbit_api.submission.moves.following import change_where_it_is, delete_mission, follow
-from orbit_api.submission.moves.rebalance import move_one
-from orbit_api.submission.submit import submit_new
-from orbit_api.submission.terms import SubmitTerms
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives.errors import OrbitError, TransferFailed, Unreachable, Unsupported
 from orbit_cli.commands.keyboard import InputSender
 from orbit_cli.commands.signals import Cancelled, Signals
 from orbit_cli.display.logs import Printers, prefix_for

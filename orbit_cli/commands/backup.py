@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orbit_api.errors import InvalidInput
-from orbit_api.files.atomic_write import save
+from orbit_api.disk.atomic_write import save
+from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import show
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client

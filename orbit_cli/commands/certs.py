@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orbit_api.errors import InvalidInput
-from orbit_api.transport.callers import Caller, Role
+from orbit_api.net.callers import Caller, Role
+from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import counted, show
 from orbit_cli.flags import options
 
@@ -22,7 +22,7 @@ def init(
 
     Example: orbit certs init ca
     """
-    from orbit_api.transport.tls.authority import make_authority
+    from orbit_api.net.tls.authority import make_authority
 
     make_authority(folder, only_for, _CA_LIFETIME)
     show(f"A CA is in {folder}")
@@ -45,7 +45,7 @@ def issue(
 
     Example: orbit certs issue eu-1 --ca ca --role constellation --name eu-1 --host eu-1.example.org
     """
-    from orbit_api.transport.tls import authority
+    from orbit_api.net.tls import authority
 
     hosts = options.split(host)
     if role in authority.SERVERS:
@@ -75,8 +75,8 @@ def revoke(
 
     Example: orbit certs revoke --ca ca --role team --name ml --into eu-1
     """
-    from orbit_api.transport.tls import authority
-    from orbit_api.transport.tls.certs import Certs
+    from orbit_api.net.tls import authority
+    from orbit_api.net.tls.certs import Certs
 
     if bool(role) != bool(name) or not (role or certificates) or (user and not role):
         raise InvalidInput("name a certificate, or give both --role and --name")
@@ -103,6 +103,6 @@ def trust(
 
     Example: orbit certs trust plane eu-1-ca/ca.crt
     """
-    from orbit_api.transport.tls import authority
+    from orbit_api.net.tls import authority
 
     show(f"{folder} trusts {counted(authority.trust(folder, files), 'CA')}")

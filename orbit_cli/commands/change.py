@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from orbit_api import limits
-from orbit_api.errors import InvalidInput, OrbitError
 from orbit_api.model.keys import MissionKey
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput, OrbitError
 from orbit_cli.display.output import note, show
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
@@ -28,8 +28,8 @@ def scale(
 
     Example: orbit scale web --replicas 5 --team shop
     """
+    from orbit_api.client.submit.lookup import find_one
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.lookup import find_one
     from orbit_cli.flags.refs import ref_from
 
     ref = ref_from(what, team, [Kind.MISSION])
@@ -61,9 +61,9 @@ def update(
 
     Example: orbit update train --time-limit 12h
     """
+    from orbit_api.client.jobs.mission_reader import MissionReader
+    from orbit_api.client.submit.lookup import find_one
     from orbit_api.model.proposals import Kind, Proposal, Refused
-    from orbit_api.submission.lookup import find_one
-    from orbit_api.submission.mission_reader import MissionReader
     from orbit_cli.flags.refs import ref_from
 
     ref, limit_s = ref_from(what, team, [Kind.MISSION]), options.seconds(time_limit, "--time-limit")

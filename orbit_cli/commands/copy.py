@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from orbit_api.errors import OrbitError, TransferFailed, quoted
+from orbit_api.primitives.errors import OrbitError, TransferFailed, quoted
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_api.clients.constellation import ConstellationClient
+    from orbit_api.client.connections.constellation import ConstellationClient
     from orbit_api.model.records import Capsule
 
 
@@ -36,10 +36,10 @@ def copy(
 
     Example: orbit cp train:out/model.pt . --fleet 127.0.0.1:7400
     """
-    from orbit_api.checks import check_inner_path
+    from orbit_api.client.jobs.mission_reader import MissionReader
+    from orbit_api.client.submit.lookup import find_one, latest_run
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.lookup import find_one, latest_run
-    from orbit_api.submission.mission_reader import MissionReader
+    from orbit_api.primitives.checks import check_inner_path
     from orbit_cli.flags.refs import ref_from, slot_in
 
     name, _, path = source.partition(":")

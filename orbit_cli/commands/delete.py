@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orbit_api.errors import InvalidInput, OrbitError, Unreachable
 from orbit_api.model.keys import MissionKey
+from orbit_api.primitives.errors import InvalidInput, OrbitError, Unreachable
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import counted, note, show
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 
 if TYPE_CHECKING:
+    from orbit_api.client.submit.discovery import Discovery
+    from orbit_api.client.submit.state.store import Endpoint
     from orbit_api.model.proposals import Ref
-    from orbit_api.submission.client_state import Endpoint
-    from orbit_api.submission.discovery import Discovery
 
 _KINDS = "mission, node, quota, share, autoscaler, pdb, limitrange, priorityclass, secret or configmap."
 
@@ -42,8 +42,8 @@ def delete(
 
     Example: orbit delete mission web --team shop --fleet 127.0.0.1:7400
     """
+    from orbit_api.client.submit.lookup import resolved
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.lookup import resolved
     from orbit_cli.flags.refs import ref_from
 
     if (file and kind) or not (file or name):
@@ -57,11 +57,11 @@ def delete(
 
 
 def _delete_missions_in(files: list[Path], team: str, discovery: "Discovery") -> None:
-    from orbit_api.files.kubernetes.object_sets import object_sets
-    from orbit_api.files.reader import read_submission
+    from orbit_api.client.files.reader import read_submission
+    from orbit_api.client.kubernetes.formats.object_sets import object_sets
+    from orbit_api.client.submit.in_flight import is_kubernetes
     from orbit_api.model.mission import Mission
     from orbit_api.model.proposals import Kind, Ref
-    from orbit_api.submission.submission import is_kubernetes
 
     specs = options.in_team((bundle := read_submission(*files)).specs, team)
     sets = [[mission.key for mission in each.missions] for each in object_sets(bundle.manifests, team)]
@@ -91,10 +91,10 @@ def _delete_missions_in(files: list[Path], team: str, discovery: "Discovery") ->
 
 
 def _delete(discovery: "Discovery", ref: "Ref") -> "Endpoint":
+    from orbit_api.client.submit.deletion import delete_from_fleet
+    from orbit_api.client.submit.in_flight import is_kubernetes
+    from orbit_api.client.submit.state.store import ClientState, ClientStateError
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.client_state import ClientState, ClientStateError
-    from orbit_api.submission.deletion import delete_from_fleet
-    from orbit_api.submission.submission import is_kubernetes
 
     endpoint = delete_from_fleet(discovery, ref)
     show(f"{ref} deleted from {endpoint.name}{', with all that was sent together with it' * is_kubernetes(endpoint)}")

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orbit_api.errors import InvalidInput, OrbitError, Unsupported, quoted
+from orbit_api.primitives.errors import InvalidInput, OrbitError, Unsupported, quoted
 from orbit_cli.display.output import pairs, show, show_fields, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 
 if TYPE_CHECKING:
+    from orbit_api.client.submit.state.store import Endpoint
     from orbit_api.model.events import CapsuleEvent
     from orbit_api.model.proposals import Ref
     from orbit_api.model.records import AdmittedMission, Capsule, Snapshot
-    from orbit_api.submission.client_state import Endpoint
 
 _QUEUE_ROWS = 20
 _LISTED = 8  # Capsules. More are told by counts, so that it all stays on one screen.
@@ -47,8 +47,8 @@ def describe(
 
     Example: orbit describe mission web --team shop --fleet 127.0.0.1:7400
     """
+    from orbit_api.client.submit.lookup import find, resolved
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.lookup import find, resolved
     from orbit_cli.flags.refs import ref_from
 
     ref = ref_from(what, team, [Kind.MISSION, *(kind for kind in Kind if kind not in (Kind.MISSION, Kind.CAPSULE))])

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orbit_api.errors import OrbitError
+from orbit_api.primitives.errors import OrbitError
 from orbit_cli.display.output import counted, note, show
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_api.clients.constellation import ConstellationClient
+    from orbit_api.client.connections.constellation import ConstellationClient
     from orbit_api.model.keys import MissionKey
     from orbit_api.model.records import Capsule, Snapshot
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from orbit_api import limits
-from orbit_api.backoff import Backoff
-from orbit_api.errors import AgentSilent, OrbitError, Overloaded, Unreachable, quoted
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import AgentSilent, OrbitError, Overloaded, Unreachable, quoted
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.commands.signals import Cancelled, Signals
 from orbit_cli.display.output import note
@@ -20,7 +20,7 @@ from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_api.clients.constellation import ConstellationClient
+    from orbit_api.client.connections.constellation import ConstellationClient
     from orbit_api.model.proposals import Ref
     from orbit_api.model.records import Capsule
     from orbit_api.model.transfers import Session
@@ -49,9 +49,9 @@ def enter(
 
     Example: orbit exec -it train -- sh
     """
+    from orbit_api.client.submit.lookup import find_one
     from orbit_api.model.proposals import Kind
     from orbit_api.model.transfers import Session
-    from orbit_api.submission.lookup import find_one
     from orbit_cli.commands.keyboard import own_terminal
     from orbit_cli.flags.refs import ref_from
 
@@ -106,7 +106,7 @@ def _attend(client: "ConstellationClient", capsule: "Capsule", session: "Session
 
 def _show_output(client: "ConstellationClient", capsule: "Capsule", session: "Session", signals: Signals) -> int:
     """Returns its exit code. It waits out an outage for as long as the node keeps a silent session."""
-    from orbit_api.submission.log_cursor import LogCursor
+    from orbit_api.client.jobs.log_cursor import LogCursor
     from orbit_cli.display.log_printer import Printer
 
     cursor, printer = (

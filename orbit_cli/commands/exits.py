@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from orbit_api.errors import OrbitError
+from orbit_api.primitives.errors import OrbitError
 
 
 class Exit(IntEnum):

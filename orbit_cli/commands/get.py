@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orbit_api.errors import InvalidInput
+from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import note, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.work_filter import LabelSelector, States, User, WorkFilter
 
 if TYPE_CHECKING:
+    from orbit_api.client.connections.any_cluster import ClusterClient
+    from orbit_api.client.submit.discovery import Discovery
+    from orbit_api.client.submit.state.store import Endpoint
     from orbit_api.model.proposals import Kind
     from orbit_api.model.records import Snapshot
     from orbit_api.model.services import ServiceEndpoint
-    from orbit_api.submission.client_state import Endpoint
-    from orbit_api.submission.clusters.interface import ClusterClient
-    from orbit_api.submission.discovery import Discovery
     from orbit_cli.display.item import Item
 
 _KINDS = (
@@ -69,8 +69,8 @@ def get(
 
     Example: orbit get missions --fleet 127.0.0.1:7400
     """
-    from orbit_api.files.service_discovery import FORMATS
     from orbit_api.model.proposals import Kind
+    from orbit_api.wire.service_discovery import FORMATS
     from orbit_cli.display.listings import LISTINGS, across
     from orbit_cli.display.missions import with_duplicates_marked
     from orbit_cli.display.services import endpoint_items
@@ -176,7 +176,7 @@ def _narrowed(snapshot: "Snapshot", kind: "Kind", wanted: WorkFilter) -> "Snapsh
 
 
 def _from_plane(kind: str, planes: list[str], team: str, state_dir: Path | None) -> list["Item"]:
-    from orbit_api.submission.discovery import Discovery, endpoints_in
+    from orbit_api.client.submit.discovery import Discovery, endpoints_in
     from orbit_cli.display.listings import consumption_item, member_item
 
     with connect.fleet(*planes, timeout_s=5) as fleet:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from orbit_api import limits
-from orbit_api.checks import check_text
-from orbit_api.errors import InvalidInput, Unreachable
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_text
+from orbit_api.primitives.errors import InvalidInput, Unreachable
 from orbit_api.rules.resources import Resources
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.hints import HintOutput, show_answer, show_answers
@@ -22,7 +22,7 @@ from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_api.clients.fleet import FleetClient
+    from orbit_api.client.connections.fleet import FleetClient
     from orbit_api.model.hints import Answer, Question
     from orbit_api.model.keys import MissionKey
     from orbit_api.model.mission import Mission
@@ -107,7 +107,7 @@ def hint(
 
 def _missions_in(files: list[Path], team: str) -> list["Mission"]:
     """Each as the Autoscalers and LimitRanges beside it will make it."""
-    from orbit_api.files.reader import read_sizes
+    from orbit_api.client.files.reader import read_sizes
     from orbit_api.model.admission import within_ranges
     from orbit_api.model.mission import Mission
     from orbit_api.model.policy import LimitRange

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from orbit_api.errors import InvalidInput
+from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import note, show_csv, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from orbit_api.checks import check_name
-from orbit_api.errors import OrbitError, Unreachable, Unsupported
-from orbit_api.login import login_name
+from orbit_api.client.login import login_name
 from orbit_api.model.keys import MissionKey
+from orbit_api.primitives.checks import check_name
+from orbit_api.primitives.errors import OrbitError, Unreachable, Unsupported
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note, show, show_json
 from orbit_cli.flags import connect, options
@@ -21,12 +21,12 @@ from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.work_filter import LabelSelector, States, User, WorkFilter
 
 if TYPE_CHECKING:
+    from orbit_api.client.connections.any_cluster import ClusterClient
+    from orbit_api.client.submit.discovery import Discovery
+    from orbit_api.client.submit.state.store import Endpoint
     from orbit_api.model.proposals import Outcome, Ref
     from orbit_api.model.records import AdmittedMission
     from orbit_api.model.status import MissionStatus
-    from orbit_api.submission.client_state import Endpoint
-    from orbit_api.submission.clusters.interface import ClusterClient
-    from orbit_api.submission.discovery import Discovery
 
 _SEARCH_S = 60.0
 
@@ -52,9 +52,9 @@ def wait(
 
     Example: orbit wait sweep report --timeout 2h
     """
+    from orbit_api.client.jobs.mission_reader import MissionReader
+    from orbit_api.client.jobs.wait import as_they_end
     from orbit_api.model.status import MissionState
-    from orbit_api.submission.mission_reader import MissionReader
-    from orbit_api.submission.waiting import as_they_end
     from orbit_cli.display.missions import mission_item, summary
     from orbit_cli.flags.refs import names_from
 
@@ -86,7 +86,7 @@ def wait(
 
 
 def _found_by(give_up_s: float, discovery: "Discovery", ref: "Ref") -> "Endpoint":
-    from orbit_api.submission.lookup import find_one
+    from orbit_api.client.submit.lookup import find_one
 
     while True:
         try:
@@ -224,8 +224,8 @@ def _change_each(
     unchanged: str,
 ) -> None:
     """All are found before any is changed. One that is refused does not hold up the others."""
+    from orbit_api.client.moves.locate import change_where_it_is
     from orbit_api.model.proposals import Effect, Refused
-    from orbit_api.submission.moves.following import change_where_it_is
 
     flags, refusals = context.params, 0
     state_dir = Path(flags["state_dir"]) if flags["state_dir"] else None
@@ -258,9 +258,9 @@ def _change_each(
 def _chosen(
     context: typer.Context, discovery: "Discovery", applies_to: Callable[["MissionStatus"], bool]
 ) -> dict["Endpoint", list["AdmittedMission"]]:
+    from orbit_api.client.submit.lookup import find_mission
     from orbit_api.model.proposals import Kind
     from orbit_api.model.status import MissionState, statuses_in
-    from orbit_api.submission.lookup import find_mission
     from orbit_cli.flags.refs import names_from
 
     flags, chosen = context.params, dict["Endpoint", list["AdmittedMission"]]()

@@ -10,12 +10,12 @@ import tty
 from contextlib import suppress
 from typing import Self
 
-from orbit_api import limits
-from orbit_api.backoff import Backoff
-from orbit_api.clients.constellation import ConstellationClient
-from orbit_api.errors import OrbitError
+from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.model.records import Capsule
 from orbit_api.model.transfers import Input, Terminal
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import OrbitError
 
 _STDIN = 0
 _LOOK_EVERY_S = 0.1

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from orbit_api.errors import InvalidInput, OrbitError, quoted
+from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.display.output import note
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
@@ -31,9 +31,9 @@ def logs(
 
     Example: orbit logs train --follow --fleet 127.0.0.1:7400
     """
+    from orbit_api.client.jobs.follow import Follower
+    from orbit_api.client.submit.lookup import find_one, latest_run
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.follower import Follower
-    from orbit_api.submission.lookup import find_one, latest_run
     from orbit_cli.display.logs import Printers, Reader, prefix_for
     from orbit_cli.display.missions import why_no_task
     from orbit_cli.flags.refs import ref_from, slot_in

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from orbit_api.address import DEFAULT_FLEET
-from orbit_api.errors import OrbitError
+from orbit_api.primitives.address import DEFAULT_FLEET
+from orbit_api.primitives.errors import OrbitError
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import each_note_once, note, show, show_json, tallied
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_api.submission.moves.rebalancer import Move
+    from orbit_api.client.moves.one_pass import Move
 
 _REASONS_TOLD = 10
 
@@ -41,8 +41,8 @@ def rebalance(
 
     Example: orbit rebalance --fleet 127.0.0.1:7400 --watch
     """
-    from orbit_api.submission.moves.rebalance import rebalance as one_pass
-    from orbit_api.submission.moves.rebalancer import Result
+    from orbit_api.client.moves.one_pass import MoveResult
+    from orbit_api.client.moves.rebalance import rebalance as one_pass
 
     pause_s, planes = options.seconds(every, "--every"), options.addresses(fleet, "--fleet") or [DEFAULT_FLEET]
     with each_note_once() as next_round:
@@ -65,18 +65,18 @@ def rebalance(
         show_json(list(map(_as_json, moves)))
     else:
         _sum_up(moves)
-    if not dry_run and any(each.result is Result.IN_DOUBT for each in moves):
+    if not dry_run and any(each.result is MoveResult.IN_DOUBT for each in moves):
         raise typer.Exit(Exit.OUTCOME_UNKNOWN)
 
 
 def _tell(move: "Move", output: options.Output, *, watch: bool) -> None:
-    from orbit_api.submission.moves.rebalancer import Result
+    from orbit_api.client.moves.one_pass import MoveResult
 
-    if move.result is Result.IN_DOUBT:
+    if move.result is MoveResult.IN_DOUBT:
         note(
             f"warning: Mission {move.mission} in {move.source} may be moving: {move.reason}; see `orbit settle --help`"
         )
-    elif move.result is Result.STAYS:
+    elif move.result is MoveResult.STAYS:
         return
     elif output is options.Output.TABLE:
         show(f"Mission {move.mission} {move.result.replace('_', ' ')}: {move.source} -> {move.target}")
@@ -85,9 +85,9 @@ def _tell(move: "Move", output: options.Output, *, watch: bool) -> None:
 
 
 def _sum_up(moves: list["Move"]) -> None:
-    from orbit_api.submission.moves.rebalancer import Result
+    from orbit_api.client.moves.one_pass import MoveResult
 
-    staying = [each for each in moves if each.result is Result.STAYS]
+    staying = [each for each in moves if each.result is MoveResult.STAYS]
     examples = {each.reason: each for each in reversed(staying)}
     for reason, count in Counter(each.reason for each in staying).most_common(_REASONS_TOLD):
         first = examples[reason]
@@ -125,10 +125,10 @@ def settle(
 
     Example: orbit settle train --stays --constellation 127.0.0.1:7401
     """
+    from orbit_api.client.moves import locate as following
+    from orbit_api.client.submit.lookup import find_mission
     from orbit_api.model.moves import Taken, TargetAnswer
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.lookup import find_mission
-    from orbit_api.submission.moves import following
     from orbit_cli.flags.refs import ref_from
 
     if stays and moved:

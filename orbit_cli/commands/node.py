@@ -8,9 +8,9 @@ from typing import Annotated
 
 from typer import Option
 
-from orbit_api import limits
-from orbit_api.address import is_loopback
-from orbit_api.errors import InvalidInput, OrbitError, quoted
+from orbit_api.primitives import limits
+from orbit_api.primitives.address import is_loopback
+from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.flags import options
 from orbit_cli.flags.server_options import Label, certs_in
 
@@ -82,11 +82,11 @@ def run_node(
     from constellation.agent.host import Host, payload_user, visible_gpus
     from constellation.agent.logs import LEAST_LOG_BYTES
     from constellation.agent.serve import Settings, address_towards, measure_machine, serve
-    from orbit_api.checks import check_range, check_unique
-    from orbit_api.frozen import Labels
     from orbit_api.model.node import Node
+    from orbit_api.net.logs import configure_logs
+    from orbit_api.primitives.checks import check_range, check_unique
+    from orbit_api.primitives.frozen import Labels
     from orbit_api.rules.resources import DEVICE_MILLI, GPU, MEMORY, PODS, Resources
-    from orbit_api.transport.logs import configure_logs
 
     addresses, devices = options.one_constellation(constellation), options.split(gpu_ids)
     check_unique(devices, "--gpu-ids")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from orbit_api.checks import check_name
+from orbit_api.primitives.checks import check_name
 from orbit_cli.display.output import pairs, show, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import FLAGS, Profiles

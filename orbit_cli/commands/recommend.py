@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orbit_api.errors import InvalidInput, OrbitError, quoted
+from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.display.output import note, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
@@ -74,8 +74,8 @@ def _percent(text: str) -> float:
 
 def _from_table(path: Path, only: str, risk_percent: float) -> list["Recommendation"]:
     from constellation.core.sizing.advice import advise, history_of
-    from constellation.core.sizing.history import DAY_S, KEPT_DAYS
-    from orbit_api.files.usage import read_usage
+    from constellation.core.sizing.usage_history import DAY_S, KEPT_DAYS
+    from orbit_api.client.files.usage import read_usage
     from orbit_api.model.scaling import Recommendation
 
     advice = []

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from orbit_api.address import DEFAULT_FLEET
-from orbit_api.errors import OrbitError
+from orbit_api.primitives.address import DEFAULT_FLEET
+from orbit_api.primitives.errors import OrbitError
 from orbit_cli.flags import options
 from orbit_cli.flags.server_options import (
     Http,
@@ -58,12 +58,12 @@ def report_kubernetes(
     """
     import asyncio
 
-    from constellation.reporting.standalone import serve
-    from orbit_api.transport.logs import configure_logs
+    from orbit_api.net.logs import configure_logs
+    from orbit_api.reporting.standalone import serve
 
     try:
-        from constellation.reporting.sources.kubernetes.pools import read_pools
-        from constellation.reporting.sources.kubernetes.source import ReporterSettings, open_source
+        from orbit_api.client.kubernetes.reporter.pools import read_pools
+        from orbit_api.client.kubernetes.reporter.source import ReporterSettings, open_source
     except ModuleNotFoundError:
         raise OrbitError(
             "this needs the kubernetes extra; pip install the wheel, or '.' in a clone, with [kubernetes] after it"
@@ -108,9 +108,9 @@ def report_slurm(
     import shutil
     from contextlib import nullcontext
 
-    from constellation.reporting.sources.slurm.source import SlurmSettings, SlurmSource
-    from constellation.reporting.standalone import serve
-    from orbit_api.transport.logs import configure_logs
+    from orbit_api.client.slurm.reporter.source import SlurmSettings, SlurmSource
+    from orbit_api.net.logs import configure_logs
+    from orbit_api.reporting.standalone import serve
 
     shared = _shared_settings(command.params, certs)
     poll_every_s = options.seconds(poll_every, "--poll-every") if poll_every else 3 * shared["report_every_s"]

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orbit_api.errors import OrbitError
-from orbit_api.login import login_name
+from orbit_api.client.login import login_name
+from orbit_api.primitives.errors import OrbitError
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import show, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_api.clients.constellation import ConstellationClient
+    from orbit_api.client.connections.constellation import ConstellationClient
     from orbit_api.model.keys import MissionKey
     from orbit_api.model.services import RolloutStatus
 
@@ -147,8 +147,8 @@ def wait_until_ready(
 
 @contextmanager
 def _service(context: typer.Context) -> Iterator[tuple["ConstellationClient", "MissionKey"]]:
+    from orbit_api.client.submit.lookup import find_mission
     from orbit_api.model.proposals import Kind
-    from orbit_api.submission.lookup import find_mission
     from orbit_cli.flags.refs import ref_from
 
     given = context.params

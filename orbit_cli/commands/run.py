@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from orbit_api.errors import InvalidInput, OrbitError, at, quoted
-from orbit_api.frozen import Labels
-from orbit_api.limits import CAPSULES_PER_MISSION, MIB
-from orbit_api.login import login_name
+from orbit_api.client.login import login_name
+from orbit_api.primitives.errors import InvalidInput, OrbitError, at, quoted
+from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.limits import CAPSULES_PER_MISSION, MIB
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note, show
@@ -104,14 +104,14 @@ def run(
 
     Example: orbit run --cpu 2 --gpu 1 --image python:3.12 --upload . --download model -- python train.py
     """
-    from orbit_api.archives.upload import Upload
-    from orbit_api.clients.constellation import check_sendable
+    from orbit_api.client.connections.constellation import check_sendable
+    from orbit_api.client.files.upload import Upload
+    from orbit_api.client.jobs.run import name_for
+    from orbit_api.client.submit.discovery import Discovery
+    from orbit_api.client.submit.terms import SubmitTerms
     from orbit_api.model.mission import Mission, Module, Payload
     from orbit_api.model.node import AGENT_LABEL
     from orbit_api.rules.constraints import Operator, Toleration
-    from orbit_api.submission.discovery import Discovery
-    from orbit_api.submission.jobs import name_for
-    from orbit_api.submission.terms import SubmitTerms
     from orbit_cli.commands import attach
     from orbit_cli.flags import batch_flags, secret_flags
 
@@ -188,8 +188,8 @@ def run(
 
 
 def _check_flags(context: typer.Context) -> None:
-    from orbit_api.checks import check_inner_path
     from orbit_api.model.images import ImageRef
+    from orbit_api.primitives.checks import check_inner_path
 
     flags, workdir = context.params, context.params["workdir"]
     if flags["image"]:

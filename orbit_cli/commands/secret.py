@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from orbit_api.errors import OrbitError
+from orbit_api.primitives.errors import OrbitError
 from orbit_cli.display.output import show
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
@@ -33,7 +33,7 @@ def set_secret(
 
     Example: orbit secret set wandb WANDB_API_KEY --team ml
     """
-    from orbit_api.clients.constellation import check_sendable
+    from orbit_api.client.connections.constellation import check_sendable
     from orbit_api.model.proposals import Kind, Ref
     from orbit_api.model.secrets import Secret
     from orbit_cli.flags.secret_flags import contents_of

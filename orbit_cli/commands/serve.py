@@ -1,12 +1,13 @@
 """`orbit fleet serve` and `orbit constellation serve`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from orbit_api.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET
-from orbit_api.errors import InvalidInput
+from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET
+from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import counted, note
 from orbit_cli.flags import options
 from orbit_cli.flags.server_options import (
@@ -47,7 +48,8 @@ def serve_fleet(
 
     from fleet.core.plane import PlaneTiming
     from fleet.server.serve import serve
-    from orbit_api.transport.logs import configure_logs
+    from orbit_api.client.files.budgets import read_budgets
+    from orbit_api.net.logs import configure_logs
 
     timing = PlaneTiming(
         stale_after_s=options.seconds(stale_after, "--stale-after"),
@@ -60,7 +62,7 @@ def serve_fleet(
             options.address(listen, "--listen"),
             http and options.address(http, "--http"),
             timing,
-            budgets,
+            partial(read_budgets, budgets) if budgets else None,
             certs_in(certs),
             insecure=insecure,
         )
@@ -118,10 +120,10 @@ def serve_constellation(
     from constellation.server.sealing import Keyring
     from constellation.server.serve import serve
     from constellation.server.settings import Settings
-    from orbit_api.files.tables import Table
+    from orbit_api.client.files.tables import Table
     from orbit_api.model.node import Node
+    from orbit_api.net.logs import configure_logs
     from orbit_api.rules.resources import MEMORY
-    from orbit_api.transport.logs import configure_logs
 
     specs = options.specs_in(nodes, table=Table.NODES) if nodes else []
     declared = [spec for spec in specs if isinstance(spec, Node)]

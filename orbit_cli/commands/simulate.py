@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from orbit_api.errors import InvalidInput, quoted
+from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_cli.display.output import note, progress, show_json
 from orbit_cli.flags import options
 from orbit_cli.flags.server_options import ORDER_HELP, POLICY_HELP, known_order, known_policy
 
 if TYPE_CHECKING:
     from constellation.core.scheduler.queue.order import QueueOrder
-    from orbit_api.files.job_logs.log import JobLog
+    from orbit_api.client.files.job_logs.log import JobLog
     from orbit_cli.simulator.scenario import Scenario
 
 _MOST_RUNS = 500
@@ -114,9 +114,9 @@ def simulate(
 def _read(
     nodes: list[Path], workload: list[Path] | None, constellations: int | None, *, timed: bool, repack: bool
 ) -> tuple["Scenario", "JobLog | None"]:
-    from orbit_api.files.job_logs.reader import read_job_logs
-    from orbit_api.files.reader import read_files
-    from orbit_api.files.tables import Table
+    from orbit_api.client.files.job_logs.reader import read_job_logs
+    from orbit_api.client.files.reader import read_files
+    from orbit_api.client.files.tables import Table
     from orbit_cli.simulator.scenario import Scenario
 
     cluster = read_files(*nodes, table=Table.NODES)
@@ -166,7 +166,7 @@ def _replay(
     else:
         report.show_run(results[0])
     if html:
-        from orbit_api.files.atomic_write import save
+        from orbit_api.disk.atomic_write import save
         from orbit_cli.simulator.timed.html_report import as_html
 
         save(html, as_html(results).encode(), private=False)

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from orbit_api.errors import InvalidInput
-from orbit_api.login import login_name
+from orbit_api.client.login import login_name
+from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import counted, note, progress, show, show_json
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 
 if TYPE_CHECKING:
-    from orbit_api.files.bundle import Bundle
-    from orbit_api.submission.terms import Submitted
+    from orbit_api.client.files.bundle import Bundle
+    from orbit_api.client.submit.terms import Submitted
 
 
 @as_client_of_any_cluster
@@ -54,10 +54,10 @@ def submit(
 
     Example: orbit submit -f examples/training.yaml --fleet 127.0.0.1:7400
     """
-    from orbit_api.files.reader import read_submission
+    from orbit_api.client.files.reader import read_submission
+    from orbit_api.client.submit.missions import submit_in_batches
+    from orbit_api.client.submit.terms import SubmitTerms
     from orbit_api.model.mission import Mission
-    from orbit_api.submission.submit import submit_in_batches
-    from orbit_api.submission.terms import SubmitTerms
 
     terms = SubmitTerms(
         **connect.submit_terms(context),
@@ -74,7 +74,7 @@ def submit(
     if not (missions := sum(isinstance(spec, Mission) for spec in specs)) and not bundle.manifests:
         raise _no_work(file, bundle)
     if upload:
-        from orbit_api.archives.upload import Upload
+        from orbit_api.client.files.upload import Upload
 
         terms = replace(terms, uploads=[context.with_resource(Upload(upload))])
         specs = options.with_upload(specs, terms.uploads[0].digest)
@@ -94,8 +94,8 @@ def _tell_each(
     batches: Iterable[list["Submitted"]], total: int, notes: list[str], output: options.Output
 ) -> list["Submitted"]:
     """The `notes` on the files wait for work that does not go to Kubernetes, where nothing is skipped."""
-    from orbit_api.submission.client_state import Endpoint
-    from orbit_api.submission.submission import is_kubernetes
+    from orbit_api.client.submit.in_flight import is_kubernetes
+    from orbit_api.client.submit.state.store import Endpoint
 
     ended: list[Submitted] = []
     with progress("submitting", total) as done:
@@ -113,7 +113,7 @@ def _tell_each(
 
 
 def _no_work(files: list[Path], bundle: "Bundle") -> InvalidInput:
-    from orbit_api.files.kubernetes.object_sets import object_sets
+    from orbit_api.client.kubernetes.formats.object_sets import object_sets
 
     cause = "holds no work to submit; use `orbit apply`"
     if bundle.manifests and not object_sets(bundle.manifests, ""):

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from orbit_api.errors import OrbitError
-from orbit_api.version import VERSION
+from orbit_api.primitives.errors import OrbitError
+from orbit_api.primitives.version import VERSION
 from orbit_cli.display.output import note, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
-    from orbit_api.clients.constellation import ConstellationClient
+    from orbit_api.client.connections.constellation import ConstellationClient
 
 Row = dict[str, object]
 

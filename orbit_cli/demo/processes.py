@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from orbit_api.errors import OrbitError
+from orbit_api.primitives.errors import OrbitError
 
 T = TypeVar("T")
 ORBIT = (sys.executable, "-P", "-m", "orbit_cli")

@@ -11,11 +11,11 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 
-from orbit_api.clients.constellation import ConstellationClient
-from orbit_api.clients.fleet import FleetClient
-from orbit_api.errors import OrbitError, Unreachable
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.connections.fleet import FleetClient
 from orbit_api.model.proposals import Kind
 from orbit_api.model.records import Capsule
+from orbit_api.primitives.errors import OrbitError, Unreachable
 from orbit_api.rules.resources import Resources
 from orbit_cli.demo.processes import ORBIT, Server, clean_environment, wait_for
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from orbit_api.limits import MIB
 from orbit_api.model.history import EndedRun, UsageTotal
+from orbit_api.primitives.limits import MIB
 from orbit_api.rules.quantity import describe_bytes, describe_duration, describe_milli
 from orbit_api.rules.resources import CPU, GPU, MEMORY
 from orbit_cli.display.item import Item, spelled

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TypeVar
 
+from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.execution import Execution
 from orbit_api.model.policy import Bounds
 from orbit_api.model.proposals import Kind
@@ -15,7 +16,6 @@ from orbit_api.rules.constraints import Ability
 from orbit_api.rules.quantity import describe_duration
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources
-from orbit_api.submission.client_state import Endpoint
 from orbit_cli.display.item import Item, spelled
 from orbit_cli.display.missions import mission_item
 from orbit_cli.display.output import pairs

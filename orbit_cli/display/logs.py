@@ -4,13 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from orbit_api.errors import LogUnavailable, OrbitError
+from orbit_api.client.jobs.follow import Follower
 from orbit_api.model.execution import LogPiece
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
-from orbit_api.submission.follower import Follower
+from orbit_api.primitives.errors import LogUnavailable, OrbitError
 from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import yaml
 
-from orbit_api.errors import InvalidInput, at
-from orbit_api.files.native import as_document
+from orbit_api.client.files.native import as_document
+from orbit_api.client.submit.lookup import specs_in
+from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Kind, Ref
 from orbit_api.model.records import Snapshot
-from orbit_api.submission.client_state import Endpoint
-from orbit_api.submission.lookup import specs_in
+from orbit_api.primitives.errors import InvalidInput, at
 from orbit_cli.display.output import counted, note
 
 _NEVER_APPLIED = {

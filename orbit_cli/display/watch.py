@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from orbit_api.errors import OrbitError
+from orbit_api.primitives.errors import OrbitError
 from orbit_cli.display.item import Item
 from orbit_cli.display.output import each_note_once, note, plain
 

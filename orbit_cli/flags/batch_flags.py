@@ -5,12 +5,12 @@ import signal
 from collections.abc import Mapping
 from typing import Any
 
-from orbit_api import limits
-from orbit_api.errors import InvalidInput, at, quoted
 from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.mission import Restart
 from orbit_api.model.running import WarningSignal
 from orbit_api.model.schedule import Overlap, Schedule
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput, at, quoted
 from orbit_cli.display.output import note
 from orbit_cli.flags import options
 

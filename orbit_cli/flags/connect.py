@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import typer
 
-from orbit_api.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET
-from orbit_api.frozen import Labels
+from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET
+from orbit_api.primitives.frozen import Labels
 from orbit_cli.display.output import note
 from orbit_cli.flags import options
 
 if TYPE_CHECKING:
-    from orbit_api.clients.constellation import ConstellationClient
-    from orbit_api.clients.fleet import FleetClient
-    from orbit_api.submission.clusters.interface import ClusterClient
-    from orbit_api.submission.dialer import Dialer
-    from orbit_api.submission.discovery import Discovery
+    from orbit_api.client.connections.any_cluster import ClusterClient
+    from orbit_api.client.connections.constellation import ConstellationClient
+    from orbit_api.client.connections.fleet import FleetClient
+    from orbit_api.client.submit.dialer import Dialer
+    from orbit_api.client.submit.discovery import Discovery
 
 _OWN_LIST = ("constellation", "kube_context", "slurm")
 
@@ -37,7 +37,7 @@ _own = Credentials()
 def use(credentials: Credentials) -> None:
     global _own
     if credentials.certs:
-        from orbit_api.transport.tls.certs import Certs
+        from orbit_api.net.tls.certs import Certs
 
         Certs(credentials.certs)  # So that a fault in them is told as that, and not as a server that did not answer.
     _own = credentials
@@ -48,7 +48,7 @@ def certs() -> Path | None:
 
 
 def dialer() -> "Dialer":
-    from orbit_api.submission.dialer import Dialer
+    from orbit_api.client.submit.dialer import Dialer
 
     return Dialer(*_own)
 
@@ -62,7 +62,7 @@ def cluster(address: str, timeout_s: float = 30.0) -> "ClusterClient":
 
 
 def fleet(*addresses: str, timeout_s: float = 1.0) -> "FleetClient":
-    from orbit_api.clients.fleet import FleetClient
+    from orbit_api.client.connections.fleet import FleetClient
 
     return FleetClient(*addresses, timeout_s=timeout_s, certs=_own.certs)
 
@@ -71,7 +71,7 @@ def discovery(
     context: typer.Context, planes: list[str] | None, named: list[str] | None, state_dir: Path | None
 ) -> "Discovery":
     """What was typed wins over variables and the profile, so that `delete` looks only where it is told."""
-    from orbit_api.submission.discovery import Discovery
+    from orbit_api.client.submit.discovery import Discovery
 
     planes = [] if is_only_named(context) else options.addresses(planes, "--fleet")
     own_list = _own_list(named, _typed_places(context) or _OWN_LIST)
@@ -96,8 +96,8 @@ def is_only_named(context: typer.Context) -> bool:
 
 
 def _own_list(constellations: list[str] | None, flags: tuple[str, ...]) -> list[str]:
+    from orbit_api.client.connections.addresses import External
     from orbit_api.model.reports import WorkInterface
-    from orbit_api.submission.clusters.addresses import External
 
     by_flag = {
         "constellation": options.addresses(constellations, "--constellation"),

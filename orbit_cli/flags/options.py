@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from orbit_api import limits
-from orbit_api.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET, parse_address
-from orbit_api.errors import InvalidInput, at, quoted
-from orbit_api.frozen import Labels
+from orbit_api.primitives import limits
+from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET, parse_address
+from orbit_api.primitives.errors import InvalidInput, at, quoted
+from orbit_api.primitives.frozen import Labels
 from orbit_api.rules import selectors
 from orbit_api.rules.constraints import AffinityTerm, Operator, Taint, TaintEffect, Toleration
 from orbit_api.rules.resources import Resources, parse_amount
 from orbit_cli.display.output import note
 
 if TYPE_CHECKING:
-    from orbit_api.files.bundle import Bundle
-    from orbit_api.files.tables import Table
+    from orbit_api.client.files.bundle import Bundle
+    from orbit_api.client.files.tables import Table
     from orbit_api.model.proposals import Spec
 
 _UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -129,7 +129,7 @@ def slurm_hosts(values: Iterable[str] | None) -> Labels:
     """A name alone has the empty host, which is this machine."""
     hosts = labels([each if "=" in each else f"{each}=" for each in split(values)], "--slurm")
     for host in hosts.values():
-        from orbit_api.transport.slurm import check_host
+        from orbit_api.client.slurm.connection import check_host
 
         with at("--slurm"):
             check_host(host)
@@ -234,7 +234,7 @@ def moment_s(value: str, flag: str) -> float:
 
 def specs_in(files: Sequence[Path], team: str = "", table: "Table | None" = None) -> list["Spec"]:
     """Reads the files whole, and prints their warnings."""
-    from orbit_api.files.reader import read_files
+    from orbit_api.client.files.reader import read_files
 
     return specs_of(read_files(*files, table=table), team)
 

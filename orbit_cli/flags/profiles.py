@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 from platformdirs import user_config_path
 
-from orbit_api.errors import InvalidInput, OrbitError, quoted
-from orbit_api.files.atomic_write import save
+from orbit_api.disk.atomic_write import save
+from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.flags import connect, options
 
 FORMAT_VERSION = 1

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from orbit_api.errors import InvalidInput, quoted
 from orbit_api.model.proposals import Kind, Ref
+from orbit_api.primitives.errors import InvalidInput, quoted
 
 _KINDS = {kind.lower(): kind for kind in Kind} | {"pod": Kind.CAPSULE, "resourcequota": Kind.QUOTA}
 _KINDS |= {"hpa": Kind.AUTOSCALER, "horizontalpodautoscaler": Kind.AUTOSCALER, "share": Kind.FAIR_SHARE}

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from orbit_api import limits
-from orbit_api.errors import InvalidInput, at
 from orbit_api.model.secrets import Contents, EnvSource, Mount
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput, at
 
 
 def variables_from(text: str) -> EnvSource:

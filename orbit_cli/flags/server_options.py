@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from orbit_api import limits
-from orbit_api.checks import check_label_key, check_size
-from orbit_api.errors import InvalidInput, quoted
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_label_key, check_size
+from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_cli.flags import options
 
 if TYPE_CHECKING:
     from constellation.core.scheduler.queue.order import QueueOrder
-    from orbit_api.transport.tls.certs import Certs
+    from orbit_api.net.tls.certs import Certs
 
 Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")]
 Http = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve metrics and health checks, and a plane's page.")]
@@ -36,7 +36,7 @@ ORDER_HELP = "fair, by shares and waits, or fifo, by arrival. Both backfill."
 
 
 def certs_in(folder: Path | None) -> "Certs | None":
-    from orbit_api.transport.tls.certs import Certs
+    from orbit_api.net.tls.certs import Certs
 
     return Certs(folder) if folder else None
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Option
 
-from orbit_api.errors import InvalidInput, at, quoted
+from orbit_api.primitives.errors import InvalidInput, at, quoted
 from orbit_api.rules.selectors import Selector
 from orbit_cli.flags import options
 

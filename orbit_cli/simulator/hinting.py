@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from constellation.core.cluster import Cluster
-from constellation.reporting.inventory import Identity
-from constellation.reporting.sources.ledger import inventory_of
-from constellation.reporting.summary import summarise
+from constellation.server.ledger_inventory import inventory_of
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api.model.hints import Question
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Proposal
+from orbit_api.reporting.inventory import Identity
+from orbit_api.reporting.summary import summarise
 from orbit_cli.simulator.offering import Simulation, offer, prepare
 from orbit_cli.simulator.scenario import Scenario
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.scheduler.queue.order import QueueOrder
-from orbit_api.errors import OrbitError
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Proposal, Ref
+from orbit_api.primitives.errors import OrbitError
 from orbit_cli.simulator.scenario import Scenario
 
 

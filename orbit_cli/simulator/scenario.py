@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from orbit_api.files.bundle import Bundle
-from orbit_api.frozen import Labels
+from orbit_api.client.files.bundle import Bundle
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.proposals import Ref
+from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.constraints import Operator, Toleration
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 

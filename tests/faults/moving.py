@@ -20,11 +20,11 @@ from constellation.core.queries import Selection
 from constellation.journal.image import Image
 from constellation.journal.rows import records_of
 from orbit_api import Answer, Capsule, Hint, OrbitError, Proposal, Refused, Unreachable
+from orbit_api.client.moves.locate import change_where_it_is
+from orbit_api.client.moves.one_pass import Rebalancer
 from orbit_api.model.moves import Taken, TargetAnswer
-from orbit_api.submission.moves.following import change_where_it_is
-from orbit_api.submission.moves.rebalancer import Rebalancer
 from orbit_cli.simulator.timed.moving import SimulatedSite
-from tests.making import job, key, node, take_snapshot
+from tests.harness.making import job, key, node, take_snapshot
 
 NAMES = ("a", "b", "c")
 MISSIONS = 14

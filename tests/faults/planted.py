@@ -8,7 +8,7 @@ import time
 from constellation.core.cluster import Cluster
 from constellation.core.ledger import ledger
 from constellation.journal.sqlite import SqliteJournal
-from constellation.server import client_service as service
+from constellation.server.rpc import constellation as service
 from constellation.server.runtime import Runtime
 from orbit_cli.main import main
 

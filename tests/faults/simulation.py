@@ -11,13 +11,12 @@ from pathlib import Path
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import LedgerIdentity, WentBack
 from constellation.core.timing import Timing
-from constellation.file_store import FileStore
+from constellation.files.store import FileStore
 from constellation.journal.errors import JournalError
 from constellation.journal.history.archive import FolderArchive
 from constellation.journal.image import Image
 from constellation.journal.interface import new_identity
 from constellation.journal.opening import restore_in_place, restored
-from constellation.reporting.inventory import Identity
 from constellation.server.leader_term import LeaderTerm
 from constellation.server.settings import Settings
 from fleet.core import plane
@@ -34,10 +33,11 @@ from orbit_api import (
     Spread,
     wire,
 )
+from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2
 from tests.faults.stand_ins import ANYONE, LINEAGE, REPORT_S, Disk, Machine, Network, PlaneChannel
 from tests.faults.virtual_time import AtOnce
-from tests.making import quota, work
+from tests.harness.making import quota, work
 
 TEAMS = ("a", "b")
 TROUBLE_S = 450

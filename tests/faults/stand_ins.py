@@ -17,9 +17,9 @@ from orbit_api import (
     wire,
 )
 from orbit_api.model.agents import LedgerPosition, NodeReport, RunReport
-from orbit_api.transport.callers import Caller
+from orbit_api.net.callers import Caller
 from orbit_api.v1 import agents_pb2, fleet_pb2
-from tests.making import node
+from tests.harness.making import node
 
 ANYONE = Caller()
 LINEAGE = "lineage"

@@ -6,9 +6,9 @@ import pytest
 
 from constellation.core import moves
 from constellation.core.ledger import handovers, holds, jobs
-from orbit_api import limits
+from orbit_api.client.moves import handover
 from orbit_api.model.moves import Taken, TargetAnswer
-from orbit_api.submission.moves import handover
+from orbit_api.primitives import limits
 from tests.faults.moving import simulate
 
 

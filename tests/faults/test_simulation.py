@@ -12,7 +12,7 @@ from orbit_api.v1 import fleet_pb2
 from tests.faults.simulation import World
 from tests.faults.stand_ins import ANYONE
 from tests.faults.virtual_time import VirtualLoop
-from tests.invariants import charges, check_ledger
+from tests.harness.invariants import charges, check_ledger
 
 SEEDS_A_TEST = 10
 COMPARE_EVERY = 5  # These seeds run a second time, with the plane down or lying.

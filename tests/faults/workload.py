@@ -10,7 +10,7 @@ from threading import Event
 from orbit_api import ConstellationClient, Kind, Proposal, Ref, Refused, Unreachable
 from orbit_cli.demo.processes import wait_for
 from tests.faults.linearizability import UNKNOWN, Operation, is_linearizable, team_with_quota
-from tests.making import mission, quota
+from tests.harness.making import mission, quota
 
 QUOTA = 5
 CLIENTS = 4

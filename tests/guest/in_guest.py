@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orbit_api import Kind, Ref, Restart
 from orbit_cli.demo.processes import Server, wait_for
-from tests.making import amounts, work
+from tests.harness.making import amounts, work
 
 ROOT = Path("/sys/fs/cgroup/orbit")
 PATIENCE_S = 300  # The guest is emulated.

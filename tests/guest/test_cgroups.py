@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.harness.lab import ROOT
 
 INIT = """#!/busybox sh
 for module in {modules}; do /busybox insmod /$module; done

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from orbit_api import Restart
 from orbit_cli.demo.processes import Server
-from tests.conftest import ROOT
-from tests.making import amounts, work
-from tests.rig import Rig
+from tests.harness.lab import ROOT
+from tests.harness.making import amounts, work
+from tests.harness.rig import Rig
 
 PATIENCE_S = 300  # The guest is emulated.
 Server.patience_s = PATIENCE_S

@@ -13,11 +13,11 @@ from contextlib import closing
 from pathlib import Path
 
 from orbit_cli.demo.processes import wait_for
-from tests.conftest import ROOT, Lab
-from tests.etcd import free_addresses
-from tests.fakes import LossyProxy, serving
+from tests.harness.etcd import free_addresses
+from tests.harness.fakes import LossyProxy, serving
+from tests.harness.lab import ROOT, Lab
+from tests.harness.rig import Rig
 from tests.release.install import released
-from tests.rig import Rig
 
 HERE = Path(__file__).parent
 PINS = HERE / "pins"

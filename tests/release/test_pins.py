@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT, Lab
+from tests.harness.lab import ROOT, Lab
 from tests.release.install import RELEASE
 from tests.release.surface import Fleet, pinned, signatures
 

@@ -6,12 +6,12 @@ import pytest
 
 from orbit_api import Kind, Restart, Secret
 from orbit_cli.demo.processes import wait_for
-from tests.conftest import ROOT, is_alive
+from tests.constellation.agent.test_outages import noting, until_exists
 from tests.faults.workload import patiently
-from tests.making import job, node, share, work
+from tests.harness.lab import ROOT, is_alive
+from tests.harness.making import job, node, share, work
+from tests.harness.rig import Rig, lines_of
 from tests.release.install import Installation
-from tests.rig import Rig, lines_of
-from tests.system.test_outages import noting, until_exists
 
 CLUSTER = ROOT / "tests/stored/cluster.yaml"
 # A released program that reads everything, and so raises on any kind or enum value that it lacks.

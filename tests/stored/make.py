@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from orbit_cli.demo.processes import wait_for
-from tests.conftest import Lab
-from tests.etcd import EtcdCluster
+from tests.harness.etcd import EtcdCluster
+from tests.harness.lab import Lab
+from tests.harness.rig import Rig
+from tests.harness.slurm import Slurm
 from tests.release.install import released
-from tests.rig import Rig
-from tests.slurm import Slurm
 
 HERE = Path(__file__).parent
 FILLER = """

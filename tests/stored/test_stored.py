@@ -14,10 +14,11 @@ from constellation.core.queries import Selection
 from constellation.journal.etcd.client import put
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.sqlite import SqliteJournal
-from orbit_api import Proposal, limits, read_files
+from orbit_api import Proposal, read_files
+from orbit_api.client.submit.state.store import ClientState
 from orbit_api.model.keys import MissionKey
-from orbit_api.submission.client_state import ClientState
-from tests.making import mission, take_snapshot
+from orbit_api.primitives import limits
+from tests.harness.making import mission, take_snapshot
 
 HERE = Path(__file__).parent
 

@@ -16,9 +16,9 @@ from constellation.agent.drivers.setting import Setting
 from constellation.agent.folder import remove_tree
 from constellation.agent.host import capsule_variables
 from constellation.agent.tasks import in_thread
-from orbit_api.archives.unpacking import Owner
-from orbit_api.errors import TransferFailed
+from orbit_api.disk.unpacking import Owner
 from orbit_api.model.transfers import Terminal
+from orbit_api.primitives.errors import TransferFailed
 
 SCRATCH = Path("/scratch")  # The capsule's scratch folder, as its containers see it.
 

@@ -15,7 +15,7 @@ from typing import NoReturn
 from constellation.agent.drivers.driver import StartError
 from constellation.agent.drivers.reaper import libc
 from constellation.agent.drivers.spawning import groups_of
-from orbit_api.archives.unpacking import Owner
+from orbit_api.disk.unpacking import Owner
 
 STAGE = Path("/dev/shm")  # Any folder that every machine has would do. Only runc sees it covered.
 IMAGE, ROOTFS, STATE = "image", "rootfs", "state"  # In it: the image, the same made writable, and runc's own.

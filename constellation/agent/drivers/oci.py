@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from constellation.agent.drivers.driver import StartError
-from orbit_api.archives.layers import within
-from orbit_api.archives.unpacking import Owner
-from orbit_api.errors import quoted
+from constellation.agent.image_layers import within
+from orbit_api.disk.unpacking import Owner
 from orbit_api.model.mission import Payload
 from orbit_api.model.transfers import Terminal
+from orbit_api.primitives.errors import quoted
 
 Json = dict[str, Any]
 

@@ -13,9 +13,9 @@ from constellation.agent.drivers.driver import Child, Pipes, StartError, Streams
 from constellation.agent.drivers.setting import Setting
 from constellation.agent.drivers.spawning import groups_of
 from constellation.agent.host import capsule_variables
-from orbit_api.archives.unpacking import Unpacker
-from orbit_api.errors import TransferFailed, quoted
+from orbit_api.disk.unpacking import Unpacker
 from orbit_api.model.transfers import Terminal
+from orbit_api.primitives.errors import TransferFailed, quoted
 
 
 class ProcessDriver:

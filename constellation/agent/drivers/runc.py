@@ -15,7 +15,7 @@ from constellation.agent.drivers.driver import QUIET, Child, Pipes, StartError, 
 from constellation.agent.drivers.namespaces import STAGE, STATE, Namespaces
 from constellation.agent.drivers.oci import Json
 from constellation.agent.drivers.setting import Setting
-from orbit_api.errors import quoted
+from orbit_api.primitives.errors import quoted
 
 PROGRAM = "runc"  # In the stage.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from constellation.agent.drivers.spawning import Spawner
 from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
-from orbit_api.archives.unpacking import Owner
+from orbit_api.disk.unpacking import Owner
 from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
 from orbit_api.model.secrets import Provision

@@ -22,7 +22,7 @@ from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
 from constellation.agent.marks import Mark
 from constellation.agent.tasks import in_thread
-from orbit_api.archives.unpacking import Owner
+from orbit_api.disk.unpacking import Owner
 from orbit_api.model.agents import Order
 from orbit_api.rules.envelope import Qos
 

@@ -18,12 +18,12 @@ from constellation.agent.host import Host
 from constellation.agent.keeper.stdio import Stdio
 from constellation.agent.logs import LogWriter
 from constellation.agent.processes import is_deaf_init, send
-from orbit_api.backoff import Backoff
-from orbit_api.errors import quoted
 from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
 from orbit_api.model.secrets import Provision
 from orbit_api.model.transfers import Terminal
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives.errors import quoted
 
 _KILL_PATIENCE_S = 10.0  # A process that is stuck in the kernel cannot be waited for for ever.
 

@@ -16,12 +16,12 @@ from constellation.agent.drivers.driver import Child, StartError
 from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.probes import verdicts
 from constellation.agent.tasks import cancelled
-from orbit_api.backoff import Backoff
 from orbit_api.model.agents import Order, RunReport, as_reason
 from orbit_api.model.execution import Execution
 from orbit_api.model.mission import Payload, Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
+from orbit_api.net.backoff import Backoff
 from orbit_api.rules.quantity import describe_bytes
 from orbit_api.rules.resources import MEMORY
 

@@ -16,11 +16,12 @@ from constellation.agent.keeper.lifecycle import Lifecycle
 from constellation.agent.keeper.stdio import Stdio
 from constellation.agent.logs import LogWriter, note_exit_code
 from constellation.agent.tasks import cancelled
-from orbit_api import limits, wire
-from orbit_api.errors import OrbitError, TransferFailed, quoted
+from orbit_api import wire
 from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
 from orbit_api.model.transfers import Input, Session
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import OrbitError, TransferFailed, quoted
 from orbit_api.v1 import agents_pb2 as pb
 
 _HANG_UP_GRACE_S = 2.0

@@ -10,9 +10,9 @@ from contextlib import suppress
 from constellation.agent.drivers.driver import Child, Pipes, Streams
 from constellation.agent.logs import FRAME_BYTES, LogWriter
 from constellation.agent.processes import is_deaf_init
-from orbit_api import limits
-from orbit_api.archives.unpacking import Owner
+from orbit_api.disk.unpacking import Owner
 from orbit_api.model.transfers import Input, Terminal
+from orbit_api.primitives import limits
 
 _PIPE_FRAMES = 128  # As many as the largest pipe holds.
 _END_OF_TYPING = b"\x04\x04"  # In the middle of a line, the first only sends that line.

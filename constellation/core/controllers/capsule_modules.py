@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from constellation.core.ledger.state import State
-from orbit_api.address import is_loopback
-from orbit_api.frozen import Labels
-from orbit_api.memory import bounded_cache
 from orbit_api.model.mission import Module, Restart
 from orbit_api.model.ports import with_ports
 from orbit_api.model.records import Capsule
+from orbit_api.primitives.address import is_loopback
+from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.memory import bounded_cache
 
 
 def module_to_run(state: State, capsule: Capsule, module: Module) -> Module:

@@ -8,9 +8,9 @@ from constellation.core.ledger.endings import has_ended
 from constellation.core.ledger.handovers import ForgetMove
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.missions import DeleteMission
-from orbit_api import limits
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.primitives import limits
 
 _PRUNED_AT_ONCE = 200
 

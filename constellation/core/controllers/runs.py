@@ -18,13 +18,13 @@ from constellation.core.ledger.missions import PinImages
 from constellation.core.ledger.nodes import JoinNode, Vacate
 from constellation.core.observations import NodeObservation, Observations
 from constellation.core.sizing.recommender import Recommender
-from orbit_api.errors import NameTaken, Overloaded, Retired
-from orbit_api.frozen import Labels
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, CapsuleState
+from orbit_api.primitives.errors import NameTaken, Overloaded, Retired
+from orbit_api.primitives.frozen import Labels
 
 
 class Runs:

@@ -10,8 +10,6 @@ from constellation.core.ledger.endings import has_ended
 from constellation.core.ledger.lookup import check_not_moving, current_mission
 from constellation.core.ledger.quota import hard_limits
 from constellation.core.ledger.state import State
-from orbit_api import limits
-from orbit_api.frozen import FrozenMap, Labels
 from orbit_api.model.admission import check_stated, within_ranges
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission, Module
@@ -20,6 +18,8 @@ from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.reasons import Why
 from orbit_api.model.records import AdmittedMission, PrunedTasks, Revision
 from orbit_api.model.services import ServiceVersion
+from orbit_api.primitives import limits
+from orbit_api.primitives.frozen import FrozenMap, Labels
 
 
 class Author(NamedTuple):

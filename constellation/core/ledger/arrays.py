@@ -9,11 +9,11 @@ from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.quota import room_for
 from constellation.core.ledger.replicas import first_capsules
 from constellation.core.ledger.state import State
-from orbit_api import limits
 from orbit_api.model.indexes import lowest_indexes
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Effect
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PrunedTasks
+from orbit_api.primitives import limits
 
 PENDING_TASKS = 32  # Of each array. The scheduler places no more in one step, so it never runs out of them.
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from orbit_api import limits
 from orbit_api.model.mission import Module
 from orbit_api.model.proposals import Cause, refused
+from orbit_api.primitives import limits
 
 
 def check_room(held: int, added: int, most: int, what: str) -> None:

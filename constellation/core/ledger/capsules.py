@@ -15,7 +15,7 @@ from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event
-from orbit_api.quick_init import copier_of
+from orbit_api.primitives.quick_init import copier_of
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
 

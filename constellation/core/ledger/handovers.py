@@ -11,12 +11,12 @@ from constellation.core.ledger.lookup import check_not_moving, existing_mission
 from constellation.core.ledger.missions import PutMission
 from constellation.core.ledger.replicas import requeued
 from constellation.core.ledger.state import State
-from orbit_api import limits
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.moves import Taken, TargetAnswer
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Event, Handover, MovedMission
+from orbit_api.primitives import limits
 
 
 def why_stays(state: State, admitted: AdmittedMission) -> Why:

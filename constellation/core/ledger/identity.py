@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from orbit_api.errors import OrbitError
 from orbit_api.model.agents import LedgerPosition, NodeReport
+from orbit_api.primitives.errors import OrbitError
 
 
 class LedgerIdentity(NamedTuple):

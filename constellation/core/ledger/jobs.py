@@ -11,7 +11,6 @@ from constellation.core.ledger.endings import has_ended, has_succeeded, stopped,
 from constellation.core.ledger.lookup import check_not_moving, existing_mission
 from constellation.core.ledger.replicas import capsules_for
 from constellation.core.ledger.state import State
-from orbit_api import limits
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Execution
 from orbit_api.model.indexes import spell_indexes
@@ -19,6 +18,7 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why, cancelled
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PrunedTasks
+from orbit_api.primitives import limits
 
 ReportOn = Callable[[Capsule], RunReport | None]
 

@@ -12,10 +12,10 @@ from constellation.core.ledger.receipts import Receipt, Receipts
 from constellation.core.ledger.recent_commits import RecentCommits, footprint_of
 from constellation.core.ledger.state import State
 from constellation.core.ledger.use import RecentUse, TeamUse, UseChanges
-from orbit_api.errors import OrbitError
 from orbit_api.model.history import EndedRun
 from orbit_api.model.proposals import Cause, Effect, Outcome, Refusal, Refused
 from orbit_api.model.records import Commit, PublicRecord
+from orbit_api.primitives.errors import OrbitError
 
 
 class LedgerFailed(OrbitError):

@@ -14,8 +14,6 @@ from constellation.core.ledger.lookup import check_not_moving, current_mission, 
 from constellation.core.ledger.quota import check_could_ever_start, check_quota
 from constellation.core.ledger.replicas import capsule_events, covers, first_capsules, with_outgoing
 from constellation.core.ledger.state import State
-from orbit_api import limits
-from orbit_api.frozen import Labels
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
@@ -24,6 +22,8 @@ from orbit_api.model.reasons import cancelled
 from orbit_api.model.records import AdmittedMission, Capsule, Event
 from orbit_api.model.scaling import is_scalable
 from orbit_api.model.services import RESTARTED_AT
+from orbit_api.primitives import limits
+from orbit_api.primitives.frozen import Labels
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,12 +8,12 @@ from constellation.core.ledger.capsules import own_node, unplaced, with_gangs
 from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.disruptions import Disruptions
 from constellation.core.ledger.state import State
-from orbit_api import limits
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, Event
+from orbit_api.primitives import limits
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from constellation.core.ledger.bounds import check_room, check_team
 from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.state import TEAM_TABLES, State
-from orbit_api import limits
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.proposals import Cause, Effect, Kind, Ref, refused
 from orbit_api.model.records import Event, Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
+from orbit_api.primitives import limits
 
 PolicyObject = Quota | LimitRange | PriorityClass | Autoscaler | FairShare | Secret | ConfigMap | DisruptionBudget
 _TYPES = {Kind(each.__name__): each for each in TEAM_TABLES}

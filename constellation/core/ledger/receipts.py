@@ -4,9 +4,9 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from orbit_api import limits
-from orbit_api.memory import footprint
 from orbit_api.model.proposals import Outcome
+from orbit_api.primitives import limits
+from orbit_api.primitives.memory import footprint
 
 _USUAL_BYTES = 400
 

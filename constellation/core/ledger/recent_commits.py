@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from orbit_api import limits
-from orbit_api.errors import HistoryGone
-from orbit_api.memory import footprint
 from orbit_api.model.records import AdmittedMission, Capsule, Commit, Event
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import HistoryGone
+from orbit_api.primitives.memory import footprint
 
 _RECORD_BYTES = 400  # Of a capsule, whose maps are its Module's, or of a Mission apart from its Modules.
 

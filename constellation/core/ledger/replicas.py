@@ -7,7 +7,6 @@ from dataclasses import replace
 from constellation.core.ledger.capsules import new_capsule, unplaced
 from constellation.core.ledger.disruptions import Disruptions, is_drained
 from constellation.core.ledger.state import State
-from orbit_api import limits
 from orbit_api.model.indexes import lowest_indexes
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
@@ -15,6 +14,7 @@ from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, Event, Revision
+from orbit_api.primitives import limits
 
 
 def capsule_events(

@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 from constellation.core.ledger.readiness import Readiness, by_placement
 from constellation.core.ledger.tasks import Tasks
-from orbit_api import limits
-from orbit_api.memory import bounded_cache
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
@@ -17,6 +15,8 @@ from orbit_api.model.records import AdmittedMission, Capsule, Event, MovedMissio
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
+from orbit_api.primitives import limits
+from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.constraints import Ability
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import MISSIONS, charge

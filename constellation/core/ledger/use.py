@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from constellation.core.ledger.state import State
-from orbit_api import limits
 from orbit_api.model.records import Capsule, Event
+from orbit_api.primitives import limits
 
 HALF_LIFE_S = 7 * 86400.0
 _DECAY = math.log(2) / HALF_LIFE_S

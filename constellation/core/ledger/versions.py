@@ -8,11 +8,11 @@ from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.lookup import existing_mission
 from constellation.core.ledger.missions import change_mission
 from constellation.core.ledger.state import State
-from orbit_api.frozen import Labels
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.records import AdmittedMission
 from orbit_api.model.services import RESTARTED_AT
+from orbit_api.primitives.frozen import Labels
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,8 +13,8 @@ from datetime import UTC, datetime, timedelta
 
 from constellation.core.ledger.capsules import new_capsule
 from constellation.core.scheduler.backlog import Backlog
-from constellation.core.scheduler.queue.line import Candidate, Line
-from constellation.core.scheduler.queue.order import Order
+from constellation.core.scheduler.queue.line import Line, PlaceInLine
+from constellation.core.scheduler.queue.order import Ranker
 from constellation.core.scheduler.queue.shares import Shares
 from constellation.core.scheduler.queue.subqueue import QueueEntry, SortKey, SubQueue
 from constellation.core.scheduler.reasons import Reasons
@@ -54,7 +54,7 @@ class Forecast:
         self._jobs = list(backlog.jobs.items())
         self._reasons = Reasons(scheduler)
         self._shares, self._users = Shares(scheduler.ledger), scheduler.users.copy()
-        self._order = Order(scheduler.order, state, self._shares, self._users)
+        self._order = Ranker(scheduler.order, state, self._shares, self._users)
         self._reservations = {each.work.sets[0].capsules[0].key: each for each in scheduler.reservations}
         self._timeline = Timeline(Rooms.of(scheduler.table), scheduler.running.by_time_limit())
         self._layout = self._table_layout()
@@ -116,7 +116,7 @@ class Forecast:
                         Replica(capsule, module), admitted, sort_key, sibling.queued_s or self._now_s, subqueue
                     )
 
-    def _candidates(self, subqueue: SubQueue) -> Iterator[Candidate]:
+    def _candidates(self, subqueue: SubQueue) -> Iterator[PlaceInLine]:
         members = sorted(self._members[subqueue], key=lambda entry: entry.sort_key)
         parked = self._scheduler.queue.parked
         is_aside = subqueue.row is None and subqueue.entries and not self._scheduler.queue.is_due(subqueue)
@@ -129,14 +129,14 @@ class Forecast:
             total, limit_s = (work := self._work_of(members[0])).total, work.limit_s
         for entry in members[:1] if subqueue.gang else members:
             rank = self._order.of_work(entry, total, limit_s, reserved)
-            yield Candidate(entry, rank, total, reserved)
+            yield PlaceInLine(entry, rank, total, reserved)
             reserved = None
 
     def _work_of(self, entry: QueueEntry) -> Work:
         together = self._members[entry.subqueue] if entry.subqueue.gang else [entry]
         return Work.of(entry.admitted, [each.replica for each in together])
 
-    def _pretend_start(self, candidate: Candidate, count: int) -> float | None:
+    def _pretend_start(self, candidate: PlaceInLine, count: int) -> float | None:
         """Returns when that would be, if limits allow an estimate."""
         entry = candidate.entry
         if entry.subqueue in self._hopeless:

@@ -13,7 +13,7 @@ import numpy as np
 
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
-from constellation.core.scheduler.queue.order import Order
+from constellation.core.scheduler.queue.order import Ranker
 from constellation.core.scheduler.queue.queue import Queue
 from constellation.core.scheduler.queue.shares import Shares
 from constellation.core.scheduler.queue.sieve import Sieve
@@ -34,7 +34,7 @@ class Passes:
         state: State,
         table: NodeTable,
         running: Running,
-        order: Order,
+        order: Ranker,
         shares: Shares,
         users: Users,
         reservations: Reservations,

@@ -10,7 +10,7 @@ from constellation.core.scheduler.parts import Parts
 from constellation.core.scheduler.passes import Passes
 from constellation.core.scheduler.planner import Planner
 from constellation.core.scheduler.policies.scoring import Policy
-from constellation.core.scheduler.queue.order import Order, QueueOrder
+from constellation.core.scheduler.queue.order import QueueOrder, Ranker
 from constellation.core.scheduler.queue.shares import Shares
 from constellation.core.scheduler.queue.subqueue import SubQueue
 from constellation.core.scheduler.queue.users import Users
@@ -18,7 +18,6 @@ from constellation.core.scheduler.reach import Reaches
 from constellation.core.scheduler.reservations.reservations import Reservations
 from constellation.core.scheduler.running import Running
 from constellation.core.scheduler.work import Account, Replica, Work, limit_of
-from orbit_api import limits
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
@@ -26,6 +25,7 @@ from orbit_api.model.policy import FairShare
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.primitives import limits
 from orbit_api.rules.waits import WAITED_FOR
 
 DEFAULT_RESERVE_AFTER_S = 300.0
@@ -51,7 +51,7 @@ class Scheduler:
         self.planner = Planner(state, table, self.parts, policy)
         self.reservations = Reservations(table, self.parts, self.running, self.shares, reserve_after_s)
         self._reaches = Reaches(state, table, self.running, self.shares)
-        ranking = Order(order, state, self.shares, self.users)
+        ranking = Ranker(order, state, self.shares, self.users)
         self._passes = Passes(state, table, self.running, ranking, self.shares, self.users, self.reservations)
         self.queue = self._passes.queue
         self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from constellation.core.sizing.history import BUCKET_RATIO, History
 from constellation.core.sizing.memory_limit import memory_limit
-from orbit_api.limits import MIB
+from constellation.core.sizing.usage_history import BUCKET_RATIO, UsageHistory
 from orbit_api.model.scaling import Recommendation
+from orbit_api.primitives.limits import MIB
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 
 LEAST_HOURS = 24  # One daily cycle.
@@ -21,15 +21,17 @@ _OOM_RAISE = 1.2
 _OOM_LEAST_RAISE_BYTES = 100 * MIB
 
 
-def history_of(samples: Iterable[tuple[float, int | None, int | None]]) -> History:
+def history_of(samples: Iterable[tuple[float, int | None, int | None]]) -> UsageHistory:
     """From a table's (seconds, CPU, memory), which age from the last of them."""
-    ordered, history = sorted(samples, key=lambda each: (each[0], each[1] or 0, each[2] or 0)), History()
+    ordered, history = sorted(samples, key=lambda each: (each[0], each[1] or 0, each[2] or 0)), UsageHistory()
     for time_s, cpu_milli, memory_bytes in ordered:
         history.add(time_s - ordered[-1][0] - 0.5, cpu_milli, memory_bytes)  # The last one closes an hour.
     return history
 
 
-def advise(about: Recommendation, history: History, now_s: float = 0.0, risk_percent: float = 0.0) -> Recommendation:
+def advise(
+    about: Recommendation, history: UsageHistory, now_s: float = 0.0, risk_percent: float = 0.0
+) -> Recommendation:
     """`about` has the names and today's values."""
     hours = {CPU: history.cpu_hours, MEMORY: history.memory_hours}
     lacking = [name for name, each in hours.items() if _span(each) < LEAST_HOURS or len(each) < _LEAST_SAMPLED_HOURS]
@@ -54,7 +56,7 @@ def advise(about: Recommendation, history: History, now_s: float = 0.0, risk_per
     return replace(advice, risks=tuple(_risks(advice, history, killed_at)))
 
 
-def _risks(advice: Recommendation, history: History, killed_at: int) -> Iterator[str]:
+def _risks(advice: Recommendation, history: UsageHistory, killed_at: int) -> Iterator[str]:
     describe, requests, limits = Resources.describe, advice.current_requests, advice.current_limits
     if killed_at:
         yield f"it was OOMKilled at {describe(MEMORY, killed_at)}"

@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from constellation.core.sizing.history import Day
-from orbit_api.checks import check_range
+from constellation.core.sizing.usage_history import Day
+from orbit_api.primitives.checks import check_range
 
 DEFAULT_RISK_PERCENT = 1.75
 # By the percent of job-days on which a limit is passed: how many margins it stands above the expected peak.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from constellation.core.ledger.checkpoints import Checkpoint
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.sizing.advice import advise
-from constellation.core.sizing.history import History
+from constellation.core.sizing.usage_history import UsageHistory
 from constellation.core.timing import Timing
 from orbit_api.model.agents import RunReport
 from orbit_api.model.keys import MissionKey, ModuleKey
@@ -25,7 +25,9 @@ class Recommender:
         self._ledger = ledger
         self._state = ledger.state
         self._timing = timing
-        self._histories: dict[MissionKey, dict[str, History | None]] = {}  # None is one that is yet to be unpacked.
+        self._histories: dict[
+            MissionKey, dict[str, UsageHistory | None]
+        ] = {}  # None is one that is yet to be unpacked.
         self._unsaved: set[ModuleKey] = set()
         self._save_times: list[tuple[float, ModuleKey]] = []
         self._forgotten: list[str] = []
@@ -80,11 +82,11 @@ class Recommender:
             )
             yield advise(about, self._history_of(ModuleKey(*key, name)), now_s, risk_percent)
 
-    def _history_of(self, key: ModuleKey) -> History:
+    def _history_of(self, key: ModuleKey) -> UsageHistory:
         histories = self._histories.setdefault(MissionKey(*key[:2]), {})
         if (history := histories.get(key.module)) is None:
             saved = self._ledger.checkpoints[self._checkpoint_key(key)] if key.module in histories else None
-            history = histories[key.module] = History.resumed(saved.value()) if saved else History()
+            history = histories[key.module] = UsageHistory.resumed(saved.value()) if saved else UsageHistory()
         return history
 
     def _save_later(self, key: ModuleKey, now_s: float) -> None:

@@ -11,8 +11,8 @@ from etcd3gw.client import Etcd3Client
 from etcd3gw.exceptions import Etcd3Exception
 
 from constellation.journal.errors import JournalError, JournalSilent
-from orbit_api import limits
-from orbit_api.transport.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE
+from orbit_api.net.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE
+from orbit_api.primitives import limits
 
 # A request may have 1.5 MiB and 128 operations. No transaction here has more than one part, or two operations.
 PART_BYTES = 512 * limits.KIB

@@ -7,9 +7,9 @@ from typing import Any
 
 from constellation.journal.errors import Deposed, JournalError, JournalSilent
 from constellation.journal.etcd.client import Etcd, get, key_value_of, put
-from orbit_api import limits
-from orbit_api.address import parse_address
-from orbit_api.errors import InvalidInput
+from orbit_api.primitives import limits
+from orbit_api.primitives.address import parse_address
+from orbit_api.primitives.errors import InvalidInput
 
 LEASE_S = 4
 _RETRY_S = 0.1

@@ -22,7 +22,7 @@ from constellation.journal.etcd.election import Election
 from constellation.journal.image import Image
 from constellation.journal.interface import new_identity
 from constellation.journal.standby_ledger import StandbyLedger
-from orbit_api import limits
+from orbit_api.primitives import limits
 
 _KEY = re.compile(r"/([0-9]{20})/[0-9]+/[0-9]+-of-([0-9]+)$")
 _KEY_COST_BYTES = limits.KIB  # So that many small images also bring a whole one.

@@ -10,9 +10,10 @@ from typing import NamedTuple, Protocol
 from google.protobuf.message import DecodeError
 
 from constellation.journal.errors import JournalError
-from orbit_api import limits, wire
-from orbit_api.files.atomic_write import sync_folder, write_whole
+from orbit_api import wire
+from orbit_api.disk.atomic_write import sync_folder, write_whole
 from orbit_api.model.history import EndedRun
+from orbit_api.primitives import limits
 from orbit_api.v1 import history_pb2 as pb
 
 RUNS_A_SEGMENT = 1000

@@ -10,10 +10,10 @@ from aiohttp import web
 
 from constellation.server.leader_term import LeaderTerm
 from constellation.server.page.views import mission_view, overview
-from orbit_api import limits
-from orbit_api.errors import InvalidInput, NotLeader, OrbitError, Overloaded
-from orbit_api.transport.pages.parts import Query
-from orbit_api.transport.pages.rendering import STATIC, Templates
+from orbit_api.net.pages.parts import Query
+from orbit_api.net.pages.rendering import STATIC, Templates
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput, NotLeader, OrbitError, Overloaded
 
 View = Callable[[LeaderTerm, Query], Awaitable[dict[str, Any]]]
 _TEMPLATES = Templates(Path(__file__).parent)

@@ -10,7 +10,6 @@ from constellation.core.queries import Selection, as_seen, module_notes, queue_r
 from constellation.core.scheduler.forecast import QueueFilter
 from constellation.core.scheduler.reservations.reservation import Reservation
 from constellation.server.leader_term import LeaderTerm
-from orbit_api.errors import InvalidInput, quoted
 from orbit_api.model.events import events_of
 from orbit_api.model.history import HistoryFilter
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
@@ -18,8 +17,9 @@ from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare
 from orbit_api.model.records import AdmittedMission, CapsuleState
 from orbit_api.model.status import MissionStatus, status_of
+from orbit_api.net.pages.parts import Paging, Query, Search, bars
+from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_api.rules.resources import DEVICE_MILLI, PODS
-from orbit_api.transport.pages.parts import Paging, Query, Search, bars
 
 T = TypeVar("T")
 ROWS = 25

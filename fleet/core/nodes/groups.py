@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fleet.core.nodes.kinds import NodeKinds
-from fleet.core.nodes.spreading import Rule, shared_out
+from fleet.core.nodes.spreading import SpreadRule, shared_out
 from orbit_api.model.hints import Need
 from orbit_api.rules.constraints import HOSTNAME, Constraints
 from orbit_api.rules.fit import Demand, Room
@@ -154,7 +154,7 @@ class NodeGroups:
         selected, by_kind = kinds.selected(part, grown=grown), np.array([kinds.domains(each.key) for each in spreads])
         cells, cell_of = np.unique(by_kind[:, self.kinds[groups]], axis=1, return_inverse=True)
         counted = [np.unique(each[selected & (each > 0)]) for each in by_kind]
-        rules = list(map(Rule, spreads, cells, counted))
+        rules = list(map(SpreadRule, spreads, cells, counted))
         shares = shared_out(rules, np.bincount(cell_of := cell_of.ravel(), room).astype(np.int64), replicas)
         return [(groups[cell_of == cell], shares.item(cell)) for cell in shares.nonzero()[0].tolist()]
 

@@ -14,7 +14,7 @@ from orbit_api.rules.room_arrays import Ints, Mask
 _MOST_CONSTRAINTS = 32
 
 
-class Kind(NamedTuple):
+class NodeKind(NamedTuple):
     node_class: NodeClass
     gpu_model: str
     is_unstarted: bool = False  # Its nodes are those that an autoscaler could add.
@@ -23,7 +23,9 @@ class Kind(NamedTuple):
 class NodeKinds:
     """They are numbered: first the rows of the label table, if there is one, and then the `listed` kinds."""
 
-    def __init__(self, label_table: LabelTable | None, listed: Sequence[Kind], omitted_labels: Sequence[str]) -> None:
+    def __init__(
+        self, label_table: LabelTable | None, listed: Sequence[NodeKind], omitted_labels: Sequence[str]
+    ) -> None:
         self._label_table = label_table
         self._listed = listed
         self._omitted = omitted_labels
@@ -100,7 +102,7 @@ class NodeKinds:
     def _taints(self) -> Column:
         return self._column("taints", lambda kind: kind.node_class.taints)
 
-    def _column(self, name: str, of_listed: Callable[[Kind], object]) -> Column:
+    def _column(self, name: str, of_listed: Callable[[NodeKind], object]) -> Column:
         return self._joined(getattr(self._label_table, name, None), list(map(of_listed, self._listed)))
 
     def _label(self, key: str) -> Column:

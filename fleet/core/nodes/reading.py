@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fleet.core.nodes.groups import FIRST_NODE, FREE, KIND, NODES, Layout, NodeGroups
-from fleet.core.nodes.kinds import Kind, NodeKinds
+from fleet.core.nodes.kinds import NodeKind, NodeKinds
 from orbit_api.model.reports import NodeClass, Shape, Summary
 from orbit_api.rules.fit import Room
 from orbit_api.rules.label_table import LabelTable
@@ -54,15 +54,15 @@ def _groups(summary: Summary, label_table: LabelTable | None, shapes: Sequence[S
     shapes = [each for each in shapes if each.count]
     # A class that no shape has is of nodes with no room, which still count for spreading.
     numbers = {key: n for n, key in enumerate(dict.fromkeys((each.node_class, each.gpu_model) for each in shapes))}
-    listed = [Kind(_PLAIN if number is None else classes[number], model) for number, model in numbers]
-    listed += [] if label_table else [Kind(each, "") for each in classes.values()]
+    listed = [NodeKind(_PLAIN if number is None else classes[number], model) for number, model in numbers]
+    listed += [] if label_table else [NodeKind(each, "") for each in classes.values()]
     first = label_table.rows if label_table else 0
     heads = [(each.count, 0, first + numbers[each.node_class, each.gpu_model], 0) for each in shapes]
     rooms = [each.room for each in shapes]
     for pool in (each for each in summary.pools if each.count):
         heads.append((pool.count, 0, first + len(listed), 1))
         rooms.append(pool.shape.room)
-        listed.append(Kind(NodeClass(labels=pool.labels, taints=pool.taints), pool.gpu_model, is_unstarted=True))
+        listed.append(NodeKind(NodeClass(labels=pool.labels, taints=pool.taints), pool.gpu_model, is_unstarted=True))
 
     names = list({*(name for room in rooms for name in room.free), *(label_table.free if label_table else ()), GPU})
     devices = [*(room.gpus for room in rooms), *(label_table.devices.values if label_table else ())]

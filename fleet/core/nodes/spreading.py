@@ -16,7 +16,7 @@ from orbit_api.rules.room_arrays import Ints
 _MOST_ONE_BY_ONE = 500  # Replicas. Under several rules, no more than this are found room for.
 
 
-class Rule(NamedTuple):
+class SpreadRule(NamedTuple):
     """`counted` are the domains in which the skew is measured: all that the work selects, even if full or tainted."""
 
     spread: Spread
@@ -24,7 +24,7 @@ class Rule(NamedTuple):
     counted: Ints
 
 
-def shared_out(rules: Sequence[Rule], room: Ints, replicas: int) -> Ints:
+def shared_out(rules: Sequence[SpreadRule], room: Ints, replicas: int) -> Ints:
     """How many replicas go to each cell, of which each has this much `room`. They may be fewer than were asked for."""
     room = room.copy()
     for rule in rules:
@@ -36,7 +36,7 @@ def shared_out(rules: Sequence[Rule], room: Ints, replicas: int) -> Ints:
     return min((_one_by_one(rules, room, replicas, crowds) for crowds in (False, True)), key=np.sum)
 
 
-def _levelled(rule: Rule, room: Ints, replicas: int) -> Ints:
+def _levelled(rule: SpreadRule, room: Ints, replicas: int) -> Ints:
     """With one rule, each cell is a domain."""
     by_domain = _per_domain(rule, room)
     ceiling = rule.spread.at_most or int(by_domain[rule.counted].min(initial=replicas)) + rule.spread.max_skew
@@ -47,7 +47,7 @@ def _levelled(rule: Rule, room: Ints, replicas: int) -> Ints:
     return shares
 
 
-def _one_by_one(rules: Sequence[Rule], room: Ints, replicas: int, crowds: bool) -> Ints:
+def _one_by_one(rules: Sequence[SpreadRule], room: Ints, replicas: int, crowds: bool) -> Ints:
     """Each goes where the rules allow and it has the fewest siblings or, if it `crowds`, the most."""
     shares = np.zeros_like(room)
     placed = [_per_domain(rule, shares) for rule in rules]
@@ -65,5 +65,5 @@ def _one_by_one(rules: Sequence[Rule], room: Ints, replicas: int, crowds: bool) 
     return shares
 
 
-def _per_domain(rule: Rule, amounts: Ints) -> Ints:
+def _per_domain(rule: SpreadRule, amounts: Ints) -> Ints:
     return np.bincount(rule.domains, amounts, int(rule.counted.max(initial=0)) + 1).astype(np.int64)

@@ -9,9 +9,9 @@ from aiohttp import web
 from fleet.core.plane import Plane
 from fleet.server.page.views import constellation_view, fleet_view, question_in
 from fleet.server.turns import Turns
-from orbit_api.errors import InvalidInput
-from orbit_api.transport.pages.parts import Query
-from orbit_api.transport.pages.rendering import STATIC, Templates
+from orbit_api.net.pages.parts import Query
+from orbit_api.net.pages.rendering import STATIC, Templates
+from orbit_api.primitives.errors import InvalidInput
 
 _TEMPLATES = Templates(Path(__file__).parent)
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleet.core.plane import Plane
-from orbit_api.errors import InvalidInput, at, quoted
 from orbit_api.model.hints import Question
 from orbit_api.model.reports import Health, Member, NodeClass, Shape, Summary, TeamConsumption
+from orbit_api.net.pages.parts import SHOWN, Paging, Query, Search, bars
+from orbit_api.primitives.errors import InvalidInput, at, quoted
 from orbit_api.rules.resources import GPU, PODS, Resources, highest_share
 from orbit_api.rules.selectors import Selector
-from orbit_api.transport.pages.parts import SHOWN, Paging, Query, Search, bars
 
 ROWS = 100
 _WORST_FIRST = (Health.UNREACHABLE, Health.DEGRADED, Health.HEALTHY)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from orbit_api.net.pages.rendering import STATIC, Templates
 from orbit_api.rules.quantity import describe_duration
 from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
-from orbit_api.transport.pages.rendering import STATIC, Templates
 from orbit_cli.simulator.timed.replay import Fate
 from orbit_cli.simulator.timed.report import Figures, TimedResult, figures_of, shown
 

@@ -15,14 +15,14 @@ from constellation.core.ledger.ledger import Entry
 from constellation.core.ledger.missions import DeleteMission
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.reasons import Reasons
-from orbit_api.files.job_logs.log import LoggedJob
+from orbit_api.client.files.job_logs.log import LoggedJob
+from orbit_api.client.moves.one_pass import MoveResult
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import DEFAULT_POD_SLOTS, Node
 from orbit_api.model.proposals import Proposal
 from orbit_api.model.records import Capsule
 from orbit_api.rules.resources import CPU, PODS, Resources
-from orbit_api.submission.moves.rebalancer import Result
 from orbit_cli.simulator.hinting import REPORT_PERIOD_S
 from orbit_cli.simulator.offering import offer, prepare
 from orbit_cli.simulator.scenario import Scenario
@@ -103,7 +103,7 @@ class Replay:
 
     def _rebalance(self, now_s: float) -> bool:
         """Returns whether any moved. The notes that they leave are dropped, since a log may use a name again."""
-        moves = [each for each in self._router.rebalance(now_s) if each.result is Result.MOVED]
+        moves = [each for each in self._router.rebalance(now_s) if each.result is MoveResult.MOVED]
         for move in moves:
             if live := self._live.get(move.mission):
                 live[0].constellation, live[0].moved_from = move.target, move.source

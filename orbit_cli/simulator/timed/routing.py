@@ -6,17 +6,17 @@ from functools import partial
 
 from constellation.core.cluster import Cluster
 from constellation.core.queries import load_of
-from constellation.reporting.inventory import Identity
-from constellation.reporting.shape_cache import ShapeCache
-from constellation.reporting.sources.ledger import LedgerSource
-from constellation.reporting.summary import summarise
+from constellation.server.ledger_inventory import LedgerSource
 from fleet.core.plane import Plane, PlaneTiming
+from orbit_api.client.moves.one_pass import Move, Rebalancer
 from orbit_api.model.hints import Question
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Proposal
 from orbit_api.model.reports import Summary
+from orbit_api.reporting.inventory import Identity
+from orbit_api.reporting.shape_cache import ShapeCache
+from orbit_api.reporting.summary import summarise
 from orbit_api.rules.waits import likely_wait_s
-from orbit_api.submission.moves.rebalancer import Move, Rebalancer
 from orbit_cli.simulator.hinting import REPORT_PERIOD_S
 from orbit_cli.simulator.timed.moving import SimulatedFleet
 

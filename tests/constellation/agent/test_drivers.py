@@ -14,7 +14,7 @@ import pytest
 
 from orbit_api import CapsuleState, EnvSource, Labels, Mission, Module, Mount, Payload, Probe, Ref, Restart, Secret
 from orbit_cli.demo.processes import ORBIT, wait_for
-from tests.making import amounts
+from tests.harness.making import amounts
 
 
 class Site:

@@ -12,9 +12,9 @@ from constellation.agent.launcher import Launcher
 from constellation.agent.run import Run
 from orbit_api import Payload, Probe, Restart
 from orbit_cli.demo.processes import wait_for
-from tests.conftest import is_alive
 from tests.constellation.agent.test_parts import orders_for
-from tests.making import mission, work
+from tests.harness.lab import is_alive
+from tests.harness.making import mission, work
 
 
 def order_for(spec):

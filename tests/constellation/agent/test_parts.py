@@ -7,8 +7,8 @@ from constellation.agent.logs import FRAME_BYTES, LEAST_LOG_BYTES, LogSize, LogW
 from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.store import Store
 from orbit_api import InvalidInput, OrbitError, Payload
-from tests.making import amounts, mission, node, work
-from tests.pretend import PretendCluster
+from tests.harness.making import amounts, mission, node, work
+from tests.harness.pretend import PretendCluster
 
 MIB = 2**20
 

@@ -10,9 +10,9 @@ import pytest
 
 from orbit_api import CapsuleState, Kind, Labels, Mission, Module, Payload, Probe, Ref, Restart
 from orbit_cli.demo.processes import wait_for
-from tests.conftest import is_alive
-from tests.making import amounts, mission, work
-from tests.rig import lines_of
+from tests.harness.lab import is_alive
+from tests.harness.making import amounts, mission, work
+from tests.harness.rig import lines_of
 
 HOLD = "import sys, time; held = b'x' * (int(sys.argv[1]) << 20); print('holding', flush=True); time.sleep(600)"
 

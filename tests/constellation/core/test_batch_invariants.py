@@ -7,12 +7,13 @@ import pytest
 
 from constellation.core.ledger.endings import has_ended, has_succeeded
 from constellation.journal.image import Image
-from orbit_api import Kind, Overlap, Ref, Restart, Schedule, limits
+from orbit_api import Kind, Overlap, Ref, Restart, Schedule
 from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.status import MissionState
-from tests.invariants import charges, check_ledger, stored_part
-from tests.making import key, quota, task, work
-from tests.pretend import PretendCluster
+from orbit_api.primitives import limits
+from tests.harness.invariants import charges, check_ledger, stored_part
+from tests.harness.making import key, quota, task, work
+from tests.harness.pretend import PretendCluster
 
 NAMES = "pqrstu"
 

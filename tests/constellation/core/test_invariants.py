@@ -14,8 +14,8 @@ from constellation.core.scheduler.reasons import Reasons
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Mission, Operator, Spread, Taint, TaintEffect, Toleration
 from orbit_api.model.keys import MissionKey
-from tests.invariants import TEAMS, charges, check_ledger, stored_part
-from tests.making import Bench, module, node, quota, take_snapshot
+from tests.harness.invariants import TEAMS, charges, check_ledger, stored_part
+from tests.harness.making import Bench, module, node, quota, take_snapshot
 
 
 def random_node(rng, name):

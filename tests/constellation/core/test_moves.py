@@ -4,10 +4,10 @@ import pytest
 
 from constellation.core.ledger.identity import LedgerIdentity
 from orbit_api import Cause, EnvSource, Kind, Reason, Ref, Refused, Requirement, Restart, Secret
+from orbit_api.client.moves.handover import begin, finish
 from orbit_api.model.moves import Taken, TargetAnswer
-from orbit_api.submission.moves.handover import begin, finish
 from orbit_cli.simulator.timed.moving import SimulatedSite
-from tests.making import Bench, job, key, node, quota, share, task
+from tests.harness.making import Bench, job, key, node, quota, share, task
 
 
 def named(name, *specs, **settings):

@@ -5,13 +5,13 @@ import pytest
 
 from benchmarks import sizing
 from constellation.core.sizing.advice import advise, history_of
-from constellation.core.sizing.history import DAY_S, History
 from constellation.core.sizing.memory_limit import DEFAULT_RISK_PERCENT, FORMULA, MARGINS
+from constellation.core.sizing.usage_history import DAY_S, UsageHistory
 from constellation.core.timing import Timing
 from orbit_api import CapsuleState, Execution, Kind, Recommendation, Ref, Restart, Usage
 from orbit_api.model.keys import MissionKey
-from tests.making import amounts, work
-from tests.pretend import PretendCluster
+from tests.harness.making import amounts, work
+from tests.harness.pretend import PretendCluster
 
 MIB = 2**20
 
@@ -61,7 +61,7 @@ def test_advice_follows_a_job_that_has_changed():
 
 
 def test_history_stays_bounded():
-    history, rng = History(), random.Random(0)
+    history, rng = UsageHistory(), random.Random(0)
     for step in range(30_000):
         history.add(step * 1000.0, rng.randrange(10**6), rng.randrange(2**40))
     assert (len(history.memory_hours), len(history.memory_days())) == (14 * 24, 14)

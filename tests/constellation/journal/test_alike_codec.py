@@ -7,8 +7,9 @@ import pytest
 
 from constellation.journal import rows
 from constellation.journal.errors import JournalError
-from orbit_api import limits, wire
+from orbit_api import wire
 from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.primitives import limits
 from orbit_api.v1 import objects_pb2 as pb
 from tests.constellation.journal.test_standby_ledger import batch_work, changing_nodes
 

@@ -15,8 +15,8 @@ from constellation.journal.rows import records_of, rows_of
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Kind, Labels, Ref
 from tests.constellation.core.test_invariants import operate
-from tests.invariants import stored_part
-from tests.making import Bench, mission, node, work
+from tests.harness.invariants import stored_part
+from tests.harness.making import Bench, mission, node, work
 
 
 @pytest.fixture(autouse=True)

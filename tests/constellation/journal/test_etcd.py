@@ -13,9 +13,9 @@ from constellation.journal.image import Image
 from constellation.journal.interface import new_identity
 from constellation.journal.opening import restore_into
 from orbit_api import Labels
-from tests.conftest import program
-from tests.etcd import EtcdCluster
-from tests.making import node, work
+from tests.harness.etcd import EtcdCluster
+from tests.harness.lab import program
+from tests.harness.making import node, work
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("version", ["etcd", "etcd-current"])]
 

@@ -10,16 +10,16 @@ from constellation.core.cluster import Cluster
 from constellation.journal.errors import JournalError
 from constellation.journal.rows import records_of
 from constellation.journal.sqlite import SqliteJournal
-from constellation.reporting.inventory import Identity
-from constellation.reporting.publisher import Publisher
-from constellation.server.client_service import ConstellationService
 from constellation.server.group_commit import GroupCommit
+from constellation.server.publisher import Publisher
+from constellation.server.rpc.constellation import ConstellationService
 from constellation.server.runtime import Runtime
 from constellation.server.sealing import Keyring
 from orbit_api import Effect, Kind, Proposal, Ref
-from orbit_api.transport.callers import Caller
+from orbit_api.net.callers import Caller
+from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2 as pb
-from tests.making import Bench, mission, node
+from tests.harness.making import Bench, mission, node
 
 
 @pytest.fixture

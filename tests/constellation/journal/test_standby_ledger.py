@@ -9,9 +9,9 @@ from constellation.journal import rows
 from constellation.journal.image import Image
 from constellation.journal.standby_ledger import StandbyLedger
 from tests.constellation.core import test_batch_invariants, test_invariants
-from tests.invariants import stored_part
-from tests.making import Bench
-from tests.pretend import PretendCluster
+from tests.harness.invariants import stored_part
+from tests.harness.making import Bench
+from tests.harness.pretend import PretendCluster
 
 
 def changing_nodes():

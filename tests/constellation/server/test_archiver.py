@@ -8,10 +8,10 @@ import pytest
 from constellation.journal.history.archive import RUNS_A_SEGMENT
 from orbit_api import HistoryFilter, Kind, OrbitError, Ref
 from orbit_cli.demo.processes import wait_for
+from tests.constellation.server.test_standby import Pair
 from tests.faults.workload import patiently
-from tests.making import job, node
-from tests.rig import Rig
-from tests.system.test_standby import Pair
+from tests.harness.making import job, node
+from tests.harness.rig import Rig
 
 MANY = 2 * RUNS_A_SEGMENT + 300
 

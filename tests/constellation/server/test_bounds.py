@@ -11,22 +11,23 @@ import pytest
 
 from constellation.agent.orders import OrderStream
 from constellation.core.cluster import Cluster
-from constellation.reporting.inventory import Identity
-from constellation.server.agent_service import AgentsService
-from constellation.server.client_service import ConstellationService
 from constellation.server.group_commit import GroupCommit
+from constellation.server.rpc.agents import AgentsService
+from constellation.server.rpc.constellation import ConstellationService
 from constellation.server.runtime import Runtime
 from constellation.server.sealing import Keyring
-from orbit_api import Kind, Labels, Proposal, Ref, Resources, limits, wire
+from orbit_api import Kind, Labels, Proposal, Ref, Resources, wire
 from orbit_api.model.agents import LedgerPosition
-from orbit_api.transport.callers import Caller
+from orbit_api.net.callers import Caller
+from orbit_api.primitives import limits
+from orbit_api.primitives.version import PROTOCOL
+from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import agents_pb2
 from orbit_api.v1 import constellation_pb2 as pb
-from orbit_api.version import PROTOCOL
 from orbit_cli.demo.processes import ORBIT
 from tests.constellation.journal.test_sqlite import SlowDisk
-from tests.making import Bench, mission, node, work
-from tests.pretend import PretendCluster
+from tests.harness.making import Bench, mission, node, work
+from tests.harness.pretend import PretendCluster
 
 BULKY = {
     "environment": lambda text: work("m", "x", payload={"env": Labels(BIG=text * 400)}),

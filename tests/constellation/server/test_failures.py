@@ -17,7 +17,7 @@ from constellation.journal.rows import RowKey, records_of
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Effect, Kind, LimitRange, Mission, Module, Node, Payload, Proposal, Resources, Unreachable
 from orbit_api.v1 import objects_pb2
-from tests.making import Bench, mission, node
+from tests.harness.making import Bench, mission, node
 
 FAILING_FOLLOWER = """
 from constellation.core.controllers.daemons import Daemons

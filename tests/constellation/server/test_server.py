@@ -13,7 +13,7 @@ from orbit_api import Cause, ConstellationClient, HistoryGone, Kind, Mission, Mo
 from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1.constellation_pb2_grpc import ConstellationStub
 from orbit_cli.demo.processes import wait_for
-from tests.making import mission, node, quota
+from tests.harness.making import mission, node, quota
 
 
 def test_of_50_clients_racing_for_a_quota_of_10_exactly_10_win(lab, tmp_path):

@@ -7,9 +7,9 @@ import pytest
 from fleet.core.nodes.groups import NodeGroups
 from fleet.core.steps import finished
 from orbit_api import Arrival, Consumption, Labels, NameTaken, Need, Question, Shape
-from tests.constellation.reporting.test_summary import promised
 from tests.fleet.core.test_plane import consumption, hinted, plane_with, summary, totals
-from tests.making import amounts, question
+from tests.harness.making import amounts, question
+from tests.orbit_api.reporting.test_summary import promised
 
 
 def test_an_id_with_another_question_is_judged_afresh_at_the_same_cluster_first():

@@ -4,20 +4,9 @@ from dataclasses import replace
 import pytest
 
 from fleet.core.plane import Plane, PlaneTiming
-from orbit_api import (
-    Consumption,
-    Health,
-    Labels,
-    NameTaken,
-    Need,
-    Overloaded,
-    Question,
-    Shape,
-    Summary,
-    TeamAmount,
-    limits,
-)
-from tests.making import amounts, mission, question
+from orbit_api import Consumption, Health, Labels, NameTaken, Need, Overloaded, Question, Shape, Summary, TeamAmount
+from orbit_api.primitives import limits
+from tests.harness.making import amounts, mission, question
 
 
 def summary(name, *shapes, cpu=100, used=0, **fields):

@@ -24,9 +24,9 @@ from orbit_api import (
     Taint,
     Toleration,
 )
-from tests.constellation.reporting.test_summary import plane_over, summary_of
 from tests.fleet.core.test_plane import consumption, hinted, plane_with, summary
-from tests.making import Bench, amounts, mission, node, question, quota
+from tests.harness.making import Bench, amounts, mission, node, question, quota
+from tests.orbit_api.reporting.test_summary import plane_over, summary_of
 
 
 def reasons(plane, asked):

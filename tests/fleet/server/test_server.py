@@ -5,12 +5,12 @@ import signal
 import grpc
 import pytest
 
-from fleet.server.budgets_file import read_budgets
 from orbit_api import Health, InvalidInput, NameTaken, Question, Shape, Standing, Summary
+from orbit_api.client.files.budgets import read_budgets
 from orbit_api.v1 import fleet_pb2 as pb
 from orbit_api.v1.fleet_pb2_grpc import FleetPlaneStub
 from orbit_cli.demo.processes import wait_for
-from tests.making import amounts, mission, question
+from tests.harness.making import amounts, mission, question
 
 
 def summary(name, **fields):

@@ -4,7 +4,7 @@ import pytest
 
 from orbit_api import InvalidInput, Module, Payload, Resources
 from orbit_api.rules.envelope import qos_class
-from tests.making import amounts
+from tests.harness.making import amounts
 
 
 def payload(name, sidecar=False, requests=None, limits=None):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from constellation.core.scheduler.node_table import NodeTable
 from orbit_api import InvalidInput, Resources
 from orbit_api.rules.fit import Room
-from tests.making import module, node
+from tests.harness.making import module, node
 
 devices = st.lists(st.sampled_from([0, 200, 400, 500, 1000]), max_size=5)
 rooms = st.builds(

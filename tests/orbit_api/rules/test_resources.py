@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from orbit_api import InvalidInput, QuotaAmounts, Resources
 from orbit_api.rules.quantity import parse_quantity
 from orbit_api.rules.resources import Unit, parse_amount
-from tests.making import amounts
+from tests.harness.making import amounts
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,9 @@
 from constellation.core.controllers.autoscaler.pacing import Step
 from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.missions import Scale
-from orbit_api.errors import InvalidInput
 from orbit_api.model.proposals import Cause
 from orbit_api.model.records import AdmittedMission
+from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.quota import charge
 
 

@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from orbit_api import limits
 from orbit_api.model.running import Portion
 from orbit_api.model.scaling import Autoscaler, Pace, RateLimit, Select
+from orbit_api.primitives import limits
 
 _DOWN_WINDOW_S = 300.0
 _UP_LIMITS = (RateLimit(change=Portion("4")), RateLimit(change=Portion("100%")))

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from orbit_api.memory import bounded_cache, footprint
+from orbit_api.primitives.memory import bounded_cache, footprint
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import GPU
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from constellation.core.scheduler.queue.order import Order, Rank
+from constellation.core.scheduler.queue.order import Rank, Ranker
 from constellation.core.scheduler.queue.subqueue import QueueEntry, Reserved
 from constellation.core.scheduler.work import Account
 
@@ -14,33 +14,33 @@ K = TypeVar("K", bound=Hashable)
 
 
 @dataclass(eq=False, slots=True)
-class Candidate:
+class PlaceInLine:
     """A place in the line. `rest` gives more of the same user's, in order. Each joins as the one before it leaves."""
 
     entry: QueueEntry
     rank: Rank
     total: Mapping[str, int]
     reserved: Reserved | None = None
-    rest: Iterator["Candidate"] | None = None
+    rest: Iterator["PlaceInLine"] | None = None
     withdrawn: bool = False
 
 
 class Line:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: Ranker) -> None:
         self._order = order
         self._pushes = itertools.count()
-        self._by_user: dict[Account, list[tuple[Rank, int, Candidate]]] = {}
+        self._by_user: dict[Account, list[tuple[Rank, int, PlaceInLine]]] = {}
         self._users: dict[str, _Ranking[Account]] = {}  # By team.
         self._teams = _Ranking[str]()
         self._changed: dict[Account, None] = {}
-        self._deferred: dict[str, Iterator[Candidate]] = {}
+        self._deferred: dict[str, Iterator[PlaceInLine]] = {}
 
-    def push(self, candidate: Candidate) -> None:
+    def push(self, candidate: PlaceInLine) -> None:
         account = candidate.entry.subqueue.account
         heapq.heappush(self._by_user.setdefault(account, []), (candidate.rank, next(self._pushes), candidate))
         self._changed[account] = None
 
-    def defer(self, team: str, candidates: Iterator[Candidate]) -> None:
+    def defer(self, team: str, candidates: Iterator[PlaceInLine]) -> None:
         """They join once any of the team's has left. Until then, all must rank behind one that is in the line."""
         self._deferred[team] = candidates
 
@@ -54,7 +54,7 @@ class Line:
     def clear(self) -> None:
         self._by_user, self._users, self._teams, self._changed = {}, {}, _Ranking(), {}
 
-    def pop(self) -> Candidate | None:
+    def pop(self) -> PlaceInLine | None:
         while self._by_user:
             if len(self._by_user) == 1:
                 (account,) = self._by_user
@@ -78,7 +78,7 @@ class Line:
         (heap,) = self._by_user.values()
         return not heap or rank < heap[0][0]
 
-    def _take(self, account: Account) -> Candidate:
+    def _take(self, account: Account) -> PlaceInLine:
         candidate = heapq.heappop(self._by_user[account])[2]
         if candidate.rest and (following := next(candidate.rest, None)):
             following.rest = candidate.rest

@@ -52,7 +52,7 @@ class Rank(NamedTuple):
     arrival: SortKey
 
 
-class Order:
+class Ranker:
     """All ranks are as of `now_s`, which stays put while a line is in use, so that they can be compared."""
 
     def __init__(self, kind: QueueOrder, state: State, shares: Shares, users: Users) -> None:

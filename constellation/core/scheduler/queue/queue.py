@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from constellation.core.ledger.capsules import is_held, own_node
 from constellation.core.scheduler.node_table import Ints, NodeTable
-from constellation.core.scheduler.queue.line import Candidate, Line
-from constellation.core.scheduler.queue.order import Order, Rank
+from constellation.core.scheduler.queue.line import Line, PlaceInLine
+from constellation.core.scheduler.queue.order import Rank, Ranker
 from constellation.core.scheduler.queue.parked import Parked
 from constellation.core.scheduler.queue.subqueue import QueueEntry, SortKey, SubQueue
 from constellation.core.scheduler.work import Account, Replica, Work
@@ -28,7 +28,7 @@ _LINED_UP_AT_ONCE = 2000
 class Queue:
     """`voided` gathers the work that no longer stands, as its capsules have started, changed or gone."""
 
-    def __init__(self, table: NodeTable, order: Order) -> None:
+    def __init__(self, table: NodeTable, order: Ranker) -> None:
         self.entries: dict[CapsuleKey, QueueEntry] = {}
         self.parked = Parked(table)
         self.has_arrivals = False
@@ -40,7 +40,7 @@ class Queue:
         self._due: set[SubQueue] = set()
         self._aside: dict[SubQueue, None] = {}
         self._watching: dict[ModuleKey | int, dict[SubQueue, None]] = {}
-        self._offered: list[Candidate] = []
+        self._offered: list[PlaceInLine] = []
         self._arrivals = itertools.count()
 
     @property
@@ -190,17 +190,17 @@ class Queue:
         firsts = _first_of_each(accounts, keys)
         teams = fields["team"][rows[firsts]]
 
-        def rest_of_user(first: int) -> Iterator[Candidate]:
+        def rest_of_user(first: int) -> Iterator[PlaceInLine]:
             own = (accounts == accounts[first]).nonzero()[0]
             yield from self._of_rows(rows[own[np.lexsort([key[own] for key in reversed(keys)])[1:]]])
 
-        def with_rest(first: int) -> Iterator[Candidate]:
+        def with_rest(first: int) -> Iterator[PlaceInLine]:
             rest = rest_of_user(first)
             if candidate := next(self._of_rows([rows.item(first)]), None) or next(rest, None):
                 candidate.rest = rest
                 yield candidate
 
-        def other_users(leader: int) -> Iterator[Candidate]:
+        def other_users(leader: int) -> Iterator[PlaceInLine]:
             for first in firsts[(teams == teams[leader]) & (firsts != firsts[leader])].tolist():
                 yield from with_rest(first)
 
@@ -209,24 +209,24 @@ class Queue:
                 self._line.push(candidate)
                 self._line.defer(candidate.entry.subqueue.account.team, other_users(leader))
 
-    def _of_rows(self, rows: Iterable[int]) -> Iterator[Candidate]:
+    def _of_rows(self, rows: Iterable[int]) -> Iterator[PlaceInLine]:
         """Rows may have been emptied, or taken by other work, since they were ranked."""
         parked = self.parked
         return self._offering(
             each for row in rows if (each := parked.subqueue(row)) and not parked.fields["passed"][row]
         )
 
-    def _offering(self, subqueues: Iterable[SubQueue]) -> Iterator[Candidate]:
+    def _offering(self, subqueues: Iterable[SubQueue]) -> Iterator[PlaceInLine]:
         for subqueue in subqueues:
             self._offered.append(candidate := self._candidate(subqueue))
             yield candidate
 
-    def _candidate(self, subqueue: SubQueue) -> Candidate:
+    def _candidate(self, subqueue: SubQueue) -> PlaceInLine:
         head, (total, limit_s) = subqueue.head(), subqueue.asks()
         rank = self._order.of_work(head, total, limit_s, subqueue.reserved)
         if subqueue.candidate:
             subqueue.candidate.withdrawn = True
-        subqueue.candidate = Candidate(head, rank, total, subqueue.reserved)
+        subqueue.candidate = PlaceInLine(head, rank, total, subqueue.reserved)
         return subqueue.candidate
 
     def _void(self, subqueue: SubQueue) -> None:

@@ -12,7 +12,7 @@ from orbit_api.model.keys import CapsuleKey, ModuleKey
 from orbit_api.model.records import AdmittedMission
 
 if TYPE_CHECKING:
-    from constellation.core.scheduler.queue.line import Candidate
+    from constellation.core.scheduler.queue.line import PlaceInLine
 
 
 class SortKey(NamedTuple):
@@ -48,7 +48,7 @@ class SubQueue:
     entries: dict[CapsuleKey, QueueEntry] = field(default_factory=dict)
     heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # Below its top, some may have left.
     next_work: Work | None = None  # What `work` last gave, if that still stands.
-    candidate: "Candidate | None" = None  # Its place in the line, if it has one.
+    candidate: "PlaceInLine | None" = None  # Its place in the line, if it has one.
     row: int | None = None  # Among the parked.
     reserved: Reserved | None = None
     watches: tuple[ModuleKey | int, ...] = ()  # While it is parked: its Modules that spread, and its fixed ports.

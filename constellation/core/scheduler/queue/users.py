@@ -6,7 +6,7 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from constellation.core.scheduler.work import Account
-from orbit_api import limits
+from orbit_api.primitives import limits
 
 _RUNS_KEPT = 2
 

@@ -3,10 +3,11 @@ from collections import Counter
 import pytest
 
 from constellation.core.ledger.arrays import PENDING_TASKS
-from orbit_api import Cause, Effect, MissionState, RunEnd, limits
+from orbit_api import Cause, Effect, MissionState, RunEnd
 from orbit_api.model.indexes import parse_indexes
-from tests.making import key, quota, task
-from tests.pretend import PretendCluster
+from orbit_api.primitives import limits
+from tests.harness.making import key, quota, task
+from tests.harness.pretend import PretendCluster
 
 
 def runs_of(cluster, name="sweep"):

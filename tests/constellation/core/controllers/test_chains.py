@@ -3,8 +3,8 @@ import pytest
 from constellation.core.timing import Timing
 from orbit_api import CapsuleState, Cause, Effect, Kind, MissionState, Ref, RunEnd, Schedule
 from orbit_api.model.agents import RunReport
-from tests.making import key, quota, task, work
-from tests.pretend import PretendCluster
+from tests.harness.making import key, quota, task, work
+from tests.harness.pretend import PretendCluster
 
 
 def states(cluster, names):

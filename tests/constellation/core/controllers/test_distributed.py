@@ -2,8 +2,8 @@ from dataclasses import replace
 
 from constellation.core.queries import as_seen
 from orbit_api import Restart, RunEnd
-from tests.making import key, task
-from tests.pretend import PretendCluster
+from tests.harness.making import key, task
+from tests.harness.pretend import PretendCluster
 
 
 def gang(name, ranks=3, cpu=4, **fields):

@@ -4,8 +4,8 @@ from constellation.core.ledger.missions import Scale
 from constellation.core.timing import Timing
 from orbit_api import CapsuleState, Effect, Execution, Restart
 from orbit_api.model.keys import MissionKey
-from tests.making import quota, work
-from tests.pretend import PretendCluster
+from tests.harness.making import quota, work
+from tests.harness.pretend import PretendCluster
 
 TIMING = Timing(collect_every_s=1, keep_finished_s=60)
 

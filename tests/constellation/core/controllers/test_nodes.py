@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from orbit_api import CapsuleState, Cause, Kind, NameTaken, Ref, Restart, Spread
-from orbit_api.errors import Retired
 from orbit_api.model.agents import RunReport
-from tests.making import node, work
-from tests.pretend import PretendCluster
+from orbit_api.primitives.errors import Retired
+from tests.harness.making import node, work
+from tests.harness.pretend import PretendCluster
 
 
 def one_on_each(nodes, **fields):

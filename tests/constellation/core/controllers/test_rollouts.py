@@ -10,10 +10,10 @@ from constellation.core.services import rollout_statuses
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Cause, Execution, Kind, Port, Ref, Restart
 from orbit_api.model.keys import MissionKey
-from tests.invariants import stored_part
-from tests.making import Bench, node, quota
-from tests.pretend import PretendCluster
-from tests.serving import WEB, never_ready, progress, readiness_seen, ready, serving, versions, web
+from tests.harness.invariants import stored_part
+from tests.harness.making import Bench, node, quota
+from tests.harness.pretend import PretendCluster
+from tests.harness.serving import WEB, never_ready, progress, readiness_seen, ready, serving, versions, web
 
 
 @pytest.mark.parametrize(

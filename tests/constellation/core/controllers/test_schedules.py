@@ -6,8 +6,8 @@ import pytest
 from constellation.core.timing import Timing
 from constellation.journal.opening import restored
 from orbit_api import Kind, Overlap, Ref, Schedule
-from tests.making import key, quota, task
-from tests.pretend import PretendCluster
+from tests.harness.making import key, quota, task
+from tests.harness.pretend import PretendCluster
 
 NOON_S = datetime(2026, 3, 2, 12, 0, 20, tzinfo=UTC).timestamp()
 

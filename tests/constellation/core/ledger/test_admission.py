@@ -3,7 +3,7 @@ import pytest
 from constellation.core.ledger.missions import Scale
 from orbit_api import Cause, Effect, Mission, Module, Payload, read_files
 from orbit_api.model.policy import Bounds, LimitRange, PriorityClass, Ratios
-from tests.making import Bench, amounts, mission, node, quota
+from tests.harness.making import Bench, amounts, mission, node, quota
 
 WEB = ("default", "web")
 

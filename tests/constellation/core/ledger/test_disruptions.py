@@ -19,9 +19,9 @@ from orbit_api import (
     Spread,
     Usage,
 )
-from tests.making import Bench, mission, node, quota, work
-from tests.pretend import PretendCluster
-from tests.serving import WEB, progress, readiness_seen, ready, serving, versions, web
+from tests.harness.making import Bench, mission, node, quota, work
+from tests.harness.pretend import PretendCluster
+from tests.harness.serving import WEB, progress, readiness_seen, ready, serving, versions, web
 
 ZONES = (Spread(key="zone"),)
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from orbit_api import CapsuleState, Cause, Execution, Kind, LimitRange, Proposal, Ref, RunEnd
-from tests.making import key, task, work
-from tests.pretend import PretendCluster, moment
+from tests.harness.making import key, task, work
+from tests.harness.pretend import PretendCluster, moment
 
 
 def test_a_preempted_run_is_recorded_with_who_took_its_room_and_counts_until_then():

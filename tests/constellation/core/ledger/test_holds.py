@@ -6,8 +6,8 @@ from constellation.core.ledger.holds import MarkUnaccounted
 from orbit_api import Kind, Ref, Restart
 from orbit_api.model.agents import RunReport
 from orbit_api.model.keys import MissionKey
-from tests.making import node, work
-from tests.pretend import PretendCluster
+from tests.harness.making import node, work
+from tests.harness.pretend import PretendCluster
 
 
 def restored_with(*missions):

@@ -6,9 +6,10 @@ import pytest
 from constellation.core.ledger.capsules import Bind, Finish, Placement, placed
 from constellation.core.ledger.missions import DeleteMission, Scale
 from constellation.journal.bulk_load import bulk_load
-from orbit_api import Cause, Effect, HistoryGone, Kind, Mission, Proposal, Ref, limits
+from orbit_api import Cause, Effect, HistoryGone, Kind, Mission, Proposal, Ref
 from orbit_api.model.keys import MissionKey
-from tests.making import Bench, mission, module, node, quota
+from orbit_api.primitives import limits
+from tests.harness.making import Bench, mission, module, node, quota
 
 WEB = ("default", "web")
 

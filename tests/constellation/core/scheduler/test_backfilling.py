@@ -3,13 +3,13 @@ import pytest
 from constellation.core.ledger.missions import DeleteMission
 from constellation.core.ledger.nodes import Cordon, DeleteNode
 from constellation.core.scheduler.queue.order import QueueOrder
-from constellation.reporting.inventory import Identity
-from constellation.reporting.sources.ledger import inventory_of
-from constellation.reporting.summary import summarise
+from constellation.server.ledger_inventory import inventory_of
 from orbit_api import Cause, Spread
 from orbit_api.model.keys import MissionKey
+from orbit_api.reporting.inventory import Identity
+from orbit_api.reporting.summary import summarise
 from orbit_api.rules.waits import likely_wait_s
-from tests.making import Bench, job, mission, node
+from tests.harness.making import Bench, job, mission, node
 
 
 @pytest.fixture(params=QueueOrder)

@@ -6,13 +6,13 @@ from constellation.core.ledger.capsules import Finish
 from constellation.core.ledger.missions import DeleteMission, Scale
 from constellation.core.ledger.nodes import Drain
 from constellation.core.scheduler.policies.catalogue import POLICIES
-from constellation.reporting.inventory import Identity
-from constellation.reporting.sources.ledger import inventory_of
-from constellation.reporting.summary import summarise
+from constellation.server.ledger_inventory import inventory_of
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import AffinityTerm, Cause, Mission, Question, Requirement, Spread
 from orbit_api.model.keys import MissionKey
-from tests.making import Bench, mission, module, node, question
+from orbit_api.reporting.inventory import Identity
+from orbit_api.reporting.summary import summarise
+from tests.harness.making import Bench, mission, module, node, question
 
 
 def pending(bench):

@@ -5,7 +5,7 @@ import pytest
 
 from constellation.core.scheduler.queue import queue
 from constellation.core.scheduler.queue.order import OVERDUE_S, QueueOrder
-from tests.making import Bench, job, mission, node, share
+from tests.harness.making import Bench, job, mission, node, share
 
 DAY_S = 86400
 both_orders = pytest.mark.parametrize("order", QueueOrder)

@@ -19,9 +19,9 @@ from orbit_api import (
     Toleration,
     read_files,
 )
-from orbit_api.files.tables import Table
+from orbit_api.client.files.tables import Table
 from orbit_api.model.keys import MissionKey
-from tests.making import Bench, amounts, mission, node, quota
+from tests.harness.making import Bench, amounts, mission, node, quota
 
 ZONE = "topology.kubernetes.io/zone"
 every_policy = pytest.mark.parametrize("policy", POLICIES)

@@ -5,8 +5,8 @@ import pytest
 
 from constellation.core.services import EndpointFilter, endpoints
 from orbit_api import Cause, Execution, InvalidInput, Kind, Labels, Mission, Overloaded, Payload, Port, Probe, Ref
-from tests.making import Bench, module, node, work
-from tests.pretend import PretendCluster
+from tests.harness.making import Bench, module, node, work
+from tests.harness.pretend import PretendCluster
 
 
 def listening(name, *numbers, field="ports", **fields):

@@ -10,11 +10,11 @@ from constellation.core.ledger.nodes import Cordon
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.reasons import Reasons
 from orbit_api import Capsule, Mission, Restart, Spread
-from orbit_api.files.job_logs.log import LoggedJob
+from orbit_api.client.files.job_logs.log import LoggedJob
 from orbit_api.rules.fit import Room
 from orbit_cli.simulator.scenario import Scenario
 from orbit_cli.simulator.timed.replay import Replay
-from tests.making import Bench, module, node, share
+from tests.harness.making import Bench, module, node, share
 
 SEEDS = range(12)
 

@@ -11,7 +11,7 @@ from constellation.core.scheduler.policies.catalogue import POLICIES
 from constellation.core.scheduler.policies.workload_mix import WorkloadMix
 from constellation.core.scheduler.score_cache import ScoreCache
 from orbit_api import Proposal
-from tests.making import Bench, mission, module, node
+from tests.harness.making import Bench, mission, module, node
 
 
 def story(seed, policy):

@@ -5,7 +5,7 @@ from constellation.core.queries import Selection
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Cause, FairShare, InvalidInput, Kind, LimitRange, Mission, Proposal, Ref
-from tests.making import Bench, amounts, job, mission, module, node, quota, share, take_snapshot
+from tests.harness.making import Bench, amounts, job, mission, module, node, quota, share, take_snapshot
 
 
 def jobs(team, count, cpu=1, **fields):

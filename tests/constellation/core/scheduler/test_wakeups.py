@@ -10,7 +10,7 @@ from constellation.core.ledger.nodes import Cordon
 from constellation.core.scheduler.planner import Planner
 from constellation.core.scheduler.rooms import Rooms
 from orbit_api import Kind, Proposal, Ref, Spread
-from tests.making import Bench, job, mission, module, node, share
+from tests.harness.making import Bench, job, mission, module, node, share
 
 NODES, WAITING = 6, 300
 

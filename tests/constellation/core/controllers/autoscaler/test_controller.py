@@ -23,8 +23,8 @@ from orbit_api import (
     Select,
     Usage,
 )
-from tests.making import amounts, quota, work
-from tests.pretend import PretendCluster
+from tests.harness.making import amounts, quota, work
+from tests.harness.pretend import PretendCluster
 
 KEY = ("default", "web")
 MIB = 2**20

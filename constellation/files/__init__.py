@@ -1,0 +1,1 @@
+"""Uploads and results, beside the ledger."""

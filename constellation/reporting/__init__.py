@@ -1,1 +1,0 @@
-"""What a Constellation tells the planes. Nothing here can hold up, or change, anything else in it."""

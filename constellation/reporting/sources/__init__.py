@@ -1,1 +1,0 @@
-"""What fills an inventory: a ledger, or a Kubernetes API server."""

@@ -1,0 +1,119 @@
+"""The open streams to agents: it wakes one when its node's work changes, and relays clients' requests down it."""
+
+import asyncio
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from constellation.core.ledger.ledger import Entry, Ledger
+from orbit_api.model.keys import CapsuleKey
+from orbit_api.model.node import Node
+from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import AgentSilent, LogUnavailable, Overloaded, TransferFailed
+from orbit_api.v1 import agents_pb2 as pb
+
+_PATIENCE_S = 5.0
+_MOST_STREAMS = 16
+
+Answer = pb.SendLogRequest | pb.ReplyRequest
+
+
+@dataclass(eq=False)
+class AgentStream:
+    awake: asyncio.Event = field(default_factory=asyncio.Event)
+    all_due: bool = True
+    due: dict[CapsuleKey, None] = field(default_factory=dict)  # Capsules that came, changed or went.
+    sent: dict[CapsuleKey, str] = field(default_factory=dict)  # The run ids that the agent has.
+    unsent: dict[int, pb.FollowResponse] = field(default_factory=dict)
+    readers: set[asyncio.Future[Answer]] = field(default_factory=set)
+    forgotten: deque[Capsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
+
+
+class AgentStreams:
+    def __init__(self, ledger: Ledger) -> None:
+        self._streams: dict[str, list[AgentStream]] = {}  # A stream that broke unnoticed lingers beside its successor.
+        self._state = ledger.state
+        self._ids = itertools.count(1)
+        self._answers: dict[tuple[str, int], asyncio.Future[Answer]] = {}
+        ledger.follow(self._observe)
+
+    @contextmanager
+    def connect(self, node: str) -> Iterator[AgentStream]:
+        if len(self._streams.get(node, ())) >= _MOST_STREAMS:
+            raise Overloaded(f"node {node} already has {_MOST_STREAMS} streams")
+        stream = AgentStream()
+        self._streams.setdefault(node, []).append(stream)
+        try:
+            yield stream
+        finally:
+            for waiting in (each for each in stream.readers if not each.done()):
+                waiting.set_exception(TimeoutError())  # So that its client asks again at once.
+            self._streams[node].remove(stream)
+            if not self._streams[node]:
+                del self._streams[node]
+
+    async def ask(self, node: str, message: pb.FollowResponse, wait_s: float) -> Any:
+        """The message holds a request, which the agent may take `wait_s` to answer."""
+        request = message.log_request if message.HasField("log_request") else message.run_request
+        where = f"{'the log' if message.HasField('log_request') else 'it'} is on node {node}"
+        if node not in self._streams:
+            raise AgentSilent(f"{where}, whose agent is not connected")
+        stream, request.id = self._streams[node][-1], next(self._ids)
+        if len(stream.readers) >= limits.LOG_READS_PER_NODE:
+            raise Overloaded(f"node {node} already has {len(stream.readers)} readers of its logs")
+        waiting = self._answers[node, request.id] = asyncio.get_running_loop().create_future()
+        stream.unsent[request.id] = message
+        stream.readers.add(waiting)
+        stream.awake.set()
+        try:
+            answer = await asyncio.wait_for(waiting, wait_s + _PATIENCE_S)
+        except TimeoutError:
+            raise AgentSilent(f"{where}, whose agent does not answer") from None
+        finally:
+            stream.readers.remove(waiting)
+            stream.unsent.pop(request.id, None)
+            del self._answers[node, request.id]
+        if answer.error:
+            is_final = isinstance(answer, pb.ReplyRequest) and answer.is_final
+            raise (TransferFailed if is_final else LogUnavailable)(f"node {node} says: {answer.error}")
+        return answer
+
+    def deliver(self, answer: Answer) -> None:
+        if (waiting := self._answers.get((answer.node, answer.id))) and not waiting.done():
+            waiting.set_result(answer)
+
+    def wake_all(self) -> None:
+        for stream in itertools.chain(*self._streams.values()):
+            stream.all_due = True
+            stream.awake.set()
+
+    def _observe(self, entry: Entry) -> None:
+        for event, before in zip(entry.commit.events, entry.replaced, strict=True) if self._streams else ():
+            if isinstance(before, Node) and (event.deleted or self._state.nodes[before.name].agent != before.agent):
+                for stream in self._streams.get(before.name, ()):
+                    stream.all_due = True
+                    stream.awake.set()
+            if type(record := event.record) is AdmittedMission and type(before) is AdmittedMission:
+                for capsule in self._state.capsules_of(record.key).values() if record.images != before.images else ():
+                    self._note(capsule)
+            for capsule in (each for each in (event.record, before) if isinstance(each, Capsule)):
+                self._note(capsule, is_forgotten=capsule is before and self._is_forgotten(capsule))
+
+    def _is_forgotten(self, before: Capsule) -> bool:
+        """Whether no one can ask for its run's log any more."""
+        now, admitted = self._state.capsule(before.key), self._state.missions.get(before.mission_key)
+        if not before.run or (now and now.run == before.run):
+            return False
+        was_restarted = now and now.gang_restarts > before.gang_restarts
+        return not (was_restarted or (admitted and admitted.has_pruned(before.slot)))
+
+    def _note(self, capsule: Capsule, *, is_forgotten: bool = False) -> None:
+        for stream in self._streams.get(capsule.node, ()):
+            if is_forgotten:
+                stream.forgotten.append(capsule)
+            stream.due[capsule.key] = None
+            stream.awake.set()

@@ -1,0 +1,345 @@
+"""The gRPC face of a Constellation. Each handler converts, calls, waits for the journal and converts back."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import structlog
+from google.protobuf.message_factory import GetMessageClass
+
+from constellation.core.queries import Selection, as_seen, load_of, progress_of, queue_rows, read_ledger, reasons_of
+from constellation.core.scheduler.forecast import QueueFilter
+from constellation.core.sizing.memory_limit import check_risk
+from constellation.journal.image import Image
+from constellation.journal.rows import records_of
+from constellation.server.access import check_priority, check_scaling, visible
+from constellation.server.ledger_inventory import health_of
+from constellation.server.rpc.agents import AgentsService, RunRef
+from constellation.server.rpc.changes import audit, is_news, key_in, make
+from constellation.server.runtime import Runtime
+from constellation.server.sealing import Keyring
+from orbit_api import wire
+from orbit_api.model.indexes import parse_indexes
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Outcome, Proposal, Ref
+from orbit_api.model.records import Commit, Snapshot, Standing, Status
+from orbit_api.model.scaling import Autoscaler
+from orbit_api.model.secrets import Secret
+from orbit_api.net.callers import Caller
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_id, check_name, check_range, check_size, check_text, check_token
+from orbit_api.primitives.errors import at
+from orbit_api.primitives.version import PROTOCOL, VERSION
+from orbit_api.reporting.inventory import Identity
+from orbit_api.v1 import constellation_pb2 as pb
+from orbit_api.v1 import objects_pb2
+from orbit_api.v1.agents_pb2 import LogRequest
+
+SERVICE = pb.DESCRIPTOR.services_by_name["Constellation"]
+_ADVISED_AT_ONCE = 20  # Missions, between which other calls get a turn.
+_CAPSULES_A_BATCH = 10_000
+_APPLIED_AT_ONCE = 50  # Proposals, which take less than a turn.
+_APPLY_TURN_S = 0.025  # Longer than other turns, as each pause is lost to admission.
+_PAUSE_S = 0.002
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Guarded:
+    request_id: str = ""
+    if_version: int | None = None
+
+    def __post_init__(self) -> None:
+        check_id(self.request_id, "request_id")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _DeleteArguments(_Guarded):
+    ref: Ref
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ScaleArguments(_Guarded):
+    mission: str
+    team: str = DEFAULT_TEAM
+    module: str = ""
+    replicas: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_name(self.mission, "mission")
+        check_name(self.team, "team")
+        check_range(self.replicas, 0, limits.CAPSULES_PER_MISSION, "replicas")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ReadLogArguments(RunRef):
+    wait: timedelta = timedelta()
+    session: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range(self.wait.total_seconds(), 0, limits.LOG_WAIT_S, "wait")
+        if self.session:
+            check_token(self.session, "session")
+
+
+class ConstellationService:
+    def __init__(
+        self,
+        runtime: Runtime,
+        agents: AgentsService,
+        identity: Callable[[], Identity],
+        max_unready_percent: int,
+        keyring: Keyring,
+    ) -> None:
+        self._runtime = runtime
+        self._make = partial(make, runtime)
+        self._cluster = runtime.cluster
+        self._agents = agents
+        self._identity = identity
+        self._keyring = keyring
+        self._max_unready_percent = max_unready_percent
+
+    async def Apply(self, request: pb.ApplyRequest, caller: Caller) -> pb.ApplyResponse:
+        await self._runtime.writable()
+        proposals = await self._proposals(request.proposals, caller)
+        if conditional := [proposal for proposal in proposals if proposal.only_if_fits]:
+            await self._runtime.scheduled(partial(self._cluster.has_tried_ahead_of, conditional))
+        outcomes: list[Outcome] = []
+        for batch in _batches(proposals):
+            if outcomes:
+                await asyncio.sleep(_PAUSE_S)
+            async with self._runtime.holding_scheduler() if len(batch) > _APPLIED_AT_ONCE else nullcontext():
+                await self._runtime.writable()
+                before, made = (
+                    self._cluster.ledger.index,
+                    zip(batch, self._cluster.apply_each(batch, caller.person), strict=True),
+                )
+                async for turn in self._runtime.in_turns(made, _APPLY_TURN_S):
+                    outcomes += [answer for _, answer in turn]
+                    news = [(each, answer) for each, answer in turn if is_news(answer, before)]
+                    audit(caller, [f"{Ref.to(each.spec)} {answer.effect}" for each, answer in news])
+        await self._runtime.durable()
+        return pb.ApplyResponse(outcomes=map(_outcome, outcomes))
+
+    async def DryRun(
+        self, requests: AsyncIterator[pb.DryRunRequest], caller: Caller
+    ) -> AsyncIterator[pb.DryRunResponse]:
+        fork = await asyncio.to_thread(self._cluster.prepare_fork())
+        try:
+            await self._runtime.durable()
+            async for request in requests:
+                turns = self._runtime.in_turns(fork.apply_each(await self._proposals(request.proposals, caller)))
+                yield pb.DryRunResponse(outcomes=[_outcome(each) async for turn in turns for each in turn])
+        finally:
+            fork.ledger.drop_followers()
+
+    async def Delete(self, request: pb.DeleteRequest, caller: Caller) -> pb.DeleteResponse:
+        asked = wire.decode(_DeleteArguments, request)
+        change = partial(self._cluster.delete, asked.ref, asked.request_id, asked.if_version)
+        return pb.DeleteResponse(outcome=await self._make(change, caller, f"{asked.ref} deleted"))
+
+    async def Scale(self, request: pb.ScaleRequest, caller: Caller) -> pb.ScaleResponse:
+        asked = wire.decode(_ScaleArguments, request)
+        key = MissionKey(asked.team, asked.mission)
+        check_scaling(caller, key, self._cluster.state)
+        change = partial(self._cluster.scale, key, asked.module, asked.replicas, asked.request_id, asked.if_version)
+        return pb.ScaleResponse(outcome=await self._make(change, caller, f"Mission {key} scaled to {asked.replicas}"))
+
+    async def Cancel(self, request: pb.CancelRequest, caller: Caller) -> pb.CancelResponse:
+        check_text(request.user, "user")
+        with at("tasks"):
+            tasks = parse_indexes(request.tasks) if request.tasks else 0
+        change = partial(self._cluster.cancel, key := key_in(request), caller.person or request.user, tasks)
+        return pb.CancelResponse(outcome=await self._make(change, caller, f"Mission {key} cancelled"))
+
+    async def Retry(self, request: pb.RetryRequest, caller: Caller) -> pb.RetryResponse:
+        check_scaling(caller, key := key_in(request), self._cluster.state)
+        change = partial(self._cluster.retry, key)
+        return pb.RetryResponse(outcome=await self._make(change, caller, f"Mission {key} retried"))
+
+    async def Hold(self, request: pb.HoldRequest, caller: Caller) -> pb.HoldResponse:
+        change = partial(self._cluster.hold, key := key_in(request))
+        return pb.HoldResponse(outcome=await self._make(change, caller, f"Mission {key} held"))
+
+    async def Release(self, request: pb.ReleaseRequest, caller: Caller) -> pb.ReleaseResponse:
+        change = partial(self._cluster.release, key := key_in(request))
+        return pb.ReleaseResponse(outcome=await self._make(change, caller, f"Mission {key} released"))
+
+    async def Cordon(self, request: pb.CordonRequest, caller: Caller) -> pb.CordonResponse:
+        check_name(request.node, "node")
+        cordoned = request.cordoned or not request.HasField("cordoned")
+        change, what = partial(self._cluster.cordon, request.node, cordoned), "cordoned" if cordoned else "uncordoned"
+        return pb.CordonResponse(outcome=await self._make(change, caller, f"Node {request.node} {what}"))
+
+    async def Drain(self, request: pb.DrainRequest, caller: Caller) -> pb.DrainResponse:
+        check_name(request.node, "node")
+        change = partial(
+            self._cluster.drain, request.node, evict_jobs=request.evict_jobs, if_cordoned=request.if_cordoned
+        )
+        return pb.DrainResponse(outcome=await self._make(change, caller, f"Node {request.node} drained"))
+
+    async def SetStanding(self, request: pb.SetStandingRequest, caller: Caller) -> pb.SetStandingResponse:
+        standing = wire.decode(Standing, request.standing)
+        return pb.SetStandingResponse(
+            outcome=await self._make(partial(self._cluster.set_standing, standing), caller, str(standing))
+        )
+
+    async def Wait(self, request: pb.WaitRequest, _: Caller) -> pb.WaitResponse:
+        check_size(request.missions, limits.BATCH_OBJECTS, "missions")
+        keys = dict.fromkeys(
+            MissionKey(ref.team, ref.name) for ref in wire.decode_each(Ref, request.missions, "missions")
+        )
+        await self._runtime.scheduled(lambda: all(map(self._cluster.has_tried, reversed(keys))))
+        turns = self._runtime.in_turns(reasons_of(self._cluster, keys))
+        progress = progress_of([reason async for turn in turns for reason in turn])
+        await self._runtime.durable()
+        return wire.encode(progress, pb.WaitResponse)
+
+    async def Snapshot(self, request: pb.SnapshotRequest, caller: Caller) -> AsyncIterator[pb.SnapshotResponse]:
+        now_s = self._runtime.now_s()
+        self._cluster.advance(now_s)
+        stored = read_ledger(self._cluster, wire.decode(Selection, request), now_s)
+        turns = self._runtime.in_turns(as_seen(self._cluster, stored.capsules, now_s))
+        snapshot = replace(stored, capsules=tuple([capsule async for turn in turns for capsule in turn]))
+        await self._runtime.durable()
+        async for turn in self._runtime.in_turns(_snapshot_pages(snapshot, caller)):
+            for page in turn:
+                yield page
+
+    async def ListQueue(self, request: pb.ListQueueRequest, _: Caller) -> AsyncIterator[pb.ListQueueResponse]:
+        wanted = wire.decode(QueueFilter, request)
+        if wanted.team and wanted.mission:
+            await self._runtime.scheduled(partial(self._cluster.has_tried, MissionKey(wanted.team, wanted.mission)))
+        self._cluster.advance(self._runtime.now_s())
+        rows = queue_rows(self._cluster, wanted)
+        async for turn in self._runtime.in_turns(wire.encode(row, pb.QueuedWork) if row else None for row in rows):
+            for page in wire.pages(each for each in turn if each is not None):
+                await self._runtime.durable()
+                yield pb.ListQueueResponse(work=page)
+        await self._runtime.durable()
+
+    async def Watch(self, request: pb.WatchRequest, caller: Caller) -> AsyncIterator[pb.WatchResponse]:
+        index = request.after_index
+        while True:
+            if commit := self._cluster.ledger.commit_after(index):
+                await self._runtime.durable(commit.index)
+                for page in _commit_pages(commit, caller):
+                    yield page
+                index = commit.index
+            else:
+                await self._runtime.next_commit()
+
+    async def GetStatus(self, _request: pb.GetStatusRequest, _: Caller) -> pb.GetStatusResponse:
+        self._cluster.advance(self._runtime.now_s())
+        state, identity = self._cluster.state, self._identity()
+        health, health_reason = health_of(state, self._max_unready_percent)
+        status = Status(
+            name=identity.name,
+            id=identity.id,
+            index=self._cluster.ledger.index,
+            health=health,
+            health_reason=health_reason,
+            labels=identity.labels,
+            standbys=identity.standbys,
+            protocol=PROTOCOL,
+            version=VERSION,
+            agents=state.agents,
+            image_agents=state.image_agents,
+            **load_of(self._cluster)._asdict(),
+        )
+        await self._runtime.durable()
+        return wire.encode(status, pb.GetStatusResponse)
+
+    async def ReadLog(self, request: pb.ReadLogRequest, _: Caller) -> pb.ReadLogResponse:
+        asked = wire.decode(_ReadLogArguments, request)
+        passed_on = LogRequest(offset=request.offset, wait=asked.wait, session=asked.session, consumes=request.consumes)
+        return pb.ReadLogResponse(chunk=await self._agents.read_log(asked, passed_on))
+
+    async def Recommend(self, request: pb.RecommendRequest, _: Caller) -> AsyncIterator[pb.RecommendResponse]:
+        check_risk(request.risk_percent, "risk_percent")
+        recommender = self._cluster.recommender
+        missions = recommender.missions(request.team, request.mission)
+        await self._runtime.durable()
+        for start in range(0, len(missions), _ADVISED_AT_ONCE):
+            keys, now_s = missions[start : start + _ADVISED_AT_ONCE], self._runtime.now_s()
+            advice = [
+                wire.encode(each, pb.Recommendation)
+                for key in keys
+                for each in recommender.recommendations(key, now_s, request.risk_percent)
+            ]
+            await self._runtime.durable()
+            for page in wire.pages(advice):
+                yield pb.RecommendResponse(recommendations=page)
+
+    async def Backup(self, _request: pb.BackupRequest, caller: Caller) -> AsyncIterator[pb.BackupResponse]:
+        index, records = self._cluster.ledger.index, records_of(self._cluster.ledger)
+        await self._runtime.durable()
+        data = await asyncio.to_thread(lambda: Image.of_records(self._cluster.identity, index, records).to_bytes())
+        log.info("backed up", by=str(caller), index=index)
+        for start in range(0, len(data), limits.PAGE_BYTES):
+            yield pb.BackupResponse(data=data[start : start + limits.PAGE_BYTES])
+
+    async def _proposals(self, messages: Sequence[pb.Proposal], caller: Caller) -> tuple[Proposal, ...]:
+        """All are checked before any is proposed."""
+        check_size(messages, limits.BATCH_OBJECTS, "proposals")
+        for position, message in enumerate(messages):
+            wire.check_bytes(message, limits.OBJECT_BYTES, "proposals", position)
+        turns = self._runtime.in_turns(wire.decode_each(Proposal, messages, "proposals"), _APPLY_TURN_S)
+        proposals = tuple([proposal async for turn in turns for proposal in turn])
+        for proposal in proposals:
+            if isinstance(proposal.spec, Mission):
+                check_priority(caller, proposal.spec, self._cluster.state)
+            elif isinstance(proposal.spec, Autoscaler):
+                check_scaling(caller, proposal.spec.mission_key, self._cluster.state)
+        if not any(type(each.spec) is Secret for each in proposals):
+            return proposals
+        self._keyring.check_may_store(self._cluster.state)
+        seal = self._keyring.seal
+        return tuple(replace(each, spec=seal(each.spec)) if type(each.spec) is Secret else each for each in proposals)
+
+
+_outcome = partial(wire.encode, message_type=objects_pb2.Outcome)
+
+
+def _batches(proposals: Sequence[Proposal]) -> Iterator[list[Proposal]]:
+    """One, unless a few huge Missions would keep the scheduler waiting and outrun the journal."""
+    group: list[Proposal] = []
+    capsules = 0
+    for proposal in proposals:
+        group.append(proposal)
+        capsules += (
+            sum(each.least_replicas for each in proposal.spec.modules) if isinstance(proposal.spec, Mission) else 0
+        )
+        if capsules >= _CAPSULES_A_BATCH:
+            yield group
+            group, capsules = [], 0
+    yield group
+
+
+def _snapshot_pages(snapshot: Snapshot, caller: Caller) -> Iterator[pb.SnapshotResponse]:
+    yield pb.SnapshotResponse(index=snapshot.index)
+    fields: Any = pb.SnapshotResponse.DESCRIPTOR.fields
+    for field in fields:
+        if field.message_type:
+            encode = partial(wire.encode, message_type=GetMessageClass(field.message_type))
+            for page in wire.pages(encode(visible(caller, each)) for each in getattr(snapshot, field.name)):
+                listed: dict[str, Any] = {field.name: page}
+                yield pb.SnapshotResponse(index=snapshot.index, **listed)
+
+
+def _commit_pages(commit: Commit, caller: Caller) -> Iterator[pb.WatchResponse]:
+    events = (replace(event, record=visible(caller, event.record)) for event in commit.events)
+    pages = wire.pages(wire.encode(event, pb.Event) for event in events)
+    page = next(pages, [])
+    for following in pages:
+        yield pb.WatchResponse(index=commit.index, events=page, more=True)
+        page = following
+    yield pb.WatchResponse(index=commit.index, events=page)

@@ -1,1 +1,0 @@
-"""Folders as tar archives: uploads, results, copies and the layers of images."""

@@ -1,0 +1,1 @@
+"""Everything that acts with a user's own credentials. No server imports it."""

@@ -1,0 +1,1 @@
+"""One typed, blocking client for each service, and what clients of every kind of cluster share."""

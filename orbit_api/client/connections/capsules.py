@@ -1,0 +1,124 @@
+"""The client of one Constellation's files, input and sessions."""
+
+import secrets
+import tempfile
+import time
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, Protocol
+
+from google.protobuf.message import Message
+
+from orbit_api import wire
+from orbit_api.client.connections.leader import LeaderFinder
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.records import Capsule
+from orbit_api.model.transfers import Copy, FilePart, Input, Session
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import LogUnavailable, Overloaded, TransferFailed, Unreachable
+from orbit_api.v1 import capsules_pb2 as pb
+
+_PART_TIMEOUT_S = 120.0  # The last part of a large file waits for the whole to be checked.
+_BUSY_PAUSE_S = 0.1
+
+
+class Uploadable(Protocol):
+    """A packed folder that can be read in parts, as an Upload can."""
+
+    digest: str
+    size: int
+
+    def part(self, offset: int) -> FilePart: ...
+
+
+class CapsuleClient:
+    """It is a ConstellationClient's `capsules`. A transfer goes on through an outage that is shorter than its timeout.
+
+    Its methods raise TransferFailed for good, and LogUnavailable or Unreachable for what may pass.
+    """
+
+    def __init__(self, finder: LeaderFinder, timeout_s: float) -> None:
+        self._finder = finder
+        self._timeout_s = timeout_s
+
+    def upload(self, upload: Uploadable, *, team: str = DEFAULT_TEAM) -> int:
+        """Returns how many bytes it had to send: none, if the Constellation has that folder."""
+        part, sent_bytes = FilePart(digest=upload.digest, size=upload.size), 0
+        while True:
+            stored = self._patiently("Upload", pb.UploadRequest(team=team, part=wire.encode(part, pb.FilePart))).stored
+            if stored >= upload.size:
+                return sent_bytes
+            time.sleep(
+                _BUSY_PAUSE_S if part.data and stored == part.offset else 0
+            )  # Another sender's is being checked.
+            part = upload.part(stored)
+            sent_bytes += len(part.data)
+
+    def download(
+        self, capsule: Capsule, places: dict[str, str], folder: str | PathLike[str] = ".", *, from_node: bool = False
+    ) -> list[str]:
+        """Writes each path that is a key of `places` at its value, in the folder. Returns those that do not exist.
+
+        They come from the Module's `downloads`, as the Constellation keeps them, or else `from_node`, as they are now.
+        """
+        from orbit_api.disk.unpacking import Unpacker
+
+        wanted = {PurePosixPath(source): PurePosixPath(target) for source, target in places.items()}
+
+        def place_of(path: PurePosixPath) -> PurePosixPath | None:
+            """A node may send anything, so what was not asked for is left out."""
+            return next(
+                (wanted[each] / path.relative_to(each) for each in (path, *path.parents) if each in wanted), None
+            )
+
+        try:
+            with tempfile.TemporaryFile() as archive:
+                self._fetch(capsule, list(places) if from_node else (), archive)
+                archive.seek(0)
+                Path(folder).mkdir(parents=True, exist_ok=True)
+                found = {
+                    each for path in Unpacker(Path(folder)).unpack(archive, place_of) for each in (path, *path.parents)
+                }
+        except OSError as error:
+            raise TransferFailed(f"cannot write {error.filename or 'the files'}: {error.strerror}") from None
+        return [each for each in places if PurePosixPath(each) not in found and PurePosixPath(each).parts]
+
+    def exec(self, capsule: Capsule, session: Session) -> None:
+        """Starts it. `read_log` with its id has its output, and at the end its exit code."""
+        self._patiently("Exec", pb.ExecRequest(capsule=_ref(capsule), session=wire.encode(session, pb.Session)))
+
+    def write_input(self, capsule: Capsule, sent: Input) -> int:
+        """Returns how many bytes have been taken in all, which is where the next write starts."""
+        request = pb.WriteInputRequest(capsule=_ref(capsule), input=wire.encode(sent, pb.Input))
+        taken: int = self._call("WriteInput", request, self._timeout_s + limits.LOG_WAIT_S).taken
+        return taken
+
+    def _fetch(self, capsule: Capsule, paths_on_node: Sequence[str], archive: IO[bytes]) -> None:
+        copy = (
+            wire.encode(Copy(id=secrets.token_hex(16), paths=tuple(paths_on_node)), pb.Copy) if paths_on_node else None
+        )
+        while True:
+            request = pb.DownloadRequest(capsule=_ref(capsule), copy=copy, offset=archive.tell())
+            part = wire.decode(FilePart, self._patiently("Download", request).part)
+            archive.write(part.data)
+            if part.size and (archive.tell() >= part.size or not part.data):
+                return
+
+    def _patiently(self, method: str, request: Message) -> Any:
+        backoff, give_up_s = Backoff(0.05, 1.0), time.monotonic() + self._timeout_s
+        while True:
+            try:
+                return self._call(method, request, _PART_TIMEOUT_S)
+            except (Unreachable, LogUnavailable, Overloaded):
+                if time.monotonic() > give_up_s:
+                    raise
+            time.sleep(backoff.next_s())
+
+    def _call(self, method: str, request: Message, timeout_s: float) -> Any:
+        return self._finder.call(lambda stub: getattr(stub, method)(request, timeout=timeout_s), self._timeout_s)
+
+
+def _ref(capsule: Capsule) -> pb.RunRef:
+    return pb.RunRef(**capsule.key._asdict(), run=capsule.run, node=capsule.node)

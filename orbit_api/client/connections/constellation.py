@@ -1,0 +1,303 @@
+"""The client of one Constellation."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+from functools import partial
+from operator import methodcaller
+from os import PathLike
+from typing import Any, Self, TypeVar
+
+from google.protobuf.message import Message
+
+from orbit_api import wire
+from orbit_api.client.connections.capsules import CapsuleClient
+from orbit_api.client.connections.history import HistoryClient
+from orbit_api.client.connections.leader import LeaderFinder
+from orbit_api.client.connections.moves import MovesClient
+from orbit_api.client.connections.services import ServicesClient
+from orbit_api.model.execution import LogChunk
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Refused, Spec
+from orbit_api.model.queue import QueuedWork
+from orbit_api.model.records import Capsule, Commit, Event, Progress, Snapshot, Standing, Status
+from orbit_api.model.scaling import Recommendation
+from orbit_api.net.protocol import mismatch
+from orbit_api.net.status import calling
+from orbit_api.net.tls.certs import Certs
+from orbit_api.primitives import limits
+from orbit_api.primitives.address import DEFAULT_CONSTELLATION, parse_address
+from orbit_api.primitives.errors import InvalidInput, Overloaded
+from orbit_api.primitives.frozen import FrozenMap
+from orbit_api.primitives.version import PROTOCOL
+from orbit_api.v1 import constellation_pb2 as pb
+from orbit_api.v1 import objects_pb2
+
+T = TypeVar("T")
+_PATIENCE_FOR_A_WHOLE_QUEUE = 10
+
+
+class ConstellationClient:
+    """Give the addresses of one Constellation's processes, or any one of them: the client finds the leader.
+
+    Every method raises Unreachable when the Constellation does not answer within `timeout_s`. `apply` returns its
+    refusals, because each object stands alone. The other changes raise Refused. `certs` is a folder, for TLS.
+    """
+
+    def __init__(self, *addresses: str, timeout_s: float = 30.0, certs: str | PathLike[str] | None = None) -> None:
+        self.addresses = tuple(dict.fromkeys(map(parse_address, addresses or (DEFAULT_CONSTELLATION,))))
+        self._timeout_s = timeout_s
+        self._finder = LeaderFinder(self.addresses, Certs(certs) if certs else None)
+        self.capsules = CapsuleClient(self._finder, timeout_s)
+        self.history = HistoryClient(self._finder, timeout_s)
+        self.moves = MovesClient(self._finder, timeout_s, self.capsules)
+        self.services = ServicesClient(self._finder, timeout_s)
+        self._certs = certs
+        self._siblings: dict[tuple[str, ...], ConstellationClient] = {}
+
+    def sibling(self, *addresses: str) -> "ConstellationClient":
+        """A client of another Constellation, with the same settings. It is closed with this one."""
+        if addresses not in self._siblings:
+            self._siblings[addresses] = ConstellationClient(*addresses, timeout_s=self._timeout_s, certs=self._certs)
+        return self._siblings[addresses]
+
+    def apply(
+        self,
+        items: Iterable[Spec | Proposal],
+        *,
+        dry_run: bool = False,
+        on_progress: Callable[[int], None] | None = None,
+    ) -> list[Outcome]:
+        """Creates or changes objects in order, and gives an outcome for each.
+
+        `on_progress` is called with the number answered so far.
+        """
+        # One message for each page holds them in a tenth of the memory.
+        batches = [pb.ApplyRequest(proposals=page) for page in wire.pages(map(_proposal_message, items))]
+        outcomes: list[Outcome] = []
+
+        def take(reply: pb.ApplyResponse | pb.DryRunResponse, batch: pb.ApplyRequest) -> None:
+            if len(reply.outcomes) != len(batch.proposals):
+                raise InvalidInput("it does not have an outcome for each object")
+            outcomes.extend(wire.decode_all(Outcome, reply.outcomes, "outcomes"))
+            if on_progress:
+                on_progress(len(outcomes))
+
+        def rehearse(stub: Any) -> None:
+            requests = (pb.DryRunRequest(proposals=batch.proposals) for batch in batches)
+            replies = stub.DryRun(requests, timeout=self._timeout_s * (len(batches) + 1))
+            for batch in batches:
+                take(next(replies, pb.DryRunResponse()), batch)
+
+        def send(stub: Any, batch: pb.ApplyRequest) -> None:
+            take(stub.Apply(batch, timeout=self._timeout_s), batch)
+
+        for step in [rehearse] if dry_run else [partial(send, batch=batch) for batch in batches]:
+            self._call(step)
+        return outcomes
+
+    def delete(self, ref: Ref, *, request_id: str = "", if_version: int | None = None) -> Outcome:
+        target = wire.encode(ref, objects_pb2.Ref)
+        request = pb.DeleteRequest(ref=target, request_id=request_id, if_version=if_version)
+        return self._change("Delete", request)
+
+    def scale(
+        self,
+        mission: str,
+        replicas: int,
+        *,
+        team: str = DEFAULT_TEAM,
+        module: str = "",
+        request_id: str = "",
+        if_version: int | None = None,
+    ) -> Outcome:
+        """`module` may be left out when the Mission has only one."""
+        request = pb.ScaleRequest(
+            mission=mission, team=team, module=module, replicas=replicas, request_id=request_id, if_version=if_version
+        )
+        return self._change("Scale", request)
+
+    def cordon(self, node: str) -> Outcome:
+        return self._change("Cordon", pb.CordonRequest(node=node))
+
+    def uncordon(self, node: str) -> Outcome:
+        return self._change("Cordon", pb.CordonRequest(node=node, cordoned=False))
+
+    def drain(self, node: str, *, evict_jobs: bool = False, if_cordoned: bool = False) -> Outcome:
+        """Cordons the node and moves its work. Jobs that are running stay, unless `evict_jobs`.
+
+        With `if_cordoned` it is refused if someone has uncordoned the node.
+        """
+        return self._change("Drain", pb.DrainRequest(node=node, evict_jobs=evict_jobs, if_cordoned=if_cordoned))
+
+    def cancel(self, mission: str, *, team: str = DEFAULT_TEAM, tasks: str = "", user: str = "") -> Outcome:
+        """Ends it, or only `tasks` of an array such as "3,7-9", and keeps its record and logs. `user` is who asks."""
+        return self._change("Cancel", pb.CancelRequest(mission=mission, team=team, tasks=tasks, user=user))
+
+    def retry(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
+        """Runs again what failed, or was cancelled."""
+        return self._change("Retry", pb.RetryRequest(mission=mission, team=team))
+
+    def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
+        """Lets no more of it start. What runs goes on."""
+        return self._change("Hold", pb.HoldRequest(mission=mission, team=team))
+
+    def release(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
+        """Lets it start, whether a person or a restore has held it."""
+        return self._change("Release", pb.ReleaseRequest(mission=mission, team=team))
+
+    def set_standing(self, standing: Standing) -> Outcome:
+        request = pb.SetStandingRequest(standing=wire.encode(standing, objects_pb2.Standing))
+        return self._change("SetStanding", request)
+
+    def wait(self, missions: Iterable[Ref]) -> Progress:
+        """Returns once each of their capsules is placed, or Pending with a reason."""
+        placed = 0
+        pending, by_code = Counter[str](), Counter[str]()
+        for batch in wire.pages(wire.encode(ref, objects_pb2.Ref) for ref in missions):
+            reply = self._call(methodcaller("Wait", pb.WaitRequest(missions=batch)))
+            placed += reply.placed
+            pending.update(dict(reply.pending))
+            by_code.update(dict(reply.pending_by_code))
+        return Progress(placed=placed, pending=FrozenMap(pending), pending_by_code=FrozenMap(by_code))
+
+    def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot:
+        """The ledger at one index: every kind unless some are named, narrowed by the filters."""
+        names = [f"KIND_{kind.name}" for kind in kinds]
+        request = pb.SnapshotRequest(kinds=names, team=team, mission=mission, node=node)
+
+        def read(stub: Any) -> Snapshot:
+            whole = pb.SnapshotResponse()
+            for page in stub.Snapshot(request, timeout=self._timeout_s):
+                whole.MergeFrom(page)
+            return wire.decode(Snapshot, whole)
+
+        return self._call(read)
+
+    def queue(self, *, team: str = "", user: str = "", mission: str = "", limit: int = 0) -> list[QueuedWork]:
+        """The waiting work, in the order in which it will be tried. `limit` is the most rows, or 0 for all."""
+        request = pb.ListQueueRequest(team=team, user=user, mission=mission, limit=limit)
+
+        def read(stub: Any) -> list[QueuedWork]:
+            pages = stub.ListQueue(request, timeout=self._timeout_s * (1 if limit else _PATIENCE_FOR_A_WHOLE_QUEUE))
+            return list(wire.decode_all(QueuedWork, (each for page in pages for each in page.work), "work"))
+
+        return self._call(read)
+
+    def watch(self, after_index: int) -> Iterator[Commit]:
+        """Every commit after an index, in order and for ever.
+
+        A watcher that stops reading is cut off, and this resumes from its last commit. It raises HistoryGone if
+        that is too far behind.
+        """
+        while True:
+            resumed_from, events = after_index, list[Event]()
+            stream, first = self._call(partial(_open_watch, after_index=after_index))
+            try:
+                with calling(", ".join(self.addresses)):
+                    for reply in itertools.chain([first], stream):
+                        events += wire.decode_all(Event, reply.events, "events")
+                        if not reply.more:
+                            yield Commit(after_index := reply.index, tuple(events))
+                            events = []
+            except Overloaded:
+                if after_index == resumed_from:
+                    raise
+            finally:
+                stream.cancel()
+
+    def status(self, *, timeout_s: float | None = None) -> Status:
+        """It also teaches the client the addresses of the standbys."""
+        patience_s = timeout_s or self._timeout_s
+        status = self._finder.call(
+            lambda stub: wire.decode(Status, stub.GetStatus(pb.GetStatusRequest(), timeout=patience_s)), patience_s
+        )
+        if status.protocol != PROTOCOL:
+            raise mismatch(f"Constellation {status.name} (Orbit {status.version})", status.protocol, PROTOCOL)
+        self._finder.learn(status.standbys, status.name)
+        return status
+
+    def read_log(
+        self, capsule: Capsule, offset: int = 0, *, wait_s: float = 0.0, session: str = "", consumes: bool = False
+    ) -> LogChunk:
+        """Output of the capsule's run, or of a session in it, from 0 or a chunk's `next_offset`. Raises LogUnavailable.
+
+        The reader that a spool is kept for `consumes`, and so lets the node drop what comes before the offset.
+        """
+        request = pb.ReadLogRequest(
+            team=capsule.team,
+            mission=capsule.mission,
+            module=capsule.module,
+            slot=capsule.slot,
+            run=capsule.run,
+            node=capsule.node,
+            offset=offset,
+            wait=timedelta(seconds=wait_s),
+            session=session,
+            consumes=consumes,
+        )
+        timeout_s = self._timeout_s + wait_s
+        return self._call(lambda stub: wire.decode(LogChunk, stub.ReadLog(request, timeout=timeout_s).chunk))
+
+    def recommend(self, *, team: str = "", mission: str = "", risk_percent: float = 0.0) -> list[Recommendation]:
+        """Advice for each Module that runs, or has run, on a node with an agent. It changes nothing.
+
+        `risk_percent` is of days on which a memory limit may be passed, or 0 for the default.
+        """
+        request = pb.RecommendRequest(team=team, mission=mission, risk_percent=risk_percent)
+
+        def read(stub: Any) -> list[Recommendation]:
+            pages = stub.Recommend(request, timeout=self._timeout_s)
+            messages = (each for page in pages for each in page.recommendations)
+            return list(wire.decode_all(Recommendation, messages, "recommendations"))
+
+        return self._call(read)
+
+    def backup(self) -> bytes:
+        """The whole ledger at one index, as `orbit constellation restore` reads it from a file."""
+        return self._call(
+            lambda stub: b"".join(part.data for part in stub.Backup(pb.BackupRequest(), timeout=self._timeout_s))
+        )
+
+    def close(self) -> None:
+        self._finder.close()
+        for each in self._siblings.values():
+            each.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(self, use: Callable[[Any], T]) -> T:
+        return self._finder.call(use, self._timeout_s)
+
+    def _change(self, method: str, request: Message) -> Outcome:
+        outcome = self._call(
+            lambda stub: wire.decode(Outcome, getattr(stub, method)(request, timeout=self._timeout_s).outcome)
+        )
+        if outcome.refusal:
+            raise Refused(outcome.refusal)
+        return outcome
+
+
+def _open_watch(stub: Any, after_index: int) -> tuple[Any, pb.WatchResponse]:
+    """Only the first message tells whether it was the leader that was asked."""
+    stream = stub.Watch(pb.WatchRequest(after_index=after_index))
+    if (first := next(stream, None)) is None:
+        raise InvalidInput("the watch ended")
+    return stream, first
+
+
+def _proposal_message(item: Spec | Proposal) -> pb.Proposal:
+    proposal = item if isinstance(item, Proposal) else Proposal(item)
+    message = wire.encode(proposal, pb.Proposal)
+    wire.check_bytes(message, limits.OBJECT_BYTES, proposal.spec.name)
+    return message
+
+
+def check_sendable(spec: Spec) -> None:
+    """Raises InvalidInput if `apply` would."""
+    _proposal_message(spec)

@@ -1,0 +1,147 @@
+"""Finds which of a Constellation's processes leads, and sends calls there."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+import grpc
+
+from orbit_api.net.channel import close_channel, open_channel
+from orbit_api.net.protocol import versioned
+from orbit_api.net.status import calling, error_of
+from orbit_api.net.tls.certs import Certs, Pems
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput, NotLeader, OrbitError, Unreachable
+from orbit_api.v1.capsules_pb2_grpc import CapsulesStub
+from orbit_api.v1.constellation_pb2 import GetStatusRequest
+from orbit_api.v1.constellation_pb2_grpc import ConstellationStub
+from orbit_api.v1.history_pb2_grpc import HistoryStub
+from orbit_api.v1.moves_pb2_grpc import MovesStub
+from orbit_api.v1.services_pb2_grpc import ServicesStub
+
+T = TypeVar("T")
+_ASK_AGAIN_S = 0.2
+
+
+class _Stub(ConstellationStub, CapsulesStub, HistoryStub, MovesStub, ServicesStub):
+    def __init__(self, channel: grpc.Channel) -> None:
+        ConstellationStub.__init__(self, channel)
+        CapsulesStub.__init__(self, channel)
+        HistoryStub.__init__(self, channel)
+        MovesStub.__init__(self, channel)
+        ServicesStub.__init__(self, channel)
+
+
+class _Link(NamedTuple):
+    channel: grpc.Channel
+    stub: _Stub
+    pems: Pems | None
+
+
+class LeaderFinder:
+    """A call is sent again only after a standby has turned it away, so it is never made twice."""
+
+    def __init__(self, addresses: Sequence[str], certs: Certs | None) -> None:
+        self._given = addresses
+        self._known = dict.fromkeys(addresses)
+        self._certs = certs
+        self._links: dict[str, _Link] = {}
+        self._replaced: dict[str, _Link] = {}
+        self._leader = "" if addresses[1:] else addresses[0]
+        self._name = ""
+        self._finding = threading.Lock()
+
+    def call(self, use: Callable[[Any], T], patience_s: float) -> T:
+        deadline_s = time.monotonic() + patience_s
+        while True:
+            with self._finding:
+                address = self._leader = self._leader or self._find(deadline_s)
+            try:
+                with calling(address):
+                    return use(self._link(address).stub)
+            except NotLeader as error:
+                self._leader = ""
+                self.learn([error.leader])
+            except Unreachable:
+                self._leader = address if len(self._known) == 1 else ""
+                self._renew(address)
+                raise
+
+    def learn(self, addresses: Iterable[str], name: str = "") -> None:
+        """Once its name is known, a learnt address that has passed to another Constellation is not used."""
+        self._name = self._name or name
+        self._known |= dict.fromkeys(filter(None, addresses))
+        for address in [each for each in self._known if each not in self._given][: -limits.PROCESSES]:
+            del self._known[address]
+
+    def close(self) -> None:
+        for link in (*self._links.values(), *self._replaced.values()):
+            close_channel(link.channel)
+
+    def _find(self, deadline_s: float) -> str:
+        """Asks all at once, so that a frozen one holds nothing up. It waits while a standby may yet take over."""
+        answers: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        asking: dict[str, Any] = {}
+        troubles: dict[str, OrbitError] = {}
+        leaders: dict[str, str] = {}
+        try:
+            while not leaders and (left_s := deadline_s - time.monotonic()) > 0:
+                for address in self._known.keys() - asking.keys():
+                    get_status = ConstellationStub(self._link(address).channel).GetStatus  # With no version.
+                    asking[address] = get_status.future(GetStatusRequest(), timeout=left_s)
+                    asking[address].add_done_callback(lambda call, address=address: answers.put((address, call)))
+                round_ends_s = time.monotonic() + _ASK_AGAIN_S
+                with suppress(queue.Empty):
+                    while asking:
+                        address, call = answers.get(timeout=max(round_ends_s - time.monotonic(), 0))
+                        del asking[address]
+                        self._take(address, call, leaders, troubles)
+                if not leaders and not asking and not any(isinstance(each, NotLeader) for each in troubles.values()):
+                    break
+                time.sleep(0 if leaders else max(round_ends_s - time.monotonic(), 0))
+        finally:
+            for call in asking.values():
+                call.cancel()
+        if len(leaders) > 1:
+            raise InvalidInput(f"{' and '.join(leaders.values())} are different Constellations; name only one")
+        return next(iter(leaders.values()), "") or self._give_up(troubles)
+
+    def _take(self, address: str, call: Any, leaders: dict[str, str], troubles: dict[str, OrbitError]) -> None:
+        if failure := call.exception():
+            troubles[address] = trouble = error_of(address, failure)
+            if isinstance(trouble, NotLeader):
+                self.learn([trouble.leader])
+            else:
+                self._renew(address)
+        elif self._name in ("", call.result().name):
+            leaders[call.result().name] = address
+        else:
+            troubles[address] = Unreachable(address, f"it is now Constellation {call.result().name}")
+
+    def _give_up(self, troubles: dict[str, OrbitError]) -> str:
+        for trouble in troubles.values():
+            if not isinstance(trouble, Unreachable | NotLeader):
+                raise trouble
+        causes = [
+            each.cause if isinstance(each, Unreachable) else "no process leads now; try again shortly"
+            for each in troubles.values()
+        ]
+        raise Unreachable(", ".join(self._given), "; ".join(dict.fromkeys(causes)) or "no reply in time")
+
+    def _link(self, address: str) -> _Link:
+        if address not in self._links:
+            pems = self._certs.current() if self._certs else None
+            channel = open_channel(address, self._certs)
+            self._links[address] = _Link(channel, versioned(_Stub(channel)), pems)
+        return self._links[address]
+
+    def _renew(self, address: str) -> None:
+        """A channel keeps the certificates that it was opened with. Other threads may use it until the next renewal."""
+        link = self._links.get(address)
+        if link and self._certs and link.pems != self._certs.current() and self._links.pop(address, None):
+            if older := self._replaced.get(address):
+                close_channel(older.channel)
+            self._replaced[address] = link

@@ -1,0 +1,98 @@
+"""The client of one Constellation's rollouts and endpoints."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from orbit_api import wire
+from orbit_api.client.connections.leader import LeaderFinder
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.proposals import Outcome, Refused
+from orbit_api.model.services import RolloutStatus, ServiceEndpoint, ServiceVersion
+from orbit_api.primitives.errors import OrbitError, Unreachable
+from orbit_api.v1 import services_pb2 as pb
+
+T = TypeVar("T")
+_LOOK_EVERY_S = 0.25
+_OUTAGE_S = 60.0
+
+
+class ServicesClient:
+    """It is a ConstellationClient's `services`."""
+
+    def __init__(self, finder: LeaderFinder, timeout_s: float) -> None:
+        self._finder = finder
+        self._timeout_s = timeout_s
+
+    def rollout(self, mission: str, *, team: str = DEFAULT_TEAM) -> list[RolloutStatus]:
+        """One for each Module that is not a job."""
+        request = pb.GetRolloutRequest(mission=mission, team=team)
+        reply = self._call(lambda stub: stub.GetRollout(request, timeout=self._timeout_s))
+        return list(wire.decode_all(RolloutStatus, reply.modules, "modules"))
+
+    def wait_ready(
+        self,
+        mission: str,
+        *,
+        team: str = DEFAULT_TEAM,
+        timeout_s: float = float("inf"),
+        on_change: Callable[[RolloutStatus], None] = lambda _: None,
+    ) -> list[RolloutStatus]:
+        """Returns once all are complete, one has failed or the time is up. It waits out a short outage.
+
+        Raises OrbitError if the service is deleted, or another version is applied meanwhile.
+        """
+        deadline_s, heard_s, before = time.monotonic() + timeout_s, time.monotonic(), list[RolloutStatus]()
+        while True:
+            try:
+                statuses, heard_s = self.rollout(mission, team=team), time.monotonic()
+            except Unreachable:
+                if not before or time.monotonic() > min(deadline_s, heard_s + _OUTAGE_S):
+                    raise
+                statuses = before
+            if not statuses:
+                raise OrbitError(f"there is no service {team}/{mission}")
+            if before and statuses[0].version != before[0].version:
+                raise OrbitError(f"version {before[0].version} of {team}/{mission} was replaced while it rolled out")
+            for status in (each for each in statuses if each not in before):
+                on_change(status)
+            is_over = any(each.has_failed for each in statuses) or not any(each.waiting_for for each in statuses)
+            if is_over or time.monotonic() >= deadline_s:
+                return statuses
+            before = statuses
+            time.sleep(_LOOK_EVERY_S)
+
+    def versions(self, mission: str, *, team: str = DEFAULT_TEAM) -> list[ServiceVersion]:
+        """The earliest first, and the current one last."""
+        request = pb.ListVersionsRequest(mission=mission, team=team)
+        replies = self._call(lambda stub: list(stub.ListVersions(request, timeout=self._timeout_s)))
+        return [wire.decode(ServiceVersion, each.version) for each in replies]
+
+    def undo(
+        self, mission: str, *, team: str = DEFAULT_TEAM, to_version: int = 0, request_id: str = "", user: str = ""
+    ) -> Outcome:
+        """Rolls out an earlier version, by default the last. Raises Refused."""
+        request = pb.UndoRolloutRequest(
+            mission=mission, team=team, to_version=to_version, request_id=request_id, user=user
+        )
+        return self._change(lambda stub: stub.UndoRollout(request, timeout=self._timeout_s))
+
+    def restart(self, mission: str, *, team: str = DEFAULT_TEAM, request_id: str = "", user: str = "") -> Outcome:
+        """Replaces every capsule, as a rollout does. Raises Refused."""
+        request = pb.RestartServiceRequest(mission=mission, team=team, request_id=request_id, user=user)
+        return self._change(lambda stub: stub.RestartService(request, timeout=self._timeout_s))
+
+    def endpoints(self, mission: str = "", *, team: str = "", port_name: str = "") -> list[ServiceEndpoint]:
+        """Those that are ready. Raises Overloaded just after a restart, while that is not yet known."""
+        request = pb.ListEndpointsRequest(mission=mission, team=team, port_name=port_name)
+        pages = self._call(lambda stub: list(stub.ListEndpoints(request, timeout=self._timeout_s)))
+        return sorted(wire.decode_each(ServiceEndpoint, (e for page in pages for e in page.endpoints), "endpoints"))
+
+    def _call(self, use: Callable[[Any], T]) -> T:
+        return self._finder.call(use, self._timeout_s)
+
+    def _change(self, use: Callable[[Any], Any]) -> Outcome:
+        outcome = wire.decode(Outcome, self._call(use).outcome)
+        if outcome.refusal:
+            raise Refused(outcome.refusal)
+        return outcome

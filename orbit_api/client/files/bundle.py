@@ -1,0 +1,116 @@
+"""What was read from users' files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, NamedTuple
+
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
+from orbit_api.model.mission import Mission
+from orbit_api.model.node import Node
+from orbit_api.model.policy import FairShare
+from orbit_api.model.proposals import Kind, Ref, Spec
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.rules.resources import Resources
+
+if TYPE_CHECKING:
+    from orbit_api.client.files.documents import Document
+
+
+class ManifestFiles(NamedTuple):
+    """What one path held, if that was only Kubernetes objects. `texts` has each file's name and text."""
+
+    texts: Sequence[tuple[str, str]]
+    documents: Sequence["Document"]
+
+    @classmethod
+    def joined(cls, files: Sequence["ManifestFiles"]) -> "ManifestFiles":
+        return cls([text for each in files for text in each.texts], [doc for each in files for doc in each.documents])
+
+
+@dataclass
+class Bundle:
+    """`usage` is what each capsule of a Mission really uses, where a table says so.
+
+    `node_bound` names the Pods that belong to their node, such as a DaemonSet's, and could run nowhere else.
+    `manifests` is filled only by `read_submission`.
+    """
+
+    usage: dict[MissionKey, Resources] = field(default_factory=dict)
+    node_bound: set[MissionKey] = field(default_factory=set)
+    manifests: list[ManifestFiles] = field(default_factory=list, kw_only=True)
+    _specs: dict[Ref, tuple[Spec, str]] = field(default_factory=dict)
+    _skipped: Counter[str] = field(default_factory=Counter)
+    _warnings: dict[str, list[str]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self._specs)
+
+    @property
+    def specs(self) -> list[Spec]:
+        """Nodes first, then quotas and other policies, then Missions, each in the order of the files.
+
+        A Mission comes after those that it depends on, though. Raises InvalidInput if they make a cycle.
+        """
+        specs, depths = [spec for spec, _ in self._specs.values()], self._depths()
+        return sorted(
+            specs,
+            key=lambda spec: 1 + depths.get(spec.key, 0) if isinstance(spec, Mission) else -isinstance(spec, Node),
+        )
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [spec for spec, _ in self._specs.values() if isinstance(spec, Node)]
+
+    @property
+    def missions(self) -> list[Mission]:
+        return [spec for spec, _ in self._specs.values() if isinstance(spec, Mission)]
+
+    @property
+    def notes(self) -> list[str]:
+        """Lines for the user: one for each sort of warning, and one that counts what was skipped."""
+        notes = [
+            f"warning: {sources[0]}{f' (and {len(sources) - 1} more)' if sources[1:] else ''}: {warning}"
+            for warning, sources in self._warnings.items()
+        ]
+        return [*notes, self.skipped] if self._skipped else notes
+
+    @property
+    def skipped(self) -> str:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in self._skipped.most_common(12))
+        total = self._skipped.total()
+        return f"skipped {total} object{'s' * (total > 1)}: {kinds}" if total else ""
+
+    def add(self, spec: Spec, source: str) -> None:
+        ref = Ref.to(spec)
+        if ref in self._specs:
+            raise InvalidInput(f"{ref} is already defined, at {self._specs[ref][1]}", source=source)
+        self._specs[ref] = spec, source
+        if isinstance(spec, FairShare) and spec.team == DEFAULT_TEAM != spec.name:
+            self.warn(
+                f"this share is for the team default; for the team {spec.name}, write `team: {spec.name}`", source
+            )
+
+    def _depths(self) -> dict[MissionKey, int]:
+        """For each Mission in a chain, how many links come before it."""
+        before = {
+            each.key: [MissionKey(each.team, name) for name in each.dependencies]
+            for each in self.missions
+            if each.after or each.after_any
+        }
+        depths: dict[MissionKey, int] = {}
+        try:
+            for key in TopologicalSorter(before).static_order():
+                depths[key] = max((depths[each] + 1 for each in before.get(key, ())), default=0)
+        except CycleError as error:
+            (team, name), *_ = cycle = error.args[1]
+            cause = f"makes a cycle: {' after '.join(each.name for each in cycle[::-1][:10])}"
+            raise InvalidInput(cause, "after", source=self._specs[Ref(Kind.MISSION, name, team)][1]) from None
+        return depths
+
+    def skip(self, kind: str) -> None:
+        self._skipped[kind] += 1
+
+    def warn(self, warning: str, source: str) -> None:
+        self._warnings.setdefault(warning, []).append(source)

@@ -1,0 +1,108 @@
+"""A handle on one Mission that has been submitted: wait for it, and read what it made."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.jobs.log_cursor import LogCursor
+from orbit_api.client.jobs.mission_reader import MissionReader
+from orbit_api.client.jobs.wait import as_they_end
+from orbit_api.client.login import login_name
+from orbit_api.client.moves.locate import change_where_it_is, follow
+from orbit_api.client.submit.dialer import Dialer
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.records import Capsule, CapsuleState
+from orbit_api.model.status import MissionState, MissionStatus
+from orbit_api.primitives.errors import LogUnavailable, OrbitError
+
+
+class JobFailed(OrbitError):
+    """The work has ended, and not all of it succeeded."""
+
+    def __init__(self, status: MissionStatus) -> None:
+        super().__init__(f"Mission {status.admitted.key} {status.state.lower()}: {status.reason}")
+        self.status = status
+
+
+class Job:
+    """`Jobs` makes these. Each method raises OrbitError if the Mission has been deleted."""
+
+    def __init__(self, key: MissionKey, address: str, dialer: Dialer) -> None:
+        self.team, self.name = self._key = key
+        self.address = address
+        self._dialer = dialer
+
+    def __repr__(self) -> str:
+        return f"<Job {self._key} at {self.address}>"
+
+    def status(self) -> MissionStatus:
+        with self._client() as client:
+            return self._existing(MissionReader(client, self._key).status())
+
+    def wait(self, timeout_s: float | None = None) -> MissionStatus:
+        """Returns once it has ended in any way, and waits through outages. Raises TimeoutError."""
+        with self._dialer.cluster(self.address) as client:
+            for _, status in as_they_end({self._key: MissionReader(client, self._key)}, timeout_s, lambda _: None):
+                return self._existing(status)
+        raise TimeoutError(f"Mission {self._key} has not ended")
+
+    def results(self, timeout_s: float | None = None) -> list[str]:
+        """Waits, and gives each task's or rank's standard output, by rising index. Raises JobFailed."""
+        if (status := self.wait(timeout_s)).state is not MissionState.SUCCEEDED:
+            raise JobFailed(status)
+        outputs = self.outputs()
+        if len(outputs) < status.succeeded:
+            raise LogUnavailable(f"history no longer has {status.succeeded - len(outputs)} of its tasks")
+        return list(outputs.values())
+
+    def outputs(self, *, stderr: bool = False) -> dict[int, str]:
+        """What each task or rank that has started has written so far, by index. Raises LogUnavailable."""
+        with self._client() as client:
+            return {int(each.slot): _output(client, each, stderr) for each in self._capsules(client) if each.node}
+
+    def download(self, folder: str | PathLike[str] = ".") -> list[Path]:
+        """Fetches the `downloads` of what has succeeded, and gives where. Of several, each has a folder of its name."""
+        with self._client() as client:
+            status, places = self._existing(MissionReader(client, self._key).status()), []
+            paths, is_alone = status.admitted.modules[0].downloads, status.total == 1
+            if not paths or not isinstance(client, ConstellationClient):
+                raise OrbitError(f"Mission {self._key} was given no downloads")
+            for capsule in (each for each in self._capsules(client) if each.state is CapsuleState.SUCCEEDED):
+                places.append(Path(folder, "" if is_alone else capsule.name))
+                if missing := client.capsules.download(capsule, {each: each for each in paths}, places[-1]):
+                    raise OrbitError(f"{capsule.name} left no {' or '.join(map(repr, missing))}")
+        return places
+
+    def retry(self) -> None:
+        """Runs again what failed, or was cancelled."""
+        with self._client() as client:
+            client.retry(self.name, team=self.team)
+
+    def cancel(self) -> None:
+        with self._client() as client:
+            change_where_it_is(client, self._key, lambda at: at.cancel(self.name, team=self.team, user=login_name()))
+
+    @contextmanager
+    def _client(self) -> Iterator[ClusterClient]:
+        with self._dialer.cluster(self.address) as client:
+            yield follow(client, self._key)[0]
+
+    def _capsules(self, client: ClusterClient) -> list[Capsule]:
+        reader = MissionReader(client, self._key)
+        return reader.capsules(self._existing(reader.status()))
+
+    def _existing(self, status: MissionStatus | None) -> MissionStatus:
+        if status is None:
+            raise OrbitError(f"Mission {self._key} was deleted")
+        return status
+
+
+def _output(client: ClusterClient, capsule: Capsule, stderr: bool) -> str:
+    cursor = LogCursor(client, lambda _: None)
+    written = b"".join(each.data for each in cursor.so_far(capsule) if each.stderr == stderr)
+    if cursor.has_missed:
+        raise LogUnavailable(f"{capsule.name} wrote more than its node's --log-size; have it write to `downloads`")
+    return written.decode(errors="replace")

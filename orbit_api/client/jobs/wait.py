@@ -1,0 +1,43 @@
+"""Waits for Missions to end, through outages of their Constellations."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+
+from orbit_api.client.jobs.mission_reader import MissionReader
+from orbit_api.client.submit.dialer import Tell
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.status import MissionStatus
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives.errors import Overloaded, Unreachable
+
+_CAPSULES_SEEN_PER_S = 2000
+_MISSIONS_SEEN_PER_S = 100
+
+
+def as_they_end(
+    readers: Mapping[MissionKey, MissionReader], timeout_s: float | None, tell: Tell
+) -> Iterator[tuple[MissionKey, MissionStatus | None]]:
+    """Each one once it has ended, with None if it was deleted. At the timeout it stops, and leaves the others out."""
+    left, backoff = dict(readers), Backoff(0.05, 1.0, factor=1.5)
+    give_up_s = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
+    while True:
+        cost_s = len(left) / _MISSIONS_SEEN_PER_S
+        for key, reader in list(left.items()):
+            try:
+                status = reader.status()
+            except (Unreachable, Overloaded) as error:
+                tell(f"{error}; the work goes on, and this waits for it")
+                if time.monotonic() >= give_up_s:
+                    return
+                continue
+            if status is None or status.has_ended:
+                del left[key]
+                yield key, status
+            else:
+                cost_s += len(status.capsules) / _CAPSULES_SEEN_PER_S
+                if status.admitted.mission.schedule:
+                    tell(f"Mission {key} has a schedule, so it ends only if it is cancelled")
+        if not left or (left_s := give_up_s - time.monotonic()) <= 0:
+            return
+        time.sleep(min(max(backoff.next_s(), cost_s), left_s))

@@ -1,0 +1,1 @@
+"""All of Kubernetes: its connection, its formats, the adapter that sends work there, and its reporter."""

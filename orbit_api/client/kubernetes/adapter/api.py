@@ -1,0 +1,166 @@
+"""Calls to one API server that wait for their answer, and that raise Orbit's own errors."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from http import HTTPStatus
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import httpx2 as httpx
+from anyio.from_thread import start_blocking_portal
+
+from orbit_api.client.kubernetes.connection.api_server import ApiClient, Request
+from orbit_api.client.kubernetes.connection.kubeconfig import Access
+from orbit_api.client.kubernetes.formats.object_sets import Json
+from orbit_api.model.proposals import Cause, Refused, refused
+from orbit_api.primitives.errors import Denied, Unreachable
+
+_PAGE = 500
+_APPLY = "application/apply-patch+yaml"
+_MERGE = "application/merge-patch+json"
+
+_NO_VERDICTS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, 499)  # The last is a proxy's own timeout.
+
+
+class Resource(NamedTuple):
+    """A kind of object, as the API server's paths name it."""
+
+    api_version: str
+    kind: str
+    plural: str
+    is_namespaced: bool = True
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        within = ["namespaces", namespace] * bool(namespace and self.is_namespaced)
+        steps = (*self.api_version.split("/"), *within, self.plural, *[name] * bool(name))
+        return _path("apis" if "/" in self.api_version else "api", *steps)
+
+    def path_of(self, each: Json) -> str:
+        return self.path(each["metadata"].get("namespace", ""), each["metadata"]["name"])
+
+
+CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
+NAMESPACES = Resource("v1", "Namespace", "namespaces", is_namespaced=False)
+PODS = Resource("v1", "Pod", "pods")
+JOBS = Resource("batch/v1", "Job", "jobs")
+WORKLOADS = (
+    JOBS,
+    *(
+        Resource("apps/v1", kind, f"{kind.lower()}s")
+        for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
+    ),
+    Resource("batch/v1", "CronJob", "cronjobs"),
+    PODS,
+)
+
+
+class Forbidden(Refused):
+    """The user's roles do not allow it."""
+
+
+class Api:
+    """A request that the server turns down raises Refused, and one that gets no answer raises Unreachable."""
+
+    def __init__(self, access: Access, timeout_s: float) -> None:
+        self.context = access.context
+        self._timeout_s = timeout_s
+        self._client = ApiClient(access)
+        self._stack = ExitStack()
+        self._portal = self._stack.enter_context(start_blocking_portal())
+        self._stack.callback(self._portal.call, self._client.aclose)
+        self._resources = {(each.api_version, each.kind): each for each in (*WORKLOADS, CONFIG_MAPS, NAMESPACES)}
+
+    def get(self, path: str, timeout_s: float | None = None) -> Json | None:
+        return self._unless_missing(Request("GET", path, {}), timeout_s)
+
+    def list(self, resource: Resource, namespace: str, labels: str = "", name: str = "") -> Iterator[Json]:
+        """Each with its kind. A kind that the server no longer has gives none."""
+        params = {"limit": str(_PAGE), "labelSelector": labels}
+        params |= {"fieldSelector": f"metadata.name={name}"} if name else {}
+        while page := self._unless_missing(Request("GET", resource.path(namespace), params)):
+            yield from (
+                each | {"kind": resource.kind, "apiVersion": resource.api_version} for each in page["items"] or ()
+            )
+            if not page["metadata"].get("continue"):
+                return
+            params["continue"] = page["metadata"]["continue"]
+
+    def apply(self, resource: Resource, each: Json, manager: str, *, dry_run: bool = False) -> Json:
+        """Server-side apply. As in a pipeline, the file wins over what others have set."""
+        params = {"fieldManager": manager, "force": "true"} | ({"dryRun": "All"} if dry_run else {})
+        return self._json(Request("PATCH", resource.path_of(each), params, _encoded(each), _APPLY))
+
+    def patch(self, resource: Resource, each: Json, changes: Json) -> None:
+        self._json(Request("PATCH", resource.path_of(each), {"fieldManager": "orbit"}, _encoded(changes), _MERGE))
+
+    def delete(self, resource: Resource, each: Json) -> None:
+        self._unless_missing(Request("DELETE", resource.path_of(each), {"propagationPolicy": "Background"}))
+
+    def resource_of(self, api_version: str, kind: str) -> Resource | None:
+        if (api_version, kind) not in self._resources:
+            listing = self.get(_path("apis" if "/" in api_version else "api", *api_version.split("/"))) or {}
+            for each in (each for each in listing.get("resources", ()) if "/" not in each["name"]):
+                found = Resource(api_version, each["kind"], each["name"], each["namespaced"])
+                self._resources[api_version, each["kind"]] = found
+        return self._resources.get((api_version, kind))
+
+    def read(self, request: Request, take: Callable[[bytes], bool], timeout_s: float | None = None) -> None:
+        """Gives `take` each piece of the answer, for as long as it returns True."""
+
+        async def stream() -> None:
+            async with self._client.send(request, timeout_s or self._timeout_s) as response:
+                if not response.is_success:
+                    self._raise_for(response.status_code, await response.aread())
+                async for data in response.aiter_bytes():
+                    if not take(data):
+                        break
+
+        try:
+            self._portal.call(stream)
+        except (httpx.HTTPError, OSError) as error:
+            raise Unreachable(f"context {self.context}", str(error) or "no reply in time") from None
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _json(self, request: Request, timeout_s: float | None = None) -> Json:
+        body = bytearray()
+        self.read(request, lambda data: body.extend(data) is None, timeout_s)  # type: ignore[func-returns-value]
+        try:
+            return dict(json.loads(body))
+        except (ValueError, TypeError):
+            raise Unreachable(f"context {self.context}", "what it sent is not from an API server") from None
+
+    def _unless_missing(self, request: Request, timeout_s: float | None = None) -> Json | None:
+        try:
+            return self._json(request, timeout_s)
+        except Refused as error:
+            if error.refusal.cause is not Cause.NOT_FOUND:
+                raise
+        return None
+
+    def _raise_for(self, code: int, body: bytes) -> None:
+        try:
+            message = str(json.loads(body)["message"])[:1000]
+        except (ValueError, KeyError, TypeError):
+            message = f"HTTP status {code}"
+        if code == HTTPStatus.UNAUTHORIZED:
+            raise Denied(f"the credentials of context {self.context} were not accepted")
+        # An object that does not fit its schema is answered with 500.
+        is_judged = code < HTTPStatus.INTERNAL_SERVER_ERROR or message.startswith("failed to create typed")
+        if not is_judged or code in _NO_VERDICTS:
+            raise Unreachable(f"context {self.context}", message)
+        if code == HTTPStatus.FORBIDDEN and "exceeded quota" in message:
+            raise refused(Cause.OVER_QUOTA, message)
+        error = refused(Cause.NOT_FOUND if code == HTTPStatus.NOT_FOUND else Cause.CONFLICT, message)
+        raise Forbidden(error.refusal) if code == HTTPStatus.FORBIDDEN else error
+
+
+def _path(*steps: str) -> str:
+    """A name stays one step of it, whatever it holds."""
+    return "/".join(quote(step, safe="") if step.strip(".") else step.replace(".", "%2E") for step in steps)
+
+
+def _encoded(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")

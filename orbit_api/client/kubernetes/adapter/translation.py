@@ -1,0 +1,223 @@
+"""Orbit's own objects as Kubernetes': a Mission as a Job, a CronJob or a Deployment."""
+
+import base64
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from orbit_api.client.connections.any_cluster import work_id
+from orbit_api.client.connections.external import MISSION_TERMS, fields_beyond, not_carried
+from orbit_api.client.kubernetes.formats.cluster import GPU_MODEL_LABELS
+from orbit_api.client.kubernetes.formats.object_sets import Json
+from orbit_api.model.mission import Mission, Module, Payload
+from orbit_api.model.node import AGENT_LABEL
+from orbit_api.model.ports import with_ports
+from orbit_api.model.running import Probe
+from orbit_api.model.secrets import ConfigMap, Secret, ValuesRef
+from orbit_api.rules.constraints import AffinityTerm, Operator, Requirement
+from orbit_api.rules.envelope import filled
+from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, STORAGE, Resources
+
+_POD_LABEL = "orbit/mission"
+_MISSION_FIELDS = (*MISSION_TERMS, "labels", "priority_class", "schedule")
+_MODULE_FIELDS = (
+    *("name", "replicas", "payloads", "init_payloads", "restart", "grace_s", "time_limit_s", "max_restarts"),
+    *("completions", "array", "attached", "rollout", "node_name", "labels", "annotations", "stop_delay_s"),
+    *("node_selector", "node_affinity", "tolerations", "gpu_models"),
+)
+_PAYLOAD_FIELDS = (
+    *("name", "requests", "limits", "image", "needs_image", "command", "args", "env", "env_from", "mounts"),
+    *("working_dir", "sidecar", "readiness", "liveness", "startup", "ports", "container_ports"),
+)
+_PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
+_EXPANDED = re.compile(r"\$(?=[$(])")  # Kubernetes would take these for variables, or for an escape.
+
+
+def values_manifest(values: Secret | ConfigMap) -> Json:
+    def encoded(data: Mapping[str, bytes]) -> dict[str, str]:
+        return {key: base64.b64encode(value).decode() for key, value in data.items()}
+
+    head = {"apiVersion": "v1", "kind": type(values).__name__}
+    head_and_name: Json = head | {"metadata": {"name": values.name, "namespace": values.team}}
+    if isinstance(values, Secret):
+        return head_and_name | {"data": encoded(values.data)}
+    texts = {
+        key: text for key, value in values.data.items() if (text := value.decode(errors="replace")).encode() == value
+    }
+    return head_and_name | {
+        "data": texts,
+        "binaryData": encoded({k: v for k, v in values.data.items() if k not in texts}),
+    }
+
+
+def workload_manifest(mission: Mission) -> Json:
+    """Raises Refused, naming all that would be lost."""
+    if left_out := list(_left_out(mission)):
+        raise not_carried("Kubernetes", left_out)
+    module, labels = mission.modules[0], {_POD_LABEL: work_id(mission.key)}
+    pod_metadata = _set(labels={**mission.labels, **module.labels, **labels}, annotations=dict(module.annotations))
+    template = {"metadata": pod_metadata, "spec": _pod(mission, module)}
+    metadata = {"name": mission.name, "namespace": mission.team, "labels": dict(mission.labels)}
+    if not module.is_job:
+        spec = {"replicas": module.replicas, "selector": {"matchLabels": labels}, "template": template}
+        spec |= _rollout(module)
+        return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
+    job = _job(module) | {"template": template}
+    if (schedule := mission.schedule) is None:
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": job}
+    times = {"schedule": schedule.cron, "timeZone": schedule.time_zone, "concurrencyPolicy": schedule.overlap}
+    spec = _set(**times, startingDeadlineSeconds=math.ceil(schedule.starting_deadline_s), jobTemplate={"spec": job})
+    return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata, "spec": spec}
+
+
+def _left_out(mission: Mission) -> Iterator[str]:
+    yield from fields_beyond(mission, _MISSION_FIELDS)
+    module, *others = mission.modules
+    yield from fields_beyond(module, _MODULE_FIELDS)
+    for payload in module.all_payloads:
+        yield from fields_beyond(payload, _PAYLOAD_FIELDS)
+    troubles = {
+        "several Modules": others,
+        "work with no image (see --image)": not module.payloads or not all(each.image for each in module.all_payloads),
+        "a share of a GPU": module.envelope.requests.get(GPU, 0) % DEVICE_MILLI,
+        "an array with gaps, or that does not start at 0": module.indexes & (module.indexes + 1),
+        "a port that Orbit chooses": not all(each.number for each in module.ports),
+        "rollout.in_place": module.rollout.in_place and not module.rollout.recreates,
+        "a service's time limit": module.time_limit_s and not module.is_job,
+        "a file in the scratch folder": any(m.path[:1] != "/" for each in module.all_payloads for m in each.mounts),
+    }
+    yield from filter(troubles.get, troubles)
+
+
+def _rollout(module: Module) -> Json:
+    rollout, min_ready_s = module.rollout, math.ceil(module.available_after_s)
+    surge = "1" if rollout.wants_all_ready and not rollout.surge(1) else rollout.max_surge
+    budgets = {"maxSurge": surge, "maxUnavailable": rollout.max_unavailable}
+    rolling = {"rollingUpdate": {key: n if n.endswith("%") else int(n) for key, n in budgets.items()}}
+    return {
+        "strategy": {"type": "Recreate"} if rollout.recreates else rolling,
+        "minReadySeconds": min_ready_s,
+        "progressDeadlineSeconds": min(math.ceil(rollout.progress_deadline_s) + min_ready_s, 2**31 - 1),
+    }
+
+
+def _job(module: Module) -> Json:
+    retries = module.max_restarts or 0 if module.restart == "Never" or module.max_restarts is not None else 2**31 - 1
+    if not module.array:
+        count = module.completions or module.replicas
+        return {"parallelism": module.replicas, "completions": count, "backoffLimit": retries}
+    tasks = module.indexes.bit_count()
+    return {
+        "parallelism": module.replicas,
+        "completions": tasks,
+        "completionMode": "Indexed",
+        "backoffLimitPerIndex": retries,
+    }
+
+
+def _pod(mission: Mission, module: Module) -> Json:
+    mounts = list(dict.fromkeys(each for payload in module.all_payloads for each in payload.mounts))
+    volumes = {each: f"values-{number}" for number, each in enumerate(mounts)}
+    tolerations = (
+        _set(key=each.key, operator=each.operator, value=each.value, effect=each.effect) for each in module.tolerations
+    )
+    return _set(
+        containers=[_container(each, volumes, module) for each in module.payloads],
+        initContainers=[_container(each, volumes, module) for each in module.init_payloads],
+        volumes=[{"name": name} | _volume(ref) for ref, name in volumes.items()],
+        restartPolicy="Never"
+        if module.is_job
+        else "Always",  # A Job retries in a new pod, and keeps the old one's log.
+        activeDeadlineSeconds=math.ceil(module.time_limit_s),
+        priorityClassName=mission.priority_class,
+        nodeName=module.node_name,
+        nodeSelector={key: value for key, value in module.node_selector.items() if key != AGENT_LABEL},
+        affinity=_affinity(module),
+        tolerations=list(tolerations),
+    ) | {"terminationGracePeriodSeconds": math.ceil(module.grace_s + module.stops_after_s)}
+
+
+def _container(payload: Payload, volumes: Mapping[Any, str], module: Module) -> Json:
+    numbers = {each.name: each.number for each in module.ports}
+    payload = with_ports(payload, module, numbers)
+    ports = [
+        _set(containerPort=each.number, name=each.name if _PORT_NAME.fullmatch(each.name) else "")
+        for each in (*payload.ports, *payload.container_ports)
+    ]
+    delay_s = math.ceil(module.stops_after_s) if payload.name in (each.name for each in module.payloads) else 0
+
+    def source(ref: ValuesRef, suffix: str, **more: str) -> Json:
+        named = _set(name=ref.secret or ref.config_map, optional=ref.optional, **more)
+        return {("secret" if ref.secret else "configMap") + suffix: named}
+
+    variables = [{"name": name, "value": _literal(value)} for name, value in payload.env.items()]
+    by_key = [{"name": e.name or e.key, "valueFrom": source(e, "KeyRef", key=e.key)} for e in payload.env_from if e.key]
+    requests = filled(payload.requests, payload.limits)
+    devices = {name: n for name, n in requests.items() if name not in (CPU, MEMORY, STORAGE)}  # These need a limit.
+    return _set(
+        name=payload.name,
+        image=payload.image,
+        command=list(map(_literal, payload.command)),
+        args=list(map(_literal, payload.args)),
+        workingDir=payload.working_dir,
+        env=[*variables, *by_key],
+        envFrom=[_set(prefix=each.name) | source(each, "Ref") for each in payload.env_from if not each.key],
+        volumeMounts=[_set(name=volumes[m], mountPath=m.path, subPath=m.key, readOnly=True) for m in payload.mounts],
+        resources=_set(requests=_spelled(requests), limits=_spelled(Resources(devices | payload.limits))),
+        restartPolicy="Always" * payload.sidecar,
+        ports=ports,
+        lifecycle=delay_s and {"preStop": {"sleep": {"seconds": delay_s}}},
+        **{f"{kind}Probe": _probe(probe) for kind, probe in payload.probes.items()},
+    )
+
+
+def _volume(ref: ValuesRef) -> Json:
+    if ref.secret:
+        return {"secret": _set(secretName=ref.secret, optional=ref.optional)}
+    return {"configMap": _set(name=ref.config_map, optional=ref.optional)}
+
+
+def _probe(probe: Probe) -> Json:
+    return _set(
+        exec=_set(command=list(map(_literal, probe.command))),
+        httpGet=probe.path and {"port": probe.port, "path": probe.path},
+        tcpSocket=not probe.path and _set(port=probe.port),
+        initialDelaySeconds=math.ceil(probe.initial_delay_s),
+        periodSeconds=math.ceil(probe.period_s),
+        timeoutSeconds=math.ceil(probe.timeout_s),
+        failureThreshold=probe.failures,
+    )
+
+
+def _affinity(module: Module) -> Json:
+    """A GPU's model is in one of several labels, so each makes a term of its own."""
+    models: list[tuple[Requirement, ...]]
+    models = [(Requirement(key, Operator.IN, module.gpu_models),) for key in GPU_MODEL_LABELS if module.gpu_models]
+    terms = [
+        {"matchExpressions": list(map(_expression, (*term.requirements, *model)))}
+        for term in module.node_affinity or [AffinityTerm()] * bool(models)
+        for model in models or [()]
+    ]
+    return (
+        {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+        if terms
+        else {}
+    )
+
+
+def _expression(each: Requirement) -> Json:
+    operator = Operator.IN if each.operator is Operator.EQUAL else each.operator
+    return _set(key=each.key, operator=operator, values=list(each.values))
+
+
+def _spelled(amounts: Resources) -> dict[str, str]:
+    return {"nvidia.com/gpu" if name == GPU else name: text for name, text in amounts.spelled().items()}
+
+
+def _literal(text: str) -> str:
+    return _EXPANDED.sub("$$", text)
+
+
+def _set(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value}

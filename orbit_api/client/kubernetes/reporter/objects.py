@@ -1,0 +1,174 @@
+"""What is kept of each of the API server's objects: as little as the count needs."""
+
+import math
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import structlog
+
+from orbit_api.client.files.validation import validated
+from orbit_api.client.kubernetes.formats import schema
+from orbit_api.client.kubernetes.formats.cluster import limit_range_of, node_of
+from orbit_api.client.kubernetes.formats.workloads import affinity_terms
+from orbit_api.model.node import Node
+from orbit_api.model.policy import LimitRange
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.frozen import Labels
+from orbit_api.rules.constraints import Constraints
+from orbit_api.rules.envelope import peak
+from orbit_api.rules.quantity import parse_quantity
+from orbit_api.rules.quota import QuotaAmounts
+from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources, Unit
+
+Json = dict[str, Any]
+
+log = structlog.get_logger()
+
+
+class PodUsage(NamedTuple):
+    """`node` is where it holds room, if anywhere. `constraints` are there only while it waits for a node.
+
+    One that `is_unschedulable` has been found no room by kube-scheduler, so only new nodes will take it.
+    """
+
+    namespace: str
+    node: str
+    requests: Resources
+    constraints: Constraints | None
+    limits: Resources = Resources()
+    is_unschedulable: bool = False
+
+
+class KubeNode(NamedTuple):
+    """A Node holds a bounded number of GPUs, and time slicing can give more. `allocatable` has them all."""
+
+    node: Node
+    allocatable: Resources
+
+
+class QuotaUsage(NamedTuple):
+    namespace: str
+    hard: QuotaAmounts
+    used: QuotaAmounts
+
+
+def read_pod(pod: Json) -> PodUsage | None:
+    spec, status = pod["spec"], pod.get("status", {})
+    if status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    node = spec.get("nodeName") or status.get("nominatedNodeName", "")
+    judged = any(each["type"] == "PodScheduled" and each["status"] == "False" for each in status.get("conditions", ()))
+    is_waiting = not (node or spec.get("schedulingGates") or "deletionTimestamp" in pod["metadata"])
+    namespace, constraints = sys.intern(pod["metadata"]["namespace"]), _constraints(spec) if is_waiting else None
+    return PodUsage(namespace, sys.intern(node), _requests(spec, status), constraints, _limits(spec), judged)
+
+
+def read_node(node: Json, more_labels: Mapping[str, str] = Labels()) -> KubeNode | None:
+    node["metadata"]["labels"] = {**(node["metadata"].get("labels") or {}), **more_labels}
+    node.setdefault("status", {}).setdefault("allocatable", {}).setdefault(PODS, "0")  # Orbit would assume 110.
+    status = {key: node["status"].get(key) or {} for key in ("capacity", "allocatable")}
+    gpu_milli = _amounts(Resources, status["capacity"] | status["allocatable"]).get(GPU, 0)
+    if has_too_many := gpu_milli > limits.GPUS_PER_NODE * DEVICE_MILLI:
+        status = {key: each | {"nvidia.com/gpu": str(limits.GPUS_PER_NODE)} for key, each in status.items()}
+    try:
+        needed = {"metadata": {key: node["metadata"].get(key) for key in ("name", "labels")}, "spec": node.get("spec")}
+        conditions = {"conditions": node["status"].get("conditions")}
+        read = node_of(validated(schema.Node, needed | {"status": status | conditions}))
+    except InvalidInput as error:
+        _warn_once("node", node["metadata"]["name"], str(error))
+        return None
+    return KubeNode(read, Resources(read.allocatable | {GPU: gpu_milli}) if has_too_many else read.allocatable)
+
+
+def read_limit_range(limit_range: Json) -> LimitRange | None:
+    """Its team is its namespace."""
+    try:
+        return limit_range_of(validated(schema.LimitRange, limit_range))
+    except InvalidInput as error:
+        _warn_once("LimitRange", limit_range["metadata"]["name"], str(error))
+        return None
+
+
+def read_quota(quota: Json) -> QuotaUsage | None:
+    """One with scopes binds only some pods, which a question cannot tell apart."""
+    spec = quota.get("spec", {})
+    if spec.get("scopes") or spec.get("scopeSelector"):
+        return None
+    hard, used = (_amounts(QuotaAmounts, each) for each in (spec.get("hard"), quota.get("status", {}).get("used")))
+    return QuotaUsage(quota["metadata"]["namespace"], QuotaAmounts(hard), QuotaAmounts(used))
+
+
+def _requests(spec: Json, status: Json) -> Resources:
+    statuses = (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ()))
+    held = {each["name"]: each for each in statuses if each.get("resources")}
+    is_infeasible = status.get("resize") == "Infeasible" or any(
+        (each["type"], each.get("reason")) == ("PodResizePending", "Infeasible")
+        for each in status.get("conditions", ())
+    )
+
+    def of(container: Json) -> Resources:
+        """While it is being resized in place, it holds the larger of the old and the new, unless that can never be."""
+        asked = _amounts(Resources, container.get("resources", {}).get("requests"))
+        if (now := held.get(container["name"])) is None:
+            return asked
+        sizes = [
+            _amounts(Resources, each) for each in (now["resources"].get("requests"), now.get("allocatedResources"))
+        ]
+        sizes += [] if is_infeasible else [asked]
+        return Resources({name: max(each.get(name, 0) for each in sizes) for size in sizes for name in size})
+
+    init = ((of(each), each.get("restartPolicy") == "Always") for each in spec.get("initContainers", ()))
+    whole = peak(map(of, spec["containers"]), init) | _amounts(Resources, spec.get("resources", {}).get("requests"))
+    return _shared(Resources.total([whole, _amounts(Resources, spec.get("overhead"))]))
+
+
+def _limits(spec: Json) -> Resources:
+    def of(part: Json) -> Resources:
+        return _amounts(Resources, part.get("resources", {}).get("limits"))
+
+    init = ((of(each), each.get("restartPolicy") == "Always") for each in spec.get("initContainers", ()))
+    whole = peak(map(of, spec["containers"]), init) | of(spec)
+    overhead = {name: amount for name, amount in _amounts(Resources, spec.get("overhead")).items() if whole.get(name)}
+    return _shared(Resources.total([whole, overhead]))
+
+
+def _constraints(spec: Json) -> Constraints:
+    try:
+        pod = validated(
+            schema.PodSpec,
+            {key: spec.get(key) for key in ("nodeSelector", "affinity", "tolerations")} | {"containers": []},
+        )
+        terms = affinity_terms(pod.affinity.node_affinity)
+        return Constraints(node_selector=pod.node_selector, node_affinity=terms, tolerations=tuple(pod.tolerations))
+    except InvalidInput:
+        return Constraints()
+
+
+def _amounts(kind: type[Resources], spelled: Json | None) -> Resources:
+    return _lenient(kind, tuple(spelled.items())) if spelled else Resources()
+
+
+@lru_cache(maxsize=8192)
+def _lenient(kind: type[Resources], items: tuple[tuple[str, str], ...]) -> Resources:
+    """What a file would be refused for, such as 400m of memory, is already a fact here. Unknown keys are left out."""
+    amounts = {}
+    for given, text in items:
+        with suppress(InvalidInput):
+            unit = kind.unit(name := kind.canonical_name(given))
+            amounts[name] = min(math.ceil(parse_quantity(text) * (1000 if unit is Unit.MILLI else 1)), unit.value)
+    return Resources(amounts)
+
+
+@lru_cache(maxsize=8192)
+def _shared(requests: Resources) -> Resources:
+    """Replicas are alike, and then hold one object between them."""
+    return requests
+
+
+@lru_cache(maxsize=8192)
+def _warn_once(kind: str, name: str, cause: str) -> None:
+    log.warning(f"a {kind} is left out", name=name, cause=cause)

@@ -1,0 +1,164 @@
+"""Keeps a copy of one kind of object, by listing in pages and then watching, and knows when that copy is stale."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Generic, TypeVar
+
+import httpx2 as httpx
+import structlog
+
+from orbit_api.client.kubernetes.connection.api_server import ApiClient
+from orbit_api.client.kubernetes.connection.credentials import NoCredentials
+from orbit_api.client.kubernetes.reporter.objects import Json
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives.errors import OrbitError
+
+T = TypeVar("T")
+_PAGE = 500
+_WATCH_S = 5  # The server ends each watch after this long, which shows that it is still there.
+_SILENCE_S = _WATCH_S + 3
+_OVERDUE_S = _WATCH_S + 5
+_LIST_TIMEOUT_S = 60
+_FORBIDDEN_RETRY_S = 60
+
+log = structlog.get_logger()
+
+
+class _VersionGone(Exception):
+    """The API server no longer has the changes since that version."""
+
+
+class NotAllowed(OrbitError):
+    pass
+
+
+class Reflector(Generic[T]):
+    """`keep` gives what to hold of an object, or None. `on_new` is told of each that appears after the first list.
+
+    One that `is_optional` stays empty, with a warning, for as long as it is forbidden.
+    """
+
+    def __init__(
+        self,
+        api: ApiClient,
+        plural: str,
+        keep: Callable[[Json], T | None],
+        *,
+        fields: str = "",
+        on_new: Callable[[T, Json], None] = lambda *_: None,
+        is_optional: bool = False,
+    ) -> None:
+        self._api = api
+        self._plural = plural
+        self._keep = keep
+        self._selector = {"fieldSelector": fields} if fields else {}
+        self._on_new = on_new
+        self._is_optional = is_optional
+        self._version = ""
+        self._has_listed = self._is_forbidden = False
+        self._trouble = f"it is listing {plural}"
+        self._is_lost = False
+        self._watched_s = 0.0
+        self.items: dict[str, T] = {}
+
+    @property
+    def trouble(self) -> str:
+        """Why `items` may be stale, if they may be. Whatever holds up the next watch shows here."""
+        is_overdue = not self._is_forbidden and time.monotonic() - self._watched_s > _OVERDUE_S
+        return self._trouble or f"its view of {self._plural} is stale: no new watch has been answered" * is_overdue
+
+    async def run(self) -> None:
+        """For ever. It raises NotAllowed only before its first list: later, that may be a server that is starting."""
+        backoff = Backoff(0.1, 5.0, jitter=0.5)
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+                backoff.reset()
+            except _VersionGone:
+                self._version, self._trouble = "", f"it is listing {self._plural} again"
+            except (httpx.HTTPError, OSError, ValueError, NoCredentials, NotAllowed) as error:
+                self._note(error)
+            await asyncio.sleep(_FORBIDDEN_RETRY_S if self._is_forbidden else backoff.next_s())
+
+    def _note(self, error: Exception) -> None:
+        cause = " ".join((str(error) or type(error).__name__).split())
+        if self._is_optional and isinstance(error, NotAllowed):
+            if not self._is_forbidden:
+                log.warning("hints will take no account of these", of=self._plural, cause=cause)
+            self._is_forbidden, self._trouble, self._version, self.items = True, "", "", {}
+        elif isinstance(error, NotAllowed | NoCredentials) and not (self._has_listed or self._is_optional):
+            raise OrbitError(str(error)) from None
+        elif not self._is_forbidden:
+            if not self._is_lost:
+                log.warning("the API server is lost", of=self._plural, cause=cause)
+            self._trouble, self._is_lost = f"its view of {self._plural} is stale: {cause!a:.180}", True
+
+    async def _list(self) -> None:
+        items: dict[str, T] = {}
+        params = {"limit": str(_PAGE), **self._selector}
+        while True:
+            async with self._api.get(f"api/v1/{self._plural}", params, _LIST_TIMEOUT_S) as response:
+                page = json.loads(await self._checked(response).aread())
+            for each in page["items"] or ():
+                self._put(items, each)
+            if not page["metadata"].get("continue"):
+                break
+            params["continue"] = page["metadata"]["continue"]
+        self.items, self._version, self._has_listed = items, page["metadata"]["resourceVersion"], True
+
+    async def _watch(self) -> None:
+        params = {
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(_WATCH_S),
+        }
+        async with self._api.get(f"api/v1/{self._plural}", params | self._selector, _SILENCE_S) as response:
+            self._checked(response)
+            if self._is_lost:
+                log.info("the API server is back", of=self._plural)
+            self._is_lost = self._is_forbidden = False
+            self._trouble, self._watched_s, rest = "", time.monotonic(), b""
+            async for chunk in response.aiter_bytes():  # Not by lines: those also end at U+2028, which JSON may hold.
+                self._watched_s = time.monotonic()
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in filter(None, lines):
+                    self._take(json.loads(line))
+
+    def _take(self, event: Json) -> None:
+        kind, changed = event["type"], event["object"]
+        if kind == "ERROR":  # Too old, or too new for a server that was restored. Either way a list is the cure.
+            raise _VersionGone
+        if kind == "DELETED":
+            self.items.pop(_key(changed), None)
+        elif kind != "BOOKMARK":
+            self._put(self.items, changed)
+        self._version = changed["metadata"]["resourceVersion"]
+
+    def _put(self, items: dict[str, T], each: Json) -> None:
+        if (kept := self._keep(each)) is None:
+            items.pop(_key(each), None)
+            return
+        if self._has_listed and _key(each) not in self.items:
+            self._on_new(kept, each)
+        items[_key(each)] = kept
+
+    def _checked(self, response: httpx.Response) -> httpx.Response:
+        if response.status_code in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
+            raise _VersionGone
+        if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            needs = "it needs the role in deploy/kubernetes/reporter"
+            raise NotAllowed(
+                f"the API server will not list or watch {self._plural} ({response.reason_phrase}); {needs}"
+            )
+        return response.raise_for_status()
+
+
+def _key(each: Json) -> str:
+    metadata = each["metadata"]
+    return f"{metadata['namespace']}/{metadata['name']}" if "namespace" in metadata else str(metadata["name"])

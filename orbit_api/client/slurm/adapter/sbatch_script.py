@@ -1,0 +1,159 @@
+"""A Mission as sbatch's options and the scripts that it runs. Users' text is only ever a quoted word in them."""
+
+import math
+import re
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from orbit_api.client.connections.any_cluster import work_id
+from orbit_api.client.connections.external import MISSION_TERMS, fields_beyond, not_carried
+from orbit_api.client.slurm.connection import COMMENT_PREFIX, FEATURE_PREFIX, PARTITION_PREFIX
+from orbit_api.model.indexes import spell_indexes
+from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.mission import Mission, Module, Restart
+from orbit_api.model.node import AGENT_LABEL
+from orbit_api.primitives import limits
+from orbit_api.rules.constraints import HOSTNAME, Operator
+from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY
+
+_MISSION_FIELDS = (*MISSION_TERMS, "labels", "after", "after_any", "held", "gang")
+_MODULE_FIELDS = (
+    *("name", "replicas", "payloads", "restart", "time_limit_s", "max_restarts", "array", "array_values"),
+    *("distributed", "attached", "node_name", "node_selector", "node_affinity", "tolerations", "gpu_models"),
+)
+_PAYLOAD_FIELDS = ("name", "requests", "limits", "command", "args", "env", "working_dir", "image")
+_WORD = re.compile(r"[\w.+-]+", re.ASCII)  # Slurm reads commas, colons, brackets and the like as syntax.
+
+# If a lost reply has led to a second job, only one of the two gets the claim.
+_BATCH = """#!/bin/sh
+job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}
+ln -s "$job" claim 2>/dev/null || [ "$(readlink claim)" = "$job" ] || exit 0
+export MASTER_ADDR="$SLURMD_NODENAME" MASTER_PORT=$((20000 + SLURM_JOB_ID %% 10000))
+exec %s sh task
+"""
+_TASK = """task=%(index)s
+mkdir -p "$task"
+echo "$SLURMD_NODENAME $(date +%%s)" >"$task.run"
+%(exports)s
+trap stopped=1 TERM
+tries=0
+while
+    (cd -- %(folder)s || exit 126; exec env -- %(words)s) >>"$task.out" 2>>"$task.err"
+    code=$?
+    [ $code != 0 ] && [ -z "$stopped" ] && [ $((tries += 1)) -le %(retries)d ]
+do :; done
+echo "$code $(date +%%s)" >>"$task.run"
+exit $code
+"""
+
+
+class BatchJob(NamedTuple):
+    options: list[str]
+    batch: str
+    task: str
+    wants_gpu_partition: bool
+
+
+def batch_job(mission: Mission) -> BatchJob:
+    """Raises Refused, naming all that would be lost."""
+    if left_out := list(_left_out(mission)):
+        raise not_carried("Slurm", left_out)
+    module = mission.modules[0]
+    batch = _BATCH % ("srun --quiet --kill-on-bad-exit" if module.distributed else "")
+    wants_gpu_partition = bool(module.envelope.requests.get(GPU)) and not _selected(module, PARTITION_PREFIX)
+    return BatchJob(list(_options(mission, module)), batch, _task(module), wants_gpu_partition)
+
+
+def _left_out(mission: Mission) -> Iterator[str]:
+    yield from fields_beyond(mission, _MISSION_FIELDS)
+    module, *others = mission.modules
+    yield from fields_beyond(module, _MODULE_FIELDS)
+    for payload in module.payloads:
+        yield from (name.replace("needs_", "") for name in fields_beyond(payload, _PAYLOAD_FIELDS))
+    requests, most = module.envelope.requests, module.envelope.limits
+    yield from (f"the resource {name}" for name in requests if name not in (CPU, MEMORY, GPU))
+    yield from (
+        f"a {name} limit other than its request" for name, amount in most.items() if amount != requests.get(name)
+    )
+    labels = _wanted_labels(module)
+    known = (PARTITION_PREFIX, FEATURE_PREFIX)
+    yield from (
+        f"the node selector {key}" for key, is_plain in labels.items() if not (is_plain and key.startswith(known))
+    )
+    names = [*_selected(module, *known), *module.gpu_models, *filter(None, [_node_of(module)])]
+    yield from (f"the name {name!r}" for name in names if not _WORD.fullmatch(name))
+    troubles = {
+        "several Modules": others,
+        "a service": not module.is_job,
+        "work without one command": len(module.payloads) != 1 or not module.payloads[0].command,
+        "replicas that are neither an array nor distributed": module.replicas != 1
+        and not (module.array or module.distributed),
+        "retries without end": module.restart is Restart.ON_FAILURE and module.max_restarts is None,
+        "retries of a distributed job": module.distributed and module.max_restarts,
+        "a share of a GPU": requests.get(GPU, 0) % DEVICE_MILLI,
+        "a choice of GPU models": module.gpu_models[1:],
+        "a choice of node selectors": module.node_affinity[1:],
+        "several partitions at once": _selected(module, PARTITION_PREFIX)[1:],
+    }
+    yield from filter(troubles.get, troubles)
+
+
+def _wanted_labels(module: Module) -> dict[str, bool]:
+    """Each key, and whether all that is asked is that a node has it."""
+    labels = {key: value == "true" for key, value in module.node_selector.items() if key not in (AGENT_LABEL, HOSTNAME)}
+    requirements = (each for term in module.node_affinity for each in term.requirements)
+    return labels | {each.key: each.operator is Operator.EXISTS for each in requirements}
+
+
+def _selected(module: Module, *prefixes: str) -> list[str]:
+    return [key.partition("/")[2] for key in _wanted_labels(module) if key.startswith(prefixes)]
+
+
+def _node_of(module: Module) -> str:
+    return module.node_name or module.node_selector.get(HOSTNAME, "")
+
+
+def _options(mission: Mission, module: Module) -> Iterator[str]:
+    requests = module.envelope.requests
+    cpus, gpus = max(math.ceil(requests.get(CPU, 0) / 1000), 1), requests.get(GPU, 0) // DEVICE_MILLI
+    devices = ":".join([*module.gpu_models, str(gpus)]) if gpus else ""
+    values = {
+        "job-name": mission.name,
+        "comment": COMMENT_PREFIX + work_id(mission.key),
+        "account": mission.team if mission.team != DEFAULT_TEAM else "",
+        "ntasks": module.replicas if module.distributed else 1,
+        "cpus-per-task": cpus,
+        "mem-per-cpu": math.ceil(requests.get(MEMORY, 0) / cpus / limits.MIB),
+        "gpus-per-task": devices * module.distributed,
+        "gres": f"gpu:{devices}" if devices and not module.distributed else "",
+        "time": math.ceil(module.time_limit_s / 60),
+        "array": f"{spell_indexes(module.indexes)}%{module.replicas}" if module.array else "",
+        "partition": "".join(_selected(module, PARTITION_PREFIX)),
+        "constraint": "&".join(_selected(module, FEATURE_PREFIX)),
+        "nodelist": _node_of(module),
+        "output": "slurm.out",
+        "open-mode": "append",
+    }
+    yield from (f"--{name}={value}" for name, value in values.items() if value)
+    yield from ["--hold"] * mission.held
+
+
+def _task(module: Module) -> str:
+    payload, exports = module.payloads[0], []
+    if module.array:
+        exports.append("export JOB_COMPLETION_INDEX=$task")
+    if module.distributed:
+        exports.append("export RANK=$task WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=$SLURM_LOCALID")
+    if module.array_values:
+        cases = "".join(f"{index}) value={shlex.quote(word)};;\n" for index, word in enumerate(module.array_values))
+        exports.append(f"case $task in\n{cases}esac")
+    # `env` would take a first word with = in it for a variable.
+    words = [*(f"{name}={value}" for name, value in payload.env.items()), "sh", "-c", 'exec "$@"', "sh"]
+    return _TASK % {
+        "index": "$SLURM_PROCID" if module.distributed else "$SLURM_ARRAY_TASK_ID" if module.array else "0",
+        "exports": "\n".join(exports),
+        "folder": shlex.quote(payload.working_dir) if payload.working_dir else '"./$task"',
+        "words": shlex.join([*words, *payload.command, *payload.args]) + ' "$value"' * bool(module.array_values),
+        "retries": module.max_restarts or 0,
+    }

@@ -1,0 +1,1 @@
+"""Choosing a cluster for a Mission, sending it there once, and finding it again."""

@@ -1,0 +1,114 @@
+"""Looks for Missions wherever they may be already, so that a client with no memory makes no second copy."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+
+from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.moves.locate import follow
+from orbit_api.client.submit.discovery import in_parallel, merged, trouble_with
+from orbit_api.client.submit.route import Destinations
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.proposals import Kind
+from orbit_api.model.records import Snapshot, Status
+from orbit_api.model.reports import Roster
+from orbit_api.primitives.errors import OrbitError
+
+_ASKED_BY_NAME = 20  # For more Missions than this, each team's are listed once.
+
+
+class Copies:
+    """`doubts` says why a Mission that was not found may yet be somewhere.
+
+    `roster` is the plane's, and `is_complete` says that the named clusters are all that count if there is none.
+    """
+
+    def __init__(self, destinations: Destinations, roster: Roster | None, *, is_complete: bool) -> None:
+        self.doubts: dict[str, None] = {}
+        self._destinations = destinations
+        self._connections = destinations.connections
+        self._roster = roster
+        self._asked = 0
+        self._teams: dict[tuple[Endpoint, str], Snapshot] = {}
+        self._failed: set[Endpoint] = set()
+        self._unmatched: set[Endpoint] = set()  # In the user's own list, and ruled out only by the plane's word.
+        if roster.warming_up if roster else not is_complete:
+            state = "is warming up" if roster else "gave no list of clusters"
+            self.doubts[f"the fleet plane {state}, so some clusters may not have been checked for a copy"] = None
+
+    def find(self, keys: Collection[MissionKey]) -> dict[MissionKey, list[Endpoint]]:
+        """Where each one is that has been found."""
+        if not keys:
+            return {}
+        self._asked += len(keys)
+        clusters, found = (
+            [each for each in self._clusters if each not in self._failed],
+            dict[MissionKey, list[Endpoint]](),
+        )
+        results = in_parallel(lambda endpoint: list(self._held_by(endpoint, keys)), clusters)
+        for endpoint, result in zip(clusters, results, strict=True):
+            if isinstance(result, OrbitError):
+                self._failed.add(endpoint)
+                self._doubt(endpoint, trouble_with(result))
+            for key, home in () if isinstance(result, OrbitError) else result:
+                if endpoint in self._unmatched:
+                    self.doubts[
+                        f"{endpoint} has Mission {key}, and only the plane says that it does not match the selector"
+                    ] = None
+                elif all(each.name != home.name for each in found.setdefault(key, [])):
+                    found[key].append(home)
+        return found
+
+    @cached_property
+    def _clusters(self) -> Sequence[Endpoint]:
+        """Each that answers and may match the selector, once. A plane that is up to date says which have gone."""
+        named, selector, roster = self._destinations.named, self._destinations.selector, self._roster
+        labels = {each.summary.name: each.summary.labels for each in roster.constellations} if roster else {}
+        seen = [
+            each for each in self._destinations.seen if each.name not in labels or selector.match(labels[each.name])
+        ]
+        self._connections.probe(endpoints := merged(seen, named))
+        statuses = {each: self._connections.status(each._replace(name="")) for each in endpoints}
+        answered = {each: status for each, status in statuses.items() if isinstance(status, Status)}
+        names = {each.name for each in answered.values()}
+        for endpoint, trouble in statuses.items():
+            has_gone = roster and not roster.warming_up and endpoint.name not in ("", *labels)
+            if isinstance(trouble, str) and endpoint.name not in names and not has_gone:
+                self._doubt(endpoint, trouble)
+        by_id, own = {}, {each.address for each in named if each.external}
+        for endpoint, status in reversed(answered.items()):
+            matches = selector.match(status.labels) or not self._connections.knows_labels(endpoint, status)
+            if matches or endpoint.address in own:
+                by_id[status.name, status.id] = found = Endpoint(status.name, endpoint.address)
+                self._unmatched.update([found] * (not matches))
+        return sorted(by_id.values())
+
+    def _held_by(self, endpoint: Endpoint, keys: Collection[MissionKey]) -> Iterator[tuple[MissionKey, Endpoint]]:
+        client = self._connections.client(endpoint.address)
+        if self._asked <= _ASKED_BY_NAME:
+            snapshots = [client.snapshot(Kind.MISSION, team=key.team, mission=key.name) for key in keys]
+        else:
+            snapshots = [self._of_team(client, endpoint, team) for team in {key.team for key in keys}]
+        for snapshot in snapshots:
+            yield from ((each.key, endpoint) for each in snapshot.missions if each.key in keys and not each.handover)
+            leaving = [each.key for each in snapshot.missions if each.handover]
+            notes = {note.key: note for note in snapshot.moved_missions}
+            for key in (key for key in (*leaving, *notes) if key in keys):
+                try:
+                    home, there = follow(client, key)
+                except OrbitError:  # Where it went does not answer, which is no reason to send it elsewhere.
+                    yield key, Endpoint(note.constellation, note.addresses[0]) if (note := notes.get(key)) else endpoint
+                    continue
+                if there.missions:
+                    yield key, Endpoint(home.status().name, home.addresses[0])
+                elif isinstance(client, ConstellationClient):
+                    client.moves.forget(key)
+
+    def _of_team(self, client: ClusterClient, endpoint: Endpoint, team: str) -> Snapshot:
+        if (endpoint, team) not in self._teams:
+            self._teams[endpoint, team] = client.snapshot(Kind.MISSION, team=team)
+        return self._teams[endpoint, team]
+
+    def _doubt(self, endpoint: Endpoint, trouble: str) -> None:
+        self.doubts[f"{endpoint} may have it already, and {trouble}"] = None

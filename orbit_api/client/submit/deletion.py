@@ -1,0 +1,46 @@
+"""Deletes an object from the cluster that has it, and with a Mission the note that it left where it was before."""
+
+from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.moves.locate import delete_mission
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import NotFound, find_one
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.proposals import Kind, Ref
+from orbit_api.model.records import Snapshot
+
+
+def delete_from_fleet(discovery: Discovery, ref: Ref) -> Endpoint:
+    """Returns where it was. Of a Mission that has moved and is gone, the note alone is deleted."""
+    if ref.kind is not Kind.MISSION:
+        with discovery.dialer.constellation((endpoint := find_one(discovery, ref)).address) as client:
+            client.delete(ref)
+        return endpoint
+    key = MissionKey(ref.team, ref.name)
+    try:
+        endpoint = find_one(discovery, ref)
+    except NotFound:
+        if discovery.silent or not (sources := _forget_moves(discovery, key)):
+            raise
+        return sources[0]
+    with discovery.dialer.cluster(endpoint.address) as client:
+        has_moved = any(each.moved_from for each in _named(client, key).missions)
+        home = delete_mission(client, key)
+        endpoint = endpoint if home is client else Endpoint(home.status().name, home.addresses[0])
+    if has_moved:
+        _forget_moves(discovery, key)
+    return endpoint
+
+
+def _forget_moves(discovery: Discovery, key: MissionKey) -> list[Endpoint]:
+    def forget(client: ConstellationClient) -> bool:
+        if has_note := bool(_named(client, key).moved_missions):
+            client.moves.forget(key)
+        return has_note
+
+    return [endpoint for endpoint, had_note in discovery.ask_each(forget).items() if had_note]
+
+
+def _named(client: ClusterClient, key: MissionKey) -> Snapshot:
+    return client.snapshot(Kind.MISSION, team=key.team, mission=key.name)

@@ -1,0 +1,113 @@
+"""Finds the one cluster that holds a named object."""
+
+from collections.abc import Sequence
+
+from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.moves.locate import follow
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
+from orbit_api.model.proposals import Kind, Ref, Spec
+from orbit_api.model.records import AdmittedMission, Snapshot
+from orbit_api.model.reports import WorkInterface
+from orbit_api.primitives.errors import OrbitError, Unreachable
+
+_FLAGS = {WorkInterface.KUBERNETES: "--kube-context", WorkInterface.SLURM: "--slurm"}
+
+
+class NotFound(OrbitError):
+    """No cluster that answered has the object."""
+
+
+def resolved(discovery: Discovery, ref: Ref) -> Ref:
+    """A team has one FairShare, so the team's name will do for it."""
+    if ref.kind is not Kind.FAIR_SHARE:
+        return ref
+    snapshots = discovery.ask_each(lambda client: client.snapshot(ref.kind))
+    refs = [Ref.to(share) for snapshot in snapshots.values() for share in snapshot.fair_shares]
+    by_team = (each for each in refs if each.team == ref.name and ref.team in (each.team, DEFAULT_TEAM))
+    return ref if ref in refs else next(by_team, ref)
+
+
+def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Snapshot]:
+    """Each cluster that has the object, with a snapshot narrowed to it. Raises if none has."""
+    mission, node = (ref.name if ref.kind is kind else "" for kind in (Kind.MISSION, Kind.NODE))
+
+    def read(client: ClusterClient) -> Snapshot:
+        """A user of Kubernetes may be allowed to read only their own namespace."""
+        team = "" if isinstance(client, ConstellationClient) else ref.team
+        return client.snapshot(ref.kind, *with_kinds, team=team, mission=mission, node=node)
+
+    if mission:
+        snapshots = _after_moves(discovery, discovery.ask_all(read), MissionKey(ref.team, mission), with_kinds)
+    else:
+        snapshots = discovery.ask_each(read)
+    refs = {endpoint: list(map(Ref.to, specs_in(snapshot, ref.kind))) for endpoint, snapshot in snapshots.items()}
+    if found := {endpoint: snapshots[endpoint] for endpoint in snapshots if str(ref) in map(str, refs[endpoint])}:
+        return found
+    teams = sorted({each.team for listed in refs.values() for each in listed if each.name == ref.name})
+    elsewhere = f"; team {teams[0]} has one of that name (--team)" if teams else ""
+    unheard = f", unless it is in {', '.join(map(str, discovery.silent))}" if discovery.silent else ""
+    raise NotFound(f"there is no {ref}{unheard}{elsewhere}")
+
+
+def _after_moves(
+    discovery: Discovery, snapshots: dict[Endpoint, Snapshot], key: MissionKey, kinds: Sequence[Kind]
+) -> dict[Endpoint, Snapshot]:
+    """In place of a Constellation that the Mission is leaving, or has left, the one where it is now."""
+    by_name = {endpoint.name: (endpoint, snapshot) for endpoint, snapshot in snapshots.items()}
+    arrived = {each.handover_id for snapshot in snapshots.values() for each in snapshot.missions if each.key == key}
+    for endpoint, snapshot in snapshots.items():
+        handover = next((each.handover for each in snapshot.missions if each.key == key), None)
+        note = next((each for each in snapshot.moved_missions if each.key == key), None)
+        if not handover and not (note and note.constellation not in by_name):
+            continue
+        try:
+            with discovery.dialer.constellation(endpoint.address) as client:
+                home, found = follow(client, key, *kinds)
+                there = endpoint if home is client else Endpoint(home.status().name, home.addresses[0])
+        except Unreachable as error:
+            discovery.tell(f"warning: {error}")
+            discovery.silent.append(Endpoint(note.constellation, note.addresses[0]) if note else endpoint)
+            continue
+        by_name[there.name] = there, found
+        if there != endpoint or (handover and handover.request_id in arrived):
+            del by_name[endpoint.name]
+    return dict(by_name.values())
+
+
+def find_one(discovery: Discovery, ref: Ref) -> Endpoint:
+    return _only(find(discovery, ref), ref)
+
+
+def find_mission(discovery: Discovery, ref: Ref) -> tuple[Endpoint, AdmittedMission]:
+    endpoint = _only(found := find(discovery, ref), ref)
+    return endpoint, next(each for each in found[endpoint].missions if each.key == (ref.team, ref.name))
+
+
+def _only(found: dict[Endpoint, Snapshot], ref: Ref) -> Endpoint:
+    if len(found) > 1:
+        flags = {_FLAGS[each.external.kind] if each.external else "--constellation" for each in found}
+        raise OrbitError(f"{ref} is in {' and '.join(map(str, found))}; choose with {' or '.join(sorted(flags))}")
+    return next(iter(found))
+
+
+def latest_run(client: ClusterClient, ref: Ref) -> MissionKey:
+    """The Mission itself or, if it has a schedule, the last run that this has made."""
+    own = client.snapshot(Kind.MISSION, team=ref.team, mission=ref.name).missions
+    if not any(each.mission.schedule for each in own):
+        return MissionKey(ref.team, ref.name)
+    runs = [each.key for each in client.snapshot(Kind.MISSION, team=ref.team).missions if each.scheduled_by == ref.name]
+    if not runs:
+        raise OrbitError(f"{ref} has a schedule, and no run of it is there now")
+    return max(runs)
+
+
+def specs_in(snapshot: Snapshot, kind: Kind) -> list[Spec]:
+    """Its objects of one kind, as they were applied."""
+    specs: list[Spec] = [admitted.mission for admitted in snapshot.missions]
+    specs += [*snapshot.nodes, *snapshot.quotas, *snapshot.limit_ranges, *snapshot.priority_classes]
+    specs += [*snapshot.autoscalers, *snapshot.fair_shares, *snapshot.secrets, *snapshot.config_maps]
+    specs += snapshot.disruption_budgets
+    return [each for each in specs if type(each).__name__ == kind]

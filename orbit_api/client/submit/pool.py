@@ -1,0 +1,152 @@
+"""Connections to clusters, and what each has lately said of itself."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.connections.external import ExternalClient, NoAccess
+from orbit_api.client.files.upload import Upload
+from orbit_api.client.submit.dialer import Dialer
+from orbit_api.client.submit.discovery import PROBE_TIMEOUT_S, in_parallel, merged, trouble_with
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Kind, Outcome, Proposal
+from orbit_api.model.records import Status
+from orbit_api.model.reports import Roster
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives.errors import Denied, OrbitError, TransferFailed, Unsupported
+
+NOT_SENT = (Denied, Unsupported, TransferFailed, NoAccess)
+_TRIES = 3
+_SILENT_FOR_S = 10.0
+
+
+class Connections:
+    """One client for each address, and its last status.
+
+    Nothing is sent before a status call has been answered. A cluster that is down is thus a definite "not sent",
+    and only a failure in mid-call is in doubt.
+    """
+
+    def __init__(self, dialer: Dialer, timeout_s: float, uploads: Sequence[Upload], roster: Roster | None) -> None:
+        self._members = {each.summary.id: each for each in roster.constellations} if roster else {}
+        self._uploads = {each.digest: each for each in uploads}
+        self._dialer = dialer
+        self._timeout_s = timeout_s
+        self._clients: dict[str, ClusterClient] = {}
+        self._statuses: dict[str, Status] = {}
+        self._silent: dict[str, tuple[float, str]] = {}
+
+    def forget_statuses(self) -> None:
+        self._statuses.clear()
+        self._silent = {address: each for address, each in self._silent.items() if each[0] > time.monotonic()}
+
+    def probe(self, endpoints: Sequence[Endpoint]) -> None:
+        unknown = [
+            each for each in endpoints if each.address not in self._statuses and each.address not in self._silent
+        ]
+        results = in_parallel(self._ask_status, unknown := merged(unknown)) if unknown else []
+        for endpoint, result in zip(unknown, results, strict=True):
+            if isinstance(result, Status):
+                self._statuses[endpoint.address] = result
+            else:
+                self._silent[endpoint.address] = time.monotonic() + _SILENT_FOR_S, trouble_with(result)
+
+    def status(self, endpoint: Endpoint) -> Status | str:
+        """Its status, or what is wrong."""
+        if not endpoint.address:
+            return "takes no work from Orbit: it reports no address, as a Kubernetes cluster does without --accept-work"
+        self.probe([endpoint])
+        if endpoint.address in self._silent:
+            return self._silent[endpoint.address][1]
+        status = self._statuses[endpoint.address]
+        is_there = endpoint.external or endpoint.name in ("", status.name)
+        return status if is_there else f"is not there; that address is {status.name}'s"
+
+    def knows_labels(self, endpoint: Endpoint, status: Status) -> bool:
+        return not endpoint.external or status.id in self._members
+
+    def lacks(self, endpoint: Endpoint, mission: MissionKey) -> bool:
+        """Whether it answers, and says that it has no such Mission."""
+        with suppress(OrbitError):
+            client, (team, name) = self.client(endpoint.address), mission
+            return not client.snapshot(Kind.MISSION, team=team, mission=name).missions
+        return False
+
+    def send(
+        self,
+        endpoint: Endpoint,
+        proposals: Sequence[Proposal],
+        objects: Sequence[dict[str, Any]] = (),
+        *,
+        resumes: bool = False,
+    ) -> list[Outcome] | OrbitError:
+        """Any error but NOT_SENT means that the outcome is unknown. The request ids make it safe to try again here.
+
+        A Kubernetes cluster is sent `objects`, if there are any, in place of the one proposal. A call that `resumes`
+        repeats a request of an earlier run.
+        """
+        client = self.client(endpoint.address)
+        try:
+            if isinstance(client, ConstellationClient):
+                self._upload_for(client, [each.spec for each in proposals if isinstance(each.spec, Mission)])
+        except OrbitError as error:
+            return TransferFailed(f"the upload failed: {error}")
+        failures: list[OrbitError] = []
+        backoff = Backoff(0.5, 1.5, factor=3)
+        while len(failures) < _TRIES:
+            time.sleep(backoff.next_s() if failures else 0)
+            try:
+                if not isinstance(client, ExternalClient):
+                    return client.apply(proposals)
+                outcomes = [client.apply_objects(objects, proposals[0].user)] if objects else client.apply(proposals)
+                return (self._doubt_of(endpoint, proposals, outcomes) if resumes or failures else None) or outcomes
+            except NOT_SENT as error:
+                return failures[0] if failures else error  # An earlier try may have been let in.
+            except OrbitError as error:
+                failures.append(error)
+        return failures[-1]
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def _doubt_of(
+        self, endpoint: Endpoint, proposals: Sequence[Proposal], outcomes: Sequence[Outcome]
+    ) -> OrbitError | None:
+        """Kubernetes and Slurm keep no first answers, so they may refuse now what an earlier try got in."""
+        for proposal, outcome in zip(proposals, outcomes, strict=False):
+            if (
+                outcome.refusal
+                and proposal.request_id
+                and isinstance(mission := proposal.spec, Mission)
+                and not self.lacks(endpoint, mission.key)
+            ):
+                return OrbitError(
+                    f"an earlier try seems to have got in, and this was refused: {outcome.refusal.message}"
+                )
+        return None
+
+    def _upload_for(self, client: ConstellationClient, missions: Sequence[Mission]) -> None:
+        named = {(each.team, module.upload) for each in missions for module in each.modules} if self._uploads else ()
+        for team, digest in named:
+            if digest in self._uploads:
+                client.capsules.upload(self._uploads[digest], team=team)
+
+    def _ask_status(self, endpoint: Endpoint) -> Status:
+        """Of Kubernetes or Slurm, the name, labels, health and load are as the plane lists them, if it does."""
+        status = self.client(endpoint.address).status(timeout_s=PROBE_TIMEOUT_S)
+        if not endpoint.external or (member := self._members.get(status.id)) is None:
+            return status
+        told = ("name", "labels", "health", "health_reason", "capacity", "used", "pending", "waits")
+        return replace(status, **{name: getattr(member.summary, name) for name in told})
+
+    def client(self, address: str) -> ClusterClient:
+        if address not in self._clients:
+            self._clients[address] = self._dialer.cluster(address, self._timeout_s)
+        return self._clients[address]

@@ -1,0 +1,161 @@
+"""The order in which one Mission tries Constellations.
+
+First the hint and its alternatives, then every other that is known, each only if the Mission fits there
+now. Last, it queues where the wait is likely to be shortest, of those that said "not now".
+Whatever the plane said is checked with the Constellation itself, so a wrong plane costs only time.
+Kubernetes and Slurm cannot say whether work fits now. They are tried on a hint, and otherwise as places to queue:
+last of all, unless the plane says that they could ever hold it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from orbit_api.client.submit.dialer import Tell
+from orbit_api.client.submit.discovery import merged
+from orbit_api.client.submit.pool import Connections
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.model.hints import Answer, Hint
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Cause, Refusal
+from orbit_api.model.records import Status
+from orbit_api.model.reports import Health
+from orbit_api.rules.constraints import Requirement
+from orbit_api.rules.resources import CPU, GPU, MEMORY, highest_share
+from orbit_api.rules.selectors import Selector
+from orbit_api.rules.waits import likely_wait_s
+
+_MOST_TRIED = 64
+
+
+class Attempt(NamedTuple):
+    endpoint: Endpoint
+    only_if_fits: bool
+    hinted: bool
+
+
+class Destinations(NamedTuple):
+    """What all routes of one submission share."""
+
+    connections: Connections
+    named: Sequence[Endpoint]
+    seen: Sequence[Endpoint]
+    selector: Selector
+    prefer: Sequence[Requirement]
+    may_queue: bool
+    tell: Tell
+
+
+class Route:
+    """`why_not` says what rules a cluster out for this Mission alone, if anything does."""
+
+    def __init__(
+        self, destinations: Destinations, mission: Mission, answer: Answer | None, why_not: Callable[[Endpoint], str]
+    ) -> None:
+        self._why_not = why_not
+        self._likely_wait_s = partial(likely_wait_s, asked=mission.total, movable=mission.movable)
+        self._needs_images = any(module.needs_images for module in mission.modules)
+        self._destinations = destinations
+        self._not_now: list[Endpoint] = []
+        self._visited: set[str] = set()
+        named = (answer.hint, *answer.alternatives, *answer.queues) if answer else ()
+        self._could_hold = {hint.constellation for hint in named if hint}  # By the plane's word.
+        self.setbacks: dict[Endpoint, str] = {}
+        self.over_quota: set[Endpoint] = set()
+        self.refusals: list[Refusal] = []
+        self.attempts = self._attempts(answer)
+
+    def refused(self, endpoint: Endpoint, refusal: Refusal) -> None:
+        self.setbacks[endpoint] = refusal.message
+        if endpoint.external:
+            self._destinations.tell(f"passing over {endpoint}: {refusal.message}")
+        self.refusals.append(refusal)
+        if refusal.cause is Cause.OVER_QUOTA:
+            self.over_quota.add(endpoint)
+        elif refusal.cause is Cause.NO_ROOM:
+            self._not_now.append(endpoint)
+
+    def _attempts(self, answer: Answer | None) -> Iterator[Attempt]:
+        destinations = self._destinations
+        for hint in (answer.hint, *answer.alternatives[:3]) if answer and answer.hint else ():
+            if endpoint := self._usable(self._endpoint_of(hint), hinted=True):
+                yield Attempt(endpoint, only_if_fits=True, hinted=True)
+        if answer:
+            why = "no hinted Constellation took it" if answer.hint else answer.short_of_quota or _why_none(answer)
+            destinations.tell(f"no usable hint: {why}; trying Constellations directly")
+
+        queues = [self._endpoint_of(hint) for hint in answer.queues[:3]] if answer else []
+        others = merged(destinations.named, (endpoint for endpoint in queues if endpoint.address), destinations.seen)[
+            :_MOST_TRIED
+        ]
+        destinations.connections.probe(others)
+        others[len(destinations.named) :] = sorted(others[len(destinations.named) :], key=self._utilisation)
+        others.sort(key=self._unmet_preferences)
+        for other in others:
+            if (endpoint := self._usable(other, hinted=False)) and endpoint.external:
+                self._not_now.append(endpoint)
+            elif endpoint:
+                yield Attempt(endpoint, only_if_fits=True, hinted=False)
+        for endpoint in sorted(self._not_now, key=self._queue_rank) if destinations.may_queue else ():
+            if isinstance(destinations.connections.status(endpoint), Status):
+                if self._is_a_guess(endpoint) and (answer or self._not_now[1:]):
+                    destinations.tell(f"warning: it is not known whether {endpoint} has nodes that could ever hold it")
+                yield Attempt(endpoint, only_if_fits=False, hinted=False)
+
+    def _endpoint_of(self, hint: Hint) -> Endpoint:
+        known = (endpoint.address for endpoint in self._destinations.seen if endpoint.name == hint.constellation)
+        return Endpoint(hint.constellation, hint.address or next(known, ""))
+
+    def _usable(self, endpoint: Endpoint, *, hinted: bool) -> Endpoint | None:
+        """The endpoint under its own name, if it is worth trying."""
+        if why := self._why_not(endpoint):
+            self.setbacks[endpoint] = why
+            return None
+        # A remembered name may be out of date, or a wrong plane's. Whoever is at that address will do.
+        status = self._destinations.connections.status(endpoint if hinted else endpoint._replace(name=""))
+        if isinstance(status, str):
+            problem = status
+        elif status.id in self._visited:
+            return None
+        elif not self._destinations.selector.match(status.labels):
+            is_known = self._destinations.connections.knows_labels(endpoint, status)
+            self.setbacks[endpoint] = f"its labels {'do not match' if is_known else 'are not known, for'} the selector"
+            return None
+        elif endpoint.external and not self._destinations.may_queue:
+            problem = "cannot promise to start work at once"
+        elif status.health is not Health.HEALTHY:
+            problem = f"is {status.health} ({status.health_reason})"
+        else:
+            self._visited.add(status.id)
+            return Endpoint(status.name, endpoint.address)
+        self.setbacks[endpoint] = problem
+        self._destinations.tell(f"passing over {endpoint}, which {problem}")
+        return None
+
+    def _utilisation(self, endpoint: Endpoint) -> float:
+        status = self._destinations.connections.status(endpoint._replace(name=""))
+        return highest_share(status.used, status.capacity, (CPU, MEMORY, GPU)) if isinstance(status, Status) else 2
+
+    def _unmet_preferences(self, endpoint: Endpoint) -> list[bool]:
+        status = self._destinations.connections.status(endpoint._replace(name=""))
+        return [not (isinstance(status, Status) and each.met_by(status.labels)) for each in self._destinations.prefer]
+
+    def _is_a_guess(self, endpoint: Endpoint) -> bool:
+        """A Constellation that said "not now" has checked that it could later."""
+        return bool(endpoint.external) and endpoint.name not in self._could_hold
+
+    def _queue_rank(self, endpoint: Endpoint) -> tuple[bool, bool, float]:
+        """Work for an image could wait for ever where no agent runs them."""
+        status = self._destinations.connections.status(endpoint)
+        if not isinstance(status, Status):
+            return True, True, float("inf")
+        lacks_images = self._needs_images and status.agents > status.image_agents == 0
+        return lacks_images, self._is_a_guess(endpoint), self._likely_wait_s(status)
+
+
+def _why_none(answer: Answer) -> str:
+    return (
+        "no cluster that the plane lists matches the selector"
+        if answer.matches_no_cluster
+        else "the fleet plane sees no room"
+    )

@@ -1,0 +1,1 @@
+"""What a client remembers between runs, in `client.sqlite`."""

@@ -1,0 +1,101 @@
+"""What a caller says of a submission, and what it is told of each Mission."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from orbit_api.client.connections.addresses import External
+from orbit_api.client.files.upload import Upload
+from orbit_api.client.submit.dialer import Dialer
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Effect, Refusal
+from orbit_api.model.reasons import Reason
+from orbit_api.model.reports import WorkInterface
+from orbit_api.primitives.frozen import Labels
+from orbit_api.rules.constraints import Requirement
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubmitTerms:
+    """The flags of `orbit submit`.
+
+    planes: the fleet planes to ask for a hint.
+    constellations: the user's own list of clusters, to look in, and to try when there is no usable hint. Beside
+        HOST:PORT it may have kubernetes:///CONTEXT and slurm:///NAME.
+    selector: labels that the Constellation must have.
+    selector_requirements, prefer: as in a Question.
+    now: refuse work that fits nowhere now, and do not queue it.
+    forget: forget where these Missions went before. They may then run twice.
+    if_version, user: as in a Proposal.
+    timeout_s: how long a Constellation may take over each of three tries.
+    state_dir: where the client remembers what went where. By default, where the command does.
+    certs: a folder of certificates, for TLS.
+    only_named: use no Constellation but `constellations`. The planes still say whether the team is over its budget.
+    movable: until it is first placed, each may be moved to another Constellation that matches the selector.
+    strict: refuse a Mission if a cluster that may have it already cannot be looked in.
+    kubeconfig: the file that has the user's contexts. By default, as for kubectl.
+    slurm_hosts: for each Slurm cluster's name, its login node as ssh takes it. Others are tried on this machine.
+    uploads: the folders that Modules name. Each is sent to a Constellation before a Mission that needs it.
+    """
+
+    planes: Sequence[str] = ()
+    constellations: Sequence[str] = ()
+    selector: Labels = Labels()
+    now: bool = False
+    ignore_budget: bool = False
+    forget: bool = False
+    if_version: int | None = None
+    timeout_s: float = 5.0
+    state_dir: Path | None = None
+    certs: Path | None = None
+    user: str = ""
+    selector_requirements: tuple[Requirement, ...] = ()
+    prefer: tuple[Requirement, ...] = ()
+    uploads: Sequence[Upload] = ()
+    only_named: bool = False
+    movable: bool = False
+    strict: bool = False
+    kubeconfig: Path | None = None
+    slurm_hosts: Labels = Labels()
+
+    @property
+    def dialer(self) -> Dialer:
+        listed = filter(None, map(External.parse, self.constellations))
+        contexts = [each.name for each in listed if each.kind is WorkInterface.KUBERNETES and not each.id]
+        return Dialer(self.certs, self.kubeconfig, contexts, self.slurm_hosts, self.state_dir)
+
+
+class SubmitFailure(StrEnum):
+    ERROR = "error"
+    NO_ROOM = "no_room"
+    OVER_BUDGET = "over_budget"
+    NO_PLANE = "no_plane"  # And no Constellation is known either.
+    OUTCOME_UNKNOWN = "outcome_unknown"  # Submitting it again goes to the same place, and settles it.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submitted:
+    """What came of one Mission: an `effect`, or else a `failure` and its `reason`.
+
+    `constellation` and `address` say where it is, or may be. `refusals` are those that it met on the way.
+    """
+
+    mission: Mission
+    constellation: str = ""
+    address: str = ""
+    effect: Effect | None = None
+    failure: SubmitFailure | None = None
+    reason: str = ""
+    hinted: bool = False
+    queued: bool = False
+    refusals: tuple[Refusal, ...] = ()
+
+    @property
+    def reason_code(self) -> Reason:
+        """Of a failure: the budget, or that no cluster could be asked, or else the last refusal."""
+        if self.failure is SubmitFailure.OVER_BUDGET:
+            return Reason.OVER_BUDGET
+        if self.failure in (SubmitFailure.NO_PLANE, SubmitFailure.OUTCOME_UNKNOWN):
+            return Reason.UNREACHABLE
+        return self.refusals[-1].why.code if self.failure and self.refusals else Reason.UNSPECIFIED

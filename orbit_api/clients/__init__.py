@@ -1,1 +1,0 @@
-"""Typed, blocking clients for the two services."""

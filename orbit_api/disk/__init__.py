@@ -1,0 +1,1 @@
+"""Writing to disk: whole files, and folders as tar archives."""

@@ -1,0 +1,1 @@
+"""gRPC, TLS and HTTP set-up that the servers and clients share."""

@@ -1,0 +1,83 @@
+"""Who is calling, and what each method allows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from typing import Any, NamedTuple
+
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import Denied
+from orbit_api.primitives.version import PROTOCOL
+
+ROLE_PREFIX = "orbit:"  # In a certificate's O. A company's CA may well have issued an O=operator for other ends.
+
+
+class Role(StrEnum):
+    OPERATOR = "operator"
+    TEAM = "team"
+    READER = "reader"
+    CONSTELLATION = "constellation"
+    NODE = "node"
+    PLANE = "plane"
+
+
+class Caller(NamedTuple):
+    """With no role it came over plaintext, and may do anything. `scope` is the Constellation that its CA is for.
+
+    `user` is set in a certificate that was issued to one member of a team.
+    `protocol` is the one that it speaks, which can differ only in a method that serves any.
+    """
+
+    role: Role | None = None
+    name: str = ""
+    scope: str = ""
+    user: str = ""
+    protocol: int = PROTOCOL
+
+    def __str__(self) -> str:
+        return f"{self.role} {self.name}{f' ({self.user})' * bool(self.user)}" if self.role else "anyone (plaintext)"
+
+    @property
+    def person(self) -> str:
+        """Whom the certificate vouches for. Empty over plaintext."""
+        return self.user or self.name
+
+    def owns(self, team: str) -> bool:
+        return self.role in (None, Role.OPERATOR) or (self.role, self.name) == (Role.TEAM, team)
+
+    def must_own(self, team: str, doing: str) -> None:
+        if not self.owns(team):
+            advice = f" (--team {self.name} names its own)" if self.role is Role.TEAM else ""
+            raise Denied(f"{self} may not {doing} of team {team[:253]}{advice}")
+
+    def must_count_in(self, constellation: str) -> None:
+        if constellation and self.scope not in ("", constellation):
+            raise Denied(f"the certificate of {self} is from the CA of Constellation {self.scope}")
+
+    def must_be(self, name: str) -> None:
+        if self.name != name:
+            raise Denied(f"{self} may speak only for itself; --name must be the name in its certificate")
+
+
+class Protocols(Enum):
+    """Which protocol versions a method serves."""
+
+    OWN = auto()
+    OWN_OR_NONE = auto()  # Such tools as grpcurl name none.
+    ANY = auto()
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`check` is given the caller and each request message, and raises Denied."""
+
+    roles: frozenset[Role]
+    check: Callable[[Caller, Any], None] = lambda _caller, _request: None
+    at_once: int = limits.CALLS_AT_ONCE
+    protocols: Protocols = Protocols.OWN_OR_NONE
+
+
+NO_ONE = Rule(frozenset())
+OPERATORS = frozenset({Role.OPERATOR})
+WRITERS = OPERATORS | {Role.TEAM}
+READERS = WRITERS | {Role.READER}

@@ -1,0 +1,142 @@
+"""A gRPC server with mutual TLS, health, reflection and a clean stop."""
+
+import asyncio
+import resource
+import signal
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from orbit_api.net.callers import Caller, Rule
+from orbit_api.net.interceptor import Context, OpenStreams, guarded_handlers
+from orbit_api.net.metrics import Calls
+from orbit_api.net.reflection import CommentedPool
+from orbit_api.net.tls.certs import Certs
+from orbit_api.primitives import limits
+from orbit_api.primitives.address import host_of, is_loopback
+from orbit_api.primitives.errors import OrbitError
+
+_GRACE_S = 1.0
+_WATCH_EVERY_S = 0.25
+_OPTIONS = (
+    ("grpc.so_reuseport", 0),  # Otherwise a second server silently shares the port.
+    ("grpc.http2.min_ping_interval_without_data_ms", 5000),  # Below the clients' keepalive time.
+    ("grpc.keepalive_time_ms", 60_000),  # So that a stream to a machine that has vanished gives up its place.
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
+)
+_ANYONE = Caller()
+
+
+def check_listen(address: str, *, protected: bool) -> None:
+    """Says why an address cannot be served, which gRPC's own error does not. `protected`: by TLS, or --insecure."""
+    if not protected and not is_loopback(address):
+        raise OrbitError(
+            f"{address} is not loopback, and plaintext lets in anyone who can reach it; "
+            "give --certs for TLS, or --insecure to serve it anyway"
+        )
+    host, _, port = address.rpartition(":")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        socket.create_server((host.strip("[]"), int(port)), family=family).close()
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0].lower()
+        raise OrbitError(f"cannot listen on {address}: {cause}") from None
+
+
+class Listener:
+    """A server that is bound. `address` has its real port. It denies certificates of another Constellation's CA."""
+
+    def __init__(self, address: str, certs: Certs | None, constellation: str = "") -> None:
+        _allow_many_connections()
+        self._streams = OpenStreams(self._identify)
+        self._watching: asyncio.Task[None] | None = None
+        self._server = grpc.aio.server(options=_OPTIONS)
+        self._health = health.aio.HealthServicer()
+        self.calls = Calls()
+        self._names: list[str] = []
+        self._tls = None
+        if certs:
+            from orbit_api.net.tls.handshake import ServerTls  # Only a server with TLS pays for this import.
+
+            self._tls = ServerTls(certs, constellation)
+        try:
+            port = (
+                self._server.add_secure_port(address, self._tls.grpc_credentials())
+                if self._tls
+                else self._server.add_insecure_port(address)
+            )
+        except RuntimeError:
+            raise OrbitError(f"cannot listen on {address}: address already in use") from None
+        self.address = f"{host_of(address)}:{port}"
+
+    def add(self, service: Any, servicer: Callable[[], object], rules: Mapping[str, Rule]) -> None:
+        handlers = guarded_handlers(service, servicer, rules, self._identify, self.calls, self._streams)
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
+        self._names.append(service.full_name)
+
+    async def start(self, *, serving: bool = True) -> None:
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        symbols: Any = CommentedPool()
+        listed = (*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME)
+        reflection.enable_server_reflection(listed, self._server, symbols)
+        await self.set_serving(serving)
+        await self._server.start()
+        self._watching = asyncio.create_task(self._watch_revocations())
+
+    async def set_serving(self, serving: bool) -> None:
+        """For its services by name. The server as a whole is healthy either way."""
+        status = health_pb2.HealthCheckResponse.SERVING if serving else health_pb2.HealthCheckResponse.NOT_SERVING
+        for name in self._names:
+            await self._health.set(name, status)
+
+    async def aclose(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+        await self._health.enter_graceful_shutdown()
+        await self._server.stop(_GRACE_S)
+
+    async def _watch_revocations(self) -> None:
+        checked: object = None
+        while self._tls:
+            if (revoked := self._tls.revocations.serials) is not checked:
+                checked = revoked
+                self._streams.check_callers()
+            await asyncio.sleep(_WATCH_EVERY_S)
+
+    def _identify(self, context: Context) -> Caller:
+        if self._tls is None:
+            return _ANYONE
+        (certificate,) = context.auth_context()["x509_pem_cert"]
+        return self._tls.caller(certificate)
+
+
+def _allow_many_connections() -> None:
+    """Each agent and reporter holds a socket, and the usual soft limit is 1,024 files."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # Some systems name a hard limit that they do not grant.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def first_failure(failure: BaseException) -> BaseException:
+    return first_failure(failure.exceptions[0]) if isinstance(failure, BaseExceptionGroup) else failure
+
+
+@contextmanager
+def stop_signals() -> Iterator[asyncio.Event]:
+    """An event that SIGTERM and Ctrl-C set."""
+    stop = asyncio.Event()
+    loop = asyncio.get_running_loop()
+    numbers = (signal.SIGTERM, signal.SIGINT)
+    for number in numbers:
+        loop.add_signal_handler(number, stop.set)
+    try:
+        yield stop
+    finally:
+        for number in numbers:
+            loop.remove_signal_handler(number)

@@ -1,0 +1,34 @@
+"""Sends the protocol version with each call, and words the refusal of a peer that speaks another."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+from orbit_api.primitives.errors import InvalidInput, Unsupported
+from orbit_api.primitives.version import PROTOCOL
+
+S = TypeVar("S")
+_KEY = "orbit-protocol"
+
+
+def versioned(stub: S) -> S:
+    """The stub, with the version in the metadata of all its calls."""
+    for name, method in vars(stub).items():
+        setattr(stub, name, partial(method, metadata=((_KEY, str(PROTOCOL)),)))
+    return stub
+
+
+def protocol_in(metadata: Iterable[Any] | None) -> int:
+    for key, value in metadata or ():
+        if key == _KEY:
+            if not (value.isdecimal() and len(value) < 10):
+                raise InvalidInput("must be a whole number", _KEY)
+            return int(value)
+    return 0
+
+
+def mismatch(server: str, server_protocol: int, caller_protocol: int) -> Unsupported:
+    older = "the server" if server_protocol < caller_protocol else "the caller"
+    return Unsupported(
+        f"{server} speaks protocol {server_protocol}, and the caller {caller_protocol}; upgrade Orbit on {older}"
+    )

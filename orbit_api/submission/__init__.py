@@ -1,1 +1,0 @@
-"""Acting across a fleet, as a client with its user's own credentials: choose a cluster, send once, find and follow."""

@@ -1,1 +1,0 @@
-"""One client for each kind of cluster that takes work, behind one interface."""

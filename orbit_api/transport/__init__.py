@@ -1,1 +1,0 @@
-"""gRPC set-up and logging that the servers and clients share."""

@@ -1,0 +1,14 @@
+"""Values to messages, and back."""
+
+from orbit_api.wire.codec import (
+    DECODED_GROWTH,
+    check_bytes,
+    decode,
+    decode_all,
+    decode_each,
+    encode,
+    message_type_in,
+    pages,
+)
+
+__all__ = ["DECODED_GROWTH", "check_bytes", "decode", "decode_all", "decode_each", "encode", "message_type_in", "pages"]
