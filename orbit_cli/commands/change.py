@@ -1,13 +1,12 @@
 """The commands that change one thing: scale, update, and a Constellation's standing."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from orbit_api.model.keys import MissionKey
 from orbit_api.primitives import limits
-from orbit_api.primitives.errors import InvalidInput, OrbitError
+from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import note, show
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
@@ -28,6 +27,7 @@ def scale(
 
     Example: orbit scale web --replicas 5 --team shop
     """
+    from orbit_api.client.jobs.changes import scaling_warnings
     from orbit_api.client.submit.lookup import find_one
     from orbit_api.model.proposals import Kind
     from orbit_cli.flags.refs import ref_from
@@ -36,14 +36,8 @@ def scale(
     endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
     with connect.constellation(endpoint.address) as client:
         client.scale(ref.name, replicas, team=team, module=module)
-        for each in client.snapshot(Kind.AUTOSCALER, team=team, mission=ref.name).autoscalers:
-            if replicas and each.module in ("", module or each.module):
-                note(f"warning: Autoscaler {each.name} goes on from this count")
-        guards = client.snapshot(Kind.MISSION, Kind.DISRUPTION_BUDGET, team=team, mission=ref.name)
-        for budget, seen in zip(guards.disruption_budgets, guards.disruption_statuses, strict=True):
-            is_covered = any(budget.covers(ref.name, each) for found in guards.missions for each in found.modules)
-            if is_covered and seen.replicas < budget.least_count:
-                note(f"warning: DisruptionBudget {budget.name} asks for {budget.least_count} replicas")
+        for warning in scaling_warnings(client, MissionKey(team, ref.name), module, replicas):
+            note(f"warning: {warning}")
     show(f"{ref} in {endpoint.name} scaled to {replicas}")
 
 
@@ -61,24 +55,15 @@ def update(
 
     Example: orbit update train --time-limit 12h
     """
-    from orbit_api.client.jobs.mission_reader import MissionReader
+    from orbit_api.client.jobs.changes import set_time_limit
     from orbit_api.client.submit.lookup import find_one
-    from orbit_api.model.proposals import Kind, Proposal, Refused
+    from orbit_api.model.proposals import Kind
     from orbit_cli.flags.refs import ref_from
 
     ref, limit_s = ref_from(what, team, [Kind.MISSION]), options.seconds(time_limit, "--time-limit")
     endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
     with connect.constellation(endpoint.address) as client:
-        status = MissionReader(client, MissionKey(team, ref.name)).status()
-        if status is None or (status.has_ended and not status.admitted.modules[0].array):
-            raise OrbitError(f"{ref} has ended")
-        mission = status.admitted.mission
-        if not any(each.is_job for each in mission.modules):
-            raise OrbitError(f"{ref} is a service; to give it a time limit, apply it with time_limit_s")
-        modules = tuple(replace(each, time_limit_s=limit_s) if each.is_job else each for each in mission.modules)
-        (outcome,) = client.apply([Proposal(replace(mission, modules=modules), if_version=status.admitted.version)])
-    if outcome.refusal:
-        raise Refused(outcome.refusal)
+        set_time_limit(client, MissionKey(team, ref.name), limit_s)
     show(f"{ref} in {endpoint.name} has a time limit of {time_limit}")
 
 

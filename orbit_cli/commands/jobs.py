@@ -3,17 +3,16 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from orbit_api.client.login import login_name
 from orbit_api.model.keys import MissionKey
 from orbit_api.primitives.checks import check_name
-from orbit_api.primitives.errors import OrbitError, Unreachable, Unsupported
+from orbit_api.primitives.errors import OrbitError, Unsupported
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note, show, show_json
 from orbit_cli.flags import connect, options
@@ -21,10 +20,9 @@ from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.work_filter import LabelSelector, States, User, WorkFilter
 
 if TYPE_CHECKING:
-    from orbit_api.client.connections.any_cluster import ClusterClient
     from orbit_api.client.submit.discovery import Discovery
     from orbit_api.client.submit.state.store import Endpoint
-    from orbit_api.model.proposals import Outcome, Ref
+    from orbit_api.model.proposals import Ref
     from orbit_api.model.records import AdmittedMission
     from orbit_api.model.status import MissionStatus
 
@@ -86,18 +84,12 @@ def wait(
 
 
 def _found_by(give_up_s: float, discovery: "Discovery", ref: "Ref") -> "Endpoint":
-    from orbit_api.client.submit.lookup import find_one
+    from orbit_api.client.jobs.wait import WhereaboutsUnknown, find_patiently
 
-    while True:
-        try:
-            return find_one(discovery, ref)
-        except OrbitError as error:
-            if not discovery.silent and not isinstance(error, Unreachable):
-                raise
-            if time.monotonic() >= give_up_s:
-                raise CommandFailed(str(error), Exit.OUTCOME_UNKNOWN) from None
-            discovery.tell(f"{error}; looking again")
-        time.sleep(min(1.0, max(give_up_s - time.monotonic(), 0)))
+    try:
+        return find_patiently(discovery, ref, give_up_s)
+    except WhereaboutsUnknown as error:
+        raise CommandFailed(str(error), Exit.OUTCOME_UNKNOWN) from None
 
 
 @as_client_of_any_cluster
@@ -121,13 +113,7 @@ def cancel(
 
     Example: orbit cancel --user ada --state pending --team ml
     """
-    _change_each(
-        context,
-        lambda key, client: client.cancel(key.name, team=key.team, tasks=task, user=login_name()),
-        lambda status: not status.has_ended,
-        f"cancelled{f' in its tasks {task}' * bool(task)}",
-        "has nothing left to cancel",
-    )
+    _change_each(context, "has nothing left to cancel", task)
 
 
 @as_client_of_any_cluster
@@ -148,13 +134,7 @@ def retry(
 
     Example: orbit retry sweep
     """
-    _change_each(
-        context,
-        lambda key, client: client.retry(key.name, team=key.team),
-        lambda status: bool(status.failed or status.admitted.stop_reason),
-        "retried",
-        "has nothing that failed",
-    )
+    _change_each(context, "has nothing that failed")
 
 
 @as_client_of_any_cluster
@@ -175,13 +155,7 @@ def hold(
 
     Example: orbit hold sweep
     """
-    _change_each(
-        context,
-        lambda key, client: client.hold(key.name, team=key.team),
-        lambda status: not status.has_ended and bool(status.pending or status.admitted.mission.schedule),
-        "held",
-        "was held already",
-    )
+    _change_each(context, "was held already")
 
 
 @as_client_of_any_cluster
@@ -202,45 +176,27 @@ def release(
 
     Example: orbit release nightly --team shop
     """
-    _change_each(
-        context,
-        lambda key, client: client.release(key.name, team=key.team),
-        _is_held,
-        "released",
-        "has nothing that is held",
-    )
+    _change_each(context, "has nothing that is held")
 
 
-def _is_held(status: "MissionStatus") -> bool:
-    admitted = status.admitted
-    return admitted.mission.held or admitted.may_have_moved or any(c.pending and c.unaccounted for c in status.capsules)
-
-
-def _change_each(
-    context: typer.Context,
-    change: Callable[[MissionKey, "ClusterClient"], "Outcome"],
-    applies_to: Callable[["MissionStatus"], bool],
-    done: str,
-    unchanged: str,
-) -> None:
+def _change_each(context: typer.Context, unchanged: str, tasks: str = "") -> None:
     """All are found before any is changed. One that is refused does not hold up the others."""
-    from orbit_api.client.moves.locate import change_where_it_is
+    from orbit_api.client.jobs.changes import Action
     from orbit_api.model.proposals import Effect, Refused
 
-    flags, refusals = context.params, 0
+    flags, refusals, action = context.params, 0, Action[str(context.info_name).upper()]
+    done = action + f" in its tasks {tasks}" * bool(tasks)
     state_dir = Path(flags["state_dir"]) if flags["state_dir"] else None
     discovery = connect.discovery(context, flags["fleet"], flags["constellation"], state_dir)
-    by_endpoint = _chosen(context, discovery, applies_to)
+    by_endpoint = _chosen(context, discovery, action.applies_to)
     for endpoint, chosen in by_endpoint.items():
-        # The last link of a chain is stopped first, or stopping an earlier one would start it.
-        chosen.sort(key=lambda each: each.created, reverse=context.info_name in ("cancel", "hold"))
         with connect.cluster(endpoint.address) as client:
-            for key in (each.key for each in chosen):
+            for key in action.in_order(chosen):
                 if flags["dry_run"]:
                     show(f"Mission {key} in {endpoint.name} would be {done}")
                     continue
                 try:
-                    home, outcome = change_where_it_is(client, key, partial(change, key))
+                    home, outcome = action.take(client, key, tasks)
                 except (Refused, Unsupported) as error:
                     refusals += 1
                     note(f"error: Mission {key}: {error}")

@@ -1,7 +1,6 @@
 """`orbit run`."""
 
 import os
-import re
 from functools import cache
 from typing import Annotated
 
@@ -106,13 +105,12 @@ def run(
     """
     from orbit_api.client.connections.constellation import check_sendable
     from orbit_api.client.files.upload import Upload
-    from orbit_api.client.jobs.run import name_for
-    from orbit_api.client.submit.discovery import Discovery
+    from orbit_api.client.jobs.definition import job_mission
+    from orbit_api.client.jobs.launch import Launch
     from orbit_api.client.submit.terms import SubmitTerms
-    from orbit_api.model.mission import Mission, Module, Payload
-    from orbit_api.model.node import AGENT_LABEL
+    from orbit_api.model.mission import Payload
     from orbit_api.rules.constraints import Operator, Toleration
-    from orbit_cli.commands import attach
+    from orbit_cli.commands import terminal
     from orbit_cli.flags import batch_flags, secret_flags
 
     words = tuple(command or ())
@@ -124,15 +122,14 @@ def run(
         detach = detach or bool(schedule)
         requests = options.amounts(None, "", cpu=cpu, memory=memory, gpu=gpu)
         limits = {CPU: options.amount(CPU, cpu_limit, "--cpu-limit")} if cpu_limit else {}
-        if memory_limit or memory:
-            limits[MEMORY] = options.amount(MEMORY, memory_limit or memory, "--memory-limit")
-        if 0 < limits.get(MEMORY, 0) < MIB:
+        if memory_limit:
+            limits[MEMORY] = options.amount(MEMORY, memory_limit, "--memory-limit")
+        if 0 < limits.get(MEMORY, requests.get(MEMORY, 0)) < MIB:
             raise InvalidInput(f"{memory_limit or memory} is in bytes; write it like 512Mi or 4Gi", "--memory")
         payload = Payload(
             requests=requests,
             limits=Resources(limits),
             image=image,
-            needs_image=bool(image),
             command=() if keep_entrypoint else words,
             args=words if keep_entrypoint else (),
             env=_variables(env),
@@ -144,22 +141,24 @@ def run(
         )
         uploads = [context.with_resource(Upload(upload))] if upload else []
         labels, affinity = options.node_terms(node_selector)
-        module = Module(
-            payloads=(payload,),
-            time_limit_s=options.seconds(time_limit, "--time-limit") if time_limit else 0,
-            gpu_models=tuple(options.split(gpu_model)),
-            node_selector=Labels(labels | {AGENT_LABEL: "true"}),
-            node_affinity=affinity,
-            tolerations=tuple(Toleration(key, Operator.EXISTS) for key in options.split(tolerate)),
-            upload=uploads[0].digest if uploads else "",
-            downloads=tuple(download or ()),
-            attached=not detach,
+        module = {
+            "time_limit_s": options.seconds(time_limit, "--time-limit") if time_limit else 0,
+            "gpu_models": tuple(options.split(gpu_model)),
+            "node_selector": labels,
+            "node_affinity": affinity,
+            "tolerations": tuple(Toleration(key, Operator.EXISTS) for key in options.split(tolerate)),
+            "upload": uploads[0].digest if uploads else "",
+            "downloads": tuple(download or ()),
+            "attached": not detach,
             **batch_flags.module_fields(context.params),
-        )
-        mission = Mission(
-            name=name or name_for(words or [re.split("[:@]", image.rpartition("/")[2])[0]]),
+        }
+        mission = job_mission(
+            payload,
+            module,
+            name=name,
+            retries=retries,
+            ranks=replicas or 0,
             team=team,
-            modules=(module,),
             priority_class=priority_class,
             **batch_flags.mission_fields(context.params),
         )
@@ -173,13 +172,10 @@ def run(
             user=login_name(),
             uploads=uploads,
         )
-        planes = [] if terms.only_named else terms.planes
-        discovery = Discovery(planes, terms.constellations, state_dir, terms.dialer, cache(note))
+        launch = Launch(mission, terms, cache(note))
         if name:
-            attach.check_unused(mission, discovery)
-        if mission.dependencies:
-            terms = attach.beside_dependencies(mission, terms, discovery)
-        code = attach.run(mission, terms, detach=detach)
+            launch.check_name_is_free()
+        code = terminal.run(launch)
     except OrbitError as error:
         raise CommandFailed(str(error), Exit.NOT_RUN) from None
     if detach and not code:

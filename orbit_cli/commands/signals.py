@@ -10,6 +10,8 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Self, TypeVar
 
+from orbit_api.client.jobs.interrupts import Interrupts
+
 T = TypeVar("T")
 _CHECK_EVERY_S = 0.05
 
@@ -21,14 +23,13 @@ class Cancelled(BaseException):
         self.code = 128 + number
 
 
-class Signals:
+class Signals(Interrupts):
     """If one comes while it is entered, the block ends with Cancelled, whatever else has gone wrong meanwhile.
 
     Afterwards they end the process at once, but for SIGHUP, of which a terminal that closes may send two.
     """
 
     def __init__(self, *numbers: int) -> None:
-        self.received = 0
         self._numbers = numbers
         self._cuts_in = False
 

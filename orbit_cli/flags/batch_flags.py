@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from orbit_api.model.indexes import parse_indexes
-from orbit_api.model.mission import Restart
 from orbit_api.model.running import WarningSignal
 from orbit_api.model.schedule import Overlap, Schedule
 from orbit_api.primitives import limits
@@ -37,8 +36,7 @@ def check(flags: Mapping[str, Any]) -> None:
 
 
 def module_fields(flags: Mapping[str, Any]) -> dict[str, Any]:
-    retries = flags["retries"]
-    fields = {"restart": Restart.ON_FAILURE if retries else Restart.NEVER, "max_restarts": retries or None}
+    fields: dict[str, Any] = {}
     if flags["signal"]:
         with at("--signal"):
             fields["warning"] = warning = _warning(flags["signal"])
@@ -49,12 +47,11 @@ def module_fields(flags: Mapping[str, Any]) -> dict[str, Any]:
     if flags["array"]:
         with at("--array"):
             return fields | _array(flags["array"])
-    return fields | {"replicas": flags["replicas"] or 1, "distributed": bool(flags["replicas"])}
+    return fields
 
 
 def mission_fields(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        "gang": bool(flags["replicas"]),
         "labels": options.labels(flags["label"], "--label"),
         "after": _names(flags["after"], "--after"),
         "after_any": _names(flags["after_any"], "--after-any"),

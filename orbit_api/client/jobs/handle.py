@@ -1,20 +1,23 @@
 """A handle on one Mission that has been submitted: wait for it, and read what it made."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.jobs.changes import Action
 from orbit_api.client.jobs.log_cursor import LogCursor
 from orbit_api.client.jobs.mission_reader import MissionReader
+from orbit_api.client.jobs.results import download_results
 from orbit_api.client.jobs.wait import as_they_end
-from orbit_api.client.login import login_name
-from orbit_api.client.moves.locate import change_where_it_is, follow
+from orbit_api.client.moves.locate import follow
 from orbit_api.client.submit.dialer import Dialer
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.records import Capsule, CapsuleState
+from orbit_api.model.records import Capsule
 from orbit_api.model.status import MissionState, MissionStatus
 from orbit_api.primitives.errors import LogUnavailable, OrbitError
 
@@ -64,26 +67,21 @@ class Job:
             return {int(each.slot): _output(client, each, stderr) for each in self._capsules(client) if each.node}
 
     def download(self, folder: str | PathLike[str] = ".") -> list[Path]:
-        """Fetches the `downloads` of what has succeeded, and gives where. Of several, each has a folder of its name."""
+        """Fetches the `downloads` of what has ended, and gives where. Of several, each has a folder of its name."""
         with self._client() as client:
-            status, places = self._existing(MissionReader(client, self._key).status()), []
-            paths, is_alone = status.admitted.modules[0].downloads, status.total == 1
-            if not paths or not isinstance(client, ConstellationClient):
+            status = self._existing(MissionReader(client, self._key).status())
+            if not status.admitted.modules[0].downloads or not isinstance(client, ConstellationClient):
                 raise OrbitError(f"Mission {self._key} was given no downloads")
-            for capsule in (each for each in self._capsules(client) if each.state is CapsuleState.SUCCEEDED):
-                places.append(Path(folder, "" if is_alone else capsule.name))
-                if missing := client.capsules.download(capsule, {each: each for each in paths}, places[-1]):
-                    raise OrbitError(f"{capsule.name} left no {' or '.join(map(repr, missing))}")
-        return places
+            return download_results(client, status, Path(folder), partial(warnings.warn, stacklevel=3))
 
     def retry(self) -> None:
         """Runs again what failed, or was cancelled."""
         with self._client() as client:
-            client.retry(self.name, team=self.team)
+            Action.RETRY.take(client, self._key)
 
     def cancel(self) -> None:
         with self._client() as client:
-            change_where_it_is(client, self._key, lambda at: at.cancel(self.name, team=self.team, user=login_name()))
+            Action.CANCEL.take(client, self._key)
 
     @contextmanager
     def _client(self) -> Iterator[ClusterClient]:

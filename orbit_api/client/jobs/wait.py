@@ -6,13 +6,35 @@ from collections.abc import Iterator, Mapping
 
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.submit.dialer import Tell
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import find_one
+from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.keys import MissionKey
+from orbit_api.model.proposals import Ref
 from orbit_api.model.status import MissionStatus
 from orbit_api.net.backoff import Backoff
-from orbit_api.primitives.errors import Overloaded, Unreachable
+from orbit_api.primitives.errors import OrbitError, Overloaded, Unreachable
 
 _CAPSULES_SEEN_PER_S = 2000
 _MISSIONS_SEEN_PER_S = 100
+
+
+class WhereaboutsUnknown(OrbitError):
+    """No cluster that answered has the Mission, and some did not answer."""
+
+
+def find_patiently(discovery: Discovery, ref: Ref, give_up_s: float) -> Endpoint:
+    """Until that monotonic time, it looks again while a cluster that may have the Mission is silent."""
+    while True:
+        try:
+            return find_one(discovery, ref)
+        except OrbitError as error:
+            if not discovery.silent and not isinstance(error, Unreachable):
+                raise
+            if time.monotonic() >= give_up_s:
+                raise WhereaboutsUnknown(str(error)) from None
+            discovery.tell(f"{error}; looking again")
+        time.sleep(min(1.0, max(give_up_s - time.monotonic(), 0)))
 
 
 def as_they_end(

@@ -1,0 +1,39 @@
+"""Makes the Mission that runs one command, for `orbit run` and `Jobs` alike."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from orbit_api.model.mission import Mission, Module, Payload, Restart
+from orbit_api.model.node import AGENT_LABEL
+from orbit_api.primitives.frozen import Labels
+from orbit_api.rules.resources import MEMORY, Resources
+
+
+def job_mission(
+    payload: Payload, module: Mapping[str, Any], *, name: str, retries: int, ranks: int, **mission: Any
+) -> Mission:
+    """`module` and `mission` are further fields. Its memory is limited to its request, unless it has a limit."""
+    limits = {MEMORY: payload.requests[MEMORY]} if MEMORY in payload.requests else {}
+    payload = replace(payload, limits=Resources(limits | payload.limits), needs_image=bool(payload.image))
+    fields: dict[str, Any] = {
+        "payloads": (payload,),
+        "restart": Restart.ON_FAILURE if retries else Restart.NEVER,
+        "max_restarts": retries or None,
+        "replicas": ranks or 1,
+        "distributed": bool(ranks),
+        **module,
+        "node_selector": Labels({**module.get("node_selector", {}), AGENT_LABEL: "true"}),
+    }
+    return Mission(name=name or _name_for(payload), modules=(Module(**fields),), gang=bool(ranks), **mission)
+
+
+def _name_for(payload: Payload) -> str:
+    """After the script if there is one, as in `python train.py`, or else after the program or the image."""
+    words = payload.command or payload.args or re.split("[:@]", payload.image.rpartition("/")[2])[:1]
+    script = next((word for word in words[1:2] if re.fullmatch(r"[\w./-]+\.\w+", word)), words[0])
+    stem = re.sub(r"[^a-z0-9]+", "-", PurePosixPath(script).stem.lower())[:40].strip("-")
+    return f"{stem or 'run'}-{secrets.token_hex(3)}"

@@ -1,0 +1,88 @@
+"""Empties a node: jobs may finish and services move within their budgets, until a deadline."""
+
+import time
+from typing import NamedTuple
+
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.submit.dialer import Tell
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.proposals import Kind, Ref
+from orbit_api.model.records import Capsule, Progress, Snapshot
+from orbit_api.primitives.errors import OrbitError
+from orbit_api.rules.quantity import describe_duration
+
+_LOOK_EVERY_S = 0.25
+_EXPLAIN_EVERY_S = 1.0
+
+
+class Drained(NamedTuple):
+    """How many capsules left the node, how many are tied to it, and how the Missions that it had stand now."""
+
+    left: int
+    stayed: int
+    progress: Progress
+
+
+def drain_node(client: ConstellationClient, node: str, patience_s: float, tell: Tell) -> Drained:
+    """Whatever is left after `patience_s` is stopped. Raises OrbitError if the node is uncordoned meanwhile."""
+    deadline_s, before = time.monotonic() + patience_s, _capsules_on(client, node)
+    client.drain(node)
+    leaving = _Leaving(client, node, tell)
+    if leaving.capsules and time.monotonic() < deadline_s:
+        tell(f"waiting up to {describe_duration(patience_s)} for {leaving}; Ctrl-C leaves the node cordoned")
+        leaving.wait(deadline_s)
+    if leaving.capsules:
+        client.drain(node, evict_jobs=True, if_cordoned=True)
+        tell(f"the deadline has passed: {leaving} stopped, to start again elsewhere")
+    progress = client.wait(dict.fromkeys(Ref(Kind.MISSION, each.mission, each.team) for each in before))
+    stayed = len(_capsules_on(client, node))
+    return Drained(len(before) - stayed, stayed, progress)
+
+
+class _Leaving:
+    """The `capsules` that a drain has yet to move."""
+
+    def __init__(self, client: ConstellationClient, node: str, tell: Tell) -> None:
+        self._tell = tell
+        self._client = client
+        self._node = node
+        here = _capsules_on(client, node)
+        missions = {a.key: a for key in {each.mission_key for each in here} for a in self._read(key).missions}
+        modules = {each: missions[each.mission_key].module_of(each) for each in here if each.mission_key in missions}
+        self.capsules = [each for each, module in modules.items() if not module.per_node and not module.node_name]
+        self._jobs = {each.key for each, module in modules.items() if module.is_job}
+        self._gangs = {key for key, each in missions.items() if each.mission.gang}
+        self._told: set[str] = set()
+
+    def __str__(self) -> str:
+        jobs = sum(each.key in self._jobs for each in self.capsules)
+        counts = {"job": jobs, "replica": len(self.capsules) - jobs}
+        return " and ".join(f"{count} {what}{'s' * (count > 1)}" for what, count in counts.items() if count)
+
+    def wait(self, deadline_s: float) -> None:
+        keys, explain_at_s = {each.key for each in self.capsules}, 0.0
+        while self.capsules and time.monotonic() < deadline_s:
+            time.sleep(_LOOK_EVERY_S)
+            if not all(each.cordoned for each in self._client.snapshot(Kind.NODE, node=self._node).nodes):
+                raise OrbitError(f"node {self._node} was uncordoned, which calls the drain off")
+            self.capsules = [each for each in _capsules_on(self._client, self._node) if each.key in keys]
+            if time.monotonic() >= explain_at_s:
+                self._explain()
+                explain_at_s = time.monotonic() + _EXPLAIN_EVERY_S
+
+    def _explain(self) -> None:
+        services = sorted({each.mission_key for each in self.capsules if each.key not in self._jobs})
+        lines = [f"{key}: {each.rollout}" for key in services for each in self._read(key).module_notes if each.rollout]
+        lines += [
+            f"{key}: a gang moves all at once, which its budget forbids" for key in services if key in self._gangs
+        ]
+        for line in (each for each in lines if each not in self._told):
+            self._tell(f"  {line}")
+        self._told = set(lines)
+
+    def _read(self, key: MissionKey) -> Snapshot:
+        return self._client.snapshot(Kind.MISSION, team=key.team, mission=key.name)
+
+
+def _capsules_on(client: ConstellationClient, node: str) -> list[Capsule]:
+    return [each for each in client.snapshot(Kind.CAPSULE, node=node).capsules if each.holds_room]

@@ -1,0 +1,129 @@
+"""Gets one new job admitted: under a free name, beside its dependencies, and once its team's quota allows."""
+
+import shlex
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from orbit_api.client.jobs.interrupts import Interrupts
+from orbit_api.client.login import login_name
+from orbit_api.client.moves.locate import change_where_it_is, delete_mission
+from orbit_api.client.submit.dialer import Tell
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import find_one
+from orbit_api.client.submit.missions import submit_new
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.client.submit.terms import SubmitTerms
+from orbit_api.model.mission import Mission
+from orbit_api.model.node import AGENT_LABEL
+from orbit_api.model.proposals import Cause, Kind, Ref, Refusal, Refused
+from orbit_api.model.reasons import Reason
+from orbit_api.net.backoff import Backoff
+from orbit_api.primitives.errors import OrbitError, TransferFailed, Unreachable, Unsupported
+
+_TIMEOUT_S = 5.0
+
+
+class Launch:
+    """`endpoint` is set as soon as the Mission is, or may be, in a cluster."""
+
+    def __init__(self, mission: Mission, terms: SubmitTerms, tell: Tell) -> None:
+        self.mission = mission
+        self.terms = terms
+        self.tell = tell
+        self.endpoint: Endpoint | None = None
+        planes = [] if terms.only_named else terms.planes
+        self._discovery = Discovery(planes, terms.constellations, terms.state_dir, terms.dialer, tell)
+
+    def check_name_is_free(self) -> None:
+        """Each cluster refuses a name that it has, but another would take it."""
+        team, name = self.mission.key
+        found = self._discovery.ask_all(lambda client: client.snapshot(Kind.MISSION, team=team, mission=name))
+        for endpoint, snapshot in found.items():
+            if snapshot.missions:
+                raise OrbitError(
+                    f"{Ref.to(self.mission)} is already in {endpoint}; delete it, or choose another --name"
+                )
+
+    def submit(self, interrupts: Interrupts = Interrupts()) -> Endpoint:
+        """Detached work waits for its quota in the Constellation, if that can. Other work waits here, for any.
+
+        An interrupt stops an upload, but not a request in flight, so that it is known where to cancel.
+        """
+
+        def stop_if_asked(_: int) -> None:
+            if interrupts.received:
+                raise TransferFailed("it was cancelled")
+
+        if self.mission.dependencies:
+            self._keep_beside_dependencies()
+        for upload in self.terms.uploads:
+            upload.on_part = stop_if_asked
+        mission, terms, backoff = self.mission, self.terms, Backoff(0.25, 5.0)
+        may_defer = not mission.modules[0].attached and not terms.now
+        while True:
+            interrupts.check()
+            result = submit_new(mission, terms, self.tell)
+            if may_defer and result.failure and not result.address and any(map(_will_pass, result.refusals)):
+                deferred = submit_new(replace(mission, waits_for_quota=True), terms, lambda _: None)
+                result = deferred if deferred.address else result
+            if result.address:  # Even if the outcome is unknown.
+                self.endpoint = Endpoint(result.constellation, result.address)
+            interrupts.check()
+            if self.endpoint and not result.failure:
+                return self.endpoint
+            waitable = next(filter(_will_pass, result.refusals), None)
+            if waitable is None or terms.now or self.endpoint:
+                raise OrbitError(f"Mission {mission.key}: {result.reason}{_advice(result.refusals)}")
+            self.tell(f"waiting for quota: {waitable.message}")
+            with interrupts.cutting_in():
+                time.sleep(backoff.next_s())
+
+    def check_secrets(self) -> None:
+        """The capsule would wait for one that is missing, and a name that was just typed is more likely wrong."""
+        team, payload, endpoint = self.mission.team, self.mission.modules[0].payloads[0], self.endpoint
+        if not endpoint or endpoint.external or not payload.uses_secrets:
+            return
+        with self.terms.dialer.constellation(endpoint.address, timeout_s=_TIMEOUT_S) as client:
+            keys = {each.name: each.data for each in client.snapshot(Kind.SECRET, team=team).secrets}
+        for ref in (each for each in (*payload.env_from, *payload.mounts) if each.secret and not each.optional):
+            if ref.secret not in keys or ref.key not in ("", *keys[ref.secret]):
+                self.cancel()
+                lacks = f"has no key {ref.key}" if ref.secret in keys else f"is not in {endpoint.name}"
+                raise OrbitError(f"{ref} of team {team} {lacks} (see `orbit secret set`)")
+
+    def cancel(self) -> None:
+        if not (endpoint := self.endpoint):
+            return
+        team, name = key = self.mission.key
+        try:
+            with self.terms.dialer.cluster(endpoint.address, _TIMEOUT_S) as client, suppress(Refused):
+                with suppress(Unsupported):  # So that history says who it was.
+                    change_where_it_is(client, key, lambda at: at.cancel(name, team=team, user=login_name()))
+                delete_mission(client, key)
+        except Unreachable as error:
+            where = [] if endpoint.external else ["--constellation", endpoint.address]
+            later = shlex.join(["orbit", "delete", "mission", name, "--team", team, *where])
+            raise OrbitError(f"it was not cancelled, as {error}; when that is back, run: {later}") from None
+        self.tell(f"Mission {key} cancelled")
+
+    def _keep_beside_dependencies(self) -> None:
+        team, names = self.mission.team, self.mission.dependencies
+        homes = {find_one(self._discovery, Ref(Kind.MISSION, name, team)): name for name in names}
+        if len(homes) > 1:
+            where = ", and ".join(f"{name} is in {endpoint.name}" for endpoint, name in homes.items())
+            raise OrbitError(f"a chain stays in one Constellation, but {where}")
+        self.terms = replace(self.terms, constellations=[each.address for each in homes], only_named=True)
+
+
+def _will_pass(refusal: Refusal) -> bool:
+    """Whether the quota would have room for it once the team's other work has ended."""
+    asked = refusal.asked.items()
+    return refusal.cause is Cause.OVER_QUOTA and bool(asked) and all(n <= refusal.hard.get(key, 0) for key, n in asked)
+
+
+def _advice(refusals: Sequence[Refusal]) -> str:
+    if any(each.cause is Cause.NEVER_FITS and each.reason_code is Reason.NO_MATCHING_NODE for each in refusals):
+        return f" (commands need a node that `orbit node run` has joined, which has the label {AGENT_LABEL})"
+    return ""
