@@ -37,9 +37,7 @@ def issue(
         list[str] | None, Option(help="For a server: a name or IP address that clients dial. [default: loopback]")
     ] = None,
     valid_for: Annotated[str, Option(help="How long it lasts.")] = "365d",
-    user: Annotated[
-        str, Option(help="For a team's certificate: the one member that it is for.", **options.TYPED_ONLY)
-    ] = "",
+    user: Annotated[str, Option(help="For a team's certificate: the one member that it is for.")] = "",
 ) -> None:
     """Issue a certificate with a role and a name.
 

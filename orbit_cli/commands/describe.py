@@ -35,7 +35,7 @@ def describe(
     ],
     capsule: Annotated[
         str,
-        typer.Option("--capsule", "--task", "--rank", help="Only this capsule of a Mission.", **options.TYPED_ONLY),
+        typer.Option("--capsule", "--task", "--rank", help="Only this capsule of a Mission."),
     ] = "",
     constellation: options.Constellations = None,
     fleet: options.Planes = None,

@@ -40,9 +40,7 @@ Until = Annotated[str, Option(metavar="TIME", help="The same, for the period's e
 def history(
     context: typer.Context,
     name: Annotated[str, Argument(help="Only this Mission's.")] = "",
-    task: Annotated[
-        str, Option("--task", "--rank", metavar="INDEX", help="Only this one's.", **options.TYPED_ONLY)
-    ] = "",
+    task: Annotated[str, Option("--task", "--rank", metavar="INDEX", help="Only this one's.")] = "",
     team: OnlyTeam = "",
     user: OnlyUser = "",
     state: Annotated[list[str] | None, Option(help="succeeded, failed, cancelled or requeued. Repeatable.")] = None,

@@ -17,7 +17,7 @@ from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note, show, show_json
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
-from orbit_cli.flags.work_filter import LabelSelector, States, User, WorkFilter
+from orbit_cli.flags.work_filter import WorkFilter
 
 if TYPE_CHECKING:
     from orbit_api.client.submit.discovery import Discovery
@@ -29,8 +29,16 @@ if TYPE_CHECKING:
 _SEARCH_S = 60.0
 
 Names = Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Missions. Or choose them with the flags.")]
+User = Annotated[str, Option("--user", "-u", help="Only this user's.", **options.TYPED_ONLY)]
+States = Annotated[
+    list[str] | None, Option("--state", help="Only in this state, such as pending. Repeatable.", **options.TYPED_ONLY)
+]
+LabelSelector = Annotated[
+    list[str] | None,
+    Option("--label", "-l", metavar="SELECTOR", help="Only with these labels, such as a=b.", **options.TYPED_ONLY),
+]
 Everything = Annotated[bool, Option("--all", help="All of the team's work.", **options.TYPED_ONLY)]
-DryRun = Annotated[bool, Option("--dry-run", help="Say which work that is, and change nothing.", **options.TYPED_ONLY)]
+DryRun = Annotated[bool, Option("--dry-run", help="Say which work that is, and change nothing.")]
 
 
 @as_client_of_any_cluster

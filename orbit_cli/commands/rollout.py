@@ -22,9 +22,7 @@ if TYPE_CHECKING:
     from orbit_api.model.services import RolloutStatus
 
 Name = Annotated[list[str], typer.Argument(metavar="[mission] NAME")]
-Timeout = Annotated[
-    str, typer.Option(help="Give up after this long, with exit code 124. The rollout goes on.", **options.TYPED_ONLY)
-]
+Timeout = Annotated[str, typer.Option(help="Give up after this long, with exit code 124. The rollout goes on.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Until the rollout is complete, as `orbit rollout status` does.")]
 
 

@@ -62,9 +62,7 @@ def run(
     ] = "",
     replicas: Annotated[
         int | None,
-        Option(
-            min=1, max=CAPSULES_PER_MISSION, help="So many ranks, which start and fail together.", **options.TYPED_ONLY
-        ),
+        Option(min=1, max=CAPSULES_PER_MISSION, help="So many ranks, which start and fail together."),
     ] = None,
     retries: Annotated[int, Option(min=0, max=1000, help="How often it, or each task, runs again if it fails.")] = 0,
     after: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must succeed first. Repeatable.")] = None,
@@ -78,9 +76,7 @@ def run(
     starting_deadline: Annotated[
         str, Option(help="How late a run that was missed may start. [default: any time]")
     ] = "",
-    label: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="To find it by. Repeatable.", **options.TYPED_ONLY)
-    ] = None,
+    label: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="To find it by. Repeatable.")] = None,
     detach: Annotated[bool, Option("--detach", "-d", help="Print its name once it is admitted, and leave it.")] = False,
     name: Annotated[str, Option(help="The Mission's name. [default: made from the command]")] = "",
     team: options.Team = "default",

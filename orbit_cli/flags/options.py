@@ -33,8 +33,7 @@ class Output(StrEnum):
     JSON = "json"
 
 
-# For a flag whose variable would take users by surprise: the first release reads it for another purpose, or it
-# chooses work to stop.
+# For a flag that chooses what to stop, delete, revoke or give up, which a stray variable must never do.
 TYPED_ONLY: dict[str, Any] = {"allow_from_autoenv": False}
 
 Format = Annotated[Output, Option("--output", "-o", help="A table for people, or JSON for programs.")]
@@ -62,7 +61,7 @@ Constellations = Annotated[
     ),
 ]
 Kubeconfig = Annotated[
-    Path | None, Option(help="For Kubernetes clusters. [default: $KUBECONFIG, or else ~/.kube/config]", **TYPED_ONLY)
+    Path | None, Option(help="For Kubernetes clusters. [default: $KUBECONFIG, or else ~/.kube/config]")
 ]
 KubeContexts = Annotated[
     list[str] | None, Option("--kube-context", metavar="CONTEXT", help="A Kubernetes cluster of yours. Repeatable.")

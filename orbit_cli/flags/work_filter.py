@@ -12,13 +12,11 @@ from orbit_cli.flags import options
 if TYPE_CHECKING:
     from orbit_api.model.records import AdmittedMission
 
-User = Annotated[str, Option("--user", "-u", help="Only this user's.", **options.TYPED_ONLY)]
-States = Annotated[
-    list[str] | None, Option("--state", help="Only in this state, such as pending. Repeatable.", **options.TYPED_ONLY)
-]
+User = Annotated[str, Option("--user", "-u", help="Only this user's.")]
+States = Annotated[list[str] | None, Option("--state", help="Only in this state, such as pending. Repeatable.")]
 LabelSelector = Annotated[
     list[str] | None,
-    Option("--label", "-l", metavar="SELECTOR", help="Only with these labels, such as a=b.", **options.TYPED_ONLY),
+    Option("--label", "-l", metavar="SELECTOR", help="Only with these labels, such as a=b."),
 ]
 
 
