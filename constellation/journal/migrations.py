@@ -18,12 +18,11 @@ from orbit_api.rules.constraints import Ability
 from orbit_api.rules.resources import Resources
 from orbit_api.v1 import objects_pb2 as pb
 from orbit_api.v1 import reasons_pb2 as codes
-from orbit_api.v1.history_pb2 import EndedRun
+from orbit_api.v1.history_pb2 import RUN_END_SUCCEEDED, EndedRun
 
 _MESSAGE_TYPES = {layout.kind: layout.message_type for layout in LAYOUTS.values()}
 # Before format 3 a reason was only its text. These match how each text that was ever stored begins.
 _REASONS = {
-    "Completed": codes.REASON_COMPLETED,
     "Error": codes.REASON_ERROR,
     "OOMKilled": codes.REASON_OOM_KILLED,
     "DeadlineExceeded": codes.REASON_DEADLINE_EXCEEDED,
@@ -48,8 +47,14 @@ _REASONS = {
 
 
 @lru_cache(4096)
-def code_for(text: str) -> codes.Reason:
+def _code_for(text: str, *, succeeded: bool = False) -> codes.Reason:
+    if succeeded:
+        return codes.REASON_COMPLETED
     return next((code for start, code in _REASONS.items() if re.match(start, text)), codes.REASON_UNSPECIFIED)
+
+
+def add_code(run: EndedRun) -> None:
+    run.reason_code = _code_for(run.reason, succeeded=run.end == RUN_END_SUCCEEDED)
 
 
 def migrated(rows: Rows, source: object) -> Rows:
@@ -75,14 +80,14 @@ def _migrated(row: RowKey, value: bytes, first_s: float, now_s: float) -> tuple[
             message.abilities[:] = [each for each in message.abilities if each in list(Ability)]
         case pb.AdmittedMission():
             _trim_defaults(message)
-            message.stop_reason_code = code_for(message.stop_reason)
+            message.stop_reason_code = _code_for(message.stop_reason)
         case pb.Capsule():
             _fill_times(message, first_s, now_s)
-            message.reason_code = code_for(message.reason)
+            message.reason_code = _code_for(message.reason, succeeded=message.state == pb.CAPSULE_STATE_SUCCEEDED)
             if "warning: " in message.reason:
                 message.execution.has_warnings = True
         case EndedRun():
-            message.reason_code = code_for(message.reason)
+            add_code(message)
     return row, message.SerializeToString()
 
 

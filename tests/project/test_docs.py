@@ -12,7 +12,7 @@ from orbit_api import read_files
 from orbit_cli.demo.processes import wait_for
 from tests.harness.lab import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "deploy" / "README.md"]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "deploy" / "README.md"]
 
 
 def test_the_examples_work_as_pasted(lab, grpcurl, write, monkeypatch):

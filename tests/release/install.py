@@ -1,4 +1,4 @@
-"""Installs a release of Orbit from this repository's history, so that tests can run it beside today's code."""
+"""Installs a release of Orbit from this repository's history, so that tests can upgrade from it."""
 
 import shutil
 import subprocess

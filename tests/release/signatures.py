@@ -1,15 +1,17 @@
-"""Prints what programs call, one fact a line: python signatures.py flags|python
+"""Prints what programs call, one fact a line: python signatures.py flags|python|rpcs
 
 It is run by the interpreter of the Orbit that it describes, so it imports nothing from the tests.
 """
 
 import enum
 import inspect
+import pkgutil
 import sys
+from importlib import import_module
 
 import typer
 
-import orbit_api
+import orbit_api.v1
 from orbit_cli import main
 
 
@@ -45,9 +47,16 @@ def python():
             yield from (f"{name}.{each.name} = {each.value}" for each in value)
             continue
         yield from _parameters(name, value.__init__ if inspect.isclass(value) else value)
-        for attribute, member in vars(value).items() if name.endswith("Client") else ():
-            if not attribute.startswith("_"):
+        for attribute, member in vars(value).items() if name.endswith(("Client", "Job", "Jobs")) else ():
+            if not attribute.startswith("_") and callable(member):
                 yield from _parameters(f"{name}.{attribute}", member)
+
+
+def rpcs():
+    for module in pkgutil.iter_modules(orbit_api.v1.__path__):
+        if module.name.endswith("_pb2"):
+            for service in import_module(f"orbit_api.v1.{module.name}").DESCRIPTOR.services_by_name.values():
+                yield from (f"{service.name}.{method.name}" for method in service.methods)
 
 
 def _parameters(name, function):

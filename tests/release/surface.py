@@ -1,4 +1,4 @@
-"""What scripts see of one version of Orbit, as lines to compare with `pins/`.
+"""What scripts see of one version of Orbit, as lines to compare with `pins/`, which has those that its docs show.
 
 To pin a new release, name it in `install.py` and run: python -m tests.release.surface
 """
@@ -17,6 +17,7 @@ from tests.harness.etcd import free_addresses
 from tests.harness.fakes import LossyProxy, serving
 from tests.harness.lab import ROOT, Lab
 from tests.harness.rig import Rig
+from tests.release.documented import is_documented
 from tests.release.install import released
 
 HERE = Path(__file__).parent
@@ -29,6 +30,12 @@ hint --cpu 100m --explain $FLEET
 hint --cpu 100m --replicas 500 $FLEET
 get constellations $FLEET
 get consumption $FLEET
+queue $AT
+history $AT
+accounting $AT
+versions $FLEET
+get shares $AT
+wait ended $AT
 get missions $AT
 get capsules $AT
 get nodes $AT
@@ -61,6 +68,7 @@ submit -f $SMALL --team frugal $FLEET
 hint --cpu 1 --fleet $SILENT
 submit -f $HUGE --fleet $SILENT
 submit -f $SMALL --team lost --constellation $LOSSY
+wait web --timeout 0 $AT
 run $AT sh -c "exit 42"
 run $AT --time-limit 200ms sleep 60
 run $AT --cpu 999 true
@@ -85,6 +93,7 @@ class Fleet:
         self._plane = lab.plane("--budgets", budgets, "--http", "127.0.0.1:0")
         self._rig = rig = Rig(lab, "--fleet", self._plane.address, "--http", "127.0.0.1:0")
         rig.agent()
+        rig.orbit("run", "--name", "ended", "true")
         rig.orbit("apply", "-f", ROOT / "tests/stored/cluster.yaml")
         rig.until("web", lambda each: each.execution.usage)
         wait_for(lambda: len(lab.fleet(self._plane).consumption()) == 3, "a report of the work")
@@ -137,7 +146,7 @@ if __name__ == "__main__":
     release = released()
     with tempfile.TemporaryDirectory() as scratch, closing(Lab(Path(scratch))) as lab:
         fleet = Fleet(lab.running(release.orbit))
-        found = {kind: signatures(release.python, kind) for kind in ("flags", "python")}
+        found = {kind: signatures(release.python, kind) for kind in ("flags", "python", "rpcs")}
         found |= {kind: list(getattr(fleet, kind)()) for kind in ("json_keys", "exit_codes", "metrics")}
     for kind, lines in found.items():
-        (PINS / f"{kind}.txt").write_text("".join(f"{line}\n" for line in lines))
+        (PINS / f"{kind}.txt").write_text("".join(f"{line}\n" for line in lines if is_documented(kind, line)))

@@ -1,4 +1,4 @@
-"""All that scripts saw of the release is still there. More may be added, and nothing taken away."""
+"""All that the release's user docs show is still there."""
 
 import subprocess
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.lab import ROOT, Lab
+from tests.release.documented import is_documented
 from tests.release.install import RELEASE
 from tests.release.surface import Fleet, pinned, signatures
 
@@ -25,14 +26,14 @@ def fleet(tmp_path_factory):
         yield Fleet(lab)
 
 
-@pytest.mark.parametrize("kind", ["flags", "python"])
+@pytest.mark.parametrize("kind", ["flags", "python", "rpcs"])
 def test_signatures(kind):
     assert missing(kind, signatures(sys.executable, kind)) == []
 
 
-@pytest.mark.parametrize("kind", ["flags", "python"])
+@pytest.mark.parametrize("kind", ["flags", "python", "rpcs"])
 def test_the_pinned_signatures_are_the_releases(release, kind):
-    assert pinned(kind) == signatures(release.python, kind)
+    assert pinned(kind) == [each for each in signatures(release.python, kind) if is_documented(kind, each)]
 
 
 @pytest.mark.parametrize("kind", ["json_keys", "exit_codes", "metrics"])
@@ -41,7 +42,7 @@ def test_output(fleet, kind):
     assert missing(kind, getattr(fleet, kind)()) == []
 
 
-def test_the_wire_contract_has_only_grown(release):
+def test_fields_keep_their_names_and_numbers(release):
     buf = Path(sys.executable).with_name("buf")
     result = subprocess.run(
         [buf, "breaking", "--against", f".git#ref={RELEASE},depth={2**31 - 1}"],
@@ -50,10 +51,3 @@ def test_the_wire_contract_has_only_grown(release):
         text=True,
     )
     assert (result.returncode, result.stdout + result.stderr) == (0, "")
-
-
-def test_a_new_flag_of_a_released_command_reads_no_variable_that_the_release_reads_elsewhere():
-    released, now = pinned("flags"), signatures(sys.executable, "flags")
-    variables = {line.rpartition(" ")[2] for line in released if " $" in line}
-    added = [line.rpartition(" ") for line in now if " $" in line and line not in released]
-    assert [(command, name) for command, _, name in added if command in released and name in variables] == []

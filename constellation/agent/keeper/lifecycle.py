@@ -98,7 +98,7 @@ class Lifecycle:
                 mains := [asyncio.create_task(self._keep(each, for_ever=for_ever)) for each in self._module.payloads]
             )
             exits = await asyncio.gather(*mains)
-            return next((each for each in exits if each.code), PayloadExit(0))
+            return next((each for each in exits if each.code), PayloadExit(0, Why(Reason.COMPLETED)))
         finally:
             await cancelled(tasks)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from google.protobuf.message import DecodeError
 
 from constellation.journal.history.archive import Archive, Segment, segment_bytes
-from constellation.journal.migrations import code_for
+from constellation.journal.migrations import add_code
 from orbit_api.v1.history_pb2 import HistorySegment
 
 _NAME = re.compile(r"([0-9]{20})-([0-9]{8})-([0-9]{1,12})-[0-9]{1,9}")
@@ -21,7 +21,7 @@ def migrate(archive: Archive, name: str) -> str:
     with suppress(zlib.error, DecodeError):  # A damaged one is only renamed, and whoever reads it is told.
         message = HistorySegment.FromString(zlib.decompress(data.removeprefix(_FIRST_LINE)))
         for run in message.runs:
-            run.reason_code = code_for(run.reason)
+            add_code(run)
         data = segment_bytes(message)
     last_index, position, ended_s = map(int, match.groups())
     archive.put(new_name := Segment(last_index, position, ended_s, len(data)).name, data)
