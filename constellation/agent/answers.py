@@ -15,8 +15,7 @@ from orbit_api.net.backoff import Backoff
 from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_token
 from orbit_api.primitives.errors import LogUnavailable, OrbitError, TransferFailed
-from orbit_api.v1 import agents_pb2 as pb
-from orbit_api.v1 import capsules_pb2, objects_pb2
+from orbit_api.v1 import agents_pb2 as pb, capsules_pb2, objects_pb2
 
 _FIRST_POLL_S, _LONGEST_POLL_S = 0.002, 0.025
 

@@ -17,8 +17,7 @@ from orbit_api.model.records import CapsuleState
 from orbit_api.model.transfers import Copy, FilePart
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import LogUnavailable, OrbitError, TransferFailed
-from orbit_api.v1 import agents_pb2 as pb
-from orbit_api.v1 import capsules_pb2
+from orbit_api.v1 import agents_pb2 as pb, capsules_pb2
 
 _AWAIT_PACKING_S = 5.0
 _ABANDONED_S, _LAST_PART_S = 600.0, 30.0  # The answer with the last part may be lost too.

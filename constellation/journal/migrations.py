@@ -16,8 +16,7 @@ from constellation.journal.rows import LAYOUTS, RowKey, Rows
 from orbit_api.primitives import limits
 from orbit_api.rules.constraints import Ability
 from orbit_api.rules.resources import Resources
-from orbit_api.v1 import objects_pb2 as pb
-from orbit_api.v1 import reasons_pb2 as codes
+from orbit_api.v1 import objects_pb2 as pb, reasons_pb2 as codes
 from orbit_api.v1.history_pb2 import RUN_END_SUCCEEDED, EndedRun
 
 _MESSAGE_TYPES = {layout.kind: layout.message_type for layout in LAYOUTS.values()}

@@ -25,8 +25,7 @@ from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
 from orbit_api.primitives.errors import InvalidInput
-from orbit_api.v1 import history_pb2
-from orbit_api.v1 import objects_pb2 as pb
+from orbit_api.v1 import history_pb2, objects_pb2 as pb
 
 FORMAT_VERSION = 3
 

@@ -1,6 +1,6 @@
 """The commands that change one thing: scale, update, and a Constellation's standing."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,17 +11,17 @@ from orbit_cli.display.output import note, show
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
+if TYPE_CHECKING:
+    from orbit_api.client.submit.discovery import Discovery
+
 
 @as_client
 def scale(
-    context: typer.Context,
+    discovery: "Discovery",
     what: Annotated[list[str], typer.Argument(metavar="[mission] NAME")],
     replicas: Annotated[int, typer.Option(min=0, max=limits.CAPSULES_PER_MISSION, help="The new count.")],
     module: Annotated[str, typer.Option(help="Which Module, if the Mission has several.")] = "",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Set a Module's number of replicas. Those that serve least are the first to go.
 
@@ -33,7 +33,7 @@ def scale(
     from orbit_cli.flags.refs import ref_from
 
     ref = ref_from(what, team, [Kind.MISSION])
-    endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
+    endpoint = find_one(discovery, ref)
     with connect.constellation(endpoint.address) as client:
         client.scale(ref.name, replicas, team=team, module=module)
         for warning in scaling_warnings(client, MissionKey(team, ref.name), module, replicas):
@@ -43,13 +43,10 @@ def scale(
 
 @as_client
 def update(
-    context: typer.Context,
+    discovery: "Discovery",
     what: Annotated[list[str], typer.Argument(metavar="[mission] NAME")],
     time_limit: Annotated[str, typer.Option(help="The new time limit, such as 12h. It counts from the start.")],
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Change the time limit of work that waits or runs. It goes on from where it is.
 
@@ -61,7 +58,7 @@ def update(
     from orbit_cli.flags.refs import ref_from
 
     ref, limit_s = ref_from(what, team, [Kind.MISSION]), options.seconds(time_limit, "--time-limit")
-    endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
+    endpoint = find_one(discovery, ref)
     with connect.constellation(endpoint.address) as client:
         set_time_limit(client, MissionKey(team, ref.name), limit_s)
     show(f"{ref} in {endpoint.name} has a time limit of {time_limit}")

@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from orbit_api.primitives.errors import OrbitError, TransferFailed, quoted
@@ -13,12 +12,13 @@ from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.client.connections.constellation import ConstellationClient
+    from orbit_api.client.submit.discovery import Discovery
     from orbit_api.model.records import Capsule
 
 
 @as_client
 def copy(
-    context: typer.Context,
+    discovery: "Discovery",
     source: Annotated[
         str,
         Argument(metavar="NAME[:PATH]", help="A Mission, and a path in its scratch folder. [default: its downloads]"),
@@ -27,10 +27,7 @@ def copy(
     capsule: Annotated[
         str, Option("--capsule", "--task", "--rank", help="Only this capsule's, by name or by index.")
     ] = "",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Copy files from a capsule that is running or has ended. Of several capsules, each gets a folder of its name.
 
@@ -46,9 +43,7 @@ def copy(
     if name.startswith((".", "/")) or ":" in destination.partition("/")[0]:
         raise OrbitError("it copies only from a capsule, as NAME:PATH; `orbit run --upload` sends files to one")
     check_inner_path(path or ".", "PATH")
-    endpoint = find_one(
-        connect.discovery(context, fleet, constellation, state_dir), ref := ref_from([name], team, [Kind.MISSION])
-    )
+    endpoint = find_one(discovery, ref := ref_from([name], team, [Kind.MISSION]))
     with connect.constellation(endpoint.address, timeout_s=10) as client:
         reader = MissionReader(client, key := latest_run(client, ref), slot_in(capsule, key.name))
         status = reader.status()

@@ -10,7 +10,7 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.primitives.errors import InvalidInput, OrbitError, Unreachable
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import counted, note, show
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 
 if TYPE_CHECKING:
@@ -24,12 +24,10 @@ _KINDS = "mission, node, quota, share, autoscaler, pdb, limitrange, priorityclas
 @as_client_of_any_cluster
 def delete(
     context: typer.Context,
+    discovery: "Discovery",
     kind: Annotated[str, typer.Argument(help=_KINDS)] = "",
     name: Annotated[str, typer.Argument()] = "",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
     file: Annotated[
         list[Path] | None,
         typer.Option("--file", "-f", metavar="PATH", help="Delete the Missions in this.", **options.TYPED_ONLY),
@@ -49,10 +47,9 @@ def delete(
     if (file and kind) or not (file or name):
         context.fail("Give either a kind and a name, or -f.")
     if file:
-        _delete_missions_in(file, team, connect.discovery(context, fleet, constellation, state_dir))
+        _delete_missions_in(file, team, discovery)
     else:
         ref = ref_from([kind, name], team, [each for each in Kind if each is not Kind.CAPSULE])
-        discovery = connect.discovery(context, fleet, constellation, state_dir)
         _delete(discovery, resolved(discovery, ref))
 
 

@@ -13,6 +13,7 @@ from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 
 if TYPE_CHECKING:
+    from orbit_api.client.submit.discovery import Discovery
     from orbit_api.client.submit.state.store import Endpoint
     from orbit_api.model.events import CapsuleEvent
     from orbit_api.model.proposals import Ref
@@ -28,7 +29,7 @@ _RUNS_READ = 500
 
 @as_client_of_any_cluster
 def describe(
-    context: typer.Context,
+    discovery: "Discovery",
     what: Annotated[
         list[str],
         typer.Argument(metavar="[KIND] NAME", help="A mission (the default), node, quota, share or autoscaler."),
@@ -37,10 +38,7 @@ def describe(
         str,
         typer.Option("--capsule", "--task", "--rank", help="Only this capsule of a Mission."),
     ] = "",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
     output: options.Format = options.Output.TABLE,
 ) -> None:
     """Show one thing in full, with its capsules, why any of them wait, and what has happened to them.
@@ -55,7 +53,6 @@ def describe(
     if capsule and ref.kind is not Kind.MISSION:
         raise InvalidInput("is for a Mission", "--capsule")
     beside = {Kind.MISSION: [Kind.CAPSULE, Kind.AUTOSCALER], Kind.NODE: [Kind.CAPSULE]}.get(ref.kind, [])
-    discovery = connect.discovery(context, fleet, constellation, state_dir)
     found = find(discovery, ref := resolved(discovery, ref), *beside)
     described = [_describe(ref, endpoint, snapshot, capsule, output) for endpoint, snapshot in found.items()]
     if output is options.Output.JSON:

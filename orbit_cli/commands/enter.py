@@ -64,7 +64,7 @@ def enter(
             stdin=interactive or tty,
             terminal=terminal,
         )
-        endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
+        endpoint = find_one(connect.discovery(context, fleet, constellation), ref)
         with connect.constellation(endpoint.address, timeout_s=10) as client:
             code = _attend(client, _running(client, ref, capsule), session)
     except OrbitError as error:

@@ -102,7 +102,7 @@ def get(
         by_team = singular.endswith(("consumption", "share"))
         return [item for item in items if name in ("", item.data.get("name"), by_team and item.data["team"])]
 
-    discovery = connect.discovery(context, fleet, constellation, state_dir)
+    discovery = connect.discovery(context, fleet, constellation)
     endpoints = partial(_endpoints, discovery, name or mission, team, node)
     if watch:
         watch_items(look, as_json=output is Output.JSON)

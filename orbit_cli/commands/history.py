@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import note, show_csv, show_json, show_table
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
 from orbit_cli.flags.work_filter import chosen_among
 
 if TYPE_CHECKING:
+    from orbit_api.client.submit.discovery import Discovery
     from orbit_cli.display.item import Item
 
 _TABLE_ROWS = 1000
@@ -38,7 +38,7 @@ Until = Annotated[str, Option(metavar="TIME", help="The same, for the period's e
 
 @as_client
 def history(
-    context: typer.Context,
+    discovery: "Discovery",
     name: Annotated[str, Argument(help="Only this Mission's.")] = "",
     task: Annotated[str, Option("--task", "--rank", metavar="INDEX", help="Only this one's.")] = "",
     team: OnlyTeam = "",
@@ -49,9 +49,6 @@ def history(
     last: Annotated[
         int | None, Option(min=0, max=10**9, help="Only the latest so many. 0 is all. [default: 1000 in a table]")
     ] = None,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
-    state_dir: options.StateDir = None,
     output: Format = Output.TABLE,
 ) -> None:
     """List work that has ended, a row for each run, the latest last. It stays when its Mission is deleted.
@@ -68,7 +65,6 @@ def history(
     wanted = HistoryFilter(
         team=team, user=user, mission=name, slot=task, ends=ends, since_s=since_s, until_s=until_s, limit=limit
     )
-    discovery = connect.discovery(context, fleet, constellation, state_dir)
     answers = discovery.ask_each(lambda client: client.history.runs(wanted))
     runs = sorted(((run, at.name) for at, runs in answers.items() for run in runs), key=lambda each: each[0].ended_s)
     is_named = bool(discovery.planes) or len(answers) > 1
@@ -84,15 +80,12 @@ def history(
 
 @as_client
 def accounting(
-    context: typer.Context,
+    discovery: "Discovery",
     by: Annotated[list[str] | None, Option(help="team, user, or team,user. [default: team]")] = None,
     team: OnlyTeam = "",
     user: OnlyUser = "",
     since: Since = "",
     until: Until = "",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
-    state_dir: options.StateDir = None,
     output: Format = Output.TABLE,
 ) -> None:
     """Total what work requested, times how long it ran within a period. Work that is running counts so far.
@@ -105,7 +98,6 @@ def accounting(
     keys = list(dict.fromkeys(chosen_among(by, ["team", "user"], "--by"))) or ["team"]
     since_s, until_s = _period(since, until)
     wanted = HistoryFilter(team=team, user=user, since_s=since_s, until_s=until_s)
-    discovery = connect.discovery(context, fleet, constellation, state_dir)
     answers = discovery.ask_each(lambda client: client.history.totals(wanted))
     items = total_items((each for totals in answers.values() for each in totals), keys)
     _show(items, output, (*keys, "runs", *HOURS), "no work has run")

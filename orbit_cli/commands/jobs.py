@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -43,13 +42,10 @@ DryRun = Annotated[bool, Option("--dry-run", help="Say which work that is, and c
 
 @as_client_of_any_cluster
 def wait(
-    context: typer.Context,
+    discovery: "Discovery",
     names: Annotated[list[str], Argument(metavar="NAME...", help="Missions.")],
     timeout: Annotated[str, Option(help="How long to wait. 0 looks once. [default: for ever]")] = "",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
     output: options.Format = options.Output.TABLE,
 ) -> None:
     """Wait until work has ended. It exits 0 if all of it succeeded, 1 if not, and 124 at the timeout.
@@ -65,7 +61,7 @@ def wait(
     from orbit_cli.flags.refs import names_from
 
     timeout_s = 0 if timeout in ("0", "0s") else options.seconds(timeout, "--timeout") if timeout else None
-    discovery, started_s = connect.discovery(context, fleet, constellation, state_dir), time.monotonic()
+    started_s = time.monotonic()
     give_up_s = started_s + min(_SEARCH_S, _SEARCH_S if timeout_s is None else timeout_s)
     homes = {MissionKey(team, ref.name): _found_by(give_up_s, discovery, ref) for ref in names_from(names, team)}
     left_s = timeout_s and max(timeout_s - (time.monotonic() - started_s), 0)
@@ -103,6 +99,7 @@ def _found_by(give_up_s: float, discovery: "Discovery", ref: "Ref") -> "Endpoint
 @as_client_of_any_cluster
 def cancel(
     context: typer.Context,
+    discovery: "Discovery",
     names: Names = None,
     user: User = "",
     state: States = None,
@@ -112,90 +109,79 @@ def cancel(
     task: Annotated[
         str, Option(metavar="INDEXES", help="Only these tasks of an array, such as 3,7-9.", **options.TYPED_ONLY)
     ] = "",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Stop work, and keep its record and logs. `orbit retry` runs it again, and `orbit delete` frees its name.
 
     Example: orbit cancel --user ada --state pending --team ml
     """
-    _change_each(context, "has nothing left to cancel", task)
+    _change_each(context, discovery, "has nothing left to cancel", task)
 
 
 @as_client_of_any_cluster
 def retry(
     context: typer.Context,
+    discovery: "Discovery",
     names: Names = None,
     user: User = "",
     state: States = None,
     label: LabelSelector = None,
     everything: Everything = False,
     dry_run: DryRun = False,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Run again what failed or was cancelled. Of an array, that is only those tasks.
 
     Example: orbit retry sweep
     """
-    _change_each(context, "has nothing that failed")
+    _change_each(context, discovery, "has nothing that failed")
 
 
 @as_client_of_any_cluster
 def hold(
     context: typer.Context,
+    discovery: "Discovery",
     names: Names = None,
     user: User = "",
     state: States = None,
     label: LabelSelector = None,
     everything: Everything = False,
     dry_run: DryRun = False,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Let no more of some work start, until it is released. What runs goes on, and a schedule makes no runs.
 
     Example: orbit hold sweep
     """
-    _change_each(context, "was held already")
+    _change_each(context, discovery, "was held already")
 
 
 @as_client_of_any_cluster
 def release(
     context: typer.Context,
+    discovery: "Discovery",
     names: Names = None,
     user: User = "",
     state: States = None,
     label: LabelSelector = None,
     everything: Everything = False,
     dry_run: DryRun = False,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Let held work start, whether a person held it, or a restored Constellation that cannot tell if it has run.
 
     Example: orbit release nightly --team shop
     """
-    _change_each(context, "has nothing that is held")
+    _change_each(context, discovery, "has nothing that is held")
 
 
-def _change_each(context: typer.Context, unchanged: str, tasks: str = "") -> None:
+def _change_each(context: typer.Context, discovery: "Discovery", unchanged: str, tasks: str = "") -> None:
     """All are found before any is changed. One that is refused does not hold up the others."""
     from orbit_api.client.jobs.changes import Action
     from orbit_api.model.proposals import Effect, Refused
 
     flags, refusals, action = context.params, 0, Action[str(context.info_name).upper()]
     done = action + f" in its tasks {tasks}" * bool(tasks)
-    state_dir = Path(flags["state_dir"]) if flags["state_dir"] else None
-    discovery = connect.discovery(context, flags["fleet"], flags["constellation"], state_dir)
     by_endpoint = _chosen(context, discovery, action.applies_to)
     for endpoint, chosen in by_endpoint.items():
         with connect.cluster(endpoint.address) as client:

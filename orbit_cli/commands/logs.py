@@ -1,7 +1,7 @@
 """`orbit logs`."""
 
 from contextlib import closing
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -11,10 +11,13 @@ from orbit_cli.display.output import note
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 
+if TYPE_CHECKING:
+    from orbit_api.client.submit.discovery import Discovery
+
 
 @as_client_of_any_cluster
 def logs(
-    context: typer.Context,
+    discovery: "Discovery",
     what: Annotated[list[str], typer.Argument(metavar="[mission] NAME")],
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until its capsules end.")] = False,
     tail: Annotated[int | None, Option(min=0, help="Start with only this many of the last lines.")] = None,
@@ -22,10 +25,7 @@ def logs(
         str, Option("--capsule", "--task", "--rank", help="Only this capsule's, by name or by index.")
     ] = "",
     payload: Annotated[str, Option(help="Only this Payload's.")] = "",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Print a Mission's output. With several capsules, each line starts with its capsule, task or rank.
 
@@ -39,7 +39,7 @@ def logs(
     from orbit_cli.flags.refs import ref_from, slot_in
 
     ref = ref_from(what, team, [Kind.MISSION])
-    endpoint = find_one(connect.discovery(context, fleet, constellation, state_dir), ref)
+    endpoint = find_one(discovery, ref)
     with connect.cluster(endpoint.address) as client:
         key = latest_run(client, ref)
         slot = slot_in(capsule, key.name)

@@ -17,6 +17,7 @@ from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.client.moves.one_pass import Move
+    from orbit_api.client.submit.discovery import Discovery
 
 _REASONS_TOLD = 10
 
@@ -47,7 +48,7 @@ def rebalance(
     pause_s, planes = options.seconds(every, "--every"), options.addresses(fleet, "--fleet") or [DEFAULT_FLEET]
     with each_note_once() as next_round:
         while True:
-            sources = connect.discovery(context, None if constellation else planes, constellation, state_dir)
+            sources = connect.discovery(context, None if constellation else planes, constellation)
             moves = []
             try:
                 for move in one_pass(sources, planes, team=team, dry_run=dry_run):
@@ -106,6 +107,7 @@ def _as_json(move: "Move") -> dict[str, object]:
 @as_client
 def settle(
     context: typer.Context,
+    discovery: "Discovery",
     name: Annotated[str, Argument(help="The Mission's.")],
     stays: Annotated[
         bool, Option("--stays", help="The target does not have it. It waits again here.", **options.TYPED_ONLY)
@@ -113,10 +115,7 @@ def settle(
     moved: Annotated[
         bool, Option("--moved", help="The target has it, or had. It is dropped here.", **options.TYPED_ONLY)
     ] = False,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """End a move whose target cannot say whether it took the Mission: it is gone, restored, or has forgotten.
 
@@ -134,7 +133,7 @@ def settle(
     if stays and moved:
         context.fail("Give --stays or --moved, and not both.")
     ref = ref_from([name], team, [Kind.MISSION])
-    endpoint, admitted = find_mission(connect.discovery(context, fleet, constellation, state_dir), ref)
+    endpoint, admitted = find_mission(discovery, ref)
     if not (handover := admitted.handover):
         return show(f"{ref} is in {endpoint.name}, and is not moving")
     with connect.constellation(endpoint.address) as client:

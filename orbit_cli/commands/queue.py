@@ -1,23 +1,23 @@
 """`orbit queue`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orbit_cli.display.output import show_json, show_table
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
+
+if TYPE_CHECKING:
+    from orbit_api.client.submit.discovery import Discovery
 
 
 @as_client
 def queue(
-    context: typer.Context,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
+    discovery: "Discovery",
     team: Annotated[str, typer.Option(help="Only this team's.")] = "",
     user: Annotated[str, typer.Option(help="Only this user's.")] = "",
     limit: Annotated[int, typer.Option(min=0, max=10**9, help="The most rows of each Constellation. 0 is all.")] = 0,
-    state_dir: options.StateDir = None,
     output: options.Format = options.Output.TABLE,
 ) -> None:
     """List waiting work in the order in which it will be tried, with why it waits and when it may start.
@@ -29,7 +29,6 @@ def queue(
     from orbit_cli.display.listings import across
     from orbit_cli.display.queue import queued_item
 
-    discovery = connect.discovery(context, fleet, constellation, state_dir)
     queues = discovery.ask_each(lambda client: client.queue(team=team, user=user, limit=limit))
     items = across(queues, lambda listed: map(queued_item, listed), named=bool(discovery.planes))
     if output is options.Output.JSON:

@@ -8,22 +8,21 @@ import typer
 
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.display.output import note, show_json, show_table
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
+    from orbit_api.client.submit.discovery import Discovery
     from orbit_api.model.scaling import Recommendation
 
 
 @as_client
 def recommend(
-    context: typer.Context,
+    discovery: "Discovery",
     name: Annotated[str, typer.Argument(help="Only the Mission, or the rows, of this name.")] = "",
     usage: Annotated[
         Path | None, typer.Option(metavar="PATH", help="A table of name, time, cpu_usage_milli and memory_usage_mib.")
     ] = None,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: Annotated[str, typer.Option(help="Only this team's Missions.")] = "",
     risk: Annotated[
         str,
@@ -31,7 +30,6 @@ def recommend(
             metavar="PERCENT", help="Of days on which the memory limit may be passed, 0.5 to 20. [default: 1.75]"
         ),
     ] = "",
-    state_dir: options.StateDir = None,
     output: options.Format = options.Output.TABLE,
 ) -> None:
     """Advise on requests and a memory limit, from what work has really used. It changes nothing.
@@ -46,7 +44,6 @@ def recommend(
     if usage:
         items = [recommendation_item(each, "") for each in _from_table(usage, name, risk_percent)]
     else:
-        discovery = connect.discovery(context, fleet, constellation, state_dir)
         answers = discovery.ask_each(
             lambda client: client.recommend(team=team, mission=name, risk_percent=risk_percent)
         )

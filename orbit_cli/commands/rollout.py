@@ -18,6 +18,7 @@ from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.client.connections.constellation import ConstellationClient
+    from orbit_api.client.submit.discovery import Discovery
     from orbit_api.model.keys import MissionKey
     from orbit_api.model.services import RolloutStatus
 
@@ -28,13 +29,10 @@ Wait = Annotated[bool, typer.Option("--wait", help="Until the rollout is complet
 
 @as_client
 def status(
-    context: typer.Context,
+    discovery: "Discovery",
     what: Name,
     timeout: Timeout = "",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Wait until every replica of a service runs its latest version, and is available.
 
@@ -43,18 +41,15 @@ def status(
     Example: orbit rollout status web --timeout 5m
     """
     timeout_s = timeout_in(timeout)
-    with _service(context) as (client, key):
+    with _service(discovery, what, team) as (client, key):
         wait_until_ready(client, [key], timeout_s, show)
 
 
 @as_client
 def history(
-    context: typer.Context,
+    discovery: "Discovery",
     what: Name,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
     output: options.Format = options.Output.TABLE,
 ) -> None:
     """List the versions that a service has run, and what each changed.
@@ -63,7 +58,7 @@ def history(
     """
     from orbit_cli.display.services import version_items
 
-    with _service(context) as (client, key):
+    with _service(discovery, what, team) as (client, key):
         items = list(version_items(client.services.versions(key.name, team=team)))
     if output is options.Output.JSON:
         show_json([each.data for each in items])
@@ -73,16 +68,13 @@ def history(
 
 @as_client
 def undo(
-    context: typer.Context,
+    discovery: "Discovery",
     what: Name,
     to_version: Annotated[
         int, typer.Option("--to-version", "--to-revision", min=0, max=2**31, help="By default, the one before.")
     ] = 0,
     wait: Wait = False,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Roll a service back to an earlier version. Its number of replicas stays.
 
@@ -90,7 +82,7 @@ def undo(
     """
     from orbit_api.model.proposals import Effect
 
-    with _service(context) as (client, key):
+    with _service(discovery, what, team) as (client, key):
         outcome = client.services.undo(key.name, team=team, to_version=to_version, user=login_name())
         show(
             f"Mission {key} {'already runs that version' if outcome.effect is Effect.UNCHANGED else 'is rolling back'}"
@@ -100,19 +92,16 @@ def undo(
 
 @as_client
 def restart(
-    context: typer.Context,
+    discovery: "Discovery",
     what: Name,
     wait: Wait = False,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: options.Team = "default",
-    state_dir: options.StateDir = None,
 ) -> None:
     """Replace every capsule of a service, within its budgets. The new ones read its Secrets and ConfigMaps afresh.
 
     Example: orbit rollout restart web --wait
     """
-    with _service(context) as (client, key):
+    with _service(discovery, what, team) as (client, key):
         client.services.restart(key.name, team=team, user=login_name())
         show(f"Mission {key} is restarting")
         wait_until_ready(client, [key] * wait, math.inf, show)
@@ -133,6 +122,7 @@ def wait_until_ready(
         tell(f"{module_name(key, each.module)}: {each.waiting_for or done}")
 
     deadline_s = time.monotonic() + timeout_s
+    client.status()  # It names the standbys, so that the wait outlasts a takeover.
     for key in services:
         left_s = deadline_s - time.monotonic()
         statuses = client.services.wait_ready(key.name, team=key.team, timeout_s=left_s, on_change=partial(report, key))
@@ -144,14 +134,14 @@ def wait_until_ready(
 
 
 @contextmanager
-def _service(context: typer.Context) -> Iterator[tuple["ConstellationClient", "MissionKey"]]:
+def _service(
+    discovery: "Discovery", what: list[str], team: str
+) -> Iterator[tuple["ConstellationClient", "MissionKey"]]:
     from orbit_api.client.submit.lookup import find_mission
     from orbit_api.model.proposals import Kind
     from orbit_cli.flags.refs import ref_from
 
-    given = context.params
-    ref = ref_from(given["what"], given["team"], [Kind.MISSION])
-    discovery = connect.discovery(context, given["fleet"], given["constellation"], given["state_dir"])
+    ref = ref_from(what, team, [Kind.MISSION])
     endpoint, admitted = find_mission(discovery, ref)
     if admitted.mission.is_job:
         raise OrbitError(f"{ref} is a job, which has no rollouts; see `orbit wait` and `orbit retry`")

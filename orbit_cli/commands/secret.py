@@ -1,19 +1,21 @@
 """`orbit secret set`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from orbit_api.primitives.errors import OrbitError
 from orbit_cli.display.output import show
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
+
+if TYPE_CHECKING:
+    from orbit_api.client.submit.discovery import Discovery
 
 
 @as_client
 def set_secret(
-    context: typer.Context,
+    discovery: "Discovery",
     name: str,
     values: Annotated[
         list[str] | None, Argument(metavar="KEY[=VALUE]...", help="KEY alone takes your variable of that name.")
@@ -25,9 +27,6 @@ def set_secret(
         bool, Option("--drop-other-keys", help="Replace it even if it has keys that are not given here.")
     ] = False,
     team: options.Team = "default",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
-    state_dir: options.StateDir = None,
 ) -> None:
     """Store a Secret, in place of any of that name. With --fleet, it goes to every Constellation.
 
@@ -39,7 +38,6 @@ def set_secret(
     from orbit_cli.flags.secret_flags import contents_of
 
     check_sendable(secret := Secret(name=name, team=team, data=contents_of(values or (), from_file or ())))
-    discovery = connect.discovery(context, fleet, constellation, state_dir)
     for endpoint, snapshot in discovery.ask_each(lambda client: client.snapshot(Kind.SECRET, team=team)).items():
         lost = [key for each in snapshot.secrets if each.name == name for key in each.data if key not in secret.data]
         if lost and not drop_other_keys:

@@ -1,24 +1,24 @@
 """`orbit top`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orbit_cli.display.output import show_json, show_table
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
+
+if TYPE_CHECKING:
+    from orbit_api.client.submit.discovery import Discovery
 
 
 @as_client
 def top(
-    context: typer.Context,
+    discovery: "Discovery",
     kind: Annotated[str, typer.Argument(help="capsules or nodes.")] = "capsules",
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
     team: Annotated[str, typer.Option(help="Only this team's capsules.")] = "",
     mission: Annotated[str, typer.Option(help="Only this Mission's capsules.")] = "",
     node: Annotated[str, typer.Option(help="Only this node, or the capsules on it.")] = "",
-    state_dir: options.StateDir = None,
     output: options.Format = options.Output.TABLE,
 ) -> None:
     """Show what running capsules, or whole machines, really use, beside what they asked for. The busiest come first.
@@ -31,7 +31,6 @@ def top(
     from orbit_cli.flags.refs import kind_named
 
     wanted = kind_named(kind, [Kind.CAPSULE, Kind.NODE])
-    discovery = connect.discovery(context, fleet, constellation, state_dir)
     snapshots = discovery.ask_each(lambda client: client.snapshot(wanted, team=team, mission=mission, node=node))
     items = across(snapshots, capsule_usage if wanted is Kind.CAPSULE else node_usage, named=bool(discovery.planes))
     items.sort(key=lambda item: -item.data["cpu_usage_milli"])

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import typer
-
 from orbit_api.primitives.errors import OrbitError
 from orbit_api.primitives.version import VERSION
 from orbit_cli.display.output import note, show_json, show_table
@@ -14,23 +12,20 @@ from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.client.connections.constellation import ConstellationClient
+    from orbit_api.client.submit.discovery import Discovery
 
 Row = dict[str, object]
 
 
 @as_client
 def versions(
-    context: typer.Context,
-    constellation: options.Constellations = None,
-    fleet: options.Planes = None,
-    state_dir: options.StateDir = None,
+    discovery: "Discovery",
     output: options.Format = options.Output.TABLE,
 ) -> None:
     """List which version of Orbit each plane, Constellation, reporter and agent runs, to follow an upgrade.
 
     Example: orbit versions --fleet 127.0.0.1:7400
     """
-    discovery = connect.discovery(context, fleet, constellation, state_dir)
     rows = [_row("client", "", VERSION)]
     for address in discovery.planes:
         rows += (each for each in _of_plane(address) if each not in rows)

@@ -67,15 +67,13 @@ def fleet(*addresses: str, timeout_s: float = 1.0) -> "FleetClient":
     return FleetClient(*addresses, timeout_s=timeout_s, certs=_own.certs)
 
 
-def discovery(
-    context: typer.Context, planes: list[str] | None, named: list[str] | None, state_dir: Path | None
-) -> "Discovery":
+def discovery(context: typer.Context, planes: list[str] | None, named: list[str] | None) -> "Discovery":
     """What was typed wins over variables and the profile, so that `delete` looks only where it is told."""
     from orbit_api.client.submit.discovery import Discovery
 
     planes = [] if is_only_named(context) else options.addresses(planes, "--fleet")
     own_list = _own_list(named, _typed_places(context) or _OWN_LIST)
-    return Discovery(planes, own_list, state_dir, dialer(), cache(note))
+    return Discovery(planes, own_list, _own.state_dir, dialer(), cache(note))
 
 
 def submit_terms(context: typer.Context, *, tries_default: bool = False) -> dict[str, Any]:

@@ -73,6 +73,12 @@ _Profile = Annotated[
 
 
 _CLIENT_FLAGS = {"certs": (None, options.Certs), "profile": ("", _Profile)}
+_DISCOVERY_FLAGS = {
+    "context": (None, typer.Context),
+    "constellation": (None, options.Constellations),
+    "fleet": (None, options.Planes),
+    "state_dir": (None, options.StateDir),
+}
 _OTHER_CLUSTER_FLAGS = {
     "kube_context": (None, options.KubeContexts),
     "kubeconfig": (None, options.Kubeconfig),
@@ -91,20 +97,27 @@ def as_client_of_any_cluster(command: Callable[..., None]) -> Callable[..., None
 
 
 def _with_flags(command: Callable[..., None], flags: Mapping[str, tuple[Any, Any]]) -> Callable[..., None]:
+    """A command that takes a `discovery` also gets the flags that make one."""
+    signature = inspect.signature(command)
+    own = {name: each for name, each in signature.parameters.items() if name != "discovery"}
+    discovers = len(own) < len(signature.parameters)
+    flags = {
+        name: each for name, each in {**(_DISCOVERY_FLAGS if discovers else {}), **flags}.items() if name not in own
+    }
+
     @functools.wraps(command)
-    def wrapped(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in flags}
+    def wrapped(**given: Any) -> None:
         contexts, hosts = tuple(options.split(given.get("kube_context"))), options.slurm_hosts(given.get("slurm"))
-        connect.use(
-            connect.Credentials(given["certs"], given.get("kubeconfig"), contexts, hosts, arguments.get("state_dir"))
-        )
+        state_dir, arguments = given.get("state_dir"), {name: given[name] for name in own}
+        connect.use(connect.Credentials(given["certs"], given.get("kubeconfig"), contexts, hosts, state_dir))
+        if discovers:
+            arguments["discovery"] = connect.discovery(given["context"], given["fleet"], given["constellation"])
         command(**arguments)
 
-    signature = inspect.signature(command)
     extras = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
         for name, (default, annotation) in flags.items()
     ]
-    wrapped.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *extras])  # type: ignore[attr-defined]
-    wrapped.__annotations__ = command.__annotations__ | {each.name: each.annotation for each in extras}
+    wrapped.__signature__ = signature.replace(parameters=[*own.values(), *extras])  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {each.name: each.annotation for each in (*own.values(), *extras)}
     return wrapped

@@ -25,8 +25,7 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_name, check_text
 from orbit_api.primitives.errors import InvalidInput, LogUnavailable, TransferFailed
 from orbit_api.primitives.version import PROTOCOL
-from orbit_api.v1 import agents_pb2 as pb
-from orbit_api.v1 import capsules_pb2
+from orbit_api.v1 import agents_pb2 as pb, capsules_pb2
 from orbit_api.v1.objects_pb2 import LogChunk
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Agents"]

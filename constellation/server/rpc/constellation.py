@@ -36,8 +36,7 @@ from orbit_api.primitives.checks import check_id, check_name, check_range, check
 from orbit_api.primitives.errors import at
 from orbit_api.primitives.version import PROTOCOL, VERSION
 from orbit_api.reporting.inventory import Identity
-from orbit_api.v1 import constellation_pb2 as pb
-from orbit_api.v1 import objects_pb2
+from orbit_api.v1 import constellation_pb2 as pb, objects_pb2
 from orbit_api.v1.agents_pb2 import LogRequest
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Constellation"]

@@ -20,8 +20,7 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_digest, check_name, check_text
 from orbit_api.primitives.errors import Denied, TransferFailed
 from orbit_api.reporting.inventory import Identity
-from orbit_api.v1 import capsules_pb2, objects_pb2
-from orbit_api.v1 import moves_pb2 as pb
+from orbit_api.v1 import capsules_pb2, moves_pb2 as pb, objects_pb2
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Moves"]
 

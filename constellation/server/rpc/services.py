@@ -14,8 +14,7 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.services import ServiceEndpoint
 from orbit_api.net.callers import Caller
 from orbit_api.primitives.checks import check_id, check_text
-from orbit_api.v1 import objects_pb2
-from orbit_api.v1 import services_pb2 as pb
+from orbit_api.v1 import objects_pb2, services_pb2 as pb
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Services"]
 

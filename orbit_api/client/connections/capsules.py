@@ -39,9 +39,8 @@ class CapsuleClient:
     Its methods raise TransferFailed for good, and LogUnavailable or Unreachable for what may pass.
     """
 
-    def __init__(self, finder: LeaderFinder, timeout_s: float) -> None:
+    def __init__(self, finder: LeaderFinder) -> None:
         self._finder = finder
-        self._timeout_s = timeout_s
 
     def upload(self, upload: Uploadable, *, team: str = DEFAULT_TEAM) -> int:
         """Returns how many bytes it had to send: none, if the Constellation has that folder."""
@@ -92,7 +91,7 @@ class CapsuleClient:
     def write_input(self, capsule: Capsule, sent: Input) -> int:
         """Returns how many bytes have been taken in all, which is where the next write starts."""
         request = pb.WriteInputRequest(capsule=_ref(capsule), input=wire.encode(sent, pb.Input))
-        taken: int = self._call("WriteInput", request, self._timeout_s + limits.LOG_WAIT_S).taken
+        taken: int = self._finder.ask("WriteInput", request, self._finder.timeout_s + limits.LOG_WAIT_S).taken
         return taken
 
     def _fetch(self, capsule: Capsule, paths_on_node: Sequence[str], archive: IO[bytes]) -> None:
@@ -107,17 +106,14 @@ class CapsuleClient:
                 return
 
     def _patiently(self, method: str, request: Message) -> Any:
-        backoff, give_up_s = Backoff(0.05, 1.0), time.monotonic() + self._timeout_s
+        backoff, give_up_s = Backoff(0.05, 1.0), time.monotonic() + self._finder.timeout_s
         while True:
             try:
-                return self._call(method, request, _PART_TIMEOUT_S)
+                return self._finder.ask(method, request, _PART_TIMEOUT_S)
             except (Unreachable, LogUnavailable, Overloaded):
                 if time.monotonic() > give_up_s:
                     raise
             time.sleep(backoff.next_s())
-
-    def _call(self, method: str, request: Message, timeout_s: float) -> Any:
-        return self._finder.call(lambda stub: getattr(stub, method)(request, timeout=timeout_s), self._timeout_s)
 
 
 def _ref(capsule: Capsule) -> pb.RunRef:

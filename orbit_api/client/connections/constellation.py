@@ -7,9 +7,7 @@ from datetime import timedelta
 from functools import partial
 from operator import methodcaller
 from os import PathLike
-from typing import Any, Self, TypeVar
-
-from google.protobuf.message import Message
+from typing import Any, Self
 
 from orbit_api import wire
 from orbit_api.client.connections.capsules import CapsuleClient
@@ -19,7 +17,7 @@ from orbit_api.client.connections.moves import MovesClient
 from orbit_api.client.connections.services import ServicesClient
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.keys import DEFAULT_TEAM
-from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Refused, Spec
+from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Spec
 from orbit_api.model.queue import QueuedWork
 from orbit_api.model.records import Capsule, Commit, Event, Progress, Snapshot, Standing, Status
 from orbit_api.model.scaling import Recommendation
@@ -31,11 +29,7 @@ from orbit_api.primitives.address import DEFAULT_CONSTELLATION, parse_address
 from orbit_api.primitives.errors import InvalidInput, Overloaded
 from orbit_api.primitives.frozen import FrozenMap
 from orbit_api.primitives.version import PROTOCOL
-from orbit_api.v1 import constellation_pb2 as pb
-from orbit_api.v1 import objects_pb2
-
-T = TypeVar("T")
-_PATIENCE_FOR_A_WHOLE_QUEUE = 10
+from orbit_api.v1 import constellation_pb2 as pb, objects_pb2
 
 
 class ConstellationClient:
@@ -48,11 +42,11 @@ class ConstellationClient:
     def __init__(self, *addresses: str, timeout_s: float = 30.0, certs: str | PathLike[str] | None = None) -> None:
         self.addresses = tuple(dict.fromkeys(map(parse_address, addresses or (DEFAULT_CONSTELLATION,))))
         self._timeout_s = timeout_s
-        self._finder = LeaderFinder(self.addresses, Certs(certs) if certs else None)
-        self.capsules = CapsuleClient(self._finder, timeout_s)
-        self.history = HistoryClient(self._finder, timeout_s)
-        self.moves = MovesClient(self._finder, timeout_s, self.capsules)
-        self.services = ServicesClient(self._finder, timeout_s)
+        self._finder = LeaderFinder(self.addresses, Certs(certs) if certs else None, timeout_s)
+        self.capsules = CapsuleClient(self._finder)
+        self.history = HistoryClient(self._finder)
+        self.moves = MovesClient(self._finder, self.capsules)
+        self.services = ServicesClient(self._finder)
         self._certs = certs
         self._siblings: dict[tuple[str, ...], ConstellationClient] = {}
 
@@ -94,13 +88,13 @@ class ConstellationClient:
             take(stub.Apply(batch, timeout=self._timeout_s), batch)
 
         for step in [rehearse] if dry_run else [partial(send, batch=batch) for batch in batches]:
-            self._call(step)
+            self._finder.call(step)
         return outcomes
 
     def delete(self, ref: Ref, *, request_id: str = "", if_version: int | None = None) -> Outcome:
         target = wire.encode(ref, objects_pb2.Ref)
         request = pb.DeleteRequest(ref=target, request_id=request_id, if_version=if_version)
-        return self._change("Delete", request)
+        return self._finder.change("Delete", request)
 
     def scale(
         self,
@@ -116,47 +110,47 @@ class ConstellationClient:
         request = pb.ScaleRequest(
             mission=mission, team=team, module=module, replicas=replicas, request_id=request_id, if_version=if_version
         )
-        return self._change("Scale", request)
+        return self._finder.change("Scale", request)
 
     def cordon(self, node: str) -> Outcome:
-        return self._change("Cordon", pb.CordonRequest(node=node))
+        return self._finder.change("Cordon", pb.CordonRequest(node=node))
 
     def uncordon(self, node: str) -> Outcome:
-        return self._change("Cordon", pb.CordonRequest(node=node, cordoned=False))
+        return self._finder.change("Cordon", pb.CordonRequest(node=node, cordoned=False))
 
     def drain(self, node: str, *, evict_jobs: bool = False, if_cordoned: bool = False) -> Outcome:
         """Cordons the node and moves its work. Jobs that are running stay, unless `evict_jobs`.
 
         With `if_cordoned` it is refused if someone has uncordoned the node.
         """
-        return self._change("Drain", pb.DrainRequest(node=node, evict_jobs=evict_jobs, if_cordoned=if_cordoned))
+        return self._finder.change("Drain", pb.DrainRequest(node=node, evict_jobs=evict_jobs, if_cordoned=if_cordoned))
 
     def cancel(self, mission: str, *, team: str = DEFAULT_TEAM, tasks: str = "", user: str = "") -> Outcome:
         """Ends it, or only `tasks` of an array such as "3,7-9", and keeps its record and logs. `user` is who asks."""
-        return self._change("Cancel", pb.CancelRequest(mission=mission, team=team, tasks=tasks, user=user))
+        return self._finder.change("Cancel", pb.CancelRequest(mission=mission, team=team, tasks=tasks, user=user))
 
     def retry(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         """Runs again what failed, or was cancelled."""
-        return self._change("Retry", pb.RetryRequest(mission=mission, team=team))
+        return self._finder.change("Retry", pb.RetryRequest(mission=mission, team=team))
 
     def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         """Lets no more of it start. What runs goes on."""
-        return self._change("Hold", pb.HoldRequest(mission=mission, team=team))
+        return self._finder.change("Hold", pb.HoldRequest(mission=mission, team=team))
 
     def release(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         """Lets it start, whether a person or a restore has held it."""
-        return self._change("Release", pb.ReleaseRequest(mission=mission, team=team))
+        return self._finder.change("Release", pb.ReleaseRequest(mission=mission, team=team))
 
     def set_standing(self, standing: Standing) -> Outcome:
         request = pb.SetStandingRequest(standing=wire.encode(standing, objects_pb2.Standing))
-        return self._change("SetStanding", request)
+        return self._finder.change("SetStanding", request)
 
     def wait(self, missions: Iterable[Ref]) -> Progress:
         """Returns once each of their capsules is placed, or Pending with a reason."""
         placed = 0
         pending, by_code = Counter[str](), Counter[str]()
         for batch in wire.pages(wire.encode(ref, objects_pb2.Ref) for ref in missions):
-            reply = self._call(methodcaller("Wait", pb.WaitRequest(missions=batch)))
+            reply = self._finder.call(methodcaller("Wait", pb.WaitRequest(missions=batch)))
             placed += reply.placed
             pending.update(dict(reply.pending))
             by_code.update(dict(reply.pending_by_code))
@@ -173,17 +167,12 @@ class ConstellationClient:
                 whole.MergeFrom(page)
             return wire.decode(Snapshot, whole)
 
-        return self._call(read)
+        return self._finder.call(read)
 
     def queue(self, *, team: str = "", user: str = "", mission: str = "", limit: int = 0) -> list[QueuedWork]:
         """The waiting work, in the order in which it will be tried. `limit` is the most rows, or 0 for all."""
         request = pb.ListQueueRequest(team=team, user=user, mission=mission, limit=limit)
-
-        def read(stub: Any) -> list[QueuedWork]:
-            pages = stub.ListQueue(request, timeout=self._timeout_s * (1 if limit else _PATIENCE_FOR_A_WHOLE_QUEUE))
-            return list(wire.decode_all(QueuedWork, (each for page in pages for each in page.work), "work"))
-
-        return self._call(read)
+        return self._finder.collect("ListQueue", request, "work", QueuedWork, is_long=not limit)
 
     def watch(self, after_index: int) -> Iterator[Commit]:
         """Every commit after an index, in order and for ever.
@@ -193,7 +182,7 @@ class ConstellationClient:
         """
         while True:
             resumed_from, events = after_index, list[Event]()
-            stream, first = self._call(partial(_open_watch, after_index=after_index))
+            stream, first = self._finder.call(partial(_open_watch, after_index=after_index))
             try:
                 with calling(", ".join(self.addresses)):
                     for reply in itertools.chain([first], stream):
@@ -238,7 +227,7 @@ class ConstellationClient:
             consumes=consumes,
         )
         timeout_s = self._timeout_s + wait_s
-        return self._call(lambda stub: wire.decode(LogChunk, stub.ReadLog(request, timeout=timeout_s).chunk))
+        return self._finder.call(lambda stub: wire.decode(LogChunk, stub.ReadLog(request, timeout=timeout_s).chunk))
 
     def recommend(self, *, team: str = "", mission: str = "", risk_percent: float = 0.0) -> list[Recommendation]:
         """Advice for each Module that runs, or has run, on a node with an agent. It changes nothing.
@@ -246,17 +235,11 @@ class ConstellationClient:
         `risk_percent` is of days on which a memory limit may be passed, or 0 for the default.
         """
         request = pb.RecommendRequest(team=team, mission=mission, risk_percent=risk_percent)
-
-        def read(stub: Any) -> list[Recommendation]:
-            pages = stub.Recommend(request, timeout=self._timeout_s)
-            messages = (each for page in pages for each in page.recommendations)
-            return list(wire.decode_all(Recommendation, messages, "recommendations"))
-
-        return self._call(read)
+        return self._finder.collect("Recommend", request, "recommendations", Recommendation)
 
     def backup(self) -> bytes:
         """The whole ledger at one index, as `orbit constellation restore` reads it from a file."""
-        return self._call(
+        return self._finder.call(
             lambda stub: b"".join(part.data for part in stub.Backup(pb.BackupRequest(), timeout=self._timeout_s))
         )
 
@@ -270,17 +253,6 @@ class ConstellationClient:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _call(self, use: Callable[[Any], T]) -> T:
-        return self._finder.call(use, self._timeout_s)
-
-    def _change(self, method: str, request: Message) -> Outcome:
-        outcome = self._call(
-            lambda stub: wire.decode(Outcome, getattr(stub, method)(request, timeout=self._timeout_s).outcome)
-        )
-        if outcome.refusal:
-            raise Refused(outcome.refusal)
-        return outcome
 
 
 def _open_watch(stub: Any, after_index: int) -> tuple[Any, pb.WatchResponse]:

@@ -8,7 +8,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import grpc
+from google.protobuf.message import Message
 
+from orbit_api import wire
+from orbit_api.model.proposals import Outcome, Refused
 from orbit_api.net.channel import close_channel, open_channel
 from orbit_api.net.protocol import versioned
 from orbit_api.net.status import calling, error_of
@@ -24,6 +27,7 @@ from orbit_api.v1.services_pb2_grpc import ServicesStub
 
 T = TypeVar("T")
 _ASK_AGAIN_S = 0.2
+_LONG_LIST_PATIENCE = 10
 
 
 class _Stub(ConstellationStub, CapsulesStub, HistoryStub, MovesStub, ServicesStub):
@@ -44,7 +48,8 @@ class _Link(NamedTuple):
 class LeaderFinder:
     """A call is sent again only after a standby has turned it away, so it is never made twice."""
 
-    def __init__(self, addresses: Sequence[str], certs: Certs | None) -> None:
+    def __init__(self, addresses: Sequence[str], certs: Certs | None, timeout_s: float) -> None:
+        self.timeout_s = timeout_s
         self._given = addresses
         self._known = dict.fromkeys(addresses)
         self._certs = certs
@@ -54,8 +59,29 @@ class LeaderFinder:
         self._name = ""
         self._finding = threading.Lock()
 
-    def call(self, use: Callable[[Any], T], patience_s: float) -> T:
-        deadline_s = time.monotonic() + patience_s
+    def ask(self, method: str, request: Message, timeout_s: float = 0.0) -> Any:
+        return self.call(lambda stub: getattr(stub, method)(request, timeout=timeout_s or self.timeout_s))
+
+    def change(self, method: str, request: Message) -> Outcome:
+        """Raises Refused."""
+        outcome = self.call(
+            lambda stub: wire.decode(Outcome, getattr(stub, method)(request, timeout=self.timeout_s).outcome)
+        )
+        if outcome.refusal:
+            raise Refused(outcome.refusal)
+        return outcome
+
+    def collect(self, method: str, request: Message, field: str, kind: type[T], *, is_long: bool = False) -> list[T]:
+        """What is in one field of all the pages of a stream."""
+
+        def read(stub: Any) -> list[T]:
+            pages = getattr(stub, method)(request, timeout=self.timeout_s * (_LONG_LIST_PATIENCE if is_long else 1))
+            return list(wire.decode_each(kind, (each for page in pages for each in getattr(page, field)), field))
+
+        return self.call(read)
+
+    def call(self, use: Callable[[Any], T], patience_s: float = 0.0) -> T:
+        deadline_s = time.monotonic() + (patience_s or self.timeout_s)
         while True:
             with self._finding:
                 address = self._leader = self._leader or self._find(deadline_s)

@@ -1,9 +1,5 @@
 """The client of one Constellation's part in moving work that waits."""
 
-from typing import Any
-
-from google.protobuf.message import Message
-
 from orbit_api import wire
 from orbit_api.client.connections.capsules import CapsuleClient
 from orbit_api.client.connections.leader import LeaderFinder
@@ -13,28 +9,23 @@ from orbit_api.model.moves import Movable, Opening, TargetAnswer
 from orbit_api.model.proposals import Outcome
 from orbit_api.model.records import AdmittedMission, Handover
 from orbit_api.model.transfers import FilePart
-from orbit_api.v1 import moves_pb2 as pb
-from orbit_api.v1 import objects_pb2
+from orbit_api.v1 import moves_pb2 as pb, objects_pb2
 
 
 class MovesClient:
     """It is a ConstellationClient's `moves`. `moves.proto` explains each call."""
 
-    def __init__(self, finder: LeaderFinder, timeout_s: float, capsules: CapsuleClient) -> None:
+    def __init__(self, finder: LeaderFinder, capsules: CapsuleClient) -> None:
         self._finder = finder
-        self._timeout_s = timeout_s
         self._capsules = capsules
 
     def movable(self, team: str = "", mission: str = "") -> list[Movable]:
-        def read(stub: Any) -> list[Movable]:
-            pages = stub.ListMovable(pb.ListMovableRequest(team=team, mission=mission), timeout=self._timeout_s * 10)
-            return list(wire.decode_each(Movable, (each for page in pages for each in page.work), "work"))
-
-        return self._finder.call(read, self._timeout_s)
+        request = pb.ListMovableRequest(team=team, mission=mission)
+        return self._finder.collect("ListMovable", request, "work", Movable, is_long=True)
 
     def offer(self, admitted: AdmittedMission) -> Opening:
         request = pb.OfferRequest(admitted=wire.encode(admitted, objects_pb2.AdmittedMission))
-        return wire.decode(Opening, self._call("Offer", request))
+        return wire.decode(Opening, self._finder.ask("Offer", request))
 
     def copy_uploads(self, mission: Mission, source: "MovesClient") -> None:
         """Brings here those that the source has for it. One that is here already is not sent."""
@@ -43,28 +34,25 @@ class MovesClient:
 
     def read_upload(self, team: str, digest: str, offset: int) -> FilePart:
         request = pb.ReadUploadRequest(team=team, digest=digest, offset=offset)
-        return wire.decode(FilePart, self._call("ReadUpload", request).part)
+        return wire.decode(FilePart, self._finder.ask("ReadUpload", request).part)
 
     def begin(self, key: MissionKey, version: int, handover: Handover) -> Outcome:
         message = wire.encode(handover, objects_pb2.Handover)
         request = pb.BeginHandoverRequest(team=key.team, mission=key.name, version=version, handover=message)
-        return wire.decode(Outcome, self._call("BeginHandover", request).outcome)
+        return wire.decode(Outcome, self._finder.ask("BeginHandover", request).outcome)
 
     def take_over(self, work: Movable, *, withdraw: bool) -> TargetAnswer:
         request = pb.TakeOverRequest(work=wire.encode(work, pb.Movable), withdraw=withdraw)
-        return wire.decode(TargetAnswer, self._call("TakeOver", request).answer)
+        return wire.decode(TargetAnswer, self._finder.ask("TakeOver", request).answer)
 
     def end(self, key: MissionKey, request_id: str, answer: TargetAnswer) -> None:
         message = wire.encode(answer, pb.TargetAnswer)
-        self._call(
+        self._finder.ask(
             "EndHandover", pb.EndHandoverRequest(team=key.team, mission=key.name, request_id=request_id, answer=message)
         )
 
     def forget(self, key: MissionKey) -> None:
-        self._call("ForgetMove", pb.ForgetMoveRequest(team=key.team, mission=key.name))
-
-    def _call(self, method: str, request: Message) -> Any:
-        return self._finder.call(lambda stub: getattr(stub, method)(request, timeout=self._timeout_s), self._timeout_s)
+        self._finder.ask("ForgetMove", pb.ForgetMoveRequest(team=key.team, mission=key.name))
 
 
 class _StoredUpload:

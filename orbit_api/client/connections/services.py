@@ -2,17 +2,15 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 from orbit_api import wire
 from orbit_api.client.connections.leader import LeaderFinder
 from orbit_api.model.keys import DEFAULT_TEAM
-from orbit_api.model.proposals import Outcome, Refused
+from orbit_api.model.proposals import Outcome
 from orbit_api.model.services import RolloutStatus, ServiceEndpoint, ServiceVersion
 from orbit_api.primitives.errors import OrbitError, Unreachable
 from orbit_api.v1 import services_pb2 as pb
 
-T = TypeVar("T")
 _LOOK_EVERY_S = 0.25
 _OUTAGE_S = 60.0
 
@@ -20,14 +18,13 @@ _OUTAGE_S = 60.0
 class ServicesClient:
     """It is a ConstellationClient's `services`."""
 
-    def __init__(self, finder: LeaderFinder, timeout_s: float) -> None:
+    def __init__(self, finder: LeaderFinder) -> None:
         self._finder = finder
-        self._timeout_s = timeout_s
 
     def rollout(self, mission: str, *, team: str = DEFAULT_TEAM) -> list[RolloutStatus]:
         """One for each Module that is not a job."""
         request = pb.GetRolloutRequest(mission=mission, team=team)
-        reply = self._call(lambda stub: stub.GetRollout(request, timeout=self._timeout_s))
+        reply = self._finder.ask("GetRollout", request)
         return list(wire.decode_all(RolloutStatus, reply.modules, "modules"))
 
     def wait_ready(
@@ -65,7 +62,7 @@ class ServicesClient:
     def versions(self, mission: str, *, team: str = DEFAULT_TEAM) -> list[ServiceVersion]:
         """The earliest first, and the current one last."""
         request = pb.ListVersionsRequest(mission=mission, team=team)
-        replies = self._call(lambda stub: list(stub.ListVersions(request, timeout=self._timeout_s)))
+        replies = self._finder.call(lambda stub: list(stub.ListVersions(request, timeout=self._finder.timeout_s)))
         return [wire.decode(ServiceVersion, each.version) for each in replies]
 
     def undo(
@@ -75,24 +72,14 @@ class ServicesClient:
         request = pb.UndoRolloutRequest(
             mission=mission, team=team, to_version=to_version, request_id=request_id, user=user
         )
-        return self._change(lambda stub: stub.UndoRollout(request, timeout=self._timeout_s))
+        return self._finder.change("UndoRollout", request)
 
     def restart(self, mission: str, *, team: str = DEFAULT_TEAM, request_id: str = "", user: str = "") -> Outcome:
         """Replaces every capsule, as a rollout does. Raises Refused."""
         request = pb.RestartServiceRequest(mission=mission, team=team, request_id=request_id, user=user)
-        return self._change(lambda stub: stub.RestartService(request, timeout=self._timeout_s))
+        return self._finder.change("RestartService", request)
 
     def endpoints(self, mission: str = "", *, team: str = "", port_name: str = "") -> list[ServiceEndpoint]:
         """Those that are ready. Raises Overloaded just after a restart, while that is not yet known."""
         request = pb.ListEndpointsRequest(mission=mission, team=team, port_name=port_name)
-        pages = self._call(lambda stub: list(stub.ListEndpoints(request, timeout=self._timeout_s)))
-        return sorted(wire.decode_each(ServiceEndpoint, (e for page in pages for e in page.endpoints), "endpoints"))
-
-    def _call(self, use: Callable[[Any], T]) -> T:
-        return self._finder.call(use, self._timeout_s)
-
-    def _change(self, use: Callable[[Any], Any]) -> Outcome:
-        outcome = wire.decode(Outcome, self._call(use).outcome)
-        if outcome.refusal:
-            raise Refused(outcome.refusal)
-        return outcome
+        return sorted(self._finder.collect("ListEndpoints", request, "endpoints", ServiceEndpoint))

@@ -12,12 +12,14 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.message_factory import GetMessageClass
 
 from constellation.journal.opening import open_etcd
-from constellation.server.rpc import agents as link
-from constellation.server.rpc import capsules as capsule_service
-from constellation.server.rpc import constellation as service
-from constellation.server.rpc import history as history_service
-from constellation.server.rpc import moves as move_service
-from constellation.server.rpc import services as services_service
+from constellation.server.rpc import (
+    agents as link,
+    capsules as capsule_service,
+    constellation as service,
+    history as history_service,
+    moves as move_service,
+    services as services_service,
+)
 from fleet.server import service as fleet_service
 from orbit_api import Denied, FleetClient, Health, InvalidInput, Summary, Unreachable
 from orbit_api.client.submit.state.store import ClientState

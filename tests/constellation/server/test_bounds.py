@@ -22,8 +22,7 @@ from orbit_api.net.callers import Caller
 from orbit_api.primitives import limits
 from orbit_api.primitives.version import PROTOCOL
 from orbit_api.reporting.inventory import Identity
-from orbit_api.v1 import agents_pb2
-from orbit_api.v1 import constellation_pb2 as pb
+from orbit_api.v1 import agents_pb2, constellation_pb2 as pb
 from orbit_cli.demo.processes import ORBIT
 from tests.constellation.journal.test_sqlite import SlowDisk
 from tests.harness.making import Bench, mission, node, work

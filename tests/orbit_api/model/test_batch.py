@@ -3,8 +3,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from orbit_api import InvalidInput, Restart, Schedule
 from orbit_api.model.indexes import lowest_indexes, parse_indexes, spell_indexes

@@ -1,8 +1,7 @@
 from orbit_api import Cause, Reason, Refusal
 from orbit_api.v1 import reasons_pb2
 from orbit_cli.demo.processes import wait_for
-from tests.harness.making import job as sized
-from tests.harness.making import node, quota, share
+from tests.harness.making import job as sized, node, quota, share
 
 
 def test_the_wire_has_the_same_codes_and_each_cause_is_one():

@@ -3,8 +3,7 @@ import math
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from orbit_api import InvalidInput, QuotaAmounts, Resources
 from orbit_api.rules.quantity import parse_quantity

@@ -1,6 +1,5 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from orbit_api import InvalidInput, Mission, Node, Quota, read_files
 from tests.harness.making import amounts

@@ -2,8 +2,7 @@ import json
 import math
 from fractions import Fraction
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from constellation.core.controllers.autoscaler.replicas import Blind, Reading, Target, wish_for
 
