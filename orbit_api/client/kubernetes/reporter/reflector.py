@@ -22,7 +22,6 @@ _WATCH_S = 5  # The server ends each watch after this long, which shows that it 
 _SILENCE_S = _WATCH_S + 3
 _OVERDUE_S = _WATCH_S + 5
 _LIST_TIMEOUT_S = 60
-_FORBIDDEN_RETRY_S = 60
 
 log = structlog.get_logger()
 
@@ -36,10 +35,7 @@ class NotAllowed(OrbitError):
 
 
 class Reflector(Generic[T]):
-    """`keep` gives what to hold of an object, or None. `on_new` is told of each that appears after the first list.
-
-    One that `is_optional` stays empty, with a warning, for as long as it is forbidden.
-    """
+    """`keep` gives what to hold of an object, or None. `on_new` is told of each that appears after the first list."""
 
     def __init__(
         self,
@@ -49,16 +45,14 @@ class Reflector(Generic[T]):
         *,
         fields: str = "",
         on_new: Callable[[T, Json], None] = lambda *_: None,
-        is_optional: bool = False,
     ) -> None:
         self._api = api
         self._plural = plural
         self._keep = keep
         self._selector = {"fieldSelector": fields} if fields else {}
         self._on_new = on_new
-        self._is_optional = is_optional
         self._version = ""
-        self._has_listed = self._is_forbidden = False
+        self._has_listed = False
         self._trouble = f"it is listing {plural}"
         self._is_lost = False
         self._watched_s = 0.0
@@ -67,7 +61,7 @@ class Reflector(Generic[T]):
     @property
     def trouble(self) -> str:
         """Why `items` may be stale, if they may be. Whatever holds up the next watch shows here."""
-        is_overdue = not self._is_forbidden and time.monotonic() - self._watched_s > _OVERDUE_S
+        is_overdue = time.monotonic() - self._watched_s > _OVERDUE_S
         return self._trouble or f"its view of {self._plural} is stale: no new watch has been answered" * is_overdue
 
     async def run(self) -> None:
@@ -83,20 +77,15 @@ class Reflector(Generic[T]):
                 self._version, self._trouble = "", f"it is listing {self._plural} again"
             except (httpx.HTTPError, OSError, ValueError, NoCredentials, NotAllowed) as error:
                 self._note(error)
-            await asyncio.sleep(_FORBIDDEN_RETRY_S if self._is_forbidden else backoff.next_s())
+            await asyncio.sleep(backoff.next_s())
 
     def _note(self, error: Exception) -> None:
         cause = " ".join((str(error) or type(error).__name__).split())
-        if self._is_optional and isinstance(error, NotAllowed):
-            if not self._is_forbidden:
-                log.warning("hints will take no account of these", of=self._plural, cause=cause)
-            self._is_forbidden, self._trouble, self._version, self.items = True, "", "", {}
-        elif isinstance(error, NotAllowed | NoCredentials) and not (self._has_listed or self._is_optional):
+        if isinstance(error, NotAllowed | NoCredentials) and not self._has_listed:
             raise OrbitError(str(error)) from None
-        elif not self._is_forbidden:
-            if not self._is_lost:
-                log.warning("the API server is lost", of=self._plural, cause=cause)
-            self._trouble, self._is_lost = f"its view of {self._plural} is stale: {cause!a:.180}", True
+        if not self._is_lost:
+            log.warning("the API server is lost", of=self._plural, cause=cause)
+        self._trouble, self._is_lost = f"its view of {self._plural} is stale: {cause!a:.180}", True
 
     async def _list(self) -> None:
         items: dict[str, T] = {}
@@ -122,8 +111,7 @@ class Reflector(Generic[T]):
             self._checked(response)
             if self._is_lost:
                 log.info("the API server is back", of=self._plural)
-            self._is_lost = self._is_forbidden = False
-            self._trouble, self._watched_s, rest = "", time.monotonic(), b""
+            self._trouble, self._is_lost, self._watched_s, rest = "", False, time.monotonic(), b""
             async for chunk in response.aiter_bytes():  # Not by lines: those also end at U+2028, which JSON may hold.
                 self._watched_s = time.monotonic()
                 *lines, rest = (rest + chunk).split(b"\n")

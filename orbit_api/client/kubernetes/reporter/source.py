@@ -72,7 +72,7 @@ class KubernetesSource:
             on_new=lambda usage, pod: arrivals.note(usage, pod, time.monotonic()),
         )
         self._quotas = Reflector(api, "resourcequotas", read_quota)
-        self._ranges = Reflector(api, "limitranges", read_limit_range, is_optional=True)  # The first role lacks them.
+        self._ranges = Reflector(api, "limitranges", read_limit_range)
         self._namespaces = Reflector(api, "namespaces", self._read_namespace)
         self.reflectors: list[Reflector[Any]] = [self._nodes, self._pods, self._quotas, self._ranges, self._namespaces]
         self._identity = replace(settings.identity(WorkInterface.KUBERNETES), id=settings.cluster_id, context=context)

@@ -152,13 +152,10 @@ def test_contexts_pools_maintenance_and_a_second_name(kube, lab, write):
     assert summary_where(fleet, lambda each: each.health is Health.DEGRADED).health_reason == "maintenance: new network"
 
 
-def test_a_role_that_cannot_read_limit_ranges_is_enough_with_a_warning(kube, lab):
+def test_a_role_that_cannot_read_limit_ranges_is_refused_by_name(kube, lab):
     kube.add_node("n", cpu="4")
     config = kube.reporter_config()
     without = [{"op": "remove", "path": "/rules/0/resources/0"}]
     kube.kubectl("patch", "clusterrole", "orbit-reporter", "--type=json", "-p", json.dumps(without))
-    plane = lab.plane()
-    reporter = lab.serve("kubernetes", "report", "--name", "k8s", "--kubeconfig", config, "--fleet", plane.address)
-    assert summary_where(lab.fleet(plane), lambda _: True).health is Health.HEALTHY
-    assert lab.fleet(plane).hint(question(4)).hint
-    assert "no account of these" in reporter.log.read_text()
+    flags = "--name", "k8s", "--kubeconfig", config, "--fleet", lab.plane().address
+    assert "will not list or watch limitranges" in lab.orbit("kubernetes", "report", *flags, code=1).stderr
