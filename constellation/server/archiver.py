@@ -11,7 +11,7 @@ import structlog
 from constellation.core.ledger.ledger import Entry
 from constellation.journal.errors import JournalError
 from constellation.journal.history.archive import RUNS_A_SEGMENT, Archive, Segment, packed, unpacked
-from constellation.journal.history.migrations import is_old, migrate
+from constellation.journal.history.migrations import OLD_NAME, migrate
 from constellation.server.runtime import Runtime
 from orbit_api import wire
 from orbit_api.model.history import EndedRun, HistoryFilter
@@ -84,7 +84,7 @@ class Archiver:
         async with self._listing:
             if self._segments is None:
                 names = {  # One at a time, so that the server can stop in between.
-                    await asyncio.to_thread(migrate, self._archive, name) if is_old(name) else name
+                    await asyncio.to_thread(migrate, self._archive, name) if OLD_NAME.fullmatch(name) else name
                     for name in await asyncio.to_thread(self._archive.names)
                 }
                 found = sorted(filter(None, map(Segment.named, names)))

@@ -26,7 +26,7 @@ from orbit_api.primitives.errors import (
 )
 
 _LEADER_KEY = "orbit-leader"  # In the trailing metadata of a standby's UNAVAILABLE.
-_ERROR_KEY = "orbit-error"
+_ERROR_KEY = "orbit-error"  # The error's name, since some share their codes with other failures.
 _CODES: dict[type[OrbitError], grpc.StatusCode] = {
     InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
     Denied: grpc.StatusCode.PERMISSION_DENIED,
@@ -36,14 +36,11 @@ _CODES: dict[type[OrbitError], grpc.StatusCode] = {
     LogUnavailable: grpc.StatusCode.FAILED_PRECONDITION,
     Retired: grpc.StatusCode.NOT_FOUND,
     TransferFailed: grpc.StatusCode.ABORTED,
-}
-_ERRORS = {code: error for error, code in _CODES.items()}
-# These share their codes with other failures, so they are also named in a trailer.
-_NAMED_CODES: dict[type[OrbitError], grpc.StatusCode] = {
     AgentSilent: grpc.StatusCode.FAILED_PRECONDITION,
     Unsupported: grpc.StatusCode.UNIMPLEMENTED,
 }
-_NAMED = {(_ERROR_KEY, error.__name__): error for error in _NAMED_CODES}
+_ERRORS = {code: error for error, code in _CODES.items() if error not in (AgentSilent, Unsupported)}
+_NAMED = {(_ERROR_KEY, error.__name__): error for error in _CODES}
 _PLAIN_WORDS = {
     grpc.StatusCode.DEADLINE_EXCEEDED: "no reply in time",
     grpc.StatusCode.UNIMPLEMENTED: "it is another kind of server",
@@ -63,8 +60,6 @@ _CONNECTION_FAULTS = {
 
 async def abort(context: grpc.aio.ServicerContext[Any, Any], error: OrbitError) -> None:
     if code := _CODES.get(type(error)):
-        await context.abort(code, str(error)[:2000])
-    if code := _NAMED_CODES.get(type(error)):
         await context.abort(code, str(error)[:2000], ((_ERROR_KEY, type(error).__name__),))
     trailers = ((_LEADER_KEY, error.leader),) if isinstance(error, NotLeader) else ()
     await context.abort(grpc.StatusCode.UNAVAILABLE, f"{_OWN_WORDS}{error}"[:2000], trailers)

@@ -1,1 +1,1 @@
-"""One file for each group of commands. They import what is slow only when they run."""
+"""One file for each group of commands. Only the typed command's is loaded, and servers and parsers only if it runs."""

@@ -2,22 +2,22 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.files.upload import Upload
 from orbit_api.client.login import login_name
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Outcome, Proposal, Ref, Spec
+from orbit_api.model.records import Status
 from orbit_api.primitives.errors import OrbitError, Unreachable
 from orbit_cli.commands.exits import Exit
 from orbit_cli.commands.rollout import Timeout, timeout_in, wait_until_ready
 from orbit_cli.display.output import counted, note, progress, show, show_json, tallied
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.connections.constellation import ConstellationClient
-    from orbit_api.model.proposals import Outcome, Spec
-    from orbit_api.model.records import Status
 
 _LISTED = 20
 
@@ -44,9 +44,6 @@ def apply(
 
     Example: orbit apply -f examples/shop.yaml --constellation 127.0.0.1:7401 --wait
     """
-    from orbit_api.model.mission import Mission
-    from orbit_api.model.proposals import Proposal, Ref
-
     timeout_s, tell = timeout_in(timeout), note if output is options.Output.JSON else show
     addresses = options.one_constellation(constellation)
     specs, user = options.specs_in(file, team), login_name()
@@ -77,9 +74,7 @@ def apply(
             wait_until_ready(client, services, timeout_s, tell)
 
 
-def _show_results(specs: list["Spec"], outcomes: list["Outcome"], output: options.Output, *, dry_run: bool) -> None:
-    from orbit_api.model.proposals import Ref
-
+def _show_results(specs: list[Spec], outcomes: list[Outcome], output: options.Output, *, dry_run: bool) -> None:
     results = list(zip(specs, outcomes, strict=True))
     for spec, outcome in results:
         if outcome.refusal:
@@ -104,10 +99,7 @@ def _show_results(specs: list["Spec"], outcomes: list["Outcome"], output: option
         show(tallied(Counter(outcome.effect for outcome in outcomes).items()) + " (dry run)" * dry_run)
 
 
-def _send_folder(folder: Path, specs: list["Spec"], client: "ConstellationClient | None") -> list["Spec"]:
-    from orbit_api.client.files.upload import Upload
-    from orbit_api.model.mission import Mission
-
+def _send_folder(folder: Path, specs: list[Spec], client: ConstellationClient | None) -> list[Spec]:
     with Upload(folder) as upload:
         for team in {each.team for each in specs if isinstance(each, Mission)}:
             if client:
@@ -115,9 +107,7 @@ def _send_folder(folder: Path, specs: list["Spec"], client: "ConstellationClient
         return options.with_upload(specs, upload.digest)
 
 
-def _warn_of_unused_images(specs: list["Spec"], status: "Status") -> None:
-    from orbit_api.model.mission import Mission
-
+def _warn_of_unused_images(specs: list[Spec], status: Status) -> None:
     if without := status.agents - status.image_agents:
         payloads = (
             (each, p) for each in specs if isinstance(each, Mission) for m in each.modules for p in m.all_payloads

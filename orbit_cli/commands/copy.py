@@ -2,23 +2,26 @@
 
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.jobs.mission_reader import MissionReader
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import find_one, latest_run
+from orbit_api.model.proposals import Kind
+from orbit_api.model.records import Capsule
+from orbit_api.primitives.checks import check_inner_path
 from orbit_api.primitives.errors import OrbitError, TransferFailed, quoted
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.connections.constellation import ConstellationClient
-    from orbit_api.client.submit.discovery import Discovery
-    from orbit_api.model.records import Capsule
+from orbit_cli.flags.refs import ref_from, slot_in
 
 
 @as_client
 def copy(
-    discovery: "Discovery",
+    discovery: Discovery,
     source: Annotated[
         str,
         Argument(metavar="NAME[:PATH]", help="A Mission, and a path in its scratch folder. [default: its downloads]"),
@@ -33,12 +36,6 @@ def copy(
 
     Example: orbit cp train:out/model.pt . --fleet 127.0.0.1:7400
     """
-    from orbit_api.client.jobs.mission_reader import MissionReader
-    from orbit_api.client.submit.lookup import find_one, latest_run
-    from orbit_api.model.proposals import Kind
-    from orbit_api.primitives.checks import check_inner_path
-    from orbit_cli.flags.refs import ref_from, slot_in
-
     name, _, path = source.partition(":")
     if name.startswith((".", "/")) or ":" in destination.partition("/")[0]:
         raise OrbitError("it copies only from a capsule, as NAME:PATH; `orbit run --upload` sends files to one")
@@ -62,7 +59,7 @@ def copy(
 
 
 def _copy_from(
-    client: "ConstellationClient", capsule: "Capsule", downloads: tuple[str, ...], path: str, target: str
+    client: ConstellationClient, capsule: Capsule, downloads: tuple[str, ...], path: str, target: str
 ) -> None:
     """From the Constellation what it keeps, and from the node all else."""
     folder, name = Path(target), PurePosixPath(path).name

@@ -2,21 +2,24 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from orbit_api.client.submit.deletion import delete_from_fleet
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.in_flight import is_kubernetes
+from orbit_api.client.submit.lookup import resolved
+from orbit_api.client.submit.state.store import ClientState, ClientStateError, Endpoint
 from orbit_api.model.keys import MissionKey
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Kind, Ref
 from orbit_api.primitives.errors import InvalidInput, OrbitError, Unreachable
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import counted, note, show
 from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
-
-if TYPE_CHECKING:
-    from orbit_api.client.submit.discovery import Discovery
-    from orbit_api.client.submit.state.store import Endpoint
-    from orbit_api.model.proposals import Ref
+from orbit_cli.flags.refs import ref_from
 
 _KINDS = "mission, node, quota, share, autoscaler, pdb, limitrange, priorityclass, secret or configmap."
 
@@ -24,7 +27,7 @@ _KINDS = "mission, node, quota, share, autoscaler, pdb, limitrange, priorityclas
 @as_client_of_any_cluster
 def delete(
     context: typer.Context,
-    discovery: "Discovery",
+    discovery: Discovery,
     kind: Annotated[str, typer.Argument(help=_KINDS)] = "",
     name: Annotated[str, typer.Argument()] = "",
     team: options.Team = "default",
@@ -40,10 +43,6 @@ def delete(
 
     Example: orbit delete mission web --team shop --fleet 127.0.0.1:7400
     """
-    from orbit_api.client.submit.lookup import resolved
-    from orbit_api.model.proposals import Kind
-    from orbit_cli.flags.refs import ref_from
-
     if (file and kind) or not (file or name):
         context.fail("Give either a kind and a name, or -f.")
     if file:
@@ -53,12 +52,9 @@ def delete(
         _delete(discovery, resolved(discovery, ref))
 
 
-def _delete_missions_in(files: list[Path], team: str, discovery: "Discovery") -> None:
+def _delete_missions_in(files: list[Path], team: str, discovery: Discovery) -> None:
     from orbit_api.client.files.reader import read_submission
     from orbit_api.client.kubernetes.formats.object_sets import object_sets
-    from orbit_api.client.submit.in_flight import is_kubernetes
-    from orbit_api.model.mission import Mission
-    from orbit_api.model.proposals import Kind, Ref
 
     specs = options.in_team((bundle := read_submission(*files)).specs, team)
     sets = [[mission.key for mission in each.missions] for each in object_sets(bundle.manifests, team)]
@@ -87,12 +83,7 @@ def _delete_missions_in(files: list[Path], team: str, discovery: "Discovery") ->
         raise typer.Exit(Exit.ERROR)
 
 
-def _delete(discovery: "Discovery", ref: "Ref") -> "Endpoint":
-    from orbit_api.client.submit.deletion import delete_from_fleet
-    from orbit_api.client.submit.in_flight import is_kubernetes
-    from orbit_api.client.submit.state.store import ClientState, ClientStateError
-    from orbit_api.model.proposals import Kind
-
+def _delete(discovery: Discovery, ref: Ref) -> Endpoint:
     endpoint = delete_from_fleet(discovery, ref)
     show(f"{ref} deleted from {endpoint.name}{', with all that was sent together with it' * is_kubernetes(endpoint)}")
     try:

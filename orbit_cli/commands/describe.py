@@ -3,21 +3,26 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import find, resolved
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.model.events import CapsuleEvent, events_of
+from orbit_api.model.history import HistoryFilter, RunEnd
+from orbit_api.model.proposals import Kind, Ref
+from orbit_api.model.records import AdmittedMission, Capsule, Snapshot
 from orbit_api.primitives.errors import InvalidInput, OrbitError, Unsupported, quoted
+from orbit_cli.display.events import event_item, event_rows
+from orbit_cli.display.listings import LISTINGS, autoscaler_items, capsule_item, execution_rows
+from orbit_cli.display.missions import module_item, why_no_task
 from orbit_cli.display.output import pairs, show, show_fields, show_json, show_table
+from orbit_cli.display.queue import queued_item, standing
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
-
-if TYPE_CHECKING:
-    from orbit_api.client.submit.discovery import Discovery
-    from orbit_api.client.submit.state.store import Endpoint
-    from orbit_api.model.events import CapsuleEvent
-    from orbit_api.model.proposals import Ref
-    from orbit_api.model.records import AdmittedMission, Capsule, Snapshot
+from orbit_cli.flags.refs import ref_from, slot_in
 
 _QUEUE_ROWS = 20
 _LISTED = 8  # Capsules. More are told by counts, so that it all stays on one screen.
@@ -29,15 +34,12 @@ _RUNS_READ = 500
 
 @as_client_of_any_cluster
 def describe(
-    discovery: "Discovery",
+    discovery: Discovery,
     what: Annotated[
         list[str],
         typer.Argument(metavar="[KIND] NAME", help="A mission (the default), node, quota, share or autoscaler."),
     ],
-    capsule: Annotated[
-        str,
-        typer.Option("--capsule", "--task", "--rank", help="Only this capsule of a Mission."),
-    ] = "",
+    capsule: Annotated[str, typer.Option("--capsule", "--task", "--rank", help="Only this capsule of a Mission.")] = "",
     team: options.Team = "default",
     output: options.Format = options.Output.TABLE,
 ) -> None:
@@ -45,10 +47,6 @@ def describe(
 
     Example: orbit describe mission web --team shop --fleet 127.0.0.1:7400
     """
-    from orbit_api.client.submit.lookup import find, resolved
-    from orbit_api.model.proposals import Kind
-    from orbit_cli.flags.refs import ref_from
-
     ref = ref_from(what, team, [Kind.MISSION, *(kind for kind in Kind if kind not in (Kind.MISSION, Kind.CAPSULE))])
     if capsule and ref.kind is not Kind.MISSION:
         raise InvalidInput("is for a Mission", "--capsule")
@@ -59,15 +57,8 @@ def describe(
         show_json(described[0] if len(described) == 1 else described)
 
 
-def _describe(
-    ref: "Ref", endpoint: "Endpoint", snapshot: "Snapshot", only: str, output: options.Output
-) -> dict[str, Any]:
+def _describe(ref: Ref, endpoint: Endpoint, snapshot: Snapshot, only: str, output: options.Output) -> dict[str, Any]:
     """Returns it as JSON, and shows it unless JSON was asked for."""
-    from orbit_api.model.proposals import Kind
-    from orbit_cli.display.events import event_item, event_rows
-    from orbit_cli.display.listings import LISTINGS, capsule_item
-    from orbit_cli.display.missions import module_item, why_no_task
-    from orbit_cli.flags.refs import slot_in
 
     def is_own(data: dict[str, Any]) -> bool:
         return (data["name"], data.get("team", ref.team)) == (ref.name, ref.team)
@@ -98,12 +89,9 @@ def _describe(
 
 
 def _mission_fields(
-    admitted: "AdmittedMission", endpoint: "Endpoint", snapshot: "Snapshot", data: dict[str, Any], shown: dict[str, str]
+    admitted: AdmittedMission, endpoint: Endpoint, snapshot: Snapshot, data: dict[str, Any], shown: dict[str, str]
 ) -> dict[str, str]:
     """Adds to `data`, and returns the fields to show."""
-    from orbit_cli.display.listings import autoscaler_items
-    from orbit_cli.display.queue import queued_item, standing
-
     mission, queued = admitted.mission, []
     if data["pending"]:
         with suppress(Unsupported), connect.constellation(endpoint.address) as client:
@@ -136,13 +124,9 @@ def _mission_fields(
 
 
 def _events(
-    admitted: "AdmittedMission", endpoint: "Endpoint", capsules: Sequence["Capsule"], only: str, *, is_whole: bool
-) -> list["CapsuleEvent"]:
+    admitted: AdmittedMission, endpoint: Endpoint, capsules: Sequence[Capsule], only: str, *, is_whole: bool
+) -> list[CapsuleEvent]:
     """Kubernetes and Slurm have no history to read, so there the events come from the capsules alone."""
-    from orbit_api.model.events import events_of
-    from orbit_api.model.history import HistoryFilter, RunEnd
-    from orbit_cli.flags.refs import slot_in
-
     (team, name), runs = admitted.key, []
     wanted = HistoryFilter(
         team=team,
@@ -157,9 +141,7 @@ def _events(
     return [each for each in events_of(runs, capsules) if is_whole or each.is_setback]
 
 
-def _capsule_tables(capsules: Sequence["Capsule"]) -> list[list[dict[str, Any]]]:
-    from orbit_cli.display.listings import capsule_item, execution_rows
-
+def _capsule_tables(capsules: Sequence[Capsule]) -> list[list[dict[str, Any]]]:
     if len(capsules) <= _LISTED:
         return [[capsule_item(each).row for each in capsules], list(execution_rows(capsules))]
     groups: dict[tuple[str, str], list[str]] = {}

@@ -1,15 +1,15 @@
 """The commands that take a node out of use: cordon, uncordon and drain."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from orbit_api.client.jobs.drain import drain_node
+from orbit_api.model.proposals import Kind
 from orbit_cli.display.output import counted, note, show
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_cli.flags.refs import ref_from
 
 NodeName = Annotated[list[str], typer.Argument(metavar="NODE")]
 
@@ -20,7 +20,7 @@ def cordon(node: NodeName, constellation: options.Constellation = None) -> None:
 
     Example: orbit cordon node-3
     """
-    with _client(constellation) as client:
+    with connect.constellation(*options.one_constellation(constellation)) as client:
         client.cordon(name := _node_name(node))
     show(f"Node {name} cordoned")
 
@@ -31,7 +31,7 @@ def uncordon(node: NodeName, constellation: options.Constellation = None) -> Non
 
     Example: orbit uncordon node-3
     """
-    with _client(constellation) as client:
+    with connect.constellation(*options.one_constellation(constellation)) as client:
         client.uncordon(name := _node_name(node))
     show(f"Node {name} uncordoned")
 
@@ -49,10 +49,8 @@ def drain(
 
     Example: orbit drain node-3 --deadline 1h
     """
-    from orbit_api.client.jobs.drain import drain_node
-
     name, patience_s = _node_name(node), 0 if deadline in ("0", "0s") else options.seconds(deadline, "--deadline")
-    with _client(constellation) as client:
+    with connect.constellation(*options.one_constellation(constellation)) as client:
         left, stayed, progress = drain_node(client, name, patience_s, note)
     tied = f", and {stayed} tied to it stayed" if stayed else ""
     show(f"Node {name} drained: {counted(left, 'capsule')} left it{tied}")
@@ -60,12 +58,5 @@ def drain(
         show(f"  {count} Pending: {reason}")
 
 
-def _client(addresses: list[str] | None) -> "ConstellationClient":
-    return connect.constellation(*options.one_constellation(addresses))
-
-
 def _node_name(words: list[str]) -> str:
-    from orbit_api.model.proposals import Kind
-    from orbit_cli.flags.refs import ref_from
-
     return ref_from(words, "default", [Kind.NODE]).name

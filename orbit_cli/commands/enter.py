@@ -5,25 +5,28 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.jobs.log_cursor import LogCursor
+from orbit_api.client.submit.lookup import find_one
+from orbit_api.model.proposals import Kind, Ref
+from orbit_api.model.records import Capsule, CapsuleState
+from orbit_api.model.transfers import Input, Session
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import AgentSilent, OrbitError, Overloaded, Unreachable, quoted
 from orbit_cli.commands.exits import CommandFailed, Exit
+from orbit_cli.commands.keyboard import InputSender, own_terminal
 from orbit_cli.commands.signals import Cancelled, Signals
+from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.connections.constellation import ConstellationClient
-    from orbit_api.model.proposals import Ref
-    from orbit_api.model.records import Capsule
-    from orbit_api.model.transfers import Session
+from orbit_cli.flags.refs import ref_from
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LOG_WAIT_S = 5.0
@@ -49,12 +52,6 @@ def enter(
 
     Example: orbit exec -it train -- sh
     """
-    from orbit_api.client.submit.lookup import find_one
-    from orbit_api.model.proposals import Kind
-    from orbit_api.model.transfers import Session
-    from orbit_cli.commands.keyboard import own_terminal
-    from orbit_cli.flags.refs import ref_from
-
     try:
         ref, terminal = ref_from([name], team, [Kind.MISSION]), own_terminal() if tty else None
         session = Session(
@@ -66,16 +63,14 @@ def enter(
         )
         endpoint = find_one(connect.discovery(context, fleet, constellation), ref)
         with connect.constellation(endpoint.address, timeout_s=10) as client:
+            client.status()  # It names the standbys, so that the session outlasts a takeover.
             code = _attend(client, _running(client, ref, capsule), session)
     except OrbitError as error:
         raise CommandFailed(str(error), Exit.NOT_RUN) from None
     raise typer.Exit(code)
 
 
-def _running(client: "ConstellationClient", ref: "Ref", wanted: str) -> "Capsule":
-    from orbit_api.model.proposals import Kind
-    from orbit_api.model.records import CapsuleState
-
+def _running(client: ConstellationClient, ref: Ref, wanted: str) -> Capsule:
     capsules = client.snapshot(Kind.CAPSULE, team=ref.team, mission=ref.name).capsules
     if not (capsules := tuple(each for each in capsules if wanted in ("", each.name, each.slot))):
         raise OrbitError(f"{ref} has no capsule{f' {quoted(wanted)}' if wanted else 's'}")
@@ -85,10 +80,7 @@ def _running(client: "ConstellationClient", ref: "Ref", wanted: str) -> "Capsule
     return best
 
 
-def _attend(client: "ConstellationClient", capsule: "Capsule", session: "Session") -> int:
-    from orbit_api.model.transfers import Input
-    from orbit_cli.commands.keyboard import InputSender
-
+def _attend(client: ConstellationClient, capsule: Capsule, session: Session) -> int:
     try:
         with Signals(*_ENDING) as signals:
             client.capsules.exec(capsule, session)
@@ -104,11 +96,8 @@ def _attend(client: "ConstellationClient", capsule: "Capsule", session: "Session
             client.capsules.write_input(capsule, Input(session=session.id, hangs_up=True))
 
 
-def _show_output(client: "ConstellationClient", capsule: "Capsule", session: "Session", signals: Signals) -> int:
+def _show_output(client: ConstellationClient, capsule: Capsule, session: Session, signals: Signals) -> int:
     """Returns its exit code. It waits out an outage for as long as the node keeps a silent session."""
-    from orbit_api.client.jobs.log_cursor import LogCursor
-    from orbit_cli.display.log_printer import Printer
-
     cursor, printer = (
         LogCursor(client, note, consumes=True, session=session.id),
         Printer(has_terminal=bool(session.terminal)),

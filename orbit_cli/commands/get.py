@@ -5,24 +5,29 @@ from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.submit.discovery import Discovery, endpoints_in
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.model.proposals import Kind
+from orbit_api.model.records import CapsuleState, Snapshot
+from orbit_api.model.services import ServiceEndpoint
+from orbit_api.model.status import MissionState, statuses_in
 from orbit_api.primitives.errors import InvalidInput
+from orbit_api.wire.service_discovery import FORMATS
+from orbit_cli.display.item import Item
+from orbit_cli.display.listings import LISTINGS, across, consumption_item, member_item
+from orbit_cli.display.missions import with_duplicates_marked
 from orbit_cli.display.output import note, show_json, show_table
+from orbit_cli.display.services import endpoint_items
+from orbit_cli.display.watch import watch_items
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
+from orbit_cli.flags.refs import kind_named
 from orbit_cli.flags.work_filter import LabelSelector, States, User, WorkFilter
-
-if TYPE_CHECKING:
-    from orbit_api.client.connections.any_cluster import ClusterClient
-    from orbit_api.client.submit.discovery import Discovery
-    from orbit_api.client.submit.state.store import Endpoint
-    from orbit_api.model.proposals import Kind
-    from orbit_api.model.records import Snapshot
-    from orbit_api.model.services import ServiceEndpoint
-    from orbit_cli.display.item import Item
 
 _KINDS = (
     "constellations, consumption, missions, capsules, endpoints, nodes, quotas, shares, autoscalers, pdbs, "
@@ -69,14 +74,6 @@ def get(
 
     Example: orbit get missions --fleet 127.0.0.1:7400
     """
-    from orbit_api.model.proposals import Kind
-    from orbit_api.wire.service_discovery import FORMATS
-    from orbit_cli.display.listings import LISTINGS, across
-    from orbit_cli.display.missions import with_duplicates_marked
-    from orbit_cli.display.services import endpoint_items
-    from orbit_cli.display.watch import watch_items
-    from orbit_cli.flags.refs import kind_named
-
     singular = kind.lower().removesuffix("s")
     is_from_plane = singular in ("constellation", "consumption")
     is_endpoints = singular in ("endpoint", "ep")
@@ -84,11 +81,11 @@ def get(
         raise InvalidInput(f"--user, --state, --label and -o yaml are not for {kind}")
     _check_output(output, watch=watch, is_endpoints=is_endpoints)
 
-    def snapshots(wanted: "Kind") -> dict["Endpoint", "Snapshot"]:
+    def snapshots(wanted: "Kind") -> dict[Endpoint, Snapshot]:
         read = _reader(wanted, WorkFilter.of(user, state, label, _states_of(wanted)), name, team, mission, node)
         return (discovery.ask_all if wanted in (Kind.MISSION, Kind.CAPSULE) else discovery.ask_each)(read)
 
-    def look() -> list["Item"]:
+    def look() -> list[Item]:
         if is_from_plane or is_endpoints:
             items = (
                 _from_plane(singular, options.addresses(fleet, "--fleet"), team, state_dir)
@@ -126,41 +123,32 @@ def _check_output(output: Output, *, watch: bool, is_endpoints: bool) -> None:
         raise InvalidInput(f"cannot go with -o {output}", "--watch")
 
 
-def _endpoints(discovery: "Discovery", name: str, team: str, node: str) -> dict["Endpoint", list["ServiceEndpoint"]]:
+def _endpoints(discovery: Discovery, name: str, team: str, node: str) -> dict[Endpoint, list[ServiceEndpoint]]:
     found = discovery.ask_each(lambda client: client.services.endpoints(name, team=team))
     return {where: [each for each in listed if node in ("", each.node)] for where, listed in found.items()}
 
 
 def _states_of(kind: "Kind") -> list[str]:
-    from orbit_api.model.proposals import Kind
-    from orbit_api.model.records import CapsuleState
-    from orbit_api.model.status import MissionState
-
     return list(CapsuleState) if kind is Kind.CAPSULE else list(MissionState)
 
 
 def _reader(
     kind: "Kind", wanted: WorkFilter, name: str, team: str, mission: str, node: str
-) -> Callable[["ClusterClient"], "Snapshot"]:
-    from orbit_api.model.proposals import Kind
-
+) -> Callable[[ClusterClient], Snapshot]:
     is_work = kind in (Kind.MISSION, Kind.CAPSULE)
     if wanted.narrows and not is_work and (kind is not Kind.NODE or wanted.user or wanted.states):
         raise InvalidInput("--user and --state are for missions and capsules, and --label for those and nodes")
     kinds = (Kind.MISSION, Kind.CAPSULE) if kind is Kind.MISSION or (is_work and wanted.narrows) else (kind,)
     only = name if kind is Kind.MISSION and name else mission
 
-    def read(client: "ClusterClient") -> "Snapshot":
+    def read(client: ClusterClient) -> Snapshot:
         snapshot = client.snapshot(*kinds, team=team, mission=only, node=node)
         return _narrowed(snapshot, kind, wanted) if wanted.narrows else snapshot
 
     return read
 
 
-def _narrowed(snapshot: "Snapshot", kind: "Kind", wanted: WorkFilter) -> "Snapshot":
-    from orbit_api.model.proposals import Kind
-    from orbit_api.model.status import statuses_in
-
+def _narrowed(snapshot: Snapshot, kind: "Kind", wanted: WorkFilter) -> Snapshot:
     if kind is Kind.MISSION:
         kept = (each.admitted for each in statuses_in(snapshot) if wanted.passes(each.admitted, each.state))
         return replace(snapshot, missions=tuple(kept))
@@ -175,10 +163,7 @@ def _narrowed(snapshot: "Snapshot", kind: "Kind", wanted: WorkFilter) -> "Snapsh
     )
 
 
-def _from_plane(kind: str, planes: list[str], team: str, state_dir: Path | None) -> list["Item"]:
-    from orbit_api.client.submit.discovery import Discovery, endpoints_in
-    from orbit_cli.display.listings import consumption_item, member_item
-
+def _from_plane(kind: str, planes: list[str], team: str, state_dir: Path | None) -> list[Item]:
     with connect.fleet(*planes, timeout_s=5) as fleet:
         if kind == "consumption":
             return list(map(consumption_item, fleet.consumption(team)))

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.model.history import HistoryFilter, RunEnd
 from orbit_api.primitives.errors import InvalidInput
+from orbit_cli.display.history import HOURS, RUN_COLUMNS, run_item, total_items
+from orbit_cli.display.item import Item
 from orbit_cli.display.output import note, show_csv, show_json, show_table
 from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
 from orbit_cli.flags.work_filter import chosen_among
-
-if TYPE_CHECKING:
-    from orbit_api.client.submit.discovery import Discovery
-    from orbit_cli.display.item import Item
 
 _TABLE_ROWS = 1000
 
@@ -38,7 +38,7 @@ Until = Annotated[str, Option(metavar="TIME", help="The same, for the period's e
 
 @as_client
 def history(
-    discovery: "Discovery",
+    discovery: Discovery,
     name: Annotated[str, Argument(help="Only this Mission's.")] = "",
     task: Annotated[str, Option("--task", "--rank", metavar="INDEX", help="Only this one's.")] = "",
     team: OnlyTeam = "",
@@ -55,10 +55,6 @@ def history(
 
     Example: orbit history --user ada --since 7d --state failed
     """
-    from orbit_api.model.history import HistoryFilter, RunEnd
-    from orbit_cli.display.history import RUN_COLUMNS, run_item
-    from orbit_cli.display.item import Item
-
     limit = last if last is not None else _TABLE_ROWS * (output is Output.TABLE)
     ends = tuple(map(RunEnd, chosen_among(state, list(RunEnd), "--state")))
     since_s, until_s = _period(since, until)
@@ -80,7 +76,7 @@ def history(
 
 @as_client
 def accounting(
-    discovery: "Discovery",
+    discovery: Discovery,
     by: Annotated[list[str] | None, Option(help="team, user, or team,user. [default: team]")] = None,
     team: OnlyTeam = "",
     user: OnlyUser = "",
@@ -92,9 +88,6 @@ def accounting(
 
     Example: orbit accounting --by user --since 2026-01-01 --until 2026-02-01 --fleet 127.0.0.1:7400 -o csv
     """
-    from orbit_api.model.history import HistoryFilter
-    from orbit_cli.display.history import HOURS, total_items
-
     keys = list(dict.fromkeys(chosen_among(by, ["team", "user"], "--by"))) or ["team"]
     since_s, until_s = _period(since, until)
     wanted = HistoryFilter(team=team, user=user, since_s=since_s, until_s=until_s)
@@ -113,7 +106,7 @@ def _period(since: str, until: str) -> tuple[float, float]:
     return since_s, until_s
 
 
-def _show(items: Sequence["Item"], output: Output, columns: Sequence[str], empty: str) -> None:
+def _show(items: Sequence[Item], output: Output, columns: Sequence[str], empty: str) -> None:
     if output is Output.JSON:
         show_json([item.data for item in items])
     elif output is Output.CSV:

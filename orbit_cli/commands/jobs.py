@@ -3,46 +3,51 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
-from typing import TYPE_CHECKING, Annotated
+from functools import cache, partial
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from orbit_api.client.jobs.changes import Action
+from orbit_api.client.jobs.mission_reader import MissionReader
+from orbit_api.client.jobs.wait import WhereaboutsUnknown, as_they_end, find_patiently
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import find_mission
+from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.keys import MissionKey
+from orbit_api.model.proposals import Effect, Kind, Refused
+from orbit_api.model.records import AdmittedMission
+from orbit_api.model.status import MissionState, MissionStatus, statuses_in
 from orbit_api.primitives.checks import check_name
 from orbit_api.primitives.errors import OrbitError, Unsupported
 from orbit_cli.commands.exits import CommandFailed, Exit
+from orbit_cli.display.missions import mission_item, summary
 from orbit_cli.display.output import note, show, show_json
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
+from orbit_cli.flags.refs import names_from
 from orbit_cli.flags.work_filter import WorkFilter
-
-if TYPE_CHECKING:
-    from orbit_api.client.submit.discovery import Discovery
-    from orbit_api.client.submit.state.store import Endpoint
-    from orbit_api.model.proposals import Ref
-    from orbit_api.model.records import AdmittedMission
-    from orbit_api.model.status import MissionStatus
 
 _SEARCH_S = 60.0
 
-Names = Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Missions. Or choose them with the flags.")]
-User = Annotated[str, Option("--user", "-u", help="Only this user's.", **options.TYPED_ONLY)]
-States = Annotated[
-    list[str] | None, Option("--state", help="Only in this state, such as pending. Repeatable.", **options.TYPED_ONLY)
-]
-LabelSelector = Annotated[
-    list[str] | None,
-    Option("--label", "-l", metavar="SELECTOR", help="Only with these labels, such as a=b.", **options.TYPED_ONLY),
-]
-Everything = Annotated[bool, Option("--all", help="All of the team's work.", **options.TYPED_ONLY)]
-DryRun = Annotated[bool, Option("--dry-run", help="Say which work that is, and change nothing.")]
+_typed: Callable[..., object] = partial(Option, **options.TYPED_ONLY)
+_Words = list[str] | None
+_CHOICES = {
+    "names": (None, Annotated[_Words, Argument(metavar="[NAME]...", help="Missions. Or choose them with the flags.")]),
+    "user": ("", Annotated[str, _typed("--user", "-u", help="Only this user's.")]),
+    "state": (None, Annotated[_Words, _typed("--state", help="Only in this state, such as pending. Repeatable.")]),
+    "label": (None, Annotated[_Words, _typed("--label", "-l", metavar="SELECTOR", help="Only with these labels.")]),
+    "everything": (False, Annotated[bool, _typed("--all", help="All of the team's work.")]),
+    "dry_run": (False, Annotated[bool, Option("--dry-run", help="Say which work that is, and change nothing.")]),
+    "team": ("default", options.Team),
+}
+_chooses_work = partial(as_client_of_any_cluster, more=_CHOICES)
 
 
 @as_client_of_any_cluster
 def wait(
-    discovery: "Discovery",
+    discovery: Discovery,
     names: Annotated[list[str], Argument(metavar="NAME...", help="Missions.")],
     timeout: Annotated[str, Option(help="How long to wait. 0 looks once. [default: for ever]")] = "",
     team: options.Team = "default",
@@ -54,16 +59,15 @@ def wait(
 
     Example: orbit wait sweep report --timeout 2h
     """
-    from orbit_api.client.jobs.mission_reader import MissionReader
-    from orbit_api.client.jobs.wait import as_they_end
-    from orbit_api.model.status import MissionState
-    from orbit_cli.display.missions import mission_item, summary
-    from orbit_cli.flags.refs import names_from
-
     timeout_s = 0 if timeout in ("0", "0s") else options.seconds(timeout, "--timeout") if timeout else None
     started_s = time.monotonic()
     give_up_s = started_s + min(_SEARCH_S, _SEARCH_S if timeout_s is None else timeout_s)
-    homes = {MissionKey(team, ref.name): _found_by(give_up_s, discovery, ref) for ref in names_from(names, team)}
+    try:
+        homes = {
+            MissionKey(team, ref.name): find_patiently(discovery, ref, give_up_s) for ref in names_from(names, team)
+        }
+    except WhereaboutsUnknown as error:
+        raise CommandFailed(str(error), Exit.OUTCOME_UNKNOWN) from None
     left_s = timeout_s and max(timeout_s - (time.monotonic() - started_s), 0)
     ended: dict[MissionKey, MissionStatus | None] = {}
     with ExitStack() as stack:
@@ -87,29 +91,13 @@ def wait(
         raise typer.Exit(Exit.ERROR)
 
 
-def _found_by(give_up_s: float, discovery: "Discovery", ref: "Ref") -> "Endpoint":
-    from orbit_api.client.jobs.wait import WhereaboutsUnknown, find_patiently
-
-    try:
-        return find_patiently(discovery, ref, give_up_s)
-    except WhereaboutsUnknown as error:
-        raise CommandFailed(str(error), Exit.OUTCOME_UNKNOWN) from None
-
-
-@as_client_of_any_cluster
+@_chooses_work
 def cancel(
     context: typer.Context,
-    discovery: "Discovery",
-    names: Names = None,
-    user: User = "",
-    state: States = None,
-    label: LabelSelector = None,
-    everything: Everything = False,
-    dry_run: DryRun = False,
+    discovery: Discovery,
     task: Annotated[
         str, Option(metavar="INDEXES", help="Only these tasks of an array, such as 3,7-9.", **options.TYPED_ONLY)
     ] = "",
-    team: options.Team = "default",
 ) -> None:
     """Stop work, and keep its record and logs. `orbit retry` runs it again, and `orbit delete` frees its name.
 
@@ -118,18 +106,8 @@ def cancel(
     _change_each(context, discovery, "has nothing left to cancel", task)
 
 
-@as_client_of_any_cluster
-def retry(
-    context: typer.Context,
-    discovery: "Discovery",
-    names: Names = None,
-    user: User = "",
-    state: States = None,
-    label: LabelSelector = None,
-    everything: Everything = False,
-    dry_run: DryRun = False,
-    team: options.Team = "default",
-) -> None:
+@_chooses_work
+def retry(context: typer.Context, discovery: Discovery) -> None:
     """Run again what failed or was cancelled. Of an array, that is only those tasks.
 
     Example: orbit retry sweep
@@ -137,18 +115,8 @@ def retry(
     _change_each(context, discovery, "has nothing that failed")
 
 
-@as_client_of_any_cluster
-def hold(
-    context: typer.Context,
-    discovery: "Discovery",
-    names: Names = None,
-    user: User = "",
-    state: States = None,
-    label: LabelSelector = None,
-    everything: Everything = False,
-    dry_run: DryRun = False,
-    team: options.Team = "default",
-) -> None:
+@_chooses_work
+def hold(context: typer.Context, discovery: Discovery) -> None:
     """Let no more of some work start, until it is released. What runs goes on, and a schedule makes no runs.
 
     Example: orbit hold sweep
@@ -156,18 +124,8 @@ def hold(
     _change_each(context, discovery, "was held already")
 
 
-@as_client_of_any_cluster
-def release(
-    context: typer.Context,
-    discovery: "Discovery",
-    names: Names = None,
-    user: User = "",
-    state: States = None,
-    label: LabelSelector = None,
-    everything: Everything = False,
-    dry_run: DryRun = False,
-    team: options.Team = "default",
-) -> None:
+@_chooses_work
+def release(context: typer.Context, discovery: Discovery) -> None:
     """Let held work start, whether a person held it, or a restored Constellation that cannot tell if it has run.
 
     Example: orbit release nightly --team shop
@@ -175,11 +133,8 @@ def release(
     _change_each(context, discovery, "has nothing that is held")
 
 
-def _change_each(context: typer.Context, discovery: "Discovery", unchanged: str, tasks: str = "") -> None:
+def _change_each(context: typer.Context, discovery: Discovery, unchanged: str, tasks: str = "") -> None:
     """All are found before any is changed. One that is refused does not hold up the others."""
-    from orbit_api.client.jobs.changes import Action
-    from orbit_api.model.proposals import Effect, Refused
-
     flags, refusals, action = context.params, 0, Action[str(context.info_name).upper()]
     done = action + f" in its tasks {tasks}" * bool(tasks)
     by_endpoint = _chosen(context, discovery, action.applies_to)
@@ -206,14 +161,9 @@ def _change_each(context: typer.Context, discovery: "Discovery", unchanged: str,
 
 
 def _chosen(
-    context: typer.Context, discovery: "Discovery", applies_to: Callable[["MissionStatus"], bool]
-) -> dict["Endpoint", list["AdmittedMission"]]:
-    from orbit_api.client.submit.lookup import find_mission
-    from orbit_api.model.proposals import Kind
-    from orbit_api.model.status import MissionState, statuses_in
-    from orbit_cli.flags.refs import names_from
-
-    flags, chosen = context.params, dict["Endpoint", list["AdmittedMission"]]()
+    context: typer.Context, discovery: Discovery, applies_to: Callable[[MissionStatus], bool]
+) -> dict[Endpoint, list[AdmittedMission]]:
+    flags, chosen = context.params, dict[Endpoint, list[AdmittedMission]]()
     team, wanted = flags["team"], WorkFilter.of(flags["user"], flags["state"], flags["label"], list(MissionState))
     if bool(flags["names"]) == (wanted.narrows or flags["everything"]):
         context.fail("Name the work, or else choose it with --user, --state, --label or --all.")

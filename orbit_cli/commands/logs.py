@@ -1,23 +1,27 @@
 """`orbit logs`."""
 
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
+from orbit_api.client.jobs.follow import Follower
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import find_one, latest_run
+from orbit_api.model.proposals import Kind
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
+from orbit_cli.display.logs import Printers, Reader, prefix_for
+from orbit_cli.display.missions import why_no_task
 from orbit_cli.display.output import note
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
-
-if TYPE_CHECKING:
-    from orbit_api.client.submit.discovery import Discovery
+from orbit_cli.flags.refs import ref_from, slot_in
 
 
 @as_client_of_any_cluster
 def logs(
-    discovery: "Discovery",
+    discovery: Discovery,
     what: Annotated[list[str], typer.Argument(metavar="[mission] NAME")],
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until its capsules end.")] = False,
     tail: Annotated[int | None, Option(min=0, help="Start with only this many of the last lines.")] = None,
@@ -31,13 +35,6 @@ def logs(
 
     Example: orbit logs train --follow --fleet 127.0.0.1:7400
     """
-    from orbit_api.client.jobs.follow import Follower
-    from orbit_api.client.submit.lookup import find_one, latest_run
-    from orbit_api.model.proposals import Kind
-    from orbit_cli.display.logs import Printers, Reader, prefix_for
-    from orbit_cli.display.missions import why_no_task
-    from orbit_cli.flags.refs import ref_from, slot_in
-
     ref = ref_from(what, team, [Kind.MISSION])
     endpoint = find_one(discovery, ref)
     with connect.cluster(endpoint.address) as client:

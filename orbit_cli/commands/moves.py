@@ -3,21 +3,25 @@
 import json
 import time
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from orbit_api.client.moves import locate as following
+from orbit_api.client.moves.one_pass import Move, MoveResult
+from orbit_api.client.moves.rebalance import rebalance as one_pass
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import find_mission
+from orbit_api.model.moves import Taken, TargetAnswer
+from orbit_api.model.proposals import Kind
 from orbit_api.primitives.address import DEFAULT_FLEET
 from orbit_api.primitives.errors import OrbitError
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import each_note_once, note, show, show_json, tallied
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.moves.one_pass import Move
-    from orbit_api.client.submit.discovery import Discovery
+from orbit_cli.flags.refs import ref_from
 
 _REASONS_TOLD = 10
 
@@ -42,9 +46,6 @@ def rebalance(
 
     Example: orbit rebalance --fleet 127.0.0.1:7400 --watch
     """
-    from orbit_api.client.moves.one_pass import MoveResult
-    from orbit_api.client.moves.rebalance import rebalance as one_pass
-
     pause_s, planes = options.seconds(every, "--every"), options.addresses(fleet, "--fleet") or [DEFAULT_FLEET]
     with each_note_once() as next_round:
         while True:
@@ -70,9 +71,7 @@ def rebalance(
         raise typer.Exit(Exit.OUTCOME_UNKNOWN)
 
 
-def _tell(move: "Move", output: options.Output, *, watch: bool) -> None:
-    from orbit_api.client.moves.one_pass import MoveResult
-
+def _tell(move: Move, output: options.Output, *, watch: bool) -> None:
     if move.result is MoveResult.IN_DOUBT:
         note(
             f"warning: Mission {move.mission} in {move.source} may be moving: {move.reason}; see `orbit settle --help`"
@@ -85,9 +84,7 @@ def _tell(move: "Move", output: options.Output, *, watch: bool) -> None:
         print(json.dumps(_as_json(move)), flush=True)
 
 
-def _sum_up(moves: list["Move"]) -> None:
-    from orbit_api.client.moves.one_pass import MoveResult
-
+def _sum_up(moves: list[Move]) -> None:
     staying = [each for each in moves if each.result is MoveResult.STAYS]
     examples = {each.reason: each for each in reversed(staying)}
     for reason, count in Counter(each.reason for each in staying).most_common(_REASONS_TOLD):
@@ -98,7 +95,7 @@ def _sum_up(moves: list["Move"]) -> None:
     note(tallied(counts.items()) or "no movable work is waiting")
 
 
-def _as_json(move: "Move") -> dict[str, object]:
+def _as_json(move: Move) -> dict[str, object]:
     fields = {"source": move.source, "target": move.target, "result": move.result, "reason": move.reason}
     fields["reason_code"] = move.reason_code
     return {"name": move.mission.name, "team": move.mission.team, **fields}
@@ -107,7 +104,7 @@ def _as_json(move: "Move") -> dict[str, object]:
 @as_client
 def settle(
     context: typer.Context,
-    discovery: "Discovery",
+    discovery: Discovery,
     name: Annotated[str, Argument(help="The Mission's.")],
     stays: Annotated[
         bool, Option("--stays", help="The target does not have it. It waits again here.", **options.TYPED_ONLY)
@@ -124,12 +121,6 @@ def settle(
 
     Example: orbit settle train --stays --constellation 127.0.0.1:7401
     """
-    from orbit_api.client.moves import locate as following
-    from orbit_api.client.submit.lookup import find_mission
-    from orbit_api.model.moves import Taken, TargetAnswer
-    from orbit_api.model.proposals import Kind
-    from orbit_cli.flags.refs import ref_from
-
     if stays and moved:
         context.fail("Give --stays or --moved, and not both.")
     ref = ref_from([name], team, [Kind.MISSION])

@@ -1,20 +1,20 @@
 """`orbit queue`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from orbit_api.client.submit.discovery import Discovery
+from orbit_cli.display.listings import across
 from orbit_cli.display.output import show_json, show_table
+from orbit_cli.display.queue import queued_item
 from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.submit.discovery import Discovery
 
 
 @as_client
 def queue(
-    discovery: "Discovery",
+    discovery: Discovery,
     team: Annotated[str, typer.Option(help="Only this team's.")] = "",
     user: Annotated[str, typer.Option(help="Only this user's.")] = "",
     limit: Annotated[int, typer.Option(min=0, max=10**9, help="The most rows of each Constellation. 0 is all.")] = 0,
@@ -26,9 +26,6 @@ def queue(
 
     Example: orbit queue --constellation 127.0.0.1:7401 --team ml
     """
-    from orbit_cli.display.listings import across
-    from orbit_cli.display.queue import queued_item
-
     queues = discovery.ask_each(lambda client: client.queue(team=team, user=user, limit=limit))
     items = across(queues, lambda listed: map(queued_item, listed), named=bool(discovery.planes))
     if output is options.Output.JSON:

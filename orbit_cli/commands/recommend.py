@@ -2,23 +2,23 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from orbit_api.client.files.usage import read_usage
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.model.scaling import Recommendation
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.display.output import note, show_json, show_table
+from orbit_cli.display.usage import recommendation_item
 from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.submit.discovery import Discovery
-    from orbit_api.model.scaling import Recommendation
 
 
 @as_client
 def recommend(
-    discovery: "Discovery",
+    discovery: Discovery,
     name: Annotated[str, typer.Argument(help="Only the Mission, or the rows, of this name.")] = "",
     usage: Annotated[
         Path | None, typer.Option(metavar="PATH", help="A table of name, time, cpu_usage_milli and memory_usage_mib.")
@@ -38,8 +38,6 @@ def recommend(
 
     Example: orbit recommend --usage usage.csv
     """
-    from orbit_cli.display.usage import recommendation_item
-
     risk_percent = _percent(risk) if risk else 0.0
     if usage:
         items = [recommendation_item(each, "") for each in _from_table(usage, name, risk_percent)]
@@ -69,11 +67,9 @@ def _percent(text: str) -> float:
     return float(number)
 
 
-def _from_table(path: Path, only: str, risk_percent: float) -> list["Recommendation"]:
+def _from_table(path: Path, only: str, risk_percent: float) -> list[Recommendation]:
     from constellation.core.sizing.advice import advise, history_of
     from constellation.core.sizing.usage_history import DAY_S, KEPT_DAYS
-    from orbit_api.client.files.usage import read_usage
-    from orbit_api.model.scaling import Recommendation
 
     advice = []
     for name, series in sorted(read_usage(path).items()):

@@ -5,22 +5,24 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.login import login_name
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import find_mission
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.proposals import Effect, Kind
+from orbit_api.model.services import RolloutStatus
 from orbit_api.primitives.errors import OrbitError
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import show, show_json, show_table
+from orbit_cli.display.services import module_name, version_items
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.connections.constellation import ConstellationClient
-    from orbit_api.client.submit.discovery import Discovery
-    from orbit_api.model.keys import MissionKey
-    from orbit_api.model.services import RolloutStatus
+from orbit_cli.flags.refs import ref_from
 
 Name = Annotated[list[str], typer.Argument(metavar="[mission] NAME")]
 Timeout = Annotated[str, typer.Option(help="Give up after this long, with exit code 124. The rollout goes on.")]
@@ -28,12 +30,7 @@ Wait = Annotated[bool, typer.Option("--wait", help="Until the rollout is complet
 
 
 @as_client
-def status(
-    discovery: "Discovery",
-    what: Name,
-    timeout: Timeout = "",
-    team: options.Team = "default",
-) -> None:
+def status(discovery: Discovery, what: Name, timeout: Timeout = "", team: options.Team = "default") -> None:
     """Wait until every replica of a service runs its latest version, and is available.
 
     It exits 1 once the rollout has got no further for its progress deadline.
@@ -47,17 +44,12 @@ def status(
 
 @as_client
 def history(
-    discovery: "Discovery",
-    what: Name,
-    team: options.Team = "default",
-    output: options.Format = options.Output.TABLE,
+    discovery: Discovery, what: Name, team: options.Team = "default", output: options.Format = options.Output.TABLE
 ) -> None:
     """List the versions that a service has run, and what each changed.
 
     Example: orbit rollout history web
     """
-    from orbit_cli.display.services import version_items
-
     with _service(discovery, what, team) as (client, key):
         items = list(version_items(client.services.versions(key.name, team=team)))
     if output is options.Output.JSON:
@@ -68,7 +60,7 @@ def history(
 
 @as_client
 def undo(
-    discovery: "Discovery",
+    discovery: Discovery,
     what: Name,
     to_version: Annotated[
         int, typer.Option("--to-version", "--to-revision", min=0, max=2**31, help="By default, the one before.")
@@ -80,8 +72,6 @@ def undo(
 
     Example: orbit rollout undo web --wait
     """
-    from orbit_api.model.proposals import Effect
-
     with _service(discovery, what, team) as (client, key):
         outcome = client.services.undo(key.name, team=team, to_version=to_version, user=login_name())
         show(
@@ -91,12 +81,7 @@ def undo(
 
 
 @as_client
-def restart(
-    discovery: "Discovery",
-    what: Name,
-    wait: Wait = False,
-    team: options.Team = "default",
-) -> None:
+def restart(discovery: Discovery, what: Name, wait: Wait = False, team: options.Team = "default") -> None:
     """Replace every capsule of a service, within its budgets. The new ones read its Secrets and ConfigMaps afresh.
 
     Example: orbit rollout restart web --wait
@@ -112,12 +97,11 @@ def timeout_in(text: str) -> float:
 
 
 def wait_until_ready(
-    client: "ConstellationClient", services: Sequence["MissionKey"], timeout_s: float, tell: Callable[[str], None]
+    client: ConstellationClient, services: Sequence[MissionKey], timeout_s: float, tell: Callable[[str], None]
 ) -> None:
     """Raises OrbitError for the first that fails, or is not ready in time."""
-    from orbit_cli.display.services import module_name
 
-    def report(key: "MissionKey", each: "RolloutStatus") -> None:
+    def report(key: MissionKey, each: RolloutStatus) -> None:
         done = f"version {each.version} is rolled out, with {each.available} of {each.replicas} replicas available"
         tell(f"{module_name(key, each.module)}: {each.waiting_for or done}")
 
@@ -134,13 +118,7 @@ def wait_until_ready(
 
 
 @contextmanager
-def _service(
-    discovery: "Discovery", what: list[str], team: str
-) -> Iterator[tuple["ConstellationClient", "MissionKey"]]:
-    from orbit_api.client.submit.lookup import find_mission
-    from orbit_api.model.proposals import Kind
-    from orbit_cli.flags.refs import ref_from
-
+def _service(discovery: Discovery, what: list[str], team: str) -> Iterator[tuple[ConstellationClient, MissionKey]]:
     ref = ref_from(what, team, [Kind.MISSION])
     endpoint, admitted = find_mission(discovery, ref)
     if admitted.mission.is_job:

@@ -7,14 +7,24 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from orbit_api.client.connections.constellation import check_sendable
+from orbit_api.client.files.upload import Upload
+from orbit_api.client.jobs.definition import job_mission
+from orbit_api.client.jobs.launch import Launch
 from orbit_api.client.login import login_name
+from orbit_api.client.submit.terms import SubmitTerms
+from orbit_api.model.images import ImageRef
+from orbit_api.model.mission import Payload
+from orbit_api.primitives.checks import check_inner_path
 from orbit_api.primitives.errors import InvalidInput, OrbitError, at, quoted
 from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.limits import CAPSULES_PER_MISSION, MIB
+from orbit_api.rules.constraints import Operator, Toleration
 from orbit_api.rules.resources import CPU, MEMORY, Resources
+from orbit_cli.commands import terminal
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note, show
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import batch_flags, connect, options, secret_flags
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 
 # The first word that is not one of Orbit's flags starts the command, with or without `--`.
@@ -61,8 +71,7 @@ def run(
         str, Option(metavar="INDEXES[%N]", help="A task for each index, N at a time, such as 0-29%4 or 1,5,10-50:10.")
     ] = "",
     replicas: Annotated[
-        int | None,
-        Option(min=1, max=CAPSULES_PER_MISSION, help="So many ranks, which start and fail together."),
+        int | None, Option(min=1, max=CAPSULES_PER_MISSION, help="So many ranks, which start and fail together.")
     ] = None,
     retries: Annotated[int, Option(min=0, max=1000, help="How often it, or each task, runs again if it fails.")] = 0,
     after: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must succeed first. Repeatable.")] = None,
@@ -99,16 +108,6 @@ def run(
 
     Example: orbit run --cpu 2 --gpu 1 --image python:3.12 --upload . --download model -- python train.py
     """
-    from orbit_api.client.connections.constellation import check_sendable
-    from orbit_api.client.files.upload import Upload
-    from orbit_api.client.jobs.definition import job_mission
-    from orbit_api.client.jobs.launch import Launch
-    from orbit_api.client.submit.terms import SubmitTerms
-    from orbit_api.model.mission import Payload
-    from orbit_api.rules.constraints import Operator, Toleration
-    from orbit_cli.commands import terminal
-    from orbit_cli.flags import batch_flags, secret_flags
-
     words = tuple(command or ())
     if not words and not image:
         context.fail("Missing argument '-- COMMAND...'.")
@@ -180,9 +179,6 @@ def run(
 
 
 def _check_flags(context: typer.Context) -> None:
-    from orbit_api.model.images import ImageRef
-    from orbit_api.primitives.checks import check_inner_path
-
     flags, workdir = context.params, context.params["workdir"]
     if flags["image"]:
         with at("--image"):

@@ -1,21 +1,23 @@
 """`orbit secret set`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
+from orbit_api.client.connections.constellation import check_sendable
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.model.proposals import Kind, Ref
+from orbit_api.model.secrets import Secret
 from orbit_api.primitives.errors import OrbitError
 from orbit_cli.display.output import show
 from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.submit.discovery import Discovery
+from orbit_cli.flags.secret_flags import contents_of
 
 
 @as_client
 def set_secret(
-    discovery: "Discovery",
+    discovery: Discovery,
     name: str,
     values: Annotated[
         list[str] | None, Argument(metavar="KEY[=VALUE]...", help="KEY alone takes your variable of that name.")
@@ -32,11 +34,6 @@ def set_secret(
 
     Example: orbit secret set wandb WANDB_API_KEY --team ml
     """
-    from orbit_api.client.connections.constellation import check_sendable
-    from orbit_api.model.proposals import Kind, Ref
-    from orbit_api.model.secrets import Secret
-    from orbit_cli.flags.secret_flags import contents_of
-
     check_sendable(secret := Secret(name=name, team=team, data=contents_of(values or (), from_file or ())))
     for endpoint, snapshot in discovery.ask_each(lambda client: client.snapshot(Kind.SECRET, team=team)).items():
         lost = [key for each in snapshot.secrets if each.name == name for key in each.data if key not in secret.data]

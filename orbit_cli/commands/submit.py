@@ -4,21 +4,24 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
+from orbit_api.client.files.bundle import Bundle
+from orbit_api.client.files.upload import Upload
 from orbit_api.client.login import login_name
+from orbit_api.client.submit.in_flight import is_kubernetes
+from orbit_api.client.submit.missions import submit_in_batches
+from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.client.submit.terms import Submitted, SubmitTerms
+from orbit_api.model.mission import Mission
 from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import counted, note, progress, show, show_json
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client_of_any_cluster
-
-if TYPE_CHECKING:
-    from orbit_api.client.files.bundle import Bundle
-    from orbit_api.client.submit.terms import Submitted
 
 
 @as_client_of_any_cluster
@@ -55,9 +58,6 @@ def submit(
     Example: orbit submit -f examples/training.yaml --fleet 127.0.0.1:7400
     """
     from orbit_api.client.files.reader import read_submission
-    from orbit_api.client.submit.missions import submit_in_batches
-    from orbit_api.client.submit.terms import SubmitTerms
-    from orbit_api.model.mission import Mission
 
     terms = SubmitTerms(
         **connect.submit_terms(context),
@@ -74,8 +74,6 @@ def submit(
     if not (missions := sum(isinstance(spec, Mission) for spec in specs)) and not bundle.manifests:
         raise _no_work(file, bundle)
     if upload:
-        from orbit_api.client.files.upload import Upload
-
         terms = replace(terms, uploads=[context.with_resource(Upload(upload))])
         specs = options.with_upload(specs, terms.uploads[0].digest)
     batches = submit_in_batches(specs, terms, cache(note), () if upload else bundle.manifests, team)
@@ -91,12 +89,9 @@ def submit(
 
 
 def _tell_each(
-    batches: Iterable[list["Submitted"]], total: int, notes: list[str], output: options.Output
-) -> list["Submitted"]:
+    batches: Iterable[list[Submitted]], total: int, notes: list[str], output: options.Output
+) -> list[Submitted]:
     """The `notes` on the files wait for work that does not go to Kubernetes, where nothing is skipped."""
-    from orbit_api.client.submit.in_flight import is_kubernetes
-    from orbit_api.client.submit.state.store import Endpoint
-
     ended: list[Submitted] = []
     with progress("submitting", total) as done:
         for batch in batches:
@@ -112,7 +107,7 @@ def _tell_each(
     return ended
 
 
-def _no_work(files: list[Path], bundle: "Bundle") -> InvalidInput:
+def _no_work(files: list[Path], bundle: Bundle) -> InvalidInput:
     from orbit_api.client.kubernetes.formats.object_sets import object_sets
 
     cause = "holds no work to submit; use `orbit apply`"
@@ -124,12 +119,12 @@ def _no_work(files: list[Path], bundle: "Bundle") -> InvalidInput:
     return InvalidInput(cause, source=", ".join(map(str, files)))
 
 
-def _line(each: "Submitted") -> str:
+def _line(each: Submitted) -> str:
     how = ", and queued: it fits nowhere now" if each.queued else ", by hint" if each.hinted else ""
     return f"Mission {each.mission.key} -> {each.constellation} ({each.effect}{how})"
 
 
-def _as_json(each: "Submitted") -> dict[str, object]:
+def _as_json(each: Submitted) -> dict[str, object]:
     return {
         "name": each.mission.name,
         "team": each.mission.team,

@@ -1,20 +1,22 @@
 """`orbit top`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.model.proposals import Kind
+from orbit_cli.display.listings import across
 from orbit_cli.display.output import show_json, show_table
+from orbit_cli.display.usage import capsule_usage, node_usage
 from orbit_cli.flags import options
 from orbit_cli.flags.profiles import as_client
-
-if TYPE_CHECKING:
-    from orbit_api.client.submit.discovery import Discovery
+from orbit_cli.flags.refs import kind_named
 
 
 @as_client
 def top(
-    discovery: "Discovery",
+    discovery: Discovery,
     kind: Annotated[str, typer.Argument(help="capsules or nodes.")] = "capsules",
     team: Annotated[str, typer.Option(help="Only this team's capsules.")] = "",
     mission: Annotated[str, typer.Option(help="Only this Mission's capsules.")] = "",
@@ -25,11 +27,6 @@ def top(
 
     Example: orbit top nodes --constellation 127.0.0.1:7401
     """
-    from orbit_api.model.proposals import Kind
-    from orbit_cli.display.listings import across
-    from orbit_cli.display.usage import capsule_usage, node_usage
-    from orbit_cli.flags.refs import kind_named
-
     wanted = kind_named(kind, [Kind.CAPSULE, Kind.NODE])
     snapshots = discovery.ask_each(lambda client: client.snapshot(wanted, team=team, mission=mission, node=node))
     items = across(snapshots, capsule_usage if wanted is Kind.CAPSULE else node_usage, named=bool(discovery.planes))

@@ -2,26 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.submit.discovery import Discovery
+from orbit_api.model.proposals import Kind
 from orbit_api.primitives.errors import OrbitError
 from orbit_api.primitives.version import VERSION
 from orbit_cli.display.output import note, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
-if TYPE_CHECKING:
-    from orbit_api.client.connections.constellation import ConstellationClient
-    from orbit_api.client.submit.discovery import Discovery
-
 Row = dict[str, object]
 
 
 @as_client
-def versions(
-    discovery: "Discovery",
-    output: options.Format = options.Output.TABLE,
-) -> None:
+def versions(discovery: Discovery, output: options.Format = options.Output.TABLE) -> None:
     """List which version of Orbit each plane, Constellation, reporter and agent runs, to follow an upgrade.
 
     Example: orbit versions --fleet 127.0.0.1:7400
@@ -50,9 +45,7 @@ def _of_plane(address: str) -> Iterator[Row]:
     yield from (_row("reporter", each.name, each.version) for each in summaries if not each.address)
 
 
-def _of_constellation(client: "ConstellationClient") -> list[Row]:
-    from orbit_api.model.proposals import Kind
-
+def _of_constellation(client: ConstellationClient) -> list[Row]:
     status = client.status()
     agents = Counter(each.agent_version for each in client.snapshot(Kind.NODE).nodes if each.agent)
     own = _row("constellation", status.name, status.version)

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -72,7 +72,8 @@ _Profile = Annotated[
 ]
 
 
-_CLIENT_FLAGS = {"certs": (None, options.Certs), "profile": ("", _Profile)}
+_Flags = dict[str, tuple[Any, Any]]  # By parameter: its default and its annotation.
+_CLIENT_FLAGS: _Flags = {"certs": (None, options.Certs), "profile": ("", _Profile)}
 _DISCOVERY_FLAGS = {
     "context": (None, typer.Context),
     "constellation": (None, options.Constellations),
@@ -91,12 +92,12 @@ def as_client(command: Callable[..., None]) -> Callable[..., None]:
     return _with_flags(command, _CLIENT_FLAGS)
 
 
-def as_client_of_any_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives it the flags for Kubernetes and Slurm too."""
-    return _with_flags(command, _OTHER_CLUSTER_FLAGS | _CLIENT_FLAGS)
+def as_client_of_any_cluster(command: Callable[..., None], more: _Flags | None = None) -> Callable[..., None]:
+    """Gives it the flags for Kubernetes and Slurm too, and any `more`, which it reads from its context."""
+    return _with_flags(command, (more or {}) | _OTHER_CLUSTER_FLAGS | _CLIENT_FLAGS)
 
 
-def _with_flags(command: Callable[..., None], flags: Mapping[str, tuple[Any, Any]]) -> Callable[..., None]:
+def _with_flags(command: Callable[..., None], flags: _Flags) -> Callable[..., None]:
     """A command that takes a `discovery` also gets the flags that make one."""
     signature = inspect.signature(command)
     own = {name: each for name, each in signature.parameters.items() if name != "discovery"}

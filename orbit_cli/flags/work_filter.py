@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 User = Annotated[str, Option("--user", "-u", help="Only this user's.")]
 States = Annotated[list[str] | None, Option("--state", help="Only in this state, such as pending. Repeatable.")]
 LabelSelector = Annotated[
-    list[str] | None,
-    Option("--label", "-l", metavar="SELECTOR", help="Only with these labels, such as a=b."),
+    list[str] | None, Option("--label", "-l", metavar="SELECTOR", help="Only with these labels, such as a=b.")
 ]
 
 

@@ -153,10 +153,7 @@ class Draft:
 
 
 def arrange(
-    parts: Sequence[Part],
-    rooms: Rooms,
-    chooser: Chooser,
-    preemption: Callable[[], Preemption | None] = lambda: None,
+    parts: Sequence[Part], rooms: Rooms, chooser: Chooser, preemption: Callable[[], Preemption | None] = lambda: None
 ) -> Draft:
     """The first draft that seats all parts, the most constrained first, or else the first that failed."""
     drafts: list[Draft] = []

@@ -10,13 +10,13 @@ from constellation.journal.history.archive import Archive, Segment, segment_byte
 from constellation.journal.migrations import add_code
 from orbit_api.v1.history_pb2 import HistorySegment
 
-_NAME = re.compile(r"([0-9]{20})-([0-9]{8})-([0-9]{1,12})-[0-9]{1,9}")
+OLD_NAME = re.compile(r"([0-9]{20})-([0-9]{8})-([0-9]{1,12})-[0-9]{1,9}")
 _FIRST_LINE = b"Orbit history 1\n"
 
 
 def migrate(archive: Archive, name: str) -> str:
     """Returns the segment's new name. It is durable under that before the old one goes, so a crash loses nothing."""
-    if not (match := _NAME.fullmatch(name)) or (data := archive.get(name)) is None:
+    if not (match := OLD_NAME.fullmatch(name)) or (data := archive.get(name)) is None:
         return name
     with suppress(zlib.error, DecodeError):  # A damaged one is only renamed, and whoever reads it is told.
         message = HistorySegment.FromString(zlib.decompress(data.removeprefix(_FIRST_LINE)))
@@ -27,7 +27,3 @@ def migrate(archive: Archive, name: str) -> str:
     archive.put(new_name := Segment(last_index, position, ended_s, len(data)).name, data)
     archive.delete(name)
     return new_name
-
-
-def is_old(name: str) -> bool:
-    return bool(_NAME.fullmatch(name))

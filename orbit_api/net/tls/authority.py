@@ -73,12 +73,7 @@ def issue(
     key, until = ec.generate_private_key(ec.SECP256R1()), min(datetime.now(UTC) + lifetime, issuer.not_valid_after_utc)
     uses = [ExtendedKeyUsageOID.CLIENT_AUTH, *[ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts)]
     draft = (
-        _draft(
-            subject,
-            issuer.subject,
-            key,
-            until,
-        )
+        _draft(subject, issuer.subject, key, until)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(_key_usage(signs_certificates=False), critical=True)
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
