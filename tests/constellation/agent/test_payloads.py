@@ -1,10 +1,12 @@
 """How a real agent runs Payloads."""
 
 import os
+import resource
 import signal
 import socket
 import sys
 import tempfile
+import time
 
 import pytest
 
@@ -247,12 +249,14 @@ def test_a_verdict_waits_out_a_disk_that_cannot_be_written_and_deleting_the_job_
     )
     rig.ready("job")
     (run,) = lab.live_runs()
-    run.status.with_suffix(".new").mkdir()
+    keeper = int(run.pid.read_text())
+    allowed = resource.prlimit(keeper, resource.RLIMIT_FSIZE)
+    resource.prlimit(keeper, resource.RLIMIT_FSIZE, (0, allowed[1]))
     go.touch()
     wait_for(lambda: not is_alive(int(lines_of(pids, 1)[0])), "the job to end")
-    rig.orbit("run", "sleep", "1")
+    time.sleep(1.5)
     assert run.tell()
-    run.status.with_suffix(".new").rmdir()
+    resource.prlimit(keeper, resource.RLIMIT_FSIZE, allowed)
     assert (rig.finished("job").state, len(lines_of(pids, 1))) == (CapsuleState.SUCCEEDED, 1)
     rig.orbit("delete", "mission", "job")
     wait_for(lambda: not run.path.exists(), "its folder to go")
