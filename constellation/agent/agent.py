@@ -24,7 +24,6 @@ from constellation.agent.store import Store
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.node import Node
 from orbit_api.model.reasons import Reason
-from orbit_api.model.records import CapsuleState
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput, LogUnavailable, OrbitError
 from orbit_api.rules.constraints import MEMORY_PRESSURE
@@ -69,6 +68,7 @@ class Agent:
         self._started_s = now_s
         self._measured_s = self._short_s = float("-inf")
         self._under_pressure = self._is_halting = False
+        self.is_retired = self.is_alone = False  # Its node was deleted; no one is left to hear of its runs.
         self.keep_finished_s = float("inf")
         self._adopt()
 
@@ -88,7 +88,7 @@ class Agent:
         self._orders = {order.run_id: order for order in orders}
         for run_id in self._orders.keys() & self._kept.keys():  # A ledger restored from a backup has yet to hear of it.
             folder, _ = self._kept.pop(run_id)
-            if _has_verdict(folder.read_status()):
+            if (status := folder.read_status()) and status.has_verdict:
                 folder.unwanted.unlink(missing_ok=True)
                 self._runs[run_id] = Run(folder, self._host)
             else:
@@ -116,7 +116,7 @@ class Agent:
         news = any([run.refresh() for run in looked_at])  # noqa: C419 (every run must be refreshed)
         for run_id, run in list(self._runs.items()):
             if run.unwanted or (self._orders is not None and run_id not in self._orders):
-                self._let_go(run)
+                news |= self._let_go(run, now_s)
             elif run.report.ended and run.is_delivery_due(now_s):
                 run.begin(self._errands.deliver(run))
             elif run.is_reaped:
@@ -141,9 +141,7 @@ class Agent:
             run.save_peaks()
 
     def report(self, now_s: float) -> NodeReport:
-        runs = {
-            run_id: _with_usage(run.shown, run.meter, now_s) for run_id, run in self._runs.items() if not run.unwanted
-        }
+        runs = {run_id: _as_reported(run, now_s) for run_id, run in self._runs.items()}
         runs |= {
             run_id: RunReport(run_id=run_id, reason=why, reason_code=Reason.NODE_ERROR)
             for run_id, (_, why) in self._setbacks.items()
@@ -157,7 +155,14 @@ class Agent:
             usage=self._machine.usage(now_s),
             notes=notes,
             obeyed=self._store.obeyed,
+            retired=self.is_retired and self.is_idle,
         )
+
+    def note_heard(self, report: NodeReport) -> None:
+        """The leader has taken it."""
+        for each in report.runs:
+            if each.ended and (run := self._runs.get(each.run_id)):
+                run.is_heard = True
 
     def find(self, run_id: str) -> Found | None:
         """None for a run that is ordered, and has no folder yet. Raises LogUnavailable."""
@@ -182,16 +187,24 @@ class Agent:
         except (OSError, DecodeError, InvalidInput) as error:
             raise OrbitError(f"{folder.path} is damaged ({error}); deleting it stops that capsule") from None
         for run in sorted((each for each in self._runs.values() if each.unwanted), key=_finished_s):
-            self._let_go(run)
+            run.is_heard = not run.alive  # If not, the next report says as much by leaving it out.
+            self._let_go(run, None)
         if adopted := sum(run.alive for run in self._runs.values()):
             log.info("adopted", capsules=adopted)
 
-    def _let_go(self, run: Run) -> None:
+    def _let_go(self, run: Run, now_s: float | None) -> bool:
+        """It is listed until the Constellation has heard that it is gone. Returns whether there is news."""
         run.give_up()
-        if not run.is_reaped or not run.clear_orphans():
-            return
+        if run.is_reaped and run.clear_orphans():
+            run.note_gone()
+            if run.is_heard or self.is_alone:
+                self._release(run)
+                return self.is_retired
+        return run.refresh()
+
+    def _release(self, run: Run) -> None:
         del self._runs[run.order.run_id]
-        if _has_verdict(run.report) or not (run.is_forgotten or run.report.ended):
+        if run.report.has_verdict or not (run.is_forgotten or run.report.ended):
             self._kept[run.order.run_id] = run.folder, _finished_s(run)
         else:
             self._store.discard(run.folder)
@@ -236,7 +249,7 @@ class Agent:
             run.launch(launcher, now_s)
 
     def _must_wait(self, order: Order) -> bool:
-        """The ledger frees room at once, but a capsule that is stopping still holds its memory, GPUs and ports."""
+        """A preemptor is placed at once, while its victims still hold their memory, GPUs and ports."""
         live = [run for run in self._runs.values() if run.alive and not run.report.ended]
         stopping = [run.order.capsule for run in live if run.unwanted]
         if not stopping:
@@ -281,16 +294,12 @@ class Agent:
         self._under_pressure = now_s - self._short_s < _PRESSURE_LASTS_S
 
 
-def _with_usage(report: RunReport, meter: Meter, now_s: float) -> RunReport:
-    usage, (cpu_milli, memory_bytes) = meter.usage(now_s), meter.peaks
-    if not usage and not memory_bytes:
-        return report
-    execution = replace(report.execution, usage=usage, peak_cpu_milli=cpu_milli, peak_memory_bytes=memory_bytes)
-    return replace(report, execution=execution)
-
-
-def _has_verdict(report: RunReport | None) -> bool:
-    return report is not None and report.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED)
+def _as_reported(run: Run, now_s: float) -> RunReport:
+    usage, (cpu_milli, memory_bytes) = run.meter.usage(now_s), run.meter.peaks
+    execution = run.shown.execution
+    if usage or memory_bytes:
+        execution = replace(execution, usage=usage, peak_cpu_milli=cpu_milli, peak_memory_bytes=memory_bytes)
+    return replace(run.shown, execution=execution, over_in_s=run.over_in_s())
 
 
 def _finished_s(run: Run) -> float:

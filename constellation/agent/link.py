@@ -17,7 +17,7 @@ from constellation.agent.leader import Leader
 from constellation.agent.orders import OrderStream, supersedes
 from constellation.agent.store import Store
 from orbit_api import wire
-from orbit_api.model.agents import Welcome
+from orbit_api.model.agents import NodeReport, Welcome
 from orbit_api.net.channel import open_async_channel
 from orbit_api.net.protocol import versioned
 from orbit_api.net.status import calling
@@ -75,6 +75,15 @@ class Links:
         self.store.remember(welcome.constellation)
         self.agent.keep_finished_s = welcome.keep_finished.total_seconds()
         self._period_known.set()
+
+    def retire(self, report: NodeReport) -> None:
+        """The node was deleted. Reports go on until its work has stopped, as that may then start elsewhere."""
+        if not self.agent.is_retired:
+            log.info("the node was deleted; stopping its capsules")
+            self.tell_news()
+        self.agent.is_retired = True
+        self.agent.obey([])
+        self.agent.note_heard(report)
 
     def obey(self, stream: OrderStream, forgotten: Sequence[str]) -> None:
         obeyed = self.store.obeyed
@@ -143,7 +152,12 @@ class Link:
             with calling(self._address):
                 reply = await self._stub.Report(wire.encode(report, pb.ReportRequest), timeout=_TIMEOUT_S)
                 welcome = wire.decode(Welcome, reply)
-        except (Retired, NameTaken):
+        except Retired:
+            if report.retired:
+                raise
+            links.retire(report)
+            return True
+        except NameTaken:
             raise
         except OrbitError as error:
             if isinstance(error, Denied) and not links.welcome and self._agent.is_idle:
@@ -158,6 +172,7 @@ class Link:
         self.standing, self._ledger_id = "leader", welcome.ledger_id
         links.leader.address, links.leader.stub = self._address, self._stub
         links.take(welcome)
+        self._agent.note_heard(report)
         self._joined.set()
         return True
 

@@ -45,6 +45,7 @@ class Run:
     pins: the digests in its latest order.
     cached: the names of what it uses in the node's cache.
     is_forgotten: no one will ask for its log once it has been stopped.
+    is_heard: the Constellation has had a report that it has ended.
     provisions: for its next keeper, once all that it needs has been prepared.
     """
 
@@ -59,7 +60,8 @@ class Run:
         self.meter = Meter(_peaks_in(folder))
         self._saved_peaks = self.meter.peaks
         self.unwanted = folder.unwanted.exists()
-        self.evicted = self.is_forgotten = False
+        self.evicted = self.is_forgotten = self.is_heard = False
+        self._gone_at: datetime | None = None
         self.alive = False
         self.keeper_pid = 0
         self._mark: Mark | None = None
@@ -150,6 +152,17 @@ class Run:
             if self._errand:
                 self._errand.cancel()
         self.folder.tell("stop")
+
+    def note_gone(self) -> None:
+        """It was given up, and nothing of it is left to stop or to hand in."""
+        self._gone_at = self._gone_at or datetime.now(UTC)
+
+    def over_in_s(self) -> float | None:
+        module, started_at = self.order.module, self.report.execution.started_at
+        if not (module.outlasts_loss and module.time_limit_s and started_at):
+            return None
+        left_s = module.time_limit_s - (datetime.now(UTC) - started_at).total_seconds()
+        return min(max(left_s, 0), module.time_limit_s) + module.stops_after_s + module.grace_s
 
     def is_start_due(self, now_s: float) -> bool:
         """It is then not due again for a while."""
@@ -250,6 +263,12 @@ class Run:
 
     def _as_shown(self) -> RunReport:
         report = self.report
+        if self.unwanted and not self._gone_at:
+            return replace(report, state=CapsuleState.STOPPING)
+        if self.unwanted and not report.ended:
+            return replace(
+                report, state=CapsuleState.PENDING, execution=replace(report.execution, finished_at=self._gone_at)
+            )
         if report.ended and self.owes_results:
             execution = replace(report.execution, finished_at=None, exit_code=None)
             report = report.because(self._note or Why(Reason.SENDING_RESULTS, "Sending its results"))

@@ -102,7 +102,6 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
         try:
             await _work(links, cache, stop, stop_on_exit)
         except Retired:
-            log.info("the node was deleted; stopping its capsules")
             await _give_up_all(agent, store)
         except NameTaken as error:
             await _give_up_all(agent, store)
@@ -170,6 +169,7 @@ async def _work(links: Links, cache: Cache, stop: asyncio.Event, stop_on_exit: b
 
 
 async def _give_up_all(agent: Agent, store: Store) -> None:
+    agent.is_alone = True
     agent.obey([])
     while not agent.is_idle:
         agent.turn(asyncio.get_running_loop().time())

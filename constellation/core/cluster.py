@@ -69,7 +69,7 @@ class Cluster:
         self.intents = SettledIntents()
         self.timing = timing
         self.observations = Observations(self.ledger)
-        self.liveness = Liveness(self.ledger, timing)
+        self.liveness = Liveness(self.ledger, timing, self.observations)
         self.rollouts = Rollouts(self.ledger, self.observations, self.liveness, self.scheduler.has_tried)
         self.autoscaling = Autoscaling(self.ledger, self.observations, timing)
         self.recommender = Recommender(self.ledger, timing)
@@ -98,16 +98,18 @@ class Cluster:
                 self.intents.add(proposal.intent_id, proposal.spec.key)
             yield outcome
 
-    def delete(self, ref: Ref, request_id: str = "", if_version: int | None = None) -> Outcome:
+    def delete(self, ref: Ref, request_id: str = "", if_version: int | None = None, *, force: bool = False) -> Outcome:
         if ref.kind is Kind.CAPSULE:
             raise InvalidInput("a capsule belongs to its Mission; scale or delete that", "ref", "kind")
         if if_version is not None and ref.kind is not Kind.MISSION:
             raise InvalidInput("is for Missions", "if_version")
+        if force and ref.kind is not Kind.NODE:
+            raise InvalidInput("is for nodes", "force")
         change: Change = DeletePolicy(ref)
         if ref.kind is Kind.MISSION:
             change = DeleteMission(MissionKey(ref.team, ref.name), if_version)
         elif ref.kind is Kind.NODE:
-            change = DeleteNode(ref.name)
+            change = DeleteNode(ref.name, force)
         return self.ledger.propose(change, request_id, f"delete {ref}")
 
     def scale(
@@ -132,8 +134,8 @@ class Cluster:
         """`tasks` has a bit for each task of an array to cancel, or is 0 for the whole Mission."""
         return self.ledger.propose(Cancel(key, f"by {user or 'a client'}", self.observations.report_on, tasks))
 
-    def retry(self, key: MissionKey) -> Outcome:
-        return self.ledger.propose(Retry(key))
+    def retry(self, key: MissionKey, *, force: bool = False) -> Outcome:
+        return self.ledger.propose(Retry(key, force))
 
     def hold(self, key: MissionKey) -> Outcome:
         return self.ledger.propose(SetHeld(key, held=True))
@@ -169,6 +171,10 @@ class Cluster:
     def runs_on(self, node: str) -> dict[str, Capsule]:
         """Its placed capsules, by run id."""
         return self._runs.runs_on(node)
+
+    def runs_known_on(self, node: str) -> dict[str, Capsule]:
+        """Those too that have left it, and may still have something to hand in."""
+        return self._runs.runs_known_on(node)
 
     def tick(self, now_s: float) -> None:
         """Call it every `timing.tick_s`, with seconds since 1970 that never run backwards, and then `step`."""
@@ -238,6 +244,7 @@ class Cluster:
         if mission.key in self.state.missions:
             return change
         is_for_later = mission.dependencies or mission.held or mission.schedule or mission.waits_for_quota
+        is_for_later = is_for_later or mission.key in self.state.stopping.by_mission
         try:
             admitted, capsules = change.preview(self.state, self.ledger.index + 1)
             placements = self.scheduler.plan_now(admitted, capsules)

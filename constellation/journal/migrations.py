@@ -100,7 +100,12 @@ def _trim_defaults(admitted: pb.AdmittedMission) -> None:
 
 
 def _fill_times(capsule: pb.Capsule, first_s: float, now_s: float) -> None:
-    """Format 1 stored none. Its capsules came before all others, and were placed before now."""
+    """Format 1 stored none. Its capsules came before all others, and were placed before now.
+
+    Neither format has when one ended by the Constellation's clock, so it is kept as if it had just done so.
+    """
     if capsule.state not in (pb.CAPSULE_STATE_SUCCEEDED, pb.CAPSULE_STATE_FAILED):
         capsule.queued_s = capsule.queued_s or first_s
         capsule.placed_s = capsule.placed_s or now_s * bool(capsule.node)
+    else:
+        capsule.ended_s = now_s

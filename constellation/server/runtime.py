@@ -113,7 +113,9 @@ class Runtime:
             self.cluster.tick(self.now_s())
             self._work.set()
             if liveness.holding_back and not was_holding_back:
-                log.warning("most nodes are silent at once, so none is evicted; `orbit delete node` gives one up")
+                log.warning(
+                    "most nodes are silent at once, so none is evicted; `orbit delete node --force` gives one up"
+                )
             was_holding_back = liveness.holding_back
             await asyncio.sleep(self.cluster.timing.tick_s)
 

@@ -10,7 +10,7 @@ from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.memory import bounded_cache
 from orbit_api.primitives.quick_init import quick_init
 from orbit_api.primitives.version import PROTOCOL, VERSION
-from orbit_api.rules.constraints import HOSTNAME, MEMORY_PRESSURE, Ability, Constraints, Objection, Taint
+from orbit_api.rules.constraints import DISK_PRESSURE, HOSTNAME, MEMORY_PRESSURE, Ability, Constraints, Objection, Taint
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
 
 DEFAULT_POD_SLOTS = 110
@@ -24,6 +24,7 @@ class Node:
 
     `agent` is the id of the agent that runs it, and only that agent sets it, its `abilities`, `address` or versions.
     Only a drain sets `draining`, which moves its services elsewhere, and that ends with the cordon.
+    Only a restore sets `restored_at`, until the agent runs nothing that the backup did not know of.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Node:
     draining: bool = False
     agent_version: str = ""
     agent_protocol: int = 0
+    restored_at: int = 0
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -68,7 +70,7 @@ class Node:
 
     @property
     def lasting_taints(self) -> tuple[Taint, ...]:
-        return tuple(taint for taint in self.taints if taint != MEMORY_PRESSURE)
+        return tuple(taint for taint in self.taints if taint not in (MEMORY_PRESSURE, DISK_PRESSURE))
 
     @property
     def needs_upgrade(self) -> bool:

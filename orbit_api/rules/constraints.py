@@ -79,6 +79,7 @@ class Taint:
 
 
 MEMORY_PRESSURE = Taint("node.kubernetes.io/memory-pressure")
+DISK_PRESSURE = Taint("node.kubernetes.io/disk-pressure")
 
 
 @dataclass(frozen=True, slots=True)

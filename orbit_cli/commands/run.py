@@ -74,6 +74,9 @@ def run(
         int | None, Option(min=1, max=CAPSULES_PER_MISSION, help="So many ranks, which start and fail together.")
     ] = None,
     retries: Annotated[int, Option(min=0, max=1000, help="How often it, or each task, runs again if it fails.")] = 0,
+    requeue_if_lost: Annotated[
+        bool, Option("--requeue-if-lost", help="Start it elsewhere if its node falls silent, where it may still run.")
+    ] = False,
     after: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must succeed first. Repeatable.")] = None,
     after_any: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must end first, in any way.")] = None,
     hold: Annotated[bool, Option("--hold", help="It waits for `orbit release`.")] = False,
@@ -145,6 +148,7 @@ def run(
             "upload": uploads[0].digest if uploads else "",
             "downloads": tuple(download or ()),
             "attached": not detach,
+            "requeue_if_lost": requeue_if_lost,
             **batch_flags.module_fields(context.params),
         }
         mission = job_mission(

@@ -89,7 +89,9 @@ def serve_constellation(
     collect_every: Annotated[str, Option(help="The time between each agent's reports.")] = "15s",
     lost_after: Annotated[
         str,
-        Option(help="The silence after which a node's work is placed elsewhere. [default: 20 reports, at least 10s]"),
+        Option(
+            help="The silence after which a node is lost, and its services move. [default: 20 reports, at least 10s]"
+        ),
     ] = "",
     keep_finished: Annotated[str, Option(help="How long finished jobs, and their logs, are kept.")] = "24h",
     keep_history: Annotated[str, Option(help="How long the record of ended work is kept.")] = "366d",

@@ -73,6 +73,7 @@ def admit_change(
         pruned=PrunedTasks.of(*(each & indexes for each in before.pruned_indexes)) if keeps_tasks else None,
         scheduled_s=max(before.scheduled_s, state.now_s) if is_rescheduled else before.scheduled_s,
         scheduled_by=before.scheduled_by,
+        attempts=after.attempts if is_redefined else before.attempts,
         may_move=mission.movable and (before.may_move or _is_untouched(state, before)),
         may_have_moved=before.may_have_moved,
         moved_from=before.moved_from,

@@ -67,17 +67,17 @@ class Planner:
 
     def plan_by_preemption(self, work: Work, fence: Fence, reach: Reach) -> Bind | None:
         parts = self._parts.of(work)
-        if not may_fit(parts, reach.rooms.with_least_of(fence.columns, fence.rooms, fence.rooms)):
+        if not may_fit(parts, self._once_stopped(reach.rooms).with_least_of(fence.columns, fence.rooms, fence.rooms)):
             return None
         draft = arrange(
             parts,
-            fence.rooms,
+            self._once_stopped(fence.rooms, fence.columns),
             self._chooser(fence),
             lambda: Preemption(self._state, self._table, reach, fence.columns, work.count),
         )
         if draft.stuck or not draft.preemption:
             return None
-        return Bind(self._bind(draft.seats).placements, list(draft.preemption.victims.values()))
+        return Bind(self._bind(draft.seats).placements, list(draft.preemption.victims.values()), preempts=True)
 
     def why_not(self, work: Work, fence: Fence) -> Why:
         """Why `plan` would find no place, if it would not. Unlike planning, this writes to nothing."""
@@ -109,6 +109,19 @@ class Planner:
             part.siblings = part.siblings if work.gang else None
             part.ports = part.ports and part.ports._replace(taken=np.zeros_like(part.able))
         return may_fit(parts, Rooms.when_empty(self._table))
+
+    def _once_stopped(self, rooms: Rooms, fenced: Mask | None = None) -> Rooms:
+        """Nothing is evicted for room that is about to be free."""
+        rooms = rooms.copy() if self._state.stopping else rooms
+        for name, after in self._state.stopping.rooms_after.items():
+            column, now = self._table.columns[name], self._state.rooms[name]
+            if fenced is None or not fenced[column]:
+                for resource in after.free.keys() & rooms.free.keys():
+                    rooms.free[resource][column] += after.free[resource] - now.free_of(resource)
+                rooms.devices[: len(now.gpus), column] += (
+                    np.subtract(after.gpus, now.gpus, dtype=int) if now.gpus else 0
+                )
+        return rooms
 
     def _why_never_spread(self, work: Work) -> str:
         empty = Rooms.when_empty(self._table)

@@ -15,8 +15,7 @@ from constellation.server.sealing import Keyring
 from constellation.server.stored_files import StoredFiles
 from orbit_api import wire
 from orbit_api.model.agents import LedgerPosition, NodeReport, Welcome
-from orbit_api.model.keys import DEFAULT_TEAM, CapsuleKey
-from orbit_api.model.mission import MAIN
+from orbit_api.model.keys import DEFAULT_TEAM, MAIN, CapsuleKey
 from orbit_api.model.node import Node, upgrade_advice
 from orbit_api.model.records import Capsule
 from orbit_api.model.transfers import FilePart
@@ -162,6 +161,8 @@ class AgentsService:
     async def located(self, ref: RunRef) -> Located:
         """Raises LogUnavailable unless the capsule is or was on a node, in the run that is asked for."""
         capsule, admitted = self._state.capsule(ref.key), self._state.missions.get(ref.key.mission_key)
+        stopping = [each.shown for each in self._state.stopping.of_capsule(ref.key) if ref.run in (0, each.capsule.run)]
+        capsule = stopping[-1] if stopping and (ref.run or not (capsule and capsule.holds_room)) else capsule
         await self._runtime.durable()
         if capsule and capsule.node and ref.run in (0, capsule.run):
             return Located(self._cluster.run_id(capsule), capsule.node, capsule)

@@ -11,7 +11,16 @@ from typing import Any
 import structlog
 from google.protobuf.message_factory import GetMessageClass
 
-from constellation.core.queries import Selection, as_seen, load_of, progress_of, queue_rows, read_ledger, reasons_of
+from constellation.core.queries import (
+    Selection,
+    as_seen,
+    as_watched,
+    load_of,
+    progress_of,
+    queue_rows,
+    read_ledger,
+    reasons_of,
+)
 from constellation.core.scheduler.forecast import QueueFilter
 from constellation.core.sizing.memory_limit import check_risk
 from constellation.journal.image import Image
@@ -61,6 +70,7 @@ class _Guarded:
 @dataclass(frozen=True, kw_only=True)
 class _DeleteArguments(_Guarded):
     ref: Ref
+    force: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +152,7 @@ class ConstellationService:
 
     async def Delete(self, request: pb.DeleteRequest, caller: Caller) -> pb.DeleteResponse:
         asked = wire.decode(_DeleteArguments, request)
-        change = partial(self._cluster.delete, asked.ref, asked.request_id, asked.if_version)
+        change = partial(self._cluster.delete, asked.ref, asked.request_id, asked.if_version, force=asked.force)
         return pb.DeleteResponse(outcome=await self._make(change, caller, f"{asked.ref} deleted"))
 
     async def Scale(self, request: pb.ScaleRequest, caller: Caller) -> pb.ScaleResponse:
@@ -161,7 +171,7 @@ class ConstellationService:
 
     async def Retry(self, request: pb.RetryRequest, caller: Caller) -> pb.RetryResponse:
         check_scaling(caller, key := key_in(request), self._cluster.state)
-        change = partial(self._cluster.retry, key)
+        change = partial(self._cluster.retry, key, force=request.force)
         return pb.RetryResponse(outcome=await self._make(change, caller, f"Mission {key} retried"))
 
     async def Hold(self, request: pb.HoldRequest, caller: Caller) -> pb.HoldResponse:
@@ -335,7 +345,7 @@ def _snapshot_pages(snapshot: Snapshot, caller: Caller) -> Iterator[pb.SnapshotR
 
 
 def _commit_pages(commit: Commit, caller: Caller) -> Iterator[pb.WatchResponse]:
-    events = (replace(event, record=visible(caller, event.record)) for event in commit.events)
+    events = (replace(event, record=visible(caller, event.record)) for event in as_watched(commit))
     pages = wire.pages(wire.encode(event, pb.Event) for event in events)
     page = next(pages, [])
     for following in pages:

@@ -91,9 +91,10 @@ class ConstellationClient:
             self._finder.call(step)
         return outcomes
 
-    def delete(self, ref: Ref, *, request_id: str = "", if_version: int | None = None) -> Outcome:
+    def delete(self, ref: Ref, *, request_id: str = "", if_version: int | None = None, force: bool = False) -> Outcome:
+        """`force` is for a node that is not reporting: the caller vouches that its jobs are no longer running."""
         target = wire.encode(ref, objects_pb2.Ref)
-        request = pb.DeleteRequest(ref=target, request_id=request_id, if_version=if_version)
+        request = pb.DeleteRequest(ref=target, request_id=request_id, if_version=if_version, force=force)
         return self._finder.change("Delete", request)
 
     def scale(
@@ -129,9 +130,9 @@ class ConstellationClient:
         """Ends it, or only `tasks` of an array such as "3,7-9", and keeps its record and logs. `user` is who asks."""
         return self._finder.change("Cancel", pb.CancelRequest(mission=mission, team=team, tasks=tasks, user=user))
 
-    def retry(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
-        """Runs again what failed, or was cancelled."""
-        return self._finder.change("Retry", pb.RetryRequest(mission=mission, team=team))
+    def retry(self, mission: str, *, team: str = DEFAULT_TEAM, force: bool = False) -> Outcome:
+        """Runs again what failed, or was cancelled. With `force`, also what may still run on a silent node."""
+        return self._finder.change("Retry", pb.RetryRequest(mission=mission, team=team, force=force))
 
     def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         """Lets no more of it start. What runs goes on."""

@@ -2,6 +2,7 @@
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.jobs.changes import silence_warnings
 from orbit_api.client.moves.locate import delete_mission
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.client.submit.lookup import NotFound, find_one
@@ -9,13 +10,16 @@ from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind, Ref
 from orbit_api.model.records import Snapshot
+from orbit_api.primitives.errors import InvalidInput
 
 
-def delete_from_fleet(discovery: Discovery, ref: Ref) -> Endpoint:
+def delete_from_fleet(discovery: Discovery, ref: Ref, *, force: bool = False) -> Endpoint:
     """Returns where it was. Of a Mission that has moved and is gone, the note alone is deleted."""
+    if force and ref.kind is not Kind.NODE:
+        raise InvalidInput("is for a node", "--force")
     if ref.kind is not Kind.MISSION:
         with discovery.dialer.constellation((endpoint := find_one(discovery, ref)).address) as client:
-            client.delete(ref)
+            client.delete(ref, force=force)
         return endpoint
     key = MissionKey(ref.team, ref.name)
     try:
@@ -27,6 +31,8 @@ def delete_from_fleet(discovery: Discovery, ref: Ref) -> Endpoint:
     with discovery.dialer.cluster(endpoint.address) as client:
         has_moved = any(each.moved_from for each in _named(client, key).missions)
         home = delete_mission(client, key)
+        for warning in silence_warnings(home, key):
+            discovery.tell(f"warning: {warning}")
         endpoint = endpoint if home is client else Endpoint(home.status().name, home.addresses[0])
     if has_moved:
         _forget_moves(discovery, key)
