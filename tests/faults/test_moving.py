@@ -27,8 +27,8 @@ def test_no_mission_runs_twice_or_vanishes(request, monkeypatch, request_ids):
 
 
 MISTAKES = {
-    "silence counts as a refusal": (handover, "TargetAnswer", lambda _, why: TargetAnswer(Taken.NO, why)),
-    "silence counts as a yes": (handover, "TargetAnswer", lambda _, why: TargetAnswer(Taken.YES, why)),
+    "silence counts as a refusal": (handover, "TargetAnswer", lambda _, *why: TargetAnswer(Taken.NO, *why)),
+    "silence counts as a yes": (handover, "TargetAnswer", lambda _, *why: TargetAnswer(Taken.YES, *why)),
     "a restored target decides again": (moves.Moves, "_why_unknown", lambda *_: ""),
     "a restore holds nothing": (holds.MarkUnaccounted, "decide", lambda *_: holds.UNCHANGED),
     "a second mover replaces the handover": (handovers, "check_not_moving", lambda _: None),

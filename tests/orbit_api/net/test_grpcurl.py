@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from orbit_api.primitives.version import PROTOCOL
+
 
 @pytest.fixture
 def curl(grpcurl):
@@ -108,16 +110,19 @@ def test_every_method_for_agents(lab, curl):
     constellation = lab.constellation("c", nodes=0)
     web = {"name": "web", "modules": [{"payloads": [{"command": ["serve"]}]}]}
     curl(constellation, "orbit.v1.Constellation/Apply", body={"proposals": [{"mission": web}]})
+    refused = "GetUpload", "GetEarlierResults", "GetSecrets"
     bodies = {
         "Report": {"node": {"name": "n", "agent": "a1", "capacity": {"cpu": "4"}}},
         "Follow": {"node": "n", "agent": "a1"},
         "SendLog": {"id": 1},
         "Reply": {"id": 1},
-        **{method: {"node": "n"} for method in ("GetUpload", "PutResults", "GetSecrets")},
+        **{method: {"node": "n"} for method in ("PutResults", *refused)},
     }
-    replies = call_every_method(
-        curl, constellation, "orbit.v1.Agents", bodies, ("GetUpload", "PutResults", "GetSecrets")
-    )
+
+    def as_an_agent(*words, flags=(), **settings):
+        return curl(*words, flags=(*flags, "-H", f"orbit-protocol: {PROTOCOL}"), **settings)
+
+    replies = call_every_method(as_an_agent, constellation, "orbit.v1.Agents", bodies, refused)
     assert json.loads(replies["Report"])["report_every"] == "15s"
     assert '"serve"' in replies["Follow"]
     assert "not on this node" in replies["GetSecrets"]

@@ -126,7 +126,7 @@ def test_filters_choose_work_for_get_hold_release_and_cancel(rig, lab):
         rig.orbit("apply", "-f", "-", "--wait", stdin=json.dumps(spec), LOGNAME=user)
 
     def names(*flags, kind="missions"):
-        return "".join(each["name"][0] for each in lab.json("get", kind, *flags, *rig.at, ORBIT_USER="nobody"))
+        return "".join(each["name"][0] for each in lab.json("get", kind, *flags, *rig.at))
 
     assert (names("--user", "ada"), names("-l", "study!=x", "--state", "PENDING"), names()) == ("abc", "cd", "abcd")
     assert names("--user", "bob", "--state", "pending", kind="capsules") == "d"
