@@ -18,6 +18,7 @@ from constellation.core.controllers.starts import Starts
 from constellation.core.intents import SettledIntents
 from constellation.core.ledger.admission import Author, priority_of
 from constellation.core.ledger.change import Change, Refuse
+from constellation.core.ledger.clock import ShiftTimes
 from constellation.core.ledger.holds import Release
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.jobs import Cancel, Retry
@@ -44,6 +45,7 @@ from orbit_api.model.records import Capsule, Event, Standing
 from orbit_api.primitives.errors import InvalidInput
 
 _STEP = 32
+_ANYONE = Author()
 
 
 class Cluster:
@@ -84,16 +86,21 @@ class Cluster:
         """Sets the time of the changes that follow. It never runs backwards."""
         self.state.now_s = max(self.state.now_s, now_s)
 
+    def follow_clock(self, now_s: float, jump_s: float, since_s: float) -> None:
+        """The clock that had been in use `since_s` was wrong. Afterwards, make a new Cluster of the ledger."""
+        self.state.now_s = now_s
+        self.ledger.propose(ShiftTimes(jump_s, since_s))
+
     def apply(self, proposals: Sequence[Proposal]) -> list[Outcome]:
         """Proposes each in order. Together they are one batch for the scheduler."""
         return list(self.apply_each(proposals))
 
-    def apply_each(self, proposals: Sequence[Proposal], verified_user: str = "") -> Iterator[Outcome]:
-        """The same, with each proposed as its outcome is asked for. `verified_user` is from their certificate."""
+    def apply_each(self, proposals: Sequence[Proposal], sender: Author = _ANYONE) -> Iterator[Outcome]:
+        """The same, with each proposed as its outcome is asked for."""
         batch = self.ledger.index + 1
         for proposal in proposals:
             subject = f"apply {Ref.to(proposal.spec)}" if proposal.request_id else ""
-            outcome = self.ledger.propose(self._change(proposal, batch, verified_user), proposal.request_id, subject)
+            outcome = self.ledger.propose(self._change(proposal, batch, sender), proposal.request_id, subject)
             if proposal.intent_id and isinstance(proposal.spec, Mission):
                 self.intents.add(proposal.intent_id, proposal.spec.key)
             yield outcome
@@ -168,13 +175,9 @@ class Cluster:
         """The same, for a run that the ledger may no longer have."""
         return self._runs.id_of(key, run)
 
-    def runs_on(self, node: str) -> dict[str, Capsule]:
-        """Its placed capsules, by run id."""
-        return self._runs.runs_on(node)
-
-    def runs_known_on(self, node: str) -> dict[str, Capsule]:
-        """Those too that have left it, and may still have something to hand in."""
-        return self._runs.runs_known_on(node)
+    def run_known_on(self, node: str, run_id: str) -> Capsule | None:
+        """A capsule that is placed there, or that has left and may still have something to hand in."""
+        return self._runs.run_known_on(node, run_id)
 
     def tick(self, now_s: float) -> None:
         """Call it every `timing.tick_s`, with seconds since 1970 that never run backwards, and then `step`."""
@@ -225,10 +228,10 @@ class Cluster:
         """Copies the ledger now. What it returns makes a Cluster of the copy, which is slow, in any thread."""
         return partial(Cluster, self.ledger.fork(), policy=self._policy, order=self.scheduler.order)
 
-    def _change(self, proposal: Proposal, batch: int, verified_user: str) -> Change:
+    def _change(self, proposal: Proposal, batch: int, sender: Author) -> Change:
         match proposal.spec:
             case Mission() as mission:
-                change = PutMission(mission, batch, proposal.if_version, author=Author(proposal.user, verified_user))
+                change = PutMission(mission, batch, proposal.if_version, author=Author(proposal.user, *sender[1:]))
                 return self._placed_now(change) if proposal.only_if_fits else change
             case Node() as node:
                 return PutNode(node)

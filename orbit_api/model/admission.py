@@ -28,6 +28,8 @@ def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
         only = Payload(requests=module.requests, limits=module.limits)
         module = replace(module, requests=Resources(), limits=Resources(), payloads=(only,))
     try:
+        if any(CPU in _with_defaults(Payload(), each).requests for each in ranges):
+            module = replace(module, payloads=tuple(map(_without_default_cpu, module.payloads)))
         for limit_range in ranges:
             module = replace(
                 module,
@@ -74,6 +76,13 @@ def _within_time_limits(job: Module, ranges: tuple[LimitRange, ...]) -> Module:
                 f"each job breaks LimitRange {each.name}: its time limit, {asked}, is above the maximum, {longest}",
             )
     return replace(job, time_limit_s=limit_s)
+
+
+def _without_default_cpu(payload: Payload) -> Payload:
+    if not payload.default_cpu:
+        return payload
+    requests = Resources({name: amount for name, amount in payload.requests.items() if name != CPU})
+    return replace(payload, requests=requests, default_cpu=False)
 
 
 def _with_defaults(payload: Payload, limit_range: LimitRange) -> Payload:

@@ -117,6 +117,7 @@ class NodeReport:
     notes: tuple[str, ...] = ()
     obeyed: LedgerPosition = LedgerPosition()
     retired: bool = False
+    account: str = ""
 
     def __post_init__(self) -> None:
         if not self.node.agent:
@@ -138,3 +139,4 @@ class Welcome:
     report_every: timedelta
     keep_finished: timedelta
     standby: bool = False
+    keep_files: timedelta = timedelta()

@@ -68,6 +68,7 @@ class Payload:
     readiness: Probe | None = None
     args: tuple[str, ...] = ()
     needs_image: bool = False
+    default_cpu: bool = False
     env_from: tuple[EnvSource, ...] = ()
     mounts: tuple[Mount, ...] = ()
     stdin: bool = False
@@ -185,6 +186,7 @@ class Module(Constraints):
     annotations: Labels = Labels()
     stop_delay_s: float | None = None
     requeue_if_lost: bool = False
+    from_team: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -274,6 +276,18 @@ class Module(Constraints):
     @cached_property
     def needs_images(self) -> bool:
         return any(each.runs_only_in_image for each in self.all_payloads)
+
+    @property
+    def is_confined(self) -> bool:
+        return self.from_team
+
+    @cached_property
+    def holds_secret(self) -> bool:
+        return any(each.secret for payload in self.all_payloads for each in (*payload.env_from, *payload.mounts))
+
+    @cached_property
+    def names_images(self) -> bool:
+        return any(each.image for each in self.all_payloads)
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:

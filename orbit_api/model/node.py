@@ -90,8 +90,14 @@ class Node:
         """Work waits for an agent that is able, as it does for room."""
         if self.needs_upgrade:
             return Objection.NEEDS_UPGRADE
-        lacks_images = self.agent and constraints.needs_images and Ability.IMAGES not in self.abilities
-        return Objection.NO_IMAGES if lacks_images else Objection.NONE
+        if constraints.is_confined and Ability.OPERATORS_ONLY in self.abilities:
+            return Objection.OPERATORS_ONLY
+        return Objection.NO_IMAGES if self.lacks_images_for(constraints) else Objection.NONE
+
+    def lacks_images_for(self, constraints: Constraints) -> bool:
+        if not self.agent or not constraints.names_images or Ability.IMAGES in self.abilities:
+            return False
+        return constraints.needs_images or Ability.IGNORES_IMAGES not in self.abilities
 
 
 def upgrade_advice(node: Node) -> str:

@@ -114,6 +114,9 @@ class AdmittedMission:
     past_versions: tuple[ServiceVersion, ...] = ()
     stop_reason_code: Reason = Reason.UNSPECIFIED
     attempts: SlotSets = SlotSets()
+    passed_from_s: float = 0.0
+    passed_to_s: float = 0.0
+    by_team: bool = False
 
     @property
     def why_stopped(self) -> Why:
@@ -162,10 +165,6 @@ class AdmittedMission:
         """How many a slot had had when it was last retried."""
         counts = (key.partition("/") for key, bits in self.attempts.items() if has_slot(bits, slot))
         return max((int(count) for name, _, count in counts if name == module), default=0)
-
-    def keeps_past_run(self, slot: str) -> bool:
-        """Whether a run's log stays though its capsule is gone or has moved: a pruned task's, or a restarted rank's."""
-        return self.has_pruned(slot) or self.modules[0].distributed
 
     @property
     def key(self) -> MissionKey:
@@ -246,6 +245,7 @@ class Capsule:
     attempts: int = 0
     ended_s: float = 0.0
     over_by_s: float = 0.0
+    holds_secret: bool = False
 
     @property
     def why(self) -> Why:

@@ -54,7 +54,7 @@ class LedgerPosition(_message.Message):
     def __init__(self, lineage: _Optional[str] = ..., ledger_id: _Optional[str] = ..., term: _Optional[str] = ..., epoch: _Optional[int] = ..., index: _Optional[int] = ...) -> None: ...
 
 class ReportRequest(_message.Message):
-    __slots__ = ("node", "session", "sequence", "ledger_id", "constellation", "runs", "usage", "notes", "obeyed", "retired")
+    __slots__ = ("node", "session", "sequence", "ledger_id", "constellation", "runs", "usage", "notes", "obeyed", "retired", "account")
     NODE_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
@@ -65,6 +65,7 @@ class ReportRequest(_message.Message):
     NOTES_FIELD_NUMBER: _ClassVar[int]
     OBEYED_FIELD_NUMBER: _ClassVar[int]
     RETIRED_FIELD_NUMBER: _ClassVar[int]
+    ACCOUNT_FIELD_NUMBER: _ClassVar[int]
     node: _objects_pb2.Node
     session: str
     sequence: int
@@ -75,21 +76,24 @@ class ReportRequest(_message.Message):
     notes: _containers.RepeatedScalarFieldContainer[str]
     obeyed: LedgerPosition
     retired: bool
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., session: _Optional[str] = ..., sequence: _Optional[int] = ..., ledger_id: _Optional[str] = ..., constellation: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[RunReport, _Mapping]]] = ..., usage: _Optional[_Union[_objects_pb2.Usage, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., obeyed: _Optional[_Union[LedgerPosition, _Mapping]] = ..., retired: _Optional[bool] = ...) -> None: ...
+    account: str
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., session: _Optional[str] = ..., sequence: _Optional[int] = ..., ledger_id: _Optional[str] = ..., constellation: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[RunReport, _Mapping]]] = ..., usage: _Optional[_Union[_objects_pb2.Usage, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., obeyed: _Optional[_Union[LedgerPosition, _Mapping]] = ..., retired: _Optional[bool] = ..., account: _Optional[str] = ...) -> None: ...
 
 class ReportResponse(_message.Message):
-    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "standby")
+    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "keep_files", "standby")
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     LEDGER_ID_FIELD_NUMBER: _ClassVar[int]
     REPORT_EVERY_FIELD_NUMBER: _ClassVar[int]
     KEEP_FINISHED_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FILES_FIELD_NUMBER: _ClassVar[int]
     STANDBY_FIELD_NUMBER: _ClassVar[int]
     constellation: str
     ledger_id: str
     report_every: _duration_pb2.Duration
     keep_finished: _duration_pb2.Duration
+    keep_files: _duration_pb2.Duration
     standby: bool
-    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., standby: _Optional[bool] = ...) -> None: ...
+    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_files: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., standby: _Optional[bool] = ...) -> None: ...
 
 class FollowRequest(_message.Message):
     __slots__ = ("node", "agent", "ledger_id")
@@ -231,20 +235,38 @@ class GetUploadResponse(_message.Message):
     def __init__(self, part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
 
 class PutResultsRequest(_message.Message):
-    __slots__ = ("node", "run_id", "part")
+    __slots__ = ("node", "run_id", "part", "is_log")
     NODE_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
+    IS_LOG_FIELD_NUMBER: _ClassVar[int]
     node: str
     run_id: str
     part: _capsules_pb2.FilePart
-    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
+    is_log: bool
+    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ..., is_log: _Optional[bool] = ...) -> None: ...
 
 class PutResultsResponse(_message.Message):
     __slots__ = ("stored",)
     STORED_FIELD_NUMBER: _ClassVar[int]
     stored: int
     def __init__(self, stored: _Optional[int] = ...) -> None: ...
+
+class GetEarlierResultsRequest(_message.Message):
+    __slots__ = ("node", "run_id", "offset")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    run_id: str
+    offset: int
+    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...
+
+class GetEarlierResultsResponse(_message.Message):
+    __slots__ = ("part",)
+    PART_FIELD_NUMBER: _ClassVar[int]
+    part: _capsules_pb2.FilePart
+    def __init__(self, part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
 
 class GetSecretsRequest(_message.Message):
     __slots__ = ("node", "run_id")

@@ -303,16 +303,18 @@ class ListQueueResponse(_message.Message):
     def __init__(self, work: _Optional[_Iterable[_Union[QueuedWork, _Mapping]]] = ...) -> None: ...
 
 class SnapshotRequest(_message.Message):
-    __slots__ = ("kinds", "team", "mission", "node")
+    __slots__ = ("kinds", "team", "mission", "node", "or_kept")
     KINDS_FIELD_NUMBER: _ClassVar[int]
     TEAM_FIELD_NUMBER: _ClassVar[int]
     MISSION_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
+    OR_KEPT_FIELD_NUMBER: _ClassVar[int]
     kinds: _containers.RepeatedScalarFieldContainer[_objects_pb2.Kind]
     team: str
     mission: str
     node: str
-    def __init__(self, kinds: _Optional[_Iterable[_Union[_objects_pb2.Kind, str]]] = ..., team: _Optional[str] = ..., mission: _Optional[str] = ..., node: _Optional[str] = ...) -> None: ...
+    or_kept: bool
+    def __init__(self, kinds: _Optional[_Iterable[_Union[_objects_pb2.Kind, str]]] = ..., team: _Optional[str] = ..., mission: _Optional[str] = ..., node: _Optional[str] = ..., or_kept: _Optional[bool] = ...) -> None: ...
 
 class NodeUsage(_message.Message):
     __slots__ = ("node", "requested", "gpus_free_milli", "usage", "notes")

@@ -53,7 +53,7 @@ class Retention:
         for key, since_s in self._over_since_s.items():
             if self._now_s - since_s < self._keep_s and len(self._over_since_s) <= limits.FINISHED_MISSIONS:
                 break
-            self._ledger.propose(DeleteMission(key))
+            self._ledger.propose(DeleteMission(key, is_expiry=True))
             return True
         return False
 

@@ -6,6 +6,7 @@ A run is one placing of a capsule on a node. Of a report, only the verdicts reac
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache, partial
 
 from constellation.core.controllers.capsule_modules import module_to_run
 from constellation.core.controllers.liveness import Liveness
@@ -57,8 +58,7 @@ class Runs:
         return self.id_of(capsule.key, capsule.run)
 
     def id_of(self, key: CapsuleKey, run: int) -> str:
-        name = "/".join((self._identity.lineage, str(run), *key))
-        return hashlib.sha256(name.encode()).hexdigest()[:20]
+        return _id_of(self._identity.lineage, key, run)
 
     def take(self, report: NodeReport, now_s: float) -> None:
         name = report.node.name
@@ -73,7 +73,7 @@ class Runs:
         if known and known.agent not in ("", report.node.agent):
             self._hand_over(name)
 
-        here = self.runs_on(name)
+        here = self._runs_on(name)
         self._learn_from(report, here, now_s)
         self._record_endings(report, here)  # First, because a node that has shrunk sheds capsules.
         self._account_for(report, here)
@@ -90,7 +90,7 @@ class Runs:
     def recall(self, report: NodeReport, heard_s: float) -> None:
         known = self._state.nodes.get(report.node.name)
         if known and known.agent == report.node.agent:
-            self._note_observation(report, self.runs_on(known.name), heard_s)
+            self._note_observation(report, self._runs_on(known.name), heard_s)
 
     def orders(self, node: str, agent: str, only: Iterable[CapsuleKey] | None) -> Iterator[Order]:
         known = self._state.nodes.get(node)
@@ -108,13 +108,13 @@ class Runs:
                     user=admitted.verified_user_of(capsule.module, capsule.revision),
                 )
 
-    def runs_on(self, node: str) -> dict[str, Capsule]:
+    def _runs_on(self, node: str) -> dict[str, Capsule]:
         return {self.run_id(capsule): capsule for capsule in self._state.capsules_on(node).values()}
 
-    def runs_known_on(self, node: str) -> dict[str, Capsule]:
-        """With those that are stopping, and those whose verdict would still be taken."""
-        past = (*(each.capsule for each in self._state.stopping.on(node)), *self._displaced.values())
-        return {self.run_id(each): each for each in past if each.node == node} | self.runs_on(node)
+    def run_known_on(self, node: str, run_id: str) -> Capsule | None:
+        here = (*self._state.capsules_on(node).values(), *(each.capsule for each in self._state.stopping.on(node)))
+        found = next((each for each in here if self.run_id(each) == run_id), None) or self._displaced.get(run_id)
+        return found if found and found.node == node else None
 
     def _note_observation(self, report: NodeReport, here: dict[str, Capsule], heard_s: float) -> None:
         here = here | {self.run_id(each.capsule): each.capsule for each in self._state.stopping.on(report.node.name)}
@@ -178,8 +178,9 @@ class Runs:
                 self._ledger.propose(Evict(capsule.key, Why(Reason.INTERRUPTED, "its agent has no record of the run")))
 
     def _runs_only_its_own(self, report: NodeReport) -> bool:
-        own, has_obeyed = self.runs_known_on(report.node.name), report.obeyed.ledger_id == self._identity.id
-        return has_obeyed and all(run.ended or run.run_id in own for run in report.runs)
+        live = (each.run_id for each in report.runs if not each.ended)
+        is_own = partial(self.run_known_on, report.node.name)
+        return report.obeyed.ledger_id == self._identity.id and all(map(is_own, live))
 
     def _hand_over(self, node: str) -> None:
         why = Why(Reason.INTERRUPTED, f"Interrupted: node {node} has a new agent, which knows nothing of this run")
@@ -202,6 +203,11 @@ class Runs:
     def _note_displaced(self, ran: Capsule) -> None:
         self._displaced_ids[ran.key] = self.run_id(ran)
         self._displaced[self.run_id(ran)] = ran
+
+
+@lru_cache(16384)
+def _id_of(lineage: str, key: CapsuleKey, run: int) -> str:
+    return hashlib.sha256("/".join((lineage, str(run), *key)).encode()).hexdigest()[:20]
 
 
 def _was_given_up(capsule: Capsule) -> bool:

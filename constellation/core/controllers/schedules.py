@@ -63,7 +63,7 @@ class Schedules:
             runs = [state.missions[each] for each in state.scheduled_runs.get(key, ())] if keep is not None else []
             ended = [each.key for each in runs if is_over(state, each) and has_succeeded(state, each) == succeeded]
             for old in sorted(ended, reverse=True)[keep:]:  # Their names end with their times.
-                self._ledger.propose(DeleteMission(old))
+                self._ledger.propose(DeleteMission(old, is_expiry=True))
 
     def _observe(self, entry: Entry) -> None:
         state, ending = self._state, dict[MissionKey, None]()

@@ -142,6 +142,7 @@ def new_capsule(admitted: AdmittedMission, module: Module, slot: str, batch: int
         batch=batch,
         revision=admitted.revision(module.name),
         queued_s=queued_s,
+        holds_secret=module.holds_secret,
         attempts=admitted.attempts_of(module.name, slot) if admitted.attempts else 0,
     )
 

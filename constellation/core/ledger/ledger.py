@@ -34,6 +34,7 @@ class Entry(NamedTuple):
     size_bytes: int  # Roughly, in memory.
     history: HistoryChanges
     checkpoints: Sequence[Checkpoint] = ()
+    is_expiry: bool = False
 
 
 class Ledger:
@@ -136,7 +137,15 @@ class Ledger:
             if checkpoints:
                 size_bytes += sum(len(each.data) for each in checkpoints)
             entry = Entry(
-                commit, replaced, receipt, expired, use, size_bytes, HistoryChanges(ended, archived), checkpoints
+                commit,
+                replaced,
+                receipt,
+                expired,
+                use,
+                size_bytes,
+                HistoryChanges(ended, archived),
+                checkpoints,
+                decision.is_expiry,
             )
             for follower in self._followers:
                 follower(entry)

@@ -29,6 +29,8 @@ class RunSchedule:
         due_s = schedule.latest_s(state.now_s)
         if due_s <= admitted.scheduled_s or 0 < schedule.starting_deadline_s < state.now_s - due_s:
             return UNCHANGED
+        if admitted.passed_from_s <= due_s <= admitted.passed_to_s:
+            return UNCHANGED
         name = f"{self.key.name}-{datetime.fromtimestamp(due_s, UTC):%Y%m%d-%H%M}"
         active = [each for each in state.scheduled_runs.get(self.key, ()) if not is_over(state, state.missions[each])]
         if active and schedule.overlap is Overlap.FORBID:

@@ -71,6 +71,8 @@ class State:
         self.scheduled_runs: dict[MissionKey, dict[MissionKey, None]] = {}  # The Missions that each schedule has made.
         self.movable: dict[MissionKey, None] = {}  # Those that may still move, in the order in which they came.
         self.services: dict[str, dict[MissionKey, None]] = {}  # By team: the Missions that are not only jobs.
+        self.shared_nodes: dict[str, None] = {}  # Those that run all their work under one account.
+        self.secret_holders: dict[str, dict[CapsuleKey, None]] = {}  # By node.
         self.ports: dict[int, dict[str, CapsuleKey]] = {}  # Which capsule has each, by node.
 
     def capsules_of(self, mission: MissionKey) -> Mapping[CapsuleKey, Capsule]:
@@ -112,6 +114,15 @@ class State:
     def charged_stopping(self, key: CapsuleKey) -> Collection[StoppingRun]:
         """A capsule's stopping runs count against its quota, unless the capsule itself does."""
         return () if (capsule := self.capsule(key)) and not capsule.finished else self.stopping.of_capsule(key)
+
+    def closed_to(self, capsule: Capsule) -> list[str]:
+        """The nodes where it would share an account with another team's work, and one of the two holds a Secret."""
+        rivals = self.on_node if capsule.holds_secret else self.secret_holders
+        return [
+            node
+            for node, here in rivals.items()
+            if node in self.shared_nodes and any(each.team != capsule.team for each in here)
+        ]
 
     def is_silent(self, node: str) -> bool:
         """Whether it is not ready, or has been deleted."""
@@ -189,7 +200,8 @@ class State:
         return fork
 
     def _is_plainly_placed(self, capsule: Capsule) -> bool:
-        return capsule.holds_room and not capsule.ports and not (self.tasks and capsule.mission_key in self.tasks)
+        is_special = capsule.ports or capsule.holds_secret or (self.tasks and capsule.mission_key in self.tasks)
+        return capsule.holds_room and not is_special
 
     def _write_mission(self, admitted: AdmittedMission, keep: bool) -> AdmittedMission | None:
         before = put(self.missions, key := admitted.key, admitted, keep)
@@ -242,6 +254,8 @@ class State:
                 sums = {}
             else:
                 self.rooms[node] = self.rooms[node].take(capsule.requests, capsule.gpus, sign)
+            if capsule.holds_secret:
+                put_grouped(self.secret_holders, node, key, None, sign > 0)
             for port in capsule.ports:
                 put_grouped(self.ports, port, node, key, sign > 0)
             _add_for_team(self.running, capsule.team, amounts, sign)
@@ -289,6 +303,7 @@ class State:
     def _count_node(self, node: Node, sign: int) -> None:
         self._running_shares.clear()
         put(self.restored_nodes, node.name, node.restored_at, sign > 0 and bool(node.restored_at))
+        put(self.shared_nodes, node.name, None, sign > 0 and Ability.SHARED_ACCOUNT in node.abilities)
         self.unready_nodes += sign * (not node.ready)
         self.agents += sign * bool(node.agent)
         self.image_agents += sign * bool(node.agent and Ability.IMAGES in node.abilities)

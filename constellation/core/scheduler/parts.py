@@ -27,6 +27,7 @@ class Part:
     """One set of replicas, and the nodes that are `able` to take them, room aside.
 
     It has `siblings` if its Module has a spread rule, and `ports` if that takes fixed ones.
+    The `secluded` nodes are closed to it for now, to keep a Secret from another team's work.
     """
 
     replicas: ReplicaSet
@@ -34,6 +35,11 @@ class Part:
     siblings: Siblings | None
     eligibility: Eligibility
     ports: FixedPorts | None
+    secluded: Mask | None = None
+
+    @property
+    def open(self) -> Mask:
+        return self.able if self.secluded is None else self.able & ~self.secluded
 
     @property
     def demand(self) -> Demand:
@@ -47,7 +53,7 @@ class Part:
         return replace(self, able=self.able & columns)
 
     def copies(self, rooms: Rooms) -> Ints:
-        copies = rooms.copies(self.demand, self.count) * self.able
+        copies = rooms.copies(self.demand, self.count) * self.open
         if self.ports is None:
             return copies
         return np.where(self.ports.exclusive, (copies > 0) & ~self.ports.taken, copies)
@@ -63,7 +69,7 @@ class Part:
 
     def uncrowded(self) -> Mask:
         """The able nodes that its spread rules and ports leave to its next replica."""
-        able = self.able if self.ports is None else self.able & ~self.ports.taken
+        able = self.open if self.ports is None else self.open & ~self.ports.taken
         return able if self.siblings is None else able & ~self.crowding(self.siblings).barred
 
 
@@ -90,7 +96,11 @@ class Parts:
         self._siblings: dict[ModuleKey, Siblings] = {}
 
     def of(self, work: Work) -> list[Part]:
-        return [self._part(each, self.objections(each) == _NO_OBJECTION) for each in work.sets]
+        parts = [self._part(each, self.objections(each) == _NO_OBJECTION) for each in work.sets]
+        for part in parts if self._state.shared_nodes else ():
+            if nodes := self._state.closed_to(part.replicas.capsules[0]):
+                part.secluded = self._table.mask_of([self._table.columns[each] for each in nodes])
+        return parts
 
     def ever_of(self, work: Work) -> list[Part]:
         """With the nodes too that are only cordoned, not ready or short of memory."""

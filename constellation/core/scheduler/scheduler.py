@@ -89,6 +89,10 @@ class Scheduler:
             raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {why}", why.code)
         never = (work.gang or work.count == 1) and not self.shares.could_ever_run(work)
         why = self.why_not(work)
+        if self.planner.lacks_image_agents(work):
+            why = Why(Reason.NO_IMAGE_AGENT, why.text)
+        elif why.code is Reason.NO_IMAGE_AGENT:  # One that could run it is out of use for now.
+            why = Why(Reason.NODES_UNAVAILABLE, why.text)
         raise refused(Cause.NEVER_FITS if never else Cause.NO_ROOM, why.text, why.code)
 
     def would_fit(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> bool:
@@ -182,7 +186,10 @@ class Scheduler:
         capsule, module = (head := subqueue.head()).replica
         bound = self.reservations.made or subqueue.reserved or self.shares.of(capsule.team).most
         has_ports = module.ports and module.fixed_ports(with_agent=bool(self._state.agents))
-        return not (bound or subqueue.gang or module.spread or has_ports or is_held(head.admitted, capsule))
+        has_secrets = self._state.shared_nodes and (capsule.holds_secret or self._state.secret_holders)
+        return not (
+            bound or has_secrets or subqueue.gang or module.spread or has_ports or is_held(head.admitted, capsule)
+        )
 
     def _claim(self, subqueue: SubQueue, most: int) -> int:
         """Takes free room for its head, and for the alike capsules that come straight after. Returns for how many."""
