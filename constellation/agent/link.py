@@ -73,7 +73,8 @@ class Links:
     def take(self, welcome: Welcome) -> None:
         self.welcome = welcome
         self.store.remember(welcome.constellation)
-        self.agent.keep_finished_s = welcome.keep_finished.total_seconds()
+        self.agent.kept.keep_s = welcome.keep_finished.total_seconds()
+        self.agent.kept.keep_logs_s = welcome.keep_files.total_seconds()
         self._period_known.set()
 
     def retire(self, report: NodeReport) -> None:

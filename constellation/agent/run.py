@@ -4,12 +4,14 @@ import asyncio
 import json
 import os
 import signal
+import stat
 import tempfile
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import IO
 
 import psutil
 import structlog
@@ -21,6 +23,7 @@ from constellation.agent.launcher import Launcher
 from constellation.agent.marks import Mark
 from constellation.agent.meter import Meter, Peaks, cpu_seconds, proportional_bytes, resident_bytes
 from constellation.agent.processes import identity, orphans, send
+from orbit_api.disk.packing import pack
 from orbit_api.disk.unpacking import Unpacker
 from orbit_api.model.agents import Order, RunReport, as_reason
 from orbit_api.model.mission import Restart
@@ -83,8 +86,8 @@ class Run:
         self.alive = self.folder.tell()
         before = self.report
         with suppress(FileNotFoundError):
-            stat = self.folder.status.stat()
-            if (seen := (stat.st_ino, stat.st_mtime_ns)) != self._status_seen or not (self.alive or before.ended):
+            found = self.folder.status.stat()
+            if (seen := (found.st_ino, found.st_mtime_ns)) != self._status_seen or not (self.alive or before.ended):
                 self.report, self._status_seen = self.folder.read_status() or before, seen
                 self.keeper_pid = int(self.folder.pid.read_text() or 0)
                 self._mark = Mark.of(self.folder.home.readlink())
@@ -102,9 +105,16 @@ class Run:
         return not self.alive and self._errand is None
 
     @property
+    def is_under_way(self) -> bool:
+        """Whether it has processes, or is about to."""
+        return not self.is_reaped or self.provisions is not None
+
+    @property
     def owes_results(self) -> bool:
-        ran = self.report.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED) and self.report.execution.started_at
-        return bool(self.order.module.downloads and ran) and not self.folder.delivered.exists()
+        """Whether it is a job that has run, and that has yet to hand in its downloads and its log."""
+        return (
+            bool(self.order.module.is_job and self.report.execution.started_at) and not self.folder.delivered.exists()
+        )
 
     def begin(self, errand: Coroutine[None, None, None]) -> None:
         def note_end(task: asyncio.Task[None]) -> None:
@@ -149,7 +159,7 @@ class Run:
             self.unwanted = True
             with suppress(OSError):  # A full disk is no reason to keep work running.
                 self.folder.unwanted.touch()
-            if self._errand:
+            if self._errand and not self.report.ended:  # It is preparing, and not handing in.
                 self._errand.cancel()
         self.folder.tell("stop")
 
@@ -172,7 +182,7 @@ class Run:
         return True
 
     def is_delivery_due(self, now_s: float) -> bool:
-        if self.unwanted or not self.is_reaped or now_s < self._deliver_at_s or not self.owes_results:
+        if not self.is_reaped or now_s < self._deliver_at_s or not self.owes_results:
             return False
         self._deliver_at_s = now_s + _TRY_AGAIN_S
         return True
@@ -191,21 +201,34 @@ class Run:
             return True
         return False
 
-    def make_home(self, upload: Path | None = None) -> None:
+    def pack_earlier_start(self, archive: IO[bytes]) -> bool:
+        """The downloads of a job that had been started here before the machine restarted. Returns whether it had."""
+        if had := bool(self._status_seen and self.has_own_home()):
+            pack(self.folder.home.readlink(), self.order.module.downloads, archive)
+        return had
+
+    def make_home(self, *archives: IO[bytes]) -> None:
         """Always a new one: the old path, in a folder that others can write to, may be someone else's by now."""
         self._remove_home()
         home, owner = Path(tempfile.mkdtemp(prefix="orbit-", dir=self._host.work_dir)), self._host.owner(self.order)
         try:
             self.folder.home.symlink_to(home)
-            if upload:
-                with upload.open("rb") as archive:
-                    Unpacker(home, owner).unpack(archive)
+            for archive in archives:
+                archive.seek(0)
+                Unpacker(home, owner).unpack(archive)
         except BaseException:
             remove_tree(home)  # At once, as it may have filled the disk.
             self._remove_home()
             raise
         if owner:  # Last, so that no one else can write there meanwhile.
             os.chown(home, *owner)
+
+    def has_own_home(self) -> bool:
+        """After a restart has emptied the temporary folder, anyone may have made one of that name."""
+        with suppress(OSError):
+            found, owner = self.folder.home.readlink().lstat(), self._host.owner(self.order)
+            return stat.S_ISDIR(found.st_mode) and found.st_uid == (owner.uid if owner else os.geteuid())
+        return False
 
     def launch(self, launcher: Launcher, now_s: float) -> None:
         provisions, self.provisions = self.provisions or (), None
@@ -269,6 +292,8 @@ class Run:
             return replace(
                 report, state=CapsuleState.PENDING, execution=replace(report.execution, finished_at=self._gone_at)
             )
+        if report.ended and self.owes_results and not self.order.module.downloads:
+            return self.shown  # Its log takes a moment, and is not worth a report.
         if report.ended and self.owes_results:
             execution = replace(report.execution, finished_at=None, exit_code=None)
             report = report.because(self._note or Why(Reason.SENDING_RESULTS, "Sending its results"))
