@@ -79,6 +79,7 @@ def _migrated(row: RowKey, value: bytes, first_s: float, now_s: float) -> tuple[
             message.abilities[:] = [each for each in message.abilities if each in list(Ability)]
         case pb.AdmittedMission():
             _trim_defaults(message)
+            message.by_team = bool(message.verified_user)  # It did not say whose certificate was an operator's.
             message.stop_reason_code = _code_for(message.stop_reason)
         case pb.Capsule():
             _fill_times(message, first_s, now_s)

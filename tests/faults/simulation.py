@@ -168,7 +168,7 @@ class World:
             disk,
             lambda: identity,
             lambda _: PlaneChannel(self),
-            1e9 + self.loop.time(),
+            lambda: 1e9 + self.loop.time(),
             FileStore(Path("/no/such/folder"), 0, 3600),
             FolderArchive(Path("/no/such/folder")),
         )
