@@ -41,7 +41,7 @@ def run(launch: Launch) -> int:
     finally:
         with suppress(BrokenPipeError):  # Only now: it may block, which must not keep the work from being cancelled.
             printers.close()
-    return attached.conclude()  # The job is over, and a signal no longer deletes its results.
+    return attached.conclude()
 
 
 def _tell_standing(mission: Mission, endpoint: Endpoint) -> None:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from functools import partial
+from io import BytesIO
 from operator import methodcaller
 from os import PathLike
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from orbit_api import wire
 from orbit_api.client.connections.capsules import CapsuleClient
@@ -160,8 +161,14 @@ class ConstellationClient:
     def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot:
         """The ledger at one index: every kind unless some are named, narrowed by the filters."""
         names = [f"KIND_{kind.name}" for kind in kinds]
-        request = pb.SnapshotRequest(kinds=names, team=team, mission=mission, node=node)
+        return self._snapshot(pb.SnapshotRequest(kinds=names, team=team, mission=mission, node=node))
 
+    def kept(self, mission: str, *, team: str = DEFAULT_TEAM) -> Snapshot:
+        """A Mission and its capsules. If it has expired and its logs or results are still kept, as it ended."""
+        kinds = "KIND_MISSION", "KIND_CAPSULE"
+        return self._snapshot(pb.SnapshotRequest(kinds=kinds, team=team, mission=mission, or_kept=True))
+
+    def _snapshot(self, request: pb.SnapshotRequest) -> Snapshot:
         def read(stub: Any) -> Snapshot:
             whole = pb.SnapshotResponse()
             for page in stub.Snapshot(request, timeout=self._timeout_s):
@@ -239,10 +246,13 @@ class ConstellationClient:
         return self._finder.collect("Recommend", request, "recommendations", Recommendation)
 
     def backup(self) -> bytes:
-        """The whole ledger at one index, as `orbit constellation restore` reads it from a file."""
-        return self._finder.call(
-            lambda stub: b"".join(part.data for part in stub.Backup(pb.BackupRequest(), timeout=self._timeout_s))
-        )
+        """The ledger at one index, its history and its files, as `orbit constellation restore` reads them."""
+        self.backup_to(whole := BytesIO())
+        return whole.getvalue()
+
+    def backup_to(self, file: IO[bytes]) -> None:
+        """The same, written as it comes. It takes as long as it needs."""
+        self._finder.call(lambda stub: file.writelines(part.data for part in stub.Backup(pb.BackupRequest())))
 
     def close(self) -> None:
         self._finder.close()

@@ -5,7 +5,7 @@ from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.jobs.changes import silence_warnings
 from orbit_api.client.moves.locate import delete_mission
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import NotFound, find_one
+from orbit_api.client.submit.lookup import NotFound, find_even_if_expired, find_one
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind, Ref
@@ -23,7 +23,7 @@ def delete_from_fleet(discovery: Discovery, ref: Ref, *, force: bool = False) ->
         return endpoint
     key = MissionKey(ref.team, ref.name)
     try:
-        endpoint = find_one(discovery, ref)
+        endpoint = find_even_if_expired(discovery, ref)
     except NotFound:
         if discovery.silent or not (sources := _forget_moves(discovery, key)):
             raise
