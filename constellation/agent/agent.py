@@ -168,11 +168,11 @@ class Agent:
             retired=self.is_retired and self.is_idle,
         )
 
-    def note_heard(self, report: NodeReport) -> None:
+    def note_heard(self, report: NodeReport, logs_refused: Collection[str] = ()) -> None:
         """The leader has taken it."""
         for each in report.runs:
             if each.ended and (run := self._runs.get(each.run_id)):
-                run.is_heard = True
+                run.note_heard(has_only_log=each.run_id in logs_refused)
 
     def find(self, run_id: str) -> Found | None:
         """None for a run that is ordered, and has no folder yet. Raises LogUnavailable."""
@@ -209,7 +209,7 @@ class Agent:
         """It is listed until the Constellation has heard that it is gone. Returns whether there is news."""
         run.give_up()
         if run.is_reaped and run.clear_orphans():
-            if run.owes_results and not self.is_alone:
+            if run.awaits_delivery and not self.is_alone:
                 self._deliver(run, now_s)
             elif run.is_heard or self.is_alone:
                 self._release(run)
@@ -219,8 +219,8 @@ class Agent:
         return run.refresh()
 
     def _deliver(self, run: Run, now_s: float) -> None:
+        self._disks.note_end(run)
         if run.is_delivery_due(now_s):
-            self._disks.note_end(run)
             run.begin(self._errands.deliver(run))
 
     def _release(self, run: Run) -> None:
@@ -321,7 +321,8 @@ def _as_reported(run: Run, now_s: float) -> RunReport:
     execution = run.shown.execution
     if usage or memory_bytes:
         execution = replace(execution, usage=usage, peak_cpu_milli=cpu_milli, peak_memory_bytes=memory_bytes)
-    return replace(run.shown, execution=execution, over_in_s=run.over_in_s())
+    short = run.short_log if run.shown.ended and run.owes_results else b""
+    return replace(run.shown, execution=execution, over_in_s=run.over_in_s(), log=short)
 
 
 def _finished_s(run: Run) -> float:

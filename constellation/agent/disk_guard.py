@@ -31,7 +31,7 @@ class DiskGuard:
         self.note = ""
         self._folders = folders
         self._relieving: asyncio.Task[None] | None = None
-        self._failed: dict[Run, float] = {}  # When each was last seen. It may have failed of the full disk itself.
+        self._failed: dict[Run, float] = {}  # When each was first seen. It may have failed of the full disk itself.
 
     @property
     def is_short(self) -> bool:
@@ -47,7 +47,7 @@ class DiskGuard:
 
     def note_end(self, run: Run) -> None:
         if run.report.state is CapsuleState.FAILED:
-            self._failed[run] = time.monotonic()
+            self._failed.setdefault(run, time.monotonic())
 
     async def _relieve(self, disk: Path, suspects: Sequence[Run]) -> None:
         """One that holds less than the reserve is not to blame: something else has filled the disk."""

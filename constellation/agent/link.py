@@ -173,7 +173,7 @@ class Link:
         self.standing, self._ledger_id = "leader", welcome.ledger_id
         links.leader.address, links.leader.stub = self._address, self._stub
         links.take(welcome)
-        self._agent.note_heard(report)
+        self._agent.note_heard(report, welcome.logs_refused)
         self._joined.set()
         return True
 

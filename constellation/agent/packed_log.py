@@ -16,7 +16,8 @@ from constellation.agent.logs import read_segments, segments_in
 from orbit_api.disk.packing import Packed
 from orbit_api.model.execution import LogChunk
 from orbit_api.primitives import limits
-from orbit_api.primitives.errors import LogUnavailable
+
+_SHORT_BYTES = limits.KIB  # All of a node's runs may end at once, and their report must fit in one message.
 
 
 class PackedLog:
@@ -35,18 +36,20 @@ class PackedLog:
             size += len(data)
         return Packed(f"sha256:{digest.hexdigest()}", size)
 
-    def part_at(self, offset: int) -> bytes:
+    def part_at(self, offset: int, most_bytes: int = limits.FILE_PART_BYTES) -> bytes:
         data, at = self._head[offset:], max(offset - len(self._head), 0)
         for segment, size in self._segments:
             segment.seek(min(at, size))
             data, at = (
-                data + segment.read(max(min(size - at, limits.FILE_PART_BYTES - len(data)), 0)),
+                data + segment.read(max(min(size - at, most_bytes - len(data)), 0)),
                 max(at - size, 0),
             )
         return data
 
 
-def read_packed_log(file: IO[bytes], offset: int) -> LogChunk:
+def read_packed_log(file: IO[bytes], offset: int) -> LogChunk | None:
+    """None if it is damaged, as by a power cut just after it was written."""
+
     def page_of(start: int, at: int) -> bytes:
         file.seek(places[start] + min(at, sizes[start]))
         return file.read(max(min(sizes[start] - at, limits.PAGE_BYTES), 0))
@@ -57,5 +60,15 @@ def read_packed_log(file: IO[bytes], offset: int) -> LogChunk:
         places = dict(zip(sizes, itertools.accumulate(sizes.values(), initial=file.tell()), strict=False))
         chunk = read_segments(list(sizes), page_of, offset, head["payloads"])
     except (ValueError, KeyError, TypeError):
-        raise LogUnavailable("the Constellation's copy of the log is damaged") from None
+        return None
     return replace(chunk, ended=not chunk.pieces, end_offset=max(map(sum, sizes.items()), default=0))
+
+
+def packed_if_short(folder: Path, payloads: Sequence[str]) -> bytes:
+    """Empty if it is too long to go in a report. Raises OSError."""
+    with ExitStack() as stack:
+        return (
+            whole
+            if len(whole := PackedLog(folder, payloads, stack).part_at(0, _SHORT_BYTES + 1)) <= _SHORT_BYTES
+            else b""
+        )

@@ -10,6 +10,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +23,7 @@ from constellation.agent.host import Host
 from constellation.agent.launcher import Launcher
 from constellation.agent.marks import Mark
 from constellation.agent.meter import Meter, Peaks, cpu_seconds, proportional_bytes, resident_bytes
+from constellation.agent.packed_log import packed_if_short
 from constellation.agent.processes import identity, orphans, send
 from orbit_api.disk.packing import pack
 from orbit_api.disk.unpacking import Unpacker
@@ -48,7 +50,6 @@ class Run:
     pins: the digests in its latest order.
     cached: the names of what it uses in the node's cache.
     is_forgotten: no one will ask for its log once it has been stopped.
-    is_heard: the Constellation has had a report that it has ended.
     provisions: for its next keeper, once all that it needs has been prepared.
     """
 
@@ -116,6 +117,27 @@ class Run:
             bool(self.order.module.is_job and self.report.execution.started_at) and not self.folder.delivered.exists()
         )
 
+    @property
+    def awaits_delivery(self) -> bool:
+        """Call it once the processes are gone. Whether what it owes is more than can go with its report."""
+        return self.owes_results and not self.short_log
+
+    @cached_property
+    def short_log(self) -> bytes:
+        with suppress(OSError):
+            if not (module := self.order.module).downloads:
+                return packed_if_short(self.folder.log, [each.name for each in module.all_payloads])
+        return b""
+
+    def note_heard(self, *, has_only_log: bool) -> None:
+        """The Constellation has had a report that it has ended."""
+        self.is_heard = True
+        with suppress(OSError):
+            if has_only_log:
+                self.folder.has_only_log.touch()
+            if self.owes_results:
+                self.folder.delivered.touch()
+
     def begin(self, errand: Coroutine[None, None, None]) -> None:
         def note_end(task: asyncio.Task[None]) -> None:
             self._errand = None
@@ -182,7 +204,7 @@ class Run:
         return True
 
     def is_delivery_due(self, now_s: float) -> bool:
-        if not self.is_reaped or now_s < self._deliver_at_s or not self.owes_results:
+        if not self.is_reaped or now_s < self._deliver_at_s or not self.awaits_delivery:
             return False
         self._deliver_at_s = now_s + _TRY_AGAIN_S
         return True
@@ -292,9 +314,9 @@ class Run:
             return replace(
                 report, state=CapsuleState.PENDING, execution=replace(report.execution, finished_at=self._gone_at)
             )
-        if report.ended and self.owes_results and not self.order.module.downloads:
+        if report.ended and self.awaits_delivery and not self.order.module.downloads:
             return self.shown  # Its log takes a moment, and is not worth a report.
-        if report.ended and self.owes_results:
+        if report.ended and self.awaits_delivery:
             execution = replace(report.execution, finished_at=None, exit_code=None)
             report = report.because(self._note or Why(Reason.SENDING_RESULTS, "Sending its results"))
             return replace(report, state=CapsuleState.RUNNING, execution=execution)

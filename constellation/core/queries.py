@@ -193,6 +193,9 @@ def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float)
     """The reason for waiting changes with every placement, so like process status it is never stored."""
     if capsule.pending:
         return capsule.because(reasons.of(capsule))
+    if capsule.holds_room and capsule.node not in cluster.state.nodes:
+        text = f"node {capsule.node} was deleted, and its agent has yet to say that this has stopped"
+        return capsule.because(capsule.why.reworded(f"{text} (see `orbit delete node --force`)"))
     if not capsule.holds_room or not (node := cluster.state.nodes.get(capsule.node)) or not node.agent:
         return capsule
     observations = cluster.observations

@@ -38,7 +38,7 @@ class _Stored(NamedTuple):
 
 
 class FileStore:
-    """A file appears under its name only once it is whole, has its digest and is on the disk.
+    """A file appears under its name only once it is whole, and has its digest.
 
     With no `most_bytes`, only the disk's reserve bounds it. It knows what it holds once `expired` has been called.
     """
@@ -90,6 +90,20 @@ class FileStore:
         with self._reporting():
             write_whole(self.folder / name, content)
             self._count(name, len(content))
+
+    def put_short(self, name: str, content: bytes) -> bool:
+        """For a short log. Returns whether it is stored.
+
+        A job's end does not wait for the disk, since the node keeps its own copy for much longer than that takes.
+        """
+        if self._room_for(name) < max(len(content), _LEAST_COUNTED_BYTES):
+            return False
+        with suppress(TransferFailed), self._reporting(partial := self.folder / (name + PARTIAL)):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            partial.write_bytes(content)
+            partial.replace(self.folder / name)
+            self._count(name, len(content))
+        return self.has(name)
 
     def using(self, name: str, use: Callable[[IO[bytes]], T]) -> T | None:
         """None if there is no such file."""

@@ -5,7 +5,7 @@ Uploads stay while work needs them. Logs and results outlast their Mission, unle
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -69,6 +69,20 @@ class StoredFiles:
 
     async def put_log(self, ran: Capsule, part: FilePart) -> int:
         return await self._write(name_for(LOG, ran.mission_key, self._cluster.run_id(ran)), part)
+
+    async def put_short_logs(self, logs: Mapping[Capsule, bytes]) -> list[Capsule]:
+        """Returns the runs of those that were not stored."""
+
+        def put_all() -> list[Capsule]:
+            return [
+                ran
+                for name, ran in named.items()
+                if not (self._store.has(name) or self._store.put_short(name, logs[ran]))
+            ]
+
+        named = {name_for(LOG, ran.mission_key, self._cluster.run_id(ran)): ran for ran in logs}
+        await self._is_open.wait()
+        return await asyncio.to_thread(put_all)
 
     async def get_log(self, mission: MissionKey, run_id: str, offset: int) -> LogChunk | None:
         await self._is_open.wait()

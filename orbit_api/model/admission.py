@@ -29,7 +29,7 @@ def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
         module = replace(module, requests=Resources(), limits=Resources(), payloads=(only,))
     try:
         if any(CPU in _with_defaults(Payload(), each).requests for each in ranges):
-            module = replace(module, payloads=tuple(map(_without_default_cpu, module.payloads)))
+            module = without_default_cpu(module)
         for limit_range in ranges:
             module = replace(
                 module,
@@ -46,6 +46,11 @@ def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
             if breaches := "; ".join(_breaches(requests, limits, bounds)):
                 raise refused(Cause.LIMIT_RANGE, f"{what} breaks LimitRange {limit_range.name}: {breaches}")
     return module
+
+
+def without_default_cpu(module: Module) -> Module:
+    """For where a LimitRange gives one."""
+    return replace(module, payloads=tuple(map(_without_default_cpu, module.payloads)))
 
 
 def check_stated(module: Module, team: str, hard: Collection[str]) -> None:

@@ -62,6 +62,7 @@ class RunReport:
     images: Labels = Labels()  # The digests that it found, where the order had none.
     reason_code: Reason = Reason.UNSPECIFIED
     over_in_s: float | None = None  # Its time limit and grace will have ended it within so long.
+    log: bytes = b""  # A short one comes with the end of its job, which saves a call.
 
     def __post_init__(self) -> None:
         check_text(self.reason, "reason", longest=limits.REASON_LENGTH)
@@ -140,3 +141,4 @@ class Welcome:
     keep_finished: timedelta
     standby: bool = False
     keep_files: timedelta = timedelta()
+    logs_refused: tuple[str, ...] = ()

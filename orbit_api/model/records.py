@@ -134,7 +134,9 @@ class AdmittedMission:
 
     @property
     def user(self) -> str:
-        """Whose turn it takes within its team."""
+        """Whose turn it takes within its team. A verified member cannot take another's."""
+        if self.by_team and self.verified_user not in ("", self.mission.team):
+            return self.verified_user
         return self.mission.user or self.submitted_by or self.verified_user
 
     @property

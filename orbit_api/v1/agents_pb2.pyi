@@ -13,7 +13,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RunReport(_message.Message):
-    __slots__ = ("run_id", "state", "reason", "execution", "unknown", "images", "reason_code", "over_in_s")
+    __slots__ = ("run_id", "state", "reason", "execution", "unknown", "images", "reason_code", "over_in_s", "log")
     class ImagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +29,7 @@ class RunReport(_message.Message):
     IMAGES_FIELD_NUMBER: _ClassVar[int]
     REASON_CODE_FIELD_NUMBER: _ClassVar[int]
     OVER_IN_S_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     state: _objects_pb2.CapsuleState
     reason: str
@@ -37,7 +38,8 @@ class RunReport(_message.Message):
     images: _containers.ScalarMap[str, str]
     reason_code: _reasons_pb2.Reason
     over_in_s: float
-    def __init__(self, run_id: _Optional[str] = ..., state: _Optional[_Union[_objects_pb2.CapsuleState, str]] = ..., reason: _Optional[str] = ..., execution: _Optional[_Union[_objects_pb2.Execution, _Mapping]] = ..., unknown: _Optional[bool] = ..., images: _Optional[_Mapping[str, str]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., over_in_s: _Optional[float] = ...) -> None: ...
+    log: bytes
+    def __init__(self, run_id: _Optional[str] = ..., state: _Optional[_Union[_objects_pb2.CapsuleState, str]] = ..., reason: _Optional[str] = ..., execution: _Optional[_Union[_objects_pb2.Execution, _Mapping]] = ..., unknown: _Optional[bool] = ..., images: _Optional[_Mapping[str, str]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., over_in_s: _Optional[float] = ..., log: _Optional[bytes] = ...) -> None: ...
 
 class LedgerPosition(_message.Message):
     __slots__ = ("lineage", "ledger_id", "term", "epoch", "index")
@@ -80,20 +82,22 @@ class ReportRequest(_message.Message):
     def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., session: _Optional[str] = ..., sequence: _Optional[int] = ..., ledger_id: _Optional[str] = ..., constellation: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[RunReport, _Mapping]]] = ..., usage: _Optional[_Union[_objects_pb2.Usage, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., obeyed: _Optional[_Union[LedgerPosition, _Mapping]] = ..., retired: _Optional[bool] = ..., account: _Optional[str] = ...) -> None: ...
 
 class ReportResponse(_message.Message):
-    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "keep_files", "standby")
+    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "keep_files", "logs_refused", "standby")
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     LEDGER_ID_FIELD_NUMBER: _ClassVar[int]
     REPORT_EVERY_FIELD_NUMBER: _ClassVar[int]
     KEEP_FINISHED_FIELD_NUMBER: _ClassVar[int]
     KEEP_FILES_FIELD_NUMBER: _ClassVar[int]
+    LOGS_REFUSED_FIELD_NUMBER: _ClassVar[int]
     STANDBY_FIELD_NUMBER: _ClassVar[int]
     constellation: str
     ledger_id: str
     report_every: _duration_pb2.Duration
     keep_finished: _duration_pb2.Duration
     keep_files: _duration_pb2.Duration
+    logs_refused: _containers.RepeatedScalarFieldContainer[str]
     standby: bool
-    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_files: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., standby: _Optional[bool] = ...) -> None: ...
+    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_files: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., logs_refused: _Optional[_Iterable[str]] = ..., standby: _Optional[bool] = ...) -> None: ...
 
 class FollowRequest(_message.Message):
     __slots__ = ("node", "agent", "ledger_id")

@@ -122,3 +122,14 @@ def test_a_suspended_job_keeps_its_successes(rig, tmp_path):
     apply("true")
     apply("false")
     assert sorted(lines_of(starts, 6)) == ["0", "1", "2", "2", "3", "3"]
+
+
+def test_force_gives_up_the_jobs_of_a_deleted_node_whose_agent_has_gone(lab):
+    rig = Rig(lab, "--collect-every", "15s")
+    agent = rig.agent()
+    rig.orbit("run", "-d", "--name", "job", "sleep", "600")
+    rig.ready("job"), rig.agent("n2"), agent.kill()
+    lab.orbit("delete", "node", "n1", *rig.at)
+    assert "delete node --force" in rig.capsules("job")[0].reason
+    lab.orbit("delete", "node", "n1", "--force", *rig.at)
+    rig.until("job", lambda each: each.node == "n2")

@@ -100,6 +100,7 @@ class AgentsService:
                 f"this is Constellation {name}, and the node runs work of {report.constellation} (see --data-dir)"
             )
         await self._check_follows_on(report)
+        refused = await self._keep_logs(report)
         before = self._state.nodes.get(report.node.name)
         try:
             self._cluster.take_report(report, self._runtime.now_s())
@@ -107,7 +108,7 @@ class AgentsService:
             await self._runtime.durable()  # A refusal is an answer too, and this one makes the agent stop its work.
         if self._state.nodes.get(report.node.name) is not before:
             log.info("changed", by=str(caller), changes=[f"Node {report.node.name} joined or changed"])
-        return wire.encode(self._welcome, pb.ReportResponse)
+        return wire.encode(replace(self._welcome, logs_refused=refused), pb.ReportResponse)
 
     async def Follow(self, request: pb.FollowRequest, caller: Caller) -> AsyncIterator[pb.FollowResponse]:
         check_name(request.node, "node")
@@ -146,9 +147,8 @@ class AgentsService:
 
     async def PutResults(self, request: pb.PutResultsRequest, _: Caller) -> pb.PutResultsResponse:
         await self._runtime.durable()
-        ran, part = self._cluster.run_known_on(request.node, request.run_id), wire.decode(FilePart, request.part)
-        admitted = self._state.missions.get(ran.mission_key) if ran else None
-        if not ran or not admitted or ran.run < admitted.created:
+        part = wire.decode(FilePart, request.part)
+        if not (ran := self._still_asked_for(request.node, request.run_id)):
             await self._runtime.durable()
             return pb.PutResultsResponse(stored=part.size)
         put = self._files.put_log if request.is_log else self._files.put_results
@@ -211,6 +211,21 @@ class AgentsService:
         if not node.agent:
             raise LogUnavailable(f"node {name} has no agent, so it runs nothing")
         return node
+
+    async def _keep_logs(self, report: NodeReport) -> tuple[str, ...]:
+        """Before their jobs are known to have ended. Returns the runs for whose logs there was no room."""
+        logs = {
+            ran: run.log
+            for run in report.runs
+            if run.log and (ran := self._still_asked_for(report.node.name, run.run_id))
+        }
+        return tuple(map(self._cluster.run_id, await self._files.put_short_logs(logs))) if logs else ()
+
+    def _still_asked_for(self, node: str, run_id: str) -> Capsule | None:
+        """A run of that node's, unless its Mission has been deleted."""
+        ran = self._cluster.run_known_on(node, run_id)
+        admitted = self._state.missions.get(ran.mission_key) if ran else None
+        return ran if ran and admitted and ran.run >= admitted.created else None
 
     def _run_on(self, node: str, run_id: str) -> Capsule:
         if (capsule := self._cluster.run_known_on(node, run_id)) and self._state.holds(capsule):

@@ -18,7 +18,8 @@ def delete_from_fleet(discovery: Discovery, ref: Ref, *, force: bool = False) ->
     if force and ref.kind is not Kind.NODE:
         raise InvalidInput("is for a node", "--force")
     if ref.kind is not Kind.MISSION:
-        with discovery.dialer.constellation((endpoint := find_one(discovery, ref)).address) as client:
+        endpoint = _still_waiting_for(discovery, ref) if force else None
+        with discovery.dialer.constellation((endpoint := endpoint or find_one(discovery, ref)).address) as client:
             client.delete(ref, force=force)
         return endpoint
     key = MissionKey(ref.team, ref.name)
@@ -37,6 +38,14 @@ def delete_from_fleet(discovery: Discovery, ref: Ref, *, force: bool = False) ->
     if has_moved:
         _forget_moves(discovery, key)
     return endpoint
+
+
+def _still_waiting_for(discovery: Discovery, node: Ref) -> Endpoint | None:
+    """Where the node has been deleted already, and its agent has yet to say that its jobs have stopped."""
+    found = discovery.ask_each(lambda client: client.snapshot(Kind.NODE, Kind.CAPSULE, node=node.name))
+    if any(each.nodes for each in found.values()):
+        return None
+    return next((at for at, snapshot in found.items() if any(each.holds_room for each in snapshot.capsules)), None)
 
 
 def _forget_moves(discovery: Discovery, key: MissionKey) -> list[Endpoint]:
