@@ -104,13 +104,14 @@ class Agent:
             self._runs[run_id].follow(self._orders[run_id])
         self._setbacks = {run_id: each for run_id, each in self._setbacks.items() if run_id in self._orders}
 
-    def forget(self, run_ids: Iterable[str]) -> None:
-        """No one can ask for the logs of these any more."""
-        for run_id in run_ids:
-            if self.kept.get(run_id):
-                self._store.discard(self.kept.pop(run_id))
-            elif run_id in self._runs:
-                self._runs[run_id].is_forgotten = True
+    def forget(self, deleted: Iterable[str], superseded: Iterable[str]) -> None:
+        """The folders of these runs can go, but for a superseded one that has the only copy of something."""
+        for run_id, is_deleted in (dict.fromkeys(superseded, False) | dict.fromkeys(deleted, True)).items():
+            if folder := self.kept.get(run_id):
+                if is_deleted or not folder.has_only_copy.exists():
+                    self._store.discard(self.kept.pop(run_id))
+            elif run := self._runs.get(run_id):
+                run.is_forgotten, run.is_deleted = True, is_deleted
 
     def cached(self) -> set[str]:
         """The names of what its runs use in the node's cache."""
@@ -172,7 +173,7 @@ class Agent:
         """The leader has taken it."""
         for each in report.runs:
             if each.ended and (run := self._runs.get(each.run_id)):
-                run.note_heard(has_only_log=each.run_id in logs_refused)
+                run.note_heard(has_only_copy=each.run_id in logs_refused)
 
     def find(self, run_id: str) -> Found | None:
         """None for a run that is ordered, and has no folder yet. Raises LogUnavailable."""
@@ -225,7 +226,8 @@ class Agent:
 
     def _release(self, run: Run) -> None:
         del self._runs[run.order.run_id]
-        if run.report.has_verdict or not (run.is_forgotten or run.report.ended):
+        is_needed = run.report.has_verdict or (run.folder.has_only_copy.exists() and not run.is_deleted)
+        if is_needed or not (run.is_forgotten or run.report.ended):
             self.kept.add(run.order.run_id, run.folder, _finished_s(run))
         else:
             self._store.discard(run.folder)

@@ -1,6 +1,7 @@
 """Keeps a reserve free on the node's disks: it stops the capsule that fills one, and takes no work without it."""
 
 import asyncio
+import math
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -31,6 +32,7 @@ class DiskGuard:
         self.note = ""
         self._folders = folders
         self._relieving: asyncio.Task[None] | None = None
+        self._relieved_at = math.inf  # No second capsule is blamed for one shortage, unless the room falls below this.
         self._failed: dict[Run, float] = {}  # When each was first seen. It may have failed of the full disk itself.
 
     @property
@@ -41,7 +43,9 @@ class DiskGuard:
         short = next((each for each in self._folders if FOR_A_NODE.room_on(each) < 0), None)
         self.note = f"it takes no work until the disk of {short} has room"[:250] if short else ""
         self._failed = {run: seen_s for run, seen_s in self._failed.items() if time.monotonic() - seen_s < _LATELY_S}
-        if short and (self._relieving is None or self._relieving.done()):
+        if not short:
+            self._relieved_at = math.inf
+        elif FOR_A_NODE.room_on(short) < self._relieved_at and (self._relieving is None or self._relieving.done()):
             suspects = [*(each for each in runs if each.alive), *self._failed]
             self._relieving = asyncio.create_task(self._relieve(short, suspects))
 
@@ -66,7 +70,8 @@ class DiskGuard:
                 with suppress(OSError):
                     await in_thread(partial(clear_except, culprit.folder.home.readlink(), kept))
         self._failed.pop(culprit, None)
-        await asyncio.sleep(_LOOK_AGAIN_S if FOR_A_NODE.room_on(disk) < 0 else 0)
+        if (room := FOR_A_NODE.room_on(disk)) < 0:
+            self._relieved_at = room - FOR_A_NODE.on(disk) / 4
 
 
 def _size_on(disk: Path, run: Run) -> int:

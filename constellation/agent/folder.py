@@ -38,7 +38,7 @@ class RunFolder:
         self.copies = path / "copies"  # Archives that clients are reading.
         self.peaks = path / "peaks"  # Of its CPU and memory, so that they outlast an agent.
         self.delivered = path / "delivered"  # Made when the Constellation has its results.
-        self.has_only_log = path / "has-only-log"  # Made if the Constellation had no room for its log.
+        self.has_only_copy = path / "has-only-copy"  # Made if the Constellation did not take its log or downloads.
         self._spare = path / "spare"  # Room for its verdict, on a disk that is full by then.
 
     def create(self, order: Order) -> None:

@@ -9,7 +9,7 @@ from orbit_api.primitives import limits
 
 
 class KeptRuns:
-    """One whose log the Constellation has is kept for `keep_s`, and one that has the only copy for `keep_logs_s`."""
+    """One that has handed all in is kept for `keep_s`, and one that has the only copy for `keep_logs_s`."""
 
     def __init__(self, store: Store) -> None:
         self.keep_s = self.keep_logs_s = math.inf
@@ -19,7 +19,7 @@ class KeptRuns:
         self._with_logs: dict[str, tuple[RunFolder, float]] = {}
 
     def add(self, run_id: str, folder: RunFolder, finished_s: float) -> None:
-        (self._with_logs if folder.has_only_log.exists() else self._usual)[run_id] = folder, finished_s
+        (self._with_logs if folder.has_only_copy.exists() else self._usual)[run_id] = folder, finished_s
 
     def get(self, run_id: str) -> RunFolder | None:
         found = self._usual.get(run_id) or self._with_logs.get(run_id)

@@ -86,11 +86,11 @@ class Links:
         self.agent.obey([])
         self.agent.note_heard(report)
 
-    def obey(self, stream: OrderStream, forgotten: Sequence[str]) -> None:
+    def obey(self, stream: OrderStream, last: pb.FollowResponse) -> None:
         obeyed = self.store.obeyed
         if supersedes(stream.position, obeyed):
             self.store.note_orders(stream.position)
-            self.agent.forget(forgotten)
+            self.agent.forget(last.forgotten, last.superseded)
             self.agent.obey(stream.orders.values())
             self.turn_due.set()
         elif stream.position.epoch < obeyed.epoch:
@@ -201,7 +201,7 @@ class Link:
                 elif stream.take(message):
                     if stream.lists > 1 and stream.position.ledger_id != self._links.store.obeyed.ledger_id:
                         return  # Another ledger has given orders since. This one must take a new report first.
-                    self._links.obey(stream, message.forgotten)
+                    self._links.obey(stream, message)
                     if not message.only_changes:  # The node may have been deleted, or the ledger be asking about a run.
                         self.news.set()
 

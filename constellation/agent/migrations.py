@@ -23,7 +23,7 @@ def migrate(runs: Path, head: dict[str, Any]) -> dict[str, Any]:
         leaders.unlink()
     for folder in map(RunFolder, runs.iterdir()):  # Logs were not handed in, and it is too late for these.
         if folder.unwanted.exists():
-            folder.has_only_log.touch()
+            folder.has_only_copy.touch()
             folder.delivered.touch()
     return {"obeyed": {}} | head
 

@@ -42,7 +42,10 @@ async def deliver(node: str, leader: Leader, run: Run) -> None:
     except (OrbitError, OSError) as error:
         cause = f"{error.strerror} on the node" if isinstance(error, OSError) else str(error)
         log.warning("its downloads stay on the node", capsule=run.order.capsule.name, cause=cause)
-        if run.report.has_verdict:
+        run.folder.has_only_copy.touch()
+        if not run.report.ended:
+            run.say(Reason.DOWNLOAD_ERROR, f"its downloads stay on the node: {cause}")
+        elif run.report.has_verdict and not run.unwanted:
             why = Why(Reason.DOWNLOAD_ERROR, f"DownloadError: {cause} (after {run.report.reason})")
             run.end(CapsuleState.FAILED, why)
     try:
@@ -52,7 +55,7 @@ async def deliver(node: str, leader: Leader, run: Run) -> None:
             await _send(leader, request, await in_thread(kept.packed), kept.part_at)
     except (OrbitError, OSError) as error:
         log.warning("its log stays on the node", capsule=run.order.capsule.name, cause=str(error))
-        run.folder.has_only_log.touch()
+        run.folder.has_only_copy.touch()
     run.folder.delivered.touch()
 
 

@@ -49,7 +49,7 @@ class Run:
 
     pins: the digests in its latest order.
     cached: the names of what it uses in the node's cache.
-    is_forgotten: no one will ask for its log once it has been stopped.
+    is_forgotten: its folder can go once it has been stopped, and has handed all in or `is_deleted`.
     provisions: for its next keeper, once all that it needs has been prepared.
     """
 
@@ -64,7 +64,7 @@ class Run:
         self.meter = Meter(_peaks_in(folder))
         self._saved_peaks = self.meter.peaks
         self.unwanted = folder.unwanted.exists()
-        self.evicted = self.is_forgotten = self.is_heard = False
+        self.evicted = self.is_forgotten = self.is_deleted = self.is_heard = False
         self._gone_at: datetime | None = None
         self.alive = False
         self.keeper_pid = 0
@@ -129,14 +129,14 @@ class Run:
                 return packed_if_short(self.folder.log, [each.name for each in module.all_payloads])
         return b""
 
-    def note_heard(self, *, has_only_log: bool) -> None:
+    def note_heard(self, *, has_only_copy: bool) -> None:
         """The Constellation has had a report that it has ended."""
-        self.is_heard = True
         with suppress(OSError):
-            if has_only_log:
-                self.folder.has_only_log.touch()
+            if has_only_copy and not self.is_heard:
+                self.folder.has_only_copy.touch()
             if self.owes_results:
                 self.folder.delivered.touch()
+        self.is_heard = True
 
     def begin(self, errand: Coroutine[None, None, None]) -> None:
         def note_end(task: asyncio.Task[None]) -> None:

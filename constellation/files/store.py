@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
-from constellation.files.names import KINDS, RESULTS, UPLOAD, kind_in, mission_in, team_in
+from constellation.files.names import KINDS, LATEST, RESULTS, UPLOAD, kind_in, mission_in, team_in
 from orbit_api.disk.atomic_write import write_whole
 from orbit_api.disk.space import FOR_THE_JOURNAL
 from orbit_api.model.transfers import FilePart
@@ -122,6 +122,18 @@ class FileStore:
             return part
 
         return self.using(name, part_of)
+
+    def each_file(self) -> Iterator[tuple[str, IO[bytes]]]:
+        """For a backup. Results can be replaced meanwhile, so each that is named as the latest comes with its name."""
+        names, given = sorted(self.names(), key=lambda each: kind_in(each) == LATEST), set()
+        for name in (each for each in names if not each.endswith(PARTIAL)):
+            with suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
+                if kind_in(name) == LATEST and (results := file.read().decode()) not in given:
+                    with (self.folder / results).open("rb") as named:
+                        yield results, named
+                file.seek(0)
+                given.add(name)
+                yield name, file
 
     def delete(self, names: Collection[str]) -> None:
         for name in names:

@@ -5,7 +5,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import IO
@@ -22,16 +22,14 @@ _NAME = re.compile(r"[0-9a-z][0-9a-z.-]*")
 
 
 def backup_parts(
-    ledger: Callable[[], Image], history: Iterable[tuple[str, bytes]], files: Iterable[Path]
+    ledger: Callable[[], Image], history: Iterable[tuple[str, bytes]], files: Iterable[tuple[str, IO[bytes]]]
 ) -> Iterator[bytes]:
-    """Taking each part blocks. A file that has been deleted meanwhile is left out."""
+    """Taking each part blocks."""
 
     def members() -> Iterator[tuple[str, IO[bytes]]]:
         yield _LEDGER, BytesIO(ledger().to_bytes())
         yield from ((f"{_HISTORY}/{name}", BytesIO(data)) for name, data in history)
-        for path in files:
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                yield f"{_FILES}/{path.name}", file
+        yield from ((f"{_FILES}/{name}", file) for name, file in files)
 
     sink = _Sink()
     with zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]

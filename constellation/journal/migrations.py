@@ -79,7 +79,7 @@ def _migrated(row: RowKey, value: bytes, first_s: float, now_s: float) -> tuple[
             message.abilities[:] = [each for each in message.abilities if each in list(Ability)]
         case pb.AdmittedMission():
             _trim_defaults(message)
-            message.by_team = bool(message.verified_user)  # It did not say whose certificate was an operator's.
+            _mark_as_a_teams(message)
             message.stop_reason_code = _code_for(message.stop_reason)
         case pb.Capsule():
             _fill_times(message, first_s, now_s)
@@ -98,6 +98,15 @@ def _trim_defaults(admitted: pb.AdmittedMission) -> None:
             for amounts in (payload.requests, payload.limits):
                 for name in sorted(amounts, key=Resources.order)[limits.RESOURCE_KINDS :]:
                     del amounts[name]
+
+
+def _mark_as_a_teams(admitted: pb.AdmittedMission) -> None:
+    """Neither format says whose certificate was an operator's, so none is taken for one."""
+    if admitted.verified_user:
+        admitted.by_team = True
+        admitted.defaulted.extend([] if admitted.defaulted else admitted.mission.modules)
+        for module in (*admitted.defaulted, *(each.module for each in admitted.outgoing)):
+            module.from_team = True
 
 
 def _fill_times(capsule: pb.Capsule, first_s: float, now_s: float) -> None:

@@ -1,6 +1,6 @@
 """Who may call each of a Constellation's methods, and what each may see."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -168,37 +168,45 @@ def check_own(caller: Caller, admitted: AdmittedMission) -> None:
         raise Denied(f"Mission {admitted.key} is {admitted.verified_user}'s, and only they and operators may change it")
 
 
-def check_change(caller: Caller, ref: Ref, spec: Spec | None, state: State) -> None:
-    """`spec` is what the object is to be, or None if it is to be deleted. Anyone may apply what is already so."""
-    if caller.role is not Role.TEAM:
-        return
-    if ref.kind is Kind.MISSION:
-        if (before := state.missions.get(key := MissionKey(ref.team, ref.name))) and before.mission != spec:
-            check_owner(caller, key, state)
-    elif kind := _RESTING_ON.get(ref.kind):
-        if (known := state.by_team(kind).get(ref.team, {}).get(ref.name)) == spec:
-            return
-        for scaler in (each for each in (known, spec) if isinstance(each, Autoscaler)):
-            check_owner(caller, scaler.mission_key, state)
-        for admitted in _readers_of(ref, state) if kind is not Autoscaler else ():
-            if _is_a_teammates(caller, admitted) or (not admitted.by_team and _has_privileged_nodes(state)):
-                owner = admitted.verified_user or "an operator"
-                raise Denied(
-                    f"{ref} is read by Mission {admitted.key}, which is {owner}'s, so {caller} may not change it"
-                )
+def check_changes(caller: Caller, changes: Iterable[tuple[Ref, Spec | None]], state: State) -> None:
+    """Each object comes with what it is to be, or None if it is to be deleted. Anyone may apply what is already so."""
+    values: set[Ref] = set()
+    for ref, spec in changes if caller.role is Role.TEAM else ():
+        if ref.kind is Kind.MISSION:
+            if (before := state.missions.get(key := MissionKey(ref.team, ref.name))) and before.mission != spec:
+                check_owner(caller, key, state)
+        elif (kind := _RESTING_ON.get(ref.kind)) and (
+            known := state.by_team(kind).get(ref.team, {}).get(ref.name)
+        ) != spec:
+            for scaler in (each for each in (known, spec) if isinstance(each, Autoscaler)):
+                check_owner(caller, scaler.mission_key, state)
+            values |= set() if kind is Autoscaler else {ref}
+    if values:
+        _check_readers(caller, values, state)
 
 
 def _is_a_teammates(caller: Caller, admitted: AdmittedMission) -> bool:
     return admitted.by_team and admitted.verified_user not in ("", admitted.key.team, caller.person)
 
 
-def _readers_of(ref: Ref, state: State) -> Iterator[AdmittedMission]:
-    for admitted in (each for key, each in state.missions.items() if key.team == ref.team):
-        modules = (*admitted.modules, *(each.module for each in admitted.outgoing))
-        sources = (each for m in modules for payload in m.all_payloads for each in (*payload.env_from, *payload.mounts))
-        names = (each.secret if ref.kind is Kind.SECRET else each.config_map for each in sources)
-        if ref.name in names and not has_ended(state, admitted):
-            yield admitted
+def _check_readers(caller: Caller, values: Collection[Ref], state: State) -> None:
+    """An operator's Module counts even once it has ended, since the team may retry it."""
+    teams, is_privileged = {each.team for each in values}, _has_privileged_nodes(state)
+    for admitted in (each for key, each in state.missions.items() if key.team in teams):
+        is_a_teammates = _is_a_teammates(caller, admitted) and not has_ended(state, admitted)
+        for module in (*admitted.modules, *(each.module for each in admitted.outgoing)):
+            is_an_operators = is_privileged and not module.from_team
+            read = _values_of(module, admitted.key.team) if is_a_teammates or is_an_operators else ()
+            if ref := next((each for each in read if each in values), None):
+                owner = admitted.verified_user if is_a_teammates else "an operator"
+                raise Denied(
+                    f"{ref} is read by Mission {admitted.key}, which is {owner}'s, so {caller} may not change it"
+                )
+
+
+def _values_of(module: Module, team: str) -> Iterator[Ref]:
+    for source in (each for payload in module.all_payloads for each in (*payload.env_from, *payload.mounts)):
+        yield Ref(Kind.SECRET, source.secret, team) if source.secret else Ref(Kind.CONFIG_MAP, source.config_map, team)
 
 
 def _has_privileged_nodes(state: State) -> bool:

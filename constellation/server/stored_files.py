@@ -5,10 +5,10 @@ Uploads stay while work needs them. Logs and results outlast their Mission, unle
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import IO
 
 import structlog
 
@@ -30,6 +30,7 @@ from orbit_api.primitives.errors import OrbitError, TransferFailed
 from orbit_api.v1.constellation_pb2 import SnapshotResponse
 
 _SWEEP_EVERY_S = 600.0
+_LOOKED_AT_PER_S = 1000  # Files, on average, in searches for room.
 _GONE = "is not in the Constellation: it has expired, or another of its processes took it (see --files-dir)"
 
 log = structlog.get_logger()
@@ -46,6 +47,7 @@ class StoredFiles:
         self._cluster = runtime.cluster
         self._state = runtime.cluster.state
         self._past_runs = past_runs
+        self._make_room_at_s = 0.0
         self._deleted: list[str] = []
         self._unrecorded: dict[MissionKey, Snapshot] = {}
         self._is_open, self._due = asyncio.Event(), asyncio.Event()
@@ -56,10 +58,9 @@ class StoredFiles:
     def keep_s(self) -> float:
         return self._store.keep_s
 
-    async def paths(self) -> list[Path]:
-        """Of all that is whole."""
+    async def each_file(self) -> Iterator[tuple[str, IO[bytes]]]:
         await self._is_open.wait()
-        return [self._store.folder / each for each in self._store.names() if not each.endswith(PARTIAL)]
+        return self._store.each_file()
 
     async def put_upload(self, team: str, part: FilePart) -> int:
         return await self._write(upload_name(team, part.digest), part)
@@ -185,7 +186,9 @@ class StoredFiles:
         try:
             return await asyncio.to_thread(self._store.write, name, part)
         except StoreFull:
-            await asyncio.to_thread(self._store.make_room, name, part.size - part.offset, await self._in_use())
+            if (now_s := self._runtime.now_s()) >= self._make_room_at_s:
+                self._make_room_at_s = now_s + len(self._store.names()) / _LOOKED_AT_PER_S
+                await asyncio.to_thread(self._store.make_room, name, part.size - part.offset, await self._in_use())
         try:
             return await asyncio.to_thread(self._store.write, name, part)
         except StoreFull as error:
@@ -236,15 +239,18 @@ class StoredFiles:
         for admitted in gone:
             if not (names := self._store.names_of(mission_part(admitted.key))):
                 continue
+            own = (e.record for e in entry.commit.events if type(e.record) is Capsule)
+            capsules = tuple(each for each in own if each.mission_key == admitted.key)
             if entry.is_expiry:
-                own = (e.record for e in entry.commit.events if type(e.record) is Capsule)
-                capsules = tuple(each for each in own if each.mission_key == admitted.key)
                 ended = replace(admitted, past_versions=())
                 self._unrecorded[admitted.key] = Snapshot(
                     index=entry.commit.index, missions=(ended,), capsules=capsules
                 )
+            elif admitted.key in self._unrecorded or name_for(RECORD, admitted.key) in names:
+                # The other files are those of an earlier Mission of that name, which may be someone else's.
+                run_ids = set(map(self._cluster.run_id, capsules))
+                self._deleted += [each for each in names if each.rpartition("-")[2] in run_ids]
             else:
-                self._unrecorded.pop(admitted.key, None)
                 self._deleted += names
             self._due.set()
 

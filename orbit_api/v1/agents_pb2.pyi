@@ -165,7 +165,7 @@ class RunRequest(_message.Message):
     def __init__(self, id: _Optional[int] = ..., run_id: _Optional[str] = ..., session: _Optional[_Union[_capsules_pb2.Session, _Mapping]] = ..., input: _Optional[_Union[_capsules_pb2.Input, _Mapping]] = ..., copy: _Optional[_Union[_capsules_pb2.Copy, _Mapping]] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class FollowResponse(_message.Message):
-    __slots__ = ("log_request", "orders", "more", "forgotten", "only_changes", "withdrawn", "position", "run_request")
+    __slots__ = ("log_request", "orders", "more", "forgotten", "only_changes", "withdrawn", "position", "run_request", "superseded")
     LOG_REQUEST_FIELD_NUMBER: _ClassVar[int]
     ORDERS_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
@@ -174,6 +174,7 @@ class FollowResponse(_message.Message):
     WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     RUN_REQUEST_FIELD_NUMBER: _ClassVar[int]
+    SUPERSEDED_FIELD_NUMBER: _ClassVar[int]
     log_request: LogRequest
     orders: _containers.RepeatedCompositeFieldContainer[Order]
     more: bool
@@ -182,7 +183,8 @@ class FollowResponse(_message.Message):
     withdrawn: _containers.RepeatedScalarFieldContainer[str]
     position: LedgerPosition
     run_request: RunRequest
-    def __init__(self, log_request: _Optional[_Union[LogRequest, _Mapping]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., more: _Optional[bool] = ..., forgotten: _Optional[_Iterable[str]] = ..., only_changes: _Optional[bool] = ..., withdrawn: _Optional[_Iterable[str]] = ..., position: _Optional[_Union[LedgerPosition, _Mapping]] = ..., run_request: _Optional[_Union[RunRequest, _Mapping]] = ...) -> None: ...
+    superseded: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, log_request: _Optional[_Union[LogRequest, _Mapping]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., more: _Optional[bool] = ..., forgotten: _Optional[_Iterable[str]] = ..., only_changes: _Optional[bool] = ..., withdrawn: _Optional[_Iterable[str]] = ..., position: _Optional[_Union[LedgerPosition, _Mapping]] = ..., run_request: _Optional[_Union[RunRequest, _Mapping]] = ..., superseded: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SendLogRequest(_message.Message):
     __slots__ = ("id", "chunk", "error", "node")

@@ -219,3 +219,26 @@ def test_no_team_uses_up_the_store_by_what_it_says_it_will_send_or_by_what_it_se
             return store.write(upload_name(team, digest), FilePart(digest=digest, size=MIB, data=data))
 
     assert [sum(bool(fits(team, n)) for n in range(10)) for team in "ba"] == [8, 1]
+
+
+def test_downloads_that_the_store_has_no_room_for_stay_on_the_node_and_history_says_so(lab, tmp_path):
+    rig = Rig(lab, "--files-size", "1Mi")
+    rig.agent()
+    script = "head -c 2000000 /dev/zero >ckpt; echo saved; sleep 600"
+    rig.orbit("run", "-d", "--name", "job", "--download", "ckpt", "sh", "-c", script)
+    logged(rig, "job", "saved")
+    rig.orbit("drain", "n1", "--deadline", "1ms")
+    assert "its downloads stay on the node" in rig.orbit("history").stdout
+    rig.orbit("cp", "job", tmp_path / "here")
+    assert (tmp_path / "here/ckpt").stat().st_size == 2_000_000
+
+
+def test_deleting_a_mission_leaves_the_files_of_an_expired_one_of_that_name(lab, tmp_path):
+    rig = Rig(lab, "--keep-finished", "500ms")
+    rig.agent()
+    rig.orbit("run", "--name", "job", "echo", "first")
+    wait_for(lambda: list(tmp_path.glob("lab/files/record-*")), "it to expire")
+    rig.orbit("run", "-d", "--name", "job", "sleep", "600")
+    lab.orbit("delete", "mission", "job", *rig.at)
+    wait_for(lambda: not rig.capsules("job"), "it to stop")
+    assert rig.orbit("logs", "job").stdout == "first\n"

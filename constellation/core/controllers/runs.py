@@ -6,7 +6,7 @@ A run is one placing of a capsule on a node. Of a report, only the verdicts reac
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from constellation.core.controllers.capsule_modules import module_to_run
 from constellation.core.controllers.liveness import Liveness
@@ -17,7 +17,7 @@ from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.missions import PinImages
 from constellation.core.ledger.nodes import JoinNode, Vacate
-from constellation.core.ledger.stops import EndStops
+from constellation.core.ledger.stops import EndStops, GiveUp
 from constellation.core.observations import NodeObservation, Observations
 from constellation.core.sizing.recommender import Recommender
 from orbit_api.model.agents import NodeReport, Order
@@ -26,6 +26,8 @@ from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, CapsuleState
 from orbit_api.primitives.errors import NameTaken, Overloaded, Retired
 from orbit_api.primitives.frozen import Labels
+
+_REJOINING_S = 3.0  # An agent that has no Constellation tries about once a second.
 
 
 class Runs:
@@ -79,8 +81,7 @@ class Runs:
         self._account_for(report, here)
         if refusal := self._ledger.propose(JoinNode(report.node)).refusal:
             raise Overloaded(refusal.message)
-        if name in self._state.restored_nodes and self._runs_only_its_own(report):
-            self._ledger.propose(AccountForNode(name))
+        self._account_for_node(report, is_new=not known)
         self._liveness.heard(name, now_s)
         self._note_observation(report, here, now_s)
         ranks = (here[run.run_id] for run in report.runs if run.ended and _is_rank(here.get(run.run_id)))
@@ -145,9 +146,15 @@ class Runs:
         obeyed_index = report.obeyed.index if report.obeyed.ledger_id == self._identity.id else 0
         for run in (each for each in stopping if each.agent == report.node.agent):
             seen = listed.get(self.run_id(run.capsule))
-            if seen.ended if seen else report.retired or obeyed_index >= run.index:
+            is_left_out = report.retired or obeyed_index >= run.index
+            # An agent of another protocol is not trusted to list what it is stopping.
+            is_certain = not (report.node.needs_upgrade and run.outlasts_loss) or self._state.now_s >= run.due_s
+            if seen.ended if seen else is_left_out and is_certain:
                 gone.append((run, seen))
         self._ledger.propose(EndStops(gone))
+        strays = [each for each in stopping if each.agent != report.node.agent and self._state.now_s >= each.due_s]
+        if (node := self._state.nodes.get(report.node.name)) and node.agent == report.node.agent:
+            self._ledger.propose(GiveUp(strays))  # The node was deleted, and has come back with a new agent.
 
     def _record_endings(self, report: NodeReport, here: dict[str, Capsule]) -> None:
         """Evictions come last, because each takes the rest of its gang along."""
@@ -177,10 +184,17 @@ class Runs:
             if not known.get(run_id, True):
                 self._ledger.propose(Evict(capsule.key, Why(Reason.INTERRUPTED, "its agent has no record of the run")))
 
-    def _runs_only_its_own(self, report: NodeReport) -> bool:
-        live = (each.run_id for each in report.runs if not each.ended)
-        is_own = partial(self.run_known_on, report.node.name)
-        return report.obeyed.ledger_id == self._identity.id and all(map(is_own, live))
+    def _account_for_node(self, report: NodeReport, *, is_new: bool) -> None:
+        """After a restore. Nodes that joined after the backup was made are given a moment to make themselves known."""
+        name, obeyed = report.node.name, report.obeyed
+        if not is_new and name not in self._state.restored_nodes:
+            return
+        has_strays = not all(each.ended or self.run_known_on(name, each.run_id) for each in report.runs)
+        is_early = self._state.now_s - self._observations.started_s < _REJOINING_S
+        if is_new and has_strays and obeyed.lineage == self._identity.lineage:
+            self._ledger.propose(AccountForNode(name, is_in_doubt=True))
+        elif not (is_new or has_strays or is_early) and obeyed.ledger_id == self._identity.id:
+            self._ledger.propose(AccountForNode(name))
 
     def _hand_over(self, node: str) -> None:
         why = Why(Reason.INTERRUPTED, f"Interrupted: node {node} has a new agent, which knows nothing of this run")

@@ -47,12 +47,13 @@ class AccountFor:
 
 @dataclass(frozen=True, slots=True)
 class AccountForNode:
-    """Its agent runs nothing but what this ledger has there."""
+    """Its agent runs nothing but what this ledger has there or, if it `is_in_doubt`, something else too."""
 
     name: str
+    is_in_doubt: bool = False
 
     def decide(self, state: State, index: int) -> Decision:
-        return _changed([replace(state.nodes[self.name], restored_at=0)])
+        return _changed([replace(state.nodes[self.name], restored_at=index * self.is_in_doubt)])
 
 
 @dataclass(frozen=True, slots=True)

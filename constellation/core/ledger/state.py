@@ -228,7 +228,9 @@ class State:
         if has_stopping:
             self._charge_stopping(key, 1)
         if capsule.awaits_stop or stopping.waiting:
-            put_grouped(stopping.waiting, mission, key, None, keep and capsule.awaits_stop)
+            put(stopping.waiting, key, None, waits := keep and capsule.awaits_stop)
+            follows = waits and bool((admitted := self.missions[mission]).scheduled_by or admitted.mission.dependencies)
+            put_grouped(stopping.followers, key.team, key, None, follows)
         if mission in self.tasks and _could_be_task(capsule):
             self.tasks[mission] = self.tasks[mission].after(before, capsule if keep else None)
         self.capsule_count += keep - (before is not None)

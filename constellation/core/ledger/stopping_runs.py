@@ -14,15 +14,17 @@ RunKey = tuple[CapsuleKey, int]
 
 @dataclass
 class StoppingRuns:
-    """It is false when there are none. `waiting` has the Pending capsules that await any, by Mission.
+    """It is false when there are none. `waiting` has the Pending capsules that await any.
 
+    `followers` has those of them that could be waiting for another Mission's, by team.
     `rooms_after` has the room on each of their nodes once they have gone.
     """
 
     by_node: dict[str, dict[RunKey, StoppingRun]] = field(default_factory=dict)
     by_mission: dict[MissionKey, dict[RunKey, StoppingRun]] = field(default_factory=dict)
     by_capsule: dict[CapsuleKey, dict[RunKey, StoppingRun]] = field(default_factory=dict)
-    waiting: dict[MissionKey, dict[CapsuleKey, None]] = field(default_factory=dict)
+    waiting: dict[CapsuleKey, None] = field(default_factory=dict)
+    followers: dict[str, dict[CapsuleKey, None]] = field(default_factory=dict)
     rooms_after: dict[str, Room] = field(default_factory=dict)
     _amounts: dict[str, dict[str, int]] = field(default_factory=dict)  # By node, and by resource or GPU device.
 

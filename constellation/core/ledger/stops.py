@@ -16,6 +16,7 @@ from orbit_api.model.execution import Execution
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Effect
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import AdmittedMission, Capsule, Event, PublicRecord, StoppingRun
 from orbit_api.model.schedule import Overlap
 
@@ -106,7 +107,7 @@ def _concerned(state: State, events: Sequence[Event]) -> Iterator[CapsuleKey]:
         if key in state.missions and state.missions[key].mission.gang:
             yield from state.capsules_of(key)
     teams = {key.team for key in missions if key not in state.stopping.by_mission}
-    yield from (each for key, waiting in state.stopping.waiting.items() if key.team in teams for each in waiting)
+    yield from (each for team in sorted(teams) for each in state.stopping.followers.get(team, ()))
 
 
 def _begins_or_ends_restore(state: State, before: Iterable[Node]) -> bool:
@@ -150,6 +151,8 @@ def _ended(state: State, run: StoppingRun, report: RunReport | None) -> Iterator
             peak_cpu_milli=execution.peak_cpu_milli,
             peak_memory_bytes=execution.peak_memory_bytes,
         )
+    if report and report.reason_code is Reason.DOWNLOAD_ERROR:
+        ended = replace(ended, reason=f"{ended.reason}; {report.reason}")
     yield Event(replace(run, ended=ended), deleted=True)
     if (capsule := state.capsule(was.key)) is None:
         return

@@ -94,12 +94,12 @@ class Parts:
         self._table = table
         self.eligibility = Eligibility(table)
         self._siblings: dict[ModuleKey, Siblings] = {}
+        self._secluded: tuple[object, dict[tuple[str, bool], Mask | None]] = None, {}
 
     def of(self, work: Work) -> list[Part]:
         parts = [self._part(each, self.objections(each) == _NO_OBJECTION) for each in work.sets]
         for part in parts if self._state.shared_nodes else ():
-            if nodes := self._state.closed_to(part.replicas.capsules[0]):
-                part.secluded = self._table.mask_of([self._table.columns[each] for each in nodes])
+            part.secluded = self._secluded_from(part.replicas.capsules[0])
         return parts
 
     def ever_of(self, work: Work) -> list[Part]:
@@ -126,6 +126,15 @@ class Parts:
     def forget_siblings(self) -> None:
         """They are counted afresh when next needed."""
         self._siblings.clear()
+
+    def _secluded_from(self, capsule: Capsule) -> Mask | None:
+        """It holds for all the tries between two changes to the nodes' room."""
+        if self._secluded[0] != (ticks := (self._table.tick, self._table.node_tick)):
+            self._secluded = ticks, {}
+        if (key := (capsule.team, capsule.holds_secret)) not in (masks := self._secluded[1]):
+            columns = [self._table.columns[each] for each in self._state.closed_to(capsule)]
+            masks[key] = self._table.mask_of(columns) if columns else None
+        return masks[key]
 
     def _part(self, replicas: ReplicaSet, able: Mask) -> Part:
         spreads = replicas.module.spread and not replicas.node

@@ -148,8 +148,10 @@ class AgentsService:
     async def PutResults(self, request: pb.PutResultsRequest, _: Caller) -> pb.PutResultsResponse:
         await self._runtime.durable()
         part = wire.decode(FilePart, request.part)
-        if not (ran := self._still_asked_for(request.node, request.run_id)):
+        if not (ran := self._cluster.run_known_on(request.node, request.run_id)) or self._is_deleted(ran):
             await self._runtime.durable()
+            if not ran:
+                raise TransferFailed("the Constellation no longer knows that run")
             return pb.PutResultsResponse(stored=part.size)
         put = self._files.put_log if request.is_log else self._files.put_results
         return pb.PutResultsResponse(stored=await put(ran, part))
@@ -213,19 +215,14 @@ class AgentsService:
         return node
 
     async def _keep_logs(self, report: NodeReport) -> tuple[str, ...]:
-        """Before their jobs are known to have ended. Returns the runs for whose logs there was no room."""
-        logs = {
-            ran: run.log
-            for run in report.runs
-            if run.log and (ran := self._still_asked_for(report.node.name, run.run_id))
-        }
-        return tuple(map(self._cluster.run_id, await self._files.put_short_logs(logs))) if logs else ()
+        """Before their jobs are known to have ended. Returns the runs whose logs it has not taken."""
+        known = {run: self._cluster.run_known_on(report.node.name, run.run_id) for run in report.runs if run.log}
+        logs = {ran: run.log for run, ran in known.items() if ran and not self._is_deleted(ran)}
+        refused = await self._files.put_short_logs(logs) if logs else []
+        return tuple(run.run_id for run, ran in known.items() if not ran or ran in refused)
 
-    def _still_asked_for(self, node: str, run_id: str) -> Capsule | None:
-        """A run of that node's, unless its Mission has been deleted."""
-        ran = self._cluster.run_known_on(node, run_id)
-        admitted = self._state.missions.get(ran.mission_key) if ran else None
-        return ran if ran and admitted and ran.run >= admitted.created else None
+    def _is_deleted(self, ran: Capsule) -> bool:
+        return (admitted := self._state.missions.get(ran.mission_key)) is None or ran.run < admitted.created
 
     def _run_on(self, node: str, run_id: str) -> Capsule:
         if (capsule := self._cluster.run_known_on(node, run_id)) and self._state.holds(capsule):
@@ -256,7 +253,8 @@ class AgentsService:
         *pages, last = list(wire.pages(wire.encode(order, pb.Order) for order in orders)) or [[]]
         ending = pb.FollowResponse(
             orders=last,
-            forgotten=map(self._cluster.run_id, stream.forgotten),
+            forgotten=[self._cluster.run_id(each) for each in stream.forgotten if self._is_deleted(each)],
+            superseded=[self._cluster.run_id(each) for each in stream.forgotten if not self._is_deleted(each)],
             only_changes=only_changes,
             withdrawn=sorted(before - {order.run_id for order in orders}) if only_changes else (),
             position=wire.encode(replace(self._start, index=self._cluster.ledger.index), pb.LedgerPosition),

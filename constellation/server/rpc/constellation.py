@@ -28,7 +28,7 @@ from constellation.journal.image import Image
 from constellation.journal.rows import records_of
 from constellation.server.access import (
     author_of,
-    check_change,
+    check_changes,
     check_own,
     check_owner,
     check_priority,
@@ -51,7 +51,7 @@ from orbit_api.model.proposals import Effect, Kind, Outcome, Proposal, Ref
 from orbit_api.model.records import Commit, Snapshot, Standing, Status
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import Secret
-from orbit_api.net.callers import Caller, Role
+from orbit_api.net.callers import Caller
 from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_id, check_name, check_range, check_size, check_text, check_token
 from orbit_api.primitives.errors import at
@@ -168,7 +168,7 @@ class ConstellationService:
 
     async def Delete(self, request: pb.DeleteRequest, caller: Caller) -> pb.DeleteResponse:
         asked = wire.decode(_DeleteArguments, request)
-        check_change(caller, asked.ref, None, self._cluster.state)
+        check_changes(caller, [(asked.ref, None)], self._cluster.state)
         is_plain = asked.ref.kind is Kind.MISSION and not asked.request_id and asked.if_version is None
         key = MissionKey(asked.ref.team, asked.ref.name)
         if is_plain and key not in self._cluster.state.missions and await self._delete_expired(key, caller):
@@ -320,7 +320,7 @@ class ConstellationService:
         index, records = self._cluster.ledger.index, records_of(self._cluster.ledger)
         await self._runtime.durable()
         image = partial(Image.of_records, self._cluster.identity, index, records)
-        parts = backup_parts(image, history, await self._files.paths())
+        parts = backup_parts(image, history, await self._files.each_file())
         log.info("backed up", by=str(caller), index=index)
         while (data := await asyncio.to_thread(next, parts, None)) is not None:
             yield pb.BackupResponse(data=data)
@@ -341,8 +341,7 @@ class ConstellationService:
             self._keyring.check_may_store(self._cluster.state)
             seal = self._keyring.seal
             proposals = tuple(replace(e, spec=seal(e.spec)) if type(e.spec) is Secret else e for e in proposals)
-        for proposal in proposals if caller.role is Role.TEAM else ():
-            check_change(caller, Ref.to(proposal.spec), proposal.spec, self._cluster.state)
+        check_changes(caller, ((Ref.to(each.spec), each.spec) for each in proposals), self._cluster.state)
         return proposals
 
     async def _delete_expired(self, key: MissionKey, caller: Caller) -> bool:

@@ -85,7 +85,7 @@ async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_w
     cluster, disk, identity = Cluster(), SlowDisk(), Identity(name="c")
     writer = GroupCommit(cluster.ledger, disk)
     runtime, anyone = Runtime(cluster, writer, time.time), Caller()
-    nothing = AsyncMock(**{"paths.return_value": [], "segments.return_value": []})
+    nothing = AsyncMock(**{"each_file.return_value": [], "segments.return_value": []})
     service = ConstellationService(runtime, None, lambda: identity, 50, Keyring(), nothing, nothing)
     writing = asyncio.create_task(writer.run())
 

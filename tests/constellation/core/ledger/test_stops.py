@@ -7,7 +7,7 @@ import pytest
 from constellation.core.ledger.holds import MarkUnaccounted
 from constellation.core.queries import as_watched
 from orbit_api import Capsule, CapsuleState, Cause, Execution, Kind, Reason, Ref, Restart, RunEnd
-from orbit_api.model.agents import LedgerPosition, RunReport
+from orbit_api.model.agents import LedgerPosition, NodeReport, RunReport
 from orbit_api.model.schedule import Overlap, Schedule
 from orbit_api.primitives.errors import Retired
 from tests.harness.invariants import stored_part
@@ -269,3 +269,37 @@ def test_retention_goes_by_the_constellations_clock_after_a_restart():
     cluster = cluster.restarted()
     cluster.run_for(5)
     assert cluster.status("a").state == "Succeeded"
+
+
+def test_a_deleted_node_that_comes_back_with_a_new_agent_gives_up_its_old_runs():
+    cluster = slow_to_stop(task("a", 8), nodes=1)
+    cluster.delete(Ref(Kind.NODE, "n0"))
+    cluster.machines["n0"] = replace(cluster.machines["n0"], agent="new")
+    cluster.stops_at_s = lambda _: 0
+    cluster.run_for(29)
+    assert ordered(cluster) == []
+    cluster.run_for(2)
+    assert ordered(cluster) == ["a"]
+
+
+def test_a_node_that_joined_after_the_backup_is_waited_for_too():
+    cluster = slow_to_stop(task("a", held=True))
+    late, stray = node("late", agent="x"), RunReport(run_id="0" * 20, state=CapsuleState.RUNNING)
+    earlier = LedgerPosition(lineage="lineage", ledger_id="earlier")
+    cluster.take_report(NodeReport(node=late, runs=(stray,), obeyed=earlier), cluster.now_s)
+    cluster.release(key("a"))
+    cluster.run_for(1)
+    assert ordered(cluster) == []
+    cluster.machines["late"] = late
+    cluster.run_for(1)
+    assert ordered(cluster) == ["a"]
+
+
+def test_a_job_on_an_agent_of_another_protocol_is_waited_for_through_its_grace():
+    cluster = slow_to_stop(task("a", grace_s=10))
+    cluster.machines["n0"], cluster.stops_at_s = replace(cluster.machines["n0"], agent_protocol=0), lambda _: 0
+    cluster.drain("n0", evict_jobs=True)
+    cluster.run_for(9)
+    assert ordered(cluster) == []
+    cluster.run_for(2)
+    assert ordered(cluster) == ["a"]
