@@ -39,6 +39,7 @@ class RunFolder:
         self.peaks = path / "peaks"  # Of its CPU and memory, so that they outlast an agent.
         self.delivered = path / "delivered"  # Made when the Constellation has its results.
         self.has_only_copy = path / "has-only-copy"  # Made if the Constellation did not take its log or downloads.
+        self.started_with = path / "started-with"  # Those of its downloads that were there at its start, as JSON.
         self._spare = path / "spare"  # Room for its verdict, on a disk that is full by then.
 
     def create(self, order: Order) -> None:

@@ -38,6 +38,7 @@ async def deliver(node: str, leader: Leader, run: Run) -> None:
     request = pb.PutResultsRequest(node=node, run_id=run.order.run_id)
     try:
         if run.order.module.downloads:
+            request.is_lacking = run.has_lost_a_download()
             await _send_downloads(leader, request, run)
     except (OrbitError, OSError) as error:
         cause = f"{error.strerror} on the node" if isinstance(error, OSError) else str(error)

@@ -238,12 +238,23 @@ class Run:
             for archive in archives:
                 archive.seek(0)
                 Unpacker(home, owner).unpack(archive)
+            if archives and (paths := self._downloads_there()):
+                self.folder.started_with.write_text(json.dumps(paths))
         except BaseException:
             remove_tree(home)  # At once, as it may have filled the disk.
             self._remove_home()
             raise
         if owner:  # Last, so that no one else can write there meanwhile.
             os.chown(home, *owner)
+
+    def has_lost_a_download(self) -> bool:
+        """As when it was stopped between moving a checkpoint aside and writing the next."""
+        with suppress(FileNotFoundError, ValueError):
+            return not set(json.loads(self.folder.started_with.read_text())) <= set(self._downloads_there())
+        return False
+
+    def _downloads_there(self) -> list[str]:
+        return [each for each in self.order.module.downloads if os.path.lexists(self.folder.home / each)]
 
     def has_own_home(self) -> bool:
         """After a restart has emptied the temporary folder, anyone may have made one of that name."""

@@ -105,7 +105,15 @@ class Cluster:
                 self.intents.add(proposal.intent_id, proposal.spec.key)
             yield outcome
 
-    def delete(self, ref: Ref, request_id: str = "", if_version: int | None = None, *, force: bool = False) -> Outcome:
+    def delete(
+        self,
+        ref: Ref,
+        request_id: str = "",
+        if_version: int | None = None,
+        *,
+        force: bool = False,
+        keeps_files: bool = False,
+    ) -> Outcome:
         if ref.kind is Kind.CAPSULE:
             raise InvalidInput("a capsule belongs to its Mission; scale or delete that", "ref", "kind")
         if if_version is not None and ref.kind is not Kind.MISSION:
@@ -114,7 +122,7 @@ class Cluster:
             raise InvalidInput("is for nodes", "force")
         change: Change = DeletePolicy(ref)
         if ref.kind is Kind.MISSION:
-            change = DeleteMission(MissionKey(ref.team, ref.name), if_version)
+            change = DeleteMission(MissionKey(ref.team, ref.name), if_version, is_expiry=keeps_files)
         elif ref.kind is Kind.NODE:
             change = DeleteNode(ref.name, force)
         return self.ledger.propose(change, request_id, f"delete {ref}")
@@ -248,6 +256,7 @@ class Cluster:
             return change
         is_for_later = mission.dependencies or mission.held or mission.schedule or mission.waits_for_quota
         is_for_later = is_for_later or mission.key in self.state.stopping.by_mission
+        is_for_later = is_for_later or (bool(self.state.restored_and_ready) and mission.is_job)
         try:
             admitted, capsules = change.preview(self.state, self.ledger.index + 1)
             placements = self.scheduler.plan_now(admitted, capsules)

@@ -91,10 +91,11 @@ class StoredFiles:
             return None
         return await asyncio.to_thread(self._store.using, name, partial(read_packed_log, offset=offset))
 
-    async def put_results(self, ran: Capsule, part: FilePart) -> int:
-        """Once they are whole they replace those of its last attempt, with which this one had started."""
+    async def put_results(self, ran: Capsule, part: FilePart, *, is_lacking: bool) -> int:
+        """Once they are whole they replace those that it had started with, unless they lack one of their paths."""
         latest, name = self._latest_of(ran), name_for(RESULTS, ran.mission_key, self._cluster.run_id(ran))
-        if (stored := await self._write(name, part)) == part.size and (earlier := await self._named_in(latest)) != name:
+        stored = await self._write(name, part)
+        if stored == part.size and not is_lacking and (earlier := await self._named_in(latest)) != name:
             await asyncio.to_thread(self._store.put, latest, name.encode())
             await asyncio.to_thread(self._store.delete, [earlier] if earlier else [])
         return stored

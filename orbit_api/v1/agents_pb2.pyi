@@ -241,16 +241,18 @@ class GetUploadResponse(_message.Message):
     def __init__(self, part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
 
 class PutResultsRequest(_message.Message):
-    __slots__ = ("node", "run_id", "part", "is_log")
+    __slots__ = ("node", "run_id", "part", "is_log", "is_lacking")
     NODE_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
     IS_LOG_FIELD_NUMBER: _ClassVar[int]
+    IS_LACKING_FIELD_NUMBER: _ClassVar[int]
     node: str
     run_id: str
     part: _capsules_pb2.FilePart
     is_log: bool
-    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ..., is_log: _Optional[bool] = ...) -> None: ...
+    is_lacking: bool
+    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ..., is_log: _Optional[bool] = ..., is_lacking: _Optional[bool] = ...) -> None: ...
 
 class PutResultsResponse(_message.Message):
     __slots__ = ("stored",)

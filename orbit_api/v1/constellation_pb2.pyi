@@ -72,16 +72,18 @@ class DryRunResponse(_message.Message):
     def __init__(self, outcomes: _Optional[_Iterable[_Union[_objects_pb2.Outcome, _Mapping]]] = ...) -> None: ...
 
 class DeleteRequest(_message.Message):
-    __slots__ = ("ref", "request_id", "if_version", "force")
+    __slots__ = ("ref", "request_id", "if_version", "force", "keeps_files")
     REF_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     IF_VERSION_FIELD_NUMBER: _ClassVar[int]
     FORCE_FIELD_NUMBER: _ClassVar[int]
+    KEEPS_FILES_FIELD_NUMBER: _ClassVar[int]
     ref: _objects_pb2.Ref
     request_id: str
     if_version: int
     force: bool
-    def __init__(self, ref: _Optional[_Union[_objects_pb2.Ref, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ..., force: _Optional[bool] = ...) -> None: ...
+    keeps_files: bool
+    def __init__(self, ref: _Optional[_Union[_objects_pb2.Ref, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ..., force: _Optional[bool] = ..., keeps_files: _Optional[bool] = ...) -> None: ...
 
 class DeleteResponse(_message.Message):
     __slots__ = ("outcome",)

@@ -83,6 +83,29 @@ def test_ctrl_c_keeps_the_log_and_the_files_and_the_name_can_be_used_again(rig, 
     rig.orbit("cp", "job", tmp_path / "here")
     assert ((tmp_path / "here/ckpt").read_text(), rig.orbit("logs", "job").stdout) == ("saved 1\n", "attempt 1:\n")
     assert rig.orbit("run", "--name", "job", "echo", "again").stdout == "again\n"
+    rig.lab.orbit("delete", "mission", "job", *rig.at)
+    rig.orbit("cp", "job", tmp_path / "still")
+    assert (tmp_path / "still/ckpt").read_text() == "saved 1\n"
+
+
+def test_an_attempt_that_loses_its_checkpoint_leaves_the_last_good_one_to_the_next(rig):
+    rig.agent()
+    script = "case $CAPSULE_ATTEMPT in 1) echo good >ckpt;; 2) mv ckpt old;; 3) exec cat ckpt;; esac; exit 1"
+    rig.orbit("run", "-d", "--name", "job", "--download", "ckpt", "sh", "-c", script)
+    for _ in range(2):
+        rig.finished("job"), rig.client.retry("job")
+    rig.orbit("wait", "job")
+    assert rig.orbit("logs", "job").stdout == "good\n"
+
+
+def test_a_job_that_ran_out_of_time_resumes_under_a_longer_limit(rig):
+    rig.agent()
+    script = "[ -e ckpt ] && sleep 1.5 && exit; touch ckpt; sleep 600"
+    rig.orbit("run", "-d", "--name", "job", "--time-limit", "1s", "--download", "ckpt", "sh", "-c", script)
+    rig.finished("job")
+    rig.orbit("update", "job", "--time-limit", "1m")
+    rig.client.retry("job")
+    rig.orbit("wait", "job", "--timeout", "30s")
 
 
 def test_a_long_log_is_whole_and_outlasts_its_node(rig):

@@ -9,7 +9,7 @@ import heapq
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from constellation.core.ledger.capsules import with_gangs
+from constellation.core.ledger.capsules import Finish, with_gangs
 from constellation.core.ledger.gangs import failing
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.nodes import LoseNode, MarkUnready
@@ -104,8 +104,14 @@ class Liveness:
         why = Why(Reason.NODE_LOST, f"NodeLost: node {name} stopped reporting, and the time limit has passed")
         for capsule in (each for each in self._jobs_on(name) if 0 < each.over_by_s <= now_s):
             self._ledger.propose(failing(capsule, why, self._observations.report_on, is_gone=not capsule.port))
-        stopping = self._ledger.state.stopping.on(name)
-        self._ledger.propose(GiveUp([each for each in stopping if 0 < each.capsule.over_by_s <= now_s]))
+        state = self._ledger.state
+        self._ledger.propose(GiveUp(over := [e for e in state.stopping.on(name) if 0 < e.capsule.over_by_s <= now_s]))
+        # One that was drained never heard of that, and may well have finished. So it is not run again unasked.
+        for ran in (
+            each.capsule for each in over if each.ended.reason_code is Reason.DRAINED and not each.capsule.port
+        ):
+            if (now := state.capsule(ran.key)) and now.pending and now.reason_code is Reason.DRAINED:
+                self._ledger.propose(Finish(ran.key, succeeded=False, why=why, ran_as=ran))
 
     def _observe(self, entry: Entry) -> None:
         for event in entry.commit.events:

@@ -22,7 +22,7 @@ class Decision(NamedTuple):
     events: Sequence[Event]
     unstarted: Sequence[EndedRun] = ()
     gone: Collection[CapsuleKey] = ()
-    is_expiry: bool = False  # What it deletes has only grown old, and no person has asked for that.
+    is_expiry: bool = False  # The logs and results of what it deletes are kept.
 
 
 UNCHANGED = Decision(Effect.UNCHANGED, ())

@@ -64,6 +64,7 @@ class State:
         self.pending: dict[str, int] = {}
         self.unready_nodes = self.agents = self.image_agents = 0
         self.restored_nodes: dict[str, int] = {}  # Those that have a `restored_at`.
+        self.restored_and_ready: dict[str, None] = {}
         self._running_shares: dict[str, float] = {}  # Those that have been asked for since they last changed.
         self.capsule_count = 0
         self.tasks: dict[MissionKey, Tasks] = {}  # Of each array.
@@ -306,6 +307,7 @@ class State:
         self._running_shares.clear()
         put(self.restored_nodes, node.name, node.restored_at, sign > 0 and bool(node.restored_at))
         put(self.shared_nodes, node.name, None, sign > 0 and Ability.SHARED_ACCOUNT in node.abilities)
+        put(self.restored_and_ready, node.name, None, node.ready and node.name in self.restored_nodes)
         self.unready_nodes += sign * (not node.ready)
         self.agents += sign * bool(node.agent)
         self.image_agents += sign * bool(node.agent and Ability.IMAGES in node.abilities)

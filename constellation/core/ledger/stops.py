@@ -110,17 +110,23 @@ def _concerned(state: State, events: Sequence[Event]) -> Iterator[CapsuleKey]:
     yield from (each for team in sorted(teams) for each in state.stopping.followers.get(team, ()))
 
 
-def _begins_or_ends_restore(state: State, before: Iterable[Node]) -> bool:
-    """Whether the first nodes have been put in doubt, or the last taken out of it."""
-    changed = (each for each in before if each.restored_at != state.restored_nodes.get(each.name, 0))
-    return any(each.name in state.restored_nodes or not state.restored_nodes for each in changed)
+def _begins_or_ends_restore(state: State, before: Collection[Node]) -> bool:
+    """Whether a node that is ready has come into doubt, or the last of those has left it."""
+    ready = state.restored_and_ready
+    came = (each.name in ready and not (each.restored_at and each.ready) for each in before)
+    return any(came) if ready else any(each.restored_at for each in before)
+
+
+def _awaits_restore(state: State, created: int) -> bool:
+    """Whether a job could be running from after the backup. New work does not wait for nodes that are silent."""
+    return bool(state.restored_and_ready) or created < next(iter(state.restored_nodes.values()))
 
 
 def _must_wait(state: State, capsule: Capsule) -> bool:
     admitted, stopping = state.missions[key := capsule.mission_key], state.stopping
     if not ((module := admitted.module_of(capsule)).is_job or module.rollout.in_place):
         return False
-    if module.outlasts_loss and admitted.created < next(iter(state.restored_nodes.values()), 0):
+    if module.outlasts_loss and state.restored_nodes and _awaits_restore(state, admitted.created):
         return True
     if capsule.key in stopping.by_capsule or (admitted.mission.gang and key in stopping.by_mission):
         return True

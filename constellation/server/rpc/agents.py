@@ -153,8 +153,9 @@ class AgentsService:
             if not ran:
                 raise TransferFailed("the Constellation no longer knows that run")
             return pb.PutResultsResponse(stored=part.size)
-        put = self._files.put_log if request.is_log else self._files.put_results
-        return pb.PutResultsResponse(stored=await put(ran, part))
+        if request.is_log:
+            return pb.PutResultsResponse(stored=await self._files.put_log(ran, part))
+        return pb.PutResultsResponse(stored=await self._files.put_results(ran, part, is_lacking=request.is_lacking))
 
     async def GetEarlierResults(self, request: pb.GetEarlierResultsRequest, _: Caller) -> pb.GetEarlierResultsResponse:
         await self._runtime.durable()

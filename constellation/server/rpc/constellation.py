@@ -83,6 +83,7 @@ class _Guarded:
 class _DeleteArguments(_Guarded):
     ref: Ref
     force: bool = False
+    keeps_files: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,12 +170,24 @@ class ConstellationService:
     async def Delete(self, request: pb.DeleteRequest, caller: Caller) -> pb.DeleteResponse:
         asked = wire.decode(_DeleteArguments, request)
         check_changes(caller, [(asked.ref, None)], self._cluster.state)
-        is_plain = asked.ref.kind is Kind.MISSION and not asked.request_id and asked.if_version is None
+        is_plain = (
+            asked.ref.kind is Kind.MISSION
+            and not asked.request_id
+            and asked.if_version is None
+            and not asked.keeps_files
+        )
         key = MissionKey(asked.ref.team, asked.ref.name)
         if is_plain and key not in self._cluster.state.missions and await self._delete_expired(key, caller):
             audit(caller, [f"the logs and results of {asked.ref} deleted"])
             return pb.DeleteResponse(outcome=_outcome(Outcome(Effect.DELETED, self._cluster.ledger.index)))
-        change = partial(self._cluster.delete, asked.ref, asked.request_id, asked.if_version, force=asked.force)
+        change = partial(
+            self._cluster.delete,
+            asked.ref,
+            asked.request_id,
+            asked.if_version,
+            force=asked.force,
+            keeps_files=asked.keeps_files,
+        )
         return pb.DeleteResponse(outcome=await self._make(change, caller, f"{asked.ref} deleted"))
 
     async def Scale(self, request: pb.ScaleRequest, caller: Caller) -> pb.ScaleResponse:

@@ -98,6 +98,11 @@ class ConstellationClient:
         request = pb.DeleteRequest(ref=target, request_id=request_id, if_version=if_version, force=force)
         return self._finder.change("Delete", request)
 
+    def expire(self, mission: str, *, team: str = DEFAULT_TEAM, if_version: int | None = None) -> Outcome:
+        """Frees its name. Its logs and results stay, as they do after --keep-finished."""
+        target = wire.encode(Ref(Kind.MISSION, mission, team), objects_pb2.Ref)
+        return self._finder.change("Delete", pb.DeleteRequest(ref=target, if_version=if_version, keeps_files=True))
+
     def scale(
         self,
         mission: str,

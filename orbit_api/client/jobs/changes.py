@@ -74,9 +74,9 @@ def _is_unheard(capsule: Capsule) -> bool:
 
 
 def set_time_limit(client: ConstellationClient, key: MissionKey, limit_s: float) -> None:
-    """Of a job that waits or runs. It counts from the start."""
+    """Of a job that waits, runs, or has failed and is to be retried. It counts from each start."""
     status = MissionReader(client, key).status()
-    if status is None or (status.has_ended and not status.admitted.modules[0].array):
+    if status is None or (status.has_ended and not status.failed and not status.admitted.modules[0].array):
         raise OrbitError(f"Mission {key} has ended")
     mission = status.admitted.mission
     if not any(each.is_job for each in mission.modules):

@@ -12,7 +12,7 @@ from orbit_api.client.submit.dialer import Tell
 from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.reasons import Reason
-from orbit_api.model.records import Capsule
+from orbit_api.model.records import Capsule, CapsuleState
 from orbit_api.model.status import MissionStatus
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import LogUnavailable, Overloaded, Unreachable
@@ -172,7 +172,8 @@ class Follower:
             if isinstance(error, LogUnavailable) and tail.capsule.finished:
                 tail.give_up_s = min(tail.give_up_s, now_s + _PATIENCE_S)
                 tail.is_cut_short = now_s > tail.give_up_s
-            if isinstance(error, LogUnavailable) and tail.backoff.is_at_longest:  # Sooner, it is most likely a move.
+            is_moving = not tail.backoff.is_at_longest or tail.capsule.state is CapsuleState.STOPPING
+            if isinstance(error, LogUnavailable) and not is_moving:
                 tail.cursor.say(str(error))
             tail.due_s = now_s + tail.backoff.next_s()
             return ()

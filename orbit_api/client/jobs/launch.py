@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.jobs.changes import silence_warnings
 from orbit_api.client.jobs.interrupts import Interrupts
 from orbit_api.client.jobs.mission_reader import MissionReader
@@ -54,7 +55,13 @@ class Launch:
                 raise taken
             with self.terms.dialer.cluster(endpoint.address) as client:
                 self._await_stop(client)
-                delete_mission(client, key)
+                if isinstance(client, ConstellationClient):
+                    client.expire(name, team=team, if_version=admitted.version)
+                    self.tell(
+                        f"it starts afresh; once it is deleted, `logs` and `cp` find the interrupted {name} again"
+                    )
+                else:
+                    delete_mission(client, key)
 
     def submit(self, interrupts: Interrupts = Interrupts()) -> Endpoint:
         """Detached work waits for its quota in the Constellation, if that can. Other work waits here, for any.
@@ -120,7 +127,11 @@ class Launch:
             where = [] if endpoint.external else ["--constellation", endpoint.address]
             later = shlex.join(["orbit", "cancel", name, "--team", team, *where])
             raise OrbitError(f"it was not cancelled, as {error}; when that is back, run: {later}") from None
-        self.tell(f"Mission {key} cancelled")
+        has_downloads = keeps_it and self.mission.modules[0].attached and self.mission.modules[0].downloads
+        self.tell(
+            f"Mission {key} cancelled"
+            + "; `orbit retry` resumes it, and `orbit cp` fetches its files" * bool(has_downloads)
+        )
 
     def _await_stop(self, client: ClusterClient) -> None:
         reader, backoff = MissionReader(client, self.mission.key), Backoff(0.05, 1.0)

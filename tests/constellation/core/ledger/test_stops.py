@@ -227,8 +227,12 @@ def test_after_a_restore_a_waiting_job_starts_only_once_no_node_can_be_running_i
     cluster.release(key("a"))
     cluster.report("n0")
     cluster.report("n1", runs=(RunReport(run_id="0" * 20, state=CapsuleState.STOPPING),))
-    cluster.put(task("new"))
-    assert (ordered(cluster), "node n1" in cluster.status("a").reason) == (["new"], True)
+    cluster.put(task("new"), only_if_fits=True)
+    assert (ordered(cluster), "node n1" in cluster.status("a").reason) == ([], True)
+    cluster.silent = {"n1"}
+    cluster.run_for(5)
+    assert ordered(cluster) == ["new"]
+    cluster.silent = set()
     cluster.run_for(1)
     assert ordered(cluster) == ["a", "new"]
 
@@ -303,3 +307,17 @@ def test_a_job_on_an_agent_of_another_protocol_is_waited_for_through_its_grace()
     assert ordered(cluster) == []
     cluster.run_for(2)
     assert ordered(cluster) == ["a"]
+
+
+def test_a_job_that_is_drained_off_a_lost_node_fails_at_its_limit_and_does_not_run_again():
+    cluster = slow_to_stop(task("a", time_limit_s=60))
+    cluster.seen = lambda _: {"over_in_s": 60, "execution": Execution(started_at=moment(1000))}
+    cluster.run_for(0.5)
+    (order,) = cluster.all_orders()
+    cluster.silent = {"n0"}
+    cluster.run_for(5)
+    cluster.drain("n0", evict_jobs=True)
+    cluster.run_for(90)
+    assert (ordered(cluster), cluster.status("a").reason_code) == ([], Reason.NODE_LOST)
+    cluster.report("n0", runs=(RunReport(run_id=order.run_id, state=CapsuleState.SUCCEEDED),))
+    assert cluster.status("a").state == "Succeeded"
