@@ -1,8 +1,5 @@
-import os
-import tempfile
 from contextlib import ExitStack
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -73,8 +70,7 @@ def write(tmp_path):
 
 
 @pytest.fixture
-def lab(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "user-state"))
+def lab(tmp_path):
     lab = Lab(tmp_path)
     yield lab
     lab.close()
@@ -83,16 +79,6 @@ def lab(tmp_path, monkeypatch):
 @pytest.fixture
 def rig(lab):
     return Rig(lab)
-
-
-@pytest.fixture
-def shared():
-    """A folder that other accounts can reach."""
-    if os.geteuid():
-        unavailable("only root can run work as another user")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        yield Path(folder)
 
 
 @pytest.fixture

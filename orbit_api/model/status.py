@@ -17,7 +17,6 @@ class MissionState(StrEnum):
     HELD = "Held"
     PENDING = "Pending"
     RUNNING = "Running"
-    STOPPING = "Stopping"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
     CANCELLED = "Cancelled"
@@ -73,16 +72,14 @@ def status_of(admitted: AdmittedMission, capsules: Sequence[Capsule], note: Why 
     pruned_succeeded, pruned_failed = map(int.bit_count, admitted.pruned_indexes)
     unmade = max(_size_of(admitted) - len(capsules) - pruned_succeeded - pruned_failed, 0)
     pending = counts[CapsuleState.PENDING] + unmade * (not admitted.stop_reason)
-    placed = counts[CapsuleState.PLACED] + counts[CapsuleState.RUNNING] + counts[CapsuleState.STOPPING]
+    placed = counts[CapsuleState.PLACED] + counts[CapsuleState.RUNNING]
     succeeded, failed = counts[CapsuleState.SUCCEEDED] + pruned_succeeded, counts[CapsuleState.FAILED] + pruned_failed
     culprit = min((each for each in capsules if each.state is CapsuleState.FAILED), key=_blame, default=None)
-    is_paused = any(each.is_job and not (each.replicas or each.completions or each.array) for each in admitted.modules)
-    is_over = bool(succeeded + failed) and not (pending or placed or is_paused)
-    state = _state_of(admitted, capsules, is_over=is_over, failed=failed)
+    state = _state_of(admitted, capsules, is_over=bool(succeeded + failed) and not pending + placed, failed=failed)
     if state is MissionState.FAILED and not admitted.stop_reason:
         why = Why(culprit.reason_code if culprit else Reason.ERROR, _why_failed(admitted, capsules, culprit))
     else:
-        why = admitted.why_stopped or why_deferred(admitted, note) or _why_not_running(state, capsules)
+        why = admitted.why_stopped or why_deferred(admitted, note) or _why_pending(state, capsules)
     code = culprit.execution.exit_code if culprit and culprit.execution else None
     return MissionStatus(
         admitted=admitted,
@@ -128,14 +125,11 @@ def _size_of(admitted: AdmittedMission) -> int:
 
 
 def _state_of(admitted: AdmittedMission, capsules: Sequence[Capsule], *, is_over: bool, failed: int) -> MissionState:
-    on_nodes = {each.state for each in capsules if each.holds_room}
-    if on_nodes == {CapsuleState.STOPPING}:
-        return MissionState.STOPPING
     if admitted.stop_reason:
         return MissionState.CANCELLED if admitted.stop_reason_code is Reason.CANCELLED else MissionState.FAILED
     if is_over:
         return MissionState.FAILED if failed else MissionState.SUCCEEDED
-    if on_nodes:
+    if any(each.holds_room for each in capsules):
         return MissionState.RUNNING
     is_in_doubt = admitted.handover and admitted.handover.doubt
     if admitted.mission.held or admitted.may_have_moved or is_in_doubt or any(each.unaccounted for each in capsules):
@@ -160,13 +154,9 @@ def _why_failed(admitted: AdmittedMission, capsules: Sequence[Capsule], culprit:
     return culprit.reason if culprit else ""
 
 
-def _why_not_running(state: MissionState, capsules: Sequence[Capsule]) -> Why:
-    if state in (MissionState.PENDING, MissionState.HELD):
-        return next((each.why for each in capsules if each.pending), Why())
-    told = (each for each in capsules if each.holds_room)
-    return next(
-        (each.why for each in told if state is MissionState.STOPPING or each.reason_code is Reason.NODE_LOST), Why()
-    )
+def _why_pending(state: MissionState, capsules: Sequence[Capsule]) -> Why:
+    waits = state in (MissionState.PENDING, MissionState.HELD)
+    return next((each.why for each in capsules if each.pending), Why()) if waits else Why()
 
 
 def _failed_indexes(admitted: AdmittedMission, capsules: Sequence[Capsule]) -> int:

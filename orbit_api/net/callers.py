@@ -22,11 +22,9 @@ class Role(StrEnum):
 
 
 class Caller(NamedTuple):
-    """With no role it may do anything: it is an operator on loopback, or anyone with --insecure.
+    """With no role it came over plaintext, and may do anything. `scope` is the Constellation that its CA is for.
 
-    `scope` is the Constellation that its CA is for.
-    `user` is set for one member of a team, and `more_teams` if that is an account which is in several.
-    `account` is set on loopback, with `advice` for when it is denied something.
+    `user` is set in a certificate that was issued to one member of a team.
     `protocol` is the one that it speaks, which can differ only in a method that serves any.
     """
 
@@ -35,22 +33,17 @@ class Caller(NamedTuple):
     scope: str = ""
     user: str = ""
     protocol: int = PROTOCOL
-    more_teams: tuple[str, ...] = ()
-    account: str = ""
-    advice: str = ""
 
     def __str__(self) -> str:
-        if self.account:
-            return f"account {self.account}"
         return f"{self.role} {self.name}{f' ({self.user})' * bool(self.user)}" if self.role else "anyone (plaintext)"
 
     @property
     def person(self) -> str:
-        """Whom its certificate or its group vouches for. Empty with no role."""
+        """Whom the certificate vouches for. Empty over plaintext."""
         return self.user or self.name
 
     def owns(self, team: str) -> bool:
-        return self.role in (None, Role.OPERATOR) or (self.role is Role.TEAM and team in (self.name, *self.more_teams))
+        return self.role in (None, Role.OPERATOR) or (self.role, self.name) == (Role.TEAM, team)
 
     def must_own(self, team: str, doing: str) -> None:
         if not self.owns(team):

@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from constellation.agent.drivers.driver import Child, Pipes, StartError, Streams, environment, expanded
 from constellation.agent.drivers.setting import Setting
-from constellation.agent.host import capsule_variables, groups_of
+from constellation.agent.drivers.spawning import groups_of
+from constellation.agent.host import capsule_variables
 from orbit_api.disk.unpacking import Unpacker
 from orbit_api.model.transfers import Terminal
 from orbit_api.primitives.errors import TransferFailed, quoted
@@ -71,9 +72,9 @@ class ProcessDriver:
         order, payload = setting.order, setting.payload
         return (
             {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(setting.home), "LANG": "C.UTF-8"}
-            | setting.host.user_variables(order)
+            | ({"HOME": own.pw_dir, "USER": own.pw_name, "LOGNAME": own.pw_name} if (own := self._account) else {})
             | environment(order, payload, setting.provision, streams)
-            | capsule_variables(order, payload, setting.home, setting.host.devices(order), setting.restarts())
+            | capsule_variables(order, payload, setting.home, setting.host.devices(order))
         )
 
     def _link_secret_files(self) -> None:
@@ -102,8 +103,7 @@ class ProcessDriver:
             os.chdir(directory)
 
     def _why_not(self, error: OSError, program: str, directory: Path, search_path: str) -> StartError:
-        cause, setting = (error.strerror or "").lower(), self._setting
-        user = "" if self._account else setting.host.user_variables(setting.order).get("USER", "")
+        cause, user = (error.strerror or "").lower(), "" if self._account else self._setting.host.user
         if not os.path.isdir(directory) or error.filename == directory:  # noqa: PTH112 (it never raises)
             return StartError(f"cannot enter the working directory {quoted(str(directory))}: {cause}")
         # A folder on PATH that the user may not search makes every missing command "permission denied".

@@ -1,7 +1,6 @@
 """What a keeper gives the driver of one Payload."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,7 +27,6 @@ class Setting:
     host: Host
     owner: Owner | None
     spawner: Spawner
-    restarts: Callable[[], int]  # Within this run, so far.
 
     @property
     def payload(self) -> Payload:

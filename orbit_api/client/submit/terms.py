@@ -37,7 +37,6 @@ class SubmitTerms:
     kubeconfig: the file that has the user's contexts. By default, as for kubectl.
     slurm_hosts: for each Slurm cluster's name, its login node as ssh takes it. Others are tried on this machine.
     uploads: the folders that Modules name. Each is sent to a Constellation before a Mission that needs it.
-    awaits_image_agent: queue work with an image where no agent could run that yet.
     """
 
     planes: Sequence[str] = ()
@@ -59,7 +58,6 @@ class SubmitTerms:
     strict: bool = False
     kubeconfig: Path | None = None
     slurm_hosts: Labels = Labels()
-    awaits_image_agent: bool = True
 
     @property
     def dialer(self) -> Dialer:

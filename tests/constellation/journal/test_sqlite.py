@@ -2,9 +2,7 @@ import asyncio
 import shutil
 import sqlite3
 import threading
-import time
 from contextlib import closing
-from unittest.mock import AsyncMock
 
 import pytest
 
@@ -84,9 +82,8 @@ class SlowDisk:
 async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_write():
     cluster, disk, identity = Cluster(), SlowDisk(), Identity(name="c")
     writer = GroupCommit(cluster.ledger, disk)
-    runtime, anyone = Runtime(cluster, writer, time.time), Caller()
-    nothing = AsyncMock(**{"each_file.return_value": [], "segments.return_value": []})
-    service = ConstellationService(runtime, None, lambda: identity, 50, Keyring(), nothing, nothing)
+    runtime, anyone = Runtime(cluster, writer, 0), Caller()
+    service = ConstellationService(runtime, None, lambda: identity, 50, Keyring())
     writing = asyncio.create_task(writer.run())
 
     def add(name):
