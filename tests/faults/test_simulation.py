@@ -67,9 +67,8 @@ async def check_settled(world):
             assert not any(room.fits(demand) for room in state.rooms.values()), "work waits beside room"
     for admitted in state.missions.values():
         waits = any(each.pending for each in state.capsules_of(admitted.key).values())
-        assert not admitted.outgoing or waits or "quota" in cluster.rollouts.progress(admitted, "main"), (
-            "a rollout is stuck"
-        )
+        held_back = cluster.rollouts.under_way.get(admitted.key, {}).get("main", "")
+        assert not admitted.outgoing or waits or "quota" in held_back, "a rollout is stuck"
     if world.plane_is == "up":
         (member,) = (await world.plane.ListConstellations(fleet_pb2.ListConstellationsRequest(), ANYONE)).constellations
         assert Resources.parse(member.summary.used) == Resources.total([state.used])
