@@ -1,5 +1,8 @@
+import os
+import tempfile
 from contextlib import ExitStack
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -70,7 +73,8 @@ def write(tmp_path):
 
 
 @pytest.fixture
-def lab(tmp_path):
+def lab(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "user-state"))
     lab = Lab(tmp_path)
     yield lab
     lab.close()
@@ -79,6 +83,16 @@ def lab(tmp_path):
 @pytest.fixture
 def rig(lab):
     return Rig(lab)
+
+
+@pytest.fixture
+def shared():
+    """A folder that other accounts can reach."""
+    if os.geteuid():
+        unavailable("only root can run work as another user")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)
 
 
 @pytest.fixture

@@ -1,18 +1,21 @@
-"""Brings the machine's runs into line with its orders, and guards its memory. With no orders, it changes nothing."""
+"""Brings the machine's runs into line with its orders, if it has any, and guards its memory and disks."""
 
 import time
 from collections.abc import Callable, Collection, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 import structlog
 from google.protobuf.message import DecodeError
 
+from constellation.agent.disk_guard import DiskGuard
 from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
+from constellation.agent.kept import KeptRuns
 from constellation.agent.launcher import Launcher
 from constellation.agent.marks import mark_on
 from constellation.agent.meter import Meter, machine_counters
@@ -24,10 +27,9 @@ from constellation.agent.store import Store
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.node import Node
 from orbit_api.model.reasons import Reason
-from orbit_api.model.records import CapsuleState
-from orbit_api.primitives import limits
+from orbit_api.net.local_accounts import own_account
 from orbit_api.primitives.errors import InvalidInput, LogUnavailable, OrbitError
-from orbit_api.rules.constraints import MEMORY_PRESSURE
+from orbit_api.rules.constraints import DISK_PRESSURE, MEMORY_PRESSURE, Ability
 from orbit_api.rules.fit import Room
 
 _MEASURE_EVERY_S = 0.25
@@ -59,9 +61,12 @@ class Agent:
         self._node = node
         self._store = store
         self._host = host
+        self._account = own_account() if Ability.SHARED_ACCOUNT in node.abilities else ""
         self._orders: dict[str, Order] | None = None
         self._runs: dict[str, Run] = {}
-        self._kept: dict[str, tuple[RunFolder, float]] = {}  # Finished, with the wall-clock time. Oldest first.
+        self.kept = KeptRuns(store)
+        self.on_news: Callable[[Collection[str]], None] = lambda _: None  # It is given run ids.
+        self._disks = DiskGuard(Path(host.work_dir), store.directory)
         self._setbacks: dict[str, tuple[float, str]] = {}
         self._table = ProcessTable()
         self._machine = Meter()
@@ -69,12 +74,13 @@ class Agent:
         self._started_s = now_s
         self._measured_s = self._short_s = float("-inf")
         self._under_pressure = self._is_halting = False
-        self.keep_finished_s = float("inf")
+        self.is_retired = self.is_alone = False  # Its node was deleted; no one is left to hear of its runs.
         self._adopt()
 
     @property
     def node(self) -> Node:
-        return replace(self._node, taints=(*self._node.taints, MEMORY_PRESSURE)) if self._under_pressure else self._node
+        taints = (*[MEMORY_PRESSURE] * self._under_pressure, *[DISK_PRESSURE] * self._disks.is_short)
+        return replace(self._node, taints=(*self._node.taints, *taints)) if taints else self._node
 
     @property
     def is_idle(self) -> bool:
@@ -86,10 +92,11 @@ class Agent:
 
     def obey(self, orders: Iterable[Order]) -> None:
         self._orders = {order.run_id: order for order in orders}
-        for run_id in self._orders.keys() & self._kept.keys():  # A ledger restored from a backup has yet to hear of it.
-            folder, _ = self._kept.pop(run_id)
-            if _has_verdict(folder.read_status()):
+        for run_id in filter(self.kept.get, self._orders):  # A ledger restored from a backup has yet to hear of it.
+            folder = self.kept.pop(run_id)
+            if (status := folder.read_status()) and status.has_verdict:
                 folder.unwanted.unlink(missing_ok=True)
+                folder.delivered.unlink(missing_ok=True)
                 self._runs[run_id] = Run(folder, self._host)
             else:
                 self._store.discard(folder)
@@ -97,13 +104,14 @@ class Agent:
             self._runs[run_id].follow(self._orders[run_id])
         self._setbacks = {run_id: each for run_id, each in self._setbacks.items() if run_id in self._orders}
 
-    def forget(self, run_ids: Iterable[str]) -> None:
-        """No one can ask for the logs of these any more."""
-        for run_id in run_ids:
-            if run_id in self._kept:
-                self._store.discard(self._kept.pop(run_id)[0])
-            elif run_id in self._runs:
-                self._runs[run_id].is_forgotten = True
+    def forget(self, deleted: Iterable[str], superseded: Iterable[str]) -> None:
+        """The folders of these runs can go, but for a superseded one that has the only copy of something."""
+        for run_id, is_deleted in (dict.fromkeys(superseded, False) | dict.fromkeys(deleted, True)).items():
+            if folder := self.kept.get(run_id):
+                if is_deleted or not folder.has_only_copy.exists():
+                    self._store.discard(self.kept.pop(run_id))
+            elif run := self._runs.get(run_id):
+                run.is_forgotten, run.is_deleted = True, is_deleted
 
     def cached(self) -> set[str]:
         """The names of what its runs use in the node's cache."""
@@ -111,22 +119,24 @@ class Agent:
 
     def turn(self, now_s: float, rung: Collection[str] | None = None) -> bool:
         """Call it often, and with the runs that have `rung` whenever any has. Returns whether there is news."""
-        before = self._under_pressure, dict(self._setbacks)
+        before, known = (self._under_pressure, self._disks.note, dict(self._setbacks)), self._standing()
         looked_at = [run for each, run in self._runs.items() if rung is None or each in rung or run.report.ended]
         news = any([run.refresh() for run in looked_at])  # noqa: C419 (every run must be refreshed)
         for run_id, run in list(self._runs.items()):
             if run.unwanted or (self._orders is not None and run_id not in self._orders):
-                self._let_go(run)
-            elif run.report.ended and run.is_delivery_due(now_s):
-                run.begin(self._errands.deliver(run))
+                news |= self._let_go(run, now_s)
+            elif run.report.ended:
+                self._deliver(run, now_s)
             elif run.is_reaped:
                 run.clear_orphans()
         if now_s - self._measured_s >= _MEASURE_EVERY_S:
             self._measure(now_s, exactly=False)
             self._relieve_pressure(now_s)
-            self._expire()
+            self._disks.look(self._runs.values())
+            self.kept.expire()
         self._start(now_s)
-        return news or before != (self._under_pressure, self._setbacks)
+        self.on_news({each for each, _ in known ^ self._standing()})
+        return news or before != (self._under_pressure, self._disks.note, self._setbacks)
 
     def halt(self) -> bool:
         """Stops the capsules, as a shutdown of the machine would. Returns whether any is still running."""
@@ -141,33 +151,42 @@ class Agent:
             run.save_peaks()
 
     def report(self, now_s: float) -> NodeReport:
-        runs = {
-            run_id: _with_usage(run.shown, run.meter, now_s) for run_id, run in self._runs.items() if not run.unwanted
-        }
+        runs = {run_id: _as_reported(run, now_s) for run_id, run in self._runs.items()}
         runs |= {
             run_id: RunReport(run_id=run_id, reason=why, reason_code=Reason.NODE_ERROR)
             for run_id, (_, why) in self._setbacks.items()
         }
         runs |= {each.run_id: RunReport(run_id=each.run_id, unknown=True) for each in self._unknown()}
-        notes = () if self._host.cgroup_root else ("CPU is not capped: the agent has no --cgroup-root",)
+        notes = self._disks.note, "" if self._host.cgroup_root else "CPU is not capped: the agent has no --cgroup-root"
         return NodeReport(
             node=self.node,
             constellation="" if self.is_idle else self._store.constellation,
             runs=tuple(runs.values()),
             usage=self._machine.usage(now_s),
-            notes=notes,
+            notes=tuple(filter(None, notes)),
             obeyed=self._store.obeyed,
+            account=self._account,
+            retired=self.is_retired and self.is_idle,
         )
+
+    def note_heard(self, report: NodeReport, logs_refused: Collection[str] = ()) -> None:
+        """The leader has taken it."""
+        for each in report.runs:
+            if each.ended and (run := self._runs.get(each.run_id)):
+                run.note_heard(has_only_copy=each.run_id in logs_refused)
 
     def find(self, run_id: str) -> Found | None:
         """None for a run that is ordered, and has no folder yet. Raises LogUnavailable."""
         if run := self._runs.get(run_id):
             return Found(run.folder, run.order, run.report.ended)
-        if run_id in self._kept:
-            return Found(folder := self._kept[run_id][0], folder.read_order(), has_ended=True)
+        if folder := self.kept.get(run_id):
+            return Found(folder, folder.read_order(), has_ended=True)
         if self._orders and run_id in self._orders:
             return None
         raise LogUnavailable("it has no log of that capsule")
+
+    def _standing(self) -> set[tuple[str, bool]]:
+        return {(run_id, run.report.ended) for run_id, run in self._runs.items()}
 
     def _unknown(self) -> list[Order]:
         """Orders that a restored ledger is unsure of, for runs that are not here. They are never started."""
@@ -182,38 +201,47 @@ class Agent:
         except (OSError, DecodeError, InvalidInput) as error:
             raise OrbitError(f"{folder.path} is damaged ({error}); deleting it stops that capsule") from None
         for run in sorted((each for each in self._runs.values() if each.unwanted), key=_finished_s):
-            self._let_go(run)
+            if not run.alive and not run.owes_results and run.clear_orphans():  # Reports say so by leaving it out.
+                self._release(run)
         if adopted := sum(run.alive for run in self._runs.values()):
             log.info("adopted", capsules=adopted)
 
-    def _let_go(self, run: Run) -> None:
+    def _let_go(self, run: Run, now_s: float) -> bool:
+        """It is listed until the Constellation has heard that it is gone. Returns whether there is news."""
         run.give_up()
-        if not run.is_reaped or not run.clear_orphans():
-            return
+        if run.is_reaped and run.clear_orphans():
+            if run.awaits_delivery and not self.is_alone:
+                self._deliver(run, now_s)
+            elif run.is_heard or self.is_alone:
+                self._release(run)
+                return self.is_retired
+            else:
+                run.note_gone()
+        return run.refresh()
+
+    def _deliver(self, run: Run, now_s: float) -> None:
+        self._disks.note_end(run)
+        if run.is_delivery_due(now_s):
+            run.begin(self._errands.deliver(run))
+
+    def _release(self, run: Run) -> None:
         del self._runs[run.order.run_id]
-        if _has_verdict(run.report) or not (run.is_forgotten or run.report.ended):
-            self._kept[run.order.run_id] = run.folder, _finished_s(run)
+        is_needed = run.report.has_verdict or (run.folder.has_only_copy.exists() and not run.is_deleted)
+        if is_needed or not (run.is_forgotten or run.report.ended):
+            self.kept.add(run.order.run_id, run.folder, _finished_s(run))
         else:
             self._store.discard(run.folder)
         log.info("released", capsule=run.order.capsule.name, team=run.order.capsule.team, reason=run.report.reason)
 
-    def _expire(self) -> None:
-        while self._kept:
-            run_id, (folder, finished_s) = next(iter(self._kept.items()))
-            if time.time() - finished_s < self.keep_finished_s and len(self._kept) <= limits.FINISHED_MISSIONS:
-                return
-            del self._kept[run_id]
-            self._store.discard(folder)
-
     def _start(self, now_s: float) -> None:
         awaits_orders = self._orders is None and now_s - self._started_s < _AWAIT_ORDERS_S
-        if self._under_pressure or self._is_halting or awaits_orders:
+        if self._under_pressure or self._disks.is_short or self._is_halting or awaits_orders:
             return
         dead = [run.order for run in self._runs.values() if run.is_reaped and not run.report.ended and not run.unwanted]
         orders = (self._orders or {}).values()
         new = [order for order in orders if order.run_id not in self._runs and not order.capsule.unaccounted]
         due = [each for each in dead + new if self._setbacks.get(each.run_id, (now_s,))[0] <= now_s]
-        for order in list(islice((each for each in due if not self._must_wait(each)), _STARTS_AT_ONCE)):
+        for order in islice((each for each in due if not self._must_wait(each)), _STARTS_AT_ONCE):
             self._setbacks.pop(order.run_id, None)
             try:
                 if order.run_id not in self._runs:
@@ -236,9 +264,13 @@ class Agent:
             run.launch(launcher, now_s)
 
     def _must_wait(self, order: Order) -> bool:
-        """The ledger frees room at once, but a capsule that is stopping still holds its memory, GPUs and ports."""
+        """A preemptor is placed at once, while its victims still hold their memory, GPUs and ports."""
         live = [run for run in self._runs.values() if run.alive and not run.report.ended]
         stopping = [run.order.capsule for run in live if run.unwanted]
+        if self._account and any(
+            _would_expose(order, run.order) for run in self._runs.values() if run.is_under_way and not run.report.ended
+        ):
+            return True
         if not stopping:
             return False
         devices, room = len(Room.of(self._node.allocatable).gpus), Room.of(self._node.allocatable)
@@ -281,16 +313,18 @@ class Agent:
         self._under_pressure = now_s - self._short_s < _PRESSURE_LASTS_S
 
 
-def _with_usage(report: RunReport, meter: Meter, now_s: float) -> RunReport:
-    usage, (cpu_milli, memory_bytes) = meter.usage(now_s), meter.peaks
-    if not usage and not memory_bytes:
-        return report
-    execution = replace(report.execution, usage=usage, peak_cpu_milli=cpu_milli, peak_memory_bytes=memory_bytes)
-    return replace(report, execution=execution)
+def _would_expose(one: Order, other: Order) -> bool:
+    """Under one account, each could read the other's environment."""
+    return one.capsule.team != other.capsule.team and (one.module.holds_secret or other.module.holds_secret)
 
 
-def _has_verdict(report: RunReport | None) -> bool:
-    return report is not None and report.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED)
+def _as_reported(run: Run, now_s: float) -> RunReport:
+    usage, (cpu_milli, memory_bytes) = run.meter.usage(now_s), run.meter.peaks
+    execution = run.shown.execution
+    if usage or memory_bytes:
+        execution = replace(execution, usage=usage, peak_cpu_milli=cpu_milli, peak_memory_bytes=memory_bytes)
+    short = run.short_log if run.shown.ended and run.owes_results else b""
+    return replace(run.shown, execution=execution, over_in_s=run.over_in_s(), log=short)
 
 
 def _finished_s(run: Run) -> float:

@@ -3,21 +3,20 @@
 import asyncio
 from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from constellation.agent.agent import Agent, Found
 from constellation.agent.host import Host
+from constellation.agent.log_watch import LogWatch
 from constellation.agent.logs import consume, exit_code_in, read_log
 from constellation.agent.results import CopyArchives
 from orbit_api import wire
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.transfers import Copy
-from orbit_api.net.backoff import Backoff
 from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_token
 from orbit_api.primitives.errors import LogUnavailable, OrbitError, TransferFailed
 from orbit_api.v1 import agents_pb2 as pb, capsules_pb2, objects_pb2
-
-_FIRST_POLL_S, _LONGEST_POLL_S = 0.002, 0.025
 
 
 class Answers:
@@ -25,16 +24,18 @@ class Answers:
         self._agent = agent
         self._host = host
         self._copies = CopyArchives()
+        self._watch = LogWatch()
+        agent.on_news = self._watch.wake
 
     async def log(self, request: pb.LogRequest) -> pb.SendLogRequest:
-        loop, backoff = asyncio.get_running_loop(), Backoff(_FIRST_POLL_S, _LONGEST_POLL_S, factor=1.5)
-        until_s = loop.time() + min(request.wait.ToTimedelta().total_seconds(), limits.LOG_WAIT_S)
+        wait_s = min(request.wait.ToTimedelta().total_seconds(), limits.LOG_WAIT_S)
         answer = pb.SendLogRequest(id=request.id, node=self._agent.node.name)
         try:
             chunk = self._read(request)
-            while not chunk.pieces and not chunk.ended and loop.time() < until_s:
-                await asyncio.sleep(backoff.next_s())
-                chunk = self._read(request)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_s):
+                    while wait_s and not (chunk.pieces or chunk.ended):
+                        chunk = await self._after_change(request)
             answer.chunk.CopyFrom(wire.encode(chunk, objects_pb2.LogChunk))
         except (OrbitError, OSError) as error:
             answer.error = str(error)
@@ -56,20 +57,33 @@ class Answers:
         reply.id, reply.node = request.id, self._agent.node.name
         return reply
 
+    async def _after_change(self, request: pb.LogRequest) -> LogChunk:
+        found = self._agent.find(request.run_id)
+        with self._watch.watching(request.run_id, _log_of(found, request) if found else None) as changed:
+            if (chunk := self._read(request)).pieces or chunk.ended:
+                return chunk
+            await changed.wait()
+        return self._read(request)
+
     def _read(self, request: pb.LogRequest) -> LogChunk:
         if (found := self._agent.find(request.run_id)) is None:
             return LogChunk(pieces=(), next_offset=request.offset)
-        folder, module, exit_code = found.folder.log, found.order.module, None
-        if request.session:
-            check_token(request.session, "session")
-            if not (folder := found.folder.sessions / request.session).exists():
-                raise LogUnavailable("the session has ended")
-            exit_code = exit_code_in(folder)
+        folder, module = _log_of(found, request), found.order.module
+        exit_code = exit_code_in(folder) if request.session else None
         if request.consumes and (module.attached or request.session):
             consume(folder, self._host.log_size(attached=True), request.offset)
         chunk = read_log(folder, request.offset, [payload.name for payload in module.all_payloads])
         ended = (found.has_ended or exit_code is not None) and not chunk.pieces
         return replace(chunk, ended=ended, exit_code=exit_code if ended else None)
+
+
+def _log_of(found: Found, request: pb.LogRequest) -> Path:
+    if not request.session:
+        return found.folder.log
+    check_token(request.session, "session")
+    if not (folder := found.folder.sessions / request.session).exists():
+        raise LogUnavailable("the session has ended")
+    return folder
 
 
 async def _ask_keeper(found: Found, request: pb.RunRequest) -> pb.ReplyRequest:

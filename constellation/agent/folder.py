@@ -15,6 +15,7 @@ from orbit_api.model.reasons import Reason, Why
 from orbit_api.v1 import agents_pb2 as pb
 
 BELL = "bell"  # A FIFO in the data directory.
+_SPARE_BYTES = 4096
 INTERRUPTED = Why(Reason.INTERRUPTED, "Interrupted: its keeper was stopped, or the machine restarted")
 
 
@@ -37,10 +38,14 @@ class RunFolder:
         self.copies = path / "copies"  # Archives that clients are reading.
         self.peaks = path / "peaks"  # Of its CPU and memory, so that they outlast an agent.
         self.delivered = path / "delivered"  # Made when the Constellation has its results.
+        self.has_only_copy = path / "has-only-copy"  # Made if the Constellation did not take its log or downloads.
+        self.started_with = path / "started-with"  # Those of its downloads that were there at its start, as JSON.
+        self._spare = path / "spare"  # Room for its verdict, on a disk that is full by then.
 
     def create(self, order: Order) -> None:
         self.log.mkdir(parents=True)
         os.mkfifo(self.control, 0o600)
+        self._spare.write_bytes(bytes(_SPARE_BYTES))
         self.write_order(order)
 
     def write_order(self, order: Order) -> None:
@@ -50,7 +55,16 @@ class RunFolder:
         return wire.decode(Order, pb.Order.FromString((self.path / "order").read_bytes()))
 
     def write_status(self, report: RunReport) -> None:
-        write_whole(self.status, wire.encode(report, pb.RunReport).SerializeToString())
+        content = wire.encode(report, pb.RunReport).SerializeToString()
+        try:
+            write_whole(self.status, content)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not report.ended or not self._spare.exists():
+                raise
+            with self._spare.open("r+b", buffering=0) as spare:
+                spare.truncate(spare.write(content))
+                os.fsync(spare.fileno())
+            self._spare.replace(self.status)
 
     def read_status(self) -> RunReport | None:
         """None means that nothing has been started: a keeper writes its status first."""

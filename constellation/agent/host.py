@@ -1,5 +1,6 @@
 """What a machine's operator has set for every capsule there, and the environment that comes of it."""
 
+import hashlib
 import itertools
 import os
 import pwd
@@ -19,12 +20,13 @@ from orbit_api.primitives.limits import MIB
 HOME_VARIABLE = "CAPSULE_HOME"
 _UNPRIVILEGED = "nobody"
 _SYSTEM_IDS = range(1000), range(60001, 65536)  # The second are systemd's, nobody's and those that Debian allots.
+_TEAM_IDS = range(1_900_000_000, 2_100_000_000)  # systemd leaves these unused, and they are below 2**31.
 _DEVICE = re.compile(r"[0-9]+|(GPU|MIG)-\S+")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Host:
-    """It reaches a keeper as JSON. `user` is empty when Payloads run as the agent does.
+    """It reaches a keeper as JSON. `user` is empty when Payloads run as the agent does, or with `team_uids`.
 
     With `user_accounts`, a verified user's Payloads run as that user instead.
     `runc` is that program's path, on a node that runs images. Each of `mounts` is HOST:CONTAINER:ro or :rw.
@@ -40,6 +42,8 @@ class Host:
     mounts: Sequence[str] = ()
     cdi_dirs: Sequence[str] = ()
     user_accounts: bool = False
+    ignores_images: bool = False
+    team_uids: bool = False
 
     def log_size(self, *, attached: bool) -> LogSize:
         return LogSize(self.log_bytes, self.spool_bytes * attached)
@@ -54,6 +58,8 @@ class Host:
         """Whom a capsule runs as, if not as the agent. One with a container never runs as the machine's root."""
         if account := self.account(order):
             return Owner(account.pw_uid, account.pw_gid)
+        if self.team_uids:
+            return owner_for_team(order.capsule.team)
         return self.container_owner() if self.runs_in_images(order) else _owner_named(self.user)
 
     def account(self, order: Order) -> pwd.struct_passwd | None:
@@ -66,15 +72,23 @@ class Host:
             account if account and account.pw_gid and not any(account.pw_uid in each for each in _SYSTEM_IDS) else None
         )
 
+    def user_variables(self, order: Order) -> dict[str, str]:
+        """A team's uid has no entry in the machine's list of users, and programs then go by these."""
+        if own := self.account(order):
+            return {"HOME": own.pw_dir, "USER": own.pw_name, "LOGNAME": own.pw_name}
+        name = f"orbit-{order.capsule.team}" if self.team_uids else self.user
+        return {"USER": name, "LOGNAME": name} if name else {}
+
     def container_owner(self) -> Owner | None:
         return _owner_named(self.user or _UNPRIVILEGED * (os.geteuid() == 0))
 
     def may_reach_work_dir(self) -> bool:
-        """For `user`, by the modes of the folders on the way."""
-        account, work_dir = pwd.getpwnam(self.user), Path(self.work_dir).resolve()
-        groups = os.getgrouplist(self.user, account.pw_gid)
+        """For whoever runs Payloads, by the modes of the folders on the way."""
+        if (owner := owner_for_team("") if self.team_uids else _owner_named(self.user)) is None:
+            return True
+        work_dir, groups = Path(self.work_dir).resolve(), groups_of(owner)
         return all(
-            each.st_mode & (0o100 if each.st_uid == account.pw_uid else 0o010 if each.st_gid in groups else 0o001)
+            each.st_mode & (0o100 if each.st_uid == owner.uid else 0o010 if each.st_gid in groups else 0o001)
             for each in map(Path.stat, (work_dir, *work_dir.parents))
         )
 
@@ -82,10 +96,13 @@ class Host:
         return [self.gpu_ids[device] if self.gpu_ids else str(device) for device in order.capsule.gpus]
 
 
-def capsule_variables(order: Order, payload: Payload, home: Path, devices: Sequence[str]) -> dict[str, str]:
+def capsule_variables(
+    order: Order, payload: Payload, home: Path, devices: Sequence[str], restarts: int
+) -> dict[str, str]:
     """Those that a Payload cannot set for itself."""
     return {
         "CAPSULE_NAME": order.capsule.name,
+        "CAPSULE_ATTEMPT": str(order.capsule.attempts + restarts + 1),
         "CAPSULE_SLOT": order.capsule.slot,
         HOME_VARIABLE: str(home),
         "CAPSULE_PAYLOAD": payload.name,
@@ -98,9 +115,28 @@ def _owner_named(name: str) -> Owner | None:
     return Owner(*pwd.getpwnam(name)[2:4]) if name else None
 
 
-def payload_user(asked: str) -> str:
+def owner_for_team(team: str) -> Owner:
+    """The same on every node, so that a team's files on a shared disk stay its own."""
+    number = _TEAM_IDS[int.from_bytes(hashlib.sha256(team.encode()).digest()) % len(_TEAM_IDS)]
+    return Owner(number, number)
+
+
+def groups_of(owner: Owner) -> list[int]:
+    return [] if owner.uid in _TEAM_IDS else os.getgrouplist(pwd.getpwuid(owner.uid).pw_name, owner.gid)
+
+
+def check_team_uids() -> None:
+    """In a user namespace, root may have only a few ids to give."""
+    for kind in ("uid", "gid"):
+        spans = (map(int, line.split()) for line in Path(f"/proc/self/{kind}_map").read_text().splitlines())
+        if not any(first <= _TEAM_IDS.start and _TEAM_IDS.stop <= first + count for first, _, count in spans):
+            raise InvalidInput(
+                "is needed here: this user namespace has too few ids to give each team its own", "--user"
+            )
+
+
+def payload_user(name: str) -> str:
     """The user to change to, or "" for none."""
-    name = asked or (_UNPRIVILEGED if os.geteuid() == 0 else "")
     try:
         if not name or pwd.getpwnam(name).pw_uid == os.geteuid():
             return ""

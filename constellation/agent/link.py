@@ -17,7 +17,7 @@ from constellation.agent.leader import Leader
 from constellation.agent.orders import OrderStream, supersedes
 from constellation.agent.store import Store
 from orbit_api import wire
-from orbit_api.model.agents import Welcome
+from orbit_api.model.agents import NodeReport, Welcome
 from orbit_api.net.channel import open_async_channel
 from orbit_api.net.protocol import versioned
 from orbit_api.net.status import calling
@@ -73,14 +73,24 @@ class Links:
     def take(self, welcome: Welcome) -> None:
         self.welcome = welcome
         self.store.remember(welcome.constellation)
-        self.agent.keep_finished_s = welcome.keep_finished.total_seconds()
+        self.agent.kept.keep_s = welcome.keep_finished.total_seconds()
+        self.agent.kept.keep_logs_s = welcome.keep_files.total_seconds()
         self._period_known.set()
 
-    def obey(self, stream: OrderStream, forgotten: Sequence[str]) -> None:
+    def retire(self, report: NodeReport) -> None:
+        """The node was deleted. Reports go on until its work has stopped, as that may then start elsewhere."""
+        if not self.agent.is_retired:
+            log.info("the node was deleted; stopping its capsules")
+            self.tell_news()
+        self.agent.is_retired = True
+        self.agent.obey([])
+        self.agent.note_heard(report)
+
+    def obey(self, stream: OrderStream, last: pb.FollowResponse) -> None:
         obeyed = self.store.obeyed
         if supersedes(stream.position, obeyed):
             self.store.note_orders(stream.position)
-            self.agent.forget(forgotten)
+            self.agent.forget(last.forgotten, last.superseded)
             self.agent.obey(stream.orders.values())
             self.turn_due.set()
         elif stream.position.epoch < obeyed.epoch:
@@ -143,7 +153,12 @@ class Link:
             with calling(self._address):
                 reply = await self._stub.Report(wire.encode(report, pb.ReportRequest), timeout=_TIMEOUT_S)
                 welcome = wire.decode(Welcome, reply)
-        except (Retired, NameTaken):
+        except Retired:
+            if report.retired:
+                raise
+            links.retire(report)
+            return True
+        except NameTaken:
             raise
         except OrbitError as error:
             if isinstance(error, Denied) and not links.welcome and self._agent.is_idle:
@@ -158,6 +173,7 @@ class Link:
         self.standing, self._ledger_id = "leader", welcome.ledger_id
         links.leader.address, links.leader.stub = self._address, self._stub
         links.take(welcome)
+        self._agent.note_heard(report, welcome.logs_refused)
         self._joined.set()
         return True
 
@@ -185,7 +201,7 @@ class Link:
                 elif stream.take(message):
                     if stream.lists > 1 and stream.position.ledger_id != self._links.store.obeyed.ledger_id:
                         return  # Another ledger has given orders since. This one must take a new report first.
-                    self._links.obey(stream, message.forgotten)
+                    self._links.obey(stream, message)
                     if not message.only_changes:  # The node may have been deleted, or the ledger be asking about a run.
                         self.news.set()
 

@@ -1,15 +1,18 @@
 """A capsule's output on disk, within a size.
 
-It is a run of frames, cut into segment files that are named by the offset at which they start. The oldest segment
-is deleted when there are too many, so an offset keeps its meaning and a reader can tell that it has missed some.
+It is a run of frames, cut into segment files that are named by the offset at which they start. Past its size, the
+first half is kept and the oldest segment after that is deleted. So an offset keeps its meaning, and a reader can tell
+that it has missed some.
 For a reader that is attached, more is spooled: what it has not consumed is kept, up to a larger size.
 """
 
+import errno
 import itertools
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +22,8 @@ from orbit_api.primitives import limits
 FRAME_BYTES = 8 * limits.KIB
 LEAST_LOG_BYTES = 8 * FRAME_BYTES
 _HEADER = struct.Struct(">B?H")  # The Payload's position in its Module, whether it is standard error, the length.
-_SEGMENTS, _SPOOL_SEGMENTS = 5, 16
+_SEGMENTS = 16
+_MOST_UNWRITTEN_BYTES = limits.MIB
 _CONSUMED, _EXIT_CODE = "consumed", "exit-code"
 
 
@@ -36,42 +40,51 @@ class LogWriter:
         # After another writer it starts a segment of its own, because that one may have died in mid-frame.
         self._start = _end(folder)
         self._written = 0
+        self._unwritten = bytearray()
         self._has_lost = False
 
     def append(self, payload: int, stderr: bool, data: bytes) -> None:
-        """A full disk loses output, and does not stop the work. The offsets then have a gap, which readers notice."""
-        frame = _HEADER.pack(payload, stderr, len(data)) + data
-        if self._written + len(frame) > self._segment_bytes:
-            self._start, self._written = self._start + self._written, 0
+        """A full disk does not stop the work. Some output waits in memory, and the rest leaves a gap in the offsets."""
+        if len(self._unwritten) > _MOST_UNWRITTEN_BYTES:
+            self._unwritten.clear()
+            if self._written or not self._has_lost:
+                self._start, self._written = self._start + self._written + 1, 0
+            self._has_lost = True
+        self._unwritten += _HEADER.pack(payload, stderr, len(data)) + data
+        self.flush()
+
+    def flush(self) -> bool:
+        """Returns whether all is written."""
         with suppress(OSError):
-            if not self._written:
-                self._make_room()
-            with (self._folder / str(self._start)).open("ab", buffering=0) as segment:
-                if segment.write(frame) == len(frame):
-                    self._written, self._has_lost = self._written + len(frame), False
-                    return
-                segment.truncate(self._written)
-        if self._written or not self._has_lost:
-            self._start, self._written = self._start + self._written + 1, 0
-        self._has_lost = True
+            self._write()
+        return not self._unwritten
 
     def close(self) -> None:
-        """Marks a gap at the end. Raises OSError while the disk is full."""
-        if self._has_lost:
-            (self._folder / str(self._start)).touch()
+        """Marks a gap at the end, if there is one. Raises OSError."""
+        if not self.flush():
+            (self._folder / str(self._start + self._written + 1)).touch()
 
-    def _make_room(self) -> None:
-        """Segments grow with the spool, so that they stay few."""
-        least_bytes = self._size.kept_bytes // _SEGMENTS
-        held_bytes = trim(self._folder, self._size, self._start + least_bytes) - least_bytes
-        self._segment_bytes = max(least_bytes, held_bytes // _SPOOL_SEGMENTS)
+    def _write(self) -> None:
+        if not self._unwritten:
+            return
+        if self._written and self._written + len(self._unwritten) > self._segment_bytes:
+            self._start, self._written = self._start + self._written, 0
+            held_bytes = trim(self._folder, self._size, self._start)
+            self._segment_bytes = max(self._size.kept_bytes, held_bytes) // _SEGMENTS  # So a spool's stay few.
+        with (self._folder / str(self._start)).open("ab", buffering=0) as segment:
+            if segment.write(self._unwritten) < len(self._unwritten):
+                segment.truncate(self._written)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        self._written, self._has_lost = self._written + len(self._unwritten), False
+        self._unwritten.clear()
 
 
 def trim(folder: Path, size: LogSize, end: int) -> int:
-    """Deletes the oldest segments of a log that ends there. Returns how many bytes are left."""
-    starts, consumed = _starts(folder), _consumed(folder) if size.spooled_bytes else end
+    """Deletes from the middle of a log that ends there. Returns how many bytes are left after its first half."""
+    half, consumed = size.kept_bytes // 2, _consumed(folder) if size.spooled_bytes else end
+    starts = [each for each in _starts(folder) if each >= half]
     for start, stop in itertools.pairwise(starts):
-        if end - start <= size.kept_bytes or (stop > consumed and end - stop <= size.spooled_bytes):
+        if end - start <= half or (stop > consumed and end - stop <= size.spooled_bytes):
             return end - start
         (folder / str(start)).unlink(missing_ok=True)
     return end - (starts[-1] if starts else end)
@@ -101,21 +114,36 @@ def _consumed(folder: Path) -> int:
 
 
 def read_log(folder: Path, offset: int, payloads: Sequence[str]) -> LogChunk:
-    """At most a page, from `offset` or from the oldest output that is left."""
-    starts = _starts(folder)
+    """At most a page, from `offset` or from the next output that is left."""
+
+    def page_of(start: int, at: int) -> bytes:
+        with (folder / str(start)).open("rb") as segment:
+            segment.seek(min(at, 2**40))
+            return segment.read(limits.PAGE_BYTES)
+
+    return replace(read_segments(_starts(folder), page_of, offset, payloads), end_offset=_end(folder))
+
+
+def read_segments(
+    starts: Sequence[int], page_of: Callable[[int, int], bytes], offset: int, payloads: Sequence[str]
+) -> LogChunk:
+    """`page_of` is given a segment's start, and a place within it."""
     dropped = False
     for start in [each for each in starts if each <= offset][-1:] + [each for each in starts if each > offset]:
         offset, dropped = max(offset, start), dropped or offset < start
         try:
-            with (folder / str(start)).open("rb") as segment:
-                segment.seek(min(offset - start, 2**40))
-                pieces, size = _frames(segment.read(limits.PAGE_BYTES), payloads)
+            pieces, size = _frames(page_of(start, offset - start), payloads)
         except FileNotFoundError:
             dropped = True
             continue
         if pieces:
-            return LogChunk(pieces=pieces, next_offset=offset + size, dropped=dropped, end_offset=_end(folder))
-    return LogChunk(pieces=(), next_offset=offset, dropped=dropped, end_offset=_end(folder))
+            return LogChunk(pieces=pieces, next_offset=offset + size, dropped=dropped)
+    return LogChunk(pieces=(), next_offset=offset, dropped=dropped)
+
+
+def segments_in(folder: Path) -> dict[int, int]:
+    """Their sizes, by their starts."""
+    return {start: (folder / str(start)).stat().st_size for start in _starts(folder)}
 
 
 def _frames(block: bytes, payloads: Sequence[str]) -> tuple[tuple[LogPiece, ...], int]:

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 from constellation.agent.cgroups import Counters
 from orbit_api.model.execution import Usage
+from orbit_api.primitives.limits import KIB
 
 _SHORTEST_WINDOW_S = 0.1  # CPU time moves in steps of 10 ms.
 
@@ -92,20 +94,20 @@ def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
 
 
 def resident_bytes(processes: Iterable[psutil.Process]) -> int:
-    """Quick, but it counts a page that processes share once for each."""
-    total = 0
-    for process in processes:
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total
+    """Without pages of files, which the kernel can take back. It is quick, and counts a shared page once for each."""
+    return sum(_sum_of(each, "status", b"RssAnon:", b"RssShmem:") for each in processes)
 
 
 def proportional_bytes(processes: Sequence[psutil.Process]) -> int:
-    """Splits each shared page among its users. The kernel walks all their page tables for it."""
-    total = 0
-    for process in processes:
-        try:
-            total += process.memory_full_info().pss
-        except psutil.Error:
-            total += resident_bytes([process])
-    return total
+    """The same, with each shared page split among its users. The kernel walks all their page tables for it."""
+    return sum(
+        _sum_of(each, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:") or resident_bytes([each]) for each in processes
+    )
+
+
+def _sum_of(process: psutil.Process, file: str, *names: bytes) -> int:
+    """0 if it has ended, or may not be looked at."""
+    with suppress(OSError):
+        lines = Path(f"/proc/{process.pid}/{file}").read_bytes().splitlines()
+        return sum(int(each.split()[1]) for each in lines if each.startswith(names)) * KIB
+    return 0

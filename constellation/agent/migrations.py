@@ -21,6 +21,10 @@ def migrate(runs: Path, head: dict[str, Any]) -> dict[str, Any]:
         )
     for leaders in unmarked:
         leaders.unlink()
+    for folder in map(RunFolder, runs.iterdir()):  # Logs were not handed in, and it is too late for these.
+        if folder.unwanted.exists():
+            folder.has_only_copy.touch()
+            folder.delivered.touch()
     return {"obeyed": {}} | head
 
 

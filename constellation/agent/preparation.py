@@ -1,13 +1,15 @@
-"""Gets what a run needs before its keeper can start: its images, its upload and its secrets."""
+"""Gets what a run needs before its keeper can start: its images, its upload, its last downloads and its secrets."""
 
 import asyncio
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from constellation.agent.cache import Cache
 from constellation.agent.host import Host
@@ -46,11 +48,13 @@ class Preparer:
     def is_needed(self, order: Order) -> bool:
         module = order.module
         has_secrets = any(each.uses_secrets for each in module.all_payloads)
-        return bool(module.upload or has_secrets or module.needs_images or self._host.runs_in_images(order))
+        return bool(module.upload or module.downloads or has_secrets or module.images)
 
     async def prepare(self, run: Run) -> None:
         """Ends with the run prepared or, for a job that cannot be, failed. A service is tried again."""
-        if run.order.module.needs_images and not self._registries:  # It did when this was placed.
+        if not self._registries and (
+            run.order.module.needs_images or (run.order.module.images and not self._host.ignores_images)
+        ):  # It did when this was placed.
             run.end(CapsuleState.PENDING, Why(Reason.EVICTED, f"Evicted: node {self._node} no longer runs images"))
             return
         backoff = Backoff(1.0, 300.0)
@@ -66,17 +70,22 @@ class Preparer:
             await asyncio.sleep(pause_s)
 
     async def _gather(self, run: Run) -> tuple[Provision, ...]:
-        module, archive = run.order.module, None
+        module, archives = run.order.module, list[IO[bytes]]()
         if self._registries and module.images:
             images = {each: str(await self._image(self._registries, run, each)) for each in module.images}
             with _failing(Reason.ERR_IMAGE_PULL):
                 run.folder.images.write_text(json.dumps(images))
-        with _failing(Reason.UPLOAD_ERROR):
+        with _failing(Reason.UPLOAD_ERROR), ExitStack() as stack:
             if module.upload:
                 run.say(Reason.PREPARING, "Preparing: fetching its upload")
                 run.cached.add(name := _upload_name(run.order))
-                archive = await self._cache.get(name, partial(self._fetch_upload, run.order)) / _ARCHIVE
-            await in_thread(partial(run.make_home, archive))
+                entry = await self._cache.get(name, partial(self._fetch_upload, run.order))
+                archives.append(stack.enter_context((entry / _ARCHIVE).open("rb")))
+            if module.downloads:
+                earlier = stack.enter_context(tempfile.TemporaryFile(dir=run.folder.path))
+                if await in_thread(partial(run.pack_earlier_start, earlier)) or await self._fetch_earlier(run, earlier):
+                    archives.append(earlier)
+            await in_thread(partial(run.make_home, *archives))
         with _failing(Reason.START_ERROR):
             return await self._secrets(run) if any(each.uses_secrets for each in module.all_payloads) else ()
 
@@ -90,8 +99,8 @@ class Preparer:
             while not run.pins[name]:  # noqa: ASYNC110 (its next orders bring it)
                 await asyncio.sleep(_AWAIT_PIN_S)
             image = image._replace(digest=run.pins[name])
-            run.cached.add(entry := registries.cache_name(image.digest))
-            return await self._cache.get(entry, partial(registries.pull, image))
+            run.cached.add(entry := registries.cache_name(image.digest, owner := self._host.owner(run.order)))
+            return await self._cache.get(entry, partial(registries.pull, image, owner))
 
     async def _fetch_upload(self, order: Order, folder: Path) -> None:
         digest = hashlib.sha256()
@@ -109,6 +118,18 @@ class Preparer:
             await in_thread(partial(os.fsync, file.fileno()))
         if f"sha256:{digest.hexdigest()}" != order.module.upload:
             raise TransferFailed("the Constellation's copy is damaged")
+
+    async def _fetch_earlier(self, run: Run, archive: IO[bytes]) -> bool:
+        """The downloads that its last attempt left. Returns whether there are any."""
+        while True:
+            request = pb.GetEarlierResultsRequest(node=self._node, run_id=run.order.run_id, offset=archive.tell())
+            part = (await self._leader.call("GetEarlierResults", request)).part
+            if not part.data and (part.size or archive.tell()):
+                raise TransferFailed("the downloads of its last attempt went while they were being read")
+            await in_thread(partial(archive.write, part.data))
+            if archive.tell() >= part.size:
+                return bool(part.size)
+            run.say(Reason.PREPARING, "Preparing: fetching the downloads of its last attempt")
 
     async def _secrets(self, run: Run) -> tuple[Provision, ...]:
         backoff, request = Backoff(0.25, 5.0), pb.GetSecretsRequest(node=self._node, run_id=run.order.run_id)

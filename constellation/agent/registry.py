@@ -32,18 +32,17 @@ _WATCH_EVERY_S = 0.25
 class Registries:
     """Its methods raise TransferFailed, with the registry's reason. `insecure` ones may speak plain HTTP."""
 
-    def __init__(self, skopeo: str, insecure: Collection[str], owner: Owner | None, most_bytes: int) -> None:
+    def __init__(self, skopeo: str, insecure: Collection[str], most_bytes: int) -> None:
         # skopeo wants a policy on signatures. A machine that has none takes any image, as Docker does.
         has_policy = any(Path(each).expanduser().exists() for each in _POLICIES)
         self._skopeo = [skopeo, *["--insecure-policy"] * (not has_policy)]
         self._insecure = insecure
-        self._owner = owner
         self._most_bytes = most_bytes
         self._looking_up: dict[ImageRef, asyncio.Task[bytes]] = {}
 
-    def cache_name(self, digest: str) -> str:
+    def cache_name(self, digest: str, owner: Owner | None) -> str:
         """An image's files are its user's."""
-        return f"image-{digest.removeprefix('sha256:')}-{self._owner.uid if self._owner else os.geteuid()}"
+        return f"image-{digest.removeprefix('sha256:')}-{owner.uid if owner else os.geteuid()}"
 
     async def digest_of(self, image: ImageRef) -> str:
         """Of its manifest or, for several platforms, of their index. Capsules that ask together share one request."""
@@ -57,7 +56,7 @@ class Registries:
             task.add_done_callback(lambda _: self._looking_up.pop(image).cancelled() or task.exception())
         return f"sha256:{hashlib.sha256(await asyncio.shield(self._looking_up[image])).hexdigest()}"
 
-    async def pull(self, image: ImageRef, folder: Path) -> None:
+    async def pull(self, image: ImageRef, owner: Owner | None, folder: Path) -> None:
         """Leaves `rootfs` and `config.json` there."""
         blobs, flags = folder / "blobs", ["--quiet", "--retry-times=2", "--remove-signatures", "--dest-decompress"]
         flags.append(f"--src-tls-verify={self._verifies(image)}")
@@ -68,7 +67,7 @@ class Registries:
             copying.cancel()
             await asyncio.wait([copying])
         try:
-            await in_thread(partial(self._unpack, blobs, folder))
+            await in_thread(partial(self._unpack, blobs, folder, owner))
         except (KeyError, TypeError, ValueError) as error:
             raise TransferFailed(f"it is not a container image ({error})") from None
 
@@ -99,7 +98,7 @@ class Registries:
             raise TransferFailed(_reason_in(errors.decode(errors="replace")))
         return output
 
-    def _unpack(self, blobs: Path, folder: Path) -> None:
+    def _unpack(self, blobs: Path, folder: Path, owner: Owner | None) -> None:
         def blob(described: dict[str, str]) -> Path:
             check_digest(described["digest"])
             return blobs / described["digest"].removeprefix("sha256:")
@@ -107,9 +106,9 @@ class Registries:
         manifest = json.loads((blobs / "manifest.json").read_bytes())
         blob(manifest["config"]).rename(folder / "config.json")
         (rootfs := folder / "rootfs").mkdir()
-        if self._owner:
-            os.chown(rootfs, *self._owner)
-        unpacker = LayerUnpacker(rootfs, self._owner, self._most_bytes)
+        if owner:
+            os.chown(rootfs, *owner)
+        unpacker = LayerUnpacker(rootfs, owner, self._most_bytes)
         for layer in manifest["layers"]:
             with blob(layer).open("rb") as file:
                 unpacker.add_layer(file)

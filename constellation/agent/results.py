@@ -1,14 +1,20 @@
-"""Packs a capsule's files: its results for the Constellation when it ends, and copies that clients ask for."""
+"""Packs a capsule's files: its results and log for the Constellation when it stops, and copies that clients ask for."""
 
 import asyncio
+import errno
+import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+import structlog
+
 from constellation.agent.folder import RunFolder
 from constellation.agent.leader import Leader
+from constellation.agent.packed_log import PackedLog
 from constellation.agent.run import Run
 from constellation.agent.tasks import in_thread
 from orbit_api.disk.packing import Packed, pack
@@ -22,25 +28,57 @@ from orbit_api.v1 import agents_pb2 as pb, capsules_pb2
 _AWAIT_PACKING_S = 5.0
 _ABANDONED_S, _LAST_PART_S = 600.0, 30.0  # The answer with the last part may be lost too.
 _COPIES_AT_ONCE = 8  # Of one capsule.
+_TRIES_ON_A_FULL_DISK, _AWAIT_ROOM_S = 4, 2.0
+
+log = structlog.get_logger()
 
 
 async def deliver(node: str, leader: Leader, run: Run) -> None:
-    """The run's verdict waits for this, so a job that has ended has its results in the Constellation."""
+    """Hands in a job's downloads and log, however it stopped. It has not ended for the Constellation until then."""
+    request = pb.PutResultsRequest(node=node, run_id=run.order.run_id)
     try:
-        with tempfile.TemporaryFile(dir=run.folder.path) as archive:
-            packed = await in_thread(partial(_pack_scratch, run.folder, run.order.module.downloads, archive))
-            stored = 0
-            while stored < packed.size:
-                archive.seek(stored)
-                part = capsules_pb2.FilePart(
-                    **packed._asdict(), offset=stored, data=archive.read(limits.FILE_PART_BYTES)
-                )
-                request = pb.PutResultsRequest(node=node, run_id=run.order.run_id, part=part)
-                stored = (await leader.call("PutResults", request)).stored
+        if run.order.module.downloads:
+            request.is_lacking = run.has_lost_a_download()
+            await _send_downloads(leader, request, run)
     except (OrbitError, OSError) as error:
-        cause = f"{error.strerror} on the node" if isinstance(error, OSError) else error
-        run.end(CapsuleState.FAILED, Why(Reason.DOWNLOAD_ERROR, f"DownloadError: {cause} (after {run.report.reason})"))
+        cause = f"{error.strerror} on the node" if isinstance(error, OSError) else str(error)
+        log.warning("its downloads stay on the node", capsule=run.order.capsule.name, cause=cause)
+        run.folder.has_only_copy.touch()
+        if not run.report.ended:
+            run.say(Reason.DOWNLOAD_ERROR, f"its downloads stay on the node: {cause}")
+        elif run.report.has_verdict and not run.unwanted:
+            why = Why(Reason.DOWNLOAD_ERROR, f"DownloadError: {cause} (after {run.report.reason})")
+            run.end(CapsuleState.FAILED, why)
+    try:
+        with ExitStack() as stack:
+            request.is_log = True
+            kept = PackedLog(run.folder.log, [each.name for each in run.order.module.all_payloads], stack)
+            await _send(leader, request, await in_thread(kept.packed), kept.part_at)
+    except (OrbitError, OSError) as error:
+        log.warning("its log stays on the node", capsule=run.order.capsule.name, cause=str(error))
+        run.folder.has_only_copy.touch()
     run.folder.delivered.touch()
+
+
+async def _send_downloads(leader: Leader, request: pb.PutResultsRequest, run: Run) -> None:
+    """It gives the agent a while to make room on a disk that another job has filled."""
+    for tries_left in reversed(range(_TRIES_ON_A_FULL_DISK)):
+        try:
+            with tempfile.TemporaryFile(dir=run.folder.path) as archive:
+                packed = await in_thread(partial(_pack_scratch, run.folder, run.order.module.downloads, archive))
+                return await _send(leader, request, packed, partial(os.pread, archive.fileno(), limits.FILE_PART_BYTES))
+        except OSError as error:
+            if error.errno != errno.ENOSPC or not tries_left:
+                raise
+        await asyncio.sleep(_AWAIT_ROOM_S)
+    return None
+
+
+async def _send(leader: Leader, request: pb.PutResultsRequest, packed: Packed, part_at: Callable[[int], bytes]) -> None:
+    stored = 0
+    while stored < packed.size:
+        request.part.CopyFrom(capsules_pb2.FilePart(**packed._asdict(), offset=stored, data=part_at(stored)))
+        stored = (await leader.call("PutResults", request)).stored
 
 
 class CopyArchives:

@@ -4,12 +4,15 @@ import asyncio
 import json
 import os
 import signal
+import stat
 import tempfile
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 import psutil
 import structlog
@@ -20,7 +23,9 @@ from constellation.agent.host import Host
 from constellation.agent.launcher import Launcher
 from constellation.agent.marks import Mark
 from constellation.agent.meter import Meter, Peaks, cpu_seconds, proportional_bytes, resident_bytes
+from constellation.agent.packed_log import packed_if_short
 from constellation.agent.processes import identity, orphans, send
+from orbit_api.disk.packing import pack
 from orbit_api.disk.unpacking import Unpacker
 from orbit_api.model.agents import Order, RunReport, as_reason
 from orbit_api.model.mission import Restart
@@ -44,7 +49,7 @@ class Run:
 
     pins: the digests in its latest order.
     cached: the names of what it uses in the node's cache.
-    is_forgotten: no one will ask for its log once it has been stopped.
+    is_forgotten: its folder can go once it has been stopped, and has handed all in or `is_deleted`.
     provisions: for its next keeper, once all that it needs has been prepared.
     """
 
@@ -59,7 +64,8 @@ class Run:
         self.meter = Meter(_peaks_in(folder))
         self._saved_peaks = self.meter.peaks
         self.unwanted = folder.unwanted.exists()
-        self.evicted = self.is_forgotten = False
+        self.evicted = self.is_forgotten = self.is_deleted = self.is_heard = False
+        self._gone_at: datetime | None = None
         self.alive = False
         self.keeper_pid = 0
         self._mark: Mark | None = None
@@ -81,8 +87,8 @@ class Run:
         self.alive = self.folder.tell()
         before = self.report
         with suppress(FileNotFoundError):
-            stat = self.folder.status.stat()
-            if (seen := (stat.st_ino, stat.st_mtime_ns)) != self._status_seen or not (self.alive or before.ended):
+            found = self.folder.status.stat()
+            if (seen := (found.st_ino, found.st_mtime_ns)) != self._status_seen or not (self.alive or before.ended):
                 self.report, self._status_seen = self.folder.read_status() or before, seen
                 self.keeper_pid = int(self.folder.pid.read_text() or 0)
                 self._mark = Mark.of(self.folder.home.readlink())
@@ -100,9 +106,37 @@ class Run:
         return not self.alive and self._errand is None
 
     @property
+    def is_under_way(self) -> bool:
+        """Whether it has processes, or is about to."""
+        return not self.is_reaped or self.provisions is not None
+
+    @property
     def owes_results(self) -> bool:
-        ran = self.report.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED) and self.report.execution.started_at
-        return bool(self.order.module.downloads and ran) and not self.folder.delivered.exists()
+        """Whether it is a job that has run, and that has yet to hand in its downloads and its log."""
+        return (
+            bool(self.order.module.is_job and self.report.execution.started_at) and not self.folder.delivered.exists()
+        )
+
+    @property
+    def awaits_delivery(self) -> bool:
+        """Call it once the processes are gone. Whether what it owes is more than can go with its report."""
+        return self.owes_results and not self.short_log
+
+    @cached_property
+    def short_log(self) -> bytes:
+        with suppress(OSError):
+            if not (module := self.order.module).downloads:
+                return packed_if_short(self.folder.log, [each.name for each in module.all_payloads])
+        return b""
+
+    def note_heard(self, *, has_only_copy: bool) -> None:
+        """The Constellation has had a report that it has ended."""
+        with suppress(OSError):
+            if has_only_copy and not self.is_heard:
+                self.folder.has_only_copy.touch()
+            if self.owes_results:
+                self.folder.delivered.touch()
+        self.is_heard = True
 
     def begin(self, errand: Coroutine[None, None, None]) -> None:
         def note_end(task: asyncio.Task[None]) -> None:
@@ -147,9 +181,20 @@ class Run:
             self.unwanted = True
             with suppress(OSError):  # A full disk is no reason to keep work running.
                 self.folder.unwanted.touch()
-            if self._errand:
+            if self._errand and not self.report.ended:  # It is preparing, and not handing in.
                 self._errand.cancel()
         self.folder.tell("stop")
+
+    def note_gone(self) -> None:
+        """It was given up, and nothing of it is left to stop or to hand in."""
+        self._gone_at = self._gone_at or datetime.now(UTC)
+
+    def over_in_s(self) -> float | None:
+        module, started_at = self.order.module, self.report.execution.started_at
+        if not (module.outlasts_loss and module.time_limit_s and started_at):
+            return None
+        left_s = module.time_limit_s - (datetime.now(UTC) - started_at).total_seconds()
+        return min(max(left_s, 0), module.time_limit_s) + module.stops_after_s + module.grace_s
 
     def is_start_due(self, now_s: float) -> bool:
         """It is then not due again for a while."""
@@ -159,7 +204,7 @@ class Run:
         return True
 
     def is_delivery_due(self, now_s: float) -> bool:
-        if self.unwanted or not self.is_reaped or now_s < self._deliver_at_s or not self.owes_results:
+        if not self.is_reaped or now_s < self._deliver_at_s or not self.awaits_delivery:
             return False
         self._deliver_at_s = now_s + _TRY_AGAIN_S
         return True
@@ -178,21 +223,45 @@ class Run:
             return True
         return False
 
-    def make_home(self, upload: Path | None = None) -> None:
+    def pack_earlier_start(self, archive: IO[bytes]) -> bool:
+        """The downloads of a job that had been started here before the machine restarted. Returns whether it had."""
+        if had := bool(self._status_seen and self.has_own_home()):
+            pack(self.folder.home.readlink(), self.order.module.downloads, archive)
+        return had
+
+    def make_home(self, *archives: IO[bytes]) -> None:
         """Always a new one: the old path, in a folder that others can write to, may be someone else's by now."""
         self._remove_home()
         home, owner = Path(tempfile.mkdtemp(prefix="orbit-", dir=self._host.work_dir)), self._host.owner(self.order)
         try:
             self.folder.home.symlink_to(home)
-            if upload:
-                with upload.open("rb") as archive:
-                    Unpacker(home, owner).unpack(archive)
+            for archive in archives:
+                archive.seek(0)
+                Unpacker(home, owner).unpack(archive)
+            if archives and (paths := self._downloads_there()):
+                self.folder.started_with.write_text(json.dumps(paths))
         except BaseException:
             remove_tree(home)  # At once, as it may have filled the disk.
             self._remove_home()
             raise
         if owner:  # Last, so that no one else can write there meanwhile.
             os.chown(home, *owner)
+
+    def has_lost_a_download(self) -> bool:
+        """As when it was stopped between moving a checkpoint aside and writing the next."""
+        with suppress(FileNotFoundError, ValueError):
+            return not set(json.loads(self.folder.started_with.read_text())) <= set(self._downloads_there())
+        return False
+
+    def _downloads_there(self) -> list[str]:
+        return [each for each in self.order.module.downloads if os.path.lexists(self.folder.home / each)]
+
+    def has_own_home(self) -> bool:
+        """After a restart has emptied the temporary folder, anyone may have made one of that name."""
+        with suppress(OSError):
+            found, owner = self.folder.home.readlink().lstat(), self._host.owner(self.order)
+            return stat.S_ISDIR(found.st_mode) and found.st_uid == (owner.uid if owner else os.geteuid())
+        return False
 
     def launch(self, launcher: Launcher, now_s: float) -> None:
         provisions, self.provisions = self.provisions or (), None
@@ -250,7 +319,15 @@ class Run:
 
     def _as_shown(self) -> RunReport:
         report = self.report
-        if report.ended and self.owes_results:
+        if self.unwanted and not self._gone_at:
+            return replace(report, state=CapsuleState.STOPPING)
+        if self.unwanted and not report.ended:
+            return replace(
+                report, state=CapsuleState.PENDING, execution=replace(report.execution, finished_at=self._gone_at)
+            )
+        if report.ended and self.awaits_delivery and not self.order.module.downloads:
+            return self.shown  # Its log takes a moment, and is not worth a report.
+        if report.ended and self.awaits_delivery:
             execution = replace(report.execution, finished_at=None, exit_code=None)
             report = report.because(self._note or Why(Reason.SENDING_RESULTS, "Sending its results"))
             return replace(report, state=CapsuleState.RUNNING, execution=execution)

@@ -86,14 +86,19 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
             take_root(Path(host.cgroup_root))
         else:
             log.warning("no --cgroup-root: CPU is not capped, and a watchdog enforces memory limits")
-        if host.user and not host.may_reach_work_dir():
+        if not host.may_reach_work_dir():
             log.warning("Payloads cannot name their own files by a full path, as their user cannot reach --work-dir")
         if are_marks_scarce():
             log.warning("one capsule's processes may be killed as another's: lift the limit on file locks (ulimit -x)")
         leader, cache = Leader(), Cache(store.directory / "cache", settings.cache_bytes)
         errands = _errands(node.name, host, settings, leader, cache)
         stack.callback(errands.launcher.close)
-        abilities = (*[Ability.IMAGES] * bool(host.runc), *[Ability.ACCOUNTS] * host.user_accounts)
+        abilities = (
+            *[Ability.IMAGES] * bool(host.runc),
+            *[Ability.IGNORES_IMAGES] * host.ignores_images,
+            *[Ability.ACCOUNTS] * host.user_accounts,
+        )
+        abilities += (Ability.SHARED_ACCOUNT,) * bool(os.geteuid())
         node = replace(node, agent=store.agent_id, abilities=abilities, agent_version=VERSION)
         agent = Agent(node, store, host, errands, asyncio.get_running_loop().time())
         cache.in_use = agent.cached
@@ -102,7 +107,6 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
         try:
             await _work(links, cache, stop, stop_on_exit)
         except Retired:
-            log.info("the node was deleted; stopping its capsules")
             await _give_up_all(agent, store)
         except NameTaken as error:
             await _give_up_all(agent, store)
@@ -115,7 +119,7 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
 def _errands(node: str, host: Host, settings: Settings, leader: Leader, cache: Cache) -> Errands:
     registries = None
     if settings.skopeo:
-        registries = Registries(settings.skopeo, settings.insecure_registries, host.container_owner(), cache.most_bytes)
+        registries = Registries(settings.skopeo, settings.insecure_registries, cache.most_bytes)
     return Errands(Launcher(host), Preparer(node, host, leader, cache, registries), partial(deliver, node, leader))
 
 
@@ -170,6 +174,7 @@ async def _work(links: Links, cache: Cache, stop: asyncio.Event, stop_on_exit: b
 
 
 async def _give_up_all(agent: Agent, store: Store) -> None:
+    agent.is_alone = True
     agent.obey([])
     while not agent.is_idle:
         agent.turn(asyncio.get_running_loop().time())

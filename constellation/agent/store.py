@@ -64,6 +64,9 @@ class Store:
         return map(RunFolder, self._runs.iterdir())
 
     def create(self, order: Order) -> RunFolder:
+        """Which ledger its order is from is on disk first."""
+        if (self.obeyed.ledger_id, self.obeyed.term) != (self._obeyed_on_disk.ledger_id, self._obeyed_on_disk.term):
+            self._write_head()
         draft = RunFolder(self._trash / secrets.token_hex(8))
         try:
             draft.create(order)
@@ -89,10 +92,11 @@ class Store:
             self._write_head()
 
     def note_orders(self, position: LedgerPosition) -> None:
-        """Which ledger they are from is on disk before any of them is started."""
+        """A full disk must not keep orders to stop from being obeyed."""
         self.obeyed = position
         if (position.ledger_id, position.term) != (self._obeyed_on_disk.ledger_id, self._obeyed_on_disk.term):
-            self._write_head()
+            with suppress(OSError):
+                self._write_head()
 
     def close(self) -> None:
         self._lock.release()
@@ -115,7 +119,9 @@ class Store:
         head = {"format": FORMAT_VERSION, "node": self._node, "id": self.agent_id, "constellation": self.constellation}
         # Nothing is kept of a ledger that has no journal: it may be back with a lower epoch.
         obeyed = asdict(self.obeyed) if self.obeyed.lineage else {}
-        write_whole(self._head, json.dumps(head | {"obeyed": obeyed}).encode())
+        content = json.dumps(head | {"obeyed": obeyed}).encode()
+        if not self._head.exists() or self._head.read_bytes() != content:  # So that it can start on a full disk.
+            write_whole(self._head, content)
         self._obeyed_on_disk = self.obeyed
 
 

@@ -18,6 +18,7 @@ from constellation.core.controllers.starts import Starts
 from constellation.core.intents import SettledIntents
 from constellation.core.ledger.admission import Author, priority_of
 from constellation.core.ledger.change import Change, Refuse
+from constellation.core.ledger.clock import ShiftTimes
 from constellation.core.ledger.holds import Release
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.jobs import Cancel, Retry
@@ -44,6 +45,7 @@ from orbit_api.model.records import Capsule, Event, Standing
 from orbit_api.primitives.errors import InvalidInput
 
 _STEP = 32
+_ANYONE = Author()
 
 
 class Cluster:
@@ -69,7 +71,7 @@ class Cluster:
         self.intents = SettledIntents()
         self.timing = timing
         self.observations = Observations(self.ledger)
-        self.liveness = Liveness(self.ledger, timing)
+        self.liveness = Liveness(self.ledger, timing, self.observations)
         self.rollouts = Rollouts(self.ledger, self.observations, self.liveness, self.scheduler.has_tried)
         self.autoscaling = Autoscaling(self.ledger, self.observations, timing)
         self.recommender = Recommender(self.ledger, timing)
@@ -84,30 +86,45 @@ class Cluster:
         """Sets the time of the changes that follow. It never runs backwards."""
         self.state.now_s = max(self.state.now_s, now_s)
 
+    def follow_clock(self, now_s: float, jump_s: float, since_s: float) -> None:
+        """The clock that had been in use `since_s` was wrong. Afterwards, make a new Cluster of the ledger."""
+        self.state.now_s = now_s
+        self.ledger.propose(ShiftTimes(jump_s, since_s))
+
     def apply(self, proposals: Sequence[Proposal]) -> list[Outcome]:
         """Proposes each in order. Together they are one batch for the scheduler."""
         return list(self.apply_each(proposals))
 
-    def apply_each(self, proposals: Sequence[Proposal], verified_user: str = "") -> Iterator[Outcome]:
-        """The same, with each proposed as its outcome is asked for. `verified_user` is from their certificate."""
+    def apply_each(self, proposals: Sequence[Proposal], sender: Author = _ANYONE) -> Iterator[Outcome]:
+        """The same, with each proposed as its outcome is asked for."""
         batch = self.ledger.index + 1
         for proposal in proposals:
             subject = f"apply {Ref.to(proposal.spec)}" if proposal.request_id else ""
-            outcome = self.ledger.propose(self._change(proposal, batch, verified_user), proposal.request_id, subject)
+            outcome = self.ledger.propose(self._change(proposal, batch, sender), proposal.request_id, subject)
             if proposal.intent_id and isinstance(proposal.spec, Mission):
                 self.intents.add(proposal.intent_id, proposal.spec.key)
             yield outcome
 
-    def delete(self, ref: Ref, request_id: str = "", if_version: int | None = None) -> Outcome:
+    def delete(
+        self,
+        ref: Ref,
+        request_id: str = "",
+        if_version: int | None = None,
+        *,
+        force: bool = False,
+        keeps_files: bool = False,
+    ) -> Outcome:
         if ref.kind is Kind.CAPSULE:
             raise InvalidInput("a capsule belongs to its Mission; scale or delete that", "ref", "kind")
         if if_version is not None and ref.kind is not Kind.MISSION:
             raise InvalidInput("is for Missions", "if_version")
+        if force and ref.kind is not Kind.NODE:
+            raise InvalidInput("is for nodes", "force")
         change: Change = DeletePolicy(ref)
         if ref.kind is Kind.MISSION:
-            change = DeleteMission(MissionKey(ref.team, ref.name), if_version)
+            change = DeleteMission(MissionKey(ref.team, ref.name), if_version, is_expiry=keeps_files)
         elif ref.kind is Kind.NODE:
-            change = DeleteNode(ref.name)
+            change = DeleteNode(ref.name, force)
         return self.ledger.propose(change, request_id, f"delete {ref}")
 
     def scale(
@@ -132,8 +149,8 @@ class Cluster:
         """`tasks` has a bit for each task of an array to cancel, or is 0 for the whole Mission."""
         return self.ledger.propose(Cancel(key, f"by {user or 'a client'}", self.observations.report_on, tasks))
 
-    def retry(self, key: MissionKey) -> Outcome:
-        return self.ledger.propose(Retry(key))
+    def retry(self, key: MissionKey, *, force: bool = False) -> Outcome:
+        return self.ledger.propose(Retry(key, force))
 
     def hold(self, key: MissionKey) -> Outcome:
         return self.ledger.propose(SetHeld(key, held=True))
@@ -166,9 +183,9 @@ class Cluster:
         """The same, for a run that the ledger may no longer have."""
         return self._runs.id_of(key, run)
 
-    def runs_on(self, node: str) -> dict[str, Capsule]:
-        """Its placed capsules, by run id."""
-        return self._runs.runs_on(node)
+    def run_known_on(self, node: str, run_id: str) -> Capsule | None:
+        """A capsule that is placed there, or that has left and may still have something to hand in."""
+        return self._runs.run_known_on(node, run_id)
 
     def tick(self, now_s: float) -> None:
         """Call it every `timing.tick_s`, with seconds since 1970 that never run backwards, and then `step`."""
@@ -219,10 +236,10 @@ class Cluster:
         """Copies the ledger now. What it returns makes a Cluster of the copy, which is slow, in any thread."""
         return partial(Cluster, self.ledger.fork(), policy=self._policy, order=self.scheduler.order)
 
-    def _change(self, proposal: Proposal, batch: int, verified_user: str) -> Change:
+    def _change(self, proposal: Proposal, batch: int, sender: Author) -> Change:
         match proposal.spec:
             case Mission() as mission:
-                change = PutMission(mission, batch, proposal.if_version, author=Author(proposal.user, verified_user))
+                change = PutMission(mission, batch, proposal.if_version, author=Author(proposal.user, *sender[1:]))
                 return self._placed_now(change) if proposal.only_if_fits else change
             case Node() as node:
                 return PutNode(node)
@@ -238,6 +255,8 @@ class Cluster:
         if mission.key in self.state.missions:
             return change
         is_for_later = mission.dependencies or mission.held or mission.schedule or mission.waits_for_quota
+        is_for_later = is_for_later or mission.key in self.state.stopping.by_mission
+        is_for_later = is_for_later or (bool(self.state.restored_and_ready) and mission.is_job)
         try:
             admitted, capsules = change.preview(self.state, self.ledger.index + 1)
             placements = self.scheduler.plan_now(admitted, capsules)

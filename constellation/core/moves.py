@@ -64,7 +64,9 @@ class Moves:
         if handover is None:
             return TargetAnswer(Taken.NO, "it has no handover", Reason.CONFLICT)
         subject, receipts = f"receive Mission {admitted.key}", self._ledger.receipts
-        if not (receipt := receipts.find(handover.request_id, subject)) and (doubt := self._why_unknown(handover)):
+        if not (receipt := receipts.find(handover.request_id, subject)) and (
+            doubt := self._why_unknown(handover, admitted.key.team)
+        ):
             return TargetAnswer(Taken.UNKNOWN, doubt, Reason.MOVING)
         if receipt and receipt.subject == subject:
             refusal = receipt.outcome.refusal
@@ -83,13 +85,15 @@ class Moves:
     def forget(self, key: MissionKey) -> Outcome:
         return self._ledger.propose(ForgetMove(key))
 
-    def _why_unknown(self, handover: Handover) -> str:
+    def _why_unknown(self, handover: Handover, team: str) -> str:
         """Why having no answer on record does not show that none was given."""
         if self._identity.name != handover.constellation:
             return f"its address is now {self._identity.name}'s"
         if self._identity.id != handover.ledger_id or self._ledger.index < handover.index:
             return "it has been restored or replaced since"
-        return "" if self._ledger.receipts.has_all_after(handover.index) else "it has dropped request ids that old"
+        return (
+            "" if self._ledger.receipts.has_all_after(handover.index, team) else "it has dropped request ids that old"
+        )
 
     def _placed_now(self, leaving: AdmittedMission, labels: Mapping[str, str], objection: str) -> PutMission:
         """The change that would admit it here, with places for its first capsules. Raises Refused."""

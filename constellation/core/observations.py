@@ -13,6 +13,9 @@ from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
 from orbit_api.model.records import Capsule
 
+_CLOCK_DRIFT = 1.001
+_KILLING_S = 5.0
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodeObservation:
@@ -74,6 +77,13 @@ class Observations:
     def report_on(self, capsule: Capsule) -> RunReport | None:
         observed = self.by_node.get(capsule.node) if capsule.holds_room else None
         return observed.runs.get((capsule.key, capsule.run)) if observed else None
+
+    def over_by_s(self, capsule: Capsule) -> float:
+        """When its time limit will certainly have ended it, or 0 if that is not known."""
+        report = self.report_on(capsule)
+        if report is None or report.over_in_s is None:
+            return 0.0
+        return self.by_node[capsule.node].heard_s + report.over_in_s * _CLOCK_DRIFT + _KILLING_S
 
     def usage_of(self, capsule: Capsule, now_s: float) -> Usage | None:
         report = self.report_on(capsule)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.disruptions import Disruptions
+from constellation.core.ledger.state import State
 from constellation.core.scheduler.forecast import Forecast, QueueFilter
 from constellation.core.scheduler.reasons import Reasons
 from constellation.core.scheduler.waits import waits_of
@@ -17,7 +18,18 @@ from orbit_api.model.node import upgrade_advice
 from orbit_api.model.proposals import Kind
 from orbit_api.model.queue import QueuedWork, TeamShare
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import Capsule, CapsuleState, ModuleNote, NodeUsage, Progress, Snapshot, TeamUsage
+from orbit_api.model.records import (
+    Capsule,
+    CapsuleState,
+    Commit,
+    Event,
+    ModuleNote,
+    NodeUsage,
+    Progress,
+    Snapshot,
+    StoppingRun,
+    TeamUsage,
+)
 from orbit_api.model.status import why_deferred
 from orbit_api.primitives.frozen import FrozenMap
 from orbit_api.rules.quota import QuotaAmounts, requested
@@ -52,9 +64,7 @@ def read_ledger(cluster: Cluster, selection: Selection, now_s: float) -> Snapsho
     quota_teams = selection.teams(state.quotas) if wants(Kind.QUOTA) else []
     range_teams = selection.teams(state.limit_ranges) if wants(Kind.LIMIT_RANGE) else []
     missions = _named(state.missions, selection) if wants(Kind.MISSION) or wants(Kind.CAPSULE) else []
-    capsules = (
-        each for key in missions for each in state.capsules_of(key).values() if selection.node in ("", each.node)
-    )
+    capsules = (each for each in _capsules_of(state, missions, selection) if selection.node in ("", each.node))
     scaled_teams = selection.teams(state.autoscalers) if wants(Kind.AUTOSCALER) else []
     autoscalers = [each for team in scaled_teams for each in state.autoscalers[team].values()]
     autoscalers = [each for each in autoscalers if selection.mission in ("", each.mission_key.name)]
@@ -88,6 +98,16 @@ def read_ledger(cluster: Cluster, selection: Selection, now_s: float) -> Snapsho
     )
 
 
+def _capsules_of(state: State, missions: Iterable[MissionKey], selection: Selection) -> Iterable[Capsule]:
+    """A run that is stopping stands in for its capsule, unless that is on a node again."""
+    stored = (each for key in missions for each in state.capsules_of(key).values())
+    if not (runs := [run for key in _named(state.stopping.by_mission, selection) for run in state.stopping.of(key)]):
+        return stored
+    shown = {each.key: each for each in stored}
+    placed = {key for key, each in shown.items() if each.holds_room}
+    return (shown | {run.capsule.key: run.shown for run in runs if run.capsule.key not in placed}).values()
+
+
 class ClusterLoad(NamedTuple):
     """`pending` includes the completions that jobs have yet to start."""
 
@@ -108,6 +128,15 @@ def as_seen(cluster: Cluster, capsules: Iterable[Capsule], now_s: float) -> Iter
     """With their reasons and their agents' reports. The ledger may move on between two of them."""
     reasons = Reasons(cluster.scheduler)
     return (_as_seen(cluster, each, reasons, now_s) for each in capsules)
+
+
+def as_watched(commit: Commit) -> Iterable[Event]:
+    """A capsule whose run begins to stop is shown as Stopping. The commit that ends the run writes it again."""
+    runs = (each.record for each in commit.events if type(each.record) is StoppingRun and not each.deleted)
+    shown = {each.capsule.key: Event(each.shown) for each in runs}
+    for event in commit.events:
+        is_left = type(each := event.record) is Capsule and not event.deleted and (each.finished or each.awaits_stop)
+        yield shown.get(each.key, event) if is_left and isinstance(each, Capsule) else event
 
 
 def reasons_of(cluster: Cluster, missions: Iterable[MissionKey]) -> Iterator[Why]:
@@ -164,13 +193,19 @@ def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float)
     """The reason for waiting changes with every placement, so like process status it is never stored."""
     if capsule.pending:
         return capsule.because(reasons.of(capsule))
+    if capsule.holds_room and capsule.node not in cluster.state.nodes:
+        text = f"node {capsule.node} was deleted, and its agent has yet to say that this has stopped"
+        return capsule.because(capsule.why.reworded(f"{text} (see `orbit delete node --force`)"))
     if not capsule.holds_room or not (node := cluster.state.nodes.get(capsule.node)) or not node.agent:
         return capsule
     observations = cluster.observations
-    if capsule.unaccounted:
+    if capsule.state is CapsuleState.STOPPING:
+        report = observations.report_on(capsule)
+        capsule = replace(capsule, execution=replace(report.execution, ready=False) if report else None)
+    elif capsule.unaccounted:
         text = f"restored; node {node.name} has yet to say whether it has this run"
         return capsule.because(Why(Reason.UNACCOUNTED, text))
-    if report := observations.report_on(capsule):
+    elif report := observations.report_on(capsule):
         usage, ready = observations.usage_of(capsule, now_s), observations.is_ready(capsule)
         execution = replace(report.execution, usage=usage, ready=ready)
         state, why = report.state, report.why
@@ -178,7 +213,15 @@ def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float)
             state = CapsuleState.RUNNING
             why = Why(Reason.WAITING_FOR_RANKS, f"{why or 'Completed'}; waiting for the other ranks")
         capsule = replace(capsule, state=state, reason=why.text, reason_code=why.code, execution=execution)
-    return capsule if node.ready else capsule.because(Why(Reason.NODE_SILENT, f"node {node.name} is not reporting"))
+    return capsule if node.ready else capsule.because(_why_silent(cluster, capsule, now_s))
+
+
+def _why_silent(cluster: Cluster, capsule: Capsule, now_s: float) -> Why:
+    text = f"node {capsule.node} is not reporting"
+    if capsule.state is CapsuleState.STOPPING:
+        text += f", so it may still be running ({capsule.reason})"
+    is_lost = cluster.liveness.is_lost(capsule.node, now_s)
+    return Why(Reason.NODE_LOST, f"NodeLost: {text}") if is_lost else Why(Reason.NODE_SILENT, text)
 
 
 def team_shares(cluster: Cluster, selection: Selection) -> Iterator[TeamShare]:

@@ -1,120 +1,201 @@
-"""Uploads and results, kept in a folder beside the ledger. Its methods block, and may be called from any thread."""
+"""Uploads, results and logs, in a folder beside the ledger. Its methods block, and may be called from any thread."""
 
 import hashlib
 import os
+import stat
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
+from constellation.files.names import KINDS, LATEST, RESULTS, UPLOAD, kind_in, mission_in, team_in
+from orbit_api.disk.atomic_write import write_whole
+from orbit_api.disk.space import FOR_THE_JOURNAL
 from orbit_api.model.transfers import FilePart
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import TransferFailed
 from orbit_api.rules.quantity import describe_bytes
+from orbit_api.rules.sharing import most_more
 
-_UPLOAD, _RESULTS, _PARTIAL = "upload-", "results-", ".part"
-_LEAST_COUNTED_BYTES = 64 * limits.KIB  # So that small files are bounded in number too.
+T = TypeVar("T")
+PARTIAL = ".part"
+_LEAST_COUNTED_BYTES = 4 * limits.KIB  # So that small files are bounded in number too.
 _GRACE_S = 600.0  # In which the rest of a file, or the Mission that it is for, is expected.
 
 
 class StoreFull(Exception):
-    """The file would take the store past its size."""
+    """The file would take more than its team may have of the room that is left."""
 
 
 class _Stored(NamedTuple):
     name: str
     size_bytes: int
     idle_s: float
-
-
-def upload_name(team: str, digest: str) -> str:
-    """Each team has its own, so that knowing a digest does not give another team's files."""
-    return f"{_UPLOAD}{hashlib.sha256(team.encode()).hexdigest()[:16]}-{digest.removeprefix('sha256:')}"
-
-
-def results_name(run_id: str) -> str:
-    return _RESULTS + run_id
+    was_fetched: bool
 
 
 class FileStore:
-    """A file appears under its name only once it is whole, has its digest and is on the disk."""
+    """A file appears under its name only once it is whole, and has its digest.
 
-    def __init__(self, folder: Path, most_bytes: int, keep_s: float) -> None:
-        self._folder = folder
+    With no `most_bytes`, only the disk's reserve bounds it. It knows what it holds once `expired` has been called.
+    """
+
+    def __init__(self, folder: Path, most_bytes: int | None, keep_s: float) -> None:
+        self.folder = folder
         self._most_bytes = most_bytes
         self.keep_s = keep_s
-        self._lock = threading.Lock()
-        self._sizes: dict[str, int] = {}  # A file that is still coming counts at its whole size.
+        self._lock = threading.RLock()
+        self._sizes: dict[str, int] = {}  # A file that is still coming counts at what has come.
+        self._by_team = Counter[str]()
+        self._by_mission: dict[str, set[str]] = {}
         self._checking: set[str] = set()
+
+    def names(self) -> list[str]:
+        return list(self._sizes)
+
+    def has(self, name: str) -> bool:
+        return name in self._sizes
+
+    def names_of(self, mission_part: str) -> list[str]:
+        return list(self._by_mission.get(mission_part, ()))
 
     def write(self, name: str, part: FilePart) -> int:
         """Returns how much of the file is there. A part that does not start there is passed over."""
-        whole, partial = self._folder / name, self._folder / (name + _PARTIAL)
+        whole, partial = self.folder / name, self.folder / (name + PARTIAL)
         with self._reporting(partial):
             with self._lock:
                 if _touched(whole):
+                    self._count(name, part.size)
                     return part.size
                 if name in self._checking:
                     return part.offset
-                stored = self._append(name, partial, part)
+                stored = self._append(partial, part)
                 if stored < part.size:
                     return stored
                 self._checking.add(name)
             try:
                 self._check(partial, part)
                 partial.replace(whole)
+                self._count(partial.name, None)
+                self._count(name, stored)
             finally:
                 self._checking.remove(name)
             return stored
 
-    def read(self, name: str, offset: int) -> FilePart | None:
-        with self._reporting(), suppress(FileNotFoundError), (self._folder / name).open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
+    def put(self, name: str, content: bytes) -> None:
+        """For the small files that say what the others are. They are not refused for room."""
+        with self._reporting():
+            write_whole(self.folder / name, content)
+            self._count(name, len(content))
+
+    def put_short(self, name: str, content: bytes) -> bool:
+        """For a short log. Returns whether it is stored.
+
+        A job's end does not wait for the disk, since the node keeps its own copy for much longer than that takes.
+        """
+        if self._room_for(name) < max(len(content), _LEAST_COUNTED_BYTES):
+            return False
+        with suppress(TransferFailed), self._reporting(partial := self.folder / (name + PARTIAL)):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            partial.write_bytes(content)
+            partial.replace(self.folder / name)
+            self._count(name, len(content))
+        return self.has(name)
+
+    def using(self, name: str, use: Callable[[IO[bytes]], T]) -> T | None:
+        """None if there is no such file."""
+        with self._reporting(), suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
             os.utime(file.fileno())
-            file.seek(offset := min(offset, size))
-            return FilePart(size=size, offset=offset, data=file.read(limits.FILE_PART_BYTES))
+            return use(file)
         return None
+
+    def read(self, name: str, offset: int, *, is_for_its_user: bool = False) -> FilePart | None:
+        def part_of(file: IO[bytes]) -> FilePart:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(start := min(offset, size))
+            part = FilePart(size=size, offset=start, data=file.read(limits.FILE_PART_BYTES))
+            if is_for_its_user and file.tell() == size:
+                os.fchmod(file.fileno(), stat.S_IRUSR)  # The mark of a file that has been fetched.
+            return part
+
+        return self.using(name, part_of)
+
+    def each_file(self) -> Iterator[tuple[str, IO[bytes]]]:
+        """For a backup. Results can be replaced meanwhile, so each that is named as the latest comes with its name."""
+        names, given = sorted(self.names(), key=lambda each: kind_in(each) == LATEST), set()
+        for name in (each for each in names if not each.endswith(PARTIAL)):
+            with suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
+                if kind_in(name) == LATEST and (results := file.read().decode()) not in given:
+                    with (self.folder / results).open("rb") as named:
+                        yield results, named
+                file.seek(0)
+                given.add(name)
+                yield name, file
 
     def delete(self, names: Collection[str]) -> None:
         for name in names:
             with suppress(OSError):
-                (self._folder / name).unlink()
-            self._sizes.pop(name.removesuffix(_PARTIAL), None)
+                (self.folder / name).unlink()
+            self._count(name, None)
 
     def expired(self) -> list[str]:
-        """It also counts the files again, since another of the Constellation's processes may share the folder."""
-        with self._lock:
-            files = self._list()
-            sizes = {each.name.removesuffix(_PARTIAL): each.size_bytes for each in files}
-            self._sizes = {name: max(size, self._sizes.get(name, 0)) for name, size in sizes.items()}
-        return [e.name for e in files if e.idle_s > (_GRACE_S if e.name.endswith(_PARTIAL) else self.keep_s)]
+        return [e.name for e in self._list() if e.idle_s > (_GRACE_S if e.name.endswith(PARTIAL) else self.keep_s)]
 
     def keep(self, names: Collection[str]) -> None:
         for name in names:
-            _touched(self._folder / name)
+            _touched(self.folder / name)
 
-    def make_room(self, size_bytes: int, in_use: Collection[str]) -> None:
-        """By deleting uploads that nothing uses, the longest unused first. Results are never deleted for room."""
+    def make_room(self, name: str, size_bytes: int, in_use: Collection[str]) -> None:
+        """By deleting, the longest unused first, uploads and fetched results. Nothing that is unread goes for room.
+
+        `in_use` has the uploads that Missions name, and the `mission_part` of each that has downloads.
+        """
         for each in sorted(self._list(), key=lambda each: -each.idle_s):
-            if sum(self._sizes.copy().values()) + size_bytes <= self._most_bytes or each.idle_s < _GRACE_S:
+            if size_bytes <= self._room_for(name) or each.idle_s < _GRACE_S:
                 return
-            if each.name.startswith(_UPLOAD) and each.name not in in_use:
+            is_spare = kind_in(each.name) == UPLOAD or (kind_in(each.name) == RESULTS and each.was_fetched)
+            if is_spare and each.name not in in_use and mission_in(each.name) not in in_use:
                 self.delete([each.name])
 
-    def _append(self, name: str, partial: Path, part: FilePart) -> int:
-        if part.size > self._sizes.get(name, -1):
-            used = sum(self._sizes.copy().values()) - self._sizes.get(name, 0)
-            if used + part.size > self._most_bytes:
-                size, left = (describe_bytes(each) for each in (part.size, max(self._most_bytes - used, 0)))
-                raise StoreFull(f"the files are {size}, and the Constellation has {left} left of its --files-size")
-            self._sizes[name] = max(part.size, _LEAST_COUNTED_BYTES)
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def _room_for(self, name: str) -> int:
+        free = FOR_THE_JOURNAL.room_on(self.folder)
+        if self._most_bytes is not None:
+            free = min(free, self._most_bytes - self._by_team.total())
+        return most_more(self._by_team[team_in(name)], free)
+
+    def _append(self, partial: Path, part: FilePart) -> int:
+        stored = partial.stat().st_size if partial.exists() else 0
+        if part.size - stored > (room := self._room_for(partial.name)):
+            size, left = describe_bytes(part.size), describe_bytes(room + stored)
+            raise StoreFull(
+                f"the files are {size}, and the Constellation has {left} left for this team, of its disk or its "
+                "--files-size; `orbit delete mission` frees what a job has left there"
+            )
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with partial.open("ab") as file:
             if file.tell() == part.offset:
                 file.write(part.data)
+            self._count(partial.name, file.tell())
             return file.tell()
+
+    def _count(self, name: str, size_bytes: int | None) -> None:
+        """None is for a file that has gone."""
+        with self._lock:
+            self._by_team[team_in(name)] -= self._sizes.pop(name, 0)
+            own = self._by_mission.setdefault(mission_in(name), set())
+            if size_bytes is None:
+                own.discard(name)
+            else:
+                own.add(name)
+                self._sizes[name] = max(size_bytes, _LEAST_COUNTED_BYTES)
+                self._by_team[team_in(name)] += self._sizes[name]
+            if not own:
+                del self._by_mission[mission_in(name)]
+            if not self._by_team[team_in(name)]:
+                del self._by_team[team_in(name)]
 
     def _check(self, partial: Path, part: FilePart) -> None:
         with partial.open("rb") as file:
@@ -125,16 +206,22 @@ class FileStore:
             raise TransferFailed("the files were damaged on their way, or changed while they were sent")
 
     def _list(self) -> list[_Stored]:
+        """It also counts the files again, since another of the Constellation's processes may share the folder."""
         found = []
-        for path in (*self._folder.glob(f"{_UPLOAD}*"), *self._folder.glob(f"{_RESULTS}*")):
-            with suppress(FileNotFoundError):
-                stat = path.stat()
-                found.append(_Stored(path.name, max(stat.st_size, _LEAST_COUNTED_BYTES), time.time() - stat.st_mtime))
+        for name in {*self.names(), *(each.name for each in self.folder.glob("*-*") if kind_in(each.name) in KINDS)}:
+            with self._lock:
+                try:
+                    info = (self.folder / name).stat()
+                except FileNotFoundError:
+                    self._count(name, None)
+                    continue
+                self._count(name, info.st_size)
+            found.append(_Stored(name, info.st_size, time.time() - info.st_mtime, not info.st_mode & stat.S_IWUSR))
         return found
 
     @contextmanager
     def _reporting(self, *drafts: Path) -> Iterator[None]:
-        """What a full disk has cut short is deleted at once, since the journal may be on that disk."""
+        """What is cut short is deleted at once, since the journal may be on that disk."""
         try:
             yield
         except OSError as error:

@@ -79,6 +79,7 @@ def _migrated(row: RowKey, value: bytes, first_s: float, now_s: float) -> tuple[
             message.abilities[:] = [each for each in message.abilities if each in list(Ability)]
         case pb.AdmittedMission():
             _trim_defaults(message)
+            _mark_as_a_teams(message)
             message.stop_reason_code = _code_for(message.stop_reason)
         case pb.Capsule():
             _fill_times(message, first_s, now_s)
@@ -99,8 +100,22 @@ def _trim_defaults(admitted: pb.AdmittedMission) -> None:
                     del amounts[name]
 
 
+def _mark_as_a_teams(admitted: pb.AdmittedMission) -> None:
+    """Neither format says whose certificate was an operator's, so none is taken for one."""
+    if admitted.verified_user:
+        admitted.by_team = True
+        admitted.defaulted.extend([] if admitted.defaulted else admitted.mission.modules)
+        for module in (*admitted.defaulted, *(each.module for each in admitted.outgoing)):
+            module.from_team = True
+
+
 def _fill_times(capsule: pb.Capsule, first_s: float, now_s: float) -> None:
-    """Format 1 stored none. Its capsules came before all others, and were placed before now."""
+    """Format 1 stored none. Its capsules came before all others, and were placed before now.
+
+    Neither format has when one ended by the Constellation's clock, so it is kept as if it had just done so.
+    """
     if capsule.state not in (pb.CAPSULE_STATE_SUCCEEDED, pb.CAPSULE_STATE_FAILED):
         capsule.queued_s = capsule.queued_s or first_s
         capsule.placed_s = capsule.placed_s or now_s * bool(capsule.node)
+    else:
+        capsule.ended_s = now_s

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,15 +45,6 @@ def open_etcd(
     return EtcdJournal(Etcd(members, certs), name, address, serves_tls)
 
 
-def read_backup(path: Path) -> Image:
-    """Checked in full, and with a new id."""
-    try:
-        image = Image.from_bytes(path.read_bytes(), path)
-    except OSError as error:
-        raise InvalidInput((error.strerror or "").lower(), source=str(path)) from None
-    return restored(image.head, image.load(path))
-
-
 def restored(head: LedgerIdentity, ledger: Ledger) -> Image:
     """The ledger under a new id, with its placed jobs in doubt.
 
@@ -71,13 +62,14 @@ def restore_in_place(journal: Journal) -> Ledger:
     return journal.load()
 
 
-def restore_into(journal: "EtcdJournal", image: Image) -> None:
+def restore_into(journal: "EtcdJournal", image: Image, with_it: Callable[[], None] = lambda: None) -> None:
+    """`with_it` is called once it is certain that there is no journal, and before this one is there."""
     from constellation.journal.etcd.lease import keep_lease
 
     async def write() -> bool:
         renewing = asyncio.create_task(keep_lease(journal.election))  # A large image takes longer than a lease.
         try:
-            return await asyncio.to_thread(journal.try_to_lead, image)
+            return await asyncio.to_thread(journal.try_to_lead, image, with_it)
         finally:
             renewing.cancel()
 

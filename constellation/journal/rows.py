@@ -20,7 +20,7 @@ from orbit_api.model.history import EndedRun
 from orbit_api.model.keys import new_key
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
-from orbit_api.model.records import AdmittedMission, Capsule, MovedMission, Standing
+from orbit_api.model.records import AdmittedMission, Capsule, MovedMission, Standing, StoppingRun
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
@@ -59,6 +59,9 @@ LAYOUTS: dict[type, RowLayout] = {
     DisruptionBudget: RowLayout("disruption_budget", pb.DisruptionBudget, lambda each: f"{each.team}/{each.name}"),
     AdmittedMission: RowLayout("mission", pb.AdmittedMission, lambda admitted: "/".join(admitted.key)),
     Capsule: RowLayout("capsule", pb.Capsule, lambda capsule: "/".join(capsule.key)),
+    StoppingRun: RowLayout(
+        "stopping_run", pb.StoppingRun, lambda each: f"{'/'.join(each.capsule.key)}/{each.capsule.run}"
+    ),
     MovedMission: RowLayout("moved_mission", pb.MovedMission, lambda note: "/".join(note.key)),
     Receipt: RowLayout("receipt", pb.Receipt, lambda receipt: receipt.key),
     TeamUse: RowLayout("use", pb.TeamUse, lambda each: each.team),
@@ -106,6 +109,7 @@ def records_of(ledger: Ledger) -> list[object]:
         state.standing,
         *(each for table in tables for each in table.values()),
         *state.all_capsules(),
+        *state.stopping.all(),
         *state.moved.values(),
         *ledger.receipts,
         *ledger.use,

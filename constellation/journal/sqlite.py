@@ -8,7 +8,7 @@ history. It also never runs an old change through new rules.
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from operator import itemgetter
@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.journal.ballast import Ballast
 from constellation.journal.errors import JournalError
 from constellation.journal.image import Image
 from constellation.journal.interface import new_identity
@@ -58,12 +59,14 @@ _ROWS_AT_ONCE = 4096
 class SqliteJournal:
     """Opening it makes this process the directory's only writer, and raises the epoch.
 
-    With `restoring`, the directory must hold no journal, and gets that one.
+    With `restoring`, the directory must hold no journal, and gets that one once `before_it` has returned.
     """
 
     is_shared = False
 
-    def __init__(self, directory: Path, name: str, restoring: Image | None = None) -> None:
+    def __init__(
+        self, directory: Path, name: str, restoring: Image | None = None, before_it: Callable[[], None] = lambda: None
+    ) -> None:
         self._path = directory / "journal.sqlite"
         # SQLite takes a damaged log for one that a crash cut short, and a missing file for a new one.
         self._mark = directory / "last-index"
@@ -76,7 +79,9 @@ class SqliteJournal:
             if restoring and self._path.exists():
                 raise JournalError(f"{directory} already holds a journal; restore into an empty directory")
             if not self._path.exists():
+                before_it()
                 self._create(restoring or Image(new_identity(name), 0, {}), fresh=not restoring)
+            self._ballast = stack.enter_context(closing(Ballast(directory / "ballast")))
             self._db = stack.enter_context(closing(_connect(self._path)))
             self._check(name)
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
@@ -99,7 +104,7 @@ class SqliteJournal:
     def append(self, entries: Sequence[Entry]) -> None:
         if entries:
             with self._reporting("write"):
-                _write(self._db, Image.of_changes(self.head, entries))
+                self._write_with_room(Image.of_changes(self.head, entries))
                 os.pwrite(self._mark_file, b"%020d\n" % entries[-1].commit.index, 0)  # It may lag, and never lead.
 
     def replace(self, image: Image) -> None:
@@ -111,6 +116,16 @@ class SqliteJournal:
 
     def close(self) -> None:
         self._open.close()
+
+    def _write_with_room(self, image: Image) -> None:
+        try:
+            _write(self._db, image)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_FULL or not self._ballast.drop():
+                raise
+            self._write_with_room(image)
+        else:
+            self._ballast.take()
 
     def _create(self, image: Image, *, fresh: bool) -> None:
         """It appears whole or not at all, so that an empty file is always damage and never a fresh start."""

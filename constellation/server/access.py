@@ -1,16 +1,22 @@
 """Who may call each of a Constellation's methods, and what each may see."""
 
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
+from constellation.core.ledger.admission import Author
+from constellation.core.ledger.endings import has_ended
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import DEFAULT_TEAM, CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module, Payload
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
+from orbit_api.model.proposals import Kind, Ref, Spec
 from orbit_api.model.records import AdmittedMission
+from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import WITHHELD, ConfigMap, Secret
 from orbit_api.model.services import ServiceVersion
 from orbit_api.net.callers import OPERATORS, READERS, WRITERS, Caller, Protocols, Role, Rule
+from orbit_api.net.local_accounts import Account
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import Denied
 from orbit_api.primitives.frozen import Labels
@@ -21,6 +27,7 @@ R = TypeVar("R")
 _NODES = frozenset({Role.NODE})
 _TEAMS_OWN = ("mission", "autoscaler", "secret", "config_map", "disruption_budget")
 _TEAMS_OWN_NAMES = "Missions, Autoscalers, DisruptionBudgets, Secrets and ConfigMaps"
+_RESTING_ON: dict[Kind, type] = {Kind.SECRET: Secret, Kind.CONFIG_MAP: ConfigMap, Kind.AUTOSCALER: Autoscaler}
 _TEAMS_KINDS = [objects_pb2.Kind.Value(f"KIND_{each.upper()}") for each in _TEAMS_OWN]
 
 
@@ -52,7 +59,11 @@ RULES = {
     "Delete": Rule(WRITERS, _may_delete),
     "Scale": Rule(WRITERS, _may_change),
     **dict.fromkeys(("Cancel", "Retry", "Hold", "Release"), Rule(WRITERS, _may_change)),
-    "ReadLog": Rule(WRITERS, lambda caller, request: caller.must_own(request.team or DEFAULT_TEAM, "read the logs")),
+    "ReadLog": Rule(
+        WRITERS,
+        lambda caller, request: caller.must_own(request.team or DEFAULT_TEAM, "read the logs"),
+        at_once=limits.LOG_READS,
+    ),
     "Cordon": Rule(OPERATORS),
     "Drain": Rule(OPERATORS),
     "SetStanding": Rule(OPERATORS),
@@ -72,7 +83,7 @@ AGENT_RULES = {
     ),
     "Follow": replace(_IN_ANY_PROTOCOL, at_once=2 * limits.NODES),
     **dict.fromkeys(("SendLog", "PutResults"), _IN_ANY_PROTOCOL),
-    **dict.fromkeys(("Reply", "GetUpload", "GetSecrets"), _OF_ITS_NODE),
+    **dict.fromkeys(("Reply", "GetUpload", "GetEarlierResults", "GetSecrets"), _OF_ITS_NODE),
 }
 HISTORY_RULES = dict.fromkeys(("ListRuns", "Account"), Rule(READERS, at_once=limits.HISTORY_READS))
 CAPSULE_RULES = {
@@ -94,6 +105,20 @@ MOVE_RULES = {
 }
 
 
+def local_caller(account: Account) -> Caller:
+    if not account.groups:
+        raise Denied(
+            f"account {account.name} is not let in; ask the Constellation's operator to add it to a group that "
+            "--allow-group names"
+        )
+    team, *others = account.groups
+    return Caller(Role.TEAM, team, user=account.name, more_teams=tuple(others), account=account.name)
+
+
+def author_of(caller: Caller, login: str = "") -> Author:
+    return Author(login, caller.person, is_team=caller.role is Role.TEAM)
+
+
 def may_act_for(caller: Caller, admitted: AdmittedMission) -> bool:
     """Work keeps its verified user when it moves, so a teammate may not be the one to vouch for that."""
     return caller.role is not Role.TEAM or admitted.verified_user in ("", caller.person)
@@ -110,19 +135,82 @@ def check_priority(caller: Caller, mission: Mission, state: State) -> None:
 
 
 def check_scaling(caller: Caller, key: MissionKey, state: State) -> None:
+    check_owner(caller, key, state)
+    check_scaled_priority(caller, key, state)
+
+
+def check_scaled_priority(caller: Caller, key: MissionKey, state: State) -> None:
     """An operator may have given a team's Mission a priority that the team could not."""
     if admitted := state.missions.get(key):
         check_priority(caller, admitted.mission, state)
 
 
-def check_account(caller: Caller, key: CapsuleKey, node_name: str, state: State) -> None:
-    """To enter a capsule that runs under its user's own account is to act as them, which a teammate may not."""
+def check_running(caller: Caller, key: CapsuleKey, node_name: str, state: State) -> None:
+    """To enter a capsule is to act as its account, which may be its user's own, or an operator's."""
     admitted, node, capsule = state.missions.get(key.mission_key), state.nodes.get(node_name), state.capsule(key)
-    if not (admitted and node and Ability.ACCOUNTS in node.abilities):
+    if caller.role is not Role.TEAM or not admitted or not node:
         return
     user = admitted.verified_user_of(key.module, capsule.revision if capsule else admitted.revision(key.module))
-    if caller.role is Role.TEAM and user not in ("", caller.person):
+    if Ability.OPERATORS_ONLY in node.abilities:
+        raise Denied(f"{caller} may not reach into a capsule that runs under an operator's account")
+    if Ability.ACCOUNTS in node.abilities and user not in ("", caller.person):
         raise Denied(f"{caller} may not reach into a capsule that runs as {user}")
+
+
+def check_owner(caller: Caller, key: MissionKey, state: State) -> None:
+    if admitted := state.missions.get(key):
+        check_own(caller, admitted)
+
+
+def check_own(caller: Caller, admitted: AdmittedMission) -> None:
+    """A member's work is theirs. What an operator, or a certificate of the whole team, has sent is the team's."""
+    if caller.role is Role.TEAM and _is_a_teammates(caller, admitted):
+        raise Denied(f"Mission {admitted.key} is {admitted.verified_user}'s, and only they and operators may change it")
+
+
+def check_changes(caller: Caller, changes: Iterable[tuple[Ref, Spec | None]], state: State) -> None:
+    """Each object comes with what it is to be, or None if it is to be deleted. Anyone may apply what is already so."""
+    values: set[Ref] = set()
+    for ref, spec in changes if caller.role is Role.TEAM else ():
+        if ref.kind is Kind.MISSION:
+            if (before := state.missions.get(key := MissionKey(ref.team, ref.name))) and before.mission != spec:
+                check_owner(caller, key, state)
+        elif (kind := _RESTING_ON.get(ref.kind)) and (
+            known := state.by_team(kind).get(ref.team, {}).get(ref.name)
+        ) != spec:
+            for scaler in (each for each in (known, spec) if isinstance(each, Autoscaler)):
+                check_owner(caller, scaler.mission_key, state)
+            values |= set() if kind is Autoscaler else {ref}
+    if values:
+        _check_readers(caller, values, state)
+
+
+def _is_a_teammates(caller: Caller, admitted: AdmittedMission) -> bool:
+    return admitted.by_team and admitted.verified_user not in ("", admitted.key.team, caller.person)
+
+
+def _check_readers(caller: Caller, values: Collection[Ref], state: State) -> None:
+    """An operator's Module counts even once it has ended, since the team may retry it."""
+    teams, is_privileged = {each.team for each in values}, _has_privileged_nodes(state)
+    for admitted in (each for key, each in state.missions.items() if key.team in teams):
+        is_a_teammates = _is_a_teammates(caller, admitted) and not has_ended(state, admitted)
+        for module in (*admitted.modules, *(each.module for each in admitted.outgoing)):
+            is_an_operators = is_privileged and not module.from_team
+            read = _values_of(module, admitted.key.team) if is_a_teammates or is_an_operators else ()
+            if ref := next((each for each in read if each in values), None):
+                owner = admitted.verified_user if is_a_teammates else "an operator"
+                raise Denied(
+                    f"{ref} is read by Mission {admitted.key}, which is {owner}'s, so {caller} may not change it"
+                )
+
+
+def _values_of(module: Module, team: str) -> Iterator[Ref]:
+    for source in (each for payload in module.all_payloads for each in (*payload.env_from, *payload.mounts)):
+        yield Ref(Kind.SECRET, source.secret, team) if source.secret else Ref(Kind.CONFIG_MAP, source.config_map, team)
+
+
+def _has_privileged_nodes(state: State) -> bool:
+    return any({Ability.ACCOUNTS, Ability.OPERATORS_ONLY}.intersection(each.abilities) for each in state.nodes.values())
 
 
 def visible(caller: Caller, record: R) -> R:

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
 
@@ -19,10 +19,32 @@ from orbit_api.v1 import history_pb2 as pb
 
 _EXPIRE_EVERY_S = 3600.0
 _TRY_AGAIN_S = 10.0
+_LEAST_JUMP = 1_000_000
 _identity = attrgetter("index", "position", "ended_s")
 _MOST_UNARCHIVED = 500_000  # An archive that fails for longer stops the process, as a journal that fails does.
 
 log = structlog.get_logger()
+
+
+class _Once:
+    """A run that spans a restore may be recorded on both sides of it. Indexes jump there, so few need remembering."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[object, ...]] = set()
+
+    def __call__(self, runs: Sequence[pb.EndedRun]) -> Sequence[pb.EndedRun]:
+        return [each for each in runs if self._is_new(each)] if self._seen or any(map(_is_long, runs)) else runs
+
+    def _is_new(self, run: pb.EndedRun) -> bool:
+        if (key := (run.run, run.team, run.mission, run.module, run.slot)) in self._seen:
+            return not run.started_s
+        if _is_long(run):
+            self._seen.add(key)
+        return True
+
+
+def _is_long(run: pb.EndedRun) -> bool:
+    return run.index - run.run > _LEAST_JUMP and bool(run.run and run.started_s)
 
 
 class Archiver:
@@ -68,13 +90,18 @@ class Archiver:
         segments, recent = list(await self._listed()), list(self._unarchived)
         yield ()
         await self._runtime.durable()
-        since_s = max(wanted.since_s, self.kept_since_s)
+        since_s, once_each = max(wanted.since_s, self.kept_since_s), _Once()
         own = (each for each in reversed(recent) if each.index > wanted.after_index)
         async for turn in self._runtime.in_turns(wire.encode(each, pb.EndedRun) for each in own):
-            yield turn
+            yield once_each(turn)
         for segment in reversed(segments):
             if segment.last_index > wanted.after_index and segment.ended_s >= since_s:
-                yield (await asyncio.to_thread(self._runs_in, segment, wanted))[::-1]
+                yield once_each((await asyncio.to_thread(self._runs_in, segment, wanted))[::-1])
+
+    async def segments(self) -> Iterator[tuple[str, bytes]]:
+        """The names and data of those that there are now. Taking each one blocks."""
+        names = [each.name for each in await self._listed()]
+        return ((name, data) for name in names if (data := self._archive.get(name)) is not None)
 
     def _runs_in(self, segment: Segment, wanted: HistoryFilter) -> Sequence[pb.EndedRun]:
         data = self._archive.get(segment.name)  # It may have expired since it was listed.

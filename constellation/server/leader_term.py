@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
 
 import structlog
 
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.identity import WentBack
+from constellation.core.ledger.identity import LedgerIdentity, WentBack
 from constellation.core.ledger.ledger import Ledger, LedgerFailed
 from constellation.files.store import FileStore
 from constellation.journal.errors import Deposed, JournalError
@@ -22,10 +24,11 @@ from constellation.server.rpc.constellation import ConstellationService
 from constellation.server.rpc.history import HistoryService
 from constellation.server.rpc.moves import MoveService
 from constellation.server.rpc.services import ServicesService
-from constellation.server.runtime import Runtime
+from constellation.server.runtime import ClockJumped, Runtime
 from constellation.server.settings import Settings
 from constellation.server.stored_files import StoredFiles
 from orbit_api.model.agents import LedgerPosition
+from orbit_api.model.history import HistoryFilter
 from orbit_api.model.proposals import Proposal, Ref
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.reporting.inventory import Identity
@@ -36,6 +39,13 @@ _CONFIRM_EVERY_S = 1.0  # So that an idle leader also learns that it has been de
 log = structlog.get_logger()
 
 
+class Succession(NamedTuple):
+    """What a term passes on when it starts afresh for a jump of the clock, so that agents see no change of leader."""
+
+    identity: LedgerIdentity
+    start: LedgerPosition
+
+
 class LeaderTerm:
     def __init__(
         self,
@@ -44,14 +54,15 @@ class LeaderTerm:
         journal: Journal | None,
         identity: Callable[[], Identity],
         dial: Dial,
-        wall_clock_s: float,
+        wall_clock: Callable[[], float],
         file_store: FileStore,
         archive: Archive,
+        earlier: Succession | None = None,
     ) -> None:
-        self._settings = settings
+        self._settings, wall_clock_s = settings, wall_clock()
         self.cluster = Cluster(
             ledger,
-            identity=journal.head if journal else new_identity(settings.name),
+            identity=earlier.identity if earlier else journal.head if journal else new_identity(settings.name),
             policy=settings.policy,
             order=settings.order,
             reserve_after_s=settings.reserve_after_s,
@@ -60,7 +71,7 @@ class LeaderTerm:
             has_journal=journal is not None,
         )
         self._writer = GroupCommit(ledger, journal) if journal else None
-        self.runtime = runtime = Runtime(self.cluster, self._writer, wall_clock_s)
+        self.runtime = runtime = Runtime(self.cluster, self._writer, wall_clock)
         start = LedgerPosition(
             lineage=journal.head.lineage if journal else "",
             ledger_id=self.cluster.identity.id,
@@ -68,15 +79,16 @@ class LeaderTerm:
             epoch=identity().epoch,
             index=ledger.index,
         )
-        self._files = StoredFiles(file_store, runtime)
-        self.agents = AgentsService(runtime, start, settings.replaces_ledgers, self._files, settings.keyring)
-        self.capsules = CapsuleService(runtime, self.agents, self._files)
+        self.succession = earlier or Succession(self.cluster.identity, start)
         self._archiver = Archiver(archive, runtime, settings.keep_history_s, settings.history_bytes)
         self.history = HistoryService(runtime, self._archiver)
+        self._files = StoredFiles(file_store, runtime, partial(self.history.runs, HistoryFilter()))
+        self.agents = AgentsService(runtime, self.succession.start, settings, self._files)
+        self.capsules = CapsuleService(runtime, self.agents, self._files)
         self.services = ServicesService(runtime)
         self.moves = MoveService(runtime, self._files, identity, settings.max_unready_percent)
         self.service = ConstellationService(
-            runtime, self.agents, identity, settings.max_unready_percent, settings.keyring
+            runtime, self.agents, identity, settings.max_unready_percent, settings.keyring, self._files, self._archiver
         )
         self.publisher = Publisher(
             self.cluster,
@@ -110,7 +122,7 @@ class LeaderTerm:
     async def run(self, on_ready: Callable[[], Awaitable[None]]) -> None:
         """Until it is cancelled. `on_ready` is called once all so far is durable.
 
-        Raises Deposed, JournalError, LedgerFailed or WentBack.
+        Raises ClockJumped, Deposed, JournalError, LedgerFailed or WentBack.
         """
         try:
             async with asyncio.TaskGroup() as group:
@@ -133,7 +145,7 @@ class LeaderTerm:
             # The journal's own error says more than those of the tasks that were waiting for it.
             raise min(
                 failures.exceptions,
-                key=lambda each: not isinstance(each, JournalError | Deposed | LedgerFailed | WentBack),
+                key=lambda each: not isinstance(each, JournalError | Deposed | LedgerFailed | WentBack | ClockJumped),
             ) from None
         finally:
             self.runtime.close()

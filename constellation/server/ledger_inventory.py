@@ -9,7 +9,7 @@ from constellation.core.ledger.state import State
 from constellation.core.queries import load_of
 from constellation.core.scheduler.waits import unreserved_rooms
 from orbit_api.model.node import Node
-from orbit_api.model.records import Capsule
+from orbit_api.model.records import Capsule, StoppingRun
 from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
 from orbit_api.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, Inventory, NodeRoom, health_by_nodes
 from orbit_api.rules.quota import beyond_requests, requested
@@ -38,6 +38,8 @@ class LedgerSource:
             for record in (event.record, before):
                 if isinstance(record, Capsule) and record.node:
                     self._changed[record.node] = None
+                elif isinstance(record, StoppingRun):
+                    self._changed[record.capsule.node] = None
                 elif isinstance(record, Node):
                     self._changed[record.name] = None
 

@@ -16,6 +16,7 @@ from orbit_api.model.scaling import Autoscaler
 from orbit_api.primitives.errors import OrbitError
 
 _TURN_S = 0.01
+_LEAST_JUMP_S = 5.0
 _PAUSE_S = 0.001  # One pass of the loop is too little for a gRPC call, which takes several.
 
 T = TypeVar("T")
@@ -23,8 +24,15 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 
+class ClockJumped(Exception):
+    """The ledger's times have been moved with it. Every timer in memory is wrong, so the term must start afresh."""
+
+    def __init__(self, by_s: float) -> None:
+        self.by_s = by_s
+
+
 class Runtime:
-    def __init__(self, cluster: Cluster, writer: GroupCommit | None, wall_clock_s: float) -> None:
+    def __init__(self, cluster: Cluster, writer: GroupCommit | None, wall_clock: Callable[[], float]) -> None:
         self.cluster = cluster
         self._writer = writer
         self._work = asyncio.Event()
@@ -33,14 +41,16 @@ class Runtime:
         self._committed = Notifier()
         self._stepped = Notifier()
         self._loop = asyncio.get_running_loop()
-        self._epoch_s = wall_clock_s - self._loop.time()
+        self._wall_clock = wall_clock
+        self._started_s = cluster.state.now_s
+        self._epoch_s = wall_clock() - self._loop.time()
         self._ending: OrbitError | None = None
         cluster.ledger.follow(self._on_commit)
         cluster.autoscaling.on_change = _log_scaling
         cluster.scheduler.on_fault = lambda fault: log.error("the scheduler has set work aside", fault=fault)
 
     def now_s(self) -> float:
-        """The wall clock as it was at the start, carried forward by the monotonic one."""
+        """The wall clock, carried forward by the monotonic one until it is seen to have jumped."""
         return self._epoch_s + self._loop.time()
 
     async def durable(self, index: int | None = None) -> None:
@@ -110,10 +120,17 @@ class Runtime:
     async def run_clock(self) -> None:
         liveness, was_holding_back = self.cluster.liveness, False
         while True:
+            if abs(jump_s := self._wall_clock() - self.now_s()) > _LEAST_JUMP_S:
+                self._epoch_s += jump_s
+                self.cluster.follow_clock(self.now_s(), jump_s, self._started_s)
+                await self.durable()
+                raise ClockJumped(jump_s)
             self.cluster.tick(self.now_s())
             self._work.set()
             if liveness.holding_back and not was_holding_back:
-                log.warning("most nodes are silent at once, so none is evicted; `orbit delete node` gives one up")
+                log.warning(
+                    "most nodes are silent at once, so none is evicted; `orbit delete node --force` gives one up"
+                )
             was_holding_back = liveness.holding_back
             await asyncio.sleep(self.cluster.timing.tick_s)
 

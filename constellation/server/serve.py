@@ -14,10 +14,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 import structlog
-from platformdirs import user_state_path
 
 from constellation.core.ledger.identity import WentBack
 from constellation.core.ledger.ledger import Ledger
@@ -28,15 +26,24 @@ from constellation.journal.history.archive import Archive, FolderArchive
 from constellation.journal.interface import Journal
 from constellation.journal.opening import open_etcd, restore_in_place
 from constellation.journal.sqlite import SqliteJournal
-from constellation.server.access import AGENT_RULES, CAPSULE_RULES, HISTORY_RULES, MOVE_RULES, RULES, SERVICE_RULES
-from constellation.server.leader_term import LeaderTerm
+from constellation.server.access import (
+    AGENT_RULES,
+    CAPSULE_RULES,
+    HISTORY_RULES,
+    MOVE_RULES,
+    RULES,
+    SERVICE_RULES,
+    local_caller,
+)
+from constellation.server.leader_term import LeaderTerm, Succession
 from constellation.server.metrics import Activity, cluster_gauges
 from constellation.server.rpc import agents, capsules, constellation, history, moves, services
-from constellation.server.settings import Settings
+from constellation.server.runtime import ClockJumped
+from constellation.server.settings import Settings, files_dir_for
 from constellation.server.standby import Standby
 from orbit_api.net.callers import Role
 from orbit_api.net.channel import open_async_channel
-from orbit_api.net.grpc_server import Listener, check_listen, first_failure, stop_signals
+from orbit_api.net.grpc_server import Listener, LocalAccess, check_listen, first_failure, stop_signals
 from orbit_api.net.metrics import Gauge, Metric
 from orbit_api.primitives.address import host_of
 from orbit_api.reporting.inventory import Identity
@@ -52,23 +59,27 @@ log = structlog.get_logger()
 
 async def serve(settings: Settings) -> None:
     """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start, or if the journal fails."""
-    for address in filter(None, (settings.listen, settings.http)):
+    for address in filter(None, (settings.listen, settings.http, settings.local_listen)):
         check_listen(address, protected=settings.insecure or bool(settings.certs))
     if settings.certs:
         from orbit_api.net.tls.identity import check_own
 
         check_own(settings.certs, Role.CONSTELLATION, settings.name)
+    local = (
+        LocalAccess(local_caller, settings.allowed_groups, settings.local_listen) if settings.knows_accounts else None
+    )
     with stop_signals() as stop, ExitStack() as stack:
         journal, ledger = None, Ledger()
         if settings.data_dir:
             journal = stack.enter_context(closing(SqliteJournal(settings.data_dir, settings.name)))
             ledger = journal.load()
+            log.info("opened the journal", data_dir=str(settings.data_dir), index=ledger.index)
         elif not settings.etcd:
-            log.warning("no --data-dir: state will not outlive this process")
+            log.warning("--no-journal: state will not outlive this process")
         try:
             async with asyncio.TaskGroup() as group:
                 async with (
-                    aclosing(Listener(settings.listen, settings.certs, settings.name)) as listener,
+                    aclosing(Listener(settings.listen, settings.certs, settings.name, local)) as listener,
                     AsyncExitStack() as web,
                 ):
                     process = _Process(settings, listener, stack)
@@ -84,10 +95,8 @@ async def serve(settings: Settings) -> None:
 
 def _file_store(settings: Settings, stack: ExitStack) -> FileStore:
     """Files last as long as the ledger does."""
-    if settings.files_dir or settings.data_dir:
-        folder = settings.files_dir or Path(settings.data_dir or "", "files")
-    elif settings.etcd:
-        folder = user_state_path("orbit") / "files" / quote(settings.name, safe="")
+    if settings.files_dir or settings.data_dir or settings.etcd:
+        folder = settings.files_dir or files_dir_for(settings.name, settings.data_dir)
     else:
         folder = _temporary_folder("files", stack)
     return FileStore(folder.absolute(), settings.files_bytes, settings.keep_files_s)
@@ -120,6 +129,7 @@ class _Process:
         self._standby = Standby(
             lambda: self._etcd.election.leader if self._etcd else "", settings.timing.unready_after_s
         )
+        self._succession: Succession | None = None
         self._is_listening = self._has_followed = False
         for descriptor, name, rules in (
             (constellation.SERVICE, "service", RULES),
@@ -143,7 +153,7 @@ class _Process:
         from orbit_api.net.http_server import HttpServer
 
         name = self._settings.name
-        server = HttpServer(self._settings.certs, self._metrics, self.leads, name)
+        server = HttpServer(self._settings.certs, self._metrics, self.leads, name, self._listener.local_caller)
         server.app.add_routes([*discovery_routes(name, lambda: self.term), *page_routes(name, lambda: self.term)])
         scheme, _, bound = (await stack.enter_async_context(server.serving(self._settings.http))).partition("://")
         self._page_url = f"{scheme}://{_reachable(bound, host_of(self._address))}/"
@@ -161,25 +171,43 @@ class _Process:
 
     async def lead(self, ledger: Ledger, journal: Journal | None) -> None:
         """Until it is cancelled or deposed. A journal that proves to have gone back in time is treated as a restore."""
+        identity, earlier = self._identity(journal), None
         while True:
             try:
-                await self._serve_term(ledger, journal)
+                await self._serve_term(ledger, journal, identity, earlier)
+            except ClockJumped as jump:
+                log.warning("the clock has jumped, and the Constellation follows it", seconds=round(jump.by_s))
+                earlier = self._succession
+                ledger.drop_followers()
+                ledger = await asyncio.to_thread(journal.load) if journal else ledger
             except WentBack as error:
                 if journal is None:
                     raise
                 log.warning("the journal has gone back in time, and is taken as restored", cause=str(error))
                 ledger = await asyncio.to_thread(restore_in_place, journal)
+                identity, earlier = self._identity(journal), None
 
-    async def _serve_term(self, ledger: Ledger, journal: Journal | None) -> None:
-        identity, dial = self._identity(journal), partial(open_async_channel, certs=self._settings.certs)
+    async def _serve_term(
+        self, ledger: Ledger, journal: Journal | None, identity: Identity, earlier: Succession | None
+    ) -> None:
+        dial = partial(open_async_channel, certs=self._settings.certs)
 
         def with_standbys() -> Identity:
             return replace(identity, standbys=self._etcd.election.others) if self._etcd else identity
 
         with bulk_load():
             term = LeaderTerm(
-                self._settings, ledger, journal, with_standbys, dial, time.time(), self._file_store, self._archive
+                self._settings,
+                ledger,
+                journal,
+                with_standbys,
+                dial,
+                time.time,
+                self._file_store,
+                self._archive,
+                earlier,
             )
+            self._succession = term.succession
             if self._settings.http:
                 term.count_in(self._activity)
             term.seal_secrets()
@@ -249,6 +277,8 @@ class _Process:
             return
         await self._listener.start(serving=self.leads())
         self._is_listening = True
+        if self._settings.local_listen:
+            log.info("listening for local accounts", address=self._listener.local_address)
         log.info("listening", name=self._settings.name, address=self._listener.address, tls=bool(self._settings.certs))
 
     def _identity(self, journal: Journal | None) -> Identity:

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
+
+from platformdirs import user_state_path
 
 from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY
 from constellation.core.scheduler.queue.order import QueueOrder
@@ -11,7 +14,8 @@ from constellation.core.timing import Timing
 from constellation.server.sealing import Keyring
 from orbit_api.model.node import Node
 from orbit_api.net.tls.certs import Certs
-from orbit_api.primitives.address import DEFAULT_CONSTELLATION
+from orbit_api.primitives.address import DEFAULT_CONSTELLATION, is_loopback
+from orbit_api.primitives.checks import check_name
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.limits import MIB
@@ -26,6 +30,8 @@ class Settings:
     http: str = ""
     certs: Certs | None = None
     insecure: bool = False
+    allowed_groups: Sequence[str] = ()
+    local_listen: str = ""
     planes: Sequence[str] = ()
     labels: Labels = Labels()
     declared: Sequence[Node] = ()
@@ -41,8 +47,8 @@ class Settings:
     kept_labels: Sequence[str] = ()
     timing: Timing = Timing()
     files_dir: Path | None = None
-    files_bytes: int = 20 * 1024 * MIB
-    keep_files_s: float = 7 * 86400
+    files_bytes: int | None = None
+    keep_files_s: float = 30 * 86400
     keep_history_s: float = 366 * 86400
     history_bytes: int = 256 * MIB
     keyring: Keyring = Keyring()
@@ -53,3 +59,28 @@ class Settings:
             raise InvalidInput("must be at least 1Mi", "--history-size")
         if self.data_dir and self.etcd:
             raise InvalidInput("the journal is in one place: give --data-dir or --etcd, and not both")
+        for group in self.allowed_groups:
+            check_name(group, "--allow-group")
+        if self.local_listen and not (self.certs and is_loopback(self.local_listen)):
+            raise InvalidInput("needs --certs, and a loopback address", "--local-listen")
+        if self.allowed_groups and not self.knows_accounts:
+            cause = "needs --local-listen beside --certs" if self.certs else "cannot go with --insecure"
+            raise InvalidInput(cause, "--allow-group")
+
+    @property
+    def knows_accounts(self) -> bool:
+        """Whether it has a loopback port on which a caller's Unix account is its identity."""
+        return bool(self.local_listen) or not (self.certs or self.insecure)
+
+
+def usual_data_dir(name: str) -> Path:
+    return user_state_path("orbit") / "constellations" / _folder_name(name)
+
+
+def files_dir_for(name: str, data_dir: Path | None) -> Path:
+    """Beside the journal or, if that is in etcd, in the user's state directory."""
+    return data_dir / "files" if data_dir else user_state_path("orbit") / "files" / _folder_name(name)
+
+
+def _folder_name(name: str) -> str:
+    return quote(name, safe="") if name.strip(".") else name.replace(".", "%2E")

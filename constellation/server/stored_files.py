@@ -1,50 +1,145 @@
-"""Ties the file store to the ledger: uploads stay while work needs them, and results go with their capsules."""
+"""Ties the file store to the ledger.
+
+Uploads stay while work needs them. Logs and results outlast their Mission, unless a person deletes it.
+"""
 
 import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import IO
 
+import structlog
+
+from constellation.agent.packed_log import read_packed_log
+from constellation.core.ledger.endings import has_ended
 from constellation.core.ledger.ledger import Entry
-from constellation.files.store import FileStore, StoreFull, results_name, upload_name
+from constellation.files import migrations
+from constellation.files.names import LOG, RECORD, RESULTS, latest_name, mission_part, name_for, upload_name
+from constellation.files.store import PARTIAL, FileStore, StoreFull
 from constellation.server.runtime import Runtime
-from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api import wire
+from orbit_api.model.execution import LogChunk
+from orbit_api.model.history import EndedRun
+from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.records import AdmittedMission, Capsule, Snapshot
 from orbit_api.model.transfers import FilePart
 from orbit_api.primitives.checks import check_digest
-from orbit_api.primitives.errors import TransferFailed
+from orbit_api.primitives.errors import OrbitError, TransferFailed
+from orbit_api.v1.constellation_pb2 import SnapshotResponse
 
-_SWEEP_EVERY_S = 60.0
+_SWEEP_EVERY_S = 600.0
+_LOOKED_AT_PER_S = 1000  # Files, on average, in searches for room.
 _GONE = "is not in the Constellation: it has expired, or another of its processes took it (see --files-dir)"
+
+log = structlog.get_logger()
 
 
 class StoredFiles:
-    def __init__(self, store: FileStore, runtime: Runtime) -> None:
+    """`past_runs` gives all that history has."""
+
+    def __init__(
+        self, store: FileStore, runtime: Runtime, past_runs: Callable[[], Awaitable[Sequence[EndedRun]]]
+    ) -> None:
         self._store = store
         self._runtime = runtime
+        self._cluster = runtime.cluster
         self._state = runtime.cluster.state
-        self._orphaned: list[str] = []
-        self._have_results = {key for key, each in self._state.missions.items() if _downloads(each)}
-        self._due = asyncio.Event()
+        self._past_runs = past_runs
+        self._make_room_at_s = 0.0
+        self._deleted: list[str] = []
+        self._unrecorded: dict[MissionKey, Snapshot] = {}
+        self._is_open, self._due = asyncio.Event(), asyncio.Event()
+        self._early = deque[Entry]()  # Those that came before the store knew what it holds.
         runtime.cluster.ledger.follow(self._observe)
+
+    @property
+    def keep_s(self) -> float:
+        return self._store.keep_s
+
+    async def each_file(self) -> Iterator[tuple[str, IO[bytes]]]:
+        await self._is_open.wait()
+        return self._store.each_file()
 
     async def put_upload(self, team: str, part: FilePart) -> int:
         return await self._write(upload_name(team, part.digest), part)
 
-    async def put_results(self, run_id: str, part: FilePart) -> int:
-        return await self._write(results_name(run_id), part)
-
     async def get_upload(self, team: str, digest: str, offset: int) -> FilePart:
-        return await self._read(upload_name(team, digest), offset, "its upload")
+        return _found(await asyncio.to_thread(self._store.read, upload_name(team, digest), offset), "its upload")
 
-    async def get_results(self, run_id: str, offset: int) -> FilePart:
-        return await self._read(results_name(run_id), offset, "its archive of results")
+    async def put_log(self, ran: Capsule, part: FilePart) -> int:
+        return await self._write(name_for(LOG, ran.mission_key, self._cluster.run_id(ran)), part)
+
+    async def put_short_logs(self, logs: Mapping[Capsule, bytes]) -> list[Capsule]:
+        """Returns the runs of those that were not stored."""
+
+        def put_all() -> list[Capsule]:
+            return [
+                ran
+                for name, ran in named.items()
+                if not (self._store.has(name) or self._store.put_short(name, logs[ran]))
+            ]
+
+        named = {name_for(LOG, ran.mission_key, self._cluster.run_id(ran)): ran for ran in logs}
+        await self._is_open.wait()
+        return await asyncio.to_thread(put_all)
+
+    async def get_log(self, mission: MissionKey, run_id: str, offset: int) -> LogChunk | None:
+        await self._is_open.wait()
+        if not self._store.has(name := name_for(LOG, mission, run_id)):
+            return None
+        return await asyncio.to_thread(self._store.using, name, partial(read_packed_log, offset=offset))
+
+    async def put_results(self, ran: Capsule, part: FilePart, *, is_lacking: bool) -> int:
+        """Once they are whole they replace those that it had started with, unless they lack one of their paths."""
+        latest, name = self._latest_of(ran), name_for(RESULTS, ran.mission_key, self._cluster.run_id(ran))
+        stored = await self._write(name, part)
+        if stored == part.size and not is_lacking and (earlier := await self._named_in(latest)) != name:
+            await asyncio.to_thread(self._store.put, latest, name.encode())
+            await asyncio.to_thread(self._store.delete, [earlier] if earlier else [])
+        return stored
+
+    async def get_results(self, mission: MissionKey, run_id: str, offset: int) -> FilePart:
+        await self._is_open.wait()
+        name = name_for(RESULTS, mission, run_id)
+        part = await asyncio.to_thread(self._store.read, name, offset, is_for_its_user=True)
+        return _found(part, "its archive of results")
+
+    async def get_earlier_results(self, capsule: Capsule, offset: int) -> FilePart:
+        """An empty part if it has none."""
+        name = await self._named_in(self._latest_of(capsule))
+        return (await asyncio.to_thread(self._store.read, name, offset) if name else None) or FilePart()
+
+    async def as_it_ended(self, key: MissionKey) -> Snapshot | None:
+        """A Mission that has expired, while any of its files is kept."""
+        await self._is_open.wait()
+        if key in self._unrecorded or not self._store.has(name := name_for(RECORD, key)):
+            return self._unrecorded.get(key)
+        return await asyncio.to_thread(
+            self._store.using, name, lambda file: wire.decode(Snapshot, SnapshotResponse.FromString(file.read()))
+        )
+
+    async def delete_expired(self, key: MissionKey) -> bool:
+        """Returns whether anything of that Mission was left."""
+        await self._is_open.wait()
+        self._unrecorded.pop(key, None)
+        names = [] if key in self._state.missions else self._store.names_of(mission_part(key))
+        await asyncio.to_thread(self._store.delete, names)
+        return bool(names)
 
     async def sweep(self) -> None:
         """For ever."""
+        await self._open()
         loop, next_s = asyncio.get_running_loop(), 0.0
         while True:
             self._due.clear()
-            if orphaned := self._orphaned:
-                self._orphaned = []
+            while self._unrecorded:
+                await self._record(*next(iter(self._unrecorded.items())))
+            if deleted := self._deleted:
+                self._deleted = []
                 await self._runtime.durable()
-                await asyncio.to_thread(self._store.delete, orphaned)
+                await asyncio.to_thread(self._store.delete, deleted)
             if loop.time() >= next_s:
                 await self._expire()
                 next_s = loop.time() + min(_SWEEP_EVERY_S, max(self._store.keep_s / 2, 0.5))
@@ -52,56 +147,116 @@ class StoredFiles:
             await self._due.wait()
             timer.cancel()
 
+    async def _open(self) -> None:
+        await asyncio.to_thread(self._store.expired)
+        if unnamed := migrations.unnamed_runs(self._store.names()):
+            runs: list[Capsule | EndedRun] = [*self._state.all_capsules(), *await self._past_runs()]
+            keys = ((CapsuleKey(each.team, each.mission, each.module, each.slot), each.run) for each in runs)
+            missions = {
+                run_id: key.mission_key
+                for key, run in keys
+                if (run_id := self._cluster.past_run_id(key, run)) in unnamed
+            }
+            await asyncio.to_thread(migrations.migrate, self._store.folder, missions)
+            await asyncio.to_thread(self._store.expired)
+        self._is_open.set()
+        while self._early:
+            self._observe(self._early.popleft())
+
+    async def _record(self, key: MissionKey, snapshot: Snapshot) -> None:
+        def write() -> None:
+            self._store.put(name_for(RECORD, key), wire.encode(snapshot, SnapshotResponse).SerializeToString())
+
+        try:
+            await asyncio.to_thread(write)
+        except OrbitError as error:
+            log.warning(
+                "the logs and results of an expired Mission cannot be found by name", mission=str(key), cause=str(error)
+            )
+        if self._unrecorded.get(key) is snapshot:
+            del self._unrecorded[key]
+
     async def _expire(self) -> None:
         if expired := set(await asyncio.to_thread(self._store.expired)):
-            await asyncio.to_thread(self._store.keep, expired & await self._uploads_in_use())
+            await asyncio.to_thread(self._store.keep, expired & (await self._in_use() | await self._of_unended()))
             await asyncio.to_thread(lambda: self._store.delete(expired.intersection(self._store.expired())))
 
     async def _write(self, name: str, part: FilePart) -> int:
         check_digest(part.digest, "part", "digest")
+        await self._is_open.wait()
         try:
             return await asyncio.to_thread(self._store.write, name, part)
         except StoreFull:
-            await asyncio.to_thread(self._store.make_room, part.size, await self._uploads_in_use())
+            if (now_s := self._runtime.now_s()) >= self._make_room_at_s:
+                self._make_room_at_s = now_s + len(self._store.names()) / _LOOKED_AT_PER_S
+                await asyncio.to_thread(self._store.make_room, name, part.size - part.offset, await self._in_use())
         try:
             return await asyncio.to_thread(self._store.write, name, part)
         except StoreFull as error:
+            await asyncio.to_thread(self._store.delete, [name + PARTIAL])
             raise TransferFailed(str(error)) from None
 
-    async def _read(self, name: str, offset: int, what: str) -> FilePart:
-        if part := await asyncio.to_thread(self._store.read, name, offset):
-            return part
-        raise TransferFailed(f"{what} {_GONE}")
+    def _latest_of(self, capsule: Capsule) -> str:
+        created = self._state.missions[capsule.mission_key].created
+        definition = self._cluster.identity.lineage, created, capsule.revision
+        return latest_name(capsule.mission_key, *definition, capsule.module, capsule.slot)
 
-    async def _uploads_in_use(self) -> set[str]:
-        """Those of every Mission, finished or not, since any may be scaled or changed."""
+    async def _named_in(self, latest: str) -> str | None:
+        await self._is_open.wait()
+        if not self._store.has(latest):
+            return None
+        return await asyncio.to_thread(self._store.using, latest, lambda file: file.read().decode())
+
+    async def _in_use(self) -> set[str]:
+        """As `make_room` takes it. Every Mission counts, finished or not, since any may be scaled or tried again."""
         modules = (
-            (admitted.mission.team, module.upload)
+            (admitted.key, module)
             for admitted in list(self._state.missions.values())
             for module in (*admitted.modules, *(each.module for each in admitted.outgoing))
         )
-        named = {each async for turn in self._runtime.in_turns(modules) for each in turn if each[1]}
-        return {upload_name(*each) for each in named}
+        used = [
+            each
+            async for turn in self._runtime.in_turns(modules)
+            for each in turn
+            if each[1].upload or each[1].downloads
+        ]
+        uploads = {upload_name(key.team, module.upload) for key, module in used if module.upload}
+        return uploads | {mission_part(key) for key, module in used if module.downloads}
+
+    async def _of_unended(self) -> set[str]:
+        """A job's checkpoints must outlast any wait, and an array's first results its last task."""
+        state = self._state
+        jobs = (
+            each.key for each in list(state.missions.values()) if each.mission.is_job and not has_ended(state, each)
+        )
+        names = (name for key in jobs for name in self._store.names_of(mission_part(key)))
+        return {name async for turn in self._runtime.in_turns(names) for name in turn}
 
     def _observe(self, entry: Entry) -> None:
-        """A Mission's capsules are deleted before it is."""
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
-            if type(record := event.record) is AdmittedMission:
-                if event.deleted:
-                    self._have_results.discard(record.key)
-                elif _downloads(record):
-                    self._have_results.add(record.key)
-            elif self._have_results and type(before) is Capsule and self._had_results(before):
-                self._orphaned.append(results_name(self._runtime.cluster.run_id(before)))
-                self._due.set()
+        gone = [e.record for e in entry.commit.events if e.deleted and type(e.record) is AdmittedMission]
+        if gone and not self._is_open.is_set():
+            self._early.append(entry)
+            return
+        for admitted in gone:
+            if not (names := self._store.names_of(mission_part(admitted.key))):
+                continue
+            own = (e.record for e in entry.commit.events if type(e.record) is Capsule)
+            capsules = tuple(each for each in own if each.mission_key == admitted.key)
+            if entry.is_expiry:
+                ended = replace(admitted, past_versions=())
+                self._unrecorded[admitted.key] = Snapshot(
+                    index=entry.commit.index, missions=(ended,), capsules=capsules
+                )
+            elif admitted.key in self._unrecorded or name_for(RECORD, admitted.key) in names:
+                # The other files are those of an earlier Mission of that name, which may be someone else's.
+                run_ids = set(map(self._cluster.run_id, capsules))
+                self._deleted += [each for each in names if each.rpartition("-")[2] in run_ids]
+            else:
+                self._deleted += names
+            self._due.set()
 
-    def _had_results(self, capsule: Capsule) -> bool:
-        """Those of a task that is pruned stay until they expire."""
-        if not capsule.finished or capsule.mission_key not in self._have_results or self._state.holds(capsule):
-            return False
-        admitted = self._state.missions.get(capsule.mission_key)
-        return not (admitted and admitted.has_pruned(capsule.slot))
 
-
-def _downloads(admitted: AdmittedMission) -> bool:
-    return any(each.downloads for each in admitted.mission.modules)
+def _found(part: FilePart | None, what: str) -> FilePart:
+    if part is None:
+        raise TransferFailed(f"{what} {_GONE}")
+    return part

@@ -2,6 +2,7 @@
 
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.net.callers import READERS, Caller, Role, Rule
+from orbit_api.net.local_accounts import Account
 from orbit_api.v1 import fleet_pb2 as pb
 
 _REPORTERS = frozenset({Role.CONSTELLATION})
@@ -34,3 +35,12 @@ RULES = {
     "ListConstellations": Rule(READERS),
     "GetConsumption": Rule(READERS),
 }
+
+
+def local_caller(account: Account) -> Caller:
+    """Any account may read and ask for hints. Reports could mislead every user, so they need --allow-group."""
+    if account.groups:
+        return Caller(account=account.name)
+    return Caller(
+        Role.OPERATOR, account=account.name, advice="; start the plane with --allow-group, and one of its groups"
+    )

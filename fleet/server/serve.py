@@ -5,18 +5,18 @@ import gc
 import itertools
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, aclosing
 
 import structlog
 
 from fleet.core.plane import Plane, PlaneTiming
-from fleet.server.access import RULES
+from fleet.server.access import RULES, local_caller
 from fleet.server.metrics import fleet_gauges
 from fleet.server.service import SERVICE, FleetService
 from fleet.server.turns import Turns
 from orbit_api.net.callers import Role
-from orbit_api.net.grpc_server import Listener, check_listen, stop_signals
+from orbit_api.net.grpc_server import Listener, LocalAccess, check_listen, stop_signals
 from orbit_api.net.tls.certs import Certs
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.resources import Resources
@@ -36,6 +36,7 @@ async def serve(
     certs: Certs | None,
     *,
     insecure: bool,
+    allowed_groups: Sequence[str],
 ) -> None:
     """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start."""
     for address in filter(None, (listen, http)):
@@ -44,12 +45,15 @@ async def serve(
         from orbit_api.net.tls.identity import check_own
 
         check_own(certs, Role.PLANE)
+    if allowed_groups and (certs or insecure):
+        raise InvalidInput("is for plaintext on loopback, and cannot go with --certs or --insecure", "--allow-group")
+    local = None if certs or insecure else LocalAccess(local_caller, allowed_groups)
     plane = Plane(timing, time.monotonic())
     if read_budgets:
         plane.budgets = read_budgets()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _reload_budgets, plane, read_budgets)
     with stop_signals() as stop:
-        async with aclosing(Listener(listen, certs)) as listener, AsyncExitStack() as stack:
+        async with aclosing(Listener(listen, certs, local=local)) as listener, AsyncExitStack() as stack:
             service = FleetService(plane, turns := Turns())
             listener.add(SERVICE, lambda: service, RULES)
             if http:

@@ -2,18 +2,28 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from orbit_api.primitives.errors import OrbitError
 
 
 def write_whole(path: Path, content: bytes, *, private: bool = True) -> None:
     """After a crash or a power cut, the file holds this content or what it held before. Raises OSError."""
+    with writing_whole(path, private=private) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing_whole(path: Path, *, private: bool = True) -> Iterator[IO[bytes]]:
+    """The same, for content that comes in parts. The file's `name` is that of its draft."""
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".orbit-")
     try:
-        with os.fdopen(handle, "wb") as file:
+        with open(draft, "wb", opener=lambda *_: handle) as file:
             os.fchmod(handle, 0o600 if private else 0o644)
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(handle)
         Path(draft).replace(path)

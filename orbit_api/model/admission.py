@@ -28,6 +28,8 @@ def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
         only = Payload(requests=module.requests, limits=module.limits)
         module = replace(module, requests=Resources(), limits=Resources(), payloads=(only,))
     try:
+        if any(CPU in _with_defaults(Payload(), each).requests for each in ranges):
+            module = without_default_cpu(module)
         for limit_range in ranges:
             module = replace(
                 module,
@@ -44,6 +46,11 @@ def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
             if breaches := "; ".join(_breaches(requests, limits, bounds)):
                 raise refused(Cause.LIMIT_RANGE, f"{what} breaks LimitRange {limit_range.name}: {breaches}")
     return module
+
+
+def without_default_cpu(module: Module) -> Module:
+    """For where a LimitRange gives one."""
+    return replace(module, payloads=tuple(map(_without_default_cpu, module.payloads)))
 
 
 def check_stated(module: Module, team: str, hard: Collection[str]) -> None:
@@ -74,6 +81,13 @@ def _within_time_limits(job: Module, ranges: tuple[LimitRange, ...]) -> Module:
                 f"each job breaks LimitRange {each.name}: its time limit, {asked}, is above the maximum, {longest}",
             )
     return replace(job, time_limit_s=limit_s)
+
+
+def _without_default_cpu(payload: Payload) -> Payload:
+    if not payload.default_cpu:
+        return payload
+    requests = Resources({name: amount for name, amount in payload.requests.items() if name != CPU})
+    return replace(payload, requests=requests, default_cpu=False)
 
 
 def _with_defaults(payload: Payload, limit_range: LimitRange) -> Payload:

@@ -52,7 +52,7 @@ class Order:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunReport:
-    """One run's status. Placed means that it is not yet running, and Pending that the node evicted it."""
+    """One run's status. Placed means that it is not yet running, and Pending that it was evicted or stopped."""
 
     run_id: str
     state: CapsuleState = CapsuleState.PLACED
@@ -61,10 +61,13 @@ class RunReport:
     unknown: bool = False  # Its capsule is unaccounted for, and the agent has no record of the run.
     images: Labels = Labels()  # The digests that it found, where the order had none.
     reason_code: Reason = Reason.UNSPECIFIED
+    over_in_s: float | None = None  # Its time limit and grace will have ended it within so long.
+    log: bytes = b""  # A short one comes with the end of its job, which saves a call.
 
     def __post_init__(self) -> None:
         check_text(self.reason, "reason", longest=limits.REASON_LENGTH)
         check_text(self.execution.restarted_after, "execution", "restarted_after", longest=limits.REASON_LENGTH)
+        check_range(self.over_in_s or 0, 0, 3 * limits.DURATION_S, "over_in_s")
         for digest in self.images.values():
             check_digest(digest, "images")
 
@@ -77,7 +80,11 @@ class RunReport:
 
     @property
     def ended(self) -> bool:
-        return self.state not in (CapsuleState.PLACED, CapsuleState.RUNNING)
+        return self.state not in (CapsuleState.PLACED, CapsuleState.RUNNING, CapsuleState.STOPPING)
+
+    @property
+    def has_verdict(self) -> bool:
+        return self.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,6 +117,8 @@ class NodeReport:
     usage: Usage | None = None
     notes: tuple[str, ...] = ()
     obeyed: LedgerPosition = LedgerPosition()
+    retired: bool = False
+    account: str = ""
 
     def __post_init__(self) -> None:
         if not self.node.agent:
@@ -131,3 +140,5 @@ class Welcome:
     report_every: timedelta
     keep_finished: timedelta
     standby: bool = False
+    keep_files: timedelta = timedelta()
+    logs_refused: tuple[str, ...] = ()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from orbit_api.model.keys import capsule_name
 from orbit_api.model.reasons import Reason
-from orbit_api.model.records import capsule_name
 from orbit_api.primitives.checks import check_range, check_text
 from orbit_api.rules.resources import Resources
 

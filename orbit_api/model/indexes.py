@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput, quoted
+from orbit_api.primitives.frozen import FrozenMap
 from orbit_api.primitives.memory import bounded_cache
 
 _PART = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?")
@@ -50,3 +51,19 @@ def _span(part: str) -> range:
     if last >= limits.ARRAY_TASKS:
         raise InvalidInput(f"{last:,} is too high; the highest index is {limits.ARRAY_TASKS - 1:,}")
     return range(first, last + 1, step)
+
+
+class SlotSets(FrozenMap[bytes]):
+    """Sets of slots by name, each `packed`."""
+
+    __slots__ = ()
+
+
+def packed(bits: int) -> bytes:
+    """Index N is bit N % 8 of byte N / 8."""
+    return bits.to_bytes((bits.bit_length() + 7) // 8, "little")
+
+
+def has_slot(bits: bytes, slot: str) -> bool:
+    byte, bit = divmod(int(slot), 8) if slot.isdecimal() else (len(bits), 0)
+    return byte < len(bits) and bool(bits[byte] >> bit & 1)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 DEFAULT_TEAM = "default"
+MAIN = "main"
 new_key = tuple.__new__  # Keys are made on every hot path, and this takes half the time of their constructors.
 
 
@@ -29,3 +30,7 @@ class CapsuleKey(NamedTuple):
     @property
     def mission_key(self) -> MissionKey:
         return new_key(MissionKey, self[:2])
+
+
+def capsule_name(mission: str, module: str, slot: str) -> str:
+    return f"{mission}-{slot}" if module == MAIN else f"{mission}-{module}-{slot}"

@@ -6,7 +6,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from orbit_api.model.indexes import parse_indexes
-from orbit_api.model.keys import DEFAULT_TEAM, MissionKey, new_key
+from orbit_api.model.keys import DEFAULT_TEAM, MAIN, MissionKey, new_key
 from orbit_api.model.running import Port, Probe, Rollout, WarningSignal, check_command
 from orbit_api.model.schedule import Schedule
 from orbit_api.model.secrets import EnvSource, Mount
@@ -31,7 +31,6 @@ from orbit_api.rules.envelope import Qos, check_within_limits, filled, peak, qos
 from orbit_api.rules.fit import Demand, demand_of
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 
-MAIN = "main"
 LOWEST_PRIORITY = -(2**31)
 HIGHEST_PRIORITY = 2**31 - 1
 _UNPROBED_MIN_READY_S = 5.0
@@ -69,6 +68,7 @@ class Payload:
     readiness: Probe | None = None
     args: tuple[str, ...] = ()
     needs_image: bool = False
+    default_cpu: bool = False
     env_from: tuple[EnvSource, ...] = ()
     mounts: tuple[Mount, ...] = ()
     stdin: bool = False
@@ -185,6 +185,8 @@ class Module(Constraints):
     labels: Labels = Labels()
     annotations: Labels = Labels()
     stop_delay_s: float | None = None
+    requeue_if_lost: bool = False
+    from_team: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -228,6 +230,8 @@ class Module(Constraints):
         check_range(self.completions, 0, most.CAPSULES_PER_MISSION, "completions")
         if self.max_restarts is not None and self.restart != Restart.ON_FAILURE:
             raise InvalidInput("needs restart: OnFailure", "max_restarts")
+        if self.requeue_if_lost and not self.is_job:
+            raise InvalidInput("is for jobs; a service always leaves a node that is lost", "requeue_if_lost")
         if self.completions and (self.per_node or not self.is_job):
             raise InvalidInput("needs restart: OnFailure or Never, and a Module that is not per-node", "completions")
 
@@ -273,6 +277,18 @@ class Module(Constraints):
     def needs_images(self) -> bool:
         return any(each.runs_only_in_image for each in self.all_payloads)
 
+    @property
+    def is_confined(self) -> bool:
+        return self.from_team
+
+    @cached_property
+    def holds_secret(self) -> bool:
+        return any(each.secret for payload in self.all_payloads for each in (*payload.env_from, *payload.mounts))
+
+    @cached_property
+    def names_images(self) -> bool:
+        return any(each.image for each in self.all_payloads)
+
     @cached_property
     def ports(self) -> tuple[Port, ...]:
         """Those of all its Payloads, in the order of a capsule's `ports`."""
@@ -315,6 +331,11 @@ class Module(Constraints):
     @cached_property
     def is_job(self) -> bool:
         return self.restart != Restart.ALWAYS
+
+    @property
+    def outlasts_loss(self) -> bool:
+        """Whether it stays on a node that is lost, where it may well be running still."""
+        return self.is_job and self.runs and not self.requeue_if_lost
 
     @property
     def runs(self) -> bool:

@@ -10,7 +10,7 @@ from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.memory import bounded_cache
 from orbit_api.primitives.quick_init import quick_init
 from orbit_api.primitives.version import PROTOCOL, VERSION
-from orbit_api.rules.constraints import HOSTNAME, MEMORY_PRESSURE, Ability, Constraints, Objection, Taint
+from orbit_api.rules.constraints import DISK_PRESSURE, HOSTNAME, MEMORY_PRESSURE, Ability, Constraints, Objection, Taint
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
 
 DEFAULT_POD_SLOTS = 110
@@ -24,6 +24,7 @@ class Node:
 
     `agent` is the id of the agent that runs it, and only that agent sets it, its `abilities`, `address` or versions.
     Only a drain sets `draining`, which moves its services elsewhere, and that ends with the cordon.
+    Only a restore sets `restored_at`, until the agent runs nothing that the backup did not know of.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Node:
     draining: bool = False
     agent_version: str = ""
     agent_protocol: int = 0
+    restored_at: int = 0
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -68,7 +70,7 @@ class Node:
 
     @property
     def lasting_taints(self) -> tuple[Taint, ...]:
-        return tuple(taint for taint in self.taints if taint != MEMORY_PRESSURE)
+        return tuple(taint for taint in self.taints if taint not in (MEMORY_PRESSURE, DISK_PRESSURE))
 
     @property
     def needs_upgrade(self) -> bool:
@@ -88,8 +90,14 @@ class Node:
         """Work waits for an agent that is able, as it does for room."""
         if self.needs_upgrade:
             return Objection.NEEDS_UPGRADE
-        lacks_images = self.agent and constraints.needs_images and Ability.IMAGES not in self.abilities
-        return Objection.NO_IMAGES if lacks_images else Objection.NONE
+        if constraints.is_confined and Ability.OPERATORS_ONLY in self.abilities:
+            return Objection.OPERATORS_ONLY
+        return Objection.NO_IMAGES if self.lacks_images_for(constraints) else Objection.NONE
+
+    def lacks_images_for(self, constraints: Constraints) -> bool:
+        if not self.agent or not constraints.names_images or Ability.IMAGES in self.abilities:
+            return False
+        return constraints.needs_images or Ability.IGNORES_IMAGES not in self.abilities
 
 
 def upgrade_advice(node: Node) -> str:

@@ -25,6 +25,7 @@ class Reason(StrEnum):
     HELD = "Held"
     MOVING = "Moving"
     SCHEDULER_FAULT = "SchedulerFault"
+    AWAITING_STOP = "AwaitingStop"
 
     # It was taken off its node, and waits again.
     PREEMPTED = "Preempted"

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from orbit_api.model.execution import Execution, Usage
-from orbit_api.model.keys import CapsuleKey, MissionKey, ModuleKey, new_key
-from orbit_api.model.mission import MAIN, Mission, Module
+from orbit_api.model.history import EndedRun
+from orbit_api.model.indexes import SlotSets, has_slot, packed
+from orbit_api.model.keys import CapsuleKey, MissionKey, ModuleKey, capsule_name, new_key
+from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.queue import TeamShare
@@ -42,8 +44,7 @@ class PrunedTasks:
 
     @classmethod
     def of(cls, succeeded: int, failed: int) -> "PrunedTasks | None":
-        packed = [bits.to_bytes((bits.bit_length() + 7) // 8, "little") for bits in (succeeded, failed)]
-        return cls(*packed) if succeeded or failed else None
+        return cls(packed(succeeded), packed(failed)) if succeeded or failed else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -112,6 +113,10 @@ class AdmittedMission:
     handover_id: str = ""
     past_versions: tuple[ServiceVersion, ...] = ()
     stop_reason_code: Reason = Reason.UNSPECIFIED
+    attempts: SlotSets = SlotSets()
+    passed_from_s: float = 0.0
+    passed_to_s: float = 0.0
+    by_team: bool = False
 
     @property
     def why_stopped(self) -> Why:
@@ -129,7 +134,9 @@ class AdmittedMission:
 
     @property
     def user(self) -> str:
-        """Whose turn it takes within its team."""
+        """Whose turn it takes within its team. A verified member cannot take another's."""
+        if self.by_team and self.verified_user not in ("", self.mission.team):
+            return self.verified_user
         return self.mission.user or self.submitted_by or self.verified_user
 
     @property
@@ -154,14 +161,12 @@ class AdmittedMission:
         return int.from_bytes(self.pruned.succeeded, "little"), int.from_bytes(self.pruned.failed, "little")
 
     def has_pruned(self, slot: str) -> bool:
-        if self.pruned is None or not slot.isdecimal():
-            return False
-        byte, bit = divmod(int(slot), 8)
-        return any(byte < len(each) and each[byte] >> bit & 1 for each in (self.pruned.succeeded, self.pruned.failed))
+        return self.pruned is not None and (has_slot(self.pruned.succeeded, slot) or has_slot(self.pruned.failed, slot))
 
-    def keeps_past_run(self, slot: str) -> bool:
-        """Whether a run's log stays though its capsule is gone or has moved: a pruned task's, or a restarted rank's."""
-        return self.has_pruned(slot) or self.modules[0].distributed
+    def attempts_of(self, module: str, slot: str) -> int:
+        """How many a slot had had when it was last retried."""
+        counts = (key.partition("/") for key, bits in self.attempts.items() if has_slot(bits, slot))
+        return max((int(count) for name, _, count in counts if name == module), default=0)
 
     @property
     def key(self) -> MissionKey:
@@ -189,22 +194,19 @@ class AdmittedMission:
         return self.module(capsule.module)
 
 
-def capsule_name(mission: str, module: str, slot: str) -> str:
-    return f"{mission}-{slot}" if module == MAIN else f"{mission}-{module}-{slot}"
-
-
 class CapsuleState(StrEnum):
     PENDING = "Pending"
     PLACED = "Placed"
     RUNNING = "Running"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
+    STOPPING = "Stopping"
 
 
 # Naming a member of an enum takes as long as a call, and these are asked of every capsule many times.
 _PENDING = CapsuleState.PENDING
 _FINISHED = frozenset({CapsuleState.SUCCEEDED, CapsuleState.FAILED})
-_HOLDING_ROOM = frozenset({CapsuleState.PLACED, CapsuleState.RUNNING})
+_HOLDING_ROOM = frozenset({CapsuleState.PLACED, CapsuleState.RUNNING, CapsuleState.STOPPING})
 
 
 @quick_init
@@ -216,7 +218,7 @@ class Capsule:
     An `unaccounted` job was placed before a restore, and may have run since. If it is Pending, it is held.
     `queued_s` and `placed_s` are when it began to wait and was last placed, in seconds since 1970.
     In a distributed job, `port` is where the ranks meet, and `gang_restarts` counts how often all have started again.
-    `ports` has a number for each port that its Module takes on its node.
+    `ports` has a number for each port that its Module takes on its node. `objects.proto` explains the other fields.
     """
 
     team: str
@@ -241,6 +243,11 @@ class Capsule:
     gang_restarts: int = 0
     ports: tuple[int, ...] = ()
     reason_code: Reason = Reason.UNSPECIFIED
+    awaits_stop: bool = False
+    attempts: int = 0
+    ended_s: float = 0.0
+    over_by_s: float = 0.0
+    holds_secret: bool = False
 
     @property
     def why(self) -> Why:
@@ -276,6 +283,36 @@ class Capsule:
     @property
     def holds_room(self) -> bool:
         return self.state in _HOLDING_ROOM
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoppingRun:
+    """A run that has been taken off its node, until its processes are gone. `objects.proto` explains each field."""
+
+    capsule: Capsule
+    agent: str
+    index: int
+    ended: EndedRun
+    due_s: float
+    outlasts_loss: bool = False
+    scheduled_by: str = ""
+
+    @property
+    def key(self) -> tuple[CapsuleKey, int]:
+        return self.capsule.key, self.capsule.run
+
+    @property
+    def team(self) -> str:
+        return self.capsule.team
+
+    @property
+    def mission_key(self) -> MissionKey:
+        return self.capsule.mission_key
+
+    @property
+    def shown(self) -> Capsule:
+        ended = self.ended
+        return replace(self.capsule, state=CapsuleState.STOPPING, reason=ended.reason, reason_code=ended.reason_code)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -354,6 +391,7 @@ PublicRecord = (
     | AdmittedMission
     | MovedMission
     | Capsule
+    | StoppingRun
     | Standing
 )
 

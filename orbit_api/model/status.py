@@ -17,6 +17,7 @@ class MissionState(StrEnum):
     HELD = "Held"
     PENDING = "Pending"
     RUNNING = "Running"
+    STOPPING = "Stopping"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
     CANCELLED = "Cancelled"
@@ -72,14 +73,16 @@ def status_of(admitted: AdmittedMission, capsules: Sequence[Capsule], note: Why 
     pruned_succeeded, pruned_failed = map(int.bit_count, admitted.pruned_indexes)
     unmade = max(_size_of(admitted) - len(capsules) - pruned_succeeded - pruned_failed, 0)
     pending = counts[CapsuleState.PENDING] + unmade * (not admitted.stop_reason)
-    placed = counts[CapsuleState.PLACED] + counts[CapsuleState.RUNNING]
+    placed = counts[CapsuleState.PLACED] + counts[CapsuleState.RUNNING] + counts[CapsuleState.STOPPING]
     succeeded, failed = counts[CapsuleState.SUCCEEDED] + pruned_succeeded, counts[CapsuleState.FAILED] + pruned_failed
     culprit = min((each for each in capsules if each.state is CapsuleState.FAILED), key=_blame, default=None)
-    state = _state_of(admitted, capsules, is_over=bool(succeeded + failed) and not pending + placed, failed=failed)
+    is_paused = any(each.is_job and not (each.replicas or each.completions or each.array) for each in admitted.modules)
+    is_over = bool(succeeded + failed) and not (pending or placed or is_paused)
+    state = _state_of(admitted, capsules, is_over=is_over, failed=failed)
     if state is MissionState.FAILED and not admitted.stop_reason:
         why = Why(culprit.reason_code if culprit else Reason.ERROR, _why_failed(admitted, capsules, culprit))
     else:
-        why = admitted.why_stopped or why_deferred(admitted, note) or _why_pending(state, capsules)
+        why = admitted.why_stopped or why_deferred(admitted, note) or _why_not_running(state, capsules)
     code = culprit.execution.exit_code if culprit and culprit.execution else None
     return MissionStatus(
         admitted=admitted,
@@ -125,11 +128,14 @@ def _size_of(admitted: AdmittedMission) -> int:
 
 
 def _state_of(admitted: AdmittedMission, capsules: Sequence[Capsule], *, is_over: bool, failed: int) -> MissionState:
+    on_nodes = {each.state for each in capsules if each.holds_room}
+    if on_nodes == {CapsuleState.STOPPING}:
+        return MissionState.STOPPING
     if admitted.stop_reason:
         return MissionState.CANCELLED if admitted.stop_reason_code is Reason.CANCELLED else MissionState.FAILED
     if is_over:
         return MissionState.FAILED if failed else MissionState.SUCCEEDED
-    if any(each.holds_room for each in capsules):
+    if on_nodes:
         return MissionState.RUNNING
     is_in_doubt = admitted.handover and admitted.handover.doubt
     if admitted.mission.held or admitted.may_have_moved or is_in_doubt or any(each.unaccounted for each in capsules):
@@ -154,9 +160,13 @@ def _why_failed(admitted: AdmittedMission, capsules: Sequence[Capsule], culprit:
     return culprit.reason if culprit else ""
 
 
-def _why_pending(state: MissionState, capsules: Sequence[Capsule]) -> Why:
-    waits = state in (MissionState.PENDING, MissionState.HELD)
-    return next((each.why for each in capsules if each.pending), Why()) if waits else Why()
+def _why_not_running(state: MissionState, capsules: Sequence[Capsule]) -> Why:
+    if state in (MissionState.PENDING, MissionState.HELD):
+        return next((each.why for each in capsules if each.pending), Why())
+    told = (each for each in capsules if each.holds_room)
+    return next(
+        (each.why for each in told if state is MissionState.STOPPING or each.reason_code is Reason.NODE_LOST), Why()
+    )
 
 
 def _failed_indexes(admitted: AdmittedMission, capsules: Sequence[Capsule]) -> int:

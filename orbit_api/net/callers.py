@@ -22,9 +22,11 @@ class Role(StrEnum):
 
 
 class Caller(NamedTuple):
-    """With no role it came over plaintext, and may do anything. `scope` is the Constellation that its CA is for.
+    """With no role it may do anything: it is an operator on loopback, or anyone with --insecure.
 
-    `user` is set in a certificate that was issued to one member of a team.
+    `scope` is the Constellation that its CA is for.
+    `user` is set for one member of a team, and `more_teams` if that is an account which is in several.
+    `account` is set on loopback, with `advice` for when it is denied something.
     `protocol` is the one that it speaks, which can differ only in a method that serves any.
     """
 
@@ -33,17 +35,22 @@ class Caller(NamedTuple):
     scope: str = ""
     user: str = ""
     protocol: int = PROTOCOL
+    more_teams: tuple[str, ...] = ()
+    account: str = ""
+    advice: str = ""
 
     def __str__(self) -> str:
+        if self.account:
+            return f"account {self.account}"
         return f"{self.role} {self.name}{f' ({self.user})' * bool(self.user)}" if self.role else "anyone (plaintext)"
 
     @property
     def person(self) -> str:
-        """Whom the certificate vouches for. Empty over plaintext."""
+        """Whom its certificate or its group vouches for. Empty with no role."""
         return self.user or self.name
 
     def owns(self, team: str) -> bool:
-        return self.role in (None, Role.OPERATOR) or (self.role, self.name) == (Role.TEAM, team)
+        return self.role in (None, Role.OPERATOR) or (self.role is Role.TEAM and team in (self.name, *self.more_teams))
 
     def must_own(self, team: str, doing: str) -> None:
         if not self.owns(team):

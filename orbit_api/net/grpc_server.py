@@ -4,9 +4,11 @@ import asyncio
 import resource
 import signal
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -14,12 +16,13 @@ from grpc_reflection.v1alpha import reflection
 
 from orbit_api.net.callers import Caller, Rule
 from orbit_api.net.interceptor import Context, OpenStreams, guarded_handlers
+from orbit_api.net.local_accounts import Account, LocalAccounts, Place
 from orbit_api.net.metrics import Calls
 from orbit_api.net.reflection import CommentedPool
 from orbit_api.net.tls.certs import Certs
 from orbit_api.primitives import limits
 from orbit_api.primitives.address import host_of, is_loopback
-from orbit_api.primitives.errors import OrbitError
+from orbit_api.primitives.errors import Denied, OrbitError
 
 _GRACE_S = 1.0
 _WATCH_EVERY_S = 0.25
@@ -49,10 +52,28 @@ def check_listen(address: str, *, protected: bool) -> None:
         raise OrbitError(f"cannot listen on {address}: {cause}") from None
 
 
-class Listener:
-    """A server that is bound. `address` has its real port. It denies certificates of another Constellation's CA."""
+class LocalAccess(NamedTuple):
+    """Plaintext on loopback, where the caller's Unix account is its identity.
 
-    def __init__(self, address: str, certs: Certs | None, constellation: str = "") -> None:
+    `caller_for` is given each account but the operators', and may raise Denied. Beside TLS, it has its own `address`.
+    """
+
+    caller_for: Callable[[Account], Caller]
+    groups: Sequence[str] = ()
+    address: str = ""
+
+
+class Listener:
+    """A server that is bound. `address` has its real port. It denies certificates of another Constellation's CA.
+
+    With neither `certs` nor `local`, it lets anyone in.
+    """
+
+    def __init__(
+        self, address: str, certs: Certs | None, constellation: str = "", local: LocalAccess | None = None
+    ) -> None:
+        self._local = local
+        self._accounts = LocalAccounts(local.groups) if local else None
         _allow_many_connections()
         self._streams = OpenStreams(self._identify)
         self._watching: asyncio.Task[None] | None = None
@@ -65,15 +86,15 @@ class Listener:
             from orbit_api.net.tls.handshake import ServerTls  # Only a server with TLS pays for this import.
 
             self._tls = ServerTls(certs, constellation)
-        try:
-            port = (
-                self._server.add_secure_port(address, self._tls.grpc_credentials())
-                if self._tls
-                else self._server.add_insecure_port(address)
-            )
-        except RuntimeError:
-            raise OrbitError(f"cannot listen on {address}: address already in use") from None
-        self.address = f"{host_of(address)}:{port}"
+        self.address = self._bind(address, self._tls.grpc_credentials() if self._tls else None)
+        self.local_address = self._bind(local.address, None) if local and local.address else self.address
+
+    def local_caller(self, caller: Place, server: Place) -> Caller:
+        """Raises Denied."""
+        if not (self._local and self._accounts):
+            return _ANYONE
+        account = self._accounts.of(caller, server)
+        return Caller(account=account.name) if account.is_operator else self._local.caller_for(account)
 
     def add(self, service: Any, servicer: Callable[[], object], rules: Mapping[str, Rule]) -> None:
         handlers = guarded_handlers(service, servicer, rules, self._identify, self.calls, self._streams)
@@ -100,6 +121,16 @@ class Listener:
             self._watching.cancel()
         await self._health.enter_graceful_shutdown()
         await self._server.stop(_GRACE_S)
+        if self._accounts:
+            self._accounts.close()
+
+    def _bind(self, address: str, credentials: grpc.ServerCredentials | None) -> str:
+        try:
+            if credentials:
+                return f"{host_of(address)}:{self._server.add_secure_port(address, credentials)}"
+            return f"{host_of(address)}:{self._server.add_insecure_port(address)}"
+        except RuntimeError:
+            raise OrbitError(f"cannot listen on {address}: address already in use") from None
 
     async def _watch_revocations(self) -> None:
         checked: object = None
@@ -110,10 +141,23 @@ class Listener:
             await asyncio.sleep(_WATCH_EVERY_S)
 
     def _identify(self, context: Context) -> Caller:
-        if self._tls is None:
+        if self._tls and (certificates := context.auth_context().get("x509_pem_cert")):
+            return self._tls.caller(next(iter(certificates)))
+        if not self._local:
+            if self._tls:
+                raise Denied("this needs a client certificate")
             return _ANYONE
-        (certificate,) = context.auth_context()["x509_pem_cert"]
-        return self._tls.caller(certificate)
+        return self.local_caller(*_ends(context.peer(), self.local_address))
+
+
+@lru_cache(1024)
+def _ends(peer: str, bound: str) -> tuple[Place, Place]:
+    """gRPC writes a peer as ipv4:127.0.0.1:5000, or as ipv6:%5B::1%5D:5000."""
+    family, _, rest = unquote(peer).partition(":")
+    (host, _, port), (own_host, _, own_port) = rest.rpartition(":"), bound.rpartition(":")
+    if own_host.lower() == "localhost":
+        own_host = "127.0.0.1" if family == "ipv4" else "::1"
+    return (host.strip("[]"), int(port)), (own_host.strip("[]"), int(own_port))
 
 
 def _allow_many_connections() -> None:

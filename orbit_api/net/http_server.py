@@ -13,6 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from orbit_api.net.callers import READERS
+from orbit_api.net.local_accounts import Place
 from orbit_api.net.metrics import Gauge, Histogram, Metric
 from orbit_api.net.tls.certs import Certs
 from orbit_api.net.tls.handshake import ServerTls
@@ -22,6 +23,7 @@ from orbit_api.primitives.version import VERSION
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _OPEN_PATHS = ("/healthz", "/readyz")  # A kubelet's probe has no certificate.
+_FOR_PROGRAMS = ("/metrics", "/endpoints/")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -32,7 +34,10 @@ log = structlog.get_logger()
 
 
 class HttpServer:
-    """With certificates it is HTTPS, and all but the health checks need one that may read."""
+    """With certificates it is HTTPS, and all but the health checks need one that may read.
+
+    Without, `local_caller` is asked about whoever wants a page. Metrics and endpoints are for other accounts' programs.
+    """
 
     def __init__(
         self,
@@ -40,9 +45,11 @@ class HttpServer:
         metrics: Callable[[], Iterable[Metric]],
         is_ready: Callable[[], bool] = lambda: True,
         constellation: str = "",
+        local_caller: Callable[[Place, Place], object] = lambda _caller, _server: None,
     ) -> None:
         self._read_metrics = metrics
         self._is_ready = is_ready
+        self._local_caller = local_caller
         self._tls = ServerTls(certs, constellation) if certs else None
         self._is_local = True
         self._registry = CollectorRegistry()
@@ -102,6 +109,9 @@ class HttpServer:
             # Another site's page could otherwise read this one, by giving its own name a loopback address.
             if self._is_local and not is_loopback(re.sub(r"(:[0-9]+)?$", ":0", request.host, count=1)):
                 raise OrbitError("it is served on loopback, so ask for it by a loopback address or as localhost")
+            if not request.path.startswith(_FOR_PROGRAMS):
+                caller, server = (request.get_extra_info(end, ("::", 0))[:2] for end in ("peername", "sockname"))
+                self._local_caller(caller, server)
             return
         connection = request.get_extra_info("ssl_object")
         if not connection or not (certificate := connection.getpeercert(binary_form=True)):

@@ -5,6 +5,7 @@ A handler takes the request and its Caller. A method with no Rule is denied to a
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
@@ -13,13 +14,14 @@ import grpc
 import structlog
 from google.protobuf.message_factory import GetMessageClass
 
-from orbit_api.net.callers import NO_ONE, Caller, Protocols, Rule
+from orbit_api.net.callers import NO_ONE, Caller, Protocols, Role, Rule
 from orbit_api.net.metrics import Calls
 from orbit_api.net.protocol import mismatch, protocol_in
 from orbit_api.net.status import abort
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import Denied, OrbitError, Overloaded
 from orbit_api.primitives.version import PROTOCOL, VERSION
+from orbit_api.rules.sharing import most_more
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Identify = Callable[[Context], Caller]
@@ -95,6 +97,8 @@ class _Guard:
         self._calls = calls
         self._streams = streams
         self._in_flight = 0
+        self._by_team: dict[Context, str] = {}  # Of those in flight that are some team's.
+        self._counts = Counter[str]()
 
     async def answer(self, request: Any, context: Context) -> Any:
         self._in_flight += 1
@@ -109,7 +113,7 @@ class _Guard:
             outcome = "Cancelled"
             raise
         finally:
-            self._in_flight -= 1
+            self._end(context)
             self._calls.note(self._method, outcome, time.monotonic() - began_s)
 
     async def stream(self, request: Any, context: Context) -> None:
@@ -127,7 +131,7 @@ class _Guard:
         except OrbitError as raised:
             error = raised
         finally:
-            self._in_flight -= 1  # Before the status is sent, which a stalled client may never read.
+            self._end(context)  # Before the status is sent, which a stalled client may never read.
             self._calls.note(self._method, type(error).__name__ if error else "OK", time.monotonic() - began_s)
         if error:
             await self._refuse(context, error)
@@ -135,7 +139,7 @@ class _Guard:
     def _start(self, request: Any, context: Context) -> Any:
         caller, rule = self._identify(context), self._rule
         if caller.role and caller.role not in rule.roles:
-            raise Denied(f"{caller} may not call {self._method}")
+            raise Denied(f"{caller} may not call {self._method}{caller.advice}")
         if hasattr(request, "__aiter__"):
             request = self._checked(caller, request)
         elif caller.role:
@@ -147,7 +151,19 @@ class _Guard:
                 raise mismatch(f"this server (Orbit {VERSION})", PROTOCOL, protocol)
         if self._in_flight > rule.at_once:
             raise Overloaded(f"{rule.at_once:,} {self._method} calls are in flight, which is the limit; try again")
+        if team := _team_of(caller, request):
+            if (held := self._counts[team]) and not most_more(held, rule.at_once - self._in_flight + 1):
+                raise Overloaded(f"team {team[:253]} has {held:,} {self._method} calls in flight, its share; try again")
+            self._by_team[context] = team
+            self._counts[team] += 1
         return getattr(self._servicer(), self._method)(request, caller)
+
+    def _end(self, context: Context) -> None:
+        self._in_flight -= 1
+        if team := self._by_team.pop(context, ""):
+            self._counts[team] -= 1
+            if not self._counts[team]:
+                del self._counts[team]
 
     async def _checked(self, caller: Caller, requests: AsyncIterator[Any]) -> AsyncIterator[Any]:
         while True:
@@ -163,3 +179,10 @@ class _Guard:
         if isinstance(error, Denied):
             log.warning("denied", method=self._method, peer=context.peer(), cause=str(error))
         await abort(context, error)
+
+
+def _team_of(caller: Caller, request: Any) -> str:
+    """Whose share a call counts against. An operator's counts against the team that it names, and a node's none."""
+    if caller.role in (None, Role.OPERATOR):
+        return str(getattr(getattr(request, "capsule", request), "team", ""))
+    return caller.name if caller.role is Role.TEAM else ""

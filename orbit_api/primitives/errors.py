@@ -42,7 +42,7 @@ class NotLeader(OrbitError):
 
 
 class Denied(OrbitError):
-    """The caller's certificate does not allow this. Nothing changed."""
+    """The caller's certificate or account does not allow this. Nothing changed."""
 
 
 class HistoryGone(OrbitError):

@@ -57,7 +57,8 @@ CACHE_BYTES = 16 * MIB  # Of each cache.
 FINISHED_MISSIONS = 100_000
 ENDED_TASKS = 2000  # Whose capsules a ledger keeps. Of older ones it keeps a bit, and history the rest.
 REMEMBERED_USERS = 50_000  # Whose turns and run times a scheduler keeps.
-LOG_READS_PER_NODE = 256
+LOG_READS_PER_NODE = 1024
+LOG_READS = 10_000
 LOG_WAIT_S = 10
 
 MESSAGE_BYTES = 4 * MIB

@@ -35,10 +35,13 @@ class Operator(StrEnum):
 
 
 class Ability(StrEnum):
-    """What an agent does only if its operator says so. A declared node runs nothing, so it needs none."""
+    """How an agent runs work. A declared node runs nothing, so it needs none."""
 
     IMAGES = "images"
+    IGNORES_IMAGES = "ignores-images"  # It runs a Payload's command on the machine, though that names an image.
     ACCOUNTS = "accounts"  # It runs verified users' work under their own Unix accounts.
+    SHARED_ACCOUNT = "shared-account"  # It is not root, so all its work runs under its own account.
+    OPERATORS_ONLY = "operators-only"  # That account is an operator of the Constellation, which sets this.
 
 
 class Objection(IntEnum):
@@ -52,6 +55,7 @@ class Objection(IntEnum):
     GPU_MODEL = 5
     NO_IMAGES = 6
     NEEDS_UPGRADE = 7
+    OPERATORS_ONLY = 8
 
     def __str__(self) -> str:
         return _OBJECTIONS[self]
@@ -61,6 +65,7 @@ _OBJECTIONS = (
     *("", "not ready", "cordoned", "tainted", "with other labels", "without that GPU model"),
     "whose agent runs no images (see `orbit node run --images`)",
     "awaiting an upgrade of Orbit (see `orbit versions`)",
+    "whose agent runs work under an operator's account (start it as root)",
 )
 
 
@@ -79,6 +84,7 @@ class Taint:
 
 
 MEMORY_PRESSURE = Taint("node.kubernetes.io/memory-pressure")
+DISK_PRESSURE = Taint("node.kubernetes.io/disk-pressure")
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,11 +183,21 @@ class Constraints:
 
     def constraints(self) -> "Constraints":
         """Only these fields, so that equal constraints of different Modules are one key."""
-        return _shared(_own_fields(self), self.needs_images)
+        return _shared(_own_fields(self), self.needs_images, self.names_images, self.is_confined)
 
     @property
     def needs_images(self) -> bool:
         """Whether a node's agent must be one that runs images."""
+        return False
+
+    @property
+    def names_images(self) -> bool:
+        """Whether it must be that, or one that has been told to ignore them."""
+        return False
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether it must keep off nodes that run work under an operator's account."""
         return False
 
     @property
@@ -212,10 +228,22 @@ class Constraints:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ImageConstraints(Constraints):
+class _OnAgents(Constraints):
+    """With what a Module asks of a node's agent."""
+
+    of_agent: tuple[bool, ...]
+
     @property
     def needs_images(self) -> bool:
-        return True
+        return self.of_agent[0]
+
+    @property
+    def names_images(self) -> bool:
+        return self.of_agent[1]
+
+    @property
+    def is_confined(self) -> bool:
+        return self.of_agent[2]
 
 
 C = TypeVar("C", bound=Constraints)
@@ -235,6 +263,6 @@ _own_fields = attrgetter(*Constraints.__dataclass_fields__)
 
 
 @bounded_cache(1024)
-def _shared(values: tuple[Any, ...], needs_images: bool) -> Constraints:
+def _shared(values: tuple[Any, ...], *of_agent: bool) -> Constraints:
     fields = dict(zip(Constraints.__dataclass_fields__, values, strict=True))
-    return (_ImageConstraints if needs_images else Constraints)(**fields)
+    return _OnAgents(**fields, of_agent=of_agent) if any(of_agent) else Constraints(**fields)

@@ -13,7 +13,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RunReport(_message.Message):
-    __slots__ = ("run_id", "state", "reason", "execution", "unknown", "images", "reason_code")
+    __slots__ = ("run_id", "state", "reason", "execution", "unknown", "images", "reason_code", "over_in_s", "log")
     class ImagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -28,6 +28,8 @@ class RunReport(_message.Message):
     UNKNOWN_FIELD_NUMBER: _ClassVar[int]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
     REASON_CODE_FIELD_NUMBER: _ClassVar[int]
+    OVER_IN_S_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     state: _objects_pb2.CapsuleState
     reason: str
@@ -35,7 +37,9 @@ class RunReport(_message.Message):
     unknown: bool
     images: _containers.ScalarMap[str, str]
     reason_code: _reasons_pb2.Reason
-    def __init__(self, run_id: _Optional[str] = ..., state: _Optional[_Union[_objects_pb2.CapsuleState, str]] = ..., reason: _Optional[str] = ..., execution: _Optional[_Union[_objects_pb2.Execution, _Mapping]] = ..., unknown: _Optional[bool] = ..., images: _Optional[_Mapping[str, str]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
+    over_in_s: float
+    log: bytes
+    def __init__(self, run_id: _Optional[str] = ..., state: _Optional[_Union[_objects_pb2.CapsuleState, str]] = ..., reason: _Optional[str] = ..., execution: _Optional[_Union[_objects_pb2.Execution, _Mapping]] = ..., unknown: _Optional[bool] = ..., images: _Optional[_Mapping[str, str]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., over_in_s: _Optional[float] = ..., log: _Optional[bytes] = ...) -> None: ...
 
 class LedgerPosition(_message.Message):
     __slots__ = ("lineage", "ledger_id", "term", "epoch", "index")
@@ -52,7 +56,7 @@ class LedgerPosition(_message.Message):
     def __init__(self, lineage: _Optional[str] = ..., ledger_id: _Optional[str] = ..., term: _Optional[str] = ..., epoch: _Optional[int] = ..., index: _Optional[int] = ...) -> None: ...
 
 class ReportRequest(_message.Message):
-    __slots__ = ("node", "session", "sequence", "ledger_id", "constellation", "runs", "usage", "notes", "obeyed")
+    __slots__ = ("node", "session", "sequence", "ledger_id", "constellation", "runs", "usage", "notes", "obeyed", "retired", "account")
     NODE_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
@@ -62,6 +66,8 @@ class ReportRequest(_message.Message):
     USAGE_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
     OBEYED_FIELD_NUMBER: _ClassVar[int]
+    RETIRED_FIELD_NUMBER: _ClassVar[int]
+    ACCOUNT_FIELD_NUMBER: _ClassVar[int]
     node: _objects_pb2.Node
     session: str
     sequence: int
@@ -71,21 +77,27 @@ class ReportRequest(_message.Message):
     usage: _objects_pb2.Usage
     notes: _containers.RepeatedScalarFieldContainer[str]
     obeyed: LedgerPosition
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., session: _Optional[str] = ..., sequence: _Optional[int] = ..., ledger_id: _Optional[str] = ..., constellation: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[RunReport, _Mapping]]] = ..., usage: _Optional[_Union[_objects_pb2.Usage, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., obeyed: _Optional[_Union[LedgerPosition, _Mapping]] = ...) -> None: ...
+    retired: bool
+    account: str
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., session: _Optional[str] = ..., sequence: _Optional[int] = ..., ledger_id: _Optional[str] = ..., constellation: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[RunReport, _Mapping]]] = ..., usage: _Optional[_Union[_objects_pb2.Usage, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., obeyed: _Optional[_Union[LedgerPosition, _Mapping]] = ..., retired: _Optional[bool] = ..., account: _Optional[str] = ...) -> None: ...
 
 class ReportResponse(_message.Message):
-    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "standby")
+    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "keep_files", "logs_refused", "standby")
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     LEDGER_ID_FIELD_NUMBER: _ClassVar[int]
     REPORT_EVERY_FIELD_NUMBER: _ClassVar[int]
     KEEP_FINISHED_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FILES_FIELD_NUMBER: _ClassVar[int]
+    LOGS_REFUSED_FIELD_NUMBER: _ClassVar[int]
     STANDBY_FIELD_NUMBER: _ClassVar[int]
     constellation: str
     ledger_id: str
     report_every: _duration_pb2.Duration
     keep_finished: _duration_pb2.Duration
+    keep_files: _duration_pb2.Duration
+    logs_refused: _containers.RepeatedScalarFieldContainer[str]
     standby: bool
-    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., standby: _Optional[bool] = ...) -> None: ...
+    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_files: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., logs_refused: _Optional[_Iterable[str]] = ..., standby: _Optional[bool] = ...) -> None: ...
 
 class FollowRequest(_message.Message):
     __slots__ = ("node", "agent", "ledger_id")
@@ -153,7 +165,7 @@ class RunRequest(_message.Message):
     def __init__(self, id: _Optional[int] = ..., run_id: _Optional[str] = ..., session: _Optional[_Union[_capsules_pb2.Session, _Mapping]] = ..., input: _Optional[_Union[_capsules_pb2.Input, _Mapping]] = ..., copy: _Optional[_Union[_capsules_pb2.Copy, _Mapping]] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class FollowResponse(_message.Message):
-    __slots__ = ("log_request", "orders", "more", "forgotten", "only_changes", "withdrawn", "position", "run_request")
+    __slots__ = ("log_request", "orders", "more", "forgotten", "only_changes", "withdrawn", "position", "run_request", "superseded")
     LOG_REQUEST_FIELD_NUMBER: _ClassVar[int]
     ORDERS_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
@@ -162,6 +174,7 @@ class FollowResponse(_message.Message):
     WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     RUN_REQUEST_FIELD_NUMBER: _ClassVar[int]
+    SUPERSEDED_FIELD_NUMBER: _ClassVar[int]
     log_request: LogRequest
     orders: _containers.RepeatedCompositeFieldContainer[Order]
     more: bool
@@ -170,7 +183,8 @@ class FollowResponse(_message.Message):
     withdrawn: _containers.RepeatedScalarFieldContainer[str]
     position: LedgerPosition
     run_request: RunRequest
-    def __init__(self, log_request: _Optional[_Union[LogRequest, _Mapping]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., more: _Optional[bool] = ..., forgotten: _Optional[_Iterable[str]] = ..., only_changes: _Optional[bool] = ..., withdrawn: _Optional[_Iterable[str]] = ..., position: _Optional[_Union[LedgerPosition, _Mapping]] = ..., run_request: _Optional[_Union[RunRequest, _Mapping]] = ...) -> None: ...
+    superseded: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, log_request: _Optional[_Union[LogRequest, _Mapping]] = ..., orders: _Optional[_Iterable[_Union[Order, _Mapping]]] = ..., more: _Optional[bool] = ..., forgotten: _Optional[_Iterable[str]] = ..., only_changes: _Optional[bool] = ..., withdrawn: _Optional[_Iterable[str]] = ..., position: _Optional[_Union[LedgerPosition, _Mapping]] = ..., run_request: _Optional[_Union[RunRequest, _Mapping]] = ..., superseded: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SendLogRequest(_message.Message):
     __slots__ = ("id", "chunk", "error", "node")
@@ -227,20 +241,40 @@ class GetUploadResponse(_message.Message):
     def __init__(self, part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
 
 class PutResultsRequest(_message.Message):
-    __slots__ = ("node", "run_id", "part")
+    __slots__ = ("node", "run_id", "part", "is_log", "is_lacking")
     NODE_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
+    IS_LOG_FIELD_NUMBER: _ClassVar[int]
+    IS_LACKING_FIELD_NUMBER: _ClassVar[int]
     node: str
     run_id: str
     part: _capsules_pb2.FilePart
-    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
+    is_log: bool
+    is_lacking: bool
+    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ..., is_log: _Optional[bool] = ..., is_lacking: _Optional[bool] = ...) -> None: ...
 
 class PutResultsResponse(_message.Message):
     __slots__ = ("stored",)
     STORED_FIELD_NUMBER: _ClassVar[int]
     stored: int
     def __init__(self, stored: _Optional[int] = ...) -> None: ...
+
+class GetEarlierResultsRequest(_message.Message):
+    __slots__ = ("node", "run_id", "offset")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    run_id: str
+    offset: int
+    def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ..., offset: _Optional[int] = ...) -> None: ...
+
+class GetEarlierResultsResponse(_message.Message):
+    __slots__ = ("part",)
+    PART_FIELD_NUMBER: _ClassVar[int]
+    part: _capsules_pb2.FilePart
+    def __init__(self, part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
 
 class GetSecretsRequest(_message.Message):
     __slots__ = ("node", "run_id")

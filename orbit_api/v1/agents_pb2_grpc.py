@@ -63,6 +63,11 @@ class AgentsStub:
                 request_serializer=orbit__api_dot_v1_dot_agents__pb2.GetUploadRequest.SerializeToString,
                 response_deserializer=orbit__api_dot_v1_dot_agents__pb2.GetUploadResponse.FromString,
                 _registered_method=True)
+        self.GetEarlierResults = channel.unary_unary(
+                '/orbit.v1.Agents/GetEarlierResults',
+                request_serializer=orbit__api_dot_v1_dot_agents__pb2.GetEarlierResultsRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_agents__pb2.GetEarlierResultsResponse.FromString,
+                _registered_method=True)
         self.PutResults = channel.unary_unary(
                 '/orbit.v1.Agents/PutResults',
                 request_serializer=orbit__api_dot_v1_dot_agents__pb2.PutResultsRequest.SerializeToString,
@@ -117,6 +122,12 @@ class AgentsServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetEarlierResults(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PutResults(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -156,6 +167,11 @@ def add_AgentsServicer_to_server(servicer, server):
                     servicer.GetUpload,
                     request_deserializer=orbit__api_dot_v1_dot_agents__pb2.GetUploadRequest.FromString,
                     response_serializer=orbit__api_dot_v1_dot_agents__pb2.GetUploadResponse.SerializeToString,
+            ),
+            'GetEarlierResults': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetEarlierResults,
+                    request_deserializer=orbit__api_dot_v1_dot_agents__pb2.GetEarlierResultsRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_agents__pb2.GetEarlierResultsResponse.SerializeToString,
             ),
             'PutResults': grpc.unary_unary_rpc_method_handler(
                     servicer.PutResults,
@@ -307,6 +323,33 @@ class Agents:
             '/orbit.v1.Agents/GetUpload',
             orbit__api_dot_v1_dot_agents__pb2.GetUploadRequest.SerializeToString,
             orbit__api_dot_v1_dot_agents__pb2.GetUploadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetEarlierResults(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/orbit.v1.Agents/GetEarlierResults',
+            orbit__api_dot_v1_dot_agents__pb2.GetEarlierResultsRequest.SerializeToString,
+            orbit__api_dot_v1_dot_agents__pb2.GetEarlierResultsResponse.FromString,
             options,
             channel_credentials,
             insecure,

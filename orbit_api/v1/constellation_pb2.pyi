@@ -72,14 +72,18 @@ class DryRunResponse(_message.Message):
     def __init__(self, outcomes: _Optional[_Iterable[_Union[_objects_pb2.Outcome, _Mapping]]] = ...) -> None: ...
 
 class DeleteRequest(_message.Message):
-    __slots__ = ("ref", "request_id", "if_version")
+    __slots__ = ("ref", "request_id", "if_version", "force", "keeps_files")
     REF_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     IF_VERSION_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
+    KEEPS_FILES_FIELD_NUMBER: _ClassVar[int]
     ref: _objects_pb2.Ref
     request_id: str
     if_version: int
-    def __init__(self, ref: _Optional[_Union[_objects_pb2.Ref, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ...) -> None: ...
+    force: bool
+    keeps_files: bool
+    def __init__(self, ref: _Optional[_Union[_objects_pb2.Ref, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ..., force: _Optional[bool] = ..., keeps_files: _Optional[bool] = ...) -> None: ...
 
 class DeleteResponse(_message.Message):
     __slots__ = ("outcome",)
@@ -128,12 +132,14 @@ class CancelResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[_objects_pb2.Outcome, _Mapping]] = ...) -> None: ...
 
 class RetryRequest(_message.Message):
-    __slots__ = ("mission", "team")
+    __slots__ = ("mission", "team", "force")
     MISSION_FIELD_NUMBER: _ClassVar[int]
     TEAM_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
     mission: str
     team: str
-    def __init__(self, mission: _Optional[str] = ..., team: _Optional[str] = ...) -> None: ...
+    force: bool
+    def __init__(self, mission: _Optional[str] = ..., team: _Optional[str] = ..., force: _Optional[bool] = ...) -> None: ...
 
 class RetryResponse(_message.Message):
     __slots__ = ("outcome",)
@@ -299,16 +305,18 @@ class ListQueueResponse(_message.Message):
     def __init__(self, work: _Optional[_Iterable[_Union[QueuedWork, _Mapping]]] = ...) -> None: ...
 
 class SnapshotRequest(_message.Message):
-    __slots__ = ("kinds", "team", "mission", "node")
+    __slots__ = ("kinds", "team", "mission", "node", "or_kept")
     KINDS_FIELD_NUMBER: _ClassVar[int]
     TEAM_FIELD_NUMBER: _ClassVar[int]
     MISSION_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
+    OR_KEPT_FIELD_NUMBER: _ClassVar[int]
     kinds: _containers.RepeatedScalarFieldContainer[_objects_pb2.Kind]
     team: str
     mission: str
     node: str
-    def __init__(self, kinds: _Optional[_Iterable[_Union[_objects_pb2.Kind, str]]] = ..., team: _Optional[str] = ..., mission: _Optional[str] = ..., node: _Optional[str] = ...) -> None: ...
+    or_kept: bool
+    def __init__(self, kinds: _Optional[_Iterable[_Union[_objects_pb2.Kind, str]]] = ..., team: _Optional[str] = ..., mission: _Optional[str] = ..., node: _Optional[str] = ..., or_kept: _Optional[bool] = ...) -> None: ...
 
 class NodeUsage(_message.Message):
     __slots__ = ("node", "requested", "gpus_free_milli", "usage", "notes")
@@ -475,7 +483,7 @@ class WatchRequest(_message.Message):
     def __init__(self, after_index: _Optional[int] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("node", "quota", "limit_range", "priority_class", "admitted_mission", "capsule", "standing", "autoscaler", "fair_share", "secret", "config_map", "moved_mission", "disruption_budget", "deleted")
+    __slots__ = ("node", "quota", "limit_range", "priority_class", "admitted_mission", "capsule", "standing", "autoscaler", "fair_share", "secret", "config_map", "moved_mission", "disruption_budget", "stopping_run", "deleted")
     NODE_FIELD_NUMBER: _ClassVar[int]
     QUOTA_FIELD_NUMBER: _ClassVar[int]
     LIMIT_RANGE_FIELD_NUMBER: _ClassVar[int]
@@ -489,6 +497,7 @@ class Event(_message.Message):
     CONFIG_MAP_FIELD_NUMBER: _ClassVar[int]
     MOVED_MISSION_FIELD_NUMBER: _ClassVar[int]
     DISRUPTION_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    STOPPING_RUN_FIELD_NUMBER: _ClassVar[int]
     DELETED_FIELD_NUMBER: _ClassVar[int]
     node: _objects_pb2.Node
     quota: _objects_pb2.Quota
@@ -503,8 +512,9 @@ class Event(_message.Message):
     config_map: _objects_pb2.ConfigMap
     moved_mission: _objects_pb2.MovedMission
     disruption_budget: _objects_pb2.DisruptionBudget
+    stopping_run: _objects_pb2.StoppingRun
     deleted: bool
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., admitted_mission: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., standing: _Optional[_Union[_objects_pb2.Standing, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., secret: _Optional[_Union[_objects_pb2.Secret, _Mapping]] = ..., config_map: _Optional[_Union[_objects_pb2.ConfigMap, _Mapping]] = ..., moved_mission: _Optional[_Union[_objects_pb2.MovedMission, _Mapping]] = ..., disruption_budget: _Optional[_Union[_objects_pb2.DisruptionBudget, _Mapping]] = ..., deleted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., admitted_mission: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., standing: _Optional[_Union[_objects_pb2.Standing, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., secret: _Optional[_Union[_objects_pb2.Secret, _Mapping]] = ..., config_map: _Optional[_Union[_objects_pb2.ConfigMap, _Mapping]] = ..., moved_mission: _Optional[_Union[_objects_pb2.MovedMission, _Mapping]] = ..., disruption_budget: _Optional[_Union[_objects_pb2.DisruptionBudget, _Mapping]] = ..., stopping_run: _Optional[_Union[_objects_pb2.StoppingRun, _Mapping]] = ..., deleted: _Optional[bool] = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("index", "events", "more")

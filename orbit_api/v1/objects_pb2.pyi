@@ -3,6 +3,7 @@ import datetime
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from orbit_api.v1 import common_pb2 as _common_pb2
+from orbit_api.v1 import history_pb2 as _history_pb2
 from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -57,6 +58,7 @@ class CapsuleState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     CAPSULE_STATE_RUNNING: _ClassVar[CapsuleState]
     CAPSULE_STATE_SUCCEEDED: _ClassVar[CapsuleState]
     CAPSULE_STATE_FAILED: _ClassVar[CapsuleState]
+    CAPSULE_STATE_STOPPING: _ClassVar[CapsuleState]
 
 class Qos(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -114,6 +116,7 @@ CAPSULE_STATE_PLACED: CapsuleState
 CAPSULE_STATE_RUNNING: CapsuleState
 CAPSULE_STATE_SUCCEEDED: CapsuleState
 CAPSULE_STATE_FAILED: CapsuleState
+CAPSULE_STATE_STOPPING: CapsuleState
 QOS_UNSPECIFIED: Qos
 QOS_GUARANTEED: Qos
 QOS_BURSTABLE: Qos
@@ -144,7 +147,7 @@ class Ref(_message.Message):
     def __init__(self, kind: _Optional[_Union[Kind, str]] = ..., name: _Optional[str] = ..., team: _Optional[str] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent", "abilities", "address", "draining", "agent_version", "agent_protocol")
+    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent", "abilities", "address", "draining", "agent_version", "agent_protocol", "restored_at")
     class CapacityEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -196,6 +199,7 @@ class Node(_message.Message):
     DRAINING_FIELD_NUMBER: _ClassVar[int]
     AGENT_VERSION_FIELD_NUMBER: _ClassVar[int]
     AGENT_PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    RESTORED_AT_FIELD_NUMBER: _ClassVar[int]
     name: str
     capacity: _containers.ScalarMap[str, str]
     daemon_reserved: _containers.ScalarMap[str, str]
@@ -212,7 +216,8 @@ class Node(_message.Message):
     draining: bool
     agent_version: str
     agent_protocol: int
-    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ..., abilities: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., draining: _Optional[bool] = ..., agent_version: _Optional[str] = ..., agent_protocol: _Optional[int] = ...) -> None: ...
+    restored_at: int
+    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ..., abilities: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., draining: _Optional[bool] = ..., agent_version: _Optional[str] = ..., agent_protocol: _Optional[int] = ..., restored_at: _Optional[int] = ...) -> None: ...
 
 class Quota(_message.Message):
     __slots__ = ("team", "name", "hard")
@@ -439,7 +444,7 @@ class Probe(_message.Message):
     def __init__(self, command: _Optional[_Iterable[str]] = ..., port: _Optional[int] = ..., path: _Optional[str] = ..., initial_delay_s: _Optional[float] = ..., period_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., failures: _Optional[int] = ..., port_name: _Optional[str] = ...) -> None: ...
 
 class Payload(_message.Message):
-    __slots__ = ("name", "requests", "limits", "image", "command", "env", "working_dir", "sidecar", "readiness", "args", "needs_image", "env_from", "mounts", "stdin", "tty", "run_as", "ports", "container_ports", "liveness", "startup")
+    __slots__ = ("name", "requests", "limits", "image", "command", "env", "working_dir", "sidecar", "readiness", "args", "needs_image", "env_from", "mounts", "stdin", "tty", "run_as", "ports", "container_ports", "liveness", "startup", "default_cpu")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -481,6 +486,7 @@ class Payload(_message.Message):
     CONTAINER_PORTS_FIELD_NUMBER: _ClassVar[int]
     LIVENESS_FIELD_NUMBER: _ClassVar[int]
     STARTUP_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_CPU_FIELD_NUMBER: _ClassVar[int]
     name: str
     requests: _containers.ScalarMap[str, str]
     limits: _containers.ScalarMap[str, str]
@@ -501,7 +507,8 @@ class Payload(_message.Message):
     container_ports: _containers.RepeatedCompositeFieldContainer[Port]
     liveness: Probe
     startup: Probe
-    def __init__(self, name: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., working_dir: _Optional[str] = ..., sidecar: _Optional[bool] = ..., readiness: _Optional[_Union[Probe, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., needs_image: _Optional[bool] = ..., env_from: _Optional[_Iterable[_Union[EnvSource, _Mapping]]] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., stdin: _Optional[bool] = ..., tty: _Optional[bool] = ..., run_as: _Optional[str] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., container_ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., liveness: _Optional[_Union[Probe, _Mapping]] = ..., startup: _Optional[_Union[Probe, _Mapping]] = ...) -> None: ...
+    default_cpu: bool
+    def __init__(self, name: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., working_dir: _Optional[str] = ..., sidecar: _Optional[bool] = ..., readiness: _Optional[_Union[Probe, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., needs_image: _Optional[bool] = ..., env_from: _Optional[_Iterable[_Union[EnvSource, _Mapping]]] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., stdin: _Optional[bool] = ..., tty: _Optional[bool] = ..., run_as: _Optional[str] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., container_ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., liveness: _Optional[_Union[Probe, _Mapping]] = ..., startup: _Optional[_Union[Probe, _Mapping]] = ..., default_cpu: _Optional[bool] = ...) -> None: ...
 
 class Spread(_message.Message):
     __slots__ = ("key", "max_skew", "at_most", "required", "per_revision")
@@ -558,7 +565,7 @@ class WarningSignal(_message.Message):
     def __init__(self, signal: _Optional[str] = ..., before_s: _Optional[float] = ...) -> None: ...
 
 class Module(_message.Message):
-    __slots__ = ("name", "replicas", "requests", "limits", "payloads", "init_payloads", "overhead", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "spread", "per_node", "node_name", "restart", "grace_s", "time_limit_s", "max_restarts", "completions", "rollout", "upload", "downloads", "attached", "array", "array_values", "distributed", "warning", "labels", "annotations", "stop_delay_s")
+    __slots__ = ("name", "replicas", "requests", "limits", "payloads", "init_payloads", "overhead", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "spread", "per_node", "node_name", "restart", "grace_s", "time_limit_s", "max_restarts", "completions", "rollout", "upload", "downloads", "attached", "array", "array_values", "distributed", "warning", "labels", "annotations", "stop_delay_s", "requeue_if_lost", "from_team")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -632,6 +639,8 @@ class Module(_message.Message):
     LABELS_FIELD_NUMBER: _ClassVar[int]
     ANNOTATIONS_FIELD_NUMBER: _ClassVar[int]
     STOP_DELAY_S_FIELD_NUMBER: _ClassVar[int]
+    REQUEUE_IF_LOST_FIELD_NUMBER: _ClassVar[int]
+    FROM_TEAM_FIELD_NUMBER: _ClassVar[int]
     name: str
     replicas: int
     requests: _containers.ScalarMap[str, str]
@@ -663,7 +672,9 @@ class Module(_message.Message):
     labels: _containers.ScalarMap[str, str]
     annotations: _containers.ScalarMap[str, str]
     stop_delay_s: float
-    def __init__(self, name: _Optional[str] = ..., replicas: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., init_payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., overhead: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., spread: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., per_node: _Optional[bool] = ..., node_name: _Optional[str] = ..., restart: _Optional[_Union[Restart, str]] = ..., grace_s: _Optional[float] = ..., time_limit_s: _Optional[float] = ..., max_restarts: _Optional[int] = ..., completions: _Optional[int] = ..., rollout: _Optional[_Union[Rollout, _Mapping]] = ..., upload: _Optional[str] = ..., downloads: _Optional[_Iterable[str]] = ..., attached: _Optional[bool] = ..., array: _Optional[str] = ..., array_values: _Optional[_Iterable[str]] = ..., distributed: _Optional[bool] = ..., warning: _Optional[_Union[WarningSignal, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., stop_delay_s: _Optional[float] = ...) -> None: ...
+    requeue_if_lost: bool
+    from_team: bool
+    def __init__(self, name: _Optional[str] = ..., replicas: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., init_payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., overhead: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., spread: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., per_node: _Optional[bool] = ..., node_name: _Optional[str] = ..., restart: _Optional[_Union[Restart, str]] = ..., grace_s: _Optional[float] = ..., time_limit_s: _Optional[float] = ..., max_restarts: _Optional[int] = ..., completions: _Optional[int] = ..., rollout: _Optional[_Union[Rollout, _Mapping]] = ..., upload: _Optional[str] = ..., downloads: _Optional[_Iterable[str]] = ..., attached: _Optional[bool] = ..., array: _Optional[str] = ..., array_values: _Optional[_Iterable[str]] = ..., distributed: _Optional[bool] = ..., warning: _Optional[_Union[WarningSignal, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., stop_delay_s: _Optional[float] = ..., requeue_if_lost: _Optional[bool] = ..., from_team: _Optional[bool] = ...) -> None: ...
 
 class Schedule(_message.Message):
     __slots__ = ("cron", "time_zone", "overlap", "starting_deadline_s", "keep_succeeded", "keep_failed")
@@ -821,7 +832,7 @@ class PrunedTasks(_message.Message):
     def __init__(self, succeeded: _Optional[bytes] = ..., failed: _Optional[bytes] = ...) -> None: ...
 
 class AdmittedMission(_message.Message):
-    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by", "images", "verified_user", "first_version", "deferred", "awaits", "queued_s", "stop_reason", "pruned", "scheduled_s", "scheduled_by", "earlier_users", "may_move", "handover", "may_have_moved", "moved_from", "handover_id", "past_versions", "stop_reason_code")
+    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by", "images", "verified_user", "first_version", "deferred", "awaits", "queued_s", "stop_reason", "pruned", "scheduled_s", "scheduled_by", "earlier_users", "may_move", "handover", "may_have_moved", "moved_from", "handover_id", "past_versions", "stop_reason_code", "attempts", "passed_from_s", "passed_to_s", "by_team")
     class RevisionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -843,6 +854,13 @@ class AdmittedMission(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class AttemptsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     MISSION_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
@@ -869,6 +887,10 @@ class AdmittedMission(_message.Message):
     HANDOVER_ID_FIELD_NUMBER: _ClassVar[int]
     PAST_VERSIONS_FIELD_NUMBER: _ClassVar[int]
     STOP_REASON_CODE_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    PASSED_FROM_S_FIELD_NUMBER: _ClassVar[int]
+    PASSED_TO_S_FIELD_NUMBER: _ClassVar[int]
+    BY_TEAM_FIELD_NUMBER: _ClassVar[int]
     mission: Mission
     version: int
     priority: int
@@ -895,7 +917,11 @@ class AdmittedMission(_message.Message):
     handover_id: str
     past_versions: _containers.RepeatedCompositeFieldContainer[ServiceVersion]
     stop_reason_code: _reasons_pb2.Reason
-    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ..., images: _Optional[_Mapping[str, str]] = ..., verified_user: _Optional[str] = ..., first_version: _Optional[int] = ..., deferred: _Optional[bool] = ..., awaits: _Optional[_Iterable[str]] = ..., queued_s: _Optional[float] = ..., stop_reason: _Optional[str] = ..., pruned: _Optional[_Union[PrunedTasks, _Mapping]] = ..., scheduled_s: _Optional[float] = ..., scheduled_by: _Optional[str] = ..., earlier_users: _Optional[_Mapping[str, str]] = ..., may_move: _Optional[bool] = ..., handover: _Optional[_Union[Handover, _Mapping]] = ..., may_have_moved: _Optional[bool] = ..., moved_from: _Optional[str] = ..., handover_id: _Optional[str] = ..., past_versions: _Optional[_Iterable[_Union[ServiceVersion, _Mapping]]] = ..., stop_reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
+    attempts: _containers.ScalarMap[str, bytes]
+    passed_from_s: float
+    passed_to_s: float
+    by_team: bool
+    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ..., images: _Optional[_Mapping[str, str]] = ..., verified_user: _Optional[str] = ..., first_version: _Optional[int] = ..., deferred: _Optional[bool] = ..., awaits: _Optional[_Iterable[str]] = ..., queued_s: _Optional[float] = ..., stop_reason: _Optional[str] = ..., pruned: _Optional[_Union[PrunedTasks, _Mapping]] = ..., scheduled_s: _Optional[float] = ..., scheduled_by: _Optional[str] = ..., earlier_users: _Optional[_Mapping[str, str]] = ..., may_move: _Optional[bool] = ..., handover: _Optional[_Union[Handover, _Mapping]] = ..., may_have_moved: _Optional[bool] = ..., moved_from: _Optional[str] = ..., handover_id: _Optional[str] = ..., past_versions: _Optional[_Iterable[_Union[ServiceVersion, _Mapping]]] = ..., stop_reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., attempts: _Optional[_Mapping[str, bytes]] = ..., passed_from_s: _Optional[float] = ..., passed_to_s: _Optional[float] = ..., by_team: _Optional[bool] = ...) -> None: ...
 
 class Handover(_message.Message):
     __slots__ = ("request_id", "constellation", "ledger_id", "index", "addresses", "doubt")
@@ -972,7 +998,7 @@ class Execution(_message.Message):
     def __init__(self, started_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., oom_kills: _Optional[int] = ..., ready: _Optional[bool] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., restarted_after: _Optional[str] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., has_warnings: _Optional[bool] = ...) -> None: ...
 
 class Capsule(_message.Message):
-    __slots__ = ("team", "mission", "module", "slot", "state", "node", "gpus", "requests", "limits", "qos", "reason", "batch", "revision", "run", "execution", "unaccounted", "queued_s", "placed_s", "port", "gang_restarts", "ports", "reason_code")
+    __slots__ = ("team", "mission", "module", "slot", "state", "node", "gpus", "requests", "limits", "qos", "reason", "batch", "revision", "run", "execution", "unaccounted", "queued_s", "placed_s", "port", "gang_restarts", "ports", "reason_code", "awaits_stop", "attempts", "ended_s", "over_by_s", "holds_secret")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -1009,6 +1035,11 @@ class Capsule(_message.Message):
     GANG_RESTARTS_FIELD_NUMBER: _ClassVar[int]
     PORTS_FIELD_NUMBER: _ClassVar[int]
     REASON_CODE_FIELD_NUMBER: _ClassVar[int]
+    AWAITS_STOP_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    ENDED_S_FIELD_NUMBER: _ClassVar[int]
+    OVER_BY_S_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_SECRET_FIELD_NUMBER: _ClassVar[int]
     team: str
     mission: str
     module: str
@@ -1031,7 +1062,30 @@ class Capsule(_message.Message):
     gang_restarts: int
     ports: _containers.RepeatedScalarFieldContainer[int]
     reason_code: _reasons_pb2.Reason
-    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., state: _Optional[_Union[CapsuleState, str]] = ..., node: _Optional[str] = ..., gpus: _Optional[_Iterable[int]] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., qos: _Optional[_Union[Qos, str]] = ..., reason: _Optional[str] = ..., batch: _Optional[int] = ..., revision: _Optional[int] = ..., run: _Optional[int] = ..., execution: _Optional[_Union[Execution, _Mapping]] = ..., unaccounted: _Optional[bool] = ..., queued_s: _Optional[float] = ..., placed_s: _Optional[float] = ..., port: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., ports: _Optional[_Iterable[int]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
+    awaits_stop: bool
+    attempts: int
+    ended_s: float
+    over_by_s: float
+    holds_secret: bool
+    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., state: _Optional[_Union[CapsuleState, str]] = ..., node: _Optional[str] = ..., gpus: _Optional[_Iterable[int]] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., qos: _Optional[_Union[Qos, str]] = ..., reason: _Optional[str] = ..., batch: _Optional[int] = ..., revision: _Optional[int] = ..., run: _Optional[int] = ..., execution: _Optional[_Union[Execution, _Mapping]] = ..., unaccounted: _Optional[bool] = ..., queued_s: _Optional[float] = ..., placed_s: _Optional[float] = ..., port: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., ports: _Optional[_Iterable[int]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., awaits_stop: _Optional[bool] = ..., attempts: _Optional[int] = ..., ended_s: _Optional[float] = ..., over_by_s: _Optional[float] = ..., holds_secret: _Optional[bool] = ...) -> None: ...
+
+class StoppingRun(_message.Message):
+    __slots__ = ("capsule", "agent", "index", "ended", "due_s", "outlasts_loss", "scheduled_by")
+    CAPSULE_FIELD_NUMBER: _ClassVar[int]
+    AGENT_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
+    DUE_S_FIELD_NUMBER: _ClassVar[int]
+    OUTLASTS_LOSS_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULED_BY_FIELD_NUMBER: _ClassVar[int]
+    capsule: Capsule
+    agent: str
+    index: int
+    ended: _history_pb2.EndedRun
+    due_s: float
+    outlasts_loss: bool
+    scheduled_by: str
+    def __init__(self, capsule: _Optional[_Union[Capsule, _Mapping]] = ..., agent: _Optional[str] = ..., index: _Optional[int] = ..., ended: _Optional[_Union[_history_pb2.EndedRun, _Mapping]] = ..., due_s: _Optional[float] = ..., outlasts_loss: _Optional[bool] = ..., scheduled_by: _Optional[str] = ...) -> None: ...
 
 class Standing(_message.Message):
     __slots__ = ("maintenance", "retired")

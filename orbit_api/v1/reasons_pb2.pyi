@@ -22,6 +22,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_HELD: _ClassVar[Reason]
     REASON_MOVING: _ClassVar[Reason]
     REASON_SCHEDULER_FAULT: _ClassVar[Reason]
+    REASON_AWAITING_STOP: _ClassVar[Reason]
     REASON_PREEMPTED: _ClassVar[Reason]
     REASON_DRAINED: _ClassVar[Reason]
     REASON_NODE_LOST: _ClassVar[Reason]
@@ -84,6 +85,7 @@ REASON_DEPENDENCY: Reason
 REASON_HELD: Reason
 REASON_MOVING: Reason
 REASON_SCHEDULER_FAULT: Reason
+REASON_AWAITING_STOP: Reason
 REASON_PREEMPTED: Reason
 REASON_DRAINED: Reason
 REASON_NODE_LOST: Reason

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from orbit_api.model.mission import MAIN
+from orbit_api.model.keys import MAIN
 from orbit_api.model.services import ServiceEndpoint
 
 Located = Iterable[tuple[str, ServiceEndpoint]]  # Each with the name of its Constellation.

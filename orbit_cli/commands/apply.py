@@ -11,7 +11,6 @@ from orbit_api.client.files.upload import Upload
 from orbit_api.client.login import login_name
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Outcome, Proposal, Ref, Spec
-from orbit_api.model.records import Status
 from orbit_api.primitives.errors import OrbitError, Unreachable
 from orbit_cli.commands.exits import Exit
 from orbit_cli.commands.rollout import Timeout, timeout_in, wait_until_ready
@@ -48,7 +47,7 @@ def apply(
     addresses = options.one_constellation(constellation)
     specs, user = options.specs_in(file, team), login_name()
     with connect.constellation(*addresses) as client:
-        _warn_of_unused_images(specs, client.status())
+        client.status()
         specs = _send_folder(upload, specs, None if dry_run else client) if upload else specs
         try:
             with progress("applying", len(specs)) as done:
@@ -105,17 +104,3 @@ def _send_folder(folder: Path, specs: list[Spec], client: ConstellationClient | 
             if client:
                 client.capsules.upload(upload, team=team)
         return options.with_upload(specs, upload.digest)
-
-
-def _warn_of_unused_images(specs: list[Spec], status: Status) -> None:
-    if without := status.agents - status.image_agents:
-        payloads = (
-            (each, p) for each in specs if isinstance(each, Mission) for m in each.modules for p in m.all_payloads
-        )
-        if mission := next(
-            (each for each, payload in payloads if payload.image and not payload.runs_only_in_image), None
-        ):
-            where = f"{counted(without, 'node')} whose agent has no --images"
-            note(
-                f"warning: on {where}, the image of Mission {mission.key} is not used, and its command runs on the node"
-            )

@@ -48,7 +48,7 @@ def update(
 
     Example: orbit update train --time-limit 12h
     """
-    ref, limit_s = ref_from(what, team, [Kind.MISSION]), options.seconds(time_limit, "--time-limit")
+    ref, limit_s = ref_from(what, team, [Kind.MISSION]), options.time_limit_s(time_limit)
     endpoint = find_one(discovery, ref)
     with connect.constellation(endpoint.address) as client:
         set_time_limit(client, MissionKey(team, ref.name), limit_s)

@@ -35,6 +35,10 @@ def delete(
         list[Path] | None,
         typer.Option("--file", "-f", metavar="PATH", help="Delete the Missions in this.", **options.TYPED_ONLY),
     ] = None,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="For a silent node. You vouch that its jobs have stopped.", **options.TYPED_ONLY),
+    ] = False,
 ) -> None:
     """Delete one thing, or a file's Missions. A deleted node's capsules are placed elsewhere, and its agent exits.
 
@@ -49,7 +53,7 @@ def delete(
         _delete_missions_in(file, team, discovery)
     else:
         ref = ref_from([kind, name], team, [each for each in Kind if each is not Kind.CAPSULE])
-        _delete(discovery, resolved(discovery, ref))
+        _delete(discovery, resolved(discovery, ref), force=force)
 
 
 def _delete_missions_in(files: list[Path], team: str, discovery: Discovery) -> None:
@@ -83,8 +87,8 @@ def _delete_missions_in(files: list[Path], team: str, discovery: Discovery) -> N
         raise typer.Exit(Exit.ERROR)
 
 
-def _delete(discovery: Discovery, ref: Ref) -> Endpoint:
-    endpoint = delete_from_fleet(discovery, ref)
+def _delete(discovery: Discovery, ref: Ref, *, force: bool = False) -> Endpoint:
+    endpoint = delete_from_fleet(discovery, ref, force=force)
     show(f"{ref} deleted from {endpoint.name}{', with all that was sent together with it' * is_kubernetes(endpoint)}")
     try:
         with closing(ClientState(discovery.state_dir, discovery.planes)) as state:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from orbit_api.client.jobs.changes import Action
+from orbit_api.client.jobs.changes import Action, silence_warnings
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.jobs.wait import WhereaboutsUnknown, as_they_end, find_patiently
 from orbit_api.client.submit.discovery import Discovery
@@ -107,12 +107,19 @@ def cancel(
 
 
 @_chooses_work
-def retry(context: typer.Context, discovery: Discovery) -> None:
+def retry(
+    context: typer.Context,
+    discovery: Discovery,
+    force: Annotated[
+        bool,
+        Option("--force", help="Also what is on a silent node. You vouch that it has stopped.", **options.TYPED_ONLY),
+    ] = False,
+) -> None:
     """Run again what failed or was cancelled. Of an array, that is only those tasks.
 
     Example: orbit retry sweep
     """
-    _change_each(context, discovery, "has nothing that failed")
+    _change_each(context, discovery, "has nothing that failed", force=force)
 
 
 @_chooses_work
@@ -133,7 +140,9 @@ def release(context: typer.Context, discovery: Discovery) -> None:
     _change_each(context, discovery, "has nothing that is held")
 
 
-def _change_each(context: typer.Context, discovery: Discovery, unchanged: str, tasks: str = "") -> None:
+def _change_each(
+    context: typer.Context, discovery: Discovery, unchanged: str, tasks: str = "", *, force: bool = False
+) -> None:
     """All are found before any is changed. One that is refused does not hold up the others."""
     flags, refusals, action = context.params, 0, Action[str(context.info_name).upper()]
     done = action + f" in its tasks {tasks}" * bool(tasks)
@@ -145,13 +154,15 @@ def _change_each(context: typer.Context, discovery: Discovery, unchanged: str, t
                     show(f"Mission {key} in {endpoint.name} would be {done}")
                     continue
                 try:
-                    home, outcome = action.take(client, key, tasks)
+                    home, outcome = action.take(client, key, tasks, force=force)
                 except (Refused, Unsupported) as error:
                     refusals += 1
                     note(f"error: Mission {key}: {error}")
                 else:
                     where = endpoint.name if home is client else home.status().name
                     show(f"Mission {key} in {where} {done if outcome.effect is Effect.CHANGED else unchanged}")
+                    for warning in silence_warnings(home, key) if action is Action.CANCEL else ():
+                        note(f"warning: {warning}")
     if not by_endpoint:
         note(f"no work of team {flags['team']} matches")
     if discovery.silent and not flags["names"]:

@@ -8,7 +8,7 @@ from typer import Option
 
 from orbit_api.client.jobs.follow import Follower
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_one, latest_run
+from orbit_api.client.submit.lookup import find_even_if_expired, latest_run
 from orbit_api.model.proposals import Kind
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.display.logs import Printers, Reader, prefix_for
@@ -36,7 +36,7 @@ def logs(
     Example: orbit logs train --follow --fleet 127.0.0.1:7400
     """
     ref = ref_from(what, team, [Kind.MISSION])
-    endpoint = find_one(discovery, ref)
+    endpoint = find_even_if_expired(discovery, ref)
     with connect.cluster(endpoint.address) as client:
         key = latest_run(client, ref)
         slot = slot_in(capsule, key.name)
@@ -63,3 +63,5 @@ def logs(
                 reader.follow()
             elif missing:
                 raise OrbitError("; ".join(list(dict.fromkeys(missing))[:5]))
+        if follower.has_missed and tail is None:
+            raise OrbitError("part of the log is missing: past its node's --log-size, only its start and end are kept")

@@ -35,7 +35,9 @@ def run_node(
     label: Label = None,
     taint: Annotated[list[str] | None, Option(metavar="KEY[=VALUE][:EFFECT]", help="A taint. Repeatable.")] = None,
     cgroup_root: Annotated[Path | None, Option(help="A delegated cgroup v2 folder, to enforce limits in.")] = None,
-    user: Annotated[str, Option(help="Who runs Payloads. [default: nobody for root, or else oneself]")] = "",
+    user: Annotated[
+        str, Option(help="Who runs Payloads. [default: for root a uid for each team, or else oneself]")
+    ] = "",
     user_accounts: Annotated[
         bool, Option("--user-accounts", help="Run verified users' work under their own Unix accounts.")
     ] = False,
@@ -45,10 +47,13 @@ def run_node(
     ] = "",
     data_dir: Annotated[Path | None, Option(help="For runs and logs. [default: in the user's state directory]")] = None,
     work_dir: Annotated[Path | None, Option(help="For capsules' scratch folders. [default: the temporary one]")] = None,
-    log_size: Annotated[str, Option(help="The most output that is kept of each capsule.")] = "10Mi",
+    log_size: Annotated[str, Option(help="The most output that is kept of each capsule.")] = "1Gi",
     spool_size: Annotated[str, Option(help="The most that is kept for an attached reader that is behind.")] = "1Gi",
     cache_size: Annotated[str, Option(help="The most that images and uploads take, unless in use.")] = "50Gi",
     images: Annotated[bool, Option("--images", help="Run container images. It needs skopeo and runc.")] = False,
+    ignore_images: Annotated[
+        bool, Option("--ignore-images", help="Run the command of work that names an image on the machine itself.")
+    ] = False,
     insecure_registry: Annotated[
         list[str] | None, Option(metavar="HOST:PORT", help="A registry that may speak plain HTTP. Repeatable.")
     ] = None,
@@ -79,7 +84,7 @@ def run_node(
 
     from constellation.agent.container_check import check_namespaces, parse_mount, program
     from constellation.agent.drivers.cdi import DEFAULT_CDI_DIRS
-    from constellation.agent.host import Host, payload_user, visible_gpus
+    from constellation.agent.host import Host, check_team_uids, payload_user, visible_gpus
     from constellation.agent.logs import LEAST_LOG_BYTES
     from constellation.agent.serve import Settings, address_towards, measure_machine, serve
     from orbit_api.model.node import Node
@@ -92,8 +97,10 @@ def run_node(
     check_unique(devices, "--gpu-ids")
     if not images and (insecure_registry or mount or cdi_dir):
         raise InvalidInput("--insecure-registry, --mount and --cdi-dir need --images")
-    if user_accounts and (os.geteuid() or not certs):
-        raise InvalidInput("needs --certs, and an agent that is started as root", "--user-accounts")
+    if images and ignore_images:
+        raise InvalidInput("cannot go with --images", "--ignore-images")
+    if user_accounts and os.geteuid():
+        raise InvalidInput("needs an agent that is started as root", "--user-accounts")
     if address and not re.fullmatch(r"[\w.-]{1,253}|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*", address, re.ASCII):
         raise InvalidInput(f"{quoted(address)} is not a host name or an IP address; give no port", "--address")
     work_dir = (work_dir or Path(tempfile.gettempdir())).absolute()
@@ -126,7 +133,11 @@ def run_node(
         mounts=list(map(parse_mount, mount or ())),
         cdi_dirs=[str(each.absolute()) for each in cdi_dir or ()] or DEFAULT_CDI_DIRS,
         user_accounts=user_accounts,
+        team_uids=not user and os.geteuid() == 0,
+        ignores_images=ignore_images,
     )
+    if host.team_uids:
+        check_team_uids()
     check_range(host.log_bytes, LEAST_LOG_BYTES, 1024 * 1024 * limits.MIB, "--log-size")
     where = min(each.rpartition(":")[2] if is_loopback(each) else each for each in addresses)
     data_dir = data_dir or user_state_path("orbit") / "nodes" / quote(f"{node.name}@{where}", safe="@:")

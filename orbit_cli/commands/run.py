@@ -53,7 +53,7 @@ def run(
     secret_file: Annotated[
         list[str] | None, Option(metavar="PATH=NAME[/KEY]", help="A file, or a folder of them, from a Secret.")
     ] = None,
-    cpu: Annotated[str, Option(help="The CPU to reserve, such as 2 or 500m.")] = "",
+    cpu: Annotated[str, Option(help="The CPU to reserve, such as 2 or 500m. [default: 1, or a LimitRange's]")] = "",
     memory: Annotated[str, Option(help="The memory to reserve, such as 4Gi. It is also the limit.")] = "",
     gpu: Annotated[str, Option(help="Whole devices, or a share of one such as 0.5.")] = "",
     gpu_model: Annotated[list[str] | None, Option(help="A model that will do. Repeatable.")] = None,
@@ -63,7 +63,7 @@ def run(
         list[str] | None, Option("--env", "-e", metavar="NAME[=VALUE]", help="A variable. NAME alone passes yours on.")
     ] = None,
     workdir: Annotated[str, Option(help="Its directory on the node or in the image. [default: a scratch folder]")] = "",
-    time_limit: Annotated[str, Option(help="How long it may run, such as 2h.")] = "",
+    time_limit: Annotated[str, Option(help="How long it may run, such as 2h, 1:30:00 or 2-12.")] = "",
     signal: Annotated[
         str, Option(metavar="SIGNAL[@TIME]", help="A warning before its time limit, such as USR1@5m. [default: @60s]")
     ] = "",
@@ -74,6 +74,9 @@ def run(
         int | None, Option(min=1, max=CAPSULES_PER_MISSION, help="So many ranks, which start and fail together.")
     ] = None,
     retries: Annotated[int, Option(min=0, max=1000, help="How often it, or each task, runs again if it fails.")] = 0,
+    requeue_if_lost: Annotated[
+        bool, Option("--requeue-if-lost", help="Start it elsewhere if its node falls silent, where it may still run.")
+    ] = False,
     after: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must succeed first. Repeatable.")] = None,
     after_any: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must end first, in any way.")] = None,
     hold: Annotated[bool, Option("--hold", help="It waits for `orbit release`.")] = False,
@@ -137,7 +140,7 @@ def run(
         uploads = [context.with_resource(Upload(upload))] if upload else []
         labels, affinity = options.node_terms(node_selector)
         module = {
-            "time_limit_s": options.seconds(time_limit, "--time-limit") if time_limit else 0,
+            "time_limit_s": options.time_limit_s(time_limit) if time_limit else 0,
             "gpu_models": tuple(options.split(gpu_model)),
             "node_selector": labels,
             "node_affinity": affinity,
@@ -145,6 +148,7 @@ def run(
             "upload": uploads[0].digest if uploads else "",
             "downloads": tuple(download or ()),
             "attached": not detach,
+            "requeue_if_lost": requeue_if_lost,
             **batch_flags.module_fields(context.params),
         }
         mission = job_mission(

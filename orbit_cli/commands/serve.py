@@ -39,6 +39,9 @@ def serve_fleet(
     http: Http = "",
     certs: options.Certs = None,
     insecure: Insecure = False,
+    allow_group: Annotated[
+        list[str] | None, Option(metavar="GROUP", help="A Unix group whose members may report on loopback. Repeatable.")
+    ] = None,
 ) -> None:
     """Serve a fleet plane.
 
@@ -65,6 +68,7 @@ def serve_fleet(
             partial(read_budgets, budgets) if budgets else None,
             certs_in(certs),
             insecure=insecure,
+            allowed_groups=options.split(allow_group),
         )
     )
 
@@ -76,7 +80,8 @@ def serve_constellation(
     nodes: Annotated[
         list[Path] | None, Option(metavar="PATH", help="A file of declared nodes, applied at start.")
     ] = None,
-    data_dir: Annotated[Path | None, Option(help="Where to keep the journal. Without it nothing is kept.")] = None,
+    data_dir: Annotated[Path | None, Option(help="For the journal. [default: in the user's state directory]")] = None,
+    no_journal: Annotated[bool, Option("--no-journal", help="Keep nothing: all is lost when it stops.")] = False,
     etcd: Etcd = None,
     etcd_certs: EtcdCerts = None,
     advertise: Annotated[str, Option(metavar="HOST:PORT", help="The address for clients, if not --listen.")] = "",
@@ -89,14 +94,16 @@ def serve_constellation(
     collect_every: Annotated[str, Option(help="The time between each agent's reports.")] = "15s",
     lost_after: Annotated[
         str,
-        Option(help="The silence after which a node's work is placed elsewhere. [default: 20 reports, at least 10s]"),
+        Option(
+            help="The silence after which a node is lost, and its services move. [default: 20 reports, at least 10s]"
+        ),
     ] = "",
-    keep_finished: Annotated[str, Option(help="How long finished jobs, and their logs, are kept.")] = "24h",
+    keep_finished: Annotated[str, Option(help="How long finished jobs are listed, and keep their names.")] = "24h",
     keep_history: Annotated[str, Option(help="How long the record of ended work is kept.")] = "366d",
     history_size: Annotated[str, Option(help="The most that this may take. The oldest goes first.")] = "256Mi",
-    files_dir: Annotated[Path | None, Option(help="For uploads and results. [default: in --data-dir]")] = None,
-    files_size: Annotated[str, Option(help="The most that those may take.")] = "20Gi",
-    keep_files: Annotated[str, Option(help="How long one of them is kept after its last use.")] = "7d",
+    files_dir: Annotated[Path | None, Option(help="For uploads, results and logs. [default: in --data-dir]")] = None,
+    files_size: Annotated[str, Option(help="The most that those may take. [default: their disk, less a reserve]")] = "",
+    keep_files: Annotated[str, Option(help="How long one of them is kept after its last use.")] = "30d",
     secret_key: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A key to encrypt Secrets with. Further ones are earlier keys.")
     ] = None,
@@ -109,6 +116,13 @@ def serve_constellation(
     http: Http = "",
     certs: options.Certs = None,
     insecure: Insecure = False,
+    allow_group: Annotated[
+        list[str] | None,
+        Option(metavar="GROUP", help="A Unix group whose members are its team's users, on loopback. Repeatable."),
+    ] = None,
+    local_listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="With --certs: a loopback port for this machine's accounts.")
+    ] = "",
 ) -> None:
     """Serve one cluster: its ledger, scheduler and reporter.
 
@@ -119,12 +133,14 @@ def serve_constellation(
     from constellation.core.timing import Timing
     from constellation.server.sealing import Keyring
     from constellation.server.serve import serve
-    from constellation.server.settings import Settings
+    from constellation.server.settings import Settings, usual_data_dir
     from orbit_api.client.files.tables import Table
     from orbit_api.model.node import Node
     from orbit_api.net.logs import configure_logs
     from orbit_api.rules.resources import MEMORY
 
+    if no_journal and (data_dir or etcd):
+        raise InvalidInput("cannot go with --data-dir or --etcd", "--no-journal")
     specs = options.specs_in(nodes, table=Table.NODES) if nodes else []
     declared = [spec for spec in specs if isinstance(spec, Node)]
     if specs and not declared:
@@ -136,11 +152,13 @@ def serve_constellation(
         listen=options.address(listen, "--listen"),
         advertise=advertise and options.address(advertise, "--advertise"),
         insecure=insecure,
+        allowed_groups=options.split(allow_group),
+        local_listen=local_listen and options.address(local_listen, "--local-listen"),
         planes=options.addresses(fleet, "--fleet"),
         labels=options.labels(label, "--label"),
         declared=declared,
         http=http and options.address(http, "--http"),
-        data_dir=data_dir,
+        data_dir=data_dir if etcd or no_journal else data_dir or usual_data_dir(name),
         etcd=etcd_members(etcd, etcd_certs),
         etcd_certs=etcd_certs,
         replaces_ledgers=options.split(replaces_ledger),
@@ -152,7 +170,7 @@ def serve_constellation(
         max_unready_percent=max_unready_percent,
         kept_labels=label_keys(keep_label),
         files_dir=files_dir,
-        files_bytes=options.amount(MEMORY, files_size, "--files-size"),
+        files_bytes=options.amount(MEMORY, files_size, "--files-size") if files_size else None,
         keep_files_s=options.seconds(keep_files, "--keep-files"),
         keep_history_s=options.seconds(keep_history, "--keep-history"),
         history_bytes=options.amount(MEMORY, history_size, "--history-size"),

@@ -10,6 +10,7 @@ from orbit_api.client.jobs.launch import Launch
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.mission import Mission, Module
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
 from orbit_api.primitives.errors import OrbitError
 from orbit_cli.commands.keyboard import InputSender
@@ -41,7 +42,7 @@ def run(launch: Launch) -> int:
     finally:
         with suppress(BrokenPipeError):  # Only now: it may block, which must not keep the work from being cancelled.
             printers.close()
-    return attached.conclude()  # The job is over, and a signal no longer deletes its results.
+    return attached.conclude()
 
 
 def _tell_standing(mission: Mission, endpoint: Endpoint) -> None:
@@ -52,7 +53,8 @@ def _tell_standing(mission: Mission, endpoint: Endpoint) -> None:
         queued = client.queue(team=mission.team, mission=mission.name, limit=1)
         status = MissionReader(client, mission.key).status() if queued and mission.modules[0].array else None
         for work in queued if not status or status.pending == status.total else ():
-            note(f"queued: {standing(work) if work.position and not mission.held else work.reason}")
+            is_in_line = work.position and not mission.held and work.reason_code is not Reason.AWAITING_STOP
+            note(f"queued: {standing(work) if is_in_line else work.reason}")
 
 
 def _printers_for(module: Module) -> Printers:

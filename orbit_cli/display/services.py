@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
 
-from orbit_api.model.keys import MissionKey
-from orbit_api.model.mission import MAIN, Module, Payload
+from orbit_api.model.keys import MAIN, MissionKey
+from orbit_api.model.mission import Module, Payload
 from orbit_api.model.records import Snapshot
 from orbit_api.model.services import RESTARTED_AT, ServiceEndpoint, ServiceVersion
 from orbit_cli.display.item import Item

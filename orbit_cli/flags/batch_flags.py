@@ -42,7 +42,7 @@ def module_fields(flags: Mapping[str, Any]) -> dict[str, Any]:
             fields["warning"] = warning = _warning(flags["signal"])
         if not flags["time_limit"]:
             note("warning: with no --time-limit, --signal is sent only if the team's LimitRange sets one")
-        elif warning.before_s >= options.seconds(flags["time_limit"], "--time-limit"):
+        elif warning.before_s >= options.time_limit_s(flags["time_limit"]):
             raise InvalidInput(f"{warning.before_s:g}s before its time limit is before it has started", "--signal")
     if flags["array"]:
         with at("--array"):

@@ -198,9 +198,10 @@ def _marks(values: Iterable[str] | None) -> Iterator[tuple[str, str | None, Tain
 
 
 def seconds(value: str, flag: str) -> float:
-    """Reads 500ms, 15s, 1h30m, a plain number of seconds, or Slurm's 1-02:30:00."""
+    """Reads 500ms, 15s, 1h30m, a plain number of seconds, or Slurm's 2:30:00, 2-12, 2-12:30 and 2-12:30:00."""
     text = value if value[-1:].isalpha() else f"{value}s"
-    if clock := re.fullmatch(r"(?:([0-9]{1,4})-)?([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])", value):
+    clock = re.fullmatch(r"(?:([0-9]{1,4})-)?([0-9]{1,4})(?::([0-5]?[0-9]))?(?::([0-5]?[0-9]))?", value)
+    if clock and (clock[1] or clock[4]):
         text = "{}d{}h{}m{}s".format(*clock.groups("0"))
     if re.fullmatch(f"({_DURATION_PART})+", text):
         total_s = sum(float(number) * _UNITS_S[unit] for number, unit in re.findall(_DURATION_PART, text))
@@ -211,6 +212,15 @@ def seconds(value: str, flag: str) -> float:
     if re.fullmatch("[0-9]+:[0-9]+", value):
         raise InvalidInput(f"{quoted(value)} could be hours or minutes; write it like 30m or 0:30:00", flag)
     raise InvalidInput(f"{quoted(value)} is not a length of time, such as 500ms, 15s or 1h", flag)
+
+
+def time_limit_s(value: str) -> float:
+    if re.fullmatch(r"[0-9]*\.?[0-9]+", value):
+        cause = (
+            f"{quoted(value)} could be seconds or, as in Slurm, minutes; write it like {value[:20]}s or {value[:20]}m"
+        )
+        raise InvalidInput(cause, "--time-limit")
+    return seconds(value, "--time-limit")
 
 
 def moment_s(value: str, flag: str) -> float:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")]
 Http = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve metrics and health checks, and a plane's page.")]
-Insecure = Annotated[bool, Option("--insecure", help="Allow plaintext on an address that is not loopback.")]
+Insecure = Annotated[bool, Option("--insecure", help="Allow plaintext on any address, and let in all who reach it.")]
 KeepLabel = Annotated[
     list[str] | None, Option(metavar="KEY,...", help="A node label that summaries always tell, whatever else must go.")
 ]

@@ -56,6 +56,7 @@ class World:
         self.load_milli = 1000
         self.commits, self.answers, self.ordered = [], {}, {}
         self._service_runs = {}  # The index of each, by run id.
+        self._forgotten = set()  # Run ids from the history that was lost when a snapshot was put back unannounced.
         self.finished = set()  # Run ids.
         self.over = set()  # Jobs that a restored ledger has as placed, and that have in truth finished.
         self.faults = Counter()
@@ -80,6 +81,9 @@ class World:
     def starting(self, order, machine):
         assert order.capsule.run <= self.image.index, "an order left before it was durable"
         if order.module.restart is Restart.NEVER:
+            copies = (each for other in self.machines for each in other.live_jobs() if each.module.outlasts_loss)
+            twins = [each for each in copies if each.capsule.key == order.capsule.key]
+            assert all(each.run_id in self._forgotten for each in twins), "a job has two live copies"
             assert order.run_id not in self.ordered, "one run of a job was started twice"
             assert order.capsule.key not in self.over, "a job that had finished ran again after a restore"
         else:
@@ -104,6 +108,7 @@ class World:
             self._cut_machines_off(),
             self._restart_planes(),
             self._release(),
+            self._interrupt(),
             *map(self._submit, TEAMS),
         ):
             self.spawn(each)
@@ -163,7 +168,7 @@ class World:
             disk,
             lambda: identity,
             lambda _: PlaneChannel(self),
-            1e9 + self.loop.time(),
+            lambda: 1e9 + self.loop.time(),
             FileStore(Path("/no/such/folder"), 0, 3600),
             FolderArchive(Path("/no/such/folder")),
         )
@@ -190,6 +195,7 @@ class World:
         # A snapshot is noticed by the agents' first reports, so it is put back while they can be heard.
         # Until then its indexes come round again, so a service may get a run id that the lost history gave out.
         self.ordered = {run: to for run, to in self.ordered.items() if self._service_runs.get(run, 0) <= image.index}
+        self._forgotten |= {each.run_id for machine in self.machines for each in machine.live_jobs()}
         self.image, self._quiet_until_s = image, self.loop.time() + 10 * REPORT_S
         for machine in self.machines:
             machine.cut_off = False
@@ -210,6 +216,23 @@ class World:
             ):
                 self.over.discard(capsule.key)
 
+    async def _interrupt(self):
+        """People cancel work and try it again, and drain nodes."""
+        rng, pb = random.Random(f"{self.seed} interruptions"), constellation_pb2
+        while self.is_troubled:
+            named, node = {"team": rng.choice(TEAMS), "mission": f"m{rng.randrange(3)}"}, rng.choice(self.machines).node
+            cancel, retry = ("Cancel", pb.CancelRequest(**named)), ("Retry", pb.RetryRequest(**named))
+            drain = "Drain", pb.DrainRequest(node=node.name, evict_jobs=True)
+            for method, request in rng.choice(
+                [[cancel, retry], [drain, ("Cordon", pb.CordonRequest(node=node.name, cordoned=False))]]
+            ):
+                while True:
+                    with suppress(OrbitError):
+                        await getattr(self.serving.service, method)(request, ANYONE)
+                        break
+                    await asyncio.sleep(1)
+            await asyncio.sleep(rng.uniform(2, 15))
+
     async def _release(self):
         rng = random.Random(f"{self.seed} releases")
         while True:
@@ -225,6 +248,8 @@ class World:
         while self.is_troubled:
             for machine in self.machines:
                 machine.cut_off = rng.random() < 0.2 and self.loop.time() > self._quiet_until_s
+                if rng.random() < 0.05:
+                    machine.fill_disk(rng.uniform(1, 20))
             self.load_milli = rng.choice([200, 1000, 2500])
             await asyncio.sleep(min(rng.uniform(4, 40), TROUBLE_S + 0.1 - self.loop.time()))
         for machine in self.machines:
@@ -279,6 +304,7 @@ def _random_request(rng, team, request_id):
         kinds = [{}, {}, {"restart": Restart.NEVER}, {"restart": Restart.NEVER, "completions": 3}, {"gang": True}]
         kinds += [{"gang": True, "restart": Restart.NEVER}, {"spread": (Spread(key="zone"),)}]
         kinds += [{"spread": (Spread(at_most=1),), "restart": Restart.NEVER, "time_limit_s": 20}]
+        kinds += [{"restart": Restart.NEVER, "requeue_if_lost": True}]
         sizes = {"cpu": rng.choice([1, 2]), "gpu": rng.choice([None, None, 0.5, 1]), "replicas": rng.randint(1, 3)}
         spec = work(
             name, f"v{rng.randrange(3)}", team=team, priority=rng.choice([0, 0, 1]), **sizes, **rng.choice(kinds)

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 from contextlib import aclosing, suppress
+from dataclasses import replace
 
 from constellation.agent.orders import OrderStream, supersedes
 from constellation.journal.errors import JournalError
@@ -18,12 +19,14 @@ from orbit_api import (
 )
 from orbit_api.model.agents import LedgerPosition, NodeReport, RunReport
 from orbit_api.net.callers import Caller
+from orbit_api.rules.constraints import DISK_PRESSURE
 from orbit_api.v1 import agents_pb2, fleet_pb2
 from tests.harness.making import node
 
 ANYONE = Caller()
 LINEAGE = "lineage"
 REPORT_S = 3
+JOB_S = 7
 
 
 class Disk:
@@ -74,24 +77,30 @@ class Network:
 class Machine:
     """It obeys by the real agent's rules, and keeps nothing of a run that it has let go.
 
-    A job ends after some seconds, and a service shares its Mission's load.
+    A job ends after some seconds, and a service shares its Mission's load. A run that is told to stop takes a while.
+    While its disk is full it takes no work, and one of its jobs fails for that. Its runs go on while it is cut off.
     """
 
     def __init__(self, world, number):
         self.node = node(f"n{number}", 6, gpu=2, agent=f"agent-{number}", labels={"zone": f"z{number % 2}"})
         self.runs, self.unknown = {}, []
         self.cut_off = False
+        self._full_until_s = 0
+        self._stopping = {}  # By run id: its order, and when it will be gone.
+        self._failed = set()
         self._obeyed, self._joined = LedgerPosition(), ""
         self._world, self._network = world, Network(world, self.node.name)
 
     async def report(self):
         for sequence in itertools.count(1):
             runs = [self._status(order, since_s, sequence) for order, since_s in self.runs.values()]
+            runs += [RunReport(run_id=each, state=CapsuleState.STOPPING) for each in self.stopping()]
+            is_full = self._world.loop.time() < self._full_until_s
             report = NodeReport(
-                node=self.node,
+                node=replace(self.node, taints=(DISK_PRESSURE,) * is_full),
                 session="s",
                 sequence=sequence,
-                constellation="c" if self.runs else "",
+                constellation="c" if runs else "",
                 runs=(*runs, *(RunReport(run_id=each, unknown=True) for each in self.unknown)),
                 obeyed=self._obeyed,
             )
@@ -101,6 +110,18 @@ class Machine:
                     call = self._network.call(lambda request=request: self._world.listening.Report(request, ANYONE))
                     self._joined = (await call).ledger_id
             await asyncio.sleep(REPORT_S * self._network.rng.uniform(0.8, 0.95))
+
+    def stopping(self):
+        self._stopping = {each: run for each, run in self._stopping.items() if self._world.loop.time() < run[1]}
+        return self._stopping
+
+    def live_jobs(self):
+        running = [order for order, since_s in self.runs.values() if not self._has_ended(order, since_s)]
+        return [each for each in (*running, *(order for order, _ in self.stopping().values())) if each.module.is_job]
+
+    def fill_disk(self, for_s):
+        self._full_until_s = self._world.loop.time() + for_s
+        self._failed.update(each.run_id for each in self.live_jobs()[:1])
 
     async def follow(self):
         while True:
@@ -123,25 +144,34 @@ class Machine:
 
     def _obey(self, orders):
         self.unknown = [each for each, order in orders.items() if order.capsule.unaccounted and each not in self.runs]
-        self.runs = {each: run for each, run in self.runs.items() if each in orders}
+        for run_id in self.runs.keys() - orders.keys():
+            if not self._has_ended(*(run := self.runs.pop(run_id))):
+                grace_s = random.Random(run_id).choice([0, 1, 6])
+                self._stopping[run_id] = run[0], self._world.loop.time() + grace_s
         for run_id, order in orders.items():
             if run_id not in self.runs and run_id not in self.unknown:
+                self._stopping.pop(run_id, None)  # The real agent starts it afresh once it is gone.
                 self._world.starting(order, self)
                 self.runs[run_id] = order, self._world.loop.time()
 
+    def _has_ended(self, order, since_s):
+        return order.module.is_job and (self._world.loop.time() - since_s > JOB_S or order.run_id in self._failed)
+
     def _status(self, order, since_s, sample):
         world, age_s = self._world, self._world.loop.time() - since_s
-        if order.module.is_job and age_s > 7:
+        if self._has_ended(order, since_s):
             world.finished.add(order.run_id)
+            if order.run_id in self._failed:
+                return RunReport(run_id=order.run_id, state=CapsuleState.FAILED, reason="the disk was full")
             return RunReport(run_id=order.run_id, state=CapsuleState.SUCCEEDED, execution=Execution(exit_code=0))
         mission = order.capsule.team, order.capsule.mission
         siblings = sum(
             (o.capsule.team, o.capsule.mission) == mission for m in world.machines for o, _ in m.runs.values()
         )
         usage = Usage(cpu_milli=world.load_milli // siblings, sample=sample)
-        return RunReport(
-            run_id=order.run_id, state=CapsuleState.RUNNING, execution=Execution(ready=age_s > 1, usage=usage)
-        )
+        over_in_s = max(limit_s - age_s, 0) if (limit_s := order.module.time_limit_s) else None
+        execution = Execution(ready=age_s > 1, usage=usage)
+        return RunReport(run_id=order.run_id, state=CapsuleState.RUNNING, execution=execution, over_in_s=over_in_s)
 
 
 class PlaneChannel:

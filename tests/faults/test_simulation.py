@@ -57,12 +57,14 @@ def invariants(_world, cluster):
 async def check_settled(world):
     cluster = world.term.cluster
     state = cluster.state
-    assert (len(state.nodes), state.unready_nodes) == (5, 0)
+    assert (len(state.nodes), state.unready_nodes, state.restored_nodes) == (5, 0, {})
+    assert all(state.now_s - each.ended.ended_s < 15 for each in state.stopping.all()), "a run never stopped"
     for machine in world.machines:
         assert machine.runs.keys() == set(map(cluster.run_id, state.capsules_on(machine.node.name).values()))
     for capsule in state.all_capsules():
         admitted, demand = state.missions[capsule.mission_key], state.module_of(capsule).envelope.demand
         assert not (capsule.holds_room and state.module_of(capsule).is_job), "a job never finished"
+        assert not capsule.awaits_stop or state.stopping, "work waits for nothing"
         if capsule.pending and not admitted.mission.gang and not state.module_of(capsule).spread:
             assert not any(room.fits(demand) for room in state.rooms.values()), "work waits beside room"
     for admitted in state.missions.values():
@@ -105,5 +107,5 @@ def test_the_invariants_hold_all_settles_and_the_plane_makes_no_difference(first
         seen.update("finished" for each in records if isinstance(each, Capsule) and each.finished)
         seen.update("rollout" for each in records if getattr(each, "outgoing", None))
     assert all(
-        seen[each] for each in ("lost", "finished", "rollout", "released", "restore", "wrong ledger", "noticed")
+        seen[each] for each in ("lost", "full", "finished", "rollout", "released", "restore", "wrong ledger", "noticed")
     ), seen

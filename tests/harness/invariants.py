@@ -7,6 +7,8 @@ TEAMS = ("a", "b")
 
 def charges(state):
     live = [capsule for capsule in state.all_capsules() if not capsule.finished]
+    keys = {capsule.key for capsule in live}
+    live += [run.capsule for run in state.stopping.all() if run.capsule.key not in keys]
     return {
         (team, key): sum(
             capsule.requests.get("cpu", 0) if key != "pods" else 1 for capsule in live if capsule.team == team
@@ -28,11 +30,20 @@ def check_ledger(state, charged_before):
         assert all(amount <= each.allocatable.get(resource, 0) for resource, amount in used.items())
         assert all(amount <= 1000 and device < each.allocatable["gpu"] // 1000 for device, amount in devices.items())
         assert sum(devices.values()) == used["gpu"]
-        assert state.requested_on(name) == dict(+used)
+        for run in state.stopping.on(name):
+            used.update({**run.capsule.requests, "pods": 1})
+        kept = +Counter({resource: min(amount, each.allocatable.get(resource, 0)) for resource, amount in used.items()})
+        requested = state.requested_on(name)
+        if state.stopping.on(name):  # A preemptor may have the very device that one of those still uses.
+            assert requested.pop("gpu", 0) <= kept.pop("gpu", 0)
+        assert requested == kept
+    schedulable = [name for name, each in state.nodes.items() if each.schedulable]
+    assert state.used == sum((Counter(state.requested_on(name)) for name in schedulable), Counter())
     for (team, key), charged in charges(state).items():
         assert state.charged.get(team, {}).get(key, 0) == charged
         for each in state.quotas.get(team, {}).values():
-            assert charged <= max(each.hard[key], charged_before[team, key])
+            is_replacing = any(run.team == team for run in state.stopping.all())
+            assert is_replacing or charged <= max(each.hard[key], charged_before[team, key])
     for key, admitted in state.missions.items():
         if admitted.mission.gang:
             assert len({each.pending for each in state.capsules_of(key).values() if not each.finished}) <= 1

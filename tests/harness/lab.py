@@ -46,7 +46,7 @@ class Lab:
             "XDG_CONFIG_HOME": str(directory / "config"),
         }
         self.program = self.command = ORBIT  # For servers, and for clients.
-        self.working_dir = ROOT
+        self.working_dir, self.is_release = ROOT, False
         self._numbers = itertools.count()
         self._servers = []
         self._clients = []
@@ -56,6 +56,7 @@ class Lab:
         """A handle on this lab that runs another Orbit. Closing the lab stops what either has started."""
         other = copy.copy(self)
         other.program = other.command = orbit
+        other.is_release = True
         return other
 
     def serve(self, *arguments):
@@ -72,6 +73,8 @@ class Lab:
             rows = "".join(f"{name}-n{number},{cpu * 1000},65536,1000\n" for number in range(nodes))
             table.write_text(f"name,cpu_milli,memory_mib,pods\n{rows}")
             flags = (*flags, "--nodes", table)
+        if not self.is_release and not {"--data-dir", "--etcd", "--no-journal"} & set(flags):
+            flags = (*flags, "--no-journal")
         return self.serve("constellation", "serve", "--name", name, "--listen", listen, "--report-every", every, *flags)
 
     def agent(self, name, constellation, *flags):

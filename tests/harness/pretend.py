@@ -8,7 +8,7 @@ from constellation.core.timing import Timing
 from constellation.journal.image import Image
 from constellation.journal.rows import records_of
 from orbit_api import CapsuleState, Execution
-from orbit_api.model.agents import NodeReport, RunReport
+from orbit_api.model.agents import LedgerPosition, NodeReport, RunReport
 from orbit_api.model.status import statuses_in
 from tests.harness.making import Bench, node, take_snapshot
 
@@ -18,7 +18,10 @@ def moment(seconds):
 
 
 class PretendCluster(Bench):
-    """`seen(order)` gives the fields of each run's report. By default all are running and ready."""
+    """`seen(order)` gives the fields of each run's report. By default all are running and ready.
+
+    `stops_at_s(run)` is when one that was told to stop is gone. By default that is at the next report.
+    """
 
     def __init__(self, nodes=3, cpu=8, **settings):
         settings.setdefault("timing", Timing(collect_every_s=1))
@@ -27,6 +30,7 @@ class PretendCluster(Bench):
         self.machines = {f"n{number}": node(f"n{number}", cpu, agent=f"a{number}") for number in range(nodes)}
         self.silent = set()
         self.seen = lambda order: {}
+        self.stops_at_s = lambda run: 0
         self.run_for(0.5)
 
     def end_runs(self, code_of):
@@ -71,7 +75,10 @@ class PretendCluster(Bench):
             )
             for order in self.orders(name, machine.agent)
         )
-        self.take_report(NodeReport(**{"node": machine, "runs": runs} | fields), self.now_s)
+        slow = (each for each in self.state.stopping.on(name) if self.now_s < self.stops_at_s(each))
+        runs += tuple(RunReport(run_id=self.run_id(each.capsule), state=CapsuleState.STOPPING) for each in slow)
+        obeyed = LedgerPosition(ledger_id=self.identity.id, index=self.ledger.index)
+        self.take_report(NodeReport(**{"node": machine, "runs": runs, "obeyed": obeyed} | fields), self.now_s)
 
     def run_for(self, seconds, check=lambda: None):
         for _ in range(round(seconds * 2)):

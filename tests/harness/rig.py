@@ -51,9 +51,9 @@ class Rig:
     def orbit(self, verb, *arguments, **settings):
         return self.lab.orbit(verb, *self.at, *arguments, **settings)
 
-    def start(self, verb, *arguments):
+    def start(self, verb, *arguments, cwd=None):
         """The command in the background, with both of its streams to read."""
-        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": cwd}
         return self.lab.adopt(
             subprocess.Popen([*ORBIT, verb, *self.at, *map(str, arguments)], env=self.lab.environment, **streams)
         )

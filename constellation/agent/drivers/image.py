@@ -80,7 +80,7 @@ class ImageDriver:
             | self._image.env
             | environment(order, payload, setting.provision, streams)
             | self._edits.env
-            | capsule_variables(order, payload, SCRATCH, devices)
+            | capsule_variables(order, payload, SCRATCH, devices, setting.restarts())
         )
         terminal = streams if isinstance(streams, Terminal) else None
         return process_of(command, variables, self._working_dir(), self._user, terminal)

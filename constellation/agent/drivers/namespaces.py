@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from constellation.agent.drivers.driver import StartError
 from constellation.agent.drivers.reaper import libc
-from constellation.agent.drivers.spawning import groups_of
+from constellation.agent.host import groups_of
 from orbit_api.disk.unpacking import Owner
 
 STAGE = Path("/dev/shm")  # Any folder that every machine has would do. Only runc sees it covered.

@@ -11,8 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from constellation.agent.drivers.driver import Child, Pipes, StartError, Streams, environment, expanded
 from constellation.agent.drivers.setting import Setting
-from constellation.agent.drivers.spawning import groups_of
-from constellation.agent.host import capsule_variables
+from constellation.agent.host import capsule_variables, groups_of
 from orbit_api.disk.unpacking import Unpacker
 from orbit_api.model.transfers import Terminal
 from orbit_api.primitives.errors import TransferFailed, quoted
@@ -72,9 +71,9 @@ class ProcessDriver:
         order, payload = setting.order, setting.payload
         return (
             {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(setting.home), "LANG": "C.UTF-8"}
-            | ({"HOME": own.pw_dir, "USER": own.pw_name, "LOGNAME": own.pw_name} if (own := self._account) else {})
+            | setting.host.user_variables(order)
             | environment(order, payload, setting.provision, streams)
-            | capsule_variables(order, payload, setting.home, setting.host.devices(order))
+            | capsule_variables(order, payload, setting.home, setting.host.devices(order), setting.restarts())
         )
 
     def _link_secret_files(self) -> None:
@@ -103,7 +102,8 @@ class ProcessDriver:
             os.chdir(directory)
 
     def _why_not(self, error: OSError, program: str, directory: Path, search_path: str) -> StartError:
-        cause, user = (error.strerror or "").lower(), "" if self._account else self._setting.host.user
+        cause, setting = (error.strerror or "").lower(), self._setting
+        user = "" if self._account else setting.host.user_variables(setting.order).get("USER", "")
         if not os.path.isdir(directory) or error.filename == directory:  # noqa: PTH112 (it never raises)
             return StartError(f"cannot enter the working directory {quoted(str(directory))}: {cause}")
         # A folder on PATH that the user may not search makes every missing command "permission denied".

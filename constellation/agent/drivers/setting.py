@@ -1,6 +1,7 @@
 """What a keeper gives the driver of one Payload."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +28,7 @@ class Setting:
     host: Host
     owner: Owner | None
     spawner: Spawner
+    restarts: Callable[[], int]  # Within this run, so far.
 
     @property
     def payload(self) -> Payload:

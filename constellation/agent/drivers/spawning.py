@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import pwd
 import resource
 import signal
 import subprocess
@@ -22,7 +21,6 @@ from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
 from constellation.agent.marks import Mark
 from constellation.agent.tasks import in_thread
-from orbit_api.disk.unpacking import Owner
 from orbit_api.model.agents import Order
 from orbit_api.rules.envelope import Qos
 
@@ -38,10 +36,6 @@ def ready_to_spawn() -> None:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     resource.setrlimit(resource.RLIMIT_NOFILE, (_USUAL_OPEN_FILES[1],) * 2)  # Each capsule takes several.
-
-
-def groups_of(owner: Owner) -> list[int]:
-    return os.getgrouplist(pwd.getpwuid(owner.uid).pw_name, owner.gid)
 
 
 class Spawner:

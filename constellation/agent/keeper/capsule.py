@@ -1,7 +1,7 @@
 """Runs one capsule until it ends, is told to stop, or passes its time limit, and records the verdict.
 
-The agent's commands come a line at a time on the run's FIFO: `stop`, `evict REASON`, `oom [PAYLOAD]` and
-`limit SECONDS`.
+The agent's commands come a line at a time on the run's FIFO: `stop`, `evict REASON`, `full REASON`,
+`oom [PAYLOAD]` and `limit SECONDS`. A job that has made the disk `full` fails, since it would do so anywhere.
 """
 
 import asyncio
@@ -32,6 +32,7 @@ from orbit_api.model.secrets import Provision
 
 _TIMED_OUT = 124  # As `timeout` exits.
 _LOOK_EVERY_S = 1.0
+_AWAIT_ROOM_LOOKS = 3
 _PUBLISH_AFTER_S = 0.05  # So that of a job which ends at once, only the verdict is written and reported.
 _FIFO_BYTES = 65536  # All that it holds, and so only whole lines.
 
@@ -72,6 +73,7 @@ class KeptCapsule:
         try:
             await self._keep(control)
         finally:
+            await self._close_log()
             if self._ending.done() and self._ending.result().state:
                 await self._record(self._verdict(self._ending.result()))
 
@@ -114,11 +116,19 @@ class KeptCapsule:
             await cancelled(tasks)
         return await self._ending
 
+    async def _close_log(self) -> None:
+        """On a full disk it gives the agent a while to make room."""
+        for _ in range(_AWAIT_ROOM_LOOKS):
+            if self._children.log.flush() or not self._folder.control.exists():
+                break
+            await asyncio.sleep(_LOOK_EVERY_S)
+        with suppress(OSError):
+            self._children.log.close()
+
     async def _record(self, verdict: RunReport) -> None:
         """It waits out a full disk: a run that is left without a verdict is taken to have lost its keeper."""
         while self._folder.control.exists():
             with suppress(OSError):
-                self._children.log.close()
                 return await self._write(verdict)
             await asyncio.sleep(_LOOK_EVERY_S)
         return None
@@ -153,8 +163,9 @@ class KeptCapsule:
             command, _, rest = line.partition(" ")
             if command == "oom":
                 self._lifecycle.kill_for_memory(rest)
-            elif command == "evict":
-                state = CapsuleState.FAILED if self._order.module.restart is Restart.NEVER else CapsuleState.PENDING
+            elif command in ("evict", "full"):
+                fails = self._order.module.is_job if command == "full" else self._order.module.restart is Restart.NEVER
+                state = CapsuleState.FAILED if fails else CapsuleState.PENDING
                 self._end(Ending(state, Why(Reason.EVICTED, f"Evicted: {rest}"), 128 + signal.SIGKILL, gently=False))
                 self._children.kill()
             elif command == "limit":

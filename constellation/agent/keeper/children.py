@@ -46,6 +46,7 @@ class Children:
             )
             for position, each in enumerate(order.module.all_payloads)
         }
+        self.restarts = 0
         self.warnings: dict[str, None] = {}
         if host.user_accounts and order.user and not host.account(order):
             self.warnings[f"it does not run as {quoted(order.user)}, who has no ordinary account on the node"] = None
@@ -62,6 +63,7 @@ class Children:
                 host=self._host,
                 owner=self.owner,
                 spawner=self._spawner,
+                restarts=lambda: self.restarts,
             )
             try:
                 self._drivers[payload.name] = self._driver(setting, images.get(payload.image))
@@ -118,7 +120,9 @@ class Children:
         if not payload.command:
             raise StartError(f"Payload {payload.name} has no command")
         if payload.image:
-            self.warnings[f"the image {quoted(payload.image)} is not used, as the node's agent has no --images"] = None
+            self.warnings[f"the image {quoted(payload.image)} is not used, as the node's agent has --ignore-images"] = (
+                None
+            )
         return ProcessDriver(setting)
 
     def _positions(self, payloads: Collection[str] | None) -> list[int]:

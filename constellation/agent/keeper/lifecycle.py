@@ -152,6 +152,7 @@ class Lifecycle:
     async def _run_once(self, payload: Payload) -> PayloadExit:
         oom_kills = self._kernel_oom_kills(payload)
         self._over_limit.discard(payload.name)
+        self._children.restarts = self.execution.restarts
         try:
             child = await self._children.start(payload)
         except StartError as error:

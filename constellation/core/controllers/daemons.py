@@ -5,7 +5,7 @@ from constellation.core.ledger.missions import CoverNode
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.node import Node
 from orbit_api.model.policy import Quota
-from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 
 
 class Daemons:
@@ -36,7 +36,7 @@ class Daemons:
                     self._missions.pop(admitted.key, None)
                 case Node(name=node):
                     self._due |= {(key, node): None for key in self._missions}
-                case Quota(team=team) | Capsule(team=team) if team in self._over_quota:
+                case Quota(team=team) | Capsule(team=team) | StoppingRun(team=team) if team in self._over_quota:
                     self._due |= self._over_quota.pop(team)
 
 

@@ -2,26 +2,38 @@
 
 Silence may be the Constellation's own fault, or the network's, while the machines work on. So time in which the
 Constellation was not listening does not count, and nothing is evicted while much of the cluster is silent.
+A job stays on a lost node, and fails only once its time limit has certainly ended it.
 """
 
+import heapq
 from collections import OrderedDict
+from collections.abc import Iterator
 
+from constellation.core.ledger.capsules import Finish, with_gangs
+from constellation.core.ledger.gangs import failing
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.nodes import LoseNode, MarkUnready
+from constellation.core.ledger.stops import GiveUp
+from constellation.core.observations import Observations
 from constellation.core.timing import Timing
 from orbit_api.model.node import Node
+from orbit_api.model.reasons import Reason, Why
+from orbit_api.model.records import Capsule
 
 
 class Liveness:
     """A node with an agent is live, then silent, then lost. The first two are ordered by when it was last heard."""
 
-    def __init__(self, ledger: Ledger, timing: Timing) -> None:
+    def __init__(self, ledger: Ledger, timing: Timing, observations: Observations) -> None:
         self._ledger = ledger
+        self._observations = observations
         self._timing = timing
         state = ledger.state
         agents = [node for node in state.nodes.values() if node.agent]
         self._live = OrderedDict((node.name, 0.0) for node in agents if node.ready)
-        self._silent = OrderedDict((n.name, 0.0) for n in agents if not n.ready and state.capsules_on(n.name))
+        self._silent = OrderedDict((n.name, 0.0) for n in agents if not n.ready and self._work_on(n.name))
+        self._unheard_since_s = dict(self._silent)  # Of lost nodes too.
+        self._deadlines = sorted({(each.over_by_s, name) for name in self._silent for each in self._timed_on(name)})
         self._last_tick_s = self._last_loss_s = self._listening_since_s = self._calm_since_s = float("-inf")
         ledger.follow(self._observe)
 
@@ -30,8 +42,14 @@ class Liveness:
         """Whether too many are silent at once for it to be their fault: all, or two and at least half."""
         return bool(self._silent) and (not self._live or len(self._silent) >= max(len(self._live), 2))
 
+    def is_lost(self, name: str, now_s: float) -> bool:
+        """Whether it has been silent for long enough, even if its services are kept there for now."""
+        since_s = self._unheard_since_s.get(name, now_s)
+        return now_s - max(since_s, self._listening_since_s) > self._timing.lost_after_s
+
     def heard(self, name: str, now_s: float) -> None:
         self._silent.pop(name, None)
+        self._unheard_since_s.pop(name, None)
         self._live[name] = now_s
         self._live.move_to_end(name)
 
@@ -41,10 +59,17 @@ class Liveness:
             self._listening_since_s = self._calm_since_s = now_s
         self._last_tick_s = now_s
         while name := _overdue(self._live, self._listening_since_s, now_s - timing.unready_after_s):
-            heard_s = self._live.pop(name)
-            if self._ledger.state.capsules_on(name):  # One that was drained and switched off says nothing of the rest.
+            self._unheard_since_s[name] = heard_s = self._live.pop(name)
+            self._ledger.propose(MarkUnready(name, self._observations.over_by_s))
+            if self._work_on(name):  # One that was drained and switched off says nothing of the rest.
                 self._silent[name] = heard_s
-            self._ledger.propose(MarkUnready(name))
+            for over_by_s in {each.over_by_s for each in self._timed_on(name)}:
+                heapq.heappush(self._deadlines, (over_by_s, name))
+        while self._deadlines and self._deadlines[0][0] <= now_s:
+            if self.is_lost(name := heapq.heappop(self._deadlines)[1], now_s):
+                self._fail_overdue(name, now_s)
+            elif name in self._unheard_since_s:
+                heapq.heappush(self._deadlines, (now_s + timing.collect_every_s, name))
         if self.holding_back:
             self._calm_since_s = now_s
         elif now_s - self._last_loss_s >= timing.collect_every_s and (
@@ -52,13 +77,48 @@ class Liveness:
         ):
             del self._silent[name]
             self._last_loss_s = now_s
+            self._stop_gangs(name)
             self._ledger.propose(LoseNode(name))
+
+    def _work_on(self, name: str) -> list[Capsule]:
+        state = self._ledger.state
+        return [*state.capsules_on(name).values(), *(each.capsule for each in state.stopping.on(name))]
+
+    def _timed_on(self, name: str) -> list[Capsule]:
+        return [each for each in self._work_on(name) if each.over_by_s]
+
+    def _jobs_on(self, name: str) -> Iterator[Capsule]:
+        """Each as long as it is still there."""
+        state = self._ledger.state
+        here = list(state.capsules_on(name).values())
+        return (each for each in here if state.holds(each) and state.module_of(each).outlasts_loss)
+
+    def _stop_gangs(self, name: str) -> None:
+        """Those that have members elsewhere, which would wait for the lost ones in vain."""
+        state, why = self._ledger.state, Why(Reason.NODE_LOST, f"NodeLost: node {name} stopped reporting")
+        for capsule in self._jobs_on(name):
+            if any(each.node != name for each in with_gangs(state, [capsule])):
+                self._ledger.propose(failing(capsule, why, self._observations.report_on, is_gone=False))
+
+    def _fail_overdue(self, name: str, now_s: float) -> None:
+        why = Why(Reason.NODE_LOST, f"NodeLost: node {name} stopped reporting, and the time limit has passed")
+        for capsule in (each for each in self._jobs_on(name) if 0 < each.over_by_s <= now_s):
+            self._ledger.propose(failing(capsule, why, self._observations.report_on, is_gone=not capsule.port))
+        state = self._ledger.state
+        self._ledger.propose(GiveUp(over := [e for e in state.stopping.on(name) if 0 < e.capsule.over_by_s <= now_s]))
+        # One that was drained never heard of that, and may well have finished. So it is not run again unasked.
+        for ran in (
+            each.capsule for each in over if each.ended.reason_code is Reason.DRAINED and not each.capsule.port
+        ):
+            if (now := state.capsule(ran.key)) and now.pending and now.reason_code is Reason.DRAINED:
+                self._ledger.propose(Finish(ran.key, succeeded=False, why=why, ran_as=ran))
 
     def _observe(self, entry: Entry) -> None:
         for event in entry.commit.events:
             if event.deleted and isinstance(event.record, Node):
                 self._live.pop(event.record.name, None)
                 self._silent.pop(event.record.name, None)
+                self._unheard_since_s.pop(event.record.name, None)
 
 
 def _overdue(heard_s: OrderedDict[str, float], counting_from_s: float, before_s: float) -> str:

@@ -4,12 +4,12 @@ import itertools
 from collections import OrderedDict
 
 from constellation.core.ledger.arrays import PruneTasks
-from constellation.core.ledger.endings import has_ended
+from constellation.core.ledger.endings import is_over
 from constellation.core.ledger.handovers import ForgetMove
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.missions import DeleteMission
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 from orbit_api.primitives import limits
 
 _PRUNED_AT_ONCE = 200
@@ -20,7 +20,6 @@ class Retention:
         self._ledger = ledger
         self._keep_s = keep_s
         self._now_s = 0.0
-        # Only after a restart does it go by the nodes' clocks, which may be wrong.
         may_end = (key for key, each in ledger.state.missions.items() if each.stop_reason or each.mission.is_job)
         recovered = [(self._finished_s(key), key) for key in may_end if self._is_over(key)]
         self._over_since_s = OrderedDict((key, since_s) for since_s, key in sorted(recovered))
@@ -54,17 +53,17 @@ class Retention:
         for key, since_s in self._over_since_s.items():
             if self._now_s - since_s < self._keep_s and len(self._over_since_s) <= limits.FINISHED_MISSIONS:
                 break
-            self._ledger.propose(DeleteMission(key))
+            self._ledger.propose(DeleteMission(key, is_expiry=True))
             return True
         return False
 
     def _is_over(self, key: MissionKey) -> bool:
         admitted = self._ledger.state.missions.get(key)
-        return admitted is not None and has_ended(self._ledger.state, admitted)
+        return admitted is not None and is_over(self._ledger.state, admitted)
 
     def _finished_s(self, key: MissionKey) -> float:
-        executions = [each.execution for each in self._ledger.state.capsules_of(key).values() if each.execution]
-        return max((each.finished_at.timestamp() for each in executions if each.finished_at), default=float("inf"))
+        """By the Constellation's own clock, since a node's may be wrong."""
+        return max((each.ended_s for each in self._ledger.state.capsules_of(key).values()), default=float("inf"))
 
     def _observe(self, entry: Entry) -> None:
         touched: dict[MissionKey, None] = {}
@@ -78,6 +77,8 @@ class Retention:
                     self._ended_tasks.pop(record.key, None)
             elif isinstance(record, AdmittedMission) and before:  # A new one has finished nothing.
                 touched[record.key] = None
+            elif isinstance(record, StoppingRun):
+                touched[record.mission_key] = None
         for key in touched:
             if self._is_over(key):
                 self._over_since_s.setdefault(key, self._now_s or float("inf"))

@@ -6,25 +6,28 @@ A run is one placing of a capsule on a node. Of a report, only the verdicts reac
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from constellation.core.controllers.capsule_modules import module_to_run
 from constellation.core.controllers.liveness import Liveness
 from constellation.core.ledger.capsules import Evict, Finish
-from constellation.core.ledger.gangs import EndGang
-from constellation.core.ledger.holds import AccountFor
+from constellation.core.ledger.gangs import EndGang, failing
+from constellation.core.ledger.holds import AccountFor, AccountForNode
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.missions import PinImages
 from constellation.core.ledger.nodes import JoinNode, Vacate
+from constellation.core.ledger.stops import EndStops, GiveUp
 from constellation.core.observations import NodeObservation, Observations
 from constellation.core.sizing.recommender import Recommender
-from orbit_api.model.agents import NodeReport, Order, RunReport
+from orbit_api.model.agents import NodeReport, Order
 from orbit_api.model.keys import CapsuleKey
-from orbit_api.model.mission import Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Capsule, CapsuleState
 from orbit_api.primitives.errors import NameTaken, Overloaded, Retired
 from orbit_api.primitives.frozen import Labels
+
+_REJOINING_S = 3.0  # An agent that has no Constellation tries about once a second.
 
 
 class Runs:
@@ -46,19 +49,24 @@ class Runs:
         self._recommender = recommender
         self._displaced: dict[str, Capsule] = {}
         self._displaced_ids: dict[CapsuleKey, str] = {}
+        for capsule in filter(_was_given_up, self._state.all_capsules() if self._state.unready_nodes else ()):
+            self._note_displaced(capsule)
+        for ran in (each.capsule for each in self._state.stopping.all()):
+            if (now := self._state.capsule(ran.key)) and now.pending and now.reason and now.revision == ran.revision:
+                self._note_displaced(ran)
         ledger.follow(self._observe)
 
     def run_id(self, capsule: Capsule) -> str:
         return self.id_of(capsule.key, capsule.run)
 
     def id_of(self, key: CapsuleKey, run: int) -> str:
-        name = "/".join((self._identity.lineage, str(run), *key))
-        return hashlib.sha256(name.encode()).hexdigest()[:20]
+        return _id_of(self._identity.lineage, key, run)
 
     def take(self, report: NodeReport, now_s: float) -> None:
         name = report.node.name
         known, last = self._state.nodes.get(name), self._observations.by_node.get(name)
-        if not known and report.ledger_id == self._identity.id:
+        self._end_stops(report)
+        if not known and (report.retired or report.ledger_id == self._identity.id):
             raise Retired(f"node {name} was deleted")
         if known and known.ready and known.agent not in ("", report.node.agent):
             raise NameTaken(f"another agent is running node {name}")
@@ -67,16 +75,13 @@ class Runs:
         if known and known.agent not in ("", report.node.agent):
             self._hand_over(name)
 
-        here = self.runs_on(name)
-        for run in report.runs:
-            if capsule := here.get(run.run_id):
-                self._recommender.note(capsule, self._observations.report_on(capsule), run, now_s)
-                if run.images:
-                    self._ledger.propose(PinImages(capsule.mission_key, run.images))
+        here = self._runs_on(name)
+        self._learn_from(report, here, now_s)
         self._record_endings(report, here)  # First, because a node that has shrunk sheds capsules.
         self._account_for(report, here)
         if refusal := self._ledger.propose(JoinNode(report.node)).refusal:
             raise Overloaded(refusal.message)
+        self._account_for_node(report, is_new=not known)
         self._liveness.heard(name, now_s)
         self._note_observation(report, here, now_s)
         ranks = (here[run.run_id] for run in report.runs if run.ended and _is_rank(here.get(run.run_id)))
@@ -86,7 +91,7 @@ class Runs:
     def recall(self, report: NodeReport, heard_s: float) -> None:
         known = self._state.nodes.get(report.node.name)
         if known and known.agent == report.node.agent:
-            self._note_observation(report, self.runs_on(known.name), heard_s)
+            self._note_observation(report, self._runs_on(known.name), heard_s)
 
     def orders(self, node: str, agent: str, only: Iterable[CapsuleKey] | None) -> Iterator[Order]:
         known = self._state.nodes.get(node)
@@ -104,10 +109,16 @@ class Runs:
                     user=admitted.verified_user_of(capsule.module, capsule.revision),
                 )
 
-    def runs_on(self, node: str) -> dict[str, Capsule]:
+    def _runs_on(self, node: str) -> dict[str, Capsule]:
         return {self.run_id(capsule): capsule for capsule in self._state.capsules_on(node).values()}
 
+    def run_known_on(self, node: str, run_id: str) -> Capsule | None:
+        here = (*self._state.capsules_on(node).values(), *(each.capsule for each in self._state.stopping.on(node)))
+        found = next((each for each in here if self.run_id(each) == run_id), None) or self._displaced.get(run_id)
+        return found if found and found.node == node else None
+
     def _note_observation(self, report: NodeReport, here: dict[str, Capsule], heard_s: float) -> None:
+        here = here | {self.run_id(each.capsule): each.capsule for each in self._state.stopping.on(report.node.name)}
         known = [(here[run.run_id], run) for run in report.runs if run.run_id in here and not run.unknown]
         live = [(capsule, run) for capsule, run in known if not run.ended or _is_rank(capsule)]
         observed = NodeObservation(
@@ -120,11 +131,39 @@ class Runs:
         )
         self._observations.note(report.node.name, observed)
 
+    def _learn_from(self, report: NodeReport, here: dict[str, Capsule], now_s: float) -> None:
+        for run in report.runs:
+            if capsule := here.get(run.run_id):
+                self._recommender.note(capsule, self._observations.report_on(capsule), run, now_s)
+                if run.images:
+                    self._ledger.propose(PinImages(capsule.mission_key, run.images))
+
+    def _end_stops(self, report: NodeReport) -> None:
+        """That a run is not listed says something only once the agent has had the orders that left it out."""
+        if not (stopping := self._state.stopping.on(report.node.name)):
+            return
+        listed, gone = {run.run_id: run for run in report.runs}, []
+        obeyed_index = report.obeyed.index if report.obeyed.ledger_id == self._identity.id else 0
+        for run in (each for each in stopping if each.agent == report.node.agent):
+            seen = listed.get(self.run_id(run.capsule))
+            is_left_out = report.retired or obeyed_index >= run.index
+            # An agent of another protocol is not trusted to list what it is stopping.
+            is_certain = not (report.node.needs_upgrade and run.outlasts_loss) or self._state.now_s >= run.due_s
+            if seen.ended if seen else is_left_out and is_certain:
+                gone.append((run, seen))
+        self._ledger.propose(EndStops(gone))
+        strays = [each for each in stopping if each.agent != report.node.agent and self._state.now_s >= each.due_s]
+        if (node := self._state.nodes.get(report.node.name)) and node.agent == report.node.agent:
+            self._ledger.propose(GiveUp(strays))  # The node was deleted, and has come back with a new agent.
+
     def _record_endings(self, report: NodeReport, here: dict[str, Capsule]) -> None:
         """Evictions come last, because each takes the rest of its gang along."""
         for run in report.runs:
-            finished = run.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED)
-            if finished and (ran := here.get(run.run_id) or self._displaced.get(run.run_id)) and not _is_rank(ran):
+            if (
+                run.has_verdict
+                and (ran := here.get(run.run_id) or self._displaced.get(run.run_id))
+                and not _is_rank(ran)
+            ):
                 execution, succeeded = (
                     replace(run.execution, ready=False, usage=None),
                     run.state is CapsuleState.SUCCEEDED,
@@ -139,42 +178,54 @@ class Runs:
         doubted = {run_id: each for run_id, each in here.items() if each.unaccounted and self._state.holds(each)}
         if not doubted:
             return
-        known = {run.run_id: not run.unknown for run in report.runs}
+        known = {run.run_id: not run.unknown for run in report.runs if run.state is not CapsuleState.STOPPING}
         self._ledger.propose(AccountFor([each for run_id, each in doubted.items() if known.get(run_id)]))
         for run_id, capsule in doubted.items():
             if not known.get(run_id, True):
                 self._ledger.propose(Evict(capsule.key, Why(Reason.INTERRUPTED, "its agent has no record of the run")))
 
+    def _account_for_node(self, report: NodeReport, *, is_new: bool) -> None:
+        """After a restore. Nodes that joined after the backup was made are given a moment to make themselves known."""
+        name, obeyed = report.node.name, report.obeyed
+        if not is_new and name not in self._state.restored_nodes:
+            return
+        has_strays = not all(each.ended or self.run_known_on(name, each.run_id) for each in report.runs)
+        is_early = self._state.now_s - self._observations.started_s < _REJOINING_S
+        if is_new and has_strays and obeyed.lineage == self._identity.lineage:
+            self._ledger.propose(AccountForNode(name, is_in_doubt=True))
+        elif not (is_new or has_strays or is_early) and obeyed.ledger_id == self._identity.id:
+            self._ledger.propose(AccountForNode(name))
+
     def _hand_over(self, node: str) -> None:
-        def once_only() -> list[Capsule]:
-            here = self._state.capsules_on(node).values()
-            known = [each for each in here if not each.unaccounted]
-            return [c for c in known if (module := self._state.module_of(c)).runs and module.restart is Restart.NEVER]
-
         why = Why(Reason.INTERRUPTED, f"Interrupted: node {node} has a new agent, which knows nothing of this run")
-        interrupted = RunReport(run_id="", state=CapsuleState.FAILED).because(why)
-
-        def report_on(capsule: Capsule) -> RunReport | None:
-            return interrupted if capsule.node == node else self._observations.report_on(capsule)
-
-        for capsule in once_only():
-            if _is_rank(capsule):
-                self._ledger.propose(EndGang(capsule.mission_key, report_on))
-            else:
-                self._ledger.propose(Finish(capsule.key, succeeded=False, why=why))
+        for capsule in list(self._state.capsules_on(node).values()):
+            if self._state.holds(capsule) and not capsule.unaccounted and self._state.module_of(capsule).outlasts_loss:
+                self._ledger.propose(failing(capsule, why, self._observations.report_on, is_gone=True))
         self._ledger.propose(Vacate(node))
 
     def _observe(self, entry: Entry) -> None:
-        """A job that was taken off its node may yet turn out to have finished there, until it is placed again."""
+        """A job that was taken off its node, or given up for lost, may yet turn out to have finished there."""
         for event, before in zip(entry.commit.events, entry.replaced, strict=True):
             if not isinstance(before, Capsule) or not isinstance(now := event.record, Capsule):
                 continue
-            waits = now.pending and not event.deleted and now.revision == before.revision
-            if before.key in self._displaced_ids and not waits:
+            is_open = (now.pending or _was_given_up(now)) and not event.deleted and now.revision == before.revision
+            if before.key in self._displaced_ids and not is_open:
                 del self._displaced[self._displaced_ids.pop(before.key)]
-            if waits and before.holds_room and self._state.module_of(now).is_job:
-                self._displaced_ids[before.key] = self.run_id(before)
-                self._displaced[self.run_id(before)] = before
+            if is_open and before.holds_room and self._state.module_of(now).is_job:
+                self._note_displaced(before)
+
+    def _note_displaced(self, ran: Capsule) -> None:
+        self._displaced_ids[ran.key] = self.run_id(ran)
+        self._displaced[self.run_id(ran)] = ran
+
+
+@lru_cache(16384)
+def _id_of(lineage: str, key: CapsuleKey, run: int) -> str:
+    return hashlib.sha256("/".join((lineage, str(run), *key)).encode()).hexdigest()[:20]
+
+
+def _was_given_up(capsule: Capsule) -> bool:
+    return capsule.reason_code is Reason.NODE_LOST and capsule.finished
 
 
 def _is_rank(capsule: Capsule | None) -> bool:

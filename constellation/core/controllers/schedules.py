@@ -3,7 +3,7 @@
 import heapq
 from collections import OrderedDict
 
-from constellation.core.ledger.endings import has_ended, has_succeeded
+from constellation.core.ledger.endings import has_succeeded, is_over
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.missions import DeleteMission
 from constellation.core.ledger.schedules import RunSchedule
@@ -61,9 +61,9 @@ class Schedules:
         state = self._state
         for succeeded, keep in ((True, schedule.keep_succeeded), (False, schedule.keep_failed)):
             runs = [state.missions[each] for each in state.scheduled_runs.get(key, ())] if keep is not None else []
-            ended = [each.key for each in runs if has_ended(state, each) and has_succeeded(state, each) == succeeded]
+            ended = [each.key for each in runs if is_over(state, each) and has_succeeded(state, each) == succeeded]
             for old in sorted(ended, reverse=True)[keep:]:  # Their names end with their times.
-                self._ledger.propose(DeleteMission(old))
+                self._ledger.propose(DeleteMission(old, is_expiry=True))
 
     def _observe(self, entry: Entry) -> None:
         state, ending = self._state, dict[MissionKey, None]()
@@ -76,5 +76,5 @@ class Schedules:
             elif state.scheduled_runs and type(record) is Capsule and record.finished:
                 ending[record.mission_key] = None
         for admitted in filter(None, map(state.missions.get, ending)):
-            if admitted.scheduled_by and has_ended(state, admitted):
+            if admitted.scheduled_by and is_over(state, admitted):
                 self._due[MissionKey(admitted.mission.team, admitted.scheduled_by)] = None

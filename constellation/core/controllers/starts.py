@@ -4,14 +4,14 @@ import itertools
 from collections import OrderedDict
 
 from constellation.core.ledger.arrays import MakeCapsules
-from constellation.core.ledger.endings import SettleDependencies, has_ended, has_succeeded
+from constellation.core.ledger.endings import SettleDependencies, has_succeeded, is_over
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.quota import remaining_but_for_arrays
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.policy import Quota
 from orbit_api.model.proposals import Cause, Refusal
 from orbit_api.model.reasons import Why
-from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 from orbit_api.rules.quota import exceeded
 
 _WOKEN_AT_ONCE = 16  # Of a team's Missions that wait for its quota. They take turns, so an end costs the same.
@@ -65,7 +65,7 @@ class Starts:
         """Worked out once for all who wait, as it reads every capsule."""
         if key not in self._verdicts:
             state, admitted = self._state, self._state.missions[key]
-            self._verdicts[key] = has_succeeded(state, admitted) if has_ended(state, admitted) else None
+            self._verdicts[key] = has_succeeded(state, admitted) if is_over(state, admitted) else None
         return self._verdicts[key]
 
     def _giving_way(self, key: MissionKey) -> Refusal | None:
@@ -100,9 +100,9 @@ class Starts:
                 touched[record.key] = None
             elif type(record) is Quota:
                 self._wake(record.team)
-            elif watches_capsules and type(record) is Capsule:
+            elif watches_capsules and isinstance(record, Capsule | StoppingRun):
                 touched[record.mission_key] = None
-                if record.team in self._refused and (record.finished or event.deleted):
+                if record.team in self._refused and (event.deleted or (type(record) is Capsule and record.finished)):
                     self._wake(record.team)  # Ahead of its own array, which would take the quota straight back.
         if self._verdicts and not state.dependents:
             self._verdicts.clear()

@@ -20,17 +20,19 @@ from orbit_api.model.records import AdmittedMission, PrunedTasks, Revision
 from orbit_api.model.services import ServiceVersion
 from orbit_api.primitives import limits
 from orbit_api.primitives.frozen import FrozenMap, Labels
+from orbit_api.primitives.memory import bounded_cache
 
 
 class Author(NamedTuple):
-    """Who sends a Mission: by their own word, and by their certificate."""
+    """Who sends a Mission: by their own word, and by their certificate or account. An operator is no team."""
 
     login: str = ""
     verified: str = ""
+    is_team: bool = False
 
     @classmethod
     def of(cls, admitted: AdmittedMission) -> "Author":
-        return cls(admitted.submitted_by, admitted.verified_user)
+        return cls(admitted.submitted_by, admitted.verified_user, admitted.by_team)
 
 
 def admit_new(state: State, mission: Mission, index: int, author: Author) -> AdmittedMission:
@@ -55,7 +57,9 @@ def admit_change(
     after = _admit(state, mission, before, index, author)
     is_redefined, was = _definitions(after) != _definitions(before), before.mission
     if not is_redefined:
-        after = replace(after, submitted_by=before.submitted_by, verified_user=before.verified_user)
+        after = replace(
+            after, submitted_by=before.submitted_by, verified_user=before.verified_user, by_team=before.by_team
+        )
     deferred, awaits = _still_awaited(state, before, mission, is_redefined=is_redefined)
     indexes, is_rescheduled = after.modules[0].indexes, _times(mission) != _times(was)
     keeps_tasks = not is_redefined and not mission.schedule
@@ -73,6 +77,9 @@ def admit_change(
         pruned=PrunedTasks.of(*(each & indexes for each in before.pruned_indexes)) if keeps_tasks else None,
         scheduled_s=max(before.scheduled_s, state.now_s) if is_rescheduled else before.scheduled_s,
         scheduled_by=before.scheduled_by,
+        passed_from_s=before.passed_from_s,
+        passed_to_s=before.passed_to_s,
+        attempts=after.attempts if is_redefined else before.attempts,
         may_move=mission.movable and (before.may_move or _is_untouched(state, before)),
         may_have_moved=before.may_have_moved,
         moved_from=before.moved_from,
@@ -195,6 +202,7 @@ def _admit(
         else:
             admitted, grows = within_ranges(module, ranges) if ranges else module, True
             check_kinds(admitted)
+            admitted = _from_team(admitted) if author.is_team else admitted
         if grows and mission.team in state.quotas:
             check_stated(admitted, mission.team, hard_limits(state, mission.team))
         modules.append(admitted)
@@ -209,8 +217,14 @@ def _admit(
         defaulted=defaulted,
         submitted_by=author.login,
         verified_user=author.verified,
+        by_team=author.is_team,
     )
     return replace(admitted_mission, revisions=_revisions(before, modules, index)) if before else admitted_mission
+
+
+@bounded_cache(1024)
+def _from_team(module: Module) -> Module:
+    return replace(module, from_team=True)
 
 
 def _terms(mission: Mission) -> object:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from constellation.core.ledger.bounds import check_room
 from constellation.core.ledger.capsules import new_capsule
 from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.jobs import with_attempts
 from constellation.core.ledger.quota import room_for
 from constellation.core.ledger.replicas import first_capsules
 from constellation.core.ledger.state import State
@@ -53,7 +54,9 @@ class PruneTasks:
             else:
                 failed |= 1 << int(capsule.slot)
         gone = [Event(each, deleted=True) for each in self.capsules]
-        return Decision(Effect.CHANGED, [Event(replace(admitted, pruned=PrunedTasks.of(succeeded, failed))), *gone])
+        attempts = with_attempts(admitted, [each for each in self.capsules if each.state is CapsuleState.FAILED])
+        after = replace(admitted, pruned=PrunedTasks.of(succeeded, failed), attempts=attempts)
+        return Decision(Effect.CHANGED, [Event(after), *gone])
 
 
 def _next_tasks(state: State, admitted: AdmittedMission) -> list[Capsule]:

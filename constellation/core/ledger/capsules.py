@@ -33,10 +33,14 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Bind:
-    """Places capsules on nodes, and evicts `victims` for them. The scheduler proposes it; this checks it again."""
+    """Places capsules on nodes, and evicts `victims` for them. The scheduler proposes it; this checks it again.
+
+    A preemptor is given room whose runs are still stopping, and its agent starts it once they are gone.
+    """
 
     placements: Sequence[Placement]
     victims: Sequence[Capsule] = ()
+    preempts: bool = False
 
     def decide(self, state: State, index: int) -> Decision:
         for capsule, _, _ in self.placements:
@@ -57,7 +61,7 @@ class Bind:
                 key for each in self.placements if (key := each.capsule.mission_key) in state.movable
             )
             events += (Event(replace(state.missions[key], may_move=False)) for key in staying)
-        events += map(Event, placed(state, index, self.placements, state.module_of, leaving))
+        events += map(Event, placed(state, index, self.placements, state.module_of, leaving, preempts=self.preempts))
         return Decision(Effect.CHANGED, events)
 
     def _check_whole_gangs(self, state: State, losing: set[MissionKey]) -> None:
@@ -77,6 +81,7 @@ class Finish:
     """The verdict that a capsule has ended. From then on it holds no room and no quota.
 
     In a job with completions to go, the next capsule takes its share of the quota in the same step.
+    A job that was given up for lost takes its node's verdict, if that comes after all.
     """
 
     key: CapsuleKey
@@ -91,22 +96,24 @@ class Finish:
             capsule = self.ran_as
         if capsule is None:
             raise refused(Cause.NOT_FOUND, "no such capsule is on a node")
-        if capsule.finished:
+        if capsule.finished and capsule.reason_code is not Reason.NODE_LOST:
             return UNCHANGED
         verdict = CapsuleState.SUCCEEDED if self.succeeded else CapsuleState.FAILED
-        events = [Event(replace(capsule.because(self.why), state=verdict, execution=self.execution, unaccounted=False))]
+        events = [Event(finished(state, capsule.because(self.why), verdict, self.execution))]
+        if capsule.finished:
+            return Decision(Effect.CHANGED, events)
         admitted, module = state.missions[capsule.mission_key], state.module_of(capsule)
         siblings, module_key = state.capsules_of(admitted.key), capsule.module_key
         own = int(capsule.slot) if module.completions else 0
         ordinals = itertools.chain(range(own, module.completions), range(own))  # The next is seldom far ahead.
         if slot := next((str(n) for n in ordinals if (*module_key, str(n)) not in siblings), None):
             events.append(Event(new_capsule(admitted, module, slot, capsule.batch, capsule.queued_s)))
-        return Decision(Effect.CHANGED, events)
+        return Decision(Effect.CHANGED, events, gone=[self.key])
 
 
 @dataclass(frozen=True, slots=True)
 class Evict:
-    """Sends a placed capsule back to the scheduler."""
+    """Sends a placed capsule back to the scheduler, on its agent's word that it is not running."""
 
     key: CapsuleKey
     why: Why
@@ -115,7 +122,12 @@ class Evict:
         capsule = state.capsule(self.key)
         if capsule is None or not capsule.holds_room:
             return UNCHANGED
-        return Decision(Effect.CHANGED, [Event(unplaced(each, self.why)) for each in with_gangs(state, [capsule])])
+        events = [Event(unplaced(each, self.why)) for each in with_gangs(state, [capsule])]
+        return Decision(Effect.CHANGED, events, gone=[self.key])
+
+
+def finished(state: State, capsule: Capsule, verdict: CapsuleState, execution: Execution | None) -> Capsule:
+    return replace(capsule, state=verdict, execution=execution, unaccounted=False, ended_s=state.now_s)
 
 
 def new_capsule(admitted: AdmittedMission, module: Module, slot: str, batch: int, queued_s: float) -> Capsule:
@@ -130,6 +142,8 @@ def new_capsule(admitted: AdmittedMission, module: Module, slot: str, batch: int
         batch=batch,
         revision=admitted.revision(module.name),
         queued_s=queued_s,
+        holds_secret=module.holds_secret,
+        attempts=admitted.attempts_of(module.name, slot) if admitted.attempts else 0,
     )
 
 
@@ -139,9 +153,11 @@ def placed(
     placements: Sequence[Placement],
     module_of: Callable[[Capsule], Module],
     leaving: Iterable[Capsule] = (),
+    *,
+    preempts: bool = False,
 ) -> Iterator[Capsule]:
     """The capsules on their nodes. Raises Refused unless all fit together once `leaving` have gone."""
-    rooms: dict[str, Room] = {}
+    rooms: dict[str, Room] = dict(state.stopping.rooms_after) if preempts else {}
     meeting_port, allocator = 0, None
     for capsule in leaving:
         room = rooms.get(capsule.node) or state.rooms[capsule.node]
@@ -169,8 +185,8 @@ def _allocator_for(state: State, index: int, modules: Iterable[Module]) -> PortA
 
 
 def is_held(admitted: AdmittedMission, capsule: Capsule) -> bool:
-    """Whether a Pending capsule waits for a person, or for a move to be settled."""
-    return capsule.unaccounted or admitted.is_held
+    """Whether a Pending capsule waits for a person, for a move to be settled, or for a run to stop."""
+    return capsule.unaccounted or capsule.awaits_stop or admitted.is_held
 
 
 def own_node(capsule: Capsule, module: Module) -> str:
@@ -208,5 +224,14 @@ def unplaced(capsule: Capsule, why: Why) -> Capsule:
             Reason.HELD, f"Held: it was on node {capsule.node} before the restore, and may have run since ({why})"
         )
     return replace(
-        capsule.because(why), state=CapsuleState.PENDING, node="", gpus=(), run=0, placed_s=0.0, port=0, ports=()
+        capsule.because(why),
+        state=CapsuleState.PENDING,
+        node="",
+        gpus=(),
+        run=0,
+        placed_s=0.0,
+        port=0,
+        ports=(),
+        attempts=capsule.attempts + 1,
+        over_by_s=0.0,
     )

@@ -1,11 +1,12 @@
 """What every change to the ledger has in common."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from constellation.core.ledger.state import State
 from orbit_api.model.history import EndedRun
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.proposals import Effect, Refusal, Refused
 from orbit_api.model.records import Event
 
@@ -14,11 +15,14 @@ class Decision(NamedTuple):
     """The records to write, in order: a node or Mission before its capsules come, and after they go.
 
     `unstarted` are records for history, of work that this ends before it has run.
+    `gone` are capsules that this takes off their nodes, and whose processes need not be waited for.
     """
 
     effect: Effect
     events: Sequence[Event]
     unstarted: Sequence[EndedRun] = ()
+    gone: Collection[CapsuleKey] = ()
+    is_expiry: bool = False  # The logs and results of what it deletes are kept.
 
 
 UNCHANGED = Decision(Effect.UNCHANGED, ())
@@ -27,7 +31,10 @@ UNCHANGED = Decision(Effect.UNCHANGED, ())
 def together(effect: Effect, decisions: Sequence[Decision]) -> Decision:
     """Decisions on different Missions, as one."""
     events = [event for each in decisions for event in each.events]
-    return Decision(effect, events, [run for each in decisions for run in each.unstarted]) if events else UNCHANGED
+    unstarted = [run for each in decisions for run in each.unstarted]
+    return (
+        Decision(effect, events, unstarted, {key for each in decisions for key in each.gone}) if events else UNCHANGED
+    )
 
 
 class Change(Protocol):

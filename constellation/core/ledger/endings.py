@@ -25,6 +25,11 @@ def has_ended(state: State, admitted: AdmittedMission) -> bool:
     return bool(capsules) and all(_is_done(module, capsules) for module in admitted.modules)
 
 
+def is_over(state: State, admitted: AdmittedMission) -> bool:
+    """Whether it has ended, and none of its processes is left."""
+    return admitted.key not in state.stopping.by_mission and has_ended(state, admitted)
+
+
 def has_succeeded(state: State, admitted: AdmittedMission) -> bool:
     if admitted.stop_reason or admitted.pruned_indexes[1] or not has_ended(state, admitted):
         return False
@@ -97,4 +102,4 @@ def _is_done(module: Module, finished: Iterable[CapsuleKey]) -> bool:
     """A job that was scaled to 0 with work left is only paused."""
     if not module.is_job:
         return False
-    return bool(module.replicas) or sum(each.module == module.name for each in finished) >= max(module.completions, 1)
+    return bool(module.replicas) or 0 < module.completions <= sum(each.module == module.name for each in finished)

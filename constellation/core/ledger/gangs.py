@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from constellation.core.ledger.capsules import unplaced
-from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.capsules import Finish, unplaced
+from constellation.core.ledger.change import UNCHANGED, Change, Decision
 from constellation.core.ledger.jobs import ReportOn, cut_short
 from constellation.core.ledger.state import State
+from orbit_api.model.agents import RunReport
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Effect
 from orbit_api.model.reasons import Reason, Why, cancelled
@@ -20,6 +21,7 @@ class EndGang:
 
     key: MissionKey
     report_on: ReportOn
+    gone_from: str = ""  # A node on which none of it is running any more.
 
     def decide(self, state: State, index: int) -> Decision:
         reports = {each: self.report_on(each) for each in state.capsules_of(self.key).values() if each.holds_room}
@@ -32,15 +34,33 @@ class EndGang:
             return UNCHANGED
         if not failures and not all(each and each.state is CapsuleState.SUCCEEDED for each in reports.values()):
             return UNCHANGED
-        ending = Why()
+        ending, gone = Why(), {each.key for each in reports if each.node == self.gone_from}
         if failures:
             _, first, why = min(failures, key=lambda each: each[0])
             if self._may_restart(state, first) and why.code not in _NOT_WORTH_A_RESTART:
                 restart = Why(Reason.GANG_RESTARTED, f"restarted after rank {first.slot} failed ({why})")
                 again = (unplaced(each, restart) for each in reports)
-                return Decision(Effect.CHANGED, [Event(replace(c, gang_restarts=c.gang_restarts + 1)) for c in again])
+                events = [Event(replace(each, gang_restarts=each.gang_restarts + 1)) for each in again]
+                return Decision(Effect.CHANGED, events, gone=gone)
             ending = cancelled(f"rank {first.slot} failed")
-        return Decision(Effect.CHANGED, [Event(cut_short(state, each, ending, seen)) for each, seen in reports.items()])
+        events = [Event(cut_short(state, each, ending, seen)) for each, seen in reports.items()]
+        return Decision(Effect.CHANGED, events, gone=gone)
 
     def _may_restart(self, state: State, rank: Capsule) -> bool:
         return rank.gang_restarts < (state.module_of(rank).max_restarts or 0)
+
+
+def failing(capsule: Capsule, why: Why, report_on: ReportOn, *, is_gone: bool) -> Change:
+    """The verdict on a job that its node will not report, and with it on the rest of a distributed job."""
+    if is_gone and not capsule.port:
+        return Finish(capsule.key, succeeded=False, why=why)
+
+    def with_failure(each: Capsule) -> RunReport | None:
+        seen = report_on(each) or RunReport(run_id="")
+        if each.node != capsule.node or seen.has_verdict:
+            return report_on(each)
+        return replace(
+            seen.because(why), state=CapsuleState.FAILED, execution=replace(seen.execution, usage=None, ready=False)
+        )
+
+    return EndGang(capsule.mission_key, with_failure, gone_from=capsule.node * is_gone)

@@ -10,7 +10,7 @@ from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Execution
 from orbit_api.model.history import EndedRun, RunEnd
 from orbit_api.model.reasons import Reason, Why, cancelled
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PublicRecord
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PublicRecord, StoppingRun
 
 _VERDICTS = {CapsuleState.SUCCEEDED: RunEnd.SUCCEEDED, CapsuleState.FAILED: RunEnd.FAILED}
 
@@ -18,6 +18,14 @@ _VERDICTS = {CapsuleState.SUCCEEDED: RunEnd.SUCCEEDED, CapsuleState.FAILED: RunE
 class HistoryChanges(NamedTuple):
     written: Sequence[EndedRun] = ()
     archived: Sequence[EndedRun] = ()
+
+
+class RunEnding(NamedTuple):
+    """A run that a commit ends: its capsule and its Mission as they were, and its record."""
+
+    capsule: Capsule
+    admitted: AdmittedMission
+    record: EndedRun
 
 
 class History:
@@ -33,17 +41,18 @@ class History:
         self._state = state
 
     def record(
-        self,
-        index: int,
-        events: Sequence[Event],
-        replaced: Sequence[PublicRecord | None],
-        unstarted: Sequence[EndedRun],
+        self, index: int, endings: Sequence[RunEnding], events: Sequence[Event], unstarted: Sequence[EndedRun]
     ) -> Sequence[EndedRun]:
-        """Call it once the events are written. `unstarted` are the change's own records, of work that never ran."""
-        if not self.is_kept or not (unstarted or any(replaced)):
+        """A run that is stopping gets its record once it is gone. `unstarted` are those of work that never ran."""
+        if not self.is_kept:
             return ()
-        runs = [*self._runs_ended(index, events, replaced), *unstarted]
-        numbered = [replace(each, position=position) if position else each for position, each in enumerate(runs)]
+        stopping = self._state.stopping.by_capsule
+        runs = [record for was, _, record in endings if (was.key, was.run) not in stopping.get(was.key, ())]
+        runs += [run.ended for each in events if each.deleted and type(run := each.record) is StoppingRun]
+        numbered = [
+            each if (each.index, position) == (index, 0) else replace(each, index=index, position=position)
+            for position, each in enumerate([*runs, *unstarted])
+        ]
         self.unarchived += numbered
         return numbered
 
@@ -51,9 +60,10 @@ class History:
         """A placed capsule's record, if it were to end now."""
         return self._record_of(0, admitted, capsule, RunEnd.CANCELLED, Why())
 
-    def _runs_ended(
+    def endings(
         self, index: int, events: Sequence[Event], replaced: Sequence[PublicRecord | None]
-    ) -> Iterator[EndedRun]:
+    ) -> Iterator[RunEnding]:
+        """Call it once the events are written."""
         ended = [
             (before, event, after)
             for before, event in zip(replaced, events, strict=True)
@@ -64,14 +74,15 @@ class History:
             admitted = earlier.get(before.mission_key) or self._state.missions[before.mission_key]
             if event.deleted or after.revision != before.revision:
                 how = "changed or scaled down" if before.mission_key in self._state.missions else "deleted"
-                yield self._record_of(index, admitted, before, RunEnd.CANCELLED, cancelled(f"its Mission was {how}"))
+                record = self._record_of(index, admitted, before, RunEnd.CANCELLED, cancelled(f"its Mission was {how}"))
             elif after.pending:
-                yield self._record_of(index, admitted, before, RunEnd.REQUEUED, after.why)
+                record = self._record_of(index, admitted, before, RunEnd.REQUEUED, after.why)
             else:
                 end = RunEnd.CANCELLED if after.reason_code is Reason.CANCELLED else _VERDICTS[after.state]
                 record = self._record_of(index, admitted, after, end, after.why)
                 # If it was taken off its node before this verdict came, its time was counted then.
-                yield replace(record, started_s=0.0) if before.pending else record
+                record = record if before.holds_room else replace(record, started_s=0.0)
+            yield RunEnding(before, admitted, record)
 
     def _record_of(self, index: int, admitted: AdmittedMission, capsule: Capsule, end: RunEnd, why: Why) -> EndedRun:
         execution = capsule.execution
@@ -79,7 +90,7 @@ class History:
             execution = report.execution
             if report.state in _VERDICTS:  # A rank of a distributed job, which had ended of itself.
                 end, why = _VERDICTS[report.state], report.why
-        started_s, ended_s = _span_of(capsule, execution, self._state.now_s)
+        started_s, ended_s = span_of(capsule, execution, self._state.now_s)
         execution, verified = execution or Execution(), admitted.verified_user_of(capsule.module, capsule.revision)
         return EndedRun(
             index=index,
@@ -109,10 +120,12 @@ class History:
 def _ends_a_run(before: Capsule, event: Event, after: Capsule) -> bool:
     if before.pending:
         return bool(after.node) and after.finished
-    return before.holds_room and (event.deleted or not after.holds_room)
+    if before.finished:  # It was given up for lost, and its node has come back with a verdict.
+        return before.reason_code is Reason.NODE_LOST and after.finished and after.reason_code is not Reason.NODE_LOST
+    return event.deleted or not after.holds_room
 
 
-def _span_of(capsule: Capsule, execution: Execution | None, now_s: float) -> tuple[float, float]:
+def span_of(capsule: Capsule, execution: Execution | None, now_s: float) -> tuple[float, float]:
     """Its node knows how long it ran, even while the Constellation was down. That node's clock may be off, though.
 
     So the node's times are moved, or else cut, to lie between the placing and now.

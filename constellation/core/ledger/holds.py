@@ -19,7 +19,7 @@ class MarkUnaccounted:
     """A restore's first change. From then on, whatever takes one of these jobs off its node holds it.
 
     Schedules pass over their times until now, since those runs may have been made too. Work that could move is
-    held, since it may have left.
+    held, since it may have left. Other waiting jobs may be running, so they wait until every node is accounted for.
     """
 
     def decide(self, state: State, index: int) -> Decision:
@@ -29,8 +29,9 @@ class MarkUnaccounted:
         passed_over = [replace(each, scheduled_s=max(each.scheduled_s, state.now_s)) for each in schedules]
         movable = (each for key in state.movable if not (each := state.missions[key]).mission.schedule)
         held = [event.record for each in movable for event in requeued(state, replace(each, may_have_moved=True))]
+        nodes = [replace(each, restored_at=index) for each in state.nodes.values() if each.agent]
         return _changed(
-            [*passed_over, *held, *(replace(each, unaccounted=True) for each in jobs if not each.unaccounted)]
+            [*nodes, *passed_over, *held, *(replace(each, unaccounted=True) for each in jobs if not each.unaccounted)]
         )
 
 
@@ -42,6 +43,17 @@ class AccountFor:
 
     def decide(self, state: State, index: int) -> Decision:
         return _changed([replace(each, unaccounted=False) for each in self.capsules if state.holds(each)])
+
+
+@dataclass(frozen=True, slots=True)
+class AccountForNode:
+    """Its agent runs nothing but what this ledger has there or, if it `is_in_doubt`, something else too."""
+
+    name: str
+    is_in_doubt: bool = False
+
+    def decide(self, state: State, index: int) -> Decision:
+        return _changed([replace(state.nodes[self.name], restored_at=index * self.is_in_doubt)])
 
 
 @dataclass(frozen=True, slots=True)

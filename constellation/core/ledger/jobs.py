@@ -1,19 +1,22 @@
 """Changes that users make to work which they have submitted: cancelling it, and running again what failed."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from constellation.core.ledger.admission import check_dependencies
 from constellation.core.ledger.bounds import check_room
+from constellation.core.ledger.capsules import finished, unplaced, with_gangs
 from constellation.core.ledger.change import UNCHANGED, Decision, together
 from constellation.core.ledger.endings import has_ended, has_succeeded, stopped, unstarted_record
 from constellation.core.ledger.lookup import check_not_moving, existing_mission
 from constellation.core.ledger.replicas import capsules_for
 from constellation.core.ledger.state import State
+from constellation.core.ledger.stops import given_up
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Execution
-from orbit_api.model.indexes import spell_indexes
+from orbit_api.model.indexes import SlotSets, packed, spell_indexes
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why, cancelled
@@ -63,24 +66,48 @@ class Cancel:
 
 @dataclass(frozen=True, slots=True)
 class Retry:
-    """Queues again what failed or was cancelled. What succeeded stays, except in a distributed job."""
+    """Queues again what failed or was cancelled. What succeeded stays, except in a distributed job.
+
+    With `force`, what it has on silent nodes is taken to be gone, and is queued again too.
+    """
 
     key: MissionKey
+    force: bool = False
 
     def decide(self, state: State, index: int) -> Decision:
-        before, existing = existing_mission(state, self.key), state.capsules_of(self.key)
+        before = existing_mission(state, self.key)
+        placed = (each for each in state.capsules_of(self.key).values() if each.holds_room)
+        lost = [each for each in placed if state.is_silent(each.node) and before.module_of(each).outlasts_loss]
+        unheard = [each for each in state.stopping.of(self.key) if state.is_silent(each.capsule.node)]
+        if (doubted := lost or [each.capsule for each in unheard]) and not self.force:
+            raise refused(
+                Cause.CONFLICT,
+                f"{doubted[0].name} may still be running on node {doubted[0].node}, which is not reporting; "
+                "wait for the node or, if you know that it is not, give --force",
+            )
+        again = self._again(state, index, before)
+        going = {each.record.key for each in again if isinstance(each.record, Capsule)}
+        why = Why(Reason.NODE_LOST, "it was retried by force, as its node was not reporting")
+        requeued = [Event(unplaced(each, why)) for each in with_gangs(state, lost) if each.key not in going]
+        events = [*again, *requeued, *given_up(unheard)]
+        return Decision(Effect.CHANGED, events, gone={each.key for each in lost}) if events else UNCHANGED
+
+    def _again(self, state: State, index: int, before: AdmittedMission) -> list[Event]:
+        existing = state.capsules_of(self.key)
         failed = [each for each in existing.values() if each.state is CapsuleState.FAILED]
         succeeded, pruned_failed = before.pruned_indexes
         if not (failed or pruned_failed or before.stop_reason):
-            return UNCHANGED
+            return []
         check_dependencies(state, self.key, before.awaits)
         for name in set(before.awaits) & set(before.mission.after):
             if has_ended(state, other := state.missions[self.key._replace(name=name)]) and not has_succeeded(
                 state, other
             ):
                 raise refused(Cause.CONFLICT, f"it is to run after {name}, which did not succeed; retry that too")
+        going = list(existing.values()) if before.modules[0].distributed else failed
         after = replace(
             before,
+            attempts=with_attempts(before, going),
             version=index,
             first_version=before.created,
             stop_reason="",
@@ -89,23 +116,32 @@ class Retry:
             queued_s=state.now_s,
             scheduled_s=max(before.scheduled_s, state.now_s) if before.mission.schedule else 0.0,
         )
-        going = list(existing.values()) if before.modules[0].distributed else failed
         events = [Event(after), *(Event(each, deleted=True) for each in going)]
         if not (after.deferred or after.mission.schedule or self.key in state.tasks):
             events += map(Event, made := _made_again(state, index, after, going))
             check_room(state.capsule_count, len(made) - len(going), limits.CAPSULES, "capsules")
-        return Decision(Effect.CHANGED, events)
+        return events
 
 
 def cut_short(state: State, capsule: Capsule, why: Why, report: RunReport | None) -> Capsule:
     """The capsule, ended by the Constellation. `report` is the last that its agent said of it."""
     now, execution = datetime.fromtimestamp(state.now_s, UTC), report.execution if report else None
-    if report and report.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED):  # A rank that had already ended.
-        return replace(capsule.because(report.why), state=report.state, execution=execution, unaccounted=False)
+    if report and report.has_verdict:  # A rank that had already ended.
+        return finished(state, capsule.because(report.why), report.state, execution)
     if execution is None:
         execution = Execution(started_at=datetime.fromtimestamp(capsule.placed_s, UTC) if capsule.placed_s else None)
     execution = replace(execution, finished_at=now, exit_code=None, ready=False, usage=None)
-    return replace(capsule.because(why), state=CapsuleState.FAILED, execution=execution, unaccounted=False)
+    return finished(state, capsule.because(why), CapsuleState.FAILED, execution)
+
+
+def with_attempts(admitted: AdmittedMission, going: list[Capsule]) -> SlotSets:
+    """So that the capsules which are made in their place go on counting."""
+    slots = defaultdict(int, {name: int.from_bytes(bits, "little") for name, bits in admitted.attempts.items()})
+    for capsule in (each for each in going if each.slot.isdecimal()):
+        ran = capsule.execution
+        if count := capsule.attempts + (1 + ran.restarts if ran and ran.started_at else 0):
+            slots[f"{capsule.module}/{count}"] |= 1 << int(capsule.slot)
+    return SlotSets({name: packed(bits) for name, bits in slots.items()})
 
 
 def _made_again(state: State, index: int, admitted: AdmittedMission, going: list[Capsule]) -> list[Capsule]:

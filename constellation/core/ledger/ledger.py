@@ -11,10 +11,11 @@ from constellation.core.ledger.readiness import by_placement
 from constellation.core.ledger.receipts import Receipt, Receipts
 from constellation.core.ledger.recent_commits import RecentCommits, footprint_of
 from constellation.core.ledger.state import State
+from constellation.core.ledger.stops import follow_up
 from constellation.core.ledger.use import RecentUse, TeamUse, UseChanges
 from orbit_api.model.history import EndedRun
 from orbit_api.model.proposals import Cause, Effect, Outcome, Refusal, Refused
-from orbit_api.model.records import Commit, PublicRecord
+from orbit_api.model.records import Commit, Event, PublicRecord
 from orbit_api.primitives.errors import OrbitError
 
 
@@ -33,6 +34,7 @@ class Entry(NamedTuple):
     size_bytes: int  # Roughly, in memory.
     history: HistoryChanges
     checkpoints: Sequence[Checkpoint] = ()
+    is_expiry: bool = False
 
 
 class Ledger:
@@ -127,19 +129,42 @@ class Ledger:
     ) -> None:
         self.index += 1
         try:
-            use = self.use.bring_up_to_date(events := tuple(decision.events))
-            replaced = tuple(map(self.state.write, events))
-            ended = self.history.record(self.index, events, replaced, decision.unstarted)
+            use = self.use.bring_up_to_date(decision.events)
+            events, replaced, ended = self._write(decision)
             commit, size_bytes = Commit(self.index, events), footprint_of(events)
             self._recent.add(commit, size_bytes)
             expired = self.receipts.add(receipt) if receipt else ()
             if checkpoints:
                 size_bytes += sum(len(each.data) for each in checkpoints)
             entry = Entry(
-                commit, replaced, receipt, expired, use, size_bytes, HistoryChanges(ended, archived), checkpoints
+                commit,
+                replaced,
+                receipt,
+                expired,
+                use,
+                size_bytes,
+                HistoryChanges(ended, archived),
+                checkpoints,
+                decision.is_expiry,
             )
             for follower in self._followers:
                 follower(entry)
         except Exception as error:
             self._failure = f"commit {self.index} failed with {error!r}; a restart recovers from the journal"
             raise LedgerFailed(self._failure) from error
+
+    def _write(
+        self, decision: Decision
+    ) -> tuple[tuple[Event, ...], tuple[PublicRecord | None, ...], Sequence[EndedRun]]:
+        """Returns all that it wrote, what each overwrote, and history's new records."""
+        state, history, events = self.state, self.history, list(decision.events)
+        may_stop = state.agents or state.stopping.by_node
+        replaced = list(map(state.write, events))
+        has_past = any(replaced) and (may_stop or history.is_kept)
+        endings = list(history.endings(self.index, events, replaced)) if has_past else []
+        if may_stop:
+            follow_up(state, history, endings, decision.gone, events, replaced)
+        ended = (
+            history.record(self.index, endings, events, decision.unstarted) if has_past or decision.unstarted else ()
+        )
+        return tuple(events), tuple(replaced), ended

@@ -114,13 +114,15 @@ class DeleteMission:
 
     key: MissionKey
     if_version: int | None = None
+    is_expiry: bool = False
 
     def decide(self, state: State, index: int) -> Decision:
         check_not_moving(admitted := existing_mission(state, self.key, self.if_version))
         going = [*(state.missions[each] for each in state.scheduled_runs.get(self.key, ())), admitted]
         verdicts = {each.key: has_succeeded(state, each) for each in going if each.key in state.dependents}
         told = told_of_end(state, index, verdicts, {each for key in verdicts for each in state.dependents[key]})
-        return together(Effect.DELETED, [told, *(_deleted(state, index, each) for each in going)])
+        deleted = together(Effect.DELETED, [told, *(_deleted(state, index, each) for each in going)])
+        return deleted._replace(is_expiry=self.is_expiry)
 
 
 @dataclass(frozen=True, slots=True)

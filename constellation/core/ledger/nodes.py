@@ -1,6 +1,6 @@
 """Changes to nodes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from constellation.core.ledger.bounds import check_room
@@ -8,6 +8,8 @@ from constellation.core.ledger.capsules import own_node, unplaced, with_gangs
 from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.disruptions import Disruptions
 from constellation.core.ledger.state import State
+from constellation.core.ledger.stops import given_up
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
@@ -49,35 +51,41 @@ class Vacate:
 
     def decide(self, state: State, index: int) -> Decision:
         leaving = _chosen(state, self.name, lambda _, module: module.runs)
-        return (
-            Decision(Effect.CHANGED, _evict(leaving, Reason.NODE_CHANGED, f"node {self.name} has a new agent"))
-            if leaving
-            else UNCHANGED
-        )
+        events = _evict(leaving, Reason.NODE_CHANGED, f"node {self.name} has a new agent")
+        return _changed([*events, *given_up(state.stopping.on(self.name))], gone=state.capsules_on(self.name))
 
 
 @dataclass(frozen=True, slots=True)
 class MarkUnready:
+    """It notes by when each job's time limit will have ended it, and no longer waits for a service there to stop."""
+
     name: str
+    over_by_s: Callable[[Capsule], float]
 
     def decide(self, state: State, index: int) -> Decision:
-        node = _existing(state, self.name)
-        return Decision(Effect.CHANGED, [Event(replace(node, ready=False))]) if node.ready else UNCHANGED
+        if not (node := _existing(state, self.name)).ready:
+            return UNCHANGED
+        events = [Event(replace(node, ready=False))]
+        for capsule in state.capsules_on(self.name).values():
+            if (over_by_s := self.over_by_s(capsule)) != capsule.over_by_s:
+                events.append(Event(replace(capsule, over_by_s=over_by_s)))
+        for run in state.stopping.on(self.name):
+            noted = replace(run, capsule=replace(run.capsule, over_by_s=self.over_by_s(run.capsule)))
+            events.append(Event(noted, deleted=not run.outlasts_loss))
+        return Decision(Effect.CHANGED, events)
 
 
 @dataclass(frozen=True, slots=True)
 class LoseNode:
-    """The verdict that a silent node is gone. Capsules that could go nowhere else stay, in case it returns."""
+    """The verdict that a silent node is gone. Jobs stay in case it returns, as do capsules that are tied to it."""
 
     name: str
 
     def decide(self, state: State, index: int) -> Decision:
-        leaving = _chosen(state, self.name, lambda capsule, module: not own_node(capsule, module))
-        return (
-            Decision(Effect.CHANGED, _evict(leaving, Reason.NODE_LOST, f"node {self.name} was lost"))
-            if leaving
-            else UNCHANGED
-        )
+        def leaves(capsule: Capsule, module: Module) -> bool:
+            return not own_node(capsule, module) and not module.outlasts_loss
+
+        return _changed(_evict(_chosen(state, self.name, leaves), Reason.NODE_LOST, f"node {self.name} was lost"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,13 +139,31 @@ class Drain:
 
 @dataclass(frozen=True, slots=True)
 class DeleteNode:
+    """Its jobs start again once its agent has stopped them or, with `force`, at once."""
+
     name: str
+    force: bool = False
 
     def decide(self, state: State, index: int) -> Decision:
+        here, stopping = state.capsules_on(self.name), state.stopping.on(self.name)
+        if self.force and stopping and self.name not in state.nodes:  # Its agent went before it could say.
+            return Decision(Effect.DELETED, given_up(stopping))
         node = _existing(state, self.name)
-        leaving = with_gangs(state, state.capsules_on(self.name).values())
-        events = [*_evict(leaving, Reason.NODE_CHANGED, f"node {self.name} was deleted"), Event(node, deleted=True)]
-        return Decision(Effect.DELETED, events)
+        jobs = [each.name for each in here.values() if state.module_of(each).outlasts_loss]
+        jobs += [each.capsule.name for each in stopping]
+        if jobs and node.agent and not node.ready and not self.force:
+            raise refused(
+                Cause.CONFLICT,
+                f"node {self.name} is not reporting, and {jobs[0]}{f' and {len(jobs) - 1} more' * bool(jobs[1:])} may "
+                "still be running there; wait for the node or, if you know that it is off, give --force",
+            )
+        events = _evict(with_gangs(state, here.values()), Reason.NODE_CHANGED, f"node {self.name} was deleted")
+        events += given_up(each for each in stopping if self.force or not each.outlasts_loss)
+        return Decision(Effect.DELETED, [*events, Event(node, deleted=True)], gone=set(here) if self.force else ())
+
+
+def _changed(events: Sequence[Event], gone: Iterable[CapsuleKey] = ()) -> Decision:
+    return Decision(Effect.CHANGED, events, gone=set(gone)) if events else UNCHANGED
 
 
 def _existing(state: State, name: str) -> Node:
@@ -161,6 +187,8 @@ def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
         node = replace(node, cordoned=bool(before and before.cordoned))
     if node.draining != (draining := bool(node.cordoned and before and before.draining)):
         node = replace(node, draining=draining)
+    if node.restored_at != (restored_at := before.restored_at if before else 0):
+        node = replace(node, restored_at=restored_at)
     if not before:
         check_room(len(state.nodes), 1, limits.NODES, "nodes")
         return Decision(Effect.CREATED, [Event(node)])

@@ -83,6 +83,8 @@ def _growth(state: State, events: Sequence[Event]) -> dict[str, dict[str, int]]:
                 add_to(sums, charge(before.requests, before.limits), -1)
             if not event.deleted and not record.finished:
                 add_to(sums, charge(record.requests, record.limits))
+                for run in state.charged_stopping(record.key) if state.stopping else ():
+                    add_to(sums, charge(run.capsule.requests, run.capsule.limits), -1)
         elif isinstance(record, AdmittedMission) and record.mission.team in state.quotas:
             added = (not event.deleted) - (record.key in state.missions)
             add_to(growth.setdefault(record.mission.team, {}), {MISSIONS: added})

@@ -1,6 +1,6 @@
 """The answers to request ids, kept so that a retry gets the first answer again."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.memory import footprint
 
 _USUAL_BYTES = 400
+_MOST_SHARE = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +36,14 @@ def key_of(request_id: str, subject: str) -> str:
 
 
 class Receipts:
-    """The latest ones, oldest first."""
+    """The latest ones, oldest first. Once it is full, a team that has a quarter of them makes way for its own."""
 
     def __init__(self, receipts: Iterable[Receipt]) -> None:
-        self._by_key = OrderedDict((receipt.key, receipt) for receipt in receipts)
-        self._bytes = sum(receipt.footprint for receipt in self)
+        self._by_key = OrderedDict[str, Receipt]()
+        self._by_team: dict[str, OrderedDict[str, None]] = {}
+        self._bytes, self._bytes_by_team = 0, Counter[str]()
+        for receipt in receipts:
+            self._put(receipt)
 
     def __iter__(self) -> Iterator[Receipt]:
         return iter(self._by_key.values())
@@ -47,17 +51,42 @@ class Receipts:
     def find(self, request_id: str, subject: str) -> Receipt | None:
         return self._by_key.get(key_of(request_id, subject))
 
-    def has_all_after(self, index: int) -> bool:
-        """Whether it is certain that none from a later commit has made way. Receipts go only when it is full."""
-        has_been_full = len(self._by_key) > limits.REQUEST_IDS // 2 or self._bytes > limits.RECEIPT_BYTES // 2
-        return not has_been_full or next(iter(self)).outcome.index <= index
+    def has_all_after(self, index: int, team: str) -> bool:
+        """Whether it is certain that none of the team's from a later commit has made way."""
+        if len(self._by_key) <= limits.REQUEST_IDS // 2 and self._bytes <= limits.RECEIPT_BYTES // 2:
+            return True
+        oldest = self._by_key[
+            next(iter(self._by_team[team] if self._share_of(team) > _MOST_SHARE / 2 else self._by_key))
+        ]
+        return oldest.outcome.index <= index
 
     def add(self, receipt: Receipt) -> list[Receipt]:
         """Returns those that had to make way."""
-        self._by_key[receipt.key] = receipt
-        self._bytes += receipt.footprint
-        expired = []
+        team, expired = self._put(receipt), []
         while len(self._by_key) > limits.REQUEST_IDS or self._bytes > limits.RECEIPT_BYTES:
-            expired.append(self._by_key.popitem(last=False)[1])
-            self._bytes -= expired[-1].footprint
+            has_its_share = self._share_of(team) > _MOST_SHARE and len(self._by_team[team]) > 1
+            expired.append(self._pop(next(iter(self._by_team[team] if has_its_share else self._by_key))))
         return expired
+
+    def _share_of(self, team: str) -> float:
+        return max(
+            len(self._by_team.get(team, ())) / limits.REQUEST_IDS, self._bytes_by_team[team] / limits.RECEIPT_BYTES
+        )
+
+    def _put(self, receipt: Receipt) -> str:
+        self._by_key[key := receipt.key] = receipt
+        if (team := key.partition("\n")[0]) not in self._by_team:
+            self._by_team[team] = OrderedDict()
+        self._by_team[team][key] = None
+        self._bytes += (size_bytes := receipt.footprint)
+        self._bytes_by_team[team] += size_bytes
+        return team
+
+    def _pop(self, key: str) -> Receipt:
+        receipt, team = self._by_key.pop(key), key.partition("\n")[0]
+        del self._by_team[team][key]
+        self._bytes -= receipt.footprint
+        self._bytes_by_team[team] -= receipt.footprint
+        if not self._by_team[team]:
+            del self._by_team[team], self._bytes_by_team[team]
+        return receipt

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from orbit_api.model.records import AdmittedMission, Capsule, Commit, Event
+from orbit_api.model.records import AdmittedMission, Capsule, Commit, Event, StoppingRun
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import HistoryGone
 from orbit_api.primitives.memory import footprint
@@ -15,7 +15,7 @@ def footprint_of(events: Iterable[Event]) -> int:
     size = _RECORD_BYTES
     for event in events:
         record = event.record
-        if isinstance(record, Capsule):
+        if isinstance(record, Capsule | StoppingRun):
             size += _RECORD_BYTES
         elif isinstance(record, AdmittedMission):
             for module in record.mission.modules + record.defaulted:

@@ -13,7 +13,7 @@ from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Capsule, Event, Revision
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, Revision
 from orbit_api.primitives import limits
 
 
@@ -103,7 +103,8 @@ def capsules_for(state: State, after: AdmittedMission, module: Module, own: list
         done, kept = [each for each in kept if each.finished], [each for each in kept if not each.finished]
     drained = [each for each in kept if is_drained(state, after, each)]  # They go as their replacements get ready.
     if module.is_job and not module.per_node:
-        kept = sorted(kept, key=lambda capsule: (capsule.pending, int(capsule.slot)))[: module.replicas]
+        kept = sorted(kept, key=lambda capsule: (capsule.pending, int(capsule.slot)))
+        kept = [each for at, each in enumerate(kept) if at < module.replicas or each.state is CapsuleState.SUCCEEDED]
     elif not module.per_node:
         staying = [each for each in kept if not is_drained(state, after, each)] if drained else kept
         surplus = {each.key for each in Disruptions(state, after).surplus(module, staying)}

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from constellation.core.ledger.admission import Author
 from constellation.core.ledger.change import UNCHANGED, Decision, together
-from constellation.core.ledger.endings import has_ended
+from constellation.core.ledger.endings import is_over
 from constellation.core.ledger.jobs import Cancel, ReportOn
 from constellation.core.ledger.missions import PutMission
 from constellation.core.ledger.state import State
@@ -29,8 +29,10 @@ class RunSchedule:
         due_s = schedule.latest_s(state.now_s)
         if due_s <= admitted.scheduled_s or 0 < schedule.starting_deadline_s < state.now_s - due_s:
             return UNCHANGED
+        if admitted.passed_from_s <= due_s <= admitted.passed_to_s:
+            return UNCHANGED
         name = f"{self.key.name}-{datetime.fromtimestamp(due_s, UTC):%Y%m%d-%H%M}"
-        active = [each for each in state.scheduled_runs.get(self.key, ()) if not has_ended(state, state.missions[each])]
+        active = [each for each in state.scheduled_runs.get(self.key, ()) if not is_over(state, state.missions[each])]
         if active and schedule.overlap is Overlap.FORBID:
             raise refused(Cause.CONFLICT, f"{active[0].name} has not ended, and overlap is forbidden")
         replaced = active if schedule.overlap is Overlap.REPLACE else []

@@ -2,16 +2,18 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
 
 from constellation.core.ledger.readiness import Readiness, by_placement
+from constellation.core.ledger.stopping_runs import StoppingRuns
+from constellation.core.ledger.tables import copy_dicts, put, put_grouped
 from constellation.core.ledger.tasks import Tasks
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
-from orbit_api.model.records import AdmittedMission, Capsule, Event, MovedMission, PublicRecord, Standing
+from orbit_api.model.records import AdmittedMission, Capsule, Event, MovedMission, PublicRecord, Standing, StoppingRun
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
@@ -21,10 +23,6 @@ from orbit_api.rules.constraints import Ability
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import MISSIONS, charge
 from orbit_api.rules.resources import PODS, Resources, add_to
-
-K = TypeVar("K")
-G = TypeVar("G")
-V = TypeVar("V")
 
 TEAM_TABLES: dict[type, str] = {
     Quota: "quotas",
@@ -52,6 +50,7 @@ class State:
         self.missions: dict[MissionKey, AdmittedMission] = {}
         self.capsules: dict[MissionKey, dict[CapsuleKey, Capsule]] = {}
         self.moved: dict[MissionKey, MovedMission] = {}
+        self.stopping = StoppingRuns()
         self.standing = Standing()
         self.now_s = 0.0  # The time of the change that is being decided. It is no record.
         self.readiness_of: Callable[[Capsule], Readiness] = by_placement  # Nor is this, which agents' reports decide.
@@ -64,6 +63,8 @@ class State:
         self.used: dict[str, int] = {}
         self.pending: dict[str, int] = {}
         self.unready_nodes = self.agents = self.image_agents = 0
+        self.restored_nodes: dict[str, int] = {}  # Those that have a `restored_at`.
+        self.restored_and_ready: dict[str, None] = {}
         self._running_shares: dict[str, float] = {}  # Those that have been asked for since they last changed.
         self.capsule_count = 0
         self.tasks: dict[MissionKey, Tasks] = {}  # Of each array.
@@ -71,6 +72,8 @@ class State:
         self.scheduled_runs: dict[MissionKey, dict[MissionKey, None]] = {}  # The Missions that each schedule has made.
         self.movable: dict[MissionKey, None] = {}  # Those that may still move, in the order in which they came.
         self.services: dict[str, dict[MissionKey, None]] = {}  # By team: the Missions that are not only jobs.
+        self.shared_nodes: dict[str, None] = {}  # Those that run all their work under one account.
+        self.secret_holders: dict[str, dict[CapsuleKey, None]] = {}  # By node.
         self.ports: dict[int, dict[str, CapsuleKey]] = {}  # Which capsule has each, by node.
 
     def capsules_of(self, mission: MissionKey) -> Mapping[CapsuleKey, Capsule]:
@@ -106,6 +109,26 @@ class State:
         add_to(requested, self.rooms[node].free, -1)
         return requested
 
+    def room_once_stopped(self, node: str) -> Room:
+        return self.stopping.rooms_after.get(node) or self.rooms[node]
+
+    def charged_stopping(self, key: CapsuleKey) -> Collection[StoppingRun]:
+        """A capsule's stopping runs count against its quota, unless the capsule itself does."""
+        return () if (capsule := self.capsule(key)) and not capsule.finished else self.stopping.of_capsule(key)
+
+    def closed_to(self, capsule: Capsule) -> list[str]:
+        """The nodes where it would share an account with another team's work, and one of the two holds a Secret."""
+        rivals = self.on_node if capsule.holds_secret else self.secret_holders
+        return [
+            node
+            for node, here in rivals.items()
+            if node in self.shared_nodes and any(each.team != capsule.team for each in here)
+        ]
+
+    def is_silent(self, node: str) -> bool:
+        """Whether it is not ready, or has been deleted."""
+        return node not in self.nodes or not self.nodes[node].ready
+
     def dominant_share(self, amounts: Mapping[str, int]) -> float:
         """The largest part of the capacity that they take in any one resource."""
         share, capacity = 0.0, self.capacity
@@ -127,18 +150,20 @@ class State:
         match record:
             case Capsule():
                 return self._write_capsule(record, keep)
+            case StoppingRun():
+                return self._write_stopping(record, keep)
             case AdmittedMission():
                 return self._write_mission(record, keep)
             case Node():
                 return self._write_node(record, keep)
             case Quota() | LimitRange() | Autoscaler() | Secret() | ConfigMap() | DisruptionBudget():
-                return _put_grouped(self.by_team(type(record)), record.team, record.name, record, keep)
+                return put_grouped(self.by_team(type(record)), record.team, record.name, record, keep)
             case FairShare():
-                return _put(self.fair_shares, record.team, record, keep)
+                return put(self.fair_shares, record.team, record, keep)
             case PriorityClass():
-                return _put(self.priority_classes, record.name, record, keep)
+                return put(self.priority_classes, record.name, record, keep)
             case MovedMission():
-                return _put(self.moved, record.key, record, keep)
+                return put(self.moved, record.key, record, keep)
             case Standing():
                 replaced, self.standing = self.standing, record
                 return replaced
@@ -171,23 +196,25 @@ class State:
     def fork(self) -> "State":
         """An independent copy. The records are immutable, so only the dicts that hold them are copied."""
         fork = copy.copy(self)
-        vars(fork).update({name: _copy_dicts(value) for name, value in vars(self).items()})
+        vars(fork).update({name: copy_dicts(value) for name, value in vars(self).items()})
+        fork.stopping = StoppingRuns(*map(copy_dicts, vars(self.stopping).values()))
         return fork
 
     def _is_plainly_placed(self, capsule: Capsule) -> bool:
-        return capsule.holds_room and not capsule.ports and not (self.tasks and capsule.mission_key in self.tasks)
+        is_special = capsule.ports or capsule.holds_secret or (self.tasks and capsule.mission_key in self.tasks)
+        return capsule.holds_room and not is_special
 
     def _write_mission(self, admitted: AdmittedMission, keep: bool) -> AdmittedMission | None:
-        before = _put(self.missions, key := admitted.key, admitted, keep)
+        before = put(self.missions, key := admitted.key, admitted, keep)
         _add_for_team(self.charged, key.team, {MISSIONS: 1}, keep - (before is not None))
         for each, is_there in ((before, False), (admitted, keep)) if before or admitted.awaits else ():
             for name in each.awaits if each and not each.stop_reason else ():
-                _put_grouped(self.dependents, MissionKey(key.team, name), key, None, is_there)
-        _put_grouped(self.services, key.team, key, None, keep and not admitted.mission.is_job)
+                put_grouped(self.dependents, MissionKey(key.team, name), key, None, is_there)
+        put_grouped(self.services, key.team, key, None, keep and not admitted.mission.is_job)
         if admitted.may_move or self.movable:
-            _put(self.movable, key, None, keep and admitted.may_move)
+            put(self.movable, key, None, keep and admitted.may_move)
         if admitted.scheduled_by:
-            _put_grouped(self.scheduled_runs, MissionKey(key.team, admitted.scheduled_by), key, None, keep)
+            put_grouped(self.scheduled_runs, MissionKey(key.team, admitted.scheduled_by), key, None, keep)
         if keep and admitted.mission.modules[0].array:
             self.tasks.setdefault(key, Tasks())
         elif before:
@@ -195,8 +222,16 @@ class State:
         return before
 
     def _write_capsule(self, capsule: Capsule, keep: bool) -> Capsule | None:
-        key, mission = capsule.key, capsule.mission_key
-        before = _put_grouped(self.capsules, mission, key, capsule, keep)
+        key, mission, stopping = capsule.key, capsule.mission_key, self.stopping
+        if has_stopping := stopping.by_capsule and key in stopping.by_capsule:
+            self._charge_stopping(key, -1)
+        before = put_grouped(self.capsules, mission, key, capsule, keep)
+        if has_stopping:
+            self._charge_stopping(key, 1)
+        if capsule.awaits_stop or stopping.waiting:
+            put(stopping.waiting, key, None, waits := keep and capsule.awaits_stop)
+            follows = waits and bool((admitted := self.missions[mission]).scheduled_by or admitted.mission.dependencies)
+            put_grouped(stopping.followers, key.team, key, None, follows)
         if mission in self.tasks and _could_be_task(capsule):
             self.tasks[mission] = self.tasks[mission].after(before, capsule if keep else None)
         self.capsule_count += keep - (before is not None)
@@ -216,10 +251,16 @@ class State:
         sums, amounts = self.pending, _with_slot(capsule.requests)
         if not capsule.pending:
             node, sums = capsule.node, self.used
-            _put_grouped(self.on_node, node, key, capsule, sign > 0)
-            self.rooms[node] = self.rooms[node].take(capsule.requests, capsule.gpus, sign)
+            put_grouped(self.on_node, node, key, capsule, sign > 0)
+            if node in self.stopping.by_node:
+                self._set_room(node, self.room_once_stopped(node).take(capsule.requests, capsule.gpus, sign))
+                sums = {}
+            else:
+                self.rooms[node] = self.rooms[node].take(capsule.requests, capsule.gpus, sign)
+            if capsule.holds_secret:
+                put_grouped(self.secret_holders, node, key, None, sign > 0)
             for port in capsule.ports:
-                _put_grouped(self.ports, port, node, key, sign > 0)
+                put_grouped(self.ports, port, node, key, sign > 0)
             _add_for_team(self.running, capsule.team, amounts, sign)
             self._running_shares.pop(capsule.team, None)
             if not self.nodes[node].schedulable:
@@ -229,17 +270,44 @@ class State:
     def _write_node(self, node: Node, keep: bool) -> Node | None:
         if before := self.nodes.get(node.name):
             self._count_node(before, -1)
-        _put(self.nodes, node.name, node, keep)
+        put(self.nodes, node.name, node, keep)
         room = Room.of(node.allocatable)
         for capsule in self.capsules_on(node.name).values():
             room = room.take(capsule.requests, capsule.gpus)
-        _put(self.rooms, node.name, room, keep)
+        put(self.rooms, node.name, room, keep)
+        self.stopping.rooms_after.pop(node.name, None)
         if keep:
             self._count_node(node, 1)
+            if node.name in self.stopping.by_node:
+                self._set_room(node.name, room)
         return before
+
+    def _write_stopping(self, run: StoppingRun, keep: bool) -> StoppingRun | None:
+        self._charge_stopping(key := run.capsule.key, -1)
+        before = self.stopping.put(run, keep)
+        self._charge_stopping(key, 1)
+        if (node := run.capsule.node) in self.nodes:
+            self._set_room(node, self.room_once_stopped(node))
+        return before
+
+    def _charge_stopping(self, key: CapsuleKey, sign: int) -> None:
+        for run in self.charged_stopping(key):
+            _add_for_team(self.charged, key.team, charge(run.capsule.requests, run.capsule.limits), sign)
+
+    def _set_room(self, node: str, once_stopped: Room) -> None:
+        is_stopping = node in self.stopping.by_node
+        put(self.stopping.rooms_after, node, once_stopped, is_stopping)
+        room = self.stopping.left_of(once_stopped, node) if is_stopping else once_stopped
+        if self.nodes[node].schedulable:
+            add_to(self.used, self.rooms[node].free)
+            add_to(self.used, room.free, -1)
+        self.rooms[node] = room
 
     def _count_node(self, node: Node, sign: int) -> None:
         self._running_shares.clear()
+        put(self.restored_nodes, node.name, node.restored_at, sign > 0 and bool(node.restored_at))
+        put(self.shared_nodes, node.name, None, sign > 0 and Ability.SHARED_ACCOUNT in node.abilities)
+        put(self.restored_and_ready, node.name, None, node.ready and node.name in self.restored_nodes)
         self.unready_nodes += sign * (not node.ready)
         self.agents += sign * bool(node.agent)
         self.image_agents += sign * bool(node.agent and Ability.IMAGES in node.abilities)
@@ -263,27 +331,3 @@ def _add_for_team(sums: dict[str, dict[str, int]], team: str, amounts: Mapping[s
 @bounded_cache(8192)
 def _with_slot(requests: Resources) -> Resources:
     return Resources.total([requests, {PODS: 1}])
-
-
-def _put(table: dict[K, V], key: K, value: V, keep: bool) -> V | None:
-    if not keep:
-        return table.pop(key, None)
-    before = table.get(key)
-    table[key] = value
-    return before
-
-
-def _put_grouped(groups: dict[G, dict[K, V]], group: G, key: K, value: V, keep: bool) -> V | None:
-    if keep and group not in groups:
-        groups[group] = {key: value}
-        return None
-    before = _put(members := groups.get(group, {}), key, value, keep)
-    if not members:
-        groups.pop(group, None)
-    return before
-
-
-def _copy_dicts(value: Any) -> Any:
-    if type(value) is not dict:
-        return value
-    return {key: dict(item) if type(item) is dict else item for key, item in value.items()}

@@ -88,7 +88,7 @@ class Draft:
                 capsules = capsules[self._seat_many(part, copies, extra_costs) :]
         siblings = part.siblings and part.siblings._replace(peers=part.siblings.peers.copy())
         for capsule in capsules:
-            able, costs = part.able, extra_costs
+            able, costs = part.open, extra_costs
             if siblings:
                 self.crowded, crowding_costs = part.crowding(siblings)
                 able, costs = able & ~self.crowded, costs + crowding_costs

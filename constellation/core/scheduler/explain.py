@@ -12,7 +12,7 @@ from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand, comparisons
 from orbit_api.rules.resources import GPU, Resources
 
-_CLOSEST_FIRST = (
+CLOSEST_FIRST = (
     (Objection.NEEDS_UPGRADE, Reason.NEEDS_UPGRADE),
     (Objection.NO_IMAGES, Reason.NO_IMAGE_AGENT),
     (Objection.CORDONED, Reason.NODES_UNAVAILABLE),
@@ -28,7 +28,7 @@ def tally(rooms: Rooms, demand: Demand, objections: Ints, barred: Mapping[Why, M
     by_objection = np.bincount(objections - VACANT).tolist()
     objected = {Objection(each): count for each, count in enumerate(by_objection[2:], start=1) if count}
     counts = {str(objection): count for objection, count in objected.items()}
-    code = next((code for objection, code in _CLOSEST_FIRST if objection in objected), Reason.NO_MATCHING_NODE)
+    code = next((code for objection, code in CLOSEST_FIRST if objection in objected), Reason.NO_MATCHING_NODE)
     left = objections == int(Objection.NONE)
     # GPUs come first: a node that has none is short of those, whatever else it lacks.
     for resource, needed, has in sorted(comparisons(rooms, demand), key=lambda row: row[0] != GPU):

@@ -27,6 +27,7 @@ class Part:
     """One set of replicas, and the nodes that are `able` to take them, room aside.
 
     It has `siblings` if its Module has a spread rule, and `ports` if that takes fixed ones.
+    The `secluded` nodes are closed to it for now, to keep a Secret from another team's work.
     """
 
     replicas: ReplicaSet
@@ -34,6 +35,11 @@ class Part:
     siblings: Siblings | None
     eligibility: Eligibility
     ports: FixedPorts | None
+    secluded: Mask | None = None
+
+    @property
+    def open(self) -> Mask:
+        return self.able if self.secluded is None else self.able & ~self.secluded
 
     @property
     def demand(self) -> Demand:
@@ -47,7 +53,7 @@ class Part:
         return replace(self, able=self.able & columns)
 
     def copies(self, rooms: Rooms) -> Ints:
-        copies = rooms.copies(self.demand, self.count) * self.able
+        copies = rooms.copies(self.demand, self.count) * self.open
         if self.ports is None:
             return copies
         return np.where(self.ports.exclusive, (copies > 0) & ~self.ports.taken, copies)
@@ -63,7 +69,7 @@ class Part:
 
     def uncrowded(self) -> Mask:
         """The able nodes that its spread rules and ports leave to its next replica."""
-        able = self.able if self.ports is None else self.able & ~self.ports.taken
+        able = self.open if self.ports is None else self.open & ~self.ports.taken
         return able if self.siblings is None else able & ~self.crowding(self.siblings).barred
 
 
@@ -88,9 +94,13 @@ class Parts:
         self._table = table
         self.eligibility = Eligibility(table)
         self._siblings: dict[ModuleKey, Siblings] = {}
+        self._secluded: tuple[object, dict[tuple[str, bool], Mask | None]] = None, {}
 
     def of(self, work: Work) -> list[Part]:
-        return [self._part(each, self.objections(each) == _NO_OBJECTION) for each in work.sets]
+        parts = [self._part(each, self.objections(each) == _NO_OBJECTION) for each in work.sets]
+        for part in parts if self._state.shared_nodes else ():
+            part.secluded = self._secluded_from(part.replicas.capsules[0])
+        return parts
 
     def ever_of(self, work: Work) -> list[Part]:
         """With the nodes too that are only cordoned, not ready or short of memory."""
@@ -116,6 +126,15 @@ class Parts:
     def forget_siblings(self) -> None:
         """They are counted afresh when next needed."""
         self._siblings.clear()
+
+    def _secluded_from(self, capsule: Capsule) -> Mask | None:
+        """It holds for all the tries between two changes to the nodes' room."""
+        if self._secluded[0] != (ticks := (self._table.tick, self._table.node_tick)):
+            self._secluded = ticks, {}
+        if (key := (capsule.team, capsule.holds_secret)) not in (masks := self._secluded[1]):
+            columns = [self._table.columns[each] for each in self._state.closed_to(capsule)]
+            masks[key] = self._table.mask_of(columns) if columns else None
+        return masks[key]
 
     def _part(self, replicas: ReplicaSet, able: Mask) -> Part:
         spreads = replicas.module.spread and not replicas.node

@@ -8,7 +8,7 @@ import numpy as np
 from constellation.core.ledger.capsules import Bind, Placement, may_use, own_node
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.draft import Chooser, Seat, arrange
-from constellation.core.scheduler.explain import tally
+from constellation.core.scheduler.explain import CLOSEST_FIRST, tally
 from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
 from constellation.core.scheduler.parts import Part, Parts, may_fit
 from constellation.core.scheduler.policies.scoring import Policy
@@ -18,10 +18,10 @@ from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.score_cache import ScoreCache
 from constellation.core.scheduler.work import Replica, Work
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand, Room
 
 _CROWDED = Why(Reason.SPREAD, "crowded by its own replicas")
+_SECLUDED = Why(Reason.NO_ROOM, "where another team's work and a Secret would share one account")
 _UNSCORED_COST = 1e12  # Where only victims make room, which the policy knows nothing of.
 _UNRESERVED_COST = 400.0  # Above any policy's usual score, and below a preference for spreading.
 
@@ -62,22 +62,22 @@ class Planner:
         draft = arrange(parts, fence.rooms, self._chooser(fence))
         if not draft.stuck:
             return self._bind(draft.seats)
-        may_hold = work.gang and reserved and not any(part.ports for part in parts)  # A reservation keeps no ports.
+        may_hold = work.gang and reserved and all(not part.ports and part.secluded is None for part in parts)
         return self._bind(reserved) if may_hold and _hold(fence.rooms, reserved) else None
 
     def plan_by_preemption(self, work: Work, fence: Fence, reach: Reach) -> Bind | None:
         parts = self._parts.of(work)
-        if not may_fit(parts, reach.rooms.with_least_of(fence.columns, fence.rooms, fence.rooms)):
+        if not may_fit(parts, self._once_stopped(reach.rooms).with_least_of(fence.columns, fence.rooms, fence.rooms)):
             return None
         draft = arrange(
             parts,
-            fence.rooms,
+            self._once_stopped(fence.rooms, fence.columns),
             self._chooser(fence),
             lambda: Preemption(self._state, self._table, reach, fence.columns, work.count),
         )
         if draft.stuck or not draft.preemption:
             return None
-        return Bind(self._bind(draft.seats).placements, list(draft.preemption.victims.values()))
+        return Bind(self._bind(draft.seats).placements, list(draft.preemption.victims.values()), preempts=True)
 
     def why_not(self, work: Work, fence: Fence) -> Why:
         """Why `plan` would find no place, if it would not. Unlike planning, this writes to nothing."""
@@ -110,6 +110,30 @@ class Planner:
             part.ports = part.ports and part.ports._replace(taken=np.zeros_like(part.able))
         return may_fit(parts, Rooms.when_empty(self._table))
 
+    def lacks_image_agents(self, work: Work) -> bool:
+        """Whether it would not fit on empty nodes, if those whose agents cannot run its images are left out."""
+        if self._state.agents == self._state.image_agents or not any(each.module.names_images for each in work.sets):
+            return False
+        parts = self._parts.ever_of(work)
+        for part in parts:
+            lacking = [name for name, node in self._state.nodes.items() if node.lacks_images_for(part.replicas.module)]
+            part.able = part.able & ~self._table.mask_of([self._table.columns[name] for name in lacking])
+            part.siblings = part.ports = None
+        return not may_fit(parts, Rooms.when_empty(self._table))
+
+    def _once_stopped(self, rooms: Rooms, fenced: Mask | None = None) -> Rooms:
+        """Nothing is evicted for room that is about to be free."""
+        rooms = rooms.copy() if self._state.stopping else rooms
+        for name, after in self._state.stopping.rooms_after.items():
+            column, now = self._table.columns[name], self._state.rooms[name]
+            if fenced is None or not fenced[column]:
+                for resource in after.free.keys() & rooms.free.keys():
+                    rooms.free[resource][column] += after.free[resource] - now.free_of(resource)
+                rooms.devices[: len(now.gpus), column] += (
+                    np.subtract(after.gpus, now.gpus, dtype=int) if now.gpus else 0
+                )
+        return rooms
+
     def _why_never_spread(self, work: Work) -> str:
         empty = Rooms.when_empty(self._table)
         for part in self._parts.ever_of(work) if work.gang and any(each.module.spread for each in work.sets) else ():
@@ -126,11 +150,13 @@ class Planner:
         if name and name not in self._table.columns:
             return Why(Reason.NO_MATCHING_NODE, f"there is no node {name}")
         if name and (inability := self._table.node(self._table.columns[name]).inability(stuck.replicas.module)):
-            code = Reason.NO_IMAGE_AGENT if inability is Objection.NO_IMAGES else Reason.NEEDS_UPGRADE
-            return Why(code, f"it is tied to node {name}, {inability}")
+            return Why(
+                dict(CLOSEST_FIRST).get(inability, Reason.NO_MATCHING_NODE), f"it is tied to node {name}, {inability}"
+            )
         if name and not stuck.able.any():
             return Why(Reason.NO_MATCHING_NODE, f"node {name} has taints, labels or a GPU model that rule it out")
         barred = {Why(Reason.PORTS, stuck.ports.reason): stuck.ports.taken} if stuck.ports else {}
+        barred |= {} if stuck.secluded is None else {_SECLUDED: stuck.secluded}
         barred |= {} if crowded is None else {_CROWDED: crowded}
         barred |= {Why(Reason.RESERVATION, text): columns for text, columns in fence.reasons.items()}
         why = tally(rooms, stuck.demand, objections, barred)

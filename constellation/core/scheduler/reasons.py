@@ -7,6 +7,7 @@ from orbit_api.model.records import Capsule
 from orbit_api.model.status import why_held
 
 _NOT_YET_TRIED = Why(Reason.NOT_YET_TRIED, "waiting for the scheduler")
+_AWAITS_STOP = Why(Reason.AWAITING_STOP, "an earlier copy of it, or work that it follows, is still stopping")
 _GANG_HELD = Why(Reason.HELD, "Held: another capsule of its gang is held")
 
 
@@ -21,6 +22,10 @@ class Reasons:
         """Why a capsule is Pending, or was when the query began."""
         if capsule.unaccounted:
             return Why(Reason.HELD, f"{capsule.reason}; `orbit release {capsule.mission}` runs it again")
+        if capsule.awaits_stop:
+            node = next(iter(self._scheduler.ledger.state.restored_nodes), "")
+            text = f"node {node} has yet to say whether it was given this after the backup that was restored"
+            return _AWAITS_STOP.reworded(text) if node else _AWAITS_STOP
         queue = self._scheduler.queue
         entry = queue.entries.get(capsule.key)
         if entry and entry.admitted.is_held:

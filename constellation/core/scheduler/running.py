@@ -11,7 +11,9 @@ from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.row_table import Numbering, RowTable
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
-from orbit_api.model.records import Capsule
+from orbit_api.model.records import Capsule, StoppingRun
+from orbit_api.rules.constraints import Constraints
+from orbit_api.rules.fit import Demand, demand_of
 
 NO_PRIORITY = np.iinfo(np.int64).max
 
@@ -55,8 +57,13 @@ class Running:
         self.with_limits = 0
 
     def add(self, key: CapsuleKey, capsule: Capsule, module: Module, priority: int, end_s: float) -> None:
-        demand, column, team = module.envelope.demand, self._table.columns[capsule.node], self._teams.take(capsule.team)
-        main = column, end_s, priority, team, module.per_node, capsule.run, self.revision, 0, 0, -1
+        self._add(key, capsule, module.envelope.demand, priority, end_s, per_node=module.per_node)
+
+    def _add(
+        self, key: CapsuleKey, capsule: Capsule, demand: Demand, priority: int, end_s: float, *, per_node: bool
+    ) -> None:
+        column, team = self._table.columns[capsule.node], self._teams.take(key.team)
+        main = column, end_s, priority, team, per_node, capsule.run, self.revision, 0, 0, -1
         self._main_rows[key] = row = self._rows.add(main, demand.amounts)
         for device in capsule.gpus:
             share = self._rows.add((*main[:-3], device, demand.gpu_share, row), {})
@@ -64,13 +71,21 @@ class Running:
         self.revision += 1
         self.with_limits += end_s < math.inf
 
-    def remove(self, capsule: Capsule) -> float:
+    def add_stopping(self, run: StoppingRun, end_s: float) -> None:
+        """Reservations count on its room. It is no team's, and cannot be evicted."""
+        demand = demand_of(run.capsule.requests, Constraints(gpu_devices=len(run.capsule.gpus)))
+        self._add(_key_of(run), run.capsule, demand, NO_PRIORITY, end_s, per_node=True)
+
+    def remove_stopping(self, run: StoppingRun) -> float:
+        return self.remove(key) if (key := _key_of(run)) in self._main_rows else math.inf
+
+    def remove(self, key: CapsuleKey) -> float:
         """Returns when its time limit would have ended it."""
-        main = self._main_rows.pop(capsule.key)
+        main = self._main_rows.pop(key)
         end_s: float = self._rows.fields["end_s"].item(main)
         for row in (main, *self._device_rows.pop(main, ())):
             self._rows.remove(row)
-        self._teams.give_back(capsule.team)
+        self._teams.give_back(key.team)
         self.revision += 1
         self.with_limits -= end_s < np.inf
         return end_s
@@ -132,3 +147,7 @@ class Running:
     def _releases(self, rows: Ints, ends: Floats) -> Releases:
         fields, amounts = self._rows.fields, {name: each[rows] for name, each in self._rows.amounts.items()}
         return Releases(fields["column"][rows], ends[rows], fields["device"][rows], fields["share"][rows], amounts)
+
+
+def _key_of(run: StoppingRun) -> CapsuleKey:
+    return CapsuleKey("", run.team, str(run.capsule.run), "/".join(run.capsule.key))

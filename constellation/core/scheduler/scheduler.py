@@ -1,5 +1,6 @@
 """Follows the ledger, and proposes a place for whatever is next in the queue."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -24,12 +25,13 @@ from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Capsule
+from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 from orbit_api.primitives import limits
 from orbit_api.rules.waits import WAITED_FOR
 
 DEFAULT_RESERVE_AFTER_S = 300.0
 _LEARNT_AT_START = 60_000  # The latest capsules. A policy would have all but forgotten earlier ones.
+_ROOM_IS_GONE = Reason.PREEMPTED, Reason.NODE_CHANGED  # What a run leaves for these reasons will not be free.
 _ROWS_A_TRY = 1000  # To sift this many takes about as long as one try.
 
 
@@ -87,6 +89,10 @@ class Scheduler:
             raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {why}", why.code)
         never = (work.gang or work.count == 1) and not self.shares.could_ever_run(work)
         why = self.why_not(work)
+        if self.planner.lacks_image_agents(work):
+            why = Why(Reason.NO_IMAGE_AGENT, why.text)
+        elif why.code is Reason.NO_IMAGE_AGENT:  # One that could run it is out of use for now.
+            why = Why(Reason.NODES_UNAVAILABLE, why.text)
         raise refused(Cause.NEVER_FITS if never else Cause.NO_ROOM, why.text, why.code)
 
     def would_fit(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> bool:
@@ -163,7 +169,7 @@ class Scheduler:
             self._passes.release(subqueue, work)
             self._note_start(work.account)
             self._commit(plan)
-            return most if plan.victims else work.count + self._sifting_cost()
+            return most if plan.preempts else work.count + self._sifting_cost()
         if subqueue.row is None:
             self._park(subqueue, work)
         elif not self.queue.parked.fields["judged"][subqueue.row]:
@@ -180,7 +186,10 @@ class Scheduler:
         capsule, module = (head := subqueue.head()).replica
         bound = self.reservations.made or subqueue.reserved or self.shares.of(capsule.team).most
         has_ports = module.ports and module.fixed_ports(with_agent=bool(self._state.agents))
-        return not (bound or subqueue.gang or module.spread or has_ports or is_held(head.admitted, capsule))
+        has_secrets = self._state.shared_nodes and (capsule.holds_secret or self._state.secret_holders)
+        return not (
+            bound or has_secrets or subqueue.gang or module.spread or has_ports or is_held(head.admitted, capsule)
+        )
 
     def _claim(self, subqueue: SubQueue, most: int) -> int:
         """Takes free room for its head, and for the alike capsules that come straight after. Returns for how many."""
@@ -246,6 +255,8 @@ class Scheduler:
                     self._capsule_left(before, has_ended=record.finished and not event.deleted)
                 if not event.deleted:
                     self._capsule_came(record, new=not isinstance(before, Capsule) or record.batch != before.batch)
+            elif isinstance(record, StoppingRun):
+                self._stopping_changed(record, is_new=not before, deleted=event.deleted)
             elif isinstance(record, Node):
                 self._node_changed(record, before if isinstance(before, Node) else None, deleted=event.deleted)
             elif isinstance(record, FairShare):
@@ -263,16 +274,31 @@ class Scheduler:
         column = self.table.columns[node.name]
         if deleted:
             self.table.remove(node.name)
+        for run in (
+            self._state.stopping.on(node.name) if deleted or (before and before.allocatable != node.allocatable) else ()
+        ):
+            self.running.remove_stopping(run)
         if deleted or not before or _lasting_traits(before) != _lasting_traits(node):
             self.parts.forget_siblings()
             self.queue.retry_after_reshaping()
         self._passes.note_node(column)
 
+    def _stopping_changed(self, run: StoppingRun, *, is_new: bool, deleted: bool) -> None:
+        state, column = self._state, self.table.columns.get(name := run.capsule.node)
+        end_s = math.inf if is_new else self.running.remove_stopping(run)
+        if column is None or state.nodes.get(name) is not self.table.nodes[column]:
+            return
+        self.table.set_room(column, state.rooms[name])
+        if deleted:
+            self._passes.note_freed(column, end_s)
+        elif is_new and state.nodes[name].ready and run.ended.reason_code not in _ROOM_IS_GONE:
+            self.running.add_stopping(run, run.due_s)
+
     def _capsule_left(self, capsule: Capsule, *, has_ended: bool) -> None:
         if capsule.pending:
             self.queue.discard(capsule.key)
         elif capsule.holds_room:
-            self._passes.note_freed(self._follow_room(capsule, -1), self.running.remove(capsule))
+            self._passes.note_freed(self._follow_room(capsule, -1), self.running.remove(capsule.key))
             if (share := self.shares.of(capsule.team)).most or share.guaranteed:
                 self._passes.reopen(capsule.team)
             if has_ended:

@@ -9,7 +9,7 @@ repeated, or arrives late, does no harm. Now and then an image is whole, and all
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import structlog
@@ -49,7 +49,7 @@ class EtcdJournal:
         self._number = 0  # Of the last image.
         self._whole_bytes = self._changes_bytes = self._whole_revision = 0
 
-    def try_to_lead(self, restoring: Image | None = None) -> bool:
+    def try_to_lead(self, restoring: Image | None = None, before_it: Callable[[], None] = lambda: None) -> bool:
         """Catches up with the leader, and takes its place if there is none. Raises JournalSilent or Deposed."""
         self._check_tls()
         self._catch_up()
@@ -69,6 +69,7 @@ class EtcdJournal:
                 raise JournalError(f"{self._source} is damaged: its whole image is missing")
             if not restoring:
                 log.warning("etcd holds no journal of this name, so a new one is started", name=self.head.name)
+            before_it()
             self._write_whole(restoring or Image(self.head, 0, {}))
         elif self._copy.image.was_migrated:
             self._copy.image.was_migrated = False

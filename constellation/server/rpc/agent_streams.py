@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ from orbit_api.model.node import Node
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import AgentSilent, LogUnavailable, Overloaded, TransferFailed
+from orbit_api.rules.sharing import most_more
 from orbit_api.v1 import agents_pb2 as pb
 
 _PATIENCE_S = 5.0
@@ -30,6 +31,7 @@ class AgentStream:
     sent: dict[CapsuleKey, str] = field(default_factory=dict)  # The run ids that the agent has.
     unsent: dict[int, pb.FollowResponse] = field(default_factory=dict)
     readers: set[asyncio.Future[Answer]] = field(default_factory=set)
+    by_team: Counter[str] = field(default_factory=Counter)  # The number of readers.
     forgotten: deque[Capsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
 
 
@@ -56,18 +58,19 @@ class AgentStreams:
             if not self._streams[node]:
                 del self._streams[node]
 
-    async def ask(self, node: str, message: pb.FollowResponse, wait_s: float) -> Any:
+    async def ask(self, node: str, team: str, message: pb.FollowResponse, wait_s: float) -> Any:
         """The message holds a request, which the agent may take `wait_s` to answer."""
         request = message.log_request if message.HasField("log_request") else message.run_request
         where = f"{'the log' if message.HasField('log_request') else 'it'} is on node {node}"
         if node not in self._streams:
             raise AgentSilent(f"{where}, whose agent is not connected")
         stream, request.id = self._streams[node][-1], next(self._ids)
-        if len(stream.readers) >= limits.LOG_READS_PER_NODE:
-            raise Overloaded(f"node {node} already has {len(stream.readers)} readers of its logs")
+        if not most_more(stream.by_team[team], limits.LOG_READS_PER_NODE - len(stream.readers)):
+            raise Overloaded(f"node {node} already has {stream.by_team[team]} readers of team {team}'s logs")
         waiting = self._answers[node, request.id] = asyncio.get_running_loop().create_future()
         stream.unsent[request.id] = message
         stream.readers.add(waiting)
+        stream.by_team[team] += 1
         stream.awake.set()
         try:
             answer = await asyncio.wait_for(waiting, wait_s + _PATIENCE_S)
@@ -75,6 +78,7 @@ class AgentStreams:
             raise AgentSilent(f"{where}, whose agent does not answer") from None
         finally:
             stream.readers.remove(waiting)
+            stream.by_team -= Counter([team])
             stream.unsent.pop(request.id, None)
             del self._answers[node, request.id]
         if answer.error:
@@ -101,10 +105,12 @@ class AgentStreams:
                 for capsule in self._state.capsules_of(record.key).values() if record.images != before.images else ():
                     self._note(capsule)
             for capsule in (each for each in (event.record, before) if isinstance(each, Capsule)):
-                self._note(capsule, is_forgotten=capsule is before and self._is_forgotten(capsule))
+                self._note(
+                    capsule, is_forgotten=capsule is before and not entry.is_expiry and self._is_forgotten(capsule)
+                )
 
     def _is_forgotten(self, before: Capsule) -> bool:
-        """Whether no one can ask for its run's log any more."""
+        """Whether its node may drop the run's folder, once it has handed in what is kept of it."""
         now, admitted = self._state.capsule(before.key), self._state.missions.get(before.mission_key)
         if not before.run or (now and now.run == before.run):
             return False

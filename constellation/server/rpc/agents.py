@@ -1,6 +1,6 @@
 """The gRPC service that agents call. No order leaves before the placement that it rests on is durable."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
@@ -11,20 +11,21 @@ from constellation.core.ledger.identity import OtherLedger, WentBack, check_foll
 from constellation.core.provisions import NotProvided, provisions_for
 from constellation.server.rpc.agent_streams import AgentStream, AgentStreams
 from constellation.server.runtime import Runtime
-from constellation.server.sealing import Keyring
+from constellation.server.settings import Settings
 from constellation.server.stored_files import StoredFiles
 from orbit_api import wire
 from orbit_api.model.agents import LedgerPosition, NodeReport, Welcome
-from orbit_api.model.keys import DEFAULT_TEAM, CapsuleKey
-from orbit_api.model.mission import MAIN
+from orbit_api.model.keys import DEFAULT_TEAM, MAIN, CapsuleKey, MissionKey
 from orbit_api.model.node import Node, upgrade_advice
 from orbit_api.model.records import Capsule
 from orbit_api.model.transfers import FilePart
 from orbit_api.net.callers import Caller
+from orbit_api.net.local_accounts import own_account
 from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_name, check_text
 from orbit_api.primitives.errors import InvalidInput, LogUnavailable, TransferFailed
 from orbit_api.primitives.version import PROTOCOL
+from orbit_api.rules.constraints import Ability
 from orbit_api.v1 import agents_pb2 as pb, capsules_pb2
 from orbit_api.v1.objects_pb2 import LogChunk
 
@@ -57,28 +58,30 @@ class Located(NamedTuple):
     """A run, and its node. It has no `capsule` if only history still knows of it."""
 
     id: str
+    mission: MissionKey
     node: str
     capsule: Capsule | None
 
 
-def report_from(request: pb.ReportRequest, caller: Caller) -> NodeReport:
+def report_from(request: pb.ReportRequest, caller: Caller, operators_account: str = "") -> NodeReport:
+    if request.account and request.account == operators_account:
+        request.node.abilities.append(Ability.OPERATORS_ONLY)
     wire.check_bytes(request.node, limits.OBJECT_BYTES, "node")
     request.node.agent_protocol = caller.protocol
     return wire.decode(NodeReport, request)
 
 
 class AgentsService:
-    def __init__(
-        self, runtime: Runtime, start: LedgerPosition, replaces: Collection[str], files: StoredFiles, keyring: Keyring
-    ) -> None:
-        """`start` is where this term began. `replaces` names ledgers whose work agents are to give up."""
+    def __init__(self, runtime: Runtime, start: LedgerPosition, settings: Settings, files: StoredFiles) -> None:
+        """`start` is where this term began."""
         cluster = runtime.cluster
         self._runtime = runtime
         self._state = cluster.state
         self._start = start
-        self._replaces = replaces
+        self._replaces = settings.replaces_ledgers
+        self._operators_account = own_account() if settings.knows_accounts else ""
         self._files = files
-        self._keyring = keyring
+        self._keyring = settings.keyring
         self._other_ledger = ""
         self._cluster = cluster
         self._streams = AgentStreams(cluster.ledger)
@@ -87,15 +90,17 @@ class AgentsService:
             ledger_id=cluster.identity.id,
             report_every=timedelta(seconds=cluster.timing.collect_every_s),
             keep_finished=timedelta(seconds=cluster.timing.keep_finished_s),
+            keep_files=timedelta(seconds=files.keep_s),
         )
 
     async def Report(self, request: pb.ReportRequest, caller: Caller) -> pb.ReportResponse:
-        report, name = report_from(request, caller), self._welcome.constellation
+        report, name = report_from(request, caller, self._operators_account), self._welcome.constellation
         if report.constellation not in ("", name):
             raise InvalidInput(
                 f"this is Constellation {name}, and the node runs work of {report.constellation} (see --data-dir)"
             )
         await self._check_follows_on(report)
+        refused = await self._keep_logs(report)
         before = self._state.nodes.get(report.node.name)
         try:
             self._cluster.take_report(report, self._runtime.now_s())
@@ -103,7 +108,7 @@ class AgentsService:
             await self._runtime.durable()  # A refusal is an answer too, and this one makes the agent stop its work.
         if self._state.nodes.get(report.node.name) is not before:
             log.info("changed", by=str(caller), changes=[f"Node {report.node.name} joined or changed"])
-        return wire.encode(self._welcome, pb.ReportResponse)
+        return wire.encode(replace(self._welcome, logs_refused=refused), pb.ReportResponse)
 
     async def Follow(self, request: pb.FollowRequest, caller: Caller) -> AsyncIterator[pb.FollowResponse]:
         check_name(request.node, "node")
@@ -141,11 +146,21 @@ class AgentsService:
         return pb.GetUploadResponse(part=wire.encode(part, capsules_pb2.FilePart))
 
     async def PutResults(self, request: pb.PutResultsRequest, _: Caller) -> pb.PutResultsResponse:
-        if not self._state.module_of(self._run_on(request.node, request.run_id)).downloads:
-            raise TransferFailed("that run has no downloads")
         await self._runtime.durable()
-        stored = await self._files.put_results(request.run_id, wire.decode(FilePart, request.part))
-        return pb.PutResultsResponse(stored=stored)
+        part = wire.decode(FilePart, request.part)
+        if not (ran := self._cluster.run_known_on(request.node, request.run_id)) or self._is_deleted(ran):
+            await self._runtime.durable()
+            if not ran:
+                raise TransferFailed("the Constellation no longer knows that run")
+            return pb.PutResultsResponse(stored=part.size)
+        if request.is_log:
+            return pb.PutResultsResponse(stored=await self._files.put_log(ran, part))
+        return pb.PutResultsResponse(stored=await self._files.put_results(ran, part, is_lacking=request.is_lacking))
+
+    async def GetEarlierResults(self, request: pb.GetEarlierResultsRequest, _: Caller) -> pb.GetEarlierResultsResponse:
+        await self._runtime.durable()
+        part = await self._files.get_earlier_results(self._run_on(request.node, request.run_id), request.offset)
+        return pb.GetEarlierResultsResponse(part=wire.encode(part, capsules_pb2.FilePart))
 
     async def GetSecrets(self, request: pb.GetSecretsRequest, _: Caller) -> pb.GetSecretsResponse:
         try:
@@ -161,12 +176,14 @@ class AgentsService:
 
     async def located(self, ref: RunRef) -> Located:
         """Raises LogUnavailable unless the capsule is or was on a node, in the run that is asked for."""
-        capsule, admitted = self._state.capsule(ref.key), self._state.missions.get(ref.key.mission_key)
+        capsule, mission = self._state.capsule(ref.key), ref.key.mission_key
+        stopping = [each.shown for each in self._state.stopping.of_capsule(ref.key) if ref.run in (0, each.capsule.run)]
+        capsule = stopping[-1] if stopping and (ref.run or not (capsule and capsule.holds_room)) else capsule
         await self._runtime.durable()
         if capsule and capsule.node and ref.run in (0, capsule.run):
-            return Located(self._cluster.run_id(capsule), capsule.node, capsule)
-        if admitted and ref.node and ref.run >= admitted.created and admitted.keeps_past_run(ref.slot):
-            return Located(self._cluster.past_run_id(ref.key, ref.run), ref.node, None)
+            return Located(self._cluster.run_id(capsule), mission, capsule.node, capsule)
+        if ref.node and ref.run:
+            return Located(self._cluster.past_run_id(ref.key, ref.run), mission, ref.node, None)
         if capsule is None:
             raise LogUnavailable("there is no such capsule")
         why = "has moved" if ref.run else "is Pending" if capsule.pending else "never started"
@@ -174,10 +191,12 @@ class AgentsService:
 
     async def read_log(self, ref: RunRef, request: pb.LogRequest) -> LogChunk:
         run = await self.located(ref)
+        if not request.session and (chunk := await self._files.get_log(run.mission, run.id, request.offset)):
+            return wire.encode(chunk, LogChunk)
         self._node_of(run)
         request.run_id = run.id
         message, wait_s = pb.FollowResponse(log_request=request), request.wait.ToTimedelta().total_seconds()
-        answer: pb.SendLogRequest = await self._streams.ask(run.node, message, wait_s)
+        answer: pb.SendLogRequest = await self._streams.ask(run.node, ref.team, message, wait_s)
         return answer.chunk
 
     async def ask(self, run: Located, request: pb.RunRequest) -> pb.ReplyRequest:
@@ -185,7 +204,7 @@ class AgentsService:
             raise TransferFailed(f"it is on node {node.name}, and {upgrade_advice(node)}")
         request.run_id = run.id
         message = pb.FollowResponse(run_request=request)
-        reply: pb.ReplyRequest = await self._streams.ask(run.node, message, limits.LOG_WAIT_S)
+        reply: pb.ReplyRequest = await self._streams.ask(run.node, run.mission.team, message, limits.LOG_WAIT_S)
         return reply
 
     def _node_of(self, run: Located) -> Node:
@@ -196,8 +215,18 @@ class AgentsService:
             raise LogUnavailable(f"node {name} has no agent, so it runs nothing")
         return node
 
+    async def _keep_logs(self, report: NodeReport) -> tuple[str, ...]:
+        """Before their jobs are known to have ended. Returns the runs whose logs it has not taken."""
+        known = {run: self._cluster.run_known_on(report.node.name, run.run_id) for run in report.runs if run.log}
+        logs = {ran: run.log for run, ran in known.items() if ran and not self._is_deleted(ran)}
+        refused = await self._files.put_short_logs(logs) if logs else []
+        return tuple(run.run_id for run, ran in known.items() if not ran or ran in refused)
+
+    def _is_deleted(self, ran: Capsule) -> bool:
+        return (admitted := self._state.missions.get(ran.mission_key)) is None or ran.run < admitted.created
+
     def _run_on(self, node: str, run_id: str) -> Capsule:
-        if capsule := self._cluster.runs_on(node).get(run_id):
+        if (capsule := self._cluster.run_known_on(node, run_id)) and self._state.holds(capsule):
             return capsule
         raise LogUnavailable("that run is not on this node")
 
@@ -225,7 +254,8 @@ class AgentsService:
         *pages, last = list(wire.pages(wire.encode(order, pb.Order) for order in orders)) or [[]]
         ending = pb.FollowResponse(
             orders=last,
-            forgotten=map(self._cluster.run_id, stream.forgotten),
+            forgotten=[self._cluster.run_id(each) for each in stream.forgotten if self._is_deleted(each)],
+            superseded=[self._cluster.run_id(each) for each in stream.forgotten if not self._is_deleted(each)],
             only_changes=only_changes,
             withdrawn=sorted(before - {order.run_id for order in orders}) if only_changes else (),
             position=wire.encode(replace(self._start, index=self._cluster.ledger.index), pb.LedgerPosition),

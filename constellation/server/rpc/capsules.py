@@ -4,7 +4,7 @@ from typing import Any
 
 import structlog
 
-from constellation.server.access import check_account
+from constellation.server.access import check_owner, check_running
 from constellation.server.rpc.agents import AgentsService, RunRef
 from constellation.server.runtime import Runtime
 from constellation.server.stored_files import StoredFiles
@@ -43,7 +43,7 @@ class CapsuleService:
         run = await self._agents.located(wire.decode(RunRef, request.capsule))
         if run.capsule:
             self._check_has_results(run.capsule)
-        part = await self._files.get_results(run.id, request.offset)
+        part = await self._files.get_results(run.mission, run.id, request.offset)
         return pb.DownloadResponse(part=wire.encode(part, pb.FilePart))
 
     async def Exec(self, request: pb.ExecRequest, caller: Caller) -> pb.ExecResponse:
@@ -58,9 +58,12 @@ class CapsuleService:
 
     async def _ask(self, request: Any, caller: Caller, passed_on: RunRequest) -> Any:
         run = await self._agents.located(ref := wire.decode(RunRef, request.capsule))
-        check_account(caller, ref.key, run.node, self._cluster.state)
-        if not run.capsule and not passed_on.HasField("copy"):
-            raise TransferFailed("that run has ended")
+        check_running(caller, ref.key, run.node, self._cluster.state)
+        if not passed_on.HasField("copy"):
+            check_owner(caller, run.mission, self._cluster.state)
+        admitted = self._cluster.state.missions.get(run.mission)
+        if not run.capsule and not (passed_on.HasField("copy") and admitted and ref.run >= admitted.created):
+            raise TransferFailed("that run has ended, and only its log and its downloads are kept")
         return await self._agents.ask(run, passed_on)
 
     def _check_has_results(self, capsule: Capsule) -> None:

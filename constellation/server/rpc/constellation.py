@@ -11,22 +11,43 @@ from typing import Any
 import structlog
 from google.protobuf.message_factory import GetMessageClass
 
-from constellation.core.queries import Selection, as_seen, load_of, progress_of, queue_rows, read_ledger, reasons_of
+from constellation.core.queries import (
+    Selection,
+    as_seen,
+    as_watched,
+    load_of,
+    progress_of,
+    queue_rows,
+    read_ledger,
+    reasons_of,
+)
 from constellation.core.scheduler.forecast import QueueFilter
 from constellation.core.sizing.memory_limit import check_risk
+from constellation.journal.backups import backup_parts
 from constellation.journal.image import Image
 from constellation.journal.rows import records_of
-from constellation.server.access import check_priority, check_scaling, visible
+from constellation.server.access import (
+    author_of,
+    check_changes,
+    check_own,
+    check_owner,
+    check_priority,
+    check_scaled_priority,
+    check_scaling,
+    visible,
+)
+from constellation.server.archiver import Archiver
 from constellation.server.ledger_inventory import health_of
 from constellation.server.rpc.agents import AgentsService, RunRef
 from constellation.server.rpc.changes import audit, is_news, key_in, make
 from constellation.server.runtime import Runtime
 from constellation.server.sealing import Keyring
+from constellation.server.stored_files import StoredFiles
 from orbit_api import wire
 from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission
-from orbit_api.model.proposals import Outcome, Proposal, Ref
+from orbit_api.model.proposals import Effect, Kind, Outcome, Proposal, Ref
 from orbit_api.model.records import Commit, Snapshot, Standing, Status
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import Secret
@@ -61,6 +82,8 @@ class _Guarded:
 @dataclass(frozen=True, kw_only=True)
 class _DeleteArguments(_Guarded):
     ref: Ref
+    force: bool = False
+    keeps_files: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +120,8 @@ class ConstellationService:
         identity: Callable[[], Identity],
         max_unready_percent: int,
         keyring: Keyring,
+        files: StoredFiles,
+        archiver: Archiver,
     ) -> None:
         self._runtime = runtime
         self._make = partial(make, runtime)
@@ -104,6 +129,8 @@ class ConstellationService:
         self._agents = agents
         self._identity = identity
         self._keyring = keyring
+        self._files = files
+        self._archiver = archiver
         self._max_unready_percent = max_unready_percent
 
     async def Apply(self, request: pb.ApplyRequest, caller: Caller) -> pb.ApplyResponse:
@@ -119,7 +146,7 @@ class ConstellationService:
                 await self._runtime.writable()
                 before, made = (
                     self._cluster.ledger.index,
-                    zip(batch, self._cluster.apply_each(batch, caller.person), strict=True),
+                    zip(batch, self._cluster.apply_each(batch, author_of(caller)), strict=True),
                 )
                 async for turn in self._runtime.in_turns(made, _APPLY_TURN_S):
                     outcomes += [answer for _, answer in turn]
@@ -142,7 +169,25 @@ class ConstellationService:
 
     async def Delete(self, request: pb.DeleteRequest, caller: Caller) -> pb.DeleteResponse:
         asked = wire.decode(_DeleteArguments, request)
-        change = partial(self._cluster.delete, asked.ref, asked.request_id, asked.if_version)
+        check_changes(caller, [(asked.ref, None)], self._cluster.state)
+        is_plain = (
+            asked.ref.kind is Kind.MISSION
+            and not asked.request_id
+            and asked.if_version is None
+            and not asked.keeps_files
+        )
+        key = MissionKey(asked.ref.team, asked.ref.name)
+        if is_plain and key not in self._cluster.state.missions and await self._delete_expired(key, caller):
+            audit(caller, [f"the logs and results of {asked.ref} deleted"])
+            return pb.DeleteResponse(outcome=_outcome(Outcome(Effect.DELETED, self._cluster.ledger.index)))
+        change = partial(
+            self._cluster.delete,
+            asked.ref,
+            asked.request_id,
+            asked.if_version,
+            force=asked.force,
+            keeps_files=asked.keeps_files,
+        )
         return pb.DeleteResponse(outcome=await self._make(change, caller, f"{asked.ref} deleted"))
 
     async def Scale(self, request: pb.ScaleRequest, caller: Caller) -> pb.ScaleResponse:
@@ -156,20 +201,23 @@ class ConstellationService:
         check_text(request.user, "user")
         with at("tasks"):
             tasks = parse_indexes(request.tasks) if request.tasks else 0
-        change = partial(self._cluster.cancel, key := key_in(request), caller.person or request.user, tasks)
+        check_owner(caller, key := key_in(request), self._cluster.state)
+        change = partial(self._cluster.cancel, key, caller.person or request.user, tasks)
         return pb.CancelResponse(outcome=await self._make(change, caller, f"Mission {key} cancelled"))
 
     async def Retry(self, request: pb.RetryRequest, caller: Caller) -> pb.RetryResponse:
         check_scaling(caller, key := key_in(request), self._cluster.state)
-        change = partial(self._cluster.retry, key)
+        change = partial(self._cluster.retry, key, force=request.force)
         return pb.RetryResponse(outcome=await self._make(change, caller, f"Mission {key} retried"))
 
     async def Hold(self, request: pb.HoldRequest, caller: Caller) -> pb.HoldResponse:
-        change = partial(self._cluster.hold, key := key_in(request))
+        check_owner(caller, key := key_in(request), self._cluster.state)
+        change = partial(self._cluster.hold, key)
         return pb.HoldResponse(outcome=await self._make(change, caller, f"Mission {key} held"))
 
     async def Release(self, request: pb.ReleaseRequest, caller: Caller) -> pb.ReleaseResponse:
-        change = partial(self._cluster.release, key := key_in(request))
+        check_owner(caller, key := key_in(request), self._cluster.state)
+        change = partial(self._cluster.release, key)
         return pb.ReleaseResponse(outcome=await self._make(change, caller, f"Mission {key} released"))
 
     async def Cordon(self, request: pb.CordonRequest, caller: Caller) -> pb.CordonResponse:
@@ -208,6 +256,8 @@ class ConstellationService:
         stored = read_ledger(self._cluster, wire.decode(Selection, request), now_s)
         turns = self._runtime.in_turns(as_seen(self._cluster, stored.capsules, now_s))
         snapshot = replace(stored, capsules=tuple([capsule async for turn in turns for capsule in turn]))
+        if request.or_kept and not snapshot.missions and not snapshot.moved_missions:
+            snapshot = await self._files.as_it_ended(MissionKey(request.team, request.mission)) or snapshot
         await self._runtime.durable()
         async for turn in self._runtime.in_turns(_snapshot_pages(snapshot, caller)):
             for page in turn:
@@ -279,12 +329,14 @@ class ConstellationService:
                 yield pb.RecommendResponse(recommendations=page)
 
     async def Backup(self, _request: pb.BackupRequest, caller: Caller) -> AsyncIterator[pb.BackupResponse]:
+        history = await self._archiver.segments()  # In the same step as the ledger, so that each run is in one of them.
         index, records = self._cluster.ledger.index, records_of(self._cluster.ledger)
         await self._runtime.durable()
-        data = await asyncio.to_thread(lambda: Image.of_records(self._cluster.identity, index, records).to_bytes())
+        image = partial(Image.of_records, self._cluster.identity, index, records)
+        parts = backup_parts(image, history, await self._files.each_file())
         log.info("backed up", by=str(caller), index=index)
-        for start in range(0, len(data), limits.PAGE_BYTES):
-            yield pb.BackupResponse(data=data[start : start + limits.PAGE_BYTES])
+        while (data := await asyncio.to_thread(next, parts, None)) is not None:
+            yield pb.BackupResponse(data=data)
 
     async def _proposals(self, messages: Sequence[pb.Proposal], caller: Caller) -> tuple[Proposal, ...]:
         """All are checked before any is proposed."""
@@ -297,12 +349,18 @@ class ConstellationService:
             if isinstance(proposal.spec, Mission):
                 check_priority(caller, proposal.spec, self._cluster.state)
             elif isinstance(proposal.spec, Autoscaler):
-                check_scaling(caller, proposal.spec.mission_key, self._cluster.state)
-        if not any(type(each.spec) is Secret for each in proposals):
-            return proposals
-        self._keyring.check_may_store(self._cluster.state)
-        seal = self._keyring.seal
-        return tuple(replace(each, spec=seal(each.spec)) if type(each.spec) is Secret else each for each in proposals)
+                check_scaled_priority(caller, proposal.spec.mission_key, self._cluster.state)
+        if any(type(each.spec) is Secret for each in proposals):
+            self._keyring.check_may_store(self._cluster.state)
+            seal = self._keyring.seal
+            proposals = tuple(replace(e, spec=seal(e.spec)) if type(e.spec) is Secret else e for e in proposals)
+        check_changes(caller, ((Ref.to(each.spec), each.spec) for each in proposals), self._cluster.state)
+        return proposals
+
+    async def _delete_expired(self, key: MissionKey, caller: Caller) -> bool:
+        for admitted in kept.missions if (kept := await self._files.as_it_ended(key)) else ():
+            check_own(caller, admitted)
+        return await self._files.delete_expired(key)
 
 
 _outcome = partial(wire.encode, message_type=objects_pb2.Outcome)
@@ -335,7 +393,7 @@ def _snapshot_pages(snapshot: Snapshot, caller: Caller) -> Iterator[pb.SnapshotR
 
 
 def _commit_pages(commit: Commit, caller: Caller) -> Iterator[pb.WatchResponse]:
-    events = (replace(event, record=visible(caller, event.record)) for event in commit.events)
+    events = (replace(event, record=visible(caller, event.record)) for event in as_watched(commit))
     pages = wire.pages(wire.encode(event, pb.Event) for event in events)
     page = next(pages, [])
     for following in pages:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from functools import partial
 
-from constellation.server.access import check_priority, may_act_for
+from constellation.server.access import check_owner, check_priority, may_act_for
 from constellation.server.ledger_inventory import health_of
 from constellation.server.rpc.changes import audit, key_in, make
 from constellation.server.runtime import Runtime
@@ -15,7 +15,7 @@ from orbit_api.model.moves import Movable, TargetAnswer
 from orbit_api.model.proposals import Proposal
 from orbit_api.model.records import AdmittedMission, Handover
 from orbit_api.model.reports import Health
-from orbit_api.net.callers import Caller
+from orbit_api.net.callers import Caller, Role
 from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_digest, check_name, check_text
 from orbit_api.primitives.errors import Denied, TransferFailed
@@ -92,6 +92,7 @@ class MoveService:
 
     async def EndHandover(self, request: pb.EndHandoverRequest, caller: Caller) -> pb.EndHandoverResponse:
         key, answer = key_in(request), wire.decode(TargetAnswer, request.answer)
+        check_owner(caller, key, self._cluster.state)
         change = partial(self._moves.end, key, request.request_id, answer)
         return pb.EndHandoverResponse(outcome=await self._make(change, caller, f"Mission {key} taken: {answer.taken}"))
 
@@ -100,14 +101,15 @@ class MoveService:
         return pb.ForgetMoveResponse(outcome=await self._make(change, caller, f"the move of Mission {key} forgotten"))
 
     async def _arriving(self, message: objects_pb2.AdmittedMission, caller: Caller) -> AdmittedMission:
-        """Returns once the work that waits here has had its try. A user is verified only by a certificate."""
+        """Returns once the work that waits here has had its try. With --insecure, no one can vouch for its user."""
         wire.check_bytes(message.mission, limits.OBJECT_BYTES, "admitted")
         admitted = wire.decode(AdmittedMission, message)
         for name in ("submitted_by", "verified_user"):
             check_text(getattr(admitted, name), "admitted", name)
         await self._runtime.scheduled(partial(self._cluster.has_tried_ahead_of, [Proposal(admitted.mission)]))
         await self._runtime.writable()
-        return admitted if caller.role else replace(admitted, verified_user="")
+        admitted = replace(admitted, by_team=True) if caller.role is Role.TEAM else admitted
+        return admitted if caller.role or caller.account else replace(admitted, verified_user="")
 
     def _objection(self, admitted: AdmittedMission, caller: Caller) -> str:
         health, reason = health_of(self._cluster.state, self._max_unready_percent)

@@ -6,7 +6,7 @@ from typing import Any
 
 from constellation.core.ledger.admission import Author
 from constellation.core.services import EndpointFilter, endpoints, rollout_statuses
-from constellation.server.access import check_scaling, visible_version
+from constellation.server.access import author_of, check_scaling, visible_version
 from constellation.server.rpc.changes import key_in, make
 from constellation.server.runtime import Runtime
 from orbit_api import wire
@@ -69,4 +69,4 @@ class ServicesService:
         check_id(request.request_id, "request_id")
         check_text(request.user, "user")
         check_scaling(caller, key := key_in(request), self._cluster.state)
-        return key, Author(request.user, caller.person)
+        return key, author_of(caller, request.user)

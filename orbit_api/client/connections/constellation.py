@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from functools import partial
+from io import BytesIO
 from operator import methodcaller
 from os import PathLike
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from orbit_api import wire
 from orbit_api.client.connections.capsules import CapsuleClient
@@ -91,10 +92,16 @@ class ConstellationClient:
             self._finder.call(step)
         return outcomes
 
-    def delete(self, ref: Ref, *, request_id: str = "", if_version: int | None = None) -> Outcome:
+    def delete(self, ref: Ref, *, request_id: str = "", if_version: int | None = None, force: bool = False) -> Outcome:
+        """`force` is for a node that is not reporting: the caller vouches that its jobs are no longer running."""
         target = wire.encode(ref, objects_pb2.Ref)
-        request = pb.DeleteRequest(ref=target, request_id=request_id, if_version=if_version)
+        request = pb.DeleteRequest(ref=target, request_id=request_id, if_version=if_version, force=force)
         return self._finder.change("Delete", request)
+
+    def expire(self, mission: str, *, team: str = DEFAULT_TEAM, if_version: int | None = None) -> Outcome:
+        """Frees its name. Its logs and results stay, as they do after --keep-finished."""
+        target = wire.encode(Ref(Kind.MISSION, mission, team), objects_pb2.Ref)
+        return self._finder.change("Delete", pb.DeleteRequest(ref=target, if_version=if_version, keeps_files=True))
 
     def scale(
         self,
@@ -129,9 +136,9 @@ class ConstellationClient:
         """Ends it, or only `tasks` of an array such as "3,7-9", and keeps its record and logs. `user` is who asks."""
         return self._finder.change("Cancel", pb.CancelRequest(mission=mission, team=team, tasks=tasks, user=user))
 
-    def retry(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
-        """Runs again what failed, or was cancelled."""
-        return self._finder.change("Retry", pb.RetryRequest(mission=mission, team=team))
+    def retry(self, mission: str, *, team: str = DEFAULT_TEAM, force: bool = False) -> Outcome:
+        """Runs again what failed, or was cancelled. With `force`, also what may still run on a silent node."""
+        return self._finder.change("Retry", pb.RetryRequest(mission=mission, team=team, force=force))
 
     def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         """Lets no more of it start. What runs goes on."""
@@ -159,8 +166,14 @@ class ConstellationClient:
     def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot:
         """The ledger at one index: every kind unless some are named, narrowed by the filters."""
         names = [f"KIND_{kind.name}" for kind in kinds]
-        request = pb.SnapshotRequest(kinds=names, team=team, mission=mission, node=node)
+        return self._snapshot(pb.SnapshotRequest(kinds=names, team=team, mission=mission, node=node))
 
+    def kept(self, mission: str, *, team: str = DEFAULT_TEAM) -> Snapshot:
+        """A Mission and its capsules. If it has expired and its logs or results are still kept, as it ended."""
+        kinds = "KIND_MISSION", "KIND_CAPSULE"
+        return self._snapshot(pb.SnapshotRequest(kinds=kinds, team=team, mission=mission, or_kept=True))
+
+    def _snapshot(self, request: pb.SnapshotRequest) -> Snapshot:
         def read(stub: Any) -> Snapshot:
             whole = pb.SnapshotResponse()
             for page in stub.Snapshot(request, timeout=self._timeout_s):
@@ -238,10 +251,13 @@ class ConstellationClient:
         return self._finder.collect("Recommend", request, "recommendations", Recommendation)
 
     def backup(self) -> bytes:
-        """The whole ledger at one index, as `orbit constellation restore` reads it from a file."""
-        return self._finder.call(
-            lambda stub: b"".join(part.data for part in stub.Backup(pb.BackupRequest(), timeout=self._timeout_s))
-        )
+        """The ledger at one index, its history and its files, as `orbit constellation restore` reads them."""
+        self.backup_to(whole := BytesIO())
+        return whole.getvalue()
+
+    def backup_to(self, file: IO[bytes]) -> None:
+        """The same, written as it comes. It takes as long as it needs."""
+        self._finder.call(lambda stub: file.writelines(part.data for part in stub.Backup(pb.BackupRequest())))
 
     def close(self) -> None:
         self._finder.close()

@@ -71,7 +71,7 @@ class ExternalClient(ABC):
     def release(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         self.cannot("release work")
 
-    def retry(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
+    def retry(self, mission: str, *, team: str = DEFAULT_TEAM, force: bool = False) -> Outcome:
         self.cannot("retry work")
 
     def cannot(self, what: str) -> NoReturn:

@@ -15,8 +15,7 @@ from orbit_api.client.moves.locate import follow
 from orbit_api.client.moves.rebalance import move_one
 from orbit_api.client.submit.dialer import Tell
 from orbit_api.model.execution import LogPiece
-from orbit_api.model.keys import CapsuleKey
-from orbit_api.model.mission import MAIN
+from orbit_api.model.keys import MAIN, CapsuleKey
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
 from orbit_api.model.status import MissionStatus

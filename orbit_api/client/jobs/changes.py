@@ -11,7 +11,8 @@ from orbit_api.client.login import login_name
 from orbit_api.client.moves.locate import change_where_it_is
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Refused
-from orbit_api.model.records import AdmittedMission
+from orbit_api.model.reasons import Reason
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
 from orbit_api.model.status import MissionStatus
 from orbit_api.primitives.errors import OrbitError
 
@@ -29,9 +30,9 @@ class Action(StrEnum):
         admitted = status.admitted
         match self:
             case Action.CANCEL:
-                return not status.has_ended
+                return not status.has_ended and not admitted.stop_reason
             case Action.RETRY:
-                return bool(status.failed or admitted.stop_reason)
+                return bool(status.failed or admitted.stop_reason or any(map(_is_unheard, status.capsules)))
             case Action.HOLD:
                 return not status.has_ended and bool(status.pending or admitted.mission.schedule)
         in_doubt = any(each.pending and each.unaccounted for each in status.capsules)
@@ -42,22 +43,40 @@ class Action(StrEnum):
         stops = self in (Action.CANCEL, Action.HOLD)
         return [each.key for each in sorted(missions, key=lambda each: each.created, reverse=stops)]
 
-    def take(self, client: ClusterClient, key: MissionKey, tasks: str = "") -> tuple[ClusterClient, Outcome]:
-        """Wherever the Mission is now. Returns a client of that cluster too. Only a cancel reads `tasks`."""
+    def take(
+        self, client: ClusterClient, key: MissionKey, tasks: str = "", *, force: bool = False
+    ) -> tuple[ClusterClient, Outcome]:
+        """Wherever the Mission is now. Returns a client of that cluster too.
+
+        Only a cancel reads `tasks`, and only a retry `force`.
+        """
 
         def change(home: ClusterClient) -> Outcome:
             if self is Action.CANCEL:
                 return home.cancel(key.name, team=key.team, tasks=tasks, user=login_name())
-            method = {Action.RETRY: home.retry, Action.HOLD: home.hold, Action.RELEASE: home.release}[self]
-            return method(key.name, team=key.team)
+            if self is Action.RETRY:
+                return home.retry(key.name, team=key.team, force=force)
+            return (home.hold if self is Action.HOLD else home.release)(key.name, team=key.team)
 
         return change_where_it_is(client, key, change)
 
 
+def silence_warnings(client: ClusterClient, key: MissionKey) -> Iterator[str]:
+    """For work that has just been stopped: where that order cannot arrive."""
+    if isinstance(client, ConstellationClient):
+        capsules = client.snapshot(Kind.CAPSULE, team=key.team, mission=key.name).capsules
+        for node in sorted({c.node for c in capsules if c.state is CapsuleState.STOPPING and _is_unheard(c)}):
+            yield f"node {node} is not reporting, so Mission {key} may go on there until the node returns"
+
+
+def _is_unheard(capsule: Capsule) -> bool:
+    return capsule.holds_room and capsule.reason_code in (Reason.NODE_SILENT, Reason.NODE_LOST)
+
+
 def set_time_limit(client: ConstellationClient, key: MissionKey, limit_s: float) -> None:
-    """Of a job that waits or runs. It counts from the start."""
+    """Of a job that waits, runs, or has failed and is to be retried. It counts from each start."""
     status = MissionReader(client, key).status()
-    if status is None or (status.has_ended and not status.admitted.modules[0].array):
+    if status is None or (status.has_ended and not status.failed and not status.admitted.modules[0].array):
         raise OrbitError(f"Mission {key} has ended")
     mission = status.admitted.mission
     if not any(each.is_job for each in mission.modules):

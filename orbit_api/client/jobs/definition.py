@@ -10,13 +10,20 @@ from typing import Any
 from orbit_api.model.mission import Mission, Module, Payload, Restart
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.primitives.frozen import Labels
-from orbit_api.rules.resources import MEMORY, Resources
+from orbit_api.rules.resources import CPU, MEMORY, Resources
 
 
 def job_mission(
     payload: Payload, module: Mapping[str, Any], *, name: str, retries: int, ranks: int, **mission: Any
 ) -> Mission:
-    """`module` and `mission` are further fields. Its memory is limited to its request, unless it has a limit."""
+    """`module` and `mission` are further fields. Its memory is limited to its request, unless it has a limit.
+
+    It asks for one CPU, unless it or a LimitRange says otherwise.
+    """
+    if not any(
+        CPU in each for each in (payload.requests, payload.limits, module.get("requests", ()), module.get("limits", ()))
+    ):
+        payload = replace(payload, requests=Resources({CPU: 1000} | payload.requests), default_cpu=True)
     limits = {MEMORY: payload.requests[MEMORY]} if MEMORY in payload.requests else {}
     payload = replace(payload, limits=Resources(limits | payload.limits), needs_image=bool(payload.image))
     fields: dict[str, Any] = {

@@ -1,13 +1,14 @@
 """Empties a node: jobs may finish and services move within their budgets, until a deadline."""
 
 import time
+from functools import cache
 from typing import NamedTuple
 
 from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.submit.dialer import Tell
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind, Ref
-from orbit_api.model.records import Capsule, Progress, Snapshot
+from orbit_api.model.records import Capsule, CapsuleState, Progress, Snapshot
 from orbit_api.primitives.errors import OrbitError
 from orbit_api.rules.quantity import describe_duration
 
@@ -34,6 +35,7 @@ def drain_node(client: ConstellationClient, node: str, patience_s: float, tell: 
     if leaving.capsules:
         client.drain(node, evict_jobs=True, if_cordoned=True)
         tell(f"the deadline has passed: {leaving} stopped, to start again elsewhere")
+    _await_stops(client, node, tell)
     progress = client.wait(dict.fromkeys(Ref(Kind.MISSION, each.mission, each.team) for each in before))
     stayed = len(_capsules_on(client, node))
     return Drained(len(before) - stayed, stayed, progress)
@@ -84,5 +86,19 @@ class _Leaving:
         return self._client.snapshot(Kind.MISSION, team=key.team, mission=key.name)
 
 
-def _capsules_on(client: ConstellationClient, node: str) -> list[Capsule]:
-    return [each for each in client.snapshot(Kind.CAPSULE, node=node).capsules if each.holds_room]
+def _await_stops(client: ConstellationClient, node: str, tell: Tell) -> None:
+    """The machine may be switched off as soon as the drain returns."""
+    tell_once = cache(tell)
+    while stopping := _capsules_on(client, node, stopping=True):
+        if not all(each.ready for each in client.snapshot(Kind.NODE, node=node).nodes):
+            raise OrbitError(
+                f"node {node} is not reporting, so {stopping[0].name} may still be running there; "
+                f"if it is off for good, `orbit delete node {node} --force` lets its jobs start elsewhere"
+            )
+        tell_once("waiting for its capsules to stop")
+        time.sleep(_LOOK_EVERY_S)
+
+
+def _capsules_on(client: ConstellationClient, node: str, *, stopping: bool = False) -> list[Capsule]:
+    here = client.snapshot(Kind.CAPSULE, node=node).capsules
+    return [each for each in here if each.holds_room and (each.state is CapsuleState.STOPPING) == stopping]

@@ -12,7 +12,7 @@ from orbit_api.client.submit.dialer import Tell
 from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.reasons import Reason
-from orbit_api.model.records import Capsule
+from orbit_api.model.records import Capsule, CapsuleState
 from orbit_api.model.status import MissionStatus
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import LogUnavailable, Overloaded, Unreachable
@@ -67,6 +67,7 @@ class Follower:
         self._tell = tell
         self._wanted = wanted
         self._consumes = consumes
+        self._last_runs: dict[CapsuleKey, int] = {}
         self._told: dict[str, None] = {}
         self._looks = Backoff(0.02, 1.0)
         self._look_s = 0.0
@@ -154,11 +155,9 @@ class Follower:
         return bool(is_to_come) or any(tail.has_more or not tail.capsule.finished for tail in self.all_tails)
 
     def _read_more(self, pool: ThreadPoolExecutor, reading: dict[Future[LogChunk], Tail]) -> None:
-        unread, busy, now_s = (
-            [each for each in self.all_tails if each.has_more],
-            set(reading.values()),
-            time.monotonic(),
-        )
+        """A capsule's attempts are read one after another."""
+        unread = list({each.capsule.key: each for each in reversed(self.all_tails) if each.has_more}.values())[::-1]
+        busy, now_s = set(reading.values()), time.monotonic()
         wait_s = _LOG_WAIT_S if len(unread) <= _READS_AT_ONCE else 0
         due = sorted((each for each in unread if each.due_s <= now_s and each not in busy), key=lambda each: each.due_s)
         for tail in due[: _READS_AT_ONCE - len(reading)]:
@@ -173,7 +172,8 @@ class Follower:
             if isinstance(error, LogUnavailable) and tail.capsule.finished:
                 tail.give_up_s = min(tail.give_up_s, now_s + _PATIENCE_S)
                 tail.is_cut_short = now_s > tail.give_up_s
-            if isinstance(error, LogUnavailable) and tail.backoff.is_at_longest:  # Sooner, it is most likely a move.
+            is_moving = not tail.backoff.is_at_longest or tail.capsule.state is CapsuleState.STOPPING
+            if isinstance(error, LogUnavailable) and not is_moving:
                 tail.cursor.say(str(error))
             tail.due_s = now_s + tail.backoff.next_s()
             return ()
@@ -190,11 +190,13 @@ class Follower:
         """It goes on from where that run was read to while it had a capsule."""
         known = self.tails.get(capsule.key)
         tail = self.tails.pop(capsule.key) if known and known.capsule.run == capsule.run else self._new_tail(capsule)
-        tail.capsule = capsule
+        tail.capsule, self._last_runs[capsule.key] = capsule, capsule.run
         return tail
 
     def _new_tail(self, capsule: Capsule) -> Tail:
-        return Tail(capsule, LogCursor(self.client, self._say_once, consumes=self._consumes))
+        cursor = LogCursor(self.client, self._say_once, consumes=self._consumes)
+        cursor.run = self._last_runs.pop(capsule.key, 0)  # So that it says that the capsule starts again.
+        return Tail(capsule, cursor)
 
     def _say_once(self, line: str) -> None:
         """Many capsules wait for the same reason."""

@@ -74,10 +74,10 @@ class Job:
                 raise OrbitError(f"Mission {self._key} was given no downloads")
             return download_results(client, status, Path(folder), partial(warnings.warn, stacklevel=3))
 
-    def retry(self) -> None:
-        """Runs again what failed, or was cancelled."""
+    def retry(self, *, force: bool = False) -> None:
+        """Runs again what failed, or was cancelled. With `force`, also what may still run on a silent node."""
         with self._client() as client:
-            Action.RETRY.take(client, self._key)
+            Action.RETRY.take(client, self._key, force=force)
 
     def cancel(self) -> None:
         with self._client() as client:

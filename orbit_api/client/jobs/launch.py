@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.jobs.changes import silence_warnings
 from orbit_api.client.jobs.interrupts import Interrupts
+from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.login import login_name
 from orbit_api.client.moves.locate import change_where_it_is, delete_mission
 from orbit_api.client.submit.dialer import Tell
@@ -37,14 +41,27 @@ class Launch:
         self._discovery = Discovery(planes, terms.constellations, terms.state_dir, terms.dialer, tell)
 
     def check_name_is_free(self) -> None:
-        """Each cluster refuses a name that it has, but another would take it."""
-        team, name = self.mission.key
+        """Each cluster refuses a name that it has, but another would take it.
+
+        A run that this user interrupted gives its name up, once it has stopped.
+        """
+        team, name = key = self.mission.key
         found = self._discovery.ask_all(lambda client: client.snapshot(Kind.MISSION, team=team, mission=name))
-        for endpoint, snapshot in found.items():
-            if snapshot.missions:
-                raise OrbitError(
-                    f"{Ref.to(self.mission)} is already in {endpoint}; delete it, or choose another --name"
-                )
+        for endpoint, admitted in ((at, each) for at, snapshot in found.items() for each in snapshot.missions):
+            taken = OrbitError(f"{Ref.to(self.mission)} is already in {endpoint}; delete it, or choose another --name")
+            if not (admitted.modules[0].attached and admitted.stop_reason_code is Reason.CANCELLED):
+                raise taken
+            if admitted.submitted_by not in ("", self.terms.user):
+                raise taken
+            with self.terms.dialer.cluster(endpoint.address) as client:
+                self._await_stop(client)
+                if isinstance(client, ConstellationClient):
+                    client.expire(name, team=team, if_version=admitted.version)
+                    self.tell(
+                        f"it starts afresh; once it is deleted, `logs` and `cp` find the interrupted {name} again"
+                    )
+                else:
+                    delete_mission(client, key)
 
     def submit(self, interrupts: Interrupts = Interrupts()) -> Endpoint:
         """Detached work waits for its quota in the Constellation, if that can. Other work waits here, for any.
@@ -60,7 +77,7 @@ class Launch:
             self._keep_beside_dependencies()
         for upload in self.terms.uploads:
             upload.on_part = stop_if_asked
-        mission, terms, backoff = self.mission, self.terms, Backoff(0.25, 5.0)
+        mission, terms, backoff = self.mission, replace(self.terms, awaits_image_agent=False), Backoff(0.25, 5.0)
         may_defer = not mission.modules[0].attached and not terms.now
         while True:
             interrupts.check()
@@ -89,24 +106,40 @@ class Launch:
             keys = {each.name: each.data for each in client.snapshot(Kind.SECRET, team=team).secrets}
         for ref in (each for each in (*payload.env_from, *payload.mounts) if each.secret and not each.optional):
             if ref.secret not in keys or ref.key not in ("", *keys[ref.secret]):
-                self.cancel()
+                self.cancel(keeps_it=False)
                 lacks = f"has no key {ref.key}" if ref.secret in keys else f"is not in {endpoint.name}"
                 raise OrbitError(f"{ref} of team {team} {lacks} (see `orbit secret set`)")
 
-    def cancel(self) -> None:
+    def cancel(self, *, keeps_it: bool = True) -> None:
+        """Its log and its downloads are kept with it. Detached work that is called off at once is deleted."""
         if not (endpoint := self.endpoint):
             return
         team, name = key = self.mission.key
         try:
             with self.terms.dialer.cluster(endpoint.address, _TIMEOUT_S) as client, suppress(Refused):
-                with suppress(Unsupported):  # So that history says who it was.
+                try:
                     change_where_it_is(client, key, lambda at: at.cancel(name, team=team, user=login_name()))
-                delete_mission(client, key)
+                except Unsupported:
+                    keeps_it = False
+                if not (keeps_it and self.mission.modules[0].attached):
+                    delete_mission(client, key)
         except Unreachable as error:
             where = [] if endpoint.external else ["--constellation", endpoint.address]
-            later = shlex.join(["orbit", "delete", "mission", name, "--team", team, *where])
+            later = shlex.join(["orbit", "cancel", name, "--team", team, *where])
             raise OrbitError(f"it was not cancelled, as {error}; when that is back, run: {later}") from None
-        self.tell(f"Mission {key} cancelled")
+        has_downloads = keeps_it and self.mission.modules[0].attached and self.mission.modules[0].downloads
+        self.tell(
+            f"Mission {key} cancelled"
+            + "; `orbit retry` resumes it, and `orbit cp` fetches its files" * bool(has_downloads)
+        )
+
+    def _await_stop(self, client: ClusterClient) -> None:
+        reader, backoff = MissionReader(client, self.mission.key), Backoff(0.05, 1.0)
+        while (status := reader.status()) and not status.has_ended:
+            if warning := next(silence_warnings(client, self.mission.key), ""):
+                raise OrbitError(f"{warning}; choose another --name")
+            self.tell(f"waiting for the earlier {self.mission.name} to stop")
+            time.sleep(backoff.next_s())
 
     def _keep_beside_dependencies(self) -> None:
         team, names = self.mission.team, self.mission.dependencies

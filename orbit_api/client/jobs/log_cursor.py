@@ -34,7 +34,9 @@ class LogCursor:
         if chunk.dropped:
             self.has_missed = True
             flag = "--spool-size" if self._consumes else "--log-size"
-            self.say(f"warning: older output was dropped, to keep the log within the node's {flag} or its disk")
+            self.say(
+                f"warning: output is missing here: it was dropped to keep the log within the node's {flag} or its disk"
+            )
         return chunk
 
     def so_far(self, capsule: Capsule) -> Iterator[LogPiece]:

@@ -23,48 +23,47 @@ class MissionReader:
         self._slot = slot
         self._index = self._read_to_index = 0
         self._knows_standbys = False
-        self._unclaimed: dict[object, EndedRun] = {}
+        self._unclaimed: dict[tuple[str, str, int], EndedRun] = {}
 
     def status(self) -> MissionStatus | None:
-        """None if there is no such Mission."""
+        """None if there is no such Mission. One that has expired is given as it ended, while its files are kept."""
         # The status call teaches the client the standbys' addresses, so that it goes on through a takeover.
         self._knows_standbys = self._knows_standbys or bool(self.client.status())
         self.client, snapshot = follow(self.client, self._key, Kind.CAPSULE)
+        if not snapshot.missions and isinstance(self.client, ConstellationClient):
+            snapshot = self.client.kept(self._key.name, team=self._key.team)
         self._index = snapshot.index
         return next(statuses_in(snapshot), None)
 
     def past_runs(self, status: MissionStatus) -> list[Capsule]:
         """Those that have a log and no capsule as of the last status, and that no earlier call has given.
 
-        They are an array's pruned tasks, and the ranks of a distributed job before it restarted.
+        They are an array's pruned tasks, and a job's earlier attempts. The earliest come first.
         """
-        admitted, is_array = status.admitted, bool(status.admitted.modules[0].array)
-        has_past = admitted.pruned or any(each.gang_restarts for each in status.capsules)
-        if not has_past or not isinstance(self.client, ConstellationClient):
+        admitted = status.admitted
+        has_past = admitted.pruned or admitted.attempts or any(each.attempts for each in status.capsules)
+        if not has_past or not admitted.mission.is_job or not isinstance(self.client, ConstellationClient):
             return []
         after = max(self._read_to_index, admitted.created)
         wanted = HistoryFilter(team=self._key.team, mission=self._key.name, slot=self._slot, after_index=after)
-        for run in self.client.history.runs(wanted):
-            if run.run and run.index <= self._index:
-                self._unclaimed[run.slot if is_array else (run.slot, run.run)] = run
-        self._read_to_index, in_ledger = self._index, {each.run for each in status.capsules}
-        if is_array:
-            gone = [key for key, run in self._unclaimed.items() if admitted.has_pruned(run.slot)]
-        else:
-            gone = [key for key, run in self._unclaimed.items() if run.run not in in_ledger]
-        runs = (self._unclaimed.pop(key) for key in gone)
-        return [_as_capsule(admitted, each) for each in runs if _has_log(each, is_array)]
+        for run in reversed(self.client.history.runs(wanted)):
+            if run.run >= admitted.created and run.index <= self._index:
+                self._unclaimed[run.module, run.slot, run.run] = run
+        self._read_to_index = self._index
+        gone = self._unclaimed.keys() - {(each.module, each.slot, each.run) for each in status.capsules}
+        runs = sorted(map(self._unclaimed.pop, gone), key=lambda each: (each.run, len(each.slot), each.slot))
+        return [_as_capsule(admitted, each) for each in runs if _has_log(each)]
 
     def capsules(self, status: MissionStatus) -> list[Capsule]:
         """Each capsule's latest run, pruned or not. Call it in place of `past_runs`, and once."""
-        if not status.admitted.modules[0].array:
-            return sorted(status.capsules, key=lambda each: (each.module, len(each.slot), each.slot))
-        return sorted([*self.past_runs(status), *status.capsules], key=lambda each: int(each.slot))
+        latest = {each.key: each for each in self.past_runs(status)}
+        latest |= {each.key: each for each in status.capsules if each.node or each.key not in latest}
+        return sorted(latest.values(), key=lambda each: (each.module, len(each.slot), each.slot))
 
 
-def _has_log(run: EndedRun, is_array: bool) -> bool:
-    """A run that was preempted, or lost its node, has none."""
-    return run.end is not RunEnd.REQUEUED or (not is_array and run.reason_code is Reason.GANG_RESTARTED)
+def _has_log(run: EndedRun) -> bool:
+    """An attempt that never started has none, and that of one which was left behind on a lost node is lost too."""
+    return run.end is not RunEnd.REQUEUED or bool(run.started_s and run.reason_code is not Reason.NODE_LOST)
 
 
 def _as_capsule(admitted: AdmittedMission, run: EndedRun) -> Capsule:

@@ -42,5 +42,5 @@ def download_results(client: ConstellationClient, status: MissionStatus, folder:
 
 def _has_results(capsule: Capsule) -> bool:
     execution = capsule.execution
-    ran = capsule.finished and execution and execution.started_at and execution.exit_code is not None
-    return bool(ran) and capsule.reason_code is not Reason.DOWNLOAD_ERROR
+    ran = capsule.finished and execution and execution.started_at
+    return bool(ran) and capsule.reason_code not in (Reason.DOWNLOAD_ERROR, Reason.NODE_LOST, Reason.INTERRUPTED)

@@ -13,7 +13,7 @@ from orbit_api.client.jobs.handle import Job
 from orbit_api.client.jobs.launch import Launch
 from orbit_api.client.login import login_name
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_one
+from orbit_api.client.submit.lookup import find_even_if_expired
 from orbit_api.client.submit.terms import SubmitTerms
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Payload
@@ -68,7 +68,9 @@ class Jobs:
         for argument, words in (("command", command), ("downloads", downloads), ("after", after)):
             if isinstance(words, str):
                 raise InvalidInput(f"must be a list, such as {words.split()[:3]}", argument)
-        requests = Resources.parse({key: str(n) for key, n in ((CPU, cpu), (MEMORY, memory), (GPU, gpu)) if n})
+        requests = Resources.parse(
+            {key: str(n) for key, n in ((CPU, cpu), (MEMORY, memory), (GPU, gpu)) if n not in (None, "")}
+        )
         payload = Payload(command=tuple(map(str, command)), requests=requests, image=image, env=Labels.parse(env or {}))
         homes = dict.fromkeys([*self._terms.constellations, *(each.address for each in after if isinstance(each, Job))])
         with ExitStack() as stack:
@@ -101,5 +103,5 @@ class Jobs:
     def get(self, name: str) -> Job:
         """Finds work that was submitted before, from here or anywhere."""
         discovery = Discovery(self._terms.planes, self._terms.constellations, None, self._dialer, lambda _: None)
-        endpoint = find_one(discovery, Ref(Kind.MISSION, name, self._team))
+        endpoint = find_even_if_expired(discovery, Ref(Kind.MISSION, name, self._team))
         return Job(MissionKey(self._team, name), endpoint.address, self._dialer)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.submit.dialer import Tell
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_one
+from orbit_api.client.submit.lookup import find_even_if_expired
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Ref
@@ -27,7 +27,7 @@ def find_patiently(discovery: Discovery, ref: Ref, give_up_s: float) -> Endpoint
     """Until that monotonic time, it looks again while a cluster that may have the Mission is silent."""
     while True:
         try:
-            return find_one(discovery, ref)
+            return find_even_if_expired(discovery, ref)
         except OrbitError as error:
             if not discovery.silent and not isinstance(error, Unreachable):
                 raise

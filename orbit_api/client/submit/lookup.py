@@ -81,6 +81,17 @@ def find_one(discovery: Discovery, ref: Ref) -> Endpoint:
     return _only(find(discovery, ref), ref)
 
 
+def find_even_if_expired(discovery: Discovery, ref: Ref) -> Endpoint:
+    """Where a Mission is or, failing that, where its logs and results are still kept."""
+    try:
+        return find_one(discovery, ref)
+    except NotFound:
+        kept = discovery.ask_each(lambda client: client.kept(ref.name, team=ref.team))
+        if found := {endpoint: snapshot for endpoint, snapshot in kept.items() if snapshot.missions}:
+            return _only(found, ref)
+        raise
+
+
 def find_mission(discovery: Discovery, ref: Ref) -> tuple[Endpoint, AdmittedMission]:
     endpoint = _only(found := find(discovery, ref), ref)
     return endpoint, next(each for each in found[endpoint].missions if each.key == (ref.team, ref.name))

@@ -18,6 +18,7 @@ from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.hints import Answer, Hint
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Refusal
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Status
 from orbit_api.model.reports import Health
 from orbit_api.rules.constraints import Requirement
@@ -43,6 +44,7 @@ class Destinations(NamedTuple):
     selector: Selector
     prefer: Sequence[Requirement]
     may_queue: bool
+    awaits_image_agent: bool
     tell: Tell
 
 
@@ -54,7 +56,7 @@ class Route:
     ) -> None:
         self._why_not = why_not
         self._likely_wait_s = partial(likely_wait_s, asked=mission.total, movable=mission.movable)
-        self._needs_images = any(module.needs_images for module in mission.modules)
+        self._needs_images = any(module.names_images for module in mission.modules)
         self._destinations = destinations
         self._not_now: list[Endpoint] = []
         self._visited: set[str] = set()
@@ -72,7 +74,9 @@ class Route:
         self.refusals.append(refusal)
         if refusal.cause is Cause.OVER_QUOTA:
             self.over_quota.add(endpoint)
-        elif refusal.cause is Cause.NO_ROOM:
+        elif refusal.cause is Cause.NO_ROOM and (
+            self._destinations.awaits_image_agent or refusal.reason_code is not Reason.NO_IMAGE_AGENT
+        ):
             self._not_now.append(endpoint)
 
     def _attempts(self, answer: Answer | None) -> Iterator[Attempt]:

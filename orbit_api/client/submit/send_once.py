@@ -40,7 +40,9 @@ class Sender:
             state.remember(news)
         named, seen = [Endpoint("", address) for address in terms.constellations], merged(listed, remembered)
         selector = Selector(terms.selector, terms.selector_requirements)
-        self._destinations = Destinations(connections, named, seen, selector, terms.prefer, not terms.now, tell)
+        self._destinations = Destinations(
+            connections, named, seen, selector, terms.prefer, not terms.now, terms.awaits_image_agent, tell
+        )
         self._addresses = {endpoint.address for endpoint in (*named, *seen)}
         self._allowed = self._destinations._replace(seen=()) if terms.only_named else self._destinations
         roster = None if terms.only_named else hints.roster

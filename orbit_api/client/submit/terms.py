@@ -37,6 +37,7 @@ class SubmitTerms:
     kubeconfig: the file that has the user's contexts. By default, as for kubectl.
     slurm_hosts: for each Slurm cluster's name, its login node as ssh takes it. Others are tried on this machine.
     uploads: the folders that Modules name. Each is sent to a Constellation before a Mission that needs it.
+    awaits_image_agent: queue work with an image where no agent could run that yet.
     """
 
     planes: Sequence[str] = ()
@@ -58,6 +59,7 @@ class SubmitTerms:
     strict: bool = False
     kubeconfig: Path | None = None
     slurm_hosts: Labels = Labels()
+    awaits_image_agent: bool = True
 
     @property
     def dialer(self) -> Dialer:

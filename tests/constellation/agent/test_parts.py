@@ -1,9 +1,12 @@
 import random
+from contextlib import ExitStack
+from io import BytesIO
 
 import pytest
 
 from constellation.agent.cgroups import CapsuleCgroup, cpu_max, cpu_weight, take_root
 from constellation.agent.logs import FRAME_BYTES, LEAST_LOG_BYTES, LogSize, LogWriter, consume, read_log
+from constellation.agent.packed_log import PackedLog, read_packed_log
 from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.store import Store
 from orbit_api import InvalidInput, OrbitError, Payload
@@ -27,7 +30,7 @@ def read_all(folder, offset=0):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_log_keeps_the_newest_output_within_its_size_and_a_reader_that_keeps_up_misses_nothing(seed, tmp_path):
+def test_a_log_keeps_its_start_and_its_end_within_its_size_and_a_reader_that_keeps_up_misses_nothing(seed, tmp_path):
     rng, written, followed, offset = random.Random(seed), [], [], 0
     writer = LogWriter(tmp_path, LogSize(LEAST_LOG_BYTES))
     for _ in range(150):
@@ -37,12 +40,28 @@ def test_a_log_keeps_the_newest_output_within_its_size_and_a_reader_that_keeps_u
         more, offset, dropped = read_all(tmp_path, offset)
         followed += more
         assert not dropped
-        assert sum(each.stat().st_size for each in tmp_path.iterdir()) <= LEAST_LOG_BYTES
+        assert sum(each.stat().st_size for each in tmp_path.iterdir()) <= LEAST_LOG_BYTES + 3 * FRAME_BYTES
     kept, _, dropped = read_all(tmp_path)
     assert followed == written
     assert dropped
-    assert len(kept) > LEAST_LOG_BYTES // 2
-    assert kept == written[-len(kept) :]
+    most = LEAST_LOG_BYTES // 3
+    assert (kept[:most], kept[-most:]) == (written[:most], written[-most:])
+    with ExitStack() as stack:
+        packed = PackedLog(tmp_path, "ab", stack)
+        whole = packed.part_at(0)
+        assert packed.packed().size == len(whole)
+    offset = 0
+    while not (chunk := read_packed_log(BytesIO(whole), offset)).ended:
+        assert chunk == read_log(tmp_path, offset, "ab")
+        offset = chunk.next_offset
+    assert offset == chunk.end_offset
+
+
+def test_a_log_is_whole_up_to_its_size(tmp_path):
+    writer = LogWriter(tmp_path, LogSize(MIB))
+    for _ in range(MIB // (FRAME_BYTES + 4)):
+        writer.append(0, False, bytes(FRAME_BYTES))
+    assert not read_all(tmp_path)[2]
 
 
 def test_a_frame_that_a_dying_writer_cut_short_is_passed_over(tmp_path):
@@ -136,15 +155,17 @@ def test_a_spool_keeps_all_that_its_reader_has_not_consumed_in_few_files(seed, t
 
 
 @pytest.mark.parametrize("goes_on", [True, False])
-def test_a_reader_learns_of_output_that_the_disk_did_not_take(tmp_path, goes_on):
+@pytest.mark.parametrize("frames", [1, 2 * MIB // FRAME_BYTES])
+def test_a_little_output_waits_for_the_disk_and_a_reader_learns_of_more_that_is_lost(tmp_path, frames, goes_on):
     (folder := tmp_path / "log").mkdir()
     writer = LogWriter(folder, LogSize(MIB))
     writer.append(0, False, b"a")
     folder.rename(tmp_path / "away")
-    writer.append(0, False, b"lost")
+    for _ in range(frames):
+        writer.append(0, False, bytes(FRAME_BYTES))
     (tmp_path / "away").rename(folder)
     if goes_on:
         writer.append(0, False, b"b")
     writer.close()
     first = read_log(folder, 0, "a")
-    assert (first.dropped, read_log(folder, first.next_offset, "a").dropped) == (False, True)
+    assert (first.dropped, read_log(folder, first.next_offset, "a").dropped) == (False, frames > 1)

@@ -1,11 +1,9 @@
 """How a real agent runs Payloads."""
 
-import os
 import resource
 import signal
 import socket
 import sys
-import tempfile
 import time
 
 import pytest
@@ -44,14 +42,6 @@ def test_a_payload_gets_its_own_environment_directory_and_gpus_and_no_shell(rig,
         "GREETING",
     }
     assert said == {"none": "\n", "pwd": f"{tmp_path}\n", "echo": "$HOME; *\n"}
-
-
-def test_root_runs_payloads_as_nobody(rig):
-    with tempfile.TemporaryDirectory() as reachable:
-        os.chmod(reachable, 0o755)  # noqa: PTH101
-        rig.agent("n1", "--user", "", "--work-dir", reachable)
-        result = rig.orbit("run", "--", "sh", "-c", "touch mine && id -u >/dev/stdout")
-    assert int(result.stdout) == (os.geteuid() or 65534)
 
 
 def test_what_cannot_start_fails_with_the_reason(rig, write):

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from constellation.core.ledger.endings import has_ended, has_succeeded
+from constellation.core.ledger.endings import has_ended, has_succeeded, is_over
 from constellation.journal.image import Image
 from orbit_api import Kind, Overlap, Ref, Restart, Schedule
 from orbit_api.model.indexes import parse_indexes
@@ -80,8 +80,10 @@ def test_history_has_each_run_once_and_all_work_can_end(seed, monkeypatch):
         for (team, name), admitted in cluster.state.missions.items():
             status = cluster.status(name, team)
             if admitted.mission.is_job and status.total:
-                assert status.has_ended == has_ended(cluster.state, admitted), status
-                assert (status.state is MissionState.SUCCEEDED) == has_succeeded(cluster.state, admitted)
+                assert status.has_ended == is_over(cluster.state, admitted), status
+                assert (status.state is MissionState.SUCCEEDED) == (
+                    status.has_ended and has_succeeded(cluster.state, admitted)
+                )
     image = Image.of_changes(cluster.identity, entries)
     assert stored_part(image.load("test")) == stored_part(cluster.ledger)
 

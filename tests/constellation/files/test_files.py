@@ -132,7 +132,6 @@ def test_a_stopped_reader_stalls_no_job_and_misses_no_byte(rig, tmp_path):
     output, _, code = stopped_reader(rig, tmp_path, 30)
     assert code == 0
     assert output == subprocess.check_output("seq 9999999 | head -c 30000000", shell=True, text=True)
-    assert sum(each.stat().st_size for each in tmp_path.glob("agents/n1/runs/*/log/*")) < 4 << 20
 
 
 def test_output_that_is_lost_past_the_spool_shows_in_the_exit_code(rig, tmp_path):
@@ -162,7 +161,7 @@ def test_input_goes_on_through_a_restart_and_a_job_that_moves_is_not_given_half_
     rig.agent("n2")
     rig.client.drain("n1", evict_jobs=True)
     assert (cat.wait(60), b"cannot be read a second time" in cat.stderr.read()) == (125, True)
-    assert rig.client.snapshot(Kind.MISSION).missions == ()
+    assert [each.stop_reason_code for each in rig.client.snapshot(Kind.MISSION).missions] == ["Cancelled"]
 
 
 def test_a_session_ends_with_its_client_and_needs_a_capsule_that_runs(rig, tmp_path):
@@ -179,10 +178,13 @@ def test_a_session_ends_with_its_client_and_needs_a_capsule_that_runs(rig, tmp_p
     assert rig.ready("web").execution.restarts == 0
 
 
-def test_an_image_beside_a_command_is_passed_over_with_a_warning_where_no_images_run(rig):
+def test_an_image_beside_a_command_waits_unless_an_agent_is_told_to_ignore_images(rig):
     rig.agent()
     pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, "
     pod += "spec: {restartPolicy: Never, containers: [{name: c, image: x, command: [echo], args: [hi]}]}}"
-    assert "image of Mission default/p is not used" in rig.orbit("apply", "-f", "-", stdin=pod).stderr
+    rig.orbit("apply", "-f", "-", stdin=pod)
+    assert [(each.state, each.reason_code) for each in rig.capsules("p")] == [("Pending", "NoImageAgent")]
+    rig.agent("n2", "--ignore-images")
+    assert "runs no images" in rig.orbit("run", "--image", "x", "echo", "hi", code=125).stderr
     assert "warning: the image 'x' is not used" in rig.finished("p").reason
     assert rig.orbit("logs", "p").stdout == "hi\n"

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 
 import pytest
 
+from constellation.journal.backups import Backup
 from constellation.journal.errors import Deposed, JournalError
 from constellation.journal.etcd import journal as etcd_journal
 from constellation.journal.etcd.client import delete, put
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.image import Image
-from constellation.journal.opening import read_backup
+from constellation.journal.opening import restored
 from constellation.journal.rows import records_of, rows_of
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Kind, Labels, Ref
@@ -101,10 +102,12 @@ def test_a_backup_restores_whole_under_a_new_id_and_never_over_a_journal(opened,
     with opened("c") as journal:
         head = journal.head._replace(name="copy")
     (tmp_path / "backup").write_bytes(Image(head, bench.ledger.index, rows_of(records_of(bench.ledger))).to_bytes())
-    with opened("copy", read_backup(tmp_path / "backup")) as journal:
+    saved = Backup(tmp_path / "backup").image
+    image = restored(saved.head, saved.load("backup"))
+    with opened("copy", image) as journal:
         assert (journal.head.id != head.id, journal.head.lineage) == (True, head.lineage)
         assert stored_part(journal.load())[1:] == stored_part(bench.ledger)[1:]  # A restore moves the index on.
-    with pytest.raises(JournalError, match="already"), opened("copy", read_backup(tmp_path / "backup")):
+    with pytest.raises(JournalError, match="already"), opened("copy", image):
         pass
 
 

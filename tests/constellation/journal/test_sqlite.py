@@ -2,7 +2,9 @@ import asyncio
 import shutil
 import sqlite3
 import threading
+import time
 from contextlib import closing
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -82,8 +84,9 @@ class SlowDisk:
 async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_write():
     cluster, disk, identity = Cluster(), SlowDisk(), Identity(name="c")
     writer = GroupCommit(cluster.ledger, disk)
-    runtime, anyone = Runtime(cluster, writer, 0), Caller()
-    service = ConstellationService(runtime, None, lambda: identity, 50, Keyring())
+    runtime, anyone = Runtime(cluster, writer, time.time), Caller()
+    nothing = AsyncMock(**{"each_file.return_value": [], "segments.return_value": []})
+    service = ConstellationService(runtime, None, lambda: identity, 50, Keyring(), nothing, nothing)
     writing = asyncio.create_task(writer.run())
 
     def add(name):

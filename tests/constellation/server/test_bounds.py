@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import resource
+import time
 import tracemalloc
 from contextlib import aclosing
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -16,6 +18,7 @@ from constellation.server.rpc.agents import AgentsService
 from constellation.server.rpc.constellation import ConstellationService
 from constellation.server.runtime import Runtime
 from constellation.server.sealing import Keyring
+from constellation.server.settings import Settings
 from orbit_api import Kind, Labels, Proposal, Ref, Resources, wire
 from orbit_api.model.agents import LedgerPosition
 from orbit_api.net.callers import Caller
@@ -59,7 +62,9 @@ async def test_a_slow_disk_slows_writers_even_those_that_hang_up(monkeypatch):
     monkeypatch.setattr(limits, "JOURNAL_BACKLOG_BYTES", limits.MIB, raising=False)
     cluster, disk = Cluster(), SlowDisk()
     writer = GroupCommit(cluster.ledger, disk)
-    service = ConstellationService(Runtime(cluster, writer, 0), None, lambda: Identity(name="c"), 50, Keyring())
+    service = ConstellationService(
+        Runtime(cluster, writer, time.time), None, lambda: Identity(name="c"), 50, Keyring(), None, None
+    )
     writing = asyncio.create_task(writer.run())
 
     def apply(number):
@@ -82,7 +87,10 @@ async def test_an_agent_is_sent_what_changed_and_one_of_another_protocol_everyth
     cluster = PretendCluster(nodes=1)
     cluster.put(work("many", "x", replicas=50))
     service = AgentsService(
-        Runtime(cluster, None, 0), LedgerPosition(ledger_id="ledger", term="t"), (), None, Keyring()
+        Runtime(cluster, None, time.time),
+        LedgerPosition(ledger_id="ledger", term="t"),
+        Settings(name="c"),
+        SimpleNamespace(keep_s=0),
     )
     request, agent, sent = agents_pb2.FollowRequest(node="n0", agent="a0"), OrderStream(), []
     async with aclosing(service.Follow(request, Caller(protocol=protocol))) as stream:

@@ -150,7 +150,9 @@ def test_a_live_backup_restores_into_etcd_and_the_work_is_adopted(rig, lab, etcd
     wait_for(lambda: not is_alive(int(late.read_text())), "work that the backup does not know to stop")
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-5], lambda data: data[:40] + b"x" + data[41:], lambda _: b""])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-5], lambda data: data[:80] + bytes([data[80] ^ 1]) + data[81:], lambda _: b""]
+)
 def test_a_damaged_backup_restores_nothing(lab, tmp_path, damage):
     (tmp_path / "backup").write_bytes(damage(lab.client(lab.constellation("c")).backup()))
     assert (

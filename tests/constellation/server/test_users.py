@@ -1,13 +1,10 @@
 """Whose work it is, by certificates, and under which Unix account it runs."""
 
 import os
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from orbit_cli.demo.processes import wait_for
-from tests.harness.lab import unavailable
 
 # Accounts that only the test's own processes see, so that the machine's are not changed.
 ACCOUNTS = """
@@ -17,15 +14,6 @@ def lookup(real, position):
     return lambda key: next((pwd.struct_passwd(each) for each in known if each[position] == key), None) or real(key)
 pwd.getpwnam, pwd.getpwuid = lookup(pwd.getpwnam, 0), lookup(pwd.getpwuid, 2)
 """
-
-
-@pytest.fixture
-def shared():
-    if os.geteuid():
-        unavailable("only root can run work as another user")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        yield Path(folder)
 
 
 @pytest.mark.slow
@@ -64,10 +52,9 @@ def test_verified_users_run_under_their_own_accounts_and_never_a_system_one(lab,
     assert "may not reach into a capsule that runs as ada" in by("bob", "exec", "hers", "id", code=125).stderr
     assert "runs as ada" in by("bob", "cp", "hers:.", lab.directory / "copy", code=1).stderr
     taken_over = by("bob", "get", "mission", "hers", "-o", "yaml").stdout.replace("'600'", "'601'")
-    by("bob", "apply", "-f", "-", stdin=taken_over)
+    assert "is ada's" in by("bob", "apply", "-f", "-", stdin=taken_over, code=1).stderr
     rows = by("ada", "history").stdout.splitlines()[1:]
-    assert [row.split()[2] for row in rows] == ["ada", "bob", "backup", "root", "ada"]
-    assert by("ada", "get", "mission", "hers").stdout.split()[-1] == "bob"
+    assert [row.split()[2] for row in rows] == ["ada", "bob", "backup", "root"]
 
     lab.orbit(
         "certs",
@@ -85,9 +72,3 @@ def test_verified_users_run_under_their_own_accounts_and_never_a_system_one(lab,
     )
     wait_for(lambda: by("bob", "get", "missions", code=None).returncode, "the revocation to count")
     by("ada", "get", "missions")
-
-
-def test_an_agent_without_certificates_refuses_user_accounts(lab):
-    assert (
-        "needs --certs" in lab.orbit("node", "run", "--constellation", "127.0.0.1:1", "--user-accounts", code=1).stderr
-    )

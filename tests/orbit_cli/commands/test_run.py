@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from orbit_api import Kind, Mission, Module, Payload, Ref, Restart
+from orbit_api import Jobs, Kind, LimitRange, Mission, Module, Payload, Ref, Restart
 from orbit_cli.demo.processes import ORBIT, wait_for
+from orbit_cli.flags.options import time_limit_s
 from tests.harness.lab import is_alive
-from tests.harness.making import node, quota, work
+from tests.harness.making import amounts, node, quota, work
 from tests.harness.rig import Rig
 
 
@@ -91,8 +92,9 @@ def test_ctrl_c_cancels_and_so_does_delete(rig):
         run = rig.start("run", "--name", "x", "sh", "-c", "echo $$; exec sleep 600")
         pid = int(run.stdout.readline())
         run.send_signal(signal.SIGINT) if code == 130 else rig.orbit("delete", "mission", "x")
-        assert (run.wait(60), rig.capsules("x")) == (code, ())
+        assert run.wait(60) == code
         wait_for(lambda pid=pid: not is_alive(pid), "the command to stop")
+    assert "there is no Mission" in rig.orbit("logs", "x", code=1).stderr
 
 
 def test_it_follows_through_a_restart_of_both_and_repeats_nothing(rig, tmp_path):
@@ -116,9 +118,9 @@ def test_logs_by_capsule_payload_and_tail_within_their_size(rig):
     assert rig.orbit("logs", "pair", "--payload", "b").stdout == "[pair-0] b0\n[pair-1] b1\n"
     assert rig.orbit("logs", "pair", "--payload", "a", "--capsule", "1", "-f").stdout == "a1"
     assert rig.orbit("logs", "chatty", "--tail", "2").stdout == "99999\n100000\n"
-    whole = rig.orbit("logs", "chatty")
-    assert 32_000 < len(whole.stdout) <= 65_536
-    assert "older output was dropped" in whole.stderr
+    cut = rig.orbit("logs", "chatty", code=1)
+    assert (cut.stdout[:4], cut.stdout[-7:], 50_000 < len(cut.stdout) < 90_000) == ("1\n2\n", "100000\n", True)
+    assert "only its start and end are kept" in cut.stderr
     assert "is Pending (0 of 1 nodes fit" in rig.orbit("logs", "waiting", code=1).stderr
 
 
@@ -134,3 +136,23 @@ def test_output_is_exact_in_a_pipe_and_harmless_on_a_terminal(rig, lab):
     subprocess.run(command, env=lab.environment, stdout=terminal, check=True)
     assert os.read(screen, 1000).decode() == "\\x1b]0;title\\x07 \x1b[31mred\x1b[0m \\xff é\r\n"
     os.close(screen), os.close(terminal)
+
+
+def test_work_asks_for_one_cpu_unless_a_flag_or_a_limit_range_says_otherwise(rig):
+    rig.agent("n1", "--cpu", "4")
+    rig.apply(LimitRange(name="small", team="small", default_limits=amounts(cpu="250m")))
+    rig.orbit("run", "-d", "--name", "sweep", "--array", "0-19", "sleep", "600")
+    rig.orbit("run", "-d", "--name", "small", "--team", "small", "true")
+    rig.orbit("run", "-d", "--name", "free", "--cpu", "0", "true")
+    Jobs(rig.server.address).run(["true"], name="python")
+    assert [rig.capsules(each)[0].requests.get("cpu", 0) for each in ("small", "free", "python")] == [250, 0, 1000]
+    assert sum(each.holds_room for each in rig.capsules("sweep")) == 4
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("2-12", 216_000), ("1-0:30", 88_200), ("0:02:00", 120), ("120m", 7200)])
+def test_a_time_limit_is_read_as_slurm_reads_it(text, seconds):
+    assert time_limit_s(text) == seconds
+
+
+def test_a_bare_number_is_no_time_limit(lab):
+    assert "120s or 120m" in lab.orbit("run", "--time-limit", "120", "true", code=125).stderr

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from io import FileIO
 
+from orbit_api import Reason
 from orbit_cli.demo.processes import ORBIT, wait_for
 from tests.harness.lab import is_alive
 from tests.harness.making import work
@@ -42,7 +43,7 @@ def test_a_run_is_cancelled_whenever_ctrl_c_comes(rig):
     rig.agent()
     for moment in (*MOMENTS, "_Rendezvous.__del__"):
         pid = interrupted(rig, moment, "run", "--name", "x", *SLEEPER)
-        assert rig.capsules("x") == ()
+        assert rig.finished("x").reason_code is Reason.CANCELLED
         wait_for(lambda pid=pid: not is_alive(pid), "the command to stop")
 
 
@@ -64,7 +65,7 @@ def test_sigterm_cancels_a_run_whose_output_no_one_reads(rig):
         wait_for(lambda: not select.select([], [pipe], [], 0)[1], "the pipe to fill")
         assert rig.capsules("x")
         run.terminate()
-        wait_for(lambda: not rig.capsules("x"), "it to be cancelled")
+        assert rig.finished("x").reason_code is Reason.CANCELLED
 
 
 def test_a_cancelled_array_still_prints_its_unfinished_lines(rig):
@@ -73,4 +74,4 @@ def test_a_cancelled_array_still_prints_its_unfinished_lines(rig):
     assert sorted(run.stdout.readline() for _ in range(2)) == ["[task 0] whole\n", "[task 1] whole\n"]
     run.terminate()
     assert sorted(run.stdout) == ["[task 0] half\n", "[task 1] half\n"]
-    assert (run.wait(60), rig.capsules("x")) == (143, ())
+    assert (run.wait(60), rig.finished("x").reason_code) == (143, Reason.CANCELLED)

@@ -1,6 +1,7 @@
 """The subqueues that were tried and did not fit, as arrays, so that an event can find the few that it has helped."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -142,7 +143,9 @@ class Parked:
         if key is None:
             self._filters[number] = _NodeFilter(np.ones(self._table.width, bool), lambda _: True)
         else:
-            allowed = np.logical_or.reduce([part.able if gang else part.uncrowded() for part in parts])
+            allowed = np.logical_or.reduce(
+                [part.able if gang else replace(part, secluded=None).uncrowded() for part in parts]
+            )
             samples = [part.replicas._replace(capsules=part.replicas.capsules[:1]) for part in parts]
             self._filters[number] = _NodeFilter(allowed, partial(_any_may_use, samples))
         return number

@@ -52,7 +52,11 @@ class Queue:
         node, gang, account = own_node(*replica), admitted.mission.gang, Account(capsule.team, admitted.user)
         spreading = (capsule.module_key, capsule.revision, module.spread) if module.spread else None
         ports = module.ports and (module.ports, module.ports_taken(with_agent=False))
-        alike = admitted.key if gang else (module.envelope.demand, module.time_limit_s, node, spreading, ports)
+        alike = (
+            admitted.key
+            if gang
+            else (module.envelope.demand, module.time_limit_s, node, spreading, ports, capsule.holds_secret)
+        )
         key = (admitted.priority, admitted.preempts, account, alike, is_held(admitted, capsule) and not gang)
         if (subqueue := self._subqueues.get(key)) is None:
             subqueue = self._subqueues[key] = SubQueue(key, account, gang)

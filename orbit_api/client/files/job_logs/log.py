@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from orbit_api.model.mission import MAIN, Mission, Module, Restart
+from orbit_api.model.keys import MAIN
+from orbit_api.model.mission import Mission, Module, Restart
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.resources import Resources

@@ -41,6 +41,7 @@ class Resource(NamedTuple):
 
 
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
+LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")
 NAMESPACES = Resource("v1", "Namespace", "namespaces", is_namespaced=False)
 PODS = Resource("v1", "Pod", "pods")
 JOBS = Resource("batch/v1", "Job", "jobs")

@@ -3,17 +3,19 @@
 import re
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from orbit_api.client.connections.addresses import External
 from orbit_api.client.connections.external import ExternalClient, NoAccess, not_carried
 from orbit_api.client.kubernetes.adapter import logs, sets, status
-from orbit_api.client.kubernetes.adapter.api import JOBS, NAMESPACES, PODS, Api
+from orbit_api.client.kubernetes.adapter.api import JOBS, LIMIT_RANGES, NAMESPACES, PODS, Api
 from orbit_api.client.kubernetes.adapter.translation import values_manifest, workload_manifest
 from orbit_api.client.kubernetes.connection.cluster_id import SYSTEM_NAMESPACE, cluster_id_in
 from orbit_api.client.kubernetes.connection.kubeconfig import find_access
 from orbit_api.client.kubernetes.formats.object_sets import Json
+from orbit_api.model.admission import without_default_cpu
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission
@@ -22,6 +24,7 @@ from orbit_api.model.records import Capsule, Snapshot
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.status import statuses_in
 from orbit_api.primitives.errors import InvalidInput, LogUnavailable, OrbitError, Unreachable
+from orbit_api.rules.resources import CPU
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _LOG_PAUSE_S = 0.5
@@ -63,6 +66,8 @@ class KubernetesClient(ExternalClient):
             return Effect.CHANGED
         if not isinstance(spec, Mission):
             raise not_carried("Kubernetes", [f"Orbit's own {Ref.to(spec).kind}"])
+        if any(each.default_cpu for module in spec.modules for each in module.payloads) and self._gives_cpu(spec.team):
+            spec = replace(spec, modules=tuple(map(without_default_cpu, spec.modules)))
         manifest = workload_manifest(spec)
         for found in sets.workloads_in(self._api, spec.team, spec.name) if _are_names(spec.team, spec.name) else ():
             is_retry = found["metadata"].get("annotations", {}).get(sets.REQUEST_ANNOTATION) == proposal.request_id
@@ -157,6 +162,15 @@ class KubernetesClient(ExternalClient):
             stack.pop_all()
         self._checked, self._id = api, found
         return found
+
+    def _gives_cpu(self, namespace: str) -> bool:
+        """Whether a LimitRange has a default for it. The API server has filled that in from any bounds."""
+        with suppress(Refused):
+            ranges = self._api.list(LIMIT_RANGES, namespace)
+            return any(
+                CPU in item.get("defaultRequest", ()) for each in ranges for item in each["spec"].get("limits") or ()
+            )
+        return False
 
     def _own_workload(self, team: str, name: str) -> Json:
         for each in sets.workloads_in(self._api, team, name) if _are_names(team, name) else ():

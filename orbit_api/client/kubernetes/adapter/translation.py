@@ -23,11 +23,33 @@ _POD_LABEL = "orbit/mission"
 _MISSION_FIELDS = (*MISSION_TERMS, "labels", "priority_class", "schedule")
 _MODULE_FIELDS = (
     *("name", "replicas", "payloads", "init_payloads", "restart", "grace_s", "time_limit_s", "max_restarts"),
-    *("completions", "array", "attached", "rollout", "node_name", "labels", "annotations", "stop_delay_s"),
+    *(
+        "completions",
+        "requeue_if_lost",
+        "array",
+        "attached",
+        "rollout",
+        "node_name",
+        "labels",
+        "annotations",
+        "stop_delay_s",
+    ),
     *("node_selector", "node_affinity", "tolerations", "gpu_models"),
 )
 _PAYLOAD_FIELDS = (
-    *("name", "requests", "limits", "image", "needs_image", "command", "args", "env", "env_from", "mounts"),
+    *(
+        "name",
+        "requests",
+        "limits",
+        "image",
+        "needs_image",
+        "default_cpu",
+        "command",
+        "args",
+        "env",
+        "env_from",
+        "mounts",
+    ),
     *("working_dir", "sidecar", "readiness", "liveness", "startup", "ports", "container_ports"),
 )
 _PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")

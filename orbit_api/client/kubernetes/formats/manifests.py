@@ -90,20 +90,10 @@ def read_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
                 else:
                     bundle.add(convert(read), document.source)
             elif kind in _VALUES and document.value.get("apiVersion") in ("v1", None):
-                _add_values(manifest, bundle)
+                bundle.add(values_of(kind, document.value), document.source)
             else:
                 bundle.skip(kind[:80])
     _add_workloads(workloads, scheduled, bundle)
-
-
-def _add_values(manifest: Manifest, bundle: Bundle) -> None:
-    """Manifests are often published with a blank to fill in, which must not keep the rest from being read."""
-    try:
-        with manifest.document.locating():
-            bundle.add(values_of(manifest.kind, manifest.document.value), manifest.document.source)
-    except InvalidInput as error:
-        bundle.warn(f"{InvalidInput(error.cause, *error.place)}, so this {manifest.kind} is skipped", error.source)
-        bundle.skip(f"faulty {manifest.kind}")
 
 
 def _add_node(read: schema.Node, source: str, bundle: Bundle) -> None:

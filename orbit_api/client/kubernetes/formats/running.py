@@ -123,7 +123,7 @@ def lifetime_of(kind: str, pod: schema.PodSpec, spec: schema.WorkloadSpec | None
     if spec.backoff_limit or fields["restart"] is Restart.ON_FAILURE:
         retries = _DEFAULT_BACKOFF_LIMIT if spec.backoff_limit is None else spec.backoff_limit
         fields |= {"restart": Restart.ON_FAILURE, "max_restarts": retries}
-    if spec.completions and spec.completions > spec.parallelism:
+    if spec.completions and (spec.suspend or spec.completions > spec.parallelism):
         fields["completions"] = spec.completions
     return fields
 

@@ -17,8 +17,8 @@ from orbit_api.client.slurm.adapter.sbatch_script import batch_job
 from orbit_api.client.slurm.connection import COMMENT_PREFIX, CommandError, SlurmShell
 from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.indexes import parse_indexes, spell_indexes
-from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
-from orbit_api.model.mission import MAIN, Mission
+from orbit_api.model.keys import DEFAULT_TEAM, MAIN, MissionKey
+from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Effect, Kind, Outcome, Proposal, Ref, refused
 from orbit_api.model.records import Capsule, CapsuleState, Snapshot
 from orbit_api.primitives import limits

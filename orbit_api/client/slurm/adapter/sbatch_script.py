@@ -20,9 +20,10 @@ from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY
 _MISSION_FIELDS = (*MISSION_TERMS, "labels", "after", "after_any", "held", "gang")
 _MODULE_FIELDS = (
     *("name", "replicas", "payloads", "restart", "time_limit_s", "max_restarts", "array", "array_values"),
+    "requeue_if_lost",
     *("distributed", "attached", "node_name", "node_selector", "node_affinity", "tolerations", "gpu_models"),
 )
-_PAYLOAD_FIELDS = ("name", "requests", "limits", "command", "args", "env", "working_dir", "image")
+_PAYLOAD_FIELDS = ("name", "requests", "limits", "command", "args", "env", "working_dir", "image", "default_cpu")
 _WORD = re.compile(r"[\w.+-]+", re.ASCII)  # Slurm reads commas, colons, brackets and the like as syntax.
 
 # If a lost reply has led to a second job, only one of the two gets the claim.

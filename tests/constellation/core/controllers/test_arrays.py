@@ -100,7 +100,7 @@ def test_cancelling_some_tasks_leaves_the_rest_and_cancelling_all_makes_one_reco
     cluster.cancel(key("sweep"), "ada")
     cluster.run_for(2)
     assert [(each.name, each.end) for each in cluster.ended()] == [
-        (name, RunEnd.CANCELLED) for name in ("sweep-1", "sweep-0", "sweep-4", "sweep")
+        (name, RunEnd.CANCELLED) for name in ("sweep", "sweep-1", "sweep-0", "sweep-4")
     ]
     assert (cluster.status("sweep").failed, cluster.state.charged, cluster.queue()) == (
         1000,

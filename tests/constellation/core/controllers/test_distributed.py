@@ -84,6 +84,7 @@ def test_a_rank_that_is_done_runs_again_if_its_gang_is_preempted_and_a_restart_f
     done, _ = as_seen(cluster, cluster.capsules("g"), cluster.state.now_s)
     assert done.reason == "Completed; waiting for the other ranks"
     cluster.put(task("urgent", 8, priority=9))
+    cluster.run_for(0.5)
     assert cluster.status("g").pending == 2
     cluster.finish("urgent")
     cluster.run_for(1)

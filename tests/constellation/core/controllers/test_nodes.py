@@ -152,7 +152,7 @@ def test_a_new_agent_is_not_given_the_old_ones_runs():
 def test_a_success_counts_even_if_the_node_comes_back_smaller_or_late(away_s, cpu):
     cluster = PretendCluster(2)
     cluster.cordon("n1")
-    cluster.put(work("job", "train", cpu=4, restart=Restart.NEVER))
+    cluster.put(work("job", "train", cpu=4, restart=Restart.NEVER, requeue_if_lost=True))
     (order,) = cluster.all_orders()
     cluster.silent = {"n0"}
     cluster.run_for(away_s)

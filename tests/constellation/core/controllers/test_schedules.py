@@ -124,3 +124,18 @@ def test_the_latest_time_is_found_across_any_change_of_the_clocks(cron, zone):
         for hour in (1, 6, 14, 18):
             now_s = datetime.fromisoformat(f"{day}T{hour:02}:00:30Z").timestamp()
             assert 0 < (latest_s := schedule.latest_s(now_s)) <= now_s < schedule.next_s(latest_s)
+
+
+@pytest.mark.parametrize(("jump_s", "since"), [(-3 * 3600, 2), (-60, 1), (3 * 3600, 3)])
+def test_after_a_jump_of_the_clock_a_schedule_goes_on_and_doubles_no_run(jump_s, since):
+    cluster = PretendCluster(now_s=1e9)
+    cluster.put(task("tick", schedule=Schedule(cron="* * * * *", keep_succeeded=0)))
+    cluster.end_runs(lambda _: 0)
+    cluster.run_for(119.5)
+    cluster.now_s += jump_s
+    cluster.follow_clock(cluster.now_s, jump_s, 1e9)
+    cluster = cluster.restarted()
+    cluster.end_runs(lambda _: 0)
+    cluster.run_for(119.5)
+    names = [each.mission for each in cluster.ended()]
+    assert len(names) == len(set(names)) == 2 + since

@@ -5,19 +5,22 @@ from datetime import timedelta
 
 import pytest
 
+from constellation.core.ledger.admission import Author
 from orbit_api import CapsuleState, Cause, Execution, Kind, LimitRange, Proposal, Ref, RunEnd
 from tests.harness.making import key, task, work
 from tests.harness.pretend import PretendCluster, moment
 
 
-def test_a_preempted_run_is_recorded_with_who_took_its_room_and_counts_until_then():
+def test_a_preempted_run_is_recorded_with_who_took_its_room_and_counts_until_it_is_gone():
     cluster = PretendCluster(1)
     cluster.end_runs(lambda _: None)
     cluster.put(task("low", 8), user="ada")
     cluster.run_for(10)
     cluster.put(task("urgent", 8, priority=5, team="ops"))
+    assert cluster.ended() == []
+    cluster.run_for(0.5)
     (run,) = cluster.ended()
-    assert (run.name, run.user, run.user_verified, run.node, run.run_s) == ("low-0", "ada", False, "n0", 10)
+    assert (run.name, run.user, run.user_verified, run.node, run.run_s) == ("low-0", "ada", False, "n0", 10.5)
     assert (run.end, run.reason, run.exit_code) == (RunEnd.REQUEUED, "preempted by ops/urgent-0", None)
 
 
@@ -43,11 +46,12 @@ def test_every_way_off_a_node_makes_one_record_and_rewriting_a_capsule_none():
     for name in ("deleted", "waits"):
         cluster.delete(Ref(Kind.MISSION, name))
     cluster.cancel(key("web"), "ada")
+    cluster.run_for(0.5)
     assert [(each.name, each.reason.removeprefix("Cancelled: ")) for each in cluster.ended()] == [
+        ("waits", "its Mission was deleted"),
         ("changed-0", "its Mission was changed or scaled down"),
         ("web-1", "its Mission was changed or scaled down"),
         ("deleted-0", "its Mission was deleted"),
-        ("waits", "its Mission was deleted"),
         ("web-0", "by ada"),
     ]
 
@@ -68,8 +72,8 @@ def test_whoever_changes_what_a_mission_runs_becomes_its_user():
     cluster = PretendCluster()
 
     def user_after(spec, verified):
-        list(cluster.apply_each([Proposal(spec, user="login")], verified))
-        cluster.settle(cluster.now_s)
+        list(cluster.apply_each([Proposal(spec, user="login")], Author("", verified)))
+        cluster.run_for(0.5)
         return cluster.all_orders()[0].user
 
     assert user_after(task("job"), "ada") == "ada"
@@ -104,11 +108,11 @@ def test_a_definition_runs_as_whoever_sent_it_whatever_a_teammate_changes_around
     cluster, first = PretendCluster(), work("web", "adas", replicas=2)
     extra = replace(first.modules[0], name="extra", replicas=0)
     for spec, user in ((first, "ada"), (replace(first, modules=(*first.modules, extra)), "bob")):
-        list(cluster.apply_each([Proposal(spec)], user))
+        list(cluster.apply_each([Proposal(spec)], Author("", user)))
         cluster.run_for(1)
         assert {each.user for each in cluster.all_orders()} == {"ada"}
     cluster.seen = lambda order: {"execution": Execution(ready=order.module.payloads[0].command == ("adas",))}
-    list(cluster.apply_each([Proposal(work("web", "eves", replicas=2))], "eve"))
+    list(cluster.apply_each([Proposal(work("web", "eves", replicas=2))], Author("", "eve")))
     cluster.run_for(1)
     running = {(each.module.payloads[0].command[0], each.user) for each in cluster.all_orders()}
     assert (running, {each.user for each in cluster.ended()}) == ({("adas", "ada"), ("eves", "eve")}, {"ada"})

@@ -29,7 +29,7 @@ def job(name="job", cpu=4, **fields):
 @pytest.mark.parametrize(
     "take_off",
     [
-        lambda cluster: cluster.delete(Ref(Kind.NODE, "n0")),
+        lambda cluster: cluster.delete(Ref(Kind.NODE, "n0"), force=True) and cluster.machines.pop("n0"),
         lambda cluster: cluster.drain("n0", evict_jobs=True),
         lambda cluster: cluster.put(work("urgent", "x", cpu=4, priority=1, node_name="n0")),
         lambda cluster: report_unknown(cluster, "n0"),
@@ -41,7 +41,7 @@ def test_whatever_takes_it_off_its_node_holds_it(take_off):
     cluster.settle()
     assert (cluster.nodes_of("job"), cluster.reason("job")[:5]) == ([""], "Held:")
     cluster.release(MissionKey("default", "job"))
-    cluster.settle()
+    cluster.run_for(1)
     assert cluster.nodes_of("job") != [""]
 
 

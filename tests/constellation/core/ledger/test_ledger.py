@@ -170,3 +170,13 @@ def test_a_request_id_counts_within_the_team_of_its_object():
     assert [each.effect for each in (*first, bench.put(node("n"), request_id="1"))] == [Effect.CREATED] * 4
     assert bench.put(mission("m", team="a b"), request_id="1") == first[1]
     assert "already used to apply Mission b/m" in bench.delete(Ref(Kind.MISSION, "m", "b"), "1").refusal.message
+
+
+def test_one_teams_request_ids_do_not_push_out_anothers(monkeypatch):
+    monkeypatch.setattr(limits, "REQUEST_IDS", 20)
+    bench = Bench()
+    first = bench.put(mission("m", team="a"), request_id="once")
+    for number in range(100):
+        bench.put(mission("m", team="b"), request_id=str(number))
+    assert bench.put(mission("m", team="a"), request_id="once") == first
+    assert [bench.ledger.receipts.has_all_after(first.index, team) for team in "ab"] == [True, False]

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from constellation.core.ledger.missions import DeleteMission
-from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain
+from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain, JoinNode
 from constellation.core.scheduler.policies.catalogue import POLICIES
 from orbit_api import (
     AffinityTerm,
@@ -21,7 +21,9 @@ from orbit_api import (
 )
 from orbit_api.client.files.tables import Table
 from orbit_api.model.keys import MissionKey
-from tests.harness.making import Bench, amounts, mission, node, quota
+from orbit_api.model.secrets import EnvSource
+from orbit_api.rules.constraints import Ability
+from tests.harness.making import Bench, amounts, mission, node, quota, task
 
 ZONE = "topology.kubernetes.io/zone"
 every_policy = pytest.mark.parametrize("policy", POLICIES)
@@ -231,3 +233,15 @@ def test_pack_does_no_worse_than_best_fit_without_gpus(shapes):
         return sum(bench.state.used[name] / bench.state.capacity[name] for name in ("cpu", "memory"))
 
     assert sum(allocated("pack", seed) for seed in range(3)) >= sum(allocated("best-fit", seed) for seed in range(3))
+
+
+def test_under_one_account_work_that_holds_a_secret_has_no_other_team_beside_it():
+    secret = {"payload": {"env_from": (EnvSource(secret="s"),)}}
+    bench = Bench()
+    bench.do(JoinNode(node("shared", 8, agent="x", abilities=(Ability.SHARED_ACCOUNT,))))
+    bench.put(task("first", team="b"))
+    bench.put_all(task("plain", team="a"), task("holder", team="a", **secret))
+    assert (bench.running(), "share one account" in bench.reason("holder")) == (["first", "plain"], True)
+    assert bench.finish("first") == ["holder"]
+    bench.put(task("later", team="b"))
+    assert bench.finish("holder") == ["later"]

@@ -229,7 +229,7 @@ def test_a_user_of_one_namespace_needs_only_the_shipped_role_besides(mixed):
     mixed.lab.orbit("delete", "mission", "own", *flags)
 
 
-def test_run_becomes_a_job_whose_output_and_code_come_back_and_ctrl_c_deletes_it(mixed):
+def test_run_becomes_a_job_whose_output_and_code_come_back_and_ctrl_c_stops_it(mixed):
     run = ("run", "--selector", "site=east", "--cpu", "100m", "--image", "busybox")
     result = mixed.lab.orbit(*run, "--name", "once", "--", "sh", "-c", "echo hi; exit 3", code=3)
     assert (result.stdout, mixed.lab.orbit("logs", "once").stdout) == ("hi\n", "hi\n")
@@ -240,7 +240,23 @@ def test_run_becomes_a_job_whose_output_and_code_come_back_and_ctrl_c_deletes_it
     assert running.stdout.readline() == "up\n"
     running.send_signal(signal.SIGINT)
     assert running.wait(30) == 130
-    wait_for(lambda: "long" not in mixed.east.kubectl("get", "jobs,pods", "-o", "name").stdout, "its pod to go")
+    wait_for(lambda: "long" not in mixed.east.kubectl("get", "pods", "-o", "name").stdout, "its pod to go")
+    assert mixed.lab.orbit(*run, "--name", "long", "--", "echo", "again").stdout == "again\n"
+
+
+def test_run_asks_for_one_cpu_unless_the_namespace_has_a_default(mixed, write):
+    ranged = "{apiVersion: v1, kind: LimitRange, metadata: {name: small, namespace: ranged}, "
+    mixed.east.kubectl("create", "namespace", "ranged")
+    mixed.east.kubectl(
+        "apply", "-f", write("range.yaml", ranged + "spec: {limits: [{type: Container, max: {cpu: 500m}}]}}")
+    )
+
+    def asked_in(team):
+        mixed.lab.orbit("run", "-d", "--selector", "site=east", "--image", "x", "--team", team, "--name", "cpu", "true")
+        path = "jsonpath={.spec.template.spec.containers[0].resources.requests.cpu}"
+        return mixed.east.kubectl("get", "job", "cpu", "-n", team, "-o", path).stdout
+
+    assert (asked_in("default"), asked_in("ranged")) == ("1", "")
 
 
 @pytest.mark.parametrize(

@@ -234,3 +234,11 @@ def test_a_disruption_budget_selects_by_the_labels_of_pods(read, selector, cover
     with pytest.raises(InvalidInput, match="matchLabel"):
         read(head | {"spec": {"selector": {"matchLabel": {"app": "web"}}, "minAvailable": 1}})
     assert "guards nothing" in read(workload(), head | {"spec": {"minAvailable": 1}}).notes[0]
+
+
+@pytest.mark.parametrize(("kind", "field"), [("Secret", "data"), ("ConfigMap", "binaryData")])
+def test_values_that_cannot_be_read_refuse_the_whole_file(write, kind, field):
+    pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: x}]}}"
+    values = f"{{apiVersion: v1, kind: {kind}, metadata: {{name: s}}, {field}: {{token: <fill in>}}}}"
+    with pytest.raises(InvalidInput, match=f"app.yaml.*{field}.token: is not base64"):
+        read_files(write("app.yaml", f"{pod}\n---\n{values}"))

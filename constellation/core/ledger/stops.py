@@ -1,0 +1,170 @@
+"""One live copy: a run that is taken off its node is stopping until its agent says that it is gone.
+
+No change has to think of that. `follow_up` sees what each has done, and adds to its commit the runs that now stop,
+and the marks on the capsules that must wait for them.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.history import History, RunEnding, span_of
+from constellation.core.ledger.state import State
+from orbit_api.model.agents import RunReport
+from orbit_api.model.execution import Execution
+from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.node import Node
+from orbit_api.model.proposals import Effect
+from orbit_api.model.reasons import Reason
+from orbit_api.model.records import AdmittedMission, Capsule, Event, PublicRecord, StoppingRun
+from orbit_api.model.schedule import Overlap
+
+
+@dataclass(frozen=True, slots=True)
+class EndStops:
+    """These runs are gone. Each comes with its agent's last word on it, if there is any."""
+
+    runs: Sequence[tuple[StoppingRun, RunReport | None]]
+
+    def decide(self, state: State, index: int) -> Decision:
+        events = [event for run, report in self.runs for event in _ended(state, run, report)]
+        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+
+
+@dataclass(frozen=True, slots=True)
+class GiveUp:
+    runs: Sequence[StoppingRun]
+
+    def decide(self, state: State, index: int) -> Decision:
+        return Decision(Effect.CHANGED, given_up(self.runs)) if self.runs else UNCHANGED
+
+
+def given_up(runs: Iterable[StoppingRun]) -> list[Event]:
+    """For runs whose agent will never say. History has them as ending when they were told to."""
+    return [Event(each, deleted=True) for each in runs]
+
+
+def follow_up(
+    state: State,
+    history: History,
+    endings: Sequence[RunEnding],
+    gone: Collection[CapsuleKey],
+    events: list[Event],
+    replaced: list[PublicRecord | None],
+) -> None:
+    """Call it once `events` are written. It writes more, and brings both lists up to date."""
+
+    def write(event: Event) -> None:
+        events.append(event)
+        replaced.append(state.write(event))
+
+    nodes_before = {each.name: each for each in replaced if type(each) is Node}
+    for ending in endings:
+        node = nodes_before.get(ending.capsule.node) or state.nodes.get(ending.capsule.node)
+        is_left_running = ending.capsule.holds_room and ending.capsule.key not in gone
+        if node and is_left_running and (run := _stopping_run(state, history, ending, node)):
+            write(Event(run))
+    if not (state.stopping or state.stopping.waiting or state.restored_nodes):
+        return
+    positions = {each.record.key: at for at, each in enumerate(events) if type(each.record) is Capsule}
+    concerned = _concerned(state, events)
+    if _begins_or_ends_restore(state, nodes_before.values()):
+        concerned = (each.key for each in state.all_capsules() if each.pending)
+    for key in dict.fromkeys([*positions, *concerned]):
+        capsule = state.capsule(key)
+        if capsule and capsule.awaits_stop != (must_wait := capsule.pending and _must_wait(state, capsule)):
+            write(Event(replace(capsule, awaits_stop=must_wait)))
+            if key in positions:
+                events[positions[key]] = events.pop()
+                replaced.pop()
+
+
+def _stopping_run(state: State, history: History, ending: RunEnding, node: Node) -> StoppingRun | None:
+    capsule, admitted, record = ending
+    module, report = admitted.module_of(capsule), history.report_on(capsule)
+    if not (node.agent and module.runs) or (report and report.ended) or not (node.ready or module.outlasts_loss):
+        return None
+    if node.name not in state.nodes and not module.outlasts_loss:
+        return None
+    return StoppingRun(
+        capsule=capsule,
+        agent=node.agent,
+        index=record.index,
+        ended=record,
+        due_s=state.now_s + module.stops_after_s + module.grace_s,
+        outlasts_loss=module.outlasts_loss,
+        scheduled_by=admitted.scheduled_by,
+    )
+
+
+def _concerned(state: State, events: Sequence[Event]) -> Iterator[CapsuleKey]:
+    """The capsules whose waiting may have begun or ended with these events' stopping runs."""
+    runs = [each.record for each in events if type(each.record) is StoppingRun]
+    yield from (each.capsule.key for each in runs)
+    missions = dict.fromkeys(each.mission_key for each in runs)
+    for key in missions:
+        if key in state.missions and state.missions[key].mission.gang:
+            yield from state.capsules_of(key)
+    teams = {key.team for key in missions if key not in state.stopping.by_mission}
+    yield from (each for team in sorted(teams) for each in state.stopping.followers.get(team, ()))
+
+
+def _begins_or_ends_restore(state: State, before: Collection[Node]) -> bool:
+    """Whether a node that is ready has come into doubt, or the last of those has left it."""
+    ready = state.restored_and_ready
+    came = (each.name in ready and not (each.restored_at and each.ready) for each in before)
+    return any(came) if ready else any(each.restored_at for each in before)
+
+
+def _awaits_restore(state: State, created: int) -> bool:
+    """Whether a job could be running from after the backup. New work does not wait for nodes that are silent."""
+    return bool(state.restored_and_ready) or created < next(iter(state.restored_nodes.values()))
+
+
+def _must_wait(state: State, capsule: Capsule) -> bool:
+    admitted, stopping = state.missions[key := capsule.mission_key], state.stopping
+    if not ((module := admitted.module_of(capsule)).is_job or module.rollout.in_place):
+        return False
+    if module.outlasts_loss and state.restored_nodes and _awaits_restore(state, admitted.created):
+        return True
+    if capsule.key in stopping.by_capsule or (admitted.mission.gang and key in stopping.by_mission):
+        return True
+    follows = (MissionKey(key.team, name) for name in admitted.mission.dependencies)
+    return any(each in stopping.by_mission for each in follows) or _overlaps(state, admitted)
+
+
+def _overlaps(state: State, admitted: AdmittedMission) -> bool:
+    """Whether it is a run of a schedule that allows one at a time, and an earlier one is still stopping."""
+    parent = state.missions.get(MissionKey(admitted.key.team, admitted.scheduled_by)) if admitted.scheduled_by else None
+    if not parent or not parent.mission.schedule or parent.mission.schedule.overlap is Overlap.ALLOW:
+        return False
+    others = (next(iter(runs.values())) for key, runs in state.stopping.by_mission.items() if key != admitted.key)
+    return any((each.team, each.scheduled_by) == parent.key for each in others)
+
+
+def _ended(state: State, run: StoppingRun, report: RunReport | None) -> Iterator[Event]:
+    """Its record and its capsule take what happened after it was told to stop."""
+    was, ended = run.capsule, replace(run.ended, ended_s=state.now_s)
+    execution = replace(report.execution, ready=False, usage=None, exit_code=None) if report else None
+    if execution:
+        started_s, ended_s = span_of(was, execution, state.now_s)
+        ended = replace(
+            ended,
+            started_s=started_s,
+            ended_s=ended_s,
+            restarts=execution.restarts,
+            peak_cpu_milli=execution.peak_cpu_milli,
+            peak_memory_bytes=execution.peak_memory_bytes,
+        )
+    if report and report.reason_code is Reason.DOWNLOAD_ERROR:
+        ended = replace(ended, reason=f"{ended.reason}; {report.reason}")
+    yield Event(replace(run, ended=ended), deleted=True)
+    if (capsule := state.capsule(was.key)) is None:
+        return
+    if capsule.finished and capsule.run == was.run:
+        execution = execution or capsule.execution or Execution()
+        execution = replace(execution, finished_at=datetime.fromtimestamp(ended.ended_s, UTC))
+        yield Event(replace(capsule, execution=execution, ended_s=state.now_s))
+    elif capsule.pending and execution and capsule.attempts > was.attempts and capsule.revision == was.revision:
+        yield Event(replace(capsule, attempts=was.attempts + bool(execution.started_at) + execution.restarts))

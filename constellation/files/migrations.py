@@ -1,0 +1,20 @@
+"""Brings a folder of files from format 1 to the newest. No other code knows the old format."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from constellation.files.names import RESULTS, name_for
+from orbit_api.model.keys import MissionKey
+
+_OLD_RESULTS = re.compile(r"results-([0-9a-f]{20})")  # It did not say whose they were.
+
+
+def unnamed_runs(names: Iterable[str]) -> set[str]:
+    return {match[1] for each in names if (match := _OLD_RESULTS.fullmatch(each))}
+
+
+def migrate(folder: Path, missions: Mapping[str, MissionKey]) -> None:
+    """`missions` are by run id."""
+    for run_id, mission in missions.items():
+        (folder / f"results-{run_id}").rename(folder / name_for(RESULTS, mission, run_id))

@@ -1,0 +1,107 @@
+"""A backup: one zip file with the ledger, history's segments, and the uploads, results and logs."""
+
+import re
+import shutil
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+from typing import IO
+
+from constellation.journal.errors import JournalError
+from constellation.journal.history.archive import Archive
+from constellation.journal.image import Image
+from orbit_api.disk.atomic_write import writing_whole
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput
+
+_LEDGER, _HISTORY, _FILES = "ledger", "history", "files"
+_NAME = re.compile(r"[0-9a-z][0-9a-z.-]*")
+
+
+def backup_parts(
+    ledger: Callable[[], Image], history: Iterable[tuple[str, bytes]], files: Iterable[tuple[str, IO[bytes]]]
+) -> Iterator[bytes]:
+    """Taking each part blocks."""
+
+    def members() -> Iterator[tuple[str, IO[bytes]]]:
+        yield _LEDGER, BytesIO(ledger().to_bytes())
+        yield from ((f"{_HISTORY}/{name}", BytesIO(data)) for name, data in history)
+        yield from ((f"{_FILES}/{name}", file) for name, file in files)
+
+    sink = _Sink()
+    with zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]
+        for name, content in members():
+            with archive.open(name, "w", force_zip64=True) as member:
+                while data := content.read(limits.PAGE_BYTES):
+                    member.write(data)
+                    yield from sink.pages(least_bytes=limits.PAGE_BYTES)
+    yield from sink.pages(least_bytes=1)
+
+
+class Backup:
+    """A backup file, checked in full. One of formats 1 and 2 is a ledger alone."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._reading(), path.open("rb") as file:
+            self._is_whole = file.read(2) == b"PK"
+            if not self._is_whole:
+                self.image = Image.from_bytes(path.read_bytes(), path)
+                return
+            with zipfile.ZipFile(file) as archive:
+                if damaged := archive.testzip():
+                    raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+                self.image = Image.from_bytes(archive.read(_LEDGER), path)
+
+    def restore_history(self, archive: Archive) -> None:
+        for name, content in self._members(_HISTORY):
+            archive.put(name, content.read())
+
+    def restore_files(self, folder: Path) -> None:
+        for name, content in self._members(_FILES):
+            try:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with writing_whole(folder / name) as file:
+                    shutil.copyfileobj(content, file, limits.MIB)
+            except OSError as error:
+                raise JournalError(f"cannot write {folder / name}: {error.strerror}") from None
+
+    def _members(self, kind: str) -> Iterator[tuple[str, IO[bytes]]]:
+        if not self._is_whole:
+            return
+        with self._reading(), zipfile.ZipFile(self._path) as archive:
+            for member in archive.namelist():
+                if _NAME.fullmatch(name := member.removeprefix(f"{kind}/")) and name != member:
+                    with archive.open(member) as content:
+                        yield name, content
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InvalidInput((error.strerror or "").lower(), source=str(self._path)) from None
+        except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, NotImplementedError) as error:
+            raise JournalError(f"{self._path} is damaged, cut short or not an Orbit backup: {error}") from None
+
+
+class _Sink:
+    """What zipfile takes for a pipe."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+
+    def write(self, data: bytes) -> int:
+        self._data += data
+        return len(data)
+
+    def flush(self) -> None:
+        """Its pages are taken as they are needed."""
+
+    def pages(self, least_bytes: int) -> Iterator[bytes]:
+        while len(self._data) >= least_bytes:
+            yield bytes(self._data[: limits.PAGE_BYTES])
+            del self._data[: limits.PAGE_BYTES]
