@@ -32,6 +32,10 @@ class OrderStream:
 def supersedes(offered: LedgerPosition, obeyed: LedgerPosition) -> bool:
     """Whether orders from `offered` are no older than those that the agent has.
 
-    A leader that was frozen may wake, and send orders that its successor has long since replaced.
+    A leader that was frozen may wake, and send orders that its successor has long since replaced. A journal that
+    was put back from a snapshot has a later epoch, and would order again what has since been stopped.
     """
-    return offered.ledger_id != obeyed.ledger_id or (offered.epoch, offered.index) >= (obeyed.epoch, obeyed.index)
+    if offered.ledger_id != obeyed.ledger_id:
+        return True
+    went_back = offered.lineage and offered.index < obeyed.index
+    return not went_back and (offered.epoch, offered.index) >= (obeyed.epoch, obeyed.index)

@@ -49,8 +49,8 @@ class Restart(StrEnum):
 class Payload:
     """One process of a capsule.
 
-    With both an `image` and a `command`, it runs the command on the node itself where the agent runs no images, unless
-    it `needs_image`. `args` follow the command or the image's entrypoint. `run_as` is USER[:GROUP] in the image.
+    An agent with `--ignore-images` runs the `command` on the node itself, unless the Payload `needs_image`.
+    `args` follow the command or the image's entrypoint. `run_as` is USER[:GROUP] in the image.
 
     ports: taken on its node, and passed to it in variables.
     container_ports: Kubernetes' containerPorts. They are taken only on a node with an agent, whose network it shares.

@@ -55,7 +55,7 @@ class World:
         self.plane_network = Network(self, "plane")
         self.load_milli = 1000
         self.commits, self.answers, self.ordered = [], {}, {}
-        self._service_runs = {}  # The index of each, by run id.
+        self._run_indexes = {}  # By run id.
         self._forgotten = set()  # Run ids from the history that was lost when a snapshot was put back unannounced.
         self.finished = set()  # Run ids.
         self.over = set()  # Jobs that a restored ledger has as placed, and that have in truth finished.
@@ -86,8 +86,7 @@ class World:
             assert all(each.run_id in self._forgotten for each in twins), "a job has two live copies"
             assert order.run_id not in self.ordered, "one run of a job was started twice"
             assert order.capsule.key not in self.over, "a job that had finished ran again after a restore"
-        else:
-            self._service_runs[order.run_id] = order.capsule.run
+        self._run_indexes[order.run_id] = order.capsule.run
         assert self.ordered.setdefault(order.run_id, machine) is machine, "one run was given to two nodes"
 
     def spawn(self, work):
@@ -193,8 +192,8 @@ class World:
             self._note_what_is_over()
             return 0
         # A snapshot is noticed by the agents' first reports, so it is put back while they can be heard.
-        # Until then its indexes come round again, so a service may get a run id that the lost history gave out.
-        self.ordered = {run: to for run, to in self.ordered.items() if self._service_runs.get(run, 0) <= image.index}
+        # Until then its indexes come round again, so a new run may get an id that the lost history gave out.
+        self.ordered = {run: to for run, to in self.ordered.items() if self._run_indexes[run] <= image.index}
         self._forgotten |= {each.run_id for machine in self.machines for each in machine.live_jobs()}
         self.image, self._quiet_until_s = image, self.loop.time() + 10 * REPORT_S
         for machine in self.machines:

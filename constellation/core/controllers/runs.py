@@ -174,9 +174,12 @@ class Runs:
                 self._ledger.propose(Evict(here[run.run_id].key, run.why))
 
     def _account_for(self, report: NodeReport, here: dict[str, Capsule]) -> None:
-        """Silence is no answer: an agent first looks among its finished runs, and then says "unknown"."""
+        """Silence is no answer: an agent first looks among its finished runs, and then says "unknown".
+
+        Nor is a report from before it had this ledger's orders, since the old ledger may have stopped the run since.
+        """
         doubted = {run_id: each for run_id, each in here.items() if each.unaccounted and self._state.holds(each)}
-        if not doubted:
+        if not doubted or report.obeyed.ledger_id != self._identity.id:
             return
         known = {run.run_id: not run.unknown for run in report.runs if run.state is not CapsuleState.STOPPING}
         self._ledger.propose(AccountFor([each for run_id, each in doubted.items() if known.get(run_id)]))

@@ -14,6 +14,7 @@ from constellation.core.ledger.state import State
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Execution
 from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Effect
 from orbit_api.model.reasons import Reason
@@ -117,16 +118,20 @@ def _begins_or_ends_restore(state: State, before: Collection[Node]) -> bool:
     return any(came) if ready else any(each.restored_at for each in before)
 
 
-def _awaits_restore(state: State, created: int) -> bool:
-    """Whether a job could be running from after the backup. New work does not wait for nodes that are silent."""
-    return bool(state.restored_and_ready) or created < next(iter(state.restored_nodes.values()))
+def _awaits_restore(state: State, admitted: AdmittedMission, module: Module) -> bool:
+    """Whether a job could be running from after the backup.
+
+    Silent nodes hold up neither work that is new since the restore, nor work that asks to be requeued if it is lost.
+    """
+    is_old = admitted.created < next(iter(state.restored_nodes.values()))
+    return bool(state.restored_and_ready) or (is_old and module.outlasts_loss)
 
 
 def _must_wait(state: State, capsule: Capsule) -> bool:
     admitted, stopping = state.missions[key := capsule.mission_key], state.stopping
     if not ((module := admitted.module_of(capsule)).is_job or module.rollout.in_place):
         return False
-    if module.outlasts_loss and state.restored_nodes and _awaits_restore(state, admitted.created):
+    if module.is_job and state.restored_nodes and _awaits_restore(state, admitted, module):
         return True
     if capsule.key in stopping.by_capsule or (admitted.mission.gang and key in stopping.by_mission):
         return True

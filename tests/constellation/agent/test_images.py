@@ -124,12 +124,13 @@ def test_credentials_come_from_the_usual_auth_file(rig, start_registry, write, m
 def test_work_for_an_image_waits_for_an_agent_that_runs_them(rig, registry, tmp_path):
     plain = rig.agent("plain")
     image = registry.push("base", Cmd=["true"])
-    waiting = rig.start("run", "--image", image, "--name", "asked", "--", "touch", tmp_path / "on-host")
+    assert "runs no images" in rig.orbit("run", "--image", image, "touch", tmp_path / "on-host", code=125).stderr
+    rig.apply(job("asked", Payload(image=image, command=("touch", str(tmp_path / "on-host")))))
     rig.apply(job("only", Payload(image=image)), job("tied", Payload(image=image), node_name="plain"))
     for name in ("asked", "only", "tied"):
         wait_for(lambda name=name: any("runs no images" in each.reason for each in rig.capsules(name)), "the reason")
     rig.agent("able", *images_from(registry))
-    assert (waiting.wait(60), rig.finished("only").node) == (1, "able")
+    assert (rig.finished("asked").execution.exit_code, rig.finished("only").node) == (1, "able")
     assert not (tmp_path / "on-host").exists()
     assert rig.capsules("tied")[0].pending
     plain.kill()

@@ -1,15 +1,18 @@
 import random
 from contextlib import ExitStack
+from dataclasses import replace
 from io import BytesIO
 
 import pytest
 
 from constellation.agent.cgroups import CapsuleCgroup, cpu_max, cpu_weight, take_root
 from constellation.agent.logs import FRAME_BYTES, LEAST_LOG_BYTES, LogSize, LogWriter, consume, read_log
+from constellation.agent.orders import supersedes
 from constellation.agent.packed_log import PackedLog, read_packed_log
 from constellation.agent.pressure import Tenant, eviction_rank, shortage
 from constellation.agent.store import Store
 from orbit_api import InvalidInput, OrbitError, Payload
+from orbit_api.model.agents import LedgerPosition
 from tests.harness.making import amounts, mission, node, work
 from tests.harness.pretend import PretendCluster
 
@@ -169,3 +172,12 @@ def test_a_little_output_waits_for_the_disk_and_a_reader_learns_of_more_that_is_
     writer.close()
     first = read_log(folder, 0, "a")
     assert (first.dropped, read_log(folder, first.next_offset, "a").dropped) == (False, frames > 1)
+
+
+@pytest.mark.parametrize(
+    ("lineage", "epoch", "index", "is_obeyed"),
+    [("l", 3, 10, True), ("l", 2, 10, True), ("l", 1, 11, False), ("l", 3, 9, False), ("", 3, 0, True)],
+)
+def test_the_orders_of_an_earlier_leader_or_of_a_journal_that_went_back_are_ignored(lineage, epoch, index, is_obeyed):
+    obeyed = LedgerPosition(ledger_id="id", lineage=lineage, epoch=2, index=10)
+    assert supersedes(replace(obeyed, epoch=epoch, index=index), obeyed) == is_obeyed

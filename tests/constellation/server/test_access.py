@@ -84,7 +84,7 @@ ALLOWED = {
     "Follow": [({"node": "n1", "agent": "a"}, "node:n1")],
     **{
         method: [({"node": "n1"}, "node:n1")]
-        for method in ("SendLog", "Reply", "GetUpload", "PutResults", "GetSecrets")
+        for method in ("SendLog", "Reply", "GetUpload", "PutResults", "GetEarlierResults", "GetSecrets")
     },
     "Upload": [({"team": "ml"}, "operator team:ml"), ({}, "operator")],
     **{

@@ -4,7 +4,7 @@ import pytest
 
 from constellation.core.ledger.holds import MarkUnaccounted
 from orbit_api import Kind, Ref, Restart
-from orbit_api.model.agents import RunReport
+from orbit_api.model.agents import LedgerPosition, RunReport
 from orbit_api.model.keys import MissionKey
 from tests.harness.making import node, work
 from tests.harness.pretend import PretendCluster
@@ -68,3 +68,9 @@ def test_one_held_member_holds_its_gang_and_reserves_nothing():
     assert (cluster.nodes_of("job"), cluster.reason("job")[:5]) == (["", ""], "Held:")
     cluster.put(job("later", replicas=2))
     assert "" not in cluster.nodes_of("later")
+
+
+def test_a_late_report_from_before_the_restore_does_not_vouch_for_a_job():
+    cluster = restored_with(job())
+    cluster.report("n0", obeyed=LedgerPosition(ledger_id="the original"))
+    assert [each.capsule.unaccounted for each in cluster.all_orders()] == [True]

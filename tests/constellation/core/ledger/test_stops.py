@@ -228,13 +228,14 @@ def test_after_a_restore_a_waiting_job_starts_only_once_no_node_can_be_running_i
     cluster.report("n0")
     cluster.report("n1", runs=(RunReport(run_id="0" * 20, state=CapsuleState.STOPPING),))
     cluster.put(task("new"), only_if_fits=True)
+    cluster.put(task("requeued", requeue_if_lost=True))
     assert (ordered(cluster), "node n1" in cluster.status("a").reason) == ([], True)
     cluster.silent = {"n1"}
     cluster.run_for(5)
-    assert ordered(cluster) == ["new"]
+    assert ordered(cluster) == ["new", "requeued"]
     cluster.silent = set()
     cluster.run_for(1)
-    assert ordered(cluster) == ["a", "new"]
+    assert ordered(cluster) == ["a", "new", "requeued"]
 
 
 @pytest.mark.parametrize("completions", [0, 4])
