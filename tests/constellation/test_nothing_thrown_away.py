@@ -204,7 +204,7 @@ def test_a_job_that_fills_the_nodes_disk_fails_and_others_end_normally(rig, lab,
         rig.orbit("run", "sh", "-c", f"touch {go}")
         assert (other.communicate(timeout=60)[0].split()[-1], other.returncode) == ("done", 0)
 
-        rig.orbit("run", "sh", "-c", f"cat /dev/zero >{disk}/outside", code=1)
+        rig.orbit("run", "sh", "-c", f"cat /dev/zero >{disk}/outside 2>/dev/null", code=1)
         wait_for(lambda: rig.client.snapshot(Kind.NODE).nodes[0].taints, "the node to be short of disk")
         rig.apply(work("waits", "true", restart=Restart.NEVER))
         assert rig.capsules("waits")[0].pending
