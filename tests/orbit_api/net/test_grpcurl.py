@@ -110,13 +110,13 @@ def test_every_method_for_agents(lab, curl):
     constellation = lab.constellation("c", nodes=0)
     web = {"name": "web", "modules": [{"payloads": [{"command": ["serve"]}]}]}
     curl(constellation, "orbit.v1.Constellation/Apply", body={"proposals": [{"mission": web}]})
-    refused = "GetUpload", "GetEarlierResults", "GetSecrets"
+    refused = "GetUpload", "PutResults", "GetEarlierResults", "GetSecrets"
     bodies = {
         "Report": {"node": {"name": "n", "agent": "a1", "capacity": {"cpu": "4"}}},
         "Follow": {"node": "n", "agent": "a1"},
         "SendLog": {"id": 1},
         "Reply": {"id": 1},
-        **{method: {"node": "n"} for method in ("PutResults", *refused)},
+        **{method: {"node": "n"} for method in refused},
     }
 
     def as_an_agent(*words, flags=(), **settings):

@@ -71,7 +71,7 @@ def test_a_week(rig, lab, tmp_path):
     rig.restart()
     go.touch()
     rig.orbit("wait", "sweep", "merge", "report")
-    assert rig.orbit("logs", "sweep", "--task", 17).stdout == "task 17\n"
+    assert rig.orbit("logs", "sweep", "--task", 17).stdout == "task 17\n" * 2  # Both attempts.
 
     # A gang that meets, and one with a dead rank.
     (tmp_path / "meet.py").write_text(MEET)
@@ -82,7 +82,7 @@ def test_a_week(rig, lab, tmp_path):
     assert "rank 1: Error" in run("dies", dying, "--replicas", 3, "--cpu", 2, code=42).stderr
     wait_for(lambda: not any(is_alive(int(pid)) for pid in lines_of(tmp_path / "pids", 3)), "the other ranks to stop")
 
-    # A cancel keeps the log, through a restart too. Ctrl-C frees the name.
+    # A cancel keeps the log, through a restart too. So does Ctrl-C.
     run("mistake", "echo so far; sleep 600", "-d", "--gpu", 1, "--label", "study=lr")
     wait_for(lambda: rig.orbit("logs", "mistake", code=None).stdout, "its output")
     assert rig.orbit("cancel", "--label", "study=lr").stdout == "Mission default/mistake in lab cancelled\n"
@@ -92,7 +92,10 @@ def test_a_week(rig, lab, tmp_path):
     assert interrupted.wait(60) == 130
     rig.restart()
     assert rig.orbit("logs", "mistake", "-f").stdout == "so far\n"
-    assert [each["name"] for each in lab.json("get", "missions", "--state", "cancelled", *rig.at)] == ["mistake"]
+    assert [each["name"] for each in lab.json("get", "missions", "--state", "cancelled", *rig.at)] == [
+        "mistake",
+        "typo",
+    ]
 
     # History and accounting agree with what ran, once every Mission is gone.
     for each in rig.client.snapshot(Kind.MISSION).missions:
