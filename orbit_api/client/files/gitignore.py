@@ -1,55 +1,86 @@
-"""Which files of a folder git would leave out."""
+"""Which files of a folder git would leave out. Git itself is asked."""
 
-from pathlib import Path
-from typing import NamedTuple
-
-from pathspec import GitIgnoreSpec
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path, PurePosixPath
 
 from orbit_api.primitives.errors import InvalidInput
 
-
-class _Rules(NamedTuple):
-    folder: Path
-    spec: GitIgnoreSpec
+_MOST_COUNTED = 100_000
+_TIMEOUT_S = 300
+# A git hook has these set for its own repository.
+_OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
 class GitIgnore:
-    """Goes by the `.gitignore` files in the folder, and those above it as far as the root of its repository."""
+    """Files that are committed, or that `git add` would add, are kept. So are a submodule's, by its own rules.
+
+    Outside a repository, and in a folder that its repository ignores, only the folder's own files have a say, and the
+    user's global ones.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root = root.resolve()
-        top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
-        above = [each for each in reversed(root.parents) if each.is_relative_to(top)]
-        outer = _rules_in(top, ".git/info/exclude") + [rules for each in above for rules in _rules_in(each)]
-        # A folder that is itself ignored was named on purpose, so what ignores it does not count.
-        self._outer = [] if _matches(outer, root, is_folder=True) else outer
-        self._by_folder: dict[Path, list[_Rules]] = {}
+        self._kept: set[str] = set()
+        self._ignored_folders: set[str] = set()
+        self._left_out: dict[str, bool] = {}  # Whether each is a folder.
+        in_repository = any((each / ".git").exists() for each in (root, *root.parents))
+        self._keeps_all = not in_repository and not shutil.which("git") and not any(root.rglob(".gitignore"))
+        if in_repository and not self._is_ignored_as_a_whole():
+            self._ask("")
+        elif not self._keeps_all:
+            with tempfile.TemporaryDirectory() as empty:
+                _git(root, "init", "--quiet", "--bare", "--template=", empty)
+                self._ask("", f"--git-dir={empty}", f"--work-tree={root}")
 
     def __call__(self, name: str, is_folder: bool) -> bool:
-        path = self._root / name
-        return path.name == ".git" or _matches(self._rules_for(path.parent), path, is_folder=is_folder)
+        if name.rpartition("/")[2] == ".git":
+            return True
+        if self._keeps_all or name in self._kept or (is_folder and name not in self._ignored_folders):
+            return False
+        self._left_out[name] = is_folder
+        return True
 
-    def _rules_for(self, folder: Path) -> list[_Rules]:
-        if folder not in self._by_folder:
-            outer = self._outer if folder == self._root else self._rules_for(folder.parent)
-            self._by_folder[folder] = outer + _rules_in(folder)
-        return self._by_folder[folder]
+    def left_out(self) -> str:
+        """A line for the user on the files that it has turned down so far. It is empty if there are none."""
+        names, count = [], 0
+        for name, is_folder in self._left_out.items():
+            before = count
+            for _, _, files in os.walk(self._root / name) if is_folder else [("", [], [name])]:
+                if (count := count + len(files)) > _MOST_COUNTED:
+                    break
+            names += [name + "/" * is_folder] * (count > before)
+        amount = f"more than {_MOST_COUNTED:,}" if count > _MOST_COUNTED else f"{count:,}"
+        listed = ", ".join([*map(repr, names[:3]), *["..."] * bool(names[3:])])
+        return f"left out {amount} file{'s' * (count > 1)} that git ignores: {listed}" if count else ""
+
+    def _is_ignored_as_a_whole(self) -> bool:
+        """Such a folder was named on purpose. One with committed files in it is not ignored."""
+        return not (self._root / ".git").exists() and bool(_git(self._root, "check-ignore", ".", codes=(0, 1)))
+
+    def _ask(self, within: str, *repository: str) -> None:
+        def listed(*flags: str) -> list[str]:
+            said = _git(self._root / within, *repository, "ls-files", "-z", "--others", "--exclude-standard", *flags)
+            return [str(PurePosixPath(within, os.fsdecode(each))) for each in said.split(b"\0") if each]
+
+        self._ignored_folders.update(listed("--ignored", "--directory"))
+        for name in listed("--cached"):
+            if (self._root / name / ".git").exists() and not (self._root / name).is_symlink() and name != within:
+                self._ask(name)
+            while name and name not in self._kept:
+                self._kept.add(name)
+                name = name.rpartition("/")[0]
 
 
-def _rules_in(folder: Path, name: str = ".gitignore") -> list[_Rules]:
-    if not (file := folder / name).is_file():
-        return []
-    lines = file.read_text("utf-8-sig", "surrogateescape").splitlines()
+def _git(folder: Path, *words: str, codes: tuple[int, ...] = (0,)) -> bytes:
+    variables = {name: value for name, value in os.environ.items() if name not in _OWN_VARIABLES}
     try:
-        return [_Rules(folder, GitIgnoreSpec.from_lines(lines))]
-    except ValueError as error:
-        raise InvalidInput(str(error), source=str(file)) from None
-
-
-def _matches(rules: list[_Rules], path: Path, *, is_folder: bool) -> bool:
-    """The nearest file that has a say decides."""
-    for folder, spec in reversed(rules):
-        verdict = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
-        if verdict is not None:
-            return verdict
-    return False
+        done = subprocess.run(["git", *words], cwd=folder, env=variables, capture_output=True, timeout=_TIMEOUT_S)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InvalidInput(f"git is needed to tell which files to leave out: {error}", source=str(folder)) from None
+    if done.returncode not in codes:
+        said = " ".join(done.stderr.decode(errors="replace").split())[:400]
+        raise InvalidInput(f"git cannot tell which files to leave out: {said}", source=str(folder))
+    return done.stdout

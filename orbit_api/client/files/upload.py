@@ -13,7 +13,7 @@ from orbit_api.primitives.errors import InvalidInput, TransferFailed
 
 
 class Upload:
-    """All but `.git` and what `.gitignore` leaves out. Give its `digest` as a Module's `upload`, and close it.
+    """All but `.git` and what git ignores, which `left_out` counts. Its `digest` is a Module's `upload`. Close it.
 
     `on_part` is called with the offset of each part, before that is sent.
     """
@@ -25,10 +25,11 @@ class Upload:
 
         if not (folder := Path(folder)).is_dir():
             raise InvalidInput("is not a folder" if folder.exists() else "there is no such folder", source=str(folder))
-        self.on_part = on_part
+        self.on_part, ignores = on_part, GitIgnore(folder)
         self._archive = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as this does)
         try:
-            self.digest, self.size = pack(folder, ["."], self._archive, GitIgnore(folder))
+            self.digest, self.size = pack(folder, ["."], self._archive, ignores)
+            self.left_out = ignores.left_out()
         except (TransferFailed, OSError) as error:
             self._archive.raw.close()  # What is buffered might not fit the disk either.
             cause = f"cannot be packed: {error.strerror or error}" if isinstance(error, OSError) else str(error)
