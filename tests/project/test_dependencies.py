@@ -5,12 +5,12 @@ import re
 import subprocess
 import sys
 import tomllib
-import venv
 from importlib.metadata import packages_distributions
+from pathlib import Path
 
 import pytest
 
-from tests.harness.lab import ROOT
+from tests.harness.lab import ROOT, unavailable
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
@@ -19,6 +19,7 @@ FLOORS = dict(
     for each in (*PROJECT["dependencies"], *EXTRAS["etcd"], *EXTRAS["kubernetes"])
 )
 PACKAGES = {"orbit_api", "fleet", "constellation", "orbit_cli"}
+SYSTEM_PYTHON = "/usr/bin/python3.11"
 SMOKE = (
     "orbit_api/client/files",
     "orbit_api/client/kubernetes/formats",
@@ -42,7 +43,10 @@ def test_every_library_that_is_imported_is_declared():
 
 @pytest.mark.slow
 def test_it_works_with_the_oldest_versions_that_it_allows(tmp_path):
-    venv.create(tmp_path, symlinks=True)
+    """Of Python too: Debian 12's 3.11.2 has faults in its regular expressions that later ones lack."""
+    if not Path(SYSTEM_PYTHON).exists():
+        unavailable(f"there is no {SYSTEM_PYTHON}")
+    subprocess.run([SYSTEM_PYTHON, "-m", "venv", "--without-pip", tmp_path], check=True)
     python, pins = tmp_path / "bin" / "python", [f"{name}=={floor}" for name, floor in FLOORS.items()]
     tools = ["pytest", "pytest-asyncio", "hypothesis", "selenium"]
     subprocess.run(

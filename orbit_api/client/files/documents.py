@@ -20,7 +20,7 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.errors import FieldPath, InvalidInput, quoted
 
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*\{\s*")')
-_BETWEEN_JSON = re.compile(r"(\s|^(---|\.\.\.)(?=\s|\Z)|(?:^|(?<=\s))#.*)*+", re.MULTILINE)  # YAML's separators too.
+_BETWEEN_JSON = re.compile(r"\s+|^(---|\.\.\.)(?=\s|\Z)|(?:^|(?<=\s))#.*", re.MULTILINE)  # YAML's separators too.
 _NULLS = ("", "~", "null", "Null", "NULL")
 _NAME_KEYS = ("name", "namespace", "team")
 _MERGE = "<<"
@@ -103,8 +103,9 @@ def _json_documents(text: str, file: str, unquoted: Unquoted) -> Iterator[Docume
 
 
 def _skip_separators(text: str, position: int) -> int:
-    space = _BETWEEN_JSON.match(text, position)
-    return space.end() if space else position
+    while separator := _BETWEEN_JSON.match(text, position):
+        position = separator.end()
+    return position
 
 
 def _tidied(key: str, value: Any) -> Any:
