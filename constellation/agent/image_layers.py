@@ -16,28 +16,36 @@ class LayerUnpacker(Unpacker):
     """Layers do write through links, such as /lib to usr/lib. Those are followed as if the root were `/`."""
 
     def add_layer(self, layer: IO[bytes]) -> None:
-        """Whiteouts go first, because they hide only what lower layers hold."""
-        left_bytes = self._left_bytes
-        for path, _, _ in self.members(layer):
-            if path.name == _OPAQUE:
-                for each in list(self.folder(path.parent).iterdir()):
-                    self.clear(each)
-            elif path.name.startswith(_WHITEOUT) and (name := path.name.removeprefix(_WHITEOUT)) not in ("", ".", ".."):
-                self.clear(self.folder(path.parent) / name)
-        layer.seek(0)
-        self._left_bytes = left_bytes
+        """A whiteout hides only what lower layers hold, wherever it stands in its own."""
+        own: set[Path] = set()  # What this layer has made so far, and the folders above that.
         for path, member, content in self.members(layer):
+            if path.name.startswith(_WHITEOUT):
+                self._white_out(path, own)
             if path.name.startswith(_WHITEOUT) or not path.parts:
                 continue
             if member.isdir() and ((target := self.folder(path.parent) / path.name).is_symlink() or target.is_file()):
                 self.clear(target)
-            made = self.put(path, member, content)
+            above = made = self.put(path, member, content)
+            while above not in own and above != self.root:
+                own.add(above)
+                above = above.parent
             if member.isdir():
                 made.chmod(member.mode & 0o1777 | 0o700)
             elif member.isreg():
                 os.utime(
                     made, (mtime := min(max(member.mtime, 0), 2**33), mtime)
                 )  # Python's bytecode is checked by it.
+
+    def _white_out(self, marker: PurePosixPath, own: set[Path]) -> None:
+        folder, name = within(self.root, marker.parent), marker.name.removeprefix(_WHITEOUT)
+        if not folder.is_dir() or name in ("", ".", ".."):
+            return
+        hidden = list(folder.iterdir()) if marker.name == _OPAQUE else [folder / name]
+        while hidden:
+            if (each := hidden.pop()) not in own:
+                self.clear(each)
+            elif each.is_dir() and not each.is_symlink():
+                hidden += each.iterdir()
 
     def path_of(self, name: str) -> PurePosixPath:
         return super().path_of(name.lstrip("/"))

@@ -9,6 +9,7 @@ from functools import partial
 
 from constellation.core.controllers.autoscaler.controller import Autoscaling
 from constellation.core.controllers.daemons import Daemons
+from constellation.core.controllers.deadlines import Deadlines
 from constellation.core.controllers.liveness import Liveness
 from constellation.core.controllers.retention import Retention
 from constellation.core.controllers.rollouts import Rollouts
@@ -41,6 +42,7 @@ from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Kind, Outcome, Proposal, Ref, Refused
+from orbit_api.model.reasons import cancelled
 from orbit_api.model.records import Capsule, Event, Standing
 from orbit_api.primitives.errors import InvalidInput
 
@@ -80,6 +82,7 @@ class Cluster:
         self._daemons = Daemons(self.ledger)
         self.starts = Starts(self.ledger)
         self.schedules = Schedules(self.ledger)
+        self._deadlines = Deadlines(self.ledger)
         self._policy = policy
 
     def advance(self, now_s: float) -> None:
@@ -147,7 +150,9 @@ class Cluster:
 
     def cancel(self, key: MissionKey, user: str = "", tasks: int = 0) -> Outcome:
         """`tasks` has a bit for each task of an array to cancel, or is 0 for the whole Mission."""
-        return self.ledger.propose(Cancel(key, f"by {user or 'a client'}", self.observations.report_on, tasks))
+        return self.ledger.propose(
+            Cancel(key, cancelled(f"by {user or 'a client'}"), self.observations.report_on, tasks)
+        )
 
     def retry(self, key: MissionKey, *, force: bool = False) -> Outcome:
         return self.ledger.propose(Retry(key, force))
@@ -197,6 +202,7 @@ class Cluster:
         self._retention.tick(now_s)
         self.starts.tick()
         self.schedules.tick(now_s)
+        self._deadlines.tick(now_s)
 
     def step(self, now_s: float) -> bool:
         """Does a bounded piece of waiting work. Returns whether there may be more."""

@@ -193,7 +193,9 @@ class _Process:
         dial = partial(open_async_channel, certs=self._settings.certs)
 
         def with_standbys() -> Identity:
-            return replace(identity, standbys=self._etcd.election.others) if self._etcd else identity
+            if not self._etcd:
+                return identity
+            return replace(identity, standbys=self._etcd.election.others, absent_standbys=self._etcd.election.absent)
 
         with bulk_load():
             term = LeaderTerm(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+TIMED_OUT = 124  # The exit code of work that was stopped at its time limit, as `timeout` exits.
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Usage:

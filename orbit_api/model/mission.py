@@ -52,6 +52,7 @@ class Payload:
     An agent with `--ignore-images` runs the `command` on the node itself, unless the Payload `needs_image`.
     `args` follow the command or the image's entrypoint. `run_as` is USER[:GROUP] in the image.
 
+    expands: its words and `env` follow Kubernetes' rule, by which $(NAME) is a variable and $$ is a dollar sign.
     ports: taken on its node, and passed to it in variables.
     container_ports: Kubernetes' containerPorts. They are taken only on a node with an agent, whose network it shares.
     liveness, startup: it is restarted when either fails. Until `startup` has passed, no other probe is made.
@@ -78,6 +79,7 @@ class Payload:
     container_ports: tuple[Port, ...] = ()
     liveness: Probe | None = None
     startup: Probe | None = None
+    expands: bool = False
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -398,6 +400,7 @@ class Mission:
     schedule: it runs nothing itself, and at each of these times a copy of it is made.
     waits_for_quota: while its team's quota is in use, it waits where other work would be refused.
     movable: until it is first placed, it may be moved to a Constellation whose labels meet `movable_to`.
+    deadline_s: it fails if it has not ended this long after it was admitted or retried. Waiting counts too.
     """
 
     name: str
@@ -416,6 +419,7 @@ class Mission:
     waits_for_quota: bool = False
     movable: bool = False
     movable_to: tuple[Requirement, ...] = ()
+    deadline_s: float = 0.0
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -448,6 +452,9 @@ class Mission:
 
     def _check_batch(self) -> None:
         check_size(self.movable_to, most.RULES, "movable_to")
+        check_range(self.deadline_s, 0, most.DURATION_S, "deadline_s")
+        if self.deadline_s and not self.is_job:
+            raise InvalidInput("needs restart: OnFailure or Never", "deadline_s")
         for field in ("after", "after_any"):
             check_size(names := getattr(self, field), most.DEPENDENCIES, field)
             for name in names:
@@ -467,11 +474,12 @@ class Mission:
 
     @property
     def is_batch(self) -> bool:
-        """Whether it is held, movable, scheduled, an array or distributed, or waits for others or for its quota."""
+        """Whether it is held, movable, scheduled, an array or distributed, has a deadline, or waits for anything."""
         for module in self.modules:
             if module.array or module.distributed:
                 return True
-        return bool(self.after or self.after_any or self.held or self.schedule or self.waits_for_quota or self.movable)
+        waits = self.after or self.after_any or self.held or self.waits_for_quota
+        return bool(waits or self.schedule or self.movable or self.deadline_s)
 
     @property
     def is_job(self) -> bool:

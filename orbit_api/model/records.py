@@ -440,3 +440,4 @@ class Status:
     image_agents: int = 0
     version: str = ""
     protocol: int = 0
+    absent_standbys: tuple[str, ...] = ()

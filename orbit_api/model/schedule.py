@@ -1,9 +1,10 @@
 """When a Mission that repeats is run. The rules for overlap and for missed runs are those of Kubernetes' CronJob."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from enum import StrEnum
 
 from orbit_api.primitives import limits
@@ -17,6 +18,9 @@ _MACROS = {
     **dict.fromkeys(("@daily", "@midnight"), "0 0 * * *"),
     "@hourly": "0 * * * *",
 }
+_EVERY = "@every "
+_UNITS_S = {"ns": 1e-9, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = rf"([0-9]{{1,18}}(?:\.[0-9]{{0,18}})?|\.[0-9]{{1,18}})({'|'.join(_UNITS_S)})"
 _ANY_TIME_S = 1.7e9
 _LONGEST_GAP_S = 9 * 366 * 86400  # Between two 29ths of February.
 
@@ -33,6 +37,7 @@ class Overlap(StrEnum):
 class Schedule:
     """Of the times that were missed, only the last is made up for.
 
+    cron: in Kubernetes' dialect. `@every 90m` counts from `since_s`: the last run's time, or when it was applied.
     starting_deadline_s: how late a run may start, or 0 for any time.
     keep_succeeded, keep_failed: how many ended runs to keep as Missions, if fewer than the Constellation would.
     """
@@ -47,38 +52,74 @@ class Schedule:
     def __post_init__(self) -> None:
         check_text(self.cron, "cron")
         check_text(self.time_zone, "time_zone")
+        _zone_named(self.time_zone)
         check_range(self.starting_deadline_s, 0, limits.DURATION_S, "starting_deadline_s")
         check_range(self.keep_succeeded or 0, 0, limits.FINISHED_MISSIONS, "keep_succeeded")
         check_range(self.keep_failed or 0, 0, limits.FINISHED_MISSIONS, "keep_failed")
         if self.next_s(_ANY_TIME_S) == float("inf"):
             raise InvalidInput(f"{quoted(self.cron)} names no day that ever comes", "cron")
 
-    def next_s(self, after_s: float) -> float:
-        """Its first time after that one. Both are in seconds since 1970."""
+    def next_s(self, after_s: float, since_s: float = 0.0) -> float:
+        """Its first time after that one. All are in seconds since 1970."""
+        if period_s := self._period_s():
+            return self.latest_s(after_s, since_s) + period_s
         return next((each for each in self._times_s(after_s) if each > after_s), float("inf"))
 
-    def latest_s(self, until_s: float) -> float:
+    def latest_s(self, until_s: float, since_s: float = 0.0) -> float:
         """Its last time that is not after that one."""
+        if period_s := self._period_s():
+            return until_s // 1 - (until_s // 1 - since_s // 1) % period_s
         # By halving, since the library's search backwards does not end at some changes of the clocks.
         starts_s = range(max(int(until_s) - _LONGEST_GAP_S, 0), int(until_s) + 1, 60)
         count = bisect_right(starts_s, until_s, key=self.next_s)
         return self.next_s(starts_s[count - 1]) if count else 0.0
 
-    def _times_s(self, from_s: float) -> Iterator[float]:
-        from zoneinfo import ZoneInfo  # Only work that has a schedule pays for these imports.
+    def _period_s(self) -> int:
+        """Of `@every`, or else 0. Runs are named by their minute, so it cannot be shorter than one."""
+        if not (text := self.cron.strip().lower()).startswith(_EVERY):
+            return 0
+        duration = text.removeprefix(_EVERY).strip()
+        parts = re.findall(_DURATION_PART, duration) if re.fullmatch(f"({_DURATION_PART})+", duration) else ()
+        if not 60 <= (period_s := int(sum(float(number) * _UNITS_S[unit] for number, unit in parts))) <= _LONGEST_GAP_S:
+            raise InvalidInput(f"{quoted(self.cron)} needs a period of a minute or more, such as 90m or 24h", "cron")
+        return period_s
 
-        from cronsim import CronSim, CronSimError
+    def _times_s(self, from_s: float) -> Iterator[float]:
+        from cronsim import CronSim, CronSimError  # Only work that has a schedule pays for this import.
 
         expression = _MACROS.get(self.cron.strip().lower(), self.cron).replace("?", "*")
         if len(expression.split()) != 5:
-            fields = "five fields (minute, hour, day, month and weekday), such as '30 2 * * 1-5', or be like @daily"
-            raise InvalidInput(f"{quoted(self.cron)} must have {fields}", "cron")
+            fields = "five fields (minute, hour, day, month and weekday), such as '30 2 * * 1-5'"
+            raise InvalidInput(f"{quoted(self.cron)} must have {fields}, or be like @daily or '@every 90m'", "cron")
         try:
-            zone = ZoneInfo(self.time_zone)
-        except (KeyError, ValueError, OSError):
-            cause = f"{quoted(self.time_zone)} is not a time zone, such as Europe/Berlin or UTC"
-            raise InvalidInput(cause, "time_zone") from None
-        try:
-            return map(datetime.timestamp, CronSim(expression, datetime.fromtimestamp(from_s, zone)))
+            return map(
+                datetime.timestamp,
+                CronSim(_in_debians_dialect(expression), datetime.fromtimestamp(from_s, _zone_named(self.time_zone))),
+            )
         except CronSimError as error:
             raise InvalidInput(f"{quoted(self.cron)} has a {str(error).lower()}", "cron") from None
+
+
+def _zone_named(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo
+
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InvalidInput(f"{quoted(name)} is not a time zone, such as Europe/Berlin or UTC", "time_zone") from None
+
+
+def _in_debians_dialect(expression: str) -> str:
+    """In both dialects, a day must match either of its two fields unless one of them is a wildcard.
+
+    To Debian that is any field which starts with a star, and to Kubernetes one that has a star with no step.
+    Debian's week also ends at 7, so its `1/2` would take in Sunday.
+    """
+
+    def spelled(field: str, first: int, last: int) -> str:
+        if {"*", "*/1"} & set(terms := field.split(",")):
+            return "*"
+        return ",".join(re.sub(r"^(\w+)/", rf"\1-{last}/", each.replace("*", str(first))) for each in terms)
+
+    minutes, hours, days, months, weekdays = expression.split()
+    return " ".join((minutes, hours, spelled(days, 1, 31), months, spelled(weekdays, 0, 6)))

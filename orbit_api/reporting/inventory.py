@@ -31,6 +31,7 @@ class Identity:
     address: str = ""
     labels: Labels = Labels()
     standbys: tuple[str, ...] = ()
+    absent_standbys: tuple[str, ...] = ()
     context: str = ""
     takes_work_by: str = ""
     page_url: str = ""

@@ -531,7 +531,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("name", "id", "index", "health", "health_reason", "labels", "capacity", "used", "pending", "standbys", "waits", "agents", "image_agents", "version", "protocol")
+    __slots__ = ("name", "id", "index", "health", "health_reason", "labels", "capacity", "used", "pending", "standbys", "waits", "agents", "image_agents", "version", "protocol", "absent_standbys")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -575,6 +575,7 @@ class GetStatusResponse(_message.Message):
     IMAGE_AGENTS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    ABSENT_STANDBYS_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: str
     index: int
@@ -590,7 +591,8 @@ class GetStatusResponse(_message.Message):
     image_agents: int
     version: str
     protocol: int
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., index: _Optional[int] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., health_reason: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., pending: _Optional[_Mapping[str, str]] = ..., standbys: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ..., agents: _Optional[int] = ..., image_agents: _Optional[int] = ..., version: _Optional[str] = ..., protocol: _Optional[int] = ...) -> None: ...
+    absent_standbys: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., index: _Optional[int] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., health_reason: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., pending: _Optional[_Mapping[str, str]] = ..., standbys: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ..., agents: _Optional[int] = ..., image_agents: _Optional[int] = ..., version: _Optional[str] = ..., protocol: _Optional[int] = ..., absent_standbys: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ReadLogRequest(_message.Message):
     __slots__ = ("mission", "team", "module", "slot", "run", "offset", "wait", "session", "consumes", "node")

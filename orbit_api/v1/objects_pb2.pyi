@@ -444,7 +444,7 @@ class Probe(_message.Message):
     def __init__(self, command: _Optional[_Iterable[str]] = ..., port: _Optional[int] = ..., path: _Optional[str] = ..., initial_delay_s: _Optional[float] = ..., period_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., failures: _Optional[int] = ..., port_name: _Optional[str] = ...) -> None: ...
 
 class Payload(_message.Message):
-    __slots__ = ("name", "requests", "limits", "image", "command", "env", "working_dir", "sidecar", "readiness", "args", "needs_image", "env_from", "mounts", "stdin", "tty", "run_as", "ports", "container_ports", "liveness", "startup", "default_cpu")
+    __slots__ = ("name", "requests", "limits", "image", "command", "env", "working_dir", "sidecar", "readiness", "args", "needs_image", "env_from", "mounts", "stdin", "tty", "run_as", "ports", "container_ports", "liveness", "startup", "default_cpu", "expands")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -487,6 +487,7 @@ class Payload(_message.Message):
     LIVENESS_FIELD_NUMBER: _ClassVar[int]
     STARTUP_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_CPU_FIELD_NUMBER: _ClassVar[int]
+    EXPANDS_FIELD_NUMBER: _ClassVar[int]
     name: str
     requests: _containers.ScalarMap[str, str]
     limits: _containers.ScalarMap[str, str]
@@ -508,7 +509,8 @@ class Payload(_message.Message):
     liveness: Probe
     startup: Probe
     default_cpu: bool
-    def __init__(self, name: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., working_dir: _Optional[str] = ..., sidecar: _Optional[bool] = ..., readiness: _Optional[_Union[Probe, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., needs_image: _Optional[bool] = ..., env_from: _Optional[_Iterable[_Union[EnvSource, _Mapping]]] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., stdin: _Optional[bool] = ..., tty: _Optional[bool] = ..., run_as: _Optional[str] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., container_ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., liveness: _Optional[_Union[Probe, _Mapping]] = ..., startup: _Optional[_Union[Probe, _Mapping]] = ..., default_cpu: _Optional[bool] = ...) -> None: ...
+    expands: bool
+    def __init__(self, name: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., working_dir: _Optional[str] = ..., sidecar: _Optional[bool] = ..., readiness: _Optional[_Union[Probe, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., needs_image: _Optional[bool] = ..., env_from: _Optional[_Iterable[_Union[EnvSource, _Mapping]]] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., stdin: _Optional[bool] = ..., tty: _Optional[bool] = ..., run_as: _Optional[str] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., container_ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., liveness: _Optional[_Union[Probe, _Mapping]] = ..., startup: _Optional[_Union[Probe, _Mapping]] = ..., default_cpu: _Optional[bool] = ..., expands: _Optional[bool] = ...) -> None: ...
 
 class Spread(_message.Message):
     __slots__ = ("key", "max_skew", "at_most", "required", "per_revision")
@@ -693,7 +695,7 @@ class Schedule(_message.Message):
     def __init__(self, cron: _Optional[str] = ..., time_zone: _Optional[str] = ..., overlap: _Optional[_Union[Overlap, str]] = ..., starting_deadline_s: _Optional[float] = ..., keep_succeeded: _Optional[int] = ..., keep_failed: _Optional[int] = ...) -> None: ...
 
 class Mission(_message.Message):
-    __slots__ = ("name", "team", "modules", "priority_class", "priority", "preempts", "gang", "user", "labels", "after", "after_any", "held", "schedule", "waits_for_quota", "movable", "movable_to")
+    __slots__ = ("name", "team", "modules", "priority_class", "priority", "preempts", "gang", "user", "labels", "after", "after_any", "held", "schedule", "waits_for_quota", "movable", "movable_to", "deadline_s")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -717,6 +719,7 @@ class Mission(_message.Message):
     WAITS_FOR_QUOTA_FIELD_NUMBER: _ClassVar[int]
     MOVABLE_FIELD_NUMBER: _ClassVar[int]
     MOVABLE_TO_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_S_FIELD_NUMBER: _ClassVar[int]
     name: str
     team: str
     modules: _containers.RepeatedCompositeFieldContainer[Module]
@@ -733,7 +736,8 @@ class Mission(_message.Message):
     waits_for_quota: bool
     movable: bool
     movable_to: _containers.RepeatedCompositeFieldContainer[_common_pb2.Requirement]
-    def __init__(self, name: _Optional[str] = ..., team: _Optional[str] = ..., modules: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., priority_class: _Optional[str] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., gang: _Optional[bool] = ..., user: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., after: _Optional[_Iterable[str]] = ..., after_any: _Optional[_Iterable[str]] = ..., held: _Optional[bool] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., waits_for_quota: _Optional[bool] = ..., movable: _Optional[bool] = ..., movable_to: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ...) -> None: ...
+    deadline_s: float
+    def __init__(self, name: _Optional[str] = ..., team: _Optional[str] = ..., modules: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., priority_class: _Optional[str] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., gang: _Optional[bool] = ..., user: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., after: _Optional[_Iterable[str]] = ..., after_any: _Optional[_Iterable[str]] = ..., held: _Optional[bool] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., waits_for_quota: _Optional[bool] = ..., movable: _Optional[bool] = ..., movable_to: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ..., deadline_s: _Optional[float] = ...) -> None: ...
 
 class RateLimit(_message.Message):
     __slots__ = ("change", "period_s")

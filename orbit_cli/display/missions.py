@@ -49,7 +49,7 @@ def mission_item(status: MissionStatus) -> Item:
         "held": mission.held,
         "schedule": mission.schedule.cron if mission.schedule else "",
         "time_zone": mission.schedule.time_zone if mission.schedule else "",
-        "next_run": next_run(mission) if status.state is MissionState.SCHEDULED else "",
+        "next_run": next_run(mission, status.admitted.scheduled_s) if status.state is MissionState.SCHEDULED else "",
         "scheduled_by": admitted.scheduled_by,
         "movable": admitted.may_move,
         "moving_to": admitted.handover.constellation if admitted.handover else "",
@@ -106,8 +106,8 @@ def user_shown(user: str, *, verified: bool) -> str:
     return user if verified or not user else f"{user}(unverified)"
 
 
-def next_run(mission: Mission) -> str:
-    return local_time(mission.schedule.next_s(time.time())) if mission.schedule else ""
+def next_run(mission: Mission, since_s: float) -> str:
+    return local_time(mission.schedule.next_s(time.time(), since_s)) if mission.schedule else ""
 
 
 def local_time(seconds: float) -> str:

@@ -39,7 +39,7 @@ class Scenario:
         specs = list({Ref.to(spec): spec for spec in (*cluster.specs, *workload.specs)}.values())
         node_bound = cluster.node_bound | workload.node_bound
         bound, missions = [], []
-        for mission in (spec for spec in specs if isinstance(spec, Mission)):
+        for mission in (_ready_to_start(spec) for spec in specs if isinstance(spec, Mission)):
             if not all(module.node_name for module in mission.modules):
                 missions.append(mission)
             elif repack and (mission.team, mission.name) not in node_bound:
@@ -61,6 +61,13 @@ class Scenario:
             modules = {each: _scaled_module(each, factors) for each in {m for x in missions for m in x.modules}}
             missions = [replace(each, modules=tuple(modules[m] for m in each.modules)) for each in missions]
         return replace(self, missions=missions, usage={key: _times(n, factors.usage) for key, n in self.usage.items()})
+
+
+def _ready_to_start(mission: Mission) -> Mission:
+    """Work that waits for a time, a person or other work has no capsules to place, and would seem to fit anywhere."""
+    if not mission.is_batch:
+        return mission
+    return replace(mission, schedule=None, held=False, after=(), after_any=(), waits_for_quota=False)
 
 
 def _staying(module: Module) -> Module:

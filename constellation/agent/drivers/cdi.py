@@ -15,11 +15,15 @@ DEFAULT_CDI_DIRS = ("/etc/cdi", "/var/run/cdi")
 def add_gpus(edits: Edits, names: Sequence[str], folders: Sequence[str]) -> None:
     """Each name is a device's index or UUID. Raises StartError."""
     found: dict[str, tuple[Path, Json, Json]] = {}  # A later folder wins.
+    faults = []  # Another vendor's file may be bad, so they count only if a device is missing.
     for file in (each for folder in folders for each in sorted(Path(folder).glob("*"))):
-        if file.suffix in (".json", ".yaml"):
-            found |= {name: (file, *each) for name, each in _gpus_in(file).items()}
+        try:
+            devices = _gpus_in(file) if file.suffix in (".json", ".yaml") else {}
+            found |= {name: (file, *each) for name, each in devices.items()}
+        except StartError as error:
+            faults.append(str(error)[:200])
     if missing := [name for name in names if name not in found]:
-        advice = "see `nvidia-ctk cdi generate` and `orbit node run --cdi-dir`"
+        advice = "; ".join(faults[:2]) or "see `nvidia-ctk cdi generate` and `orbit node run --cdi-dir`"
         raise StartError(f"no CDI file in {' or '.join(folders)} has the GPU {missing[0]} ({advice})")
     shared = {file: common for file, common, _ in map(found.__getitem__, names)}
     for file, part in (*shared.items(), *((found[name][0], found[name][2]) for name in names)):
@@ -35,7 +39,7 @@ def _gpus_in(file: Path) -> dict[str, tuple[Json, Json]]:
         spec: Any = yaml.safe_load(file.read_bytes())
         devices = spec["devices"] if spec["kind"].endswith("/gpu") else ()
         return {str(each["name"]): (spec.get("containerEdits") or {}, each["containerEdits"]) for each in devices}
-    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, yaml.YAMLError, ValueError, RecursionError, KeyError, TypeError, AttributeError) as error:
         raise StartError(f"{file} is not a CDI file: {' '.join(str(error).split())}") from None
 
 

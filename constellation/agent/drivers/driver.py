@@ -3,13 +3,14 @@
 import asyncio
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
 from orbit_api.model.secrets import Provision
 from orbit_api.model.transfers import Terminal
+from orbit_api.model.variables import expanded
 
 _REFERENCE = re.compile(r"\$\(([\w.-]+)\)")
 
@@ -43,6 +44,8 @@ class Child(NamedTuple):
 class Driver(Protocol):
     """Runs one Payload, under its limits and as a child of the keeper, which stops and reaps its processes."""
 
+    stop_signal: int
+
     async def start(self, streams: Streams) -> Child:
         """Its own command, afresh. Raises StartError."""
 
@@ -55,13 +58,26 @@ class Driver(Protocol):
 
 def environment(order: Order, payload: Payload, provision: Provision, streams: Streams) -> dict[str, str]:
     """The variables that the work and its client set. A driver puts its own under and over them."""
-    usual = {"JOB_COMPLETION_INDEX": order.capsule.slot} if order.module.is_job else {}  # As in indexed Jobs.
+    usual = _index_of(order)
     if isinstance(streams, Terminal):
         usual["TERM"] = streams.kind or "xterm"
-    own = {name: expanded(value, provision.env) for name, value in payload.env.items()}
+    own = dict(zip(payload.env, filled(payload.env.values(), order, payload, provision), strict=True))
     return usual | own | provision.env
 
 
-def expanded(text: str, variables: Mapping[str, str]) -> str:
-    """$(NAME) is filled in here only for variables from Secrets and ConfigMaps, which no reader of a file can know."""
-    return _REFERENCE.sub(lambda match: variables.get(match[1], match[0]), text) if variables else text
+def filled(texts: Iterable[str], order: Order, payload: Payload, provision: Provision) -> list[str]:
+    """With the variables that no reader of a file can know. Unless it `expands`, those are its provision's."""
+    if payload.expands:
+        known = {"CAPSULE_NAME": order.capsule.name} | _index_of(order) | provision.env
+        return [expanded(each, known.get) for each in texts]
+    return [_REFERENCE.sub(lambda match: provision.env.get(match[1], match[0]), each) for each in texts]
+
+
+def own_words(order: Order, payload: Payload, provision: Provision) -> list[str]:
+    """In Orbit's own form, the program's name is never filled in."""
+    words, kept = payload.command + payload.args, bool(payload.command and not payload.expands)
+    return [*words[:kept], *filled(words[kept:], order, payload, provision)]
+
+
+def _index_of(order: Order) -> dict[str, str]:
+    return {"JOB_COMPLETION_INDEX": order.capsule.slot} if order.module.is_job else {}  # As in indexed Jobs.

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from constellation.agent.drivers.cdi import add_gpus
-from constellation.agent.drivers.driver import Child, StartError, Streams, environment, expanded
+from constellation.agent.drivers.driver import Child, StartError, Streams, environment, own_words
 from constellation.agent.drivers.namespaces import IMAGE, ROOTFS, STAGE, Namespaces, make_stage
 from constellation.agent.drivers.oci import Edits, Json, UnpackedImage, config_of, process_of
 from constellation.agent.drivers.runc import PROGRAM, Runc
@@ -17,10 +17,9 @@ from constellation.agent.folder import remove_tree
 from constellation.agent.host import capsule_variables
 from constellation.agent.tasks import in_thread
 from orbit_api.disk.unpacking import Owner
+from orbit_api.model.new_work import SCRATCH
 from orbit_api.model.transfers import Terminal
 from orbit_api.primitives.errors import TransferFailed
-
-SCRATCH = Path("/scratch")  # The capsule's scratch folder, as its containers see it.
 
 _ROOT = Owner(0, 0)
 _NAME_SERVICE = ("/etc/resolv.conf", "/etc/hosts")
@@ -38,6 +37,7 @@ class ImageDriver:
         self._edits = Edits()
         try:
             self._image = UnpackedImage(image)
+            self.stop_signal = self._image.stop_signal
             self._user, self._user_home = self._image.user(setting.payload)
         except (ValueError, TypeError, AttributeError, TransferFailed) as error:
             raise StartError(f"its image's configuration makes no sense: {error}") from None
@@ -49,13 +49,14 @@ class ImageDriver:
             self._user = _ROOT
 
     async def start(self, streams: Streams) -> Child:
-        setting, (program, *words) = self._setting, self._image.command(self._setting.payload)
+        setting = self._setting
+        words = self._image.command(setting.payload, own_words(setting.order, setting.payload, setting.provision))
         try:
             namespaces = Namespaces(setting.owner, self._user, self._stage, self._prepare_stage())
         except OSError as error:
             raise StartError(f"cannot set up its container: {error.strerror}") from None
         self._started = namespaces, (runc := Runc(setting, self._stage, namespaces))
-        process = self._process([program, *(expanded(each, setting.provision.env) for each in words)], streams)
+        process = self._process(words, streams)
         return await runc.run(config_of(process, STAGE / ROOTFS, self._edits), streams)
 
     async def enter(self, command: Sequence[str], streams: Streams) -> Child:
@@ -80,7 +81,7 @@ class ImageDriver:
             | self._image.env
             | environment(order, payload, setting.provision, streams)
             | self._edits.env
-            | capsule_variables(order, payload, SCRATCH, devices, setting.restarts())
+            | capsule_variables(order, payload, Path(SCRATCH), devices, setting.restarts())
         )
         terminal = streams if isinstance(streams, Terminal) else None
         return process_of(command, variables, self._working_dir(), self._user, terminal)
@@ -93,7 +94,7 @@ class ImageDriver:
     def _prepare_stage(self) -> dict[str, Path]:
         """Returns what to mount there. From there, `_edits` take the container's own mounts on into it."""
         setting, self._edits = self._setting, Edits()
-        wanted = [(setting.home, str(SCRATCH), False)]
+        wanted = [(setting.home, SCRATCH, False)]
         wanted += [
             (Path(source), target, mode == "ro") for source, target, mode in (m.split(":") for m in setting.host.mounts)
         ]

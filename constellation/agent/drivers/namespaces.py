@@ -19,6 +19,7 @@ from orbit_api.disk.unpacking import Owner
 
 STAGE = Path("/dev/shm")  # Any folder that every machine has would do. Only runc sees it covered.
 IMAGE, ROOTFS, STATE = "image", "rootfs", "state"  # In it: the image, the same made writable, and runc's own.
+BUNDLE = "bundle"  # Also in it: memory that only these namespaces can see.
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _RECURSIVE_BIND, _RECURSIVE_SLAVE = 0x5000, 0x84000
@@ -30,7 +31,7 @@ def make_stage(stage: Path, owner: Owner | None, binds: Mapping[str, Path]) -> N
     """A new folder with a place for each of `binds`, and for what the container changes."""
     stage.mkdir()
     stage.chmod(0o711)
-    for name in (_UPPER, _WORK, ROOTFS, STATE):
+    for name in (_UPPER, _WORK, ROOTFS, STATE, BUNDLE):
         (stage / name).mkdir()
         (stage / name).chmod(0o755 if name == _UPPER else 0o700)  # The first becomes the container's root folder.
         if owner:
@@ -92,6 +93,7 @@ class Namespaces:
                 _show_stage(stage, binds)
             layers = f"lowerdir={STAGE / IMAGE},upperdir={STAGE / _UPPER},workdir={STAGE / _WORK},userxattr"
             _mount("overlay", STAGE / ROOTFS, "overlay", 0, layers)
+            _mount("tmpfs", STAGE / BUNDLE, "tmpfs", 0, "mode=700")
             parent.send(b".")
             parent.recv(1)
         except OSError as error:

@@ -1,6 +1,8 @@
 """Writes the OCI runtime configuration of a container, by Kubernetes' rules for an image's defaults."""
 
 import json
+import re
+import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -56,7 +58,7 @@ class UnpackedImage:
         self.rootfs = folder / "rootfs"
         self._config: Json = json.loads((folder / "config.json").read_bytes()).get("config") or {}
         lists = [self._config.get(name) or [] for name in ("Env", "Entrypoint", "Cmd")]
-        lists.append([self._config.get(name) or "" for name in ("User", "WorkingDir")])
+        lists.append([self._config.get(name) or "" for name in ("User", "WorkingDir", "StopSignal")])
         if not all(isinstance(each, list) and all(isinstance(word, str) for word in each) for each in lists):
             raise TypeError("a field that must be text is not")
 
@@ -68,11 +70,21 @@ class UnpackedImage:
     def env(self) -> dict[str, str]:
         return {"PATH": _PATH} | variables_in(self._config.get("Env") or ())
 
-    def command(self, payload: Payload) -> list[str]:
-        """A command replaces the entrypoint and the image's arguments. `args` alone replace only the arguments."""
+    @property
+    def stop_signal(self) -> int:
+        """Such as SIGQUIT, quit, 3 or SIGRTMIN+3. Raises ValueError."""
+        text = self._config.get("StopSignal") or "SIGTERM"
+        name, offset = re.split("(?=[+-])|$", f"SIG{text.upper().removeprefix('SIG')}", maxsplit=1)
+        number = int(text) if text.isdecimal() else signal.Signals.__members__.get(name, -999) + int(offset or 0)
+        if not 0 < number < signal.NSIG:
+            raise ValueError(f"its StopSignal {quoted(text)} is not a signal")
+        return number
+
+    def command(self, payload: Payload, own: list[str]) -> list[str]:
+        """Of the Payload's `own` words, a command replaces the entrypoint too, and `args` only the arguments."""
         if payload.command:
-            return [*payload.command, *payload.args]
-        if words := [*(self._config.get("Entrypoint") or ()), *(payload.args or self._config.get("Cmd") or ())]:
+            return own
+        if words := [*(self._config.get("Entrypoint") or ()), *(own or self._config.get("Cmd") or ())]:
             return words
         raise StartError(f"the image {quoted(payload.image)} has no entrypoint, so it needs a command")
 

@@ -3,13 +3,14 @@
 import fcntl
 import os
 import shutil
+import signal
 import termios
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from constellation.agent.drivers.driver import Child, Pipes, StartError, Streams, environment, expanded
+from constellation.agent.drivers.driver import Child, Pipes, StartError, Streams, environment, own_words
 from constellation.agent.drivers.setting import Setting
 from constellation.agent.host import capsule_variables, groups_of
 from orbit_api.disk.unpacking import Unpacker
@@ -21,6 +22,7 @@ class ProcessDriver:
     """Make it before any of the capsule's processes run, since it writes in the scratch folder."""
 
     def __init__(self, setting: Setting) -> None:
+        self.stop_signal: int = signal.SIGTERM
         self._setting = setting
         self._account = setting.host.account(setting.order)
         self._groups = groups_of(setting.owner) if setting.owner else []
@@ -30,10 +32,8 @@ class ProcessDriver:
             raise StartError(f"cannot make its files from Secrets and ConfigMaps: {error}") from None
 
     async def start(self, streams: Streams) -> Child:
-        payload, variables = self._setting.payload, self._setting.provision.env
-        return await self.enter(
-            (payload.command[0], *(expanded(each, variables) for each in payload.command[1:] + payload.args)), streams
-        )
+        setting = self._setting
+        return await self.enter(own_words(setting.order, setting.payload, setting.provision), streams)
 
     async def enter(self, command: Sequence[str], streams: Streams) -> Child:
         setting, variables = self._setting, self._variables(streams)

@@ -7,12 +7,12 @@ import os
 import re
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from constellation.agent.drivers.driver import QUIET, Child, Pipes, StartError, Streams
-from constellation.agent.drivers.namespaces import STAGE, STATE, Namespaces
+from constellation.agent.drivers.namespaces import BUNDLE, STAGE, STATE, Namespaces
 from constellation.agent.drivers.oci import Json
 from constellation.agent.drivers.setting import Setting
 from orbit_api.primitives.errors import quoted
@@ -33,22 +33,25 @@ class Runc:
         self._numbers = itertools.count()
 
     async def run(self, config: Json, streams: Streams) -> Child:
-        with _in_memory(config) as handle:
-            (self._stage / "config.json").symlink_to(f"/proc/self/fd/{handle}")
-            arguments = ("run", "--no-new-keyring", "--bundle", str(STAGE))
-            return await self._start(arguments, handle, streams, config["process"]["args"][0])
+        def enter() -> None:
+            self._namespaces.enter()
+            (STAGE / BUNDLE / "config.json").write_text(json.dumps(config))  # Hooks read it there too.
+
+        arguments = ("run", "--no-new-keyring", "--bundle", str(STAGE / BUNDLE))
+        return await self._start(arguments, enter, streams, config["process"]["args"][0])
 
     async def exec(self, process: Json, streams: Streams) -> Child:
         with _in_memory(process) as handle:
-            return await self._start(
-                ("exec", "--process", f"/proc/self/fd/{handle}"), handle, streams, process["args"][0]
-            )
+            arguments = ("exec", "--process", f"/proc/self/fd/{handle}")
+            return await self._start(arguments, self._namespaces.enter, streams, process["args"][0], handle)
 
     async def delete(self) -> None:
         with suppress(OSError, StartError):
-            await (await self._call(("delete", "--force"), QUIET)).exit_code
+            await (await self._call(("delete", "--force"), self._namespaces.enter, QUIET)).exit_code
 
-    async def _start(self, arguments: Sequence[str], handle: int, streams: Streams, program: str) -> Child:
+    async def _start(
+        self, arguments: Sequence[str], enter: Callable[[], None], streams: Streams, program: str, *handles: int
+    ) -> Child:
         pid_file, began_s = Path(STATE, f"{next(self._numbers)}.pid"), time.monotonic()
         with ExitStack() as stack:
             said = stack.enter_context(open(os.memfd_create("log"), "rb"))  # noqa: PTH123, ASYNC230 (it is memory)
@@ -58,7 +61,7 @@ class Runc:
                 arguments += ("--console-socket", str(STAGE / f"{pid_file.stem}.sock"))
             try:
                 call = await self._call(
-                    arguments, streams if isinstance(streams, Pipes) else QUIET, handle, said.fileno()
+                    arguments, enter, streams if isinstance(streams, Pipes) else QUIET, *handles, said.fileno()
                 )
                 if await asyncio.shield(call.exit_code):
                     raise _why_not(said.read(), program)
@@ -69,13 +72,13 @@ class Runc:
             except OSError as error:
                 raise StartError(f"cannot run runc: {error.strerror}") from None
 
-    async def _call(self, arguments: Sequence[str], pipes: Pipes, *handles: int) -> Child:
+    async def _call(self, arguments: Sequence[str], enter: Callable[[], None], pipes: Pipes, *handles: int) -> Child:
         """From a leaf of the Payload's cgroup: where runc may make a cgroup, it does so beside its own."""
         spawner, usual = self._setting.spawner, ("--root", str(STAGE / STATE), "--rootless", "true")
         return await spawner.spawn(
             self._setting.position,
             [str(STAGE / PROGRAM), *usual, *arguments, self._id],
-            self._namespaces.enter,
+            enter,
             leaf="runc",
             env={"PATH": os.environ.get("PATH", os.defpath)},
             pass_fds=handles,

@@ -24,13 +24,12 @@ from constellation.agent.keeper.lifecycle import Lifecycle
 from constellation.agent.keeper.sessions import Sessions
 from constellation.agent.tasks import cancelled, in_thread
 from orbit_api.model.agents import RunReport
-from orbit_api.model.execution import Execution
+from orbit_api.model.execution import TIMED_OUT, Execution
 from orbit_api.model.mission import Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.secrets import Provision
 
-_TIMED_OUT = 124  # As `timeout` exits.
 _LOOK_EVERY_S = 1.0
 _AWAIT_ROOM_LOOKS = 3
 _PUBLISH_AFTER_S = 0.05  # So that of a job which ends at once, only the verdict is written and reported.
@@ -181,7 +180,7 @@ class KeptCapsule:
             limit_s = self._limit_s
             if (left_s := began_s + limit_s - self._loop.time() if limit_s else math.inf) <= 0:
                 why = Why(Reason.DEADLINE_EXCEEDED, f"DeadlineExceeded: it ran for its time limit of {limit_s:g}s")
-                self._end(Ending(CapsuleState.FAILED, why, _TIMED_OUT))
+                self._end(Ending(CapsuleState.FAILED, why, TIMED_OUT))
                 return
             warn_in_s = left_s - warning.before_s if warning and warned_of_s != limit_s else math.inf
             if warning and warn_in_s <= 0:

@@ -38,6 +38,7 @@ class Children:
         self._loop = asyncio.get_running_loop()
         self._spawner = Spawner(order, folder, host, reaper)
         self._drivers: dict[str, Driver] = {}
+        self._first_pids: dict[str, int] = {}
         self.owner = host.owner(order)
         self.log = LogWriter(folder.log, host.log_size(attached=order.module.attached))
         self.stdio = {
@@ -75,6 +76,7 @@ class Children:
         with _as_start_error():
             child = await self._drivers[payload.name].start(await stdio.streams(awaits_client=True))
         stdio.connect(child)
+        self._first_pids[payload.name] = child.pid
         return child
 
     async def enter(self, payload: Payload, command: Sequence[str], streams: Streams) -> Child:
@@ -90,8 +92,7 @@ class Children:
         positions = self._positions(payloads)
         kill_at_s, backoff = self._loop.time() + grace_s, Backoff(0.01, 0.25)
         if grace_s > 0:
-            send(processes := await self._spawner.processes(positions), signal.SIGTERM)
-            send((each for each in processes if is_deaf_init(each.pid, signal.SIGTERM)), signal.SIGKILL)
+            await self._ask_to_stop(positions)
         while (left := await self._spawner.processes(positions)) and self._loop.time() < kill_at_s + _KILL_PATIENCE_S:
             if self._loop.time() >= kill_at_s:
                 send(left, signal.SIGKILL)
@@ -108,6 +109,18 @@ class Children:
             for driver in self._drivers.values():
                 await driver.release()
             self._folder.remove_private()
+
+    async def _ask_to_stop(self, positions: list[int]) -> None:
+        """An image's own StopSignal is only for its first process, since the others would most likely die of it."""
+        odd = {name: each.stop_signal for name, each in self._drivers.items() if each.stop_signal != signal.SIGTERM}
+        everyone = await self._spawner.processes(positions)
+        asked = dict.fromkeys(everyone, int(signal.SIGTERM))
+        for name, number in odd.items():
+            for each in set(await self._spawner.processes(self._positions([name]))) & asked.keys():
+                asked[each] = number if each.pid == self._first_pids.get(name) else 0
+        for process, number in asked.items():
+            if number:
+                send([process], signal.SIGKILL if is_deaf_init(process.pid, number) else number)
 
     def _driver(self, setting: Setting, image: str | None) -> Driver:
         payload = setting.payload

@@ -43,7 +43,7 @@ class Schedules:
             self._alarm_s.pop(key, None)
             return True
         self._delete_old_runs(key, schedule)
-        next_s = schedule.next_s(self._state.now_s)
+        next_s = schedule.next_s(self._state.now_s, admitted.scheduled_s)
         if refusal := self._ledger.propose(RunSchedule(key, self._ledger.history.report_on)).refusal:
             self.notes[key] = refusal.why.reworded(f"a run is due, and waits: {refusal.message}")
             next_s = min(next_s, self._state.now_s + _TRY_AGAIN_S)

@@ -64,6 +64,7 @@ def admit_change(
     indexes, is_rescheduled = after.modules[0].indexes, _times(mission) != _times(was)
     keeps_tasks = not is_redefined and not mission.schedule
     stopped = Why() if is_redefined or is_rescheduled else before.why_stopped
+    is_resumed = mission.deadline_s and not was.deadline_s
     queued_now_s = state.now_s if mission.is_batch else 0.0
     return replace(
         after,
@@ -71,7 +72,7 @@ def admit_change(
         earlier_users=_earlier_users(before, after),
         deferred=deferred,
         awaits=awaits,
-        queued_s=queued_now_s if is_redefined else before.queued_s or queued_now_s,
+        queued_s=queued_now_s if is_redefined or is_resumed else before.queued_s or queued_now_s,
         stop_reason=stopped.text,
         stop_reason_code=stopped.code,
         pruned=PrunedTasks.of(*(each & indexes for each in before.pruned_indexes)) if keeps_tasks else None,

@@ -15,11 +15,11 @@ from constellation.core.ledger.replicas import capsules_for
 from constellation.core.ledger.state import State
 from constellation.core.ledger.stops import given_up
 from orbit_api.model.agents import RunReport
-from orbit_api.model.execution import Execution
+from orbit_api.model.execution import TIMED_OUT, Execution
 from orbit_api.model.indexes import SlotSets, packed, spell_indexes
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, Effect, refused
-from orbit_api.model.reasons import Reason, Why, cancelled
+from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PrunedTasks
 from orbit_api.primitives import limits
 
@@ -31,12 +31,12 @@ class Cancel:
     """Ends a Mission with the runs that its schedule has made or, if `tasks` has any bits, only those of an array."""
 
     key: MissionKey
-    how: str
+    why: Why
     report_on: ReportOn
     tasks: int = 0
 
     def decide(self, state: State, index: int) -> Decision:
-        admitted, why = existing_mission(state, self.key), cancelled(self.how)
+        admitted, why = existing_mission(state, self.key), self.why
         check_not_moving(admitted)
         if self.tasks:
             return self._some_tasks(state, admitted, why)
@@ -130,7 +130,8 @@ def cut_short(state: State, capsule: Capsule, why: Why, report: RunReport | None
         return finished(state, capsule.because(report.why), report.state, execution)
     if execution is None:
         execution = Execution(started_at=datetime.fromtimestamp(capsule.placed_s, UTC) if capsule.placed_s else None)
-    execution = replace(execution, finished_at=now, exit_code=None, ready=False, usage=None)
+    code = TIMED_OUT if why.code is Reason.DEADLINE_EXCEEDED and execution.started_at else None
+    execution = replace(execution, finished_at=now, exit_code=code, ready=False, usage=None)
     return finished(state, capsule.because(why), CapsuleState.FAILED, execution)
 
 

@@ -11,6 +11,7 @@ from constellation.core.ledger.missions import PutMission
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, Effect, refused
+from orbit_api.model.reasons import cancelled
 from orbit_api.model.records import Event
 from orbit_api.model.schedule import Overlap
 
@@ -26,7 +27,7 @@ class RunSchedule:
         admitted = state.missions[self.key]
         if not (schedule := admitted.mission.schedule) or admitted.mission.held or admitted.stop_reason:
             return UNCHANGED
-        due_s = schedule.latest_s(state.now_s)
+        due_s = schedule.latest_s(state.now_s, admitted.scheduled_s)
         if due_s <= admitted.scheduled_s or 0 < schedule.starting_deadline_s < state.now_s - due_s:
             return UNCHANGED
         if admitted.passed_from_s <= due_s <= admitted.passed_to_s:
@@ -36,8 +37,10 @@ class RunSchedule:
         if active and schedule.overlap is Overlap.FORBID:
             raise refused(Cause.CONFLICT, f"{active[0].name} has not ended, and overlap is forbidden")
         replaced = active if schedule.overlap is Overlap.REPLACE else []
-        cancelled = [Cancel(each, f"replaced by {name}", self.report_on).decide(state, index) for each in replaced]
+        stops = [
+            Cancel(each, cancelled(f"replaced by {name}"), self.report_on).decide(state, index) for each in replaced
+        ]
         run = replace(admitted.mission, name=name, schedule=None)
         put = PutMission(run, index, if_version=0, author=Author.of(admitted), scheduled_by=self.key.name)
         noted = Decision(Effect.CHANGED, [Event(replace(admitted, scheduled_s=due_s))])
-        return together(Effect.CHANGED, [*cancelled, noted, put.decide(state, index)])
+        return together(Effect.CHANGED, [*stops, noted, put.decide(state, index)])

@@ -168,8 +168,8 @@ def _ended(state: State, run: StoppingRun, report: RunReport | None) -> Iterator
     if (capsule := state.capsule(was.key)) is None:
         return
     if capsule.finished and capsule.run == was.run:
-        execution = execution or capsule.execution or Execution()
-        execution = replace(execution, finished_at=datetime.fromtimestamp(ended.ended_s, UTC))
+        before, finished_at = capsule.execution or Execution(), datetime.fromtimestamp(ended.ended_s, UTC)
+        execution = replace(execution or before, finished_at=finished_at, exit_code=before.exit_code)
         yield Event(replace(capsule, execution=execution, ended_s=state.now_s))
     elif capsule.pending and execution and capsule.attempts > was.attempts and capsule.revision == was.revision:
         yield Event(replace(capsule, attempts=was.attempts + bool(execution.started_at) + execution.restarts))

@@ -16,17 +16,23 @@ _RETRY_S = 0.1
 
 
 class Election:
-    """`epoch` is the revision at which this process made the key, and 0 while it does not lead."""
+    """`epoch` is the revision at which this process made the key, and 0 while it does not lead.
+
+    `others` are the addresses of the Constellation's other processes, and `absent` those of the ones that are down.
+    """
 
     def __init__(self, etcd: Etcd, prefix: str, address: str) -> None:
         self._etcd = etcd
         self._key = f"{prefix}/leader"
         self._members = f"{prefix}/members/"
+        self._known = f"{prefix}/addresses/"  # Unlike the members' keys, these outlast their processes.
         self._address = address
         self._lease = self._revision = 0
+        self._has_read_known = False
         self.epoch = 0
         self.leader = ""
         self.others: tuple[str, ...] = ()
+        self.absent: tuple[str, ...] = ()
 
     def campaign(self) -> bool:
         lease = self._lease or self._join()
@@ -48,11 +54,11 @@ class Election:
             reply = self._etcd.call("lease/keepalive", ID=lease)
             if "result" in reply and not int(reply["result"].get("TTL", 0)) and lease == self._lease:
                 self._lease = 0
-        others = []
-        for member in self._etcd.items(self._members, self._members + "\x7f"):
-            with suppress(InvalidInput):
-                others.append(parse_address(member.key.removeprefix(self._members)))
-        self.others = tuple(each for each in others if each != self._address)[: limits.PROCESSES]
+        others, before = self._addresses_under(self._members), self.others
+        self.others = tuple(others[: limits.PROCESSES])
+        if self.others != before or not self._has_read_known:
+            absent = [each for each in self._addresses_under(self._known) if each not in others]
+            self.absent, self._has_read_known = tuple(absent[-limits.PROCESSES :]), True
 
     def as_leader(self, operations: Sequence[Any]) -> int:
         """Does them in one transaction with the check that this process leads, and returns etcd's revision."""
@@ -81,9 +87,18 @@ class Election:
             if lease:
                 self._etcd.call("lease/revoke", ID=lease)
 
+    def _addresses_under(self, prefix: str) -> list[str]:
+        """But for its own, and the newest last."""
+        addresses = []
+        for each in sorted(self._etcd.items(prefix, prefix + "\x7f"), key=lambda item: item.created):
+            with suppress(InvalidInput):
+                addresses.append(parse_address(each.key.removeprefix(prefix)))
+        return [each for each in addresses if each != self._address]
+
     def _join(self) -> int:
         lease = int(self._etcd.call("lease/grant", TTL=LEASE_S)["ID"])
         if self._address:
             self._etcd.call("kv/put", **put(self._members + self._address, b"", lease)["request_put"])
+            self._etcd.call("kv/put", **put(self._known + self._address, b"")["request_put"])
         self._lease = lease
         return lease

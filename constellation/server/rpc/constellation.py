@@ -298,6 +298,7 @@ class ConstellationService:
             health_reason=health_reason,
             labels=identity.labels,
             standbys=identity.standbys,
+            absent_standbys=identity.absent_standbys,
             protocol=PROTOCOL,
             version=VERSION,
             agents=state.agents,

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import subprocess
 
 from orbit_api import Labels, Mission, Module, Payload, Restart
 from orbit_cli.demo.processes import wait_for
@@ -187,3 +188,43 @@ def test_an_agent_that_lacks_the_programs_or_is_given_a_bad_mount_says_so(lab, s
     assert "is not on the PATH" in lab.orbit("node", "run", "--images", code=1, PATH="/nowhere").stderr
     assert "full paths" in lab.orbit("node", "run", "--images", "--mount", "data", code=1).stderr
     assert "need --images" in lab.orbit("node", "run", "--mount", "/tmp", code=1).stderr
+
+
+def test_a_cdi_hook_reads_the_bundle_which_is_on_no_disk_and_a_bad_file_beside_it_does_no_harm(
+    rig, registry, write, tmp_path
+):
+    # As NVIDIA's hooks do: the state on its input names the bundle, whose configuration names the root.
+    script = r"""bundle=$(sed 's/.*"bundle":"\([^"]*\)".*/\1/')
+    root=$(sed 's/.*"root": {"path": "\([^"]*\)".*/\1/' "$bundle/config.json") && echo hooked >"$root/hooked" """
+    hook = {
+        "hookName": "createContainer",
+        "path": "/bin/sh",
+        "args": ["sh", "-c", script],
+        "env": ["PATH=/usr/bin:/bin"],
+    }
+    devices = [{"name": "0", "containerEdits": {"deviceNodes": [{"path": "/dev/gpu0", "hostPath": "/dev/zero"}]}}]
+    write(
+        "cdi/gpu.json", json.dumps({"kind": "example.com/gpu", "devices": devices, "containerEdits": {"hooks": [hook]}})
+    )
+    write("cdi/another.yaml", "kind: [")
+    rig.agent("n1", *images_from(registry), "--gpu-ids", "0,1", "--cdi-dir", tmp_path / "cdi")
+    image, value = registry.push("base"), os.urandom(8).hex()
+    rig.lab.orbit("secret", "set", *rig.at, "s", f"TOKEN={value}")
+    run = rig.start("run", "--image", image, "--gpu", 1, "--secret", "s", "sh", "-c", "cat /hooked; sleep 600")
+    assert run.stdout.readline() == "hooked\n", run.stderr.read()
+    found = subprocess.run(
+        ["grep", "-rlD", "skip", "--exclude-dir=lab", value, tmp_path], capture_output=True, text=True
+    )
+    assert found.stdout == ""
+    assert "another.yaml is not a CDI file" in rig.orbit("run", "--image", image, "--gpu", 1, "true", code=126).stderr
+
+
+def test_a_container_is_stopped_with_its_images_signal(rig, registry):
+    rig.agent("n1", *images_from(registry))
+    script = "trap 'echo quit; exit' QUIT; trap 'echo term; exit' TERM; echo up; while :; do sleep 0.1; done"
+    rig.orbit("run", "-d", "--name", "j", "--image", registry.push("base", StopSignal="SIGQUIT"), "sh", "-c", script)
+    wait_for(lambda: rig.orbit("logs", "j", code=None).stdout, "it to start")
+    rig.orbit("cancel", "j"), rig.orbit("wait", "j", code=1)
+    assert rig.orbit("logs", "j").stdout == "up\nquit\n"
+    odd = registry.push("odd", StopSignal="SIGNOPE")
+    assert "is not a signal" in rig.orbit("run", "--image", odd, "true", code=126).stderr

@@ -1,6 +1,7 @@
 """Reads Kubernetes objects into a bundle, and counts those that Orbit has no use for."""
 
 import re
+import secrets
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ _OTHERS: dict[str, tuple[type[schema.Object], Callable[[Any], Spec]]] = {
 _VALUES = ("Secret", "ConfigMap")
 _BY_LETTERS = {kind.lower(): kind for kind in (*WORKLOADS, "CronJob", *_OTHERS)}
 _OWN_GROUPS = ("", "apps", "autoscaling", "batch", "extensions", "policy", "scheduling.k8s.io")
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _VENDOR_GPU = re.compile(r"gpu|^nvidia\.com/", re.IGNORECASE)
 
 
@@ -39,6 +41,16 @@ class Manifest(NamedTuple):
     def workload(self) -> Work:
         value = self.document.value
         return validated(schema.Pod, value) if self.kind == "Pod" else validated(schema.Workload, value)
+
+    def generate_name(self) -> str:
+        """As the API server would. Here it is done once, so that a request which is repeated makes no second copy."""
+        metadata = self.document.value.get("metadata")
+        if isinstance(metadata, dict) and not metadata.get("name") and isinstance(metadata.get("generateName"), str):
+            metadata["name"] = metadata["generateName"][:58] + "".join(map(secrets.choice, [_NAME_LETTERS] * 5))
+            return str(metadata["name"])
+        if isinstance(metadata, dict):
+            metadata.pop("generateName", None)
+        return ""
 
 
 def manifests_in(document: Document, listed_kind: str = "") -> Iterator[Manifest]:
@@ -93,6 +105,8 @@ def read_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
                 bundle.add(values_of(kind, document.value), document.source)
             else:
                 bundle.skip(kind[:80])
+                name = metadata.get("name") if isinstance(metadata := document.value.get("metadata"), dict) else ""
+                bundle.unknown += [(kind[:80], str(name or "")[:80])] * (kind != "Namespace")  # That is only a team.
     _add_workloads(workloads, scheduled, bundle)
 
 

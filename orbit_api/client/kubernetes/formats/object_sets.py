@@ -1,7 +1,9 @@
 """A file's Kubernetes objects as they were written, to be sent together to a Kubernetes cluster."""
 
+import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -42,47 +44,110 @@ def _typed(text: str) -> Any:
 
 @dataclass(frozen=True)
 class ObjectSet:
-    """`team` is the namespace of objects that name none, or `default`."""
+    """`team` takes the place of the namespace `default`, and of none. Without it, `namespace` takes that of none."""
 
     files: ManifestFiles
-    team: str = DEFAULT_TEAM
+    team: str = ""
+    namespace: str = DEFAULT_TEAM
 
     @cached_property
     def objects(self) -> list[Json]:
         """Each has a kind, an apiVersion, a name and a namespace, which does not count for a kind that has none."""
         texts = self.files.texts
         documents = objects_in([each for name, text in texts for each in read_documents(text, name, _typed)])
-        return [self._checked(manifest) for each in documents for manifest in manifests_in(each)]
+        typed = (manifest for each in documents for manifest in manifests_in(each))
+        return [_checked(each, placed) for each, placed in zip(typed, self._placed, strict=True)]
 
     @cached_property
     def missions(self) -> list[Mission]:
         """One for each workload, with the room that it needs if that can be told."""
-        sizes = Bundle()
-        size_manifests([manifest for each in self.files.documents for manifest in manifests_in(each)], sizes)
+        size_manifests(self._placed, sizes := Bundle())
         autoscalers = [each for each in sizes.specs if isinstance(each, Autoscaler)]
         sized = [at_least_replicas(m, [a for a in autoscalers if a.mission_key == m.key]) for m in sizes.missions]
-        found = {each.key: each for each in (replace(m, team=self._namespace(m.team)) for m in sized)}
+        found = {each.key: each for each in sized}
         for team, name in (key for key in map(key_of, filter(is_workload, self.objects)) if key not in found):
             found[MissionKey(team, name)] = Mission(name=name, team=team, modules=(Module(),))
         return list(found.values())
 
-    def _namespace(self, written: object) -> str:
-        return self.team if written in (None, "", DEFAULT_TEAM) else str(written)
+    @property
+    def needs_namespace(self) -> bool:
+        """Whether it matters which namespace a context has."""
+        return not self.team and self.objects != replace(self, namespace="-").objects
 
-    def _checked(self, manifest: Manifest) -> Json:
-        value = manifest.document.value
-        with manifest.document.locating():
-            if manifest.kind == "Kustomization":
-                raise InvalidInput("must be rendered first: kubectl kustomize FOLDER | orbit submit -f -")
-            if not isinstance(metadata := value.get("metadata"), dict) or not isinstance(metadata.get("name"), str):
-                raise InvalidInput("is required, so that it can be found again", "metadata", "name")
-            if not isinstance(value.get("apiVersion"), str):
-                raise InvalidInput("is required", "apiVersion")
-            for key in ("labels", "annotations"):
-                if not isinstance(metadata.get(key), dict | None):
-                    raise InvalidInput("must be a mapping", "metadata", key)
-        metadata = metadata | {"namespace": self._namespace(metadata.get("namespace"))}
-        return {**value, "kind": value.get("kind") or manifest.kind, "metadata": metadata}
+    @cached_property
+    def claims(self) -> list[MissionKey]:
+        """The namespace and name of each volume claim that it makes or mounts. Of a StatefulSet's, only the first."""
+        names = ((each, name) for each in self.objects for name in _claims_in(each))
+        return list(dict.fromkeys(MissionKey(each["metadata"]["namespace"], name) for each, name in names))
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether each of its workloads has a generated name, so that there can be no earlier copy."""
+        return all(map(is_generated, filter(is_workload, self.objects)))
+
+    @property
+    def has_named_job(self) -> bool:
+        """Whether it has a job, or a schedule of them, under a name that another copy would have too."""
+        workloads = (each for each in self.objects if is_workload(each) and not is_generated(each))
+        return any(each["kind"].endswith(("Job", "JobSet", "Pod", "Workflow")) for each in workloads)
+
+    @cached_property
+    def _placed(self) -> list[Manifest]:
+        """As they were first read, with their generated names, and each in its namespace."""
+        placed = []
+        for kind, document in (manifest for each in self.files.documents for manifest in manifests_in(each)):
+            value = copy.copy(document.value)
+            if isinstance(value.get("metadata"), dict):
+                value["metadata"] = metadata = copy.copy(value["metadata"])
+                written = metadata.get("namespace")
+                is_replaced = self.team and written in (None, "", DEFAULT_TEAM)
+                metadata["namespace"] = self.team if is_replaced else str(written or self.namespace)
+            placed.append(Manifest(kind, replace(document, value=value)))
+        return placed
+
+
+def _checked(manifest: Manifest, placed: Manifest) -> Json:
+    value = manifest.document.value
+    with manifest.document.locating():
+        if manifest.kind == "Kustomization":
+            raise InvalidInput("must be rendered first: kubectl kustomize FOLDER | orbit submit -f -")
+        if not isinstance(metadata := value.get("metadata"), dict):
+            raise InvalidInput("is required", "metadata")
+        own = placed.document.value["metadata"]
+        metadata = {key: each for key, each in metadata.items() if key != "generateName"}
+        metadata |= {key: own[key] for key in ("namespace", *["name", "generateName"] * ("generateName" in own))}
+        if not isinstance(metadata.get("name"), str):
+            raise InvalidInput("is required, so that it can be found again", "metadata", "name")
+        if not isinstance(value.get("apiVersion"), str):
+            raise InvalidInput("is required", "apiVersion")
+        for key in ("labels", "annotations"):
+            if not isinstance(metadata.get(key), dict | None):
+                raise InvalidInput("must be a mapping", "metadata", key)
+    return {**value, "kind": value.get("kind") or manifest.kind, "metadata": metadata}
+
+
+def _claims_in(each: Json) -> Iterator[str]:
+    def mounted(value: Any) -> Iterator[str]:
+        if isinstance(value, dict) and isinstance(value.get("claimName"), str):
+            yield value["claimName"]
+        for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+            yield from mounted(inner)
+
+    if each["kind"] == "PersistentVolumeClaim" and not is_generated(each):
+        yield each["metadata"]["name"]
+    yield from mounted(each.get("spec")) if is_workload(each) else ()
+    with suppress(KeyError, TypeError):
+        for template in each["spec"]["volumeClaimTemplates"] if each["kind"] == "StatefulSet" else ():
+            yield f"{template['metadata']['name']}-{each['metadata']['name']}-0"
+
+
+def is_generated(each: Json) -> bool:
+    return "generateName" in each["metadata"]
+
+
+def lasting_key_of(each: Json) -> MissionKey:
+    """The same each time that its file is read, even if its name is generated."""
+    return MissionKey(each["metadata"]["namespace"], each["metadata"].get("generateName") or each["metadata"]["name"])
 
 
 def is_workload(each: Json) -> bool:
@@ -95,7 +160,7 @@ def key_of(each: Json) -> MissionKey:
 
 def object_sets(files: Sequence[ManifestFiles], team: str) -> list[ObjectSet]:
     """One for each path that was given. If some path has no workload, it is for the others, and all make one."""
-    sets = [ObjectSet(each, team or DEFAULT_TEAM) for each in files]
+    sets = [ObjectSet(each, team) for each in files]
     if not all(each.missions for each in sets):
-        sets = [ObjectSet(ManifestFiles.joined(files), team or DEFAULT_TEAM)]
+        sets = [ObjectSet(ManifestFiles.joined(files), team)]
     return [each for each in sets if each.missions]

@@ -1,11 +1,12 @@
 """The fields of a manifest that say how its work runs: commands, ports, probes, retries and rollouts."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
 from orbit_api.client.kubernetes.formats import schema
+from orbit_api.client.kubernetes.formats.variables import probe_command
 from orbit_api.model.mission import Restart
 from orbit_api.model.running import Port, Portion, Probe, Rollout
 from orbit_api.primitives import limits
@@ -14,23 +15,7 @@ from orbit_api.primitives.frozen import Labels
 
 PROBES = ("readiness", "liveness", "startup")
 _SLEEP = re.compile(r"(?:\S*sh -c )?(?:\S*/)?sleep ([0-9]{1,4})s?")
-_REFERENCE = re.compile(r"\$(\$?)\(([\w.-]+)\)")
 _DEFAULT_BACKOFF_LIMIT = 6
-_MOST_EXPANDED = 128 * 1024  # What Linux allows one argument or variable.
-
-
-def environment_of(container: schema.Container) -> Labels:
-    variables: dict[str, str] = {}
-    for each in container.env:
-        if each.value is not None:
-            variables[each.name] = _expanded(each.value, variables)
-    return Labels.parse(variables)
-
-
-def words_of(container: schema.Container, variables: Labels) -> dict[str, Any]:
-    """As fields of a Payload. With no command, the arguments are for the image's own entrypoint."""
-    words = tuple(_expanded(word, variables) for word in (*container.command, *container.args))
-    return {"command" if container.command else "args": words}
 
 
 def user_of(container: schema.Container, pod: schema.PodSpec) -> str:
@@ -81,7 +66,7 @@ def _probe(container: schema.Container, kind: str) -> Probe | None:
             raise InvalidInput(f"the container has no port named {quoted(port)}")
         speaks_http = action is probe.http_get and action.scheme == "HTTP"
         return Probe(
-            command=tuple(action.command),
+            command=probe_command(container, action.command),
             port=int(port),
             path="/" + quote(action.path.removeprefix("/"), safe="/?&=%:@+,;") if speaks_http else "",
             initial_delay_s=probe.initial_delay_seconds,
@@ -120,8 +105,9 @@ def lifetime_of(kind: str, pod: schema.PodSpec, spec: schema.WorkloadSpec | None
         annotations = Labels({key: str(value) for key, value in metadata.annotations.items()})
         return fields | {"rollout": _rollout(kind, spec), "labels": metadata.labels, "annotations": annotations}
     # Kubernetes retries a Never Job in new pods. Here that is a restart, and only if the manifest asks for it.
-    if spec.backoff_limit or fields["restart"] is Restart.ON_FAILURE:
-        retries = _DEFAULT_BACKOFF_LIMIT if spec.backoff_limit is None else spec.backoff_limit
+    asked = min((n for n in (spec.backoff_limit, spec.backoff_limit_per_index) if n is not None), default=None)
+    if asked or fields["restart"] is Restart.ON_FAILURE:
+        retries = _DEFAULT_BACKOFF_LIMIT if asked is None else asked
         fields |= {"restart": Restart.ON_FAILURE, "max_restarts": retries}
     if spec.completions and (spec.suspend or spec.completions > spec.parallelism):
         fields["completions"] = spec.completions
@@ -139,10 +125,3 @@ def _rollout(kind: str, spec: schema.WorkloadSpec) -> Rollout:
         progress_deadline_s=spec.progress_deadline_seconds,
         in_place=recreates or kind == "StatefulSet",
     )
-
-
-def _expanded(text: str, variables: Mapping[str, str]) -> str:
-    """$(NAME) is the variable's value, and $$(NAME) the text $(NAME). A name that is not set stays as it is."""
-    if sum(len(variables.get(match[2], "")) for match in _REFERENCE.finditer(text)) > _MOST_EXPANDED:
-        raise InvalidInput(f"{quoted(text)} expands to more than {_MOST_EXPANDED:,} characters")
-    return _REFERENCE.sub(lambda match: match[0][1:] if match[1] else variables.get(match[2], match[0]), text)

@@ -332,7 +332,7 @@ class Strategy(Part):
 
 
 class WorkloadSpec(Watched):
-    others = """backoffLimitPerIndex completionMode managedBy manualSelector
+    others = """completionMode managedBy manualSelector
         maxFailedIndexes ordinals paused persistentVolumeClaimRetentionPolicy podFailurePolicy
         podManagementPolicy podReplacementPolicy revisionHistoryLimit selector serviceName
         successPolicy ttlSecondsAfterFinished"""
@@ -342,6 +342,7 @@ class WorkloadSpec(Watched):
     completions: int | None = None
     suspend: bool = False
     backoff_limit: int | None = None
+    backoff_limit_per_index: int | None = None
     active_deadline_seconds: int = 0
     min_ready_seconds: int | None = None
     progress_deadline_seconds: int = 600

@@ -47,6 +47,8 @@ def mounts_of(container: schema.Container, volumes: Sequence[schema.Volume]) -> 
         places = {f"{mount.mount_path.rstrip('/')}/{path}": key for path, key in keys.items()} or {mount.mount_path: ""}
         if mount.sub_path:
             places = {mount.mount_path: keys.get(mount.sub_path, mount.sub_path)}
+        if not container.image:  # Its paths are then in the scratch folder.
+            places = {path.lstrip("/"): key for path, key in places.items()}
         named: dict[str, Any] = {"secret" if volume.secret else "config_map": name, "optional": source.optional}
         with at("volumeMounts", position):
             yield from [Mount(**named, key=key, path=path) for path, key in places.items()]

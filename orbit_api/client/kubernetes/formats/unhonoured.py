@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from orbit_api.client.kubernetes.formats import schema
 from orbit_api.client.kubernetes.formats.running import PROBES, sleep_in
+from orbit_api.client.kubernetes.formats.variables import variable_for
 from orbit_api.client.kubernetes.formats.workloads import anti_affinity
 from orbit_api.primitives.frozen import Labels
 
@@ -38,7 +39,8 @@ def warnings_for(kind: str, work: Work) -> Iterator[str]:
     yield from _placement_warnings(work, {})
     pod = work.spec if isinstance(work, schema.Pod) else work.spec.template.spec
     for container in (*pod.containers, *pod.init_containers):
-        for source in (key for each in container.env for key in each.value_from.model_extra or ()):
+        sources = (each.value_from for each in container.env if not variable_for(each.value_from))
+        for source in (key for each in sources for key in each.model_extra or ()):
             yield f"valueFrom.{source[:80]} is not honoured, so its container runs without that variable"
     fields = dict.fromkeys(
         [*(() if isinstance(work, schema.Pod) else _workload_fields(kind, work.spec)), *_pod_fields(pod)]

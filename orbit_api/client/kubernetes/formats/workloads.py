@@ -5,14 +5,13 @@ from typing import Any
 
 from orbit_api.client.kubernetes.formats import schema
 from orbit_api.client.kubernetes.formats.running import (
-    environment_of,
     lifetime_of,
     ports_of,
     probes_of,
     user_of,
-    words_of,
 )
 from orbit_api.client.kubernetes.formats.secrets import mounts_of, sources_of
+from orbit_api.client.kubernetes.formats.variables import words_and_variables
 from orbit_api.model.mission import Mission, Module, Payload, Restart, Spread
 from orbit_api.primitives.errors import InvalidInput, at
 from orbit_api.primitives.frozen import Labels
@@ -33,12 +32,14 @@ def mission_of(kind: str, work: schema.Pod | schema.Workload) -> Mission:
     else:
         template, place = work.spec.template, ["spec", "template", "spec"]
         pod, labels, replicas = template.spec, template.metadata.labels, _replicas(kind, work.spec)
+    job = work.spec if kind == "Job" and isinstance(work, schema.Workload) else None
+    is_indexed = job is not None and (job.model_extra or {}).get("completionMode") == "Indexed"
     with at(*place):
         if not pod.containers:
             raise InvalidInput("must not be empty", "containers")
         ports = ports_of(pod)
-        init_payloads = _payloads(pod, pod.init_containers, "initContainers", ports)
-        payloads = _payloads(pod, pod.containers, "containers", ports)
+        init_payloads = _payloads(pod, pod.init_containers, "initContainers", ports, is_indexed)
+        payloads = _payloads(pod, pod.containers, "containers", ports, is_indexed)
     try:
         module = Module(
             replicas=replicas,
@@ -67,6 +68,7 @@ def mission_of(kind: str, work: schema.Pod | schema.Workload) -> Mission:
             preempts=None if pod.preemption_policy is None else pod.preemption_policy != "Never",
             gang=str(work.metadata.annotations.get(GANG_ANNOTATION)).lower() == "true",
             labels=work.metadata.labels,
+            deadline_s=job.active_deadline_seconds if job and module.is_job and not job.suspend else 0,
         )
 
 
@@ -83,22 +85,24 @@ def _replicas(kind: str, spec: schema.WorkloadSpec) -> int:
 
 
 def _payloads(
-    pod: schema.PodSpec, containers: list[schema.Container], field: str, ports: Iterator[dict[str, Any]]
+    pod: schema.PodSpec,
+    containers: list[schema.Container],
+    field: str,
+    ports: Iterator[dict[str, Any]],
+    is_indexed: bool,
 ) -> tuple[Payload, ...]:
     payloads = []
     for position, container in enumerate(containers):
         try:
-            variables = environment_of(container)
             payload = Payload(
                 name=container.name,
                 requests=container.resources.requests,
                 limits=container.resources.limits,
                 image=container.image,
-                **words_of(container, variables),
+                **words_and_variables(container, is_indexed=is_indexed),
                 env_from=tuple(sources_of(container)),
                 mounts=tuple(mounts_of(container, pod.volumes)),
                 run_as=user_of(container, pod),
-                env=variables,
                 **probes_of(container),
                 **next(ports),
                 working_dir=container.working_dir,

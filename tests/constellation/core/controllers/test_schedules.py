@@ -139,3 +139,9 @@ def test_after_a_jump_of_the_clock_a_schedule_goes_on_and_doubles_no_run(jump_s,
     cluster.run_for(119.5)
     names = [each.mission for each in cluster.ended()]
     assert len(names) == len(set(names)) == 2 + since
+
+
+def test_every_counts_from_when_it_was_applied():
+    cluster = cluster_with("@every 1m30s")
+    cluster.run_for(280)
+    assert runs(cluster) == ["1201", "1203", "1204"]

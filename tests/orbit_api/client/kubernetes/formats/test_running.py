@@ -1,10 +1,14 @@
 """The fields that say how work runs, in Orbit's YAML and in Kubernetes'."""
 
 import json
+import sys
 
 import pytest
 
 from orbit_api import InvalidInput, Overlap, Probe, Restart, Schedule, read_files
+from orbit_api.model.running import Port
+from tests.harness.making import work
+from tests.harness.pretend import PretendCluster
 
 
 @pytest.fixture
@@ -20,7 +24,7 @@ def read(write):
 def test_variables_expand_in_commands_and_the_shells_own_forms_do_not(read):
     env = [{"name": "A", "value": "1"}, {"name": "B", "value": "$(A)$(C)"}, {"name": "C", "value": "3"}]
     (payload,) = read("Job", {"env": env, "args": ["$(B) $$(A) $(date) $A $$"]}).payloads
-    assert payload.command == ("x", "1$(C) $(A) $(date) $A $$")
+    assert payload.command == ("x", "1$(C) $(A) $(date) $A $")
     doubling = [{"name": f"V{n}", "value": f"x$(V{n - 1})$(V{n - 1})"} for n in range(60)]
     with pytest.raises(InvalidInput, match="expands to more than"):
         read("Job", {"env": doubling})
@@ -145,3 +149,73 @@ def test_a_faulty_cron_job_is_refused_with_its_place(write, right, wrong, error)
     with pytest.raises(InvalidInput) as raised:
         read_files(write("cron.yaml", CRON_JOB.replace(right, wrong)))
     assert error in str(raised.value)
+
+
+def test_a_probes_command_gets_the_values_as_they_are_written_and_a_variable_may_be_empty(read):
+    env = [{"name": "A", "value": "1"}, {"name": "B", "value": "$(A)"}, {"name": "EMPTY"}]
+    (payload,) = read("Job", {"env": env, "livenessProbe": {"exec": {"command": ["t", "$(A) $(B) $$ $(C)"]}}}).payloads
+    assert (payload.liveness.command, payload.env) == (("t", "1 $(A) $ $(C)"), {"A": "1", "B": "1", "EMPTY": ""})
+
+
+def test_retries_for_each_index_are_honoured(read):
+    assert read("Job", completionMode="Indexed", completions=3, backoffLimitPerIndex=2).max_restarts == 2
+
+
+def test_the_index_and_secrets_are_filled_in_on_the_node_once_and_an_escape_holds(rig):
+    index = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
+    env = [
+        {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}},
+        {"name": "SHARD", "valueFrom": index},
+        {"name": "PATH_", "value": "$(TOKEN)/$(SHARD)/$$(TOKEN)/$(JOB_COMPLETION_INDEX)"},
+    ]
+    words = ["--shard=$(JOB_COMPLETION_INDEX)", "$$(JOB_COMPLETION_INDEX)", "$(PATH_)", "$$$$", "$(open$$"]
+    command = ["sh", "-c", 'echo "$@" "$PATH_"', "sh"]
+    pod = {"restartPolicy": "Never", "containers": [{"name": "c", "command": command, "args": words, "env": env}]}
+    spec = {"completionMode": "Indexed", "completions": 2, "parallelism": 2, "template": {"spec": pod}}
+    rig.agent()
+    rig.lab.orbit("secret", "set", *rig.at, "s", "k=$$(SHARD)")
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": spec}
+    assert rig.orbit("apply", "-f", "-", stdin=json.dumps(job)).stderr == ""
+    rig.orbit("wait", "j")
+    path = "$$(SHARD)/1/$(TOKEN)/$(JOB_COMPLETION_INDEX)"
+    expected = f"--shard=1 $(JOB_COMPLETION_INDEX) {path} $$ $(open$ {path}\n"
+    assert rig.orbit("logs", "j", "--capsule", "1").stdout == expected
+
+
+def test_a_jobs_own_deadline_counts_its_waiting_and_starts_afresh_when_it_is_resumed(write):
+    def job(name, cpu, **spec):
+        pod = {"containers": [{"name": "c", "command": ["x"], "resources": {"requests": {"cpu": cpu}}}]}
+        spec |= {"activeDeadlineSeconds": 10, "template": {"spec": pod | {"restartPolicy": "Never"}}}
+        manifest = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+        return read_files(write("job.json", json.dumps(manifest))).missions[0]
+
+    cluster = PretendCluster(nodes=1, cpu=4, now_s=1000)
+    cluster.end_runs(lambda _: None)
+    cluster.put_all(job("runs", 3), job("waits", 3), job("paused", 1))
+    cluster.run_for(5)
+    cluster.put(job("paused", 1, suspend=True))
+    cluster.run_for(7)
+    ends = [(each.state, each.reason_code, each.exit_code) for each in map(cluster.status, ("runs", "waits"))]
+    assert ends == [("Failed", "DeadlineExceeded", 124), ("Failed", "DeadlineExceeded", None)]
+    cluster.put(job("paused", 1))
+    cluster.run_for(8)
+    assert cluster.status("paused").state == "Running"
+    cluster.run_for(4)
+    assert cluster.status("paused").state == "Failed"
+
+
+def test_an_http_probe_follows_a_redirect_to_its_own_host_only(rig):
+    server = """
+import http.server, os, sys
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(302 if self.path == "/" else 500)
+        self.send_header("Location", sys.argv[1])
+        self.end_headers()
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()"""
+    payload = {"ports": (Port(),), "readiness": Probe(port_name="main", path="/", period_s=0.1, failures=1)}
+    rig.agent()
+    for name, target in (("broken", "/login"), ("away", "https://example.invalid/")):
+        rig.apply(work(name, sys.executable, "-c", server, target, payload=payload))
+    assert rig.ready("away")
+    assert not rig.until("broken", lambda each: "status 500" in each.reason).execution.ready
