@@ -11,7 +11,7 @@ PYTEST := PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n $(WORKERS) --dist 
 # Tests start thousands of processes, and each would compile Orbit again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all test-cgroups test-faults lint format stubs bench
+.PHONY: demo test test-slow test-all test-current-slurm test-cgroups test-faults lint format stubs bench
 
 demo: .venv/runtime
 	$(BIN)/orbit demo
@@ -23,6 +23,9 @@ test-slow: .venv/dev
 	$(PYTEST) -m slow
 
 test-all: test test-slow
+
+test-current-slurm: .venv/dev
+	PATH="$(CURDIR)/.tools/bin:$$PATH" .ci/with-current-slurm $(BIN)/pytest -m slow tests/orbit_api/client/slurm
 
 test-cgroups: .venv/dev
 	$(BIN)/pytest -m guest -rP tests/guest

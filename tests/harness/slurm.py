@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.harness.lab import ROOT, program, unavailable
 
 PEER = ROOT.parent / "shared" / "tools" / "slurm_peer.py"
+ACCOUNTS = "physics,ml,slow"  # Beside the default one, lab.
 # It notes its arguments, and may lose the reply to a script that runs sbatch.
 SSH = """#!/bin/sh
 echo "$*" >>{home}/ssh-calls
@@ -23,10 +24,10 @@ cat {home}/reply-$$; rm {home}/reply-$$; exit $code
 
 
 class Slurm:
-    """Two nodes of 8 CPUs, and n1 has two GPUs. `variables` lead commands to it."""
+    """Two nodes of 8 CPUs, and n1 has two GPUs. It keeps accounts. `variables` lead commands to it."""
 
     def __init__(self):
-        program("sbatch")
+        program("sbatch"), program("mariadb-install-db")
         if not PEER.exists():
             unavailable("../shared/tools is absent")
         self.home = Path(tempfile.mkdtemp(prefix="slurm-"))
@@ -35,12 +36,16 @@ class Slurm:
         self.become = ["setpriv", f"--reuid={self.user.pw_uid}", f"--regid={self.user.pw_gid}", "--clear-groups"]
         self.become *= os.getuid() == 0
         self.write_program("ssh", SSH.format(home=self.home, become=" ".join(self.become)))
-        self._peer = subprocess.Popen([sys.executable, PEER, self.home / "peer"], stdout=subprocess.PIPE, text=True)
+        self._peer = subprocess.Popen(
+            [sys.executable, PEER, self.home / "peer", "--accounting"], stdout=subprocess.PIPE, text=True
+        )
         self.variables = {
             "SLURM_CONF": self._peer.stdout.readline().strip(),
             "PATH": f"{self.home}:{os.environ['PATH']}",
         }
         assert self.variables["SLURM_CONF"]
+        self.run("sacctmgr", "-i", "add", "account", ACCOUNTS)
+        self.run("sacctmgr", "-i", "add", "user", self.user.pw_name, f"account={ACCOUNTS}")
 
     def write_program(self, name, text):
         (self.home / name).write_text(text)

@@ -14,7 +14,7 @@ _HOST = re.compile(r"[\w][\w.@:%-]{0,300}", re.ASCII)
 _START = b"--- orbit ---\n"  # A login shell may have printed something first.
 # In braces, none of it runs unless all of it has arrived. A user's defaults must not change what the commands print.
 _FRAME = """{
-unset $(env | sed -nE 's/^((SQUEUE|SINFO|SCANCEL|SCONTROL)_[A-Z0-9_]*|SBATCH_(WAIT|ARRAY_INX|CLUSTERS))=.*/\\1/p')
+unset $(env | sed -nE 's/^((SQUEUE|SINFO|SCANCEL|SCONTROL|SACCT)_[A-Z0-9_]*|SBATCH_(WAIT|ARRAY_INX|CLUSTERS))=.*/\\1/p')
 export SLURM_TIME_FORMAT=%%s SLURM_BITSTR_LEN=0
 echo '--- orbit ---'
 %s

@@ -7,6 +7,9 @@ from decimal import Decimal
 from orbit_api.client.files.grid import Grid, Row
 from orbit_api.client.files.job_logs.log import JobLog, LoggedJob, job_module
 from orbit_api.client.files.times import TimeColumn
+from orbit_api.client.slurm.parsable import rows_of
+from orbit_api.client.slurm.rows import gpus_in
+from orbit_api.client.slurm.states import RUNNING, WAITING
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission, Module
 from orbit_api.primitives.errors import InvalidInput, quoted
@@ -22,6 +25,7 @@ _TEAM = ("account", "group", "user")
 COLUMNS = (
     *(*_ID, *_TRES, *_CPUS, *_NODES, *_TEAM),
     *("submit", "start", "end", "elapsed", "elapsedraw", "timelimit", "timelimitraw", "reqmem", "state"),
+    *("allocgres", "reqgres"),
 )
 ADVICE = (
     "sacct --allusers --allocations --parsable2 --starttime DATE "
@@ -32,7 +36,7 @@ _UNSET = ("", "unknown", "none", "unlimited", "partition_limit", "invalid", "n/a
 _LENGTH = re.compile(r"(?:([0-9]{1,6})-)?(?:([0-9]{1,6}):)?([0-9]{1,6}):([0-9]{1,2}(?:\.[0-9]{1,6})?)")
 _AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?)([kmgtp]?)([nc]?)\??", re.IGNORECASE)
 _FACTORS = {suffix: 1 << 10 * power for power, suffix in enumerate(["", *"kmgtp"])}
-_UNFINISHED = ("pending", "running", "suspended")
+_UNFINISHED = {each.casefold() for each in (*WAITING, *RUNNING)} - {"requeued", "resizing"}  # Those two end a run.
 
 
 def is_sacct(grid: Grid) -> bool:
@@ -51,10 +55,10 @@ def read_sacct(grid: Grid, log: JobLog) -> None:
     if not columns & {"timelimit", "timelimitraw"}:
         log.warnings.append(f"{grid.source}: there is no column Timelimit, so nothing can be backfilled")
     times = {column: TimeColumn(column) for column in ("submit", "start", "end")}
-    for row in grid.rows():
+    for row in rows_of(grid, COLUMNS):
         for column in times.values():
             column.note(row)
-    for row in grid.rows():
+    for row in rows_of(grid, COLUMNS):
         try:
             _read_job(row, times, log)
         except InvalidInput as error:
@@ -113,6 +117,7 @@ def _modules(row: Row) -> tuple[Module, ...]:
     if not cpus:
         return ()
     nodes = _count(tres.get("node") or _first(row, _NODES).partition("-")[0], "nodes")
+    gpus = gpus or _gpus(row, "allocgres") or _gpus(row, "reqgres") * (nodes or 1)
     memory = _memory_bytes(tres.get("mem") or row.text("reqmem"), cpus, nodes or 1)
     replicas = min(nodes or (1 if gpus else cpus), cpus)
     steps = sorted({0, cpus % replicas, gpus % replicas, replicas})  # Where the replicas with one more end.
@@ -122,6 +127,11 @@ def _modules(row: Row) -> tuple[Module, ...]:
         amounts = {CPU: each_cpus * 1000, MEMORY: memory * each_cpus // cpus, GPU: each_gpus * DEVICE_MILLI}
         modules.append(job_module(Resources.total([amounts]), stop - first, _limit_s(row), f"from-{first}"))
     return tuple(modules)
+
+
+def _gpus(row: Row, column: str) -> int:
+    """Before Slurm 20.11. Its database may have the number of the GPU plugin in place of the name."""
+    return gpus_in(re.sub(r"\([^)]*\)", "", row.text(column).casefold()).replace("7696487:", "gpu:"))
 
 
 def _count(text: str, what: str) -> int:

@@ -4,10 +4,11 @@ Each Mission has a folder there, named by its work id, which outlasts the contro
 
     mission          the Mission, its submitter and its request's id, on one line
     batch, task      the scripts that Slurm runs
+    environment      the few variables that the job's login shell starts with
     job              the job's id, once sbatch has given it
     claim            a link to the id of the one job that may run, made by the first to start
     cancelled        who cancelled it
-    TASK.run         the node and time at which a task or rank started, and then its exit code and end
+    TASK.run         the node and time at which a task or rank started, then its exit code, end and any stop
     TASK.out, .err   its output
     TASK/            its scratch folder
 """

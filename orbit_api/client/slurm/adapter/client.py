@@ -6,20 +6,33 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from orbit_api.client.connections.addresses import External
 from orbit_api.client.connections.any_cluster import work_id
-from orbit_api.client.connections.external import ExternalClient, NoAccess, not_carried
-from orbit_api.client.slurm.adapter.records import QUEUE_COMMAND, QueueRow, Record, encoded, queue_rows, records_in
+from orbit_api.client.connections.external import ApplyTerms, ExternalClient, NoAccess, not_carried
+from orbit_api.client.slurm import queue
+from orbit_api.client.slurm.adapter.records import (
+    QUEUE_COMMAND,
+    QueueRow,
+    Record,
+    accounted_command,
+    accounted_rows,
+    encoded,
+    queue_rows,
+    records_in,
+)
 from orbit_api.client.slurm.adapter.sbatch_script import batch_job
 from orbit_api.client.slurm.connection import COMMENT_PREFIX, CommandError, SlurmShell
+from orbit_api.client.slurm.history import SlurmHistory
 from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.indexes import parse_indexes, spell_indexes
 from orbit_api.model.keys import DEFAULT_TEAM, MAIN, MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Effect, Kind, Outcome, Proposal, Ref, refused
+from orbit_api.model.queue import QueuedWork
+from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule, CapsuleState, Snapshot
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import LogUnavailable, OrbitError, Unreachable
@@ -27,6 +40,8 @@ from orbit_api.primitives.errors import LogUnavailable, OrbitError, Unreachable
 _LEAST_TIMEOUT_S = 15.0  # For a login over ssh, and a controller that is busy.
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 15.0  # Between two looks at the queue. It grows while a client waits.
 _LOG_PAUSE_S = 0.5
+_ACCOUNTS_TIMEOUT_S = 120.0
+_JOBS_AT_ONCE = 500
 _STREAM_BITS = 48  # An offset holds a place in each of the two streams.
 _NO_ANSWER = re.compile(r"timed out|Unable to contact|Connection|Communication|Zero Bytes|temporarily", re.IGNORECASE)
 _NO_FOLDER, _ALREADY_THERE = 3, 4
@@ -46,8 +61,7 @@ done
 true
 """
 _SUBMIT = """
-umask 077
-mkdir -p %(folder)s && cd %(folder)s || exit %(no_folder)d
+(umask 077; mkdir -p %(folder)s) && cd %(folder)s || exit %(no_folder)d
 exec 9>>lock
 flock -w 10 9 2>/dev/null
 [ -s job ] || [ -L claim ] && exit %(already_there)d
@@ -57,7 +71,10 @@ if [ -e mission ]; then
     [ -s job ] && exit %(already_there)d
 fi
 printf %%s %(batch)s >batch && printf %%s %(task)s >task && echo %(mission)s >mission || exit %(no_folder)d
-set -- %(options)s
+printf '%%s\\0' "HOME=$HOME" "USER=$(id -un)" "LOGNAME=$(id -un)" "SHELL=$SHELL" "ORBIT_UMASK=$(umask)" \\
+    "ORBIT_SRUN=$(command -v srun)" PATH=/usr/local/bin:/usr/bin:/bin ${SLURM_CONF:+"SLURM_CONF=$SLURM_CONF"} \\
+    >environment || exit %(no_folder)d
+set -- --export=ALL --export-file=environment %(options)s
 if %(wants_gpu_partition)s; then
     found=$(sinfo --noheader --format='%%P %%a %%G' | awk '$2 == "up" && $3 ~ /gpu/ {print $1}' | sort -u)
     case $found in *'*'* | '') ;; *) set -- "$@" "--partition=$(echo $found | tr ' ' ,)" ;; esac
@@ -84,6 +101,7 @@ class SlurmClient(ExternalClient):
         self._rows: list[QueueRow] = []
         self._rows_until_s, self._pause_s = -math.inf, _FIRST_PAUSE_S
         self._records: dict[MissionKey, Record] = {}
+        self._accounted: dict[str, list[QueueRow]] = {}  # By job.
 
     def cluster_id(self, timeout_s: float | None = None) -> str:
         advice = f"name its login node with --slurm {self.where.name}=HOST"
@@ -96,12 +114,21 @@ class SlurmClient(ExternalClient):
         self._id = found
         return found
 
-    def put(self, proposal: Proposal) -> Effect:
+    @property
+    def history(self) -> SlurmHistory:
+        return SlurmHistory(self._ask_accounts)
+
+    def waiting_work(self, team: str) -> Iterable[QueuedWork]:
+        return queue.queued_work(queue.jobs_in(self._ask(queue.COMMAND)))
+
+    def put(self, proposal: Proposal, terms: ApplyTerms) -> Effect:
         if not isinstance(mission := proposal.spec, Mission):
             raise not_carried("Slurm", [f"a {Ref.to(mission).kind}"])
         job = batch_job(mission)
         if record := self._find(mission.key):
             return _effect_beside(record, proposal)
+        if terms.dry_run:
+            return Effect.CREATED
         script = _SUBMIT % {
             "folder": self._folder(work_id(mission.key)),
             "comment": COMMENT_PREFIX + work_id(mission.key),
@@ -175,12 +202,12 @@ class SlurmClient(ExternalClient):
 
     def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         rows = self._existing(MissionKey(team, mission)).rows
-        jobs = [each.job for each in rows if each.state == "PENDING" and not each.reason.startswith("JobHeld")]
+        jobs = [each.job for each in rows if each.waits not in (None, Reason.HELD)]
         return self._command(jobs, f"scontrol uhold {','.join(jobs)}")
 
     def release(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         rows = self._existing(MissionKey(team, mission)).rows
-        jobs = [each.job for each in rows if each.state == "PENDING" and each.reason.startswith("JobHeld")]
+        jobs = [each.job for each in rows if each.waits is Reason.HELD]
         return self._command(jobs, f"scontrol release {','.join(jobs)}")
 
     def delete(self, ref: Ref) -> Outcome:
@@ -211,16 +238,16 @@ class SlurmClient(ExternalClient):
                 min(self._pause_s * 1.2, _LONGEST_PAUSE_S),
             )
         rows: dict[str, list[QueueRow]] = {}
-        for row in (
-            each for each in self._rows if only in ("", each.work_id) and each.folder.endswith(f"/{each.work_id}")
-        ):
+        for row in (each for each in self._rows if only in ("", each.work_id)):
             rows.setdefault(row.work_id, []).append(row)
         folders = " ".join([*dict.fromkeys(shlex.quote(each[0].folder) for each in rows.values()), pattern])
         found: dict[MissionKey, Record] = {}
         for record in records_in(self._shell.ask(_READ_FOLDERS % folders, self._timeout_s)):
             own = rows.get(work_id(record.mission.key), ())
             # A job of the same name that has ended was deleted since.
-            record.rows = [each for each in own if each.job == record.job or each.state in ("PENDING", "RUNNING")]
+            record.rows = [
+                each for each in own if each.job == record.job or (each.is_live and each.state != "COMPLETING")
+            ]
             if record.is_submitted:
                 found.setdefault(record.mission.key, record)
         if any(self._is_newer_than_queue(each) for each in found.values()):
@@ -228,7 +255,29 @@ class SlurmClient(ExternalClient):
             self._records |= found
             return self._read(only)
         self._records |= found
+        self._recall([each for each in found.values() if not each.rows and each.job.isdecimal()])
         return list(found.values())
+
+    def _recall(self, forgotten: list[Record]) -> None:
+        """The controller forgets a job minutes after its end. The accounting database, if there is one, does not."""
+        jobs = [each.job for each in forgotten if each.job not in self._accounted]
+        for start in range(0, len(jobs), _JOBS_AT_ONCE):
+            asked = jobs[start : start + _JOBS_AT_ONCE]
+            rows = list(accounted_rows(self._ask(accounted_command(asked))))
+            self._accounted |= {job: [each for each in rows if each.job == job] for job in asked}
+        for record in forgotten:
+            record.rows = [each for each in self._accounted[record.job] if each.work_id == work_id(record.mission.key)]
+
+    def _ask(self, script: str) -> str:
+        self.cluster_id()
+        return self._shell.ask(script, self._timeout_s)
+
+    def _ask_accounts(self, script: str) -> str:
+        self.cluster_id()
+        try:
+            return self._shell.run(script, max(self._timeout_s, _ACCOUNTS_TIMEOUT_S)).decode(errors="replace")
+        except CommandError as error:
+            raise OrbitError(f"sacct failed: {error}") from None
 
     def _is_newer_than_queue(self, record: Record) -> bool:
         """One that another client has just submitted would otherwise seem to have come and gone."""

@@ -1,7 +1,6 @@
 """What the controller and a job's folder say of it, as a Mission and its capsules."""
 
 import base64
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,76 +11,96 @@ from google.protobuf.message import DecodeError
 from orbit_api import wire
 from orbit_api.client.connections.external import as_admitted, capsule_of
 from orbit_api.client.slurm.connection import COMMENT_PREFIX
-from orbit_api.model.execution import Execution
+from orbit_api.client.slurm.rows import exit_code_in, rows_in, sacct, squeue
+from orbit_api.client.slurm.states import ENDED, WAITING, why_waiting
+from orbit_api.model.execution import TIMED_OUT, Execution
 from orbit_api.model.indexes import parse_indexes, spans_in
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Proposal
-from orbit_api.model.reasons import Reason, Why
+from orbit_api.model.reasons import Reason, Why, cancelled
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.v1 import constellation_pb2
 
-QUEUE_COMMAND = (
-    "squeue --me --all --noheader --states=all "
-    "--Format='Comment:|,ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,BatchHost:|,Reason:|,WorkDir:|'"
-)
-_ROW = re.compile(
-    rf"^{COMMENT_PREFIX}([0-9a-f]+)\|([0-9]+)\|(.*?)\|(\w+)\|([0-9]*).*?\|(.*?)\|(.*?)\|(/.*)\|$", re.MULTILINE
-)
-_WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
-_RUNNING = ("RUNNING", "CONFIGURING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT")
-_WAITS = {
-    **dict.fromkeys(("Resources", "Priority"), Reason.NO_ROOM),
-    "None": Reason.NOT_YET_TRIED,
-    "Dependency": Reason.DEPENDENCY,
-    "JobArrayTaskLimit": Reason.CONCURRENCY_LIMIT,
+_QUEUE_FIELDS = ("Comment", "ArrayJobID", "ArrayTaskID", "State", "exit_code", "PriorityLong", "Reason", "WorkDir")
+_ACCOUNTED_FIELDS = ("JobID", "State", "ExitCode", "Reason", "WorkDir")
+QUEUE_COMMAND = squeue(_QUEUE_FIELDS, "--me --states=all")
+_TERMINATED = 143
+_TEXTS = {
+    Reason.COMPLETED: "",
+    Reason.ERROR: "Error: exit code {exit_code}",
+    Reason.DEADLINE_EXCEEDED: "DeadlineExceeded: Slurm stopped it at its time limit",
+    Reason.EXTERNAL: "it left no exit code; see `sacct -j {job}`",
 }
-_ENDINGS = {
-    "CANCELLED": Reason.CANCELLED,
-    "OUT_OF_MEMORY": Reason.OOM_KILLED,
-    "NODE_FAIL": Reason.NODE_LOST,
-    "PREEMPTED": Reason.PREEMPTED,
-}
-_TIMED_OUT, _TERMINATED = 124, 143
 
 
 class QueueRow(NamedTuple):
-    """A job, or those tasks of an array that are alike."""
+    """A job, or those tasks of an array that are alike. `waits` is None unless it is waiting."""
 
-    work_id: str
     job: str
     tasks: int  # As bits, or 0 if it is no array.
     state: str
-    wait_status: int
-    node: str
+    exit_code: int
+    waits: Reason | None
     reason: str
     folder: str
 
     @property
+    def work_id(self) -> str:
+        return self.folder.rpartition("/")[2]
+
+    @property
     def is_live(self) -> bool:
-        return self.state in (*_WAITING, *_RUNNING)
+        return self.state not in ENDED
 
 
 def queue_rows(text: str) -> Iterator[QueueRow]:
-    for key, job, tasks, state, status, node, reason, folder in _ROW.findall(text):
-        bits = parse_indexes(tasks.partition("%")[0]) if tasks[:1].isdecimal() else 0
-        yield QueueRow(key, job, bits, state, int(status or 0), node.replace("n/a", ""), reason, folder)
+    for comment, job, tasks, state, code, priority, reason, folder in map(dict.values, rows_in(text, _QUEUE_FIELDS)):
+        waits = why_waiting(reason, priority) if state in WAITING else None
+        if comment == COMMENT_PREFIX + folder.rpartition("/")[2]:
+            yield QueueRow(job, _tasks_in(tasks), state, exit_code_in(code), waits, reason, folder)
+
+
+def accounted_command(jobs: Sequence[str]) -> str:
+    """For jobs that the controller has forgotten. A site need not keep accounts, so it may give nothing."""
+    return sacct(_ACCOUNTED_FIELDS, f"--jobs={','.join(jobs)}") + " 2>/dev/null; true"
+
+
+def accounted_rows(text: str) -> Iterator[QueueRow]:
+    for name, said, code, reason, folder in map(dict.values, rows_in(text, _ACCOUNTED_FIELDS)):
+        (job, _, tasks), state = name.partition("_"), said.partition(" ")[0]
+        if state in ENDED:
+            yield QueueRow(job, _tasks_in(tasks.strip("[]")), state, exit_code_in(code), None, reason, folder)
+
+
+def _tasks_in(text: str) -> int:
+    return parse_indexes(text.partition("%")[0]) if text[:1].isdecimal() else 0
 
 
 def encoded(proposal: Proposal) -> str:
     return base64.b64encode(wire.encode(proposal, constellation_pb2.Proposal).SerializeToString()).decode()
 
 
+class Run(NamedTuple):
+    """The words of a task's `.run` file. `stopped` is there if it was sent SIGTERM."""
+
+    node: str = ""
+    started: str = ""
+    code: str = ""
+    finished: str = ""
+    stopped: str = ""
+
+
 @dataclass
 class Record:
-    """One Mission's folder. `runs` has the words of each task's `.run` file."""
+    """One Mission's folder."""
 
     folder: str
     mission: Mission
     proposal: Proposal
     job: str
     cancelled_by: str
-    runs: dict[int, list[str]] = field(default_factory=dict)
+    runs: dict[int, Run] = field(default_factory=dict)
     rows: Sequence[QueueRow] = ()
 
     @property
@@ -90,49 +109,63 @@ class Record:
         return bool(self.job or self.rows)
 
     def admitted(self) -> AdmittedMission:
-        return as_admitted(self.mission, self.proposal.user, self.cancelled_by or None)
+        """One that scancel has stopped as a whole is cancelled too."""
+        if self.cancelled_by:
+            return as_admitted(self.mission, self.proposal.user, self.cancelled_by)
+        is_cancelled = all(each.reason_code is Reason.CANCELLED for each in self.capsules())
+        return as_admitted(self.mission, self.proposal.user, "Slurm" if is_cancelled else None)
 
     def capsules(self) -> Iterator[Capsule]:
         module = self.mission.modules[0]
         job = self.job or min((each.job for each in self.rows), key=int, default="")
         rows = {task: row for row in self.rows if row.job == job for task in _indexes(row.tasks) or [-1]}
         for task in _indexes(module.indexes) or range(module.replicas):
-            seen = self._seen(self.runs.get(task, []), rows.get(task) or rows.get(-1), job)
+            seen = self._seen(self.runs.get(task, Run()), rows.get(task) or rows.get(-1), job)
             yield capsule_of(self.mission, module, str(task), **seen)
 
-    def _seen(self, run: list[str], row: QueueRow | None, job: str) -> dict[str, Any]:
+    def _seen(self, run: Run, row: QueueRow | None, job: str) -> dict[str, Any]:
         """As arguments of `capsule_of`."""
-        node, started, status, finished = [*run, "", "", "", ""][:4]
-        if row and row.state in _WAITING and not self.cancelled_by:
-            is_held = row.reason.startswith("JobHeld")
-            code = Reason.HELD if is_held else _WAITS.get(row.reason, Reason.EXTERNAL)
-            return {"why": Why(code, f"{'Held: ' * is_held}Slurm job {job}: {row.reason}"), "unaccounted": is_held}
-        placed: dict[str, object] = {"node": node, "run": int(started)} if started.isdecimal() else {}
-        if row and row.state in _RUNNING:
+        if row and row.waits is not None and not self.cancelled_by:
+            is_held = row.waits is Reason.HELD
+            return {"why": Why(row.waits, f"{'Held: ' * is_held}Slurm job {job}: {row.reason}"), "unaccounted": is_held}
+        placed: dict[str, object] = {"node": run.node, "run": int(run.started)} if run.started.isdecimal() else {}
+        if row and row.is_live and row.waits is None:
             state = CapsuleState.RUNNING if placed else CapsuleState.PLACED
-            return placed | {"state": state, "execution": Execution(started_at=_time(started), ready=bool(placed))}
-        exit_code = int(status) if status.isdecimal() else None
-        if exit_code is None and row and row.state in ("COMPLETED", "FAILED") and placed:
-            exit_code = 128 + row.wait_status % 128 if row.wait_status % 128 else row.wait_status >> 8
-        limit_s = self.mission.modules[0].time_limit_s
-        ran_s = int(finished) - int(started) if finished.isdecimal() and placed else 0
-        if row.state == "TIMEOUT" if row else exit_code == _TERMINATED and 0 < limit_s <= ran_s:
-            exit_code = _TIMED_OUT
-            why = Why(Reason.DEADLINE_EXCEEDED, "DeadlineExceeded: Slurm stopped it at its time limit")
-        elif exit_code == 0:
-            why = Why(Reason.COMPLETED)
-        elif self.cancelled_by:
-            why = self.admitted().why_stopped
-        elif row and (row.state not in ("COMPLETED", "FAILED") or exit_code is None):
-            text = f"{row.state.capitalize()}: so Slurm says of job {job}{f' ({row.reason})' * (row.reason != 'None')}"
-            why = Why(_ENDINGS.get(row.state, Reason.EXTERNAL), text)
-        elif exit_code:
-            why = Why(Reason.ERROR, f"Error: exit code {exit_code}")
+            execution = Execution(started_at=_time(run.started), ready=bool(placed))
+            return placed | {"state": CapsuleState.STOPPING if self.cancelled_by else state, "execution": execution}
+        code, exit_code = self._ending(run, row if row and not row.is_live else None)
+        if code is Reason.CANCELLED and self.cancelled_by:
+            why = cancelled(f"by {self.cancelled_by}")
+        elif code in _TEXTS:
+            why = Why(code, _TEXTS[code].format(job=job, exit_code=exit_code))
         else:
-            why = Why(Reason.EXTERNAL, f"it left no exit code; see `sacct -j {job}`")
-        execution = Execution(started_at=_time(started), finished_at=_time(finished), exit_code=exit_code)
-        state = CapsuleState.SUCCEEDED if why.code is Reason.COMPLETED else CapsuleState.FAILED
+            why = Why(code, f"{code}: so Slurm says of job {job}")
+        execution = Execution(started_at=_time(run.started), finished_at=_time(run.finished), exit_code=exit_code)
+        state = CapsuleState.SUCCEEDED if code is Reason.COMPLETED else CapsuleState.FAILED
         return placed | {"state": state, "why": why, "execution": execution}
+
+    def _ending(self, run: Run, row: QueueRow | None) -> tuple[Reason, int | None]:
+        """Slurm's state decides, and the task's own file only once Slurm has forgotten the job."""
+        own, module = int(run.code) if run.code.isdecimal() else None, self.mission.modules[0]
+        code = ENDED[row.state] if row else self._ending_by_file(run, own)
+        if code is Reason.CANCELLED and row and row.reason.startswith("Dependency") and not self.cancelled_by:
+            return Reason.DEPENDENCY_NEVER_SATISFIED, None
+        if code is Reason.DEADLINE_EXCEEDED:
+            return code, TIMED_OUT
+        is_others_fault = module.distributed and any(each.code not in ("", "0") for each in self.runs.values())
+        if code is Reason.COMPLETED or (code is Reason.ERROR and own == 0 and is_others_fault and not run.stopped):
+            return (Reason.ERROR, own) if own else (Reason.COMPLETED, 0)
+        return code, own or (row.exit_code if row else 0) or None
+
+    def _ending_by_file(self, run: Run, own: int | None) -> Reason:
+        ran_s = int(run.finished) - int(run.started) if run.finished.isdecimal() and run.started.isdecimal() else 0
+        if (run.stopped or own == _TERMINATED) and 0 < self.mission.modules[0].time_limit_s <= ran_s:
+            return Reason.DEADLINE_EXCEEDED
+        if own == 0 and not run.stopped:
+            return Reason.COMPLETED
+        if self.cancelled_by or (run.stopped and not self.mission.modules[0].distributed):
+            return Reason.CANCELLED
+        return Reason.EXTERNAL if own is None else Reason.ERROR
 
 
 def records_in(text: str) -> Iterator[Record]:
@@ -146,7 +179,9 @@ def records_in(text: str) -> Iterator[Record]:
         except (DecodeError, InvalidInput, ValueError):
             continue
         if isinstance(proposal.spec, Mission):
-            by_task = {int(words[1]): words[2:] for words in map(str.split, runs) if words[1:] and words[1].isdecimal()}
+            by_task = {
+                int(words[1]): Run(*words[2:7]) for words in map(str.split, runs) if words[1:] and words[1].isdecimal()
+            }
             yield Record(folder, proposal.spec, proposal, job, who, by_task)
 
 

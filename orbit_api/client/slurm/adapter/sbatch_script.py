@@ -17,34 +17,37 @@ from orbit_api.primitives import limits
 from orbit_api.rules.constraints import HOSTNAME, Operator
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY
 
-_MISSION_FIELDS = (*MISSION_TERMS, "labels", "after", "after_any", "held", "gang")
+_MISSION_FIELDS = (*MISSION_TERMS, "labels", "after", "after_any", "held", "gang", "deadline_s")
 _MODULE_FIELDS = (
     *("name", "replicas", "payloads", "restart", "time_limit_s", "max_restarts", "array", "array_values"),
     "requeue_if_lost",
     *("distributed", "attached", "node_name", "node_selector", "node_affinity", "tolerations", "gpu_models"),
 )
-_PAYLOAD_FIELDS = ("name", "requests", "limits", "command", "args", "env", "working_dir", "image", "default_cpu")
+_PAYLOAD_FIELDS = ("name", "requests", "limits", "command", "args", "env", "working_dir", "default_cpu")
 _WORD = re.compile(r"[\w.+-]+", re.ASCII)  # Slurm reads commas, colons, brackets and the like as syntax.
 
-# If a lost reply has led to a second job, only one of the two gets the claim.
+# If a lost reply has led to a second job, only one of the two gets the claim. A login shell then sets the site's and
+# the user's environment. Slurm's own way to do that, --export=NONE, needs su, and holds the job if it is slow.
 _BATCH = """#!/bin/sh
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}
 ln -s "$job" claim 2>/dev/null || [ "$(readlink claim)" = "$job" ] || exit 0
 export MASTER_ADDR="$SLURMD_NODENAME" MASTER_PORT=$((20000 + SLURM_JOB_ID %% 10000))
-exec %s sh task
+exec "$(command -v bash || echo sh)" -l -c '
+cd "$1" && umask "$2" && export PATH="$PATH:${3%%/*}" && unset ORBIT_UMASK ORBIT_SRUN && exec %s /bin/sh task
+' sh "$PWD" "$ORBIT_UMASK" "$ORBIT_SRUN"
 """
 _TASK = """task=%(index)s
 mkdir -p "$task"
 echo "$SLURMD_NODENAME $(date +%%s)" >"$task.run"
 %(exports)s
-trap stopped=1 TERM
-tries=0
+stopped= tries=0
+trap stopped=stopped TERM
 while
     (cd -- %(folder)s || exit 126; exec env -- %(words)s) >>"$task.out" 2>>"$task.err"
     code=$?
     [ $code != 0 ] && [ -z "$stopped" ] && [ $((tries += 1)) -le %(retries)d ]
 do :; done
-echo "$code $(date +%%s)" >>"$task.run"
+echo "$code $(date +%%s) $stopped" >>"$task.run"
 exit $code
 """
 
@@ -61,7 +64,7 @@ def batch_job(mission: Mission) -> BatchJob:
     if left_out := list(_left_out(mission)):
         raise not_carried("Slurm", left_out)
     module = mission.modules[0]
-    batch = _BATCH % ("srun --quiet --kill-on-bad-exit" if module.distributed else "")
+    batch = _BATCH % ("srun --quiet --kill-on-bad-exit --export=ALL" if module.distributed else "")
     wants_gpu_partition = bool(module.envelope.requests.get(GPU)) and not _selected(module, PARTITION_PREFIX)
     return BatchJob(list(_options(mission, module)), batch, _task(module), wants_gpu_partition)
 
@@ -129,6 +132,8 @@ def _options(mission: Mission, module: Module) -> Iterator[str]:
         "gpus-per-task": devices * module.distributed,
         "gres": f"gpu:{devices}" if devices and not module.distributed else "",
         "time": math.ceil(module.time_limit_s / 60),
+        "deadline": f"now+{max(math.ceil(mission.deadline_s), 90)}" if mission.deadline_s else "",
+        "time-min": 1 if mission.deadline_s else 0,  # Or Slurm gives up once the whole limit no longer fits.
         "array": f"{spell_indexes(module.indexes)}%{module.replicas}" if module.array else "",
         "partition": "".join(_selected(module, PARTITION_PREFIX)),
         "constraint": "&".join(_selected(module, FEATURE_PREFIX)),
@@ -145,7 +150,7 @@ def _task(module: Module) -> str:
     if module.array:
         exports.append("export JOB_COMPLETION_INDEX=$task")
     if module.distributed:
-        exports.append("export RANK=$task WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=$SLURM_LOCALID")
+        exports.append("export RANK=$task WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=0")  # Each sees only its own GPUs.
     if module.array_values:
         cases = "".join(f"{index}) value={shlex.quote(word)};;\n" for index, word in enumerate(module.array_values))
         exports.append(f"case $task in\n{cases}esac")

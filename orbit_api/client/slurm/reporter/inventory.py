@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from orbit_api.client.slurm.reporter.jobs import SlurmJob
+from orbit_api.client.slurm.queue import SlurmJob
 from orbit_api.client.slurm.reporter.nodes import SlurmNode
 from orbit_api.model.reports import TeamAmount
 from orbit_api.reporting.inventory import Inventory, NodeRoom, health_by_nodes
@@ -31,7 +31,7 @@ def inventory_of(nodes: Sequence[SlurmNode], jobs: Sequence[SlurmJob], max_unrea
         is_whole=True,
         capacity=capacity,
         used=used,
-        pending=Resources.total(each.requests for each in jobs if each.is_queued),
+        pending=Resources.total(each.requests for each in jobs if each.waits_for_room),
         waits=tuple(_waits(jobs, capacity, used)),
         mission_count=len(jobs),
         quotas=(),
@@ -50,7 +50,7 @@ def _room(each: SlurmNode) -> Room:
 
 
 def _waits(jobs: Sequence[SlurmJob], capacity: Resources, used: Resources) -> Iterator[ResourceWait]:
-    running = sorted((each for each in jobs if each.is_running), key=lambda each: each.left_s)
+    running = sorted((each for each in jobs if each.waits is None), key=lambda each: each.left_s)
     times_s = [0.0, *(each.left_s for each in running)]
     for name in (each for each in (CPU, MEMORY, GPU) if capacity.get(each)):
         whole = capacity[name]
@@ -58,5 +58,5 @@ def _waits(jobs: Sequence[SlurmJob], capacity: Resources, used: Resources) -> It
         ends = (
             next((n for n, amount in enumerate(free) if amount >= whole / 2**step), -1) for step in range(_HALVINGS)
         )
-        queued_s = sum(each.requests.get(name, 0) * each.left_s for each in jobs if each.is_queued) / whole
+        queued_s = sum(each.requests.get(name, 0) * each.left_s for each in jobs if each.waits_for_room) / whole
         yield ResourceWait(resource=name, queued_s=queued_s, free_in_s=tuple(times_s[each] for each in ends))

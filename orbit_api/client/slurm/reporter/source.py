@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 import structlog
 
+from orbit_api.client.slurm import queue
 from orbit_api.client.slurm.connection import SlurmShell
-from orbit_api.client.slurm.reporter import jobs, nodes
+from orbit_api.client.slurm.reporter import nodes
 from orbit_api.client.slurm.reporter.inventory import inventory_of
 from orbit_api.model.reports import WorkInterface
 from orbit_api.net.backoff import Backoff
@@ -72,9 +73,9 @@ class SlurmSource:
         settings, only = self._settings, set(self._settings.partitions)
         self._identity = replace(self._identity, id=self._identity.id or self._shell.cluster_id(_TIMEOUT_S))
         # Jobs are read first, so that the nodes show the room of every job that settles an intent.
-        queue = list(jobs.jobs_in(self._shell.ask(jobs.COMMAND, _TIMEOUT_S)))
+        jobs = list(queue.jobs_in(self._shell.ask(queue.COMMAND, _TIMEOUT_S)))
         listed = list(nodes.nodes_in(self._shell.ask(nodes.COMMAND, _TIMEOUT_S), only, settings.node_labels))
         if only and not listed and not self._inventory.nodes:
             raise OrbitError(f"--partition: sinfo lists no node in {', '.join(settings.partitions)}")
-        queue = [each for each in queue if not only or only.intersection(each.partitions)]
-        self._inventory = inventory_of(listed, queue, settings.max_unready_percent)
+        jobs = [each for each in jobs if not only or only.intersection(each.partitions)]
+        self._inventory = inventory_of(listed, jobs, settings.max_unready_percent)

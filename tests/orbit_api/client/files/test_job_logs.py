@@ -132,3 +132,38 @@ def test_a_log_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(limits, "LOGGED_JOBS", 1)
     with pytest.raises(InvalidInput, match="past the limit of 1 jobs"):
         read(SWF)
+
+
+@pytest.mark.parametrize("name", ['"x', "a|b", "a|b|c|d|e|f|g", "two\nlines", "a|\n\nb|c", 'say "hi"\n', "\n7"])
+@pytest.mark.parametrize("position", [0, 1, 3, 5])
+def test_a_jobs_name_may_hold_anything_and_stand_anywhere(read, name, position):
+    def log(first_name):
+        rows = [["JobID", "User", "Submit", "Elapsed", "NCPUS"]]
+        rows += [[str(n), "ada", "2026-01-31T09:00:00", "01:00", str(n)] for n in (1, 2, 3)]
+        for row, cell in zip(rows, ("JobName", "plain", first_name, "last"), strict=True):
+            row.insert(position, cell)
+        return facts(read("".join("|".join(row) + "\n" for row in rows)))
+
+    assert log(name) == log("plain")
+    assert len(log(name)) == 3
+
+
+def test_a_row_that_is_cut_short_or_ambiguous_is_refused(read):
+    with pytest.raises(InvalidInput, match="line 2: has 3 cells"):
+        read("JobID|JobName|Submit|Elapsed|NCPUS\n1|a|2026-01-31\n2|b|2026-01-31|01:00|1\n")
+    with pytest.raises(InvalidInput, match="a bar in a name is ambiguous"):
+        read("JobID|JobName|Submit|Elapsed|NCPUS|Comment\n1|a|b|2026-01-31|01:00|1|\n")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "each"),
+    [
+        ("AllocGRES", "gpu:2", 1),
+        ("AllocGRES", "7696487:4", 2),
+        ("AllocGRES", "mps:9,gpu:v100:4", 2),
+        ("ReqGRES", "gpu:2", 2),
+    ],
+)
+def test_gpus_are_read_from_an_older_sacct(read, column, cell, each):
+    (job,) = read(f"JobID|Submit|Elapsed|NCPUS|NNodes|{column}\n1|2026-01-31T09:00:00|01:00|4|2|{cell}\n").jobs
+    assert job.mission.modules[0].requests["gpu"] == each * 1000
