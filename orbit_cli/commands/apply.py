@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from orbit_api.client.connections.constellation import ConstellationClient
-from orbit_api.client.files.upload import Upload
 from orbit_api.client.login import login_name
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Outcome, Proposal, Ref, Spec
@@ -19,6 +18,7 @@ from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 _LISTED = 20
+_ANY_DIGEST = "sha256:" + "0" * 64
 
 
 @as_client
@@ -34,7 +34,7 @@ def apply(
         bool, typer.Option("--wait-ready", help="Until each service is rolled out, as `orbit rollout status` does.")
     ] = False,
     timeout: Timeout = "",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")] = False,
+    dry_run: options.DryRun = False,
     output: options.Format = options.Output.TABLE,
 ) -> None:
     """Create or change nodes, quotas, shares and Missions in one Constellation.
@@ -43,9 +43,12 @@ def apply(
 
     Example: orbit apply -f examples/shop.yaml --constellation 127.0.0.1:7401 --wait
     """
+    from orbit_api.client.files.reader import read_files
+
     timeout_s, tell = timeout_in(timeout), note if output is options.Output.JSON else show
     addresses = options.one_constellation(constellation)
-    specs, user = options.specs_in(file, team), login_name()
+    specs, user = options.specs_of(bundle := read_files(*file), team), login_name()
+    bundle.check_for_sending(options.with_upload(specs, _ANY_DIGEST) if upload else specs)
     with connect.constellation(*addresses) as client:
         client.status()
         specs = _send_folder(upload, specs, None if dry_run else client) if upload else specs
@@ -99,7 +102,7 @@ def _show_results(specs: list[Spec], outcomes: list[Outcome], output: options.Ou
 
 
 def _send_folder(folder: Path, specs: list[Spec], client: ConstellationClient | None) -> list[Spec]:
-    with Upload(folder) as upload:
+    with options.upload_of(folder) as upload:
         for team in {each.team for each in specs if isinstance(each, Mission)}:
             if client:
                 client.capsules.upload(upload, team=team)

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from orbit_api.client.submit.deletion import delete_from_fleet
+from orbit_api.client.connections.external import ApplyTerms
+from orbit_api.client.submit.deletion import delete_from_fleet, delete_from_kubernetes
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.in_flight import is_kubernetes
-from orbit_api.client.submit.lookup import resolved
+from orbit_api.client.submit.lookup import find_one, resolved
 from orbit_api.client.submit.state.store import ClientState, ClientStateError, Endpoint
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
@@ -33,67 +33,83 @@ def delete(
     team: options.Team = "default",
     file: Annotated[
         list[Path] | None,
-        typer.Option("--file", "-f", metavar="PATH", help="Delete the Missions in this.", **options.TYPED_ONLY),
+        typer.Option("--file", "-f", metavar="PATH", help="Delete what this file holds.", **options.TYPED_ONLY),
     ] = None,
+    delete_volumes: options.DeleteVolumes = False,
+    dry_run: options.DryRun = False,
     force: Annotated[
         bool,
         typer.Option("--force", help="For a silent node. You vouch that its jobs have stopped.", **options.TYPED_ONLY),
     ] = False,
 ) -> None:
-    """Delete one thing, or a file's Missions. A deleted node's capsules are placed elsewhere, and its agent exits.
+    """Delete one thing, or what a file holds. A deleted node's capsules are placed elsewhere, and its agent exits.
 
-    With -f it goes on past a Mission that it cannot delete, and then exits 1. In a Constellation the file's other
-    objects stay, since other work may rest on them. In Kubernetes, all that was sent together goes.
+    With -f it goes on past what it cannot delete, and then exits 1. In Kubernetes all of the file's objects go, but for
+    volume claims, Namespaces and definitions. In a Constellation only its Missions go.
 
     Example: orbit delete mission web --team shop --fleet 127.0.0.1:7400
     """
     if (file and kind) or not (file or name):
         context.fail("Give either a kind and a name, or -f.")
+    if delete_volumes and not file:
+        raise InvalidInput("needs -f, with the file that has the volume claims", "--delete-volumes")
     if file:
-        _delete_missions_in(file, team, discovery)
+        terms = ApplyTerms(dry_run=dry_run, delete_volumes=delete_volumes, tell=note, show=show)
+        _delete_files(file, team if options.is_given(context, "team") else "", discovery, terms)
     else:
         ref = ref_from([kind, name], team, [each for each in Kind if each is not Kind.CAPSULE])
-        _delete(discovery, resolved(discovery, ref), force=force)
+        _delete(discovery, resolved(discovery, ref), force=force, dry_run=dry_run)
 
 
-def _delete_missions_in(files: list[Path], team: str, discovery: Discovery) -> None:
+def _delete_files(files: list[Path], team: str, discovery: Discovery, terms: ApplyTerms) -> None:
     from orbit_api.client.files.reader import read_submission
     from orbit_api.client.kubernetes.formats.object_sets import object_sets
 
     specs = options.in_team((bundle := read_submission(*files)).specs, team)
-    sets = [[mission.key for mission in each.missions] for each in object_sets(bundle.manifests, team)]
-    sent_with = {key: keys for keys in sets for key in keys}
-    # Taken from the end, so that work goes before that on which it depends.
-    left = dict.fromkeys([*(each.key for each in specs if isinstance(each, Mission)), *sent_with])
-    if not left:
+    sets = object_sets(bundle.manifests, team)
+    keys = [*(each.key for each in specs if isinstance(each, Mission)), *(m.key for e in sets for m in e.missions)]
+    if not (left := dict.fromkeys(keys)):
         raise InvalidInput("holds no Mission; use `orbit delete KIND NAME`", source=", ".join(map(str, files)))
-    has_failed = others_stay = False
-    while left:
-        key, _ = left.popitem()
-        try:
-            endpoint = _delete(discovery, Ref(Kind.MISSION, key.name, key.team))
-        except Unreachable:
-            raise
-        except OrbitError as error:
-            note(f"Mission {key} not deleted: {error}")
-            has_failed = True
-            continue
-        others_stay |= not is_kubernetes(endpoint)
-        for each in sent_with.get(key, ()) if is_kubernetes(endpoint) else ():
-            left.pop(each, None)
-    if others_stay and (others := sum(not isinstance(each, Mission) for each in specs)):
+    has_failed = False
+    for key in [each for each in left if each.name in bundle.generated_names]:
+        note(f"{key.name[:-5]}... not deleted: its name is generated; use `orbit delete mission NAME`")
+        has_failed, _ = True, left.pop(key)
+    for objects in sets:
+        if deleted := delete_from_kubernetes(discovery, objects, terms):
+            has_failed |= not deleted[1]
+            for key in (each.key for each in objects.missions):
+                left.pop(key, None)
+                _forget(discovery, key, deleted[0], dry_run=terms.dry_run)
+    # The last goes first, so that work goes before that on which it depends.
+    went = [_try_to_delete(discovery, key, dry_run=terms.dry_run) for key in reversed(left)]
+    if any(went) and (others := sum(not isinstance(each, Mission) for each in specs)):
         note(f"warning: {counted(others, 'other object')} left alone; use `orbit delete KIND NAME`")
-    if has_failed:
+    if has_failed or not all(went):
         raise typer.Exit(Exit.ERROR)
 
 
-def _delete(discovery: Discovery, ref: Ref, *, force: bool = False) -> Endpoint:
-    endpoint = delete_from_fleet(discovery, ref, force=force)
-    show(f"{ref} deleted from {endpoint.name}{', with all that was sent together with it' * is_kubernetes(endpoint)}")
+def _try_to_delete(discovery: Discovery, key: MissionKey, *, dry_run: bool) -> bool:
+    try:
+        _delete(discovery, Ref(Kind.MISSION, key.name, key.team), dry_run=dry_run)
+    except Unreachable:
+        raise
+    except OrbitError as error:
+        note(f"Mission {key} not deleted: {error}")
+        return False
+    return True
+
+
+def _delete(discovery: Discovery, ref: Ref, *, force: bool = False, dry_run: bool = False) -> None:
+    endpoint = find_one(discovery, ref) if dry_run else delete_from_fleet(discovery, ref, force=force)
+    show(f"{ref} deleted from {endpoint.name}{' (dry run)' * dry_run}")
+    if ref.kind is Kind.MISSION:
+        _forget(discovery, MissionKey(ref.team, ref.name), endpoint, dry_run=dry_run)
+
+
+def _forget(discovery: Discovery, key: MissionKey, endpoint: Endpoint, *, dry_run: bool) -> None:
     try:
         with closing(ClientState(discovery.state_dir, discovery.planes)) as state:
-            if ref.kind is Kind.MISSION and state.exists():
-                state.forget(MissionKey(ref.team, ref.name), endpoint)
+            if state.exists() and not dry_run:
+                state.forget(key, endpoint)
     except ClientStateError as error:
         note(f"warning: {error}")
-    return endpoint

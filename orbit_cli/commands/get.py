@@ -11,6 +11,7 @@ import typer
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.submit.discovery import Discovery, endpoints_in
+from orbit_api.client.submit.lookup import specs_in
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.proposals import Kind
 from orbit_api.model.records import CapsuleState, Snapshot
@@ -18,6 +19,7 @@ from orbit_api.model.services import ServiceEndpoint
 from orbit_api.model.status import MissionState, statuses_in
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.wire.service_discovery import FORMATS
+from orbit_cli.commands.gaps import check_listing
 from orbit_cli.display.item import Item
 from orbit_cli.display.listings import LISTINGS, across, consumption_item, member_item
 from orbit_cli.display.missions import with_duplicates_marked
@@ -104,14 +106,20 @@ def get(
     if watch:
         watch_items(look, as_json=output is Output.JSON)
     elif output is Output.TABLE:
-        show_table([item.row for item in look()], empty=f"no {kind} found")
+        items = look()
+        show_table([item.row for item in items], empty=f"no {kind} found")
+        check_listing(discovery, items)
     elif output is Output.YAML:
         from orbit_cli.display.specs import show_specs
 
         wanted = kind_named(kind, list(LISTINGS))
-        show_specs(snapshots(wanted), wanted, name)
+        show_specs(found := snapshots(wanted), wanted, name)
+        listed = (spec for each in found.values() for spec in specs_in(each, wanted))
+        check_listing(discovery, [spec for spec in listed if name in ("", spec.name)])
     elif output is Output.JSON:
-        show_json([item.data for item in look()])
+        items = look()
+        show_json([item.data for item in items])
+        check_listing(discovery, items)
     else:
         show_json(FORMATS[output]((where.name, each) for where, listed in endpoints().items() for each in listed))
 

@@ -9,11 +9,12 @@ from typer import Argument, Option
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.model.history import HistoryFilter, RunEnd
 from orbit_api.primitives.errors import InvalidInput
+from orbit_cli.commands.gaps import check_listing, check_totals
 from orbit_cli.display.history import HOURS, RUN_COLUMNS, run_item, total_items
 from orbit_cli.display.item import Item
 from orbit_cli.display.output import note, show_csv, show_json, show_table
 from orbit_cli.flags import options
-from orbit_cli.flags.profiles import as_client
+from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.work_filter import chosen_among
 
 _TABLE_ROWS = 1000
@@ -36,7 +37,7 @@ Since = Annotated[str, Option(metavar="TIME", help="A date such as 2026-01-31, o
 Until = Annotated[str, Option(metavar="TIME", help="The same, for the period's end. [default: now]")]
 
 
-@as_client
+@as_client_of_any_cluster
 def history(
     discovery: Discovery,
     name: Annotated[str, Argument(help="Only this Mission's.")] = "",
@@ -61,7 +62,7 @@ def history(
     wanted = HistoryFilter(
         team=team, user=user, mission=name, slot=task, ends=ends, since_s=since_s, until_s=until_s, limit=limit
     )
-    answers = discovery.ask_each(lambda client: client.history.runs(wanted))
+    answers = discovery.ask_all(lambda client: client.history.runs(wanted))
     runs = sorted(((run, at.name) for at, runs in answers.items() for run in runs), key=lambda each: each[0].ended_s)
     is_named = bool(discovery.planes) or len(answers) > 1
     items = [
@@ -72,9 +73,10 @@ def history(
     _show(items, output, RUN_COLUMNS, _NONE_OF_THAT_NAME if name else "no work has ended")
     if last is None and len(runs) >= limit > 0:
         note(f"these are the last {limit}; --last 0 lists all")
+    check_listing(discovery, items)
 
 
-@as_client
+@as_client_of_any_cluster
 def accounting(
     discovery: Discovery,
     by: Annotated[list[str] | None, Option(help="team, user, or team,user. [default: team]")] = None,
@@ -86,16 +88,17 @@ def accounting(
 ) -> None:
     """Total what work requested, times how long it ran within a period. Work that is running counts so far.
 
+    It exits 1 if the totals lack a cluster. Kubernetes keeps no history.
+
     Example: orbit accounting --by user --since 2026-01-01 --until 2026-02-01 --fleet 127.0.0.1:7400 -o csv
     """
     keys = list(dict.fromkeys(chosen_among(by, ["team", "user"], "--by"))) or ["team"]
     since_s, until_s = _period(since, until)
     wanted = HistoryFilter(team=team, user=user, since_s=since_s, until_s=until_s)
-    answers = discovery.ask_each(lambda client: client.history.totals(wanted))
+    answers = discovery.ask_all(lambda client: client.history.totals(wanted))
     items = total_items((each for totals in answers.values() for each in totals), keys)
     _show(items, output, (*keys, "runs", *HOURS), "no work has run")
-    if discovery.silent:
-        note(f"warning: these totals leave out {', '.join(map(str, discovery.silent))}")
+    check_totals(discovery)
 
 
 def _period(since: str, until: str) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """`orbit run`."""
 
 import os
+from dataclasses import replace
 from functools import cache
 from typing import Annotated
 
@@ -8,17 +9,15 @@ import typer
 from typer import Option
 
 from orbit_api.client.connections.constellation import check_sendable
-from orbit_api.client.files.upload import Upload
 from orbit_api.client.jobs.definition import job_mission
 from orbit_api.client.jobs.launch import Launch
 from orbit_api.client.login import login_name
 from orbit_api.client.submit.terms import SubmitTerms
-from orbit_api.model.images import ImageRef
-from orbit_api.model.mission import Payload
+from orbit_api.model.mission import Mission, Payload
 from orbit_api.primitives.checks import check_inner_path
-from orbit_api.primitives.errors import InvalidInput, OrbitError, at, quoted
+from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_api.primitives.frozen import Labels
-from orbit_api.primitives.limits import CAPSULES_PER_MISSION, MIB
+from orbit_api.primitives.limits import CAPSULES_PER_MISSION
 from orbit_api.rules.constraints import Operator, Toleration
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 from orbit_cli.commands import terminal
@@ -29,6 +28,15 @@ from orbit_cli.flags.profiles import as_client_of_any_cluster
 
 # The first word that is not one of Orbit's flags starts the command, with or without `--`.
 SETTINGS = {"allow_interspersed_args": False}
+_FLAGS: dict[str | int, str] = {
+    **{field: f"--{field}" for field in ("image", "memory", "schedule", "movable")},
+    "args": "--keep-entrypoint",
+    "downloads": "--download",
+    "mounts": "--secret-file",
+    "stdin": "-i",
+    "warning": "--signal",
+    "working_dir": "--workdir",
+}
 
 
 @as_client_of_any_cluster
@@ -100,6 +108,9 @@ def run(
     now: Annotated[bool, Option("--now", help="Fail if it cannot start now, and do not wait.")] = False,
     movable: options.Movable = False,
     ignore_budget: options.IgnoreBudget = False,
+    forget: Annotated[
+        bool, Option("--forget", help="Use --name even if a silent cluster may have that Mission.")
+    ] = False,
     fleet: options.Planes = None,
     constellation: options.Constellations = None,
     state_dir: options.StateDir = None,
@@ -115,15 +126,16 @@ def run(
     if not words and not image:
         context.fail("Missing argument '-- COMMAND...'.")
     try:
-        _check_flags(context)
+        if detach and (interactive or tty):
+            raise InvalidInput("cannot go with -i or -t; `orbit exec -it` enters it later", "--detach")
+        for path in download or ():
+            check_inner_path(path, "--download")
         batch_flags.check(context.params)
         detach = detach or bool(schedule)
         requests = options.amounts(None, "", cpu=cpu, memory=memory, gpu=gpu)
         limits = {CPU: options.amount(CPU, cpu_limit, "--cpu-limit")} if cpu_limit else {}
         if memory_limit:
             limits[MEMORY] = options.amount(MEMORY, memory_limit, "--memory-limit")
-        if 0 < limits.get(MEMORY, requests.get(MEMORY, 0)) < MIB:
-            raise InvalidInput(f"{memory_limit or memory} is in bytes; write it like 512Mi or 4Gi", "--memory")
         payload = Payload(
             requests=requests,
             limits=Resources(limits),
@@ -137,7 +149,7 @@ def run(
             env_from=tuple(map(secret_flags.variables_from, secret or ())),
             mounts=tuple(map(secret_flags.files_from, secret_file or ())),
         )
-        uploads = [context.with_resource(Upload(upload))] if upload else []
+        uploads = [context.with_resource(options.upload_of(upload))] if upload else []
         labels, affinity = options.node_terms(node_selector)
         module = {
             "time_limit_s": options.time_limit_s(time_limit) if time_limit else 0,
@@ -161,13 +173,14 @@ def run(
             priority_class=priority_class,
             **batch_flags.mission_fields(context.params),
         )
-        check_sendable(mission)
+        _check(replace(mission, movable=movable))
         terms = SubmitTerms(
             **connect.submit_terms(context, tries_default=True),
             **options.cluster_terms(selector, prefer),
             now=now,
             movable=movable,
             ignore_budget=ignore_budget,
+            forget=forget,
             user=login_name(),
             uploads=uploads,
         )
@@ -182,25 +195,13 @@ def run(
     raise typer.Exit(code)
 
 
-def _check_flags(context: typer.Context) -> None:
-    flags, workdir = context.params, context.params["workdir"]
-    if flags["image"]:
-        with at("--image"):
-            ImageRef.parse(flags["image"])
-    elif flags["keep_entrypoint"]:
-        raise InvalidInput("needs --image", "--keep-entrypoint")
-    for path in flags["download"] or ():
-        check_inner_path(path, "--download")
-        if "*" in path:
-            raise InvalidInput(f"{quoted(path)} has a wildcard; name each file, or their folder", "--download")
-    if workdir and (flags["upload"] or flags["download"]):
-        raise InvalidInput("cannot go with --upload or --download, which work in the scratch folder", "--workdir")
-    if workdir and not workdir.startswith("/"):
-        raise InvalidInput(f"{quoted(workdir)} must be a full path on the node; --upload sends a folder", "--workdir")
-    if not flags["image"] and any(each.startswith("/") for each in flags["secret_file"] or ()):
-        raise InvalidInput("a full path needs --image; without one, give a path in the scratch folder", "--secret-file")
-    if flags["detach"] and (flags["interactive"] or flags["tty"]):
-        raise InvalidInput("cannot go with -i or -t; `orbit exec -it` enters it later", "--detach")
+def _check(mission: Mission) -> None:
+    """A fault is told by its flag."""
+    try:
+        check_sendable(mission)
+    except InvalidInput as error:
+        flag = next((_FLAGS[each] for each in error.place if each in _FLAGS), None)
+        raise InvalidInput(error.cause, flag) if flag else error from None
 
 
 def _variables(pairs: list[str] | None) -> Labels:

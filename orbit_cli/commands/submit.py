@@ -10,7 +10,6 @@ import typer
 from typer import Option
 
 from orbit_api.client.files.bundle import Bundle
-from orbit_api.client.files.upload import Upload
 from orbit_api.client.login import login_name
 from orbit_api.client.submit.in_flight import is_kubernetes
 from orbit_api.client.submit.missions import submit_in_batches
@@ -46,19 +45,32 @@ def submit(
     forget: Annotated[
         bool, Option("--forget", help="Forget where these went before. They may then run twice.")
     ] = False,
+    dry_run: options.DryRun = False,
+    skip_unsupported: Annotated[
+        bool, Option("--skip-unsupported", help="Let it go to a cluster that cannot take all of it, and drop the rest.")
+    ] = False,
+    adopt: Annotated[
+        bool, Option("--adopt", help="In Kubernetes, take over objects that another tool made.", **options.TYPED_ONLY)
+    ] = False,
+    prune: Annotated[
+        bool, Option("--prune", help="In Kubernetes, delete what has left the file.", **options.TYPED_ONLY)
+    ] = False,
+    delete_volumes: options.DeleteVolumes = False,
     timeout: Annotated[str, Option(help="How long a Constellation may take over each of three tries.")] = "5s",
     state_dir: options.StateDir = None,
     output: options.Format = options.Output.TABLE,
 ) -> None:
     """Send each Mission to a cluster with room, by hint if the plane gives one. A file goes to Kubernetes whole.
 
-    One that is already in a cluster is updated there. It exits 3 when there is no room, 4 when the team
+    Each copy that is already in a cluster is updated there. It exits 3 when there is no room, 4 when the team
     is over budget, 5 when there is no plane and no known Constellation, and 6 when an outcome is unknown.
 
     Example: orbit submit -f examples/training.yaml --fleet 127.0.0.1:7400
     """
     from orbit_api.client.files.reader import read_submission
 
+    if delete_volumes and not prune:
+        raise InvalidInput("needs --prune", "--delete-volumes")
     terms = SubmitTerms(
         **connect.submit_terms(context),
         **options.cluster_terms(selector, prefer),
@@ -67,6 +79,11 @@ def submit(
         strict=strict,
         ignore_budget=ignore_budget,
         forget=forget,
+        dry_run=dry_run,
+        skip_unsupported=skip_unsupported,
+        adopt=adopt,
+        prune=prune,
+        delete_volumes=delete_volumes,
         timeout_s=options.seconds(timeout, "--timeout"),
         user=login_name(),
     )
@@ -74,22 +91,23 @@ def submit(
     if not (missions := sum(isinstance(spec, Mission) for spec in specs)) and not bundle.manifests:
         raise _no_work(file, bundle)
     if upload:
-        terms = replace(terms, uploads=[context.with_resource(Upload(upload))])
+        terms = replace(terms, uploads=[context.with_resource(options.upload_of(upload))])
         specs = options.with_upload(specs, terms.uploads[0].digest)
-    batches = submit_in_batches(specs, terms, cache(note), () if upload else bundle.manifests, team)
-    ended = _tell_each(batches, missions, bundle.notes, output)
+    bundle.check_for_sending(specs)
+    batches = submit_in_batches(specs, terms, cache(note), bundle, team)
+    ended = _tell_each(batches, missions, bundle.notes, output, dry_run=dry_run)
     if not ended:
         raise _no_work(file, bundle)
     if output is options.Output.JSON:
         show_json(list(map(_as_json, ended)))
-    if (left := missions - len(ended)) > 0:
+    if (left := missions - len({each.mission.key for each in ended})) > 0:
         note(f"stopped, with {counted(left, 'later Mission')} not submitted")
     if codes := [Exit[each.failure.name] for each in ended if each.failure]:
         raise typer.Exit(max(codes))
 
 
 def _tell_each(
-    batches: Iterable[list[Submitted]], total: int, notes: list[str], output: options.Output
+    batches: Iterable[list[Submitted]], total: int, notes: list[str], output: options.Output, *, dry_run: bool
 ) -> list[Submitted]:
     """The `notes` on the files wait for work that does not go to Kubernetes, where nothing is skipped."""
     ended: list[Submitted] = []
@@ -98,12 +116,14 @@ def _tell_each(
             ended += batch
             done(len(ended))
             for each in batch:
-                while notes and not is_kubernetes(Endpoint("", each.address)):
+                while notes and each.address and not is_kubernetes(Endpoint("", each.address)):
                     note(notes.pop(0))
                 if each.failure:
                     note(f"error: Mission {each.mission.key}: {each.reason}")
                 elif output is options.Output.TABLE:
-                    show(_line(each))
+                    for line in each.diff.splitlines():
+                        show(line)
+                    show(_line(each) + " (dry run)" * dry_run)
     return ended
 
 
@@ -135,4 +155,5 @@ def _as_json(each: Submitted) -> dict[str, object]:
         "queued": each.queued,
         "reason": each.reason,
         "reason_code": each.reason_code,
+        "diff": each.diff,
     }

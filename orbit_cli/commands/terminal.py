@@ -1,6 +1,7 @@
 """Ties a job to this terminal for `orbit run`: its signals, its keyboard and its screen."""
 
 import signal
+import time
 from contextlib import nullcontext, suppress
 
 from orbit_api.client.connections.any_cluster import ClusterClient
@@ -48,7 +49,7 @@ def run(launch: Launch) -> int:
 def _tell_standing(mission: Mission, endpoint: Endpoint) -> None:
     """The work is admitted whatever comes of this, so a cluster that is slow or has no queue to read is passed over."""
     if mission.schedule:
-        note(f"its first run is at {next_run(mission)}")
+        note(f"its first run is at {next_run(mission, time.time())}")
     with suppress(OrbitError), connect.constellation(endpoint.address, timeout_s=5) as client:
         queued = client.queue(team=mission.team, mission=mission.name, limit=1)
         status = MissionReader(client, mission.key).status() if queued and mission.modules[0].array else None

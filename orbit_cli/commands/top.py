@@ -6,6 +6,7 @@ import typer
 
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.model.proposals import Kind
+from orbit_cli.commands.gaps import check_listing
 from orbit_cli.display.listings import across
 from orbit_cli.display.output import show_json, show_table
 from orbit_cli.display.usage import capsule_usage, node_usage
@@ -35,3 +36,4 @@ def top(
         show_json([item.data for item in items])
     else:
         show_table([item.row for item in items], empty="no usage has been reported; agents report at --collect-every")
+    check_listing(discovery, items)

@@ -14,11 +14,8 @@ from orbit_cli.display.output import note
 from orbit_cli.flags import options
 
 _NOT_TOGETHER = {
-    "array": ("replicas", "interactive", "tty"),
-    "replicas": ("interactive", "tty"),
-    "retries": ("interactive", "tty"),
-    "schedule": ("after", "after_any", "interactive", "tty"),
-    "movable": ("after", "after_any", "schedule"),
+    "array": ("replicas",),
+    "schedule": ("after", "after_any"),
     "now": ("after", "after_any", "hold", "schedule"),
 }
 _SCHEDULE_FLAGS = {"cron": "--schedule", "time_zone": "--time-zone"}
@@ -39,11 +36,9 @@ def module_fields(flags: Mapping[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     if flags["signal"]:
         with at("--signal"):
-            fields["warning"] = warning = _warning(flags["signal"])
+            fields["warning"] = _warning(flags["signal"])
         if not flags["time_limit"]:
             note("warning: with no --time-limit, --signal is sent only if the team's LimitRange sets one")
-        elif warning.before_s >= options.time_limit_s(flags["time_limit"]):
-            raise InvalidInput(f"{warning.before_s:g}s before its time limit is before it has started", "--signal")
     if flags["array"]:
         with at("--array"):
             return fields | _array(flags["array"])

@@ -1,5 +1,6 @@
 """Clients with the command's credentials. Those are the same for all of one command, so they are kept here."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import typer
 
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET
+from orbit_api.primitives.errors import OrbitError
 from orbit_api.primitives.frozen import Labels
 from orbit_cli.display.output import note
 from orbit_cli.flags import options
@@ -84,8 +86,21 @@ def submit_terms(context: typer.Context, *, tries_default: bool = False) -> dict
         "planes": planes or ([] if named else [DEFAULT_FLEET]),
         "constellations": named or [DEFAULT_CONSTELLATION] * (tries_default and not planes),
         "only_named": only_named,
+        "is_own_list": bool(named),
         **{name: getattr(_own, name) for name in ("certs", "kubeconfig", "slurm_hosts", "state_dir")},
     }
+
+
+def namespace_named(context: typer.Context) -> str:
+    """That of the contexts which were typed, if nothing else was, and they agree. It is then the default team."""
+    if _typed_places(context) != ("kube_context",):
+        return ""
+    with suppress(OrbitError, ModuleNotFoundError):
+        from orbit_api.client.kubernetes.connection.kubeconfig import find_access
+
+        if len(namespaces := {find_access(_own.kubeconfig, each).namespace for each in _own.contexts}) == 1:
+            return namespaces.pop()
+    return ""
 
 
 def is_only_named(context: typer.Context) -> bool:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from orbit_api.primitives import limits
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET, parse_address
@@ -22,6 +22,7 @@ from orbit_cli.display.output import note
 if TYPE_CHECKING:
     from orbit_api.client.files.bundle import Bundle
     from orbit_api.client.files.tables import Table
+    from orbit_api.client.files.upload import Upload
     from orbit_api.model.proposals import Spec
 
 _UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -96,6 +97,10 @@ Tty = Annotated[bool, Option("--tty", "-t", help="Give it a terminal, with your 
 Movable = Annotated[
     bool, Option("--movable", help="While it waits, it may move to another Constellation that has room.")
 ]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would happen, and change nothing.")]
+DeleteVolumes = Annotated[
+    bool, Option("--delete-volumes", help="In Kubernetes, delete volume claims too, with their data.", **TYPED_ONLY)
+]
 IgnoreBudget = Annotated[bool, Option("--ignore-budget", help="Go on even if the team would pass its budget.")]
 StateDir = Annotated[
     Path | None,
@@ -111,6 +116,11 @@ def split(values: Iterable[str] | None) -> list[str]:
 def address(value: str, flag: str) -> str:
     with at(flag):
         return parse_address(value)
+
+
+def is_given(context: Context, parameter: str) -> bool:
+    """By a flag, a variable or a profile."""
+    return (source := context.get_parameter_source(parameter)) is not None and source.name != "DEFAULT"
 
 
 def addresses(values: Iterable[str] | None, flag: str) -> list[str]:
@@ -277,3 +287,12 @@ def with_upload(specs: list["Spec"], digest: str) -> list["Spec"]:
         else spec
         for spec in specs
     ]
+
+
+def upload_of(folder: Path) -> "Upload":
+    """Packs the folder, and says how many files were left out."""
+    from orbit_api.client.files.upload import Upload
+
+    if (upload := Upload(folder)).left_out:
+        note(f"--upload {upload.left_out}")
+    return upload

@@ -12,6 +12,7 @@ import typer
 from platformdirs import user_config_path
 
 from orbit_api.disk.atomic_write import save
+from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.flags import connect, options
 
@@ -111,6 +112,10 @@ def _with_flags(command: Callable[..., None], flags: _Flags) -> Callable[..., No
         contexts, hosts = tuple(options.split(given.get("kube_context"))), options.slurm_hosts(given.get("slurm"))
         state_dir, arguments = given.get("state_dir"), {name: given[name] for name in own}
         connect.use(connect.Credentials(given["certs"], given.get("kubeconfig"), contexts, hosts, state_dir))
+        if contexts and given.get("team") == DEFAULT_TEAM and not options.is_given(given["context"], "team"):
+            arguments["team"] = given["context"].params["team"] = (
+                connect.namespace_named(given["context"]) or DEFAULT_TEAM
+            )
         if discovers:
             arguments["discovery"] = connect.discovery(given["context"], given["fleet"], given["constellation"])
         command(**arguments)

@@ -52,11 +52,15 @@ class Kube:
 
     def start_controllers(self):
         flags = (f"--kubeconfig={self.admin_config}", "--leader-elect=false", "--secure-port=0")
-        self._start("kube-controller-manager", *flags, "--controllers=job,deployment,replicaset,garbagecollector")
+        self._start(
+            "kube-controller-manager", *flags, "--controllers=job,cronjob,deployment,replicaset,garbagecollector"
+        )
 
     def call(self, method, path, body=None):
         headers = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
-        response = self._session.request(method, f"{self._url}/api/v1/{path}", json=body, headers=headers, timeout=30)
+        response = self._session.request(
+            method, self._url + "/api/v1/" * (path[0] != "/") + path, json=body, headers=headers, timeout=30
+        )
         if not response.ok:
             raise OSError(response.text)
         return response.json()

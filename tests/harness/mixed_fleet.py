@@ -42,7 +42,7 @@ class MixedFleet:
         to_plane = ("--fleet", self.plane.address, "--report-every", "500ms")
         lab.serve("slurm", "report", "--name", "hpc", "--label", "site=hpc", *to_plane)
         self.rig = Rig(lab, *to_plane, "--label", "site=lab")
-        self.rig.agent()
+        self.rig.agent("n1", "--ignore-images")
         self.client = lab.fleet(self.plane)
 
         def is_whole():

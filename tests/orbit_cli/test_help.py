@@ -24,5 +24,6 @@ def test_every_flag_has_its_variable_unless_it_chooses_what_to_stop_or_give_up()
     assert set(without_variables(root, "")) == {
         *(f"{verb} {flag}" for verb in verbs for flag in choices),
         *("cancel --task", "delete --file", "settle --stays", "settle --moved", "certs revoke --user"),
-        *("retry --force", "delete --force"),
+        *("retry --force", "delete --force", "delete --delete-volumes"),
+        *("submit --adopt", "submit --prune", "submit --delete-volumes"),
     }

@@ -11,6 +11,9 @@ rules:
   - apiGroups: [""]
     resources: [limitranges, namespaces, nodes, pods, resourcequotas]
     verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -5,9 +5,16 @@ from collections.abc import Iterable
 from typing import Protocol, Self
 
 from orbit_api.model.execution import LogChunk
+from orbit_api.model.history import EndedRun, HistoryFilter, UsageTotal
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Spec
+from orbit_api.model.queue import QueuedWork
 from orbit_api.model.records import Capsule, Snapshot, Status
+
+
+class History(Protocol):
+    def runs(self, wanted: HistoryFilter | None = None) -> list[EndedRun]: ...
+    def totals(self, wanted: HistoryFilter | None = None) -> list[UsageTotal]: ...
 
 
 class ClusterClient(Protocol):
@@ -18,8 +25,11 @@ class ClusterClient(Protocol):
 
     addresses: tuple[str, ...]
 
+    @property
+    def history(self) -> History: ...
+    def queue(self, *, team: str = "", user: str = "", mission: str = "", limit: int = 0) -> list[QueuedWork]: ...
     def status(self, *, timeout_s: float | None = None) -> Status: ...
-    def apply(self, items: Iterable[Spec | Proposal]) -> list[Outcome]: ...
+    def apply(self, items: Iterable[Spec | Proposal], *, dry_run: bool = False) -> list[Outcome]: ...
     def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot: ...
     def read_log(
         self, capsule: Capsule, offset: int = 0, *, wait_s: float = 0.0, session: str = "", consumes: bool = False

@@ -18,6 +18,8 @@ from orbit_api.client.connections.moves import MovesClient
 from orbit_api.client.connections.services import ServicesClient
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.mission import Mission
+from orbit_api.model.new_work import check_new_work
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Spec
 from orbit_api.model.queue import QueuedWork
 from orbit_api.model.records import Capsule, Commit, Event, Progress, Snapshot, Standing, Status
@@ -281,6 +283,8 @@ def _open_watch(stub: Any, after_index: int) -> tuple[Any, pb.WatchResponse]:
 
 def _proposal_message(item: Spec | Proposal) -> pb.Proposal:
     proposal = item if isinstance(item, Proposal) else Proposal(item)
+    if isinstance(proposal.spec, Mission):
+        check_new_work(proposal.spec)
     message = wire.encode(proposal, pb.Proposal)
     wire.check_bytes(message, limits.OBJECT_BYTES, proposal.spec.name)
     return message

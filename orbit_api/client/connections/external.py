@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import MISSING, fields
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from orbit_api.client.connections.addresses import External
-from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.client.connections.any_cluster import History
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal, Refused, Spec, refused
+from orbit_api.model.queue import QueuedWork
 from orbit_api.model.reasons import Why, cancelled
 from orbit_api.model.records import AdmittedMission, Capsule, Status
 from orbit_api.model.reports import Health
+from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.primitives.errors import OrbitError, Unsupported
 from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.resources import Resources
@@ -24,6 +27,22 @@ class NoAccess(OrbitError):
     """This user has no way in to the cluster: no context or host for it, or one that leads to another."""
 
 
+class ApplyTerms(NamedTuple):
+    """How one Mission is sent. Kubernetes takes `objects` in its place, or else the `values` along with it.
+
+    `tell` is given notes and warnings, and `show` the differences that a dry run finds, or what is deleted.
+    """
+
+    dry_run: bool = False
+    adopt: bool = False
+    prune: bool = False
+    delete_volumes: bool = False
+    objects: Sequence[dict[str, Any]] = ()
+    values: Sequence[Secret | ConfigMap] = ()
+    tell: Callable[[str], None] = lambda _: None
+    show: Callable[[str], None] = lambda _: None
+
+
 class ExternalClient(ABC):
     def __init__(self, where: External) -> None:
         self.where = where
@@ -34,8 +53,12 @@ class ExternalClient(ABC):
         """As the cluster itself gives it. Raises NoAccess unless that is the one expected."""
 
     @abstractmethod
-    def put(self, proposal: Proposal) -> Effect:
+    def put(self, proposal: Proposal, terms: ApplyTerms) -> Effect:
         """Raises Refused."""
+
+    @abstractmethod
+    def waiting_work(self, team: str) -> Iterable[QueuedWork]:
+        """Every user's, in order. It need not leave out other teams than `team`."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -54,16 +77,40 @@ class ExternalClient(ABC):
             pending=Resources(),
         )
 
-    def apply(self, items: Iterable[Spec | Proposal]) -> list[Outcome]:
+    @property
+    def history(self) -> History:
+        raise Unsupported(f"the {self.where} keeps no history")
+
+    def queue(self, *, team: str = "", user: str = "", mission: str = "", limit: int = 0) -> list[QueuedWork]:
+        listed = (each for each in self.waiting_work(team) if team in ("", each.team))
+        return [each for each in listed if user in ("", each.user) and mission in ("", each.mission)][: limit or None]
+
+    def apply(self, items: Iterable[Spec | Proposal], *, dry_run: bool = False) -> list[Outcome]:
         """`only_if_fits` is not honoured, as only the cluster's own scheduler knows."""
-        return [_outcome(self.put, item if isinstance(item, Proposal) else Proposal(item)) for item in items]
+        proposals = (item if isinstance(item, Proposal) else Proposal(item) for item in items)
+        return [self.send(each, ApplyTerms(dry_run)) for each in proposals]
 
-    def apply_objects(self, objects: Sequence[dict[str, Any]], user: str) -> Outcome:
-        """Kubernetes objects, as one set."""
-        return _outcome(self.put_objects, objects, user)
+    def send(self, proposal: Proposal, terms: ApplyTerms) -> Outcome:
+        try:
+            return Outcome(self.put(proposal, terms), 0)
+        except Refused as error:
+            return Outcome(Effect.REFUSED, 0, error.refusal)
 
-    def put_objects(self, objects: Sequence[dict[str, Any]], user: str) -> Effect:
-        self.cannot("apply Kubernetes objects")
+    @property
+    def namespace(self) -> str:
+        """The team of a manifest's objects that name none."""
+        return DEFAULT_TEAM
+
+    def has_claim(self, claims: Sequence[MissionKey]) -> bool:
+        return False
+
+    def own_objects(self, objects: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Those of a file's that Orbit has applied here."""
+        return []
+
+    def delete_objects(self, objects: Sequence[dict[str, Any]], terms: ApplyTerms) -> bool:
+        """Returns whether all of them went, that were to go."""
+        self.cannot("delete Kubernetes objects")
 
     def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
         self.cannot("hold work")
@@ -82,13 +129,6 @@ class ExternalClient(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _outcome(put: Callable[..., Effect], *arguments: object) -> Outcome:
-    try:
-        return Outcome(put(*arguments), 0)
-    except Refused as error:
-        return Outcome(Effect.REFUSED, 0, error.refusal)
 
 
 def fields_beyond(value: Any, carried: Collection[str]) -> Iterator[str]:

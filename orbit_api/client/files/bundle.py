@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission
+from orbit_api.model.new_work import check_new_work
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare
 from orbit_api.model.proposals import Kind, Ref, Spec
@@ -19,14 +20,19 @@ if TYPE_CHECKING:
 
 
 class ManifestFiles(NamedTuple):
-    """What one path held, if that was only Kubernetes objects. `texts` has each file's name and text."""
+    """What one path held, if that was only Kubernetes objects. `texts` has each file's name and text.
+
+    `read` has the kind and name of each of Orbit's objects that came of them, and `unknown` those of the others.
+    """
 
     texts: Sequence[tuple[str, str]]
     documents: Sequence["Document"]
+    read: Sequence[tuple[str, str]]
+    unknown: Sequence[tuple[str, str]]
 
     @classmethod
     def joined(cls, files: Sequence["ManifestFiles"]) -> "ManifestFiles":
-        return cls([text for each in files for text in each.texts], [doc for each in files for doc in each.documents])
+        return cls._make([item for part in parts for item in part] for parts in zip(*files, strict=True))
 
 
 @dataclass
@@ -34,12 +40,15 @@ class Bundle:
     """`usage` is what each capsule of a Mission really uses, where a table says so.
 
     `node_bound` names the Pods that belong to their node, such as a DaemonSet's, and could run nowhere else.
-    `manifests` is filled only by `read_submission`.
+    `manifests` is filled only by `read_submission`. `unknown` has the kind and name of each object that only
+    Kubernetes could take, and `generated_names` the names that were made of a generateName.
     """
 
     usage: dict[MissionKey, Resources] = field(default_factory=dict)
     node_bound: set[MissionKey] = field(default_factory=set)
     manifests: list[ManifestFiles] = field(default_factory=list, kw_only=True)
+    unknown: list[tuple[str, str]] = field(default_factory=list, kw_only=True)
+    generated_names: set[str] = field(default_factory=set, kw_only=True)
     _specs: dict[Ref, tuple[Spec, str]] = field(default_factory=dict)
     _skipped: Counter[str] = field(default_factory=Counter)
     _warnings: dict[str, list[str]] = field(default_factory=dict)
@@ -81,6 +90,18 @@ class Bundle:
         kinds = ", ".join(f"{count} {kind}" for kind, count in self._skipped.most_common(12))
         total = self._skipped.total()
         return f"skipped {total} object{'s' * (total > 1)}: {kinds}" if total else ""
+
+    def kinds_and_names(self) -> list[tuple[str, str]]:
+        return [(ref.kind, ref.name) for ref in self._specs]
+
+    def check_for_sending(self, specs: Sequence[Spec]) -> None:
+        """They are its own `specs`, perhaps with another team or an upload. A fault is told with its file and line."""
+        for spec, own in zip(specs, self.specs, strict=True):
+            try:
+                if isinstance(spec, Mission):
+                    check_new_work(spec)
+            except InvalidInput as error:
+                raise InvalidInput(error.cause, *error.place, source=self._specs[Ref.to(own)][1]) from None
 
     def add(self, spec: Spec, source: str) -> None:
         ref = Ref.to(spec)

@@ -39,6 +39,7 @@ def _read(
 ) -> Bundle:
     bundle = Bundle()
     for path in map(Path, paths):
+        unknown = len(bundle.unknown)
         before, texts, documents = len(bundle), list[tuple[str, str]](), list[Document]()
         for file in _files_in(path):
             text, name = read_text(file), source_name(file)
@@ -48,9 +49,11 @@ def _read(
                 documents += read_documents(text, name)
                 texts += [(name, text)] * keeps_manifests
         objects = list(objects_in(documents))
-        are_manifests = bool(objects) and _read_objects(objects, bundle, only_sizes)
+        are_manifests = bool(objects) and _read_objects(objects, bundle, only_sizes, keeps_manifests)
         if keeps_manifests and are_manifests:
-            bundle.manifests.append(ManifestFiles(texts, objects))
+            bundle.manifests.append(
+                ManifestFiles(texts, objects, bundle.kinds_and_names()[before:], bundle.unknown[unknown:])
+            )
         elif len(bundle) == before and not (only_sizes and documents):
             why = f" ({'; '.join(bundle.notes)})" if bundle.skipped else ""
             raise InvalidInput(f"holds nothing that Orbit can use{why}", source=source_name(path))
@@ -81,7 +84,7 @@ def _grid(text: str, file: Path) -> Grid | None:
     return grid
 
 
-def _read_objects(documents: list[Document], bundle: Bundle, only_sizes: bool) -> bool:
+def _read_objects(documents: list[Document], bundle: Bundle, only_sizes: bool, generates_names: bool) -> bool:
     """Returns whether all of them are Kubernetes'."""
     # Imported here, so that reading a table does not wait for pydantic.
     from orbit_api.client.files.native import is_native, read_native
@@ -98,6 +101,8 @@ def _read_objects(documents: list[Document], bundle: Bundle, only_sizes: bool) -
                 bundle.add(read_native(document.value), document.source)
             else:
                 manifests += manifests_in(document)
+    for manifest in manifests if generates_names else ():
+        bundle.generated_names.update(filter(None, [manifest.generate_name()]))
     (size_manifests if only_sizes else read_manifests)(manifests, bundle)
     return not any(is_native(each.value) for each in documents)
 

@@ -3,9 +3,11 @@
 import shlex
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 
+from orbit_api.client.connections.addresses import parse_any_address
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.jobs.changes import silence_warnings
@@ -15,8 +17,10 @@ from orbit_api.client.login import login_name
 from orbit_api.client.moves.locate import change_where_it_is, delete_mission
 from orbit_api.client.submit.dialer import Tell
 from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.hint_source import HintSource
 from orbit_api.client.submit.lookup import find_one
 from orbit_api.client.submit.missions import submit_new
+from orbit_api.client.submit.silence import refusal_for, suspects
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.client.submit.terms import SubmitTerms
 from orbit_api.model.mission import Mission
@@ -47,6 +51,8 @@ class Launch:
         """
         team, name = key = self.mission.key
         found = self._discovery.ask_all(lambda client: client.snapshot(Kind.MISSION, team=team, mission=name))
+        if not self.terms.forget and not any(each.missions for each in found.values()):
+            self._check_none_is_silent()
         for endpoint, admitted in ((at, each) for at, snapshot in found.items() for each in snapshot.missions):
             taken = OrbitError(f"{Ref.to(self.mission)} is already in {endpoint}; delete it, or choose another --name")
             if not (admitted.modules[0].attached and admitted.stop_reason_code is Reason.CANCELLED):
@@ -132,6 +138,12 @@ class Launch:
             f"Mission {key} cancelled"
             + "; `orbit retry` resumes it, and `orbit cp` fetches its files" * bool(has_downloads)
         )
+
+    def _check_none_is_silent(self) -> None:
+        own = list(map(parse_any_address, self.terms.own_list))
+        with closing(HintSource(self._discovery.planes, self.terms.dialer, self.tell)) as hints:
+            if silent := suspects(self._discovery.silent, own, partial(hints.clusters_with_work, self.mission.team)):
+                raise OrbitError(refusal_for(silent, str(Ref.to(self.mission))))
 
     def _await_stop(self, client: ClusterClient) -> None:
         reader, backoff = MissionReader(client, self.mission.key), Backoff(0.05, 1.0)

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from orbit_api.client.connections.constellation import check_sendable
 from orbit_api.client.files.upload import Upload
 from orbit_api.client.jobs.definition import job_mission
 from orbit_api.client.jobs.handle import Job
@@ -64,10 +65,14 @@ class Jobs:
         labels: Mapping[str, str] | None = None,
         **module: Any,
     ) -> Job:
-        """Submits it, as `orbit run --detach` does. `ranks` is its --replicas, and `module` more fields of a Module."""
+        """Submits it, as `orbit run --detach` does. `ranks` is its --replicas, and `module` more fields of a Module.
+
+        `forget=True` is its --forget.
+        """
         for argument, words in (("command", command), ("downloads", downloads), ("after", after)):
             if isinstance(words, str):
                 raise InvalidInput(f"must be a list, such as {words.split()[:3]}", argument)
+        forget = bool(module.pop("forget", False))
         requests = Resources.parse(
             {key: str(n) for key, n in ((CPU, cpu), (MEMORY, memory), (GPU, gpu)) if n not in (None, "")}
         )
@@ -86,7 +91,12 @@ class Jobs:
                 after=tuple(each if isinstance(each, str) else each.name for each in after),
                 labels=Labels.parse(labels or {}),
             )
-            launch = Launch(mission, replace(self._terms, constellations=list(homes), uploads=uploads), lambda _: None)
+            check_sendable(mission)
+            launch = Launch(
+                mission,
+                replace(self._terms, constellations=list(homes), uploads=uploads, forget=forget),
+                lambda _: None,
+            )
             if name:
                 launch.check_name_is_free()
             endpoint = launch.submit()

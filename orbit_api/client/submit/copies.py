@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
@@ -11,21 +12,29 @@ from orbit_api.client.submit.route import Destinations
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind
-from orbit_api.model.records import Snapshot, Status
+from orbit_api.model.records import AdmittedMission, Snapshot, Status
 from orbit_api.model.reports import Roster
 from orbit_api.primitives.errors import OrbitError
 
 _ASKED_BY_NAME = 20  # For more Missions than this, each team's are listed once.
 
 
+class Copy(NamedTuple):
+    """`admitted` is None if the Mission has moved there, and that cluster does not answer."""
+
+    home: Endpoint
+    admitted: AdmittedMission | None
+
+
 class Copies:
-    """`doubts` says why a Mission that was not found may yet be somewhere.
+    """`doubts` says why a Mission that was not found may yet be somewhere, and `silent` which clusters gave no answer.
 
     `roster` is the plane's, and `is_complete` says that the named clusters are all that count if there is none.
     """
 
     def __init__(self, destinations: Destinations, roster: Roster | None, *, is_complete: bool) -> None:
         self.doubts: dict[str, None] = {}
+        self.silent: list[Endpoint] = []
         self._destinations = destinations
         self._connections = destinations.connections
         self._roster = roster
@@ -37,28 +46,45 @@ class Copies:
             state = "is warming up" if roster else "gave no list of clusters"
             self.doubts[f"the fleet plane {state}, so some clusters may not have been checked for a copy"] = None
 
-    def find(self, keys: Collection[MissionKey]) -> dict[MissionKey, list[Endpoint]]:
-        """Where each one is that has been found."""
+    def find(self, keys: Collection[MissionKey]) -> dict[MissionKey, list[Copy]]:
+        """Where each one is that has been found. One that another tool made counts only if there is no other."""
         if not keys:
             return {}
         self._asked += len(keys)
         clusters, found = (
             [each for each in self._clusters if each not in self._failed],
-            dict[MissionKey, list[Endpoint]](),
+            dict[MissionKey, list[Copy]](),
         )
         results = in_parallel(lambda endpoint: list(self._held_by(endpoint, keys)), clusters)
         for endpoint, result in zip(clusters, results, strict=True):
             if isinstance(result, OrbitError):
                 self._failed.add(endpoint)
                 self._doubt(endpoint, trouble_with(result))
-            for key, home in () if isinstance(result, OrbitError) else result:
+            for key, copy in () if isinstance(result, OrbitError) else result:
                 if endpoint in self._unmatched:
                     self.doubts[
                         f"{endpoint} has Mission {key}, and only the plane says that it does not match the selector"
                     ] = None
-                elif all(each.name != home.name for each in found.setdefault(key, [])):
-                    found[key].append(home)
-        return found
+                elif all(each.home.name != copy.home.name for each in found.setdefault(key, [])):
+                    found[key].append(copy)
+        return {
+            key: [each for each in copies if not each.admitted or each.admitted.version] or copies
+            for key, copies in found.items()
+        }
+
+    def with_claims(self, claims: Sequence[MissionKey]) -> list[Endpoint]:
+        """The clusters that have any of these volume claims."""
+        clusters = [each for each in self.candidates if each.external] if claims else []
+        results = in_parallel(lambda endpoint: self._connections.external(endpoint).has_claim(claims), clusters)
+        for endpoint, result in zip(clusters, results, strict=True):
+            if isinstance(result, OrbitError):
+                self._doubt(endpoint, trouble_with(result))
+        return [endpoint for endpoint, result in zip(clusters, results, strict=True) if result is True]
+
+    @property
+    def candidates(self) -> list[Endpoint]:
+        """The clusters that answer, and that may match the selector."""
+        return [each for each in self._clusters if each not in self._failed and each not in self._unmatched]
 
     @cached_property
     def _clusters(self) -> Sequence[Endpoint]:
@@ -72,9 +98,16 @@ class Copies:
         statuses = {each: self._connections.status(each._replace(name="")) for each in endpoints}
         answered = {each: status for each, status in statuses.items() if isinstance(status, Status)}
         names = {each.name for each in answered.values()}
+        spare = {address for each in answered.values() for address in (*each.standbys, *each.absent_standbys)}
         for endpoint, trouble in statuses.items():
-            has_gone = roster and not roster.warming_up and endpoint.name not in ("", *labels)
-            if isinstance(trouble, str) and endpoint.name not in names and not has_gone:
+            is_own = any(each.address == endpoint.address for each in named)
+            has_gone = roster and not roster.warming_up and endpoint.name not in ("", *labels) and not is_own
+            if (
+                isinstance(trouble, str)
+                and endpoint.name not in names
+                and endpoint.address not in spare
+                and not has_gone
+            ):
                 self._doubt(endpoint, trouble)
         by_id, own = {}, {each.address for each in named if each.external}
         for endpoint, status in reversed(answered.items()):
@@ -84,24 +117,26 @@ class Copies:
                 self._unmatched.update([found] * (not matches))
         return sorted(by_id.values())
 
-    def _held_by(self, endpoint: Endpoint, keys: Collection[MissionKey]) -> Iterator[tuple[MissionKey, Endpoint]]:
+    def _held_by(self, endpoint: Endpoint, keys: Collection[MissionKey]) -> Iterator[tuple[MissionKey, Copy]]:
         client = self._connections.client(endpoint.address)
         if self._asked <= _ASKED_BY_NAME:
             snapshots = [client.snapshot(Kind.MISSION, team=key.team, mission=key.name) for key in keys]
         else:
             snapshots = [self._of_team(client, endpoint, team) for team in {key.team for key in keys}]
         for snapshot in snapshots:
-            yield from ((each.key, endpoint) for each in snapshot.missions if each.key in keys and not each.handover)
+            staying = (each for each in snapshot.missions if each.key in keys and not each.handover)
+            yield from ((each.key, Copy(endpoint, each)) for each in staying)
             leaving = [each.key for each in snapshot.missions if each.handover]
             notes = {note.key: note for note in snapshot.moved_missions}
             for key in (key for key in (*leaving, *notes) if key in keys):
                 try:
                     home, there = follow(client, key)
                 except OrbitError:  # Where it went does not answer, which is no reason to send it elsewhere.
-                    yield key, Endpoint(note.constellation, note.addresses[0]) if (note := notes.get(key)) else endpoint
+                    note = notes.get(key)
+                    yield key, Copy(Endpoint(note.constellation, note.addresses[0]) if note else endpoint, None)
                     continue
                 if there.missions:
-                    yield key, Endpoint(home.status().name, home.addresses[0])
+                    yield key, Copy(Endpoint(home.status().name, home.addresses[0]), there.missions[0])
                 elif isinstance(client, ConstellationClient):
                     client.moves.forget(key)
 
@@ -112,3 +147,5 @@ class Copies:
 
     def _doubt(self, endpoint: Endpoint, trouble: str) -> None:
         self.doubts[f"{endpoint} may have it already, and {trouble}"] = None
+        if endpoint not in self.silent and not self._connections.is_out_of_reach(endpoint):
+            self.silent.append(endpoint)

@@ -1,16 +1,24 @@
-"""Deletes an object from the cluster that has it, and with a Mission the note that it left where it was before."""
+"""Deletes an object from the cluster that has it, and with a Mission the note that it left where it was."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.connections.external import ApplyTerms, ExternalClient
 from orbit_api.client.jobs.changes import silence_warnings
 from orbit_api.client.moves.locate import delete_mission
 from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.in_flight import is_kubernetes
 from orbit_api.client.submit.lookup import NotFound, find_even_if_expired, find_one
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind, Ref
 from orbit_api.model.records import Snapshot
-from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.errors import InvalidInput, OrbitError
+
+if TYPE_CHECKING:
+    from orbit_api.client.kubernetes.formats.object_sets import ObjectSet
 
 
 def delete_from_fleet(discovery: Discovery, ref: Ref, *, force: bool = False) -> Endpoint:
@@ -59,3 +67,32 @@ def _forget_moves(discovery: Discovery, key: MissionKey) -> list[Endpoint]:
 
 def _named(client: ClusterClient, key: MissionKey) -> Snapshot:
     return client.snapshot(Kind.MISSION, team=key.team, mission=key.name)
+
+
+def delete_from_kubernetes(
+    discovery: Discovery, objects: "ObjectSet", terms: ApplyTerms
+) -> tuple[Endpoint, bool] | None:
+    """Returns where a file's objects were, and whether all went that were to go. None if Kubernetes has none."""
+
+    def look(client: ClusterClient) -> tuple["ObjectSet", list[dict[str, Any]]]:
+        own = replace(objects, namespace=client.namespace) if isinstance(client, ExternalClient) else objects
+        return own, client.own_objects(own.objects) if isinstance(client, ExternalClient) else []
+
+    from orbit_api.client.kubernetes.formats.object_sets import is_workload
+
+    found = {at: each for at, each in discovery.ask_all(look).items() if each[1]}
+    found = {at: each for at, each in found.items() if any(map(is_workload, each[1]))} or found
+    if found and not any(map(is_workload, next(iter(found.values()))[1])) and _has_missions(discovery, objects):
+        return None  # What Kubernetes has of these names is another file's.
+    if not found:
+        return None
+    if len(found) > 1:
+        raise OrbitError(f"its objects are in {' and '.join(map(str, found))}; choose with --kube-context")
+    ((endpoint, (own, _)),) = found.items()
+    with discovery.dialer.cluster(endpoint.address) as client:
+        return endpoint, isinstance(client, ExternalClient) and client.delete_objects(own.objects, terms)
+
+
+def _has_missions(discovery: Discovery, objects: "ObjectSet") -> bool:
+    found = discovery.ask_all(lambda client: any(_named(client, each.key).missions for each in objects.missions))
+    return any(has for endpoint, has in found.items() if not is_kubernetes(endpoint))

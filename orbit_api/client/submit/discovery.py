@@ -48,7 +48,11 @@ def in_parallel(ask: Callable[[Endpoint], T], endpoints: Sequence[Endpoint]) -> 
 
 
 class Discovery:
-    """The clusters at some addresses, and those of the fleet whose planes are given."""
+    """The clusters at some addresses, and those of the fleet whose planes are given.
+
+    Of the last question, `silent` has the clusters that gave no answer. `left_out` also has those that were not asked,
+    because the user has no way in, or they take no work from Orbit.
+    """
 
     def __init__(
         self, planes: Sequence[str], named: Sequence[str], state_dir: Path | None, dialer: Dialer, tell: Tell
@@ -56,6 +60,7 @@ class Discovery:
         self.planes = planes
         self.state_dir = state_dir
         self.silent: list[Endpoint] = []
+        self.left_out: list[Endpoint] = []
         self._named = named
         self.dialer = dialer
         self.tell = tell
@@ -70,6 +75,7 @@ class Discovery:
 
     def _ask(self, question: Callable[[C], T], dial: Callable[[str], C], *, with_external: bool) -> dict[Endpoint, T]:
         roster, self.silent = self._roster(), []
+        members = [each.summary for each in roster.constellations] if roster else []
         listed = endpoints_in(roster) if roster else []
         named = [Endpoint("", each) for each in self._named or ([] if self.planes else [DEFAULT_CONSTELLATION])]
         endpoints = [
@@ -78,11 +84,14 @@ class Discovery:
         if not endpoints and not roster:
             raise OrbitError("no Constellation is remembered for this plane; name one with --constellation")
 
-        answers, failures = _ask_once_each(dial, question, endpoints)
+        answers, failures, spare = _ask_once_each(dial, question, endpoints)
+        unlisted = (each for each in members if not address_of(each) and all(at.name != each.name for at in answers))
+        self.left_out = [Endpoint(each.name, "") for each in unlisted]
         if not self.planes and len(failures) == len(endpoints) == 1:
             raise next(iter(failures.values()))
         for endpoint, error in failures.items():
-            if all(endpoint.name != each.name for each in answers):
+            if all(endpoint.name != each.name for each in answers) and endpoint.address not in spare:
+                self.left_out.append(endpoint)
                 self.tell(f"warning: {endpoint} {trouble_with(error)}")
                 self.silent += [endpoint] * (not isinstance(error, NoAccess))
         if roster and not roster.warming_up:
@@ -124,8 +133,12 @@ def trouble_with(error: OrbitError) -> str:
 
 def _ask_once_each(
     dial: Callable[[str], C], question: Callable[[C], T], endpoints: Sequence[Endpoint]
-) -> tuple[dict[Endpoint, T], dict[Endpoint, OrbitError]]:
-    """Several addresses may lead to one cluster, and only the first to reach it asks. It goes by its first name."""
+) -> tuple[dict[Endpoint, T], dict[Endpoint, OrbitError], set[str]]:
+    """Several addresses may lead to one cluster, and only the first to reach it asks. It goes by its first name.
+
+    Returns the answers, the failures, and the other addresses of the clusters that were reached.
+    """
+    spare: set[str] = set()
     askers: dict[str, Endpoint] = {}
     names: dict[Endpoint, tuple[str, str]] = {}
 
@@ -134,6 +147,7 @@ def _ask_once_each(
             status = client.status(timeout_s=None if len(endpoints) == 1 else PROBE_TIMEOUT_S)
             identity = status.id if endpoint.external else f"{status.name}/{status.id}"
             names[endpoint] = identity, status.name
+            spare.update(status.standbys, status.absent_standbys)
             return {identity: question(client)} if askers.setdefault(identity, endpoint) is endpoint else {}
 
     results = dict(zip(endpoints, in_parallel(ask, endpoints), strict=True))
@@ -141,4 +155,4 @@ def _ask_once_each(
     answers = {
         firsts[key]: answer for each in results.values() if isinstance(each, dict) for key, answer in each.items()
     }
-    return answers, {endpoint: each for endpoint, each in results.items() if isinstance(each, OrbitError)}
+    return answers, {endpoint: each for endpoint, each in results.items() if isinstance(each, OrbitError)}, spare

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from orbit_api.client.submit.dialer import Dialer, Tell
@@ -19,6 +20,7 @@ class HintSource:
         self._fleet = dialer.fleet(*planes, timeout_s=_PATIENCE_S / len(planes)) if planes else None
         self._failure: OrbitError | None = None
         self._rests_until_s = 0.0
+        self._with_work: dict[str, set[str]] = {}
 
     @cached_property
     def roster(self) -> Roster | None:
@@ -29,17 +31,26 @@ class HintSource:
                 self._failure, self._rests_until_s = error, time.monotonic() + _REST_S
             return None
 
-    def ask(self, question: Question) -> Answer | None:
+    def ask(self, question: Question, *, is_for_a_place: bool = True) -> Answer | None:
         if self._fleet and time.monotonic() >= self._rests_until_s:
             try:
                 return self._fleet.hint(question)
             except OrbitError as error:
                 self._failure, self._rests_until_s = error, time.monotonic() + _REST_S
-        if self._failure:
+        if self._failure and is_for_a_place:
             cause = self._failure if isinstance(self._failure, Unreachable) else f"said: {self._failure}"
             self._tell(f"no hint: the fleet plane {cause}; trying Constellations directly")
         self._failure = None
         return None
+
+    def clusters_with_work(self, team: str) -> set[str]:
+        """As each last reported. None, if the plane does not answer."""
+        if team not in self._with_work:
+            self._with_work[team] = set()
+            with suppress(OrbitError):
+                totals = self._fleet.consumption(team) if self._fleet and self.roster else ()
+                self._with_work[team] = {each.constellation for total in totals for each in total.constellations}
+        return self._with_work[team]
 
     def close(self) -> None:
         if self._fleet:

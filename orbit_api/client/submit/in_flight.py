@@ -1,7 +1,7 @@
 """One Mission on its way to a cluster."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from orbit_api.client.submit.route import Route
@@ -10,9 +10,10 @@ from orbit_api.client.submit.terms import SubmitFailure, Submitted
 from orbit_api.model.hints import Answer
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
-from orbit_api.model.proposals import Effect
+from orbit_api.model.proposals import Effect, Ref, Spec
 from orbit_api.model.reports import WorkInterface
 from orbit_api.model.scaling import Autoscaler, at_least_replicas
+from orbit_api.model.secrets import ConfigMap, Secret
 
 if TYPE_CHECKING:
     from orbit_api.client.kubernetes.formats.object_sets import ObjectSet
@@ -22,19 +23,36 @@ def is_kubernetes(endpoint: Endpoint) -> bool:
     return bool((external := endpoint.external) and external.kind is WorkInterface.KUBERNETES)
 
 
+def cannot_take(objects: Sequence[tuple[str, str]], cluster: str = "it") -> str:
+    """Given their kinds and names."""
+    listed = ", ".join(" ".join(each).strip() for each in objects[:5]) + f" and {len(objects) - 5} more" * bool(
+        objects[5:]
+    )
+    return f"{cluster} cannot take {listed} (--skip-unsupported drops {'them' if objects[1:] else 'that'})"
+
+
 @dataclass(eq=False)
 class Submission:
     """At the end it has either an `effect` or a `failure`.
 
     One that `leads` a set of objects stands for all of them, and a Kubernetes cluster is sent those in its place.
     The set's other Missions are parted from it if it does not go there.
+
+    companions: the Secrets, ConfigMaps, Autoscalers and DisruptionBudgets that go where it goes.
+    beyond_others: what only Kubernetes can take of its file, if anything.
+    bounds: each has the ids of the only clusters that it may go to, and why.
+    further: the same work on its way to other clusters that have a copy of it.
     """
 
     mission: Mission
-    autoscalers: Sequence[Autoscaler]
+    companions: Sequence[Spec] = ()
     leads: "ObjectSet | None" = None
-    needs_kubernetes: bool = False
+    beyond_others: str = ""
+    bounds: list[tuple[Collection[str], str]] = field(default_factory=list)
+    further: list["Submission"] = field(default_factory=list)
+    diffs: list[str] = field(default_factory=list)
     is_parted: bool = False
+    is_generated: bool = False
     answer: Answer | None = None
     route: Route | None = None
     sent: SentRequest | None = None
@@ -53,12 +71,35 @@ class Submission:
     @property
     def sized(self) -> Sequence[Mission]:
         """What a hint must find room for."""
-        return self.leads.missions if self.leads else [at_least_replicas(self.mission, self.autoscalers)]
+        return self.leads.missions if self.leads else [self.sized_alone]
 
-    def why_not(self, endpoint: Endpoint) -> str:
-        if is_kubernetes(endpoint):
-            return "a file's objects go there together, and some of this one's are elsewhere" * self.is_parted
-        return "only Kubernetes runs all of this file" * self.needs_kubernetes
+    @property
+    def sized_alone(self) -> Mission:
+        return at_least_replicas(self.mission, [each for each in self.companions if isinstance(each, Autoscaler)])
+
+    @property
+    def values(self) -> list[Secret | ConfigMap]:
+        return [each for each in self.companions if isinstance(each, Secret | ConfigMap)]
+
+    @property
+    def must_be_single(self) -> bool:
+        """Whether a second copy would do a job twice, or start on an empty volume."""
+        if self.leads:
+            return self.leads.has_named_job or bool(self.leads.claims and not self.leads.is_generated)
+        return self.mission.is_job and not self.is_generated
+
+    def why_not(self, endpoint: Endpoint, *, skips_unsupported: bool) -> str:
+        if is_kubernetes(endpoint) and self.is_parted:
+            return "a file's objects go there together, and some of this one's are elsewhere"
+        if is_kubernetes(endpoint) and self.leads:
+            return ""
+        if self.beyond_others and not is_kubernetes(endpoint):
+            return self.beyond_others
+        lost = [each for each in self.companions if endpoint.external and not self.travels_to(each, endpoint)]
+        return cannot_take([(Ref.to(e).kind, e.name) for e in lost]) if lost and not skips_unsupported else ""
+
+    def travels_to(self, companion: Spec, endpoint: Endpoint) -> bool:
+        return not endpoint.external or (is_kubernetes(endpoint) and isinstance(companion, Secret | ConfigMap))
 
     def fail(self, failure: SubmitFailure, reason: str) -> None:
         self.effect, self.failure, self.reason, self.done = None, failure, reason, True
@@ -75,4 +116,5 @@ class Submission:
             hinted=self.hinted and not self.failure,
             queued=self.queued,
             refusals=tuple(self.route.refusals) if self.route else (),
+            diff="\n".join(filter(None, self.diffs)),
         )

@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from itertools import repeat
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
-from orbit_api.client.connections.external import ExternalClient, NoAccess
+from orbit_api.client.connections.external import ApplyTerms, ExternalClient, NoAccess
 from orbit_api.client.files.upload import Upload
 from orbit_api.client.submit.dialer import Dialer
 from orbit_api.client.submit.discovery import PROBE_TIMEOUT_S, in_parallel, merged, trouble_with
@@ -41,6 +41,7 @@ class Connections:
         self._clients: dict[str, ClusterClient] = {}
         self._statuses: dict[str, Status] = {}
         self._silent: dict[str, tuple[float, str]] = {}
+        self._out_of_reach: set[str] = set()
 
     def forget_statuses(self) -> None:
         self._statuses.clear()
@@ -56,6 +57,7 @@ class Connections:
                 self._statuses[endpoint.address] = result
             else:
                 self._silent[endpoint.address] = time.monotonic() + _SILENT_FOR_S, trouble_with(result)
+                self._out_of_reach.update([endpoint.address] * isinstance(result, NoAccess))
 
     def status(self, endpoint: Endpoint) -> Status | str:
         """Its status, or what is wrong."""
@@ -67,6 +69,19 @@ class Connections:
         status = self._statuses[endpoint.address]
         is_there = endpoint.external or endpoint.name in ("", status.name)
         return status if is_there else f"is not there; that address is {status.name}'s"
+
+    def is_out_of_reach(self, endpoint: Endpoint) -> bool:
+        """Whether this user has no way in to it at all, which is not the same as its being silent."""
+        return endpoint.address in self._out_of_reach
+
+    def id_of(self, endpoint: Endpoint) -> str:
+        """Empty if it does not answer."""
+        return status.id if isinstance(status := self.status(endpoint._replace(name="")), Status) else ""
+
+    def external(self, endpoint: Endpoint) -> ExternalClient:
+        if not isinstance(client := self.client(endpoint.address), ExternalClient):
+            raise Unsupported(f"{endpoint} is a Constellation")
+        return client
 
     def knows_labels(self, endpoint: Endpoint, status: Status) -> bool:
         return not endpoint.external or status.id in self._members
@@ -82,18 +97,18 @@ class Connections:
         self,
         endpoint: Endpoint,
         proposals: Sequence[Proposal],
-        objects: Sequence[dict[str, Any]] = (),
+        terms: Sequence[ApplyTerms] = (),
         *,
+        dry_run: bool = False,
         resumes: bool = False,
     ) -> list[Outcome] | OrbitError:
         """Any error but NOT_SENT means that the outcome is unknown. The request ids make it safe to try again here.
 
-        A Kubernetes cluster is sent `objects`, if there are any, in place of the one proposal. A call that `resumes`
-        repeats a request of an earlier run.
+        Kubernetes and Slurm are sent each proposal on its `terms`. A call that `resumes` repeats an earlier run's.
         """
         client = self.client(endpoint.address)
         try:
-            if isinstance(client, ConstellationClient):
+            if isinstance(client, ConstellationClient) and not dry_run:
                 self._upload_for(client, [each.spec for each in proposals if isinstance(each.spec, Mission)])
         except OrbitError as error:
             return TransferFailed(f"the upload failed: {error}")
@@ -103,8 +118,8 @@ class Connections:
             time.sleep(backoff.next_s() if failures else 0)
             try:
                 if not isinstance(client, ExternalClient):
-                    return client.apply(proposals)
-                outcomes = [client.apply_objects(objects, proposals[0].user)] if objects else client.apply(proposals)
+                    return client.apply(proposals, dry_run=dry_run)
+                outcomes = list(map(client.send, proposals, terms or repeat(ApplyTerms(dry_run))))
                 return (self._doubt_of(endpoint, proposals, outcomes) if resumes or failures else None) or outcomes
             except NOT_SENT as error:
                 return failures[0] if failures else error  # An earlier try may have been let in.

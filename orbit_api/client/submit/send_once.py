@@ -5,13 +5,17 @@ it stands, that Mission goes nowhere else, in this run or a later one.
 """
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 from orbit_api.client.connections.any_cluster import work_id
+from orbit_api.client.connections.external import ApplyTerms
+from orbit_api.client.files.diff import mission_diff
 from orbit_api.client.submit.copies import Copies
 from orbit_api.client.submit.dialer import Tell
 from orbit_api.client.submit.discovery import endpoints_in, merged
 from orbit_api.client.submit.hint_source import HintSource
+from orbit_api.client.submit.homes import Found, Homes, heed_budget
 from orbit_api.client.submit.in_flight import Submission, is_kubernetes
 from orbit_api.client.submit.pool import NOT_SENT, Connections
 from orbit_api.client.submit.route import Destinations, Route
@@ -19,7 +23,7 @@ from orbit_api.client.submit.state.store import ClientState, Endpoint, SentReque
 from orbit_api.client.submit.terms import SubmitFailure, Submitted, SubmitTerms
 from orbit_api.model.hints import Question
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal
+from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal, Ref
 from orbit_api.model.records import Status
 from orbit_api.primitives.errors import OrbitError
 from orbit_api.rules.selectors import Selector
@@ -46,14 +50,16 @@ class Sender:
         self._addresses = {endpoint.address for endpoint in (*named, *seen)}
         self._allowed = self._destinations._replace(seen=()) if terms.only_named else self._destinations
         roster = None if terms.only_named else hints.roster
-        self._copies = Copies(self._allowed, roster, is_complete=bool(named) or not terms.planes)
+        self.copies = Copies(self._allowed, roster, is_complete=bool(named) or not terms.planes)
+        self._homes = Homes(terms, self.copies, hints, connections, tell)
+        self._found: Found = {}
 
     @property
     def knows_kubernetes(self) -> bool:
         return any(map(is_kubernetes, (*self._allowed.named, *self._allowed.seen)))
 
     def run(self, submissions: list[Submission]) -> list[Submitted]:
-        batch = self._prepare(submissions)
+        batch = [each for first in self._prepare(submissions) for each in (first, *first.further)]
         while going := [each for each in batch if not each.done]:
             self._choose([each for each in going if not each.sent])
             by_endpoint: dict[Endpoint, list[Submission]] = {}
@@ -63,7 +69,15 @@ class Sender:
             for endpoint, group in by_endpoint.items():
                 self._send(endpoint, group)
             self._connections.forget_statuses()
-        return [each.result() for each in batch]
+        return [self._with_companions(each).result() for each in batch]
+
+    def by_hint(self, alternatives: Sequence[Submission]) -> list[Submission]:
+        """Of several ways to send one file, each with its own bounds, the one for the hinted cluster comes first."""
+        answer = None if self._terms.only_named else self._hints.ask(self._question_for(alternatives[0], ""))
+        hinted = [
+            each for each in self.copies.candidates if answer and answer.hint and each.name == answer.hint.constellation
+        ]
+        return sorted(alternatives, key=lambda each: all(self._why_not(each, endpoint) for endpoint in hinted))
 
     def _prepare(self, batch: list[Submission]) -> list[Submission]:
         """Finds each one's earlier request or copy, or asks for its hint. Cuts the batch at one that is over budget."""
@@ -71,35 +85,21 @@ class Sender:
         if gone := [sent for sent in earlier.values() if not self._terms.forget and self._is_gone(sent)]:
             self._state.settle(landed=[], dropped=gone)
             earlier = self._earlier(batch)
-        unknown = [each for each in batch if each.key not in earlier and not self._terms.forget]
-        copies = self._copies.find({mission.key: None for each in unknown for mission in each.sized})
+        named = [] if self._terms.forget else [each for each in batch if not each.is_generated]
+        self._found = self.copies.find({mission.key: None for each in named for mission in each.sized})
         for position, each in enumerate(batch):
-            if each.key in earlier and not self._terms.forget:
-                each.sent, each.resumed = earlier[each.key], True
-            elif not self._terms.forget:
-                self._join_copy(each, copies)
-            if not (each.sent or each.done or self._advise(each)):
+            if not self._terms.forget:
+                self._homes.settle(each, self._found, earlier.get(each.key))
+            if each.sent and each.key not in earlier and not each.done:
+                (each.sent,) = self._state.claim([each.sent], self._addresses)
+            if not (each.sent or each.done):
+                self._advise(each)
+            if each.failure is SubmitFailure.OVER_BUDGET:
                 batch = batch[: position + 1]
                 break
         if self._terms.forget:
             self._state.settle(landed=[], dropped=self._earlier(batch).values())
         return batch
-
-    def _join_copy(self, each: Submission, copies: Mapping[MissionKey, Sequence[Endpoint]]) -> None:
-        """Sends it to where it was found. Warns of a second copy, or refuses, if there is one or may be."""
-        elsewhere = [home for mission in each.sized for home in copies.get(mission.key, ())]
-        homes = copies.get(each.key) or list(filter(is_kubernetes, elsewhere))[:1]
-        each.is_parted |= bool(elsewhere) and not homes
-        twice = f"Mission {each.key} is in {' and '.join(map(str, homes))}; delete all but one"
-        doubts = [twice] * len(homes[1:2]) if homes else list(self._copies.doubts)
-        if doubts and self._terms.strict:
-            each.fail(SubmitFailure.ERROR, f"{'; '.join(doubts[:_SETBACKS_TOLD])} (--strict)")
-            return
-        for doubt in doubts:
-            self._destinations.tell(f"warning: {doubt}")
-        if homes:
-            each.sent, each.resumed = SentRequest(each.key, homes[0], secrets.token_hex(16), False, landed=True), True
-            (each.sent,) = self._state.claim([each.sent], self._addresses)
 
     def _earlier(self, batch: list[Submission]) -> dict[MissionKey, SentRequest]:
         return self._state.sent_requests((each.key for each in batch), self._addresses)
@@ -109,24 +109,25 @@ class Sender:
         endpoint = self._answering(sent.endpoint) if sent.landed else None
         return endpoint is not None and self._connections.lacks(endpoint, sent.mission)
 
-    def _advise(self, each: Submission) -> bool:
+    def _advise(self, each: Submission) -> None:
         terms = self._terms
-        each.answer = self._hints.ask(
-            Question.about(
-                each.sized,
-                team=each.mission.team,
-                selector=terms.selector,
-                selector_requirements=terms.selector_requirements,
-                prefer=terms.prefer,
-                movable=each.mission.movable,
-                intent_id="" if terms.only_named or each.mission.dependencies else work_id(each.key),
-                ignore_budget=terms.ignore_budget,
-            )
+        holds_no_room = terms.only_named or terms.dry_run or each.mission.dependencies
+        each.answer = self._hints.ask(self._question_for(each, "" if holds_no_room else work_id(each.key)))
+        if not terms.ignore_budget:
+            heed_budget(each, each.answer)
+
+    def _question_for(self, each: Submission, intent_id: str) -> Question:
+        terms = self._terms
+        return Question.about(
+            each.sized,
+            team=each.mission.team,
+            selector=terms.selector,
+            selector_requirements=terms.selector_requirements,
+            prefer=terms.prefer,
+            movable=each.mission.movable,
+            intent_id=intent_id,
+            ignore_budget=terms.ignore_budget,
         )
-        if each.answer and each.answer.over_budget and not terms.ignore_budget:
-            reasons = "; ".join(rejection.reason for rejection in each.answer.rejections)
-            each.fail(SubmitFailure.OVER_BUDGET, f"{reasons or 'over budget'} (--ignore-budget goes on anyway)")
-        return not each.done
 
     def _choose(self, submissions: list[Submission]) -> None:
         """Takes the next step of each route, and writes it down."""
@@ -145,15 +146,15 @@ class Sender:
 
     def _route_for(self, each: Submission) -> Route:
         """A chain stays where this client sent its earlier links."""
-        team, destinations = each.mission.team, self._destinations
+        team, destinations, why_not = each.mission.team, self._destinations, partial(self._why_not, each)
         if self._terms.only_named:
-            return Route(self._allowed, each.mission, None, each.why_not)
+            return Route(self._allowed, each.mission, None, why_not)
         if not each.mission.dependencies:
-            return Route(destinations, each.mission, each.answer, each.why_not)
+            return Route(destinations, each.mission, each.answer, why_not)
         earlier = self._state.sent_requests([MissionKey(team, n) for n in each.mission.dependencies], self._addresses)
         if homes := merged(sent.endpoint for sent in earlier.values()):
             destinations = destinations._replace(named=homes, seen=())
-        return Route(destinations, each.mission, None, each.why_not)
+        return Route(destinations, each.mission, None, why_not)
 
     def _against_terms(self, endpoint: Endpoint) -> str:
         """Why a Mission that went there before may not go there now, if it may not."""
@@ -179,7 +180,7 @@ class Sender:
         if each.sent is None:
             return None
         found, was = self._answering(endpoint := each.sent.endpoint), "is in" if each.sent.landed else "may be in"
-        if found and each.resumed and (why := self._against_terms(found) or _against_file(each, found)):
+        if found and each.resumed and (why := self._against_terms(found) or self._against_file(each, found)):
             each.fail(SubmitFailure.ERROR, f"it {was} {endpoint}, {why}; delete it there first (or see --forget)")
             return None
         if found:
@@ -204,8 +205,8 @@ class Sender:
             )
             for each, sent in zip(group, sent_requests, strict=True)
         ]
-        objects = group[0].leads.objects if group[0].leads and is_kubernetes(endpoint) else ()
-        outcomes = self._connections.send(endpoint, proposals, objects, resumes=any(each.resumed for each in group))
+        terms, resumes = [self._apply_terms(each, endpoint) for each in group], any(each.resumed for each in group)
+        outcomes = self._connections.send(endpoint, proposals, terms, dry_run=self._terms.dry_run, resumes=resumes)
         if isinstance(outcomes, NOT_SENT):
             # What an earlier run sent may be there all the same, so that stays on record.
             self._state.settle(landed=[], dropped=[each.sent for each in group if each.sent and not each.resumed])
@@ -228,6 +229,42 @@ class Sender:
         for each, sent, outcome in zip(group, sent_requests, outcomes, strict=True):
             self._take(each, sent._replace(endpoint=endpoint), outcome)
 
+    def _apply_terms(self, each: Submission, endpoint: Endpoint) -> ApplyTerms:
+        terms, objects = self._terms, each.leads.objects if each.leads and is_kubernetes(endpoint) else ()
+        if terms.prune and not is_kubernetes(endpoint):
+            self._destinations.tell(f"warning: --prune is for Kubernetes, and removes nothing in {endpoint.name}")
+        each.diffs.clear()
+        if terms.dry_run and not is_kubernetes(endpoint):
+            copies = (copy.admitted for copy in self._found.get(each.key, ()) if copy.home.name == endpoint.name)
+            before = next((admitted.mission for admitted in copies if admitted), None)
+            each.diffs.append(mission_diff(before, each.mission))
+        flags = terms.dry_run, terms.adopt, terms.prune, terms.delete_volumes
+        return ApplyTerms(*flags, objects, each.values, tell=self._destinations.tell, show=each.diffs.append)
+
+    def _with_companions(self, each: Submission) -> Submission:
+        """They follow a Mission to where it landed, so that no Constellation that refused it is given a Secret."""
+        if each.failure or not each.sent or each.sent.endpoint.external or not each.companions:
+            return each
+        try:
+            client = self._connections.client(each.sent.endpoint.address)
+            outcomes = zip(each.companions, client.apply(each.companions, dry_run=self._terms.dry_run), strict=True)
+            problems = [(spec, outcome.refusal.message) for spec, outcome in outcomes if outcome.refusal]
+        except OrbitError as error:
+            problems = [(each.companions[0], f"{error}; submit it again")]
+        for spec, why in problems[:1]:
+            each.fail(
+                SubmitFailure.ERROR, f"it is in {each.sent.endpoint.name}, but its {Ref.to(spec).kind} is not: {why}"
+            )
+        return each
+
+    def _why_not(self, each: Submission, endpoint: Endpoint) -> str:
+        own = each.why_not(endpoint, skips_unsupported=self._terms.skip_unsupported)
+        beyond = (why for ids, why in each.bounds if self._connections.id_of(endpoint) not in ("", *ids))
+        return own or next(beyond, "")
+
+    def _against_file(self, each: Submission, endpoint: Endpoint) -> str:
+        return f"but {why}" if (why := self._why_not(each, endpoint)) else ""
+
     def _take(self, each: Submission, sent: SentRequest, outcome: Outcome) -> None:
         if outcome.refusal and sent.landed:
             each.fail(SubmitFailure.ERROR, f"{sent.endpoint.name}, where it is, refused: {outcome.refusal.message}")
@@ -244,10 +281,6 @@ class Sender:
             if each.effect is None or outcome.effect is not Effect.UNCHANGED:
                 each.effect = outcome.effect
             each.done = sent.landed or not each.resumed
-
-
-def _against_file(each: Submission, endpoint: Endpoint) -> str:
-    return f"but {why}" if (why := each.why_not(endpoint)) else ""
 
 
 def _dead_end(route: Route) -> tuple[SubmitFailure, str]:

@@ -26,7 +26,7 @@ class SubmitTerms:
     selector: labels that the Constellation must have.
     selector_requirements, prefer: as in a Question.
     now: refuse work that fits nowhere now, and do not queue it.
-    forget: forget where these Missions went before. They may then run twice.
+    forget: forget where these Missions went before, and look for no copy. They may then run twice.
     if_version, user: as in a Proposal.
     timeout_s: how long a Constellation may take over each of three tries.
     state_dir: where the client remembers what went where. By default, where the command does.
@@ -38,6 +38,11 @@ class SubmitTerms:
     slurm_hosts: for each Slurm cluster's name, its login node as ssh takes it. Others are tried on this machine.
     uploads: the folders that Modules name. Each is sent to a Constellation before a Mission that needs it.
     awaits_image_agent: queue work with an image where no agent could run that yet.
+    is_own_list: the user chose `constellations`, so work that must not run twice is refused while one is silent.
+    dry_run: change nothing, and give each result a `diff`.
+    skip_unsupported: send work to a cluster that cannot take all that came with it, and drop the rest.
+    adopt, prune, delete_volumes: in Kubernetes, take over others' objects; delete those that have left the file; and
+        among those, volume claims too.
     """
 
     planes: Sequence[str] = ()
@@ -60,6 +65,16 @@ class SubmitTerms:
     kubeconfig: Path | None = None
     slurm_hosts: Labels = Labels()
     awaits_image_agent: bool = True
+    is_own_list: bool = True
+    dry_run: bool = False
+    skip_unsupported: bool = False
+    adopt: bool = False
+    prune: bool = False
+    delete_volumes: bool = False
+
+    @property
+    def own_list(self) -> Sequence[str]:
+        return self.constellations if self.is_own_list else ()
 
     @property
     def dialer(self) -> Dialer:
@@ -78,7 +93,7 @@ class SubmitFailure(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Submitted:
-    """What came of one Mission: an `effect`, or else a `failure` and its `reason`.
+    """What came of one Mission in one cluster: an `effect`, or else a `failure` and its `reason`.
 
     `constellation` and `address` say where it is, or may be. `refusals` are those that it met on the way.
     """
@@ -92,6 +107,7 @@ class Submitted:
     hinted: bool = False
     queued: bool = False
     refusals: tuple[Refusal, ...] = ()
+    diff: str = ""
 
     @property
     def reason_code(self) -> Reason:

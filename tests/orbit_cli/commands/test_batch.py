@@ -82,8 +82,11 @@ def test_a_raised_time_limit_holds_through_a_new_agent_and_the_warning_comes_bef
     rig.orbit("update", "t", "--time-limit", "3601s")
     rig.agent()
     lines_of(noted, 3)
-    rig.orbit("update", "t", "--time-limit", "1s")
-    assert "time limit of 1s" in rig.orbit("wait", "t", code=1).stdout
+    assert "before it has started" in rig.orbit("update", "t", "--time-limit", "1s", code=1).stderr
+    rig.orbit("run", "-d", "--name", "cut", "--time-limit", "1h", "sleep", "600")
+    rig.ready("cut")
+    rig.orbit("update", "cut", "--time-limit", "1s")
+    assert "time limit of 1s" in rig.orbit("wait", "cut", code=1).stdout
     assert noted.read_text().split()[:3] == ["started", "warned", "warned"]
     assert noted.read_text().count("started") == 1
 

@@ -88,12 +88,15 @@ def test_it_says_why_it_waits_for_quota_and_then_for_room(rig):
 
 def test_ctrl_c_cancels_and_so_does_delete(rig):
     rig.agent()
+    pids = []
     for code in (130, 125):
         run = rig.start("run", "--name", "x", "sh", "-c", "echo $$; exec sleep 600")
-        pid = int(run.stdout.readline())
+        pids.append(pid := int(run.stdout.readline()))
         run.send_signal(signal.SIGINT) if code == 130 else rig.orbit("delete", "mission", "x")
         assert run.wait(60) == code
         wait_for(lambda pid=pid: not is_alive(pid), "the command to stop")
+    assert rig.orbit("logs", "x").stdout == f"{pids[0]}\n"  # The interrupted run's, which no one has deleted.
+    rig.orbit("delete", "mission", "x")
     assert "there is no Mission" in rig.orbit("logs", "x", code=1).stderr
 
 

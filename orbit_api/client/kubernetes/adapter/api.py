@@ -1,6 +1,7 @@
 """Calls to one API server that wait for their answer, and that raise Orbit's own errors."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from http import HTTPStatus
@@ -16,10 +17,13 @@ from orbit_api.client.kubernetes.formats.object_sets import Json
 from orbit_api.model.proposals import Cause, Refused, refused
 from orbit_api.primitives.errors import Denied, Unreachable
 
+MANAGER = "orbit"
 _PAGE = 500
+_JSON = "application/json"
 _APPLY = "application/apply-patch+yaml"
 _MERGE = "application/merge-patch+json"
 
+_FIXED = re.compile(r"is immutable|^Forbidden: (pod updates may not change|updates to statefulset spec)")
 _NO_VERDICTS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, 499)  # The last is a proxy's own timeout.
 
 
@@ -41,6 +45,8 @@ class Resource(NamedTuple):
 
 
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
+CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+EVENTS = Resource("v1", "Event", "events")
 LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")
 NAMESPACES = Resource("v1", "Namespace", "namespaces", is_namespaced=False)
 PODS = Resource("v1", "Pod", "pods")
@@ -60,11 +66,15 @@ class Forbidden(Refused):
     """The user's roles do not allow it."""
 
 
+class Immutable(Refused):
+    """It changes fields that are fixed once an object exists. Its message is their names."""
+
+
 class Api:
     """A request that the server turns down raises Refused, and one that gets no answer raises Unreachable."""
 
     def __init__(self, access: Access, timeout_s: float) -> None:
-        self.context = access.context
+        self.context, self.namespace = access.context, access.namespace
         self._timeout_s = timeout_s
         self._client = ApiClient(access)
         self._stack = ExitStack()
@@ -75,10 +85,9 @@ class Api:
     def get(self, path: str, timeout_s: float | None = None) -> Json | None:
         return self._unless_missing(Request("GET", path, {}), timeout_s)
 
-    def list(self, resource: Resource, namespace: str, labels: str = "", name: str = "") -> Iterator[Json]:
+    def list(self, resource: Resource, namespace: str, labels: str = "", fields: str = "") -> Iterator[Json]:
         """Each with its kind. A kind that the server no longer has gives none."""
-        params = {"limit": str(_PAGE), "labelSelector": labels}
-        params |= {"fieldSelector": f"metadata.name={name}"} if name else {}
+        params = {"limit": str(_PAGE), "labelSelector": labels, "fieldSelector": fields}
         while page := self._unless_missing(Request("GET", resource.path(namespace), params)):
             yield from (
                 each | {"kind": resource.kind, "apiVersion": resource.api_version} for each in page["items"] or ()
@@ -87,16 +96,22 @@ class Api:
                 return
             params["continue"] = page["metadata"]["continue"]
 
-    def apply(self, resource: Resource, each: Json, manager: str, *, dry_run: bool = False) -> Json:
+    def apply(self, resource: Resource, each: Json, manager: str = MANAGER, *, dry_run: bool = False) -> Json:
         """Server-side apply. As in a pipeline, the file wins over what others have set."""
         params = {"fieldManager": manager, "force": "true"} | ({"dryRun": "All"} if dry_run else {})
         return self._json(Request("PATCH", resource.path_of(each), params, _encoded(each), _APPLY))
 
     def patch(self, resource: Resource, each: Json, changes: Json) -> None:
-        self._json(Request("PATCH", resource.path_of(each), {"fieldManager": "orbit"}, _encoded(changes), _MERGE))
+        self._json(Request("PATCH", resource.path_of(each), {"fieldManager": MANAGER}, _encoded(changes), _MERGE))
+
+    def try_in_place(self, resource: Resource, each: Json) -> Json:
+        """What the server would make of it as the whole object, with its defaults. Nothing is changed."""
+        return self._json(Request("PUT", resource.path_of(each), {"dryRun": "All"}, _encoded(each), _JSON))
 
     def delete(self, resource: Resource, each: Json) -> None:
-        self._unless_missing(Request("DELETE", resource.path_of(each), {"propagationPolicy": "Background"}))
+        """Only this very object, and not one that has taken its name since."""
+        options = {"propagationPolicy": "Background", "preconditions": {"uid": each["metadata"]["uid"]}}
+        self._unless_missing(Request("DELETE", resource.path_of(each), {}, _encoded(options), _JSON))
 
     def resource_of(self, api_version: str, kind: str) -> Resource | None:
         if (api_version, kind) not in self._resources:
@@ -143,9 +158,13 @@ class Api:
 
     def _raise_for(self, code: int, body: bytes) -> None:
         try:
-            message = str(json.loads(body)["message"])[:1000]
-        except (ValueError, KeyError, TypeError):
-            message = f"HTTP status {code}"
+            said = json.loads(body)
+            message, causes = str(said["message"])[:1000], (said.get("details") or {}).get("causes") or ()
+            fixed = [each.get("field", "") for each in causes if _FIXED.search(each.get("message", ""))]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            message, fixed = f"HTTP status {code}", []
+        if fixed and code == HTTPStatus.UNPROCESSABLE_ENTITY:
+            raise Immutable(refused(Cause.CONFLICT, " and ".join(dict.fromkeys(fixed))).refusal)
         if code == HTTPStatus.UNAUTHORIZED:
             raise Denied(f"the credentials of context {self.context} were not accepted")
         # An object that does not fit its schema is answered with 500.

@@ -2,24 +2,29 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from orbit_api.client.connections.addresses import External
-from orbit_api.client.connections.external import ExternalClient, NoAccess, not_carried
-from orbit_api.client.kubernetes.adapter import logs, sets, status
-from orbit_api.client.kubernetes.adapter.api import JOBS, LIMIT_RANGES, NAMESPACES, PODS, Api
+from orbit_api.client.connections.external import ApplyTerms, ExternalClient, NoAccess, not_carried
+from orbit_api.client.kubernetes.adapter import deleting, logs, sets, status
+from orbit_api.client.kubernetes.adapter.api import CLAIMS, EVENTS, JOBS, LIMIT_RANGES, NAMESPACES, PODS, Api, Forbidden
+from orbit_api.client.kubernetes.adapter.applying import apply_set
+from orbit_api.client.kubernetes.adapter.ownership import other_owner
 from orbit_api.client.kubernetes.adapter.translation import values_manifest, workload_manifest
+from orbit_api.client.kubernetes.adapter.waiting import waiting_work
 from orbit_api.client.kubernetes.connection.cluster_id import SYSTEM_NAMESPACE, cluster_id_in
 from orbit_api.client.kubernetes.connection.kubeconfig import find_access
-from orbit_api.client.kubernetes.formats.object_sets import Json
+from orbit_api.client.kubernetes.formats.object_sets import Json, key_of
 from orbit_api.model.admission import without_default_cpu
 from orbit_api.model.execution import LogChunk
-from orbit_api.model.keys import DEFAULT_TEAM
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Effect, Kind, Outcome, Proposal, Ref, Refused, refused
+from orbit_api.model.queue import QueuedWork
 from orbit_api.model.records import Capsule, Snapshot
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.status import statuses_in
@@ -57,30 +62,51 @@ class KubernetesClient(ExternalClient):
             raise failure
         raise NoAccess(str(failure) if failure else f"you have no context for it ({failures[0]})")
 
-    def put(self, proposal: Proposal) -> Effect:
+    @property
+    def namespace(self) -> str:
+        """The context's, for objects that name none."""
+        return self._api.namespace
+
+    def put(self, proposal: Proposal, terms: ApplyTerms) -> Effect:
         spec = proposal.spec
+        if terms.objects:
+            return apply_set(self._api, terms.objects, proposal.user, terms)
         if isinstance(spec, Secret | ConfigMap):
-            manifest = values_manifest(spec)
-            if resource := self._api.resource_of("v1", manifest["kind"]):
-                self._api.apply(resource, manifest, "orbit")
-            return Effect.CHANGED
+            return self._put_values(values_manifest(spec), terms)
         if not isinstance(spec, Mission):
             raise not_carried("Kubernetes", [f"Orbit's own {Ref.to(spec).kind}"])
         if any(each.default_cpu for module in spec.modules for each in module.payloads) and self._gives_cpu(spec.team):
             spec = replace(spec, modules=tuple(map(without_default_cpu, spec.modules)))
-        manifest = workload_manifest(spec)
-        for found in sets.workloads_in(self._api, spec.team, spec.name) if _are_names(spec.team, spec.name) else ():
+        there = list(sets.workloads_in(self._api, spec.team, spec.name)) if _are_names(spec.team, spec.name) else []
+        expires = proposal.if_version == 0 or any("ttlSecondsAfterFinished" in each.get("spec", ()) for each in there)
+        manifest = workload_manifest(spec, expires=expires)
+        for found in there:
             is_retry = found["metadata"].get("annotations", {}).get(sets.REQUEST_ANNOTATION) == proposal.request_id
             if proposal.if_version == 0 and is_retry:
                 return Effect.CREATED
-            if proposal.if_version == 0 or found["kind"] != manifest["kind"] or not sets.set_id_of(found):
+            if proposal.if_version == 0 or found["kind"] != manifest["kind"]:
                 raise refused(Cause.CONFLICT, f"it already has a {found['kind']} {spec.key}")
         if proposal.if_version == 0:
-            manifest["metadata"]["annotations"] = {sets.REQUEST_ANNOTATION: proposal.request_id or "none"}
-        return self.put_objects([manifest], proposal.user)
+            manifest["metadata"]["annotations"][sets.REQUEST_ANNOTATION] = proposal.request_id or "none"
+        return apply_set(self._api, [*map(values_manifest, terms.values), manifest], proposal.user, terms)
 
-    def put_objects(self, objects: Sequence[Json], user: str) -> Effect:
-        return sets.apply_set(self._api, objects, user)
+    def has_claim(self, claims: Sequence[MissionKey]) -> bool:
+        """Whether it has any of these volume claims, by namespace and name, that the user may read."""
+        with suppress(Forbidden):
+            return any(self._api.get(CLAIMS.path(*each)) for each in claims)
+        return False
+
+    def own_objects(self, objects: Sequence[Json]) -> list[Json]:
+        return deleting.own_objects(self._api, objects)
+
+    def delete_objects(self, objects: Sequence[Json], terms: ApplyTerms) -> bool:
+        return deleting.delete_set(self._api, objects, terms)
+
+    def waiting_work(self, team: str) -> Iterable[QueuedWork]:
+        try:
+            return list(waiting_work(self._api, team)) if _are_names(team) else []
+        except Forbidden as error:
+            raise OrbitError(f"{error}{'; give --team' * (not team)}") from None
 
     def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot:
         """It has only Missions and capsules."""
@@ -89,8 +115,10 @@ class KubernetesClient(ExternalClient):
             return Snapshot(index=0)
         found: dict[tuple[str, str], Json] = {}
         for each in sets.workloads_in(self._api, team, mission):
-            found.setdefault((each["metadata"]["namespace"], each["metadata"]["name"]), each)
+            if key_of(each) not in found or (sets.set_id_of(each) and not sets.set_id_of(found[key_of(each)])):
+                found[key_of(each)] = each
         missions, capsules, pods = [], list[Capsule](), dict[str, list[Json]]()
+        failures_in = cache(self._failures_to_create)
         for (namespace, _), workload in found.items():
             missions.append(admitted := status.admitted_of(workload))
             if Kind.CAPSULE in kinds:
@@ -98,7 +126,9 @@ class KubernetesClient(ExternalClient):
                     pods[namespace] = list(self._api.list(PODS, namespace, _labels_of(workload) if mission else ""))
                 own = [each for each in pods[namespace] if _is_pod_of(workload, each)]
                 self._pods |= {status.run_of(each): PODS.path_of(each) for each in own}
-                capsules += (each for each in status.capsules_of(admitted, workload, own) if node in ("", each.node))
+                failures = () if own or not status.should_have_pods(workload) else failures_in(namespace)
+                made = status.capsules_of(admitted, workload, own, failures)
+                capsules += (each for each in made if node in ("", each.node))
         return Snapshot(index=0, missions=tuple(missions) * (Kind.MISSION in kinds), capsules=tuple(capsules))
 
     def read_log(
@@ -120,21 +150,29 @@ class KubernetesClient(ExternalClient):
         return LogChunk(pieces=tuple(pieces), next_offset=offset + size, ended=has_ended, end_offset=end)
 
     def cancel(self, mission: str, *, team: str = DEFAULT_TEAM, tasks: str = "", user: str = "") -> Outcome:
-        """It suspends a Job, which deletes the pods that still run."""
+        """It gives a Job no pods, and a deadline that has passed. A queue such as Kueue would undo a suspension."""
         workload = self._own_workload(team, mission)
         if tasks or workload["apiVersion"] != JOBS.api_version or workload["kind"] != JOBS.kind:
             self.cannot("cancel single tasks" if tasks else f"cancel, but only delete, a {workload['kind']}")
         if all(each.has_ended for each in statuses_in(self.snapshot(team=team, mission=mission))):
             return Outcome(Effect.UNCHANGED, 0)
-        marks = {"annotations": {status.CANCELLED_ANNOTATION: user or "a client"}}
-        self._api.patch(JOBS, workload, {"metadata": marks, "spec": {"suspend": True}})
+        if status.CANCELLED_ANNOTATION in workload["metadata"].get("annotations", ()):
+            return Outcome(Effect.UNCHANGED, 0)
+        marks = {status.CANCELLED_ANNOTATION: user or "a client"}
+        marks[status.PARALLELISM_ANNOTATION] = str(workload["spec"].get("parallelism", 1))
+        ending = {"activeDeadlineSeconds": 1}
+        try:
+            self._api.patch(JOBS, workload, {"metadata": {"annotations": marks}, "spec": ending | {"parallelism": 0}})
+        except Refused:  # Kueue fixes the count of a Job that it has admitted in part.
+            self._api.patch(JOBS, workload, {"metadata": {"annotations": marks}, "spec": ending})
         return Outcome(Effect.CHANGED, 0)
 
     def delete(self, ref: Ref) -> Outcome:
-        """With all that was applied together with it."""
+        """Only the workload itself."""
         if ref.kind is not Kind.MISSION:
             self.cannot(f"delete a {ref.kind}")
-        sets.delete_set(self._api, self._own_workload(ref.team, ref.name))
+        if found := sets.find(self._api, self._own_workload(ref.team, ref.name)):
+            self._api.delete(*found)
         return Outcome(Effect.DELETED, 0)
 
     def close(self) -> None:
@@ -172,12 +210,32 @@ class KubernetesClient(ExternalClient):
             )
         return False
 
+    def _put_values(self, manifest: Json, terms: ApplyTerms) -> Effect:
+        found = sets.find(self._api, manifest)
+        if found and (owner := other_owner(found.live, manifest)):
+            raise refused(Cause.CONFLICT, f"{found} belongs to {owner}")
+        labels = {sets.SET_PREFIX + each: "" for each in sets.set_ids_of(found.live)} if found else {}
+        if resource := self._api.resource_of("v1", manifest["kind"]):
+            manifest["metadata"]["labels"] = labels
+            self._api.apply(resource, manifest, dry_run=terms.dry_run)
+        return Effect.CHANGED if found else Effect.CREATED
+
+    def _failures_to_create(self, namespace: str) -> list[Json]:
+        with suppress(Forbidden):
+            return list(self._api.list(EVENTS, namespace, fields="reason=FailedCreate"))
+        return []
+
     def _own_workload(self, team: str, name: str) -> Json:
+        why = ""
         for each in sets.workloads_in(self._api, team, name) if _are_names(team, name) else ():
-            if not sets.set_id_of(each):
-                raise refused(Cause.CONFLICT, f"Orbit did not submit the {each['kind']} {team}/{name}; use kubectl")
-            return each
-        raise refused(Cause.NOT_FOUND, f"there is no Mission {name} in team {team}")
+            if not (owner := other_owner(each, {"metadata": {}})):
+                return each
+            why = f"Orbit did not submit the {each['kind']} {team}/{name}, which belongs to {owner}"
+        raise (
+            refused(Cause.CONFLICT, why)
+            if why
+            else refused(Cause.NOT_FOUND, f"there is no Mission {name} in team {team}")
+        )
 
 
 def _are_names(*texts: str) -> bool:

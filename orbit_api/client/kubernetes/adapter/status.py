@@ -1,7 +1,7 @@
 """A workload and its pods, as a Mission and its capsules."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -9,11 +9,12 @@ from datetime import datetime
 from orbit_api.client.connections.external import as_admitted, capsule_of
 from orbit_api.client.files.bundle import Bundle
 from orbit_api.client.files.documents import Document
-from orbit_api.client.kubernetes.adapter.sets import SET_PREFIX, USER_ANNOTATION, WORKLOAD_LABEL
+from orbit_api.client.kubernetes.adapter.sets import KUEUE_LABEL, SET_PREFIX, USER_ANNOTATION, WORKLOAD_LABEL, set_id_of
 from orbit_api.client.kubernetes.formats.manifests import manifests_in, read_manifests
 from orbit_api.client.kubernetes.formats.object_sets import Json, key_of
 from orbit_api.client.kubernetes.formats.sizes import size_manifests
-from orbit_api.model.execution import Execution
+from orbit_api.model.execution import TIMED_OUT, Execution
+from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.mission import Mission, Module, Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
@@ -21,6 +22,8 @@ from orbit_api.primitives.errors import InvalidInput
 from orbit_api.primitives.frozen import Labels
 
 CANCELLED_ANNOTATION = "orbit/cancelled-by"
+PARALLELISM_ANNOTATION = "orbit/parallelism"  # What it was before it was cancelled.
+ATTACHED_ANNOTATION = "orbit/attached"
 _INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 _VERDICTS = {
     **dict.fromkeys(("Complete", "Completed", "Succeeded"), CapsuleState.SUCCEEDED),
@@ -34,44 +37,88 @@ _CODES = {
     "PodInitializing": Reason.INITIALIZING,
     "BackoffLimitExceeded": Reason.ERROR,
 }
-_TIMED_OUT = 124  # As a Constellation's agent reports it.
 
 
 def admitted_of(workload: Json) -> AdmittedMission:
+    """One that Orbit did not apply has the version 0."""
     annotations = workload["metadata"].get("annotations", {})
-    return as_admitted(
-        _mission_of(workload), annotations.get(USER_ANNOTATION, ""), annotations.get(CANCELLED_ANNOTATION)
-    )
+    has_succeeded = _verdict_on(workload)[0] is CapsuleState.SUCCEEDED  # Before a cancel could take effect.
+    cancelled_by = None if has_succeeded else annotations.get(CANCELLED_ANNOTATION)
+    admitted = as_admitted(_mission_of(workload), annotations.get(USER_ANNOTATION, ""), cancelled_by)
+    return admitted if set_id_of(workload) else replace(admitted, version=0)
+
+
+def should_have_pods(workload: Json) -> bool:
+    return workload["kind"] != "CronJob" and not (_verdict_on(workload)[0] or workload.get("spec", {}).get("suspend"))
 
 
 def run_of(pod: Json) -> int:
     return zlib.crc32(pod["metadata"]["uid"].encode()) + 1
 
 
-def capsules_of(admitted: AdmittedMission, workload: Json, pods: Sequence[Json]) -> list[Capsule]:
-    """One for each replica, with or without a pod. A pod that failed counts only once it will not be replaced."""
+def capsules_of(
+    admitted: AdmittedMission, workload: Json, pods: Sequence[Json], failures: Sequence[Json]
+) -> list[Capsule]:
+    """One for each replica, with or without a pod. `failures` are the namespace's events on pods that were not made.
+
+    How each ended is for the workload's status to say, since pods are retried, evicted and collected.
+    """
     mission = admitted.mission
     if mission.schedule:
         return []
     verdict, why = _verdict_on(workload)
     if admitted.stop_reason:
         verdict, why = CapsuleState.FAILED, admitted.why_stopped
-    by_slot = _by_slot(workload, pods)
+    by_slot = _by_slot(workload, pods, keeps_stopping=verdict is CapsuleState.FAILED)
     counts = {
         each: 0 if each.per_node else each.indexes.bit_count() or each.completions or each.replicas
         for each in mission.modules
     }
     modules = [module for module, count in counts.items() for _ in range(count)]
-    capsules = []
-    for slot in sorted({*range(len(modules)), *by_slot}):
+    slots = sorted({*range(len(modules)), *by_slot})
+    ends = _ends_in_status(workload, slots, by_slot, verdict)
+    no_pod, capsules = {"why": why_no_pod(workload, failures)}, []
+    for slot in slots:
         module, pod = modules[slot] if slot < len(modules) else mission.modules[0], by_slot.get(slot)
-        capsule = capsule_of(mission, module, str(slot), **_seen_of(pod) if pod else {"why": _why_no_pod(workload)})
-        if verdict and not capsule.finished:
-            capsule = replace(capsule.because(why), state=verdict)
-        elif capsule.state is CapsuleState.FAILED and verdict is not CapsuleState.FAILED and workload["kind"] != "Pod":
-            capsule = replace(capsule, state=verdict or CapsuleState.PLACED)
-        capsules.append(capsule)
+        capsule = capsule_of(mission, module, str(slot), **_seen_of(pod) if pod else no_pod)
+        capsules.append(capsule if workload["kind"] == "Pod" else _ended_as(capsule, ends.get(slot, verdict), why))
     return capsules
+
+
+def _ends_in_status(
+    workload: Json, slots: Sequence[int], by_slot: Mapping[int, Json], verdict: CapsuleState | None
+) -> dict[int, CapsuleState]:
+    """Those of a Job's replicas that its status has counted, unless the whole has succeeded."""
+    status = workload.get("status", {})
+    if workload["kind"] != "Job" or verdict is CapsuleState.SUCCEEDED:
+        return {}
+    if workload["spec"].get("completionMode") == "Indexed":
+        won, lost = (
+            parse_indexes(status[key]) if status.get(key) else 0 for key in ("completedIndexes", "failedIndexes")
+        )
+        succeeded, failed = ([slot for slot in slots if bits >> slot & 1] for bits in (won, lost))
+    else:
+        phases = {slot: _phase(pod) for slot, pod in by_slot.items()}
+        likeliest = sorted(slots, key=lambda slot: {"Succeeded": 0, None: 1, "Failed": 2}.get(phases.get(slot), 3))
+        succeeded, failed = likeliest[: status.get("succeeded", 0)], []
+    if verdict and len(succeeded) == len(slots):  # It failed all the same, as when a pod exits 0 at the deadline.
+        succeeded = succeeded[:-1]
+    return dict.fromkeys(succeeded, CapsuleState.SUCCEEDED) | dict.fromkeys(failed, CapsuleState.FAILED)
+
+
+def _ended_as(capsule: Capsule, end: CapsuleState | None, why: Why) -> Capsule:
+    """`why` is that of the whole workload's end."""
+    if end is None:
+        return replace(capsule, state=CapsuleState.PLACED) if capsule.finished else capsule
+    is_timed_out = end is CapsuleState.FAILED and why.code is Reason.DEADLINE_EXCEEDED
+    if end is CapsuleState.FAILED and capsule.state is CapsuleState.RUNNING:
+        return replace(capsule.because(why), state=CapsuleState.STOPPING)
+    if capsule.state is end and not is_timed_out:
+        return capsule
+    code = 0 if end is CapsuleState.SUCCEEDED else TIMED_OUT if is_timed_out else None
+    why = Why(Reason.COMPLETED) if end is CapsuleState.SUCCEEDED else why or Why(Reason.ERROR, "Error: its pod is gone")
+    execution = replace(capsule.execution or Execution(), exit_code=code, ready=False)
+    return replace(capsule.because(why), state=end, execution=execution)
 
 
 def _mission_of(workload: Json) -> Mission:
@@ -83,6 +130,8 @@ def _mission_of(workload: Json) -> Mission:
         if not k.startswith((SET_PREFIX, WORKLOAD_LABEL))
     }
     spec = {key: value for key, value in workload.get("spec", {}).items() if key != "suspend"}
+    notes = workload["metadata"].get("annotations", {})
+    spec |= {"parallelism": notes[PARALLELISM_ANNOTATION]} if PARALLELISM_ANNOTATION in notes else {}
     plain = {**workload, "metadata": {"name": name, "namespace": team}, "spec": spec, "status": {}}
     mission = Mission(name=name, team=team, modules=(Module(),))
     for read in (size_manifests, read_manifests):
@@ -95,6 +144,7 @@ def _mission_of(workload: Json) -> Mission:
     if spec.get("completionMode") == "Indexed" and spec.get("completions") and not mission.gang:
         with suppress(InvalidInput):
             modules = (replace(modules[0], completions=0, array=f"0-{spec['completions'] - 1}"),)
+    modules = tuple(replace(each, attached=True) for each in modules) if ATTACHED_ANNOTATION in notes else modules
     return replace(mission, modules=modules, labels=Labels(own))
 
 
@@ -105,12 +155,12 @@ def _verdict_on(workload: Json) -> tuple[CapsuleState | None, Why]:
     return None, Why()
 
 
-def _by_slot(workload: Json, pods: Sequence[Json]) -> dict[int, Json]:
+def _by_slot(workload: Json, pods: Sequence[Json], *, keeps_stopping: bool) -> dict[int, Json]:
     """A pod that replaces another takes its slot."""
     by_age = sorted(pods, key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["name"]))
     by_slot: dict[int, Json] = {}
     for pod in sorted(by_age, key=lambda pod: _phase(pod) != "Failed"):
-        if "deletionTimestamp" in pod["metadata"] and _phase(pod) != "Succeeded":
+        if "deletionTimestamp" in pod["metadata"] and _phase(pod) not in ("Succeeded", "Running" * keeps_stopping):
             continue
         index = pod["metadata"].get("annotations", {}).get(_INDEX_ANNOTATION, "")
         failed = next((slot for slot, each in by_slot.items() if _phase(each) == "Failed"), len(by_slot))
@@ -123,17 +173,18 @@ def _seen_of(pod: Json) -> Json:
     status, node, phase = pod.get("status", {}), pod["spec"].get("nodeName", ""), _phase(pod)
     conditions = {each["type"]: each for each in status.get("conditions", ())}
     if not node:
-        untried = Why(Reason.NOT_YET_TRIED, "its pod has not been scheduled yet")
-        return {"why": _told(conditions.get("PodScheduled", {})) or untried}
+        return {"why": why_unscheduled(pod)}
+    sidecars = {each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy") == "Always"}
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    containers = [each for each in containers if each["name"] not in sidecars or "waiting" in each.get("state", ())]
     states = {
         kind: [c["state"][kind] for c in containers if kind in c.get("state", {})]
         for kind in ("waiting", "running", "terminated")
     }
-    culprit: Json = next((each for each in states["terminated"] if each.get("exitCode")), {})
+    culprit: Json = next((each for each in states["terminated"] if each.get("exitCode") and phase != "Succeeded"), {})
     has_ended = phase in ("Succeeded", "Failed")
     code = (
-        _TIMED_OUT
+        TIMED_OUT
         if status.get("reason") == "DeadlineExceeded"
         else culprit.get("exitCode", 0 if phase == "Succeeded" else None)
     )
@@ -152,12 +203,20 @@ def _seen_of(pod: Json) -> Json:
     return {"state": state, "node": node, "run": run_of(pod), "why": why, "execution": execution}
 
 
-def _why_no_pod(workload: Json) -> Why:
+def why_unscheduled(pod: Json) -> Why:
+    verdicts = (_told(each) for each in pod.get("status", {}).get("conditions", ()) if each["type"] == "PodScheduled")
+    return next(verdicts, Why()) or Why(Reason.NOT_YET_TRIED, "its pod has not been scheduled yet")
+
+
+def why_no_pod(workload: Json, failures: Sequence[Json]) -> Why:
     conditions = workload.get("status", {}).get("conditions") or ()
-    failures = (_told(each) for each in conditions if each.get("type") == "ReplicaFailure")
+    own = [each for each in failures if each["involvedObject"].get("uid") == workload["metadata"]["uid"]]
+    own.sort(key=lambda each: each.get("lastTimestamp") or "", reverse=True)
+    causes = map(_told, (*(each for each in conditions if each.get("type") == "ReplicaFailure"), *own))
     if workload.get("spec", {}).get("suspend"):
-        return next(failures, Why(Reason.EXTERNAL, "it is suspended"))
-    return next(failures, Why(Reason.NOT_YET_TRIED, "it has no pod yet"))
+        queue = workload["metadata"].get("labels", {}).get(KUEUE_LABEL)
+        return Why(Reason.EXTERNAL, "it is suspended" + (f", and waits in Kueue's queue {queue}" if queue else ""))
+    return next(causes, Why(Reason.NOT_YET_TRIED, "it has no pod yet"))
 
 
 def _phase(pod: Json) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from orbit_api.client.connections.any_cluster import work_id
 from orbit_api.client.connections.external import MISSION_TERMS, fields_beyond, not_carried
+from orbit_api.client.kubernetes.adapter.status import ATTACHED_ANNOTATION
 from orbit_api.client.kubernetes.formats.cluster import GPU_MODEL_LABELS
 from orbit_api.client.kubernetes.formats.object_sets import Json
 from orbit_api.model.mission import Mission, Module, Payload
@@ -20,7 +21,7 @@ from orbit_api.rules.envelope import filled
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, STORAGE, Resources
 
 _POD_LABEL = "orbit/mission"
-_MISSION_FIELDS = (*MISSION_TERMS, "labels", "priority_class", "schedule")
+_MISSION_FIELDS = (*MISSION_TERMS, "labels", "priority_class", "schedule", "deadline_s")
 _MODULE_FIELDS = (
     *("name", "replicas", "payloads", "init_payloads", "restart", "grace_s", "time_limit_s", "max_restarts"),
     *(
@@ -44,6 +45,7 @@ _PAYLOAD_FIELDS = (
         "image",
         "needs_image",
         "default_cpu",
+        "expands",
         "command",
         "args",
         "env",
@@ -52,6 +54,10 @@ _PAYLOAD_FIELDS = (
     ),
     *("working_dir", "sidecar", "readiness", "liveness", "startup", "ports", "container_ports"),
 )
+_PROBE_FIELDS = ("command", "port", "port_name", "path", "initial_delay_s", "period_s", "timeout_s", "failures")
+_SCHEDULE_FIELDS = ("cron", "time_zone", "overlap", "starting_deadline_s", "keep_succeeded", "keep_failed")
+_ROLLOUT_FIELDS = ("max_surge", "max_unavailable", "min_ready_s", "progress_deadline_s", "in_place")
+_KEPT_S = 7 * 86400
 _PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
 _EXPANDED = re.compile(r"\$(?=[$(])")  # Kubernetes would take these for variables, or for an escape.
 
@@ -73,23 +79,27 @@ def values_manifest(values: Secret | ConfigMap) -> Json:
     }
 
 
-def workload_manifest(mission: Mission) -> Json:
-    """Raises Refused, naming all that would be lost."""
+def workload_manifest(mission: Mission, *, expires: bool) -> Json:
+    """Raises Refused, naming all that would be lost. A Job that `expires` is deleted a week after it has ended."""
     if left_out := list(_left_out(mission)):
         raise not_carried("Kubernetes", left_out)
     module, labels = mission.modules[0], {_POD_LABEL: work_id(mission.key)}
     pod_metadata = _set(labels={**mission.labels, **module.labels, **labels}, annotations=dict(module.annotations))
     template = {"metadata": pod_metadata, "spec": _pod(mission, module)}
     metadata = {"name": mission.name, "namespace": mission.team, "labels": dict(mission.labels)}
+    metadata["annotations"] = {ATTACHED_ANNOTATION: "true"} if module.attached else {}
     if not module.is_job:
         spec = {"replicas": module.replicas, "selector": {"matchLabels": labels}, "template": template}
         spec |= _rollout(module)
         return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
-    job = _job(module) | {"template": template}
+    job = _job(module) | _set(template=template, activeDeadlineSeconds=math.ceil(mission.deadline_s))
     if (schedule := mission.schedule) is None:
+        job |= _set(ttlSecondsAfterFinished=_KEPT_S * expires)
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": job}
     times = {"schedule": schedule.cron, "timeZone": schedule.time_zone, "concurrencyPolicy": schedule.overlap}
     spec = _set(**times, startingDeadlineSeconds=math.ceil(schedule.starting_deadline_s), jobTemplate={"spec": job})
+    kept = {"successfulJobsHistoryLimit": schedule.keep_succeeded, "failedJobsHistoryLimit": schedule.keep_failed}
+    spec |= {name: count for name, count in kept.items() if count is not None}
     return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata, "spec": spec}
 
 
@@ -99,6 +109,9 @@ def _left_out(mission: Mission) -> Iterator[str]:
     yield from fields_beyond(module, _MODULE_FIELDS)
     for payload in module.all_payloads:
         yield from fields_beyond(payload, _PAYLOAD_FIELDS)
+        yield from (name for probe in payload.probes.values() for name in fields_beyond(probe, _PROBE_FIELDS))
+    yield from fields_beyond(mission.schedule, _SCHEDULE_FIELDS) if mission.schedule else ()
+    yield from fields_beyond(module.rollout, _ROLLOUT_FIELDS)
     troubles = {
         "several Modules": others,
         "work with no image (see --image)": not module.payloads or not all(each.image for each in module.all_payloads),
@@ -126,10 +139,10 @@ def _rollout(module: Module) -> Json:
 
 def _job(module: Module) -> Json:
     retries = module.max_restarts or 0 if module.restart == "Never" or module.max_restarts is not None else 2**31 - 1
-    if not module.array:
-        count = module.completions or module.replicas
-        return {"parallelism": module.replicas, "completions": count, "backoffLimit": retries}
-    tasks = module.indexes.bit_count()
+    tasks = module.indexes.bit_count() or module.completions or module.replicas
+    if tasks < 2 and not module.array:
+        return {"parallelism": module.replicas, "completions": 1, "backoffLimit": retries}
+    # As on a Constellation, each has its index and its own retries.
     return {
         "parallelism": module.replicas,
         "completions": tasks,
@@ -173,17 +186,18 @@ def _container(payload: Payload, volumes: Mapping[Any, str], module: Module) -> 
         named = _set(name=ref.secret or ref.config_map, optional=ref.optional, **more)
         return {("secret" if ref.secret else "configMap") + suffix: named}
 
-    variables = [{"name": name, "value": _literal(value)} for name, value in payload.env.items()]
+    literal = str if payload.expands else _literal
+    variables = [{"name": name, "value": literal(value)} for name, value in payload.env.items()]
     by_key = [{"name": e.name or e.key, "valueFrom": source(e, "KeyRef", key=e.key)} for e in payload.env_from if e.key]
     requests = filled(payload.requests, payload.limits)
     devices = {name: n for name, n in requests.items() if name not in (CPU, MEMORY, STORAGE)}  # These need a limit.
     return _set(
         name=payload.name,
         image=payload.image,
-        command=list(map(_literal, payload.command)),
-        args=list(map(_literal, payload.args)),
+        command=list(map(literal, payload.command)),
+        args=list(map(literal, payload.args)),
         workingDir=payload.working_dir,
-        env=[*variables, *by_key],
+        env=[*by_key, *variables],
         envFrom=[_set(prefix=each.name) | source(each, "Ref") for each in payload.env_from if not each.key],
         volumeMounts=[_set(name=volumes[m], mountPath=m.path, subPath=m.key, readOnly=True) for m in payload.mounts],
         resources=_set(requests=_spelled(requests), limits=_spelled(Resources(devices | payload.limits))),

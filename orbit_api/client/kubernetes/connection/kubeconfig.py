@@ -59,12 +59,16 @@ class KubeUser(_Dashed):
 
 
 class Access(NamedTuple):
-    """`context` is empty for a pod's service account. `source` names the files, for errors."""
+    """`context` is empty for a pod's service account. `source` names the files, for errors.
+
+    `namespace` is for objects that name none.
+    """
 
     context: str
     cluster: KubeCluster
     user: KubeUser
     source: str
+    namespace: str = "default"
 
 
 def find_access(kubeconfig: Path | None, context: str) -> Access:
@@ -106,7 +110,8 @@ def _in_files(files: Sequence[Path], context: str) -> Access:
     chosen = named("context", context)
     try:
         user = KubeUser.model_validate(named("user", chosen["user"]) if chosen.get("user") else {})
-        return Access(context, KubeCluster.model_validate(named("cluster", chosen.get("cluster"))), user, source)
+        cluster = KubeCluster.model_validate(named("cluster", chosen.get("cluster")))
+        return Access(context, cluster, user, source, str(chosen.get("namespace") or "default"))
     except ValidationError as error:
         first = error.errors()[0]
         raise InvalidInput(

@@ -17,10 +17,10 @@ class Arrivals:
         self._kept_s = kept_s
         self._seen = OrderedDict[tuple[str, Resources, str], tuple[int, float]]()  # How many, and when the last.
 
-    def note(self, usage: PodUsage, pod: Json, now_s: float) -> None:
-        intent_id = pod["metadata"].get("annotations", {}).get(INTENT_ANNOTATION, "")[: limits.ID_LENGTH]
+    def note(self, usage: PodUsage, pod: Json, now_s: float, count: int = 1) -> None:
+        intent_id = pod.get("metadata", {}).get("annotations", {}).get(INTENT_ANNOTATION, "")[: limits.ID_LENGTH]
         kind = usage.namespace, usage.requests, intent_id
-        self._seen[kind] = self._seen.pop(kind, (0, 0.0))[0] + 1, now_s
+        self._seen[kind] = self._seen.pop(kind, (0, 0.0))[0] + count, now_s
         if len(self._seen) > limits.ARRIVALS:
             self._seen.popitem(last=False)
 

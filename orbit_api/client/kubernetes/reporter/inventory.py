@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from orbit_api.client.kubernetes.reporter.objects import KubeNode, PodUsage, QuotaUsage
+from orbit_api.client.kubernetes.reporter.objects import KubeNode, PodUsage, QuotaUsage, SuspendedJob
 from orbit_api.client.kubernetes.reporter.pools import NodePool, left_to_add
 from orbit_api.model.policy import LimitRange
 from orbit_api.model.reports import QuotaRoom, TeamAmount
@@ -41,20 +41,22 @@ class Objects(NamedTuple):
     quotas: Iterable[QuotaUsage]
     limit_ranges: Iterable[LimitRange]
     teams: Mapping[str, str]
+    suspended: Iterable[SuspendedJob] = ()
 
 
 def inventory_of(objects: Objects, pools: Sequence[NodePool], max_unready_percent: int) -> Inventory:
-    nodes, pods, quotas, limit_ranges, teams = objects
+    nodes, pods, quotas, limit_ranges, teams, suspended = objects
+    counts = Counter(pods)
+    in_quota = _by_namespace(counts)
+    for job in suspended:
+        counts[job.pod] += job.pods
     on_node: Sums = {node.name: {} for node, _ in nodes}
-    in_namespace: Sums = {}
     limited: Sums = {}  # By team, then by quota key.
     pending: dict[str, int] = {}
     arriving, waiting = Counter[tuple[Resources, Constraints]](), Counter[tuple[Resources, Constraints]]()
-    for pod, count in Counter(pods).items():
+    for pod, count in counts.items():
         held = on_node.get(pod.node, {}) if pod.node else pending
-        for sums in (held, in_namespace.setdefault(pod.namespace, {})):
-            add_to(sums, pod.requests, count)
-            add_to(sums, _ONE_POD, count)
+        add_to(held, {**pod.requests, **_ONE_POD}, count)
         team = teams.get(pod.namespace, pod.namespace)
         add_to(limited.setdefault(team, {}), {LIMITS + name: amount for name, amount in pod.limits.items()}, count)
         if pod.constraints:
@@ -69,7 +71,7 @@ def inventory_of(objects: Objects, pools: Sequence[NodePool], max_unready_percen
         waiting[needs, constraints] += count - placed
 
     by_team: Sums = {}
-    for namespace, sums in in_namespace.items():
+    for namespace, sums in _by_namespace(counts).items():
         add_to(by_team.setdefault(teams.get(namespace, namespace), {}), sums)
     health, reason = health_by_nodes(sum(not node.ready for node, _ in nodes), len(nodes), max_unready_percent)
     ranges: dict[str, tuple[LimitRange, ...]] = {}
@@ -84,7 +86,7 @@ def inventory_of(objects: Objects, pools: Sequence[NodePool], max_unready_percen
         pending=Resources.total([pending]),
         mission_count=0,
         quotas=tuple(
-            QuotaRoom(team=name, remaining=left) for name, left in _by_name(_quotas_left(quotas, in_namespace), teams)
+            QuotaRoom(team=name, remaining=left) for name, left in _by_name(_quotas_left(quotas, in_quota), teams)
         ),
         limit_ranges=dict(_by_name(ranges, teams)),
         teams=tuple(
@@ -100,6 +102,13 @@ def inventory_of(objects: Objects, pools: Sequence[NodePool], max_unready_percen
         health_reason=reason,
         retired=False,
     )
+
+
+def _by_namespace(pods: Mapping[PodUsage, int]) -> Sums:
+    sums: Sums = {}
+    for pod, count in pods.items():
+        add_to(sums.setdefault(pod.namespace, {}), {**pod.requests, **_ONE_POD}, count)
+    return sums
 
 
 def _label_keys(nodes: Sequence[KubeNode], pools: Sequence[NodePool]) -> set[str]:

@@ -1,5 +1,6 @@
 """What is kept of each of the API server's objects: as little as the count needs."""
 
+import copy
 import math
 import sys
 from collections.abc import Mapping
@@ -43,6 +44,13 @@ class PodUsage(NamedTuple):
     is_unschedulable: bool = False
 
 
+class SuspendedJob(NamedTuple):
+    """The pods that it will make at once when a queue such as Kueue, or a person, resumes it."""
+
+    pod: PodUsage
+    pods: int
+
+
 class KubeNode(NamedTuple):
     """A Node holds a bounded number of GPUs, and time slicing can give more. `allocatable` has them all."""
 
@@ -65,6 +73,25 @@ def read_pod(pod: Json) -> PodUsage | None:
     is_waiting = not (node or spec.get("schedulingGates") or "deletionTimestamp" in pod["metadata"])
     namespace, constraints = sys.intern(pod["metadata"]["namespace"]), _constraints(spec) if is_waiting else None
     return PodUsage(namespace, sys.intern(node), _requests(spec, status), constraints, _limits(spec), judged)
+
+
+def read_suspended_job(job: Json) -> SuspendedJob | None:
+    spec, status = job["spec"], job.get("status", {})
+    verdicts = (each for each in status.get("conditions") or () if each["type"] in ("Complete", "Failed"))
+    if (
+        not spec.get("suspend")
+        or "deletionTimestamp" in job["metadata"]
+        or any(e["status"] == "True" for e in verdicts)
+    ):
+        return None
+    parallelism = spec.get("parallelism", 1)
+    count = min(parallelism, spec.get("completions", parallelism) - status.get("succeeded", 0))
+    pod = copy.deepcopy(spec["template"]["spec"])
+    for container in (*pod["containers"], *pod.get("initContainers", ())):  # The server does this only for a pod.
+        resources = container.setdefault("resources", {})
+        resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
+    usage = PodUsage(sys.intern(job["metadata"]["namespace"]), "", _requests(pod, {}), None, _limits(pod))
+    return SuspendedJob(usage, count) if count > 0 else None
 
 
 def read_node(node: Json, more_labels: Mapping[str, str] = Labels()) -> KubeNode | None:

@@ -43,11 +43,12 @@ class Reflector(Generic[T]):
         plural: str,
         keep: Callable[[Json], T | None],
         *,
+        api_path: str = "api/v1",
         fields: str = "",
         on_new: Callable[[T, Json], None] = lambda *_: None,
     ) -> None:
         self._api = api
-        self._plural = plural
+        self._plural, self._path = plural, f"{api_path}/{plural}"
         self._keep = keep
         self._selector = {"fieldSelector": fields} if fields else {}
         self._on_new = on_new
@@ -91,7 +92,7 @@ class Reflector(Generic[T]):
         items: dict[str, T] = {}
         params = {"limit": str(_PAGE), **self._selector}
         while True:
-            async with self._api.get(f"api/v1/{self._plural}", params, _LIST_TIMEOUT_S) as response:
+            async with self._api.get(self._path, params, _LIST_TIMEOUT_S) as response:
                 page = json.loads(await self._checked(response).aread())
             for each in page["items"] or ():
                 self._put(items, each)
@@ -107,7 +108,7 @@ class Reflector(Generic[T]):
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(_WATCH_S),
         }
-        async with self._api.get(f"api/v1/{self._plural}", params | self._selector, _SILENCE_S) as response:
+        async with self._api.get(self._path, params | self._selector, _SILENCE_S) as response:
             self._checked(response)
             if self._is_lost:
                 log.info("the API server is back", of=self._plural)

@@ -14,7 +14,14 @@ from orbit_api.client.kubernetes.connection.cluster_id import cluster_id_in
 from orbit_api.client.kubernetes.connection.kubeconfig import find_access
 from orbit_api.client.kubernetes.reporter.arrivals import Arrivals
 from orbit_api.client.kubernetes.reporter.inventory import Objects, inventory_of
-from orbit_api.client.kubernetes.reporter.objects import Json, read_limit_range, read_node, read_pod, read_quota
+from orbit_api.client.kubernetes.reporter.objects import (
+    Json,
+    read_limit_range,
+    read_node,
+    read_pod,
+    read_quota,
+    read_suspended_job,
+)
 from orbit_api.client.kubernetes.reporter.pools import NodePool
 from orbit_api.client.kubernetes.reporter.reflector import Reflector
 from orbit_api.model.reports import WorkInterface
@@ -71,10 +78,20 @@ class KubernetesSource:
             fields=_UNFINISHED,
             on_new=lambda usage, pod: arrivals.note(usage, pod, time.monotonic()),
         )
+        self._jobs = Reflector(
+            api,
+            "jobs",
+            read_suspended_job,
+            api_path="apis/batch/v1",
+            on_new=lambda waiting, job: arrivals.note(
+                waiting.pod, job["spec"]["template"], time.monotonic(), waiting.pods
+            ),
+        )
         self._quotas = Reflector(api, "resourcequotas", read_quota)
         self._ranges = Reflector(api, "limitranges", read_limit_range)
         self._namespaces = Reflector(api, "namespaces", self._read_namespace)
         self.reflectors: list[Reflector[Any]] = [self._nodes, self._pods, self._quotas, self._ranges, self._namespaces]
+        self.reflectors.append(self._jobs)
         self._identity = replace(settings.identity(WorkInterface.KUBERNETES), id=settings.cluster_id, context=context)
         self._pools = [replace(each, labels=Labels(each.labels | settings.node_labels)) for each in settings.pools]
         self._encoder = ReportEncoder(settings.kept_labels)
@@ -97,6 +114,7 @@ class KubernetesSource:
                 list(self._quotas.items.values()),
                 list(self._ranges.items.values()),
                 {name: each.team for name, each in self._namespaces.items.items()},
+                list(self._jobs.items.values()),
             )
             arrivals = self._arrivals.listed(time.monotonic())
             inventory = await asyncio.to_thread(inventory_of, objects, self._pools, settings.max_unready_percent)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,9 +65,11 @@ class ClientState:
     """One user may work with several fleets, so entries are kept by plane.
 
     A submission is also this fleet's if it went to one of the `addresses` that a caller passes.
+    In a `dry_run`, all changes are to a copy in memory.
     """
 
-    def __init__(self, directory: Path | None, planes: Sequence[str]) -> None:
+    def __init__(self, directory: Path | None, planes: Sequence[str], *, dry_run: bool = False) -> None:
+        self._dry_run = dry_run
         self._path = (directory or user_state_path("orbit")) / "client.sqlite"
         self._planes = planes
         self._db: sqlite3.Connection | None = None
@@ -148,4 +150,7 @@ class ClientState:
             raise ClientStateError(f"{self._path} was written by a newer Orbit")
         if version < FORMAT_VERSION:
             db.executescript(_SCHEMA)
+        if self._dry_run:
+            with closing(db) as stored:
+                stored.backup(db := sqlite3.connect(":memory:", isolation_level=None))
         return db

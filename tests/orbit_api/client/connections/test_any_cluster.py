@@ -35,7 +35,15 @@ def job(script, *words, env=None, **fields):
     )
 
 
+def suited(client, mission):
+    """Slurm runs no images."""
+    (module,) = mission.modules
+    payloads = tuple(replace(each, image=each.image * (client.site != "hpc")) for each in module.payloads)
+    return replace(mission, modules=(replace(module, payloads=payloads),))
+
+
 def start(client, mission, **terms):
+    mission = suited(client, mission)
     (outcome,) = client.apply([Proposal(mission, user="ada", **terms)])
     assert (outcome.effect, outcome.refusal) == (Effect.CREATED, None)
     return mission
@@ -121,7 +129,7 @@ def test_what_is_not_there_is_refused_as_not_found(client):
 
 def test_a_changed_request_after_a_lost_reply_is_never_a_refusal_that_would_send_it_elsewhere(client):
     first = start(client, job("true"), request_id=f"lost-{next(NUMBERS)}")
-    again = [Proposal(replace(job("false"), name=first.name), request_id="again")]
+    again = [Proposal(replace(suited(client, job("false")), name=first.name), request_id="again")]
     with closing(Connections(Dialer(slurm_hosts={"hpc": "login"}), 30, (), None)) as connections:
         answer = connections.send(Endpoint(client.site, client.addresses[0]), again, resumes=True)
     assert "an earlier try seems to have got in" in str(answer) if client.site != "lab" else not answer[0].refusal

@@ -159,10 +159,10 @@ def test_a_manifests_priority_class_travels_with_its_work(lab, write):
     server = lab.constellation("a")
     text = "kind: PriorityClass\nname: high\nvalue: 7\n---\nkind: Quota\nhard: {pods: 0}\n---\n"
     text += "kind: Mission\nname: web\npriority_class: high\nmodules: [{}]"
-    assert (
-        "1 object left out"
-        in lab.orbit("submit", "-f", write("m.yaml", text), "--constellation", server.address).stderr
-    )
+    submit = ("submit", "-f", write("m.yaml", text), "--constellation", server.address)
+    assert "cannot take Quota default (--skip-unsupported" in lab.orbit(*submit, code=1).stderr
+    assert not lab.client(server).snapshot().missions
+    assert "left out" in lab.orbit(*submit, "--skip-unsupported").stderr
     assert lab.client(server).snapshot().missions[0].priority == 7
 
 

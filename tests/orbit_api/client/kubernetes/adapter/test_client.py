@@ -77,7 +77,7 @@ def names_in(kube, name):
     return sorted(each for each in listed if each.partition("/")[2].startswith(name))
 
 
-def test_three_fresh_runners_leave_one_copy_of_a_whole_file_which_is_deleted_together(mixed):
+def test_three_fresh_runners_leave_one_copy_of_a_whole_file(mixed):
     def submit(image):
         return mixed.fresh("submit", "-f", "-", *ON_KUBERNETES, "-o", "json", stdin=app("shop", image))
 
@@ -94,6 +94,8 @@ def test_three_fresh_runners_leave_one_copy_of_a_whole_file_which_is_deleted_tog
     assert mixed.lab.json("describe", "shop")["modules"][0]["replicas"] == 2
     assert "works only in a Constellation" in mixed.lab.orbit("scale", "shop", "--replicas", 1, code=1).stderr
     mixed.fresh("delete", "mission", "shop")
+    assert names_in(home, "shop") == ["configmap/shop-settings", "service/shop"]
+    mixed.fresh("delete", "-f", "-", stdin=app("shop"))
     assert names_in(home, "shop") == []
 
 
@@ -163,16 +165,17 @@ def test_unknown_kinds_go_with_their_namespace_and_definition_and_those_outlast_
 
 def test_what_two_files_share_stays_until_both_are_deleted_and_others_work_is_not_deleted(mixed):
     west = ("--kube-context", "west")
-    for name in ("pair-a", "pair-b"):
-        mixed.fresh("submit", "-f", "-", *west, stdin=app(name).replace(f"{name}-settings", "pair-settings"))
-    mixed.lab.orbit("delete", "mission", "pair-a", *west)
+    a, b = (app(name).replace(f"{name}-settings", "pair-settings") for name in ("pair-a", "pair-b"))
+    for file in (a, b):
+        mixed.fresh("submit", "-f", "-", *west, stdin=file)
+    assert "also came with Deployment default/pair-b" in mixed.lab.orbit("delete", "-f", "-", *west, stdin=a).stderr
     assert names_in(mixed.west, "pair") == ["configmap/pair-settings", "deployment.apps/pair-b", "service/pair-b"]
-    mixed.lab.orbit("delete", "mission", "pair-b", *west)
+    mixed.lab.orbit("delete", "-f", "-", *west, stdin=b)
     assert names_in(mixed.west, "pair") == []
     mixed.west.kubectl("create", "deployment", "theirs", "--image", "x")
     assert "Orbit did not submit" in mixed.lab.orbit("delete", "mission", "theirs", code=1).stderr
     own_form = "kind: Mission\nname: theirs\nmodules: [{payloads: [{image: y}]}]"
-    assert "already has a Deployment" in mixed.fresh("submit", "-f", "-", *west, stdin=own_form, code=1).stderr
+    assert "belongs to kubectl" in mixed.fresh("submit", "-f", "-", *west, stdin=own_form, code=1).stderr
 
 
 def test_a_pipeline_with_its_own_list_has_one_copy_with_the_plane_dead_or_wrong(mixed):
@@ -233,6 +236,7 @@ def test_run_becomes_a_job_whose_output_and_code_come_back_and_ctrl_c_stops_it(m
     run = ("run", "--selector", "site=east", "--cpu", "100m", "--image", "busybox")
     result = mixed.lab.orbit(*run, "--name", "once", "--", "sh", "-c", "echo hi; exit 3", code=3)
     assert (result.stdout, mixed.lab.orbit("logs", "once").stdout) == ("hi\n", "hi\n")
+    assert mixed.east.kubectl("get", "job/once", "-o", "jsonpath={.spec.ttlSecondsAfterFinished}").stdout == "604800"
     assert "already in east" in mixed.lab.orbit(*run, "--name", "once", "--", "true", code=125).stderr
 
     words = [*ORBIT, *run, "--name", "long", "--", "sh", "-c", "echo up; sleep 600"]
@@ -281,10 +285,12 @@ def test_orbits_own_service_and_schedule_are_valid_there(mixed):
         {
             "kind": "Mission",
             "name": "nightly",
-            "schedule": {"cron": "0 2 * * *"},
+            "schedule": {"cron": "0 2 * * *", "keep_succeeded": 20, "keep_failed": 0},
             "modules": [module | {"restart": "Never"}],
         },
     ]
     mixed.fresh("submit", "-f", "-", "--kube-context", "west", stdin=yaml.safe_dump_all(specs))
     mixed.west.kubectl("get", "deployment/native", "cronjob/nightly", "secret/token")
+    kept = "jsonpath={.spec.successfulJobsHistoryLimit} {.spec.failedJobsHistoryLimit}"
+    assert mixed.west.kubectl("get", "cronjob/nightly", "-o", kept).stdout == "20 0"
     assert mixed.lab.json("get", "missions", "nightly")[0]["state"] == "Scheduled"

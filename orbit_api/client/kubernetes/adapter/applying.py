@@ -1,0 +1,276 @@
+"""Applies one file's objects. All are checked and tried first, so that a refusal changes nothing."""
+
+import base64
+import copy
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from orbit_api.client.connections.any_cluster import work_id
+from orbit_api.client.connections.external import ApplyTerms
+from orbit_api.client.files.diff import unified_diff
+from orbit_api.client.kubernetes.adapter import sets
+from orbit_api.client.kubernetes.adapter.api import Api, Immutable, Resource
+from orbit_api.client.kubernetes.adapter.deleting import VOLUMES, delete_found
+from orbit_api.client.kubernetes.adapter.ownership import after_takeover, other_owner, takeover
+from orbit_api.client.kubernetes.formats.object_sets import Json, is_generated, is_workload, lasting_key_of
+from orbit_api.model.proposals import Cause, Effect, Refused, refused
+from orbit_api.primitives.errors import OrbitError
+
+# The server refuses an object that names one of these before it exists, even in a dry run.
+_PREREQUISITES = (*sets.FOUNDATIONS, "PriorityClass", "RuntimeClass", "ServiceAccount", "ClusterRole", "Role")
+_SET_BY_SERVER = ("resourceVersion", "uid", "managedFields", "creationTimestamp", "generation")
+_MARKS = (sets.MEMBERS_ANNOTATION, sets.USER_ANNOTATION, sets.REQUEST_ANNOTATION, sets.DIGEST_ANNOTATION)
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # It has a Secret's values.
+_ESTABLISHING_S = 10.0
+
+
+@dataclass(eq=False)
+class _Step:
+    """One object: as the file has it, as the cluster has it, as it is sent, and as it would or has become."""
+
+    written: Json
+    old: Json | None
+    body: Json
+    adopts: bool = False
+    is_skipped: bool = False
+    new: Json | None = None
+
+
+def apply_set(api: Api, objects: Sequence[Json], user: str, terms: ApplyTerms) -> Effect:
+    """Raises Refused if nothing has been changed, but for Namespaces and definitions that were missing."""
+    steps = [_Step(each, found.live if (found := sets.find(api, each)) else None, each) for each in objects]
+    steps = _own_steps(steps, adopts=terms.adopt)
+    workloads = [each for each in steps if is_workload(each.written)]
+    before = [each.old for each in workloads if each.old]
+    own_ids = list(dict.fromkeys(filter(None, map(sets.set_id_of, before))))
+    own_ids = own_ids or [work_id(lasting_key_of(workloads[0].written))]
+    leftovers = _leftovers(api, steps, own_ids, before)
+    places = sorted({*(sets.place_of(each.written) for each in steps), *(sets.place_of(e.live) for e in leftovers)})
+    for step in steps:
+        _mark(api, step, own_ids, places, user, terms)
+    steps.sort(key=_turn)
+    deferred = [each for each in steps if not _try(api, each, steps)]
+    if terms.dry_run:
+        for step in steps:
+            terms.show(unified_diff(sets.name_of(step.new or step.body), *_shown(step.old, step.new or step.body)))
+    else:
+        _carry_out(api, steps, deferred)
+    is_pruned = _prune(api, leftovers, own_ids, terms)
+    is_changed = is_pruned or any(_content(each.old) != _content(each.new or each.body) for each in steps)
+    return Effect.CREATED if not before else Effect.CHANGED if is_changed else Effect.UNCHANGED
+
+
+def _own_steps(steps: list[_Step], *, adopts: bool) -> list[_Step]:
+    """Another's Namespace or definition is left as it is, if it already has all that the file says."""
+    own, theirs = [], []
+    for step in steps:
+        owner = other_owner(step.old, step.written) if step.old else ""
+        if owner and step.written["kind"] in sets.FOUNDATIONS and _is_within(_content(step.written), step.old):
+            continue
+        step.adopts = bool(owner)
+        theirs += [f"{sets.name_of(step.old)} belongs to {owner}"] if owner and step.old else []
+        own.append(step)
+    if theirs and not adopts:
+        more = f"; and {len(theirs) - 5} more" * bool(theirs[5:])
+        raise refused(Cause.CONFLICT, f"{'; '.join(theirs[:5])}{more} (--adopt takes over)")
+    return own
+
+
+def _is_within(part: object, whole: object) -> bool:
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(value in (None, {}) or _is_within(value, whole.get(key)) for key, value in part.items())
+    if isinstance(part, list) and isinstance(whole, list):
+        return len(part) == len(whole) and all(map(_is_within, part, whole))
+    return part == whole
+
+
+def _leftovers(api: Api, steps: Sequence[_Step], own_ids: Sequence[str], before: Sequence[Json]) -> list[sets.Found]:
+    """What has left the file. Work with a generated name was never to be in it again."""
+    present = {each.old["metadata"]["uid"] for each in steps if each.old}
+    places = sorted({place for each in before for place in sets.places_of(each)})
+    found = {each.live["metadata"]["uid"]: each for set_id in own_ids for each in sets.members(api, set_id, places)}
+    left = (each for uid, each in found.items() if uid not in present and each.resource.kind not in sets.FOUNDATIONS)
+    return [each for each in left if not is_generated(each.live)]
+
+
+def _prune(api: Api, leftovers: Sequence[sets.Found], own_ids: Sequence[str], terms: ApplyTerms) -> bool:
+    is_pruned = False
+    for each in leftovers:
+        if not terms.prune:
+            flags = "--prune" + " --delete-volumes" * (each.resource.kind in VOLUMES)
+            terms.tell(f"{each} has left the file, and stays; {flags} removes it")
+            continue
+        try:
+            is_deleted, line = delete_found(api, each, own_ids, terms)
+        except Refused as error:
+            raise OrbitError(f"it was applied, but {each} was not pruned: {error}") from None
+        if is_deleted and terms.dry_run:
+            terms.show(unified_diff(str(each), *_shown(each.live, None)))
+        terms.tell(line)
+        is_pruned |= is_deleted
+    return is_pruned
+
+
+def _mark(
+    api: Api, step: _Step, own_ids: Sequence[str], places: Sequence[sets.Place], user: str, terms: ApplyTerms
+) -> None:
+    written, old = step.written, step.old
+    step.body = body = copy.deepcopy({key: value for key, value in written.items() if key != "status"})
+    body["metadata"] = metadata = {key: value for key, value in body["metadata"].items() if key not in _SET_BY_SERVER}
+    others = sets.other_users(api, old, own_ids) if old and not is_workload(written) else {}
+    if old and others and written["kind"] in VOLUMES and own_ids[0] not in sets.set_ids_of(old):
+        terms.tell(
+            f"warning: {sets.name_of(old)} came with {min(others.values())}, which is not in this file and stays"
+        )
+    metadata["labels"] = (metadata.get("labels") or {}) | {sets.SET_PREFIX + e: "" for e in (own_ids[0], *others)}
+    if not is_workload(written):
+        return
+    noted = old["metadata"].get("annotations", {}) if old else {}
+    digest = hashlib.sha256(json.dumps(_content(written), sort_keys=True).encode()).hexdigest()[:16]
+    metadata["labels"][sets.WORKLOAD_LABEL] = own_ids[0]
+    metadata["annotations"] = (metadata.get("annotations") or {}) | {
+        sets.MEMBERS_ANNOTATION: json.dumps(places),
+        sets.USER_ANNOTATION: noted.get(sets.USER_ANNOTATION, user),
+        sets.DIGEST_ANNOTATION: digest,
+    }
+    # A queue resumes a job, and writes in its template where it is to run. Applying it again would undo that.
+    if old and (written["kind"].endswith(("Job", "JobSet")) or _is_queued(old)) and written["kind"] != "CronJob":
+        step.is_skipped = noted.get(sets.DIGEST_ANNOTATION) == digest and not step.adopts
+        _keep_suspension(body, old)
+
+
+def _is_queued(live: Json) -> bool:
+    return sets.KUEUE_LABEL in live["metadata"].get("labels", ())
+
+
+def _keep_suspension(body: Json, old: Json) -> None:
+    managers = (each for each in old["metadata"].get("managedFields", ()) if "f:suspend" in str(each.get("fieldsV1")))
+    if _is_queued(old) or any(not each["manager"].startswith(("orbit", "kubectl")) for each in managers):
+        specs = body.get("spec") or {}, old.get("spec") or {}
+        for wanted, live in (specs, (each.get("runPolicy") or {} for each in specs)):
+            if isinstance(wanted, dict) and "suspend" in wanted and "suspend" in live:
+                wanted["suspend"] = live["suspend"]
+                body["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"]  # Unless it changes meanwhile.
+
+
+def _turn(step: _Step) -> tuple[int, bool]:
+    kind = step.written["kind"]
+    return _PREREQUISITES.index(kind) if kind in _PREREQUISITES else len(_PREREQUISITES), is_workload(step.written)
+
+
+def _try(api: Api, step: _Step, steps: Sequence[_Step]) -> bool:
+    """Returns False if it cannot be tried before something else in the file is there."""
+    try:
+        with _explaining(step):
+            resource, body = _addressed(api, step.body)
+            step.new = step.old if step.is_skipped else api.apply(resource, body, dry_run=True)
+            if step.old and step.new and takeover(step.old, body["apiVersion"], adopts=step.adopts):
+                step.new = api.try_in_place(resource, after_takeover(step.new, adopts=step.adopts))
+    except Refused as error:
+        missing = (each.written for each in steps if each is not step and _is_missing_prerequisite(each))
+        if any(_may_explain(each, error) for each in missing):
+            return False
+        raise
+    return True
+
+
+def _is_missing_prerequisite(step: _Step) -> bool:
+    return not step.old and step.written["kind"] in _PREREQUISITES
+
+
+def _may_explain(missing: Json, error: Refused) -> bool:
+    if missing["kind"] == "CustomResourceDefinition":
+        return error.refusal.cause is Cause.NOT_FOUND
+    return "found" in error.refusal.message and missing["metadata"]["name"] in error.refusal.message.partition(": ")[2]
+
+
+def _carry_out(api: Api, steps: Sequence[_Step], deferred: Sequence[_Step]) -> None:
+    made: list[_Step] = []
+    try:
+        for step in filter(_is_missing_prerequisite, steps if deferred else ()):
+            _send(api, step)
+            made.append(step)
+        for step in deferred:
+            _await_kind(api, step.body)
+            _try(api, step, ())
+    except Refused:
+        for step in (each for each in made if each.written["kind"] not in sets.FOUNDATIONS):
+            api.delete(_addressed(api, step.body)[0], step.new or {})
+        raise
+    try:
+        for step in (each for each in steps if each not in made):
+            if is_workload(step.written):
+                sets.note_kind(api, step.body)
+            _send(api, step)
+    except Refused as error:
+        raise OrbitError(f"it was applied only in part: {error}") from None
+
+
+def _send(api: Api, step: _Step) -> None:
+    with _explaining(step):
+        resource, body = _addressed(api, step.body)
+        if step.old and step.is_skipped:
+            marks = {key: body["metadata"][key] for key in ("labels", "annotations")}
+            if not _is_within(marks, step.old["metadata"]):
+                api.patch(resource, body, {"metadata": marks})
+            return
+        live = api.get(resource.path_of(body)) if step.old and takeover(step.old, "", adopts=step.adopts) else None
+        if live and (patch := takeover(live, body["apiVersion"], adopts=step.adopts)):
+            api.patch(resource, body, patch)
+            body["metadata"].pop("resourceVersion", None)
+        step.new = api.apply(resource, body)
+
+
+def _addressed(api: Api, each: Json) -> tuple[Resource, Json]:
+    if (resource := api.resource_of(each["apiVersion"], each["kind"])) is None:
+        raise refused(Cause.NOT_FOUND, f"the cluster has no such kind in {each['apiVersion']}")
+    metadata = {key: value for key, value in each["metadata"].items() if resource.is_namespaced or key != "namespace"}
+    return resource, each | {"metadata": metadata}
+
+
+@contextmanager
+def _explaining(step: _Step) -> Iterator[None]:
+    kind, name = step.written["kind"], step.written["metadata"]["name"]
+    try:
+        yield
+    except Immutable as error:
+        how = f"`orbit delete mission {name}`" if is_workload(step.written) else "delete it"
+        other = ", or give it a new name or a generateName" if kind in ("Job", "Pod") else ""
+        raise refused(Cause.CONFLICT, f"{kind} {name} cannot be changed ({error}); {how} first{other}") from None
+    except Refused as error:
+        raise refused(error.refusal.cause, f"{kind} {name}: {error}") from None
+
+
+def _await_kind(api: Api, each: Json) -> None:
+    give_up_s = time.monotonic() + _ESTABLISHING_S
+    while not api.resource_of(each["apiVersion"], each["kind"]) and time.monotonic() < give_up_s:
+        time.sleep(0.1)
+
+
+def _content(each: Json | None) -> Json:
+    """Without its status, and without what the server and Orbit note in it."""
+    if each is None:
+        return {}
+    labels, notes = (each["metadata"].get(key) or {} for key in ("labels", "annotations"))
+    metadata = {
+        "name": each["metadata"]["name"],
+        "labels": {k: v for k, v in labels.items() if not k.startswith((sets.SET_PREFIX, sets.WORKLOAD_LABEL))},
+        "annotations": {k: v for k, v in notes.items() if k not in (*_MARKS, _LAST_APPLIED)},
+    }
+    rest = {key: value for key, value in each.items() if key != "status"}
+    return rest | {"metadata": {key: value for key, value in metadata.items() if value}}
+
+
+def _shown(old: Json | None, new: Json | None) -> tuple[Json, Json]:
+    """A Secret shows only which of its values change."""
+    before, after = _content(old), _content(new)
+    if (after or before)["kind"] != "Secret":
+        return before, after
+    typed = {key: base64.b64encode(str(text).encode()).decode() for key, text in after.pop("stringData", {}).items()}
+    was, now = before.get("data") or {}, (after.get("data") or {}) | typed
+    masked = {key: "***" if was.get(key, value) == value else "*** (changed)" for key, value in now.items()}
+    return before and before | {"data": dict.fromkeys(was, "***")}, after and after | {"data": masked}

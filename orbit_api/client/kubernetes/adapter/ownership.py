@@ -1,0 +1,100 @@
+"""Whose an object is, and how Orbit takes over the fields that another tool has set in it.
+
+Server-side apply removes a field that has left the file only if no other manager has it. So, as kubectl does when it
+changes from client-side apply, the entries of the earlier managers are joined into Orbit's own.
+"""
+
+import json
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
+from orbit_api.client.kubernetes.adapter.api import MANAGER
+from orbit_api.client.kubernetes.adapter.sets import set_ids_of, was_applied
+from orbit_api.client.kubernetes.formats.object_sets import Json
+
+_HELM_RELEASE = "meta.helm.sh/release-name"
+_CLAIMS = {  # The annotations and labels by which tools say that an object is theirs.
+    _HELM_RELEASE: "Helm's release {}",
+    "argocd.argoproj.io/tracking-id": "Argo CD ({})",
+    "argocd.argoproj.io/instance": "Argo CD's application {}",
+    "kustomize.toolkit.fluxcd.io/name": "Flux's Kustomization {}",
+    "app.kubernetes.io/managed-by": "{}",
+}
+_FILE_APPLIERS = ("kubectl", "helm", "before-first-apply", "argocd-controller", "kustomize-controller")
+
+
+def other_owner(live: Json, written: Json) -> str:
+    """Who has it, if not Orbit. `written` is the file's object of that name."""
+    metadata = live["metadata"]
+    marks = metadata.get("labels", {}) | metadata.get("annotations", {})
+    went_to_helm = _HELM_RELEASE in marks and _HELM_RELEASE not in (written["metadata"].get("annotations") or ())
+    if (set_ids_of(live) or was_applied(live)) and not went_to_helm:
+        return ""
+    owners = [f"the {each['kind']} {each['name']}" for each in metadata.get("ownerReferences", ())]
+    owners += (text.format(marks[key]) for key, text in _CLAIMS.items() if marks.get(key))
+    managers = (each["manager"] for each in metadata.get("managedFields", ()) if not each.get("subresource"))
+    owners += ("kubectl" if each.startswith("kubectl") else each for each in managers)
+    return owners[0] if owners else "someone else"
+
+
+def takeover(live: Json, api_version: str, *, adopts: bool) -> Json | None:
+    """The merge patch that gives Orbit the earlier managers' fields, if there are any."""
+    taken, kept = _entries(live, adopts=adopts)
+    if all(each["manager"] == MANAGER and each["operation"] == "Apply" for each in taken) and not adopts:
+        return None
+    own = {"manager": MANAGER, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"}
+    metadata = {"resourceVersion": live["metadata"]["resourceVersion"]}
+    metadata["managedFields"] = [*kept, own | {"fieldsV1": _union(each.get("fieldsV1", {}) for each in taken)}]
+    return {"metadata": metadata | ({"annotations": {_HELM_RELEASE: None}} if adopts else {})}
+
+
+def after_takeover(tried: Json, *, adopts: bool) -> Json:
+    """The result of a dry run, less the fields that only the earlier managers have."""
+    taken, kept = _entries(tried, adopts=adopts)
+    own = [each for each in taken if each["manager"] == MANAGER and each["operation"] == "Apply"]
+    theirs, staying = (_union(each.get("fieldsV1", {}) for each in group) for group in (taken, own + kept))
+    return dict(_without(tried, theirs, staying))
+
+
+def _entries(live: Json, *, adopts: bool) -> tuple[list[Json], list[Json]]:
+    """Those that Orbit takes, and the rest. What a controller, `kubectl scale` or `kubectl rollout` has set stays."""
+    taken, kept = list[Json](), list[Json]()
+    for each in live["metadata"].get("managedFields", ()):
+        name = each["manager"]
+        is_orbits = name.partition("-")[0] == MANAGER and each["operation"] == "Apply"
+        is_adopted = adopts and name.startswith(_FILE_APPLIERS) and name != "kubectl-rollout"
+        (taken if (is_orbits or is_adopted) and not each.get("subresource") else kept).append(each)
+    return taken, kept
+
+
+def _union(sets: Iterable[Json]) -> Json:
+    """In a set of fields, a key with no children stands for itself, and one with children only if they include `.`."""
+
+    def both(one: Json, other: Json) -> Json:
+        shared = {
+            key: both(one[key] or {".": {}}, other[key] or {".": {}}) if one[key] or other[key] else {}
+            for key in one.keys() & other.keys()
+        }
+        return one | other | shared
+
+    return reduce(both, sets, {})
+
+
+def _without(value: Any, theirs: Json, staying: Json) -> Any:
+    def key_of(item: Any) -> str:
+        keyed = (key for key in theirs if key[:2] == "k:" and isinstance(item, dict))
+        by_key = (key for key in keyed if all(item.get(k) == v for k, v in json.loads(key[2:]).items()))
+        return next(by_key, "v:" + json.dumps(item))
+
+    def stays(key: str) -> bool:
+        return key not in theirs or key in staying or (bool(theirs[key]) and "." not in theirs[key])
+
+    def rest(key: str, item: Any) -> Any:
+        return _without(item, theirs[key], staying.get(key, {})) if theirs.get(key) else item
+
+    if isinstance(value, dict):
+        return {name: rest(f"f:{name}", item) for name, item in value.items() if stays(f"f:{name}")}
+    if isinstance(value, list):
+        return [rest(key, item) for item in value if stays(key := key_of(item))]
+    return value
