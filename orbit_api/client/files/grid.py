@@ -66,12 +66,13 @@ class Grid:
     @classmethod
     def find(cls, text: str, file: str, known: Collection[str]) -> "Grid | None":
         """The header is the line near the top with the most known columns, if it has two or more."""
-        best, most = None, 1
+        best, most, by_letters = None, 1, {each.replace("_", ""): each for each in known}
         top = io.StringIO(text[:1_000_000], newline=None)
         for number, line in enumerate(itertools.islice(top, _LINES_ABOVE_HEADER), start=1):
             for separator in _SEPARATORS if len(line) < csv.field_size_limit() else "":
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
                 columns = [re.sub(r"[\W_]+", "_", cell.casefold()).strip("_") for cell in cells]
+                columns = [by_letters.get(each.replace("_", ""), each) for each in columns]  # Such as "Job ID".
                 if (count := len(set(columns) & set(known))) > most:
                     best, most = cls(text, file, separator, number, columns), count
         for column in known if best else ():

@@ -12,12 +12,17 @@ _LAST_SECOND = 10**11  # Past the year 5000, and so surely in milliseconds or fi
 _NUMBER = re.compile(r"[+-]?[0-9., ']*([eE][+-]?[0-9]+)?")
 _YEAR_LAST = re.compile(r"([0-9]{1,2})[/.-]([0-9]{1,2})[/.-]([0-9]{2}|[0-9]{4})\b")
 _LONGEST = 64
+_DAYS_TO_1970, _LAST_DAY = 25569, 100_000
 
 
 class TimeColumn:
-    """`note` every row before asking for `seconds`: only the whole column can tell 1/2 from 2/1."""
+    """`note` every row before asking for `seconds`: only the whole column can tell 1/2 from 2/1.
 
-    def __init__(self, column: str) -> None:
+    In a column that `has_dates`, a number is seconds since 1970 or, if it is far too small, a spreadsheet's days.
+    """
+
+    def __init__(self, column: str, *, has_dates: bool = False) -> None:
+        self._has_dates = has_dates
         self._column = column
         self._first_of_kind: dict[str, str] = {}
         self._day_first: bool | None = None
@@ -47,6 +52,8 @@ class TimeColumn:
             seconds = row.number(self._column) or 0
             if seconds > _LAST_SECOND:
                 raise row.error(self._column, f"{text} is too large to be seconds; is it in milliseconds?")
+            if self._has_dates and _DAYS_TO_1970 < seconds < _LAST_DAY:
+                return "a spreadsheet's date", round((float(seconds) - _DAYS_TO_1970) * 86400)
             return "a number of seconds", float(seconds)
         try:
             time = self._date(text)

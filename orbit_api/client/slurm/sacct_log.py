@@ -54,7 +54,7 @@ def read_sacct(grid: Grid, log: JobLog) -> None:
             raise InvalidInput(f"has no column {what}; make the file with `{ADVICE}`", source=grid.source)
     if not columns & {"timelimit", "timelimitraw"}:
         log.warnings.append(f"{grid.source}: there is no column Timelimit, so nothing can be backfilled")
-    times = {column: TimeColumn(column) for column in ("submit", "start", "end")}
+    times = {column: TimeColumn(column, has_dates=True) for column in ("submit", "start", "end")}
     for row in rows_of(grid, COLUMNS):
         for column in times.values():
             column.note(row)

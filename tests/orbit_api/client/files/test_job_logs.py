@@ -167,3 +167,8 @@ def test_a_row_that_is_cut_short_or_ambiguous_is_refused(read):
 def test_gpus_are_read_from_an_older_sacct(read, column, cell, each):
     (job,) = read(f"JobID|Submit|Elapsed|NCPUS|NNodes|{column}\n1|2026-01-31T09:00:00|01:00|4|2|{cell}\n").jobs
     assert job.mission.modules[0].requests["gpu"] == each * 1000
+
+
+def test_sacct_as_a_spreadsheet_saves_it_with_words_in_its_header_and_days_for_dates(read):
+    log = read("Job ID,Submit,Elapsed,Alloc CPUS\n7,46053.3756944444,00:10:00,2\n")
+    assert [(each.submit_s, each.run_s) for each in log.jobs] == [(1769850060, 600)]
