@@ -16,36 +16,35 @@ class LayerUnpacker(Unpacker):
     """Layers do write through links, such as /lib to usr/lib. Those are followed as if the root were `/`."""
 
     def add_layer(self, layer: IO[bytes]) -> None:
-        """A whiteout hides only what lower layers hold, wherever it stands in its own."""
-        own: set[Path] = set()  # What this layer has made so far, and the folders above that.
+        """A whiteout hides only what lower layers hold, wherever it stands in its own, so those go first."""
+        left_bytes, paths = self._left_bytes, {path for path, _, _ in self.members(layer)}
+        for marker in sorted(
+            (each for each in paths if each.name.startswith(_WHITEOUT)), key=lambda each: len(each.parts)
+        ):
+            replaced = (
+                within(self.root, each.parent) / each.name for each in reversed(marker.parents) if each in paths
+            )
+            if not any(map(Path.is_symlink, replaced)):
+                self._white_out(marker)
+        self._left_bytes = left_bytes
+        layer.seek(0)
         for path, member, content in self.members(layer):
-            if path.name.startswith(_WHITEOUT):
-                self._white_out(path, own)
             if path.name.startswith(_WHITEOUT) or not path.parts:
                 continue
             if member.isdir() and ((target := self.folder(path.parent) / path.name).is_symlink() or target.is_file()):
                 self.clear(target)
-            above = made = self.put(path, member, content)
-            while above not in own and above != self.root:
-                own.add(above)
-                above = above.parent
+            made = self.put(path, member, content)
             if member.isdir():
                 made.chmod(member.mode & 0o1777 | 0o700)
             elif member.isreg():
-                os.utime(
-                    made, (mtime := min(max(member.mtime, 0), 2**33), mtime)
-                )  # Python's bytecode is checked by it.
+                mtime = min(max(member.mtime, 0), 2**33)
+                os.utime(made, (mtime, mtime))  # Python's bytecode is checked by it.
 
-    def _white_out(self, marker: PurePosixPath, own: set[Path]) -> None:
+    def _white_out(self, marker: PurePosixPath) -> None:
         folder, name = within(self.root, marker.parent), marker.name.removeprefix(_WHITEOUT)
-        if not folder.is_dir() or name in ("", ".", ".."):
-            return
-        hidden = list(folder.iterdir()) if marker.name == _OPAQUE else [folder / name]
-        while hidden:
-            if (each := hidden.pop()) not in own:
+        if folder.is_dir() and name not in ("", ".", ".."):
+            for each in list(folder.iterdir()) if marker.name == _OPAQUE else [folder / name]:
                 self.clear(each)
-            elif each.is_dir() and not each.is_symlink():
-                hidden += each.iterdir()
 
     def path_of(self, name: str) -> PurePosixPath:
         return super().path_of(name.lstrip("/"))

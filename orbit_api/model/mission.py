@@ -50,7 +50,7 @@ class Payload:
     """One process of a capsule.
 
     An agent with `--ignore-images` runs the `command` on the node itself, unless the Payload `needs_image`.
-    `args` follow the command or the image's entrypoint. `run_as` is USER[:GROUP] in the image.
+    `args` follow the command or the image's entrypoint. `run_as` is [USER][:GROUP] in the image.
 
     expands: its words and `env` follow Kubernetes' rule, by which $(NAME) is a variable and $$ is a dollar sign.
     ports: taken on its node, and passed to it in variables.

@@ -10,6 +10,7 @@ from constellation.agent.drivers.driver import StartError
 from constellation.agent.drivers.oci import Edits, Json, variables_in
 
 DEFAULT_CDI_DIRS = ("/etc/cdi", "/var/run/cdi")
+_KIND = "nvidia.com/gpu"  # Another vendor's devices have the same names.
 
 
 def add_gpus(edits: Edits, names: Sequence[str], folders: Sequence[str]) -> None:
@@ -37,7 +38,7 @@ def _gpus_in(file: Path) -> dict[str, tuple[Json, Json]]:
     """By name: the edits for all of the file's devices, and the device's own."""
     try:
         spec: Any = yaml.safe_load(file.read_bytes())
-        devices = spec["devices"] if spec["kind"].endswith("/gpu") else ()
+        devices = spec["devices"] if spec["kind"] == _KIND else ()
         return {str(each["name"]): (spec.get("containerEdits") or {}, each["containerEdits"]) for each in devices}
     except (OSError, yaml.YAMLError, ValueError, RecursionError, KeyError, TypeError, AttributeError) as error:
         raise StartError(f"{file} is not a CDI file: {' '.join(str(error).split())}") from None

@@ -84,13 +84,16 @@ class UnpackedImage:
         """Of the Payload's `own` words, a command replaces the entrypoint too, and `args` only the arguments."""
         if payload.command:
             return own
-        if words := [*(self._config.get("Entrypoint") or ()), *(own or self._config.get("Cmd") or ())]:
+        entrypoint = self._config.get("Entrypoint") or []
+        if words := [*(entrypoint if entrypoint != [""] else ()), *(own or self._config.get("Cmd") or ())]:
             return words
         raise StartError(f"the image {quoted(payload.image)} has no entrypoint, so it needs a command")
 
     def user(self, payload: Payload) -> User:
         """Each of USER[:GROUP] is a number, or a name in the image."""
-        name, _, group = (payload.run_as or self._config.get("User") or "0").partition(":")
+        in_image = self._config.get("User") or "0"
+        name, _, group = (payload.run_as or in_image).partition(":")
+        name = name or in_image.partition(":")[0] or "0"
         account = next((row for row in self._rows("passwd", 6) if name in (row[0], row[2])), None)
         listed = next((row for row in self._rows("group", 3) if row[0] == group), None)
         uid, gid = account[2] if account else name, listed[2] if listed else group or (account[3] if account else "0")

@@ -33,6 +33,13 @@ def test_an_opaque_folder_replaces_a_link_or_a_file(tmp_path, lower):
     assert unpacked(tmp_path / "root", layers) == {"kept": None, "kept/x": b"x", "a": None, "a/new": b"n"}
 
 
+def test_an_opaque_whiteout_does_the_same_wherever_it_stands(tmp_path):
+    lower = {"real": None, "real/f": "f", "l": Link("real"), "p": None, "p/l": Link("../real")}
+    upper = {"l/.wh..wh..opq": "", "l": None, "p/l/new": "n", "p/.wh..wh..opq": ""}
+    expected = {"real": None, "real/f": b"f", "l": None, "p": None, "p/l": None, "p/l/new": b"n"}
+    assert unpacked(tmp_path / "root", [lower, upper]) == expected
+
+
 def random_layer(rng, within="", depth=2):
     """Each folder comes before what is in it, and a whiteout may come anywhere in its folder."""
     groups = [[(f"{within}.wh..wh..opq", "")]] * (rng.random() < 0.25 and bool(within))

@@ -58,10 +58,13 @@ def test_entrypoint_arguments_variables_user_and_directory_follow_kubernetes(rig
         "image mine /app /home/app 1234 99": {"command": who, "env": Labels(B="mine")},
         "image image /tmp / 7 50": {"command": who, "run_as": "7:staff", "working_dir": "/tmp"},
         "image image /app /root 0 0": {"command": who, "run_as": "0"},
+        "image image /app /home/app 1234 50": {"command": who, "run_as": ":staff"},
     }
     rig.apply(*(job(f"j{n}", Payload(image=image, **fields)) for n, fields in enumerate(cases.values())))
     assert [outputs(rig, f"j{n}")[0].strip() for n in range(len(cases))] == list(cases)
     assert rig.orbit("run", "--image", image, "--keep-entrypoint", "--", "a", "b").stdout == "entry a b\n"
+    cleared = registry.push("cleared", Entrypoint=[""])
+    assert rig.orbit("run", "--image", cleared, "--keep-entrypoint", "--", "echo", "a").stdout == "a\n"
 
 
 def test_a_container_sees_only_the_mounts_that_the_operator_allows_and_leaves_its_image_as_it_was(
@@ -162,7 +165,7 @@ def test_a_container_gets_its_own_gpus_by_cdi(rig, registry, write, tmp_path):
     library = {"hostPath": "/etc/passwd", "containerPath": "/lib/libgpu", "options": ["ro", "bind"]}
     spec = {
         "cdiVersion": "0.6.0",
-        "kind": "example.com/gpu",
+        "kind": "nvidia.com/gpu",
         "devices": [device("2", "/dev/zero"), device("3", "/dev/full")],
     }
     write("cdi/gpu.json", json.dumps(spec | {"containerEdits": {"env": ["DRIVER=1"], "mounts": [library]}}))
@@ -204,9 +207,10 @@ def test_a_cdi_hook_reads_the_bundle_which_is_on_no_disk_and_a_bad_file_beside_i
     }
     devices = [{"name": "0", "containerEdits": {"deviceNodes": [{"path": "/dev/gpu0", "hostPath": "/dev/zero"}]}}]
     write(
-        "cdi/gpu.json", json.dumps({"kind": "example.com/gpu", "devices": devices, "containerEdits": {"hooks": [hook]}})
+        "cdi/gpu.json", json.dumps({"kind": "nvidia.com/gpu", "devices": devices, "containerEdits": {"hooks": [hook]}})
     )
     write("cdi/another.yaml", "kind: [")
+    write("cdi/vendor.json", json.dumps({"kind": "amd.com/gpu", "devices": devices}))
     rig.agent("n1", *images_from(registry), "--gpu-ids", "0,1", "--cdi-dir", tmp_path / "cdi")
     image, value = registry.push("base"), os.urandom(8).hex()
     rig.lab.orbit("secret", "set", *rig.at, "s", f"TOKEN={value}")

@@ -22,7 +22,7 @@ def user_of(container: schema.Container, pod: schema.PodSpec) -> str:
     own, shared = container.security_context, pod.security_context
     user = shared.run_as_user if own.run_as_user is None else own.run_as_user
     group = shared.run_as_group if own.run_as_group is None else own.run_as_group
-    return "" if user is None else str(user) if group is None else f"{user}:{group}"
+    return ("" if user is None else str(user)) + ("" if group is None else f":{group}")
 
 
 def ports_of(pod: schema.PodSpec) -> Iterator[dict[str, tuple[Port, ...]]]:
