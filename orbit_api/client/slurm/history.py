@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from orbit_api.client.slurm.queue import team_of
 from orbit_api.client.slurm.rows import exit_code_in, rows_in, sacct, tres_in, whole
-from orbit_api.client.slurm.states import ENDED
+from orbit_api.client.slurm.states import ENDED, REVOKED
 from orbit_api.model.history import EndedRun, HistoryFilter, RunEnd, UsageTotal
 from orbit_api.model.keys import DEFAULT_TEAM, MAIN
 from orbit_api.model.reasons import Reason
@@ -19,6 +19,7 @@ _FIELDS = (
     *("AllocTRES", "ReqTRES"),
 )
 _ENDS = {"COMPLETED": RunEnd.SUCCEEDED, "CANCELLED": RunEnd.CANCELLED, "REQUEUED": RunEnd.REQUEUED}
+_ENDS["RESIZING"] = RunEnd.REQUEUED  # It goes on in another row.
 _DAY_S = 86400
 _WINDOWS_S = (_DAY_S, 7 * _DAY_S, 60 * _DAY_S, 400 * _DAY_S)
 _PLAIN = re.compile(r"[a-z_][a-z0-9_.-]*")
@@ -72,7 +73,8 @@ class SlurmHistory:
         flags += [f"--endtime={_spelled(wanted.until_s)}"] if 0 < wanted.until_s < time.time() else []
         narrowing = {"accounts": wanted.team * (wanted.team != DEFAULT_TEAM), "name": wanted.mission}
         flags += (f"--{flag}={name}" for flag, name in narrowing.items() if _PLAIN.fullmatch(name))
-        for run in map(_run_of, rows_in(self._ask(sacct(_FIELDS, " ".join(flags))), _FIELDS)):
+        rows = rows_in(self._ask(sacct(_FIELDS, " ".join(flags))), _FIELDS)
+        for run in (_run_of(each) for each in rows if each["State"] != REVOKED):
             if all(getattr(wanted, each) in ("", getattr(run, each)) for each in ("team", "user", "mission", "slot")):
                 yield run
 

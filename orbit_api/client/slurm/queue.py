@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from orbit_api.client.slurm.connection import COMMENT_PREFIX
 from orbit_api.client.slurm.rows import gpus_in, rows_in, squeue, tres_in, whole
-from orbit_api.client.slurm.states import ENDED, WAITING, why_waiting
+from orbit_api.client.slurm.states import ENDED, REVOKED, WAITING, why_waiting
 from orbit_api.model.keys import DEFAULT_TEAM, MAIN
 from orbit_api.model.queue import QueuedWork
 from orbit_api.model.reasons import Reason
@@ -21,7 +21,7 @@ _FIELDS = (
     *("tres-per-task", "tres-per-job", "NumTasks", "Partition", "PriorityLong", "Reason", "Account", "UserName"),
     *("Name", "Comment"),
 )
-COMMAND = squeue(_FIELDS, "--states=PENDING,RUNNING,CONFIGURING,SUSPENDED,COMPLETING")
+COMMAND = squeue(_FIELDS, "--states=all")  # A list of states misses jobs with a flag, such as REQUEUE_HOLD.
 _TEAM = re.compile(r"[\w.@+-]{1,200}")
 
 
@@ -56,7 +56,7 @@ class SlurmJob(NamedTuple):
 
 
 def jobs_in(text: str) -> Iterator[SlurmJob]:
-    rows = [each for each in rows_in(text, _FIELDS) if each["State"] not in ENDED]
+    rows = [each for each in rows_in(text, _FIELDS) if each["State"] not in (*ENDED, REVOKED)]
     running = Counter(each["ArrayJobID"] for each in rows if each["State"] not in WAITING)
     for row in rows:
         (amounts, nodes), (indexes, _, limit) = tres_in(row["tres-alloc"]), row["ArrayTaskID"].partition("%")

@@ -9,6 +9,7 @@ from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, Resources
 # Slurm quotes nothing, and a job's name, comment or folder may hold bars and line ends. No job can know this mark.
 MARK = f"<{secrets.token_hex(6)}>"
 _BYTES = {"K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
+_OUT_OF_MEMORY, _KILLED = 125, 137  # Slurm gives the first in place of a signal.
 
 
 def squeue(fields: Sequence[str], flags: str) -> str:
@@ -55,4 +56,4 @@ def exit_code_in(text: str) -> int:
     """As a shell gives it. Slurm prints CODE:SIGNAL, though before 23.02 squeue prints the status from wait(2)."""
     first, is_pair, second = text.partition(":")
     code, signal = (whole(first), whole(second)) if is_pair else (whole(text) >> 8, whole(text) % 128)
-    return 128 + signal % 128 if signal else code
+    return _KILLED if signal == _OUT_OF_MEMORY else 128 + signal % 128 if signal else code

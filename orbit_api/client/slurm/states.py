@@ -7,6 +7,7 @@ from orbit_api.model.reasons import Reason
 
 WAITING = ("PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING")
 RUNNING = ("RUNNING", "CONFIGURING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "STAGE_OUT")
+REVOKED = "REVOKED"  # Another cluster of a federation runs the job.
 ENDED = {
     "COMPLETED": Reason.COMPLETED,
     "FAILED": Reason.ERROR,

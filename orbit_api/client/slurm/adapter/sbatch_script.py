@@ -36,6 +36,7 @@ exec "$(command -v bash || echo sh)" -l -c '
 cd "$1" && umask "$2" && export PATH="$PATH:${3%%/*}" && unset ORBIT_UMASK ORBIT_SRUN && exec %s /bin/sh task
 ' sh "$PWD" "$ORBIT_UMASK" "$ORBIT_SRUN"
 """
+_SRUN = 'srun --quiet --kill-on-bad-exit --export=ALL --cpus-per-task="$SLURM_CPUS_PER_TASK"'
 _TASK = """task=%(index)s
 mkdir -p "$task"
 echo "$SLURMD_NODENAME $(date +%%s)" >"$task.run"
@@ -64,7 +65,7 @@ def batch_job(mission: Mission) -> BatchJob:
     if left_out := list(_left_out(mission)):
         raise not_carried("Slurm", left_out)
     module = mission.modules[0]
-    batch = _BATCH % ("srun --quiet --kill-on-bad-exit --export=ALL" if module.distributed else "")
+    batch = _BATCH % (_SRUN if module.distributed else "")
     wants_gpu_partition = bool(module.envelope.requests.get(GPU)) and not _selected(module, PARTITION_PREFIX)
     return BatchJob(list(_options(mission, module)), batch, _task(module), wants_gpu_partition)
 
@@ -93,6 +94,7 @@ def _left_out(mission: Mission) -> Iterator[str]:
         "work without one command": len(module.payloads) != 1 or not module.payloads[0].command,
         "replicas that are neither an array nor distributed": module.replicas != 1
         and not (module.array or module.distributed),
+        "a time limit that does not end before the deadline": 0 < mission.deadline_s <= module.time_limit_s,
         "retries without end": module.restart is Restart.ON_FAILURE and module.max_restarts is None,
         "retries of a distributed job": module.distributed and module.max_restarts,
         "a share of a GPU": requests.get(GPU, 0) % DEVICE_MILLI,
@@ -133,7 +135,6 @@ def _options(mission: Mission, module: Module) -> Iterator[str]:
         "gres": f"gpu:{devices}" if devices and not module.distributed else "",
         "time": math.ceil(module.time_limit_s / 60),
         "deadline": f"now+{max(math.ceil(mission.deadline_s), 90)}" if mission.deadline_s else "",
-        "time-min": 1 if mission.deadline_s else 0,  # Or Slurm gives up once the whole limit no longer fits.
         "array": f"{spell_indexes(module.indexes)}%{module.replicas}" if module.array else "",
         "partition": "".join(_selected(module, PARTITION_PREFIX)),
         "constraint": "&".join(_selected(module, FEATURE_PREFIX)),
@@ -142,7 +143,7 @@ def _options(mission: Mission, module: Module) -> Iterator[str]:
         "open-mode": "append",
     }
     yield from (f"--{name}={value}" for name, value in values.items() if value)
-    yield from ["--hold"] * mission.held
+    yield from ["--hold"] * mission.held + ["--requeue"] * module.requeue_if_lost
 
 
 def _task(module: Module) -> str:

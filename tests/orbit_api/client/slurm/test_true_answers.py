@@ -26,7 +26,9 @@ def status(mixed, name):
     return found["state"]
 
 
-@pytest.mark.parametrize(("text", "code"), [("0:9", 137), ("9", 137), ("3:0", 3), ("768", 3), ("0:0", 0), ("0", 0)])
+@pytest.mark.parametrize(
+    ("text", "code"), [("0:9", 137), ("0:125", 137), ("9", 137), ("3:0", 3), ("768", 3), ("0:0", 0), ("0", 0)]
+)
 def test_both_forms_of_an_exit_code(text, code):
     assert exit_code_in(text) == code
 
@@ -112,6 +114,7 @@ def test_a_job_that_is_requeued_and_held_can_be_released_and_deleted(mixed, how)
     for command, state in (("release", "Running"), ("delete", "")):
         mixed.slurm.run("scontrol", "requeuehold", *how, job)
         wait_for(lambda: status(mixed, name) == "Held", "it to be held", 60)
+        assert name in [each["name"] for each in mixed.lab.json("queue", *ON_SLURM)]
         mixed.lab.orbit(command, "mission", name, *ON_SLURM)
         wait_for(lambda state=state: status(mixed, name) == state if state else True, "it to run again", 90)
     wait_for(lambda: not mixed.slurm.run("squeue", "-hj", job), "it to leave the queue")
@@ -161,7 +164,41 @@ def test_work_with_an_image_does_not_run_outside_it(mixed):
 
 
 def test_a_deadline_is_carried(mixed):
-    file = "{kind: Mission, name: due, deadline_s: 600, modules: [{restart: Never, payloads: [{command: ['true']}]}]}"
-    mixed.fresh("submit", "-f", "-", *ON_SLURM, stdin=file)
+    file = "{kind: Mission, name: due, deadline_s: 600, modules: [{restart: Never, time_limit_s: %d, payloads: [%s]}]}"
+    too_long = mixed.fresh("submit", "-f", "-", *ON_SLURM, stdin=file % (600, "{command: ['true']}"), code=1)
+    assert "does not end before the deadline" in too_long.stderr
+    mixed.fresh("submit", "-f", "-", *ON_SLURM, stdin=file % (120, "{command: ['true']}"))
     mixed.lab.orbit("wait", "due", *ON_SLURM, "--timeout", "60s")
-    assert "Deadline=20" in mixed.slurm.run("scontrol", "show", "job", mixed.slurm.jobs_named("due")[0])
+    shown = mixed.slurm.run("scontrol", "show", "job", mixed.slurm.jobs_named("due")[0])
+    assert ("Deadline=20" in shown, "TimeLimit=00:02:00 TimeMin=N/A" in shown) == (True, True)
+
+
+def test_each_rank_has_the_cpus_that_it_asked_for(mixed):
+    script = 'scontrol show step "$SLURM_JOB_ID.$SLURM_STEP_ID"; sleep 1'
+    said = mixed.lab.orbit("run", *ON_SLURM, "--replicas", 2, "--cpu", 2, "-e", "SLURM_CONF", "sh", "-c", script)
+    assert "CPUs=4 Tasks=2" in said.stdout
+
+
+def test_waiting_work_that_a_person_cancels_is_not_blamed_on_what_it_waits_for(mixed):
+    running, first = started(mixed, "awaited", "echo up; sleep 600")
+    for name in ("dropped", "doomed"):
+        mixed.lab.orbit("run", *ON_SLURM, "-d", "--name", name, "--after", "awaited", "true")
+    wait_for(lambda: "Dependency" in mixed.slurm.run("squeue", "-hn", "dropped", "-o", "%r"), "it to be tried")
+    mixed.slurm.run("scancel", "--name=dropped")
+    mixed.slurm.run("scancel", first)
+    running.wait(90)
+
+    def blamed():
+        return [
+            "DependencyNeverSatisfied" in mixed.lab.orbit("describe", "mission", name, *ON_SLURM).stdout
+            for name in ("dropped", "doomed")
+        ]
+
+    jobs = ",".join(mixed.slurm.jobs_named(name)[0] for name in ("dropped", "doomed"))
+    wait_for(lambda: mixed.slurm.run("sacct", "-Xnj", jobs).count("CANCELLED") == 2, "the ends", 90)
+    assert blamed() == [False, True]
+    try:
+        mixed.slurm.write_program("squeue", "#!/bin/sh\n")
+        assert blamed() == [False, True]
+    finally:
+        (mixed.slurm.home / "squeue").unlink()
