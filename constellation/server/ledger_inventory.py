@@ -60,6 +60,7 @@ def inventory_of(
         used = state.charged.get(team, {})
         return max((used.get(key, 0) / n if n else 1 for key, n in hard_limits(state, team).items()), default=0)
 
+    idle = sorted({key.team for key in state.missions} - state.charged.keys())
     fullest_first = sorted(state.quotas, key=fullness, reverse=True)
     return Inventory(
         nodes={name: node_room(name) for name in (state.nodes if only is None else only)},
@@ -69,7 +70,7 @@ def inventory_of(
         quotas=tuple(QuotaRoom(team=team, remaining=remaining(state, team)) for team in fullest_first),
         teams=tuple(
             TeamAmount(team=team, amount=requested(used), beyond_requests=beyond_requests(used))
-            for team, used in state.charged.items()
+            for team, used in (*state.charged.items(), *((team, {}) for team in idle))
         ),
         limit_ranges={team: tuple(ranges.values()) for team, ranges in state.limit_ranges.items()},
         settled_intents=cluster.intents.listed(cluster.has_tried, state.now_s),

@@ -121,13 +121,15 @@ class Plane:
         age = timedelta(milliseconds=int((now_s - candidate.heard_s) * 1000))
         return Member(summary=candidate.summary, health=self._registry.health(candidate.summary, now_s), age=age)
 
-    def consumption(self, now_s: float, team: str = "", after: str = "") -> Iterator[TeamConsumption]:
+    def consumption(
+        self, now_s: float, team: str = "", after: str = "", *, with_idle: bool = False
+    ) -> Iterator[TeamConsumption]:
         """By team, from the first one after `after`. Open intents are not consumption, and are left out."""
         shares: dict[str, list[Share]] = {name: [] for name in self.budgets}
         for name, registration in sorted(self._registry.registrations.items()):
             stale = self._registry.is_stale(registration.teams_heard.at_s, now_s)
             for owner, amount in registration.teams.items():
-                if team in ("", owner) and owner > after:
+                if team in ("", owner) and owner > after and (amount or with_idle):
                     shares.setdefault(owner, []).append(
                         Share(constellation=name, amount=self._shown(owner, amount), stale=stale)
                     )

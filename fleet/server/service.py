@@ -72,7 +72,7 @@ class FleetService:
         )
 
     async def GetConsumption(self, request: pb.GetConsumptionRequest, _: Caller) -> pb.GetConsumptionResponse:
-        teams = self._plane.consumption(time.monotonic(), request.team, request.page_token)
+        teams = self._plane.consumption(time.monotonic(), request.team, request.page_token, with_idle=request.with_idle)
         page, more = _first_page(teams, pb.TeamConsumption)
         return pb.GetConsumptionResponse(teams=page, next_page_token=page[-1].team if more else "")
 

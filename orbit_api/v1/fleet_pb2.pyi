@@ -475,12 +475,14 @@ class ListConstellationsResponse(_message.Message):
     def __init__(self, constellations: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., warming_up: _Optional[bool] = ..., version: _Optional[str] = ...) -> None: ...
 
 class GetConsumptionRequest(_message.Message):
-    __slots__ = ("team", "page_token")
+    __slots__ = ("team", "page_token", "with_idle")
     TEAM_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    WITH_IDLE_FIELD_NUMBER: _ClassVar[int]
     team: str
     page_token: str
-    def __init__(self, team: _Optional[str] = ..., page_token: _Optional[str] = ...) -> None: ...
+    with_idle: bool
+    def __init__(self, team: _Optional[str] = ..., page_token: _Optional[str] = ..., with_idle: _Optional[bool] = ...) -> None: ...
 
 class Share(_message.Message):
     __slots__ = ("constellation", "amount", "stale")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from orbit_api.client.connections.external import ApplyTerms
-from orbit_api.client.submit.deletion import delete_from_fleet, delete_from_kubernetes
+from orbit_api.client.submit.deletion import delete_from_fleet, delete_from_kubernetes, unheard
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.client.submit.lookup import find_one, resolved
 from orbit_api.client.submit.state.store import ClientState, ClientStateError, Endpoint
@@ -84,6 +84,8 @@ def _delete_files(files: list[Path], team: str, discovery: Discovery, terms: App
     went = [_try_to_delete(discovery, key, dry_run=terms.dry_run) for key in reversed(left)]
     if any(went) and (others := sum(not isinstance(each, Mission) for each in specs)):
         note(f"warning: {counted(others, 'other object')} left alone; use `orbit delete KIND NAME`")
+    if silent := unheard(discovery, {each.team for each in keys}):
+        raise OrbitError(f"{' and '.join(map(str, silent))} did not answer, and any copy there was not deleted")
     if has_failed or not all(went):
         raise typer.Exit(Exit.ERROR)
 

@@ -49,4 +49,5 @@ def test_the_manifests_apply_and_their_commands_run_and_pass_their_probes(kube, 
         "nodes",
         "pods",
         "resourcequotas",
+        "jobs.batch",
     ]

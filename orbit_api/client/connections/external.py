@@ -31,6 +31,7 @@ class ApplyTerms(NamedTuple):
     """How one Mission is sent. Kubernetes takes `objects` in its place, or else the `values` along with it.
 
     `tell` is given notes and warnings, and `show` the differences that a dry run finds, or what is deleted.
+    `spared` is the kind, namespace and name of what the command's files have, which is never pruned.
     """
 
     dry_run: bool = False
@@ -39,6 +40,7 @@ class ApplyTerms(NamedTuple):
     delete_volumes: bool = False
     objects: Sequence[dict[str, Any]] = ()
     values: Sequence[Secret | ConfigMap] = ()
+    spared: Collection[tuple[str, str, str]] = ()
     tell: Callable[[str], None] = lambda _: None
     show: Callable[[str], None] = lambda _: None
 

@@ -63,9 +63,9 @@ class FleetClient:
 
         return self._ask(read)
 
-    def consumption(self, team: str = "") -> tuple[TeamConsumption, ...]:
+    def consumption(self, team: str = "", *, with_idle: bool = False) -> tuple[TeamConsumption, ...]:
         def read(stub: FleetPlaneStub) -> tuple[TeamConsumption, ...]:
-            pages = self._pages(stub.GetConsumption, pb.GetConsumptionRequest(team=team))
+            pages = self._pages(stub.GetConsumption, pb.GetConsumptionRequest(team=team, with_idle=with_idle))
             return wire.decode_all(TeamConsumption, (each for page in pages for each in page.teams), "teams")
 
         return self._ask(read)

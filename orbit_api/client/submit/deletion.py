@@ -1,5 +1,7 @@
 """Deletes an object from the cluster that has it, and with a Mission the note that it left where it was."""
 
+from collections.abc import Collection
+from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +11,10 @@ from orbit_api.client.connections.external import ApplyTerms, ExternalClient
 from orbit_api.client.jobs.changes import silence_warnings
 from orbit_api.client.moves.locate import delete_mission
 from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.hint_source import HintSource
 from orbit_api.client.submit.in_flight import is_kubernetes
 from orbit_api.client.submit.lookup import NotFound, find_even_if_expired, find_one
+from orbit_api.client.submit.silence import suspects
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind, Ref
@@ -96,3 +100,9 @@ def delete_from_kubernetes(
 def _has_missions(discovery: Discovery, objects: "ObjectSet") -> bool:
     found = discovery.ask_all(lambda client: any(_named(client, each.key).missions for each in objects.missions))
     return any(has for endpoint, has in found.items() if not is_kubernetes(endpoint))
+
+
+def unheard(discovery: Discovery, teams: Collection[str]) -> list[Endpoint]:
+    """The clusters that have just been silent, and that may have work of these teams."""
+    with closing(HintSource(discovery.planes, discovery.dialer, discovery.tell)) as hints:
+        return suspects(discovery.silent, discovery.named, lambda: set().union(*map(hints.clusters_with_work, teams)))

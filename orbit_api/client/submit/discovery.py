@@ -61,7 +61,7 @@ class Discovery:
         self.state_dir = state_dir
         self.silent: list[Endpoint] = []
         self.left_out: list[Endpoint] = []
-        self._named = named
+        self.named = named
         self.dialer = dialer
         self.tell = tell
 
@@ -77,7 +77,7 @@ class Discovery:
         roster, self.silent = self._roster(), []
         members = [each.summary for each in roster.constellations] if roster else []
         listed = endpoints_in(roster) if roster else []
-        named = [Endpoint("", each) for each in self._named or ([] if self.planes else [DEFAULT_CONSTELLATION])]
+        named = [Endpoint("", each) for each in self.named or ([] if self.planes else [DEFAULT_CONSTELLATION])]
         endpoints = [
             each for each in merged(listed, self.remember(listed), named) if with_external or not each.external
         ]

@@ -48,7 +48,7 @@ class HintSource:
         if team not in self._with_work:
             self._with_work[team] = set()
             with suppress(OrbitError):
-                totals = self._fleet.consumption(team) if self._fleet and self.roster else ()
+                totals = self._fleet.consumption(team, with_idle=True) if self._fleet and self.roster else ()
                 self._with_work[team] = {each.constellation for total in totals for each in total.constellations}
         return self._with_work[team]
 

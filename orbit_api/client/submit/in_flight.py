@@ -47,6 +47,7 @@ class Submission:
     mission: Mission
     companions: Sequence[Spec] = ()
     leads: "ObjectSet | None" = None
+    spared: Collection[tuple[str, str, str]] = ()
     beyond_others: str = ""
     bounds: list[tuple[Collection[str], str]] = field(default_factory=list)
     further: list["Submission"] = field(default_factory=list)

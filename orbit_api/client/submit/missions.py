@@ -70,7 +70,7 @@ def submit_in_batches(
                 "use `orbit apply` for it" if not files.unknown else "no Kubernetes cluster is known to take all of it"
             )
             raise InvalidInput(f"nothing was sent: {cannot_take(homeless, 'a Constellation')}; {others}")
-        whole_files = WholeFiles(sender, connections, waiting, () if terms.skip_unsupported else dropped)
+        whole_files = WholeFiles(sender, connections, waiting, () if terms.skip_unsupported else dropped, sets)
         for batch in chain(map(whole_files.send, sets), _the_rest(sender, waiting)):
             if unsent and any(each.effect and not is_kubernetes(Endpoint("", each.address)) for each in batch):
                 tell(f"warning: left out, as they need `orbit apply`: {', '.join(str(Ref.to(e)) for e in unsent[:5])}")

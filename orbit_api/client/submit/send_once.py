@@ -239,7 +239,7 @@ class Sender:
             before = next((admitted.mission for admitted in copies if admitted), None)
             each.diffs.append(mission_diff(before, each.mission))
         flags = terms.dry_run, terms.adopt, terms.prune, terms.delete_volumes
-        return ApplyTerms(*flags, objects, each.values, tell=self._destinations.tell, show=each.diffs.append)
+        return ApplyTerms(*flags, objects, each.values, each.spared, self._destinations.tell, each.diffs.append)
 
     def _with_companions(self, each: Submission) -> Submission:
         """They follow a Mission to where it landed, so that no Constellation that refused it is given a Secret."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from orbit_api.client.submit.in_flight import Submission, cannot_take, is_kubernetes
@@ -27,11 +28,13 @@ class WholeFiles:
         connections: Connections,
         submissions: Sequence[Submission],
         dropped: Collection[tuple[str, str]],
+        files: Sequence["ObjectSet"],
     ) -> None:
         self._sender = sender
         self._connections = connections
         self._by_key = {each.key: each for each in submissions}
         self._dropped = set(dropped)
+        self._identities = cache(partial(_identities_in, files if files[1:] else ()))
 
     def send(self, objects: "ObjectSet") -> list[Submitted]:
         members = [self._by_key[each.key] for each in objects.missions if each.key in self._by_key]
@@ -68,6 +71,7 @@ class WholeFiles:
             lead = replace(members[0]) if own is objects and not beyond else Submission(own.missions[0])
             lead.leads, lead.beyond_others, lead.is_generated = own, beyond, own.is_generated
             lead.bounds = [(ids, f"its namespace is not {namespace}")] * (len(groups) > 1)
+            lead.spared = self._identities(namespace)
             leads.append(lead)
         return leads
 
@@ -77,6 +81,12 @@ class WholeFiles:
         homes = [copy.home for found in copies.find([each.key for each in lead.sized]).values() for copy in found]
         homes += copies.with_claims(lead.leads.claims if lead.leads else ())
         return any(self._connections.id_of(each) in ids for each in homes)
+
+
+def _identities_in(files: Sequence["ObjectSet"], namespace: str) -> set[tuple[str, str, str]]:
+    """With no namespace too, for the kinds that have none."""
+    objects = (each for file in files for each in replace(file, namespace=namespace).objects)
+    return {(e["kind"], where, e["metadata"]["name"]) for e in objects for where in ("", e["metadata"]["namespace"])}
 
 
 def _is_whole(result: Submitted) -> bool:

@@ -204,10 +204,11 @@ def test_history_and_accounting_across_a_fleet_name_who_did_not_answer(lab):
         (c, "'=cmd()-0", "'+ada") for c in "ab"
     ]
     assert f"c ({servers[2].address}) did not answer" in result.stderr
-    ml, web = json.loads((result := lab.orbit("accounting", *fleet, "-o", "json")).stdout)
+    ml, web = json.loads((result := lab.orbit("accounting", *fleet, "-o", "json", code=1)).stdout)
     assert ml["cpu_hours"] == pytest.approx(sum(float(each["run_s"]) for each in rows) * 2 / 3600)
     assert (web["runs"], web["cpu_hours"] > 0, "these totals leave out c" in result.stderr) == (2, True, True)
-    assert lab.json("accounting", *fleet, "--until", "2020-01-01") == lab.json("history", *fleet, "--user", "bob") == []
+    up = "--constellation", f"{servers[0].address},{servers[1].address}"
+    assert lab.json("accounting", *up, "--until", "2020-01-01") == lab.json("history", *up, "--user", "bob") == []
     assert "is not a date" in lab.orbit("history", *fleet, "--since", "03/04/2026", code=1).stderr
 
 

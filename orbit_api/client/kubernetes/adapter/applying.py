@@ -9,21 +9,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from orbit_api.client.connections.any_cluster import work_id
 from orbit_api.client.connections.external import ApplyTerms
 from orbit_api.client.files.diff import unified_diff
 from orbit_api.client.kubernetes.adapter import sets
 from orbit_api.client.kubernetes.adapter.api import Api, Immutable, Resource
-from orbit_api.client.kubernetes.adapter.deleting import VOLUMES, delete_found
+from orbit_api.client.kubernetes.adapter.deleting import VOLUMES, Deletion
+from orbit_api.client.kubernetes.adapter.membership import Membership, membership_of
 from orbit_api.client.kubernetes.adapter.ownership import after_takeover, other_owner, takeover
-from orbit_api.client.kubernetes.formats.object_sets import Json, is_generated, is_workload, lasting_key_of
+from orbit_api.client.kubernetes.formats.object_sets import Json, identity_of, is_workload
 from orbit_api.model.proposals import Cause, Effect, Refused, refused
 from orbit_api.primitives.errors import OrbitError
 
 # The server refuses an object that names one of these before it exists, even in a dry run.
 _PREREQUISITES = (*sets.FOUNDATIONS, "PriorityClass", "RuntimeClass", "ServiceAccount", "ClusterRole", "Role")
 _SET_BY_SERVER = ("resourceVersion", "uid", "managedFields", "creationTimestamp", "generation")
-_MARKS = (sets.MEMBERS_ANNOTATION, sets.USER_ANNOTATION, sets.REQUEST_ANNOTATION, sets.DIGEST_ANNOTATION)
+_MARKS = (
+    sets.MEMBERS_ANNOTATION,
+    sets.LEFT_ANNOTATION,
+    sets.USER_ANNOTATION,
+    sets.REQUEST_ANNOTATION,
+    sets.DIGEST_ANNOTATION,
+)
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # It has a Secret's values.
 _ESTABLISHING_S = 10.0
 
@@ -45,13 +51,17 @@ def apply_set(api: Api, objects: Sequence[Json], user: str, terms: ApplyTerms) -
     steps = [_Step(each, found.live if (found := sets.find(api, each)) else None, each) for each in objects]
     steps = _own_steps(steps, adopts=terms.adopt)
     workloads = [each for each in steps if is_workload(each.written)]
-    before = [each.old for each in workloads if each.old]
-    own_ids = list(dict.fromkeys(filter(None, map(sets.set_id_of, before))))
-    own_ids = own_ids or [work_id(lasting_key_of(workloads[0].written))]
-    leftovers = _leftovers(api, steps, own_ids, before)
-    places = sorted({*(sets.place_of(each.written) for each in steps), *(sets.place_of(e.live) for e in leftovers)})
+    own = membership_of(api, [each.written for each in workloads], [each.old for each in steps if each.old])
+    if terms.prune and own.unread:
+        kinds = ", ".join(f"{kind} in {namespace}" for _, kind, namespace in own.unread[:5])
+        raise refused(Cause.CONFLICT, f"--prune needs the right to list what the file has had: {kinds}")
+    places = {*(sets.place_of(each.written) for each in steps), *(sets.place_of(e.live) for e in own.leftovers)}
+    notes = {
+        sets.MEMBERS_ANNOTATION: json.dumps(sorted({*places, *own.unread})),
+        sets.LEFT_ANNOTATION: " ".join(sorted(sets.uid_of(e.live) for e in own.leftovers if is_workload(e.live))),
+    }
     for step in steps:
-        _mark(api, step, own_ids, places, user, terms)
+        _mark(api, step, own.ids, notes, user, terms)
     steps.sort(key=_turn)
     deferred = [each for each in steps if not _try(api, each, steps)]
     if terms.dry_run:
@@ -59,16 +69,17 @@ def apply_set(api: Api, objects: Sequence[Json], user: str, terms: ApplyTerms) -
             terms.show(unified_diff(sets.name_of(step.new or step.body), *_shown(step.old, step.new or step.body)))
     else:
         _carry_out(api, steps, deferred)
-    is_pruned = _prune(api, leftovers, own_ids, terms)
+    is_pruned = _prune(api, own, terms)
     is_changed = is_pruned or any(_content(each.old) != _content(each.new or each.body) for each in steps)
-    return Effect.CREATED if not before else Effect.CHANGED if is_changed else Effect.UNCHANGED
+    is_new = not any(each.old for each in workloads)
+    return Effect.CREATED if is_new else Effect.CHANGED if is_changed else Effect.UNCHANGED
 
 
 def _own_steps(steps: list[_Step], *, adopts: bool) -> list[_Step]:
     """Another's Namespace or definition is left as it is, if it already has all that the file says."""
     own, theirs = [], []
     for step in steps:
-        owner = other_owner(step.old, step.written) if step.old else ""
+        owner = other_owner(step.old) if step.old else ""
         if owner and step.written["kind"] in sets.FOUNDATIONS and _is_within(_content(step.written), step.old):
             continue
         step.adopts = bool(owner)
@@ -88,36 +99,27 @@ def _is_within(part: object, whole: object) -> bool:
     return part == whole
 
 
-def _leftovers(api: Api, steps: Sequence[_Step], own_ids: Sequence[str], before: Sequence[Json]) -> list[sets.Found]:
-    """What has left the file. Work with a generated name was never to be in it again."""
-    present = {each.old["metadata"]["uid"] for each in steps if each.old}
-    places = sorted({place for each in before for place in sets.places_of(each)})
-    found = {each.live["metadata"]["uid"]: each for set_id in own_ids for each in sets.members(api, set_id, places)}
-    left = (each for uid, each in found.items() if uid not in present and each.resource.kind not in sets.FOUNDATIONS)
-    return [each for each in left if not is_generated(each.live)]
-
-
-def _prune(api: Api, leftovers: Sequence[sets.Found], own_ids: Sequence[str], terms: ApplyTerms) -> bool:
-    is_pruned = False
-    for each in leftovers:
-        if not terms.prune:
+def _prune(api: Api, own: Membership, terms: ApplyTerms) -> bool:
+    leftovers = [each for each in own.leftovers if identity_of(each.live) not in terms.spared]
+    if not terms.prune:
+        for each in leftovers:
             flags = "--prune" + " --delete-volumes" * (each.resource.kind in VOLUMES)
             terms.tell(f"{each} has left the file, and stays; {flags} removes it")
-            continue
+        return False
+    is_pruned, deletion = False, Deletion(api, own.ids, terms)
+    for each in sorted(leftovers, key=lambda each: not is_workload(each.live)):
         try:
-            is_deleted, line = delete_found(api, each, own_ids, terms)
+            for going, is_deleted, line in deletion.of(each):
+                if is_deleted and terms.dry_run:
+                    terms.show(unified_diff(str(going), *_shown(going.live, None)))
+                terms.tell(line)
+                is_pruned |= is_deleted
         except Refused as error:
             raise OrbitError(f"it was applied, but {each} was not pruned: {error}") from None
-        if is_deleted and terms.dry_run:
-            terms.show(unified_diff(str(each), *_shown(each.live, None)))
-        terms.tell(line)
-        is_pruned |= is_deleted
     return is_pruned
 
 
-def _mark(
-    api: Api, step: _Step, own_ids: Sequence[str], places: Sequence[sets.Place], user: str, terms: ApplyTerms
-) -> None:
+def _mark(api: Api, step: _Step, own_ids: Sequence[str], notes: Json, user: str, terms: ApplyTerms) -> None:
     written, old = step.written, step.old
     step.body = body = copy.deepcopy({key: value for key, value in written.items() if key != "status"})
     body["metadata"] = metadata = {key: value for key, value in body["metadata"].items() if key not in _SET_BY_SERVER}
@@ -133,7 +135,7 @@ def _mark(
     digest = hashlib.sha256(json.dumps(_content(written), sort_keys=True).encode()).hexdigest()[:16]
     metadata["labels"][sets.WORKLOAD_LABEL] = own_ids[0]
     metadata["annotations"] = (metadata.get("annotations") or {}) | {
-        sets.MEMBERS_ANNOTATION: json.dumps(places),
+        **notes,
         sets.USER_ANNOTATION: noted.get(sets.USER_ANNOTATION, user),
         sets.DIGEST_ANNOTATION: digest,
     }

@@ -172,6 +172,7 @@ class KubernetesClient(ExternalClient):
         if ref.kind is not Kind.MISSION:
             self.cannot(f"delete a {ref.kind}")
         if found := sets.find(self._api, self._own_workload(ref.team, ref.name)):
+            deleting.check_keeps_volumes(self._api, found.live)
             self._api.delete(*found)
         return Outcome(Effect.DELETED, 0)
 
@@ -212,7 +213,7 @@ class KubernetesClient(ExternalClient):
 
     def _put_values(self, manifest: Json, terms: ApplyTerms) -> Effect:
         found = sets.find(self._api, manifest)
-        if found and (owner := other_owner(found.live, manifest)):
+        if found and (owner := other_owner(found.live)):
             raise refused(Cause.CONFLICT, f"{found} belongs to {owner}")
         labels = {sets.SET_PREFIX + each: "" for each in sets.set_ids_of(found.live)} if found else {}
         if resource := self._api.resource_of("v1", manifest["kind"]):
@@ -228,7 +229,7 @@ class KubernetesClient(ExternalClient):
     def _own_workload(self, team: str, name: str) -> Json:
         why = ""
         for each in sets.workloads_in(self._api, team, name) if _are_names(team, name) else ():
-            if not (owner := other_owner(each, {"metadata": {}})):
+            if not (owner := other_owner(each)):
                 return each
             why = f"Orbit did not submit the {each['kind']} {team}/{name}, which belongs to {owner}"
         raise (

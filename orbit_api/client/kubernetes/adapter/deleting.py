@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from orbit_api.client.connections.any_cluster import work_id
 from orbit_api.client.connections.external import ApplyTerms
 from orbit_api.client.kubernetes.adapter import sets
 from orbit_api.client.kubernetes.adapter.api import CLAIMS, Api
-from orbit_api.client.kubernetes.adapter.ownership import other_owner
-from orbit_api.client.kubernetes.formats.object_sets import Json, is_workload, lasting_key_of
-from orbit_api.model.proposals import Refused
+from orbit_api.client.kubernetes.adapter.membership import others_in
+from orbit_api.client.kubernetes.adapter.ownership import claimant_of, other_owner
+from orbit_api.client.kubernetes.formats.object_sets import Json, claims_in, is_workload
+from orbit_api.model.proposals import Cause, Refused, refused
 
 VOLUMES = ("PersistentVolumeClaim", "PersistentVolume")
 
@@ -17,49 +17,84 @@ VOLUMES = ("PersistentVolumeClaim", "PersistentVolume")
 def own_objects(api: Api, objects: Sequence[Json]) -> list[Json]:
     """Those of a file's that Orbit has applied here."""
     found = ((each, sets.find(api, each)) for each in objects if each["kind"] not in sets.FOUNDATIONS)
-    return [each for each, there in found if there and not other_owner(there.live, each)]
+    return [each for each, there in found if there and not other_owner(there.live)]
 
 
 def delete_set(api: Api, objects: Sequence[Json], terms: ApplyTerms) -> bool:
     """Returns whether all of it went, that was to go. Workloads go first, so that none runs without what it needs."""
     named = [each for each in objects if each["kind"] not in sets.FOUNDATIONS]
     found = [(each, there) for each in sorted(named, key=is_workload, reverse=True) if (there := sets.find(api, each))]
-    workloads = [there.live for each, there in found if is_workload(each)]
-    own_ids = {*map(sets.set_id_of, workloads), *(work_id(lasting_key_of(e)) for e in objects if is_workload(e))}
-    is_whole, present = True, {there.live["metadata"]["uid"] for _, there in found}
-    for each, there in found:
+    workloads = [there.live for each, there in found if is_workload(each) and not other_owner(there.live)]
+    present, own_ids, ending = {sets.uid_of(there.live) for _, there in found}, set(map(sets.set_id_of, workloads)), []
+    for set_id in own_ids - {""}:
+        members, _ = sets.members(api, set_id, workloads)
+        ending += [set_id] * (not others_in(set_id, members, present))  # Otherwise those may need the rest.
+        for left in members:
+            if sets.uid_of(left.live) not in present and left.resource.kind not in sets.FOUNDATIONS:
+                terms.tell(f"{left} is not in the file now, and stays")
+    is_whole, deletion = True, Deletion(api, ending, terms)
+    for _, there in found:
         try:
-            if owner := other_owner(there.live, each):
-                terms.tell(f"{there} not deleted: it belongs to {owner}")
-                is_whole = False
-                continue
-            for going in (there, *_claims_of(api, there.live)):
-                is_deleted, line = delete_found(api, going, own_ids, terms)
+            if owner := other_owner(there.live):
+                raise refused(Cause.CONFLICT, f"it belongs to {owner}")
+            for _, is_deleted, line in deletion.of(there):
                 (terms.show if is_deleted else terms.tell)(line)
         except Refused as error:
             terms.tell(f"{there} not deleted: {error}")
+            if is_workload(there.live) and sets.set_id_of(there.live) in ending and not other_owner(there.live):
+                ending.remove(sets.set_id_of(there.live))
             is_whole = False
-    places = sorted({place for each in workloads for place in sets.places_of(each)})
-    for left in (
-        each for set_id in set(map(sets.set_id_of, workloads)) - {""} for each in sets.members(api, set_id, places)
-    ):
-        if left.live["metadata"]["uid"] not in present and left.resource.kind not in sets.FOUNDATIONS:
-            terms.tell(f"{left} is not in the file now, and stays")
     return is_whole
 
 
-def delete_found(api: Api, found: sets.Found, own_ids: Collection[str], terms: ApplyTerms) -> tuple[bool, str]:
-    """Returns whether it went, and a line that says so."""
-    if found.resource.kind in VOLUMES and not terms.delete_volumes:
-        return False, f"{found} stays, with its data; --delete-volumes deletes it"
-    if others := sets.other_users(api, found.live, own_ids):
-        if not terms.dry_run:
-            labels = dict.fromkeys(sets.SET_PREFIX + each for each in own_ids if each)
-            api.patch(found.resource, found.live, {"metadata": {"labels": labels}})
-        return False, f"{found} stays, since it also came with {min(others.values())}"
-    if not terms.dry_run:
-        api.delete(found.resource, found.live)
-    return True, f"{found} deleted from {api.context or 'this cluster'}{' (dry run)' * terms.dry_run}"
+class Deletion:
+    """Of objects of the sets `own_ids`, workloads first."""
+
+    def __init__(self, api: Api, own_ids: Collection[str], terms: ApplyTerms) -> None:
+        self._api = api
+        self._own_ids = own_ids
+        self._terms = terms
+        self._gone: set[str] = set()
+
+    def of(self, found: sets.Found) -> Iterator[tuple[sets.Found, bool, str]]:
+        """It, and then the claims that it made: whether each went, and a line that says so. Raises Refused."""
+        api, is_dry = self._api, self._terms.dry_run
+        if not self._terms.delete_volumes:
+            check_keeps_volumes(api, found.live)
+        for each in (found, *_claims_of(api, found.live)):
+            if why := self._reason_to_keep(each):
+                yield each, False, f"{each} stays, {why}"
+                continue
+            if not is_dry:
+                api.delete(*each)
+            self._gone.add(sets.uid_of(each.live))
+            yield each, True, f"{each} deleted from {api.context or 'this cluster'}{' (dry run)' * is_dry}"
+
+    def _reason_to_keep(self, found: sets.Found) -> str:
+        api, metadata = self._api, found.live["metadata"]
+        if found.resource.kind in VOLUMES and not self._terms.delete_volumes:
+            return "with its data; --delete-volumes deletes it"
+        others = {} if is_workload(found.live) else sets.other_users(api, found.live, self._own_ids)
+        if others:
+            if not self._terms.dry_run:
+                api.patch(*found, {"metadata": {"labels": dict.fromkeys(sets.SET_PREFIX + e for e in self._own_ids)}})
+            return f"since it also came with {min(others.values())}"
+        if found.resource.kind != CLAIMS.kind:
+            return ""
+        if owner := claimant_of(found.live):
+            return f"since it belongs to {owner}"
+        staying = (
+            e for e in sets.workloads_in(api, metadata["namespace"], labels="") if sets.uid_of(e) not in self._gone
+        )
+        return next((f"since {sets.name_of(e)} mounts it" for e in staying if metadata["name"] in claims_in(e)), "")
+
+
+def check_keeps_volumes(api: Api, workload: Json) -> None:
+    """Raises Refused if Kubernetes would delete volume claims with it."""
+    if any(_claims_of(api, workload)):
+        policy = workload["spec"].get("persistentVolumeClaimRetentionPolicy", {})
+        if policy.get("whenDeleted") == "Delete":
+            raise refused(Cause.CONFLICT, "its volume claims would go with it; use `orbit delete -f --delete-volumes`")
 
 
 def _claims_of(api: Api, live: Json) -> Iterator[sets.Found]:

@@ -10,32 +10,41 @@ from functools import reduce
 from typing import Any
 
 from orbit_api.client.kubernetes.adapter.api import MANAGER
-from orbit_api.client.kubernetes.adapter.sets import set_ids_of, was_applied
+from orbit_api.client.kubernetes.adapter.sets import was_applied
 from orbit_api.client.kubernetes.formats.object_sets import Json
 
-_HELM_RELEASE = "meta.helm.sh/release-name"
 _CLAIMS = {  # The annotations and labels by which tools say that an object is theirs.
-    _HELM_RELEASE: "Helm's release {}",
+    "meta.helm.sh/release-name": "Helm's release {}",
     "argocd.argoproj.io/tracking-id": "Argo CD ({})",
     "argocd.argoproj.io/instance": "Argo CD's application {}",
     "kustomize.toolkit.fluxcd.io/name": "Flux's Kustomization {}",
-    "app.kubernetes.io/managed-by": "{}",
 }
+_MANAGED_BY = {"app.kubernetes.io/managed-by": "{}"}
 _FILE_APPLIERS = ("kubectl", "helm", "before-first-apply", "argocd-controller", "kustomize-controller")
+_BY_HAND = ("kubectl-rollout", "kubectl-label", "kubectl-annotate")
 
 
-def other_owner(live: Json, written: Json) -> str:
-    """Who has it, if not Orbit. `written` is the file's object of that name."""
+def other_owner(live: Json) -> str:
+    """Who has it, if not Orbit. What Orbit has applied goes to a tool that puts its own mark on it."""
     metadata = live["metadata"]
     marks = metadata.get("labels", {}) | metadata.get("annotations", {})
-    went_to_helm = _HELM_RELEASE in marks and _HELM_RELEASE not in (written["metadata"].get("annotations") or ())
-    if (set_ids_of(live) or was_applied(live)) and not went_to_helm:
+    if was_applied(live) and not claimant_of(live):
         return ""
     owners = [f"the {each['kind']} {each['name']}" for each in metadata.get("ownerReferences", ())]
-    owners += (text.format(marks[key]) for key, text in _CLAIMS.items() if marks.get(key))
+    owners += (text.format(marks[key]) for key, text in (_CLAIMS | _MANAGED_BY).items() if marks.get(key))
     managers = (each["manager"] for each in metadata.get("managedFields", ()) if not each.get("subresource"))
     owners += ("kubectl" if each.startswith("kubectl") else each for each in managers)
     return owners[0] if owners else "someone else"
+
+
+def claimant_of(live: Json) -> str:
+    """The tool whose mark it has, unless that came from Orbit's own file."""
+    marks = live["metadata"].get("labels", {}) | live["metadata"].get("annotations", {})
+    own = _union(each.get("fieldsV1", {}) for each in _entries(live, adopts=False)[0]).get("f:metadata", {})
+    own = own.get("f:labels", {}) | own.get("f:annotations", {})
+    return next(
+        (text.format(marks[key]) for key, text in _CLAIMS.items() if key in marks and f"f:{key}" not in own), ""
+    )
 
 
 def takeover(live: Json, api_version: str, *, adopts: bool) -> Json | None:
@@ -46,7 +55,7 @@ def takeover(live: Json, api_version: str, *, adopts: bool) -> Json | None:
     own = {"manager": MANAGER, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"}
     metadata = {"resourceVersion": live["metadata"]["resourceVersion"]}
     metadata["managedFields"] = [*kept, own | {"fieldsV1": _union(each.get("fieldsV1", {}) for each in taken)}]
-    return {"metadata": metadata | ({"annotations": {_HELM_RELEASE: None}} if adopts else {})}
+    return {"metadata": metadata | dict.fromkeys(("labels", "annotations") * adopts, dict.fromkeys(_CLAIMS))}
 
 
 def after_takeover(tried: Json, *, adopts: bool) -> Json:
@@ -58,12 +67,12 @@ def after_takeover(tried: Json, *, adopts: bool) -> Json:
 
 
 def _entries(live: Json, *, adopts: bool) -> tuple[list[Json], list[Json]]:
-    """Those that Orbit takes, and the rest. What a controller, `kubectl scale` or `kubectl rollout` has set stays."""
+    """Those that Orbit takes, and the rest. What a controller, `kubectl scale` or one of _BY_HAND has set stays."""
     taken, kept = list[Json](), list[Json]()
     for each in live["metadata"].get("managedFields", ()):
         name = each["manager"]
         is_orbits = name.partition("-")[0] == MANAGER and each["operation"] == "Apply"
-        is_adopted = adopts and name.startswith(_FILE_APPLIERS) and name != "kubectl-rollout"
+        is_adopted = adopts and name.startswith(_FILE_APPLIERS) and name not in _BY_HAND
         (taken if (is_orbits or is_adopted) and not each.get("subresource") else kept).append(each)
     return taken, kept
 

@@ -1,7 +1,8 @@
 """The marks by which the objects of one file, a set, are found again.
 
 Each has the label SET_PREFIX + the set's id, and an object that several files share has that of each. A workload also
-lists the kinds and namespaces of its set. A namespace's ConfigMap `orbit-kinds` lists its workloads' custom kinds.
+lists the kinds and namespaces of its set, and the set's workloads that have left its file. A namespace's ConfigMap
+`orbit-kinds` lists its workloads' custom kinds.
 """
 
 import json
@@ -16,6 +17,7 @@ from orbit_api.primitives.errors import OrbitError
 WORKLOAD_LABEL = "orbit/set"
 SET_PREFIX = "set.orbit/"
 MEMBERS_ANNOTATION = "orbit/members"
+LEFT_ANNOTATION = "orbit/left"
 USER_ANNOTATION = "orbit/user"
 REQUEST_ANNOTATION = "orbit/request"
 DIGEST_ANNOTATION = "orbit/digest"
@@ -39,6 +41,10 @@ class Found(NamedTuple):
 def name_of(each: Json) -> str:
     metadata = each["metadata"]
     return f"{each['kind']} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}"
+
+
+def uid_of(live: Json) -> str:
+    return str(live["metadata"]["uid"])
 
 
 def find(api: Api, each: Json) -> Found | None:
@@ -100,16 +106,20 @@ def other_users(api: Api, live: Json, own_ids: Collection[str]) -> dict[str, str
     return dict.fromkeys(ids, "another file")  # The user may not look.
 
 
-def members(api: Api, set_id: str, places: Iterable[Place]) -> Iterator[Found]:
-    """A controller, or a person with kubectl, may have copied the label to an object that Orbit never applied."""
-    seen = set()
-    for api_version, kind, namespace in places:
-        with suppress(Forbidden):
-            resource = api.resource_of(api_version, kind)
-            for each in api.list(resource, namespace, SET_PREFIX + set_id) if resource else ():
-                if resource and _stands_alone(each) and was_applied(each) and each["metadata"]["uid"] not in seen:
-                    seen.add(each["metadata"]["uid"])
-                    yield Found(resource, each)
+def members(api: Api, set_id: str, workloads: Iterable[Json]) -> tuple[list[Found], list[Place]]:
+    """In the places that the workloads list, and those of the places that the user may not read.
+
+    A controller, or a person with kubectl, may have copied the label to an object that Orbit never applied.
+    """
+    found, unread = dict[str, Found](), []
+    for place in sorted({place for each in workloads for place in _places_of(each)}):
+        try:
+            if resource := api.resource_of(*place[:2]):
+                listed = filter(_stands_alone, api.list(resource, place[2], SET_PREFIX + set_id))
+                found |= {uid_of(each): Found(resource, each) for each in listed if was_applied(each)}
+        except Forbidden:
+            unread.append(place)
+    return list(found.values()), unread
 
 
 def was_applied(live: Json) -> bool:
@@ -122,7 +132,11 @@ def place_of(each: Json) -> Place:
     return each["apiVersion"], each["kind"], each["metadata"].get("namespace", "")
 
 
-def places_of(workload: Json) -> list[Place]:
+def left_behind_by(workload: Json) -> set[str]:
+    return set(workload["metadata"].get("annotations", {}).get(LEFT_ANNOTATION, "").split())
+
+
+def _places_of(workload: Json) -> list[Place]:
     with suppress(ValueError, TypeError, KeyError):
         listed = json.loads(workload["metadata"]["annotations"][MEMBERS_ANNOTATION])
         return [(str(version), str(kind), str(namespace)) for version, kind, namespace in listed]

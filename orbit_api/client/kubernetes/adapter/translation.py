@@ -93,6 +93,8 @@ def workload_manifest(mission: Mission, *, expires: bool) -> Json:
         spec |= _rollout(module)
         return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
     job = _job(module) | _set(template=template, activeDeadlineSeconds=math.ceil(mission.deadline_s))
+    if module.requeue_if_lost:
+        job["podFailurePolicy"] = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
     if (schedule := mission.schedule) is None:
         job |= _set(ttlSecondsAfterFinished=_KEPT_S * expires)
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": job}

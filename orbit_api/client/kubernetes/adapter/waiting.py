@@ -7,7 +7,7 @@ from orbit_api.client.kubernetes.adapter.api import JOBS, PODS, Api
 from orbit_api.client.kubernetes.adapter.sets import USER_ANNOTATION
 from orbit_api.client.kubernetes.adapter.status import why_no_pod, why_unscheduled
 from orbit_api.client.kubernetes.formats.object_sets import Json
-from orbit_api.client.kubernetes.reporter.objects import read_pod, read_suspended_job
+from orbit_api.client.kubernetes.reporter.objects import read_job, read_pod
 from orbit_api.model.keys import MAIN
 from orbit_api.model.queue import QueuedWork
 from orbit_api.model.reasons import Why
@@ -27,7 +27,7 @@ def waiting_work(api: Api, namespace: str) -> Iterator[QueuedWork]:
         yield _row(position, name, owner, pods[0], requests, len(pods), why_unscheduled(pods[0]))
         position += len(pods)
     for job in sorted(jobs.values(), key=_turn):
-        if waiting := read_suspended_job(job):
+        if (waiting := read_job(job)).pods:
             yield _row(0, job["metadata"]["name"], job, job, waiting.pod.requests, waiting.pods, why_no_pod(job, ()))
 
 

@@ -77,7 +77,7 @@ class ObjectSet:
     @cached_property
     def claims(self) -> list[MissionKey]:
         """The namespace and name of each volume claim that it makes or mounts. Of a StatefulSet's, only the first."""
-        names = ((each, name) for each in self.objects for name in _claims_in(each))
+        names = ((each, name) for each in self.objects for name in claims_in(each))
         return list(dict.fromkeys(MissionKey(each["metadata"]["namespace"], name) for each, name in names))
 
     @property
@@ -126,7 +126,7 @@ def _checked(manifest: Manifest, placed: Manifest) -> Json:
     return {**value, "kind": value.get("kind") or manifest.kind, "metadata": metadata}
 
 
-def _claims_in(each: Json) -> Iterator[str]:
+def claims_in(each: Json) -> Iterator[str]:
     def mounted(value: Any) -> Iterator[str]:
         if isinstance(value, dict) and isinstance(value.get("claimName"), str):
             yield value["claimName"]
@@ -139,6 +139,10 @@ def _claims_in(each: Json) -> Iterator[str]:
     with suppress(KeyError, TypeError):
         for template in each["spec"]["volumeClaimTemplates"] if each["kind"] == "StatefulSet" else ():
             yield f"{template['metadata']['name']}-{each['metadata']['name']}-0"
+
+
+def identity_of(each: Json) -> tuple[str, str, str]:
+    return each["kind"], each["metadata"].get("namespace", ""), each["metadata"]["name"]
 
 
 def is_generated(each: Json) -> bool:

@@ -75,7 +75,9 @@ def read_pod(pod: Json) -> PodUsage | None:
     return PodUsage(namespace, sys.intern(node), _requests(spec, status), constraints, _limits(spec), judged)
 
 
-def read_suspended_job(job: Json) -> SuspendedJob | None:
+def read_job(job: Json) -> SuspendedJob:
+    """One that is not suspended has no pods to come, and tells only that its namespace has work."""
+    namespace = sys.intern(job["metadata"]["namespace"])
     spec, status = job["spec"], job.get("status", {})
     verdicts = (each for each in status.get("conditions") or () if each["type"] in ("Complete", "Failed"))
     if (
@@ -83,15 +85,15 @@ def read_suspended_job(job: Json) -> SuspendedJob | None:
         or "deletionTimestamp" in job["metadata"]
         or any(e["status"] == "True" for e in verdicts)
     ):
-        return None
+        return SuspendedJob(PodUsage(namespace, "", Resources(), None, Resources()), 0)
     parallelism = spec.get("parallelism", 1)
     count = min(parallelism, spec.get("completions", parallelism) - status.get("succeeded", 0))
     pod = copy.deepcopy(spec["template"]["spec"])
     for container in (*pod["containers"], *pod.get("initContainers", ())):  # The server does this only for a pod.
         resources = container.setdefault("resources", {})
         resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
-    usage = PodUsage(sys.intern(job["metadata"]["namespace"]), "", _requests(pod, {}), None, _limits(pod))
-    return SuspendedJob(usage, count) if count > 0 else None
+    usage = PodUsage(namespace, "", _requests(pod, {}), None, _limits(pod))
+    return SuspendedJob(usage, max(count, 0))
 
 
 def read_node(node: Json, more_labels: Mapping[str, str] = Labels()) -> KubeNode | None:

@@ -16,11 +16,12 @@ from orbit_api.client.kubernetes.reporter.arrivals import Arrivals
 from orbit_api.client.kubernetes.reporter.inventory import Objects, inventory_of
 from orbit_api.client.kubernetes.reporter.objects import (
     Json,
+    SuspendedJob,
+    read_job,
     read_limit_range,
     read_node,
     read_pod,
     read_quota,
-    read_suspended_job,
 )
 from orbit_api.client.kubernetes.reporter.pools import NodePool
 from orbit_api.client.kubernetes.reporter.reflector import Reflector
@@ -81,11 +82,9 @@ class KubernetesSource:
         self._jobs = Reflector(
             api,
             "jobs",
-            read_suspended_job,
+            read_job,
             api_path="apis/batch/v1",
-            on_new=lambda waiting, job: arrivals.note(
-                waiting.pod, job["spec"]["template"], time.monotonic(), waiting.pods
-            ),
+            on_new=self._note_job,
         )
         self._quotas = Reflector(api, "resourcequotas", read_quota)
         self._ranges = Reflector(api, "limitranges", read_limit_range)
@@ -99,6 +98,10 @@ class KubernetesSource:
     @property
     def trouble(self) -> str:
         return next(filter(None, (each.trouble for each in self.reflectors)), "")
+
+    def _note_job(self, waiting: SuspendedJob, job: Json) -> None:
+        if waiting.pods:
+            self._arrivals.note(waiting.pod, job["spec"]["template"], time.monotonic(), waiting.pods)
 
     def loops(self) -> list[Coroutine[None, None, None]]:
         return [each.run() for each in self.reflectors]

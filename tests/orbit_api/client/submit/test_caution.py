@@ -16,7 +16,7 @@ def fleet(lab, write):
     """`gone` had work of the team ml when it fell silent."""
     plane = lab.plane("--stale-after", "1s", "--budgets", write("budgets.yaml", "teams: {tight: {cpu: 10}}"))
     lab.up, lab.gone = (lab.constellation(name, "--fleet", plane.address, cpu=16) for name in ("up", "gone"))
-    lab.client(lab.gone).apply([mission("other", team="ml")])
+    lab.client(lab.gone).apply([mission("idle", replicas=0, team="idle"), mission("other", team="ml")])
     lab.reader, lab.at, lab.the_plane = lab.fleet(plane), ("--fleet", plane.address), plane
     wait_for(lambda: lab.reader.consumption("ml") and len(lab.reader.constellations().constellations) == 2, "reports")
     lab.gone.kill()
@@ -34,6 +34,7 @@ def submit(lab, objects, team, *flags, code=0):
 def test_a_named_job_waits_for_a_silent_cluster_that_had_its_teams_work_or_is_in_the_users_list(fleet):
     job, own = [kube_job("train")], ("--constellation", f"{fleet.up.address},{fleet.gone.address}")
     assert "--forget" in submit(fleet, job, "ml", *fleet.at, code=1).stderr
+    assert "--forget" in submit(fleet, job, "idle", *fleet.at, code=1).stderr
     assert "--forget" in submit(fleet, job, "web", *own, code=1).stderr
     assert "--forget" in fleet.orbit("run", "--name", "train", "--team", "ml", *fleet.at, "true", code=125).stderr
     assert not fleet.client(fleet.up).snapshot().missions
@@ -50,6 +51,8 @@ def test_an_update_of_a_service_fails_if_a_silent_cluster_may_have_a_copy(fleet)
         submit(fleet, [deployment("web")], team, *fleet.at)
         said = submit(fleet, [deployment("web", image="app:2")], team, *fleet.at, code=code)
         assert ("-> up (changed)" in said.stdout, "was not updated" in said.stderr) == (True, bool(code))
+        said = fleet.orbit("delete", "-f", "-", "--team", team, *fleet.at, stdin=file_of(deployment("web")), code=code)
+        assert ("deleted from up" in said.stdout, "was not deleted" in said.stderr) == (True, bool(code))
 
 
 def test_an_empty_listing_and_any_total_fail_while_a_cluster_is_silent(fleet):

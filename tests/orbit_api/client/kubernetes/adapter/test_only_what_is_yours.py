@@ -7,6 +7,7 @@ import random
 
 import pytest
 
+from orbit_cli.demo.processes import wait_for
 from tests.harness.lab import ROOT
 from tests.harness.manifests import an_object, claim, deployment, file_of, kube_job, service
 
@@ -84,6 +85,82 @@ def test_adopting_takes_over_kubectls_fields(team, how):
     assert team.get("deployment/api")["spec"]["template"]["spec"]["containers"][0]["env"] == [
         {"name": "KEPT", "value": "2"}
     ]
+
+
+@pytest.mark.parametrize(
+    "mark", [("annotate", "meta.helm.sh/release-name=shop"), ("label", "kustomize.toolkit.fluxcd.io/name=shop")]
+)
+def test_what_another_tool_has_taken_is_neither_changed_nor_pruned(team, mark):
+    both = [deployment("web"), an_object("Secret", "db")]
+    team.submit(both)
+    team.kubectl(mark[0], "secret/db", mark[1])
+    assert " shop" in team.submit(both, code=1).stderr
+    team.submit(both[:1], "--prune")
+    assert team.names() == ["Deployment/web", "Secret/db"]
+    team.submit(both, "--adopt")
+    team.submit(both[:1], "--prune")
+    assert team.names() == ["Deployment/web"]
+
+
+def test_a_copy_that_kept_orbits_labels_is_not_orbits_and_adopting_it_keeps_an_admins_label(team):
+    team.submit([deployment("web")])
+    team.apply([deployment("copy", metadata={"labels": team.get("deployment/web")["metadata"]["labels"]})])
+    team.kubectl("label", "deployment/copy", "audited=yes")
+    assert "belongs to kubectl" in team.submit([deployment("copy")], code=1).stderr
+    team.submit([deployment("copy")], "--adopt")
+    assert team.get("deployment/copy")["metadata"]["labels"]["audited"] == "yes"
+
+
+def test_a_file_that_is_split_loses_nothing(team, write):
+    web, worker, data, shared = deployment("web"), deployment("worker"), claim("data"), an_object("Secret", "shared")
+    team.submit([web, worker, data, shared])
+    everything, uid = team.names(), team.get("deployment/worker")["metadata"]["uid"]
+    files = "-f", write("web.yaml", file_of(web, shared)), "-f", write("worker.yaml", file_of(worker, data))
+    team.orbit("submit", *files, "--prune", "--delete-volumes")
+    for each in ([web, shared], [worker, data, shared]):
+        team.submit(each, "--prune", "--delete-volumes")
+    assert (team.names(), team.get("deployment/worker")["metadata"]["uid"]) == (everything, uid)
+    team.delete([worker, data, shared], "--delete-volumes")
+    assert team.names() == ["Deployment/web", "Secret/shared"]
+
+
+def test_a_workload_that_moves_to_another_file_takes_nothing_with_it(team):
+    team.submit([deployment("x"), deployment("a"), service("a")])
+    team.submit([deployment("b")])
+    for _ in range(2):
+        team.submit([deployment("x"), deployment("b")], "--prune")
+    team.submit([deployment("a"), service("a")], "--prune")
+    assert team.names() == ["Deployment/a", "Deployment/b", "Deployment/x", "Service/a"]
+
+
+def test_what_stays_of_a_file_keeps_what_it_may_need(team):
+    team.submit([deployment("web"), deployment("worker"), an_object("Secret", "shared")])
+    assert "also came with" in team.delete([deployment("worker"), an_object("Secret", "shared")]).stderr
+    assert team.names() == ["Deployment/web", "Secret/shared"]
+
+
+def test_a_stateful_sets_claims_go_only_with_the_flag_and_only_if_no_one_else_has_them(team):
+    db = deployment("db", 0) | {"kind": "StatefulSet"}
+    db["spec"] |= {"serviceName": "db", "volumeClaimTemplates": [claim("d")]}
+    db["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": "Delete"}
+    team.submit([deployment("db", 0)])
+    assert "Deployment" in team.submit([db], "--prune").stderr
+    own = {"labels": {"app": "db"}}
+    team.apply([claim("d-db-0", own), claim("d-db-1", HELM | own), claim("d-db-2", own)])
+    team.submit([deployment("reader", 0, claim="d-db-2")])
+    assert "would go with it" in team.delete([db], code=1).stderr
+    assert "would go with it" in team.orbit("delete", "mission", "db", code=1).stderr
+    team.delete([db], "--delete-volumes")
+    assert team.names() == ["Deployment/reader", "PersistentVolumeClaim/d-db-1", "PersistentVolumeClaim/d-db-2"]
+
+
+def test_a_cluster_where_a_teams_only_job_has_ended_is_still_known_to_have_its_work(team, mixed):
+    team.submit([kube_job("done", spec={"completions": 0})])
+    idle = wait_for(lambda: mixed.client.consumption(team.name, with_idle=True), "a report")
+    assert ([each.constellation for each in idle[0].constellations], mixed.client.consumption(team.name)) == (
+        ["west"],
+        (),
+    )
 
 
 def test_what_the_release_applied_is_still_orbits_and_loses_what_leaves_the_file(team):
