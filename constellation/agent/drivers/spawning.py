@@ -124,8 +124,10 @@ class Spawner:
         found = []
         for pid in pids:
             with suppress(psutil.Error):
-                found.append(psutil.Process(pid))
-        return found
+                (process := psutil.Process(pid)).create_time()  # Which it then remembers.
+                found.append(process)
+        # Parents first: a shell that saw its child die before it was signalled would run its next command.
+        return sorted(found, key=lambda each: (each.create_time(), each.pid))
 
     def _note_end(self, pid: int, code: int, cpu_s: float) -> None:
         self._reaped_cpu_s += cpu_s
