@@ -117,6 +117,11 @@ class Roll:
         old = [each for each in replicas.old if each.key not in failed]
         # Those count as serving even when unready, or a fault that they share would sweep them all away.
         most = len(old) + replicas.available - max(replicas.wanted - unavailable, 0)
+        if replicas.is_rolling:  # The budget is spent only to make room for a new one, which may never get ready.
+            untried = self._surge(replicas, set()) + unavailable - len(replicas.unavailable)
+            to_make = max(min(replicas.wanted - len(replicas.new), untried), 0)
+            beyond = max(len(old) + replicas.available - replicas.wanted, 0)
+            most = min(most, beyond + to_make + stuck + len(replicas.drained))
         is_recreated = replicas.is_rolling and module.rollout.recreates
         spare = min((each.spare for each in disruptions.shared_budgets(self.key, module)), default=most)
         going = list(failed.values())

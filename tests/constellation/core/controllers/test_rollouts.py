@@ -51,6 +51,24 @@ def test_a_broken_version_stops_the_rollout_and_going_back_restarts_nothing_that
     assert survivors < {order.run_id for order in cluster.all_orders()}
 
 
+@pytest.mark.parametrize("unavailable", ["0", "25%", "1", "50%"])
+@pytest.mark.parametrize("surge", ["0", "25%"])
+@pytest.mark.parametrize("sizes", [(2, 1), (1,), (3, 2, 1), (6, 1)])
+def test_scaling_down_in_a_stuck_rollout_removes_what_serves_last(sizes, surge, unavailable):
+    cluster = serving(web("v1", 4, surge, unavailable))
+    cluster.seen = never_ready("v2")
+    cluster.put(web("v2", 4, surge, unavailable))
+    cluster.run_for(10)
+    for replicas in sizes:
+        before = versions(cluster)["v1"]
+        cluster.put(web("v2", replicas, surge, unavailable))
+        cluster.run_for(10)
+        assert versions(cluster)["v1"] == min(before, replicas)
+    cluster.seen = never_ready("v1")
+    cluster.run_for(10)
+    assert versions(cluster) == {"v2": 1}
+
+
 def test_a_version_that_never_worked_can_be_replaced():
     cluster = PretendCluster()
     cluster.seen = never_ready("v1")
