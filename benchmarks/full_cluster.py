@@ -95,7 +95,7 @@ class FullCluster(Load):
         return Cost(sum(steps_ms), max(steps_ms))
 
     def listing_cost(self) -> Cost:
-        began_ms, forecast = _timed_ms(lambda: Forecast(self.cluster.scheduler, self.cluster.backlog, QueueFilter()))
+        began_ms, forecast = _timed_ms(lambda: Forecast(self.cluster.scheduler, QueueFilter()))
         steps_ms, last_s = [began_ms], time.thread_time()
         for _ in forecast.rows() if isinstance(forecast, Forecast) else ():
             steps_ms.append((time.thread_time() - last_s) * 1000)

@@ -31,7 +31,6 @@ from constellation.core.ledger.quota import check_quota
 from constellation.core.ledger.versions import RestartService, Undo
 from constellation.core.moves import Moves
 from constellation.core.observations import Observations
-from constellation.core.scheduler.backlog import Backlog
 from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY, POLICIES
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S, Scheduler
@@ -68,7 +67,7 @@ class Cluster:
         self.state = self.ledger.state
         self.advance(now_s)
         self.scheduler = Scheduler(self.ledger, POLICIES[policy](), order, reserve_after_s)
-        self.backlog = Backlog(self.ledger)
+        self.backlog = self.scheduler.backlog
         self.moves = Moves(self.ledger, self.scheduler, identity, has_journal=has_journal)
         self.intents = SettledIntents()
         self.timing = timing

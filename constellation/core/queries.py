@@ -149,7 +149,7 @@ def reasons_of(cluster: Cluster, missions: Iterable[MissionKey]) -> Iterator[Why
 def queue_rows(cluster: Cluster, wanted: QueueFilter) -> Iterator[QueuedWork | None]:
     """The scheduler's queue, and then the Missions that have no capsules yet. None marks a point at which to pause."""
     state, sent = cluster.state, 0
-    for row in Forecast(cluster.scheduler, cluster.backlog, wanted).rows():
+    for row in Forecast(cluster.scheduler, wanted).rows():
         sent += row is not None
         yield row
     for admitted in filter(None, map(state.missions.get, list(cluster.starts.deferred))):

@@ -72,8 +72,6 @@ class Draft:
                 if not self._seat(part, np.round(wanted, 6) * _WANTED_COST if considerate else wanted, rescore):
                     self.stuck = part
                     return
-        if self.preemption:
-            self.preemption.spare(self.rooms)
 
     def _need_of(self, part: Part) -> Floats:
         copies = part.copies(self.rooms)

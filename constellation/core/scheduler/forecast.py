@@ -6,20 +6,17 @@ a copy of the entries, and pauses between them. Reasons are those of the moment 
 
 import itertools
 import math
-from bisect import insort
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from constellation.core.ledger.capsules import new_capsule
-from constellation.core.scheduler.backlog import Backlog
-from constellation.core.scheduler.queue.line import Line, PlaceInLine
+from constellation.core.scheduler.estimates import Estimates, Waiting
+from constellation.core.scheduler.queue.line import Line
 from constellation.core.scheduler.queue.order import Ranker
 from constellation.core.scheduler.queue.shares import Shares
-from constellation.core.scheduler.queue.subqueue import QueueEntry, SortKey, SubQueue
+from constellation.core.scheduler.queue.subqueue import PlaceInLine, QueueEntry, SortKey, SubQueue
 from constellation.core.scheduler.reasons import Reasons
-from constellation.core.scheduler.reservations.timeline import Timeline
-from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.scheduler import Scheduler
 from constellation.core.scheduler.work import Account, Replica, Work, limit_of
 from orbit_api.model.queue import QueuedWork
@@ -45,24 +42,24 @@ class QueueFilter:
 
 
 class Forecast:
-    def __init__(self, scheduler: Scheduler, backlog: Backlog, wanted: QueueFilter) -> None:
+    def __init__(self, scheduler: Scheduler, wanted: QueueFilter) -> None:
         state = scheduler.ledger.state
         self._scheduler = scheduler
         self._wanted = wanted
         self._now_s = state.now_s
         self._entries = list(scheduler.queue.entries.values())
-        self._jobs = list(backlog.jobs.items())
+        self._jobs = list(scheduler.backlog.jobs.items())
         self._reasons = Reasons(scheduler)
         self._shares, self._users = Shares(scheduler.ledger), scheduler.users.copy()
         self._order = Ranker(scheduler.order, state, self._shares, self._users)
         self._reservations = {each.work.sets[0].capsules[0].key: each for each in scheduler.reservations}
-        self._timeline = Timeline(Rooms.of(scheduler.table), scheduler.running.by_time_limit())
-        self._layout = self._table_layout()
-        self._estimates_left = MOST_ESTIMATED if scheduler.running.with_limits else 0
+        self._promoted = set(scheduler.reservations.promoted)
+        self._estimates = Estimates(scheduler, self._now_s)
+        self._steps = self._estimates.steps()
+        self._layout, self._has_limits = self._table_layout(), bool(scheduler.running.with_limits)
         self._members: dict[SubQueue, list[QueueEntry]] = {}
         self._unstarted: dict[SubQueue, int] = {}  # Stand-ins for completions, with how many each stands for.
         self._hopeless: set[SubQueue] = set()
-        self._held: dict[tuple[str, str], list[tuple[float, int]]] = {}  # By team and resource: ends, and amounts.
 
     def rows(self) -> Iterator[QueuedWork | None]:
         """None marks a point at which the caller may pause."""
@@ -74,13 +71,17 @@ class Forecast:
             yield None
         for subqueue in self._members if left else ():
             candidates = self._candidates(subqueue)
-            (first := next(candidates)).rest = candidates
-            line.push(first)
+            (head := next(candidates)).rest = candidates
+            line.push(head)
             yield None
         position, sent, last, last_subqueue = 1, 0, None, None
-        while left and (candidate := line.pop()):
-            entry, count = candidate.entry, self._unstarted.get(candidate.entry.subqueue, 1)
-            start_s = self._pretend_start(candidate, count)
+        in_order, first = self._in_order(line), []
+        for each in itertools.islice(in_order, MOST_ESTIMATED):  # Later work bears on when earlier work starts.
+            first.append(each)
+            yield None
+        for entry, waiting in itertools.chain(first, in_order):
+            if not left:
+                break
             if self._wanted.passes(entry.admitted):
                 left, name = left - 1, entry.replica.capsule.mission
                 if last and (last_subqueue, last.mission, last.position + last.capsules) == (
@@ -94,8 +95,12 @@ class Forecast:
                     yield last
                     if (sent := sent + bool(last)) == self._wanted.limit > 0:
                         return
-                    last, last_subqueue = self._row(entry, position, start_s), entry.subqueue
-            position += count
+                    yield from self._estimating(waiting) if waiting else ()
+                    last, last_subqueue = (
+                        self._row(entry, position, waiting.start_s if waiting else None),
+                        entry.subqueue,
+                    )
+            position += self._unstarted.get(entry.subqueue, 1)
             yield None
         yield last
 
@@ -128,7 +133,7 @@ class Forecast:
         if subqueue.gang:
             total, limit_s = (work := self._work_of(members[0])).total, work.limit_s
         for entry in members[:1] if subqueue.gang else members:
-            rank = self._order.of_work(entry, total, limit_s, reserved)
+            rank = self._order.of_work(entry, total, limit_s, is_next=entry is members[0])
             yield PlaceInLine(entry, rank, total, reserved)
             reserved = None
 
@@ -136,60 +141,35 @@ class Forecast:
         together = self._members[entry.subqueue] if entry.subqueue.gang else [entry]
         return Work.of(entry.admitted, [each.replica for each in together])
 
-    def _pretend_start(self, candidate: PlaceInLine, count: int) -> float | None:
-        """Returns when that would be, if limits allow an estimate."""
-        entry = candidate.entry
-        if entry.subqueue in self._hopeless:
-            return None
-        start_s = (
-            self._estimate(entry, count) if self._estimates_left and self._layout == self._table_layout() else None
-        )
-        if entry.subqueue not in self._unstarted:  # Those take the place of capsules that count already.
-            self._shares.pretend_started(entry.subqueue.account.team, candidate.total)
-        self._users.note_start(entry.subqueue.account, self._now_s)
-        return start_s
+    def _in_order(self, line: Line) -> Iterator[tuple[QueueEntry, Waiting | None]]:
+        """The first of them with what their estimates are made from."""
+        for position, candidate in enumerate(iter(line.pop, None)):
+            subqueue, waiting = (entry := candidate.entry).subqueue, None
+            if subqueue not in self._hopeless:
+                if position < MOST_ESTIMATED and self._has_limits and self._layout == self._table_layout():
+                    self._estimates.add(waiting := self._waiting(entry))
+                if subqueue not in self._unstarted:  # Those take the place of capsules that count already.
+                    self._shares.pretend_started(subqueue.account.team, candidate.total)
+                self._users.note_start(subqueue.account)
+            yield entry, waiting
 
-    def _estimate(self, entry: QueueEntry, count: int) -> float | None:
-        self._estimates_left -= 1
-        work, module = self._work_of(entry), entry.replica.module
-        run_s = work.limit_s
-        if entry.subqueue in self._unstarted:  # They run in waves, the first once an earlier completion has ended.
+    def _waiting(self, entry: QueueEntry) -> Waiting:
+        work, (capsule, module) = self._work_of(entry), entry.replica
+        run_s, reservable_s = work.limit_s, entry.since_s + self._scheduler.reservations.wait_s
+        if count := self._unstarted.get(entry.subqueue):  # They run in waves, the first once an earlier one has ended.
             wave = min(module.replicas, count, self._array_wave(entry) if module.array else count)
             work, run_s = Work.of(entry.admitted, [entry.replica] * wave), limit_of(module) * math.ceil(count / wave)
-        if (not_before_s := max(self._not_before_s(entry), self._within_most_s(work))) == math.inf:
-            return None
-        reservation = self._reservations.get(entry.replica.capsule.key)
-        if reservation and reservation.is_timed:
-            start_s, seats = max(reservation.start_s, not_before_s), reservation.seats
-        elif slot := self._timeline.earliest(self._scheduler.parts.of(work), not_before_s):
-            start_s, seats = slot.start_s, slot.draft.seats
-        else:
-            return None
-        self._timeline.book(seats, start_s + run_s)
-        for name in self._shares.of(team := work.account.team).most.keys() & work.total.keys():
-            insort(self._held[team, name], (start_s + run_s, work.total[name]))
-        if entry.subqueue in self._unstarted:  # They will take their nodes from any reservation that is behind them.
-            taken = self._scheduler.table.mask_of([seat.column for seat in seats])
-            self._reservations = {key: r for key, r in self._reservations.items() if not (r.columns & taken).any()}
-        return start_s if start_s < math.inf else None
+        times_s = run_s, self._not_before_s(entry), reservable_s if work.limit_s == math.inf else -math.inf
+        return Waiting(work, entry.subqueue, *times_s, None if count else self._reservations.get(capsule.key))
+
+    def _estimating(self, waiting: Waiting) -> Iterator[None]:
+        while self._estimates.is_open(waiting) and self._layout == self._table_layout():
+            yield next(self._steps, None)
 
     def _array_wave(self, entry: QueueEntry) -> int:
         """An array need not fit all at once, so it is taken to go on with as many tasks as it runs now."""
         tasks = self._scheduler.ledger.state.tasks.get(entry.admitted.key)
         return max(tasks.placed.bit_count() if tasks else 0, 1)
-
-    def _within_most_s(self, work: Work) -> float:
-        """When enough of its team's work will have ended for it to stay within the team's most."""
-        team, start_s = work.account.team, self._now_s
-        for name in (most := self._shares.of(team).most).keys() & work.total.keys():
-            if (team, name) not in self._held:
-                self._held[team, name] = sorted(self._scheduler.running.held_by(team, name))
-            left = most[name] - work.total[name]
-            for end_s, amount in itertools.chain([(math.inf, 0)], reversed(self._held[team, name])):
-                if (left := left - amount) < 0:
-                    start_s = max(start_s, end_s)
-                    break
-        return start_s
 
     def _not_before_s(self, entry: QueueEntry) -> float:
         if entry.subqueue not in self._unstarted:
@@ -213,7 +193,7 @@ class Forecast:
             why, start_s = Why(Reason.CONCURRENCY_LIMIT, text), start_s if module.time_limit_s else None
         else:
             why = self._reasons.of(capsule)
-        limit_s = max(limit_of(each.replica.module) for each in together)
+        limit_s, own = max(limit_of(each.replica.module) for each in together), self._reservations.get(capsule.key)
         return QueuedWork(
             position=position,
             team=capsule.team,
@@ -228,7 +208,9 @@ class Forecast:
             reason=why.text,
             reason_code=why.code,
             estimated_start=_as_time(start_s),
-            reserved=capsule.key in self._reservations,
+            reserved=bool(
+                own and own.work in self._promoted and start_s and start_s <= max(own.start_s, self._now_s) < math.inf
+            ),
         )
 
     def _table_layout(self) -> object:

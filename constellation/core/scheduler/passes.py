@@ -12,8 +12,11 @@ import math
 import numpy as np
 
 from constellation.core.ledger.state import State
+from constellation.core.scheduler.backlog import Backlog
 from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
+from constellation.core.scheduler.parts import Parts
 from constellation.core.scheduler.queue.order import Ranker
+from constellation.core.scheduler.queue.promotions import Promotions
 from constellation.core.scheduler.queue.queue import Queue
 from constellation.core.scheduler.queue.shares import Shares
 from constellation.core.scheduler.queue.sieve import Sieve
@@ -33,11 +36,13 @@ class Passes:
         self,
         state: State,
         table: NodeTable,
+        parts: Parts,
         running: Running,
         order: Ranker,
         shares: Shares,
         users: Users,
         reservations: Reservations,
+        backlog: Backlog,
     ) -> None:
         self.queue = Queue(table, order)
         self._state = state
@@ -49,6 +54,9 @@ class Passes:
         self._reservations = reservations
         self._parked = self.queue.parked
         self._sieve = Sieve(table, self._parked, running, shares)
+        self._promotions = Promotions(table, parts, self._parked, self._sieve, running, shares)
+        self._backlog = backlog
+        reservations.promoted = self._promotions.subqueues
         self._holders: dict[Work, SubQueue] = {}  # Of a reservation.
         self._reservation_numbers = itertools.count()
         self._firsts: dict[str, SubQueue] = {}  # In line for their team's most.
@@ -107,7 +115,8 @@ class Passes:
             self._is_vacant |= work in self._holders
             self.release(subqueue, work)
 
-    def note_start(self) -> None:
+    def note_start(self, subqueue: SubQueue) -> None:
+        self._promotions.note_start(subqueue)
         self._has_started_work = True
 
     def prepare(self) -> bool:
@@ -152,6 +161,7 @@ class Passes:
 
     def release(self, subqueue: SubQueue, work: Work) -> None:
         """The work is about to start."""
+        self._is_vacant |= self._promotions.drop(work) and self._order.is_fair
         self._unreserve(subqueue, work)
         self._give_up_first(subqueue)
         self.is_due |= self._is_vacant  # Whatever is next in line must be reserved before anything is backfilled.
@@ -172,6 +182,8 @@ class Passes:
         if self._is_election:
             self._elected_s, self._is_vacant = self._state.now_s, False
             self._reservations.reopen_closed()
+            if self._order.is_fair:
+                self._promotions.promote_overdue(self._state.now_s, self._firsts.values())
         self._offer()
 
     def _calls_for_election(self) -> bool:
@@ -220,6 +232,8 @@ class Passes:
         offered = self._parked.live & self._parked.fields["woken"]
         if self._is_election:
             offered[self._reservable()] = True
+        unreserved = (each for work, each in self._promotions.subqueues.items() if not self._reservations.of(work))
+        holders += (each for each in unreserved if each.row is not None and not self._parked.fields["passed"][each.row])
         offered[[each.row for each in holders if each.row is not None]] = False
         self.queue.offer(holders, offered.nonzero()[0])
 
@@ -265,6 +279,8 @@ class Passes:
         self._holders[work] = subqueue
         if subqueue.reserved is None:
             subqueue.reserved = Reserved(next(self._reservation_numbers), self._users.turn(work.account))
+        if not self._order.is_fair and self._reservations.made[work].is_timed:
+            self._promotions.promote_if_oldest(subqueue, self._order, self._backlog, self._state)
         first = self._firsts.get(work.account.team)
         if self._shares.of(work.account.team).most and not (first and first.work() in self._reservations.made):
             self._make_first(subqueue)  # Or its own team's backfilling could leave it nodes that it may not use.

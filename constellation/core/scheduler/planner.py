@@ -69,15 +69,21 @@ class Planner:
         parts = self._parts.of(work)
         if not may_fit(parts, self._once_stopped(reach.rooms).with_least_of(fence.columns, fence.rooms, fence.rooms)):
             return None
+        rooms, chooser = self._once_stopped(fence.rooms, fence.columns), self._chooser(fence)
         draft = arrange(
-            parts,
-            self._once_stopped(fence.rooms, fence.columns),
-            self._chooser(fence),
-            lambda: Preemption(self._state, self._table, reach, fence.columns, work.count),
+            parts, rooms, chooser, lambda: Preemption(self._state, self._table, reach, fence.columns, work.count)
         )
         if draft.stuck or not draft.preemption:
             return None
-        return Bind(self._bind(draft.seats).placements, list(draft.preemption.victims.values()), preempts=True)
+
+        def fits(rooms: Rooms) -> bool:
+            is_simple = len(parts) == 1 and len(parts[0].replicas.module.spread) < 2
+            return may_fit(parts, rooms) and (is_simple or not arrange(parts, rooms, chooser).stuck)
+
+        victims, needed = draft.preemption.victims, draft.preemption.spare(rooms := rooms.copy(), fits)
+        if len(needed) < len(victims) and not (again := arrange(parts, rooms, chooser)).stuck:
+            draft, victims = again, needed
+        return Bind(self._bind(draft.seats).placements, list(victims.values()), preempts=True)
 
     def why_not(self, work: Work, fence: Fence) -> Why:
         """Why `plan` would find no place, if it would not. Unlike planning, this writes to nothing."""

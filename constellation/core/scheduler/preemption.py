@@ -3,7 +3,7 @@
 Services' budgets are weighed, and stop nothing. A firm one counts for more than priority, and any other for less.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from constellation.core.scheduler.rooms import Rooms
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.records import Capsule
 from orbit_api.rules.fit import Demand, Room
-from orbit_api.rules.resources import PODS, Resources, add_to
+from orbit_api.rules.resources import GPU, PODS, Resources, add_to
 
 _CANDIDATES = 100  # The search stops at this many nodes that would do, over all replicas.
 _LEAST_CANDIDATES = 2  # For each replica.
@@ -34,12 +34,12 @@ class Unit(NamedTuple):
 class Reach(NamedTuple):
     """What some work may evict: the `rooms` if all of that went, and its `lowest` priority on each node.
 
-    `may_evict` is asked of one unit, with what its team is to lose already.
+    `may_evict` is asked of one unit, with what its team is to lose already, and the resources that its node lacks.
     """
 
     rooms: Rooms
     lowest: Ints
-    may_evict: Callable[[Unit, Mapping[str, int]], bool]
+    may_evict: Callable[[Unit, Mapping[str, int], Set[str]], bool]
 
 
 class _Option(NamedTuple):
@@ -90,18 +90,21 @@ class Preemption:
                 self._options.clear()
         return best
 
-    def spare(self, rooms: Rooms) -> None:
-        """Lets back each victim, or gang of them, for which there turns out to be room after all."""
+    def spare(self, rooms: Rooms, fits: Callable[[Rooms], bool]) -> dict[CapsuleKey, Capsule]:
+        """The victims that are needed, however the work is seated. It adds their room to `rooms`, those of before."""
+        needed = dict(self.victims)
+        for victim in needed.values():
+            self._move(victim, rooms, -1)
         for together in self._by_claim_to_stay(self.victims.values(), lambda _: 0, {}):
             for victim in together:
                 self._move(victim, rooms, 1)
-            columns = {self._table.columns[victim.node] for victim in together}
-            if any(rooms.is_overdrawn(column) for column in columns):
-                for victim in together:
+            is_spared = fits(rooms)
+            for victim in together:
+                if is_spared:
+                    del needed[victim.key]
+                else:
                     self._move(victim, rooms, -1)
-            else:
-                for victim in together:
-                    del self.victims[victim.key]
+        return needed
 
     def _option(self, column: int, rooms: Rooms, demand: Demand) -> _Option | None:
         if (known := self._options.get(column)) and known[0] is demand:
@@ -128,7 +131,9 @@ class Preemption:
         def size(capsule: Capsule) -> float:
             return sum(capsule.requests.get(name, 0) / n for name, n in demand.amounts.items() if name != PODS)
 
-        evictable = list(self._evictable(column))[::-1]
+        lacking = {name for name, amount in demand.amounts.items() if room.free_of(name) < amount}
+        lacking |= {GPU} if demand.gpu_count > sum(each >= demand.gpu_share for each in room.gpus) else set()
+        evictable = list(self._evictable(column, lacking))[::-1]
         for capsule in evictable:
             room = room.give_back(capsule.requests, capsule.gpus)
         if not room.fits(demand):
@@ -144,7 +149,7 @@ class Preemption:
                 victims += together
         return victims
 
-    def _evictable(self, column: int) -> Iterator[Capsule]:
+    def _evictable(self, column: int, lacking: Set[str]) -> Iterator[Capsule]:
         """The youngest first, as they are what took their team past its guarantee."""
         lost: dict[str, dict[str, int]] = {}
         goes: dict[CapsuleKey, bool] = {}  # By each unit's first capsule.
@@ -154,7 +159,7 @@ class Preemption:
             if capsule.team not in lost:
                 lost[capsule.team] = dict(self._lost.get(capsule.team, {}))
             if (first := (unit := self._unit(capsule)).capsules[0].key) not in goes:
-                goes[first] = self._reach.may_evict(unit, lost[capsule.team])
+                goes[first] = self._reach.may_evict(unit, lost[capsule.team], lacking)
                 add_to(lost[capsule.team], unit.amounts if goes[first] else {})
             if goes[first]:
                 yield capsule

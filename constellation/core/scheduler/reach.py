@@ -1,6 +1,6 @@
 """What work may evict: capsules of lower priority and, within its team's guarantee, what others have borrowed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.node_table import NodeTable
@@ -30,11 +30,13 @@ class Reaches:
         return self._latest[1]
 
     def _reach(self, priority: int, reclaimer: str | None) -> Reach | None:
-        def may_evict(unit: Unit, lost: Mapping[str, int]) -> bool:
+        def may_evict(unit: Unit, lost: Mapping[str, int], lacking: Set[str]) -> bool:
             admitted = self._state.missions[(capsule := unit.capsules[0]).mission_key]
             if admitted.priority != priority or reclaimer in (None, capsule.team):
                 return admitted.priority < priority
-            return not admitted.module_of(capsule).per_node and self._is_borrowed(unit, lost)
+            if admitted.module_of(capsule).per_node:
+                return False
+            return self._is_borrowed(unit, lost) or self._holds_unnamed(unit, lacking, reclaimer or "")
 
         rows = self._running.below(priority)
         if reclaimer is not None:
@@ -52,3 +54,12 @@ class Reaches:
             if over >= unit.amounts[name] or (over > 0 and self._running.placed_through(last, name) > amount):
                 return True
         return not guaranteed
+
+    def _holds_unnamed(self, unit: Unit, lacking: Set[str], reclaimer: str) -> bool:
+        """Whether it holds what the reclaimer is guaranteed and lacks, while nothing of its own guarantee is needed.
+
+        If that were, it could take its room back in turn, for ever.
+        """
+        needed = {name for name in lacking if unit.amounts.get(name)}
+        own, theirs = (self._shares.of(team).guaranteed for team in (unit.capsules[0].team, reclaimer))
+        return needed.isdisjoint(own) and not needed.isdisjoint(theirs)

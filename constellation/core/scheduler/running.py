@@ -107,7 +107,7 @@ class Running:
             by_team = {team: left[name] for team, left in guarantees_left.items() if name in left}
             left = np.where(rows.amounts[name] > 0, self._teams.array_of(by_team, np.nan)[fields["team"]], np.nan)
             covered |= left >= 0
-            beyond |= left < 0
+            beyond |= (rows.amounts[name] > 0) & ~(left >= 0)
         borrowed = (beyond | ~covered) & ~fields["per_node"]
         as_main: Mask = np.where(fields["main"] < 0, borrowed, borrowed[fields["main"]])
         return as_main & self.below(priority + 1)
@@ -137,6 +137,10 @@ class Running:
         rooms = Rooms.of(self._table).copy()
         self._releases(rows.nonzero()[0], self._rows.fields["end_s"]).give_back(rooms)
         return rooms
+
+    def rooms_at_last(self) -> Rooms:
+        """Once all that has a time limit has ended."""
+        return self.rooms_without(self._rows.live & (self._rows.fields["end_s"] < np.inf))
 
     def by_time_limit(self, at_once: Mask | None = None) -> Releases:
         """What time limits will free, the earliest first. The rows `at_once` count as having ended already."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from constellation.core.ledger.capsules import Bind, Placement, is_held, own_node
 from constellation.core.ledger.ledger import Entry, Ledger, LedgerFailed
+from constellation.core.scheduler.backlog import Backlog
 from constellation.core.scheduler.node_table import NodeTable
 from constellation.core.scheduler.parts import Parts
 from constellation.core.scheduler.passes import Passes
@@ -54,7 +55,10 @@ class Scheduler:
         self.reservations = Reservations(table, self.parts, self.running, self.shares, reserve_after_s)
         self._reaches = Reaches(state, table, self.running, self.shares)
         ranking = Ranker(order, state, self.shares, self.users)
-        self._passes = Passes(state, table, self.running, ranking, self.shares, self.users, self.reservations)
+        self.backlog = Backlog(ledger)
+        self._passes = Passes(
+            state, table, self.parts, self.running, ranking, self.shares, self.users, self.reservations, self.backlog
+        )
         self.queue = self._passes.queue
         self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
         self._lending_changed = False
@@ -166,8 +170,8 @@ class Scheduler:
             return 1
         work = subqueue.work()
         if is_due and (plan := self._plan(work)):
+            self._note_start(subqueue)
             self._passes.release(subqueue, work)
-            self._note_start(work.account)
             self._commit(plan)
             return most if plan.preempts else work.count + self._sifting_cost()
         if subqueue.row is None:
@@ -203,7 +207,7 @@ class Scheduler:
         finally:
             if count:
                 self.shares.pretend_started(subqueue.account.team, amounts, count)
-                self._note_start(subqueue.account)
+                self._note_start(subqueue)
                 self.queue.settle(subqueue)
                 self._passes.note_voided()
         return count
@@ -233,9 +237,10 @@ class Scheduler:
             self._passes.release(subqueue, subqueue.next_work)
         self.queue.set_aside(subqueue)
 
-    def _note_start(self, account: Account) -> None:
-        self.users.note_start(account, self._state.now_s)
-        self._passes.note_start()
+    def _note_start(self, subqueue: SubQueue) -> None:
+        subqueue.moved_s = self._state.now_s
+        self.users.note_start(subqueue.account)
+        self._passes.note_start(subqueue)
 
     def _commit_claimed(self) -> None:
         if self._claimed:
@@ -325,8 +330,10 @@ class Scheduler:
             end_s = self._note_running(capsule.key, capsule, admitted, module)
             if self.reservations and self.reservations.note_placed(capsule, demand, column, end_s):
                 self._passes.note_broken()
-            if self.shares.of(capsule.team).guaranteed and self.shares.is_overdrawn(capsule.team, demand.amounts):
-                self._lending_changed = True  # Its team may be able to spare older work now too.
+            if self.shares.of(team := capsule.team).guaranteed:
+                # Its team may be able to spare older work now too, and its reservation may no longer be guaranteed.
+                has_reservation = any(each.work.account.team == team for each in self.reservations)
+                self._lending_changed |= has_reservation or self.shares.is_overdrawn(team, demand.amounts)
 
     def _learn(self, capsule: Capsule, module: Module) -> None:
         if not own_node(capsule, module):

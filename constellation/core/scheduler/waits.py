@@ -5,6 +5,7 @@ import numpy as np
 from constellation.core.scheduler.backlog import Backlog
 from constellation.core.scheduler.queue.parked import TOTAL
 from constellation.core.scheduler.reservations.reservation import Fence
+from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.scheduler import Scheduler
 from orbit_api.rules.fit import Room
 from orbit_api.rules.resources import Resources
@@ -33,7 +34,7 @@ def waits_of(scheduler: Scheduler, backlog: Backlog) -> tuple[ResourceWait, ...]
 
 def unreserved_rooms(scheduler: Scheduler) -> dict[str, Room]:
     """For each reserved node, the room that is left to work of any length."""
-    table, fence = scheduler.table, Fence.of(scheduler.table, scheduler.reservations, np.inf)
+    table, fence = scheduler.table, Fence.of(Rooms.of(scheduler.table), scheduler.reservations, np.inf)
     rooms = {}
     for column in fence.columns.nonzero()[0].tolist():
         if node := table.nodes[column]:

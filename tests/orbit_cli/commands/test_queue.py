@@ -33,7 +33,7 @@ def test_the_queue_lists_work_in_order_with_reasons_and_estimates(full, lab):
         (2, "a", "ada", 80),
         (3, "b", "ada", 90),
     ]
-    assert [each["reserved"] for each in listed] == [True, False, False]
+    assert [each["reserved"] for each in listed] == [False] * 3
     assert all("short of cpu" in each["reason"] for each in listed)
     assert [each["position"] for each in lab.json("queue", *full.at, "--user", "ada", "--limit", 1)] == [2]
     assert full.orbit("queue").stdout.split()[:4] == ["POSITION", "NAME", "TEAM", "USER"]

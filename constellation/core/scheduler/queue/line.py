@@ -2,27 +2,14 @@
 
 import heapq
 import itertools
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
-from constellation.core.scheduler.queue.order import Rank, Ranker
-from constellation.core.scheduler.queue.subqueue import QueueEntry, Reserved
+from constellation.core.scheduler.queue.order import Ranker
+from constellation.core.scheduler.queue.subqueue import PlaceInLine, Rank
 from constellation.core.scheduler.work import Account
 
 K = TypeVar("K", bound=Hashable)
-
-
-@dataclass(eq=False, slots=True)
-class PlaceInLine:
-    """A place in the line. `rest` gives more of the same user's, in order. Each joins as the one before it leaves."""
-
-    entry: QueueEntry
-    rank: Rank
-    total: Mapping[str, int]
-    reserved: Reserved | None = None
-    rest: Iterator["PlaceInLine"] | None = None
-    withdrawn: bool = False
 
 
 class Line:

@@ -1,11 +1,10 @@
-"""Who goes next. Priority comes first, and then teams below their guarantee.
+"""Who goes next. Priority comes first, then teams below their guarantee, promoted work, and work tied to one node.
 
 After that, `fifo` is the order of arrival. `fair` decides at three levels:
 
-- among one user's work: that with a reservation, then overdue work by age, then by urgency;
+- among one user's work: that with a reservation, then by urgency;
 - among a team's users: whoever had their turn longest ago;
-- among teams: one that has long been passed over, then those that run less than their share, then overdue work, then
-  by urgency over the team's recent use.
+- among teams: those that run less than their share, then by urgency over the team's recent use.
 
 Urgency is the slowdown that the work would have if it started now, (wait + run) / run, divided by its size. The run
 time is a prediction. Nothing but this order rests on it.
@@ -15,7 +14,7 @@ import math
 from collections.abc import Mapping
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,11 +23,10 @@ from constellation.core.ledger.state import State
 from constellation.core.scheduler.node_table import Floats, Ints
 from constellation.core.scheduler.queue.parked import Parked
 from constellation.core.scheduler.queue.shares import Shares
-from constellation.core.scheduler.queue.subqueue import QueueEntry, Reserved, SortKey
+from constellation.core.scheduler.queue.subqueue import QueueEntry, Rank, Reserved
 from constellation.core.scheduler.queue.users import Users
 from constellation.core.scheduler.work import Account
 
-OVERDUE_S = 48 * 3600.0
 _SHORTEST_RUN_S = 10.0  # As in bounded slowdown.
 _UNLIMITED_RUN_S = 3600.0  # Work with no limit counts as one node for this long, so it keeps its order of arrival.
 _LEAST_USE = 0.01  # Of the mean over teams. It bounds the advantage of a team that has run nothing.
@@ -39,17 +37,6 @@ N = TypeVar("N", float, Floats)
 class QueueOrder(StrEnum):
     FAIR = "fair"
     FIFO = "fifo"
-
-
-class Rank(NamedTuple):
-    """The order among one user's work. Lower goes first."""
-
-    minus_priority: int
-    can_move: bool
-    reservation: float  # Its number, or infinite for none.
-    is_in_time: bool
-    lateness: float  # Minus its urgency or, once it is overdue, the time at which it came.
-    arrival: SortKey
 
 
 class Ranker:
@@ -72,21 +59,23 @@ class Ranker:
     def size_of(self, total: Mapping[str, int]) -> float:
         return self._state.dominant_share(total) or 1.0
 
-    def of_work(self, entry: QueueEntry, total: Mapping[str, int], limit_s: float, reserved: Reserved | None) -> Rank:
-        minus_priority, can_move, arrival = entry.sort_key.minus_priority, entry.sort_key.can_move, entry.sort_key
+    def of_work(self, entry: QueueEntry, total: Mapping[str, int], limit_s: float, *, is_next: bool = True) -> Rank:
+        """Only its subqueue's next work has that one's reservation and promotion."""
+        arrival, subqueue = entry.sort_key, entry.subqueue
+        tier = arrival.minus_priority, subqueue.promotion if is_next else math.inf, arrival.can_move
         if not self.is_fair:
-            return Rank(minus_priority, can_move, math.inf, True, 0.0, arrival)
-        wait_s, number = max(self.now_s - entry.since_s, 0.0), reserved.number if reserved else math.inf
-        if wait_s > OVERDUE_S or (reserved and limit_s == math.inf):  # The latter has waited `--reserve-after`.
-            return Rank(minus_priority, can_move, number, False, entry.since_s, arrival)
+            return Rank(*tier, math.inf, True, 0.0, arrival)
+        number = subqueue.reserved.number if subqueue.reserved and is_next else math.inf
+        if number < math.inf and limit_s == math.inf:  # It has waited `--reserve-after`.
+            return Rank(*tier, number, False, entry.since_s, arrival)
         run_s, size = _UNLIMITED_RUN_S, self._node_share
         if limit_s < math.inf:
-            run_s = max(min(self._users.typical_run_s(entry.subqueue.account), limit_s), _SHORTEST_RUN_S)
+            run_s = max(min(self._users.typical_run_s(subqueue.account), limit_s), _SHORTEST_RUN_S)
             size = self.size_of(total)
-        return Rank(minus_priority, can_move, number, True, -_urgency(wait_s, run_s, size), arrival)
+        return Rank(*tier, number, True, -_urgency(max(self.now_s - entry.since_s, 0.0), run_s, size), arrival)
 
     def of_rows(self, parked: Parked, rows: Ints) -> list[NDArray[Any]]:
-        """`of_work` for parked work without reservations, as arrays, the weightiest first."""
+        """`of_work` for parked work without reservations or promotions, as arrays, the weightiest first."""
         fields = parked.fields
         keys = [-fields["priority"][rows], fields["can_move"][rows]]
         if self.is_fair:
@@ -96,14 +85,13 @@ class Ranker:
             limited, wait_s = limit_s < np.inf, np.maximum(self.now_s - since_s, 0.0)
             run_s = np.where(limited, np.maximum(np.minimum(typical_s, limit_s), _SHORTEST_RUN_S), _UNLIMITED_RUN_S)
             size = np.where(limited, parked.sizes(rows, self._state.capacity), self._node_share)
-            in_time = wait_s <= OVERDUE_S
-            keys += [in_time, np.where(in_time, -_urgency(wait_s, run_s, size), since_s)]
+            keys.append(-_urgency(wait_s, run_s, size))
         return [*keys, fields["batch"][rows], fields["within_batch"][rows], fields["arrival"][rows]]
 
     def of_user(self, account: Account, first: Rank, reserved: Reserved | None) -> tuple[object, ...]:
         """A user whose work has a reservation keeps that turn, whatever else of theirs is backfilled meanwhile."""
         turn = reserved.turn if reserved else self._users.turn(account)
-        return first.minus_priority, first.can_move, turn if self.is_fair else 0, first.arrival
+        return first.minus_priority, first.promotion, first.can_move, turn if self.is_fair else 0, first.arrival
 
     def of_users_rows(self, parked: Parked, rows: Ints) -> list[NDArray[Any]]:
         """`of_user` for users whose first work is in these rows."""
@@ -121,14 +109,13 @@ class Ranker:
 
     def of_team(self, team: str, first: Rank, total: Mapping[str, int]) -> tuple[object, ...]:
         shares = self._shares
-        tier = first.minus_priority, first.can_move, not shares.is_guaranteed(team, total)
+        tier = first.minus_priority, not shares.is_guaranteed(team, total), first.promotion, first.can_move
         if not self.is_fair:
             return *tier, first.arrival
         weights, mean_use = self._totals
         has_its_share = shares.running_share(team) * weights >= shares.of(team).weight * (1 - 1e-9)
-        is_starved = not first.is_in_time and self.now_s - self._users.passed_over_s(team) > OVERDUE_S
         use = _LEAST_USE + shares.weighted_use(team) / mean_use if first.is_in_time else 1
-        return *tier, not is_starved, has_its_share, first.is_in_time, first.lateness / use, first.arrival
+        return *tier, has_its_share, first.is_in_time, first.lateness / use, first.arrival
 
     @cached_property
     def _totals(self) -> tuple[float, float]:

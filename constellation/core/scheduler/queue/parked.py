@@ -40,13 +40,14 @@ class Parked:
     passed: this pass has reached it. never: it cannot start with these nodes and shares.
     judged: `never` has been worked out since those last changed; until then it is false.
     untimed: time limits give it no start. reservable_s: when it may first have a reservation.
+    stuck_s: since when it has waited and none of its subqueue has started.
     """
 
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         self._rows = RowTable(
             np.float64,
-            **dict.fromkeys(("since_s", "limit_s", "within_batch", "reservable_s"), float),
+            **dict.fromkeys(("since_s", "stuck_s", "limit_s", "within_batch", "reservable_s"), float),
             **dict.fromkeys(("priority", "batch", "arrival", "team", "account", "filter", "count"), int),
             **dict.fromkeys(("can_move", "preempts", "gang", "never", "judged"), bool),
             **dict.fromkeys(("woken", "anywhere", "passed", "untimed"), bool),
@@ -83,7 +84,7 @@ class Parked:
         amounts = {(LEAST, name): min(each.get(name, 0) for each in measures) for name in measures[0]}
         subqueue.row = self._rows.add(
             (
-                *(head.since_s, work.limit_s, key.within_batch, reservable_s),
+                *(head.since_s, max(head.since_s, subqueue.moved_s), work.limit_s, key.within_batch, reservable_s),
                 *(work.priority, key.batch, key.arrival, *numbers, self._filter_for(filter_key, parts, work.gang), 0),
                 *(key.can_move, work.preempts, work.count > 1, never, True, False, False, True, False),
             ),

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from constellation.core.ledger.capsules import is_held, own_node
 from constellation.core.scheduler.node_table import Ints, NodeTable
-from constellation.core.scheduler.queue.line import Line, PlaceInLine
-from constellation.core.scheduler.queue.order import Rank, Ranker
+from constellation.core.scheduler.queue.line import Line
+from constellation.core.scheduler.queue.order import Ranker
 from constellation.core.scheduler.queue.parked import Parked
-from constellation.core.scheduler.queue.subqueue import QueueEntry, SortKey, SubQueue
+from constellation.core.scheduler.queue.subqueue import PlaceInLine, QueueEntry, Rank, SortKey, SubQueue
 from constellation.core.scheduler.work import Account, Replica, Work
 from orbit_api.model.keys import CapsuleKey, ModuleKey
 from orbit_api.model.records import AdmittedMission, Capsule
@@ -227,7 +227,7 @@ class Queue:
 
     def _candidate(self, subqueue: SubQueue) -> PlaceInLine:
         head, (total, limit_s) = subqueue.head(), subqueue.asks()
-        rank = self._order.of_work(head, total, limit_s, subqueue.reserved)
+        rank = self._order.of_work(head, total, limit_s)
         if subqueue.candidate:
             subqueue.candidate.withdrawn = True
         subqueue.candidate = PlaceInLine(head, rank, total, subqueue.reserved)

@@ -123,7 +123,7 @@ class Sieve:
         for count in np.bincount(outlasted).nonzero()[0].tolist():
             same = outlasted == count
             if count:
-                fence = Fence.of(self._table, reservations, ends_s[same].min())
+                fence = Fence.of(Rooms.of(self._table), reservations, ends_s[same].min())
                 yield rows[same], reach.with_least_of(fence.columns, fence.rooms, fence.rooms)
             else:
                 yield rows[same], reach

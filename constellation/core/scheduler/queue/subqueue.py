@@ -2,17 +2,14 @@
 
 import heapq
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from constellation.core.ledger.capsules import is_held
 from constellation.core.scheduler.work import Account, Replica, Work, limit_of
 from orbit_api.model.keys import CapsuleKey, ModuleKey
 from orbit_api.model.records import AdmittedMission
-
-if TYPE_CHECKING:
-    from constellation.core.scheduler.queue.line import PlaceInLine
 
 
 class SortKey(NamedTuple):
@@ -23,6 +20,18 @@ class SortKey(NamedTuple):
     batch: int
     within_batch: float
     arrival: int
+
+
+class Rank(NamedTuple):
+    """The order among one user's work. Lower goes first."""
+
+    minus_priority: int
+    promotion: float  # Its number, or infinite for none.
+    can_move: bool
+    reservation: float  # The same.
+    is_in_time: bool  # False for work with no limit that has a reservation.
+    lateness: float  # Minus its urgency or, if it is not in time, the time at which it came.
+    arrival: SortKey
 
 
 class Reserved(NamedTuple):
@@ -41,6 +50,18 @@ class QueueEntry(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
+class PlaceInLine:
+    """A place in the line. `rest` gives more of the same user's, in order. Each joins as the one before it leaves."""
+
+    entry: QueueEntry
+    rank: Rank
+    total: Mapping[str, int]
+    reserved: Reserved | None = None
+    rest: Iterator["PlaceInLine"] | None = None
+    withdrawn: bool = False
+
+
+@dataclass(eq=False, slots=True)
 class SubQueue:
     key: Hashable
     account: Account
@@ -48,9 +69,11 @@ class SubQueue:
     entries: dict[CapsuleKey, QueueEntry] = field(default_factory=dict)
     heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # Below its top, some may have left.
     next_work: Work | None = None  # What `work` last gave, if that still stands.
-    candidate: "PlaceInLine | None" = None  # Its place in the line, if it has one.
+    candidate: PlaceInLine | None = None  # Its place in the line, if it has one.
     row: int | None = None  # Among the parked.
     reserved: Reserved | None = None
+    promotion: float = math.inf  # Its number, if its next work has been promoted.
+    moved_s: float = -math.inf  # When work of it last started.
     watches: tuple[ModuleKey | int, ...] = ()  # While it is parked: its Modules that spread, and its fixed ports.
     fault: str = ""
 

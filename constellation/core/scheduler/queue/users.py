@@ -1,4 +1,4 @@
-"""What is remembered of each user: their last turn, how long their last jobs ran, and their team's last turn."""
+"""What is remembered of each user: their last turn, and how long their last jobs ran."""
 
 import itertools
 import math
@@ -25,8 +25,6 @@ class Users:
     def __init__(self) -> None:
         self._users = OrderedDict[Account, _User]()
         self._turns = itertools.count(1)
-        self._passed_over_s = OrderedDict[str | None, float]()  # None is for teams that have had no turn.
-        self._last_team: str | None = None
 
     def turn(self, account: Account) -> int:
         """The lower it is, the longer ago their work last started."""
@@ -37,18 +35,7 @@ class Users:
         runs_s = self._users.get(account, _NEWCOMER).runs_s
         return sum(runs_s) / len(runs_s) if runs_s else math.inf
 
-    def passed_over_s(self, team: str) -> float:
-        """Since when only other teams' work has started."""
-        unknown_s = self._passed_over_s.get(None, math.inf)
-        return math.inf if team == self._last_team else self._passed_over_s.get(team, unknown_s)
-
-    def note_start(self, account: Account, now_s: float) -> None:
-        if account.team != self._last_team:
-            self._passed_over_s[self._last_team], self._last_team = now_s, account.team
-            self._passed_over_s.pop(account.team, None)
-            if len(self._passed_over_s) > limits.REMEMBERED_USERS:
-                self._passed_over_s.move_to_end(None)
-                self._passed_over_s.popitem(last=False)
+    def note_start(self, account: Account) -> None:
         self._put(account, _User(next(self._turns), self._users.get(account, _NEWCOMER).runs_s))
 
     def note_end(self, account: Account, run_s: float) -> None:
@@ -57,9 +44,8 @@ class Users:
 
     def copy(self) -> "Users":
         copy = Users()
-        copy._users, copy._passed_over_s = self._users.copy(), self._passed_over_s.copy()
+        copy._users = self._users.copy()
         copy._turns = itertools.count(max((each.turn for each in self._users.values()), default=0) + 1)
-        copy._last_team = self._last_team
         return copy
 
     def _put(self, account: Account, user: _User) -> None:

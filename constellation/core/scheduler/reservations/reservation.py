@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from constellation.core.scheduler.draft import Seat
-from constellation.core.scheduler.node_table import Mask, NodeTable
+from constellation.core.scheduler.node_table import Mask
 from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.work import Work
+from orbit_api.rules.fit import Demand
 
 
 @dataclass(eq=False)
@@ -40,6 +41,12 @@ class Reservation:
         """Work that ends by then may use all of the room."""
         return self.start_s if self.is_timed else -math.inf
 
+    def take(self, column: int, demand: Demand, gpus: tuple[int, ...]) -> bool:
+        """Room for work that will still run at its start. Returns whether that was more than it has to spare."""
+        if self.columns[column]:
+            self.spare.take(column, demand.amounts, gpus)
+        return bool(self.columns[column]) and self.spare.is_overdrawn(column)
+
     @property
     def reason(self) -> str:
         if self.is_timed:
@@ -61,8 +68,8 @@ class Fence(NamedTuple):
     idle: Mask | None
 
     @classmethod
-    def of(cls, table: NodeTable, reservations: Iterable[Reservation], end_s: float) -> "Fence":
-        rooms, columns, reasons, idle = Rooms.of(table), np.zeros(table.width, bool), {}, None
+    def of(cls, rooms: Rooms, reservations: Iterable[Reservation], end_s: float) -> "Fence":
+        columns, reasons, idle = np.zeros(rooms.width, bool), {}, None
         for each in reservations:
             if end_s > each.open_until_s:
                 rooms = rooms.with_least_of(each.columns, rooms, each.spare)

@@ -4,7 +4,7 @@ The first work that does not fit gets one. Work behind it gets one only on nodes
 use, so that one long wait for GPUs does not leave the other nodes without order.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import reduce
 
 import numpy as np
@@ -36,6 +36,7 @@ class Reservations:
         self.carried: dict[Work, Reservation] = {}
         self.open: Mask = table.schedulable.copy()
         self.loosened: set[int] = set()
+        self.promoted: Collection[Work] = ()
         self.wait_s = wait_s
         self._table = table
         self._parts = parts
@@ -124,10 +125,8 @@ class Reservations:
         """Returns whether that broke a reservation."""
         broke, self._fences = False, (-1, {})
         for each in self:
-            if each.columns[column] and each.is_timed and end_s > each.start_s:
-                each.spare.take(column, demand.amounts, capsule.gpus)
-                if each.spare.is_overdrawn(column):
-                    each.is_broken = broke = True
+            if each.is_timed and end_s > each.start_s and each.take(column, demand, capsule.gpus):
+                each.is_broken = broke = True
         return broke
 
     def note_freed(self, column: int, end_s: float) -> None:
@@ -150,12 +149,13 @@ class Reservations:
         if self._fences[0] != self._table.tick or len(self._fences[1]) > _MOST_FENCES:
             self._fences = self._table.tick, {}
         if (key := tuple((each, end_s > each.open_until_s) for each in ahead)) not in self._fences[1]:
-            self._fences[1][key] = Fence.of(self._table, ahead, end_s)
+            self._fences[1][key] = Fence.of(Rooms.of(self._table), ahead, end_s)
         return self._fences[1][key]
 
-    def _tier(self, work: Work) -> tuple[int, bool, bool]:
+    def _tier(self, work: Work) -> tuple[int, bool, bool, bool]:
         """The first rules of the queue. Work is never held back for that of a lower tier."""
-        return work.priority, bool(work.sets[0].node), self._shares.is_guaranteed(work.account.team, work.total)
+        is_guaranteed = self._shares.is_guaranteed(work.account.team, work.total)
+        return work.priority, is_guaranteed, work in self.promoted, bool(work.sets[0].node)
 
     def _keep(self, reservation: Reservation | None) -> bool:
         if reservation is None:

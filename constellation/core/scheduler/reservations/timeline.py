@@ -24,7 +24,7 @@ class Slot(NamedTuple):
 
 class Timeline:
     def __init__(self, rooms: Rooms, releases: Releases) -> None:
-        self._rooms = rooms.copy()
+        self.rooms = rooms.copy()
         self._releases = releases
 
     def earliest(self, parts: Sequence[Part], now_s: float) -> Slot | None:
@@ -33,7 +33,7 @@ class Timeline:
             return None
         ends = np.concatenate([[now_s], np.maximum(self._releases.end_s, now_s), [np.inf]])
         cuts = (ends[1:] != ends[:-1]).nonzero()[0].tolist()  # How many releases are made by each distinct time.
-        low, high, base, made = 0, len(cuts) - 1, self._rooms, 0
+        low, high, base, made = 0, len(cuts) - 1, self.rooms, 0
         while low < high:
             middle = (low + high) // 2
             if may_fit(parts, rooms := self._after(base, made, cuts[middle])):
@@ -41,16 +41,32 @@ class Timeline:
             else:
                 low, base, made = middle + 1, rooms, cuts[middle]
         stride = 1
-        while (draft := arrange(parts, self._after(base, made, cuts[low]), _BusiestNow(self._rooms))).stuck:
+        while (draft := arrange(parts, self._after(base, made, cuts[low]), _BusiestNow(self.rooms))).stuck:
             if low == len(cuts) - 1:
                 return None
             low, stride = min(low + stride, len(cuts) - 1), stride * 4
         return Slot(ends.item(cuts[low]), draft)
 
+    def advance(self, now_s: float) -> None:
+        """Makes that the present."""
+        old = self._releases
+        if count := int(old.end_s.searchsorted(now_s, side="right")):
+            old.give_back(self.rooms, slice(count))
+            rest = old.column[count:], old.end_s[count:], old.device[count:], old.share[count:]
+            self._releases = Releases(*rest, {name: each[count:] for name, each in old.amounts.items()})
+
+    def end_s(self, skipped: int) -> float:
+        """The time of the next release but so many, or of the last."""
+        ends_s = self._releases.end_s
+        return ends_s.item(min(skipped, len(ends_s) - 1)) if len(ends_s) else np.inf
+
+    def free_in_all(self) -> dict[str, float]:
+        return {name: np.maximum(row, 0).sum(dtype=float).item() for name, row in self.rooms.free.items()}
+
     def book(self, seats: Sequence[Seat], end_s: float) -> None:
-        """Takes the seats from now until `end_s`, for estimates. So nothing is expected in the gap before them."""
+        """Takes the seats from now until `end_s`."""
         for seat in seats:
-            self._rooms.take(seat.column, seat.demand.amounts, seat.gpus)
+            self.rooms.take(seat.column, seat.demand.amounts, seat.gpus)
         vars(self).pop("_at_last", None)
         if end_s == np.inf:
             return
@@ -71,7 +87,7 @@ class Timeline:
 
     @cached_property
     def _at_last(self) -> Rooms:
-        return self._after(self._rooms, 0, len(self._releases.end_s))
+        return self._after(self.rooms, 0, len(self._releases.end_s))
 
     def _after(self, base: Rooms, start: int, stop: int) -> Rooms:
         rooms = base.copy()

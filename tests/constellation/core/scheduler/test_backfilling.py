@@ -24,9 +24,13 @@ def estimates(bench):
     return {each.mission: each.estimated_start and each.estimated_start.timestamp() for each in bench.queue()}
 
 
+def reserved(bench):
+    return [each.work.sets[0].capsules[0].mission for each in bench.scheduler.reservations]
+
+
 def test_work_with_a_limit_is_reserved_at_once(waiting):
     (row,) = waiting.queue()
-    assert (row.position, row.mission, row.reserved, row.estimated_start.timestamp()) == (1, "big", True, 100)
+    assert (row.position, row.mission, row.estimated_start.timestamp(), reserved(waiting)) == (1, "big", 100, ["big"])
 
 
 @pytest.mark.parametrize(
@@ -104,11 +108,7 @@ def test_a_wait_for_gpus_does_not_leave_the_other_nodes_without_a_reservation():
     bench.put(job("next-trainer", 4, 9000, gpu=1))
     bench.put(job("big", 8, 100))
     bench.put(job("small", 1, 5000))
-    assert [(each.mission, each.reserved) for each in bench.queue()] == [
-        ("next-trainer", True),
-        ("big", True),
-        ("small", False),
-    ]
+    assert (reserved(bench), len(bench.queue())) == (["next-trainer", "big"], 3)
 
 
 def test_behind_work_without_a_limit_room_is_kept_only_after_the_wait():
@@ -127,7 +127,7 @@ def test_work_without_a_limit_is_reserved_once_it_has_waited_though_nothing_happ
     bench = Bench(node("n"), job("running", 2, 1000), reserve_after_s=300)
     bench.put(mission("service", 4))
     bench.settle(301)
-    assert [each.reserved for each in bench.queue()] == [True]
+    assert reserved(bench) == ["service"]
 
 
 def test_a_replica_that_its_spread_rule_can_never_place_keeps_nothing():
@@ -187,7 +187,7 @@ def test_after_a_restart_each_kind_of_node_has_its_reservation():
     before = Bench(node("cpu", 8), node("gpu", 4, gpu=1), job("trainer", 4, 100, gpu=1), job("solver", 8, 200))
     bench = Bench(ledger=before.ledger.fork())
     bench.put(job("next-trainer", 1, 50, gpu=1)), bench.put(job("next-solver", 8, 50))
-    assert [each.reserved for each in bench.queue()] == [True, True]
+    assert sorted(reserved(bench)) == ["next-solver", "next-trainer"]
 
 
 def test_work_that_is_stuck_behind_a_service_does_not_keep_other_nodes_from_being_kept():

@@ -4,7 +4,8 @@ from collections import Counter
 import pytest
 
 from constellation.core.scheduler.queue import queue
-from constellation.core.scheduler.queue.order import OVERDUE_S, QueueOrder
+from constellation.core.scheduler.queue.order import QueueOrder
+from constellation.core.scheduler.queue.promotions import OVERDUE_S
 from tests.harness.making import Bench, job, mission, node, share
 
 DAY_S = 86400
@@ -22,8 +23,16 @@ def test_a_team_that_comes_second_to_a_sweep_gets_the_next_slots(waited_s, first
     bench = Bench(node("n", 8), *(job(f"a{n}", 1, first_limit_s, team="a") for n in range(100)))
     bench.now_s = waited_s
     bench.put_all(*(job(f"b{n}", 1, second_limit_s, team="b") for n in range(4)))
-    assert [each.mission for each in bench.queue()[:5]] == ["b0", "b1", "b2", "b3", "a8"]
-    assert next_starts(bench, 4, every_s=0) == ["b0", "b1", "b2", "b3"]
+    for names in ([each.mission for each in bench.queue()[:5]], next_starts(bench, 5, every_s=0)):
+        assert names.index("a8") == 4 or waited_s > OVERDUE_S  # Its next is then promoted, and the rest are not.
+        assert [each for each in names if each != "a8"] == ["b0", "b1", "b2", "b3"]
+
+
+def test_an_old_backlog_of_gangs_leaves_turns_to_a_new_team():
+    bench = Bench(node("n", 8), *(job(f"a{n}", 1, 60, team="a", gang=True) for n in range(100)))
+    bench.now_s = 3 * DAY_S
+    bench.put_all(*(job(f"b{n}", 1, 60, team="b") for n in range(4)))
+    assert "".join(name[0] for name in next_starts(bench, 9)) == "aabaabaab"
 
 
 def test_fifo_serves_them_as_they_came():

@@ -198,11 +198,19 @@ def test_a_guarantee_holds_behind_a_reservation_for_work_that_is_beyond_it(order
     assert cpus(bench) == {"a": 6, "b": 2}
 
 
-def test_a_team_that_stays_above_its_share_still_gets_a_turn_in_two_days():
+def test_a_team_that_stays_above_its_share_still_gets_a_turn_in_30_hours():
     bench = Bench(node("n", 3), mission("service", 2, team="a"), *jobs("b", 60, limit_s=3600))
     bench.put(job("short", 1, 60, team="a"))
-    started = [bench.finish(bench.running()[-1], 3600 * hour) for hour in range(1, 51)]
-    assert started.index(["short"]) in (48, 49)
+    started = [bench.finish(bench.running()[-1], 3600 * hour) for hour in range(1, 33)]
+    assert started.index(["short"]) == 29
+
+
+@pytest.mark.parametrize(("node_cpus", "running"), [(32, {"web": 7, "ml": 1}), (8, {"web": 8})])
+def test_a_guarantee_protects_only_the_resources_that_it_names(node_cpus, running):
+    bench = Bench(node("n", node_cpus, gpu=8), share("ml", 1, {"gpu": 8}), share("web", 1, {"cpu": 16}))
+    bench.put_all(*(job(f"w{n}", 1, gpu=1, team="web") for n in range(8)))
+    bench.put(job("train", 1, gpu=1, team="ml"))
+    assert cpus(bench) == running
 
 
 def test_estimates_wait_for_the_team_to_be_within_its_most():
