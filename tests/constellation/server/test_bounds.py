@@ -44,6 +44,7 @@ def test_what_was_deleted_is_not_held_for_long(what, monkeypatch):
     monkeypatch.setattr(limits, "WATCH_BYTES", limits.MIB, raising=False)
     monkeypatch.setattr(limits, "CACHE_BYTES", limits.MIB // 4, raising=False)
     bench = Bench(node("n"))
+    bench.ledger.history.is_kept = False  # A server would archive it.
     tracemalloc.start()
     try:
         for number in range(150):
