@@ -44,6 +44,7 @@ class Estimates:
         self._now_s = now_s
         self._timeline = Timeline(Rooms.of(scheduler.table), scheduler.running.by_time_limit())
         self._waiting: dict[Waiting, None] = {}
+        self._holders: list[Waiting] = []  # Of reservations.
         self._parts: dict[Hashable, tuple[list[Part], Mask]] = {}
         self._held: dict[tuple[str, str], list[tuple[float, int]]] = {}  # By team and resource: ends, and amounts.
 
@@ -57,49 +58,79 @@ class Estimates:
         return waiting in self._waiting
 
     def steps(self) -> Iterator[None]:
-        idle = 0
+        """Between reservations, an end leads to a try only of the work that one of its nodes might hold."""
+        line, idle, review_s = list(self._waiting), 0, self._now_s
+        names = list({name for each in line for name in each.work.total} & self._timeline.rooms.free.keys())
+        least = np.array([[_least(each.work, name) for name in names] for each in line], np.int64)
         while self._waiting and self._now_s < math.inf:
-            self._timeline.advance(self._now_s)
-            count = len(self._waiting)
-            yield from self._pass()
+            freed, count = self._timeline.advance(self._now_s), len(self._waiting)
+            if self._now_s >= review_s:
+                yield from self._pass(line)
+            else:
+                free = np.array([self._timeline.rooms.free[name][freed] for name in names], np.int64)
+                helped = np.unique(np.argwhere(np.all(least[:, :, None] <= free, axis=1))[:, 0]).tolist()
+                yield from self._backfill([line[each] for each in helped if line[each] in self._waiting])
+            times_s = (
+                (each.reservation.start_s if each.reservation else math.inf, each.not_before_s, each.reservable_s)
+                for each in self._waiting
+            )
+            if self._now_s >= review_s or len(self._waiting) < count:
+                review_s = min((each for some in times_s for each in some if each > self._now_s), default=math.inf)
             idle = (idle + 1) * (len(self._waiting) == count)
-            reserved_s = (each.reservation.start_s for each in self._waiting if each.reservation)
-            ready_s = (each.not_before_s for each in self._waiting if each.not_before_s > self._now_s)
-            end_s = self._timeline.end_s(max(idle - _PATIENCE, 0) ** 2)
-            self._now_s = min([end_s, *ready_s, *(each for each in reserved_s if each > self._now_s)])
+            self._now_s = min(self._timeline.end_s(max(idle - _PATIENCE, 0) ** 2), review_s)
+            yield None
         self._waiting.clear()
 
-    def _pass(self) -> Iterator[None]:
-        ahead, failed, left = list[Reservation](), set[Hashable](), self._scheduler.table.schedulable.copy()
-        free = self._timeline.free_in_all()
-        for each in list(self._waiting):
-            if each.alike in failed or max(each.not_before_s, self._within_most_s(each.work)) > self._now_s:
-                continue
-            if each.alike not in self._parts:
-                parts = self._scheduler.parts.of(each.work)
-                self._parts[each.alike] = parts, usable_when_empty(self._scheduler.table, parts)
-            (parts, usable), own = self._parts[each.alike], each.reservation
+    def _pass(self, line: Sequence[Waiting]) -> Iterator[None]:
+        """Down the whole line: each starts, or may get a reservation."""
+        failed, left = set[Hashable](), self._scheduler.table.schedulable.copy()
+        self._holders = []
+        for each in (each for each in line if each in self._waiting):
+            own = each.reservation
             own = each.reservation = own if own and not (own.columns & ~left).any() else None
-            is_worth_a_try = all(free.get(name, 0) >= amount for name, amount in each.work.total.items())
-            seats = self._seats(parts, ahead, self._now_s + each.run_s) if is_worth_a_try else None
+            if each.alike in failed or not self._may_start(each):
+                each.reservation = None
+                continue
+            (parts, usable), seats = self._parts_of(each), self._seats(each)
             if seats := seats or (own.seats if own and own.start_s <= self._now_s else None):
                 self._start(each, seats)
-                free = self._timeline.free_in_all()
-            elif own or (each.reservable_s <= self._now_s and (usable & left).any()):
-                failed.add(each.alike)
-                if own := own or self._reserve(each, [part.within(left) for part in parts]):
-                    ahead.append(own)
-                    left &= ~usable
-                elif not ahead:
-                    del self._waiting[each]
             else:
                 failed.add(each.alike)
-                if not is_worth_a_try:
-                    continue
+                if own or (each.reservable_s <= self._now_s and (usable & left).any()):
+                    if own or self._reserve(each, [part.within(left) for part in parts]):
+                        self._holders.append(each)
+                        left &= ~usable
+                    elif not self._holders:
+                        del self._waiting[each]
             yield None
 
-    def _seats(self, parts: Sequence[Part], ahead: Sequence[Reservation], end_s: float) -> list[Seat] | None:
-        fence = Fence.of(self._timeline.rooms, ahead, end_s)
+    def _backfill(self, helped: Sequence[Waiting]) -> Iterator[None]:
+        failed = set[Hashable]()
+        for each in helped:
+            if each.alike not in failed and not each.reservation and self._may_start(each):
+                if seats := self._seats(each):
+                    self._start(each, seats)
+                else:
+                    failed.add(each.alike)
+                yield None
+
+    def _may_start(self, waiting: Waiting) -> bool:
+        if waiting.not_before_s <= self._now_s:
+            waiting.not_before_s = self._within_most_s(waiting.work)
+        return waiting.not_before_s <= self._now_s
+
+    def _parts_of(self, waiting: Waiting) -> tuple[list[Part], Mask]:
+        """With the nodes that it could use."""
+        if waiting.alike not in self._parts:
+            parts = self._scheduler.parts.of(waiting.work)
+            self._parts[waiting.alike] = parts, usable_when_empty(self._scheduler.table, parts)
+        return self._parts[waiting.alike]
+
+    def _seats(self, waiting: Waiting) -> list[Seat] | None:
+        if not may_fit(parts := self._parts_of(waiting)[0], self._timeline.rooms):
+            return None
+        ahead = filter(None, (each.reservation for each in self._holders))
+        fence = Fence.of(self._timeline.rooms, ahead, self._now_s + waiting.run_s)
         draft = arrange(parts, fence.rooms, _Packing(fence)) if may_fit(parts, fence.rooms) else None
         return draft.seats if draft and not draft.stuck else None
 
@@ -133,6 +164,10 @@ class Estimates:
                     start_s = max(start_s, end_s)
                     break
         return start_s
+
+
+def _least(work: Work, name: str) -> int:
+    return min(each.module.envelope.demand.amounts.get(name, 0) for each in work.sets)
 
 
 class _Packing(Chooser):

@@ -47,21 +47,19 @@ class Timeline:
             low, stride = min(low + stride, len(cuts) - 1), stride * 4
         return Slot(ends.item(cuts[low]), draft)
 
-    def advance(self, now_s: float) -> None:
-        """Makes that the present."""
+    def advance(self, now_s: float) -> Ints:
+        """Makes that the present. Returns the columns that have gained room."""
         old = self._releases
-        if count := int(old.end_s.searchsorted(now_s, side="right")):
-            old.give_back(self.rooms, slice(count))
-            rest = old.column[count:], old.end_s[count:], old.device[count:], old.share[count:]
-            self._releases = Releases(*rest, {name: each[count:] for name, each in old.amounts.items()})
+        count = int(old.end_s.searchsorted(now_s, side="right"))
+        old.give_back(self.rooms, slice(count))
+        rest = old.column[count:], old.end_s[count:], old.device[count:], old.share[count:]
+        self._releases = Releases(*rest, {name: each[count:] for name, each in old.amounts.items()})
+        return np.unique(old.column[:count])
 
     def end_s(self, skipped: int) -> float:
         """The time of the next release but so many, or of the last."""
         ends_s = self._releases.end_s
         return ends_s.item(min(skipped, len(ends_s) - 1)) if len(ends_s) else np.inf
-
-    def free_in_all(self) -> dict[str, float]:
-        return {name: np.maximum(row, 0).sum(dtype=float).item() for name, row in self.rooms.free.items()}
 
     def book(self, seats: Sequence[Seat], end_s: float) -> None:
         """Takes the seats from now until `end_s`."""
