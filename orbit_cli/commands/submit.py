@@ -135,7 +135,7 @@ def _no_work(files: list[Path], bundle: Bundle) -> InvalidInput:
         cause += " for a Constellation, or kubectl for Kubernetes"
     elif not len(bundle):
         cause = f"holds nothing that Orbit can use{f' ({bundle.skipped})' * bool(bundle.skipped)}"
-        cause += ", and no Kubernetes cluster can be chosen for it"
+        cause += ", and no Kubernetes cluster that takes work is known"
     return InvalidInput(cause, source=", ".join(map(str, files)))
 
 

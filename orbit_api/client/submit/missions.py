@@ -51,7 +51,7 @@ def submit_in_batches(
     A Kubernetes cluster is sent the manifests among the `files` that specs were read from, with `team` in place of
     `default`.
     """
-    specs, files = list(specs), files or Bundle()
+    specs, files = list(specs), Bundle() if files is None else files
     missions = [_on_terms(each, terms) for each in _missions_in(specs)]
     companions, unsent = companions_of(missions, specs)
     waiting = [Submission(e, companions[e.key], is_generated=e.name in files.generated_names) for e in missions]

@@ -150,7 +150,7 @@ def test_a_file_that_the_server_refuses_changes_nothing(mixed):
 
 def test_unknown_kinds_go_with_their_namespace_and_definition_and_those_outlast_a_delete(mixed):
     assert (
-        "no Kubernetes cluster can be chosen"
+        "only Kubernetes runs"
         in mixed.fresh("submit", "-f", "-", "--selector", "site=lab", stdin=CUSTOM, code=1).stderr
     )
     assert "vision/train -> west" in mixed.fresh("submit", "-f", "-", "--selector", "site=west", stdin=CUSTOM).stdout
