@@ -67,6 +67,7 @@ class Estimates:
             if self._now_s >= review_s:
                 yield from self._pass(line)
             else:
+                self._reseat(freed)
                 free = np.array([self._timeline.rooms.free[name][freed] for name in names], np.int64)
                 helped = np.unique(np.argwhere(np.all(least[:, :, None] <= free, axis=1))[:, 0]).tolist()
                 yield from self._backfill([line[each] for each in helped if line[each] in self._waiting])
@@ -113,6 +114,12 @@ class Estimates:
                 else:
                     failed.add(each.alike)
                 yield None
+
+    def _reseat(self, freed: Ints) -> None:
+        """As the scheduler does once a reserved node has gained room, so that the most is left to others."""
+        for first in self._holders[:1]:
+            if first.reservation and first.reservation.columns[freed].any():
+                self._reserve(first, self._parts_of(first)[0])
 
     def _may_start(self, waiting: Waiting) -> bool:
         if waiting.not_before_s <= self._now_s:

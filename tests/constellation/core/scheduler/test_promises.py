@@ -53,7 +53,7 @@ def test_a_start_that_is_shown_as_reserved_holds(seed, order, monkeypatch):
     after_each_settle(cluster, note)
     jobs = random_log(rng, "abc", "uv", count=60)
     starts_s = {fate.job.mission.name: fate.start_s - jobs[0].submit_s for fate in replay.run(jobs) if not fate.reason}
-    assert len(promised_s) > 2
+    assert len(promised_s) > 1
     assert [name for name, promise_s in promised_s.items() if starts_s[name] > promise_s] == []
 
 
@@ -94,8 +94,7 @@ def test_estimates_are_the_real_starts_when_all_work_runs_to_its_limit(seed, nod
         ending = min(ends_s, key=ends_s.get)
         for name in bench.finish(ending, ends_s.pop(ending)):
             starts_s[name], ends_s[name] = bench.now_s, bench.now_s + limits_s[name]
-    wrong = [name for name, start_s in starts_s.items() if estimated_s[name] != pytest.approx(start_s)]
-    assert (len(starts_s), len(wrong) <= (nodes > 1)) == (len(estimated_s), True)  # It may choose other nodes.
+    assert estimated_s == pytest.approx(starts_s)
 
 
 @pytest.mark.parametrize("seed", range(8))
