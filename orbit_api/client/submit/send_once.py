@@ -276,7 +276,7 @@ class Sender:
                 self._advise(each)
         else:
             each.sent = sent._replace(landed=True)
-            is_known_full = each.answer is not None or not sent.endpoint.external
+            is_known_full = (each.answer is not None and not each.answer.hint) or not sent.endpoint.external
             each.queued |= not sent.landed and not sent.only_if_fits and is_known_full
             if each.effect is None or outcome.effect is not Effect.UNCHANGED:
                 each.effect = outcome.effect

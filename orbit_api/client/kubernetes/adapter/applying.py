@@ -123,6 +123,8 @@ def _mark(api: Api, step: _Step, own_ids: Sequence[str], notes: Json, user: str,
     written, old = step.written, step.old
     step.body = body = copy.deepcopy({key: value for key, value in written.items() if key != "status"})
     body["metadata"] = metadata = {key: value for key, value in body["metadata"].items() if key not in _SET_BY_SERVER}
+    if old and "deletionTimestamp" in old["metadata"]:
+        terms.tell(f"warning: {sets.name_of(old)} is being deleted; submit again once it has gone")
     others = sets.other_users(api, old, own_ids) if old and not is_workload(written) else {}
     if old and others and written["kind"] in VOLUMES and own_ids[0] not in sets.set_ids_of(old):
         terms.tell(

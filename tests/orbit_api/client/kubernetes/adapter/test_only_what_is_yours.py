@@ -134,7 +134,8 @@ def test_a_workload_that_moves_to_another_file_takes_nothing_with_it(team):
 
 
 def test_what_stays_of_a_file_keeps_what_it_may_need(team):
-    team.submit([deployment("web"), deployment("worker"), an_object("Secret", "shared")])
+    said = team.submit([deployment("web"), deployment("worker"), an_object("Secret", "shared")])
+    assert "fits nowhere" not in said.stdout
     assert "also came with" in team.delete([deployment("worker"), an_object("Secret", "shared")]).stderr
     assert team.names() == ["Deployment/web", "Secret/shared"]
 
