@@ -14,6 +14,7 @@ from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.proposals import Effect, Refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, Event
+from orbit_api.rules.fit import Room
 
 
 class Replicas:
@@ -21,6 +22,7 @@ class Replicas:
 
     def __init__(self, state: State, admitted: AdmittedMission, name: str, tallies: Tallies) -> None:
         self.module = module = admitted.module(name)
+        self._rooms = state.rooms
         self.own = {key: each for key, each in state.capsules_of(admitted.key).items() if each.module == name}
         self.revision = admitted.revision(name)
         self.new: list[Capsule] = []
@@ -46,6 +48,14 @@ class Replicas:
         serving = {each.revision for each in self.old if self.disruptions.serves(each)}
         failed = {each.revision for each in self.old if serving} - serving - {self.revision}
         return [each for each in self.old if each.revision in failed]
+
+    @property
+    def could_make_room(self) -> bool:
+        """Whether a new capsule would fit on some node once the old ones had left it."""
+        rooms: dict[str, Room] = {}
+        for each in (each for each in self.old if each.holds_room):
+            rooms[each.node] = rooms.get(each.node, self._rooms[each.node]).give_back(each.requests, each.gpus)
+        return any(room.fits(self.module.envelope.demand) for room in rooms.values())
 
     @property
     def down_beforehand(self) -> int:
@@ -121,7 +131,7 @@ class Roll:
             untried = self._surge(replicas, set()) + unavailable - len(replicas.unavailable)
             to_make = max(min(replicas.wanted - len(replicas.new), untried), 0)
             beyond = max(len(old) + replicas.available - replicas.wanted, 0)
-            most = min(most, beyond + to_make + stuck + len(replicas.drained))
+            most = min(most, beyond + to_make + (stuck and stuck * replicas.could_make_room) + len(replicas.drained))
         is_recreated = replicas.is_rolling and module.rollout.recreates
         spare = min((each.spare for each in disruptions.shared_budgets(self.key, module)), default=most)
         going = list(failed.values())

@@ -69,6 +69,14 @@ def test_scaling_down_in_a_stuck_rollout_removes_what_serves_last(sizes, surge, 
     assert versions(cluster) == {"v2": 1}
 
 
+def test_nor_does_what_serves_make_way_for_a_version_that_fits_nowhere():
+    cluster = serving(web("v1", 4))
+    for replicas in (4, 2, 1):
+        cluster.put(web("v2", replicas, cpu=100))
+        cluster.run_for(10)
+    assert ready(cluster) == 1
+
+
 def test_a_version_that_never_worked_can_be_replaced():
     cluster = PretendCluster()
     cluster.seen = never_ready("v1")
