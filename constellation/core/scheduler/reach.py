@@ -8,6 +8,7 @@ from constellation.core.scheduler.preemption import Reach, Unit
 from constellation.core.scheduler.queue.shares import Shares
 from constellation.core.scheduler.running import Running
 from constellation.core.scheduler.work import Work
+from orbit_api.model.reasons import Reason
 
 
 class Reaches:
@@ -23,20 +24,20 @@ class Reaches:
         if not work.preempts:
             return None
         if self._shares.is_guaranteed(work.account.team, work.total):
-            return self._reach(work.priority, work.account.team)
+            return self._reach(work.priority, work)
         basis = work.priority, self._running.revision, self._table.node_tick
         if self._latest[0] != basis:
             self._latest = basis, self._reach(work.priority, None)
         return self._latest[1]
 
-    def _reach(self, priority: int, reclaimer: str | None) -> Reach | None:
+    def _reach(self, priority: int, reclaimer: Work | None) -> Reach | None:
         def may_evict(unit: Unit, lost: Mapping[str, int], lacking: Set[str]) -> bool:
             admitted = self._state.missions[(capsule := unit.capsules[0]).mission_key]
-            if admitted.priority != priority or reclaimer in (None, capsule.team):
+            if admitted.priority != priority or reclaimer is None or reclaimer.account.team == capsule.team:
                 return admitted.priority < priority
             if admitted.module_of(capsule).per_node:
                 return False
-            return self._is_borrowed(unit, lost) or self._holds_unnamed(unit, lacking, reclaimer or "")
+            return self._is_borrowed(unit, lost) or self._holds_unnamed(unit, lacking, reclaimer)
 
         rows = self._running.below(priority)
         if reclaimer is not None:
@@ -55,11 +56,12 @@ class Reaches:
                 return True
         return not guaranteed
 
-    def _holds_unnamed(self, unit: Unit, lacking: Set[str], reclaimer: str) -> bool:
+    def _holds_unnamed(self, unit: Unit, lacking: Set[str], reclaimer: Work) -> bool:
         """Whether it holds what the reclaimer is guaranteed and lacks, while nothing of its own guarantee is needed.
 
-        If that were, it could take its room back in turn, for ever.
+        Work that was itself preempted may not ask this, or teams could take room from one another for ever.
         """
         needed = {name for name in lacking if unit.amounts.get(name)}
-        own, theirs = (self._shares.of(team).guaranteed for team in (unit.capsules[0].team, reclaimer))
-        return needed.isdisjoint(own) and not needed.isdisjoint(theirs)
+        own, theirs = (self._shares.of(team).guaranteed for team in (unit.capsules[0].team, reclaimer.account.team))
+        was_preempted = reclaimer.sets[0].capsules[0].reason_code is Reason.PREEMPTED
+        return not was_preempted and needed.isdisjoint(own) and not needed.isdisjoint(theirs)

@@ -27,6 +27,7 @@ from constellation.core.scheduler.running import Running
 from constellation.core.scheduler.work import Work
 
 OVERDUE_S = 30 * 3600.0
+_WITHOUT_A_TIME = 2**40  # Added to the number of work that limits give no start, which may never come.
 _MOST_IN_A_ROW = 2  # Starts by promotion of one team, or its old backlog would take every turn.
 
 
@@ -54,8 +55,8 @@ class Promotions:
             return
         may_run = [each.row for each in firsts if each.row is not None and not self._shares.why_not(each.work())]
         rows = rows[self._sieve.within_most(rows) | np.isin(rows, may_run)]
-        if not self._promote_oldest(rows, self._running.rooms_at_last()):
-            self._promote_oldest(rows, Rooms.when_empty(self._table))
+        if not self._promote_oldest(rows, self._running.rooms_at_last(), 0):
+            self._promote_oldest(rows, Rooms.when_empty(self._table), _WITHOUT_A_TIME)
 
     def promote_if_oldest(self, subqueue: SubQueue, order: Ranker, backlog: Backlog, state: State) -> None:
         fields, key = self._parked.fields, subqueue.head().sort_key
@@ -66,7 +67,7 @@ class Promotions:
         siblings = (each for job in backlog.jobs for each in itertools.islice(state.capsules_of(job).values(), 1))
         is_first = rows[np.lexsort(order.of_rows(self._parked, rows)[::-1])[0]] == subqueue.row
         if is_first and all(each.batch > key.batch for each in siblings):
-            self._promote(subqueue)
+            self._promote(subqueue, 0)
 
     def note_start(self, subqueue: SubQueue) -> None:
         self._last_teams.append(subqueue.account.team if subqueue.promotion < math.inf else "")
@@ -77,13 +78,16 @@ class Promotions:
             subqueue.promotion = math.inf
         return bool(subqueue)
 
-    def _promote_oldest(self, rows: Ints, rooms: Rooms) -> bool:
+    def _promote_oldest(self, rows: Ints, rooms: Rooms, offset: int) -> bool:
         """Of those that would fit in these rooms, on nodes that no promoted work of their priority is waiting for."""
         parked, fields, table = self._parked, self._parked.fields, self._table
         rows = self._sieve.with_a_fit(rows, rooms, table.schedulable, whole_gangs=True)
         promoted = [each.row for each in self.subqueues.values() if each.row is not None]
         left, is_promoted = table.schedulable, np.isin(rows, promoted)
         ahead, rows = rows[is_promoted], rows[~is_promoted]
+        for subqueue in filter(None, map(parked.subqueue, () if offset else ahead.tolist())):
+            if subqueue.promotion >= _WITHOUT_A_TIME:  # It has gained one.
+                self._promote(subqueue, offset)
         if len(set(self._last_teams)) == 1:
             rows = rows[fields["team"][rows] != parked.teams.numbers.get(self._last_teams[0], -1)]
         for priority in np.unique(fields["priority"][rows])[::-1].tolist():
@@ -93,7 +97,7 @@ class Promotions:
                 break
             peers = self._sieve.with_a_fit(self._in_turn(rows, priority), rooms, left)
             if len(peers) and (oldest := parked.subqueue(peers[np.argmin(fields["stuck_s"][peers])].item())):
-                self._promote(oldest)
+                self._promote(oldest, offset)
                 return True
         return False
 
@@ -107,5 +111,5 @@ class Promotions:
         is_behind = unlimited[rows] & (fields["since_s"][rows] > earliest_s[fields["account"][rows]])
         return np.extract((fields["priority"][rows] == priority) & ~is_behind, rows)
 
-    def _promote(self, subqueue: SubQueue) -> None:
-        self.subqueues[subqueue.work()], subqueue.promotion = subqueue, next(self._numbers)
+    def _promote(self, subqueue: SubQueue, offset: int) -> None:
+        self.subqueues[subqueue.work()], subqueue.promotion = subqueue, offset + next(self._numbers)

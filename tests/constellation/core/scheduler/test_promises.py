@@ -6,7 +6,7 @@ import pytest
 
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.queue.promotions import OVERDUE_S
-from orbit_api import Kind, Ref
+from orbit_api import Kind, Proposal, Ref
 from orbit_api.client.files.job_logs.log import LoggedJob
 from orbit_api.model.reasons import Reason
 from tests.constellation.core.scheduler.test_properties import after_each_settle, random_log, random_nodes, replay_of
@@ -35,6 +35,29 @@ def test_overdue_work_that_a_service_blocks_does_not_keep_other_work_from_its_pr
     bench.put_all(job("large", 6, 60, team="a"), job("tick", 1, OVERDUE_S + 20, team="c"))
     bench.finish("tick", OVERDUE_S + 20)
     assert [each.mission for each in bench.queue() if each.reserved] == ["large"]
+
+
+def test_nor_does_it_take_the_reservation_if_it_was_promoted_first():
+    ticks = [job(f"tick{hours}", 1, hours * HOUR_S, node_name="small") for hours in (31, 33)]
+    bench = Bench(node("n", 8), node("small", 2), *ticks, mission("service", 2), job("running", 6, 60 * HOUR_S))
+    bench.put(job("huge", 8, HOUR_S, team="a"))
+    bench.now_s = 2 * HOUR_S
+    bench.put(job("large", 6, HOUR_S, team="b"))
+    for hours in (31, 33):
+        bench.finish(f"tick{hours}", hours * HOUR_S)
+    assert bench.finish("running", 60 * HOUR_S) == ["large"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_guarantees_of_different_resources_never_preempt_in_a_circle(seed):
+    rng = random.Random(seed)
+    shares = share("a", 1, {"cpu": rng.choice([4, 16])}), share("b", 1, {"gpu": 2}), share("c", 1, {"memory": "16Gi"})
+    for _ in range(40):
+        bench = Bench(*(node(f"n{n}", rng.choice([4, 8]), "8Gi", rng.choice([1, 2])) for n in range(2)), *shares)
+        for number in range(8):
+            size = {"memory": rng.choice([None, "5Gi"]), "gpu": rng.choice([None, 1, 2]), "replicas": rng.randint(1, 2)}
+            bench.apply([Proposal(job(f"j{number}", rng.randint(1, 4), team=rng.choice("abc"), gang=True, **size))])
+            assert not all(bench.step(0) for _ in range(50))
 
 
 @pytest.mark.parametrize("order", QueueOrder)
