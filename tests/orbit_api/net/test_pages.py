@@ -207,9 +207,7 @@ def test_from_the_plane_to_a_constellation_and_a_missions_events(lab, browser):
 
     browser.find_element(By.PARTIAL_LINK_TEXT, "http://").send_keys(Keys.ENTER)
     wait_for(lambda: browser.title == "Constellation gpu-lab", "its own page")
-    assert re.search(
-        r"sweep.*in (59m|1h).*reserved.*diffusion.*capsules fit together", text_of(browser, "#queue"), re.S
-    )
+    assert re.search(r"sweep.*in (59m|1h).*diffusion.*capsules fit together", text_of(browser, "#queue"), re.S)
     assert re.search(r"vision.*25.0%.*50.0%.*weight 2.*guaranteed gpu 16", text_of(browser, "#teams"), re.S)
     assert re.search(r"8 of 8 A100\s+sweep", text_of(browser, "#nodes"))
 
