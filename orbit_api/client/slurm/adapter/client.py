@@ -266,7 +266,8 @@ class SlurmClient(ExternalClient):
             rows = list(accounted_rows(self._ask(accounted_command(asked))))
             self._accounted |= {job: [each for each in rows if each.job == job] for job in asked}
         for record in forgotten:
-            record.rows = [each for each in self._accounted[record.job] if each.work_id == work_id(record.mission.key)]
+            own = work_id(record.mission.key), ""  # A job that ended before it was recorded has no folder there.
+            record.rows = [each for each in self._accounted[record.job] if each.work_id in own]
 
     def _ask(self, script: str) -> str:
         self.cluster_id()

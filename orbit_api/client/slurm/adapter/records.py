@@ -23,7 +23,7 @@ from orbit_api.primitives.errors import InvalidInput
 from orbit_api.v1 import constellation_pb2
 
 _QUEUE_FIELDS = ("Comment", "ArrayJobID", "ArrayTaskID", "State", "exit_code", "PriorityLong", "Reason", "WorkDir")
-_ACCOUNTED_FIELDS = ("JobID", "State", "ExitCode", "Reason", "WorkDir")
+_ACCOUNTED_FIELDS = ("JobID", "State", "ExitCode", "WorkDir")
 QUEUE_COMMAND = squeue(_QUEUE_FIELDS, "--me --states=all")
 _TERMINATED = 143
 _NEVER = "DependencyNeverSatisfied"
@@ -68,10 +68,9 @@ def accounted_command(jobs: Sequence[str]) -> str:
 
 
 def accounted_rows(text: str) -> Iterator[QueueRow]:
-    for name, said, code, reason, folder in map(dict.values, rows_in(text, _ACCOUNTED_FIELDS)):
+    for name, said, code, folder in map(dict.values, rows_in(text, _ACCOUNTED_FIELDS)):
         (job, _, tasks), state = name.partition("_"), said.partition(" ")[0]
-        if reason.startswith("Dependency"):  # Only why it last waited. If a person cancelled it, the state says who.
-            reason = _NEVER if said == "CANCELLED" else ""
+        reason = _NEVER if said == "CANCELLED" else ""  # If a person did it, the state says who.
         if state in ENDED:
             yield QueueRow(job, _tasks_in(tasks.strip("[]")), state, exit_code_in(code), None, reason, folder)
 
@@ -151,7 +150,8 @@ class Record:
         """Slurm's state decides, and the task's own file only once Slurm has forgotten the job."""
         own, module = int(run.code) if run.code.isdecimal() else None, self.mission.modules[0]
         code = ENDED[row.state] if row else self._ending_by_file(run, own)
-        if code is Reason.CANCELLED and row and row.reason == _NEVER and not self.cancelled_by:
+        was_waiting = self.mission.after and not (run.started or self.cancelled_by)
+        if code is Reason.CANCELLED and row and row.reason == _NEVER and was_waiting:
             return Reason.DEPENDENCY_NEVER_SATISFIED, None
         if code is Reason.DEADLINE_EXCEEDED:
             return code, TIMED_OUT
