@@ -5,7 +5,10 @@ import subprocess
 import pytest
 
 from orbit_api.client.slurm.adapter.records import QueueRow, Record, Run
-from orbit_api.client.slurm.rows import exit_code_in
+from orbit_api.client.slurm.adapter.sbatch_script import batch_job
+from orbit_api.client.slurm.history import SlurmHistory
+from orbit_api.client.slurm.rows import MARK, exit_code_in
+from orbit_api.model.history import RunEnd
 from orbit_api.model.proposals import Proposal
 from orbit_cli.demo.processes import ORBIT, wait_for
 from tests.harness.making import task
@@ -202,3 +205,15 @@ def test_waiting_work_that_a_person_cancels_is_not_blamed_on_what_it_waits_for(m
         assert blamed() == [False, True]
     finally:
         (mixed.slurm.home / "squeue").unlink()
+
+
+def test_requeue_if_lost_is_carried(mixed):
+    mixed.lab.orbit("run", *ON_SLURM, "--name", "again", "--requeue-if-lost", "true")
+    assert "Requeue=1" in mixed.slurm.run("scontrol", "show", "job", mixed.slurm.jobs_named("again")[0])
+    assert "--requeue" in batch_job(task("a", None, requeue_if_lost=True)).options
+
+
+def test_a_job_that_is_resized_or_runs_in_another_cluster_has_not_failed():
+    rows = [("7", "j", "u", "a", state, "0:0", "1", "2", "3", "n", "cpu=1", "") for state in ("RESIZING", "REVOKED")]
+    history = SlurmHistory(lambda _: "".join(MARK.join(row) + MARK + "\n" for row in rows))
+    assert [each.end for each in history.runs()] == [RunEnd.REQUEUED]

@@ -164,6 +164,15 @@ def test_a_cluster_where_a_teams_only_job_has_ended_is_still_known_to_have_its_w
     )
 
 
+def test_a_job_that_is_to_be_requeued_if_lost_does_not_count_a_disruption(team):
+    where = "--kube-context", "west", "--team", team.name
+    team.mixed.fresh("run", "-d", *where, "--name", "j", "--image", "x", "--requeue-if-lost", "true")
+    (rule,) = team.get("job/j")["spec"]["podFailurePolicy"]["rules"]
+    assert (rule["action"], rule["onPodConditions"][0]["type"]) == ("Ignore", "DisruptionTarget")
+    team.orbit("cancel", "j")
+    assert team.get("job/j")["spec"]["parallelism"] == 0
+
+
 def test_what_the_release_applied_is_still_orbits_and_loses_what_leaves_the_file(team):
     marks = {"labels": {"orbit/set": "0123456789abcdef", "set.orbit/0123456789abcdef": ""}}
     team.apply(
