@@ -15,9 +15,9 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks.figures import BRIEF_NOISE, Figure, tell_table
+from constellation.core.changes.capsules import Finish
+from constellation.core.changes.missions import DeleteMission
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.capsules import Finish
-from constellation.core.ledger.missions import DeleteMission
 from constellation.core.queries import load_of
 from constellation.core.scheduler.forecast import Forecast, QueueFilter
 from orbit_api import FairShare, Mission, Module, Node, Proposal, Resources, Restart

@@ -7,6 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from constellation.core.changes.admission import Author, priority_of
+from constellation.core.changes.clock import ShiftTimes
+from constellation.core.changes.holds import Release
+from constellation.core.changes.jobs import Cancel, Retry
+from constellation.core.changes.missions import DeleteMission, PutMission, Scale, SetHeld
+from constellation.core.changes.nodes import Cordon, DeleteNode, Drain, PutNode
+from constellation.core.changes.policies import DeletePolicy, PutPolicy, SetStanding
+from constellation.core.changes.versions import RestartService, Undo
 from constellation.core.controllers.autoscaler.controller import Autoscaling
 from constellation.core.controllers.daemons import Daemons
 from constellation.core.controllers.deadlines import Deadlines
@@ -17,20 +25,11 @@ from constellation.core.controllers.runs import Runs
 from constellation.core.controllers.schedules import Schedules
 from constellation.core.controllers.starts import Starts
 from constellation.core.intents import SettledIntents
-from constellation.core.ledger.admission import Author, priority_of
 from constellation.core.ledger.change import Change, Refuse
-from constellation.core.ledger.clock import ShiftTimes
-from constellation.core.ledger.holds import Release
 from constellation.core.ledger.identity import LedgerIdentity
-from constellation.core.ledger.jobs import Cancel, Retry
 from constellation.core.ledger.ledger import Ledger
-from constellation.core.ledger.missions import DeleteMission, PutMission, Scale, SetHeld
-from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain, PutNode
-from constellation.core.ledger.policies import DeletePolicy, PutPolicy, SetStanding
 from constellation.core.ledger.quota import check_quota
-from constellation.core.ledger.versions import RestartService, Undo
 from constellation.core.moves import Moves
-from constellation.core.observations import Observations
 from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY, POLICIES
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S, Scheduler
@@ -71,12 +70,11 @@ class Cluster:
         self.moves = Moves(self.ledger, self.scheduler, identity, has_journal=has_journal)
         self.intents = SettledIntents()
         self.timing = timing
-        self.observations = Observations(self.ledger)
-        self.liveness = Liveness(self.ledger, timing, self.observations)
-        self.rollouts = Rollouts(self.ledger, self.observations, self.liveness, self.scheduler.has_tried)
-        self.autoscaling = Autoscaling(self.ledger, self.observations, timing)
+        self.liveness = Liveness(self.ledger, timing)
+        self.rollouts = Rollouts(self.ledger, self.liveness, self.scheduler.has_tried)
+        self.autoscaling = Autoscaling(self.ledger, timing)
         self.recommender = Recommender(self.ledger, timing)
-        self._runs = Runs(self.ledger, identity, self.observations, self.liveness, self.recommender)
+        self._runs = Runs(self.ledger, identity, self.liveness, self.recommender)
         self._retention = Retention(self.ledger, timing.keep_finished_s)
         self._daemons = Daemons(self.ledger)
         self.starts = Starts(self.ledger)
@@ -149,9 +147,7 @@ class Cluster:
 
     def cancel(self, key: MissionKey, user: str = "", tasks: int = 0) -> Outcome:
         """`tasks` has a bit for each task of an array to cancel, or is 0 for the whole Mission."""
-        return self.ledger.propose(
-            Cancel(key, cancelled(f"by {user or 'a client'}"), self.observations.report_on, tasks)
-        )
+        return self.ledger.propose(Cancel(key, cancelled(f"by {user or 'a client'}"), tasks))
 
     def retry(self, key: MissionKey, *, force: bool = False) -> Outcome:
         return self.ledger.propose(Retry(key, force))

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from constellation.core.ledger.admission import Author
+from constellation.core.changes.admission import Author
+from constellation.core.changes.handovers import BeginHandover, EndHandover, ForgetMove, Receive, why_stays
+from constellation.core.changes.missions import PutMission
 from constellation.core.ledger.change import Change, Refuse
-from constellation.core.ledger.handovers import BeginHandover, EndHandover, ForgetMove, Receive, why_stays
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
-from constellation.core.ledger.missions import PutMission
 from constellation.core.ledger.quota import check_quota
 from constellation.core.scheduler.scheduler import Scheduler
 from orbit_api.model.keys import MissionKey

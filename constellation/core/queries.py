@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
 
+from constellation.core.changes.disruptions import Disruptions
+from constellation.core.changes.readiness import is_ready
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.disruptions import Disruptions
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.forecast import Forecast, QueueFilter
 from constellation.core.scheduler.reasons import Reasons
@@ -198,7 +199,7 @@ def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float)
         return capsule.because(capsule.why.reworded(f"{text} (see `orbit delete node --force`)"))
     if not capsule.holds_room or not (node := cluster.state.nodes.get(capsule.node)) or not node.agent:
         return capsule
-    observations = cluster.observations
+    observations = cluster.state.observed
     if capsule.state is CapsuleState.STOPPING:
         report = observations.report_on(capsule)
         capsule = replace(capsule, execution=replace(report.execution, ready=False) if report else None)
@@ -206,7 +207,7 @@ def _as_seen(cluster: Cluster, capsule: Capsule, reasons: Reasons, now_s: float)
         text = f"restored; node {node.name} has yet to say whether it has this run"
         return capsule.because(Why(Reason.UNACCOUNTED, text))
     elif report := observations.report_on(capsule):
-        usage, ready = observations.usage_of(capsule, now_s), observations.is_ready(capsule)
+        usage, ready = observations.usage_of(capsule, now_s), is_ready(cluster.state, capsule)
         execution = replace(report.execution, usage=usage, ready=ready)
         state, why = report.state, report.why
         if report.ended:
@@ -248,7 +249,7 @@ def team_shares(cluster: Cluster, selection: Selection) -> Iterator[TeamShare]:
 
 
 def _node_usage(cluster: Cluster, name: str, now_s: float) -> NodeUsage:
-    state, observed = cluster.state, cluster.observations.by_node.get(name)
+    state, observed = cluster.state, cluster.state.observed.by_node.get(name)
     notes = observed.notes if observed else ()
     if state.nodes[name].needs_upgrade:
         notes = (*notes, f"{upgrade_advice(state.nodes[name])}; until then the node gets no new work")

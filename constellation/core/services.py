@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
+from constellation.core.changes.readiness import Readiness, is_ready, readiness_of
+from constellation.core.changes.rollout import Replicas
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.readiness import Readiness
-from constellation.core.ledger.rollout import Replicas
 from constellation.core.scheduler.reasons import Reasons
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule
@@ -28,7 +29,7 @@ def endpoints(cluster: Cluster, wanted: EndpointFilter) -> Iterator[ServiceEndpo
 
     While most nodes are silent at once, their last reports stand: the fault is likelier the Constellation's.
     """
-    state, observations = cluster.state, cluster.observations
+    state, observations = cluster.state, cluster.state.observed
     trusts_silent = cluster.liveness.holding_back
     for key in {key for by_node in state.ports.values() for key in by_node.values()}:
         yield None
@@ -75,11 +76,11 @@ def rollout_statuses(cluster: Cluster, admitted: AdmittedMission) -> Iterator[Ro
 
 def _waiting_for(cluster: Cluster, admitted: AdmittedMission, replicas: Replicas) -> Why:
     name = replicas.module.name
-    counts = f"{sum(map(cluster.observations.is_ready, replicas.new))} of {len(replicas.new)} new capsules are ready"
+    counts = f"{sum(map(partial(is_ready, cluster.state), replicas.new))} of {len(replicas.new)} new capsules are ready"
     counts += f", {len(replicas.old)} old remain" * bool(replicas.old)
     budgets = replicas.disruptions.shared_budgets(admitted.key, replicas.module) if replicas.old else ()
     quota = cluster.rollouts.under_way.get(admitted.key, {}).get(name)
-    worst = min(replicas.unavailable, key=cluster.state.readiness_of, default=None)
+    worst = min(replicas.unavailable, key=partial(readiness_of, cluster.state), default=None)
     trouble = _trouble_with(cluster, worst, replicas.module.available_after_s) if worst else Why()
     possible = (
         admitted.why_stopped or why_deferred(admitted),
@@ -100,9 +101,9 @@ def _trouble_with(cluster: Cluster, capsule: Capsule, available_after_s: float) 
         return capsule.why.reworded(f"has ended: {capsule.reason}")
     if not cluster.state.nodes[capsule.node].ready:
         return Why(Reason.NODE_SILENT, f"is on node {capsule.node}, which is not reporting")
-    report = cluster.observations.report_on(capsule)
-    is_ready = cluster.state.readiness_of(capsule) is Readiness.READY
-    trouble = f"must stay ready for {available_after_s:g}s" if is_ready else "is not ready"
+    report = cluster.state.observed.report_on(capsule)
+    is_new = readiness_of(cluster.state, capsule) is Readiness.READY
+    trouble = f"must stay ready for {available_after_s:g}s" if is_new else "is not ready"
     if report and report.reason:
         return Why(report.reason_code or Reason.NOT_READY, f"{trouble} ({report.reason})")
     return Why(Reason.NOT_READY, trouble)
@@ -113,7 +114,7 @@ def _stalled_s(cluster: Cluster, admitted: AdmittedMission, replicas: Replicas) 
 
     Trouble that comes after a rollout is complete is no part of it, and is not timed.
     """
-    observations, after_s = cluster.observations, replicas.module.available_after_s
+    observations, after_s = cluster.state.observed, replicas.module.available_after_s
 
     def has_served(capsule: Capsule) -> bool:
         if capsule.pending:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from constellation.core.ledger.holds import MarkUnaccounted
+from constellation.core.changes.holds import MarkUnaccounted
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
 from constellation.journal.errors import JournalError

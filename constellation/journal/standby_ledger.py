@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from constellation.core.ledger.capsules import unplaced
+from constellation.core.changes.capsules import unplaced
 from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.state import State
 from constellation.journal.image import Image

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from constellation.core.ledger.admission import Author
-from constellation.core.ledger.endings import has_ended
+from constellation.core.changes.admission import Author
+from constellation.core.changes.endings import has_ended
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import DEFAULT_TEAM, CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module, Payload

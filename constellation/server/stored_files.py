@@ -13,7 +13,7 @@ from typing import IO
 import structlog
 
 from constellation.agent.packed_log import read_packed_log
-from constellation.core.ledger.endings import has_ended
+from constellation.core.changes.endings import has_ended
 from constellation.core.ledger.ledger import Entry
 from constellation.files import migrations
 from constellation.files.names import LOG, RECORD, RESULTS, latest_name, mission_part, name_for, upload_name

@@ -12,9 +12,9 @@ from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
 
+from constellation.core.changes.capsules import Finish
+from constellation.core.changes.holds import MarkUnaccounted
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.capsules import Finish
-from constellation.core.ledger.holds import MarkUnaccounted
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.queries import Selection
 from constellation.journal.image import Image

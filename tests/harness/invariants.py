@@ -53,7 +53,7 @@ def stored_part(ledger):
     """All that a journal must give back."""
     return (
         ledger.index,
-        vars(ledger.state) | {"now_s": None, "_running_shares": None, "readiness_of": None},
+        vars(ledger.state) | {"now_s": None, "_running_shares": None, "observed": None},
         set(ledger.use),
         ledger.checkpoints,
         list(ledger.history.unarchived),

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from constellation.core.changes.capsules import Finish
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.capsules import Finish
 from constellation.core.queries import as_seen, queue_rows, read_ledger
 from constellation.core.scheduler.forecast import QueueFilter
 from constellation.core.scheduler.reasons import Reasons

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from constellation.core.changes.readiness import is_ready
 from constellation.core.services import rollout_statuses
 from orbit_api import Execution, Portion, Rollout
 from orbit_api.model.keys import MissionKey
@@ -37,7 +38,7 @@ def serving(*specs, **settings):
 
 
 def ready(cluster, name="web"):
-    return sum(map(cluster.observations.is_ready, cluster.capsules(name)))
+    return sum(is_ready(cluster.state, each) for each in cluster.capsules(name))
 
 
 def readiness_seen(cluster):

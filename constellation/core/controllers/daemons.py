@@ -1,7 +1,7 @@
 """Keeps one capsule of each per-node Module on every eligible node, as nodes come, change and go."""
 
+from constellation.core.changes.missions import CoverNode
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.core.ledger.missions import CoverNode
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.node import Node
 from orbit_api.model.policy import Quota

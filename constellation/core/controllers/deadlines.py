@@ -2,7 +2,7 @@
 
 import heapq
 
-from constellation.core.ledger.jobs import Cancel
+from constellation.core.changes.jobs import Cancel
 from constellation.core.ledger.ledger import Entry, Ledger
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.reasons import Reason, Why
@@ -30,7 +30,7 @@ class Deadlines:
                 del self._due_s[key]
                 deadline_s = self._ledger.state.missions[key].mission.deadline_s
                 why = Why(Reason.DEADLINE_EXCEEDED, f"DeadlineExceeded: it had not ended after {deadline_s:g}s")
-                if self._ledger.propose(Cancel(key, why, self._ledger.history.report_on)).refusal:  # It is moving.
+                if self._ledger.propose(Cancel(key, why)).refusal:  # It is moving.
                     self._set(key, now_s + _TRY_AGAIN_S)
 
     def _note(self, admitted: AdmittedMission) -> None:

@@ -9,12 +9,11 @@ import heapq
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from constellation.core.ledger.capsules import Finish, with_gangs
-from constellation.core.ledger.gangs import failing
+from constellation.core.changes.capsules import Finish, with_gangs
+from constellation.core.changes.gangs import failing
+from constellation.core.changes.nodes import LoseNode, MarkUnready
+from constellation.core.changes.stops import GiveUp
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.core.ledger.nodes import LoseNode, MarkUnready
-from constellation.core.ledger.stops import GiveUp
-from constellation.core.observations import Observations
 from constellation.core.timing import Timing
 from orbit_api.model.node import Node
 from orbit_api.model.reasons import Reason, Why
@@ -24,12 +23,15 @@ from orbit_api.model.records import Capsule
 class Liveness:
     """A node with an agent is live, then silent, then lost. The first two are ordered by when it was last heard."""
 
-    def __init__(self, ledger: Ledger, timing: Timing, observations: Observations) -> None:
+    def __init__(self, ledger: Ledger, timing: Timing) -> None:
         self._ledger = ledger
-        self._observations = observations
+        self._observations = ledger.state.observed
         self._timing = timing
         state = ledger.state
         agents = [node for node in state.nodes.values() if node.agent]
+        state.observed.start_afresh(
+            state.now_s, {each.name for each in agents if each.ready and self._serves(each.name)}
+        )
         self._live = OrderedDict((node.name, 0.0) for node in agents if node.ready)
         self._silent = OrderedDict((n.name, 0.0) for n in agents if not n.ready and self._work_on(n.name))
         self._unheard_since_s = dict(self._silent)  # Of lost nodes too.
@@ -60,7 +62,7 @@ class Liveness:
         self._last_tick_s = now_s
         while name := _overdue(self._live, self._listening_since_s, now_s - timing.unready_after_s):
             self._unheard_since_s[name] = heard_s = self._live.pop(name)
-            self._ledger.propose(MarkUnready(name, self._observations.over_by_s))
+            self._ledger.propose(MarkUnready(name))
             if self._work_on(name):  # One that was drained and switched off says nothing of the rest.
                 self._silent[name] = heard_s
             for over_by_s in {each.over_by_s for each in self._timed_on(name)}:
@@ -80,6 +82,10 @@ class Liveness:
             self._stop_gangs(name)
             self._ledger.propose(LoseNode(name))
 
+    def _serves(self, name: str) -> bool:
+        modules = map(self._ledger.state.module_of, self._ledger.state.capsules_on(name).values())
+        return any(each.ports or (each.runs and not each.is_job) for each in modules)
+
     def _work_on(self, name: str) -> list[Capsule]:
         state = self._ledger.state
         return [*state.capsules_on(name).values(), *(each.capsule for each in state.stopping.on(name))]
@@ -98,12 +104,12 @@ class Liveness:
         state, why = self._ledger.state, Why(Reason.NODE_LOST, f"NodeLost: node {name} stopped reporting")
         for capsule in self._jobs_on(name):
             if any(each.node != name for each in with_gangs(state, [capsule])):
-                self._ledger.propose(failing(capsule, why, self._observations.report_on, is_gone=False))
+                self._ledger.propose(failing(capsule, why, is_gone=False))
 
     def _fail_overdue(self, name: str, now_s: float) -> None:
         why = Why(Reason.NODE_LOST, f"NodeLost: node {name} stopped reporting, and the time limit has passed")
         for capsule in (each for each in self._jobs_on(name) if 0 < each.over_by_s <= now_s):
-            self._ledger.propose(failing(capsule, why, self._observations.report_on, is_gone=not capsule.port))
+            self._ledger.propose(failing(capsule, why, is_gone=not capsule.port))
         state = self._ledger.state
         self._ledger.propose(GiveUp(over := [e for e in state.stopping.on(name) if 0 < e.capsule.over_by_s <= now_s]))
         # One that was drained never heard of that, and may well have finished. So it is not run again unasked.
@@ -115,7 +121,10 @@ class Liveness:
 
     def _observe(self, entry: Entry) -> None:
         for event in entry.commit.events:
+            if isinstance(event.record, Node) and (event.deleted or not event.record.ready):
+                self._observations.unheard.discard(event.record.name)
             if event.deleted and isinstance(event.record, Node):
+                self._observations.forget(event.record.name)
                 self._live.pop(event.record.name, None)
                 self._silent.pop(event.record.name, None)
                 self._unheard_since_s.pop(event.record.name, None)

@@ -3,11 +3,11 @@
 import itertools
 from collections import OrderedDict
 
-from constellation.core.ledger.arrays import PruneTasks
-from constellation.core.ledger.endings import is_over
-from constellation.core.ledger.handovers import ForgetMove
+from constellation.core.changes.arrays import PruneTasks
+from constellation.core.changes.endings import is_over
+from constellation.core.changes.handovers import ForgetMove
+from constellation.core.changes.missions import DeleteMission
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.core.ledger.missions import DeleteMission
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 from orbit_api.primitives import limits

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from operator import attrgetter
 
+from constellation.core.changes.disruptions import Tallies, is_outgoing
+from constellation.core.changes.rollout import Roll
 from constellation.core.controllers.liveness import Liveness
-from constellation.core.ledger.disruptions import Tallies, is_outgoing
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.core.ledger.rollout import Roll
-from constellation.core.observations import Observations
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
@@ -17,12 +16,10 @@ from orbit_api.model.records import AdmittedMission, Capsule
 class Rollouts:
     """`under_way` has each Mission that is being looked at, with the quota that last held back each of its Modules."""
 
-    def __init__(
-        self, ledger: Ledger, observations: Observations, liveness: Liveness, has_tried: Callable[[CapsuleKey], bool]
-    ) -> None:
+    def __init__(self, ledger: Ledger, liveness: Liveness, has_tried: Callable[[CapsuleKey], bool]) -> None:
         self._ledger = ledger
         self._state = state = ledger.state
-        self._observations = observations
+        self._observations = ledger.state.observed
         self._liveness = liveness
         self._has_tried = has_tried
         self.under_way: dict[MissionKey, dict[str, str]] = {}

@@ -8,17 +8,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
+from constellation.core.changes.capsules import Evict, Finish
+from constellation.core.changes.gangs import EndGang, failing
+from constellation.core.changes.holds import AccountFor, AccountForNode
+from constellation.core.changes.missions import PinImages
+from constellation.core.changes.nodes import JoinNode, Vacate
+from constellation.core.changes.stops import EndStops, GiveUp
 from constellation.core.controllers.capsule_modules import module_to_run
 from constellation.core.controllers.liveness import Liveness
-from constellation.core.ledger.capsules import Evict, Finish
-from constellation.core.ledger.gangs import EndGang, failing
-from constellation.core.ledger.holds import AccountFor, AccountForNode
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.core.ledger.missions import PinImages
-from constellation.core.ledger.nodes import JoinNode, Vacate
-from constellation.core.ledger.stops import EndStops, GiveUp
-from constellation.core.observations import NodeObservation, Observations
+from constellation.core.ledger.observations import NodeObservation
 from constellation.core.sizing.recommender import Recommender
 from orbit_api.model.agents import NodeReport, Order
 from orbit_api.model.keys import CapsuleKey
@@ -37,14 +37,13 @@ class Runs:
         self,
         ledger: Ledger,
         identity: LedgerIdentity,
-        observations: Observations,
         liveness: Liveness,
         recommender: Recommender,
     ) -> None:
         self._ledger = ledger
         self._state = ledger.state
         self._identity = identity
-        self._observations = observations
+        self._observations = ledger.state.observed
         self._liveness = liveness
         self._recommender = recommender
         self._displaced: dict[str, Capsule] = {}
@@ -86,7 +85,7 @@ class Runs:
         self._note_observation(report, here, now_s)
         ranks = (here[run.run_id] for run in report.runs if run.ended and _is_rank(here.get(run.run_id)))
         for key in dict.fromkeys(each.mission_key for each in ranks):
-            self._ledger.propose(EndGang(key, self._observations.report_on))
+            self._ledger.propose(EndGang(key))
 
     def recall(self, report: NodeReport, heard_s: float) -> None:
         known = self._state.nodes.get(report.node.name)
@@ -203,7 +202,7 @@ class Runs:
         why = Why(Reason.INTERRUPTED, f"Interrupted: node {node} has a new agent, which knows nothing of this run")
         for capsule in list(self._state.capsules_on(node).values()):
             if self._state.holds(capsule) and not capsule.unaccounted and self._state.module_of(capsule).outlasts_loss:
-                self._ledger.propose(failing(capsule, why, self._observations.report_on, is_gone=True))
+                self._ledger.propose(failing(capsule, why, is_gone=True))
         self._ledger.propose(Vacate(node))
 
     def _observe(self, entry: Entry) -> None:

@@ -3,10 +3,10 @@
 import heapq
 from collections import OrderedDict
 
-from constellation.core.ledger.endings import has_succeeded, is_over
+from constellation.core.changes.endings import has_succeeded, is_over
+from constellation.core.changes.missions import DeleteMission
+from constellation.core.changes.schedules import RunSchedule
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.core.ledger.missions import DeleteMission
-from constellation.core.ledger.schedules import RunSchedule
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.reasons import Why
 from orbit_api.model.records import AdmittedMission, Capsule
@@ -44,7 +44,7 @@ class Schedules:
             return True
         self._delete_old_runs(key, schedule)
         next_s = schedule.next_s(self._state.now_s, admitted.scheduled_s)
-        if refusal := self._ledger.propose(RunSchedule(key, self._ledger.history.report_on)).refusal:
+        if refusal := self._ledger.propose(RunSchedule(key)).refusal:
             self.notes[key] = refusal.why.reworded(f"a run is due, and waits: {refusal.message}")
             next_s = min(next_s, self._state.now_s + _TRY_AGAIN_S)
         self._set_alarm(key, next_s)

@@ -3,8 +3,8 @@
 import itertools
 from collections import OrderedDict
 
-from constellation.core.ledger.arrays import MakeCapsules
-from constellation.core.ledger.endings import SettleDependencies, has_succeeded, is_over
+from constellation.core.changes.arrays import MakeCapsules
+from constellation.core.changes.endings import SettleDependencies, has_succeeded, is_over
 from constellation.core.ledger.ledger import Entry, Ledger
 from constellation.core.ledger.quota import remaining_but_for_arrays
 from orbit_api.model.keys import MissionKey

@@ -1,5 +1,5 @@
 """A Constellation's promises, in memory, with one writer.
 
-A change reads the state and either refuses or says which records to write. The ledger checks those
-against quota and commits them in the same step. Nothing here touches a disk, a socket or a clock.
+The ledger checks the records that a change would write against quota, and commits them in the same step. It knows no
+rule for jobs or rollouts, and touches no disk, socket or clock.
 """

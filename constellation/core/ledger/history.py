@@ -1,12 +1,11 @@
 """Makes the record of each run that a commit ends. Records are journalled with that commit, until they are archived."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from constellation.core.ledger.state import State
-from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Execution
 from orbit_api.model.history import EndedRun, RunEnd
 from orbit_api.model.reasons import Reason, Why, cancelled
@@ -29,15 +28,11 @@ class RunEnding(NamedTuple):
 
 
 class History:
-    """`unarchived` has the earliest first. Whoever does not archive them must turn `is_kept` off.
-
-    `report_on` gives what a placed capsule's agent last said, for a run that ends with no verdict of its own.
-    """
+    """`unarchived` has the earliest first. Whoever does not archive them must turn `is_kept` off."""
 
     def __init__(self, state: State, unarchived: Iterable[EndedRun] = ()) -> None:
         self.unarchived = deque(unarchived)
         self.is_kept = True
-        self.report_on: Callable[[Capsule], RunReport | None] = lambda _: None
         self._state = state
 
     def record(
@@ -86,7 +81,7 @@ class History:
 
     def _record_of(self, index: int, admitted: AdmittedMission, capsule: Capsule, end: RunEnd, why: Why) -> EndedRun:
         execution = capsule.execution
-        if report := self.report_on(capsule):
+        if report := self._state.observed.report_on(capsule):
             execution = report.execution
             if report.state in _VERDICTS:  # A rank of a distributed job, which had ended of itself.
                 end, why = _VERDICTS[report.state], report.why

@@ -7,7 +7,6 @@ from constellation.core.ledger.change import UNCHANGED, Change, Decision
 from constellation.core.ledger.checkpoints import Checkpoint
 from constellation.core.ledger.history import History, HistoryChanges
 from constellation.core.ledger.quota import check_quota
-from constellation.core.ledger.readiness import by_placement
 from constellation.core.ledger.receipts import Receipt, Receipts
 from constellation.core.ledger.recent_commits import RecentCommits, footprint_of
 from constellation.core.ledger.state import State
@@ -64,8 +63,6 @@ class Ledger:
     def drop_followers(self) -> None:
         """They and the ledger hold one another, so without this its memory would wait for a search for cycles."""
         self._followers.clear()
-        self.history.report_on = lambda _: None
-        self.state.readiness_of = by_placement
 
     def check_sound(self) -> None:
         """Raises LedgerFailed if any commit has."""
@@ -163,7 +160,7 @@ class Ledger:
         has_past = any(replaced) and (may_stop or history.is_kept)
         endings = list(history.endings(self.index, events, replaced)) if has_past else []
         if may_stop:
-            follow_up(state, history, endings, decision.gone, events, replaced)
+            follow_up(state, endings, decision.gone, events, replaced)
         ended = (
             history.record(self.index, endings, events, decision.unstarted) if has_past or decision.unstarted else ()
         )

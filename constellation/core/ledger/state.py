@@ -2,10 +2,10 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from constellation.core.ledger.readiness import Readiness, by_placement
+from constellation.core.ledger.observations import Observations
 from constellation.core.ledger.stopping_runs import StoppingRuns
 from constellation.core.ledger.tables import copy_dicts, put, put_grouped
 from constellation.core.ledger.tasks import Tasks
@@ -53,7 +53,7 @@ class State:
         self.stopping = StoppingRuns()
         self.standing = Standing()
         self.now_s = 0.0  # The time of the change that is being decided. It is no record.
-        self.readiness_of: Callable[[Capsule], Readiness] = by_placement  # Nor is this, which agents' reports decide.
+        self.observed = Observations()  # Nor is this, which agents' reports fill.
 
         self.rooms: dict[str, Room] = {}
         self.on_node: dict[str, dict[CapsuleKey, Capsule]] = {}
@@ -197,6 +197,7 @@ class State:
         """An independent copy. The records are immutable, so only the dicts that hold them are copied."""
         fork = copy.copy(self)
         vars(fork).update({name: copy_dicts(value) for name, value in vars(self).items()})
+        fork.observed = Observations()
         fork.stopping = StoppingRuns(*map(copy_dicts, vars(self.stopping).values()))
         return fork
 

@@ -4,51 +4,20 @@ No change has to think of that. `follow_up` sees what each has done, and adds to
 and the marks on the capsules that must wait for them.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
-from constellation.core.ledger.change import UNCHANGED, Decision
-from constellation.core.ledger.history import History, RunEnding, span_of
+from constellation.core.ledger.history import RunEnding
 from constellation.core.ledger.state import State
-from orbit_api.model.agents import RunReport
-from orbit_api.model.execution import Execution
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
-from orbit_api.model.proposals import Effect
-from orbit_api.model.reasons import Reason
 from orbit_api.model.records import AdmittedMission, Capsule, Event, PublicRecord, StoppingRun
 from orbit_api.model.schedule import Overlap
 
 
-@dataclass(frozen=True, slots=True)
-class EndStops:
-    """These runs are gone. Each comes with its agent's last word on it, if there is any."""
-
-    runs: Sequence[tuple[StoppingRun, RunReport | None]]
-
-    def decide(self, state: State, index: int) -> Decision:
-        events = [event for run, report in self.runs for event in _ended(state, run, report)]
-        return Decision(Effect.CHANGED, events) if events else UNCHANGED
-
-
-@dataclass(frozen=True, slots=True)
-class GiveUp:
-    runs: Sequence[StoppingRun]
-
-    def decide(self, state: State, index: int) -> Decision:
-        return Decision(Effect.CHANGED, given_up(self.runs)) if self.runs else UNCHANGED
-
-
-def given_up(runs: Iterable[StoppingRun]) -> list[Event]:
-    """For runs whose agent will never say. History has them as ending when they were told to."""
-    return [Event(each, deleted=True) for each in runs]
-
-
 def follow_up(
     state: State,
-    history: History,
     endings: Sequence[RunEnding],
     gone: Collection[CapsuleKey],
     events: list[Event],
@@ -64,7 +33,7 @@ def follow_up(
     for ending in endings:
         node = nodes_before.get(ending.capsule.node) or state.nodes.get(ending.capsule.node)
         is_left_running = ending.capsule.holds_room and ending.capsule.key not in gone
-        if node and is_left_running and (run := _stopping_run(state, history, ending, node)):
+        if node and is_left_running and (run := _stopping_run(state, ending, node)):
             write(Event(run))
     if not (state.stopping or state.stopping.waiting or state.restored_nodes):
         return
@@ -81,9 +50,9 @@ def follow_up(
                 replaced.pop()
 
 
-def _stopping_run(state: State, history: History, ending: RunEnding, node: Node) -> StoppingRun | None:
+def _stopping_run(state: State, ending: RunEnding, node: Node) -> StoppingRun | None:
     capsule, admitted, record = ending
-    module, report = admitted.module_of(capsule), history.report_on(capsule)
+    module, report = admitted.module_of(capsule), state.observed.report_on(capsule)
     if not (node.agent and module.runs) or (report and report.ended) or not (node.ready or module.outlasts_loss):
         return None
     if node.name not in state.nodes and not module.outlasts_loss:
@@ -146,30 +115,3 @@ def _overlaps(state: State, admitted: AdmittedMission) -> bool:
         return False
     others = (next(iter(runs.values())) for key, runs in state.stopping.by_mission.items() if key != admitted.key)
     return any((each.team, each.scheduled_by) == parent.key for each in others)
-
-
-def _ended(state: State, run: StoppingRun, report: RunReport | None) -> Iterator[Event]:
-    """Its record and its capsule take what happened after it was told to stop."""
-    was, ended = run.capsule, replace(run.ended, ended_s=state.now_s)
-    execution = replace(report.execution, ready=False, usage=None, exit_code=None) if report else None
-    if execution:
-        started_s, ended_s = span_of(was, execution, state.now_s)
-        ended = replace(
-            ended,
-            started_s=started_s,
-            ended_s=ended_s,
-            restarts=execution.restarts,
-            peak_cpu_milli=execution.peak_cpu_milli,
-            peak_memory_bytes=execution.peak_memory_bytes,
-        )
-    if report and report.reason_code is Reason.DOWNLOAD_ERROR:
-        ended = replace(ended, reason=f"{ended.reason}; {report.reason}")
-    yield Event(replace(run, ended=ended), deleted=True)
-    if (capsule := state.capsule(was.key)) is None:
-        return
-    if capsule.finished and capsule.run == was.run:
-        before, finished_at = capsule.execution or Execution(), datetime.fromtimestamp(ended.ended_s, UTC)
-        execution = replace(execution or before, finished_at=finished_at, exit_code=before.exit_code)
-        yield Event(replace(capsule, execution=execution, ended_s=state.now_s))
-    elif capsule.pending and execution and capsule.attempts > was.attempts and capsule.revision == was.revision:
-        yield Event(replace(capsule, attempts=was.attempts + bool(execution.started_at) + execution.restarts))

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from constellation.core.ledger.capsules import new_capsule
+from constellation.core.changes.capsules import new_capsule
 from constellation.core.scheduler.estimates import Estimates, Waiting
 from constellation.core.scheduler.queue.line import Line
 from constellation.core.scheduler.queue.order import Ranker

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from constellation.core.ledger.capsules import may_use
+from constellation.core.changes.capsules import may_use
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.eligibility import VACANT, Eligibility
 from constellation.core.scheduler.node_table import Ints, Mask, NodeTable

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from constellation.core.ledger.capsules import Bind, Placement, may_use, own_node
+from constellation.core.changes.capsules import Bind, Placement, may_use, own_node
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.draft import Chooser, Seat, arrange
 from constellation.core.scheduler.explain import CLOSEST_FIRST, tally

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constellation.core.ledger.capsules import with_gangs
-from constellation.core.ledger.disruptions import Disruptions
-from constellation.core.ledger.readiness import Readiness
+from constellation.core.changes.capsules import with_gangs
+from constellation.core.changes.disruptions import Disruptions
+from constellation.core.changes.readiness import is_ready
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
 from constellation.core.scheduler.rooms import Rooms
@@ -185,8 +185,8 @@ class Preemption:
             admitted = self._state.missions[together[0].mission_key]
             members = len(self._state.capsules_of(admitted.key)) if admitted.mission.gang else 1
             broken = [breaches[each.key] for each in together if each.key in breaches]
-            is_ready = self._state.readiness_of(together[0]) >= Readiness.READY
-            return -any(broken), -admitted.priority, -bool(broken), -members, -is_ready, sum(map(size, together))
+            ready = is_ready(self._state, together[0])
+            return -any(broken), -admitted.priority, -bool(broken), -members, -ready, sum(map(size, together))
 
         return sorted(groups.values(), key=claim)
 

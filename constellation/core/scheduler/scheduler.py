@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from constellation.core.ledger.capsules import Bind, Placement, is_held, own_node
+from constellation.core.changes.capsules import Bind, Placement, is_held, own_node
 from constellation.core.ledger.ledger import Entry, Ledger, LedgerFailed
 from constellation.core.scheduler.backlog import Backlog
 from constellation.core.scheduler.node_table import NodeTable

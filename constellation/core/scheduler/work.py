@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from constellation.core.ledger.capsules import own_node
+from constellation.core.changes.capsules import own_node
 from orbit_api.model.mission import Module
 from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.rules.resources import add_to

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
-from constellation.core.ledger.admission import Author
+from constellation.core.changes.admission import Author
 from constellation.core.services import EndpointFilter, endpoints, rollout_statuses
 from constellation.server.access import author_of, check_scaling, visible_version
 from constellation.server.rpc.changes import key_in, make

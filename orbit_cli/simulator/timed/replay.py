@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from constellation.core.changes.capsules import Finish
+from constellation.core.changes.missions import DeleteMission
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.capsules import Finish
 from constellation.core.ledger.ledger import Entry
-from constellation.core.ledger.missions import DeleteMission
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.reasons import Reasons
 from orbit_api.client.files.job_logs.log import LoggedJob

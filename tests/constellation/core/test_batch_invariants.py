@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from constellation.core.ledger.endings import has_ended, has_succeeded, is_over
+from constellation.core.changes.endings import has_ended, has_succeeded, is_over
 from constellation.journal.image import Image
 from orbit_api import Kind, Overlap, Ref, Restart, Schedule
 from orbit_api.model.indexes import parse_indexes

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
+from constellation.core.changes.capsules import Finish
+from constellation.core.changes.missions import DeleteMission, Scale
+from constellation.core.changes.nodes import Cordon, DeleteNode, Drain
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.capsules import Finish
-from constellation.core.ledger.missions import DeleteMission, Scale
-from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain
 from constellation.core.queries import Selection
 from constellation.core.scheduler.policies.catalogue import POLICIES
 from constellation.core.scheduler.reasons import Reasons

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
+from constellation.core.changes import admission
 from constellation.core.cluster import Cluster
-from constellation.core.ledger import admission
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.scheduler.planner import Planner
 from constellation.journal.image import Image

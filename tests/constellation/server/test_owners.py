@@ -2,8 +2,8 @@
 
 import pytest
 
-from constellation.core.ledger.admission import Author
-from constellation.core.ledger.nodes import JoinNode
+from constellation.core.changes.admission import Author
+from constellation.core.changes.nodes import JoinNode
 from constellation.server.access import check_changes
 from orbit_api import ConfigMap, Denied, Kind, Mission, Proposal, Ref
 from orbit_api.model.secrets import EnvSource

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from constellation.core.ledger.missions import DeleteMission
-from constellation.core.ledger.nodes import Cordon, DeleteNode
+from constellation.core.changes.missions import DeleteMission
+from constellation.core.changes.nodes import Cordon, DeleteNode
 from constellation.server.ledger_inventory import LedgerSource, inventory_of
 from orbit_api import AffinityTerm, Operator, Requirement
 from orbit_api.model.keys import MissionKey

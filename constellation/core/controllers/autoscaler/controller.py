@@ -5,13 +5,12 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fractions import Fraction
 
+from constellation.core.changes.disruptions import Disruptions
 from constellation.core.controllers.autoscaler.executor import execute
 from constellation.core.controllers.autoscaler.pacing import Pacer, Step
 from constellation.core.controllers.autoscaler.replicas import Blind, Reading, Target, Wish, wish_for
 from constellation.core.ledger.checkpoints import Checkpoint
-from constellation.core.ledger.disruptions import Disruptions
 from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.core.observations import Observations
 from constellation.core.timing import Timing
 from orbit_api.model.execution import Usage
 from orbit_api.model.keys import CapsuleKey
@@ -32,10 +31,10 @@ class _Memory:
 
 
 class Autoscaling:
-    def __init__(self, ledger: Ledger, observations: Observations, timing: Timing) -> None:
+    def __init__(self, ledger: Ledger, timing: Timing) -> None:
         self._ledger = ledger
         self._state = ledger.state
-        self._observations = observations
+        self._observations = ledger.state.observed
         self._timing = timing
         self._memories: dict[tuple[str, str], _Memory] = {}
         self._due: list[tuple[str, str]] = []

@@ -1,8 +1,8 @@
 """Writes an Autoscaler's decision through the ledger, like anyone else's change."""
 
+from constellation.core.changes.missions import Scale
 from constellation.core.controllers.autoscaler.pacing import Step
 from constellation.core.ledger.ledger import Ledger
-from constellation.core.ledger.missions import Scale
 from orbit_api.model.proposals import Cause
 from orbit_api.model.records import AdmittedMission
 from orbit_api.primitives.errors import InvalidInput

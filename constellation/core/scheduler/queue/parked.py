@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from constellation.core.ledger.capsules import may_use
+from constellation.core.changes.capsules import may_use
 from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable, widened
 from constellation.core.scheduler.parts import Part
 from constellation.core.scheduler.queue.subqueue import SubQueue

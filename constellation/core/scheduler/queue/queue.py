@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from constellation.core.ledger.capsules import is_held, own_node
+from constellation.core.changes.capsules import is_held, own_node
 from constellation.core.scheduler.node_table import Ints, NodeTable
 from constellation.core.scheduler.queue.line import Line
 from constellation.core.scheduler.queue.order import Ranker

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from constellation.core.ledger.capsules import is_held
+from constellation.core.changes.capsules import is_held
 from constellation.core.scheduler.work import Account, Replica, Work, limit_of
 from orbit_api.model.keys import CapsuleKey, ModuleKey
 from orbit_api.model.records import AdmittedMission

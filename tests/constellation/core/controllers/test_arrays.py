@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from constellation.core.ledger.arrays import PENDING_TASKS
+from constellation.core.changes.arrays import PENDING_TASKS
 from orbit_api import Cause, Effect, MissionState, RunEnd
 from orbit_api.model.indexes import parse_indexes
 from orbit_api.primitives import limits

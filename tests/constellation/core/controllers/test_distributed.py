@@ -41,7 +41,7 @@ def test_a_loopback_address_is_not_given_to_another_machine():
 
 
 def test_no_two_jobs_on_a_node_have_one_port(monkeypatch):
-    monkeypatch.setattr("constellation.core.ledger.ports._CHOSEN", range(20000, 20040))
+    monkeypatch.setattr("constellation.core.changes.ports._CHOSEN", range(20000, 20040))
     cluster = PretendCluster(1, cpu=100)
     cluster.put_all(*(gang(f"g{number}", 2, 1) for number in range(40)))
     assert {variables(cluster, f"g{number}")["1"]["MASTER_PORT"] for number in range(40)} == set(

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from constellation.core.ledger.missions import Scale
+from constellation.core.changes.missions import Scale
 from constellation.core.timing import Timing
 from orbit_api import CapsuleState, Effect, Execution, Restart
 from orbit_api.model.keys import MissionKey

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from constellation.core.ledger.admission import Author
-from constellation.core.ledger.missions import Scale
+from constellation.core.changes.admission import Author
+from constellation.core.changes.missions import Scale
 from constellation.core.services import rollout_statuses
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Cause, Execution, Kind, Port, Ref, Restart

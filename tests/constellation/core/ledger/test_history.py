@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from constellation.core.ledger.admission import Author
+from constellation.core.changes.admission import Author
 from orbit_api import CapsuleState, Cause, Execution, Kind, LimitRange, Proposal, Ref, RunEnd
 from tests.harness.making import key, task, work
 from tests.harness.pretend import PretendCluster, moment

@@ -3,8 +3,8 @@ from dataclasses import fields, replace
 
 import pytest
 
-from constellation.core.ledger.capsules import Bind, Finish, Placement, placed
-from constellation.core.ledger.missions import DeleteMission, Scale
+from constellation.core.changes.capsules import Bind, Finish, Placement, placed
+from constellation.core.changes.missions import DeleteMission, Scale
 from constellation.journal.bulk_load import bulk_load
 from orbit_api import Cause, Effect, HistoryGone, Kind, Mission, Proposal, Ref
 from orbit_api.model.keys import MissionKey

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from constellation.core.ledger.holds import MarkUnaccounted
+from constellation.core.changes.holds import MarkUnaccounted
 from constellation.core.queries import as_watched
 from orbit_api import Capsule, CapsuleState, Cause, Execution, Kind, Reason, Ref, Restart, RunEnd
 from orbit_api.model.agents import LedgerPosition, NodeReport, RunReport

@@ -1,7 +1,7 @@
 import pytest
 
-from constellation.core.ledger.missions import DeleteMission
-from constellation.core.ledger.nodes import Cordon, DeleteNode
+from constellation.core.changes.missions import DeleteMission
+from constellation.core.changes.nodes import Cordon, DeleteNode
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.server.ledger_inventory import inventory_of
 from orbit_api import Cause, Spread

@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from constellation.core.ledger.capsules import Finish
-from constellation.core.ledger.missions import DeleteMission, Scale
-from constellation.core.ledger.nodes import Drain
+from constellation.core.changes.capsules import Finish
+from constellation.core.changes.missions import DeleteMission, Scale
+from constellation.core.changes.nodes import Drain
 from constellation.core.scheduler.policies.catalogue import POLICIES
 from constellation.server.ledger_inventory import inventory_of
 from fleet.core.plane import Plane, PlaneTiming

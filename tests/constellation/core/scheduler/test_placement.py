@@ -3,8 +3,8 @@ from collections import Counter
 
 import pytest
 
-from constellation.core.ledger.missions import DeleteMission
-from constellation.core.ledger.nodes import Cordon, DeleteNode, Drain, JoinNode
+from constellation.core.changes.missions import DeleteMission
+from constellation.core.changes.nodes import Cordon, DeleteNode, Drain, JoinNode
 from constellation.core.scheduler.policies.catalogue import POLICIES
 from orbit_api import (
     AffinityTerm,

@@ -44,7 +44,7 @@ def test_a_container_port_is_taken_only_where_work_really_runs():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_no_port_is_ever_given_twice_on_a_node_and_none_is_waited_for_in_vain(seed, monkeypatch):
-    monkeypatch.setattr("constellation.core.ledger.ports._CHOSEN", range(20000, 20100))
+    monkeypatch.setattr("constellation.core.changes.ports._CHOSEN", range(20000, 20100))
     rng, cluster = random.Random(seed), PretendCluster(3, cpu=16)
     for _ in range(40):
         name, numbers = f"m{rng.randrange(8)}", lambda: rng.sample([0, 0, 80, 81, 20001], rng.randint(1, 2))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from constellation.core.ledger.nodes import Cordon
+from constellation.core.changes.nodes import Cordon
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.reasons import Reasons
 from orbit_api import Capsule, Mission, Restart, Spread

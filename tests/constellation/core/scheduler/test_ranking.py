@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from constellation.core.ledger.missions import DeleteMission
-from constellation.core.ledger.nodes import Cordon, DeleteNode
+from constellation.core.changes.missions import DeleteMission
+from constellation.core.changes.nodes import Cordon, DeleteNode
 from constellation.core.scheduler.policies import pack
 from constellation.core.scheduler.policies.catalogue import POLICIES
 from constellation.core.scheduler.policies.workload_mix import WorkloadMix

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from constellation.core.ledger.nodes import Cordon
+from constellation.core.changes.nodes import Cordon
 from constellation.core.scheduler.planner import Planner
 from constellation.core.scheduler.rooms import Rooms
 from orbit_api import Kind, Proposal, Ref, Spread

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from constellation.core.changes.missions import Scale
 from constellation.core.controllers.autoscaler.executor import execute
 from constellation.core.controllers.autoscaler.pacing import Pacer
-from constellation.core.ledger.missions import Scale
 from orbit_api import (
     Autoscaler,
     Cause,

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from constellation.core.ledger.capsules import Finish, unplaced
+from constellation.core.changes.capsules import Finish, unplaced
+from constellation.core.changes.jobs import cut_short
 from constellation.core.ledger.change import UNCHANGED, Change, Decision
-from constellation.core.ledger.jobs import ReportOn, cut_short
 from constellation.core.ledger.state import State
 from orbit_api.model.agents import RunReport
 from orbit_api.model.keys import MissionKey
@@ -20,11 +20,14 @@ class EndGang:
     """Once one rank has failed, or all have succeeded. Until then each keeps its room, in case all must restart."""
 
     key: MissionKey
-    report_on: ReportOn
-    gone_from: str = ""  # A node on which none of it is running any more.
+    failed_on: str = ""  # A node that will not report its ranks, which then count as failed for this reason.
+    why: Why = Why()
+    is_gone: bool = False  # Whether none of it is running there any more.
 
     def decide(self, state: State, index: int) -> Decision:
-        reports = {each: self.report_on(each) for each in state.capsules_of(self.key).values() if each.holds_room}
+        reports = {
+            each: self._report_on(state, each) for each in state.capsules_of(self.key).values() if each.holds_room
+        }
         failures = [
             (report.execution.finished_at.timestamp() if report.execution.finished_at else 0.0, rank, report.why)
             for rank, report in reports.items()
@@ -34,7 +37,7 @@ class EndGang:
             return UNCHANGED
         if not failures and not all(each and each.state is CapsuleState.SUCCEEDED for each in reports.values()):
             return UNCHANGED
-        ending, gone = Why(), {each.key for each in reports if each.node == self.gone_from}
+        ending, gone = Why(), {each.key for each in reports if self.is_gone and each.node == self.failed_on}
         if failures:
             _, first, why = min(failures, key=lambda each: each[0])
             if self._may_restart(state, first) and why.code not in _NOT_WORTH_A_RESTART:
@@ -46,21 +49,19 @@ class EndGang:
         events = [Event(cut_short(state, each, ending, seen)) for each, seen in reports.items()]
         return Decision(Effect.CHANGED, events, gone=gone)
 
+    def _report_on(self, state: State, rank: Capsule) -> RunReport | None:
+        report = state.observed.report_on(rank)
+        if rank.node != self.failed_on or (seen := report or RunReport(run_id="")).has_verdict:
+            return report
+        execution = replace(seen.execution, usage=None, ready=False)
+        return replace(seen.because(self.why), state=CapsuleState.FAILED, execution=execution)
+
     def _may_restart(self, state: State, rank: Capsule) -> bool:
         return rank.gang_restarts < (state.module_of(rank).max_restarts or 0)
 
 
-def failing(capsule: Capsule, why: Why, report_on: ReportOn, *, is_gone: bool) -> Change:
+def failing(capsule: Capsule, why: Why, *, is_gone: bool) -> Change:
     """The verdict on a job that its node will not report, and with it on the rest of a distributed job."""
     if is_gone and not capsule.port:
         return Finish(capsule.key, succeeded=False, why=why)
-
-    def with_failure(each: Capsule) -> RunReport | None:
-        seen = report_on(each) or RunReport(run_id="")
-        if each.node != capsule.node or seen.has_verdict:
-            return report_on(each)
-        return replace(
-            seen.because(why), state=CapsuleState.FAILED, execution=replace(seen.execution, usage=None, ready=False)
-        )
-
-    return EndGang(capsule.mission_key, with_failure, gone_from=capsule.node * is_gone)
+    return EndGang(capsule.mission_key, capsule.node, why, is_gone)

@@ -1,19 +1,18 @@
 """Changes that users make to work which they have submitted: cancelling it, and running again what failed."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from constellation.core.ledger.admission import check_dependencies
-from constellation.core.ledger.bounds import check_room
-from constellation.core.ledger.capsules import finished, unplaced, with_gangs
+from constellation.core.changes.admission import check_dependencies
+from constellation.core.changes.bounds import check_room
+from constellation.core.changes.capsules import finished, unplaced, with_gangs
+from constellation.core.changes.endings import has_ended, has_succeeded, stopped, unstarted_record
+from constellation.core.changes.lookup import check_not_moving, existing_mission
+from constellation.core.changes.replicas import capsules_for
+from constellation.core.changes.stops import given_up
 from constellation.core.ledger.change import UNCHANGED, Decision, together
-from constellation.core.ledger.endings import has_ended, has_succeeded, stopped, unstarted_record
-from constellation.core.ledger.lookup import check_not_moving, existing_mission
-from constellation.core.ledger.replicas import capsules_for
 from constellation.core.ledger.state import State
-from constellation.core.ledger.stops import given_up
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import TIMED_OUT, Execution
 from orbit_api.model.indexes import SlotSets, packed, spell_indexes
@@ -23,8 +22,6 @@ from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PrunedTasks
 from orbit_api.primitives import limits
 
-ReportOn = Callable[[Capsule], RunReport | None]
-
 
 @dataclass(frozen=True, slots=True)
 class Cancel:
@@ -32,7 +29,6 @@ class Cancel:
 
     key: MissionKey
     why: Why
-    report_on: ReportOn
     tasks: int = 0
 
     def decide(self, state: State, index: int) -> Decision:
@@ -47,7 +43,7 @@ class Cancel:
         if has_ended(state, admitted):
             return UNCHANGED
         live = [each for each in state.capsules_of(admitted.key).values() if not each.finished]
-        events = [Event(cut_short(state, each, why, self.report_on(each))) for each in live]
+        events = [Event(cut_short(state, each, why, state.observed.report_on(each))) for each in live]
         unstarted = unstarted_record(state, index, admitted, why)
         return Decision(Effect.CHANGED, [*events, Event(stopped(state, admitted, why))], unstarted)
 
@@ -57,7 +53,7 @@ class Cancel:
         if unknown := self.tasks & ~admitted.modules[0].indexes:
             raise refused(Cause.NOT_FOUND, f"it has no task {spell_indexes(unknown)[:100]}")
         live = [c for c in state.capsules_of(self.key).values() if not c.finished and self.tasks >> int(c.slot) & 1]
-        events = [Event(cut_short(state, each, why, self.report_on(each))) for each in live]
+        events = [Event(cut_short(state, each, why, state.observed.report_on(each))) for each in live]
         if unmade := self.tasks & state.tasks[self.key].unmade(admitted):
             succeeded, failed = admitted.pruned_indexes
             events.append(Event(replace(admitted, pruned=PrunedTasks.of(succeeded, failed | unmade))))

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from constellation.core.ledger.capsules import new_capsule, unplaced
+from constellation.core.changes.capsules import new_capsule, unplaced
+from constellation.core.changes.disruptions import Disruptions, Tallies, is_drained, is_outgoing, leeway_of, may_surge
+from constellation.core.changes.replicas import differences, free_slots
 from constellation.core.ledger.change import UNCHANGED, Decision
-from constellation.core.ledger.disruptions import Disruptions, Tallies, is_drained, is_outgoing, leeway_of, may_surge
 from constellation.core.ledger.quota import check_quota
-from constellation.core.ledger.replicas import differences, free_slots
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.proposals import Effect, Refused

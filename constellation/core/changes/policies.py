@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from constellation.core.ledger.bounds import check_room, check_team
+from constellation.core.changes.bounds import check_room, check_team
 from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.state import TEAM_TABLES, State
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from constellation.core.ledger.admission import Author, admit_change, admit_new, retimed
-from constellation.core.ledger.bounds import check_room, check_team
-from constellation.core.ledger.capsules import Placement, new_capsule, placed
+from constellation.core.changes.admission import Author, admit_change, admit_new, retimed
+from constellation.core.changes.bounds import check_room, check_team
+from constellation.core.changes.capsules import Placement, new_capsule, placed
+from constellation.core.changes.disruptions import Disruptions
+from constellation.core.changes.endings import has_ended, has_succeeded, told_of_end, unstarted_record
+from constellation.core.changes.lookup import check_not_moving, current_mission, existing_mission
+from constellation.core.changes.replicas import capsule_events, covers, first_capsules, with_outgoing
 from constellation.core.ledger.change import UNCHANGED, Decision, together
-from constellation.core.ledger.disruptions import Disruptions
-from constellation.core.ledger.endings import has_ended, has_succeeded, told_of_end, unstarted_record
-from constellation.core.ledger.lookup import check_not_moving, current_mission, existing_mission
 from constellation.core.ledger.quota import check_could_ever_start, check_quota
-from constellation.core.ledger.replicas import capsule_events, covers, first_capsules, with_outgoing
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module

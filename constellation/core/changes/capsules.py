@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from constellation.core.changes.ports import PortAllocator
 from constellation.core.ledger.change import UNCHANGED, Decision
-from constellation.core.ledger.ports import PortAllocator
 from constellation.core.ledger.state import State
 from orbit_api.model.execution import Execution
 from orbit_api.model.keys import CapsuleKey, MissionKey

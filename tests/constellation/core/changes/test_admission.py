@@ -1,6 +1,6 @@
 import pytest
 
-from constellation.core.ledger.missions import Scale
+from constellation.core.changes.missions import Scale
 from orbit_api import Cause, Effect, Mission, Module, Payload, read_files
 from orbit_api.model.policy import Bounds, LimitRange, PriorityClass, Ratios
 from tests.harness.making import Bench, amounts, mission, node, quota

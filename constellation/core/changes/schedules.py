@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from constellation.core.ledger.admission import Author
+from constellation.core.changes.admission import Author
+from constellation.core.changes.endings import is_over
+from constellation.core.changes.jobs import Cancel
+from constellation.core.changes.missions import PutMission
 from constellation.core.ledger.change import UNCHANGED, Decision, together
-from constellation.core.ledger.endings import is_over
-from constellation.core.ledger.jobs import Cancel, ReportOn
-from constellation.core.ledger.missions import PutMission
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, Effect, refused
@@ -21,7 +21,6 @@ class RunSchedule:
     """If it is refused, the run stays due until its deadline or the schedule's next time."""
 
     key: MissionKey
-    report_on: ReportOn
 
     def decide(self, state: State, index: int) -> Decision:
         admitted = state.missions[self.key]
@@ -37,9 +36,7 @@ class RunSchedule:
         if active and schedule.overlap is Overlap.FORBID:
             raise refused(Cause.CONFLICT, f"{active[0].name} has not ended, and overlap is forbidden")
         replaced = active if schedule.overlap is Overlap.REPLACE else []
-        stops = [
-            Cancel(each, cancelled(f"replaced by {name}"), self.report_on).decide(state, index) for each in replaced
-        ]
+        stops = [Cancel(each, cancelled(f"replaced by {name}")).decide(state, index) for each in replaced]
         run = replace(admitted.mission, name=name, schedule=None)
         put = PutMission(run, index, if_version=0, author=Author.of(admitted), scheduled_by=self.key.name)
         noted = Decision(Effect.CHANGED, [Event(replace(admitted, scheduled_s=due_s))])

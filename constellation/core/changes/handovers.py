@@ -5,11 +5,11 @@ From the first to the last of them the source does not place it, and the target 
 
 from dataclasses import dataclass, replace
 
+from constellation.core.changes.disruptions import Disruptions
+from constellation.core.changes.lookup import check_not_moving, existing_mission
+from constellation.core.changes.missions import PutMission
+from constellation.core.changes.replicas import requeued
 from constellation.core.ledger.change import UNCHANGED, Decision
-from constellation.core.ledger.disruptions import Disruptions
-from constellation.core.ledger.lookup import check_not_moving, existing_mission
-from constellation.core.ledger.missions import PutMission
-from constellation.core.ledger.replicas import requeued
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.moves import Taken, TargetAnswer

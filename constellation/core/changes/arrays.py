@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from constellation.core.ledger.bounds import check_room
-from constellation.core.ledger.capsules import new_capsule
+from constellation.core.changes.bounds import check_room
+from constellation.core.changes.capsules import new_capsule
+from constellation.core.changes.jobs import with_attempts
+from constellation.core.changes.replicas import first_capsules
 from constellation.core.ledger.change import UNCHANGED, Decision
-from constellation.core.ledger.jobs import with_attempts
 from constellation.core.ledger.quota import room_for
-from constellation.core.ledger.replicas import first_capsules
 from constellation.core.ledger.state import State
 from orbit_api.model.indexes import lowest_indexes
 from orbit_api.model.keys import MissionKey

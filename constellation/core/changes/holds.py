@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from constellation.core.changes.lookup import check_not_moving
+from constellation.core.changes.missions import SetHeld
+from constellation.core.changes.replicas import requeued
 from constellation.core.ledger.change import UNCHANGED, Decision
-from constellation.core.ledger.lookup import check_not_moving
-from constellation.core.ledger.missions import SetHeld
-from constellation.core.ledger.replicas import requeued
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Effect

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from constellation.core.ledger.admission import Author
-from constellation.core.ledger.missions import Scale
+from constellation.core.changes.admission import Author
+from constellation.core.changes.missions import Scale
+from constellation.core.changes.readiness import is_ready
 from orbit_api import (
     Autoscaler,
     DisruptionBudget,
@@ -108,11 +109,13 @@ def test_a_shared_budget_is_not_counted_again_for_each_service_that_rolls_out():
         return (replace(web(version, 2, cpu=None), name=f"s{number}") for number in range(50))
 
     cluster, looks, counts = serving(*services("v1"), budget(every_service=True, max_unavailable="10%")), [], []
-    readiness_of = cluster.state.readiness_of
-    cluster.state.readiness_of = lambda capsule: looks.append(capsule) or readiness_of(capsule)
+    spell_of = cluster.state.observed.spell_of
+    cluster.state.observed.spell_of = lambda capsule: looks.append(capsule) or spell_of(capsule)
     cluster.put_all(*services("v2"))
     assert len(looks) < 20 * 100
-    cluster.run_for(15, lambda: counts.append(sum(map(cluster.observations.is_ready, cluster.state.all_capsules()))))
+    cluster.run_for(
+        15, lambda: counts.append(sum(is_ready(cluster.state, each) for each in cluster.state.all_capsules()))
+    )
     assert (min(counts), cluster.rollouts.under_way) == (90, {})
 
 

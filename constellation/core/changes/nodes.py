@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from constellation.core.ledger.bounds import check_room
-from constellation.core.ledger.capsules import own_node, unplaced, with_gangs
+from constellation.core.changes.bounds import check_room
+from constellation.core.changes.capsules import own_node, unplaced, with_gangs
+from constellation.core.changes.disruptions import Disruptions
+from constellation.core.changes.stops import given_up
 from constellation.core.ledger.change import UNCHANGED, Decision
-from constellation.core.ledger.disruptions import Disruptions
 from constellation.core.ledger.state import State
-from constellation.core.ledger.stops import given_up
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
@@ -60,17 +60,16 @@ class MarkUnready:
     """It notes by when each job's time limit will have ended it, and no longer waits for a service there to stop."""
 
     name: str
-    over_by_s: Callable[[Capsule], float]
 
     def decide(self, state: State, index: int) -> Decision:
         if not (node := _existing(state, self.name)).ready:
             return UNCHANGED
         events = [Event(replace(node, ready=False))]
         for capsule in state.capsules_on(self.name).values():
-            if (over_by_s := self.over_by_s(capsule)) != capsule.over_by_s:
+            if (over_by_s := state.observed.over_by_s(capsule)) != capsule.over_by_s:
                 events.append(Event(replace(capsule, over_by_s=over_by_s)))
         for run in state.stopping.on(self.name):
-            noted = replace(run, capsule=replace(run.capsule, over_by_s=self.over_by_s(run.capsule)))
+            noted = replace(run, capsule=replace(run.capsule, over_by_s=state.observed.over_by_s(run.capsule)))
             events.append(Event(noted, deleted=not run.outlasts_loss))
         return Decision(Effect.CHANGED, events)
 

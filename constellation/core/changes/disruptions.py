@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from constellation.core.ledger.capsules import own_node
-from constellation.core.ledger.readiness import Readiness
+from constellation.core.changes.capsules import own_node
+from constellation.core.changes.readiness import Readiness, readiness_of
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey, ModuleKey
 from orbit_api.model.mission import Module
@@ -96,7 +96,7 @@ class Disruptions:
 
     def serves(self, capsule: Capsule) -> bool:
         """One that is to stay must have proved itself. One that is to go counts as long as it is ready."""
-        readiness = self._state.readiness_of(capsule)
+        readiness = readiness_of(self._state, capsule)
         if readiness is Readiness.READY:
             return is_outgoing(self._state, self._admitted(capsule.mission_key), capsule)
         return readiness is Readiness.AVAILABLE
@@ -186,7 +186,7 @@ class Disruptions:
             return going
         evener = list(itertools.islice(self.least_serving_first(module, capsules, by_spread=True), count))
         is_better = self._skew_without(module, capsules, evener) < skew and not any(self.breaches(evener))
-        is_left_ready = any(self._state.readiness_of(each) >= Readiness.READY for each in {*capsules} - {*evener})
+        is_left_ready = any(readiness_of(self._state, each) >= Readiness.READY for each in {*capsules} - {*evener})
         return evener if is_better and is_left_ready else going
 
     def _admitted(self, key: MissionKey) -> AdmittedMission:
@@ -207,7 +207,7 @@ class Disruptions:
         return self._budgets[capsule.module_key]
 
     def _rank(self, capsule: Capsule) -> tuple[tuple[int, bool], int]:
-        readiness = Readiness.AVAILABLE if self.serves(capsule) else self._state.readiness_of(capsule)
+        readiness = Readiness.AVAILABLE if self.serves(capsule) else readiness_of(self._state, capsule)
         stays = not (capsule.holds_room and self._state.nodes[capsule.node].draining)
         return (readiness, stays), -int(capsule.slot) if capsule.slot.isdecimal() else 0
 

@@ -5,12 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
 
-from constellation.core.ledger.ledger import Entry, Ledger
-from constellation.core.ledger.readiness import Readiness, by_placement
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Usage
 from orbit_api.model.keys import CapsuleKey
-from orbit_api.model.node import Node
 from orbit_api.model.records import Capsule
 
 _CLOCK_DRIFT = 1.001
@@ -48,17 +45,20 @@ class ReadySpell(NamedTuple):
 
 
 class Observations:
-    """`unheard` has the nodes that were running services when the Constellation started, until they report or fail."""
+    """`unheard` has the nodes that were running services at `started_s`, until they report or fail."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._state = state = ledger.state
+    def __init__(self) -> None:
         self.by_node: dict[str, NodeObservation] = {}
-        self.unheard = {name for name, node in state.nodes.items() if node.agent and node.ready and self._serves(name)}
-        self.started_s = state.now_s
+        self.unheard: set[str] = set()
+        self.started_s = 0.0
         self._spells: dict[str, dict[tuple[CapsuleKey, int], ReadySpell]] = {}  # By node.
-        ledger.history.report_on = self.report_on
-        state.readiness_of = self.readiness_of
-        ledger.follow(self._observe)
+
+    def start_afresh(self, now_s: float, unheard: set[str]) -> None:
+        self.by_node, self._spells, self.unheard, self.started_s = {}, {}, unheard, now_s
+
+    def forget(self, node: str) -> None:
+        self.by_node.pop(node, None)
+        self._spells.pop(node, None)
 
     def note(self, node: str, observed: NodeObservation) -> None:
         before = self._spells.get(node, {})
@@ -91,29 +91,3 @@ class Observations:
 
     def spell_of(self, capsule: Capsule) -> ReadySpell | None:
         return self._spells.get(capsule.node, {}).get((capsule.key, capsule.run))
-
-    def is_ready(self, capsule: Capsule) -> bool:
-        return self.readiness_of(capsule) >= Readiness.READY
-
-    def readiness_of(self, capsule: Capsule) -> Readiness:
-        state = self._state
-        if not capsule.holds_room or not (node := state.nodes[capsule.node]).agent or not state.module_of(capsule).runs:
-            return by_placement(capsule)
-        if node.name in self.unheard:
-            return Readiness.UNKNOWN
-        if not node.ready or not (spell := self.spell_of(capsule)) or spell.since_s == math.inf:
-            return Readiness.UNREADY
-        is_proved = state.now_s - spell.since_s >= state.module_of(capsule).available_after_s
-        return Readiness.AVAILABLE if is_proved else Readiness.READY
-
-    def _serves(self, node: str) -> bool:
-        modules = map(self._state.module_of, self._state.capsules_on(node).values())
-        return any(each.ports or (each.runs and not each.is_job) for each in modules)
-
-    def _observe(self, entry: Entry) -> None:
-        for event in entry.commit.events:
-            if type(node := event.record) is Node and (event.deleted or not node.ready):
-                self.unheard.discard(node.name)
-                if event.deleted:
-                    self.by_node.pop(node.name, None)
-                    self._spells.pop(node.name, None)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from constellation.core.ledger.holds import MarkUnaccounted
+from constellation.core.changes.holds import MarkUnaccounted
 from orbit_api import Kind, Ref, Restart
 from orbit_api.model.agents import LedgerPosition, RunReport
 from orbit_api.model.keys import MissionKey

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from constellation.core.ledger.admission import Author
+from constellation.core.changes.admission import Author
+from constellation.core.changes.lookup import existing_mission
+from constellation.core.changes.missions import change_mission
 from constellation.core.ledger.change import UNCHANGED, Decision
-from constellation.core.ledger.lookup import existing_mission
-from constellation.core.ledger.missions import change_mission
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, refused

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping, Sized
 from dataclasses import replace
 
-from constellation.core.ledger.capsules import new_capsule, unplaced
-from constellation.core.ledger.disruptions import Disruptions, is_drained
+from constellation.core.changes.capsules import new_capsule, unplaced
+from constellation.core.changes.disruptions import Disruptions, is_drained
 from constellation.core.ledger.state import State
 from orbit_api.model.indexes import lowest_indexes
 from orbit_api.model.keys import CapsuleKey

@@ -5,9 +5,9 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
-from constellation.core.ledger.bounds import check_kinds
-from constellation.core.ledger.endings import has_ended
-from constellation.core.ledger.lookup import check_not_moving, current_mission
+from constellation.core.changes.bounds import check_kinds
+from constellation.core.changes.endings import has_ended
+from constellation.core.changes.lookup import check_not_moving, current_mission
 from constellation.core.ledger.quota import hard_limits
 from constellation.core.ledger.state import State
 from orbit_api.model.admission import check_stated, within_ranges
