@@ -17,11 +17,10 @@ from typing import NamedTuple
 from benchmarks.figures import BRIEF_NOISE, Figure, tell_table
 from constellation.core.changes.capsules import Finish
 from constellation.core.changes.missions import DeleteMission
-from constellation.core.cluster import Cluster
-from constellation.core.queries import load_of
 from constellation.core.scheduler.forecast import Forecast, QueueFilter
 from orbit_api import FairShare, Mission, Module, Node, Proposal, Resources, Restart
 from orbit_cli.main import GC_THRESHOLDS
+from tests.harness.making import OpenCluster
 
 NODES, WAITING, BEYOND_PREEMPTION, TEAMS, USERS = 500, 20_000, 4000, 100, 3
 LOW, MIDDLE, HIGH = 0, 5, 9
@@ -66,7 +65,7 @@ class Load:
 class FullCluster(Load):
     def __init__(self, scale: int) -> None:
         super().__init__(scale)
-        self.cluster = Cluster(now_s=1.0)
+        self.cluster = OpenCluster(now_s=1.0)
         for specs in self.batches():
             self.cluster.apply(list(map(Proposal, specs)))
             self.cluster.settle()
@@ -122,7 +121,7 @@ def measure(scale: int) -> dict[str, Cost]:
         "A capsule of 2 CPUs ends, and another starts": typical(partial(full.end, 2000)),
         "A job arrives, and waits": typical(partial(full.submit, 3000, LOW)),
         "An urgent job arrives, and preempts": typical(partial(full.submit, 4000, HIGH)),
-        "A status or a summary's waits": typical(partial(load_of, full.cluster)),
+        "A status or a summary's waits": typical(full.cluster.read.load),
     }
     never: list[Mission] = []
     costs["A gang that can never fit arrives"] = full.cost(

@@ -19,9 +19,7 @@ from benchmarks.workload import node_rows, pod_rows
 from constellation.core.cluster import Cluster
 from constellation.journal.image import Image
 from constellation.journal.opening import open_etcd, restore_into
-from constellation.journal.rows import records_of
 from constellation.journal.sqlite import SqliteJournal
-from constellation.server.ledger_inventory import LedgerSource, inventory_of
 from orbit_api import CapsuleState, ConstellationClient, Execution, Mission, Module, Node, Proposal, Resources, Usage
 from orbit_api.model.agents import NodeReport, RunReport
 from orbit_api.primitives.version import PROTOCOL
@@ -30,6 +28,7 @@ from orbit_api.reporting.shape_cache import ShapeCache
 from orbit_api.reporting.summary import summarise
 from orbit_cli.demo.processes import ORBIT, Server
 from tests.harness.etcd import EtcdCluster
+from tests.harness.making import OpenCluster
 
 NODES, CAPSULES_A_NODE, RESTARTS, CHANGES, SUMMARIES = 50_000, 10, 3, 1000, 15
 
@@ -68,7 +67,7 @@ def slowest_read_s(server: Server, during: Callable[[], object]) -> float:
 
 def costs_of_changes(cluster: Cluster) -> tuple[float, float, float]:
     """Milliseconds for one more capsule, the summary after it, and a node's report. Without gRPC or the disk."""
-    taker, cache, spent = LedgerSource(cluster), ShapeCache(), []
+    taker, cache, spent = cluster.read.inventories(), ShapeCache(), []
     names = random.Random(2).sample(sorted(cluster.state.on_node), CHANGES)
 
     def place(proposal: Proposal) -> None:
@@ -94,7 +93,9 @@ def costs_with_nothing_kept(cluster: Cluster) -> tuple[float, float]:
     """Milliseconds for a capsule of a shape that is new, and for a summary whose shapes are all made afresh."""
     proposals = (proposal_of(f"odd-{n}", "odd", 1001 + n, 2049 + n) for n in itertools.count())
     capsule_s = timeit.repeat(lambda: (cluster.apply([next(proposals)]), cluster.settle()), number=1, repeat=101)
-    summary_s = timeit.repeat(lambda: summarise(inventory_of(cluster), Identity(name="c"), 1, ShapeCache()), number=1)
+    summary_s = timeit.repeat(
+        lambda: summarise(cluster.read.inventory(), Identity(name="c"), 1, ShapeCache()), number=1
+    )
     return 1000 * median(capsule_s), 1000 * median(summary_s)
 
 
@@ -163,9 +164,9 @@ def run(nodes: int) -> Run:
 
         journal = SqliteJournal(lab.folder / "c", "c")
         lab.callback(journal.close)
-        cluster = Cluster(journal.load())
+        cluster = OpenCluster(journal.load())
         taken_over_s = takeover_s(
-            lab, Image.of_records(journal.head, cluster.ledger.index, records_of(cluster.ledger)), capsules
+            lab, Image.of_records(journal.head, cluster.ledger.index, cluster.ledger.records()), capsules
         )
         costs = *costs_of_changes(cluster), *costs_with_nothing_kept(cluster)
         return Run(capsules / apply_s, read_s, mib, median(restarts_s), taken_over_s, *costs)

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from constellation.core.changes.admission import Author, priority_of
+from msgspec import structs
+
+from constellation.core.changes.admission import priority_of
+from constellation.core.changes.capsules import Finish
 from constellation.core.changes.clock import ShiftTimes
 from constellation.core.changes.holds import Release
 from constellation.core.changes.jobs import Cancel, Retry
@@ -15,40 +18,36 @@ from constellation.core.changes.missions import DeleteMission, PutMission, Scale
 from constellation.core.changes.nodes import Cordon, DeleteNode, Drain, PutNode
 from constellation.core.changes.policies import DeletePolicy, PutPolicy, SetStanding
 from constellation.core.changes.versions import RestartService, Undo
-from constellation.core.controllers.autoscaler.controller import Autoscaling
-from constellation.core.controllers.daemons import Daemons
-from constellation.core.controllers.deadlines import Deadlines
-from constellation.core.controllers.liveness import Liveness
-from constellation.core.controllers.retention import Retention
-from constellation.core.controllers.rollouts import Rollouts
-from constellation.core.controllers.runs import Runs
-from constellation.core.controllers.schedules import Schedules
-from constellation.core.controllers.starts import Starts
-from constellation.core.intents import SettledIntents
+from constellation.core.components import Components
 from constellation.core.ledger.change import Change, Refuse
+from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.quota import check_quota
+from constellation.core.ledger.records import Author, StoredCapsule, Write
 from constellation.core.moves import Moves
+from constellation.core.queries.reads import Reads
 from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY, POLICIES
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S, Scheduler
-from constellation.core.sizing.recommender import Recommender
 from constellation.core.timing import Timing
 from orbit_api.model.agents import NodeReport, Order
-from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.keys import CapsuleKey, MissionKey, new_key
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
-from orbit_api.model.proposals import Cause, Kind, Outcome, Proposal, Ref, Refused
+from orbit_api.model.proposals import Cause, Kind, Outcome, Proposal, Ref, Refused, label_of
 from orbit_api.model.reasons import cancelled
-from orbit_api.model.records import Capsule, Event, Standing
+from orbit_api.model.records import Standing
+from orbit_api.model.scaling import Autoscaler
 from orbit_api.primitives.errors import InvalidInput
 
-_STEP = 32
+_APPLIED_AT_ONCE = 128
 _ANYONE = Author()
 
 
 class Cluster:
+    """Its own methods make changes, and `read` answers questions. `moves` does both for work that moves."""
+
     def __init__(
         self,
         ledger: Ledger | None = None,
@@ -60,50 +59,67 @@ class Cluster:
         timing: Timing = Timing(),
         now_s: float = 0.0,
         has_journal: bool = True,
+        keeps_history: bool = True,
     ) -> None:
-        self.ledger = ledger or Ledger()
         self.identity = identity
-        self.state = self.ledger.state
-        self.advance(now_s)
-        self.scheduler = Scheduler(self.ledger, POLICIES[policy](), order, reserve_after_s)
-        self.backlog = self.scheduler.backlog
-        self.moves = Moves(self.ledger, self.scheduler, identity, has_journal=has_journal)
-        self.intents = SettledIntents()
         self.timing = timing
-        self.liveness = Liveness(self.ledger, timing)
-        self.rollouts = Rollouts(self.ledger, self.liveness, self.scheduler.has_tried)
-        self.autoscaling = Autoscaling(self.ledger, timing)
-        self.recommender = Recommender(self.ledger, timing)
-        self._runs = Runs(self.ledger, identity, self.liveness, self.recommender)
-        self._retention = Retention(self.ledger, timing.keep_finished_s)
-        self._daemons = Daemons(self.ledger)
-        self.starts = Starts(self.ledger)
-        self.schedules = Schedules(self.ledger)
-        self._deadlines = Deadlines(self.ledger)
+        self._ledger = ledger = ledger or Ledger()
+        self._state = ledger.state
+        self.advance(now_s)
+        ledger.history.is_kept = keeps_history
         self._policy = policy
+        self._scheduler = Scheduler(ledger, POLICIES[policy](), order, reserve_after_s)
+        self._parts = Components(ledger, self._scheduler, identity, timing)
+        self.read = Reads(self._parts)
+        self.moves = Moves(ledger, self._scheduler, identity, has_journal=has_journal)
+
+    def follow(self, follower: Callable[[Changes], None], *, first: bool = False) -> None:
+        """Calls `follower` after commits. It must change nothing from inside that call. The journal goes `first`."""
+        self._ledger.follow(follower, first=first)
+
+    def log_with(self, on_scaling: Callable[[Autoscaler, str], None], on_fault: Callable[[str], None]) -> None:
+        """They are told of each Autoscaler's decisions, and of work that trips a fault in the scheduler."""
+        self._parts.autoscaling.on_change, self._scheduler.on_fault = on_scaling, on_fault
+
+    def close(self) -> None:
+        """Its followers and its ledger hold one another, so without this its memory would wait for the collector."""
+        self._ledger.drop_followers()
+
+    def check_sound(self) -> None:
+        """Raises LedgerFailed if any commit has."""
+        self._ledger.check_sound()
 
     def advance(self, now_s: float) -> None:
         """Sets the time of the changes that follow. It never runs backwards."""
-        self.state.now_s = max(self.state.now_s, now_s)
+        self._state.now_s = max(self._state.now_s, now_s)
 
     def follow_clock(self, now_s: float, jump_s: float, since_s: float) -> None:
         """The clock that had been in use `since_s` was wrong. Afterwards, make a new Cluster of the ledger."""
-        self.state.now_s = now_s
-        self.ledger.propose(ShiftTimes(jump_s, since_s))
+        self._state.now_s = now_s
+        self._ledger.propose(ShiftTimes(jump_s, since_s))
 
     def apply(self, proposals: Sequence[Proposal]) -> list[Outcome]:
         """Proposes each in order. Together they are one batch for the scheduler."""
-        return list(self.apply_each(proposals))
+        return [outcome for part in self.apply_in_parts(proposals) for outcome in part]
 
-    def apply_each(self, proposals: Sequence[Proposal], sender: Author = _ANYONE) -> Iterator[Outcome]:
-        """The same, with each proposed as its outcome is asked for."""
-        batch = self.ledger.index + 1
-        for proposal in proposals:
-            subject = f"apply {Ref.to(proposal.spec)}" if proposal.request_id else ""
-            outcome = self.ledger.propose(self._change(proposal, batch, sender), proposal.request_id, subject)
-            if proposal.intent_id and isinstance(proposal.spec, Mission):
-                self.intents.add(proposal.intent_id, proposal.spec.key)
-            yield outcome
+    def apply_in_parts(self, proposals: Sequence[Proposal], sender: Author = _ANYONE) -> Iterator[list[Outcome]]:
+        """The same, a few at a time, as their outcomes are asked for. Followers hear of each part once."""
+        ledger, outcomes, batch = self._ledger, [], self._ledger.index + 1
+        try:
+            for proposal in proposals:
+                spec, change = proposal.spec, self._change(proposal, batch, sender)
+                subject = f"apply {label_of(spec)}" if proposal.request_id else ""
+                is_small = not proposal.only_if_fits and not (type(spec) is Mission and spec.modules[1:])
+                outcomes.append(ledger.propose(change, proposal.request_id, subject, in_bulk=is_small))
+                if proposal.intent_id and isinstance(spec, Mission):
+                    self._parts.intents.add(proposal.intent_id, spec.key)
+                if not ledger.unannounced or len(outcomes) == _APPLIED_AT_ONCE:
+                    ledger.announce()
+                    yield outcomes
+                    outcomes = []
+        finally:
+            ledger.announce()
+        yield outcomes
 
     def delete(
         self,
@@ -125,89 +141,85 @@ class Cluster:
             change = DeleteMission(MissionKey(ref.team, ref.name), if_version, is_expiry=keeps_files)
         elif ref.kind is Kind.NODE:
             change = DeleteNode(ref.name, force)
-        return self.ledger.propose(change, request_id, f"delete {ref}")
+        return self._ledger.propose(change, request_id, f"delete {ref}")
 
     def scale(
         self, key: MissionKey, module: str, replicas: int, request_id: str = "", if_version: int | None = None
     ) -> Outcome:
         subject = f"scale Mission {key} to {replicas}"
-        return self.ledger.propose(Scale(key, module, replicas, if_version), request_id, subject)
+        return self._ledger.propose(Scale(key, module, replicas, if_version), request_id, subject)
 
     def undo(self, key: MissionKey, version: int, author: Author, request_id: str = "") -> Outcome:
-        return self.ledger.propose(Undo(key, version, author), request_id, f"undo Mission {key}")
+        return self._ledger.propose(Undo(key, version, author), request_id, f"undo Mission {key}")
 
     def restart(self, key: MissionKey, author: Author, request_id: str = "") -> Outcome:
-        return self.ledger.propose(RestartService(key, author), request_id, f"restart Mission {key}")
+        return self._ledger.propose(RestartService(key, author), request_id, f"restart Mission {key}")
 
     def cordon(self, node: str, cordoned: bool = True) -> Outcome:
-        return self.ledger.propose(Cordon(node, cordoned))
+        return self._ledger.propose(Cordon(node, cordoned))
 
     def drain(self, node: str, *, evict_jobs: bool = False, if_cordoned: bool = False) -> Outcome:
-        return self.ledger.propose(Drain(node, evict_jobs, if_cordoned))
+        return self._ledger.propose(Drain(node, evict_jobs, if_cordoned))
 
     def cancel(self, key: MissionKey, user: str = "", tasks: int = 0) -> Outcome:
         """`tasks` has a bit for each task of an array to cancel, or is 0 for the whole Mission."""
-        return self.ledger.propose(Cancel(key, cancelled(f"by {user or 'a client'}"), tasks))
+        return self._ledger.propose(Cancel(key, cancelled(f"by {user or 'a client'}"), tasks))
 
     def retry(self, key: MissionKey, *, force: bool = False) -> Outcome:
-        return self.ledger.propose(Retry(key, force))
+        return self._ledger.propose(Retry(key, force))
 
     def hold(self, key: MissionKey) -> Outcome:
-        return self.ledger.propose(SetHeld(key, held=True))
+        return self._ledger.propose(SetHeld(key, held=True))
 
     def release(self, key: MissionKey) -> Outcome:
-        return self.ledger.propose(Release(key))
+        return self._ledger.propose(Release(key))
 
     def set_standing(self, standing: Standing) -> Outcome:
-        return self.ledger.propose(SetStanding(standing))
+        return self._ledger.propose(SetStanding(standing))
+
+    def finish(self, key: CapsuleKey) -> Outcome:
+        """Ends a capsule that no agent runs, as the simulator's jobs end."""
+        return self._ledger.propose(Finish(key, succeeded=True))
+
+    def note_archived(self, count: int) -> None:
+        """The earliest so many of `read.unarchived` are safe elsewhere, so the journal may drop them."""
+        self._ledger.note_archived(count)
 
     def take_report(self, report: NodeReport, now_s: float) -> None:
         """Joins an agent's node, and passes the verdicts that its report calls for. Raises OrbitError to refuse it."""
         self.advance(now_s)
-        self._runs.take(report, now_s)
-        self.rollouts.note_report(report.node.name)
+        self._parts.runs.take(report, now_s)
+        self._parts.rollouts.note_report(report.node.name)
 
     def recall_report(self, report: NodeReport, heard_s: float) -> None:
         """Takes a report that this process had as a standby. It may be out of date, so it leads to no verdict."""
-        self._runs.recall(report, heard_s)
+        self._parts.runs.recall(report, heard_s)
 
     def orders(self, node: str, agent: str, only: Iterable[CapsuleKey] | None = None) -> list[Order]:
         """What a node's agent should be running: all of it, or `only` of some capsules."""
-        return list(self._runs.orders(node, agent, only))
+        return list(self._parts.runs.orders(node, agent, only))
 
-    def run_id(self, capsule: Capsule) -> str:
+    def run_id(self, capsule: StoredCapsule) -> str:
         """The name by which an agent knows a placed capsule."""
-        return self._runs.run_id(capsule)
+        return self._parts.runs.run_id(capsule)
 
     def past_run_id(self, key: CapsuleKey, run: int) -> str:
         """The same, for a run that the ledger may no longer have."""
-        return self._runs.id_of(key, run)
+        return self._parts.runs.id_of(key, run)
 
-    def run_known_on(self, node: str, run_id: str) -> Capsule | None:
+    def run_known_on(self, node: str, run_id: str) -> StoredCapsule | None:
         """A capsule that is placed there, or that has left and may still have something to hand in."""
-        return self._runs.run_known_on(node, run_id)
+        return self._parts.runs.run_known_on(node, run_id)
 
     def tick(self, now_s: float) -> None:
         """Call it every `timing.tick_s`, with seconds since 1970 that never run backwards, and then `step`."""
         self.advance(now_s)
-        self.liveness.tick(now_s)
-        self.rollouts.tick()
-        self.autoscaling.tick(now_s)
-        self.recommender.tick(now_s)
-        self._retention.tick(now_s)
-        self.starts.tick()
-        self.schedules.tick(now_s)
-        self._deadlines.tick(now_s)
+        self._parts.tick(now_s)
 
     def step(self, now_s: float) -> bool:
         """Does a bounded piece of waiting work. Returns whether there may be more."""
         self.advance(now_s)
-        # Per-node capsules come first, or other work would fill a new node before they exist.
-        if self._daemons.step(_STEP) or self.autoscaling.step() or self.rollouts.step():
-            return True
-        if self.schedules.step() or self.starts.step(_STEP) or self._retention.prune() or self.scheduler.step(_STEP):
-            return True
-        return self._retention.step() or self._daemons.step(0) or self.starts.step(0)
+        return self._parts.step()
 
     def settle(self, now_s: float = 0.0) -> None:
         while self.step(now_s):
@@ -215,32 +227,33 @@ class Cluster:
 
     def has_tried(self, mission: MissionKey) -> bool:
         """Whether each of its capsules is placed, or Pending with a reason."""
-        capsules = reversed(list(self.state.capsules_of(mission)))
-        return not self.starts.is_due(mission) and all(map(self.scheduler.has_tried, capsules))
+        return self._parts.has_tried(mission)
 
     def has_tried_ahead_of(self, proposals: Sequence[Proposal]) -> bool:
         """Whether all waiting work that has first call on room, before any of these Missions, has had its try."""
         try:
             missions = [each.spec for each in proposals if isinstance(each.spec, Mission)]
-            return self.scheduler.has_tried_all_from(min(priority_of(self.state, each)[0] for each in missions))
+            return self._scheduler.has_tried_all_from(min(priority_of(self._state, each)[0] for each in missions))
         except Refused:  # Its PriorityClass may be among the proposals.
             return False
 
     def fits_now(self, mission: Mission) -> bool:
         """Whether a new Mission would be admitted and wholly placed. It changes nothing."""
         try:
-            return self.scheduler.would_fit(*PutMission(mission, 0).preview(self.state, self.ledger.index + 1))
+            return self._scheduler.would_fit(*PutMission(mission, 0).preview(self._state, self._ledger.index + 1))
         except Refused:
             return False
 
     def prepare_fork(self) -> Callable[[], "Cluster"]:
         """Copies the ledger now. What it returns makes a Cluster of the copy, which is slow, in any thread."""
-        return partial(Cluster, self.ledger.fork(), policy=self._policy, order=self.scheduler.order)
+        return partial(Cluster, self._ledger.fork(), policy=self._policy, order=self._scheduler.order)
 
     def _change(self, proposal: Proposal, batch: int, sender: Author) -> Change:
         match proposal.spec:
             case Mission() as mission:
-                change = PutMission(mission, batch, proposal.if_version, author=Author(proposal.user, *sender[1:]))
+                change = PutMission(
+                    mission, batch, proposal.if_version, (), new_key(Author, (proposal.user, *sender[1:]))
+                )
                 return self._placed_now(change) if proposal.only_if_fits else change
             case Node() as node:
                 return PutNode(node)
@@ -253,19 +266,20 @@ class Cluster:
         One that is not to start yet is refused only if it could never fit.
         """
         mission = change.mission
-        if mission.key in self.state.missions:
+        if mission.key in self._state.missions:
             return change
+        self._ledger.announce()
         is_for_later = mission.dependencies or mission.held or mission.schedule or mission.waits_for_quota
-        is_for_later = is_for_later or mission.key in self.state.stopping.by_mission
-        is_for_later = is_for_later or (bool(self.state.restored_and_ready) and mission.is_job)
+        is_for_later = is_for_later or mission.key in self._state.stopping.by_mission
+        is_for_later = is_for_later or (bool(self._state.restored_and_ready) and mission.is_job)
         try:
-            admitted, capsules = change.preview(self.state, self.ledger.index + 1)
-            placements = self.scheduler.plan_now(admitted, capsules)
+            admitted, capsules = change.preview(self._state, self._ledger.index + 1)
+            placements = self._scheduler.plan_now(admitted, capsules)
         except Refused as error:
             return change if is_for_later and error.refusal.cause is Cause.NO_ROOM else Refuse(error.refusal)
         try:
             if mission.modules[0].array and not is_for_later:
-                check_quota(self.state, list(map(Event, capsules)))
+                check_quota(self._state, list(map(Write, capsules)))
         except Refused as error:  # An array can queue for its quota, as other work can for room.
             return Refuse(replace(error.refusal, cause=Cause.NO_ROOM))
-        return change if is_for_later else replace(change, placements=placements)
+        return change if is_for_later else structs.replace(change, placements=placements)

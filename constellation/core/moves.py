@@ -3,20 +3,22 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from constellation.core.changes.admission import Author
+from msgspec import structs
+
 from constellation.core.changes.handovers import BeginHandover, EndHandover, ForgetMove, Receive, why_stays
 from constellation.core.changes.missions import PutMission
 from constellation.core.ledger.change import Change, Refuse
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.quota import check_quota
+from constellation.core.ledger.records import Author, Write
 from constellation.core.scheduler.scheduler import Scheduler
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.moves import Movable, Opening, Taken, TargetAnswer
 from orbit_api.model.proposals import Cause, Outcome, Refusal, Refused, refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Event, Handover
+from orbit_api.model.records import AdmittedMission, Handover
 from orbit_api.primitives.frozen import Labels
 
 _NO_JOURNAL = Why(Reason.NOT_MOVABLE, "its Constellation has no journal, and so could forget a move")
@@ -41,7 +43,10 @@ class Moves:
             if key in state.movable and not (admitted := state.missions[key]).stop_reason:
                 stays = why_stays(state, admitted) if self._has_journal else _NO_JOURNAL
                 yield Movable(
-                    admitted=admitted, constellation=self._identity.name, stays=stays.text, stays_code=stays.code
+                    admitted=admitted.public(),
+                    constellation=self._identity.name,
+                    stays=stays.text,
+                    stays_code=stays.code,
                 )
 
     def offer(self, admitted: AdmittedMission, labels: Mapping[str, str] = Labels(), objection: str = "") -> Opening:
@@ -102,11 +107,11 @@ class Moves:
             raise refused(Cause.CONFLICT, objection)
         change = PutMission(mission, self._ledger.index + 1, if_version=0, author=Author.of(leaving))
         admitted, capsules = change.preview(state, self._ledger.index + 1)
-        check_quota(state, [Event(admitted), *map(Event, capsules)])
+        check_quota(state, [Write(admitted), *map(Write, capsules)])
         placements = self._scheduler.plan_now(admitted, capsules)
         if self._scheduler.has_unreserved_work_from(admitted.priority):
             raise refused(Cause.NO_ROOM, "other work waits there, and comes first")
-        return replace(change, placements=placements)
+        return structs.replace(change, placements=placements)
 
     def _objection_to(self, mission: Mission, labels: Mapping[str, str]) -> str:
         if not self._has_journal:

@@ -1,94 +1,178 @@
-"""A ledger's rows as one checksummed run of bytes: a backup file, or one write to etcd."""
+"""A ledger's records, or the changes to them, as one checksummed run of bytes. A journal is a run of images.
 
+After its first line, which gives the format, an image is a zlib stream of frames: its heading, and then its blocks.
+Each frame is four bytes of length, and MessagePack.
+"""
+
+import itertools
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
+import msgspec
 from google.protobuf.message import DecodeError
 
+from constellation.core.ledger.checkpoints import Checkpoint
+from constellation.core.ledger.commits import Entry
 from constellation.core.ledger.identity import LedgerIdentity
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.receipts import Receipt
+from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.ledger.state import State
+from constellation.core.ledger.use import TeamUse
+from constellation.journal import migrations
+from constellation.journal.blocks import LAYOUTS, Contents, blocks_of, contents_of
+from constellation.journal.bulk_load import bulk_load
 from constellation.journal.errors import JournalError
-from constellation.journal.migrations import migrated
-from constellation.journal.rows import FORMAT_VERSION, RowKey, Rows, ledger_of, net_changes, rows_of
-from orbit_api.v1 import journal_pb2 as pb
+from orbit_api.model.history import EndedRun
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import InvalidInput
 
+FORMAT_VERSION = 3
 _MAGIC = b"Orbit journal "
-_MOST_BYTES = 2**31 - 1  # Of one protobuf message.
+_MOST_BYTES = 2**32
+_PART_BYTES = 128 * limits.KIB
+_PRIVATE = Receipt, TeamUse, EndedRun, Checkpoint  # As a Ledger takes them.
+_Heading = tuple[LedgerIdentity, int, bool]
 
 
 @dataclass
 class Image:
-    """One that is not `whole` holds the changes since the image before. Its rows are in the newest format."""
+    """One that is not `whole` holds the changes since the image before: it deletes some keys, and then has records.
+
+    Each table is in the order in which its records were first written, on which first-fit and the queue rest.
+    """
 
     head: LedgerIdentity
     index: int
-    rows: Rows
-    deleted: set[RowKey] = field(default_factory=set)
     whole: bool = True
+    tables: dict[type, dict[Hashable, Any]] = field(default_factory=lambda: defaultdict(dict))
+    deleted: dict[type, list[Hashable]] = field(default_factory=lambda: defaultdict(list))
     was_migrated: bool = False
 
     @classmethod
-    def of_records(cls, head: LedgerIdentity, index: int, records: Sequence[object]) -> "Image":
-        return cls(head, index, rows_of(records))
+    def of_records(cls, head: LedgerIdentity, index: int, records: Iterable[object]) -> "Image":
+        image = cls(head, index)
+        for record_type, alike in itertools.groupby(records, type):
+            image._take(Contents(record_type, list(alike), ()))
+        return image
 
     @classmethod
     def of_changes(cls, head: LedgerIdentity, entries: Sequence[Entry]) -> "Image":
-        return cls(head, entries[-1].commit.index, *net_changes(entries), whole=False)
-
-    def to_bytes(self) -> bytes:
-        message = pb.JournalImage(**self.head._asdict(), index=self.index, whole=self.whole)
-        for kind, key in self.deleted:
-            message.rows.add(kind=kind, key=key)
-        for (kind, key), value in self.rows.items():
-            message.rows.add(kind=kind, key=key, value=value)
-        return b"%s%d\n%s" % (_MAGIC, FORMAT_VERSION, zlib.compress(message.SerializeToString(), 1))
+        image = cls(head, entries[-1].index, whole=False)
+        for entry in entries:
+            for write in (*entry.writes, *entry.private) if entry.private else entry.writes:
+                key = LAYOUTS[record_type := type(write.record)].key(write.record)
+                if write.deleted:
+                    image.tables[record_type].pop(key, None)
+                    image.deleted[record_type].append(key)
+                else:
+                    image.tables[record_type][key] = write.record
+        return image
 
     @classmethod
-    def from_bytes(cls, data: bytes, source: object) -> "Image":
+    def from_bytes(cls, data: bytes, source: object, before: "Image | None" = None) -> "Image":
+        """`before` is the image that it will be added to, if any. Their records then share memory."""
         first_line, _, packed = data.partition(b"\n")
         version = first_line.removeprefix(_MAGIC)
         if version == first_line or not version.isdigit() or len(version) > 9:
             raise JournalError(f"{source} is empty, damaged or not an Orbit journal or backup")
-        if int(version) > FORMAT_VERSION:
-            raise JournalError(
-                f"{source} has format {int(version)}, and this Orbit reads up to {FORMAT_VERSION}; upgrade Orbit"
-            )
-        try:
-            unpacker = zlib.decompressobj()
-            content = unpacker.decompress(packed, _MOST_BYTES)
+        check_format(int(version), source)
+        with reading(source), bulk_load():
+            content = (unpacker := zlib.decompressobj()).decompress(packed, _MOST_BYTES)
             if not unpacker.eof:
                 raise JournalError(f"{source} is damaged: it is cut short, or too large")
-            message = pb.JournalImage.FromString(content)
-        except (zlib.error, DecodeError) as error:
-            raise JournalError(f"{source} is damaged: {error}") from None
-        rows = {RowKey(row.kind, row.key): row.value for row in message.rows if row.HasField("value")}
-        deleted = {RowKey(row.kind, row.key) for row in message.rows if not row.HasField("value")}
-        if is_old := int(version) < FORMAT_VERSION:
-            rows = migrated(rows, source)
-        return cls(
-            LedgerIdentity(message.name, message.id, message.lineage),
-            message.index,
-            rows,
-            deleted,
-            message.whole,
-            is_old,
-        )
+            if int(version) < FORMAT_VERSION:
+                return cls.migrated(*migrations.image_in(content))
+            frames = _frames_in(memoryview(content))
+            image = cls(*msgspec.msgpack.decode(next(frames, b""), type=_Heading))
+            missions = image.tables[StoredMission], before.tables[StoredMission] if before else {}
+            for frame in frames:
+                image._take(contents_of(frame, missions))
+            return image
+
+    @classmethod
+    def migrated(cls, head: LedgerIdentity, index: int, whole: bool, contents: Iterable[Contents]) -> "Image":
+        image = cls(head, index, whole, was_migrated=True)
+        for each in contents:
+            image._take(each)
+        return image
+
+    def keys_of(self, record_type: type) -> list[Hashable]:
+        """Those that it writes or deletes."""
+        return [*self.tables.get(record_type, ()), *self.deleted.get(record_type, ())]
+
+    def to_bytes(self) -> bytes:
+        return b"".join(self.parts())
+
+    def parts(self) -> Iterator[bytes]:
+        """Its bytes as it is now, made as they are asked for."""
+        heading = msgspec.msgpack.encode((self.head, self.index, self.whole))
+        contents = [
+            Contents(each, list(self.tables.get(each, {}).values()), self.deleted.get(each, ()))
+            for each in LAYOUTS
+            if self.tables.get(each) or self.deleted.get(each)
+        ]
+        return _packed(itertools.chain([heading], *map(blocks_of, contents)))
 
     def add(self, changes: "Image") -> None:
         self.index, self.was_migrated = changes.index, self.was_migrated or changes.was_migrated
-        for row in changes.deleted:
-            self.rows.pop(row, None)
-        self.rows |= changes.rows
+        for record_type, keys in changes.deleted.items():
+            for key in keys:
+                self.tables[record_type].pop(key, None)
+        for record_type, records in changes.tables.items():
+            self.tables[record_type] |= records
 
-    def load(self, source: object, state: State | None = None) -> Ledger:
-        """A `state` that is given must be this image's. It is then not read again."""
-        return ledger_of(self.index, self.by_kind().__getitem__, source, state)
+    def load(self, source: object) -> Ledger:
+        records, state = {each: self.tables.get(each, {}).values() for each in LAYOUTS}, State()
+        private = [records.pop(each) for each in _PRIVATE]
+        missions, capsules, stops = map(records.pop, (StoredMission, StoredCapsule, StoredStop))
+        with bulk_load():
+            try:
+                state.write(map(Write, itertools.chain(*records.values())))
+                state.load(missions, capsules)
+                state.write(map(Write, stops))
+            except KeyError as error:
+                raise JournalError(f"{source} is damaged: a capsule refers to {error}, which is gone") from None
+            return Ledger(self.index, state, *private)
 
-    def by_kind(self) -> dict[str, list[bytes]]:
-        by_kind = defaultdict[str, list[bytes]](list)
-        for (kind, _), value in self.rows.items():
-            by_kind[kind].append(value)
-        return by_kind
+    def _take(self, contents: Contents) -> None:
+        record_type, records, deleted = contents
+        if deleted:
+            self.deleted[record_type] += deleted
+        self.tables[record_type].update(zip(map(LAYOUTS[record_type].key, records), records, strict=True))
+
+
+def check_format(version: int, source: object) -> None:
+    if version > FORMAT_VERSION:
+        raise JournalError(f"{source} has format {version}, and this Orbit reads up to {FORMAT_VERSION}; upgrade Orbit")
+
+
+@contextmanager
+def reading(source: object) -> Iterator[None]:
+    try:
+        yield
+    except (zlib.error, DecodeError, InvalidInput, msgspec.DecodeError, LookupError, TypeError, ValueError) as error:
+        raise JournalError(f"{source} is damaged: {error}") from None
+
+
+def _packed(frames: Iterable[bytes]) -> Iterator[bytes]:
+    """Each call of zlib gives up the interpreter's lock, and may wait milliseconds for it, so there are few."""
+    packer, unpacked = zlib.compressobj(1), bytearray()
+    yield b"%s%d\n" % (_MAGIC, FORMAT_VERSION)
+    for frame in frames:
+        unpacked += len(frame).to_bytes(4) + frame
+        if len(unpacked) >= _PART_BYTES:
+            yield packer.compress(unpacked)
+            unpacked.clear()
+    yield packer.compress(unpacked) + packer.flush()
+
+
+def _frames_in(content: memoryview) -> Iterator[memoryview]:
+    while content:
+        end = 4 + int.from_bytes(content[:4])
+        yield content[4:end]
+        content = content[end:]

@@ -4,8 +4,9 @@ import secrets
 from collections.abc import Sequence
 from typing import Protocol
 
+from constellation.core.ledger.commits import Entry
 from constellation.core.ledger.identity import LedgerIdentity
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.ledger import Ledger
 from constellation.journal.image import Image
 
 

@@ -1,25 +1,29 @@
-"""Brings the rows of a journal or backup from format 1 or 2 to the newest. No other code knows the old formats.
+"""Reads the rows of formats 1 and 2, which were a protobuf message for each record. No other code knows them.
 
 A journal of format 2 may still hold rows as format 1 wrote them, so both get the same steps.
 """
 
 import re
+import sqlite3
 import time
-from collections.abc import Iterable
+import zlib
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import Message
 
-from constellation.core.ledger.receipts import key_of
+from constellation.core.ledger.identity import LedgerIdentity
+from constellation.journal.blocks import LAYOUTS, TYPES, Contents, record_in
 from constellation.journal.errors import JournalError
-from constellation.journal.rows import LAYOUTS, RowKey, Rows
 from orbit_api.primitives import limits
 from orbit_api.rules.constraints import Ability
 from orbit_api.rules.resources import Resources
 from orbit_api.v1 import objects_pb2 as pb, reasons_pb2 as codes
 from orbit_api.v1.history_pb2 import RUN_END_SUCCEEDED, EndedRun
+from orbit_api.v1.journal_pb2 import JournalImage
 
-_MESSAGE_TYPES = {layout.kind: layout.message_type for layout in LAYOUTS.values()}
+Row = tuple[str, bytes]  # Its kind and its value.
 # Before format 3 a reason was only its text. These match how each text that was ever stored begins.
 _REASONS = {
     "Error": codes.REASON_ERROR,
@@ -56,25 +60,43 @@ def add_code(run: EndedRun) -> None:
     run.reason_code = _code_for(run.reason, succeeded=run.end == RUN_END_SUCCEEDED)
 
 
-def migrated(rows: Rows, source: object) -> Rows:
-    """In the same order."""
-    try:
-        first_s = min(_times_queued(rows), default=(now_s := time.time()))
-        return dict(_migrated(row, value, first_s, now_s) for row, value in rows.items())
-    except DecodeError as error:
-        raise JournalError(f"{source} is damaged: {error}") from None
+def image_in(content: bytes) -> tuple[LedgerIdentity, int, bool, list[Contents]]:
+    """The head of an image, its index, whether it is whole, and what it holds."""
+    image = JournalImage.FromString(content)
+    deleted = [
+        Contents(TYPES[row.kind], (), [_key(row.kind, row.key)]) for row in image.rows if not row.HasField("value")
+    ]
+    written = _migrated([(row.kind, row.value) for row in image.rows if row.HasField("value")])
+    return LedgerIdentity(image.name, image.id, image.lineage), image.index, image.whole, [*deleted, *written]
 
 
-def _times_queued(rows: Rows) -> Iterable[float]:
-    return filter(None, (pb.Capsule.FromString(value).queued_s for row, value in rows.items() if row.kind == "capsule"))
+def take_rows(db: sqlite3.Connection, source: object) -> list[Contents]:
+    """Reads a database's table of rows, and drops it."""
+    rows = []
+    for kind, key, value, crc in db.execute("SELECT kind, key, value, crc FROM records ORDER BY position").fetchall():
+        if not isinstance(value, bytes) or zlib.crc32(value) != crc:
+            raise JournalError(f"{source} is damaged: {kind} {key} fails its checksum")
+        rows.append((kind, value))
+    db.execute("DROP TABLE records")
+    return _migrated(rows)
 
 
-def _migrated(row: RowKey, value: bytes, first_s: float, now_s: float) -> tuple[RowKey, bytes]:
-    if row.kind not in _MESSAGE_TYPES:
-        return row, value
-    match message := _MESSAGE_TYPES[row.kind].FromString(value):
-        case pb.Receipt():  # Format 1 kept it under its bare id, and not within a team.
-            row = RowKey(row.kind, key_of(message.request_id, message.subject))
+def _key(kind: str, key: str) -> Hashable:
+    return tuple(key.split("/")) if kind in ("mission", "capsule") else key
+
+
+def _migrated(rows: Sequence[Row]) -> list[Contents]:
+    times_s = (pb.Capsule.FromString(value).queued_s for kind, value in rows if kind == "capsule")
+    first_s = min(filter(None, times_s), default=(now_s := time.time()))
+    records = defaultdict[type, list[object]](list)
+    for kind, value in rows:
+        _update(message := LAYOUTS[TYPES[kind]].message_type.FromString(value), first_s, now_s)
+        records[TYPES[kind]].append(record_in(TYPES[kind], message))
+    return [Contents(record_type, alike, ()) for record_type, alike in records.items()]
+
+
+def _update(message: Message, first_s: float, now_s: float) -> None:
+    match message:
         case pb.Node():  # Format 2 also listed what only showed that an agent was new enough.
             message.abilities[:] = [each for each in message.abilities if each in list(Ability)]
         case pb.AdmittedMission():
@@ -88,7 +110,6 @@ def _migrated(row: RowKey, value: bytes, first_s: float, now_s: float) -> tuple[
                 message.execution.has_warnings = True
         case EndedRun():
             add_code(message)
-    return row, message.SerializeToString()
 
 
 def _trim_defaults(admitted: pb.AdmittedMission) -> None:

@@ -12,7 +12,6 @@ from constellation.core.ledger.ledger import Ledger
 from constellation.journal.errors import JournalError
 from constellation.journal.image import Image
 from constellation.journal.interface import Journal, new_identity
-from constellation.journal.rows import records_of
 from orbit_api.net.tls.certs import Certs
 from orbit_api.primitives.address import is_loopback
 from orbit_api.primitives.errors import InvalidInput, OrbitError
@@ -54,7 +53,7 @@ def restored(head: LedgerIdentity, ledger: Ledger) -> Image:
     ledger.state.now_s = (now_ns := time.time_ns()) / 1e9
     ledger.propose(MarkUnaccounted())
     index = max(ledger.index + 1, now_ns // 1000)
-    return Image.of_records(new_identity(head.name, head.lineage), index, records_of(ledger))
+    return Image.of_records(new_identity(head.name, head.lineage), index, ledger.records())
 
 
 def restore_in_place(journal: Journal) -> Ledger:

@@ -1,59 +1,46 @@
 """The journal in a data directory.
 
-It stores each record's latest value and not the changes that led there. The table is therefore always
-its own snapshot, with SQLite's write-ahead log as the only log, and a restart reads live state and no
-history. It also never runs an old change through new rules.
+It is one whole image, and then an image of the changes of each write. Images hold records' values, so a restart never
+runs an old change through new rules. A new whole image is made a little with each write, and then replaces the rest.
 """
 
 import os
 import sqlite3
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain
-from operator import itemgetter
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from constellation.core.ledger.commits import Entry
 from constellation.core.ledger.identity import LedgerIdentity
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.ledger import Ledger
+from constellation.journal import migrations
 from constellation.journal.ballast import Ballast
 from constellation.journal.errors import JournalError
-from constellation.journal.image import Image
+from constellation.journal.growth import Growth
+from constellation.journal.image import FORMAT_VERSION, Image, check_format, reading
 from constellation.journal.interface import new_identity
-from constellation.journal.migrations import migrated
-from constellation.journal.rows import FORMAT_VERSION, RowKey, ledger_of
 from orbit_api.disk.atomic_write import sync_folder
+from orbit_api.model.secrets import Secret
+from orbit_api.primitives import limits
 
 _APPLICATION_ID = int.from_bytes(b"ORBT")
-_SCHEMA = f"""
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-CREATE TABLE head (
+_HEAD = """CREATE TABLE head (
     name TEXT NOT NULL, id TEXT NOT NULL, lineage TEXT NOT NULL, epoch INTEGER NOT NULL, last_index INTEGER NOT NULL
-);
-CREATE TABLE records (
-    position INTEGER PRIMARY KEY, -- Keeps the order of creation, on which first-fit and the queue rest.
-    kind TEXT NOT NULL,
-    key TEXT NOT NULL,
-    value BLOB NOT NULL,
-    crc INTEGER NOT NULL,
-    UNIQUE (kind, key)
-);
-"""
-_PUT = """
-INSERT INTO records (kind, key, value, crc) VALUES {}
-ON CONFLICT (kind, key) DO UPDATE SET value = excluded.value, crc = excluded.crc
-"""
-_DELETE = """
-DELETE FROM records WHERE position IN (
-    SELECT position FROM (VALUES {}) CROSS JOIN records ON kind = column1 AND key = column2
-)
-"""
-# Each statement gives up the interpreter's lock, and then waits milliseconds for a busy scheduler to hand it back.
-_ROWS_AT_ONCE = 4096
+)"""
+_IMAGES = "CREATE TABLE images (position INTEGER PRIMARY KEY, data BLOB NOT NULL)"
+_PART_A_WRITE_BYTES = 4 * limits.KIB  # For each of these in a write, one more part of the whole image is made.
+
+
+class _Compaction(NamedTuple):
+    """A whole image in the making, which is to replace those up to `position`."""
+
+    position: int
+    parts: Iterator[bytes]
+    made: list[bytes]
 
 
 class SqliteJournal:
@@ -70,6 +57,10 @@ class SqliteJournal:
         self._path = directory / "journal.sqlite"
         # SQLite takes a damaged log for one that a crash cut short, and a missing file for a new one.
         self._mark = directory / "last-index"
+        self._image: Image | None = None  # All that it holds. Its records are the ledger's own.
+        self._position, self._growth = 0, Growth()
+        self._compaction: _Compaction | None = None
+        self._has_old_secrets = False
         with self._reporting("open"), ExitStack() as stack:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
@@ -80,7 +71,7 @@ class SqliteJournal:
                 raise JournalError(f"{directory} already holds a journal; restore into an empty directory")
             if not self._path.exists():
                 before_it()
-                self._create(restoring or Image(new_identity(name), 0, {}), fresh=not restoring)
+                self._create(restoring or Image(new_identity(name), 0), fresh=not restoring)
             self._ballast = stack.enter_context(closing(Ballast(directory / "ballast")))
             self._db = stack.enter_context(closing(_connect(self._path)))
             self._check(name)
@@ -96,36 +87,77 @@ class SqliteJournal:
             self._open = stack.pop_all()
 
     def load(self) -> Ledger:
-        with self._reporting("read"):
-            (index,) = self._db.execute("SELECT last_index FROM head").fetchone()
-            kinds, value = self._kinds(), itemgetter(1)
-            return ledger_of(index, lambda kind: map(value, self._read(kind)) if kind in kinds else (), self._path)
+        return self._read().load(self._path)
 
     def append(self, entries: Sequence[Entry]) -> None:
-        if entries:
-            with self._reporting("write"):
-                self._write_with_room(Image.of_changes(self.head, entries))
-                os.pwrite(self._mark_file, b"%020d\n" % entries[-1].commit.index, 0)  # It may lag, and never lead.
+        if not entries:
+            return
+        image, changes = self._image or self._read(), Image.of_changes(self.head, entries)
+        with self._reporting("write"):
+            self._write_with_room(data := changes.to_bytes(), changes.index)
+            os.pwrite(self._mark_file, b"%020d\n" % changes.index, 0)  # It may lag, and never lead.
+            self._has_old_secrets |= not image.tables[Secret].keys().isdisjoint(changes.keys_of(Secret))
+            image.add(changes)
+            self._growth.note(changes, len(data))
+            self._compact(image, 2 + len(data) // _PART_A_WRITE_BYTES)
 
     def replace(self, image: Image) -> None:
-        with self._reporting("write"):
-            self._db.execute("UPDATE head SET id = ?", (image.head.id,))  # This begins the transaction.
-            self._db.execute("DELETE FROM records")
-            _write(self._db, image)
-        self.head = image.head
+        with self._reporting("write"), self._db:
+            self._db.execute("UPDATE head SET id = ?", (image.head.id,))
+            self._db.execute("DELETE FROM images")
+            _insert(self._db, 1, image.to_bytes(), image.index)
+        self.head, self._image, self._compaction = image.head, None, None
 
     def close(self) -> None:
         self._open.close()
 
-    def _write_with_room(self, image: Image) -> None:
+    def _read(self) -> Image:
+        image, self._compaction = None, None
+        with self._reporting("read"):
+            for position, data in self._db.execute("SELECT position, CAST(data AS BLOB) FROM images ORDER BY position"):
+                following = Image.from_bytes(data, self._path, image)
+                if following.whole == bool(image) or (image and position != self._position + 1):
+                    raise JournalError(f"{self._path} is damaged: the write before {position} is missing")
+                if image:
+                    image.add(following)
+                image, self._position = image or following, position
+                self._growth.note(following, len(data))
+            if not image or (image.index,) != self._db.execute("SELECT last_index FROM head").fetchone():
+                raise JournalError(f"{self._path} is damaged: its last write is missing")
+        self._image = image
+        return image
+
+    def _write_with_room(self, data: bytes, index: int) -> None:
         try:
-            _write(self._db, image)
+            with self._db:
+                _insert(self._db, self._position + 1, data, index)
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_FULL or not self._ballast.drop():
                 raise
-            self._write_with_room(image)
+            self._write_with_room(data, index)
         else:
+            self._position += 1
             self._ballast.take()
+
+    def _compact(self, image: Image, parts: int) -> None:
+        """A Secret that was changed or deleted is dropped from the file at once. On a full disk, this can wait."""
+        if not self._compaction and (self._growth.is_due or self._has_old_secrets):
+            self._compaction = _Compaction(self._position, image.parts(), [])
+            self._growth.changes_bytes, self._has_old_secrets = 0, False
+        if not (compaction := self._compaction):
+            return
+        compaction.made.extend(made := list(islice(compaction.parts, parts + 1)))
+        if len(made) > parts:
+            return
+        data, self._compaction = b"".join(compaction.made), None
+        try:
+            with self._db:
+                self._db.execute("DELETE FROM images WHERE position <= ?", (compaction.position,))
+                self._db.execute("INSERT INTO images VALUES (?, ?)", (compaction.position, data))
+            self._growth.whole_bytes = len(data)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+                raise
 
     def _create(self, image: Image, *, fresh: bool) -> None:
         """It appears whole or not at all, so that an empty file is always damage and never a fresh start."""
@@ -134,21 +166,19 @@ class SqliteJournal:
         draft = self._path.with_suffix(".new")
         for leftover in (draft, self._mark, self._path.with_suffix(".sqlite-wal")):
             leftover.unlink(missing_ok=True)
-        with closing(_connect(draft)) as db:
-            db.executescript(_SCHEMA)
+        with closing(_connect(draft)) as db, db:
+            db.executescript(f"PRAGMA application_id = {_APPLICATION_ID}; {_HEAD}")
             db.execute("INSERT INTO head VALUES (?, ?, ?, 0, 0)", image.head)
-            _write(db, image)
+            _begin_with(db, image)
         draft.rename(self._path)
         sync_folder(self._path.parent)
 
     def _migrate(self) -> None:
         """In one transaction, so that a crash leaves the old format whole."""
         (index,) = self._db.execute("SELECT last_index FROM head").fetchone()
-        rows = {RowKey(kind, key): value for kind in self._kinds() for key, value in self._read(kind)}
-        image = Image(self.head, index, migrated(rows, self._path))
-        self._db.execute("DELETE FROM records")  # This begins the transaction.
-        self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        _write(self._db, image)
+        with self._db, reading(self._path):
+            self._db.execute("BEGIN")
+            _begin_with(self._db, Image.migrated(self.head, index, True, migrations.take_rows(self._db, self._path)))
 
     def _marked_index(self) -> int:
         mark = self._mark.read_bytes().strip() if self._mark.exists() else b""
@@ -160,10 +190,7 @@ class SqliteJournal:
 
         if one("PRAGMA application_id") != _APPLICATION_ID:
             raise JournalError(f"{self._path} is empty, damaged or not an Orbit journal")
-        if (version := one("PRAGMA user_version")) > FORMAT_VERSION:
-            raise JournalError(
-                f"{self._path} has format {version}, and this Orbit reads up to {FORMAT_VERSION}; upgrade Orbit"
-            )
+        check_format(one("PRAGMA user_version"), self._path)
         if (verdict := one("PRAGMA quick_check(1)")) != "ok":
             raise JournalError(f"{self._path} is damaged: {verdict}")
         if (owner := one("SELECT name FROM head")) != name:
@@ -174,16 +201,6 @@ class SqliteJournal:
                 f"restore a backup, or delete {self._mark} to go on without those changes"
             )
 
-    def _kinds(self) -> set[str]:
-        return {kind for (kind,) in self._db.execute("SELECT DISTINCT kind FROM records NOT INDEXED")}
-
-    def _read(self, kind: str) -> Iterator[tuple[str, bytes]]:
-        query = "SELECT key, value, crc FROM records NOT INDEXED WHERE kind = ? ORDER BY position"
-        for key, value, crc in self._db.execute(query, (kind,)):
-            if not isinstance(value, bytes) or zlib.crc32(value) != crc:
-                raise JournalError(f"{self._path} is damaged: {kind} {key} fails its checksum")
-            yield key, value
-
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
         try:
@@ -193,26 +210,17 @@ class SqliteJournal:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    if sqlite3.sqlite_version_info < (3, 24):  # For ON CONFLICT.
-        raise JournalError(f"a data directory needs SQLite 3.24 or later, and Python has {sqlite3.sqlite_version}")
     db = sqlite3.connect(path, check_same_thread=False)
     db.execute("PRAGMA temp_store = MEMORY")  # The data directory may be the only place that can be written.
     return db
 
 
-def _write(db: sqlite3.Connection, image: Image) -> None:
-    with db:
-        _execute_for_all(db, _DELETE, list(image.deleted))
-        _execute_for_all(db, _PUT, [(*row, value, zlib.crc32(value)) for row, value in image.rows.items()])
-        db.execute("UPDATE head SET last_index = ?", (image.index,))
+def _begin_with(db: sqlite3.Connection, image: Image) -> None:
+    db.execute(_IMAGES)
+    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    _insert(db, 1, image.to_bytes(), image.index)
 
 
-def _execute_for_all(db: sqlite3.Connection, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
-    """In runs whose lengths are powers of two, so that a few prepared statements serve for any number."""
-    done = 0
-    while left := len(rows) - done:
-        allowed = db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(rows[0])  # 999 variables before 3.32.
-        count = 1 << min(left, allowed, _ROWS_AT_ONCE).bit_length() - 1
-        places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * count)
-        db.execute(statement.format(places), list(chain.from_iterable(rows[done : done + count])))
-        done += count
+def _insert(db: sqlite3.Connection, position: int, data: bytes, index: int) -> None:
+    db.execute("INSERT INTO images VALUES (?, ?)", (position, data))
+    db.execute("UPDATE head SET last_index = ?", (index,))

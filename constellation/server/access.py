@@ -4,14 +4,13 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from constellation.core.changes.admission import Author
-from constellation.core.changes.endings import has_ended
-from constellation.core.ledger.state import State
+from constellation.core.ledger.records import Author, StoredMission
+from constellation.core.queries.reads import Reads
 from orbit_api.model.keys import DEFAULT_TEAM, CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module, Payload
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
 from orbit_api.model.proposals import Kind, Ref, Spec
-from orbit_api.model.records import AdmittedMission
+from orbit_api.model.records import AdmittedMission, AdmittedTerms
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import WITHHELD, ConfigMap, Secret
 from orbit_api.model.services import ServiceVersion
@@ -119,35 +118,35 @@ def author_of(caller: Caller, login: str = "") -> Author:
     return Author(login, caller.person, is_team=caller.role is Role.TEAM)
 
 
-def may_act_for(caller: Caller, admitted: AdmittedMission) -> bool:
+def may_act_for(caller: Caller, admitted: AdmittedTerms) -> bool:
     """Work keeps its verified user when it moves, so a teammate may not be the one to vouch for that."""
     return caller.role is not Role.TEAM or admitted.verified_user in ("", caller.person)
 
 
-def check_priority(caller: Caller, mission: Mission, state: State) -> None:
+def check_priority(caller: Caller, mission: Mission, read: Reads) -> None:
     """Preemption changes other teams' work, so a team may go only as high as the operator's own classes do."""
     if caller.role is Role.TEAM:
         most = max(
-            [0, *(each.value for each in state.priority_classes.values() if each.name not in BUILT_IN_PRIORITIES)]
+            [0, *(each.value for each in read.priority_classes.values() if each.name not in BUILT_IN_PRIORITIES)]
         )
         if mission.priority_class in BUILT_IN_PRIORITIES or (mission.priority or 0) > most:
             raise Denied(f"{caller} may use a priority of {most} at most, the highest of an operator's PriorityClass")
 
 
-def check_scaling(caller: Caller, key: MissionKey, state: State) -> None:
-    check_owner(caller, key, state)
-    check_scaled_priority(caller, key, state)
+def check_scaling(caller: Caller, key: MissionKey, read: Reads) -> None:
+    check_owner(caller, key, read)
+    check_scaled_priority(caller, key, read)
 
 
-def check_scaled_priority(caller: Caller, key: MissionKey, state: State) -> None:
+def check_scaled_priority(caller: Caller, key: MissionKey, read: Reads) -> None:
     """An operator may have given a team's Mission a priority that the team could not."""
-    if admitted := state.missions.get(key):
-        check_priority(caller, admitted.mission, state)
+    if admitted := read.missions.get(key):
+        check_priority(caller, admitted.mission, read)
 
 
-def check_running(caller: Caller, key: CapsuleKey, node_name: str, state: State) -> None:
+def check_running(caller: Caller, key: CapsuleKey, node_name: str, read: Reads) -> None:
     """To enter a capsule is to act as its account, which may be its user's own, or an operator's."""
-    admitted, node, capsule = state.missions.get(key.mission_key), state.nodes.get(node_name), state.capsule(key)
+    admitted, node, capsule = read.missions.get(key.mission_key), read.nodes.get(node_name), read.capsule(key)
     if caller.role is not Role.TEAM or not admitted or not node:
         return
     user = admitted.verified_user_of(key.module, capsule.revision if capsule else admitted.revision(key.module))
@@ -157,47 +156,47 @@ def check_running(caller: Caller, key: CapsuleKey, node_name: str, state: State)
         raise Denied(f"{caller} may not reach into a capsule that runs as {user}")
 
 
-def check_owner(caller: Caller, key: MissionKey, state: State) -> None:
-    if admitted := state.missions.get(key):
+def check_owner(caller: Caller, key: MissionKey, read: Reads) -> None:
+    if admitted := read.missions.get(key):
         check_own(caller, admitted)
 
 
-def check_own(caller: Caller, admitted: AdmittedMission) -> None:
+def check_own(caller: Caller, admitted: AdmittedMission | StoredMission) -> None:
     """A member's work is theirs. What an operator, or a certificate of the whole team, has sent is the team's."""
     if caller.role is Role.TEAM and _is_a_teammates(caller, admitted):
         raise Denied(f"Mission {admitted.key} is {admitted.verified_user}'s, and only they and operators may change it")
 
 
-def check_changes(caller: Caller, changes: Iterable[tuple[Ref, Spec | None]], state: State) -> None:
+def check_changes(caller: Caller, changes: Iterable[tuple[Ref, Spec | None]], read: Reads) -> None:
     """Each object comes with what it is to be, or None if it is to be deleted. Anyone may apply what is already so."""
     values: set[Ref] = set()
     for ref, spec in changes if caller.role is Role.TEAM else ():
         if ref.kind is Kind.MISSION:
-            if (before := state.missions.get(key := MissionKey(ref.team, ref.name))) and before.mission != spec:
-                check_owner(caller, key, state)
+            if (before := read.missions.get(key := MissionKey(ref.team, ref.name))) and before.mission != spec:
+                check_owner(caller, key, read)
         elif (kind := _RESTING_ON.get(ref.kind)) and (
-            known := state.by_team(kind).get(ref.team, {}).get(ref.name)
+            known := read.by_team(kind).get(ref.team, {}).get(ref.name)
         ) != spec:
             for scaler in (each for each in (known, spec) if isinstance(each, Autoscaler)):
-                check_owner(caller, scaler.mission_key, state)
+                check_owner(caller, scaler.mission_key, read)
             values |= set() if kind is Autoscaler else {ref}
     if values:
-        _check_readers(caller, values, state)
+        _check_readers(caller, values, read)
 
 
-def _is_a_teammates(caller: Caller, admitted: AdmittedMission) -> bool:
+def _is_a_teammates(caller: Caller, admitted: AdmittedMission | StoredMission) -> bool:
     return admitted.by_team and admitted.verified_user not in ("", admitted.key.team, caller.person)
 
 
-def _check_readers(caller: Caller, values: Collection[Ref], state: State) -> None:
+def _check_readers(caller: Caller, values: Collection[Ref], read: Reads) -> None:
     """An operator's Module counts even once it has ended, since the team may retry it."""
-    teams, is_privileged = {each.team for each in values}, _has_privileged_nodes(state)
-    for admitted in (each for key, each in state.missions.items() if key.team in teams):
-        is_a_teammates = _is_a_teammates(caller, admitted) and not has_ended(state, admitted)
+    teams, is_privileged = {each.team for each in values}, _has_privileged_nodes(read)
+    for admitted in (each for key, each in read.missions.items() if key.team in teams):
+        is_a_teammates = _is_a_teammates(caller, admitted) and not read.has_ended(admitted)
         for module in (*admitted.modules, *(each.module for each in admitted.outgoing)):
             is_an_operators = is_privileged and not module.from_team
-            read = _values_of(module, admitted.key.team) if is_a_teammates or is_an_operators else ()
-            if ref := next((each for each in read if each in values), None):
+            named = _values_of(module, admitted.key.team) if is_a_teammates or is_an_operators else ()
+            if ref := next((each for each in named if each in values), None):
                 owner = admitted.verified_user if is_a_teammates else "an operator"
                 raise Denied(
                     f"{ref} is read by Mission {admitted.key}, which is {owner}'s, so {caller} may not change it"
@@ -209,8 +208,8 @@ def _values_of(module: Module, team: str) -> Iterator[Ref]:
         yield Ref(Kind.SECRET, source.secret, team) if source.secret else Ref(Kind.CONFIG_MAP, source.config_map, team)
 
 
-def _has_privileged_nodes(state: State) -> bool:
-    return any({Ability.ACCOUNTS, Ability.OPERATORS_ONLY}.intersection(each.abilities) for each in state.nodes.values())
+def _has_privileged_nodes(read: Reads) -> bool:
+    return any({Ability.ACCOUNTS, Ability.OPERATORS_ONLY}.intersection(each.abilities) for each in read.nodes.values())
 
 
 def visible(caller: Caller, record: R) -> R:

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 import structlog
 
-from constellation.core.ledger.ledger import Entry
+from constellation.core.ledger.commits import Changes
 from constellation.journal.errors import JournalError
 from constellation.journal.history.archive import RUNS_A_SEGMENT, Archive, Segment, packed, unpacked
 from constellation.journal.history.migrations import OLD_NAME, migrate
@@ -53,14 +53,14 @@ class Archiver:
     def __init__(self, archive: Archive, runtime: Runtime, keep_s: float, most_bytes: int) -> None:
         self._archive = archive
         self._runtime = runtime
-        self._ledger = runtime.cluster.ledger
-        self._unarchived = self._ledger.history.unarchived
+        self._cluster = runtime.cluster
+        self._unarchived = runtime.cluster.read.unarchived
         self._keep_s = keep_s
         self._most_bytes = most_bytes
         self._segments: list[Segment] | None = None  # The earliest first.
         self._listing = asyncio.Lock()
         self._due = asyncio.Event()
-        self._ledger.follow(self._observe)
+        self._cluster.follow(self._observe)
 
     @property
     def kept_since_s(self) -> float:
@@ -116,7 +116,7 @@ class Archiver:
                 }
                 found = sorted(filter(None, map(Segment.named, names)))
                 if count := await asyncio.to_thread(self._count_archived, list(self._unarchived), found):
-                    self._ledger.note_archived(count)
+                    self._cluster.note_archived(count)
                 self._segments = found
         return self._segments
 
@@ -142,12 +142,12 @@ class Archiver:
             segment, data, count = await asyncio.to_thread(packed, runs)
             await asyncio.to_thread(self._archive.put, segment.name, data)
             segments[:] = sorted({*segments, segment})
-            self._ledger.note_archived(count)
+            self._cluster.note_archived(count)
         size_bytes = sum(each.size_bytes for each in segments)
         while segments and (size_bytes > self._most_bytes or segments[0].ended_s < self.kept_since_s):
             size_bytes -= (oldest := segments.pop(0)).size_bytes
             await asyncio.to_thread(self._archive.delete, oldest.name)
 
-    def _observe(self, _: Entry) -> None:
+    def _observe(self, _: Changes) -> None:
         if len(self._unarchived) >= RUNS_A_SEGMENT:
             self._due.set()

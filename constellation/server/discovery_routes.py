@@ -7,7 +7,7 @@ from dataclasses import fields
 
 from aiohttp import web
 
-from constellation.core.services import EndpointFilter
+from constellation.core.queries.services import EndpointFilter
 from constellation.server.leader_term import LeaderTerm
 from orbit_api.primitives.errors import OrbitError, quoted
 from orbit_api.wire.service_discovery import FORMATS

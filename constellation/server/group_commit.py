@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.cluster import Cluster
+from constellation.core.ledger.commits import Changes, Entry
 from constellation.journal.interface import Journal
 from constellation.server.notifier import Notifier
 from orbit_api.primitives import limits
@@ -11,17 +12,17 @@ from orbit_api.primitives.errors import OrbitError
 
 
 class GroupCommit:
-    def __init__(self, ledger: Ledger, journal: Journal) -> None:
+    def __init__(self, cluster: Cluster, journal: Journal) -> None:
         self.on_write: Callable[[float], None] = lambda _seconds: None
         self._journal = journal
-        self._durable_index = ledger.index
+        self._durable_index = cluster.read.index
         self._waiting: list[Entry] = []
         self._backlog_bytes = 0  # Of those, and of the write that is under way.
         self._rounds_begun = self._rounds_done = 0
         self._work = asyncio.Event()
         self._written = Notifier()
         self._stopped = False
-        ledger.follow(self._note, first=True)
+        cluster.follow(self._note, first=True)
 
     async def durable(self, index: int, *, confirm: bool) -> None:
         """Raises if it never will be, so that nothing that rests on the index leaves.
@@ -66,13 +67,13 @@ class GroupCommit:
             finally:
                 await asyncio.gather(write, return_exceptions=True)  # The journal must not close under it.
             if entries:
-                self._durable_index = entries[-1].commit.index
+                self._durable_index = entries[-1].index
                 self.on_write(asyncio.get_running_loop().time() - began_s)
             self._backlog_bytes -= sum(entry.size_bytes for entry in entries)
             self._rounds_done += 1
             self._written.notify_all()
 
-    def _note(self, entry: Entry) -> None:
-        self._waiting.append(entry)
-        self._backlog_bytes += entry.size_bytes
+    def _note(self, changes: Changes) -> None:
+        self._waiting += changes.entries
+        self._backlog_bytes += sum(each.size_bytes for each in changes.entries)
         self._work.set()

@@ -30,6 +30,7 @@ from constellation.server.stored_files import StoredFiles
 from orbit_api.model.agents import LedgerPosition
 from orbit_api.model.history import HistoryFilter
 from orbit_api.model.proposals import Proposal, Ref
+from orbit_api.model.secrets import Secret
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.reporting.inventory import Identity
 from orbit_api.reporting.reporter import Dial
@@ -70,7 +71,7 @@ class LeaderTerm:
             now_s=wall_clock_s,
             has_journal=journal is not None,
         )
-        self._writer = GroupCommit(ledger, journal) if journal else None
+        self._writer = GroupCommit(self.cluster, journal) if journal else None
         self.runtime = runtime = Runtime(self.cluster, self._writer, wall_clock)
         start = LedgerPosition(
             lineage=journal.head.lineage if journal else "",
@@ -102,21 +103,21 @@ class LeaderTerm:
         )
 
     def count_in(self, activity: Activity) -> None:
-        self.cluster.ledger.follow(activity.observe)
+        self.cluster.follow(activity.observe)
         if self._writer:
             self._writer.on_write = activity.journal_commits.note
 
     def declare_nodes(self) -> None:
-        nodes = self.cluster.state.nodes
+        nodes = self.cluster.read.nodes
         declared = [each for each in self._settings.declared if not (each.name in nodes and nodes[each.name].agent)]
         for node, outcome in zip(declared, self.cluster.apply(list(map(Proposal, declared))), strict=True):
             if outcome.refusal:
                 raise InvalidInput(outcome.refusal.message, source=f"--nodes: {Ref.to(node)}")
 
     def seal_secrets(self) -> None:
-        keyring, state = self._settings.keyring, self.cluster.state
-        self.cluster.apply(list(map(Proposal, keyring.resealed(state))))
-        if locked := keyring.locked(state):
+        keyring, secrets = self._settings.keyring, self.cluster.read.by_team(Secret)
+        self.cluster.apply(list(map(Proposal, keyring.resealed(secrets))))
+        if locked := keyring.locked(secrets):
             log.error("no --secret-key opens some Secrets, so capsules that need them cannot start", count=len(locked))
 
     async def run(self, on_ready: Callable[[], Awaitable[None]]) -> None:

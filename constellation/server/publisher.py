@@ -3,8 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.ledger import Entry
-from constellation.server.ledger_inventory import LedgerSource
+from constellation.core.ledger.commits import Changes
 from orbit_api.model.records import Standing
 from orbit_api.reporting.encoder import ReportEncoder
 from orbit_api.reporting.inventory import Identity
@@ -24,27 +23,21 @@ class Publisher:
         max_unready_percent: int,
         kept_labels: Sequence[str] = (),
     ) -> None:
-        self._cluster = cluster
         self._durable = durable
         self._identity = identity
-        self._source = LedgerSource(cluster, max_unready_percent)
+        self._source = cluster.read.inventories(max_unready_percent)
         self._encoder = ReportEncoder(kept_labels)
-        self._intent_bytes_reported = 0
         self.reporters = [Reporter(address, dial, self.latest, period_s) for address in dict.fromkeys(planes)]
-        cluster.ledger.follow(self._observe)
+        cluster.follow(self._observe)
 
     async def latest(self) -> RegisterRequest:
         async with self._encoder.lock:
             inventory = self._source.take()
-            self._intent_bytes_reported = self._cluster.intents.bytes_ever
             await self._durable()
             return await self._encoder.write(inventory, self._identity())
 
-    def _observe(self, entry: Entry) -> None:
+    def _observe(self, changes: Changes) -> None:
         """A change of standing is told at once, and so is a burst of intents that a summary could not hold."""
-        events = entry.commit.events
-        if (events and isinstance(events[0].record, Standing)) or self._cluster.intents.crowded_since(
-            self._intent_bytes_reported
-        ):
+        if self._source.is_crowded or any(isinstance(each.record, Standing) for each in changes.others):
             for reporter in self.reporters:
                 reporter.hurry()

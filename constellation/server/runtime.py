@@ -9,7 +9,7 @@ from typing import TypeVar
 import structlog
 
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.ledger import Entry
+from constellation.core.ledger.commits import Changes
 from constellation.server.group_commit import GroupCommit
 from constellation.server.notifier import Notifier
 from orbit_api.model.scaling import Autoscaler
@@ -42,12 +42,11 @@ class Runtime:
         self._stepped = Notifier()
         self._loop = asyncio.get_running_loop()
         self._wall_clock = wall_clock
-        self._started_s = cluster.state.now_s
+        self._started_s = cluster.read.now_s
         self._epoch_s = wall_clock() - self._loop.time()
         self._ending: OrbitError | None = None
-        cluster.ledger.follow(self._on_commit)
-        cluster.autoscaling.on_change = _log_scaling
-        cluster.scheduler.on_fault = lambda fault: log.error("the scheduler has set work aside", fault=fault)
+        cluster.follow(self._on_commit)
+        cluster.log_with(_log_scaling, lambda fault: log.error("the scheduler has set work aside", fault=fault))
 
     def now_s(self) -> float:
         """The wall clock, carried forward by the monotonic one until it is seen to have jumped."""
@@ -60,7 +59,7 @@ class Runtime:
         """
         self._check_not_over()
         if self._writer:
-            await self._writer.durable(self.cluster.ledger.index if index is None else index, confirm=index is None)
+            await self._writer.durable(self.cluster.read.index if index is None else index, confirm=index is None)
 
     async def writable(self) -> None:
         """Call it before any change."""
@@ -118,7 +117,7 @@ class Runtime:
             await asyncio.sleep(_PAUSE_S if more else 0)
 
     async def run_clock(self) -> None:
-        liveness, was_holding_back = self.cluster.liveness, False
+        was_holding_back = False
         while True:
             if abs(jump_s := self._wall_clock() - self.now_s()) > _LEAST_JUMP_S:
                 self._epoch_s += jump_s
@@ -127,19 +126,19 @@ class Runtime:
                 raise ClockJumped(jump_s)
             self.cluster.tick(self.now_s())
             self._work.set()
-            if liveness.holding_back and not was_holding_back:
+            if (holds_back := self.cluster.read.totals().holds_back_evictions) and not was_holding_back:
                 log.warning(
                     "most nodes are silent at once, so none is evicted; `orbit delete node --force` gives one up"
                 )
-            was_holding_back = liveness.holding_back
+            was_holding_back = holds_back
             await asyncio.sleep(self.cluster.timing.tick_s)
 
     def _check_not_over(self) -> None:
-        self.cluster.ledger.check_sound()
+        self.cluster.check_sound()
         if self._ending:
             raise copy.copy(self._ending)
 
-    def _on_commit(self, _: Entry) -> None:
+    def _on_commit(self, _: Changes) -> None:
         self._work.set()
         self._committed.notify_all()
 

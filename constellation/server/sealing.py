@@ -1,19 +1,19 @@
 """Encrypts Secrets as they come in, so that the ledger, its journal and its backups never hold their values."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from constellation.core.ledger.state import State
-from constellation.core.provisions import NotProvided
+from constellation.core.queries.provisions import NotProvided
 from orbit_api.model.secrets import Contents, Secret
 from orbit_api.primitives.errors import InvalidInput
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
+ByTeam = Mapping[str, Mapping[str, Secret]]
 _LEAST_KEY_BYTES, _MOST_KEY_BYTES = 32, 4096
 
 
@@ -46,17 +46,17 @@ class Keyring:
         data = {key: decrypt(value, _place(secret, key))[1:] for key, value in secret.data.items()}
         return replace(secret, data=Contents(data), sealed_by="")
 
-    def resealed(self, state: State) -> list[Secret]:
+    def resealed(self, secrets: ByTeam) -> list[Secret]:
         """Those that are plain or under an earlier key, under the current one."""
-        stale = (each for each in _all(state) if each.sealed_by != self._current and self._opens(each))
+        stale = (each for each in _all(secrets) if each.sealed_by != self._current and self._opens(each))
         return [self.seal(self.unseal(each)) for each in stale]
 
-    def locked(self, state: State) -> list[Secret]:
-        return [each for each in _all(state) if not self._opens(each)]
+    def locked(self, secrets: ByTeam) -> list[Secret]:
+        return [each for each in _all(secrets) if not self._opens(each)]
 
-    def check_may_store(self, state: State) -> None:
+    def check_may_store(self, secrets: ByTeam) -> None:
         """An operator who has left out the key by mistake must not get plain values in the journal."""
-        if not self._current and self.locked(state):
+        if not self._current and self.locked(secrets):
             raise InvalidInput("this Constellation's Secrets are encrypted, and it was started without --secret-key")
 
     def _opens(self, secret: Secret) -> bool:
@@ -86,5 +86,5 @@ def _place(secret: Secret, key: str) -> list[bytes]:
     return [each.encode() for each in (secret.team, secret.name, key)]
 
 
-def _all(state: State) -> list[Secret]:
-    return [each for by_name in state.secrets.values() for each in by_name.values()]
+def _all(secrets: ByTeam) -> list[Secret]:
+    return [each for by_name in secrets.values() for each in by_name.values()]

@@ -6,15 +6,14 @@ Uploads stay while work needs them. Logs and results outlast their Mission, unle
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import IO
 
 import structlog
 
 from constellation.agent.packed_log import read_packed_log
-from constellation.core.changes.endings import has_ended
-from constellation.core.ledger.ledger import Entry
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.records import StoredCapsule
 from constellation.files import migrations
 from constellation.files.names import LOG, RECORD, RESULTS, latest_name, mission_part, name_for, upload_name
 from constellation.files.store import PARTIAL, FileStore, StoreFull
@@ -23,7 +22,7 @@ from orbit_api import wire
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.history import EndedRun
 from orbit_api.model.keys import CapsuleKey, MissionKey
-from orbit_api.model.records import AdmittedMission, Capsule, Snapshot
+from orbit_api.model.records import Snapshot
 from orbit_api.model.transfers import FilePart
 from orbit_api.primitives.checks import check_digest
 from orbit_api.primitives.errors import OrbitError, TransferFailed
@@ -45,14 +44,14 @@ class StoredFiles:
         self._store = store
         self._runtime = runtime
         self._cluster = runtime.cluster
-        self._state = runtime.cluster.state
+        self._read = runtime.cluster.read
         self._past_runs = past_runs
         self._make_room_at_s = 0.0
         self._deleted: list[str] = []
         self._unrecorded: dict[MissionKey, Snapshot] = {}
         self._is_open, self._due = asyncio.Event(), asyncio.Event()
-        self._early = deque[Entry]()  # Those that came before the store knew what it holds.
-        runtime.cluster.ledger.follow(self._observe)
+        self._early = deque[Changes]()  # Those that came before the store knew what it holds.
+        runtime.cluster.follow(self._observe)
 
     @property
     def keep_s(self) -> float:
@@ -68,13 +67,13 @@ class StoredFiles:
     async def get_upload(self, team: str, digest: str, offset: int) -> FilePart:
         return _found(await asyncio.to_thread(self._store.read, upload_name(team, digest), offset), "its upload")
 
-    async def put_log(self, ran: Capsule, part: FilePart) -> int:
+    async def put_log(self, ran: StoredCapsule, part: FilePart) -> int:
         return await self._write(name_for(LOG, ran.mission_key, self._cluster.run_id(ran)), part)
 
-    async def put_short_logs(self, logs: Mapping[Capsule, bytes]) -> list[Capsule]:
+    async def put_short_logs(self, logs: Mapping[StoredCapsule, bytes]) -> list[StoredCapsule]:
         """Returns the runs of those that were not stored."""
 
-        def put_all() -> list[Capsule]:
+        def put_all() -> list[StoredCapsule]:
             return [
                 ran
                 for name, ran in named.items()
@@ -91,7 +90,7 @@ class StoredFiles:
             return None
         return await asyncio.to_thread(self._store.using, name, partial(read_packed_log, offset=offset))
 
-    async def put_results(self, ran: Capsule, part: FilePart, *, is_lacking: bool) -> int:
+    async def put_results(self, ran: StoredCapsule, part: FilePart, *, is_lacking: bool) -> int:
         """Once they are whole they replace those that it had started with, unless they lack one of their paths."""
         latest, name = self._latest_of(ran), name_for(RESULTS, ran.mission_key, self._cluster.run_id(ran))
         stored = await self._write(name, part)
@@ -106,7 +105,7 @@ class StoredFiles:
         part = await asyncio.to_thread(self._store.read, name, offset, is_for_its_user=True)
         return _found(part, "its archive of results")
 
-    async def get_earlier_results(self, capsule: Capsule, offset: int) -> FilePart:
+    async def get_earlier_results(self, capsule: StoredCapsule, offset: int) -> FilePart:
         """An empty part if it has none."""
         name = await self._named_in(self._latest_of(capsule))
         return (await asyncio.to_thread(self._store.read, name, offset) if name else None) or FilePart()
@@ -124,7 +123,7 @@ class StoredFiles:
         """Returns whether anything of that Mission was left."""
         await self._is_open.wait()
         self._unrecorded.pop(key, None)
-        names = [] if key in self._state.missions else self._store.names_of(mission_part(key))
+        names = [] if key in self._read.missions else self._store.names_of(mission_part(key))
         await asyncio.to_thread(self._store.delete, names)
         return bool(names)
 
@@ -150,7 +149,8 @@ class StoredFiles:
     async def _open(self) -> None:
         await asyncio.to_thread(self._store.expired)
         if unnamed := migrations.unnamed_runs(self._store.names()):
-            runs: list[Capsule | EndedRun] = [*self._state.all_capsules(), *await self._past_runs()]
+            stored = (each for key in self._read.missions for each in self._read.capsules_of(key))
+            runs: list[StoredCapsule | EndedRun] = [*stored, *await self._past_runs()]
             keys = ((CapsuleKey(each.team, each.mission, each.module, each.slot), each.run) for each in runs)
             missions = {
                 run_id: key.mission_key
@@ -196,8 +196,8 @@ class StoredFiles:
             await asyncio.to_thread(self._store.delete, [name + PARTIAL])
             raise TransferFailed(str(error)) from None
 
-    def _latest_of(self, capsule: Capsule) -> str:
-        created = self._state.missions[capsule.mission_key].created
+    def _latest_of(self, capsule: StoredCapsule) -> str:
+        created = self._read.missions[capsule.mission_key].created
         definition = self._cluster.identity.lineage, created, capsule.revision
         return latest_name(capsule.mission_key, *definition, capsule.module, capsule.slot)
 
@@ -211,7 +211,7 @@ class StoredFiles:
         """As `make_room` takes it. Every Mission counts, finished or not, since any may be scaled or tried again."""
         modules = (
             (admitted.key, module)
-            for admitted in list(self._state.missions.values())
+            for admitted in list(self._read.missions.values())
             for module in (*admitted.modules, *(each.module for each in admitted.outgoing))
         )
         used = [
@@ -225,27 +225,25 @@ class StoredFiles:
 
     async def _of_unended(self) -> set[str]:
         """A job's checkpoints must outlast any wait, and an array's first results its last task."""
-        state = self._state
-        jobs = (
-            each.key for each in list(state.missions.values()) if each.mission.is_job and not has_ended(state, each)
-        )
+        read = self._read
+        jobs = (each.key for each in list(read.missions.values()) if each.template.is_job and not read.has_ended(each))
         names = (name for key in jobs for name in self._store.names_of(mission_part(key)))
         return {name async for turn in self._runtime.in_turns(names) for name in turn}
 
-    def _observe(self, entry: Entry) -> None:
-        gone = [e.record for e in entry.commit.events if e.deleted and type(e.record) is AdmittedMission]
+    def _observe(self, changes: Changes) -> None:
+        gone = [each.record for each in changes.missions if each.deleted]
         if gone and not self._is_open.is_set():
-            self._early.append(entry)
+            self._early.append(changes)
             return
         for admitted in gone:
             if not (names := self._store.names_of(mission_part(admitted.key))):
                 continue
-            own = (e.record for e in entry.commit.events if type(e.record) is Capsule)
-            capsules = tuple(each for each in own if each.mission_key == admitted.key)
-            if entry.is_expiry:
-                ended = replace(admitted, past_versions=())
+            capsules = [each.record for each in changes.capsules if each.record.mission_key == admitted.key]
+            if changes.is_expiry:
                 self._unrecorded[admitted.key] = Snapshot(
-                    index=entry.commit.index, missions=(ended,), capsules=capsules
+                    index=changes.entries[-1].index,
+                    missions=(admitted.but(past_versions=()).public(),),
+                    capsules=tuple(one.public() for each in capsules for one in each.singles()),
                 )
             elif admitted.key in self._unrecorded or name_for(RECORD, admitted.key) in names:
                 # The other files are those of an earlier Mission of that name, which may be someone else's.

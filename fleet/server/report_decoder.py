@@ -1,5 +1,6 @@
 """Reads reports only where they have changed. Their lists and maps are most of the work, and most stay as they were."""
 
+import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, get_args, get_type_hints
 
@@ -9,7 +10,6 @@ from google.protobuf.message import Message
 from orbit_api import wire
 from orbit_api.primitives.checks import check_size
 from orbit_api.primitives.errors import InvalidInput
-from orbit_api.primitives.quick_init import copier_of
 
 T = TypeVar("T")
 
@@ -38,7 +38,6 @@ class ReportDecoder(Generic[T]):
         self._unparsed = _with_unparsed_items(message_type)
         self._item_types = {name: get_args(hint)[:1] for name, hint in get_type_hints(value_type).items()}
         self._fields = list(self._unparsed.DESCRIPTOR.fields_by_name)
-        self._with_sequence = copier_of(value_type, "sequence", checked=False)
         self._last: dict[str, _Last] = {}
 
     def read(self, name: str, message: Any) -> T:
@@ -48,7 +47,8 @@ class ReportDecoder(Generic[T]):
         if len(serialized := _without_sequence(message)) > self._most_bytes:
             wire.check_bytes(message, self._most_bytes)
         if (last := self._last.get(name)) and last.digest == hash(serialized):
-            return self._with_sequence(last.value, message.sequence)
+            again: T = _with_sequence(last.value, message.sequence)
+            return again
         for field, most in self._most_items.items():
             check_size(getattr(message, field), most, field)
         (unparsed := self._unparsed.FromString(serialized)).DiscardUnknownFields()
@@ -97,3 +97,10 @@ def _with_unparsed_items(message_type: type[Message]) -> Any:
         if each.message_type and each.is_repeated:
             fields.add(name=each.name, number=each.number, type="TYPE_BYTES", label="LABEL_REPEATED")
     return wire.message_type_in(file, "Unparsed")
+
+
+def _with_sequence(report: T, sequence: int) -> T:
+    """No rule bears on that field, so the copy is not checked again as `replace` would check it."""
+    again = copy.copy(report)
+    object.__setattr__(again, "sequence", sequence)
+    return again

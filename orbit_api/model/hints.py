@@ -14,14 +14,12 @@ from orbit_api.primitives.address import check_address
 from orbit_api.primitives.checks import check_id, check_labels, check_name, check_range, check_size, check_text
 from orbit_api.primitives.errors import at
 from orbit_api.primitives.frozen import Labels
-from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.constraints import HOSTNAME, Constraints, Requirement
 from orbit_api.rules.envelope import filled
 from orbit_api.rules.fit import Demand, demand_of
 from orbit_api.rules.resources import PODS, Resources
 
 
-@quick_init
 @dataclass(frozen=True, kw_only=True)
 class Need(Constraints):
     """Identical replicas that want a place. `needs` and `limits` are those of one.
@@ -92,7 +90,6 @@ def _declared(module: Module) -> Module | None:
     )
 
 
-@quick_init
 @dataclass(frozen=True, kw_only=True)
 class Question(Need):
     """Where would this fit? It is a Need itself, and `modules` holds any that must go with it.
@@ -142,7 +139,6 @@ class Question(Need):
         return part.team or self.team or DEFAULT_TEAM
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Hint:
     """A Constellation to try. `score` is 1 minus its utilisation, and `age` that of its summary, to 0.1 s."""
@@ -176,7 +172,6 @@ class Rejection:
     reason_code: Reason = Reason.UNSPECIFIED
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Answer:
     """With no room anywhere, `queues` names Constellations that could ever hold it, the shortest likely wait first."""

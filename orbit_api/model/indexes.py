@@ -35,10 +35,15 @@ def spell_indexes(bits: int) -> str:
     return ",".join(f"{each[0]}-{each[-1]}" if each[1:] else str(each[0]) for each in spans_in(bits))
 
 
-def lowest_indexes(bits: int, count: int) -> Iterator[int]:
+def lowest_spans(bits: int, count: int) -> Iterator[range]:
+    """The lowest `count` indexes, as runs of neighbours. Bits may be negative, for a set that has no end."""
+    start = 0
     while bits and count > 0:
-        yield (lowest := bits & -bits).bit_length() - 1
-        bits, count = bits ^ lowest, count - 1
+        gap = (bits & -bits).bit_length() - 1
+        bits >>= gap
+        length = count if bits == -1 else min((~bits & bits + 1).bit_length() - 1, count)
+        yield range(start + gap, start := start + gap + length)
+        bits, count = bits >> length, count - length
 
 
 def _span(part: str) -> range:

@@ -25,7 +25,6 @@ from orbit_api.primitives.checks import (
 from orbit_api.primitives.errors import InvalidInput, at, quoted
 from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.memory import footprint
-from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.constraints import HOSTNAME, Constraints, Requirement
 from orbit_api.rules.envelope import Qos, check_within_limits, filled, peak, qos_class
 from orbit_api.rules.fit import Demand, demand_of
@@ -389,7 +388,6 @@ class Module(Constraints):
         return self.per_node, self.is_job, bool(self.array), self.array_values
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mission:
     """An application or job, owned by a team.

@@ -8,7 +8,6 @@ from orbit_api.primitives.checks import check_id, check_labels, check_name, chec
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.memory import bounded_cache
-from orbit_api.primitives.quick_init import quick_init
 from orbit_api.primitives.version import PROTOCOL, VERSION
 from orbit_api.rules.constraints import DISK_PRESSURE, HOSTNAME, MEMORY_PRESSURE, Ability, Constraints, Objection, Taint
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
@@ -17,7 +16,6 @@ DEFAULT_POD_SLOTS = 110
 AGENT_LABEL = "orbit/agent"
 
 
-@quick_init
 @dataclass(frozen=True, kw_only=True)
 class Node:
     """`cordoned=None` leaves a known node as it is, so that applying a file again does not undo a cordon.

@@ -13,7 +13,6 @@ from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
 from orbit_api.primitives.checks import check_id, check_name, check_text
 from orbit_api.primitives.errors import InvalidInput, OrbitError
-from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.quota import QuotaAmounts
 
 Spec = (
@@ -39,7 +38,6 @@ _KINDS = {each.value: each for each in Kind}
 _TEAMLESS = (Kind.NODE, Kind.PRIORITY_CLASS)
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Ref:
     """Names one object. The team counts only for kinds that have one."""
@@ -60,7 +58,11 @@ class Ref:
         return f"{self.kind} {self.name}" if self.kind in _TEAMLESS else f"{self.kind} {self.team}/{self.name}"
 
 
-@quick_init
+def label_of(spec: Spec) -> str:
+    """As its Ref is shown. This is quicker for a Mission, since nothing is checked again."""
+    return f"Mission {spec.team}/{spec.name}" if type(spec) is Mission else str(Ref.to(spec))
+
+
 @dataclass(frozen=True, slots=True)
 class Proposal:
     """An object to create or change, and the terms on which to do it.
@@ -131,7 +133,6 @@ class Refused(OrbitError):
         self.refusal = refusal
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Outcome:
     """What came of a proposal, and the ledger index from which that holds."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from orbit_api.model.execution import Execution, Usage
 from orbit_api.model.history import EndedRun
@@ -20,7 +21,6 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.address import check_address
 from orbit_api.primitives.checks import check_id, check_name, check_size, check_text, check_token
 from orbit_api.primitives.frozen import FrozenMap, Labels
-from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.envelope import Qos
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import Resources
@@ -82,9 +82,75 @@ class MovedMission:
         return MissionKey(self.team, self.name)
 
 
-@quick_init
+class AdmittedTerms:
+    """What follows from an admitted Mission's fields, for clients and for the ledger's own form of it alike."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+        version: int
+        first_version: int
+        outgoing: tuple[Revision, ...]
+        submitted_by: str
+        verified_user: str
+        by_team: bool
+        stop_reason: str
+        stop_reason_code: Reason
+        pruned: PrunedTasks | None
+
+    @property
+    def modules(self) -> tuple[Module, ...]:
+        raise NotImplementedError
+
+    @property
+    def user(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def why_stopped(self) -> Why:
+        return Why(self.stop_reason_code, self.stop_reason)
+
+    @property
+    def owner(self) -> str:
+        """Whose work it counts as. Only a `verified_user` is more than a client's own word."""
+        return self.verified_user or self.user
+
+    @property
+    def created(self) -> int:
+        """The ledger index at which it was admitted."""
+        return self.first_version or self.version
+
+    @property
+    def pruned_indexes(self) -> tuple[int, int]:
+        """Of its pruned tasks, as bits: those that succeeded, and those that did not."""
+        if self.pruned is None:
+            return 0, 0
+        return int.from_bytes(self.pruned.succeeded, "little"), int.from_bytes(self.pruned.failed, "little")
+
+    def has_pruned(self, slot: str) -> bool:
+        return self.pruned is not None and (has_slot(self.pruned.succeeded, slot) or has_slot(self.pruned.failed, slot))
+
+    def user_for(self, team: str, named: str) -> str:
+        """Whose turn it takes within its team, if it has `named` one. A verified member cannot take another's."""
+        if self.by_team and self.verified_user not in ("", team):
+            return self.verified_user
+        return named or self.submitted_by or self.verified_user
+
+    def module(self, name: str) -> Module:
+        for module in self.modules:
+            if module.name == name:
+                return module
+        raise KeyError(name)
+
+    def module_at(self, name: str, revision: int) -> Module:
+        for earlier in self.outgoing:
+            if (earlier.number, earlier.module.name) == (revision, name):
+                return earlier.module
+        return self.module(name)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
-class AdmittedMission:
+class AdmittedMission(AdmittedTerms):
     """A Mission with what admission settled. `objects.proto` explains each field."""
 
     mission: Mission
@@ -119,13 +185,13 @@ class AdmittedMission:
     by_team: bool = False
 
     @property
-    def why_stopped(self) -> Why:
-        return Why(self.stop_reason_code, self.stop_reason)
+    def key(self) -> MissionKey:
+        return self.mission.key
 
     @property
-    def current_version(self) -> ServiceVersion:
-        number = self.past_versions[-1].number + 1 if self.past_versions else 1
-        return ServiceVersion(number=number, modules=self.mission.modules, user=self.verified_user or self.submitted_by)
+    def modules(self) -> tuple[Module, ...]:
+        """Its Modules, with any LimitRange defaults."""
+        return self.defaulted or self.mission.modules
 
     @property
     def is_held(self) -> bool:
@@ -134,64 +200,11 @@ class AdmittedMission:
 
     @property
     def user(self) -> str:
-        """Whose turn it takes within its team. A verified member cannot take another's."""
-        if self.by_team and self.verified_user not in ("", self.mission.team):
-            return self.verified_user
-        return self.mission.user or self.submitted_by or self.verified_user
-
-    @property
-    def owner(self) -> str:
-        """Whose work it counts as. Only a `verified_user` is more than a client's own word."""
-        return self.verified_user or self.user
-
-    def verified_user_of(self, module: str, revision: int) -> str:
-        """Who sent that definition. It stays theirs when a teammate changes the rest of the Mission."""
-        return self.earlier_users.get(f"{module}/{revision}", self.verified_user)
-
-    @property
-    def created(self) -> int:
-        """The ledger index at which it was admitted."""
-        return self.first_version or self.version
-
-    @property
-    def pruned_indexes(self) -> tuple[int, int]:
-        """Of its pruned tasks, as bits: those that succeeded, and those that did not."""
-        if self.pruned is None:
-            return 0, 0
-        return int.from_bytes(self.pruned.succeeded, "little"), int.from_bytes(self.pruned.failed, "little")
-
-    def has_pruned(self, slot: str) -> bool:
-        return self.pruned is not None and (has_slot(self.pruned.succeeded, slot) or has_slot(self.pruned.failed, slot))
-
-    def attempts_of(self, module: str, slot: str) -> int:
-        """How many a slot had had when it was last retried."""
-        counts = (key.partition("/") for key, bits in self.attempts.items() if has_slot(bits, slot))
-        return max((int(count) for name, _, count in counts if name == module), default=0)
-
-    @property
-    def key(self) -> MissionKey:
-        return new_key(MissionKey, (self.mission.team, self.mission.name))
-
-    @property
-    def modules(self) -> tuple[Module, ...]:
-        """Its Modules, with any LimitRange defaults."""
-        return self.defaulted or self.mission.modules
-
-    def module(self, name: str) -> Module:
-        for module in self.defaulted or self.mission.modules:
-            if module.name == name:
-                return module
-        raise KeyError(name)
-
-    def revision(self, module: str) -> int:
-        return self.revisions.get(module, 0)
+        return self.user_for(self.mission.team, self.mission.user)
 
     def module_of(self, capsule: "Capsule") -> Module:
         """The definition that the capsule runs, which during a rollout may be an earlier one."""
-        for earlier in self.outgoing:
-            if (earlier.number, earlier.module.name) == (capsule.revision, capsule.module):
-                return earlier.module
-        return self.module(capsule.module)
+        return self.module_at(capsule.module, capsule.revision)
 
 
 class CapsuleState(StrEnum):
@@ -203,13 +216,6 @@ class CapsuleState(StrEnum):
     STOPPING = "Stopping"
 
 
-# Naming a member of an enum takes as long as a call, and these are asked of every capsule many times.
-_PENDING = CapsuleState.PENDING
-_FINISHED = frozenset({CapsuleState.SUCCEEDED, CapsuleState.FAILED})
-_HOLDING_ROOM = frozenset({CapsuleState.PLACED, CapsuleState.RUNNING, CapsuleState.STOPPING})
-
-
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Capsule:
     """One replica of a Module. `slot` is its ordinal, or its node's name in a per-node Module.
@@ -274,15 +280,15 @@ class Capsule:
 
     @property
     def pending(self) -> bool:
-        return self.state is _PENDING
+        return self.state is CapsuleState.PENDING
 
     @property
     def finished(self) -> bool:
-        return self.state in _FINISHED
+        return self.state in (CapsuleState.SUCCEEDED, CapsuleState.FAILED)
 
     @property
     def holds_room(self) -> bool:
-        return self.state in _HOLDING_ROOM
+        return not (self.pending or self.finished)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -296,23 +302,6 @@ class StoppingRun:
     due_s: float
     outlasts_loss: bool = False
     scheduled_by: str = ""
-
-    @property
-    def key(self) -> tuple[CapsuleKey, int]:
-        return self.capsule.key, self.capsule.run
-
-    @property
-    def team(self) -> str:
-        return self.capsule.team
-
-    @property
-    def mission_key(self) -> MissionKey:
-        return self.capsule.mission_key
-
-    @property
-    def shown(self) -> Capsule:
-        ended = self.ended
-        return replace(self.capsule, state=CapsuleState.STOPPING, reason=ended.reason, reason_code=ended.reason_code)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -19,7 +19,6 @@ from orbit_api.primitives.checks import (
 )
 from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_api.primitives.frozen import Labels
-from orbit_api.primitives.quick_init import quick_init
 from orbit_api.rules.constraints import Taint
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import QuotaAmounts
@@ -54,7 +53,6 @@ class NodeClass:
         check_size(self.taints, limits.RULES, "taints")
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Shape:
     """A group of nodes that each have at least this much room."""
@@ -120,7 +118,6 @@ class TeamRanges:
     ranges: tuple[LimitRange, ...]
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary:
     """A Constellation as it describes itself. `fleet.proto` explains each field."""
@@ -206,7 +203,6 @@ class Arrival:
     count: int
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Consumption:
     """The requests of each team's admitted, unfinished work in one Constellation."""

@@ -68,10 +68,16 @@ def statuses_in(snapshot: Snapshot) -> Iterator[MissionStatus]:
     return (status_of(each, by_mission.get(each.key, ()), notes.get(each.key, Why())) for each in snapshot.missions)
 
 
-def status_of(admitted: AdmittedMission, capsules: Sequence[Capsule], note: Why = Why()) -> MissionStatus:
-    counts = Counter(each.state for each in capsules)
+def status_of(
+    admitted: AdmittedMission,
+    capsules: Sequence[Capsule],
+    note: Why = Why(),
+    counts: Counter[CapsuleState] | None = None,
+) -> MissionStatus:
+    """`counts` are those of all its capsules, if only some are given."""
+    counts = counts or Counter(each.state for each in capsules)
     pruned_succeeded, pruned_failed = map(int.bit_count, admitted.pruned_indexes)
-    unmade = max(_size_of(admitted) - len(capsules) - pruned_succeeded - pruned_failed, 0)
+    unmade = max(_size_of(admitted) - counts.total() - pruned_succeeded - pruned_failed, 0)
     pending = counts[CapsuleState.PENDING] + unmade * (not admitted.stop_reason)
     placed = counts[CapsuleState.PLACED] + counts[CapsuleState.RUNNING] + counts[CapsuleState.STOPPING]
     succeeded, failed = counts[CapsuleState.SUCCEEDED] + pruned_succeeded, counts[CapsuleState.FAILED] + pruned_failed

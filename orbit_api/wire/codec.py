@@ -25,7 +25,6 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.primitives.frozen import FrozenMap
 from orbit_api.primitives.memory import bounded_cache
-from orbit_api.primitives.quick_init import maker_of
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
@@ -45,11 +44,10 @@ class _Codec(NamedTuple):
 class _Plan(NamedTuple):
     encoders: list[tuple[str, Any, _Convert | None]]  # A field's name, the value to leave out, and its conversion.
     oneofs: list[tuple[str, dict[type, tuple[str, Any]]]]  # By the value's type: its member's name, and the same.
-    decoders: dict[Any, tuple[int, _Convert | None]]  # By descriptor: the field's position, and its conversion.
-    unset: list[Any]  # By position: the value of a field that is left out.
-    required: list[tuple[int, str]]
-    positions: dict[str, int]
-    make: Callable[[list[Any]], Any]
+    decoders: dict[Any, tuple[str, _Convert | None]]  # By descriptor: the field's name, and its conversion.
+    zeros: dict[str, Any]  # The values of fields that are left out and have no default.
+    required: list[str]
+    value_type: type
 
 
 def encode(value: object, message_type: type[M]) -> M:
@@ -102,20 +100,18 @@ def message_type_in(file: Message, name: str) -> Any:
 
 
 def _value_of(plan: _Plan, message: Message, given: Mapping[str, object] = FrozenMap()) -> Any:
-    values, decoders = plan.unset.copy(), plan.decoders
-    for name in given:
-        values[plan.positions[name]] = given[name]
+    values, decoders = {**plan.zeros, **given}, plan.decoders
     try:
         for field, raw in message.ListFields():
             if (decoder := decoders.get(field)) and not (given and field.name in given):
-                position, convert = decoder
-                values[position] = convert(raw) if convert else raw
+                name, convert = decoder
+                values[name] = convert(raw) if convert else raw
     except InvalidInput as error:
         raise error.within(field.name) from None
-    for position, name in plan.required:
-        if values[position] is dataclasses.MISSING:
+    for name in plan.required:
+        if name not in values:
             raise InvalidInput("is required", name)
-    return plan.make(values)
+    return plan.value_type(**values)
 
 
 def _fields_of(value: object, plan: _Plan) -> dict[str, Any]:
@@ -132,9 +128,9 @@ def _fields_of(value: object, plan: _Plan) -> dict[str, Any]:
 
 @cache
 def _plan(value_type: type, descriptor: Any) -> _Plan:
-    plan = _Plan([], [], {}, [], [], {}, maker_of(value_type))
+    plan = _Plan([], [], {}, {}, [], value_type)
     hints = get_type_hints(value_type)
-    for position, field in enumerate(dataclasses.fields(value_type)):
+    for field in dataclasses.fields(value_type):
         hint = hints[field.name]
         options = [arg for arg in get_args(hint) if arg is not NoneType] if isinstance(hint, UnionType) else [hint]
         members = {}
@@ -142,17 +138,17 @@ def _plan(value_type: type, descriptor: Any) -> _Plan:
             target = descriptor.fields_by_name[_snake_case(option.__name__) if options[1:] else field.name]
             codec = _codec(option, target)
             members[option] = target.name, codec.encode
-            plan.decoders[target] = position, codec.decode
+            plan.decoders[target] = field.name, codec.decode
         if options[1:]:
             plan.oneofs.append((field.name, members))
         else:
             # A default is left out only if it is empty, so that readers without this module see the rest.
             plan.encoders.append((field.name, None if field.default else field.default, codec.encode))
-        plan.positions[field.name] = position
-        has_zero = field.default is dataclasses.MISSING and not target.containing_oneof
-        plan.unset.append(codec.zero if has_zero else field.default)
-        if plan.unset[-1] is dataclasses.MISSING:
-            plan.required.append((position, field.name))
+        if field.default is dataclasses.MISSING:
+            if target.containing_oneof or codec.zero is dataclasses.MISSING:
+                plan.required.append(field.name)
+            else:
+                plan.zeros[field.name] = codec.zero
     return plan
 
 

@@ -157,7 +157,7 @@ def _replay(
         replay = Replay(scenario, policy, order, count, rebalances=rebalances)
         with progress(f"replaying, {order}", len(log.jobs)) as done:
             fates = replay.run(log.jobs, done)
-        capacity = Resources.total(each.state.capacity for each in replay.clusters.values())
+        capacity = Resources.total(each.read.totals().capacity for each in replay.clusters.values())
         results.append(report.TimedResult({"order": order, "policy": policy}, fates, capacity, rebalances))
     if output is options.Output.JSON:
         show_json(list(map(report.as_json, results)) if results[1:] else report.as_json(results[0]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from constellation.core.scheduler.reasons import Reasons
+from constellation.core.ledger.records import StoredCapsule
 from orbit_api.model.mission import Mission
 from orbit_api.model.records import Capsule
 from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
@@ -48,17 +48,17 @@ def figures_of(run: Simulation, scenario: Scenario) -> Figures:
     placements: list[Placed] = []
     not_placed = [Unplaced(each.name, each.team, _size(each), reason) for each, reason in run.turned_away]
     for cluster in run.clusters:
-        reasons = Reasons(cluster.scheduler)
-        for capsules in cluster.state.capsules.values():
-            for capsule in capsules.values():
+        read = cluster.read
+        for key in read.missions:
+            for capsule in (capsules := list(read.as_seen(read.capsules_of(key)))):
                 name = capsule.mission if len(capsules) == 1 else capsule.name
                 if capsule.pending:
-                    not_placed.append(Unplaced(name, capsule.team, 1, reasons.of(capsule).text))
+                    not_placed.append(Unplaced(name, capsule.team, 1, capsule.reason))
                 else:
                     placed.append(capsule)
                     placements.append(Placed(name, capsule.team, capsule.node, capsule.gpus))
 
-    def usage(capsule: Capsule, name: str) -> int:
+    def usage(capsule: Capsule | StoredCapsule, name: str) -> int:
         return scenario.usage[capsule.mission_key][name]
 
     def known(name: str) -> bool:
@@ -73,11 +73,11 @@ def figures_of(run: Simulation, scenario: Scenario) -> Figures:
         NodeFigures(
             name,
             node.allocatable,
-            Resources(cluster.state.requested_on(name)),
-            Resources({r: sum(usage(c, r) for c in cluster.state.capsules_on(name).values()) for r in measured}),
+            cluster.read.node_usage(name).requested,
+            Resources({r: sum(usage(c, r) for c in cluster.read.capsules_on(name)) for r in measured}),
         )
         for cluster in run.clusters
-        for name, node in cluster.state.nodes.items()
+        for name, node in cluster.read.nodes.items()
     ]
     gpu_milli = sum(node.allocatable.get(GPU, 0) for node in nodes)
     totals: dict[str, int | float | None] = {

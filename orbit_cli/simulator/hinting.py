@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from constellation.core.cluster import Cluster
-from constellation.server.ledger_inventory import inventory_of
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api.model.hints import Question
 from orbit_api.model.mission import Mission
@@ -55,5 +54,5 @@ def run_fleet(scenario: Scenario, policy: str, terms: FleetTerms) -> Simulation:
 
 
 def _report(plane: Plane, name: str, cluster: Cluster, now_s: float, *, by_totals: bool) -> None:
-    summary = summarise(inventory_of(cluster), Identity(name=name), sequence=0)
+    summary = summarise(cluster.read.inventory(), Identity(name=name), sequence=0)
     plane.register(replace(summary, free_shapes=(), empty_shapes=()) if by_totals else summary, now_s)

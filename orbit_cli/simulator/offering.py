@@ -35,9 +35,12 @@ def prepare(
 ) -> Simulation:
     """One Constellation for each hand of nodes, with what is bound to those already in place."""
     names = (f"c{number + 1:0{len(str(len(hands)))}}" for number in range(len(hands)))
-    run = Simulation([Cluster(identity=LedgerIdentity(name, name), policy=policy, order=order) for name in names])
-    for cluster in run.clusters:
-        cluster.ledger.history.is_kept = False
+    run = Simulation(
+        [
+            Cluster(identity=LedgerIdentity(name, name), policy=policy, order=order, keeps_history=False)
+            for name in names
+        ]
+    )
     homes = {node.name: cluster for cluster, hand in zip(run.clusters, hands, strict=True) for node in hand}
     for cluster, hand in zip(run.clusters, hands, strict=True):
         _set_up(cluster, [*map(Proposal, hand), *map(Proposal, scenario.priority_classes)])

@@ -14,17 +14,15 @@ from types import SimpleNamespace
 
 from constellation.core.changes.capsules import Finish
 from constellation.core.changes.holds import MarkUnaccounted
-from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import LedgerIdentity
-from constellation.core.queries import Selection
+from constellation.core.queries.listing import Selection
 from constellation.journal.image import Image
-from constellation.journal.rows import records_of
-from orbit_api import Answer, Capsule, Hint, OrbitError, Proposal, Refused, Unreachable
+from orbit_api import Answer, Hint, OrbitError, Proposal, Refused, Unreachable
 from orbit_api.client.moves.locate import change_where_it_is
 from orbit_api.client.moves.one_pass import Rebalancer
 from orbit_api.model.moves import Taken, TargetAnswer
 from orbit_cli.simulator.timed.moving import SimulatedSite
-from tests.harness.making import job, key, node, take_snapshot
+from tests.harness.making import OpenCluster, job, key, node, take_snapshot
 
 NAMES = ("a", "b", "c")
 MISSIONS = 14
@@ -130,7 +128,7 @@ class World:
         self.clusters, self.late, self.cancelled = {}, [], set()
         self.starts, self.seen = Counter(), Counter()
         for name in NAMES:
-            self._serve(Cluster(identity=LedgerIdentity(name, name, name))).apply([Proposal(node("n", cpu=2))])
+            self._serve(OpenCluster(identity=LedgerIdentity(name, name, name))).apply([Proposal(node("n", cpu=2))])
         for number in range(MISSIONS):
             work = job(f"m{number}", movable=True)
             self.clusters[self.random.choice("aaab")].apply([Proposal(work)])
@@ -194,11 +192,11 @@ class World:
         if self.happens(0.02):
             self._backups[name] = self._image(name)
         if self.happens(0.02):
-            self._serve(Cluster(self._image(name).load(name), identity=cluster.identity))
+            self._serve(OpenCluster(self._image(name).load(name), identity=cluster.identity))
         elif self.happens(0.003):
             self.seen["restored"] += 1
             identity = cluster.identity._replace(id=f"{name}-{self.seen['restored']}")
-            restored = Cluster(self._backups[name].load(name), identity=identity)
+            restored = OpenCluster(self._backups[name].load(name), identity=identity)
             restored.ledger.propose(MarkUnaccounted())
             self._serve(restored)
         self.clusters[name].settle()
@@ -211,7 +209,7 @@ class World:
 
     def _image(self, name):
         cluster = self.clusters[name]
-        return Image.of_records(cluster.identity, cluster.ledger.index, records_of(cluster.ledger))
+        return Image.of_records(cluster.identity, cluster.ledger.index, cluster.ledger.records())
 
     def _serve(self, cluster):
         self.clusters[cluster.identity.name] = cluster
@@ -219,8 +217,8 @@ class World:
         cluster.ledger.follow(partial(self._observe, placed))
         return cluster
 
-    def _observe(self, placed, entry):
-        for capsule in (each.record for each in entry.commit.events if isinstance(each.record, Capsule)):
+    def _observe(self, placed, changes):
+        for capsule in (each.record for each in changes.capsules):
             if capsule.holds_room and capsule.mission not in placed:
                 self.seen["revived"] += capsule.mission in self.cancelled
                 placed.add(capsule.mission)

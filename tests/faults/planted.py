@@ -7,6 +7,7 @@ import time
 
 from constellation.core.cluster import Cluster
 from constellation.core.ledger import ledger
+from constellation.core.queries.reads import Reads
 from constellation.journal.sqlite import SqliteJournal
 from constellation.server.rpc import constellation as service
 from constellation.server.runtime import Runtime
@@ -14,17 +15,17 @@ from orbit_cli.main import main
 
 
 def stale_read():
-    take, cache = service.read_ledger, {}
+    take, cache = Reads.listing, {}
 
-    def cached(cluster, selection, now_s):
-        return cache.setdefault((selection, now_s // 0.2), take(cluster, selection, now_s))
+    def cached(read, selection):
+        return cache.setdefault((selection, read.now_s // 0.2), take(read, selection))
 
-    service.read_ledger = cached
+    Reads.listing = cached
 
 
 def lost_write():
-    apply, calls = Cluster.apply_each, itertools.count(1)
-    Cluster.apply_each = lambda self, *sent: apply(self if next(calls) % 7 else self.prepare_fork()(), *sent)
+    apply, calls = Cluster.apply_in_parts, itertools.count(1)
+    Cluster.apply_in_parts = lambda self, *sent: apply(self if next(calls) % 7 else self.prepare_fork()(), *sent)
 
 
 def reply_before_the_journal():

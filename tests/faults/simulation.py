@@ -8,7 +8,6 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import LedgerIdentity, WentBack
 from constellation.core.timing import Timing
 from constellation.files.store import FileStore
@@ -23,7 +22,6 @@ from fleet.core import plane
 from fleet.server.service import FleetService
 from orbit_api import (
     Autoscaler,
-    Capsule,
     OrbitError,
     Pace,
     Percents,
@@ -37,7 +35,7 @@ from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2
 from tests.faults.stand_ins import ANYONE, LINEAGE, REPORT_S, Disk, Machine, Network, PlaneChannel
 from tests.faults.virtual_time import AtOnce
-from tests.harness.making import quota, work
+from tests.harness.making import OpenCluster, inside, quota, work
 
 TEAMS = ("a", "b")
 TROUBLE_S = 450
@@ -45,12 +43,12 @@ CALM_S = 120
 
 
 class World:
-    """`check(world, entry)` is called after every commit."""
+    """`check(world, cluster)` gives what to call after commits."""
 
     def __init__(self, seed, plane_is, check):
         self.seed, self.plane_is, self._check = seed, plane_is, check
         self.loop, self._rng = asyncio.get_running_loop(), random.Random(seed)
-        self.image = Image(LedgerIdentity("c", "id", LINEAGE), 0, {})
+        self.image = Image(LedgerIdentity("c", "id", LINEAGE), 0)
         self.machines = [Machine(self, number) for number in range(5)]
         self.plane_network = Network(self, "plane")
         self.load_milli = 1000
@@ -149,7 +147,7 @@ class World:
                 term = self._new_term(disk, ledger := disk.load(), planes=["plane"])
                 assert all(outcome.index <= ledger.index for outcome in self.answers.values()), "a write was lost"
                 ledger.follow(self._note_commit)
-                ledger.follow(self._check(self, term.cluster))
+                ledger.follow(self._check(self, inside(term.cluster)))
                 with suppress(WentBack):
                     await term.run(ready)
                 self.term = None
@@ -176,7 +174,7 @@ class World:
         async def ready():
             self._wrong_term = term
 
-        disk = Disk(Image(new_identity("c"), 0, {}), 1)
+        disk = Disk(Image(new_identity("c"), 0), 1)
         term = self._new_term(disk, disk.load())
         running = self.spawn(term.run(ready))
         await asyncio.sleep(self._rng.uniform(3, 20))
@@ -201,19 +199,17 @@ class World:
         return epoch
 
     def _note_what_is_over(self):
-        cluster = Cluster(self.image.load("disk"), identity=self.image.head)
+        cluster = OpenCluster(self.image.load("disk"), identity=self.image.head)
         placed = (each for each in cluster.state.all_capsules() if each.holds_room)
         self.over |= {each.key for each in placed if cluster.run_id(each) in self.finished}
 
-    def _note_commit(self, entry):
+    def _note_commit(self, changes):
         """A job may start again once a person has released it, or it has been replaced by another."""
-        self.commits.append(entry.commit)
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
-            capsule = event.record
-            if isinstance(capsule, Capsule) and (
-                not before or capsule.reason_code is Reason.RELEASED or capsule.revision != before.revision
-            ):
-                self.over.discard(capsule.key)
+        self.commits += changes.entries
+        for write in (each for each in changes.capsules if not each.split_from):
+            capsule, before = write.record, write.before
+            if not before or capsule.reason_code is Reason.RELEASED or capsule.revision != before.revision:
+                self.over -= {each.key for each in capsule.singles()}
 
     async def _interrupt(self):
         """People cancel work and try it again, and drain nodes."""

@@ -7,12 +7,14 @@ from types import SimpleNamespace
 import pytest
 import structlog
 
-from orbit_api import Capsule, Resources
+from constellation.core.ledger.records import StoredCapsule
+from orbit_api import Resources
 from orbit_api.v1 import fleet_pb2
 from tests.faults.simulation import World
 from tests.faults.stand_ins import ANYONE
 from tests.faults.virtual_time import VirtualLoop
 from tests.harness.invariants import charges, check_ledger
+from tests.harness.making import inside
 
 SEEDS_A_TEST = 10
 COMPARE_EVERY = 5  # These seeds run a second time, with the plane down or lying.
@@ -44,11 +46,11 @@ def quiet(monkeypatch):
 def invariants(_world, cluster):
     charged = charges(cluster.state)
 
-    def check(entry):
+    def check(changes):
         check_ledger(cluster.state, charged)
         charged.update(charges(cluster.state))
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
-            if isinstance(before, Capsule) and before.finished and not event.deleted:
+        for event in changes.capsules:
+            if (before := event.before) and before.finished and not event.deleted:
                 assert event.record.finished or event.record.revision != before.revision, "a finished job runs again"
 
     return check
@@ -56,7 +58,7 @@ def invariants(_world, cluster):
 
 async def check_settled(world):
     cluster = world.term.cluster
-    state = cluster.state
+    state = inside(cluster).state
     assert (len(state.nodes), state.unready_nodes, state.restored_nodes) == (5, 0, {})
     assert all(state.now_s - each.ended.ended_s < 15 for each in state.stopping.all()), "a run never stopped"
     for machine in world.machines:
@@ -69,12 +71,12 @@ async def check_settled(world):
             assert not any(room.fits(demand) for room in state.rooms.values()), "work waits beside room"
     for admitted in state.missions.values():
         waits = any(each.pending for each in state.capsules_of(admitted.key).values())
-        held_back = cluster.rollouts.under_way.get(admitted.key, {}).get("main", "")
+        held_back = inside(cluster).rollouts.under_way.get(admitted.key, {}).get("main", "")
         assert not admitted.outgoing or waits or "quota" in held_back, "a rollout is stuck"
     if world.plane_is == "up":
         (member,) = (await world.plane.ListConstellations(fleet_pb2.ListConstellationsRequest(), ANYONE)).constellations
         assert Resources.parse(member.summary.used) == Resources.total([state.used])
-    index = cluster.ledger.index
+    index = cluster.read.index
     await asyncio.sleep(1)  # Commits never stop, and the last may be on its way to the disk.
     assert world.image.index >= index
 
@@ -101,10 +103,10 @@ def test_the_invariants_hold_all_settles_and_the_plane_makes_no_difference(first
         if seed % COMPARE_EVERY == 0:
             others, _ = simulate(seed, "lying" if seed % 2 else "down")
             for commit, other in zip(commits, others, strict=True):  # A diff of whole logs is too long to read.
-                assert commit == other
-        records = [event.record for commit in commits for event in commit.events]
-        seen.update(each.reason.split()[-1] for each in records if isinstance(each, Capsule) and each.reason)
-        seen.update("finished" for each in records if isinstance(each, Capsule) and each.finished)
+                assert (commit.index, commit.writes) == (other.index, other.writes)
+        records = [event.record for commit in commits for event in commit.writes]
+        seen.update(each.reason.split()[-1] for each in records if isinstance(each, StoredCapsule) and each.reason)
+        seen.update("finished" for each in records if isinstance(each, StoredCapsule) and each.finished)
         seen.update("rollout" for each in records if getattr(each, "outgoing", None))
     assert all(
         seen[each] for each in ("lost", "full", "finished", "rollout", "released", "restore", "wrong ledger", "noticed")

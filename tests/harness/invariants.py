@@ -20,6 +20,9 @@ def charges(state):
 
 def check_ledger(state, charged_before):
     capsules = list(state.all_capsules())
+    assert len(capsules) == state.capsule_count == sum(each.count for each in state.all_records())  # None overlap.
+    assert not any(each.node or state.stopping.of_capsule(each.key) for each in state.all_records() if each.count > 1)
+    assert state.pending.get("pods", 0) == sum(each.pending for each in capsules)
     assert all(capsule.node in state.nodes for capsule in capsules if capsule.holds_room)
     for name, each in state.nodes.items():
         used, devices = Counter(), Counter()
@@ -53,7 +56,7 @@ def stored_part(ledger):
     """All that a journal must give back."""
     return (
         ledger.index,
-        vars(ledger.state) | {"now_s": None, "_running_shares": None, "observed": None},
+        vars(ledger.state) | {"now_s": None, "_running_shares": None, "observed": None, "_last_counted": None},
         set(ledger.use),
         ledger.checkpoints,
         list(ledger.history.unarchived),

@@ -6,7 +6,7 @@ import pytest
 
 from constellation.core.changes.capsules import Finish
 from constellation.core.cluster import Cluster
-from constellation.core.queries import as_seen, queue_rows, read_ledger
+from constellation.core.queries.listing import as_seen, read_ledger
 from constellation.core.scheduler.forecast import QueueFilter
 from constellation.core.scheduler.reasons import Reasons
 from orbit_api import (
@@ -103,7 +103,26 @@ def question(cpu=1, memory=None, gpu=None, limits=None, node_selector=None, sele
     )
 
 
-class Bench(Cluster):
+def inside(cluster):
+    """A Cluster's ledger, scheduler and controllers."""
+    return cluster._parts
+
+
+def entries_of(cluster):
+    """A list that gets each of its commits from now on."""
+    entries = []
+    cluster.follow(lambda changes: entries.extend(changes.entries))
+    return entries
+
+
+class OpenCluster(Cluster):
+    """One whose parts a test may look at."""
+
+    def __getattr__(self, name):
+        return getattr(vars(self)["_parts"], name)
+
+
+class Bench(OpenCluster):
     """A Cluster that schedules after each call, at a time that the test sets."""
 
     def __init__(self, *specs, **settings):
@@ -151,7 +170,7 @@ class Bench(Cluster):
 
     def queue(self, **wanted):
         self.advance(self.now_s)
-        return list(filter(None, queue_rows(self, QueueFilter(**wanted))))
+        return list(filter(None, self.read.queue(QueueFilter(**wanted))))
 
     def reason(self, name):
         return Reasons(self.scheduler).of(next(capsule for capsule in self.capsules(name) if capsule.pending)).text
@@ -159,5 +178,6 @@ class Bench(Cluster):
 
 def take_snapshot(cluster, selection, now_s=0.0):
     """As the server does it, but with no pauses."""
-    stored = read_ledger(cluster, selection, now_s)
-    return replace(stored, capsules=tuple(as_seen(cluster, stored.capsules, now_s)))
+    rest, missions, capsules = read_ledger(inside(cluster), selection, now_s)
+    seen = tuple(as_seen(inside(cluster), capsules, now_s))
+    return replace(rest, missions=tuple(each.public() for each in missions), capsules=seen)

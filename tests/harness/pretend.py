@@ -3,10 +3,9 @@
 from datetime import UTC, datetime
 
 from constellation.core.ledger.identity import LedgerIdentity
-from constellation.core.queries import Selection
+from constellation.core.queries.listing import Selection
 from constellation.core.timing import Timing
 from constellation.journal.image import Image
-from constellation.journal.rows import records_of
 from orbit_api import CapsuleState, Execution
 from orbit_api.model.agents import LedgerPosition, NodeReport, RunReport
 from orbit_api.model.status import statuses_in
@@ -55,7 +54,7 @@ class PretendCluster(Bench):
 
     def stored(self):
         """The ledger as a journal would give it back."""
-        return Image.of_records(self.identity, self.ledger.index, records_of(self.ledger)).load("test")
+        return Image.of_records(self.identity, self.ledger.index, self.ledger.records()).load("test")
 
     def restarted(self):
         """A new Cluster from what a journal would hold, with the same machines."""

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from constellation.core.changes.readiness import is_ready
-from constellation.core.services import rollout_statuses
+from constellation.core.queries.services import rollout_statuses
 from orbit_api import Execution, Portion, Rollout
 from orbit_api.model.keys import MissionKey
 from tests.harness.making import work

@@ -14,14 +14,13 @@ from constellation.agent.agent import Agent
 from constellation.agent.host import Host
 from constellation.agent.logs import read_log
 from constellation.agent.store import Store
-from constellation.core.cluster import Cluster
-from constellation.core.queries import Selection
+from constellation.core.queries.listing import Selection
 from constellation.journal.errors import JournalError
 from constellation.journal.etcd.client import put
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.history.archive import Segment, unpacked
 from constellation.journal.history.migrations import migrate
-from constellation.journal.rows import FORMAT_VERSION
+from constellation.journal.image import FORMAT_VERSION
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Kind, OrbitError, Proposal, Reason, Upload, read_files
 from orbit_api.client.submit.dialer import Dialer
@@ -29,7 +28,7 @@ from orbit_api.client.submit.state.store import ClientState
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.status import statuses_in
 from orbit_api.primitives import limits
-from tests.harness.making import mission, take_snapshot
+from tests.harness.making import OpenCluster, mission, take_snapshot
 
 HERE = Path(__file__).parent
 WHOLE = "release-0.2.0"  # The one that has every store.
@@ -48,7 +47,7 @@ def stored(request, tmp_path):
 
 def check_whole(ledger, stored):
     """It is not served, or the finished job would be swept away as it ages."""
-    snapshot = take_snapshot(Cluster(ledger), Selection())
+    snapshot = take_snapshot(OpenCluster(ledger), Selection())
     held = [*snapshot.quotas, *snapshot.limit_ranges, *snapshot.priority_classes, *snapshot.autoscalers]
     held += [*snapshot.fair_shares, *(each.mission for each in snapshot.missions)]
     declared, *specs = read_files(HERE / "cluster.yaml").specs
@@ -95,7 +94,7 @@ def test_a_data_directory_and_its_agents(stored):
         capsules = check_whole(ledger := journal.load(), stored)
         if stored.name == WHOLE:
             check_endings(ledger.history.unarchived, "")
-        cluster, machine = Cluster(ledger, identity=journal.head), ledger.state.nodes["n1"]
+        cluster, machine = OpenCluster(ledger, identity=journal.head), ledger.state.nodes["n1"]
         assert not list(stored.glob("agent/runs/*/leaders"))
         agent = Agent(machine, store, Host(user="", work_dir=str(stored), log_bytes=1 << 20), None, 0)
         assert store.agent_id == machine.agent
@@ -144,8 +143,8 @@ def test_a_clients_profile_and_notes(lab, stored):
 def test_a_stored_request_id_still_gets_its_first_answer_and_expires(stored, monkeypatch):
     monkeypatch.setattr(limits, "REQUEST_IDS", 2)
     with closing(SqliteJournal(stored / "data", "lab")) as journal:
-        cluster, entries = Cluster(journal.load()), []
-        cluster.ledger.follow(entries.append)
+        cluster, entries = OpenCluster(journal.load()), []
+        cluster.follow(lambda changes: entries.extend(changes.entries))
         *_, first, _ = cluster.ledger.receipts
         again = Proposal(mission(first.subject.partition("/")[2]), request_id=first.request_id)
         assert cluster.apply([again]) == [first.outcome]
@@ -178,7 +177,7 @@ def test_a_migration_that_fails_leaves_the_old_journal(stored, monkeypatch):
         raise sqlite3.OperationalError("database or disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr("constellation.journal.sqlite._execute_for_all", full_disk)
+        patch.setattr("constellation.journal.sqlite._insert", full_disk)
         with pytest.raises(JournalError, match="disk is full"):
             SqliteJournal(stored / "data", "lab")
     with closing(sqlite3.connect(stored / "data/journal.sqlite")) as db:

@@ -3,45 +3,33 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
-from typing import NamedTuple
 
 from constellation.core.changes.bounds import check_kinds
 from constellation.core.changes.endings import has_ended
 from constellation.core.changes.lookup import check_not_moving, current_mission
 from constellation.core.ledger.quota import hard_limits
+from constellation.core.ledger.records import Author, StoredMission
 from constellation.core.ledger.state import State
+from constellation.core.ledger.templates import Template
 from orbit_api.model.admission import check_stated, within_ranges
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission, Module
-from orbit_api.model.policy import BUILT_IN_PRIORITIES
+from orbit_api.model.policy import BUILT_IN_PRIORITIES, LimitRange
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.reasons import Why
-from orbit_api.model.records import AdmittedMission, PrunedTasks, Revision
+from orbit_api.model.records import PrunedTasks, Revision
 from orbit_api.model.services import ServiceVersion
 from orbit_api.primitives import limits
 from orbit_api.primitives.frozen import FrozenMap, Labels
 from orbit_api.primitives.memory import bounded_cache
 
 
-class Author(NamedTuple):
-    """Who sends a Mission: by their own word, and by their certificate or account. An operator is no team."""
-
-    login: str = ""
-    verified: str = ""
-    is_team: bool = False
-
-    @classmethod
-    def of(cls, admitted: AdmittedMission) -> "Author":
-        return cls(admitted.submitted_by, admitted.verified_user, admitted.by_team)
-
-
-def admit_new(state: State, mission: Mission, index: int, author: Author) -> AdmittedMission:
+def admit_new(state: State, mission: Mission, index: int, author: Author) -> StoredMission:
     admitted = _admit(state, mission, None, index, author)
-    if not mission.is_batch:
+    if not admitted.template.is_batch:
         return admitted
     check_dependencies(state, mission.key, mission.dependencies)
-    return replace(
-        admitted,
+    return admitted.but(
         deferred=bool(mission.dependencies) or (mission.waits_for_quota and not mission.schedule),
         awaits=mission.dependencies,
         queued_s=state.now_s,
@@ -50,24 +38,19 @@ def admit_new(state: State, mission: Mission, index: int, author: Author) -> Adm
     )
 
 
-def admit_change(
-    state: State, before: AdmittedMission, mission: Mission, index: int, author: Author
-) -> AdmittedMission:
+def admit_change(state: State, before: StoredMission, mission: Mission, index: int, author: Author) -> StoredMission:
     """Whoever changes what it runs takes it over, or a teammate could have code run under its user's account."""
     after = _admit(state, mission, before, index, author)
     is_redefined, was = _definitions(after) != _definitions(before), before.mission
     if not is_redefined:
-        after = replace(
-            after, submitted_by=before.submitted_by, verified_user=before.verified_user, by_team=before.by_team
-        )
+        after = after.but(submitted_by=before.submitted_by, verified_user=before.verified_user, by_team=before.by_team)
     deferred, awaits = _still_awaited(state, before, mission, is_redefined=is_redefined)
     indexes, is_rescheduled = after.modules[0].indexes, _times(mission) != _times(was)
     keeps_tasks = not is_redefined and not mission.schedule
     stopped = Why() if is_redefined or is_rescheduled else before.why_stopped
     is_resumed = mission.deadline_s and not was.deadline_s
     queued_now_s = state.now_s if mission.is_batch else 0.0
-    return replace(
-        after,
+    return after.but(
         first_version=before.created,
         earlier_users=_earlier_users(before, after),
         deferred=deferred,
@@ -89,9 +72,9 @@ def admit_change(
     )
 
 
-def _past_versions(state: State, before: AdmittedMission, mission: Mission) -> tuple[ServiceVersion, ...]:
+def _past_versions(state: State, before: StoredMission, mission: Mission) -> tuple[ServiceVersion, ...]:
     """A version that comes back is listed only under its new number."""
-    if mission.is_job or before.mission.is_job:
+    if mission.is_job or before.template.is_job:
         return ()
 
     def comes_back(version: ServiceVersion) -> bool:
@@ -105,22 +88,22 @@ def _past_versions(state: State, before: AdmittedMission, mission: Mission) -> t
     return tuple(versions)
 
 
-def _is_untouched(state: State, admitted: AdmittedMission) -> bool:
+def _is_untouched(state: State, admitted: StoredMission) -> bool:
     """Whether it has only waited since it came. A capsule that was taken off a node has a reason."""
-    capsules = state.capsules_of(admitted.key).values()
+    capsules = state.records_of(admitted.key).values()
     return not (admitted.first_version or admitted.pruned) and all(
         each.pending and not each.reason for each in capsules
     )
 
 
-def _earlier_users(before: AdmittedMission, after: AdmittedMission) -> Labels:
+def _earlier_users(before: StoredMission, after: StoredMission) -> Labels:
     known = [(each.module.name, each.number) for each in before.outgoing] + list(_definitions(before).items())
     users = {f"{module}/{number}": before.verified_user_of(module, number) for module, number in known}
     return Labels({key: user for key, user in users.items() if user != after.verified_user})
 
 
 def _still_awaited(
-    state: State, before: AdmittedMission, mission: Mission, *, is_redefined: bool
+    state: State, before: StoredMission, mission: Mission, *, is_redefined: bool
 ) -> tuple[bool, tuple[str, ...]]:
     """Whether the changed Mission is deferred, and for which dependencies. A job that runs afresh waits afresh."""
     was, key = before.mission, mission.key
@@ -130,7 +113,7 @@ def _still_awaited(
     added = [each for each in mission.dependencies if each not in was.dependencies]
     check_dependencies(state, key, added)
     waits_for_added = bool(added) and not starts_afresh and not has_ended(state, before)
-    if waits_for_added and (before.pruned or not all(each.pending for each in state.capsules_of(key).values())):
+    if waits_for_added and (before.pruned or not all(each.pending for each in state.records_of(key).values())):
         raise refused(Cause.CONFLICT, f"it has started, so it cannot wait for {added[0]}; delete it first")
     met = () if starts_afresh else set(was.dependencies) - set(before.awaits)
     deferred = starts_afresh or waits_for_added or (before.deferred and not mission.schedule)
@@ -140,23 +123,23 @@ def _still_awaited(
     return deferred, awaits
 
 
-def retimed(state: State, before: AdmittedMission, mission: Mission) -> AdmittedMission:
+def retimed(state: State, before: StoredMission, mission: Mission) -> StoredMission:
     """`before`, with the Mission's time limit in each Module whose capsules differ in nothing else, and so go on."""
     wanted, ranges = (
         {each.name: each for each in mission.modules},
         tuple(state.limit_ranges.get(mission.team, {}).values()),
     )
-    declared, admitted = list(before.mission.modules), list(before.modules)
-    for position, old in enumerate(before.mission.modules):
+    declared, admitted = list(before.template.modules), list(before.modules)
+    for position, old in enumerate(before.template.modules):
         new = wanted.get(old.name, old)
         if new.time_limit_s == old.time_limit_s:
             continue
         if (alike := replace(old, time_limit_s=new.time_limit_s)).same_capsules(new):
             limit_s = (within_ranges(new, ranges) if ranges else new).time_limit_s
             declared[position], admitted[position] = alike, replace(admitted[position], time_limit_s=limit_s)
-    if tuple(declared) == before.mission.modules:
+    if tuple(declared) == before.template.modules:
         return before
-    return replace(before, mission=replace(before.mission, modules=tuple(declared)), defaulted=tuple(admitted))
+    return before.but(template=Template.of(replace(before.mission, modules=tuple(declared))), defaulted=tuple(admitted))
 
 
 def check_dependencies(state: State, key: MissionKey, names: Sequence[str]) -> None:
@@ -166,8 +149,8 @@ def check_dependencies(state: State, key: MissionKey, names: Sequence[str]) -> N
             cause = f"it is to run after {name}, and team {key.team} has no Mission of that name in this Constellation"
             raise refused(Cause.NOT_FOUND, cause)
         check_not_moving(other)
-        if other.mission.schedule or not other.mission.is_job:
-            kind = "has a schedule" if other.mission.schedule else "is a service"
+        if other.template.schedule or not other.template.is_job:
+            kind = "has a schedule" if other.template.schedule else "is a service"
             raise refused(Cause.CONFLICT, f"it is to run after {name}, which {kind} and so never ends")
     behind, unvisited = {key}, [key]
     while unvisited and names:
@@ -178,7 +161,7 @@ def check_dependencies(state: State, key: MissionKey, names: Sequence[str]) -> N
         raise refused(Cause.CONFLICT, f"it is to run after {rival}, which waits for it: that is a cycle")
 
 
-def _definitions(admitted: AdmittedMission) -> dict[str, int]:
+def _definitions(admitted: StoredMission) -> dict[str, int]:
     return {each.name: admitted.revision(each.name) for each in admitted.modules}
 
 
@@ -186,41 +169,50 @@ def _times(mission: Mission) -> object:
     return mission.schedule and (mission.schedule.cron, mission.schedule.time_zone)
 
 
-def _admit(
-    state: State, mission: Mission, before: AdmittedMission | None, index: int, author: Author
-) -> AdmittedMission:
+def _admit(state: State, mission: Mission, before: StoredMission | None, index: int, author: Author) -> StoredMission:
     """Settles a Mission's defaults and priority. Those of an earlier admission stay, so scaling replaces no capsule."""
-    ranges = tuple(state.limit_ranges.get(mission.team, {}).values())
-    declared_before = {module.name: module for module in before.mission.modules} if before else {}
-    modules = []
-    for module in mission.modules:
-        old = declared_before.get(module.name)
-        if before and old and old.same_capsules(module):
+    template, team = Template.of(mission), mission.team
+    ranges = tuple(state.limit_ranges[team].values()) if team in state.limit_ranges else ()
+    if before:
+        modules, growing = _carried_over(before, template, ranges, author.is_team)
+    else:
+        modules = growing = _defaulted(template, ranges, author.is_team)
+    for module in growing if team in state.quotas else ():
+        check_stated(module, team, hard_limits(state, team))
+    is_settled = before and _terms(before.template) == _terms(template)
+    priority, preempts = (before.priority, before.preempts) if before and is_settled else priority_of(state, mission)
+    defaulted = () if modules == template.modules else modules
+    admitted = StoredMission(mission.key, template, index, priority, preempts, defaulted, *author)
+    return admitted.but(revisions=_revisions(before, modules, index)) if before else admitted
+
+
+@bounded_cache(4096, lambda template, *_: template.footprint)
+def _defaulted(template: Template, ranges: tuple[LimitRange, ...], is_teams: bool) -> tuple[Module, ...]:
+    """Each template is checked and given its defaults once."""
+    return tuple(_with_defaults(each, ranges, is_teams) for each in template.modules)
+
+
+def _with_defaults(module: Module, ranges: tuple[LimitRange, ...], is_teams: bool) -> Module:
+    admitted = within_ranges(module, ranges) if ranges else module
+    check_kinds(admitted)
+    return _from_team(admitted) if is_teams else admitted
+
+
+def _carried_over(
+    before: StoredMission, template: Template, ranges: tuple[LimitRange, ...], is_teams: bool
+) -> tuple[tuple[Module, ...], tuple[Module, ...]]:
+    """A changed Mission's Modules, and those of them that are new or have more replicas."""
+    declared, modules, growing = {each.name: each for each in before.template.modules}, [], []
+    for module in template.modules:
+        if (old := declared.get(module.name)) and old.same_capsules(module):
             admitted = before.module(module.name).counted_as(module)
-            grows = module.replicas > old.replicas
-            if grows and ranges:
+            if (grows := module.replicas > old.replicas) and ranges:
                 within_ranges(admitted, ranges)
         else:
-            admitted, grows = within_ranges(module, ranges) if ranges else module, True
-            check_kinds(admitted)
-            admitted = _from_team(admitted) if author.is_team else admitted
-        if grows and mission.team in state.quotas:
-            check_stated(admitted, mission.team, hard_limits(state, mission.team))
+            admitted, grows = _with_defaults(module, ranges, is_teams), True
         modules.append(admitted)
-    settled = before and _terms(before.mission) == _terms(mission)
-    priority, preempts = (before.priority, before.preempts) if before and settled else priority_of(state, mission)
-    defaulted = () if tuple(modules) == mission.modules else tuple(modules)
-    admitted_mission = AdmittedMission(
-        mission=mission,
-        version=index,
-        priority=priority,
-        preempts=preempts,
-        defaulted=defaulted,
-        submitted_by=author.login,
-        verified_user=author.verified,
-        by_team=author.is_team,
-    )
-    return replace(admitted_mission, revisions=_revisions(before, modules, index)) if before else admitted_mission
+        growing += [admitted] * grows
+    return tuple(modules), tuple(growing)
 
 
 @bounded_cache(1024)
@@ -228,11 +220,11 @@ def _from_team(module: Module) -> Module:
     return replace(module, from_team=True)
 
 
-def _terms(mission: Mission) -> object:
-    return mission.priority_class, mission.priority, mission.preempts
+def _terms(template: Template) -> object:
+    return template.priority_class, template.priority, template.preempts
 
 
-def _revisions(before: AdmittedMission, modules: Sequence[Module], index: int) -> FrozenMap[int]:
+def _revisions(before: StoredMission, modules: Sequence[Module], index: int) -> FrozenMap[int]:
     """Each Module's revision number. Going back to a definition that still runs reuses its number and capsules."""
     known = [*before.outgoing, *(Revision(number=before.revision(each.name), module=each) for each in before.modules)]
     numbers = {
@@ -248,6 +240,8 @@ def _revisions(before: AdmittedMission, modules: Sequence[Module], index: int) -
 def priority_of(state: State, mission: Mission) -> tuple[int, bool]:
     """The priority that it would be admitted with, and whether it preempts. Raises Refused."""
     name = mission.priority_class
+    if not (name or state.priority_classes):
+        return mission.priority or 0, mission.preempts is not False
     if name:
         found = state.priority_classes.get(name)
         if not found and name not in BUILT_IN_PRIORITIES and mission.priority is None:

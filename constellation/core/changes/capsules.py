@@ -1,32 +1,36 @@
 """Changes to capsules: placing them, sending them back to wait, and recording that they finished."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+
+from msgspec import Struct, structs
 
 from constellation.core.changes.ports import PortAllocator
 from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
+from constellation.core.ledger.templates import size_in
 from orbit_api.model.execution import Execution
-from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.indexes import has_slot, lowest_spans
+from orbit_api.model.keys import CapsuleKey, MissionKey, new_key
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event
-from orbit_api.primitives.quick_init import copier_of
+from orbit_api.model.records import CapsuleState
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
 
-_on_node = copier_of(
-    Capsule, "state", "node", "gpus", "run", "placed_s", "reason", "reason_code", "execution", "port", "ports"
-)
-_NO_REASON = Reason.UNSPECIFIED
+_PLACED, _NO_REASON = CapsuleState.PLACED, Reason.UNSPECIFIED
 
 
-class Placement(NamedTuple):
-    capsule: Capsule
+Place = tuple[str, tuple[int, ...]]  # A node, and devices on it.
+
+
+class Placement(Struct, frozen=True, gc=False):
+    capsule: StoredCapsule
     node: str
     gpus: tuple[int, ...]
 
@@ -39,41 +43,41 @@ class Bind:
     """
 
     placements: Sequence[Placement]
-    victims: Sequence[Capsule] = ()
+    victims: Sequence[StoredCapsule] = ()
     preempts: bool = False
 
     def decide(self, state: State, index: int) -> Decision:
-        for capsule, _, _ in self.placements:
-            if not capsule.pending or not state.holds(capsule) or is_held(state.missions[capsule.mission_key], capsule):
+        for capsule in (each.capsule for each in self.placements):
+            if (
+                not capsule.pending
+                or capsule.count > 1
+                or not state.holds(capsule)
+                or is_held(state.missions[capsule.mission_key], capsule)
+            ):
                 raise refused(Cause.CONFLICT, f"capsule {capsule.name} has changed")
         for victim in self.victims:
             if not victim.holds_room or not state.holds(victim):
                 raise refused(Cause.CONFLICT, "a victim has changed")
         leaving = with_gangs(state, self.victims)
         first = self.placements[0].capsule
-        if len(self.placements) > 1 or state.missions[first.mission_key].mission.gang:
-            self._check_whole_gangs(state, {capsule.mission_key for capsule in leaving})
-        events = [
-            Event(unplaced(each, Why(Reason.PREEMPTED, f"preempted by {first.team}/{first.name}"))) for each in leaving
+        self._check_whole_gangs(state, {capsule.mission_key for capsule in leaving})
+        writes: list[Write] = [
+            Write(unplaced(each, Why(Reason.PREEMPTED, f"preempted by {first.team}/{first.name}"))) for each in leaving
         ]
         if state.movable:
             staying = dict.fromkeys(
                 key for each in self.placements if (key := each.capsule.mission_key) in state.movable
             )
-            events += (Event(replace(state.missions[key], may_move=False)) for key in staying)
-        events += map(Event, placed(state, index, self.placements, state.module_of, leaving, preempts=self.preempts))
-        return Decision(Effect.CHANGED, events)
+            writes += (Write(state.missions[key].but(may_move=False)) for key in staying)
+        writes += map(Write, placed(state, index, self.placements, state.module_of, leaving, preempts=self.preempts))
+        return Decision(Effect.CHANGED, writes)
 
     def _check_whole_gangs(self, state: State, losing: set[MissionKey]) -> None:
-        keys = {placement.capsule.key for placement in self.placements}
-        if len(keys) < len(self.placements):
+        if len({each.capsule.key for each in self.placements}) < len(self.placements):
             raise refused(Cause.CONFLICT, "a capsule is placed twice")
-        for mission in {key.mission_key for key in keys}:
-            members = state.capsules_of(mission).values()
-            if state.missions[mission].mission.gang and (
-                mission in losing or any(each.pending and each.key not in keys for each in members)
-            ):
-                raise refused(Cause.CONFLICT, f"only part of gang {mission.name} would be placed")
+        for key, count in Counter([each.capsule.mission_key for each in self.placements]).items():
+            if state.missions[key].template.gang and (key in losing or count < count_pending(state, key)):
+                raise refused(Cause.CONFLICT, f"only part of gang {key.name} would be placed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +92,7 @@ class Finish:
     succeeded: bool
     why: Why = Why()
     execution: Execution | None = None
-    ran_as: Capsule | None = None  # For one that is Pending again: as it was on the node that has finished it.
+    ran_as: StoredCapsule | None = None  # For one that is Pending again: as it was on the node that has finished it.
 
     def decide(self, state: State, index: int) -> Decision:
         capsule = state.capsule(self.key)
@@ -99,16 +103,13 @@ class Finish:
         if capsule.finished and capsule.reason_code is not Reason.NODE_LOST:
             return UNCHANGED
         verdict = CapsuleState.SUCCEEDED if self.succeeded else CapsuleState.FAILED
-        events = [Event(finished(state, capsule.because(self.why), verdict, self.execution))]
+        writes = [Write(finished(state, capsule.because(self.why), verdict, self.execution))]
         if capsule.finished:
-            return Decision(Effect.CHANGED, events)
+            return Decision(Effect.CHANGED, writes)
         admitted, module = state.missions[capsule.mission_key], state.module_of(capsule)
-        siblings, module_key = state.capsules_of(admitted.key), capsule.module_key
-        own = int(capsule.slot) if module.completions else 0
-        ordinals = itertools.chain(range(own, module.completions), range(own))  # The next is seldom far ahead.
-        if slot := next((str(n) for n in ordinals if (*module_key, str(n)) not in siblings), None):
-            events.append(Event(new_capsule(admitted, module, slot, capsule.batch, capsule.queued_s)))
-        return Decision(Effect.CHANGED, events, gone=[self.key])
+        for slots in lowest_spans(state.unmade(admitted, module), 1) if module.completions else ():
+            writes.append(Write(new_capsule(admitted, module, str(slots.start), capsule.batch, capsule.queued_s)))
+        return Decision(Effect.CHANGED, writes, gone=[self.key])
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,61 +123,82 @@ class Evict:
         capsule = state.capsule(self.key)
         if capsule is None or not capsule.holds_room:
             return UNCHANGED
-        events = [Event(unplaced(each, self.why)) for each in with_gangs(state, [capsule])]
-        return Decision(Effect.CHANGED, events, gone=[self.key])
+        writes = [Write(unplaced(each, self.why)) for each in with_gangs(state, [capsule])]
+        return Decision(Effect.CHANGED, writes, gone=[self.key])
 
 
-def finished(state: State, capsule: Capsule, verdict: CapsuleState, execution: Execution | None) -> Capsule:
-    return replace(capsule, state=verdict, execution=execution, unaccounted=False, ended_s=state.now_s)
+def finished(state: State, capsule: StoredCapsule, verdict: CapsuleState, execution: Execution | None) -> StoredCapsule:
+    return capsule.but(state=verdict, execution=execution, unaccounted=False, ended_s=state.now_s)
 
 
-def new_capsule(admitted: AdmittedMission, module: Module, slot: str, batch: int, queued_s: float) -> Capsule:
-    return Capsule(
-        team=admitted.mission.team,
-        mission=admitted.mission.name,
-        module=module.name,
-        slot=slot,
-        requests=module.envelope.requests,
-        limits=module.envelope.limits,
-        qos=module.envelope.qos,
-        batch=batch,
-        revision=admitted.revision(module.name),
-        queued_s=queued_s,
-        holds_secret=module.holds_secret,
-        attempts=admitted.attempts_of(module.name, slot) if admitted.attempts else 0,
-    )
+def count_pending(state: State, key: MissionKey) -> int:
+    return sum(each.count for each in state.records_of(key).values() if each.pending)
+
+
+def new_capsule(
+    admitted: StoredMission, module: Module, slot: str, batch: int, queued_s: float, count: int = 1
+) -> StoredCapsule:
+    mission, name = admitted.key, module.name
+    key, revision = new_key(CapsuleKey, (*mission, name, slot)), admitted.revisions.get(name, 0)
+    attempts = _attempts_of(admitted, name, slot) if admitted.attempts else 0
+    return StoredCapsule(key, mission, size_in(module), batch, queued_s, revision, count, attempts)
+
+
+def _attempts_of(admitted: StoredMission, module: str, slot: str) -> int:
+    """How many a slot had had when it was last retried."""
+    counts = (key.partition("/") for key, bits in admitted.attempts.items() if has_slot(bits, slot))
+    return max((int(count) for name, _, count in counts if name == module), default=0)
 
 
 def placed(
     state: State,
     index: int,
     placements: Sequence[Placement],
-    module_of: Callable[[Capsule], Module],
-    leaving: Iterable[Capsule] = (),
+    module_of: Callable[[StoredCapsule], Module],
+    leaving: Iterable[StoredCapsule] = (),
     *,
     preempts: bool = False,
-) -> Iterator[Capsule]:
+) -> Iterator[StoredCapsule]:
     """The capsules on their nodes. Raises Refused unless all fit together once `leaving` have gone."""
     rooms: dict[str, Room] = dict(state.stopping.rooms_after) if preempts else {}
-    meeting_port, allocator = 0, None
+    meeting_port, allocator, now_s = 0, None, state.now_s
     for capsule in leaving:
         room = rooms.get(capsule.node) or state.rooms[capsule.node]
         rooms[capsule.node] = room.give_back(capsule.requests, capsule.gpus)
-    for capsule, name, gpus in placements:
-        module, node = module_of(capsule), state.nodes.get(name)
-        if node is None or not may_use(capsule, module, node):
-            raise refused(Cause.CONFLICT, f"capsule {capsule.name} may not use node {name}")
-        room = rooms.get(name) or state.rooms[name]
+    alike = itertools.groupby(placements, lambda each: (each.node, each.gpus, module_of(each.capsule)))
+    for (name, gpus, module), group in alike:
+        capsules, node = [each.capsule for each in group], state.nodes.get(name)
+        for capsule in capsules if module.per_node else capsules[:1]:
+            if node is None or not may_use(capsule, module, node):
+                raise refused(Cause.CONFLICT, f"capsule {capsule.name} may not use node {name}")
+        room, requests, node = rooms.get(name) or state.rooms[name], capsule.requests, state.nodes[name]
+        room = room.take(requests, gpus, len(capsules) - 1) if capsules[1:] and _has_devices(room, gpus) else room
         if not room.holds_on(module.envelope.demand, gpus):
-            raise refused(Cause.NO_ROOM, f"capsule {capsule.name} does not fit on node {name}")
-        rooms[name] = room.take(capsule.requests, gpus)
-        on_node = _on_node(capsule, CapsuleState.PLACED, name, gpus, index, state.now_s, "", _NO_REASON, None, 0, ())
-        if module.distributed or module.ports_taken(with_agent=bool(node.agent)):
-            allocator = allocator or _allocator_for(state, index, [module_of(each.capsule) for each in placements])
-            if module.distributed:
-                meeting_port = meeting_port or allocator.choose({each.node for each in placements})
-            on_node = replace(on_node, port=meeting_port, ports=allocator.allocate(module, node))
-        yield on_node
+            raise refused(Cause.NO_ROOM, f"capsule {capsules[-1].name} does not fit on node {name}")
+        rooms[name] = room.take(requests, gpus)
+        takes_ports = module.distributed or (module.ports and module.ports_taken(with_agent=bool(node.agent)))
+        for capsule in capsules:
+            on_node = structs.replace(
+                capsule,
+                state=_PLACED,
+                node=node.name,
+                gpus=gpus,
+                run=index,
+                placed_s=now_s,
+                reason="",
+                reason_code=_NO_REASON,
+                execution=None,
+            )
+            if takes_ports:
+                allocator = allocator or _allocator_for(state, index, [module_of(each.capsule) for each in placements])
+                if module.distributed:
+                    meeting_port = meeting_port or allocator.choose({each.node for each in placements})
+                on_node = on_node.but(port=meeting_port, ports=allocator.allocate(module, node))
+            yield on_node
+
+
+def _has_devices(room: Room, gpus: tuple[int, ...]) -> bool:
+    return all(0 <= each < len(room.gpus) for each in gpus)
 
 
 def _allocator_for(state: State, index: int, modules: Iterable[Module]) -> PortAllocator:
@@ -184,17 +206,17 @@ def _allocator_for(state: State, index: int, modules: Iterable[Module]) -> PortA
     return PortAllocator(state, f"{index} {state.now_s}", fixed)
 
 
-def is_held(admitted: AdmittedMission, capsule: Capsule) -> bool:
+def is_held(admitted: StoredMission, capsule: StoredCapsule) -> bool:
     """Whether a Pending capsule waits for a person, for a move to be settled, or for a run to stop."""
     return capsule.unaccounted or capsule.awaits_stop or admitted.is_held
 
 
-def own_node(capsule: Capsule, module: Module) -> str:
+def own_node(capsule: StoredCapsule, module: Module) -> str:
     """The only node that the capsule can use, if it is tied to one."""
     return capsule.slot if module.per_node else module.node_name
 
 
-def may_use(capsule: Capsule, module: Module, node: Node) -> bool:
+def may_use(capsule: StoredCapsule, module: Module, node: Node) -> bool:
     """As in Kubernetes, a capsule that is tied to its node goes there despite a cordon or NoSchedule taint."""
     if tied_to := own_node(capsule, module):
         return (
@@ -207,24 +229,25 @@ def may_use(capsule: Capsule, module: Module, node: Node) -> bool:
     return not node.objection(module)
 
 
-def with_gangs(state: State, capsules: Iterable[Capsule]) -> list[Capsule]:
+def with_gangs(state: State, capsules: Iterable[StoredCapsule]) -> list[StoredCapsule]:
     """These placed capsules, and the rest of any gang among them, which cannot stay without them."""
-    found: dict[CapsuleKey, Capsule] = {}
+    found: dict[CapsuleKey, StoredCapsule] = {}
     for capsule in capsules:
-        if capsule.key not in found and state.missions[capsule.mission_key].mission.gang:
-            found |= {key: each for key, each in state.capsules_of(capsule.mission_key).items() if each.holds_room}
+        if capsule.key not in found and state.missions[capsule.mission_key].template.gang:
+            found |= {key: each for key, each in state.records_of(capsule.mission_key).items() if each.holds_room}
         found[capsule.key] = capsule
     return list(found.values())
 
 
-def unplaced(capsule: Capsule, why: Why) -> Capsule:
+def unplaced(capsule: StoredCapsule, why: Why) -> StoredCapsule:
     """The capsule, Pending again. It keeps its batch, and so its place in the queue."""
     if capsule.unaccounted:
         why = Why(
             Reason.HELD, f"Held: it was on node {capsule.node} before the restore, and may have run since ({why})"
         )
-    return replace(
-        capsule.because(why),
+    return capsule.but(
+        reason=why.text,
+        reason_code=why.code,
         state=CapsuleState.PENDING,
         node="",
         gpus=(),

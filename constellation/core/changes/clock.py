@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.history import EndedRun
 from orbit_api.model.proposals import Effect
-from orbit_api.model.records import AdmittedMission, Capsule, Event, MovedMission, PublicRecord, StoppingRun
+from orbit_api.model.records import MovedMission
 
-R = TypeVar("R", Capsule, AdmittedMission, MovedMission, StoppingRun, EndedRun)
+R = TypeVar("R", StoredCapsule, StoredMission, MovedMission, StoredStop, EndedRun)
 _OF_A_CAPSULE = "queued_s", "placed_s", "ended_s", "over_by_s"
 
 
@@ -22,33 +23,34 @@ class ShiftTimes:
     since_s: float
 
     def decide(self, state: State, index: int) -> Decision:
-        events = [Event(after) for before, after in self._all(state) if after != before]
-        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+        writes = [Write(after) for before, after in self._all(state) if after != before]
+        return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
-    def _all(self, state: State) -> Iterator[tuple[PublicRecord, PublicRecord]]:
+    def _all(self, state: State) -> Iterator[tuple[object, object]]:
         yield from (
             (each, self._shifted(_rescheduled(each, state.now_s), "queued_s")) for each in state.missions.values()
         )
-        yield from ((each, self._shifted(each, *_OF_A_CAPSULE)) for each in state.all_capsules())
+        yield from ((each, self._shifted(each, *_OF_A_CAPSULE)) for each in state.all_records())
         yield from ((each, self._shifted(each, "moved_s")) for each in state.moved.values())
         for run in state.stopping.all():
             ended = self._shifted(run.ended, "queued_s", "started_s", "ended_s")
             yield (
                 run,
-                replace(self._shifted(run, "due_s"), capsule=self._shifted(run.capsule, *_OF_A_CAPSULE), ended=ended),
+                self._shifted(run, "due_s").but(capsule=self._shifted(run.capsule, *_OF_A_CAPSULE), ended=ended),
             )
 
     def _shifted(self, record: R, *fields: str) -> R:
-        return replace(
-            record, **{name: at_s + self.by_s for name in fields if (at_s := getattr(record, name)) >= self.since_s}
-        )
+        times: dict[str, Any] = {
+            name: at + self.by_s for name in fields if (at := getattr(record, name)) >= self.since_s
+        }
+        return replace(record, **times) if isinstance(record, MovedMission | EndedRun) else record.but(**times)
 
 
-def _rescheduled(admitted: AdmittedMission, now_s: float) -> AdmittedMission:
+def _rescheduled(admitted: StoredMission, now_s: float) -> StoredMission:
     """After a jump back, a schedule runs at the times that it has not had, and passes over those that it has."""
-    if not admitted.mission.schedule or admitted.scheduled_s <= now_s:
+    if not admitted.template.schedule or admitted.scheduled_s <= now_s:
         return admitted
     first_s = min(admitted.queued_s, admitted.passed_from_s or admitted.queued_s)
-    return replace(
-        admitted, scheduled_s=now_s, passed_from_s=first_s, passed_to_s=max(admitted.scheduled_s, admitted.passed_to_s)
+    return admitted.but(
+        scheduled_s=now_s, passed_from_s=first_s, passed_to_s=max(admitted.scheduled_s, admitted.passed_to_s)
     )

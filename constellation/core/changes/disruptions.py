@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from constellation.core.changes.capsules import own_node
 from constellation.core.changes.readiness import Readiness, readiness_of
+from constellation.core.ledger.records import StoredCapsule, StoredMission
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey, ModuleKey
 from orbit_api.model.mission import Module
-from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.model.services import DisruptionBudget, DisruptionStatus
 
 
@@ -45,14 +45,14 @@ def leeway_of(module: Module, replicas: int) -> Leeway:
     return Leeway(1, 0) if may_surge(module) and module.rollout.wants_all_ready else Leeway(0, 1)
 
 
-def is_drained(state: State, admitted: AdmittedMission, capsule: Capsule) -> bool:
+def is_drained(state: State, admitted: StoredMission, capsule: StoredCapsule) -> bool:
     """Whether it is a replica of a service, on a node that it is to leave."""
-    if not capsule.holds_room or not state.nodes[capsule.node].draining or admitted.mission.gang:
+    if not capsule.holds_room or not state.nodes[capsule.node].draining or admitted.template.gang:
         return False
     return not (module := admitted.module_of(capsule)).is_job and not own_node(capsule, module)
 
 
-def is_outgoing(state: State, admitted: AdmittedMission, capsule: Capsule) -> bool:
+def is_outgoing(state: State, admitted: StoredMission, capsule: StoredCapsule) -> bool:
     """Whether a rollout or a drain is to replace it."""
     return capsule.revision != admitted.revision(capsule.module) or is_drained(state, admitted, capsule)
 
@@ -88,13 +88,13 @@ class Tallies:
 class Disruptions:
     """The budgets as they stand for one decision. `changed` is a Mission as that decision is to leave it."""
 
-    def __init__(self, state: State, changed: AdmittedMission | None = None, tallies: Tallies | None = None) -> None:
+    def __init__(self, state: State, changed: StoredMission | None = None, tallies: Tallies | None = None) -> None:
         self._state = state
         self._changed = changed
         self._budgets: dict[ModuleKey, list[Budget]] = {}
         self._tallies = Tallies() if tallies is None else tallies
 
-    def serves(self, capsule: Capsule) -> bool:
+    def serves(self, capsule: StoredCapsule) -> bool:
         """One that is to stay must have proved itself. One that is to go counts as long as it is ready."""
         readiness = readiness_of(self._state, capsule)
         if readiness is Readiness.READY:
@@ -132,7 +132,7 @@ class Disruptions:
         ]
         return max(needs, default=(0, ""))
 
-    def guards(self, capsule: Capsule) -> bool:
+    def guards(self, capsule: StoredCapsule) -> bool:
         """Whether any budget counts it. Where nothing runs, only a DisruptionBudget does."""
         module = self._admitted(capsule.mission_key).module(capsule.module)
         if module.is_job or not capsule.holds_room:
@@ -140,7 +140,7 @@ class Disruptions:
         is_running = self._state.nodes[capsule.node].agent and module.runs
         return bool(is_running or self.covering(capsule.mission_key, module))
 
-    def breaches(self, going: Iterable[Capsule]) -> Iterator[tuple[Capsule, Budget]]:
+    def breaches(self, going: Iterable[StoredCapsule]) -> Iterator[tuple[StoredCapsule, Budget]]:
         """Each that would go beyond a budget, if they were taken away in this order."""
         spent = Counter[str]()
         for capsule in (each for each in going if self.guards(each) and self.serves(each)):
@@ -150,8 +150,13 @@ class Disruptions:
                 yield capsule, broken
 
     def least_serving_first(
-        self, module: Module, candidates: Sequence[Capsule], others: Sequence[Capsule] = (), *, by_spread: bool = False
-    ) -> Iterator[Capsule]:
+        self,
+        module: Module,
+        candidates: Sequence[StoredCapsule],
+        others: Sequence[StoredCapsule] = (),
+        *,
+        by_spread: bool = False,
+    ) -> Iterator[StoredCapsule]:
         """Then those on a draining node, those that are the most crowded, and the highest ordinals.
 
         `others` stay, and add to the crowding. `by_spread` puts crowding before all else.
@@ -177,7 +182,7 @@ class Disruptions:
             if alike[domains]:
                 heapq.heappush(heap, (key(domains), domains))
 
-    def surplus(self, module: Module, capsules: Sequence[Capsule]) -> list[Capsule]:
+    def surplus(self, module: Module, capsules: Sequence[StoredCapsule]) -> list[StoredCapsule]:
         """Those to give up to come down to the Module's replicas. A required spread is kept if the budgets allow."""
         if (count := len(capsules) - module.replicas) <= 0:
             return []
@@ -189,15 +194,15 @@ class Disruptions:
         is_left_ready = any(readiness_of(self._state, each) >= Readiness.READY for each in {*capsules} - {*evener})
         return evener if is_better and is_left_ready else going
 
-    def _admitted(self, key: MissionKey) -> AdmittedMission:
+    def _admitted(self, key: MissionKey) -> StoredMission:
         return self._changed if self._changed and self._changed.key == key else self._state.missions[key]
 
     def _count(self, key: MissionKey, module: Module) -> tuple[int, int]:
         """The replicas that the Module is to have, and the capsules that serve."""
-        own = [each for each in self._state.capsules_of(key).values() if each.module == module.name]
+        own = [each for each in self._state.records_of(key).values() if each.module == module.name]
         return len(own) if module.per_node else module.replicas, sum(map(self.serves, own))
 
-    def _budgets_of(self, capsule: Capsule) -> list[Budget]:
+    def _budgets_of(self, capsule: StoredCapsule) -> list[Budget]:
         if capsule.module_key not in self._budgets:
             module = self._admitted(key := capsule.mission_key).module(capsule.module)
             replicas, serving = self._count(key, module)
@@ -206,19 +211,19 @@ class Disruptions:
             self._budgets[capsule.module_key] = [*self.shared_budgets(key, module), own]
         return self._budgets[capsule.module_key]
 
-    def _rank(self, capsule: Capsule) -> tuple[tuple[int, bool], int]:
+    def _rank(self, capsule: StoredCapsule) -> tuple[tuple[int, bool], int]:
         readiness = Readiness.AVAILABLE if self.serves(capsule) else readiness_of(self._state, capsule)
         stays = not (capsule.holds_room and self._state.nodes[capsule.node].draining)
         return (readiness, stays), -int(capsule.slot) if capsule.slot.isdecimal() else 0
 
-    def _domains(self, module: Module, capsules: Iterable[Capsule]) -> Iterator[tuple[int, str]]:
+    def _domains(self, module: Module, capsules: Iterable[StoredCapsule]) -> Iterator[tuple[int, str]]:
         """For each placed capsule and each spread rule, the required ones first: its place, and the node's value."""
         rules = sorted(enumerate(module.spread), key=lambda each: not each[1].required)
         for capsule in (each for each in capsules if each.holds_room) if rules else ():
             labels = self._state.nodes[capsule.node].all_labels
             yield from ((position, labels.get(rule.key, "")) for position, rule in rules)
 
-    def _skew_without(self, module: Module, capsules: Sequence[Capsule], going: Sequence[Capsule]) -> int:
+    def _skew_without(self, module: Module, capsules: Sequence[StoredCapsule], going: Sequence[StoredCapsule]) -> int:
         """By how much those that are left would be beyond their required skews."""
         left = Counter(self._domains(module, capsules))
         left.subtract(self._domains(module, going))

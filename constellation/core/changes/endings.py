@@ -1,62 +1,69 @@
 """Whether a Mission has ended, what stopping it early writes, and what its end means for those that wait for it."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from constellation.core.changes.capsules import count_pending
 from constellation.core.ledger.change import UNCHANGED, Decision, together
+from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.history import EndedRun, RunEnd
-from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.proposals import Effect
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, CapsuleState, Event, PrunedTasks
+from orbit_api.model.records import CapsuleState, PrunedTasks
 
 
-def has_ended(state: State, admitted: AdmittedMission) -> bool:
+def has_ended(state: State, admitted: StoredMission) -> bool:
     if admitted.stop_reason:
         return True
-    if (tasks := state.tasks.get(admitted.key)) is not None:
-        return not (tasks.pending or tasks.placed or tasks.unmade(admitted))
+    if admitted.key in state.arrays:
+        tasks = state.tasks_of(admitted)
+        return not (tasks.pending or tasks.placed or unmade_tasks(state, admitted))
     capsules = state.capsules.get(admitted.key, {})
     for each in reversed(capsules.values()):  # The newest is the likeliest to be running.
         if not each.finished:
             return False
-    return bool(capsules) and all(_is_done(module, capsules) for module in admitted.modules)
+    return bool(capsules) and all(_is_done(module, capsules.values()) for module in admitted.modules)
 
 
-def is_over(state: State, admitted: AdmittedMission) -> bool:
+def unmade_tasks(state: State, admitted: StoredMission) -> int:
+    """Those of its array that have neither a capsule nor an end, as bits."""
+    return state.unmade(admitted, admitted.modules[0]) if admitted.key in state.arrays else 0
+
+
+def is_over(state: State, admitted: StoredMission) -> bool:
     """Whether it has ended, and none of its processes is left."""
     return admitted.key not in state.stopping.by_mission and has_ended(state, admitted)
 
 
-def has_succeeded(state: State, admitted: AdmittedMission) -> bool:
+def has_succeeded(state: State, admitted: StoredMission) -> bool:
     if admitted.stop_reason or admitted.pruned_indexes[1] or not has_ended(state, admitted):
         return False
-    return all(each.state is CapsuleState.SUCCEEDED for each in state.capsules_of(admitted.key).values())
+    return all(each.state is CapsuleState.SUCCEEDED for each in state.records_of(admitted.key).values())
 
 
-def stopped(state: State, admitted: AdmittedMission, why: Why) -> AdmittedMission:
+def stopped(state: State, admitted: StoredMission, why: Why) -> StoredMission:
     """An array's tasks that have no capsule count as failed, so that a retry finds them."""
     succeeded, failed = admitted.pruned_indexes
-    unmade = state.tasks[admitted.key].unmade(admitted) if admitted.key in state.tasks else 0
-    pruned = None if admitted.mission.schedule else PrunedTasks.of(succeeded, failed | unmade)
-    return replace(admitted, stop_reason=why.text, stop_reason_code=why.code, outgoing=(), pruned=pruned)
+    unmade = unmade_tasks(state, admitted)
+    pruned = None if admitted.template.schedule else PrunedTasks.of(succeeded, failed | unmade)
+    return admitted.but(stop_reason=why.text, stop_reason_code=why.code, outgoing=(), pruned=pruned)
 
 
-def unstarted_record(state: State, index: int, admitted: AdmittedMission, why: Why) -> list[EndedRun]:
+def unstarted_record(state: State, index: int, admitted: StoredMission, why: Why) -> list[EndedRun]:
     """For history: one record of all that a Mission has yet to start, if there is any."""
-    if admitted.stop_reason or admitted.mission.schedule:
+    if admitted.stop_reason or admitted.template.schedule:
         return []
-    count = sum(each.pending for each in state.capsules_of(admitted.key).values())
-    count += state.tasks[admitted.key].unmade(admitted).bit_count() if admitted.key in state.tasks else 0
+    count = count_pending(state, admitted.key) + unmade_tasks(state, admitted).bit_count()
     if not count and not admitted.deferred:
         return []
-    waiting = (each.queued_s for each in state.capsules_of(admitted.key).values() if each.pending)
+    waiting = (each.queued_s for each in state.records_of(admitted.key).values() if each.pending)
     record = EndedRun(
         index=index,
-        team=admitted.mission.team,
-        mission=admitted.mission.name,
+        team=admitted.key.team,
+        mission=admitted.key.name,
         user=admitted.owner,
         user_verified=bool(admitted.verified_user),
         end=RunEnd.CANCELLED if why.code is Reason.CANCELLED else RunEnd.FAILED,
@@ -87,19 +94,19 @@ def told_of_end(
     return together(Effect.CHANGED, [_told(state, index, state.missions[key], succeeded) for key in sorted(dependents)])
 
 
-def _told(state: State, index: int, admitted: AdmittedMission, succeeded: Mapping[MissionKey, bool]) -> Decision:
-    team, must_succeed = admitted.mission.team, set(admitted.mission.after)
+def _told(state: State, index: int, admitted: StoredMission, succeeded: Mapping[MissionKey, bool]) -> Decision:
+    team, must_succeed = admitted.key.team, set(admitted.template.after)
     verdicts = {name: succeeded.get(MissionKey(team, name)) for name in admitted.awaits}
     if name := next((name for name, verdict in verdicts.items() if verdict is False and name in must_succeed), None):
         why = Why(Reason.DEPENDENCY_NEVER_SATISFIED, f"DependencyNeverSatisfied: {name} did not succeed")
         unstarted = unstarted_record(state, index, admitted, why)
-        return Decision(Effect.CHANGED, [Event(stopped(state, admitted, why))], unstarted)
+        return Decision(Effect.CHANGED, [Write(stopped(state, admitted, why))], unstarted)
     left = tuple(name for name, verdict in verdicts.items() if verdict is None)
-    return UNCHANGED if left == admitted.awaits else Decision(Effect.CHANGED, [Event(replace(admitted, awaits=left))])
+    return UNCHANGED if left == admitted.awaits else Decision(Effect.CHANGED, [Write(admitted.but(awaits=left))])
 
 
-def _is_done(module: Module, finished: Iterable[CapsuleKey]) -> bool:
+def _is_done(module: Module, finished: Iterable[StoredCapsule]) -> bool:
     """A job that was scaled to 0 with work left is only paused."""
     if not module.is_job:
         return False
-    return bool(module.replicas) or 0 < module.completions <= sum(each.module == module.name for each in finished)
+    return bool(module.replicas) or 0 < module.completions <= sum(c.count for c in finished if c.module == module.name)

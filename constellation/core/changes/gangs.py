@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from constellation.core.changes.capsules import Finish, unplaced
 from constellation.core.changes.jobs import cut_short
 from constellation.core.ledger.change import UNCHANGED, Change, Decision
+from constellation.core.ledger.records import StoredCapsule, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.agents import RunReport
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Effect
 from orbit_api.model.reasons import Reason, Why, cancelled
-from orbit_api.model.records import Capsule, CapsuleState, Event
+from orbit_api.model.records import CapsuleState
 
 _NOT_WORTH_A_RESTART = (Reason.DEADLINE_EXCEEDED, Reason.START_ERROR, Reason.ERR_IMAGE_PULL, Reason.UPLOAD_ERROR)
 
@@ -26,7 +27,7 @@ class EndGang:
 
     def decide(self, state: State, index: int) -> Decision:
         reports = {
-            each: self._report_on(state, each) for each in state.capsules_of(self.key).values() if each.holds_room
+            each: self._report_on(state, each) for each in state.records_of(self.key).values() if each.holds_room
         }
         failures = [
             (report.execution.finished_at.timestamp() if report.execution.finished_at else 0.0, rank, report.why)
@@ -43,24 +44,24 @@ class EndGang:
             if self._may_restart(state, first) and why.code not in _NOT_WORTH_A_RESTART:
                 restart = Why(Reason.GANG_RESTARTED, f"restarted after rank {first.slot} failed ({why})")
                 again = (unplaced(each, restart) for each in reports)
-                events = [Event(replace(each, gang_restarts=each.gang_restarts + 1)) for each in again]
-                return Decision(Effect.CHANGED, events, gone=gone)
+                writes = [Write(each.but(gang_restarts=each.gang_restarts + 1)) for each in again]
+                return Decision(Effect.CHANGED, writes, gone=gone)
             ending = cancelled(f"rank {first.slot} failed")
-        events = [Event(cut_short(state, each, ending, seen)) for each, seen in reports.items()]
-        return Decision(Effect.CHANGED, events, gone=gone)
+        writes = [Write(cut_short(state, each, ending, seen)) for each, seen in reports.items()]
+        return Decision(Effect.CHANGED, writes, gone=gone)
 
-    def _report_on(self, state: State, rank: Capsule) -> RunReport | None:
+    def _report_on(self, state: State, rank: StoredCapsule) -> RunReport | None:
         report = state.observed.report_on(rank)
         if rank.node != self.failed_on or (seen := report or RunReport(run_id="")).has_verdict:
             return report
         execution = replace(seen.execution, usage=None, ready=False)
         return replace(seen.because(self.why), state=CapsuleState.FAILED, execution=execution)
 
-    def _may_restart(self, state: State, rank: Capsule) -> bool:
+    def _may_restart(self, state: State, rank: StoredCapsule) -> bool:
         return rank.gang_restarts < (state.module_of(rank).max_restarts or 0)
 
 
-def failing(capsule: Capsule, why: Why, *, is_gone: bool) -> Change:
+def failing(capsule: StoredCapsule, why: Why, *, is_gone: bool) -> Change:
     """The verdict on a job that its node will not report, and with it on the rest of a distributed job."""
     if is_gone and not capsule.port:
         return Finish(capsule.key, succeeded=False, why=why)

@@ -10,21 +10,22 @@ from constellation.core.changes.lookup import check_not_moving, existing_mission
 from constellation.core.changes.missions import PutMission
 from constellation.core.changes.replicas import requeued
 from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.records import StoredMission, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.moves import Taken, TargetAnswer
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Event, Handover, MovedMission
+from orbit_api.model.records import Handover, MovedMission
 from orbit_api.primitives import limits
 
 
-def why_stays(state: State, admitted: AdmittedMission) -> Why:
+def why_stays(state: State, admitted: StoredMission) -> Why:
     """Why it cannot move now, if it cannot."""
     mission, key = admitted.mission, admitted.key
     if not admitted.may_move:
         return Why(Reason.NOT_MOVABLE, "it has been placed" if mission.movable else "it is not movable")
-    if admitted.stop_reason or admitted.pruned or not all(each.pending for each in state.capsules_of(key).values()):
+    if admitted.stop_reason or admitted.pruned or not all(each.pending for each in state.records_of(key).values()):
         return Why(Reason.CANCELLED, "some or all of it was cancelled")
     if mission.held or admitted.may_have_moved:
         return Why(Reason.HELD, "it is held")
@@ -54,7 +55,7 @@ class BeginHandover:
         check_not_moving(admitted)
         if why := why_stays(state, admitted):
             raise refused(Cause.CONFLICT, why.text, why.code)
-        return Decision(Effect.CHANGED, requeued(state, replace(admitted, handover=replace(self.handover, doubt=""))))
+        return Decision(Effect.CHANGED, requeued(state, admitted.but(handover=replace(self.handover, doubt=""))))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,13 +67,13 @@ class Receive:
     handover_id: str
 
     def decide(self, state: State, index: int) -> Decision:
-        events = [
-            Event(replace(each.record, moved_from=self.source, handover_id=self.handover_id))
-            if isinstance(each.record, AdmittedMission)
+        writes = [
+            Write(each.record.but(moved_from=self.source, handover_id=self.handover_id))
+            if isinstance(each.record, StoredMission)
             else each
-            for each in self.change.decide(state, index).events
+            for each in self.change.decide(state, index).writes
         ]
-        return Decision(Effect.CREATED, events)
+        return Decision(Effect.CREATED, writes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,10 +89,10 @@ class EndHandover:
         if not admitted or not (handover := admitted.handover) or handover.request_id != self.request_id:
             return UNCHANGED
         if self.answer.taken is Taken.NO:
-            return Decision(Effect.CHANGED, requeued(state, replace(admitted, handover=None)))
+            return Decision(Effect.CHANGED, requeued(state, admitted.but(handover=None)))
         if self.answer.taken is Taken.UNKNOWN:
             doubted = replace(handover, doubt=self.answer.reason[: limits.REASON_LENGTH] or "no reason was given")
-            changed = Decision(Effect.CHANGED, requeued(state, replace(admitted, handover=doubted)))
+            changed = Decision(Effect.CHANGED, requeued(state, admitted.but(handover=doubted)))
             return UNCHANGED if doubted == handover else changed
         note = MovedMission(
             team=self.key.team,
@@ -100,8 +101,8 @@ class EndHandover:
             addresses=handover.addresses,
             moved_s=state.now_s,
         )
-        capsules = [Event(each, deleted=True) for each in state.capsules_of(self.key).values()]
-        return Decision(Effect.DELETED, [*capsules, Event(admitted, deleted=True), Event(note)])
+        capsules = [Write(each, deleted=True) for each in state.records_of(self.key).values()]
+        return Decision(Effect.DELETED, [*capsules, Write(admitted, deleted=True), Write(note)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,4 +111,4 @@ class ForgetMove:
 
     def decide(self, state: State, index: int) -> Decision:
         note = state.moved.get(self.key)
-        return Decision(Effect.DELETED, [Event(note, deleted=True)]) if note else UNCHANGED
+        return Decision(Effect.DELETED, [Write(note, deleted=True)]) if note else UNCHANGED

@@ -7,11 +7,11 @@ from constellation.core.changes.lookup import check_not_moving
 from constellation.core.changes.missions import SetHeld
 from constellation.core.changes.replicas import requeued
 from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Effect
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Capsule, Event, PublicRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,13 +25,13 @@ class MarkUnaccounted:
     def decide(self, state: State, index: int) -> Decision:
         placed = [each for name, node in state.nodes.items() if node.agent for each in state.capsules_on(name).values()]
         jobs = [each for each in placed if (module := state.module_of(each)).is_job and module.runs]
-        schedules = [each for each in state.missions.values() if each.mission.schedule]
-        passed_over = [replace(each, scheduled_s=max(each.scheduled_s, state.now_s)) for each in schedules]
-        movable = (each for key in state.movable if not (each := state.missions[key]).mission.schedule)
-        held = [event.record for each in movable for event in requeued(state, replace(each, may_have_moved=True))]
+        schedules = [each for each in state.missions.values() if each.template.schedule]
+        passed_over = [each.but(scheduled_s=max(each.scheduled_s, state.now_s)) for each in schedules]
+        movable = (each for key in state.movable if not (each := state.missions[key]).template.schedule)
+        held = [write.record for each in movable for write in requeued(state, each.but(may_have_moved=True))]
         nodes = [replace(each, restored_at=index) for each in state.nodes.values() if each.agent]
         return _changed(
-            [*nodes, *passed_over, *held, *(replace(each, unaccounted=True) for each in jobs if not each.unaccounted)]
+            [*nodes, *passed_over, *held, *(each.but(unaccounted=True) for each in jobs if not each.unaccounted)]
         )
 
 
@@ -39,10 +39,10 @@ class MarkUnaccounted:
 class AccountFor:
     """Their agent has these runs."""
 
-    capsules: Sequence[Capsule]
+    capsules: Sequence[StoredCapsule]
 
     def decide(self, state: State, index: int) -> Decision:
-        return _changed([replace(each, unaccounted=False) for each in self.capsules if state.holds(each)])
+        return _changed([each.but(unaccounted=False) for each in self.capsules if state.holds(each)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,19 +63,17 @@ class Release:
     key: MissionKey
 
     def decide(self, state: State, index: int) -> Decision:
-        unheld = SetHeld(self.key, held=False).decide(state, index).events
+        unheld = SetHeld(self.key, held=False).decide(state, index).writes
         if (before := state.missions[self.key]).may_have_moved:
             check_not_moving(before)
-            after = next((each.record for each in unheld if isinstance(each.record, AdmittedMission)), before)
-            unheld = requeued(state, replace(after, may_have_moved=False))
-        held = [each for each in state.capsules_of(self.key).values() if each.pending and each.unaccounted]
-        released = {
-            each.key: replace(each.because(Why(Reason.RELEASED, "released")), unaccounted=False) for each in held
-        }
-        events = [e for e in unheld if not (isinstance(e.record, Capsule) and e.record.key in released)]
-        events += map(Event, released.values())
-        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+            after = next((each.record for each in unheld if isinstance(each.record, StoredMission)), before)
+            unheld = requeued(state, after.but(may_have_moved=False))
+        held = [each for each in state.records_of(self.key).values() if each.pending and each.unaccounted]
+        released = {each.key: each.because(Why(Reason.RELEASED, "released")).but(unaccounted=False) for each in held}
+        writes = [e for e in unheld if not (isinstance(e.record, StoredCapsule) and e.record.key in released)]
+        writes += map(Write, released.values())
+        return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
 
-def _changed(records: Sequence[PublicRecord]) -> Decision:
-    return Decision(Effect.CHANGED, list(map(Event, records))) if records else UNCHANGED
+def _changed(records: Sequence[object]) -> Decision:
+    return Decision(Effect.CHANGED, list(map(Write, records))) if records else UNCHANGED

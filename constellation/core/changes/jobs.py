@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 from constellation.core.changes.admission import check_dependencies
 from constellation.core.changes.bounds import check_room
 from constellation.core.changes.capsules import finished, unplaced, with_gangs
-from constellation.core.changes.endings import has_ended, has_succeeded, stopped, unstarted_record
+from constellation.core.changes.endings import has_ended, has_succeeded, stopped, unmade_tasks, unstarted_record
 from constellation.core.changes.lookup import check_not_moving, existing_mission
-from constellation.core.changes.replicas import capsules_for
+from constellation.core.changes.replicas import capsules_for, count_of
 from constellation.core.changes.stops import given_up
 from constellation.core.ledger.change import UNCHANGED, Decision, together
+from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import TIMED_OUT, Execution
@@ -19,7 +20,7 @@ from orbit_api.model.indexes import SlotSets, packed, spell_indexes
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PrunedTasks
+from orbit_api.model.records import CapsuleState, PrunedTasks
 from orbit_api.primitives import limits
 
 
@@ -39,25 +40,25 @@ class Cancel:
         going = [admitted, *(state.missions[each] for each in state.scheduled_runs.get(self.key, ()))]
         return together(Effect.CHANGED, [self._whole(state, index, each, why) for each in going])
 
-    def _whole(self, state: State, index: int, admitted: AdmittedMission, why: Why) -> Decision:
+    def _whole(self, state: State, index: int, admitted: StoredMission, why: Why) -> Decision:
         if has_ended(state, admitted):
             return UNCHANGED
-        live = [each for each in state.capsules_of(admitted.key).values() if not each.finished]
-        events = [Event(cut_short(state, each, why, state.observed.report_on(each))) for each in live]
+        live = [each for each in state.records_of(admitted.key).values() if not each.finished]
+        writes = [Write(cut_short(state, each, why, state.observed.report_on(each))) for each in live]
         unstarted = unstarted_record(state, index, admitted, why)
-        return Decision(Effect.CHANGED, [*events, Event(stopped(state, admitted, why))], unstarted)
+        return Decision(Effect.CHANGED, [*writes, Write(stopped(state, admitted, why))], unstarted)
 
-    def _some_tasks(self, state: State, admitted: AdmittedMission, why: Why) -> Decision:
-        if self.key not in state.tasks or admitted.mission.schedule:
+    def _some_tasks(self, state: State, admitted: StoredMission, why: Why) -> Decision:
+        if self.key not in state.arrays or admitted.template.schedule:
             raise refused(Cause.CONFLICT, "it is not an array")
         if unknown := self.tasks & ~admitted.modules[0].indexes:
             raise refused(Cause.NOT_FOUND, f"it has no task {spell_indexes(unknown)[:100]}")
         live = [c for c in state.capsules_of(self.key).values() if not c.finished and self.tasks >> int(c.slot) & 1]
-        events = [Event(cut_short(state, each, why, state.observed.report_on(each))) for each in live]
-        if unmade := self.tasks & state.tasks[self.key].unmade(admitted):
+        writes: list[Write] = [Write(cut_short(state, c, why, state.observed.report_on(c))) for c in live]
+        if unmade := self.tasks & unmade_tasks(state, admitted):
             succeeded, failed = admitted.pruned_indexes
-            events.append(Event(replace(admitted, pruned=PrunedTasks.of(succeeded, failed | unmade))))
-        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+            writes.append(Write(admitted.but(pruned=PrunedTasks.of(succeeded, failed | unmade))))
+        return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +73,7 @@ class Retry:
 
     def decide(self, state: State, index: int) -> Decision:
         before = existing_mission(state, self.key)
-        placed = (each for each in state.capsules_of(self.key).values() if each.holds_room)
+        placed = (each for each in state.records_of(self.key).values() if each.holds_room)
         lost = [each for each in placed if state.is_silent(each.node) and before.module_of(each).outlasts_loss]
         unheard = [each for each in state.stopping.of(self.key) if state.is_silent(each.capsule.node)]
         if (doubted := lost or [each.capsule for each in unheard]) and not self.force:
@@ -82,27 +83,26 @@ class Retry:
                 "wait for the node or, if you know that it is not, give --force",
             )
         again = self._again(state, index, before)
-        going = {each.record.key for each in again if isinstance(each.record, Capsule)}
+        going = {each.record.key for each in again if isinstance(each.record, StoredCapsule)}
         why = Why(Reason.NODE_LOST, "it was retried by force, as its node was not reporting")
-        requeued = [Event(unplaced(each, why)) for each in with_gangs(state, lost) if each.key not in going]
-        events = [*again, *requeued, *given_up(unheard)]
-        return Decision(Effect.CHANGED, events, gone={each.key for each in lost}) if events else UNCHANGED
+        requeued = [Write(unplaced(each, why)) for each in with_gangs(state, lost) if each.key not in going]
+        writes = [*again, *requeued, *given_up(unheard)]
+        return Decision(Effect.CHANGED, writes, gone={each.key for each in lost}) if writes else UNCHANGED
 
-    def _again(self, state: State, index: int, before: AdmittedMission) -> list[Event]:
-        existing = state.capsules_of(self.key)
+    def _again(self, state: State, index: int, before: StoredMission) -> list[Write]:
+        existing = state.records_of(self.key)
         failed = [each for each in existing.values() if each.state is CapsuleState.FAILED]
         succeeded, pruned_failed = before.pruned_indexes
         if not (failed or pruned_failed or before.stop_reason):
             return []
         check_dependencies(state, self.key, before.awaits)
-        for name in set(before.awaits) & set(before.mission.after):
+        for name in set(before.awaits) & set(before.template.after):
             if has_ended(state, other := state.missions[self.key._replace(name=name)]) and not has_succeeded(
                 state, other
             ):
                 raise refused(Cause.CONFLICT, f"it is to run after {name}, which did not succeed; retry that too")
         going = list(existing.values()) if before.modules[0].distributed else failed
-        after = replace(
-            before,
+        after = before.but(
             attempts=with_attempts(before, going),
             version=index,
             first_version=before.created,
@@ -110,16 +110,16 @@ class Retry:
             stop_reason_code=Reason.UNSPECIFIED,
             pruned=PrunedTasks.of(succeeded, 0),
             queued_s=state.now_s,
-            scheduled_s=max(before.scheduled_s, state.now_s) if before.mission.schedule else 0.0,
+            scheduled_s=max(before.scheduled_s, state.now_s) if before.template.schedule else 0.0,
         )
-        events = [Event(after), *(Event(each, deleted=True) for each in going)]
-        if not (after.deferred or after.mission.schedule or self.key in state.tasks):
-            events += map(Event, made := _made_again(state, index, after, going))
-            check_room(state.capsule_count, len(made) - len(going), limits.CAPSULES, "capsules")
-        return events
+        writes: list[Write] = [Write(after), *(Write(each, deleted=True) for each in going)]
+        if not (after.deferred or after.template.schedule or self.key in state.arrays):
+            writes += map(Write, made := _made_again(state, index, after, going))
+            check_room(state.capsule_count, count_of(made) - count_of(going), limits.CAPSULES, "capsules")
+        return writes
 
 
-def cut_short(state: State, capsule: Capsule, why: Why, report: RunReport | None) -> Capsule:
+def cut_short(state: State, capsule: StoredCapsule, why: Why, report: RunReport | None) -> StoredCapsule:
     """The capsule, ended by the Constellation. `report` is the last that its agent said of it."""
     now, execution = datetime.fromtimestamp(state.now_s, UTC), report.execution if report else None
     if report and report.has_verdict:  # A rank that had already ended.
@@ -131,20 +131,20 @@ def cut_short(state: State, capsule: Capsule, why: Why, report: RunReport | None
     return finished(state, capsule.because(why), CapsuleState.FAILED, execution)
 
 
-def with_attempts(admitted: AdmittedMission, going: list[Capsule]) -> SlotSets:
+def with_attempts(admitted: StoredMission, going: list[StoredCapsule]) -> SlotSets:
     """So that the capsules which are made in their place go on counting."""
     slots = defaultdict(int, {name: int.from_bytes(bits, "little") for name, bits in admitted.attempts.items()})
     for capsule in (each for each in going if each.slot.isdecimal()):
         ran = capsule.execution
         if count := capsule.attempts + (1 + ran.restarts if ran and ran.started_at else 0):
-            slots[f"{capsule.module}/{count}"] |= 1 << int(capsule.slot)
+            slots[f"{capsule.module}/{count}"] |= capsule.bits
     return SlotSets({name: packed(bits) for name, bits in slots.items()})
 
 
-def _made_again(state: State, index: int, admitted: AdmittedMission, going: list[Capsule]) -> list[Capsule]:
+def _made_again(state: State, index: int, admitted: StoredMission, going: list[StoredCapsule]) -> list[StoredCapsule]:
     gone = {each.key for each in going}
-    staying = {key: each for key, each in state.capsules_of(admitted.key).items() if key not in gone}
-    if admitted.mission.gang and any(not each.finished for each in staying.values()):
+    staying = {key: each for key, each in state.records_of(admitted.key).items() if key not in gone}
+    if admitted.template.gang and any(not each.finished for each in staying.values()):
         raise refused(Cause.CONFLICT, "its gang starts together, and some of it has not ended; cancel it, or wait")
     made = []
     for module in admitted.modules:

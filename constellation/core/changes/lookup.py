@@ -1,12 +1,12 @@
 """Finds the Mission that a change is for."""
 
+from constellation.core.ledger.records import StoredMission
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, refused
-from orbit_api.model.records import AdmittedMission
 
 
-def current_mission(state: State, key: MissionKey, if_version: int | None) -> AdmittedMission | None:
+def current_mission(state: State, key: MissionKey, if_version: int | None) -> StoredMission | None:
     """None if the name is free."""
     if (current := state.missions.get(key)) is None and (note := state.moved.get(key)):
         where = f"{note.constellation} ({', '.join(note.addresses[:1])})"
@@ -18,13 +18,13 @@ def current_mission(state: State, key: MissionKey, if_version: int | None) -> Ad
     return current
 
 
-def existing_mission(state: State, key: MissionKey, if_version: int | None = None) -> AdmittedMission:
+def existing_mission(state: State, key: MissionKey, if_version: int | None = None) -> StoredMission:
     if current := current_mission(state, key, if_version):
         return current
     raise refused(Cause.NOT_FOUND, f"there is no Mission {key.name} in team {key.team}")
 
 
-def check_not_moving(admitted: AdmittedMission) -> None:
+def check_not_moving(admitted: StoredMission) -> None:
     """The target may have started it already, and would know nothing of a change here."""
     if handover := admitted.handover:
         cause = f"Mission {admitted.key} is moving to {handover.constellation}; `orbit settle` ends that first"

@@ -4,30 +4,32 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from constellation.core.changes.admission import Author, admit_change, admit_new, retimed
+from msgspec import Struct, structs
+
+from constellation.core.changes.admission import admit_change, admit_new, retimed
 from constellation.core.changes.bounds import check_room, check_team
 from constellation.core.changes.capsules import Placement, new_capsule, placed
 from constellation.core.changes.disruptions import Disruptions
 from constellation.core.changes.endings import has_ended, has_succeeded, told_of_end, unstarted_record
 from constellation.core.changes.lookup import check_not_moving, current_mission, existing_mission
-from constellation.core.changes.replicas import capsule_events, covers, first_capsules, with_outgoing
+from constellation.core.changes.replicas import capsule_writes, count_of, covers, first_capsules, with_outgoing
 from constellation.core.ledger.change import UNCHANGED, Decision, together
 from constellation.core.ledger.quota import check_could_ever_start, check_quota
+from constellation.core.ledger.records import Author, StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
+from constellation.core.ledger.templates import Template
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import cancelled
-from orbit_api.model.records import AdmittedMission, Capsule, Event
 from orbit_api.model.scaling import is_scalable
 from orbit_api.model.services import RESTARTED_AT
 from orbit_api.primitives import limits
 from orbit_api.primitives.frozen import Labels
 
 
-@dataclass(frozen=True, slots=True)
-class PutMission:
+class PutMission(Struct, frozen=True, gc=False):
     """Creates or changes a Mission. With `placements`, a new one is admitted only together with them."""
 
     mission: Mission
@@ -40,36 +42,39 @@ class PutMission:
     def decide(self, state: State, index: int) -> Decision:
         before = current_mission(state, self.mission.key, self.if_version)
         if before:
-            mission = _with_restarts(_with_autoscaled_counts(state, self.mission, before.mission), before.mission)
+            was = before.mission
+            mission = _with_restarts(_with_autoscaled_counts(state, self.mission, was), was)
             # Any change starts an ended job afresh. Not an array, though, nor one that its sender took to be running.
-            starts_afresh = self.if_version is None and before.key not in state.tasks and has_ended(state, before)
+            starts_afresh = self.if_version is None and before.key not in state.arrays and has_ended(state, before)
             return change_mission(state, index, before, mission, self.batch, self.author, retimes=not starts_afresh)
         admitted, capsules = self._new(state, index)
         if self.placements:
-            if Counter(each.capsule for each in self.placements) != Counter(capsules):
+            if Counter(each.capsule for each in self.placements) != Counter(
+                each for one in capsules for each in one.singles()
+            ):
                 raise refused(Cause.CONFLICT, f"the placements are not for the capsules of {self.mission.name}")
             capsules = list(placed(state, index, self.placements, admitted.module_of))
-            admitted = replace(admitted, may_move=False, deferred=False) if self.mission.movable else admitted
-        elif _starts_later(admitted):
+            admitted = admitted.but(may_move=False, deferred=False) if self.mission.movable else admitted
+        elif admitted.template.is_batch and _starts_later(admitted):
             capsules = []
-        return Decision(Effect.CREATED, [Event(admitted), *map(Event, capsules)])
+        return Decision(Effect.CREATED, [Write(admitted), *map(Write, capsules)])
 
-    def preview(self, state: State, index: int) -> tuple[AdmittedMission, list[Capsule]]:
+    def preview(self, state: State, index: int) -> tuple[StoredMission, list[StoredCapsule]]:
         """A new Mission as it would be admitted, and its first capsules, for the scheduler to plan. Raises Refused."""
         current_mission(state, self.mission.key, self.if_version)
         admitted, capsules = self._new(state, index)
-        check_quota(state, [Event(admitted), *map(Event, () if _starts_later(admitted) else capsules)])
-        return admitted, capsules
+        check_quota(state, [Write(admitted), *map(Write, () if _starts_later(admitted) else capsules)])
+        return admitted, [each for record in capsules for each in record.singles()]
 
-    def _new(self, state: State, index: int) -> tuple[AdmittedMission, list[Capsule]]:
+    def _new(self, state: State, index: int) -> tuple[StoredMission, list[StoredCapsule]]:
         admitted = admit_new(state, self.mission, index, self.author)
         if self.scheduled_by:
-            admitted = replace(admitted, scheduled_by=self.scheduled_by)
+            admitted = admitted.but(scheduled_by=self.scheduled_by)
         capsules = first_capsules(state, admitted, self.batch)
         check_team(state.charged, self.mission.team)
         check_room(len(state.missions), 1, limits.MISSIONS, "Missions")
-        check_room(state.capsule_count, len(capsules), limits.CAPSULES, "capsules")
-        if _starts_later(admitted):
+        check_room(state.capsule_count, count_of(capsules), limits.CAPSULES, "capsules")
+        if admitted.template.is_batch and _starts_later(admitted):
             check_could_ever_start(state, self.mission.team, capsules)
         return admitted, capsules
 
@@ -122,7 +127,7 @@ class DeleteMission:
         verdicts = {each.key: has_succeeded(state, each) for each in going if each.key in state.dependents}
         told = told_of_end(state, index, verdicts, {each for key in verdicts for each in state.dependents[key]})
         deleted = together(Effect.DELETED, [told, *(_deleted(state, index, each) for each in going)])
-        return deleted._replace(is_expiry=self.is_expiry)
+        return structs.replace(deleted, is_expiry=self.is_expiry)
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +140,7 @@ class PinImages:
     def decide(self, state: State, index: int) -> Decision:
         admitted = existing_mission(state, self.key)
         pinned = _with_pins(admitted, self.digests | admitted.images)
-        return UNCHANGED if pinned.images == admitted.images else Decision(Effect.CHANGED, [Event(pinned)])
+        return UNCHANGED if pinned.images == admitted.images else Decision(Effect.CHANGED, [Write(pinned)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,35 +152,35 @@ class CoverNode:
 
     def decide(self, state: State, index: int) -> Decision:
         admitted, node = existing_mission(state, self.key), state.nodes.get(self.node)
-        events = []
+        writes = []
         for module in (
-            () if admitted.deferred or admitted.stop_reason or admitted.mission.schedule else admitted.modules
+            () if admitted.deferred or admitted.stop_reason or admitted.template.schedule else admitted.modules
         ):
             if not module.per_node:
                 continue
             capsule = state.capsule(CapsuleKey(*self.key, module.name, self.node))
             if node and not capsule and covers(module, node):
-                events.append(Event(new_capsule(admitted, module, self.node, index, state.now_s)))
+                writes.append(Write(new_capsule(admitted, module, self.node, index, state.now_s)))
             elif capsule and not (node and _may_stay(capsule, admitted.module_of(capsule), node)):
-                events.append(Event(capsule, deleted=True))
-        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+                writes.append(Write(capsule, deleted=True))
+        return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
 
-def _starts_later(admitted: AdmittedMission) -> bool:
+def _starts_later(admitted: StoredMission) -> bool:
     """Whether a controller makes its capsules, and so waits for its quota."""
-    return bool(admitted.deferred or admitted.mission.schedule or admitted.mission.modules[0].array)
+    return bool(admitted.deferred or admitted.template.schedule or admitted.template.modules[0].array)
 
 
-def _deleted(state: State, index: int, admitted: AdmittedMission) -> Decision:
-    capsules = [Event(capsule, deleted=True) for capsule in state.capsules_of(admitted.key).values()]
+def _deleted(state: State, index: int, admitted: StoredMission) -> Decision:
+    capsules = [Write(capsule, deleted=True) for capsule in state.records_of(admitted.key).values()]
     unstarted = unstarted_record(state, index, admitted, cancelled("its Mission was deleted"))
-    return Decision(Effect.DELETED, [*capsules, Event(admitted, deleted=True)], unstarted)
+    return Decision(Effect.DELETED, [*capsules, Write(admitted, deleted=True)], unstarted)
 
 
 def change_mission(
     state: State,
     index: int,
-    before: AdmittedMission,
+    before: StoredMission,
     mission: Mission,
     batch: int,
     author: Author,
@@ -183,49 +188,49 @@ def change_mission(
     retimes: bool = False,
 ) -> Decision:
     """Makes an admitted Mission into `mission`, and starts a rollout if its services are running."""
-    if before.mission == mission:
+    if before.template == Template.of(mission):
         return UNCHANGED
     check_not_moving(before)
     _check_no_firm_budget_is_bypassed(state, before, mission)
     is_retimed = (basis := retimed(state, before, mission) if retimes else before) is not before
     after = admit_change(state, basis, mission, index, author)
     if after.stop_reason:
-        return Decision(Effect.CHANGED, [Event(_with_pins(after, before.images))])
-    events = [Event(after), *capsule_events(state, basis, after, batch, is_retimed=is_retimed)]
-    check_room(state.capsule_count, _capsules_added(state, events), limits.CAPSULES, "capsules")
+        return Decision(Effect.CHANGED, [Write(_with_pins(after, before.images))])
+    writes: list[Write] = [Write(after), *capsule_writes(state, basis, after, batch, is_retimed=is_retimed)]
+    check_room(state.capsule_count, _capsules_added(state, writes), limits.CAPSULES, "capsules")
     if (rolling := with_outgoing(state, basis, after)).outgoing:
-        check_quota(state, events)  # Where the rollout ends, so that one which cannot finish never starts.
-        events = [Event(after := rolling), *capsule_events(state, basis, rolling, batch, is_retimed=is_retimed)]
+        check_quota(state, writes)  # Where the rollout ends, so that one which cannot finish never starts.
+        writes = [Write(after := rolling), *capsule_writes(state, basis, rolling, batch, is_retimed=is_retimed)]
     if before.images:
-        events[0] = Event(_with_pins(after, before.images))
-    return Decision(Effect.CHANGED, events)
+        writes[0] = Write(_with_pins(after, before.images))
+    return Decision(Effect.CHANGED, writes)
 
 
-def _check_no_firm_budget_is_bypassed(state: State, before: AdmittedMission, mission: Mission) -> None:
+def _check_no_firm_budget_is_bypassed(state: State, before: StoredMission, mission: Mission) -> None:
     """A Module that is renamed, or becomes per-node or stops being so, cannot be rolled out."""
     was, now = (
         {(each.name, each.per_node) for each in m.modules if not each.is_job} for m in (before.mission, mission)
     )
     if (gone := {name for name, _ in was - now}) and now - was:
-        going = (each for each in state.capsules_of(before.key).values() if each.module in gone)
+        going = (each for each in state.records_of(before.key).values() if each.module in gone)
         for capsule, budget in Disruptions(state).breaches(going):
             if budget.firm:
                 cause = f"that would stop all of Module {capsule.module} at once, against {budget.name}"
                 raise refused(Cause.CONFLICT, f"{cause}; add the new Module beside it, and then take this one out")
 
 
-def _with_pins(admitted: AdmittedMission, digests: Mapping[str, str]) -> AdmittedMission:
+def _with_pins(admitted: StoredMission, digests: Mapping[str, str]) -> StoredMission:
     modules = (*admitted.modules, *(each.module for each in admitted.outgoing))
     images = sorted({image for module in modules for image in module.images} & digests.keys())
-    return replace(admitted, images=Labels({image: digests[image] for image in images}))
+    return admitted.but(images=Labels({image: digests[image] for image in images}))
 
 
-def _capsules_added(state: State, events: Sequence[Event]) -> int:
-    return sum(
-        -1 if event.deleted else state.capsule(event.record.key) is None
-        for event in events
-        if isinstance(event.record, Capsule)
-    )
+def _capsules_added(state: State, writes: Sequence[Write]) -> int:
+    def added(write: Write[StoredCapsule]) -> int:
+        capsule, before = write.record, state.record_for(write.record.key)
+        return capsule.count * (not write.deleted) - (before.shared_with(capsule) if before else 0)
+
+    return sum(added(each) for each in writes if type(each.record) is StoredCapsule)
 
 
 def _with_autoscaled_counts(state: State, mission: Mission, before: Mission) -> Mission:
@@ -248,6 +253,6 @@ def _with_restarts(mission: Mission, before: Mission) -> Mission:
     return replace(mission, modules=tuple(modules)) if marks else mission
 
 
-def _may_stay(capsule: Capsule, module: Module, node: Node) -> bool:
+def _may_stay(capsule: StoredCapsule, module: Module, node: Node) -> bool:
     """Whether a per-node capsule still belongs on its node. A later NoSchedule taint does not move a placed one."""
     return covers(module, node) if capsule.pending else module.selects(node.all_labels)

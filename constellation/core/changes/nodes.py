@@ -8,13 +8,13 @@ from constellation.core.changes.capsules import own_node, unplaced, with_gangs
 from constellation.core.changes.disruptions import Disruptions
 from constellation.core.changes.stops import given_up
 from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.records import StoredCapsule, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import Capsule, Event
 from orbit_api.primitives import limits
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
@@ -51,8 +51,8 @@ class Vacate:
 
     def decide(self, state: State, index: int) -> Decision:
         leaving = _chosen(state, self.name, lambda _, module: module.runs)
-        events = _evict(leaving, Reason.NODE_CHANGED, f"node {self.name} has a new agent")
-        return _changed([*events, *given_up(state.stopping.on(self.name))], gone=state.capsules_on(self.name))
+        writes = _evict(leaving, Reason.NODE_CHANGED, f"node {self.name} has a new agent")
+        return _changed([*writes, *given_up(state.stopping.on(self.name))], gone=state.capsules_on(self.name))
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,14 +64,14 @@ class MarkUnready:
     def decide(self, state: State, index: int) -> Decision:
         if not (node := _existing(state, self.name)).ready:
             return UNCHANGED
-        events = [Event(replace(node, ready=False))]
+        writes: list[Write] = [Write(replace(node, ready=False))]
         for capsule in state.capsules_on(self.name).values():
             if (over_by_s := state.observed.over_by_s(capsule)) != capsule.over_by_s:
-                events.append(Event(replace(capsule, over_by_s=over_by_s)))
+                writes.append(Write(capsule.but(over_by_s=over_by_s)))
         for run in state.stopping.on(self.name):
-            noted = replace(run, capsule=replace(run.capsule, over_by_s=state.observed.over_by_s(run.capsule)))
-            events.append(Event(noted, deleted=not run.outlasts_loss))
-        return Decision(Effect.CHANGED, events)
+            noted = run.but(capsule=run.capsule.but(over_by_s=state.observed.over_by_s(run.capsule)))
+            writes.append(Write(noted, deleted=not run.outlasts_loss))
+        return Decision(Effect.CHANGED, writes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,7 @@ class LoseNode:
     name: str
 
     def decide(self, state: State, index: int) -> Decision:
-        def leaves(capsule: Capsule, module: Module) -> bool:
+        def leaves(capsule: StoredCapsule, module: Module) -> bool:
             return not own_node(capsule, module) and not module.outlasts_loss
 
         return _changed(_evict(_chosen(state, self.name, leaves), Reason.NODE_LOST, f"node {self.name} was lost"))
@@ -96,7 +96,7 @@ class Cordon:
         node = _existing(state, self.name)
         if bool(node.cordoned) == self.cordoned:
             return UNCHANGED
-        return Decision(Effect.CHANGED, [Event(replace(node, cordoned=self.cordoned, draining=False))])
+        return Decision(Effect.CHANGED, [Write(replace(node, cordoned=self.cordoned, draining=False))])
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,24 +116,24 @@ class Drain:
         if self.if_cordoned and not node.cordoned:
             raise refused(Cause.CONFLICT, f"node {self.name} was uncordoned, which calls the drain off")
 
-        def is_guarded(capsule: Capsule) -> bool:
-            if not state.missions[capsule.mission_key].mission.gang:
+        def is_guarded(capsule: StoredCapsule) -> bool:
+            if not state.missions[capsule.mission_key].template.gang:
                 return disruptions.guards(capsule)
             return capsule.mission_key in guarded_gangs
 
-        def moves(capsule: Capsule, module: Module) -> bool:
+        def moves(capsule: StoredCapsule, module: Module) -> bool:
             is_spared = (node.agent and module.runs) if module.is_job else is_guarded(capsule)
             return not own_node(capsule, module) and (self.evict_jobs or not is_spared)
 
         # A gang cannot move a few at a time, so it goes at once unless someone has written that it must not.
-        gangs = _chosen(state, self.name, lambda capsule, _: state.missions[capsule.mission_key].mission.gang)
+        gangs = _chosen(state, self.name, lambda capsule, _: state.missions[capsule.mission_key].template.gang)
         guarded_gangs = {capsule.mission_key for capsule, budget in disruptions.breaches(gangs) if budget.firm}
         leaving = _chosen(state, self.name, moves)
         here = state.capsules_on(self.name).values()
         draining = node.draining or (not self.evict_jobs and any(map(disruptions.guards, here)))
         after = replace(node, cordoned=True, draining=draining)
-        events = [*[Event(after)] * (after != node), *_evict(leaving, Reason.DRAINED, f"node {self.name} was drained")]
-        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+        writes = [*[Write(after)] * (after != node), *_evict(leaving, Reason.DRAINED, f"node {self.name} was drained")]
+        return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,13 +156,13 @@ class DeleteNode:
                 f"node {self.name} is not reporting, and {jobs[0]}{f' and {len(jobs) - 1} more' * bool(jobs[1:])} may "
                 "still be running there; wait for the node or, if you know that it is off, give --force",
             )
-        events = _evict(with_gangs(state, here.values()), Reason.NODE_CHANGED, f"node {self.name} was deleted")
-        events += given_up(each for each in stopping if self.force or not each.outlasts_loss)
-        return Decision(Effect.DELETED, [*events, Event(node, deleted=True)], gone=set(here) if self.force else ())
+        writes = _evict(with_gangs(state, here.values()), Reason.NODE_CHANGED, f"node {self.name} was deleted")
+        writes += given_up(each for each in stopping if self.force or not each.outlasts_loss)
+        return Decision(Effect.DELETED, [*writes, Write(node, deleted=True)], gone=set(here) if self.force else ())
 
 
-def _changed(events: Sequence[Event], gone: Iterable[CapsuleKey] = ()) -> Decision:
-    return Decision(Effect.CHANGED, events, gone=set(gone)) if events else UNCHANGED
+def _changed(writes: Sequence[Write], gone: Iterable[CapsuleKey] = ()) -> Decision:
+    return Decision(Effect.CHANGED, writes, gone=set(gone)) if writes else UNCHANGED
 
 
 def _existing(state: State, name: str) -> Node:
@@ -171,13 +171,13 @@ def _existing(state: State, name: str) -> Node:
     return state.nodes[name]
 
 
-def _chosen(state: State, node: str, choose: Callable[[Capsule, Module], bool]) -> list[Capsule]:
+def _chosen(state: State, node: str, choose: Callable[[StoredCapsule, Module], bool]) -> list[StoredCapsule]:
     here = state.capsules_on(node).values()
     return with_gangs(state, [c for c in here if choose(c, state.module_of(c))])
 
 
-def _evict(capsules: Sequence[Capsule], code: Reason, text: str) -> list[Event]:
-    return [Event(unplaced(capsule, Why(code, text))) for capsule in capsules]
+def _evict(capsules: Sequence[StoredCapsule], code: Reason, text: str) -> list[Write]:
+    return [Write(unplaced(capsule, Why(code, text))) for capsule in capsules]
 
 
 def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
@@ -190,21 +190,21 @@ def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
         node = replace(node, restored_at=restored_at)
     if not before:
         check_room(len(state.nodes), 1, limits.NODES, "nodes")
-        return Decision(Effect.CREATED, [Event(node)])
+        return Decision(Effect.CREATED, [Write(node)])
     if node == before:
         return UNCHANGED
     tainted = _chosen(state, node.name, lambda _, module: not module.tolerates(node.taints, TaintEffect.NO_EXECUTE))
     excess = with_gangs(state, _excess(state, node, tainted))
     if excess and not may_shed:
         raise refused(Cause.CONFLICT, f"node {node.name} would no longer hold its capsules; drain it first")
-    events = [
+    writes = [
         *_evict(tainted, Reason.NODE_CHANGED, f"node {node.name} was tainted"),
         *_evict(excess, Reason.NODE_CHANGED, f"node {node.name} shrank"),
     ]
-    return Decision(Effect.CHANGED, [*events, Event(node)])
+    return Decision(Effect.CHANGED, [*writes, Write(node)])
 
 
-def _excess(state: State, node: Node, leaving: Sequence[Capsule]) -> Iterator[Capsule]:
+def _excess(state: State, node: Node, leaving: Sequence[StoredCapsule]) -> Iterator[StoredCapsule]:
     """The capsules that do not fit the node as it is to be, once those of higher priority have their room."""
     room = Room.of(node.allocatable)
     gone = {capsule.key for capsule in leaving}

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from constellation.core.changes.bounds import check_room, check_team
 from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.records import Write
 from constellation.core.ledger.state import TEAM_TABLES, State
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.proposals import Cause, Effect, Kind, Ref, refused
-from orbit_api.model.records import Event, Standing
+from orbit_api.model.records import Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
@@ -37,7 +38,7 @@ class PutPolicy:
                     raise refused(Cause.CONFLICT, f"PriorityClass {other.name} is already the default")
         if isinstance(self.policy, Autoscaler):
             _check_unrivalled(state, self.policy)
-        return Decision(Effect.CHANGED if before else Effect.CREATED, [Event(self.policy)])
+        return Decision(Effect.CHANGED if before else Effect.CREATED, [Write(self.policy)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,7 @@ class DeletePolicy:
 
     def decide(self, state: State, index: int) -> Decision:
         if policy := _find(state, self.ref):
-            return Decision(Effect.DELETED, [Event(policy, deleted=True)])
+            return Decision(Effect.DELETED, [Write(policy, deleted=True)])
         raise refused(Cause.NOT_FOUND, f"there is no {self.ref}")
 
 
@@ -55,7 +56,7 @@ class SetStanding:
     standing: Standing
 
     def decide(self, state: State, index: int) -> Decision:
-        return UNCHANGED if self.standing == state.standing else Decision(Effect.CHANGED, [Event(self.standing)])
+        return UNCHANGED if self.standing == state.standing else Decision(Effect.CHANGED, [Write(self.standing)])
 
 
 def _check_unrivalled(state: State, autoscaler: Autoscaler) -> None:

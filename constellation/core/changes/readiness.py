@@ -3,8 +3,8 @@
 import math
 from enum import IntEnum
 
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
-from orbit_api.model.records import Capsule
 
 
 class Readiness(IntEnum):
@@ -17,7 +17,7 @@ class Readiness(IntEnum):
     AVAILABLE = 4  # It has been ready for as long as its Module asks.
 
 
-def readiness_of(state: State, capsule: Capsule) -> Readiness:
+def readiness_of(state: State, capsule: StoredCapsule) -> Readiness:
     """A capsule that only reserves room is available once it is placed."""
     if not capsule.holds_room:
         return Readiness.UNPLACED
@@ -30,5 +30,5 @@ def readiness_of(state: State, capsule: Capsule) -> Readiness:
     return Readiness.AVAILABLE if state.now_s - spell.since_s >= module.available_after_s else Readiness.READY
 
 
-def is_ready(state: State, capsule: Capsule) -> bool:
+def is_ready(state: State, capsule: StoredCapsule) -> bool:
     return readiness_of(state, capsule) >= Readiness.READY

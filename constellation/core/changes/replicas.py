@@ -1,75 +1,117 @@
 """Which capsules a Mission has after a change: those it keeps, makes and deletes, and those left to a rollout."""
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping, Sized
-from dataclasses import replace
+import operator
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache, reduce
 
 from constellation.core.changes.capsules import new_capsule, unplaced
 from constellation.core.changes.disruptions import Disruptions, is_drained
-from constellation.core.ledger.state import State
-from orbit_api.model.indexes import lowest_indexes
+from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
+from constellation.core.ledger.state import State, in_order
+from orbit_api.model.indexes import lowest_spans, spans_in
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, Revision
+from orbit_api.model.records import CapsuleState, Revision
 from orbit_api.primitives import limits
 
 
-def capsule_events(
-    state: State, before: AdmittedMission, after: AdmittedMission, batch: int, *, is_retimed: bool = False
-) -> list[Event]:
+def capsule_writes(
+    state: State, before: StoredMission, after: StoredMission, batch: int, *, is_retimed: bool = False
+) -> list[Write]:
     """Keeps the capsules that still serve, and makes and deletes the rest."""
-    existing = state.capsules_of(after.key)
-    wanted: dict[CapsuleKey, Capsule] = {}
-    for module in () if after.deferred or after.mission.schedule else after.modules:
+    existing = {each.key: each for each in in_order(state.records_of(after.key).values())}
+    wanted: list[StoredCapsule] = []
+    for module in () if after.deferred or after.template.schedule else after.modules:
         own = [each for each in existing.values() if each.module == module.name]
-        wanted |= {capsule.key: capsule for capsule in capsules_for(state, after, module, own, batch)}
-        _check_count(wanted)
-    if is_retimed or _standing(before) != _standing(after):
-        # Written again, so that the scheduler takes up the new terms. What is running goes on.
-        wanted = {key: replace(capsule) for key, capsule in wanted.items()}
-    if after.mission.gang and any(capsule.pending for capsule in wanted.values()):
+        wanted += capsules_for(state, after, module, own, batch)
+    _check_count(wanted)
+    if after.template.gang and any(capsule.pending for capsule in wanted):
         changed = Why(Reason.GANG_CHANGED, "its gang changed")
-        wanted |= {key: unplaced(each, changed) for key, each in wanted.items() if each.holds_room}
-    return differences(existing, wanted)
+        wanted = [unplaced(each, changed) if each.holds_room else each for each in wanted]
+    # They are written again if their terms have changed, for the scheduler to take those up. What runs goes on.
+    return differences(state, existing, wanted, rewrites=is_retimed or _standing(before) != _standing(after))
 
 
-def requeued(state: State, admitted: AdmittedMission) -> list[Event]:
+def requeued(state: State, admitted: StoredMission) -> list[Write]:
     """Writes the Mission and its Pending capsules again, so that the scheduler sees whether they are held."""
-    return [Event(admitted), *(Event(each) for each in state.capsules_of(admitted.key).values() if each.pending)]
+    return [
+        Write(admitted),
+        *(Write(each) for each in in_order(state.records_of(admitted.key).values()) if each.pending),
+    ]
 
 
-def first_capsules(state: State, admitted: AdmittedMission, batch: int) -> list[Capsule]:
+def first_capsules(state: State, admitted: StoredMission, batch: int) -> list[StoredCapsule]:
     """The capsules that a Mission starts with. Of an array that is its first task."""
-    capsules: list[Capsule] = []
-    for module in admitted.modules:
-        capsules += _new_capsules(state, admitted, module, (), module.least_replicas, batch)
-        _check_count(capsules)
+    modules = admitted.modules
+    is_plain = not (modules[1:] or admitted.template.is_per_node or admitted.template.has_tasks or admitted.attempts)
+    if is_plain and modules[0].replicas and admitted.key not in state.stopping.by_mission:  # As most are.
+        return [new_capsule(admitted, modules[0], "0", batch, state.now_s, modules[0].replicas)]
+    capsules = [each for one in modules for each in _filling(state, admitted, one, (), one.least_replicas, batch)]
+    _check_count(capsules)
     return capsules
 
 
-def with_outgoing(state: State, before: AdmittedMission, after: AdmittedMission) -> AdmittedMission:
+def new_capsules(
+    state: State, admitted: StoredMission, module: Module, spans: Iterable[range], batch: int, queued_s: float
+) -> list[StoredCapsule]:
+    """A counted record for each span of slots. Replicas, completions and an array's tasks are all made here.
+
+    Spans are cut wherever a slot's past differs from its neighbour's, since its future may too.
+    """
+    past = [each.capsule for each in state.stopping.of(admitted.key)]
+    past += () if module.array else state.records_of(admitted.key).values()  # An array's new slots have no record.
+    edges = [each.slots for each in past if each.module == module.name and each.slot.isdecimal()]
+    edges += (span for bits in admitted.attempts.values() for span in spans_in(int.from_bytes(bits, "little")))
+    cuts, capsules = sorted({end for each in edges for end in (each.start, each.stop)}), []
+    for span in spans:
+        ends = span.start, *cuts[bisect_right(cuts, span.start) : bisect_left(cuts, span.stop)], span.stop
+        for start, stop in itertools.pairwise(ends):
+            capsules.append(new_capsule(admitted, module, str(start), batch, queued_s, stop - start))
+    return capsules
+
+
+def with_outgoing(state: State, before: StoredMission, after: StoredMission) -> StoredMission:
     """With the earlier revisions that are serving on real machines, which a rollout replaces a few at a time."""
-    if after.mission.gang:
+    if after.template.gang:
         return after
     modules = {module.name: module for module in after.modules}
     outgoing: dict[tuple[str, int], Revision] = {}
-    for capsule in state.capsules_of(after.key).values():
+    for capsule in state.records_of(after.key).values():
         if capsule.revision == after.revision(capsule.module) or not capsule.holds_room:
             continue
         old, new = before.module_of(capsule), modules.get(capsule.module)
         serving = state.nodes[capsule.node].agent and old.runs and not old.is_job
         if serving and new and not new.is_job and new.per_node == old.per_node:
             outgoing[old.name, capsule.revision] = Revision(number=capsule.revision, module=old)
-    return replace(after, outgoing=tuple(outgoing.values()))
+    return after.but(outgoing=tuple(outgoing.values()))
 
 
-def differences(existing: Mapping[CapsuleKey, Capsule], wanted: Mapping[CapsuleKey, Capsule]) -> list[Event]:
-    """The events that turn the existing capsules into the wanted ones."""
-    gone = [Event(capsule, deleted=True) for key, capsule in existing.items() if key not in wanted]
-    return gone + [Event(capsule) for key, capsule in wanted.items() if capsule is not existing.get(key)]
+def differences(
+    state: State,
+    existing: Mapping[CapsuleKey, StoredCapsule],
+    wanted: Sequence[StoredCapsule],
+    *,
+    rewrites: bool = False,
+) -> list[Write]:
+    """The writes that turn the existing capsules into the wanted ones."""
+    keys, gone = {each.key for each in wanted}, list[StoredCapsule]()
+    kept = cache(lambda module: _bits_of(each for each in wanted if each.module == module))
+    for key, capsule in existing.items():
+        if capsule.count > 1:
+            gone += map(capsule.part, spans_in(capsule.bits & ~kept(key.module)))
+        elif key not in keys:
+            gone.append(capsule)
+    changed = (each for each in wanted if rewrites or not (each is existing.get(each.key) or state.holds(each)))
+    return [*(Write(each, deleted=True) for each in gone), *map(Write, changed)]
+
+
+def count_of(capsules: Iterable[StoredCapsule]) -> int:
+    return sum(each.count for each in capsules)
 
 
 def covers(module: Module, node: Node) -> bool:
@@ -79,53 +121,93 @@ def covers(module: Module, node: Node) -> bool:
     return not module.objection(node.all_labels, node.taints, node.gpu_model)
 
 
-def free_slots(state: State, module: Module, taken: Collection[Capsule]) -> Iterable[str]:
-    used = {capsule.slot for capsule in taken} if taken else ()
+def free_slots(state: State, module: Module, taken: Collection[StoredCapsule]) -> Iterable[str]:
+    """Of a service."""
+    used = {capsule.slot for capsule in taken}
     if module.per_node:
         return (name for name, node in state.nodes.items() if name not in used and covers(module, node))
-    if module.array:
-        return map(str, lowest_indexes(module.indexes, 1))
-    ordinals = range(module.completions) if module.completions else itertools.count()
-    return itertools.filterfalse(used.__contains__, map(str, ordinals)) if used else map(str, ordinals)
+    return itertools.filterfalse(used.__contains__, map(str, itertools.count()))
 
 
-def capsules_for(state: State, after: AdmittedMission, module: Module, own: list[Capsule], batch: int) -> list[Capsule]:
+def capsules_for(
+    state: State, after: StoredMission, module: Module, own: list[StoredCapsule], batch: int
+) -> list[StoredCapsule]:
     """Those that a Module is to have, given those that it has."""
-    kept = [each for each in own if each.revision == after.revision(module.name)]
+    kept, done = [each for each in own if each.revision == after.revision(module.name)], []
     if module.array:  # Tasks that have started go on, even if fewer are now to run at once. A controller makes more.
-        kept = [each for each in kept if module.indexes >> int(each.slot) & 1]
-        spare = max(module.replicas - sum(each.holds_room for each in kept), 0)
-        beyond = [each.key for each in kept if each.pending and not each.unaccounted][spare:]
-        return [each for each in kept if each.key not in beyond]
-    done: list[Capsule] = []
+        kept = _within(kept, module.indexes)
+        waiting = [each for each in kept if each.pending and not each.unaccounted]
+        spare = module.replicas - sum(each.holds_room for each in kept)
+        return [each for each in kept if not each.pending or each.unaccounted] + _first(waiting, spare)
     if module.completions:
-        kept = [each for each in kept if int(each.slot) < module.completions]
+        kept = _within(kept, (1 << module.completions) - 1)
         done, kept = [each for each in kept if each.finished], [each for each in kept if not each.finished]
-    drained = [each for each in kept if is_drained(state, after, each)]  # They go as their replacements get ready.
-    if module.is_job and not module.per_node:
-        kept = sorted(kept, key=lambda capsule: (capsule.pending, int(capsule.slot)))
-        kept = [each for at, each in enumerate(kept) if at < module.replicas or each.state is CapsuleState.SUCCEEDED]
-    elif not module.per_node:
-        staying = [each for each in kept if not is_drained(state, after, each)] if drained else kept
-        surplus = {each.key for each in Disruptions(state, after).surplus(module, staying)}
-        kept = [each for each in kept if each.key not in surplus]
+    if not module.per_node:
+        kept = _enough_jobs(module, kept) if module.is_job else _enough_replicas(state, after, module, kept)
     if outgoing := {each.number for each in after.outgoing if each.module.name == module.name}:
         return kept + [each for each in own if each.revision in outgoing and not each.finished]
-    missing = max(module.replicas - len(kept), 0)
-    return done + kept + _new_capsules(state, after, module, done + kept, missing, batch)
+    return done + kept + _filling(state, after, module, done + kept, module.replicas - count_of(kept), batch)
 
 
-def _new_capsules(
-    state: State, admitted: AdmittedMission, module: Module, taken: Collection[Capsule], missing: int, batch: int
-) -> list[Capsule]:
-    slots = itertools.islice(free_slots(state, module, taken), None if module.per_node else missing)
-    return [new_capsule(admitted, module, slot, batch, state.now_s) for slot in slots]
+def _enough_jobs(module: Module, capsules: Sequence[StoredCapsule]) -> list[StoredCapsule]:
+    """Those that have started come first, and one that has succeeded is always kept."""
+    kept = _first(sorted(capsules, key=lambda each: (each.pending, int(each.slot))), module.replicas)
+    keys = {each.key for each in kept}
+    return kept + [each for each in capsules if each.state is CapsuleState.SUCCEEDED and each.key not in keys]
 
 
-def _check_count(capsules: Sized) -> None:
-    if len(capsules) > limits.CAPSULES_PER_MISSION:
+def _enough_replicas(
+    state: State, after: StoredMission, module: Module, capsules: Sequence[StoredCapsule]
+) -> list[StoredCapsule]:
+    """Those on no node go first. Those that are being drained go as their replacements get ready."""
+    staying = [each for each in capsules if each.holds_room and not is_drained(state, after, each)]
+    surplus = {each.key for each in Disruptions(state, after).surplus(module, staying)}
+    waiting = sorted((each for each in capsules if not each.holds_room), key=lambda each: int(each.slot))
+    placed = [each for each in capsules if each.holds_room and each.key not in surplus]
+    return placed + _first(waiting, module.replicas - len(staying))
+
+
+def _filling(
+    state: State, admitted: StoredMission, module: Module, taken: Collection[StoredCapsule], missing: int, batch: int
+) -> list[StoredCapsule]:
+    """New capsules in the lowest free slots."""
+    if module.per_node:
+        return [new_capsule(admitted, module, node, batch, state.now_s) for node in free_slots(state, module, taken)]
+    slots = module.indexes or ((1 << module.completions) - 1 if module.completions else -1)
+    spans = lowest_spans(slots & ~_bits_of(taken), missing) if missing > 0 else ()
+    return new_capsules(state, admitted, module, spans, batch, state.now_s) if spans else []
+
+
+def _first(capsules: Iterable[StoredCapsule], count: int) -> list[StoredCapsule]:
+    first = []
+    for capsule in capsules:
+        if count > 0:
+            first.append(capsule if capsule.count <= count else capsule.but(count=count))
+        count -= capsule.count
+    return first
+
+
+def _within(capsules: Iterable[StoredCapsule], slots: int) -> list[StoredCapsule]:
+    within: list[StoredCapsule] = []
+    for capsule in capsules:
+        inside = capsule.bits & slots
+        within += [capsule] if inside == capsule.bits else map(capsule.part, spans_in(inside))
+    return within
+
+
+def _bits_of(capsules: Iterable[StoredCapsule]) -> int:
+    return reduce(operator.or_, (each.bits for each in capsules if _is_ordinal(each.slot)), 0)
+
+
+def _is_ordinal(slot: str) -> bool:
+    """A node's name may be a number too."""
+    return slot.isdecimal() and int(slot) < 2 * limits.ARRAY_TASKS
+
+
+def _check_count(capsules: Iterable[StoredCapsule]) -> None:
+    if count_of(capsules) > limits.CAPSULES_PER_MISSION:
         raise refused(Cause.CONFLICT, f"a Mission may have {limits.CAPSULES_PER_MISSION:,} capsules at most")
 
 
-def _standing(admitted: AdmittedMission) -> object:
-    return admitted.priority, admitted.preempts, admitted.mission.gang, admitted.is_held, admitted.user
+def _standing(admitted: StoredMission) -> object:
+    return admitted.priority, admitted.preempts, admitted.template.gang, admitted.is_held, admitted.user

@@ -2,31 +2,31 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from constellation.core.changes.capsules import new_capsule, unplaced
 from constellation.core.changes.disruptions import Disruptions, Tallies, is_drained, is_outgoing, leeway_of, may_surge
 from constellation.core.changes.replicas import differences, free_slots
 from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.quota import check_quota
+from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.proposals import Effect, Refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Capsule, Event
 from orbit_api.rules.fit import Room
 
 
 class Replicas:
     """One Module's capsules: the `new`, which are to stay, and the `old`, of which some may be `drained`."""
 
-    def __init__(self, state: State, admitted: AdmittedMission, name: str, tallies: Tallies) -> None:
+    def __init__(self, state: State, admitted: StoredMission, name: str, tallies: Tallies) -> None:
         self.module = module = admitted.module(name)
         self._rooms = state.rooms
         self.own = {key: each for key, each in state.capsules_of(admitted.key).items() if each.module == name}
         self.revision = admitted.revision(name)
-        self.new: list[Capsule] = []
-        self.old: list[Capsule] = []
+        self.new: list[StoredCapsule] = []
+        self.old: list[StoredCapsule] = []
         for capsule in self.own.values():
             (self.old if is_outgoing(state, admitted, capsule) else self.new).append(capsule)
         self.drained = [each for each in self.old if is_drained(state, admitted, each)]
@@ -43,7 +43,7 @@ class Replicas:
         return len(self.new) - len(self.unavailable)
 
     @property
-    def failed(self) -> list[Capsule]:
+    def failed(self) -> list[StoredCapsule]:
         """The old ones of a revision that serves nowhere, while another old one does. So the fault is its own."""
         serving = {each.revision for each in self.old if self.disruptions.serves(each)}
         failed = {each.revision for each in self.old if serving} - serving - {self.revision}
@@ -79,21 +79,22 @@ class Roll:
     def decide(self, state: State, index: int) -> Decision:
         admitted = state.missions[self.key]
         replicas = Replicas(state, admitted, self.module, self.tallies)
-        stuck = sum(each.pending and self.has_tried(each.key) for each in replicas.new)
+        waiting = (each for each in state.records_of(self.key).values() if each.pending and each.module == self.module)
+        stuck = sum(each.count for each in waiting if each.revision == replicas.revision and self.has_tried(each.key))
         try:
-            events = self._step(state, index, replicas, stuck)
+            writes = self._step(state, index, replicas, stuck)
         except Refused:
             if not replicas.drained:
                 raise
-            events = self._step(state, index, replicas, stuck + replicas.wanted - len(replicas.new))
-        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+            writes = self._step(state, index, replicas, stuck + replicas.wanted - len(replicas.new))
+        return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
-    def _step(self, state: State, index: int, replicas: Replicas, stuck: int) -> list[Event]:
+    def _step(self, state: State, index: int, replicas: Replicas, stuck: int) -> list[Write]:
         """`stuck` replacements cannot start beside the capsules that they replace."""
         admitted, module = state.missions[self.key], replicas.module
         going = self._going(replicas, stuck)
         if not replicas.is_rolling and not may_surge(module):
-            return [Event(unplaced(each, Why(Reason.DRAINED, f"node {each.node} was drained"))) for each in going]
+            return [Write(unplaced(each, Why(Reason.DRAINED, f"node {each.node} was drained"))) for each in going]
         surplus = () if module.per_node else replicas.disruptions.surplus(module, replicas.new)
         gone = {each.key for each in (*going, *surplus)}
         staying = [each for key, each in replicas.own.items() if key not in gone]
@@ -102,9 +103,9 @@ class Roll:
         slots = list(itertools.islice(free_slots(state, module, staying), max(room, 0)))
         while True:
             made = [new_capsule(admitted, module, slot, index, state.now_s) for slot in slots]
-            events = differences(replicas.own, {each.key: each for each in staying + made})
+            writes = differences(state, replicas.own, staying + made)
             try:
-                check_quota(state, events)
+                check_quota(state, writes)
                 break
             except Refused:
                 del slots[len(slots) // 2 :]
@@ -113,10 +114,10 @@ class Roll:
         is_whole = len(staying) + len(made) >= replicas.wanted
         if replicas.is_rolling and is_whole and all(each.revision == replicas.revision for each in staying):
             others = tuple(each for each in admitted.outgoing if each.module.name != self.module)
-            events.append(Event(replace(admitted, outgoing=others)))
-        return events
+            writes.append(Write(admitted.but(outgoing=others)))
+        return writes
 
-    def _going(self, replicas: Replicas, stuck: int) -> Sequence[Capsule]:
+    def _going(self, replicas: Replicas, stuck: int) -> Sequence[StoredCapsule]:
         module, disruptions = replicas.module, replicas.disruptions
         unavailable = leeway_of(module, replicas.wanted).unavailable
         if stuck and module.fixed_ports(with_agent=True) and not module.rollout.wants_all_ready:

@@ -3,16 +3,15 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from constellation.core.changes.admission import Author
 from constellation.core.changes.endings import is_over
 from constellation.core.changes.jobs import Cancel
 from constellation.core.changes.missions import PutMission
 from constellation.core.ledger.change import UNCHANGED, Decision, together
+from constellation.core.ledger.records import Author, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import cancelled
-from orbit_api.model.records import Event
 from orbit_api.model.schedule import Overlap
 
 
@@ -24,7 +23,7 @@ class RunSchedule:
 
     def decide(self, state: State, index: int) -> Decision:
         admitted = state.missions[self.key]
-        if not (schedule := admitted.mission.schedule) or admitted.mission.held or admitted.stop_reason:
+        if not (schedule := admitted.template.schedule) or admitted.template.held or admitted.stop_reason:
             return UNCHANGED
         due_s = schedule.latest_s(state.now_s, admitted.scheduled_s)
         if due_s <= admitted.scheduled_s or 0 < schedule.starting_deadline_s < state.now_s - due_s:
@@ -39,5 +38,5 @@ class RunSchedule:
         stops = [Cancel(each, cancelled(f"replaced by {name}")).decide(state, index) for each in replaced]
         run = replace(admitted.mission, name=name, schedule=None)
         put = PutMission(run, index, if_version=0, author=Author.of(admitted), scheduled_by=self.key.name)
-        noted = Decision(Effect.CHANGED, [Event(replace(admitted, scheduled_s=due_s))])
+        noted = Decision(Effect.CHANGED, [Write(admitted.but(scheduled_s=due_s))])
         return together(Effect.CHANGED, [*stops, noted, put.decide(state, index)])

@@ -6,39 +6,39 @@ from datetime import UTC, datetime
 
 from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.history import span_of
+from constellation.core.ledger.records import StoredStop, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Execution
 from orbit_api.model.proposals import Effect
 from orbit_api.model.reasons import Reason
-from orbit_api.model.records import Event, StoppingRun
 
 
 @dataclass(frozen=True, slots=True)
 class EndStops:
     """These runs are gone. Each comes with its agent's last word on it, if there is any."""
 
-    runs: Sequence[tuple[StoppingRun, RunReport | None]]
+    runs: Sequence[tuple[StoredStop, RunReport | None]]
 
     def decide(self, state: State, index: int) -> Decision:
-        events = [event for run, report in self.runs for event in _ended(state, run, report)]
-        return Decision(Effect.CHANGED, events) if events else UNCHANGED
+        writes = [write for run, report in self.runs for write in _ended(state, run, report)]
+        return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
 
 @dataclass(frozen=True, slots=True)
 class GiveUp:
-    runs: Sequence[StoppingRun]
+    runs: Sequence[StoredStop]
 
     def decide(self, state: State, index: int) -> Decision:
         return Decision(Effect.CHANGED, given_up(self.runs)) if self.runs else UNCHANGED
 
 
-def given_up(runs: Iterable[StoppingRun]) -> list[Event]:
+def given_up(runs: Iterable[StoredStop]) -> list[Write]:
     """For runs whose agent will never say. History has them as ending when they were told to."""
-    return [Event(each, deleted=True) for each in runs]
+    return [Write(each, deleted=True) for each in runs]
 
 
-def _ended(state: State, run: StoppingRun, report: RunReport | None) -> Iterator[Event]:
+def _ended(state: State, run: StoredStop, report: RunReport | None) -> Iterator[Write]:
     """Its record and its capsule take what happened after it was told to stop."""
     was, ended = run.capsule, replace(run.ended, ended_s=state.now_s)
     execution = replace(report.execution, ready=False, usage=None, exit_code=None) if report else None
@@ -54,12 +54,12 @@ def _ended(state: State, run: StoppingRun, report: RunReport | None) -> Iterator
         )
     if report and report.reason_code is Reason.DOWNLOAD_ERROR:
         ended = replace(ended, reason=f"{ended.reason}; {report.reason}")
-    yield Event(replace(run, ended=ended), deleted=True)
+    yield Write(run.but(ended=ended), deleted=True)
     if (capsule := state.capsule(was.key)) is None:
         return
     if capsule.finished and capsule.run == was.run:
         before, finished_at = capsule.execution or Execution(), datetime.fromtimestamp(ended.ended_s, UTC)
         execution = replace(execution or before, finished_at=finished_at, exit_code=before.exit_code)
-        yield Event(replace(capsule, execution=execution, ended_s=state.now_s))
+        yield Write(capsule.but(execution=execution, ended_s=state.now_s))
     elif capsule.pending and execution and capsule.attempts > was.attempts and capsule.revision == was.revision:
-        yield Event(replace(capsule, attempts=was.attempts + bool(execution.started_at) + execution.restarts))
+        yield Write(capsule.but(attempts=was.attempts + bool(execution.started_at) + execution.restarts))

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from constellation.core.changes.admission import Author
 from constellation.core.changes.lookup import existing_mission
 from constellation.core.changes.missions import change_mission
 from constellation.core.ledger.change import UNCHANGED, Decision
+from constellation.core.ledger.records import Author, StoredMission
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, refused
-from orbit_api.model.records import AdmittedMission
 from orbit_api.model.services import RESTARTED_AT
 from orbit_api.primitives.frozen import Labels
 
@@ -32,7 +31,7 @@ class Undo:
             kept = ", ".join(str(each.number) for each in before.past_versions)
             lacks = f"no version {self.number}; its earlier ones are {kept}" if kept else "no earlier version"
             raise refused(Cause.NOT_FOUND, f"Mission {self.key} has {lacks}")
-        now = {each.name: each for each in before.mission.modules}
+        now = {each.name: each for each in before.template.modules}
         modules = tuple(each.counted_as(now.get(each.name, each)) for each in found[-1].modules)
         return change_mission(state, index, before, replace(before.mission, modules=modules), index, self.author)
 
@@ -48,12 +47,12 @@ class RestartService:
         mark = {RESTARTED_AT: f"{time}, at index {index}"}
         modules = tuple(
             each if each.is_job else replace(each, annotations=Labels(each.annotations | mark))
-            for each in before.mission.modules
+            for each in before.template.modules
         )
         return change_mission(state, index, before, replace(before.mission, modules=modules), index, self.author)
 
 
-def _service(state: State, key: MissionKey) -> AdmittedMission:
-    if (admitted := existing_mission(state, key)).mission.is_job:
+def _service(state: State, key: MissionKey) -> StoredMission:
+    if (admitted := existing_mission(state, key)).template.is_job:
         raise refused(Cause.CONFLICT, f"Mission {key} is a job, which has no rollouts; see `orbit retry`")
     return admitted

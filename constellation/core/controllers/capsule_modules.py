@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
 from orbit_api.model.mission import Module, Restart
 from orbit_api.model.ports import with_ports
-from orbit_api.model.records import Capsule
 from orbit_api.primitives.address import is_loopback
 from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.memory import bounded_cache
 
 
-def module_to_run(state: State, capsule: Capsule, module: Module) -> Module:
+def module_to_run(state: State, capsule: StoredCapsule, module: Module) -> Module:
     if capsule.ports:
         numbers = {port.name: number for port, number in zip(module.ports, capsule.ports, strict=False)}
         init_payloads, payloads = (
@@ -41,7 +41,7 @@ def _without_array(module: Module) -> Module:
     return replace(module, array="")
 
 
-def _rank_variables(state: State, capsule: Capsule, module: Module) -> dict[str, str]:
+def _rank_variables(state: State, capsule: StoredCapsule, module: Module) -> dict[str, str]:
     """Those that `torch.distributed` reads. Each rank sees only its own GPUs, so its local rank is 0."""
     first = state.capsule(capsule.key._replace(slot="0")) or capsule
     master, own = state.nodes[first.node], state.nodes[capsule.node]

@@ -1,11 +1,14 @@
 """Keeps one capsule of each per-node Module on every eligible node, as nodes come, change and go."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 from constellation.core.changes.missions import CoverNode
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.node import Node
 from orbit_api.model.policy import Quota
-from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 
 
 class Daemons:
@@ -14,7 +17,7 @@ class Daemons:
         state = ledger.state
         self._missions = {key: None for key, admitted in state.missions.items() if _is_per_node(admitted)}
         # A restart may have come between a node's change and this loop's answer to it.
-        slots = [capsule.slot for key in self._missions for capsule in state.capsules_of(key).values()]
+        slots = [capsule.slot for key in self._missions for capsule in state.records_of(key).values()]
         self._due = {(key, node): None for key in self._missions for node in (*state.nodes, *slots)}
         self._over_quota: dict[str, dict[tuple[MissionKey, str], None]] = {}
         ledger.follow(self._observe)
@@ -27,18 +30,19 @@ class Daemons:
                 self._over_quota.setdefault(key.team, {})[key, node] = None
         return bool(self._due)
 
-    def _observe(self, entry: Entry) -> None:
-        for event in entry.commit.events:
-            match event.record:
-                case AdmittedMission() as admitted if not event.deleted and _is_per_node(admitted):
-                    self._missions[admitted.key] = None
-                case AdmittedMission() as admitted:
-                    self._missions.pop(admitted.key, None)
-                case Node(name=node):
-                    self._due |= {(key, node): None for key in self._missions}
-                case Quota(team=team) | Capsule(team=team) | StoppingRun(team=team) if team in self._over_quota:
-                    self._due |= self._over_quota.pop(team)
+    def _observe(self, changes: Changes) -> None:
+        for write in changes.missions:
+            if not write.deleted and _is_per_node(write.record):
+                self._missions[write.record.key] = None
+            elif self._missions:
+                self._missions.pop(write.record.key, None)
+        for node in changes.nodes if self._missions else ():
+            self._due |= {(key, node.record.name): None for key in self._missions}
+        frees: Iterable[Write] = chain(changes.capsules, changes.stops, changes.others) if self._over_quota else ()
+        for each in frees:
+            if isinstance(each.record, StoredCapsule | StoredStop | Quota):
+                self._due |= self._over_quota.pop(each.record.team, {})
 
 
-def _is_per_node(admitted: AdmittedMission) -> bool:
-    return any(module.per_node for module in admitted.mission.modules)
+def _is_per_node(admitted: StoredMission) -> bool:
+    return admitted.template.is_per_node

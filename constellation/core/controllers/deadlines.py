@@ -3,10 +3,11 @@
 import heapq
 
 from constellation.core.changes.jobs import Cancel
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.records import StoredMission
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission
 
 _TRY_AGAIN_S = 5.0
 _AT_ONCE = 200
@@ -17,7 +18,7 @@ class Deadlines:
         self._ledger = ledger
         self._due_s: dict[MissionKey, float] = {}
         self._alarms: list[tuple[float, MissionKey]] = []  # A heap. One that `_due_s` does not have is void.
-        for admitted in (each for each in ledger.state.missions.values() if each.mission.deadline_s):
+        for admitted in (each for each in ledger.state.missions.values() if each.template.deadline_s):
             self._note(admitted)
         ledger.follow(self._observe)
 
@@ -28,14 +29,14 @@ class Deadlines:
             due_s, key = heapq.heappop(self._alarms)
             if self._due_s.get(key) == due_s:
                 del self._due_s[key]
-                deadline_s = self._ledger.state.missions[key].mission.deadline_s
+                deadline_s = self._ledger.state.missions[key].template.deadline_s
                 why = Why(Reason.DEADLINE_EXCEEDED, f"DeadlineExceeded: it had not ended after {deadline_s:g}s")
                 if self._ledger.propose(Cancel(key, why)).refusal:  # It is moving.
                     self._set(key, now_s + _TRY_AGAIN_S)
 
-    def _note(self, admitted: AdmittedMission) -> None:
-        if admitted.mission.deadline_s and not (admitted.mission.schedule or admitted.stop_reason):
-            self._set(admitted.key, admitted.queued_s + admitted.mission.deadline_s)
+    def _note(self, admitted: StoredMission) -> None:
+        if admitted.template.deadline_s and not (admitted.template.schedule or admitted.stop_reason):
+            self._set(admitted.key, admitted.queued_s + admitted.template.deadline_s)
         else:
             self._due_s.pop(admitted.key, None)
 
@@ -46,10 +47,9 @@ class Deadlines:
         if len(self._alarms) > 2 * len(self._due_s) + 16:
             self._alarms = sorted((each_s, each) for each, each_s in self._due_s.items())
 
-    def _observe(self, entry: Entry) -> None:
-        for event in entry.commit.events:
-            if type(record := event.record) is AdmittedMission and (self._due_s or record.mission.deadline_s):
-                if event.deleted:
-                    self._due_s.pop(record.key, None)
-                else:
-                    self._note(record)
+    def _observe(self, changes: Changes) -> None:
+        for write in changes.missions:
+            if write.deleted:
+                self._due_s.pop(write.record.key, None)
+            elif self._due_s or write.record.template.deadline_s:
+                self._note(write.record)

@@ -13,11 +13,11 @@ from constellation.core.changes.capsules import Finish, with_gangs
 from constellation.core.changes.gangs import failing
 from constellation.core.changes.nodes import LoseNode, MarkUnready
 from constellation.core.changes.stops import GiveUp
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.timing import Timing
-from orbit_api.model.node import Node
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import Capsule
 
 
 class Liveness:
@@ -86,14 +86,14 @@ class Liveness:
         modules = map(self._ledger.state.module_of, self._ledger.state.capsules_on(name).values())
         return any(each.ports or (each.runs and not each.is_job) for each in modules)
 
-    def _work_on(self, name: str) -> list[Capsule]:
+    def _work_on(self, name: str) -> list[StoredCapsule]:
         state = self._ledger.state
         return [*state.capsules_on(name).values(), *(each.capsule for each in state.stopping.on(name))]
 
-    def _timed_on(self, name: str) -> list[Capsule]:
+    def _timed_on(self, name: str) -> list[StoredCapsule]:
         return [each for each in self._work_on(name) if each.over_by_s]
 
-    def _jobs_on(self, name: str) -> Iterator[Capsule]:
+    def _jobs_on(self, name: str) -> Iterator[StoredCapsule]:
         """Each as long as it is still there."""
         state = self._ledger.state
         here = list(state.capsules_on(name).values())
@@ -119,15 +119,16 @@ class Liveness:
             if (now := state.capsule(ran.key)) and now.pending and now.reason_code is Reason.DRAINED:
                 self._ledger.propose(Finish(ran.key, succeeded=False, why=why, ran_as=ran))
 
-    def _observe(self, entry: Entry) -> None:
-        for event in entry.commit.events:
-            if isinstance(event.record, Node) and (event.deleted or not event.record.ready):
-                self._observations.unheard.discard(event.record.name)
-            if event.deleted and isinstance(event.record, Node):
-                self._observations.forget(event.record.name)
-                self._live.pop(event.record.name, None)
-                self._silent.pop(event.record.name, None)
-                self._unheard_since_s.pop(event.record.name, None)
+    def _observe(self, changes: Changes) -> None:
+        for write in changes.nodes:
+            name = write.record.name
+            if write.deleted or not write.record.ready:
+                self._observations.unheard.discard(name)
+            if write.deleted:
+                self._observations.forget(name)
+                self._live.pop(name, None)
+                self._silent.pop(name, None)
+                self._unheard_since_s.pop(name, None)
 
 
 def _overdue(heard_s: OrderedDict[str, float], counting_from_s: float, before_s: float) -> str:

@@ -7,9 +7,10 @@ from constellation.core.changes.arrays import PruneTasks
 from constellation.core.changes.endings import is_over
 from constellation.core.changes.handovers import ForgetMove
 from constellation.core.changes.missions import DeleteMission
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.records import StoredCapsule
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 from orbit_api.primitives import limits
 
 _PRUNED_AT_ONCE = 200
@@ -20,10 +21,10 @@ class Retention:
         self._ledger = ledger
         self._keep_s = keep_s
         self._now_s = 0.0
-        may_end = (key for key, each in ledger.state.missions.items() if each.stop_reason or each.mission.is_job)
+        may_end = (key for key, each in ledger.state.missions.items() if each.stop_reason or each.template.is_job)
         recovered = [(self._finished_s(key), key) for key in may_end if self._is_over(key)]
         self._over_since_s = OrderedDict((key, since_s) for since_s, key in sorted(recovered))
-        tasks = (each for key in ledger.state.tasks for each in ledger.state.capsules_of(key).values())
+        tasks = (each for key in ledger.state.arrays for each in ledger.state.records_of(key).values())
         self._ended_tasks = OrderedDict((each.key, each) for each in tasks if each.finished)
         ledger.follow(self._observe)
 
@@ -36,7 +37,7 @@ class Retention:
         """Prunes some tasks, if the ledger has too many that have ended. Returns whether it had."""
         if len(self._ended_tasks) <= limits.ENDED_TASKS:
             return False
-        by_array: dict[MissionKey, list[Capsule]] = {}
+        by_array: dict[MissionKey, list[StoredCapsule]] = {}
         for capsule in itertools.islice(self._ended_tasks.values(), _PRUNED_AT_ONCE):
             by_array.setdefault(capsule.mission_key, []).append(capsule)
         for capsules in by_array.values():
@@ -63,23 +64,19 @@ class Retention:
 
     def _finished_s(self, key: MissionKey) -> float:
         """By the Constellation's own clock, since a node's may be wrong."""
-        return max((each.ended_s for each in self._ledger.state.capsules_of(key).values()), default=float("inf"))
+        return max((each.ended_s for each in self._ledger.state.records_of(key).values()), default=float("inf"))
 
-    def _observe(self, entry: Entry) -> None:
-        touched: dict[MissionKey, None] = {}
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
-            if isinstance(record := event.record, Capsule):
-                if record.finished or self._over_since_s:
-                    touched[record.mission_key] = None
-                if record.finished and not event.deleted and record.mission_key in self._ledger.state.tasks:
-                    self._ended_tasks[record.key] = record
-                elif self._ended_tasks:
-                    self._ended_tasks.pop(record.key, None)
-            elif isinstance(record, AdmittedMission) and before:  # A new one has finished nothing.
-                touched[record.key] = None
-            elif isinstance(record, StoppingRun):
-                touched[record.mission_key] = None
-        for key in touched:
+    def _observe(self, changes: Changes) -> None:
+        arrays = self._ledger.state.arrays
+        touched = {each.record.key: None for each in changes.missions if each.before}  # A new one has ended nothing.
+        for write in changes.capsules:
+            if (capsule := write.record).finished or self._over_since_s:
+                touched[capsule.mission_key] = None
+            if arrays and capsule.finished and not write.deleted and capsule.mission_key in arrays:
+                self._ended_tasks[capsule.key] = capsule
+            elif self._ended_tasks:
+                self._ended_tasks.pop(capsule.key, None)
+        for key in (*touched, *(each.record.mission_key for each in changes.stops)):
             if self._is_over(key):
                 self._over_since_s.setdefault(key, self._now_s or float("inf"))
             else:

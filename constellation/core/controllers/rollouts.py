@@ -1,16 +1,17 @@
 """Takes each rollout, and each drain of a service, a step further whenever it may be able to move."""
 
 from collections.abc import Callable
-from operator import attrgetter
 
 from constellation.core.changes.disruptions import Tallies, is_outgoing
+from constellation.core.changes.replicas import count_of
 from constellation.core.changes.rollout import Roll
 from constellation.core.controllers.liveness import Liveness
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.records import StoredMission
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
-from orbit_api.model.records import AdmittedMission, Capsule
 
 
 class Rollouts:
@@ -26,8 +27,9 @@ class Rollouts:
         self._due: dict[MissionKey, None] = {}
         self.tallies = Tallies()
         for key, admitted in state.missions.items():
-            has_surplus = len(state.capsules_of(key)) > sum(map(attrgetter("replicas"), admitted.mission.modules))
-            if (admitted.outgoing or has_surplus) and not admitted.mission.is_job:
+            records, template = state.records_of(key), admitted.template
+            has_surplus = len(records) > 1 and count_of(records.values()) > sum(m.replicas for m in template.modules)
+            if (admitted.outgoing or has_surplus or not template.modules[0].replicas) and not template.is_job:
                 self._look_at(key)
         for node in state.nodes.values():
             self._note_node(node)
@@ -64,14 +66,14 @@ class Rollouts:
             del self.under_way[key]
         return True
 
-    def _is_unsettled(self, admitted: AdmittedMission, module: Module) -> bool:
+    def _is_unsettled(self, admitted: StoredMission, module: Module) -> bool:
         """A drain that is cut short, or called off, leaves more capsules than replicas."""
         if any(each.module.name == module.name for each in admitted.outgoing):
             return True
-        if module.is_job or module.per_node or admitted.mission.gang or admitted.stop_reason or admitted.deferred:
+        if module.is_job or module.per_node or admitted.template.gang or admitted.stop_reason or admitted.deferred:
             return False
-        own = [each for each in self._state.capsules_of(admitted.key).values() if each.module == module.name]
-        return len(own) != module.replicas or any(is_outgoing(self._state, admitted, each) for each in own)
+        own = [each for each in self._state.records_of(admitted.key).values() if each.module == module.name]
+        return count_of(own) != module.replicas or any(is_outgoing(self._state, admitted, each) for each in own)
 
     def _look_at(self, key: MissionKey) -> None:
         self.under_way.setdefault(key, {})
@@ -81,19 +83,18 @@ class Rollouts:
         for key in self._state.capsules_on(node.name) if node.draining else ():
             self._look_at(key.mission_key)
 
-    def _observe(self, entry: Entry) -> None:
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
-            if type(record := event.record) is Capsule:
-                if self.tallies:
-                    self.tallies.note_change(record.mission_key)
-                if self.under_way and record.pending and before and record.mission_key in self.under_way:
-                    self._due[record.mission_key] = None  # It may have a replacement, and need no new place.
-            elif type(record) is AdmittedMission:
-                self.tallies.note_change(record.key)
-                if record.outgoing or record.key in self.under_way:
-                    self._look_at(record.key)
-            elif type(record) is Node:
-                self.note_report(record.name)
-                self._note_node(record)
-                if type(before) is Node and before.draining:
-                    self._note_node(before)
+    def _observe(self, changes: Changes) -> None:
+        for write in changes.missions:
+            if self.tallies:
+                self.tallies.note_change(write.record.key)
+            if write.record.outgoing or write.record.key in self.under_way:
+                self._look_at(write.record.key)
+        for each in changes.capsules if self.tallies or self.under_way else ():
+            self.tallies.note_change(key := each.record.mission_key)
+            if each.record.pending and each.before and key in self.under_way:
+                self._due[key] = None  # It may have a replacement, and need no new place.
+        for node in changes.nodes:
+            self.note_report(node.record.name)
+            self._note_node(node.record)
+            if node.before:
+                self._note_node(node.before)

@@ -16,14 +16,16 @@ from constellation.core.changes.nodes import JoinNode, Vacate
 from constellation.core.changes.stops import EndStops, GiveUp
 from constellation.core.controllers.capsule_modules import module_to_run
 from constellation.core.controllers.liveness import Liveness
+from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.identity import LedgerIdentity
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.observations import NodeObservation
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.sizing.recommender import Recommender
 from orbit_api.model.agents import NodeReport, Order
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import Capsule, CapsuleState
+from orbit_api.model.records import CapsuleState
 from orbit_api.primitives.errors import NameTaken, Overloaded, Retired
 from orbit_api.primitives.frozen import Labels
 
@@ -46,16 +48,16 @@ class Runs:
         self._observations = ledger.state.observed
         self._liveness = liveness
         self._recommender = recommender
-        self._displaced: dict[str, Capsule] = {}
+        self._displaced: dict[str, StoredCapsule] = {}
         self._displaced_ids: dict[CapsuleKey, str] = {}
-        for capsule in filter(_was_given_up, self._state.all_capsules() if self._state.unready_nodes else ()):
+        for capsule in filter(_was_given_up, self._state.all_records() if self._state.unready_nodes else ()):
             self._note_displaced(capsule)
         for ran in (each.capsule for each in self._state.stopping.all()):
             if (now := self._state.capsule(ran.key)) and now.pending and now.reason and now.revision == ran.revision:
                 self._note_displaced(ran)
         ledger.follow(self._observe)
 
-    def run_id(self, capsule: Capsule) -> str:
+    def run_id(self, capsule: StoredCapsule) -> str:
         return self.id_of(capsule.key, capsule.run)
 
     def id_of(self, key: CapsuleKey, run: int) -> str:
@@ -101,22 +103,22 @@ class Runs:
                 images = Labels({image: admitted.images.get(image, "") for image in module.images})
                 yield Order(
                     run_id=self.run_id(capsule),
-                    capsule=capsule,
+                    capsule=capsule.public(),
                     module=module_to_run(self._state, capsule, module),
                     priority=admitted.priority,
                     images=images,
                     user=admitted.verified_user_of(capsule.module, capsule.revision),
                 )
 
-    def _runs_on(self, node: str) -> dict[str, Capsule]:
+    def _runs_on(self, node: str) -> dict[str, StoredCapsule]:
         return {self.run_id(capsule): capsule for capsule in self._state.capsules_on(node).values()}
 
-    def run_known_on(self, node: str, run_id: str) -> Capsule | None:
+    def run_known_on(self, node: str, run_id: str) -> StoredCapsule | None:
         here = (*self._state.capsules_on(node).values(), *(each.capsule for each in self._state.stopping.on(node)))
         found = next((each for each in here if self.run_id(each) == run_id), None) or self._displaced.get(run_id)
         return found if found and found.node == node else None
 
-    def _note_observation(self, report: NodeReport, here: dict[str, Capsule], heard_s: float) -> None:
+    def _note_observation(self, report: NodeReport, here: dict[str, StoredCapsule], heard_s: float) -> None:
         here = here | {self.run_id(each.capsule): each.capsule for each in self._state.stopping.on(report.node.name)}
         known = [(here[run.run_id], run) for run in report.runs if run.run_id in here and not run.unknown]
         live = [(capsule, run) for capsule, run in known if not run.ended or _is_rank(capsule)]
@@ -130,7 +132,7 @@ class Runs:
         )
         self._observations.note(report.node.name, observed)
 
-    def _learn_from(self, report: NodeReport, here: dict[str, Capsule], now_s: float) -> None:
+    def _learn_from(self, report: NodeReport, here: dict[str, StoredCapsule], now_s: float) -> None:
         for run in report.runs:
             if capsule := here.get(run.run_id):
                 self._recommender.note(capsule, self._observations.report_on(capsule), run, now_s)
@@ -155,7 +157,7 @@ class Runs:
         if (node := self._state.nodes.get(report.node.name)) and node.agent == report.node.agent:
             self._ledger.propose(GiveUp(strays))  # The node was deleted, and has come back with a new agent.
 
-    def _record_endings(self, report: NodeReport, here: dict[str, Capsule]) -> None:
+    def _record_endings(self, report: NodeReport, here: dict[str, StoredCapsule]) -> None:
         """Evictions come last, because each takes the rest of its gang along."""
         for run in report.runs:
             if (
@@ -172,7 +174,7 @@ class Runs:
             if run.state is CapsuleState.PENDING and run.run_id in here:
                 self._ledger.propose(Evict(here[run.run_id].key, run.why))
 
-    def _account_for(self, report: NodeReport, here: dict[str, Capsule]) -> None:
+    def _account_for(self, report: NodeReport, here: dict[str, StoredCapsule]) -> None:
         """Silence is no answer: an agent first looks among its finished runs, and then says "unknown".
 
         Nor is a report from before it had this ledger's orders, since the old ledger may have stopped the run since.
@@ -205,18 +207,19 @@ class Runs:
                 self._ledger.propose(failing(capsule, why, is_gone=True))
         self._ledger.propose(Vacate(node))
 
-    def _observe(self, entry: Entry) -> None:
+    def _observe(self, changes: Changes) -> None:
         """A job that was taken off its node, or given up for lost, may yet turn out to have finished there."""
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
-            if not isinstance(before, Capsule) or not isinstance(now := event.record, Capsule):
+        for write in changes.capsules:
+            if (before := write.before) is None or not (self._displaced_ids or before.node):
                 continue
-            is_open = (now.pending or _was_given_up(now)) and not event.deleted and now.revision == before.revision
+            now = write.record
+            is_open = (now.pending or _was_given_up(now)) and not write.deleted and now.revision == before.revision
             if before.key in self._displaced_ids and not is_open:
                 del self._displaced[self._displaced_ids.pop(before.key)]
             if is_open and before.holds_room and self._state.module_of(now).is_job:
                 self._note_displaced(before)
 
-    def _note_displaced(self, ran: Capsule) -> None:
+    def _note_displaced(self, ran: StoredCapsule) -> None:
         self._displaced_ids[ran.key] = self.run_id(ran)
         self._displaced[self.run_id(ran)] = ran
 
@@ -226,10 +229,10 @@ def _id_of(lineage: str, key: CapsuleKey, run: int) -> str:
     return hashlib.sha256("/".join((lineage, str(run), *key)).encode()).hexdigest()[:20]
 
 
-def _was_given_up(capsule: Capsule) -> bool:
+def _was_given_up(capsule: StoredCapsule) -> bool:
     return capsule.reason_code is Reason.NODE_LOST and capsule.finished
 
 
-def _is_rank(capsule: Capsule | None) -> bool:
+def _is_rank(capsule: StoredCapsule | None) -> bool:
     """Whether it is placed as part of a distributed job, whose verdicts are passed together."""
     return capsule is not None and bool(capsule.port)

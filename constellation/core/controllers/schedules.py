@@ -6,10 +6,10 @@ from collections import OrderedDict
 from constellation.core.changes.endings import has_succeeded, is_over
 from constellation.core.changes.missions import DeleteMission
 from constellation.core.changes.schedules import RunSchedule
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.reasons import Why
-from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.model.schedule import Schedule
 
 _TRY_AGAIN_S = 5.0
@@ -22,7 +22,7 @@ class Schedules:
         self.notes: dict[MissionKey, Why] = {}
         self._ledger = ledger
         self._state = ledger.state
-        self._due = OrderedDict.fromkeys(key for key, each in ledger.state.missions.items() if each.mission.schedule)
+        self._due = OrderedDict.fromkeys(key for key, each in ledger.state.missions.items() if each.template.schedule)
         self._alarms: list[tuple[float, MissionKey]] = []  # A heap. One that `_alarm_s` does not have is void.
         self._alarm_s: dict[MissionKey, float] = {}
         ledger.follow(self._observe)
@@ -39,7 +39,7 @@ class Schedules:
             return False
         key, _ = self._due.popitem(last=False)
         self.notes.pop(key, None)
-        if not (admitted := self._state.missions.get(key)) or not (schedule := admitted.mission.schedule):
+        if not (admitted := self._state.missions.get(key)) or not (schedule := admitted.template.schedule):
             self._alarm_s.pop(key, None)
             return True
         self._delete_old_runs(key, schedule)
@@ -65,16 +65,15 @@ class Schedules:
             for old in sorted(ended, reverse=True)[keep:]:  # Their names end with their times.
                 self._ledger.propose(DeleteMission(old, is_expiry=True))
 
-    def _observe(self, entry: Entry) -> None:
+    def _observe(self, changes: Changes) -> None:
         state, ending = self._state, dict[MissionKey, None]()
-        for event in entry.commit.events:
-            if type(record := event.record) is AdmittedMission:
-                if record.mission.schedule or (self._alarm_s and record.key in self._alarm_s):
-                    self._due[record.key] = None
-                if record.scheduled_by and record.stop_reason:
-                    ending[record.key] = None
-            elif state.scheduled_runs and type(record) is Capsule and record.finished:
-                ending[record.mission_key] = None
+        for write in changes.missions:
+            if (record := write.record).template.schedule or (self._alarm_s and record.key in self._alarm_s):
+                self._due[record.key] = None
+            if record.scheduled_by and record.stop_reason:
+                ending[record.key] = None
+        if state.scheduled_runs:
+            ending |= {each.record.mission_key: None for each in changes.capsules if each.record.finished}
         for admitted in filter(None, map(state.missions.get, ending)):
             if admitted.scheduled_by and is_over(state, admitted):
-                self._due[MissionKey(admitted.mission.team, admitted.scheduled_by)] = None
+                self._due[MissionKey(admitted.key.team, admitted.scheduled_by)] = None

@@ -5,13 +5,14 @@ from collections import OrderedDict
 
 from constellation.core.changes.arrays import MakeCapsules
 from constellation.core.changes.endings import SettleDependencies, has_succeeded, is_over
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.quota import remaining_but_for_arrays
+from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.policy import Quota
 from orbit_api.model.proposals import Cause, Refusal
 from orbit_api.model.reasons import Why
-from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 from orbit_api.rules.quota import exceeded
 
 _WOKEN_AT_ONCE = 16  # Of a team's Missions that wait for its quota. They take turns, so an end costs the same.
@@ -24,7 +25,7 @@ class Starts:
         self._ledger = ledger
         self._state = state = ledger.state
         self.deferred = {key: None for key, each in state.missions.items() if each.deferred and not each.stop_reason}
-        self._due = OrderedDict.fromkeys([*self.deferred, *state.tasks])
+        self._due = OrderedDict.fromkeys([*self.deferred, *state.arrays])
         self._refused: dict[str, OrderedDict[MissionKey, Refusal]] = {}  # By team, with why.
         self._verdicts: dict[MissionKey, bool | None] = {}  # Of Missions that others wait for. None has not ended.
         ledger.follow(self._observe)
@@ -71,10 +72,10 @@ class Starts:
     def _giving_way(self, key: MissionKey) -> Refusal | None:
         """An array would take quota back as fast as it frees, so it pauses for larger work which that would admit."""
         state = self._state
-        if key not in state.tasks or key.team not in self._refused:
+        if key not in state.arrays or key.team not in self._refused:
             return None
         for other, refusal in itertools.islice(self._refused[key.team].items(), _WOKEN_AT_ONCE):
-            waiting = None if other in state.tasks else state.missions.get(other)
+            waiting = None if other in state.arrays else state.missions.get(other)
             is_ahead = waiting and waiting.priority >= state.missions[key].priority
             if is_ahead and refusal.asked and not exceeded(refusal.asked, remaining_but_for_arrays(state, key.team)):
                 return Refusal(Cause.OVER_QUOTA, f"it makes no more tasks until {other.name} has had its turn")
@@ -91,29 +92,34 @@ class Starts:
     def _wake(self, team: str) -> None:
         self._due.update(dict.fromkeys(itertools.islice(self._refused.get(team, ()), _WOKEN_AT_ONCE)))
 
-    def _observe(self, entry: Entry) -> None:
-        state, touched = self._state, dict[MissionKey, None]()
-        watches_capsules = state.tasks or state.dependents or self._refused
-        for event in entry.commit.events:
-            if type(record := event.record) is AdmittedMission:
-                self._note_mission(record, deleted=event.deleted)
-                touched[record.key] = None
-            elif type(record) is Quota:
-                self._wake(record.team)
-            elif watches_capsules and isinstance(record, Capsule | StoppingRun):
-                touched[record.mission_key] = None
-                if record.team in self._refused and (event.deleted or (type(record) is Capsule and record.finished)):
-                    self._wake(record.team)  # Ahead of its own array, which would take the quota straight back.
+    def _observe(self, changes: Changes) -> None:
+        state = self._state
+        for write in changes.missions:
+            if self.deferred or write.record.deferred:
+                self._note_mission(write.record, deleted=write.deleted)
+        for other in changes.others:
+            if type(other.record) is Quota:
+                self._wake(other.record.team)
         if self._verdicts and not state.dependents:
             self._verdicts.clear()
-        for key in touched if watches_capsules else ():
+        if state.arrays or state.dependents or self._refused:
+            self._note_ends(changes)
+
+    def _note_ends(self, changes: Changes) -> None:
+        state, touched = self._state, {each.record.key: None for each in changes.missions}
+        writes: list[Write] = [*changes.capsules, *changes.stops]
+        for each in writes:
+            touched[(record := each.record).mission_key] = None
+            if record.team in self._refused and (each.deleted or (type(record) is StoredCapsule and record.finished)):
+                self._wake(record.team)  # Ahead of its own array, which would take the quota straight back.
+        for key in touched:
             self._verdicts.pop(key, None)
-            if key in state.tasks:
+            if key in state.arrays:
                 self._due[key] = None
             if key in state.dependents and self._verdict(key) is not None:
                 self._due.update(state.dependents[key])
 
-    def _note_mission(self, admitted: AdmittedMission, *, deleted: bool) -> None:
+    def _note_mission(self, admitted: StoredMission, *, deleted: bool) -> None:
         if admitted.deferred and not admitted.stop_reason and not deleted:
             self.deferred[admitted.key] = self._due[admitted.key] = None
         elif self.deferred:

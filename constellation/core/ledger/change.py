@@ -2,16 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from msgspec import Struct
+
+from constellation.core.ledger.records import Write
 from constellation.core.ledger.state import State
 from orbit_api.model.history import EndedRun
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.proposals import Effect, Refusal, Refused
-from orbit_api.model.records import Event
 
 
-class Decision(NamedTuple):
+class Decision(Struct, frozen=True, gc=False):
     """The records to write, in order: a node or Mission before its capsules come, and after they go.
 
     `unstarted` are records for history, of work that this ends before it has run.
@@ -19,7 +21,7 @@ class Decision(NamedTuple):
     """
 
     effect: Effect
-    events: Sequence[Event]
+    writes: Sequence[Write]
     unstarted: Sequence[EndedRun] = ()
     gone: Collection[CapsuleKey] = ()
     is_expiry: bool = False  # The logs and results of what it deletes are kept.
@@ -30,10 +32,10 @@ UNCHANGED = Decision(Effect.UNCHANGED, ())
 
 def together(effect: Effect, decisions: Sequence[Decision]) -> Decision:
     """Decisions on different Missions, as one."""
-    events = [event for each in decisions for event in each.events]
+    writes = [write for each in decisions for write in each.writes]
     unstarted = [run for each in decisions for run in each.unstarted]
     return (
-        Decision(effect, events, unstarted, {key for each in decisions for key in each.gone}) if events else UNCHANGED
+        Decision(effect, writes, unstarted, {key for each in decisions for key in each.gone}) if writes else UNCHANGED
     )
 
 

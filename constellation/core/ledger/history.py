@@ -1,29 +1,25 @@
 """Makes the record of each run that a commit ends. Records are journalled with that commit, until they are archived."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.execution import Execution
 from orbit_api.model.history import EndedRun, RunEnd
 from orbit_api.model.reasons import Reason, Why, cancelled
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Event, PublicRecord, StoppingRun
+from orbit_api.model.records import CapsuleState
 
 _VERDICTS = {CapsuleState.SUCCEEDED: RunEnd.SUCCEEDED, CapsuleState.FAILED: RunEnd.FAILED}
-
-
-class HistoryChanges(NamedTuple):
-    written: Sequence[EndedRun] = ()
-    archived: Sequence[EndedRun] = ()
 
 
 class RunEnding(NamedTuple):
     """A run that a commit ends: its capsule and its Mission as they were, and its record."""
 
-    capsule: Capsule
-    admitted: AdmittedMission
+    capsule: StoredCapsule
+    admitted: StoredMission
     record: EndedRun
 
 
@@ -36,14 +32,14 @@ class History:
         self._state = state
 
     def record(
-        self, index: int, endings: Sequence[RunEnding], events: Sequence[Event], unstarted: Sequence[EndedRun]
+        self, index: int, endings: Sequence[RunEnding], writes: Sequence[Write], unstarted: Sequence[EndedRun]
     ) -> Sequence[EndedRun]:
         """A run that is stopping gets its record once it is gone. `unstarted` are those of work that never ran."""
         if not self.is_kept:
             return ()
         stopping = self._state.stopping.by_capsule
         runs = [record for was, _, record in endings if (was.key, was.run) not in stopping.get(was.key, ())]
-        runs += [run.ended for each in events if each.deleted and type(run := each.record) is StoppingRun]
+        runs += [run.ended for each in writes if each.deleted and type(run := each.record) is StoredStop]
         numbered = [
             each if (each.index, position) == (index, 0) else replace(each, index=index, position=position)
             for position, each in enumerate([*runs, *unstarted])
@@ -51,23 +47,19 @@ class History:
         self.unarchived += numbered
         return numbered
 
-    def so_far(self, admitted: AdmittedMission, capsule: Capsule) -> EndedRun:
+    def so_far(self, admitted: StoredMission, capsule: StoredCapsule) -> EndedRun:
         """A placed capsule's record, if it were to end now."""
         return self._record_of(0, admitted, capsule, RunEnd.CANCELLED, Why())
 
-    def endings(
-        self, index: int, events: Sequence[Event], replaced: Sequence[PublicRecord | None]
-    ) -> Iterator[RunEnding]:
-        """Call it once the events are written."""
-        ended = [
-            (before, event, after)
-            for before, event in zip(replaced, events, strict=True)
-            if type(before) is Capsule and type(after := event.record) is Capsule and _ends_a_run(before, event, after)
-        ]
-        earlier = {each.key: each for each in replaced if type(each) is AdmittedMission} if ended else {}
-        for before, event, after in ended:
+    def endings(self, index: int, writes: Sequence[Write]) -> list[RunEnding]:
+        """Call it once the state has the writes."""
+        ended = [each for each in writes if type(each.before) is StoredCapsule and _ends_a_run(each.before, each)]
+        earlier = {was.key: was for each in writes if type(was := each.before) is StoredMission} if ended else {}
+        endings = []
+        for write in ended:
+            before, after = cast(StoredCapsule, write.before), write.record
             admitted = earlier.get(before.mission_key) or self._state.missions[before.mission_key]
-            if event.deleted or after.revision != before.revision:
+            if write.deleted or after.revision != before.revision:
                 how = "changed or scaled down" if before.mission_key in self._state.missions else "deleted"
                 record = self._record_of(index, admitted, before, RunEnd.CANCELLED, cancelled(f"its Mission was {how}"))
             elif after.pending:
@@ -77,9 +69,12 @@ class History:
                 record = self._record_of(index, admitted, after, end, after.why)
                 # If it was taken off its node before this verdict came, its time was counted then.
                 record = record if before.holds_room else replace(record, started_s=0.0)
-            yield RunEnding(before, admitted, record)
+            endings.append(RunEnding(before, admitted, record))
+        return endings
 
-    def _record_of(self, index: int, admitted: AdmittedMission, capsule: Capsule, end: RunEnd, why: Why) -> EndedRun:
+    def _record_of(
+        self, index: int, admitted: StoredMission, capsule: StoredCapsule, end: RunEnd, why: Why
+    ) -> EndedRun:
         execution = capsule.execution
         if report := self._state.observed.report_on(capsule):
             execution = report.execution
@@ -112,15 +107,16 @@ class History:
         )
 
 
-def _ends_a_run(before: Capsule, event: Event, after: Capsule) -> bool:
+def _ends_a_run(before: StoredCapsule, write: Write[StoredCapsule]) -> bool:
+    after = write.record
     if before.pending:
         return bool(after.node) and after.finished
     if before.finished:  # It was given up for lost, and its node has come back with a verdict.
         return before.reason_code is Reason.NODE_LOST and after.finished and after.reason_code is not Reason.NODE_LOST
-    return event.deleted or not after.holds_room
+    return write.deleted or not after.holds_room
 
 
-def span_of(capsule: Capsule, execution: Execution | None, now_s: float) -> tuple[float, float]:
+def span_of(capsule: StoredCapsule, execution: Execution | None, now_s: float) -> tuple[float, float]:
     """Its node knows how long it ran, even while the Constellation was down. That node's clock may be off, though.
 
     So the node's times are moved, or else cut, to lie between the placing and now.

@@ -1,39 +1,29 @@
 """The ledger itself: it commits each change whole or refuses it, and tells its followers."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from constellation.core.ledger.change import UNCHANGED, Change, Decision
 from constellation.core.ledger.checkpoints import Checkpoint
-from constellation.core.ledger.history import History, HistoryChanges
+from constellation.core.ledger.commits import Changes, Entry, footprint_of
+from constellation.core.ledger.counts import remainders
+from constellation.core.ledger.history import History
 from constellation.core.ledger.quota import check_quota
 from constellation.core.ledger.receipts import Receipt, Receipts
-from constellation.core.ledger.recent_commits import RecentCommits, footprint_of
-from constellation.core.ledger.state import State
+from constellation.core.ledger.recent_commits import RecentCommits
+from constellation.core.ledger.records import Write
+from constellation.core.ledger.state import TEAM_TABLES, State
 from constellation.core.ledger.stops import follow_up
-from constellation.core.ledger.use import RecentUse, TeamUse, UseChanges
+from constellation.core.ledger.use import RecentUse, TeamUse
 from orbit_api.model.history import EndedRun
 from orbit_api.model.proposals import Cause, Effect, Outcome, Refusal, Refused
-from orbit_api.model.records import Commit, Event, PublicRecord
 from orbit_api.primitives.errors import OrbitError
+
+_CREATED = Effect.CREATED
 
 
 class LedgerFailed(OrbitError):
     """A commit raised part of the way through. What is in memory can no longer be trusted, so the process must stop."""
-
-
-class Entry(NamedTuple):
-    """A commit, with what the journal and the scheduler need besides."""
-
-    commit: Commit
-    replaced: tuple[PublicRecord | None, ...]  # What each event overwrote.
-    receipt: Receipt | None
-    expired: Sequence[Receipt]
-    use: UseChanges
-    size_bytes: int  # Roughly, in memory.
-    history: HistoryChanges
-    checkpoints: Sequence[Checkpoint] = ()
-    is_expiry: bool = False
 
 
 class Ledger:
@@ -53,11 +43,12 @@ class Ledger:
         self.history = History(self.state, unarchived)
         self.checkpoints = {each.key: each for each in checkpoints}
         self._recent = RecentCommits(index)
-        self._followers: list[Callable[[Entry], None]] = []
+        self.unannounced: list[Entry] = []
+        self._followers: list[Callable[[Changes], None]] = []
         self._failure = ""
 
-    def follow(self, follower: Callable[[Entry], None], *, first: bool = False) -> None:
-        """Calls `follower` after each commit. It must not propose from inside that call. The journal goes `first`."""
+    def follow(self, follower: Callable[[Changes], None], *, first: bool = False) -> None:
+        """Calls `follower` after commits. It must not propose from inside that call. The journal goes `first`."""
         self._followers.insert(0 if first else len(self._followers), follower)
 
     def drop_followers(self) -> None:
@@ -69,33 +60,51 @@ class Ledger:
         if self._failure:
             raise LedgerFailed(self._failure)
 
-    def propose(self, change: Change, request_id: str = "", subject: str = "") -> Outcome:
-        """Commits the change whole, or refuses it. A request id commits with its answer."""
-        self.check_sound()
+    def propose(self, change: Change, request_id: str = "", subject: str = "", *, in_bulk: bool = False) -> Outcome:
+        """Commits the change whole, or refuses it. A request id commits with its answer.
+
+        `in_bulk`, followers do not hear of a commit that makes something new until the caller has it `announce`d.
+        """
+        if self._failure:
+            raise LedgerFailed(self._failure)
         if request_id and (receipt := self.receipts.find(request_id, subject)):
             if receipt.subject == subject:
                 return receipt.outcome
             reuse = Refusal(Cause.CONFLICT, f"this request id was already used to {receipt.subject}")
             return Outcome(Effect.REFUSED, self.index, reuse)
 
-        refusal = None
+        state, refusal = self.state, None
         try:
-            decision = change.decide(self.state, self.index + 1)
-            check_quota(self.state, decision.events)
+            decision = change.decide(state, self.index + 1)
+            if state.quotas:
+                check_quota(state, decision.writes)
         except Refused as error:
             # A refusal is kept under its id too: otherwise a copy of the request that was delayed
             # could succeed after its sender had been refused and gone elsewhere.
             decision, refusal = Decision(Effect.REFUSED, ()), error.refusal
-        if not decision.events and not request_id:
+        if not decision.writes and not request_id:
             return Outcome(decision.effect, self.index, refusal)
-        outcome = Outcome(decision.effect, self.index + 1, refusal)
-        self._commit(decision, Receipt(request_id, subject, outcome) if request_id else None)
+        outcome, private = Outcome(decision.effect, self.index + 1, refusal), []
+        if request_id:
+            expired = self.receipts.add(receipt := Receipt(request_id, subject, outcome))
+            private = [Write(receipt), *(Write(each, deleted=True) for each in expired)]
+        self._commit(decision, private, may_wait=in_bulk and decision.effect is _CREATED)
         return outcome
+
+    def announce(self) -> None:
+        """Tells the followers of the commits that they have not heard of."""
+        if self.unannounced:
+            changes, self.unannounced = Changes(self.unannounced), []
+            try:
+                for follower in self._followers:
+                    follower(changes)
+            except Exception as error:
+                raise self._failed(error) from error
 
     def note_archived(self, count: int) -> None:
         """The earliest so many records of history are safe elsewhere, so the journal may drop them."""
         self.check_sound()
-        self._commit(UNCHANGED, None, [self.history.unarchived.popleft() for _ in range(count)])
+        self._commit(UNCHANGED, [Write(self.history.unarchived.popleft(), deleted=True) for _ in range(count)])
 
     def save(self, checkpoints: Sequence[Checkpoint]) -> None:
         """Commits those that change anything."""
@@ -107,61 +116,58 @@ class Ledger:
             else:
                 del self.checkpoints[each.key]
         if changed:
-            self._commit(UNCHANGED, None, checkpoints=changed)
+            writes = [Write(each, deleted=not each.data) for each in changed]
+            self._commit(UNCHANGED, writes, sum(len(each.data) for each in changed))
 
-    def commit_after(self, index: int) -> Commit | None:
+    def commit_after(self, index: int) -> Entry | None:
         """The next commit, or None if `index` is the latest. Raises HistoryGone."""
         return self._recent.after(index)
+
+    def records(self) -> list[object]:
+        """All that it holds now. They are immutable, so they can be stored while the ledger moves on."""
+        state = self.state
+        by_team = [each for kind in TEAM_TABLES for each in state.by_team(kind).values()]
+        tables: list[Mapping[Any, object]] = [state.nodes, *by_team, state.priority_classes, state.fair_shares]
+        tables += state.moved, state.missions, *state.capsules.values(), self.checkpoints
+        others = state.standing, *state.stopping.all(), *self.receipts, *self.use, *self.history.unarchived
+        return [*(each for table in tables for each in table.values()), *others]
 
     def fork(self) -> "Ledger":
         """A copy with no past and no followers."""
         return Ledger(self.index, self.state.fork(), self.receipts, self.use)
 
     def _commit(
-        self,
-        decision: Decision,
-        receipt: Receipt | None,
-        archived: Sequence[EndedRun] = (),
-        checkpoints: Sequence[Checkpoint] = (),
+        self, decision: Decision, private: list[Write], private_bytes: int = 0, *, may_wait: bool = False
     ) -> None:
+        if not may_wait:
+            self.announce()  # Followers read the state, which this commit may take records out of.
         self.index += 1
         try:
-            use = self.use.bring_up_to_date(decision.events)
-            events, replaced, ended = self._write(decision)
-            commit, size_bytes = Commit(self.index, events), footprint_of(events)
-            self._recent.add(commit, size_bytes)
-            expired = self.receipts.add(receipt) if receipt else ()
-            if checkpoints:
-                size_bytes += sum(len(each.data) for each in checkpoints)
-            entry = Entry(
-                commit,
-                replaced,
-                receipt,
-                expired,
-                use,
-                size_bytes,
-                HistoryChanges(ended, archived),
-                checkpoints,
-                decision.is_expiry,
-            )
-            for follower in self._followers:
-                follower(entry)
+            writes = self._write(decision, private)
         except Exception as error:
-            self._failure = f"commit {self.index} failed with {error!r}; a restart recovers from the journal"
-            raise LedgerFailed(self._failure) from error
+            raise self._failed(error) from error
+        entry = Entry(self.index, writes, private, footprint_of(writes) + private_bytes, decision.is_expiry)
+        self._recent.add(entry)
+        self.unannounced.append(entry)
+        if not may_wait:
+            self.announce()
 
-    def _write(
-        self, decision: Decision
-    ) -> tuple[tuple[Event, ...], tuple[PublicRecord | None, ...], Sequence[EndedRun]]:
-        """Returns all that it wrote, what each overwrote, and history's new records."""
-        state, history, events = self.state, self.history, list(decision.events)
+    def _write(self, decision: Decision, private: list[Write]) -> list[Write]:
+        """Returns all that it wrote to the state, and adds to the `private` writes."""
+        state, history, writes = self.state, self.history, list(decision.writes)
+        self.use.bring_up_to_date(writes, private)
+        if state.counted:
+            writes += remainders(state, writes)
         may_stop = state.agents or state.stopping.by_node
-        replaced = list(map(state.write, events))
-        has_past = any(replaced) and (may_stop or history.is_kept)
-        endings = list(history.endings(self.index, events, replaced)) if has_past else []
+        state.write(writes)
+        has_past = decision.effect is not _CREATED and (may_stop or history.is_kept)
+        endings = history.endings(self.index, writes) if has_past else ()
         if may_stop:
-            follow_up(state, endings, decision.gone, events, replaced)
-        ended = (
-            history.record(self.index, endings, events, decision.unstarted) if has_past or decision.unstarted else ()
-        )
-        return tuple(events), tuple(replaced), ended
+            follow_up(state, endings, decision.gone, writes)
+        if has_past or decision.unstarted:
+            private += map(Write, history.record(self.index, endings, writes, decision.unstarted))
+        return writes
+
+    def _failed(self, error: Exception) -> LedgerFailed:
+        self._failure = f"commit {self.index} failed with {error!r}; a restart recovers from the journal"
+        return LedgerFailed(self._failure)

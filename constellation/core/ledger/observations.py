@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
 
+from constellation.core.ledger.records import StoredCapsule
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import Usage
 from orbit_api.model.keys import CapsuleKey
-from orbit_api.model.records import Capsule
 
 _CLOCK_DRIFT = 1.001
 _KILLING_S = 5.0
@@ -74,20 +74,20 @@ class Observations:
         self.by_node[node], self._spells[node] = observed, spells
         self.unheard.discard(node)
 
-    def report_on(self, capsule: Capsule) -> RunReport | None:
+    def report_on(self, capsule: StoredCapsule) -> RunReport | None:
         observed = self.by_node.get(capsule.node) if capsule.holds_room else None
         return observed.runs.get((capsule.key, capsule.run)) if observed else None
 
-    def over_by_s(self, capsule: Capsule) -> float:
+    def over_by_s(self, capsule: StoredCapsule) -> float:
         """When its time limit will certainly have ended it, or 0 if that is not known."""
         report = self.report_on(capsule)
         if report is None or report.over_in_s is None:
             return 0.0
         return self.by_node[capsule.node].heard_s + report.over_in_s * _CLOCK_DRIFT + _KILLING_S
 
-    def usage_of(self, capsule: Capsule, now_s: float) -> Usage | None:
+    def usage_of(self, capsule: StoredCapsule, now_s: float) -> Usage | None:
         report = self.report_on(capsule)
         return self.by_node[capsule.node].aged(report.execution.usage, now_s) if report else None
 
-    def spell_of(self, capsule: Capsule) -> ReadySpell | None:
+    def spell_of(self, capsule: StoredCapsule) -> ReadySpell | None:
         return self._spells.get(capsule.node, {}).get((capsule.key, capsule.run))

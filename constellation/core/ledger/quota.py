@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
+from constellation.core.ledger.templates import Size, size_in
 from orbit_api.model.proposals import Cause, Refusal, Refused
-from orbit_api.model.records import AdmittedMission, Capsule, Event
-from orbit_api.rules.quota import MISSIONS, QuotaAmounts, charge, exceeded
+from orbit_api.rules.quota import MISSIONS, QuotaAmounts, exceeded
 from orbit_api.rules.resources import add_to
 
 
@@ -25,32 +26,31 @@ def remaining(state: State, team: str) -> QuotaAmounts:
 def remaining_but_for_arrays(state: State, team: str) -> dict[str, int]:
     """What would remain once the tasks that its arrays now have had ended."""
     used = dict(state.charged.get(team, {}))
-    for key, tasks in state.tasks.items():
-        if key.team == team:
-            envelope = state.missions[key].modules[0].envelope
-            add_to(used, charge(envelope.requests, envelope.limits), -(tasks.pending | tasks.placed).bit_count())
+    for admitted in (state.missions[key] for key in state.arrays if key.team == team):
+        tasks = state.tasks_of(admitted)
+        add_to(used, size_in(admitted.modules[0]).charge, -(tasks.pending | tasks.placed).bit_count())
     return {key: max(hard - used.get(key, 0), 0) for key, hard in hard_limits(state, team).items()}
 
 
-def room_for(state: State, capsule: Capsule, most: int) -> int:
-    """How many more like it the quota allows, up to `most`."""
-    each = charge(capsule.requests, capsule.limits)
-    return min([most, *(left // each[key] for key, left in remaining(state, capsule.team).items() if each.get(key))])
+def room_for(state: State, team: str, size: Size, most: int) -> int:
+    """How many more capsules of this size the quota allows, up to `most`."""
+    each = size.charge
+    return min([most, *(left // each[key] for key, left in remaining(state, team).items() if each.get(key))])
 
 
-def check_could_ever_start(state: State, team: str, capsules: Sequence[Capsule]) -> None:
+def check_could_ever_start(state: State, team: str, capsules: Sequence[StoredCapsule]) -> None:
     """For work that will wait for its quota: it must be within it when the team has nothing else."""
     hard, describe = hard_limits(state, team), QuotaAmounts.describe
-    asked = QuotaAmounts.total(charge(each.requests, each.limits) for each in capsules if hard)
+    asked = QuotaAmounts.total(each.size.charge.times(each.count) for each in capsules if hard)
     if keys := exceeded(asked, hard):
         over = "; ".join(f"{key} needs {describe(key, asked[key])}, of {describe(key, hard[key])}" for key in keys)
         asked, left, hard = (QuotaAmounts({key: n[key] for key in keys}) for n in (asked, remaining(state, team), hard))
         raise Refused(Refusal(Cause.OVER_QUOTA, f"team {team} would exceed its quota: {over}", asked, left, hard))
 
 
-def check_quota(state: State, events: Sequence[Event]) -> None:
-    """Refuses events whose net effect takes a team above a quota."""
-    for team, growth in _growth(state, events).items():
+def check_quota(state: State, writes: Sequence[Write]) -> None:
+    """Refuses writes whose net effect takes a team above a quota."""
+    for team, growth in _growth(state, writes).items():
         left = remaining(state, team)
         if keys := exceeded(growth, left):
             hard, describe = hard_limits(state, team), QuotaAmounts.describe
@@ -69,23 +69,22 @@ def check_quota(state: State, events: Sequence[Event]) -> None:
             raise Refused(refusal)
 
 
-def _growth(state: State, events: Sequence[Event]) -> dict[str, dict[str, int]]:
-    """For teams that have a quota: what the events would add, by key."""
+def _growth(state: State, writes: Sequence[Write]) -> dict[str, dict[str, int]]:
+    """For teams that have a quota: what the writes would add, by key."""
     growth: dict[str, dict[str, int]] = {}
     if not state.quotas:
         return growth
-    for event in events:
-        record = event.record
-        if isinstance(record, Capsule) and record.team in state.quotas:
+    for write in writes:
+        record = write.record
+        if isinstance(record, StoredCapsule) and record.team in state.quotas:
             sums = growth.setdefault(record.team, {})
-            before = state.capsule(record.key)
-            if before and not before.finished:
-                add_to(sums, charge(before.requests, before.limits), -1)
-            if not event.deleted and not record.finished:
-                add_to(sums, charge(record.requests, record.limits))
+            if (before := state.record_for(record.key)) and not before.finished:
+                add_to(sums, before.size.charge, -before.shared_with(record))
+            if not write.deleted and not record.finished:
+                add_to(sums, record.size.charge, record.count)
                 for run in state.charged_stopping(record.key) if state.stopping else ():
-                    add_to(sums, charge(run.capsule.requests, run.capsule.limits), -1)
-        elif isinstance(record, AdmittedMission) and record.mission.team in state.quotas:
-            added = (not event.deleted) - (record.key in state.missions)
-            add_to(growth.setdefault(record.mission.team, {}), {MISSIONS: added})
+                    add_to(sums, run.capsule.size.charge, -1)
+        elif isinstance(record, StoredMission) and record.key.team in state.quotas:
+            added = (not write.deleted) - (record.key in state.missions)
+            add_to(growth.setdefault(record.key.team, {}), {MISSIONS: added})
     return growth

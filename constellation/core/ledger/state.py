@@ -1,28 +1,33 @@
 """The ledger's records, and the sums and indexes that follow from them."""
 
 import copy
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import reduce
+from types import MappingProxyType
 from typing import Any
 
 from constellation.core.ledger.observations import Observations
+from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.ledger.stopping_runs import StoppingRuns
 from constellation.core.ledger.tables import copy_dicts, put, put_grouped
 from constellation.core.ledger.tasks import Tasks
+from constellation.core.ledger.templates import Size
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
-from orbit_api.model.records import AdmittedMission, Capsule, Event, MovedMission, PublicRecord, Standing, StoppingRun
+from orbit_api.model.records import MovedMission, Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
-from orbit_api.primitives import limits
-from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.constraints import Ability
 from orbit_api.rules.fit import Room
-from orbit_api.rules.quota import MISSIONS, charge
-from orbit_api.rules.resources import PODS, Resources, add_to
+from orbit_api.rules.quota import MISSIONS
+from orbit_api.rules.resources import Resources, add_to
+
+_NONE: Mapping[CapsuleKey, StoredCapsule] = MappingProxyType({})
+_A_MISSION = {MISSIONS: 1}
 
 TEAM_TABLES: dict[type, str] = {
     Quota: "quotas",
@@ -34,8 +39,12 @@ TEAM_TABLES: dict[type, str] = {
 }
 
 
+# Capsules that have come or, if negative, gone: by size, team, node and devices. Pending ones have no node.
+Tally = dict[tuple[Size, str, str, tuple[int, ...]], int]
+
+
 class State:
-    """Every record, with running totals. Only `write` and `write_all` change it."""
+    """Every record, with running totals. Only `write` and `load` change it."""
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
@@ -47,8 +56,8 @@ class State:
         self.config_maps: dict[str, dict[str, ConfigMap]] = {}
         self.disruption_budgets: dict[str, dict[str, DisruptionBudget]] = {}
         self.fair_shares: dict[str, FairShare] = {}  # By team.
-        self.missions: dict[MissionKey, AdmittedMission] = {}
-        self.capsules: dict[MissionKey, dict[CapsuleKey, Capsule]] = {}
+        self.missions: dict[MissionKey, StoredMission] = {}
+        self.capsules: dict[MissionKey, dict[CapsuleKey, StoredCapsule]] = {}
         self.moved: dict[MissionKey, MovedMission] = {}
         self.stopping = StoppingRuns()
         self.standing = Standing()
@@ -56,7 +65,7 @@ class State:
         self.observed = Observations()  # Nor is this, which agents' reports fill.
 
         self.rooms: dict[str, Room] = {}
-        self.on_node: dict[str, dict[CapsuleKey, Capsule]] = {}
+        self.on_node: dict[str, dict[CapsuleKey, StoredCapsule]] = {}
         self.charged: dict[str, dict[str, int]] = {}  # By team, then by quota key.
         self.running: dict[str, dict[str, int]] = {}  # The requests and pod slots of each team's placed capsules.
         self.capacity: dict[str, int] = {}  # Of schedulable nodes, as is `used`.
@@ -67,7 +76,10 @@ class State:
         self.restored_and_ready: dict[str, None] = {}
         self._running_shares: dict[str, float] = {}  # Those that have been asked for since they last changed.
         self.capsule_count = 0
-        self.tasks: dict[MissionKey, Tasks] = {}  # Of each array.
+        self.counted: dict[MissionKey, dict[CapsuleKey, StoredCapsule]] = {}  # The records of more than one capsule.
+        self._last_counted: StoredCapsule | None = None  # The next slot that is looked up is likely to be in it too.
+        self.tasks: dict[MissionKey, dict[str, Tasks]] = {}  # For each Module with an array or completions.
+        self.arrays: dict[MissionKey, None] = {}
         self.dependents: dict[MissionKey, dict[MissionKey, None]] = {}  # Those that still wait for each Mission.
         self.scheduled_runs: dict[MissionKey, dict[MissionKey, None]] = {}  # The Missions that each schedule has made.
         self.movable: dict[MissionKey, None] = {}  # Those that may still move, in the order in which they came.
@@ -76,22 +88,56 @@ class State:
         self.secret_holders: dict[str, dict[CapsuleKey, None]] = {}  # By node.
         self.ports: dict[int, dict[str, CapsuleKey]] = {}  # Which capsule has each, by node.
 
-    def capsules_of(self, mission: MissionKey) -> Mapping[CapsuleKey, Capsule]:
-        return self.capsules.get(mission, {})
+    def records_of(self, mission: MissionKey) -> Mapping[CapsuleKey, StoredCapsule]:
+        """A Mission's capsules as they are stored, so that one record may stand for many."""
+        return self.capsules.get(mission, _NONE)
 
-    def capsules_on(self, node: str) -> Mapping[CapsuleKey, Capsule]:
-        return self.on_node.get(node, {})
+    def capsules_of(self, mission: MissionKey) -> dict[CapsuleKey, StoredCapsule]:
+        """A record for each, by Module and slot."""
+        return {each.key: each for record in in_order(self.records_of(mission).values()) for each in record.singles()}
 
-    def capsule(self, key: CapsuleKey) -> Capsule | None:
-        return group.get(key) if (group := self.capsules.get(key.mission_key)) else None
+    def capsules_on(self, node: str) -> Mapping[CapsuleKey, StoredCapsule]:
+        return self.on_node.get(node, _NONE)
 
-    def holds(self, capsule: Capsule) -> bool:
-        """Whether the capsule is as the ledger now has it."""
-        current = self.capsule(capsule.key)
-        return current is capsule or current == capsule
+    def record_for(self, key: CapsuleKey) -> StoredCapsule | None:
+        """The record that the capsule is, or is counted in."""
+        records = self.capsules.get(mission := key[:2], _NONE)  # type: ignore[call-overload]
+        record: StoredCapsule | None = records.get(key)
+        if record is None and mission in self.counted and key.slot.isdecimal():
+            slot, module, last = int(key.slot), key.module, self._last_counted
+            if last and records.get(last.key) is last and last.key.module == module and slot in last.slots:
+                return last
+            counted = self.counted[key.mission_key].values()
+            record = next((each for each in counted if each.key.module == module and slot in each.slots), None)
+        if record and record.count > 1:
+            self._last_counted = record
+        return record
 
-    def module_of(self, capsule: Capsule) -> Module:
+    def capsule(self, key: CapsuleKey) -> StoredCapsule | None:
+        record = self.record_for(key)
+        return record.part(range(slot := int(key.slot), slot + 1)) if record and record.count > 1 else record
+
+    def holds(self, capsule: StoredCapsule) -> bool:
+        """Whether the capsule, or each that it stands for, is as the ledger now has it."""
+        if (record := self.record_for(capsule.key)) is capsule or record is None:
+            return record is capsule
+        if record.count == 1:
+            return record == capsule
+        return (slots := capsule.slots).stop <= record.slots.stop and record.part(slots) == capsule
+
+    def module_of(self, capsule: StoredCapsule) -> Module:
         return self.missions[capsule.mission_key].module_of(capsule)
+
+    def tasks_of(self, array: StoredMission) -> Tasks:
+        return self.tasks[array.key][array.modules[0].name]
+
+    def unmade(self, admitted: StoredMission, module: Module) -> int:
+        """The tasks or completions of a Module that have neither a capsule nor an end, as bits."""
+        if not (module.array or module.completions):
+            return 0
+        succeeded, failed = admitted.pruned_indexes
+        wanted = module.indexes or (1 << module.completions) - 1
+        return wanted & ~(self.tasks[admitted.key][module.name].made | succeeded | failed)
 
     def by_team(self, kind: type) -> dict[str, dict[str, Any]]:
         """The table of a kind of which each team may have several, by name."""
@@ -101,7 +147,10 @@ class State:
     def autoscalers_of(self, mission: MissionKey) -> list[Autoscaler]:
         return [each for each in self.autoscalers.get(mission.team, {}).values() if each.mission_key == mission]
 
-    def all_capsules(self) -> Iterator[Capsule]:
+    def all_capsules(self) -> Iterator[StoredCapsule]:
+        return (capsule for key in self.capsules for capsule in self.capsules_of(key).values())
+
+    def all_records(self) -> Iterator[StoredCapsule]:
         return (capsule for group in self.capsules.values() for capsule in group.values())
 
     def requested_on(self, node: str) -> dict[str, int]:
@@ -112,11 +161,11 @@ class State:
     def room_once_stopped(self, node: str) -> Room:
         return self.stopping.rooms_after.get(node) or self.rooms[node]
 
-    def charged_stopping(self, key: CapsuleKey) -> Collection[StoppingRun]:
+    def charged_stopping(self, key: CapsuleKey) -> Collection[StoredStop]:
         """A capsule's stopping runs count against its quota, unless the capsule itself does."""
-        return () if (capsule := self.capsule(key)) and not capsule.finished else self.stopping.of_capsule(key)
+        return () if (capsule := self.record_for(key)) and not capsule.finished else self.stopping.of_capsule(key)
 
-    def closed_to(self, capsule: Capsule) -> list[str]:
+    def closed_to(self, capsule: StoredCapsule) -> list[str]:
         """The nodes where it would share an account with another team's work, and one of the two holds a Secret."""
         rivals = self.on_node if capsule.holds_secret else self.secret_holders
         return [
@@ -144,54 +193,48 @@ class State:
             self._running_shares[team] = self.dominant_share(self.running[team])
         return self._running_shares[team]
 
-    def write(self, event: Event) -> PublicRecord | None:
-        """Returns the record that was there before."""
-        record, keep = event.record, not event.deleted
-        match record:
-            case Capsule():
-                return self._write_capsule(record, keep)
-            case StoppingRun():
-                return self._write_stopping(record, keep)
-            case AdmittedMission():
-                return self._write_mission(record, keep)
-            case Node():
-                return self._write_node(record, keep)
-            case Quota() | LimitRange() | Autoscaler() | Secret() | ConfigMap() | DisruptionBudget():
-                return put_grouped(self.by_team(type(record)), record.team, record.name, record, keep)
-            case FairShare():
-                return put(self.fair_shares, record.team, record, keep)
-            case PriorityClass():
-                return put(self.priority_classes, record.name, record, keep)
-            case MovedMission():
-                return put(self.moved, record.key, record, keep)
-            case Standing():
-                replaced, self.standing = self.standing, record
-                return replaced
-
-    def write_all(self, records: Iterable[PublicRecord]) -> None:
-        """As `write`, for records that it does not have yet. Placed capsules are added to the totals together."""
-        alike = defaultdict[tuple[str, Resources, Resources], int](int)
-        taken: dict[str, list[Resources]] = {name: [] for name, node in self.nodes.items() if node.schedulable}
-        for record in records:
-            if type(record) is AdmittedMission:
-                self._write_mission(record, True)
-            elif type(record) is Capsule and self._is_plainly_placed(record) and (node := record.node) in taken:
-                self.capsules.setdefault(record.mission_key, {})[key := record.key] = record
-                self.on_node.setdefault(node, {})[key] = record
-                alike[record.team, record.requests, record.limits] += 1
-                if record.gpus:
-                    self.rooms[node] = self.rooms[node].take(record.requests, record.gpus)
-                else:
-                    taken[node].append(record.requests)
+    def write(self, writes: Iterable[Write]) -> None:
+        """Fills in what each replaces. Alike capsules are added to the totals together."""
+        tally: Tally = {}
+        for write in writes:
+            if (kind := type(record := write.record)) is StoredCapsule:
+                write.before = self._write_capsule(record, not write.deleted, tally)
+            elif kind is StoredMission:
+                write.before = self._write_mission(record, not write.deleted)
             else:
-                self.write(Event(record))
-        for (team, requests, caps), count in alike.items():
+                self._add_up(tally)
+                write.before = self._write_other(record, not write.deleted)
+        if tally:
+            self._add_up(tally)
+
+    def load(self, missions: Collection[StoredMission], capsules: Iterable[StoredCapsule]) -> None:
+        """As `write`, but quicker, for a state that has only its nodes and policies so far."""
+        for team, count in Counter(each.key.team for each in missions).items():
+            _add_for_team(self.charged, team, _A_MISSION, count)
+        for admitted in missions:
+            self.missions[admitted.key] = admitted
+            self._index_mission(admitted, True)
+        tally: Tally = {}
+        alike = Counter[tuple[Size, str, bool]]()
+        nodes = {name: (node.schedulable, list[Resources]()) for name, node in self.nodes.items()}
+        for capsule in capsules:
+            key, mission, size, node = capsule.key, capsule.mission_key, capsule.size, capsule.node
+            if mission not in self.missions:
+                raise KeyError(mission)
+            if not capsule.holds_room or capsule.gpus or capsule.ports or size.holds_secret or mission in self.tasks:
+                self._write_capsule(capsule, True, tally)
+                continue
+            self.capsules.setdefault(mission, {})[key] = self.on_node.setdefault(node, {})[key] = capsule
+            is_schedulable, taken = nodes[node]
+            taken.append(size.requests)
+            alike[size, key.team, is_schedulable] += 1
+        self._add_up(tally)
+        self.rooms |= {name: self.rooms[name].take_all(taken) for name, (_, taken) in nodes.items() if taken}
+        for (size, team, is_schedulable), count in alike.items():
             self.capsule_count += count
-            add_to(self.used, amounts := _with_slot(requests), count)
-            _add_for_team(self.running, team, amounts, count)
-            _add_for_team(self.charged, team, charge(requests, caps), count)
-            self._running_shares.pop(team, None)
-        self.rooms |= {node: self.rooms[node].take_all(each) for node, each in taken.items() if each}
+            _add_for_team(self.charged, team, size.charge, count)
+            _add_for_team(self.running, team, size.amounts, count)
+            add_to(self.used, size.amounts, count * is_schedulable)
 
     def fork(self) -> "State":
         """An independent copy. The records are immutable, so only the dicts that hold them are copied."""
@@ -201,28 +244,64 @@ class State:
         fork.stopping = StoppingRuns(*map(copy_dicts, vars(self.stopping).values()))
         return fork
 
-    def _is_plainly_placed(self, capsule: Capsule) -> bool:
-        is_special = capsule.ports or capsule.holds_secret or (self.tasks and capsule.mission_key in self.tasks)
-        return capsule.holds_room and not is_special
+    def _write_other(self, record: Any, keep: bool) -> Any:
+        match record:
+            case StoredStop():
+                return self._write_stopping(record, keep)
+            case Node():
+                return self._write_node(record, keep)
+            case FairShare():
+                return put(self.fair_shares, record.team, record, keep)
+            case PriorityClass():
+                return put(self.priority_classes, record.name, record, keep)
+            case MovedMission():
+                return put(self.moved, record.key, record, keep)
+            case Standing():
+                replaced, self.standing = self.standing, record
+                return replaced
+            case _:
+                return put_grouped(self.by_team(type(record)), record.team, record.name, record, keep)
 
-    def _write_mission(self, admitted: AdmittedMission, keep: bool) -> AdmittedMission | None:
+    def _write_mission(self, admitted: StoredMission, keep: bool) -> StoredMission | None:
         before = put(self.missions, key := admitted.key, admitted, keep)
-        _add_for_team(self.charged, key.team, {MISSIONS: 1}, keep - (before is not None))
-        for each, is_there in ((before, False), (admitted, keep)) if before or admitted.awaits else ():
-            for name in each.awaits if each and not each.stop_reason else ():
-                put_grouped(self.dependents, MissionKey(key.team, name), key, None, is_there)
-        put_grouped(self.services, key.team, key, None, keep and not admitted.mission.is_job)
-        if admitted.may_move or self.movable:
-            put(self.movable, key, None, keep and admitted.may_move)
-        if admitted.scheduled_by:
-            put_grouped(self.scheduled_runs, MissionKey(key.team, admitted.scheduled_by), key, None, keep)
-        if keep and admitted.mission.modules[0].array:
-            self.tasks.setdefault(key, Tasks())
-        elif before:
-            self.tasks.pop(key, None)
+        _add_for_team(self.charged, key.team, _A_MISSION, keep - (before is not None))
+        if before:
+            for name in before.awaits:
+                put_grouped(self.dependents, MissionKey(key.team, name), key, None, False)
+            if not (keep and admitted.may_move):
+                self.movable.pop(key, None)
+            if not (keep and admitted.template.modules[0].array):
+                self.arrays.pop(key, None)
+            if not keep or admitted.template.is_job:
+                put_grouped(self.services, key.team, key, None, False)
+        self._index_mission(admitted, keep)
         return before
 
-    def _write_capsule(self, capsule: Capsule, keep: bool) -> Capsule | None:
+    def _index_mission(self, admitted: StoredMission, keep: bool) -> None:
+        key, template = admitted.key, admitted.template
+        if admitted.scheduled_by:
+            put_grouped(self.scheduled_runs, MissionKey(key.team, admitted.scheduled_by), key, None, keep)
+        if not (keep and template.has_tasks):
+            self.tasks.pop(key, None)
+        if not keep:
+            return
+        if admitted.awaits and not admitted.stop_reason:
+            for name in admitted.awaits:
+                put_grouped(self.dependents, MissionKey(key.team, name), key, None, True)
+        if not template.is_job:
+            put_grouped(self.services, key.team, key, None, True)
+        if admitted.may_move:
+            self.movable[key] = None
+        if template.has_tasks:
+            known, names = self.tasks.get(key, {}), (m.name for m in template.modules if m.array or m.completions)
+            self.tasks[key] = {name: known.get(name) or self._count_tasks(key, name) for name in names}
+            if template.modules[0].array:
+                self.arrays[key] = None
+
+    def _count_tasks(self, key: MissionKey, module: str) -> Tasks:
+        return reduce(Tasks.toggled, (each for each in self.records_of(key).values() if each.module == module), Tasks())
+
+    def _write_capsule(self, capsule: StoredCapsule, keep: bool, tally: Tally) -> StoredCapsule | None:
         key, mission, stopping = capsule.key, capsule.mission_key, self.stopping
         if has_stopping := stopping.by_capsule and key in stopping.by_capsule:
             self._charge_stopping(key, -1)
@@ -231,42 +310,54 @@ class State:
             self._charge_stopping(key, 1)
         if capsule.awaits_stop or stopping.waiting:
             put(stopping.waiting, key, None, waits := keep and capsule.awaits_stop)
-            follows = waits and bool((admitted := self.missions[mission]).scheduled_by or admitted.mission.dependencies)
+            follows = waits and bool((each := self.missions[mission]).scheduled_by or each.template.dependencies)
             put_grouped(stopping.followers, key.team, key, None, follows)
-        if mission in self.tasks and _could_be_task(capsule):
-            self.tasks[mission] = self.tasks[mission].after(before, capsule if keep else None)
-        self.capsule_count += keep - (before is not None)
-        was = charge(before.requests, before.limits) if before and not before.finished else None
-        now = charge(capsule.requests, capsule.limits) if keep and not capsule.finished else None
-        if now and now is not was:  # Most writes only move a capsule.
-            _add_for_team(self.charged, capsule.team, now, 1)
-        if before and was:
-            self._count_capsule(key, before, -1)
-            if was is not now:
-                _add_for_team(self.charged, capsule.team, was, -1)
-        if now:
-            self._count_capsule(key, capsule, 1)
+        if before is not None:
+            self._index_capsule(before, False, tally)
+        if keep:
+            self._index_capsule(capsule, True, tally)
         return before
 
-    def _count_capsule(self, key: CapsuleKey, capsule: Capsule, sign: int) -> None:
-        sums, amounts = self.pending, _with_slot(capsule.requests)
-        if not capsule.pending:
-            node, sums = capsule.node, self.used
-            put_grouped(self.on_node, node, key, capsule, sign > 0)
-            if node in self.stopping.by_node:
-                self._set_room(node, self.room_once_stopped(node).take(capsule.requests, capsule.gpus, sign))
-                sums = {}
-            else:
-                self.rooms[node] = self.rooms[node].take(capsule.requests, capsule.gpus, sign)
-            if capsule.holds_secret:
-                put_grouped(self.secret_holders, node, key, None, sign > 0)
+    def _index_capsule(self, capsule: StoredCapsule, keep: bool, tally: Tally) -> None:
+        key, mission, size, node = capsule.key, capsule.mission_key, capsule.size, capsule.node
+        count = capsule.count if keep else -capsule.count
+        self.capsule_count += count
+        if capsule.count > 1:
+            put_grouped(self.counted, mission, key, capsule, keep)
+        if self.tasks and key.module in (tasks := self.tasks.get(mission, {})):
+            tasks[key.module] = tasks[key.module].toggled(capsule)
+        if capsule.finished:
+            return
+        if node:
+            put_grouped(self.on_node, node, key, capsule, keep)
+            if size.holds_secret:
+                put_grouped(self.secret_holders, node, key, None, keep)
             for port in capsule.ports:
-                put_grouped(self.ports, port, node, key, sign > 0)
-            _add_for_team(self.running, capsule.team, amounts, sign)
-            self._running_shares.pop(capsule.team, None)
-            if not self.nodes[node].schedulable:
-                return
-        add_to(sums, amounts, sign)
+                put_grouped(self.ports, port, node, key, keep)
+        place = size, key.team, node, capsule.gpus
+        tally[place] = tally.get(place, 0) + count
+
+    def _add_up(self, tally: Tally) -> None:
+        """Empties the tally into the rooms and the totals."""
+        placed: dict[tuple[Size, str, bool], int] = {}
+        for (size, team, node, gpus), count in tally.items():
+            if not node:
+                add_to(self.pending, size.amounts, count)
+                _add_for_team(self.charged, team, size.charge, count)
+                continue
+            if is_stopping := node in self.stopping.by_node:  # Then the room that is in use is counted as it is set.
+                self._set_room(node, self.room_once_stopped(node).take(size.requests, gpus, count))
+            elif count:
+                self.rooms[node] = self.rooms[node].take(size.requests, gpus, count)
+            alike = size, team, not is_stopping and self.nodes[node].schedulable
+            placed[alike] = placed.get(alike, 0) + count
+        for (size, team, is_used), count in placed.items():
+            _add_for_team(self.charged, team, size.charge, count)
+            _add_for_team(self.running, team, size.amounts, count)
+            self._running_shares.pop(team, None)
+            if is_used:
+                add_to(self.used, size.amounts, count)
+        tally.clear()
 
     def _write_node(self, node: Node, keep: bool) -> Node | None:
         if before := self.nodes.get(node.name):
@@ -283,7 +374,7 @@ class State:
                 self._set_room(node.name, room)
         return before
 
-    def _write_stopping(self, run: StoppingRun, keep: bool) -> StoppingRun | None:
+    def _write_stopping(self, run: StoredStop, keep: bool) -> StoredStop | None:
         self._charge_stopping(key := run.capsule.key, -1)
         before = self.stopping.put(run, keep)
         self._charge_stopping(key, 1)
@@ -293,7 +384,7 @@ class State:
 
     def _charge_stopping(self, key: CapsuleKey, sign: int) -> None:
         for run in self.charged_stopping(key):
-            _add_for_team(self.charged, key.team, charge(run.capsule.requests, run.capsule.limits), sign)
+            _add_for_team(self.charged, key.team, run.capsule.size.charge, sign)
 
     def _set_room(self, node: str, once_stopped: Room) -> None:
         is_stopping = node in self.stopping.by_node
@@ -317,9 +408,12 @@ class State:
             add_to(self.used, self.requested_on(node.name), sign)
 
 
-def _could_be_task(capsule: Capsule) -> bool:
-    """An array may replace a per-node Module, whose slots are names. Its capsules go before any task is made."""
-    return capsule.slot.isdecimal() and int(capsule.slot) < limits.ARRAY_TASKS
+def in_order(records: Collection[StoredCapsule]) -> Collection[StoredCapsule]:
+    """One Mission's, by Module and ordinal. Splitting a counted record leaves them in another order."""
+    if len(records) < 2:
+        return records
+    modules = {name: at for at, name in enumerate(dict.fromkeys(each.key.module for each in records))}
+    return sorted(records, key=lambda c: (modules[c.key.module], int(slot) if (slot := c.key.slot).isdecimal() else 0))
 
 
 def _add_for_team(sums: dict[str, dict[str, int]], team: str, amounts: Mapping[str, int], times: int) -> None:
@@ -327,8 +421,3 @@ def _add_for_team(sums: dict[str, dict[str, int]], team: str, amounts: Mapping[s
         add_to(sums.setdefault(team, {}), amounts, times)
         if not sums[team]:
             del sums[team]
-
-
-@bounded_cache(8192)
-def _with_slot(requests: Resources) -> Resources:
-    return Resources.total([requests, {PODS: 1}])

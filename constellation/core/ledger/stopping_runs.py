@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from constellation.core.ledger.records import StoredStop
 from constellation.core.ledger.tables import put_grouped
 from orbit_api.model.keys import CapsuleKey, MissionKey
-from orbit_api.model.records import StoppingRun
 from orbit_api.rules.fit import Room
 from orbit_api.rules.resources import GPU, PODS, Resources, add_to
 
@@ -20,9 +20,9 @@ class StoppingRuns:
     `rooms_after` has the room on each of their nodes once they have gone.
     """
 
-    by_node: dict[str, dict[RunKey, StoppingRun]] = field(default_factory=dict)
-    by_mission: dict[MissionKey, dict[RunKey, StoppingRun]] = field(default_factory=dict)
-    by_capsule: dict[CapsuleKey, dict[RunKey, StoppingRun]] = field(default_factory=dict)
+    by_node: dict[str, dict[RunKey, StoredStop]] = field(default_factory=dict)
+    by_mission: dict[MissionKey, dict[RunKey, StoredStop]] = field(default_factory=dict)
+    by_capsule: dict[CapsuleKey, dict[RunKey, StoredStop]] = field(default_factory=dict)
     waiting: dict[CapsuleKey, None] = field(default_factory=dict)
     followers: dict[str, dict[CapsuleKey, None]] = field(default_factory=dict)
     rooms_after: dict[str, Room] = field(default_factory=dict)
@@ -31,19 +31,19 @@ class StoppingRuns:
     def __bool__(self) -> bool:
         return bool(self.by_node)
 
-    def all(self) -> list[StoppingRun]:
+    def all(self) -> list[StoredStop]:
         return [run for runs in self.by_node.values() for run in runs.values()]
 
-    def on(self, node: str) -> Collection[StoppingRun]:
+    def on(self, node: str) -> Collection[StoredStop]:
         return self.by_node.get(node, {}).values()
 
-    def of(self, mission: MissionKey) -> Collection[StoppingRun]:
+    def of(self, mission: MissionKey) -> Collection[StoredStop]:
         return self.by_mission.get(mission, {}).values()
 
-    def of_capsule(self, key: CapsuleKey) -> Collection[StoppingRun]:
+    def of_capsule(self, key: CapsuleKey) -> Collection[StoredStop]:
         return self.by_capsule.get(key, {}).values()
 
-    def put(self, run: StoppingRun, keep: bool) -> StoppingRun | None:
+    def put(self, run: StoredStop, keep: bool) -> StoredStop | None:
         capsule = run.capsule
         put_grouped(self.by_mission, capsule.mission_key, run.key, run, keep)
         put_grouped(self.by_capsule, capsule.key, run.key, run, keep)

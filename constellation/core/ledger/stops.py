@@ -5,59 +5,49 @@ and the marks on the capsules that must wait for them.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 from constellation.core.ledger.history import RunEnding
+from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
-from orbit_api.model.records import AdmittedMission, Capsule, Event, PublicRecord, StoppingRun
 from orbit_api.model.schedule import Overlap
 
 
-def follow_up(
-    state: State,
-    endings: Sequence[RunEnding],
-    gone: Collection[CapsuleKey],
-    events: list[Event],
-    replaced: list[PublicRecord | None],
-) -> None:
-    """Call it once `events` are written. It writes more, and brings both lists up to date."""
-
-    def write(event: Event) -> None:
-        events.append(event)
-        replaced.append(state.write(event))
-
-    nodes_before = {each.name: each for each in replaced if type(each) is Node}
+def follow_up(state: State, endings: Sequence[RunEnding], gone: Collection[CapsuleKey], writes: list[Write]) -> None:
+    """Call it once the state has the `writes`. It writes more, and brings that list up to date."""
+    nodes_before = {each.before.name: each.before for each in writes if type(each.before) is Node}
     for ending in endings:
         node = nodes_before.get(ending.capsule.node) or state.nodes.get(ending.capsule.node)
         is_left_running = ending.capsule.holds_room and ending.capsule.key not in gone
         if node and is_left_running and (run := _stopping_run(state, ending, node)):
-            write(Event(run))
+            state.write([write := Write(run)])
+            writes.append(write)
     if not (state.stopping or state.stopping.waiting or state.restored_nodes):
         return
-    positions = {each.record.key: at for at, each in enumerate(events) if type(each.record) is Capsule}
-    concerned = _concerned(state, events)
+    own = {each.record.key: each for each in writes if type(each.record) is StoredCapsule}
+    concerned = _concerned(state, writes)
     if _begins_or_ends_restore(state, nodes_before.values()):
-        concerned = (each.key for each in state.all_capsules() if each.pending)
-    for key in dict.fromkeys([*positions, *concerned]):
-        capsule = state.capsule(key)
+        concerned = (each.key for each in state.all_records() if each.pending)
+    for key in dict.fromkeys([*own, *concerned]):
+        capsule = state.records_of(key.mission_key).get(key)
         if capsule and capsule.awaits_stop != (must_wait := capsule.pending and _must_wait(state, capsule)):
-            write(Event(replace(capsule, awaits_stop=must_wait)))
-            if key in positions:
-                events[positions[key]] = events.pop()
-                replaced.pop()
+            state.write([mark := Write(capsule.but(awaits_stop=must_wait))])
+            if key in own:
+                own[key].record, own[key].split_from = mark.record, None
+            else:
+                writes.append(mark)
 
 
-def _stopping_run(state: State, ending: RunEnding, node: Node) -> StoppingRun | None:
+def _stopping_run(state: State, ending: RunEnding, node: Node) -> StoredStop | None:
     capsule, admitted, record = ending
     module, report = admitted.module_of(capsule), state.observed.report_on(capsule)
     if not (node.agent and module.runs) or (report and report.ended) or not (node.ready or module.outlasts_loss):
         return None
     if node.name not in state.nodes and not module.outlasts_loss:
         return None
-    return StoppingRun(
+    return StoredStop(
         capsule=capsule,
         agent=node.agent,
         index=record.index,
@@ -68,14 +58,14 @@ def _stopping_run(state: State, ending: RunEnding, node: Node) -> StoppingRun | 
     )
 
 
-def _concerned(state: State, events: Sequence[Event]) -> Iterator[CapsuleKey]:
-    """The capsules whose waiting may have begun or ended with these events' stopping runs."""
-    runs = [each.record for each in events if type(each.record) is StoppingRun]
+def _concerned(state: State, writes: Sequence[Write]) -> Iterator[CapsuleKey]:
+    """The capsules whose waiting may have begun or ended with these writes' stopping runs."""
+    runs = [each.record for each in writes if type(each.record) is StoredStop]
     yield from (each.capsule.key for each in runs)
     missions = dict.fromkeys(each.mission_key for each in runs)
     for key in missions:
-        if key in state.missions and state.missions[key].mission.gang:
-            yield from state.capsules_of(key)
+        if key in state.missions and state.missions[key].template.gang:
+            yield from state.records_of(key)
     teams = {key.team for key in missions if key not in state.stopping.by_mission}
     yield from (each for team in sorted(teams) for each in state.stopping.followers.get(team, ()))
 
@@ -87,7 +77,7 @@ def _begins_or_ends_restore(state: State, before: Collection[Node]) -> bool:
     return any(came) if ready else any(each.restored_at for each in before)
 
 
-def _awaits_restore(state: State, admitted: AdmittedMission, module: Module) -> bool:
+def _awaits_restore(state: State, admitted: StoredMission, module: Module) -> bool:
     """Whether a job could be running from after the backup.
 
     Silent nodes hold up neither work that is new since the restore, nor work that asks to be requeued if it is lost.
@@ -96,22 +86,22 @@ def _awaits_restore(state: State, admitted: AdmittedMission, module: Module) -> 
     return bool(state.restored_and_ready) or (is_old and module.outlasts_loss)
 
 
-def _must_wait(state: State, capsule: Capsule) -> bool:
+def _must_wait(state: State, capsule: StoredCapsule) -> bool:
     admitted, stopping = state.missions[key := capsule.mission_key], state.stopping
     if not ((module := admitted.module_of(capsule)).is_job or module.rollout.in_place):
         return False
     if module.is_job and state.restored_nodes and _awaits_restore(state, admitted, module):
         return True
-    if capsule.key in stopping.by_capsule or (admitted.mission.gang and key in stopping.by_mission):
+    if capsule.key in stopping.by_capsule or (admitted.template.gang and key in stopping.by_mission):
         return True
-    follows = (MissionKey(key.team, name) for name in admitted.mission.dependencies)
+    follows = (MissionKey(key.team, name) for name in admitted.template.dependencies)
     return any(each in stopping.by_mission for each in follows) or _overlaps(state, admitted)
 
 
-def _overlaps(state: State, admitted: AdmittedMission) -> bool:
+def _overlaps(state: State, admitted: StoredMission) -> bool:
     """Whether it is a run of a schedule that allows one at a time, and an earlier one is still stopping."""
     parent = state.missions.get(MissionKey(admitted.key.team, admitted.scheduled_by)) if admitted.scheduled_by else None
-    if not parent or not parent.mission.schedule or parent.mission.schedule.overlap is Overlap.ALLOW:
+    if not parent or not parent.template.schedule or parent.template.schedule.overlap is Overlap.ALLOW:
         return False
     others = (next(iter(runs.values())) for key, runs in state.stopping.by_mission.items() if key != admitted.key)
     return any((each.team, each.scheduled_by) == parent.key for each in others)

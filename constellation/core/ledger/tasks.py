@@ -1,30 +1,31 @@
-"""Which of an array's tasks have a capsule, and in what state, as bits by index."""
+"""Which of a Module's numbered tasks have a capsule, and in what state. An array has them, and so do completions."""
 
 from typing import NamedTuple
 
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
+from constellation.core.ledger.records import StoredCapsule
+from orbit_api.model.records import CapsuleState
+from orbit_api.primitives import limits
+
+_POSITIONS = {CapsuleState.PENDING: 0, CapsuleState.PLACED: 1, CapsuleState.SUCCEEDED: 2, CapsuleState.FAILED: 3}
 
 
 class Tasks(NamedTuple):
+    """Each has a bit for each slot."""
+
     pending: int = 0
     placed: int = 0
     succeeded: int = 0
     failed: int = 0
 
-    def after(self, before: Capsule | None, now: Capsule | None) -> "Tasks":
-        """Once one capsule has changed, come or gone."""
+    @property
+    def made(self) -> int:
+        return self.pending | self.placed | self.succeeded | self.failed
+
+    def toggled(self, capsule: StoredCapsule) -> "Tasks":
+        """Once a record has come or gone. The order of one commit's writes then makes no difference."""
+        # Tasks may replace a per-node Module, whose slots are names. Its capsules go in the same commit.
+        if not capsule.slot.isdecimal() or int(capsule.slot) >= limits.ARRAY_TASKS:
+            return self
         bits = list(self)
-        if before:
-            bits[_POSITIONS[before.state]] &= ~(1 << int(before.slot))
-        if now:
-            bits[_POSITIONS[now.state]] |= 1 << int(now.slot)
+        bits[_POSITIONS[capsule.state]] ^= capsule.bits
         return Tasks(*bits)
-
-    def unmade(self, admitted: AdmittedMission) -> int:
-        """Those that have neither a capsule nor an end."""
-        succeeded, failed = admitted.pruned_indexes
-        made = self.pending | self.placed | self.succeeded | self.failed
-        return admitted.modules[0].indexes & ~(made | succeeded | failed)
-
-
-_POSITIONS = {CapsuleState.PENDING: 0, CapsuleState.PLACED: 1, CapsuleState.SUCCEEDED: 2, CapsuleState.FAILED: 3}

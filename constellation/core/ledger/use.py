@@ -2,12 +2,11 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from constellation.core.ledger.records import StoredCapsule, Write
 from constellation.core.ledger.state import State
-from orbit_api.model.records import Capsule, Event
 from orbit_api.primitives import limits
 
 HALF_LIFE_S = 7 * 86400.0
@@ -21,11 +20,6 @@ class TeamUse:
     team: str
     used_s: float
     at_s: float
-
-
-class UseChanges(NamedTuple):
-    written: Sequence[TeamUse] = ()
-    forgotten: Sequence[TeamUse] = ()
 
 
 class RecentUse:
@@ -46,16 +40,19 @@ class RecentUse:
         share = state.running_share(team)
         return record.used_s * (1 - lost) + share * lost / _DECAY
 
-    def bring_up_to_date(self, events: Iterable[Event]) -> UseChanges:
-        """Call it before the events are written."""
-        state, written = self._state, []
-        for event in events:
-            if type(capsule := event.record) is Capsule and (capsule.team in state.running or capsule.holds_room):
-                record = self._records.get(team := capsule.team)
+    def bring_up_to_date(self, writes: Iterable[Write], own: list[Write]) -> None:
+        """Call it before the state has these writes. It adds its `own` to that list."""
+        state, team = self._state, None
+        for write in writes:
+            if type(capsule := write.record) is not StoredCapsule or capsule.key.team == team:
+                continue
+            if capsule.key.team in state.running or capsule.holds_room:
+                record = self._records.get(team := capsule.key.team)
                 if record is None or record.at_s != state.now_s:
                     self._records[team] = record = TeamUse(team, self.of(team), state.now_s)
-                    written.append(record)
-        return UseChanges(written, self._forget_idlest() if len(self._records) > 2 * limits.TEAMS else ())
+                    own.append(Write(record))
+        if len(self._records) > 2 * limits.TEAMS:
+            own += (Write(each, deleted=True) for each in self._forget_idlest())
 
     def _forget_idlest(self) -> list[TeamUse]:
         idle = [team for team in self._records if team not in self._state.charged]

@@ -1,12 +1,11 @@
 """The completions and tasks that jobs have yet to start. They wait like Pending capsules, and have none."""
 
-from collections import Counter
 from typing import NamedTuple
 
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Module
-from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.rules.resources import add_to
 from orbit_api.rules.waits import UNLIMITED_S
 
@@ -27,35 +26,26 @@ class Backlog:
         self.by_team: dict[str, dict[str, int]] = {}
         self.resource_seconds: dict[str, int] = {}
         self._state = ledger.state
-        for key, admitted in ledger.state.missions.items():
-            if admitted.mission.modules[1:] or admitted.mission.modules[0].is_job:
-                self._recount(key)
+        for key in ledger.state.tasks:
+            self._recount(key)
         ledger.follow(self._observe)
 
-    def _observe(self, entry: Entry) -> None:
-        recounted = None
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
-            if isinstance(record := event.record, AdmittedMission):
-                self._recount(recounted := record.key)
-            elif self.jobs and before is None and isinstance(record, Capsule):
-                job = self.jobs.get(record.mission_key, {}).get(record.module)
-                if job and record.mission_key != recounted:
-                    self._add(record.mission_key, job.module, -1)
+    def _observe(self, changes: Changes) -> None:
+        if (tasks := self._state.tasks) or self.jobs:
+            made = (each.record.mission_key for each in changes.capsules if each.before is None or each.deleted)
+            for key in dict.fromkeys([*(each.record.key for each in changes.missions), *made]):
+                if key in tasks or key in self.jobs:
+                    self._recount(key)
 
     def _recount(self, key: MissionKey) -> None:
         for job in list(self.jobs[key].values()) if key in self.jobs else ():
             self._add(key, job.module, -job.completions)
-        admitted = self._state.missions.get(key)
-        if admitted is None or not (jobs := [m for m in admitted.modules if (m.completions or m.array) and m.replicas]):
+        if key not in self._state.tasks:
             return
-        if admitted.deferred or admitted.stop_reason or admitted.is_held or admitted.mission.schedule:
-            return
-        if key in self._state.tasks:
-            self._add(key, jobs[0], self._state.tasks[key].unmade(admitted).bit_count())
-        else:
-            made = Counter(capsule.module for capsule in self._state.capsules_of(key).values())
-            for module in jobs:
-                self._add(key, module, max(module.completions - made[module.name], 0))
+        admitted = self._state.missions[key]
+        if not (admitted.deferred or admitted.stop_reason or admitted.is_held or admitted.template.schedule):
+            for module in (each for each in admitted.modules if each.replicas):
+                self._add(key, module, self._state.unmade(admitted, module).bit_count())
 
     def _add(self, key: MissionKey, module: Module, count: int) -> None:
         jobs, team = self.jobs.setdefault(key, {}), self.by_team.setdefault(key.team, {})

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.scheduler.node_table import Floats, Ints, Mask
 from constellation.core.scheduler.parts import Part
 from constellation.core.scheduler.preemption import Preemption
 from constellation.core.scheduler.rooms import Rooms
 from orbit_api.model.keys import new_key
-from orbit_api.model.records import Capsule
 from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.search import first_to_fit
 
@@ -22,7 +22,7 @@ _WANTED_COST = 1e5  # Above any policy's score, and any likely preference for sp
 
 
 class Seat(NamedTuple):
-    capsule: Capsule
+    capsule: StoredCapsule
     demand: Demand
     column: int
     gpus: tuple[int, ...]

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from constellation.core.changes.capsules import new_capsule
+from constellation.core.ledger.records import StoredMission
 from constellation.core.scheduler.estimates import Estimates, Waiting
 from constellation.core.scheduler.queue.line import Line
 from constellation.core.scheduler.queue.order import Ranker
@@ -18,10 +19,9 @@ from constellation.core.scheduler.queue.shares import Shares
 from constellation.core.scheduler.queue.subqueue import PlaceInLine, QueueEntry, SortKey, SubQueue
 from constellation.core.scheduler.reasons import Reasons
 from constellation.core.scheduler.scheduler import Scheduler
-from constellation.core.scheduler.work import Account, Replica, Work, limit_of
+from constellation.core.scheduler.work import Account, Work, limit_of
 from orbit_api.model.queue import QueuedWork
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission
 from orbit_api.rules.resources import Resources
 
 MOST_ESTIMATED = 200
@@ -36,7 +36,7 @@ class QueueFilter:
     mission: str = ""
     limit: int = 0
 
-    def passes(self, admitted: AdmittedMission) -> bool:
+    def passes(self, admitted: StoredMission) -> bool:
         team, name = admitted.key
         return self.team in ("", team) and self.user in ("", admitted.user) and self.mission in ("", name)
 
@@ -66,7 +66,8 @@ class Forecast:
         line, left = Line(self._order), 0
         for entry in (*self._entries, *self._completions()):
             members = self._members.setdefault(entry.subqueue, [])
-            left += self._wanted.passes(entry.admitted) and not (entry.subqueue.gang and members)
+            if self._wanted.passes(entry.admitted):
+                left += not members if entry.subqueue.gang else entry.capsule.count
             members.append(entry)
             yield None
         for subqueue in self._members if left else ():
@@ -83,13 +84,13 @@ class Forecast:
             if not left:
                 break
             if self._wanted.passes(entry.admitted):
-                left, name = left - 1, entry.replica.capsule.mission
+                left, name = left - 1, entry.capsule.mission
                 if last and (last_subqueue, last.mission, last.position + last.capsules) == (
                     entry.subqueue,
                     name,
                     position,
                 ):
-                    requests = Resources.total([last.requests, entry.replica.capsule.requests])
+                    requests = Resources.total([last.requests, entry.capsule.requests])
                     last = replace(last, capsules=last.capsules + 1, requests=requests)
                 else:
                     yield last
@@ -109,7 +110,7 @@ class Forecast:
         state = self._scheduler.ledger.state
         for key, jobs in self._jobs:
             for module, count in list(jobs.values()) if key in state.missions else ():
-                admitted, sibling = state.missions[key], next(iter(state.capsules_of(key).values()), None)
+                admitted, sibling = state.missions[key], next(iter(state.records_of(key).values()), None)
                 if sibling:
                     subqueue = SubQueue(None, Account(key.team, admitted.user), gang=False)
                     self._unstarted[subqueue] = count
@@ -118,7 +119,7 @@ class Forecast:
                     )
                     sort_key = SortKey(-admitted.priority, not module.node_name, sibling.batch, math.inf, 0)
                     yield QueueEntry(
-                        Replica(capsule, module), admitted, sort_key, sibling.queued_s or self._now_s, subqueue
+                        capsule.but(queued_s=sibling.queued_s or self._now_s), module, admitted, sort_key, subqueue
                     )
 
     def _candidates(self, subqueue: SubQueue) -> Iterator[PlaceInLine]:
@@ -127,19 +128,22 @@ class Forecast:
         is_aside = subqueue.row is None and subqueue.entries and not self._scheduler.queue.is_due(subqueue)
         if is_aside or (subqueue.row is not None and parked.fields["never"][subqueue.row]):
             self._hopeless.add(subqueue)
-        module, reserved = members[0].replica.module, subqueue.reserved
+        module, reserved = members[0].module, subqueue.reserved
         total: Mapping[str, int] = module.envelope.demand.amounts
         limit_s = limit_of(module)
         if subqueue.gang:
             total, limit_s = (work := self._work_of(members[0])).total, work.limit_s
-        for entry in members[:1] if subqueue.gang else members:
-            rank = self._order.of_work(entry, total, limit_s, is_next=entry is members[0])
+        singles = (
+            each.part(one) if each.capsule.count > 1 else each for each in members for one in each.capsule.singles()
+        )
+        for position, entry in enumerate(members[:1] if subqueue.gang else singles):
+            rank = self._order.of_work(entry, total, limit_s, is_next=not position)
             yield PlaceInLine(entry, rank, total, reserved)
             reserved = None
 
     def _work_of(self, entry: QueueEntry) -> Work:
         together = self._members[entry.subqueue] if entry.subqueue.gang else [entry]
-        return Work.of(entry.admitted, [each.replica for each in together])
+        return Work.of(entry.admitted, [each.capsule for each in together])
 
     def _in_order(self, line: Line) -> Iterator[tuple[QueueEntry, Waiting | None]]:
         """The first of them with what their estimates are made from."""
@@ -154,11 +158,11 @@ class Forecast:
             yield entry, waiting
 
     def _waiting(self, entry: QueueEntry) -> Waiting:
-        work, (capsule, module) = self._work_of(entry), entry.replica
+        work, capsule, module = self._work_of(entry), entry.capsule, entry.module
         run_s, reservable_s = work.limit_s, entry.since_s + self._scheduler.reservations.wait_s
         if count := self._unstarted.get(entry.subqueue):  # They run in waves, the first once an earlier one has ended.
             wave = min(module.replicas, count, self._array_wave(entry) if module.array else count)
-            work, run_s = Work.of(entry.admitted, [entry.replica] * wave), limit_of(module) * math.ceil(count / wave)
+            work, run_s = Work.of(entry.admitted, [capsule] * wave), limit_of(module) * math.ceil(count / wave)
         times_s = run_s, self._not_before_s(entry), reservable_s if work.limit_s == math.inf else -math.inf
         return Waiting(work, entry.subqueue, *times_s, None if count else self._reservations.get(capsule.key))
 
@@ -168,23 +172,23 @@ class Forecast:
 
     def _array_wave(self, entry: QueueEntry) -> int:
         """An array need not fit all at once, so it is taken to go on with as many tasks as it runs now."""
-        tasks = self._scheduler.ledger.state.tasks.get(entry.admitted.key)
+        tasks = self._scheduler.ledger.state.tasks.get(entry.admitted.key, {}).get(entry.module.name)
         return max(tasks.placed.bit_count() if tasks else 0, 1)
 
     def _not_before_s(self, entry: QueueEntry) -> float:
         if entry.subqueue not in self._unstarted:
             return self._now_s
-        capsule, module = entry.replica
-        siblings = self._scheduler.ledger.state.capsules_of(capsule.mission_key).values()
+        capsule, module = entry.capsule, entry.module
+        siblings = self._scheduler.ledger.state.records_of(capsule.mission_key).values()
         placed = [each.placed_s for each in siblings if each.holds_room and each.module == capsule.module]
         return max(min(placed, default=self._now_s) + (module.time_limit_s or 0), self._now_s)
 
     def _row(self, entry: QueueEntry, position: int, start_s: float | None) -> QueuedWork:
-        (capsule, module), subqueue = entry.replica, entry.subqueue
+        capsule, module, subqueue = entry.capsule, entry.module, entry.subqueue
         together = self._members[subqueue] if subqueue.gang else [entry]
-        requests = (
-            Resources.total(each.replica.capsule.requests for each in together) if together[1:] else capsule.requests
-        )
+        requests, size = capsule.requests, sum(each.capsule.count for each in together)
+        if size > 1:
+            requests = Resources.total(each.capsule.requests.times(each.capsule.count) for each in together)
         if count := self._unstarted.get(subqueue):
             requests = Resources.total([requests.times(count)])
             text = f"completions that have yet to start, as the job runs {module.replicas} at a time"
@@ -193,14 +197,14 @@ class Forecast:
             why, start_s = Why(Reason.CONCURRENCY_LIMIT, text), start_s if module.time_limit_s else None
         else:
             why = self._reasons.of(capsule)
-        limit_s, own = max(limit_of(each.replica.module) for each in together), self._reservations.get(capsule.key)
+        limit_s, own = max(limit_of(each.module) for each in together), self._reservations.get(capsule.key)
         return QueuedWork(
             position=position,
             team=capsule.team,
             user=subqueue.account.user,
             mission=capsule.mission,
             module="" if subqueue.gang else capsule.module,
-            capsules=count or len(together),
+            capsules=count or size,
             requests=requests,
             priority=entry.admitted.priority,
             time_limit_s=limit_s if limit_s < math.inf else 0.0,

@@ -83,12 +83,14 @@ class NodeTable:
         self.rooms[column] = room
         for name, amount in room.free.items():
             self.free[name][column] = amount
-        gpus = sorted(room.gpus, reverse=True)
-        if gpus:
-            self.gpus[: len(gpus), column] = gpus
+        if gpus := room.gpus:
+            self.gpus[: len(gpus), column] = sorted(gpus, reverse=True)
             self.devices[: len(gpus), column] = room.gpus
-        self._regroup(column, hash((self._traits[column], room.free, *gpus)))
+        self._regroup(column, self.fingerprint_with(column, room))
         self._stamp(column)
+
+    def fingerprint_with(self, column: int, room: Room) -> int:
+        return hash((self._traits[column], room.free, *sorted(room.gpus)))
 
     def changed_since(self, tick: int) -> set[int] | None:
         """The columns stamped after a tick, or None if that was long ago."""

@@ -1,12 +1,13 @@
 """Work as it stands to the nodes: where each set of its replicas may go, and how many of them some room could hold."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from constellation.core.changes.capsules import may_use
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.eligibility import VACANT, Eligibility
 from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
@@ -15,7 +16,6 @@ from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.spreading import Crowding, Siblings, crowding, most_spread
 from constellation.core.scheduler.work import ReplicaSet, Work
 from orbit_api.model.keys import ModuleKey
-from orbit_api.model.records import Capsule
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand
 
@@ -119,15 +119,17 @@ class Parts:
             objections[column] = Objection.NONE
         return objections
 
-    def count_sibling(self, capsule: Capsule, column: int, sign: int) -> None:
-        if self._siblings and (siblings := self._siblings.get(capsule.module_key)) is not None:
-            siblings.note(capsule, self._table.node(column), column, sign)
+    def count_siblings(self, capsules: Iterable[StoredCapsule], sign: int) -> None:
+        for capsule in capsules if self._siblings else ():
+            if (siblings := self._siblings.get(capsule.module_key)) is not None:
+                column = self._table.columns[capsule.node]
+                siblings.note(capsule, self._table.node(column), column, sign)
 
     def forget_siblings(self) -> None:
         """They are counted afresh when next needed."""
         self._siblings.clear()
 
-    def _secluded_from(self, capsule: Capsule) -> Mask | None:
+    def _secluded_from(self, capsule: StoredCapsule) -> Mask | None:
         """It holds for all the tries between two changes to the nodes' room."""
         if self._secluded[0] != (ticks := (self._table.tick, self._table.node_tick)):
             self._secluded = ticks, {}
@@ -142,11 +144,10 @@ class Parts:
         ports = FixedPorts.of(replicas, self._state, self._table, self.eligibility)
         return Part(replicas, able, siblings, self.eligibility, ports)
 
-    def _siblings_of(self, capsule: Capsule) -> Siblings:
+    def _siblings_of(self, capsule: StoredCapsule) -> Siblings:
         siblings = self._siblings.get(capsule.module_key)
         if siblings is None or siblings.revision != capsule.revision:
             siblings = self._siblings[capsule.module_key] = Siblings(capsule.revision, Counter(), Counter())
-            for each in self._state.capsules_of(capsule.mission_key).values():
-                if each.module == capsule.module and each.holds_room:
-                    self.count_sibling(each, self._table.columns[each.node], 1)
+            own = self._state.records_of(capsule.mission_key).values()
+            self.count_siblings((each for each in own if each.module == capsule.module and each.holds_room), 1)
         return siblings

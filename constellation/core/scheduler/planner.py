@@ -1,11 +1,12 @@
 """Plans some work in the room that is free now: a place for all of it, or for none."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
 
-from constellation.core.changes.capsules import Bind, Placement, may_use, own_node
+from constellation.core.changes.capsules import Bind, Place, Placement, may_use, own_node
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.draft import Chooser, Seat, arrange
 from constellation.core.scheduler.explain import CLOSEST_FIRST, tally
@@ -15,13 +16,15 @@ from constellation.core.scheduler.policies.scoring import Policy
 from constellation.core.scheduler.preemption import Preemption, Reach
 from constellation.core.scheduler.reservations.reservation import Fence
 from constellation.core.scheduler.rooms import Rooms
-from constellation.core.scheduler.score_cache import ScoreCache
-from constellation.core.scheduler.work import Replica, Work
+from constellation.core.scheduler.score_cache import Known, ScoreCache
+from constellation.core.scheduler.work import Work
+from orbit_api.model.mission import Module
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.rules.fit import Demand, Room
 
 _CROWDED = Why(Reason.SPREAD, "crowded by its own replicas")
 _SECLUDED = Why(Reason.NO_ROOM, "where another team's work and a Secret would share one account")
+_UNKNOWN = np.inf, 0
 _UNSCORED_COST = 1e12  # Where only victims make room, which the policy knows nothing of.
 _UNRESERVED_COST = 400.0  # Above any policy's usual score, and below a preference for spreading.
 
@@ -34,25 +37,36 @@ class Planner:
         self._policy = policy
         self._scores = ScoreCache(table, parts.eligibility, policy)
 
-    def claim(self, replica: Replica) -> Placement | None:
-        """The best free room for a capsule that stands alone. It is taken in the table at once, ahead of the ledger."""
-        table, demand = self._table, replica.module.envelope.demand
-        if name := own_node(*replica):
-            column, least_free_milli = table.columns.get(name), 0
-            if column is None or not may_use(*replica, table.node(column)) or not table.rooms[column].fits(demand):
+    def claims(self, capsule: StoredCapsule, module: Module) -> Generator[Place, None, None]:
+        """The best free room for one alike capsule after another. The table loses it at once, ahead of the ledger.
+
+        While a node only gets cheaper, it stays the best, so the table is told of it once. Close this when done.
+        """
+        table, demand, requests = self._table, module.envelope.demand, capsule.requests
+        while best := self._best_node(capsule, module):
+            column, cost, least_free_milli, known = best
+            room, name, now = table.rooms[column], table.node(column).name, cost
+            try:
+                while now <= cost:
+                    gpus = room.pick_gpus(demand, least_free_milli) if demand.gpu_count else ()
+                    room = room.take(requests, gpus)
+                    yield name, gpus
+                    now, least_free_milli = known.get(table.fingerprint_with(column, room), _UNKNOWN)
+            finally:
+                table.set_room(column, room)
+
+    def _best_node(self, capsule: StoredCapsule, module: Module) -> tuple[int, float, int, Known] | None:
+        table, demand = self._table, module.envelope.demand
+        if name := own_node(capsule, module):
+            column = table.columns.get(name)
+            if column is None or not may_use(capsule, module, table.node(column)):
                 return None
-        elif table.width:
-            scores = self._scores.of(demand, every_node=False)
-            column = int(scores.costs.argmin())
-            if scores.costs[column] == np.inf:
-                return None
-            least_free_milli = int(scores.least_free_milli[column])
-        else:
+            return (column, 0.0, 0, {}) if table.rooms[column].fits(demand) else None
+        if not table.width:
             return None
-        room = table.rooms[column]
-        gpus = room.pick_gpus(demand, least_free_milli) if demand.gpu_count else ()
-        table.set_room(column, room.take(replica.capsule.requests, gpus))
-        return Placement(replica.capsule, table.node(column).name, gpus)
+        scores = self._scores.of(demand, every_node=False)
+        cost = scores.costs.item(column := int(scores.costs.argmin()))
+        return (column, cost, scores.least_free_milli.item(column), scores.known) if cost < np.inf else None
 
     def plan(self, work: Work, fence: Fence, reserved: Sequence[Seat] = ()) -> Bind | None:
         """`reserved` are its own reservation's seats, which hold even where the search would not find them again."""

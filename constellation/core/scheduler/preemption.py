@@ -11,11 +11,11 @@ import numpy as np
 from constellation.core.changes.capsules import with_gangs
 from constellation.core.changes.disruptions import Disruptions
 from constellation.core.changes.readiness import is_ready
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
 from constellation.core.scheduler.rooms import Rooms
 from orbit_api.model.keys import CapsuleKey, MissionKey
-from orbit_api.model.records import Capsule
 from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.resources import GPU, PODS, Resources, add_to
 
@@ -27,7 +27,7 @@ _PATIENCE = 5  # It looks at so many times more, while they would break a firm b
 class Unit(NamedTuple):
     """A capsule, or the placed members of a gang, which go together. `amounts` is what they hold."""
 
-    capsules: list[Capsule]
+    capsules: list[StoredCapsule]
     amounts: Mapping[str, int]
 
 
@@ -44,14 +44,14 @@ class Reach(NamedTuple):
 
 class _Option(NamedTuple):
     harm: tuple[int, ...]
-    victims: list[Capsule]  # With the rest of their gangs.
+    victims: list[StoredCapsule]  # With the rest of their gangs.
 
 
 class Preemption:
     """The victims of one draft. Nothing is evicted for the room on `fenced` nodes, which is reserved."""
 
     def __init__(self, state: State, table: NodeTable, reach: Reach, fenced: Mask, replicas: int) -> None:
-        self.victims: dict[CapsuleKey, Capsule] = {}
+        self.victims: dict[CapsuleKey, StoredCapsule] = {}
         self._state = state
         self._table = table
         self._reach = reach
@@ -90,7 +90,7 @@ class Preemption:
                 self._options.clear()
         return best
 
-    def spare(self, rooms: Rooms, fits: Callable[[Rooms], bool]) -> dict[CapsuleKey, Capsule]:
+    def spare(self, rooms: Rooms, fits: Callable[[Rooms], bool]) -> dict[CapsuleKey, StoredCapsule]:
         """The victims that are needed, however the work is seated. It adds their room to `rooms`, those of before."""
         needed = dict(self.victims)
         for victim in needed.values():
@@ -118,17 +118,17 @@ class Preemption:
         self._options[column] = demand, _Option(harm, victims)
         return self._options[column][1]
 
-    def _breaches(self, going: Iterable[Capsule]) -> dict[CapsuleKey, bool]:
+    def _breaches(self, going: Iterable[StoredCapsule]) -> dict[CapsuleKey, bool]:
         """Those that would go beyond a budget after the victims so far, and whether that is a firm one."""
         if not self._state.agents and not self._state.disruption_budgets:
             return {}
         breaches = self._disruptions.breaches([*self.victims.values(), *going])
         return {capsule.key: budget.firm for capsule, budget in breaches if capsule.key not in self.victims}
 
-    def _victims(self, column: int, room: Room, demand: Demand) -> list[Capsule]:
+    def _victims(self, column: int, room: Room, demand: Demand) -> list[StoredCapsule]:
         """Takes all away that may go, then lets back each that still leaves room. Empty if even that is not enough."""
 
-        def size(capsule: Capsule) -> float:
+        def size(capsule: StoredCapsule) -> float:
             return sum(capsule.requests.get(name, 0) / n for name, n in demand.amounts.items() if name != PODS)
 
         lacking = {name for name, amount in demand.amounts.items() if room.free_of(name) < amount}
@@ -149,7 +149,7 @@ class Preemption:
                 victims += together
         return victims
 
-    def _evictable(self, column: int, lacking: Set[str]) -> Iterator[Capsule]:
+    def _evictable(self, column: int, lacking: Set[str]) -> Iterator[StoredCapsule]:
         """The youngest first, as they are what took their team past its guarantee."""
         lost: dict[str, dict[str, int]] = {}
         goes: dict[CapsuleKey, bool] = {}  # By each unit's first capsule.
@@ -164,8 +164,8 @@ class Preemption:
             if goes[first]:
                 yield capsule
 
-    def _unit(self, capsule: Capsule) -> Unit:
-        if not self._state.missions[key := capsule.mission_key].mission.gang:
+    def _unit(self, capsule: StoredCapsule) -> Unit:
+        if not self._state.missions[key := capsule.mission_key].template.gang:
             return Unit([capsule], self._amounts(capsule))
         if key not in self._gangs:
             members = with_gangs(self._state, [capsule])
@@ -173,26 +173,29 @@ class Preemption:
         return self._gangs[key]
 
     def _by_claim_to_stay(
-        self, capsules: Iterable[Capsule], size: Callable[[Capsule], float], breaches: Mapping[CapsuleKey, bool]
-    ) -> list[list[Capsule]]:
+        self,
+        capsules: Iterable[StoredCapsule],
+        size: Callable[[StoredCapsule], float],
+        breaches: Mapping[CapsuleKey, bool],
+    ) -> list[list[StoredCapsule]]:
         """Members of one gang together. Sparing small capsules first leaves a few large ones to go."""
-        groups: dict[MissionKey | CapsuleKey, list[Capsule]] = {}
+        groups: dict[MissionKey | CapsuleKey, list[StoredCapsule]] = {}
         for capsule in capsules:
-            is_gang = self._state.missions[capsule.mission_key].mission.gang
+            is_gang = self._state.missions[capsule.mission_key].template.gang
             groups.setdefault(capsule.mission_key if is_gang else capsule.key, []).append(capsule)
 
-        def claim(together: list[Capsule]) -> tuple[float, ...]:
+        def claim(together: list[StoredCapsule]) -> tuple[float, ...]:
             admitted = self._state.missions[together[0].mission_key]
-            members = len(self._state.capsules_of(admitted.key)) if admitted.mission.gang else 1
+            members = len(self._state.records_of(admitted.key)) if admitted.template.gang else 1
             broken = [breaches[each.key] for each in together if each.key in breaches]
             ready = is_ready(self._state, together[0])
             return -any(broken), -admitted.priority, -bool(broken), -members, -ready, sum(map(size, together))
 
         return sorted(groups.values(), key=claim)
 
-    def _move(self, victim: Capsule, rooms: Rooms, times: int) -> None:
+    def _move(self, victim: StoredCapsule, rooms: Rooms, times: int) -> None:
         if not self._fenced[column := self._table.columns[victim.node]]:
             rooms.take(column, self._amounts(victim), victim.gpus, times)
 
-    def _amounts(self, capsule: Capsule) -> Mapping[str, int]:
+    def _amounts(self, capsule: StoredCapsule) -> Mapping[str, int]:
         return self._state.module_of(capsule).envelope.demand.amounts

@@ -1,9 +1,9 @@
 """Answers "why does this wait?" without changing the scheduler's state."""
 
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.scheduler.queue.subqueue import SubQueue
 from constellation.core.scheduler.scheduler import Scheduler
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import Capsule
 from orbit_api.model.status import why_held
 
 _NOT_YET_TRIED = Why(Reason.NOT_YET_TRIED, "waiting for the scheduler")
@@ -18,7 +18,7 @@ class Reasons:
         self._scheduler = scheduler
         self._known: dict[SubQueue, Why] = {}
 
-    def of(self, capsule: Capsule) -> Why:
+    def of(self, capsule: StoredCapsule) -> Why:
         """Why a capsule is Pending, or was when the query began."""
         if capsule.unaccounted:
             return Why(Reason.HELD, f"{capsule.reason}; `orbit release {capsule.mission}` runs it again")
@@ -27,9 +27,9 @@ class Reasons:
             text = f"node {node} has yet to say whether it was given this after the backup that was restored"
             return _AWAITS_STOP.reworded(text) if node else _AWAITS_STOP
         queue = self._scheduler.queue
-        entry = queue.entries.get(capsule.key)
+        entry = queue.entries.get((self._scheduler.ledger.state.record_for(capsule.key) or capsule).key)
         if entry and entry.admitted.is_held:
-            return why_held(entry.admitted)
+            return why_held(entry.admitted.public())
         if entry is None or (entry.subqueue.row is None and queue.is_due(entry.subqueue)):
             return capsule.why or _NOT_YET_TRIED
         if (subqueue := entry.subqueue).fault:

@@ -1,17 +1,16 @@
 """The placed capsules as arrays, to tell what room there would be once some of them had gone."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop
 from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
 from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.row_table import Numbering, RowTable
-from orbit_api.model.keys import CapsuleKey
-from orbit_api.model.mission import Module
-from orbit_api.model.records import Capsule, StoppingRun
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.rules.constraints import Constraints
 from orbit_api.rules.fit import Demand, demand_of
 
@@ -56,11 +55,14 @@ class Running:
         self.revision = 0
         self.with_limits = 0
 
-    def add(self, key: CapsuleKey, capsule: Capsule, module: Module, priority: int, end_s: float) -> None:
-        self._add(key, capsule, module.envelope.demand, priority, end_s, per_node=module.per_node)
+    def add_all(self, capsules: Iterable[StoredCapsule], missions: Mapping[MissionKey, StoredMission]) -> None:
+        for capsule in capsules:
+            module = (admitted := missions[capsule.mission_key]).module_of(capsule)
+            end_s = capsule.placed_s + (module.time_limit_s or math.inf)
+            self._add(capsule.key, capsule, module.envelope.demand, admitted.priority, end_s, per_node=module.per_node)
 
     def _add(
-        self, key: CapsuleKey, capsule: Capsule, demand: Demand, priority: int, end_s: float, *, per_node: bool
+        self, key: CapsuleKey, capsule: StoredCapsule, demand: Demand, priority: int, end_s: float, *, per_node: bool
     ) -> None:
         column, team = self._table.columns[capsule.node], self._teams.take(key.team)
         main = column, end_s, priority, team, per_node, capsule.run, self.revision, 0, 0, -1
@@ -71,12 +73,12 @@ class Running:
         self.revision += 1
         self.with_limits += end_s < math.inf
 
-    def add_stopping(self, run: StoppingRun, end_s: float) -> None:
+    def add_stopping(self, run: StoredStop, end_s: float) -> None:
         """Reservations count on its room. It is no team's, and cannot be evicted."""
         demand = demand_of(run.capsule.requests, Constraints(gpu_devices=len(run.capsule.gpus)))
         self._add(_key_of(run), run.capsule, demand, NO_PRIORITY, end_s, per_node=True)
 
-    def remove_stopping(self, run: StoppingRun) -> float:
+    def remove_stopping(self, run: StoredStop) -> float:
         return self.remove(key) if (key := _key_of(run)) in self._main_rows else math.inf
 
     def remove(self, key: CapsuleKey) -> float:
@@ -112,7 +114,7 @@ class Running:
         as_main: Mask = np.where(fields["main"] < 0, borrowed, borrowed[fields["main"]])
         return as_main & self.below(priority + 1)
 
-    def placed_through(self, capsule: Capsule, resource: str) -> int:
+    def placed_through(self, capsule: StoredCapsule, resource: str) -> int:
         """What its team runs of the resource, counting only this capsule and those that were placed before it."""
         fields = self._rows.fields
         own = fields[self._main_rows[capsule.key]]
@@ -153,5 +155,5 @@ class Running:
         return Releases(fields["column"][rows], ends[rows], fields["device"][rows], fields["share"][rows], amounts)
 
 
-def _key_of(run: StoppingRun) -> CapsuleKey:
+def _key_of(run: StoredStop) -> CapsuleKey:
     return CapsuleKey("", run.team, str(run.capsule.run), "/".join(run.capsule.key))

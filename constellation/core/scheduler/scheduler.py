@@ -1,11 +1,15 @@
 """Follows the ledger, and proposes a place for whatever is next in the queue."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import islice
 
 from constellation.core.changes.capsules import Bind, Placement, is_held, own_node
-from constellation.core.ledger.ledger import Entry, Ledger, LedgerFailed
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger, LedgerFailed
+from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.scheduler.backlog import Backlog
 from constellation.core.scheduler.node_table import NodeTable
 from constellation.core.scheduler.parts import Parts
@@ -19,20 +23,20 @@ from constellation.core.scheduler.queue.users import Users
 from constellation.core.scheduler.reach import Reaches
 from constellation.core.scheduler.reservations.reservations import Reservations
 from constellation.core.scheduler.running import Running
-from constellation.core.scheduler.work import Account, Replica, Work, limit_of
+from constellation.core.scheduler.work import Account, Work, limit_of
 from orbit_api.model.keys import CapsuleKey
-from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 from orbit_api.primitives import limits
+from orbit_api.rules.fit import Demand
 from orbit_api.rules.waits import WAITED_FOR
 
 DEFAULT_RESERVE_AFTER_S = 300.0
 _LEARNT_AT_START = 60_000  # The latest capsules. A policy would have all but forgotten earlier ones.
 _ROOM_IS_GONE = Reason.PREEMPTED, Reason.NODE_CHANGED  # What a run leaves for these reasons will not be free.
+_CLAIMS_A_TRY = 16  # Alike capsules, which are placed in free room in about the time of one try.
 _ROWS_A_TRY = 1000  # To sift this many takes about as long as one try.
 
 
@@ -61,7 +65,6 @@ class Scheduler:
         )
         self.queue = self._passes.queue
         self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
-        self._lending_changed = False
         self._take_up()
         ledger.follow(self._observe)
 
@@ -80,11 +83,11 @@ class Scheduler:
             self.parts.forget_siblings()
         return more
 
-    def plan_now(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> Sequence[Placement]:
+    def plan_now(self, admitted: StoredMission, capsules: Sequence[StoredCapsule]) -> Sequence[Placement]:
         """Places for all of a Mission that is not yet admitted, in room that is free now. Raises Refused."""
         if not capsules:
             return ()
-        work = _work_of(admitted, capsules)
+        work = Work.of(admitted, capsules)
         fence = self.reservations.fence(work, self._state.now_s)
         if not self.shares.why_not(work) and (plan := self.planner.plan(work, fence)):
             return plan.placements
@@ -99,9 +102,9 @@ class Scheduler:
             why = Why(Reason.NODES_UNAVAILABLE, why.text)
         raise refused(Cause.NEVER_FITS if never else Cause.NO_ROOM, why.text, why.code)
 
-    def would_fit(self, admitted: AdmittedMission, capsules: Sequence[Capsule]) -> bool:
+    def would_fit(self, admitted: StoredMission, capsules: Sequence[StoredCapsule]) -> bool:
         """Whether `plan_now` would find places."""
-        return not capsules or not self.why_not(_work_of(admitted, capsules))
+        return not capsules or not self.why_not(Work.of(admitted, capsules))
 
     def why_not(self, work: Work) -> Why:
         """Why the work does not start in free room, if it would not."""
@@ -128,17 +131,11 @@ class Scheduler:
 
     def _take_up(self) -> None:
         """The capsules that the ledger began with. The table has their room already, and nothing waits on them yet."""
-        state, left = self._state, self._state.capsule_count
-        for mission, capsules in state.capsules.items():
-            admitted = state.missions[mission]
-            for key, capsule in capsules.items():
-                module, left = admitted.module_of(capsule), left - 1
-                if left < _LEARNT_AT_START:
-                    self._learn(capsule, module)
-                if capsule.holds_room:
-                    self._note_running(key, capsule, admitted, module)
-                else:
-                    self._capsule_came(capsule, new=False)
+        state = self._state
+        records = list(state.all_records())
+        self._learn(records[-_LEARNT_AT_START:])
+        self.running.add_all([each for each in records if each.holds_room], state.missions)
+        self._enqueue([each for each in records if each.pending])
 
     def _prepare(self) -> bool:
         if self._passes.is_due:
@@ -162,8 +159,9 @@ class Scheduler:
     def _visit(self, subqueue: SubQueue, most: int) -> int:
         """Starts its next work, or leaves it parked. Returns how much of a step that took."""
         is_due, subqueue.fault = self.queue.is_due(subqueue), ""
-        if is_due and self._stands_alone(subqueue) and (claimed := self._claim(subqueue, most)):
-            return claimed
+        a_try = 1 if self.backlog.jobs else _CLAIMS_A_TRY  # An array must not run out of Pending tasks within a step.
+        if is_due and self._stands_alone(subqueue) and (claimed := self._claim(subqueue, most * a_try)):
+            return -(-claimed // a_try)
         self._commit_claimed()
         if subqueue.is_held():
             self._set_aside(subqueue)
@@ -187,7 +185,7 @@ class Scheduler:
 
     def _stands_alone(self, subqueue: SubQueue) -> bool:
         """Whether nothing but free room decides where its head goes."""
-        capsule, module = (head := subqueue.head()).replica
+        capsule, module = (head := subqueue.head()).capsule, head.module
         bound = self.reservations.made or subqueue.reserved or self.shares.of(capsule.team).most
         has_ports = module.ports and module.fixed_ports(with_agent=bool(self._state.agents))
         has_secrets = self._state.shared_nodes and (capsule.holds_secret or self._state.secret_holders)
@@ -197,16 +195,13 @@ class Scheduler:
 
     def _claim(self, subqueue: SubQueue, most: int) -> int:
         """Takes free room for its head, and for the alike capsules that come straight after. Returns for how many."""
-        amounts, count = subqueue.asks()[0], 0
+        head, before = subqueue.head(), len(self._claimed)
         try:
-            for entry in self.queue.heads(subqueue):
-                if count == most or not (placement := self.planner.claim(entry.replica)):
-                    break
-                self._claimed.append(placement)
-                count += 1
+            with closing(self.planner.claims(head.capsule, head.module)) as places:
+                self.queue.take(subqueue, islice(places, most), self._claimed)
         finally:
-            if count:
-                self.shares.pretend_started(subqueue.account.team, amounts, count)
+            if count := len(self._claimed) - before:
+                self.shares.pretend_started(subqueue.account.team, head.module.envelope.demand.amounts, count)
                 self._note_start(subqueue)
                 self.queue.settle(subqueue)
                 self._passes.note_voided()
@@ -252,24 +247,21 @@ class Scheduler:
         if refusal := self.ledger.propose(plan).refusal:
             raise RuntimeError(f"the scheduler's nodes are out of step with the ledger: {refusal.message}")
 
-    def _observe(self, entry: Entry) -> None:
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
-            record = event.record
-            if isinstance(record, Capsule):
-                if isinstance(before, Capsule):
-                    self._capsule_left(before, has_ended=record.finished and not event.deleted)
-                if not event.deleted:
-                    self._capsule_came(record, new=not isinstance(before, Capsule) or record.batch != before.batch)
-            elif isinstance(record, StoppingRun):
-                self._stopping_changed(record, is_new=not before, deleted=event.deleted)
-            elif isinstance(record, Node):
-                self._node_changed(record, before if isinstance(before, Node) else None, deleted=event.deleted)
-            elif isinstance(record, FairShare):
-                self.queue.parked.forget_judgements()
-                self._passes.reopen(record.team)
-                self._lending_changed = True
-        if self._lending_changed:
-            self._lending_changed = False
+    def _observe(self, changes: Changes) -> None:
+        """Nodes come before their capsules, and go after them."""
+        for node in (each for each in changes.nodes if not each.deleted):
+            self._node_changed(node.record, node.before, deleted=False)
+        for write in changes.capsules:
+            if write.split_from and write.record.pending:
+                self.queue.keep(write.record, write.split_from)
+        self._capsules_changed([each for each in changes.capsules if not each.split_from])
+        for stop in changes.stops:
+            self._stopping_changed(stop.record, is_new=not stop.before, deleted=stop.deleted)
+        for node in (each for each in changes.nodes if each.deleted):
+            self._node_changed(node.record, node.before, deleted=True)
+        for share in (each.record for each in changes.others if isinstance(each.record, FairShare)):
+            self.queue.parked.forget_judgements()
+            self._passes.reopen(share.team)
             self._passes.reopen_guaranteed()
         self._passes.note_voided()
 
@@ -288,7 +280,7 @@ class Scheduler:
             self.queue.retry_after_reshaping()
         self._passes.note_node(column)
 
-    def _stopping_changed(self, run: StoppingRun, *, is_new: bool, deleted: bool) -> None:
+    def _stopping_changed(self, run: StoredStop, *, is_new: bool, deleted: bool) -> None:
         state, column = self._state, self.table.columns.get(name := run.capsule.node)
         end_s = math.inf if is_new else self.running.remove_stopping(run)
         if column is None or state.nodes.get(name) is not self.table.nodes[column]:
@@ -299,65 +291,89 @@ class Scheduler:
         elif is_new and state.nodes[name].ready and run.ended.reason_code not in _ROOM_IS_GONE:
             self.running.add_stopping(run, run.due_s)
 
-    def _capsule_left(self, capsule: Capsule, *, has_ended: bool) -> None:
-        if capsule.pending:
-            self.queue.discard(capsule.key)
-        elif capsule.holds_room:
-            self._passes.note_freed(self._follow_room(capsule, -1), self.running.remove(capsule.key))
-            if (share := self.shares.of(capsule.team)).most or share.guaranteed:
-                self._passes.reopen(capsule.team)
-            if has_ended:
-                self._note_end(capsule)
+    def _capsules_changed(self, writes: Sequence[Write[StoredCapsule]]) -> None:
+        new, left, queue = [], [], self.queue
+        came: dict[CapsuleKey, StoredCapsule] = {}
+        for write in writes:
+            capsule, before = write.record, write.before
+            if came.pop(capsule.key, None):  # It is written twice.
+                pass
+            elif before and before.holds_room:
+                left.append(before)
+                if capsule.finished and not write.deleted:
+                    self._note_end(before)
+            elif before and capsule.key in queue.entries:
+                queue.discard(capsule.key)
+            if write.deleted:
+                continue
+            came[capsule.key] = capsule
+            if capsule.batch != before.batch if before else capsule.pending or self._came_placed(capsule):
+                new.append(capsule)
+        if left:
+            self._note_left(left)
+        self._learn(new)
+        self._enqueue([each for each in came.values() if each.pending])
+        if placed := [each for each in came.values() if each.holds_room]:
+            self._note_placed(placed)
 
-    def _note_end(self, capsule: Capsule) -> None:
+    def _came_placed(self, capsule: StoredCapsule) -> bool:
+        return capsule.run == self._state.missions[capsule.mission_key].created
+
+    def _note_left(self, capsules: Sequence[StoredCapsule]) -> None:
+        for capsule, column in zip(capsules, self._follow_rooms(capsules, -1), strict=True):
+            self._passes.note_freed(column, self.running.remove(capsule.key))
+        for team in dict.fromkeys([each.key.team for each in capsules]) if self.shares.has_any else ():
+            if (share := self.shares.of(team)).most or share.guaranteed:
+                self._passes.reopen(team)
+
+    def _note_end(self, capsule: StoredCapsule) -> None:
         """A gang counts as one job, which ends with its first replica."""
         admitted = self._state.missions[capsule.mission_key]
-        if not admitted.mission.gang or (capsule.module, capsule.slot) == (admitted.modules[0].name, "0"):
+        if not admitted.template.gang or (capsule.module, capsule.slot) == (admitted.modules[0].name, "0"):
             run_s = self._state.now_s - capsule.placed_s
             self.users.note_end(Account(capsule.team, admitted.user), run_s)
 
-    def _capsule_came(self, capsule: Capsule, *, new: bool) -> None:
-        admitted = self._state.missions[capsule.mission_key]
-        module = admitted.module_of(capsule)
-        demand = module.envelope.demand
-        if new:
-            self._learn(capsule, module)
-        if capsule.pending:
-            within_batch = self._policy.batch_order(demand, self.table)
-            self.queue.add(Replica(capsule, module), admitted, within_batch, capsule.queued_s)
-        elif capsule.holds_room:
-            column = self._follow_room(capsule, 1)
-            end_s = self._note_running(capsule.key, capsule, admitted, module)
-            if self.reservations and self.reservations.note_placed(capsule, demand, column, end_s):
+    def _enqueue(self, capsules: Sequence[StoredCapsule]) -> None:
+        missions, orders = self._state.missions, dict[Demand, float]()
+        for capsule in capsules:
+            module = (admitted := missions[capsule.mission_key]).module_of(capsule)
+            if (demand := module.envelope.demand) not in orders:
+                orders[demand] = self._policy.batch_order(demand, self.table)
+            self.queue.add(capsule, module, admitted, orders[demand])
+
+    def _note_placed(self, capsules: Sequence[StoredCapsule]) -> None:
+        columns, lending_changed = self._follow_rooms(capsules, 1), False
+        self.running.add_all(capsules, self._state.missions)
+        for capsule, column in zip(capsules, columns, strict=True) if self.reservations or self.shares.has_any else ():
+            module, team = self._state.module_of(capsule), capsule.key.team
+            demand, end_s = module.envelope.demand, capsule.placed_s + limit_of(module)
+            if self.reservations.note_placed(capsule, demand, column, end_s):
                 self._passes.note_broken()
-            if self.shares.of(team := capsule.team).guaranteed:
+            if self.shares.of(team).guaranteed:
                 # Its team may be able to spare older work now too, and its reservation may no longer be guaranteed.
                 has_reservation = any(each.work.account.team == team for each in self.reservations)
-                self._lending_changed |= has_reservation or self.shares.is_overdrawn(team, demand.amounts)
+                lending_changed |= has_reservation or self.shares.is_overdrawn(team, demand.amounts)
+        if lending_changed:
+            self._passes.reopen_guaranteed()
 
-    def _learn(self, capsule: Capsule, module: Module) -> None:
-        if not own_node(capsule, module):
-            self._policy.learn(module.envelope.demand)
+    def _learn(self, capsules: Sequence[StoredCapsule]) -> None:
+        counts = Counter[Demand]()
+        for capsule in capsules:
+            if not own_node(capsule, module := self._state.module_of(capsule)):
+                counts[module.envelope.demand] += capsule.count
+        for demand, count in counts.items():
+            self._policy.learn(demand, count)
 
-    def _note_running(self, key: CapsuleKey, capsule: Capsule, admitted: AdmittedMission, module: Module) -> float:
-        """Returns when its time limit will end it."""
-        end_s = capsule.placed_s + limit_of(module)
-        self.running.add(key, capsule, module, admitted.priority, end_s)
-        return end_s
-
-    def _follow_room(self, capsule: Capsule, sign: int) -> int:
-        table, name = self.table, capsule.node
-        column = table.columns[name]
-        # The ledger is already at the end of this commit, which may go on to change or delete the node.
-        if self._state.nodes.get(name) is table.nodes[column] and self._state.rooms[name] != table.rooms[column]:
-            table.set_room(column, self._state.rooms[name])
-        self.parts.count_sibling(capsule, column, sign)
-        self.queue.note_neighbour(capsule, has_left=sign < 0)
-        return column
-
-
-def _work_of(admitted: AdmittedMission, capsules: Sequence[Capsule]) -> Work:
-    return Work.of(admitted, [Replica(capsule, admitted.module_of(capsule)) for capsule in capsules])
+    def _follow_rooms(self, capsules: Sequence[StoredCapsule], sign: int) -> list[int]:
+        """They have come to their nodes, or left them. Returns the column of each."""
+        table, state = self.table, self._state
+        columns = [table.columns[each.node] for each in capsules]
+        for column in dict.fromkeys(columns):
+            if (room := state.rooms.get(table.node(column).name)) and room != table.rooms[column]:
+                table.set_room(column, room)
+        self.parts.count_siblings(capsules, sign)
+        self.queue.note_neighbours(capsules, have_left=sign < 0)
+        return columns
 
 
 def _lasting_traits(node: Node) -> object:

@@ -25,6 +25,9 @@ _WORTH_GROUPING = 24
 _AVOIDED_COST = 1e9  # Above any preference for spreading, and far above any policy's score.
 
 
+Known = dict[int, tuple[float, int]]  # A cost and a `least_free_milli`, by a node's fingerprint.
+
+
 @dataclass
 class NodeScores:
     """By column. The cost is infinite where the demand may not go, does not fit, or has an alike node before it."""
@@ -35,7 +38,7 @@ class NodeScores:
     least_free_milli: NDArray[np.int16]
     tick: int = 0
     basis: tuple[int, int] = (-1, -1)
-    known: dict[int, tuple[float, int]] = field(default_factory=dict)  # The same two, by fingerprint.
+    known: Known = field(default_factory=dict)
 
 
 class ScoreCache:

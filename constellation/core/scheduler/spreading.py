@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.scheduler.eligibility import Eligibility
 from constellation.core.scheduler.node_table import Floats, Ints, Mask
 from orbit_api.model.mission import Module, Spread
 from orbit_api.model.node import Node
-from orbit_api.model.records import Capsule
 
 _COST_PER_SIBLING = 1000.0  # Above any policy's score, so that spreading comes first.
 
@@ -32,7 +32,7 @@ class Siblings(NamedTuple):
     peers: Counter[int]
     outgoing: Counter[int]
 
-    def note(self, capsule: Capsule, node: Node, column: int, sign: int) -> None:
+    def note(self, capsule: StoredCapsule, node: Node, column: int, sign: int) -> None:
         (self.peers if capsule.revision == self.revision and not node.draining else self.outgoing)[column] += sign
 
     def per_domain(self, spread: Spread, domains: Ints) -> Floats:

@@ -6,14 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from constellation.core.changes.capsules import own_node
+from constellation.core.ledger.records import StoredCapsule, StoredMission
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Module
-from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.rules.resources import add_to
-
-
-class Replica(NamedTuple):
-    capsule: Capsule
-    module: Module
 
 
 class ReplicaSet(NamedTuple):
@@ -21,7 +17,7 @@ class ReplicaSet(NamedTuple):
 
     module: Module
     node: str
-    capsules: list[Capsule]
+    capsules: list[StoredCapsule]
 
 
 class Account(NamedTuple):
@@ -42,27 +38,27 @@ class Work:
     limit_s: float
 
     @classmethod
-    def of(cls, admitted: AdmittedMission, replicas: Iterable[Replica]) -> "Work":
+    def of(cls, admitted: StoredMission, capsules: Iterable[StoredCapsule]) -> "Work":
         sets: dict[tuple[str, str], ReplicaSet] = {}
-        for capsule, module in replicas:
+        for capsule in capsules:
+            module = admitted.module_of(capsule)
             if (key := (module.name, own_node(capsule, module))) not in sets:
                 sets[key] = ReplicaSet(module, key[1], [])
-            sets[key].capsules.append(capsule)
+            sets[key].capsules.extend(capsule.singles())
         total: dict[str, int] = {}
         for each in sets.values():
             add_to(total, each.module.envelope.demand.amounts, len(each.capsules))
         limit_s = max((limit_of(each.module) for each in sets.values()), default=0.0)
-        mission = admitted.mission
-        account = Account(mission.team, admitted.user)
-        return cls(list(sets.values()), account, admitted.priority, admitted.preempts, mission.gang, total, limit_s)
+        account, gang = Account(admitted.key.team, admitted.user), admitted.template.gang
+        return cls(list(sets.values()), account, admitted.priority, admitted.preempts, gang, total, limit_s)
 
     @property
     def count(self) -> int:
         return sum(len(each.capsules) for each in self.sets)
 
     @property
-    def name(self) -> str:
-        return str(self.sets[0].capsules[0].mission_key)
+    def mission(self) -> MissionKey:
+        return self.sets[0].capsules[0].mission_key
 
 
 def limit_of(module: Module) -> float:

@@ -4,13 +4,14 @@ import heapq
 from collections.abc import Iterator
 
 from constellation.core.ledger.checkpoints import Checkpoint
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.records import StoredCapsule, StoredMission
 from constellation.core.sizing.advice import advise
 from constellation.core.sizing.usage_history import UsageHistory
 from constellation.core.timing import Timing
 from orbit_api.model.agents import RunReport
 from orbit_api.model.keys import MissionKey, ModuleKey
-from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.model.scaling import Recommendation
 from orbit_api.rules.resources import MEMORY
 
@@ -39,7 +40,7 @@ class Recommender:
                 self._forgotten.append(name)
         ledger.follow(self._observe)
 
-    def note(self, capsule: Capsule, before: RunReport | None, report: RunReport, now_s: float) -> None:
+    def note(self, capsule: StoredCapsule, before: RunReport | None, report: RunReport, now_s: float) -> None:
         """Takes what is new since the run's report before."""
         history = self._history_of(key := capsule.module_key)
         usage, last = report.execution.usage, before.execution.usage if before else None
@@ -101,10 +102,10 @@ class Recommender:
         admitted = self._state.missions.get(MissionKey(*key[:2]))
         return _key_in(admitted, key.module) if admitted and any(m.name == key.module for m in admitted.modules) else ""
 
-    def _observe(self, entry: Entry) -> None:
-        for event in entry.commit.events if self._histories else ():
-            if type(admitted := event.record) is AdmittedMission and (histories := self._histories.get(admitted.key)):
-                for name in histories.keys() - (() if event.deleted else {each.name for each in admitted.modules}):
+    def _observe(self, changes: Changes) -> None:
+        for write in changes.missions if self._histories else ():
+            if histories := self._histories.get((admitted := write.record).key):
+                for name in histories.keys() - (() if write.deleted else {each.name for each in admitted.modules}):
                     del histories[name]
                     self._unsaved.discard(ModuleKey(*admitted.key, name))
                     self._forgotten.append(_key_in(admitted, name))
@@ -112,6 +113,6 @@ class Recommender:
                     del self._histories[admitted.key]
 
 
-def _key_in(admitted: AdmittedMission, module: str) -> str:
+def _key_in(admitted: StoredMission, module: str) -> str:
     """It differs for a Mission that was deleted and made again."""
     return f"{_KEY_PREFIX}{admitted.key}/{module}/{admitted.created}"

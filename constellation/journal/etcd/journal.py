@@ -14,20 +14,17 @@ from contextlib import suppress
 
 import structlog
 
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Entry
+from constellation.core.ledger.ledger import Ledger
 from constellation.journal.errors import JournalError, JournalSilent
 from constellation.journal.etcd.archive import EtcdArchive
 from constellation.journal.etcd.client import PART_BYTES, Etcd, delete, put
 from constellation.journal.etcd.election import Election
+from constellation.journal.growth import Growth
 from constellation.journal.image import Image
 from constellation.journal.interface import new_identity
-from constellation.journal.standby_ledger import StandbyLedger
-from orbit_api.primitives import limits
 
 _KEY = re.compile(r"/([0-9]{20})/[0-9]+/[0-9]+-of-([0-9]+)$")
-_KEY_COST_BYTES = limits.KIB  # So that many small images also bring a whole one.
-_LEAST_CHANGES_BYTES = limits.MIB
-
 log = structlog.get_logger()
 
 
@@ -45,17 +42,15 @@ class EtcdJournal:
         self.archive = EtcdArchive(etcd, self.election, f"/orbit/{name}")
         self.head = new_identity(name)
         self.epoch = 0
-        self._copy: StandbyLedger | None = None
+        self._copy: Image | None = None  # All that it holds, decoded, so that a takeover need not read it.
         self._number = 0  # Of the last image.
-        self._whole_bytes = self._changes_bytes = self._whole_revision = 0
+        self._growth, self._whole_revision = Growth(), 0
 
     def try_to_lead(self, restoring: Image | None = None, before_it: Callable[[], None] = lambda: None) -> bool:
         """Catches up with the leader, and takes its place if there is none. Raises JournalSilent or Deposed."""
         self._check_tls()
         self._catch_up()
         if not self.election.campaign():
-            if self._copy and not restoring:
-                self._copy.warm_up()
             return False
         self.epoch = self.election.epoch
         self._check_tls()
@@ -70,24 +65,23 @@ class EtcdJournal:
             if not restoring:
                 log.warning("etcd holds no journal of this name, so a new one is started", name=self.head.name)
             before_it()
-            self._write_whole(restoring or Image(self.head, 0, {}))
-        elif self._copy.image.was_migrated:
-            self._copy.image.was_migrated = False
-            self._store_whole(self._copy.image)
+            self._write_whole(restoring or Image(self.head, 0))
+        elif self._copy.was_migrated:
+            self._write_whole(self._copy)
         return True
 
     def load(self) -> Ledger:
-        return self._current.take_ledger()
+        return self._current.load(self._source)
 
     def append(self, entries: Sequence[Entry]) -> None:
         if not entries:
             self.election.as_leader([])
             return
         changes = Image.of_changes(self.head, entries)
-        self._changes_bytes += self._write(changes) + _KEY_COST_BYTES
+        self._write(changes)
         self._current.add(changes)
-        if self._changes_bytes > max(self._whole_bytes, _LEAST_CHANGES_BYTES):
-            self._write_whole(self._current.image)
+        if self._growth.is_due:
+            self._write_whole(self._current)
 
     def replace(self, image: Image) -> None:
         self._write_whole(image)
@@ -101,26 +95,23 @@ class EtcdJournal:
             )
 
     @property
-    def _current(self) -> StandbyLedger:
+    def _current(self) -> Image:
         if self._copy is None:
             raise RuntimeError("the journal is used before it has led")
         return self._copy
 
-    def _write(self, image: Image) -> int:
+    def _write(self, image: Image) -> None:
         data = image.to_bytes()
         starts = range(0, len(data), PART_BYTES)
         for part, start in enumerate(starts):
             key = f"{self._key(self._number + 1)}/{self.epoch}/{part:06}-of-{len(starts)}"
             self.election.as_leader([put(key, data[start : start + PART_BYTES])])
         self._number += 1
-        return len(data)
+        self._growth.note(image, len(data))
 
     def _write_whole(self, image: Image) -> None:
-        self._store_whole(image)
-        self._copy, self.head = StandbyLedger(image, self._source), image.head
-
-    def _store_whole(self, image: Image) -> None:
-        self._whole_bytes, self._changes_bytes = self._write(image), 0
+        self._write(image)
+        self._copy, self.head, image.was_migrated = image, image.head, False
         earlier, self._whole_revision = (
             self._whole_revision,
             self.election.as_leader([delete(self._key(0), self._key(self._number))]),
@@ -131,14 +122,12 @@ class EtcdJournal:
 
     def _catch_up(self) -> None:
         for number, data in self._images_from(self._number + 1):
-            image = Image.from_bytes(data, self._source)
+            image = Image.from_bytes(data, self._source, self._copy)
+            self._growth.note(image, len(data))
             if image.whole:
-                self._copy = self._copy or StandbyLedger(image, self._source)
-                self._copy.become(image)
-                self.head, self._whole_bytes, self._changes_bytes = image.head, len(data), 0
+                self._copy, self.head = image, image.head
             elif self._copy and number == self._number + 1 and image.head == self.head:
                 self._copy.add(image)
-                self._changes_bytes += len(data) + _KEY_COST_BYTES
             else:
                 raise JournalError(f"{self._source} is damaged: write {number - 1} is missing")
             self._number = number

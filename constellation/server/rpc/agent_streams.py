@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.cluster import Cluster
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.records import StoredCapsule
 from orbit_api.model.keys import CapsuleKey
-from orbit_api.model.node import Node
-from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import AgentSilent, LogUnavailable, Overloaded, TransferFailed
 from orbit_api.rules.sharing import most_more
@@ -32,16 +32,16 @@ class AgentStream:
     unsent: dict[int, pb.FollowResponse] = field(default_factory=dict)
     readers: set[asyncio.Future[Answer]] = field(default_factory=set)
     by_team: Counter[str] = field(default_factory=Counter)  # The number of readers.
-    forgotten: deque[Capsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
+    forgotten: deque[StoredCapsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
 
 
 class AgentStreams:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self._streams: dict[str, list[AgentStream]] = {}  # A stream that broke unnoticed lingers beside its successor.
-        self._state = ledger.state
+        self._read = cluster.read
         self._ids = itertools.count(1)
         self._answers: dict[tuple[str, int], asyncio.Future[Answer]] = {}
-        ledger.follow(self._observe)
+        cluster.follow(self._observe)
 
     @contextmanager
     def connect(self, node: str) -> Iterator[AgentStream]:
@@ -95,29 +95,31 @@ class AgentStreams:
             stream.all_due = True
             stream.awake.set()
 
-    def _observe(self, entry: Entry) -> None:
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True) if self._streams else ():
-            if isinstance(before, Node) and (event.deleted or self._state.nodes[before.name].agent != before.agent):
-                for stream in self._streams.get(before.name, ()):
+    def _observe(self, changes: Changes) -> None:
+        if not self._streams:
+            return
+        for node in changes.nodes:
+            if node.before and (node.deleted or node.record.agent != node.before.agent):
+                for stream in self._streams.get(node.record.name, ()):
                     stream.all_due = True
                     stream.awake.set()
-            if type(record := event.record) is AdmittedMission and type(before) is AdmittedMission:
-                for capsule in self._state.capsules_of(record.key).values() if record.images != before.images else ():
-                    self._note(capsule)
-            for capsule in (each for each in (event.record, before) if isinstance(each, Capsule)):
-                self._note(
-                    capsule, is_forgotten=capsule is before and not entry.is_expiry and self._is_forgotten(capsule)
-                )
+        for mission in (each for each in changes.missions if each.before and each.record.images != each.before.images):
+            for capsule in self._read.capsules_of(mission.record.key):
+                self._note(capsule)
+        for write in changes.capsules:
+            self._note(write.record)
+            if before := write.before:
+                self._note(before, is_forgotten=not changes.is_expiry and self._is_forgotten(before))
 
-    def _is_forgotten(self, before: Capsule) -> bool:
+    def _is_forgotten(self, before: StoredCapsule) -> bool:
         """Whether its node may drop the run's folder, once it has handed in what is kept of it."""
-        now, admitted = self._state.capsule(before.key), self._state.missions.get(before.mission_key)
-        if not before.run or (now and now.run == before.run):
+        if not before.run or ((now := self._read.capsule(before.key)) and now.run == before.run):
             return False
+        admitted = self._read.missions.get(before.mission_key)
         was_restarted = now and now.gang_restarts > before.gang_restarts
         return not (was_restarted or (admitted and admitted.has_pruned(before.slot)))
 
-    def _note(self, capsule: Capsule, *, is_forgotten: bool = False) -> None:
+    def _note(self, capsule: StoredCapsule, *, is_forgotten: bool = False) -> None:
         for stream in self._streams.get(capsule.node, ()):
             if is_forgotten:
                 stream.forgotten.append(capsule)

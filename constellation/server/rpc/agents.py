@@ -8,7 +8,8 @@ from typing import NamedTuple
 import structlog
 
 from constellation.core.ledger.identity import OtherLedger, WentBack, check_follows_on
-from constellation.core.provisions import NotProvided, provisions_for
+from constellation.core.ledger.records import StoredCapsule
+from constellation.core.queries.provisions import NotProvided
 from constellation.server.rpc.agent_streams import AgentStream, AgentStreams
 from constellation.server.runtime import Runtime
 from constellation.server.settings import Settings
@@ -17,7 +18,6 @@ from orbit_api import wire
 from orbit_api.model.agents import LedgerPosition, NodeReport, Welcome
 from orbit_api.model.keys import DEFAULT_TEAM, MAIN, CapsuleKey, MissionKey
 from orbit_api.model.node import Node, upgrade_advice
-from orbit_api.model.records import Capsule
 from orbit_api.model.transfers import FilePart
 from orbit_api.net.callers import Caller
 from orbit_api.net.local_accounts import own_account
@@ -60,7 +60,7 @@ class Located(NamedTuple):
     id: str
     mission: MissionKey
     node: str
-    capsule: Capsule | None
+    capsule: StoredCapsule | None
 
 
 def report_from(request: pb.ReportRequest, caller: Caller, operators_account: str = "") -> NodeReport:
@@ -76,7 +76,7 @@ class AgentsService:
         """`start` is where this term began."""
         cluster = runtime.cluster
         self._runtime = runtime
-        self._state = cluster.state
+        self._read = cluster.read
         self._start = start
         self._replaces = settings.replaces_ledgers
         self._operators_account = own_account() if settings.knows_accounts else ""
@@ -84,7 +84,7 @@ class AgentsService:
         self._keyring = settings.keyring
         self._other_ledger = ""
         self._cluster = cluster
-        self._streams = AgentStreams(cluster.ledger)
+        self._streams = AgentStreams(cluster)
         self._welcome = Welcome(
             constellation=cluster.identity.name,
             ledger_id=cluster.identity.id,
@@ -101,18 +101,18 @@ class AgentsService:
             )
         await self._check_follows_on(report)
         refused = await self._keep_logs(report)
-        before = self._state.nodes.get(report.node.name)
+        before = self._read.nodes.get(report.node.name)
         try:
             self._cluster.take_report(report, self._runtime.now_s())
         finally:
             await self._runtime.durable()  # A refusal is an answer too, and this one makes the agent stop its work.
-        if self._state.nodes.get(report.node.name) is not before:
+        if self._read.nodes.get(report.node.name) is not before:
             log.info("changed", by=str(caller), changes=[f"Node {report.node.name} joined or changed"])
         return wire.encode(replace(self._welcome, logs_refused=refused), pb.ReportResponse)
 
     async def Follow(self, request: pb.FollowRequest, caller: Caller) -> AsyncIterator[pb.FollowResponse]:
         check_name(request.node, "node")
-        node = self._state.nodes.get(request.node)
+        node = self._read.nodes.get(request.node)
         if not node or not node.agent or node.agent != request.agent:
             raise InvalidInput(f"this agent has not joined as node {request.node}")
         if request.ledger_id not in ("", self._start.ledger_id):
@@ -138,8 +138,8 @@ class AgentsService:
         return pb.ReplyResponse()
 
     async def GetUpload(self, request: pb.GetUploadRequest, _: Caller) -> pb.GetUploadResponse:
-        here = (each for each in self._state.capsules_on(request.node).values() if each.team == request.team)
-        if not request.digest or all(self._state.module_of(each).upload != request.digest for each in here):
+        here = (each for each in self._read.capsules_on(request.node) if each.team == request.team)
+        if not request.digest or all(self._read.module_of(each).upload != request.digest for each in here):
             await self._runtime.durable()
             raise TransferFailed("no capsule on this node has that upload")
         part = await self._files.get_upload(request.team, request.digest, request.offset)
@@ -164,7 +164,7 @@ class AgentsService:
 
     async def GetSecrets(self, request: pb.GetSecretsRequest, _: Caller) -> pb.GetSecretsResponse:
         try:
-            provisions = provisions_for(self._state, self._run_on(request.node, request.run_id), self._keyring.unseal)
+            provisions = self._read.provisions(self._run_on(request.node, request.run_id), self._keyring.unseal)
             answer = pb.GetSecretsResponse(provisions=[wire.encode(each, pb.Provision) for each in provisions])
         except NotProvided as error:
             answer = pb.GetSecretsResponse(missing=str(error))
@@ -176,8 +176,8 @@ class AgentsService:
 
     async def located(self, ref: RunRef) -> Located:
         """Raises LogUnavailable unless the capsule is or was on a node, in the run that is asked for."""
-        capsule, mission = self._state.capsule(ref.key), ref.key.mission_key
-        stopping = [each.shown for each in self._state.stopping.of_capsule(ref.key) if ref.run in (0, each.capsule.run)]
+        capsule, mission = self._read.capsule(ref.key), ref.key.mission_key
+        stopping = [each.shown for each in self._read.stopping_runs(ref.key) if ref.run in (0, each.capsule.run)]
         capsule = stopping[-1] if stopping and (ref.run or not (capsule and capsule.holds_room)) else capsule
         await self._runtime.durable()
         if capsule and capsule.node and ref.run in (0, capsule.run):
@@ -209,7 +209,7 @@ class AgentsService:
 
     def _node_of(self, run: Located) -> Node:
         """Raises LogUnavailable unless it has an agent."""
-        if (node := self._state.nodes.get(name := run.node)) is None:
+        if (node := self._read.nodes.get(name := run.node)) is None:
             raise LogUnavailable(f"the log was on node {name}, which has been deleted")
         if not node.agent:
             raise LogUnavailable(f"node {name} has no agent, so it runs nothing")
@@ -222,11 +222,11 @@ class AgentsService:
         refused = await self._files.put_short_logs(logs) if logs else []
         return tuple(run.run_id for run, ran in known.items() if not ran or ran in refused)
 
-    def _is_deleted(self, ran: Capsule) -> bool:
-        return (admitted := self._state.missions.get(ran.mission_key)) is None or ran.run < admitted.created
+    def _is_deleted(self, ran: StoredCapsule) -> bool:
+        return (admitted := self._read.missions.get(ran.mission_key)) is None or ran.run < admitted.created
 
-    def _run_on(self, node: str, run_id: str) -> Capsule:
-        if (capsule := self._cluster.run_known_on(node, run_id)) and self._state.holds(capsule):
+    def _run_on(self, node: str, run_id: str) -> StoredCapsule:
+        if (capsule := self._cluster.run_known_on(node, run_id)) and self._read.holds(capsule):
             return capsule
         raise LogUnavailable("that run is not on this node")
 
@@ -258,7 +258,7 @@ class AgentsService:
             superseded=[self._cluster.run_id(each) for each in stream.forgotten if not self._is_deleted(each)],
             only_changes=only_changes,
             withdrawn=sorted(before - {order.run_id for order in orders}) if only_changes else (),
-            position=wire.encode(replace(self._start, index=self._cluster.ledger.index), pb.LedgerPosition),
+            position=wire.encode(replace(self._start, index=self._read.index), pb.LedgerPosition),
         )
         stream.all_due, stream.due = False, {}
         stream.forgotten.clear()

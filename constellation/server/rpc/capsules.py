@@ -4,13 +4,13 @@ from typing import Any
 
 import structlog
 
+from constellation.core.ledger.records import StoredCapsule
 from constellation.server.access import check_owner, check_running
 from constellation.server.rpc.agents import AgentsService, RunRef
 from constellation.server.runtime import Runtime
 from constellation.server.stored_files import StoredFiles
 from orbit_api import wire
 from orbit_api.model.keys import DEFAULT_TEAM
-from orbit_api.model.records import Capsule
 from orbit_api.model.transfers import Copy, FilePart, Input, Session
 from orbit_api.net.callers import Caller
 from orbit_api.primitives.checks import check_name
@@ -58,16 +58,16 @@ class CapsuleService:
 
     async def _ask(self, request: Any, caller: Caller, passed_on: RunRequest) -> Any:
         run = await self._agents.located(ref := wire.decode(RunRef, request.capsule))
-        check_running(caller, ref.key, run.node, self._cluster.state)
+        check_running(caller, ref.key, run.node, self._cluster.read)
         if not passed_on.HasField("copy"):
-            check_owner(caller, run.mission, self._cluster.state)
-        admitted = self._cluster.state.missions.get(run.mission)
+            check_owner(caller, run.mission, self._cluster.read)
+        admitted = self._cluster.read.missions.get(run.mission)
         if not run.capsule and not (passed_on.HasField("copy") and admitted and ref.run >= admitted.created):
             raise TransferFailed("that run has ended, and only its log and its downloads are kept")
         return await self._agents.ask(run, passed_on)
 
-    def _check_has_results(self, capsule: Capsule) -> None:
+    def _check_has_results(self, capsule: StoredCapsule) -> None:
         if not capsule.finished:
             raise LogUnavailable(f"capsule {capsule.name} has not ended")
-        if not self._cluster.state.holds(capsule) or not self._cluster.state.module_of(capsule).downloads:
+        if not self._cluster.read.holds(capsule) or not self._cluster.read.module_of(capsule).downloads:
             raise TransferFailed(f"capsule {capsule.name} has no downloads")

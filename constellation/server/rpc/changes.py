@@ -19,7 +19,7 @@ log = structlog.get_logger()
 async def make(runtime: Runtime, change: Callable[[], Outcome], caller: Caller, what: str) -> objects_pb2.Outcome:
     """Returns once it is durable."""
     await runtime.writable()
-    before, outcome = runtime.cluster.ledger.index, change()
+    before, outcome = runtime.cluster.read.index, change()
     audit(caller, [what] if is_news(outcome, before) else [])
     await runtime.durable()
     return wire.encode(outcome, objects_pb2.Outcome)

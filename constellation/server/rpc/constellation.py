@@ -1,7 +1,7 @@
 """The gRPC face of a Constellation. Each handler converts, calls, waits for the journal and converts back."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -11,21 +11,12 @@ from typing import Any
 import structlog
 from google.protobuf.message_factory import GetMessageClass
 
-from constellation.core.queries import (
-    Selection,
-    as_seen,
-    as_watched,
-    load_of,
-    progress_of,
-    queue_rows,
-    read_ledger,
-    reasons_of,
-)
+from constellation.core.queries.listing import Selection
+from constellation.core.queries.waiting import progress_of
 from constellation.core.scheduler.forecast import QueueFilter
 from constellation.core.sizing.memory_limit import check_risk
 from constellation.journal.backups import backup_parts
 from constellation.journal.image import Image
-from constellation.journal.rows import records_of
 from constellation.server.access import (
     author_of,
     check_changes,
@@ -37,7 +28,6 @@ from constellation.server.access import (
     visible,
 )
 from constellation.server.archiver import Archiver
-from constellation.server.ledger_inventory import health_of
 from constellation.server.rpc.agents import AgentsService, RunRef
 from constellation.server.rpc.changes import audit, is_news, key_in, make
 from constellation.server.runtime import Runtime
@@ -47,8 +37,8 @@ from orbit_api import wire
 from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission
-from orbit_api.model.proposals import Effect, Kind, Outcome, Proposal, Ref
-from orbit_api.model.records import Commit, Snapshot, Standing, Status
+from orbit_api.model.proposals import Effect, Kind, Outcome, Proposal, Ref, label_of
+from orbit_api.model.records import Event, Snapshot, Standing, Status
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import Secret
 from orbit_api.net.callers import Caller
@@ -126,6 +116,7 @@ class ConstellationService:
         self._runtime = runtime
         self._make = partial(make, runtime)
         self._cluster = runtime.cluster
+        self._read = runtime.cluster.read
         self._agents = agents
         self._identity = identity
         self._keyring = keyring
@@ -144,14 +135,12 @@ class ConstellationService:
                 await asyncio.sleep(_PAUSE_S)
             async with self._runtime.holding_scheduler() if len(batch) > _APPLIED_AT_ONCE else nullcontext():
                 await self._runtime.writable()
-                before, made = (
-                    self._cluster.ledger.index,
-                    zip(batch, self._cluster.apply_each(batch, author_of(caller)), strict=True),
-                )
-                async for turn in self._runtime.in_turns(made, _APPLY_TURN_S):
-                    outcomes += [answer for _, answer in turn]
-                    news = [(each, answer) for each, answer in turn if is_news(answer, before)]
-                    audit(caller, [f"{Ref.to(each.spec)} {answer.effect}" for each, answer in news])
+                before, parts = self._read.index, self._cluster.apply_in_parts(batch, author_of(caller))
+                async for turn in self._runtime.in_turns(parts, _APPLY_TURN_S):
+                    answers = [answer for part in turn for answer in part]
+                    made = zip(proposals[len(outcomes) :], answers, strict=False)
+                    audit(caller, [f"{label_of(each.spec)} {a.effect}" for each, a in made if is_news(a, before)])
+                    outcomes += answers
         await self._runtime.durable()
         return pb.ApplyResponse(outcomes=map(_outcome, outcomes))
 
@@ -162,14 +151,16 @@ class ConstellationService:
         try:
             await self._runtime.durable()
             async for request in requests:
-                turns = self._runtime.in_turns(fork.apply_each(await self._proposals(request.proposals, caller)))
-                yield pb.DryRunResponse(outcomes=[_outcome(each) async for turn in turns for each in turn])
+                turns = self._runtime.in_turns(fork.apply_in_parts(await self._proposals(request.proposals, caller)))
+                yield pb.DryRunResponse(
+                    outcomes=[_outcome(each) async for turn in turns for part in turn for each in part]
+                )
         finally:
-            fork.ledger.drop_followers()
+            fork.close()
 
     async def Delete(self, request: pb.DeleteRequest, caller: Caller) -> pb.DeleteResponse:
         asked = wire.decode(_DeleteArguments, request)
-        check_changes(caller, [(asked.ref, None)], self._cluster.state)
+        check_changes(caller, [(asked.ref, None)], self._read)
         is_plain = (
             asked.ref.kind is Kind.MISSION
             and not asked.request_id
@@ -177,9 +168,9 @@ class ConstellationService:
             and not asked.keeps_files
         )
         key = MissionKey(asked.ref.team, asked.ref.name)
-        if is_plain and key not in self._cluster.state.missions and await self._delete_expired(key, caller):
+        if is_plain and key not in self._read.missions and await self._delete_expired(key, caller):
             audit(caller, [f"the logs and results of {asked.ref} deleted"])
-            return pb.DeleteResponse(outcome=_outcome(Outcome(Effect.DELETED, self._cluster.ledger.index)))
+            return pb.DeleteResponse(outcome=_outcome(Outcome(Effect.DELETED, self._read.index)))
         change = partial(
             self._cluster.delete,
             asked.ref,
@@ -193,7 +184,7 @@ class ConstellationService:
     async def Scale(self, request: pb.ScaleRequest, caller: Caller) -> pb.ScaleResponse:
         asked = wire.decode(_ScaleArguments, request)
         key = MissionKey(asked.team, asked.mission)
-        check_scaling(caller, key, self._cluster.state)
+        check_scaling(caller, key, self._read)
         change = partial(self._cluster.scale, key, asked.module, asked.replicas, asked.request_id, asked.if_version)
         return pb.ScaleResponse(outcome=await self._make(change, caller, f"Mission {key} scaled to {asked.replicas}"))
 
@@ -201,22 +192,22 @@ class ConstellationService:
         check_text(request.user, "user")
         with at("tasks"):
             tasks = parse_indexes(request.tasks) if request.tasks else 0
-        check_owner(caller, key := key_in(request), self._cluster.state)
+        check_owner(caller, key := key_in(request), self._read)
         change = partial(self._cluster.cancel, key, caller.person or request.user, tasks)
         return pb.CancelResponse(outcome=await self._make(change, caller, f"Mission {key} cancelled"))
 
     async def Retry(self, request: pb.RetryRequest, caller: Caller) -> pb.RetryResponse:
-        check_scaling(caller, key := key_in(request), self._cluster.state)
+        check_scaling(caller, key := key_in(request), self._read)
         change = partial(self._cluster.retry, key, force=request.force)
         return pb.RetryResponse(outcome=await self._make(change, caller, f"Mission {key} retried"))
 
     async def Hold(self, request: pb.HoldRequest, caller: Caller) -> pb.HoldResponse:
-        check_owner(caller, key := key_in(request), self._cluster.state)
+        check_owner(caller, key := key_in(request), self._read)
         change = partial(self._cluster.hold, key)
         return pb.HoldResponse(outcome=await self._make(change, caller, f"Mission {key} held"))
 
     async def Release(self, request: pb.ReleaseRequest, caller: Caller) -> pb.ReleaseResponse:
-        check_owner(caller, key := key_in(request), self._cluster.state)
+        check_owner(caller, key := key_in(request), self._read)
         change = partial(self._cluster.release, key)
         return pb.ReleaseResponse(outcome=await self._make(change, caller, f"Mission {key} released"))
 
@@ -245,17 +236,17 @@ class ConstellationService:
             MissionKey(ref.team, ref.name) for ref in wire.decode_each(Ref, request.missions, "missions")
         )
         await self._runtime.scheduled(lambda: all(map(self._cluster.has_tried, reversed(keys))))
-        turns = self._runtime.in_turns(reasons_of(self._cluster, keys))
+        turns = self._runtime.in_turns(self._read.reasons(keys))
         progress = progress_of([reason async for turn in turns for reason in turn])
         await self._runtime.durable()
         return wire.encode(progress, pb.WaitResponse)
 
     async def Snapshot(self, request: pb.SnapshotRequest, caller: Caller) -> AsyncIterator[pb.SnapshotResponse]:
-        now_s = self._runtime.now_s()
-        self._cluster.advance(now_s)
-        stored = read_ledger(self._cluster, wire.decode(Selection, request), now_s)
-        turns = self._runtime.in_turns(as_seen(self._cluster, stored.capsules, now_s))
-        snapshot = replace(stored, capsules=tuple([capsule async for turn in turns for capsule in turn]))
+        self._cluster.advance(self._runtime.now_s())
+        stored, in_turns = self._read.listing(wire.decode(Selection, request)), self._runtime.in_turns
+        capsules = [each async for turn in in_turns(self._read.as_seen(stored.capsules)) for each in turn]
+        missions = [each async for turn in in_turns(one.public() for one in stored.missions) for each in turn]
+        snapshot = replace(stored.rest, missions=tuple(missions), capsules=tuple(capsules))
         if request.or_kept and not snapshot.missions and not snapshot.moved_missions:
             snapshot = await self._files.as_it_ended(MissionKey(request.team, request.mission)) or snapshot
         await self._runtime.durable()
@@ -268,7 +259,7 @@ class ConstellationService:
         if wanted.team and wanted.mission:
             await self._runtime.scheduled(partial(self._cluster.has_tried, MissionKey(wanted.team, wanted.mission)))
         self._cluster.advance(self._runtime.now_s())
-        rows = queue_rows(self._cluster, wanted)
+        rows = self._read.queue(wanted)
         async for turn in self._runtime.in_turns(wire.encode(row, pb.QueuedWork) if row else None for row in rows):
             for page in wire.pages(each for each in turn if each is not None):
                 await self._runtime.durable()
@@ -278,22 +269,21 @@ class ConstellationService:
     async def Watch(self, request: pb.WatchRequest, caller: Caller) -> AsyncIterator[pb.WatchResponse]:
         index = request.after_index
         while True:
-            if commit := self._cluster.ledger.commit_after(index):
-                await self._runtime.durable(commit.index)
-                for page in _commit_pages(commit, caller):
+            if events := self._read.commit_after(index):
+                await self._runtime.durable(index := index + 1)
+                for page in _commit_pages(index, events, caller):
                     yield page
-                index = commit.index
             else:
                 await self._runtime.next_commit()
 
     async def GetStatus(self, _request: pb.GetStatusRequest, _: Caller) -> pb.GetStatusResponse:
         self._cluster.advance(self._runtime.now_s())
-        state, identity = self._cluster.state, self._identity()
-        health, health_reason = health_of(state, self._max_unready_percent)
+        totals, identity = self._read.totals(), self._identity()
+        health, health_reason = self._read.health(self._max_unready_percent)
         status = Status(
             name=identity.name,
             id=identity.id,
-            index=self._cluster.ledger.index,
+            index=self._read.index,
             health=health,
             health_reason=health_reason,
             labels=identity.labels,
@@ -301,9 +291,9 @@ class ConstellationService:
             absent_standbys=identity.absent_standbys,
             protocol=PROTOCOL,
             version=VERSION,
-            agents=state.agents,
-            image_agents=state.image_agents,
-            **load_of(self._cluster)._asdict(),
+            agents=totals.agents,
+            image_agents=totals.image_agents,
+            **self._read.load()._asdict(),
         )
         await self._runtime.durable()
         return wire.encode(status, pb.GetStatusResponse)
@@ -315,15 +305,14 @@ class ConstellationService:
 
     async def Recommend(self, request: pb.RecommendRequest, _: Caller) -> AsyncIterator[pb.RecommendResponse]:
         check_risk(request.risk_percent, "risk_percent")
-        recommender = self._cluster.recommender
-        missions = recommender.missions(request.team, request.mission)
+        missions = self._read.measured_missions(request.team, request.mission)
         await self._runtime.durable()
         for start in range(0, len(missions), _ADVISED_AT_ONCE):
             keys, now_s = missions[start : start + _ADVISED_AT_ONCE], self._runtime.now_s()
             advice = [
                 wire.encode(each, pb.Recommendation)
                 for key in keys
-                for each in recommender.recommendations(key, now_s, request.risk_percent)
+                for each in self._read.recommendations(key, now_s, request.risk_percent)
             ]
             await self._runtime.durable()
             for page in wire.pages(advice):
@@ -331,7 +320,7 @@ class ConstellationService:
 
     async def Backup(self, _request: pb.BackupRequest, caller: Caller) -> AsyncIterator[pb.BackupResponse]:
         history = await self._archiver.segments()  # In the same step as the ledger, so that each run is in one of them.
-        index, records = self._cluster.ledger.index, records_of(self._cluster.ledger)
+        index, records = self._read.index, self._read.records()
         await self._runtime.durable()
         image = partial(Image.of_records, self._cluster.identity, index, records)
         parts = backup_parts(image, history, await self._files.each_file())
@@ -348,14 +337,14 @@ class ConstellationService:
         proposals = tuple([proposal async for turn in turns for proposal in turn])
         for proposal in proposals:
             if isinstance(proposal.spec, Mission):
-                check_priority(caller, proposal.spec, self._cluster.state)
+                check_priority(caller, proposal.spec, self._read)
             elif isinstance(proposal.spec, Autoscaler):
-                check_scaled_priority(caller, proposal.spec.mission_key, self._cluster.state)
+                check_scaled_priority(caller, proposal.spec.mission_key, self._read)
         if any(type(each.spec) is Secret for each in proposals):
-            self._keyring.check_may_store(self._cluster.state)
+            self._keyring.check_may_store(self._read.by_team(Secret))
             seal = self._keyring.seal
             proposals = tuple(replace(e, spec=seal(e.spec)) if type(e.spec) is Secret else e for e in proposals)
-        check_changes(caller, ((Ref.to(each.spec), each.spec) for each in proposals), self._cluster.state)
+        check_changes(caller, ((Ref.to(each.spec), each.spec) for each in proposals), self._read)
         return proposals
 
     async def _delete_expired(self, key: MissionKey, caller: Caller) -> bool:
@@ -393,11 +382,11 @@ def _snapshot_pages(snapshot: Snapshot, caller: Caller) -> Iterator[pb.SnapshotR
                 yield pb.SnapshotResponse(index=snapshot.index, **listed)
 
 
-def _commit_pages(commit: Commit, caller: Caller) -> Iterator[pb.WatchResponse]:
-    events = (replace(event, record=visible(caller, event.record)) for event in as_watched(commit))
-    pages = wire.pages(wire.encode(event, pb.Event) for event in events)
+def _commit_pages(index: int, events: Iterable[Event], caller: Caller) -> Iterator[pb.WatchResponse]:
+    shown = (replace(event, record=visible(caller, event.record)) for event in events)
+    pages = wire.pages(wire.encode(event, pb.Event) for event in shown)
     page = next(pages, [])
     for following in pages:
-        yield pb.WatchResponse(index=commit.index, events=page, more=True)
+        yield pb.WatchResponse(index=index, events=page, more=True)
         page = following
-    yield pb.WatchResponse(index=commit.index, events=page)
+    yield pb.WatchResponse(index=index, events=page)

@@ -1,6 +1,5 @@
 """The gRPC service for history and accounting. It reads a segment at a time, so its memory does not grow with them."""
 
-import itertools
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import replace
@@ -44,10 +43,7 @@ class HistoryService:
         await anext(ended)
         # In the same step, so that a run which ends meanwhile counts once.
         self._cluster.advance(self._runtime.now_s())
-        state, history = self._cluster.state, self._cluster.ledger.history
-        running = [(state.missions[c.mission_key], c) for here in state.on_node.values() for c in here.values()]
-        stopping = [replace(each.ended, ended_s=state.now_s) for each in state.stopping.all()]
-        so_far = itertools.chain(itertools.starmap(history.so_far, running), stopping)
+        so_far = self._cluster.read.runs_so_far()
         async for turn in self._runtime.in_turns(wire.encode(each, pb.EndedRun) for each in so_far):
             tally.add(turn)
         async for runs in ended:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from constellation.server.access import check_owner, check_priority, may_act_for
-from constellation.server.ledger_inventory import health_of
 from constellation.server.rpc.changes import audit, key_in, make
 from constellation.server.runtime import Runtime
 from constellation.server.stored_files import StoredFiles
@@ -68,7 +67,7 @@ class MoveService:
 
     async def BeginHandover(self, request: pb.BeginHandoverRequest, caller: Caller) -> pb.BeginHandoverResponse:
         key, handover = key_in(request), wire.decode(Handover, request.handover)
-        if (admitted := self._cluster.state.missions.get(key)) and not may_act_for(caller, admitted):
+        if (admitted := self._cluster.read.missions.get(key)) and not may_act_for(caller, admitted):
             raise Denied(f"{caller} may not move the work of {admitted.verified_user}")
         change = partial(self._moves.begin, key, request.version, handover)
         outcome = await self._make(change, caller, f"Mission {key} is moving to {handover.constellation}")
@@ -79,20 +78,20 @@ class MoveService:
         objection = "it was withdrawn" if request.withdraw else await self._missing_upload(request.work.admitted)
         admitted = await self._arriving(request.work.admitted, caller)
         is_new, objection = (
-            admitted.key not in self._cluster.state.missions,
+            admitted.key not in self._cluster.read.missions,
             objection or self._objection(admitted, caller),
         )
         answer = self._moves.take_over(
             Movable(admitted=admitted, constellation=source), self._identity().labels, objection
         )
-        if is_new and admitted.key in self._cluster.state.missions:
+        if is_new and admitted.key in self._cluster.read.missions:
             audit(caller, [f"Mission {admitted.key} moved here from {source}"])
         await self._runtime.durable()
         return pb.TakeOverResponse(answer=wire.encode(answer, pb.TargetAnswer))
 
     async def EndHandover(self, request: pb.EndHandoverRequest, caller: Caller) -> pb.EndHandoverResponse:
         key, answer = key_in(request), wire.decode(TargetAnswer, request.answer)
-        check_owner(caller, key, self._cluster.state)
+        check_owner(caller, key, self._cluster.read)
         change = partial(self._moves.end, key, request.request_id, answer)
         return pb.EndHandoverResponse(outcome=await self._make(change, caller, f"Mission {key} taken: {answer.taken}"))
 
@@ -112,11 +111,11 @@ class MoveService:
         return admitted if caller.role or caller.account else replace(admitted, verified_user="")
 
     def _objection(self, admitted: AdmittedMission, caller: Caller) -> str:
-        health, reason = health_of(self._cluster.state, self._max_unready_percent)
+        health, reason = self._cluster.read.health(self._max_unready_percent)
         if health is not Health.HEALTHY:
             return f"it is {health} ({reason})"
         try:
-            check_priority(caller, admitted.mission, self._cluster.state)
+            check_priority(caller, admitted.mission, self._cluster.read)
         except Denied as error:
             return str(error)
         return "" if may_act_for(caller, admitted) else f"{caller} may not move the work of {admitted.verified_user}"

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
-from constellation.core.changes.admission import Author
-from constellation.core.services import EndpointFilter, endpoints, rollout_statuses
+from constellation.core.ledger.records import Author
+from constellation.core.queries.services import EndpointFilter
 from constellation.server.access import author_of, check_scaling, visible_version
 from constellation.server.rpc.changes import key_in, make
 from constellation.server.runtime import Runtime
@@ -26,15 +26,14 @@ class ServicesService:
 
     async def GetRollout(self, request: pb.GetRolloutRequest, _: Caller) -> pb.GetRolloutResponse:
         self._cluster.advance(self._runtime.now_s())
-        admitted = self._cluster.state.missions.get(key_in(request))
-        statuses = list(rollout_statuses(self._cluster, admitted)) if admitted else []
+        statuses = self._cluster.read.rollout(key_in(request))
         await self._runtime.durable()
         return pb.GetRolloutResponse(modules=[wire.encode(each, pb.RolloutStatus) for each in statuses])
 
     async def ListVersions(
         self, request: pb.ListVersionsRequest, caller: Caller
     ) -> AsyncIterator[pb.ListVersionsResponse]:
-        admitted = self._cluster.state.missions.get(key := key_in(request))
+        admitted = self._cluster.read.missions.get(key := key_in(request))
         await self._runtime.durable()
         for version in (*admitted.past_versions, admitted.current_version) if admitted else ():
             message = wire.encode(visible_version(caller, key.team, version), objects_pb2.ServiceVersion)
@@ -60,7 +59,7 @@ class ServicesService:
                 yield pb.ListEndpointsResponse(endpoints=page)
 
     async def endpoints(self, wanted: EndpointFilter) -> list[ServiceEndpoint]:
-        turns = self._runtime.in_turns(endpoints(self._cluster, wanted))
+        turns = self._runtime.in_turns(self._cluster.read.endpoints(wanted))
         found = [each async for turn in turns for each in turn if each]
         await self._runtime.durable()
         return found
@@ -68,5 +67,5 @@ class ServicesService:
     def _checked(self, request: Any, caller: Caller) -> tuple[MissionKey, Author]:
         check_id(request.request_id, "request_id")
         check_text(request.user, "user")
-        check_scaling(caller, key := key_in(request), self._cluster.state)
+        check_scaling(caller, key := key_in(request), self._cluster.read)
         return key, author_of(caller, request.user)

@@ -9,19 +9,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from constellation.core.changes.capsules import Finish
-from constellation.core.changes.missions import DeleteMission
 from constellation.core.cluster import Cluster
-from constellation.core.ledger.ledger import Entry
+from constellation.core.ledger.commits import Changes
 from constellation.core.scheduler.queue.order import QueueOrder
-from constellation.core.scheduler.reasons import Reasons
 from orbit_api.client.files.job_logs.log import LoggedJob
 from orbit_api.client.moves.one_pass import MoveResult
-from orbit_api.model.keys import MissionKey
+from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import DEFAULT_POD_SLOTS, Node
-from orbit_api.model.proposals import Proposal
-from orbit_api.model.records import Capsule
+from orbit_api.model.proposals import Kind, Proposal, Ref
 from orbit_api.rules.resources import CPU, PODS, Resources
 from orbit_cli.simulator.hinting import REPORT_PERIOD_S
 from orbit_cli.simulator.offering import offer, prepare
@@ -63,7 +59,7 @@ class Replay:
         self._rebalances = rebalances
         self._origin_s = 0.0  # The Constellations' clock starts at 0.
         for cluster in run.clusters:
-            cluster.ledger.follow(partial(self._observe, cluster))
+            cluster.follow(partial(self._observe, cluster))
 
     def run(self, jobs: Sequence[LoggedJob], on_progress: Callable[[int], None] = lambda _: None) -> list[Fate]:
         """Gives the fates in the jobs' order. At any one time, jobs end first, then others arrive, then some start."""
@@ -85,11 +81,13 @@ class Replay:
             for cluster in self.clusters.values():
                 cluster.settle(now_s)
             has_news = now_s < pass_s or self._rebalance(now_s)
-            is_due = has_news and any(each.state.movable for each in self.clusters.values()) and self._rebalances
+            is_due = (
+                has_news and self._rebalances and any(each.read.totals().movable for each in self.clusters.values())
+            )
             pass_s = (now_s // REPORT_PERIOD_S + 1) * REPORT_PERIOD_S if is_due else math.inf
         for key, (fate, _) in self._live.items():
             cluster = self.clusters[fate.constellation]
-            fate.reason = Reasons(cluster.scheduler).of(next(iter(cluster.state.capsules_of(key).values()))).text
+            fate.reason = next(cluster.read.as_seen(cluster.read.capsules_of(key))).reason
         return fates
 
     def _arrive(self, fate: Fate, now_s: float) -> None:
@@ -113,31 +111,29 @@ class Replay:
 
     def _with_free_name(self, mission: Mission) -> Mission:
         """Logs use a name again: for a job that was requeued, or once their ids have wrapped round."""
-        if any(mission.key in cluster.state.missions for cluster in self.clusters.values()):
-            number = sum(cluster.ledger.index for cluster in self.clusters.values())
+        if any(mission.key in cluster.read.missions for cluster in self.clusters.values()):
+            number = sum(cluster.read.index for cluster in self.clusters.values())
             return self._with_free_name(replace(mission, name=f"{mission.name[:200]} ({number})"))
         return mission
 
     def _end(self, run: int, key: MissionKey) -> None:
         if self._live.get(key, (None, 0))[1] == run:  # If not, it was preempted.
             cluster = self.clusters[self._live.pop(key)[0].constellation]
-            cluster.ledger.propose(Finish(next(iter(cluster.state.capsules_of(key))), succeeded=True))
-            cluster.ledger.propose(DeleteMission(key))
+            cluster.finish(CapsuleKey(*key, cluster.read.missions[key].modules[0].name, "0"))
+            cluster.delete(Ref(Kind.MISSION, key.name, key.team))
 
-    def _observe(self, cluster: Cluster, entry: Entry) -> None:
-        for event in entry.commit.events:
-            if not isinstance(capsule := event.record, Capsule) or not (live := self._live.get(capsule.mission_key)):
+    def _observe(self, cluster: Cluster, changes: Changes) -> None:
+        for capsule in (each.record for each in changes.capsules if not each.deleted and not each.split_from):
+            if not (live := self._live.get(capsule.mission_key)) or capsule.run == live[1]:
                 continue
-            fate, run = live
-            if capsule.run == run or event.deleted:
-                continue
+            fate = live[0]
             self._live[capsule.mission_key] = fate, capsule.run
             if capsule.pending:
                 fate.start_s, fate.preemptions = None, fate.preemptions + 1
                 continue
-            job, now_s = fate.job, cluster.state.now_s
+            job, now_s = fate.job, cluster.read.now_s
             fate.start_s = job.submit_s + (now_s - (job.submit_s - self._origin_s))
-            fate.run_s = min(job.run_s, cluster.state.module_of(capsule).time_limit_s or job.run_s)
+            fate.run_s = min(job.run_s, cluster.read.module_of(capsule).time_limit_s or job.run_s)
             heapq.heappush(self._ends, (now_s + fate.run_s, capsule.run, capsule.mission_key))
 
 

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from constellation.core.cluster import Cluster
-from constellation.core.queries import load_of
-from constellation.server.ledger_inventory import LedgerSource
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api.client.moves.one_pass import Move, Rebalancer
 from orbit_api.model.hints import Question
@@ -25,7 +23,7 @@ class Router:
     def __init__(self, clusters: Mapping[str, Cluster]) -> None:
         self._clusters = clusters
         self._sources = {
-            name: (LedgerSource(each), ShapeCache()) for name, each in clusters.items() if len(clusters) > 1
+            name: (each.read.inventories(), ShapeCache()) for name, each in clusters.items() if len(clusters) > 1
         }
         self._plane = Plane(PlaneTiming(), started_s=0)
         self._reported_s = -1.0
@@ -62,7 +60,7 @@ class Router:
             reason = refusal.message
             not_now += [name] * (refusal.cause is Cause.NO_ROOM)
         wait_s = partial(likely_wait_s, asked=mission.total, movable=mission.movable)
-        for name in sorted(not_now, key=lambda name: wait_s(load_of(self._clusters[name]))):
+        for name in sorted(not_now, key=lambda name: wait_s(self._clusters[name].read.load())):
             if not self._clusters[name].apply([Proposal(mission, intent_id=intent_id)])[0].refusal:
                 return name, ""
         return "", reason
@@ -73,7 +71,7 @@ class Router:
         for name, (source, cache) in self._sources.items():
             (cluster := self._clusters[name]).advance(now_s)
             index, summary = self._summaries.get(name, (None, None))
-            if summary is None or index != cluster.ledger.index:
+            if summary is None or index != cluster.read.index:
                 summary = summarise(source.take(), Identity(name=name, address=f"{name}:1"), 0, cache)
-                self._summaries[name] = cluster.ledger.index, summary
+                self._summaries[name] = cluster.read.index, summary
             self._plane.register(summary, now_s)

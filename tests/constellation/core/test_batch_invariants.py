@@ -59,7 +59,7 @@ def operate(cluster, rng):
             lambda: cluster.hold(own),
             lambda: cluster.release(own),
             lambda: cluster.delete(Ref(Kind.MISSION, name, "a")),
-            lambda: own in cluster.state.tasks and cluster.scale(own, "", rng.randint(1, 4)),
+            lambda: own in cluster.state.arrays and cluster.scale(own, "", rng.randint(1, 4)),
             lambda: cluster.drain("n0", evict_jobs=True) and cluster.cordon("n0", cordoned=False),
             *[lambda: cluster.run_for(rng.choice([0.5, 0.5, 4]))] * 4,
         ]
@@ -70,7 +70,7 @@ def operate(cluster, rng):
 def test_history_has_each_run_once_and_all_work_can_end(seed, monkeypatch):
     monkeypatch.setattr(limits, "ENDED_TASKS", 7)
     rng, cluster, entries = random.Random(seed), PretendCluster(0), []
-    cluster.ledger.follow(entries.append)
+    cluster.follow(lambda changes: entries.extend(changes.entries))
     cluster.machines = PretendCluster(2, cpu=6).machines
     cluster.end_runs(lambda _: rng.choice([None, None, 0, 0, 0, 1]))
     for _ in range(150):
@@ -93,7 +93,7 @@ def test_history_has_each_run_once_and_all_work_can_end(seed, monkeypatch):
     cluster.end_runs(lambda _: 0)
     cluster.run_for(40)
     assert [own for own, each in cluster.state.missions.items() if not has_ended(cluster.state, each)] == []
-    assert (cluster.backlog.by_team, cluster.queue()) == ({}, [])
-    records = (event.record for entry in entries for event in entry.commit.events)
+    assert (cluster.scheduler.backlog.by_team, cluster.queue()) == ({}, [])
+    records = (event.record for entry in entries for event in entry.writes)
     placed = {(*each.key, each.run) for each in records if getattr(each, "holds_room", False)}
     assert Counter((e.team, e.mission, e.module, e.slot, e.run) for e in cluster.ended() if e.slot) == Counter(placed)

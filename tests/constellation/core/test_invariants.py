@@ -7,15 +7,14 @@ import pytest
 from constellation.core.changes.capsules import Finish
 from constellation.core.changes.missions import DeleteMission, Scale
 from constellation.core.changes.nodes import Cordon, DeleteNode, Drain
-from constellation.core.cluster import Cluster
-from constellation.core.queries import Selection
+from constellation.core.queries.listing import Selection
 from constellation.core.scheduler.policies.catalogue import POLICIES
 from constellation.core.scheduler.reasons import Reasons
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Mission, Operator, Spread, Taint, TaintEffect, Toleration
 from orbit_api.model.keys import MissionKey
 from tests.harness.invariants import TEAMS, charges, check_ledger, stored_part
-from tests.harness.making import Bench, module, node, quota, take_snapshot
+from tests.harness.making import Bench, OpenCluster, module, node, quota, take_snapshot
 
 
 def random_node(rng, name):
@@ -85,7 +84,7 @@ def test_the_journal_gives_back_the_same_state(seed, tmp_path):
     rng = random.Random(seed)
     journal, entries = SqliteJournal(tmp_path, "c"), []
     bench = Bench()
-    bench.ledger.follow(entries.append)
+    bench.follow(lambda changes: entries.extend(changes.entries))
     for step in range(1, 151):
         operate(bench, rng)
         if entries and (step % 10 == 0 or rng.random() < 0.3):
@@ -94,7 +93,7 @@ def test_the_journal_gives_back_the_same_state(seed, tmp_path):
         if step % 10 == 0:
             recovered = journal.load()
             assert stored_part(recovered) == stored_part(bench.ledger)
-            Cluster(recovered).settle()
+            OpenCluster(recovered).settle()
     journal.close()
 
 

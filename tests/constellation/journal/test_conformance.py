@@ -12,7 +12,6 @@ from constellation.journal.etcd.client import delete, put
 from constellation.journal.etcd.journal import EtcdJournal
 from constellation.journal.image import Image
 from constellation.journal.opening import restored
-from constellation.journal.rows import records_of, rows_of
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Kind, Labels, Ref
 from tests.constellation.core.test_invariants import operate
@@ -45,7 +44,7 @@ def opened(request, tmp_path):
 
 def bench_on(journal):
     bench, entries = Bench(ledger=journal.load()), []
-    bench.ledger.follow(entries.append)
+    bench.follow(lambda changes: entries.extend(changes.entries))
     bench.flush = lambda: (journal.append(entries), entries.clear())
     return bench
 
@@ -101,7 +100,7 @@ def test_a_backup_restores_whole_under_a_new_id_and_never_over_a_journal(opened,
         operate(bench, rng)
     with opened("c") as journal:
         head = journal.head._replace(name="copy")
-    (tmp_path / "backup").write_bytes(Image(head, bench.ledger.index, rows_of(records_of(bench.ledger))).to_bytes())
+    (tmp_path / "backup").write_bytes(Image.of_records(head, bench.ledger.index, bench.ledger.records()).to_bytes())
     saved = Backup(tmp_path / "backup").image
     image = restored(saved.head, saved.load("backup"))
     with opened("copy", image) as journal:
@@ -145,7 +144,7 @@ def test_on_etcd_a_deposed_leader_can_neither_write_nor_confirm_and_its_half_wri
 
 
 def test_on_etcd_churn_leaves_a_bounded_store_and_a_standby_that_fell_behind_catches_up(etcd, monkeypatch):
-    monkeypatch.setattr(etcd_journal, "_LEAST_CHANGES_BYTES", 20_000)
+    monkeypatch.setattr("constellation.journal.growth._LEAST_BYTES", 20_000)
     journal, standby = leading(etcd), EtcdJournal(etcd.client, "c", "")
     standby.try_to_lead()
     bench = bench_on(journal)

@@ -8,9 +8,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from constellation.core.cluster import Cluster
 from constellation.journal.errors import JournalError
-from constellation.journal.rows import records_of
 from constellation.journal.sqlite import SqliteJournal
 from constellation.server.group_commit import GroupCommit
 from constellation.server.publisher import Publisher
@@ -21,14 +19,14 @@ from orbit_api import Effect, Kind, Proposal, Ref
 from orbit_api.net.callers import Caller
 from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2 as pb
-from tests.harness.making import Bench, mission, node
+from tests.harness.making import Bench, OpenCluster, mission, node
 
 
 @pytest.fixture
 def stored(tmp_path):
     with closing(SqliteJournal(tmp_path, "c")) as journal:
         bench = Bench(ledger=journal.load())
-        bench.ledger.follow(lambda entry: journal.append([entry]))
+        bench.ledger.follow(lambda changes: journal.append(changes.entries))
         bench.put_all(node("z"), node("a"))
         bench.put(mission("web"), request_id="r1")
     return tmp_path
@@ -40,7 +38,7 @@ def test_a_restart_keeps_the_id_the_order_of_nodes_and_request_ids_and_raises_th
     with closing(SqliteJournal(stored, "c")) as third:
         assert (third.head, third.epoch) == (second.head, 3)
     assert list(ledger.state.nodes) == ["z", "a"]
-    assert Cluster(ledger).apply([Proposal(mission("web"), request_id="r1")])[0].effect is Effect.CREATED
+    assert OpenCluster(ledger).apply([Proposal(mission("web"), request_id="r1")])[0].effect is Effect.CREATED
 
 
 def run_sql(statement):
@@ -58,8 +56,13 @@ def run_sql(statement):
         (lambda path: path.write_bytes(b"x" * 5000), "not a database"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "malformed|damaged"),
         (run_sql("PRAGMA user_version = 4"), "has format 4, and this Orbit reads up to 3"),
-        (run_sql("UPDATE records SET value = x'00' WHERE kind = 'mission'"), "default/web fails its checksum"),
-        (run_sql("DELETE FROM records WHERE kind = 'node'"), "is damaged"),
+        (
+            run_sql("UPDATE images SET data = substr(data, 1, 40) || x'00' || substr(data, 42) WHERE position = 3"),
+            "is damaged",
+        ),
+        (run_sql("DELETE FROM images WHERE position = 1"), "the write before 2 is missing"),
+        (run_sql("DELETE FROM images WHERE position = 2"), "the write before 3 is missing"),
+        (run_sql("DELETE FROM images WHERE position > 3"), "its last write is missing"),
         (run_sql("UPDATE head SET name = 'other'"), "belongs to Constellation other"),
     ],
 )
@@ -82,8 +85,8 @@ class SlowDisk:
 
 
 async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_write():
-    cluster, disk, identity = Cluster(), SlowDisk(), Identity(name="c")
-    writer = GroupCommit(cluster.ledger, disk)
+    cluster, disk, identity = OpenCluster(), SlowDisk(), Identity(name="c")
+    writer = GroupCommit(cluster, disk)
     runtime, anyone = Runtime(cluster, writer, time.time), Caller()
     nothing = AsyncMock(**{"each_file.return_value": [], "segments.return_value": []})
     service = ConstellationService(runtime, None, lambda: identity, 50, Keyring(), nothing, nothing)
@@ -118,7 +121,7 @@ async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_w
 def test_a_lost_file_or_log_is_never_a_silent_step_back(tmp_path):
     with closing(SqliteJournal(tmp_path / "live", "c")) as journal:
         bench = Bench(ledger=journal.load())
-        bench.ledger.follow(lambda entry: journal.append([entry]))
+        bench.ledger.follow(lambda changes: journal.append(changes.entries))
         bench.put_all(node("a"), node("b"))
         for lost in ("journal.sqlite", "journal.sqlite-wal"):
             shutil.copytree(tmp_path / "live", tmp_path / lost, ignore=shutil.ignore_patterns(lost, "*-shm"))
@@ -131,7 +134,7 @@ def test_a_lost_file_or_log_is_never_a_silent_step_back(tmp_path):
 def test_one_write_of_thousands_of_rows_keeps_their_values_and_order(tmp_path):
     with closing(SqliteJournal(tmp_path, "c")) as journal:
         bench, entries = Bench(ledger=journal.load()), []
-        bench.ledger.follow(entries.append)
+        bench.follow(lambda changes: entries.extend(changes.entries))
         bench.put_all(node("n", 100), *(mission(f"m{n}") for n in range(2501)))
         journal.append(entries)
         entries.clear()
@@ -139,21 +142,7 @@ def test_one_write_of_thousands_of_rows_keeps_their_values_and_order(tmp_path):
             bench.delete(Ref(Kind.MISSION, f"m{number}"))
         bench.put_all(*(mission(f"m{n}", 2) for n in range(0, 2501, 6)))
         journal.append(entries)
-        assert records_of(journal.load()) == records_of(bench.ledger)
-
-
-def big_write(journal, revision):
-    cluster, entries = Cluster(journal.load()), []
-    cluster.ledger.follow(entries.append)
-    cluster.apply([Proposal(mission("big", revision, replicas=5000))])
-    journal.append(entries)
-
-
-def test_a_large_write_keeps_to_an_old_sqlites_999_variables(tmp_path):
-    with closing(SqliteJournal(tmp_path, "c")) as journal:
-        journal._db.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
-        big_write(journal, 1)
-        assert journal.load().state.capsule_count == 5000
+        assert journal.load().records() == bench.ledger.records()
 
 
 def test_a_large_write_needs_no_temporary_file(lab, tmp_path):

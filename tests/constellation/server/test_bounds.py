@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 from constellation.agent.orders import OrderStream
-from constellation.core.cluster import Cluster
 from constellation.server.group_commit import GroupCommit
 from constellation.server.rpc.agents import AgentsService
 from constellation.server.rpc.constellation import ConstellationService
@@ -28,7 +27,7 @@ from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import agents_pb2, constellation_pb2 as pb
 from orbit_cli.demo.processes import ORBIT
 from tests.constellation.journal.test_sqlite import SlowDisk
-from tests.harness.making import Bench, mission, node, work
+from tests.harness.making import Bench, OpenCluster, mission, node, work
 from tests.harness.pretend import PretendCluster
 
 BULKY = {
@@ -61,8 +60,8 @@ def test_what_was_deleted_is_not_held_for_long(what, monkeypatch):
 
 async def test_a_slow_disk_slows_writers_even_those_that_hang_up(monkeypatch):
     monkeypatch.setattr(limits, "JOURNAL_BACKLOG_BYTES", limits.MIB, raising=False)
-    cluster, disk = Cluster(), SlowDisk()
-    writer = GroupCommit(cluster.ledger, disk)
+    cluster, disk = OpenCluster(), SlowDisk()
+    writer = GroupCommit(cluster, disk)
     service = ConstellationService(
         Runtime(cluster, writer, time.time), None, lambda: Identity(name="c"), 50, Keyring(), None, None
     )

@@ -1,28 +1,25 @@
 """A fault in the server's own code, or in what it has stored, loses nothing and does not keep it down."""
 
 import random
-import sqlite3
 import sys
-from contextlib import closing
+import zlib
 from dataclasses import replace
 
 import pytest
 
 from constellation.core.changes import admission
-from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.scheduler.planner import Planner
 from constellation.journal.image import Image
-from constellation.journal.rows import RowKey, records_of
-from constellation.journal.sqlite import SqliteJournal
-from orbit_api import Effect, Kind, LimitRange, Mission, Module, Node, Payload, Proposal, Resources, Unreachable
+from orbit_api import Effect, Kind, LimitRange, Mission, Module, Node, Payload, Proposal, Resources, Unreachable, wire
 from orbit_api.v1 import objects_pb2
-from tests.harness.making import Bench, mission, node
+from orbit_api.v1.journal_pb2 import JournalImage
+from tests.harness.making import Bench, OpenCluster, mission, node
 
 FAILING_FOLLOWER = """
 from constellation.core.controllers.daemons import Daemons
 from orbit_cli.main import main
-Daemons._observe = lambda _, entry: entry.receipt and 1 / 0
+Daemons._observe = lambda _, changes: changes.entries[-1].private and 1 / 0
 main()
 """
 
@@ -68,16 +65,19 @@ def test_the_most_kinds_are_placed():
 
 def test_what_format_1_let_in_is_served(lab, monkeypatch):
     monkeypatch.setattr(admission, "check_kinds", lambda _: None)
-    cluster = Cluster()
+    cluster = OpenCluster()
     specs = Node(name="n", capacity=kinds(63)), asking(kinds(64)), replace(asking(kinds(1)), name="defaulted")
     cluster.apply(list(map(Proposal, specs)))
-    image, row = Image.of_records(LedgerIdentity("c", "i", "l"), 3, records_of(cluster.ledger)), "default/defaulted"
-    stored = objects_pb2.AdmittedMission.FromString(image.rows[RowKey("mission", row)])
-    stored.defaulted.add(payloads=[{"limits": kinds(60).spelled() | kinds(10, "s").spelled()}])
-    image.rows[RowKey("mission", row)] = stored.SerializeToString()
-    SqliteJournal(lab.directory / "c", "c", image).close()
-    with closing(sqlite3.connect(lab.directory / "c" / "journal.sqlite")) as db:
-        db.execute("PRAGMA user_version = 1")
+    image = JournalImage(name="c", id="i", lineage="l", index=3, whole=True)
+    records = [cluster.state.nodes["n"], *(each.public() for each in cluster.state.missions.values())]
+    for record in (*records, *(each.public() for each in cluster.state.all_capsules())):
+        message = wire.encode(record, getattr(objects_pb2, type(record).__name__))
+        if record is records[-1]:
+            message.defaulted.add(payloads=[{"limits": kinds(60).spelled() | kinds(10, "s").spelled()}])
+        kind = type(record).__name__.removeprefix("Admitted").lower()
+        image.rows.add(kind=kind, value=message.SerializeToString())
+    (lab.directory / "old").write_bytes(b"Orbit journal 1\n" + zlib.compress(image.SerializeToString()))
+    lab.orbit("constellation", "restore", lab.directory / "old", "--data-dir", lab.directory / "c")
     client = lab.client(lab.constellation("c", "--data-dir", lab.directory / "c"))
     client.apply([Proposal(mission("web"), only_if_fits=True)])
     capsules = {each.mission: each for each in client.snapshot().capsules}
@@ -95,7 +95,7 @@ def test_whatever_is_admitted_can_be_stored_read_and_scheduled(seed):
         name = f"x{number}"
         choices = [Node(name=name, capacity=some()), LimitRange(name="x", default_requests=some())]
         bench.put(rng.choice([*choices, *(replace(asking(*(some() for _ in range(n))), name=name) for n in (1, 2))]))
-    stored = Image.of_records(LedgerIdentity(), 99, records_of(bench.ledger)).to_bytes()
+    stored = Image.of_records(LedgerIdentity(), 99, bench.ledger.records()).to_bytes()
     again = Bench(ledger=Image.from_bytes(stored, "disk").load("disk"))
     assert list(again.state.all_capsules()) == list(bench.state.all_capsules())
 

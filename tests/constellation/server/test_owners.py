@@ -2,8 +2,8 @@
 
 import pytest
 
-from constellation.core.changes.admission import Author
 from constellation.core.changes.nodes import JoinNode
+from constellation.core.ledger.records import Author
 from constellation.server.access import check_changes
 from orbit_api import ConfigMap, Denied, Kind, Mission, Proposal, Ref
 from orbit_api.model.secrets import EnvSource
@@ -21,6 +21,6 @@ def test_a_team_cannot_change_what_runs_under_an_operators_account(first):
         bench.cancel(key("job"))
     elif first == "add a Module":
         wider = Mission(name="job", modules=(*reader.modules, module(name="more")))
-        list(bench.apply_each([Proposal(wider)], Author("", "bob", is_team=True)))
+        list(bench.apply_in_parts([Proposal(wider)], Author("", "bob", is_team=True)))
     with pytest.raises(Denied, match="an operator's"):
         check_changes(Caller(Role.TEAM, "default", user="bob"), [(Ref(Kind.CONFIG_MAP, "settings"), None)], bench.state)

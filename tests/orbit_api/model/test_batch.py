@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from orbit_api import InvalidInput, Restart, Schedule
-from orbit_api.model.indexes import lowest_indexes, parse_indexes, spell_indexes
+from orbit_api.model.indexes import lowest_spans, parse_indexes, spell_indexes
 from tests.harness.making import task, work
 
 
@@ -21,7 +21,7 @@ from tests.harness.making import task, work
     ],
 )
 def test_indexes_are_read_as_slurm_reads_them(text, indexes):
-    assert list(lowest_indexes(parse_indexes(text), 99)) == indexes
+    assert [index for span in lowest_spans(parse_indexes(text), 99) for index in span] == indexes
 
 
 @given(st.sets(st.integers(0, 300), min_size=1))

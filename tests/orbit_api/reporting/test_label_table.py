@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import cloud, labels
-from constellation.server.ledger_inventory import LedgerSource, inventory_of
+from constellation.core.queries.inventory import inventory_of
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import InvalidInput, Kind, Ref, Taint, Toleration
 from orbit_api.reporting.inventory import Identity
@@ -45,7 +45,9 @@ def test_a_kept_label_is_told_where_it_would_have_been_left_out():
     (rejection,) = plane_over(bench).hint(asked, 0).rejections
     assert (rejection.omitted_label, rejection.reason.startswith("cannot tell")) == ("rack", True)
     assert plane_over(bench).hint(question(5, node_selector={"rack": "r7"}), 0).rejections[0].reason == "short of cpu"
-    assert promised(plane_with(summarise(inventory_of(bench), Identity(name="c"), 1, ShapeCache(["rack"]))), asked) == 2
+    assert (
+        promised(plane_with(summarise(bench.read.inventory(), Identity(name="c"), 1, ShapeCache(["rack"]))), asked) == 2
+    )
 
 
 def test_a_kept_label_that_cannot_fit_costs_nodes_and_the_plane_then_cannot_tell():
@@ -63,7 +65,7 @@ def test_more_kinds_of_taint_than_shapes_are_all_told():
 
 def test_a_label_table_follows_nodes_that_fill_change_and_go():
     rng, bench = random.Random(3), Bench()
-    source, cache = LedgerSource(bench), ShapeCache()
+    source, cache = bench.read.inventories(), ShapeCache()
     for step in range(120):
         name, zone = f"n{rng.randrange(12)}", {"zone": rng.choice("abc")}
         bench.put(rng.choice([node(name, 8, labels=zone, cordoned=rng.random() < 0.2), mission(f"m{step}")]))
@@ -86,10 +88,10 @@ def test_a_label_table_that_is_patched_has_the_rows_of_a_fresh_one(seed):
     bench = Bench(*(node(f"n{n}", 8, gpu=2, pods=4, labels={"zone": "ab"[n % 2]}) for n in range(6)))
     bench.put(replace(node("rare"), capacity=rare))
     bench.put(mission("m0", node_name="rare"))  # The node is full, so its resource is not in the first table.
-    source, cache = LedgerSource(bench), ShapeCache()
+    source, cache = bench.read.inventories(), ShapeCache()
     for step in range(80):
         patched = summarise(source.take(), Identity(name="c"), 1, cache)
-        assert rows_in(patched) == rows_in(summarise(inventory_of(bench), Identity(name="c"), 1))
+        assert rows_in(patched) == rows_in(summarise(bench.read.inventory(), Identity(name="c"), 1))
         bench.put(mission(f"m{step + 1}", gpu=rng.choice([None, "100m", "250m", "700m", 1])))
         if step >= 10:
             bench.delete(Ref(Kind.MISSION, f"m{step - 10}")), bench.settle()

@@ -5,7 +5,6 @@ import pytest
 
 from constellation.core.changes.missions import DeleteMission
 from constellation.core.changes.nodes import Cordon, DeleteNode
-from constellation.server.ledger_inventory import LedgerSource, inventory_of
 from orbit_api import AffinityTerm, Operator, Requirement
 from orbit_api.model.keys import MissionKey
 from orbit_api.reporting import shape_groups
@@ -18,7 +17,7 @@ from tests.orbit_api.reporting.test_summary import held, promised, varied_cluste
 
 
 def reporter_of(bench):
-    taker, cache = LedgerSource(bench), ShapeCache()
+    taker, cache = bench.read.inventories(), ShapeCache()
     return lambda: summarise(taker.take(), Identity(name="c"), 1, cache)
 
 
@@ -51,7 +50,7 @@ def test_a_patched_summary_never_overstates_and_stays_close_to_a_fresh_one(seed,
         patched += len(condensed) == before
         assert summary.node_count == len(bench.state.nodes)
         if step % 6 == 5:
-            plane, fresh = plane_with(summary), plane_with(summarise(inventory_of(bench), Identity(name="c"), 1))
+            plane, fresh = plane_with(summary), plane_with(summarise(bench.read.inventory(), Identity(name="c"), 1))
             questions = [varied_question(rng) for _ in range(8)]
             assert all(promised(plane, asked) <= held(bench, asked) for asked in questions)
             shares.append(promised(plane, question(1, "2Gi")) / promised(fresh, question(1, "2Gi")))

@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import trace
-from constellation.server.ledger_inventory import inventory_of
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import (
     AffinityTerm,
@@ -29,7 +28,7 @@ from tests.harness.making import Bench, amounts, mission, node, question, quota
 
 
 def summary_of(bench):
-    return summarise(inventory_of(bench), Identity(name="c"), 1)
+    return summarise(bench.read.inventory(), Identity(name="c"), 1)
 
 
 def plane_over(bench):
@@ -178,7 +177,7 @@ def test_a_quota_that_would_refuse_is_named():
 
 def test_consumption_counts_pending_work_and_the_summary_tells_of_it():
     bench = Bench(node("n"), mission("web", 3, team="shop", replicas=2))
-    (team,) = consumption_of(inventory_of(bench), Identity(name="c"), 1).teams
+    (team,) = consumption_of(bench.read.inventory(), Identity(name="c"), 1).teams
     assert (team.team, team.amount) == ("shop", amounts(cpu=6, pods=2))
     assert summary_of(bench).used == summary_of(bench).pending == amounts(cpu=3, pods=1)
 

@@ -10,12 +10,14 @@ from constellation.core.controllers.autoscaler.executor import execute
 from constellation.core.controllers.autoscaler.pacing import Pacer, Step
 from constellation.core.controllers.autoscaler.replicas import Blind, Reading, Target, Wish, wish_for
 from constellation.core.ledger.checkpoints import Checkpoint
-from constellation.core.ledger.ledger import Entry, Ledger
+from constellation.core.ledger.commits import Changes
+from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.records import StoredCapsule, StoredMission
 from constellation.core.timing import Timing
 from orbit_api.model.execution import Usage
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.mission import Module
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
+from orbit_api.model.records import CapsuleState
 from orbit_api.model.scaling import Autoscaler, AutoscalerStatus, is_scalable
 from orbit_api.rules.resources import CPU, Resources
 
@@ -101,7 +103,7 @@ class Autoscaling:
         """It differs for a Mission that was deleted and made again."""
         return "" if isinstance(found := self._find(autoscaler), str) else f"{found[0].created}/{found[1].name}"
 
-    def _find(self, autoscaler: Autoscaler) -> tuple[AdmittedMission, Module] | str:
+    def _find(self, autoscaler: Autoscaler) -> tuple[StoredMission, Module] | str:
         """What it scales, or why there is nothing to."""
         admitted = self._state.missions.get(autoscaler.mission_key)
         if admitted is None:
@@ -145,9 +147,9 @@ class Autoscaling:
         memory.status = replace(memory.status, last_change=decision, last_change_at=datetime.fromtimestamp(now_s, UTC))
         return decision
 
-    def _fresh(self, capsules: list[Capsule], memory: _Memory, now_s: float) -> dict[Capsule, Usage | None]:
+    def _fresh(self, capsules: list[StoredCapsule], memory: _Memory, now_s: float) -> dict[StoredCapsule, Usage | None]:
         """A sample that is stale, already counted, or from before the last change is as good as none."""
-        fresh: dict[Capsule, Usage | None] = dict.fromkeys(capsules)
+        fresh: dict[StoredCapsule, Usage | None] = dict.fromkeys(capsules)
         counted = {}
         for capsule in capsules:
             if usage := self._observations.usage_of(capsule, now_s):
@@ -159,7 +161,7 @@ class Autoscaling:
         return fresh
 
     def _wishes(
-        self, autoscaler: Autoscaler, current: int, samples: dict[Capsule, Usage | None]
+        self, autoscaler: Autoscaler, current: int, samples: dict[StoredCapsule, Usage | None]
     ) -> Iterator[tuple[Wish | Blind, str]]:
         tolerances = [
             Fraction(str(autoscaler.tolerance if pace.tolerance is None else pace.tolerance))
@@ -177,22 +179,23 @@ class Autoscaling:
                 level, amount = (Resources.describe(name, each) for each in (wish.level, target.amount))
                 yield wish, f"{name} is at {level} a capsule, for a target of {amount}"
 
-    def _reading(self, capsule: Capsule, usage: Usage | None, resource: str) -> Reading:
+    def _reading(self, capsule: StoredCapsule, usage: Usage | None, resource: str) -> Reading:
         report = self._observations.report_on(capsule)
         unstarted = capsule.pending or (report is not None and report.state is CapsuleState.PLACED)
         warming_up = resource == CPU and usage is not None and usage.warming_up
         used = None if usage is None else usage.cpu_milli if resource == CPU else usage.memory_bytes
         return Reading(capsule.requests.get(resource), used, unready=unstarted or warming_up)
 
-    def _observe(self, entry: Entry) -> None:
+    def _observe(self, changes: Changes) -> None:
         """A window holds counts of one Module, so it does not outlive that Module's being the target."""
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True) if self._memories else ():
-            if isinstance(now := event.record, Autoscaler) and isinstance(before, Autoscaler):
-                if event.deleted or (now.mission_key, now.module) != (before.mission_key, before.module):
-                    self._memories.pop((now.team, now.name), None)
-            elif isinstance(now, AdmittedMission) and event.deleted:
-                for each in self._state.autoscalers_of(now.key):
-                    self._memories.pop((each.team, each.name), None)
+        for write in changes.others if self._memories else ():
+            if not isinstance(now := write.record, Autoscaler) or not (before := write.before):
+                continue
+            if write.deleted or (now.mission_key, now.module) != (before.mission_key, before.module):
+                self._memories.pop((now.team, now.name), None)
+        for gone in (each.record for each in changes.missions if each.deleted) if self._memories else ():
+            for each in self._state.autoscalers_of(gone.key):
+                self._memories.pop((each.team, each.name), None)
 
 
 def _key_of(team_and_name: tuple[str, str]) -> str:

@@ -3,13 +3,13 @@
 from constellation.core.changes.missions import Scale
 from constellation.core.controllers.autoscaler.pacing import Step
 from constellation.core.ledger.ledger import Ledger
+from constellation.core.ledger.records import StoredMission
 from orbit_api.model.proposals import Cause
-from orbit_api.model.records import AdmittedMission
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.quota import charge
 
 
-def execute(ledger: Ledger, seen: AdmittedMission, module: str, replicas: int) -> Step:
+def execute(ledger: Ledger, seen: StoredMission, module: str, replicas: int) -> Step:
     """Scales the Module, if the Mission is still as `seen`. Short of quota, it goes as far as the quota allows."""
     current, envelope = seen.module(module).replicas, seen.module(module).envelope
     try:

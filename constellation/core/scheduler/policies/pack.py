@@ -19,7 +19,7 @@ from constellation.core.scheduler.node_table import Floats, Ints, NodeSlice, Nod
 from constellation.core.scheduler.policies.scoring import BestFit, Scores
 from constellation.core.scheduler.policies.workload_mix import SeenShape, WorkloadMix
 from orbit_api.rules.fit import Demand
-from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS
+from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, PODS
 
 _SHAPES = 96
 _REACH = 0.6
@@ -36,14 +36,14 @@ class Pack(BestFit):
         self._mix = WorkloadMix()
         self._appraisal: tuple[tuple[int, int, int], _Appraisal] | None = None
 
-    def learn(self, demand: Demand) -> None:
+    def learn(self, demand: Demand, count: int = 1) -> None:
         if not demand.is_weightless:
-            self._mix.add(demand)
+            self._mix.add(demand, count)
             self.revision = self._mix.edition
 
     def batch_order(self, demand: Demand, table: NodeTable) -> float:
-        """The largest first, while there is still room to choose from."""
-        return -table.size_of(demand)
+        """The largest first, while there is still room to choose from. Alike ones stay together."""
+        return -table.size_of(demand) - demand.amounts.get(CPU, 0) / table.largest.get(CPU, 1) * 1e-9
 
     def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
         tightness = super().score(nodes, demand)

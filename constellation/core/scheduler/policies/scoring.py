@@ -38,8 +38,8 @@ class Policy:
         count = nodes.allocatable_of(PODS) - nodes.free_of(PODS)
         return Scores(count / (count + 1))
 
-    def learn(self, demand: Demand) -> None:
-        """Is told of each capsule that arrives."""
+    def learn(self, demand: Demand, count: int = 1) -> None:
+        """Is told of the capsules that arrive."""
 
     def batch_order(self, demand: Demand, table: NodeTable) -> float:
         """Among capsules that arrived together, lower goes first. Ties keep their order."""

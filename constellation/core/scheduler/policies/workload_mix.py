@@ -42,21 +42,22 @@ class WorkloadMix:
         self._next_edition_at = 1
         self._edition_shares: dict[ShapeKey, float] = {}
 
-    def add(self, demand: Demand) -> None:
+    def add(self, demand: Demand, count: int = 1) -> None:
         if (key := _key(demand)) is None:
             return
         shape = self._shapes.get(key) or self._shapes.setdefault(key, SeenShape(key))
-        shape.weight += 1
+        shape.weight += count
         for name, _ in key.steps:
             mean = shape.mean_amounts.get(name, 0)
-            shape.mean_amounts[name] = mean + (demand.amounts[name] - mean) / shape.weight
-        self._seen += 1
+            shape.mean_amounts[name] = mean + (demand.amounts[name] - mean) * count / shape.weight
+
+        self._seen += count
         if self._seen >= self._next_edition_at:
-            self._next_edition_at += min(self._seen, _HALF_LIFE) // 4 + 1
+            self._next_edition_at = self._seen + min(self._seen, _HALF_LIFE) // 4 + 1
             self._consider_edition()
-        if self._seen % _HALF_LIFE == 0:
+        if halvings := self._seen // _HALF_LIFE - (self._seen - count) // _HALF_LIFE:
             for each in self._shapes.values():
-                each.weight /= 2
+                each.weight /= 2**halvings
         if len(self._shapes) > _MOST_SHAPES:
             self._shapes = {each.key: each for each in self.commonest(_MOST_SHAPES // 2)}
 

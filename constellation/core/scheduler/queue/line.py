@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
@@ -58,12 +59,12 @@ class Line:
         self.clear()
         return None
 
-    def would_lead(self, rank: Rank) -> bool:
-        """Whether work of this rank, of the user whose work `pop` last gave, would surely be given next."""
+    def next_rank(self) -> tuple[object, ...]:
+        """More work of the user whose work `pop` last gave is sure to be next, if it ranks below this."""
         if len(self._by_user) != 1:
-            return False
+            return (-math.inf,)
         (heap,) = self._by_user.values()
-        return not heap or rank < heap[0][0]
+        return heap[0][0] if heap else (math.inf,)
 
     def _take(self, account: Account) -> PlaceInLine:
         candidate = heapq.heappop(self._by_user[account])[2]

@@ -101,7 +101,7 @@ class Parked:
 
     def recount(self, subqueue: SubQueue) -> None:
         if subqueue.row is not None:
-            self.fields["count"][subqueue.row] = 1 if subqueue.gang else len(subqueue.entries)
+            self.fields["count"][subqueue.row] = 1 if subqueue.gang else subqueue.count
 
     def remove(self, subqueue: SubQueue) -> None:
         if (row := subqueue.row) is None:

@@ -64,7 +64,7 @@ class Promotions:
             return
         rivals = self._parked.live & ~fields["never"] & (fields["priority"] == -key.minus_priority)
         rows = (rivals & ((fields["batch"] <= key.batch) | ~fields["can_move"])).nonzero()[0]
-        siblings = (each for job in backlog.jobs for each in itertools.islice(state.capsules_of(job).values(), 1))
+        siblings = (each for job in backlog.jobs for each in itertools.islice(state.records_of(job).values(), 1))
         is_first = rows[np.lexsort(order.of_rows(self._parked, rows)[::-1])[0]] == subqueue.row
         if is_first and all(each.batch > key.batch for each in siblings):
             self._promote(subqueue, 0)

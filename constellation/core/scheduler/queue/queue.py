@@ -5,21 +5,24 @@ One that is due is in the line, or about to join it. One that is parked is in th
 
 import heapq
 import itertools
+import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
-from constellation.core.changes.capsules import is_held, own_node
+from constellation.core.changes.capsules import Place, Placement, is_held, own_node
+from constellation.core.ledger.records import StoredCapsule, StoredMission
 from constellation.core.scheduler.node_table import Ints, NodeTable
 from constellation.core.scheduler.queue.line import Line
 from constellation.core.scheduler.queue.order import Ranker
 from constellation.core.scheduler.queue.parked import Parked
-from constellation.core.scheduler.queue.subqueue import PlaceInLine, QueueEntry, Rank, SortKey, SubQueue
-from constellation.core.scheduler.work import Account, Replica, Work
-from orbit_api.model.keys import CapsuleKey, ModuleKey
-from orbit_api.model.records import AdmittedMission, Capsule
+from constellation.core.scheduler.queue.subqueue import PlaceInLine, QueueEntry, SortKey, SubQueue
+from constellation.core.scheduler.work import Account, Work
+from orbit_api.model.keys import CapsuleKey, ModuleKey, new_key
+from orbit_api.model.mission import Module
 
 _FEW = 24  # Rows, which are quicker to rank one by one than as arrays.
 _LINED_UP_AT_ONCE = 2000
@@ -41,44 +44,51 @@ class Queue:
         self._aside: dict[SubQueue, None] = {}
         self._watching: dict[ModuleKey | int, dict[SubQueue, None]] = {}
         self._offered: list[PlaceInLine] = []
-        self._arrivals = itertools.count()
+        self._arrivals = 0
 
     @property
     def has_due(self) -> bool:
         return bool(self._due)
 
-    def add(self, replica: Replica, admitted: AdmittedMission, within_batch: float, since_s: float) -> None:
-        capsule, module = replica
-        node, gang, account = own_node(*replica), admitted.mission.gang, Account(capsule.team, admitted.user)
-        spreading = (capsule.module_key, capsule.revision, module.spread) if module.spread else None
-        ports = module.ports and (module.ports, module.ports_taken(with_agent=False))
-        alike = (
-            admitted.key
-            if gang
-            else (module.envelope.demand, module.time_limit_s, node, spreading, ports, capsule.holds_secret)
-        )
-        key = (admitted.priority, admitted.preempts, account, alike, is_held(admitted, capsule) and not gang)
+    def add(self, capsule: StoredCapsule, module: Module, admitted: StoredMission, within_batch: float) -> None:
+        node, gang, user = own_node(capsule, module), admitted.template.gang, admitted.user
+        alike: Hashable = admitted.key
+        if not gang:
+            spreading = module.spread and (capsule.module_key, capsule.revision, module.spread)
+            ports = module.ports and (module.ports, module.ports_taken(with_agent=False))
+            held, secret = is_held(admitted, capsule), capsule.size.holds_secret
+            alike = module.envelope.demand, module.time_limit_s, node, spreading, ports, secret, held
+        key = admitted.priority, admitted.preempts, admitted.key.team, user, alike
         if (subqueue := self._subqueues.get(key)) is None:
-            subqueue = self._subqueues[key] = SubQueue(key, account, gang)
-        sort_key = SortKey(-admitted.priority, not node, capsule.batch, within_batch, next(self._arrivals))
-        name = capsule.key
-        self.entries[name] = subqueue.entries[name] = QueueEntry(replica, admitted, sort_key, since_s, subqueue)
-        heapq.heappush(subqueue.heap, (sort_key, name))
+            subqueue = self._subqueues[key] = SubQueue(key, Account(admitted.key.team, user), gang)
+        sort_key = new_key(SortKey, (-admitted.priority, not node, capsule.batch, within_batch, self._arrivals))
+        self._arrivals += capsule.count
+        self._insert(QueueEntry(capsule, module, admitted, sort_key, subqueue))
         if gang or subqueue.heap[0][0] is sort_key:
             self._void(subqueue)
             self.retry(subqueue)
             self.has_arrivals = True
-        else:
+        elif subqueue.row is not None:
             self.parked.recount(subqueue)
 
-    def discard(self, key: CapsuleKey) -> None:
-        if (entry := self.entries.pop(key, None)) is None:
+    def keep(self, rest: StoredCapsule, whole: StoredCapsule) -> None:
+        """Some capsules of a counted record stay as they were. Call it before the `whole` is discarded."""
+        if (entry := self.entries.get(whole.key)) is None:  # `take` has seen to it.
             return
-        subqueue = entry.subqueue
-        del subqueue.entries[key]
-        was_next = subqueue.gang or subqueue.heap[0][0] is entry.sort_key
-        if subqueue.entries:
-            subqueue.prune()
+        if rest.key == whole.key:
+            entry.subqueue.count -= entry.capsule.count - rest.count
+            self.entries[rest.key] = entry.subqueue.entries[rest.key] = structs.replace(entry, capsule=rest)
+        else:
+            self._insert(entry.part(rest))
+        if entry.subqueue.gang:
+            self.settle(entry.subqueue)
+        self.parked.recount(entry.subqueue)
+
+    def discard(self, key: CapsuleKey) -> None:
+        if (entry := self.entries.get(key)) is None:
+            return
+        was_next = (subqueue := entry.subqueue).gang or subqueue.heap[0][0] is entry.sort_key
+        self._remove(entry)
         if was_next:
             self.settle(subqueue)
         else:
@@ -90,10 +100,10 @@ class Queue:
             self._due.add(subqueue)
             self._joining[subqueue] = None
 
-    def note_neighbour(self, capsule: Capsule, *, has_left: bool) -> None:
-        """It has come to a node or left one, which changes where its siblings may spread to, and may free ports."""
-        if self._watching:
-            watched: list[ModuleKey | int] = [capsule.module_key, *capsule.ports * has_left]
+    def note_neighbours(self, capsules: Iterable[StoredCapsule], *, have_left: bool) -> None:
+        """They have come to nodes or left them, which changes where siblings may spread to, and may free ports."""
+        for capsule in capsules if self._watching else ():
+            watched: list[ModuleKey | int] = [capsule.module_key, *capsule.ports * have_left]
             for subqueue in [subqueue for each in watched for subqueue in self._watching.get(each, ())]:
                 self.retry(subqueue)
 
@@ -161,21 +171,23 @@ class Queue:
         """The next in line. It must then be started, parked or set aside."""
         return candidate.entry.subqueue if (candidate := self._line.pop()) else None
 
-    def heads(self, subqueue: SubQueue) -> Iterator[QueueEntry]:
-        """The capsules of one that `pop` gave, for as long as each would be next in line anyway.
+    def take(self, subqueue: SubQueue, places: Iterator[Place], taken: list[Placement]) -> None:
+        """Gives these places to the capsules of a subqueue that `pop` gave, while each would be next in line anyway.
 
-        Each leaves the queue when the next is asked for. Then `settle` the subqueue, if any has.
+        They leave the queue, and are added to `taken`. Then `settle` the subqueue, if any has left.
         """
-        entry, rank = subqueue.head(), subqueue.candidate and subqueue.candidate.rank
-        while True:
-            yield entry
-            key, since_s = subqueue.heap[0][1], entry.since_s
-            del self.entries[key], subqueue.entries[key]
+        entry, bound = subqueue.head(), self._line.next_rank()
+        tier, since_s = subqueue.candidate.rank[:-1] if subqueue.candidate else (math.inf,), entry.since_s
+        while place := next(places, None):
+            if (capsule := entry.capsule).count == 1:
+                taken.append(Placement(capsule, *place))
+                self._remove(entry)
+            else:
+                most = capsule.count if (*tier, entry.sort_key) < bound else 1
+                self._take_counted(entry, itertools.chain([place], itertools.islice(places, most - 1)), taken)
             if not subqueue.entries:
                 return
-            subqueue.prune()
-            entry = subqueue.head()
-            if not rank or entry.since_s != since_s or not self._line.would_lead(Rank(*rank[:-1], entry.sort_key)):
+            if (entry := subqueue.head()).capsule.queued_s != since_s or (*tier, entry.sort_key) >= bound:
                 return
 
     def settle(self, subqueue: SubQueue) -> None:
@@ -232,6 +244,29 @@ class Queue:
             subqueue.candidate.withdrawn = True
         subqueue.candidate = PlaceInLine(head, rank, total, subqueue.reserved)
         return subqueue.candidate
+
+    def _take_counted(self, entry: QueueEntry, places: Iterator[Place], taken: list[Placement]) -> None:
+        capsule, before = entry.capsule, len(taken)
+        try:
+            for (node, gpus), single in zip(places, capsule.singles(), strict=False):
+                taken.append(Placement(single, node, gpus))
+        finally:
+            if left := capsule.slots[len(taken) - before :]:
+                self._insert(entry.part(capsule.part(left)))
+            self._remove(entry)
+
+    def _insert(self, entry: QueueEntry) -> None:
+        key, subqueue = entry.capsule.key, entry.subqueue
+        self.entries[key] = subqueue.entries[key] = entry
+        subqueue.count += entry.capsule.count
+        heapq.heappush(subqueue.heap, (entry.sort_key, key))
+
+    def _remove(self, entry: QueueEntry) -> None:
+        key, subqueue = entry.capsule.key, entry.subqueue
+        del self.entries[key], subqueue.entries[key]
+        subqueue.count -= entry.capsule.count
+        if subqueue.entries:
+            subqueue.prune()
 
     def _void(self, subqueue: SubQueue) -> None:
         if work := subqueue.next_work:

@@ -86,7 +86,7 @@ class Shares:
                 return f"{bound}, and runs {Resources.describe(name, running)}"
             is_behind = first is not work and first and first.priority >= work.priority
             if first and is_behind and running + asked + first.total.get(name, 0) > most:
-                return f"{bound}, and {first.name} is next"
+                return f"{bound}, and {first.mission} is next"
         return ""
 
     def _left(self, team: str, bound: Resources, more: Mapping[str, int] = Resources()) -> dict[str, int]:

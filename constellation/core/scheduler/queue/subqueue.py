@@ -6,10 +6,13 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from constellation.core.changes.capsules import is_held
-from constellation.core.scheduler.work import Account, Replica, Work, limit_of
-from orbit_api.model.keys import CapsuleKey, ModuleKey
-from orbit_api.model.records import AdmittedMission
+from constellation.core.ledger.records import StoredCapsule, StoredMission
+from constellation.core.scheduler.work import Account, Work, limit_of
+from orbit_api.model.keys import CapsuleKey, ModuleKey, new_key
+from orbit_api.model.mission import Module
 
 
 class SortKey(NamedTuple):
@@ -41,12 +44,24 @@ class Reserved(NamedTuple):
     turn: int
 
 
-class QueueEntry(NamedTuple):
-    replica: Replica
-    admitted: AdmittedMission
+class QueueEntry(Struct, frozen=True):
+    """One record of Pending capsules. The `sort_key` is that of the first, and the next numbers are the others'."""
+
+    capsule: StoredCapsule
+    module: Module
+    admitted: StoredMission
     sort_key: SortKey
-    since_s: float
     subqueue: "SubQueue"
+
+    @property
+    def since_s(self) -> float:
+        return self.capsule.queued_s
+
+    def part(self, capsule: StoredCapsule) -> "QueueEntry":
+        """For some of its capsules, which keep their places."""
+        arrival = self.sort_key.arrival + int(capsule.slot) - int(self.capsule.slot)
+        sort_key = new_key(SortKey, (*self.sort_key[:-1], arrival))
+        return QueueEntry(capsule, self.module, self.admitted, sort_key, self.subqueue)
 
 
 @dataclass(eq=False, slots=True)
@@ -68,6 +83,7 @@ class SubQueue:
     gang: bool
     entries: dict[CapsuleKey, QueueEntry] = field(default_factory=dict)
     heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # Below its top, some may have left.
+    count: int = 0  # Of capsules.
     next_work: Work | None = None  # What `work` last gave, if that still stands.
     candidate: PlaceInLine | None = None  # Its place in the line, if it has one.
     row: int | None = None  # Among the parked.
@@ -84,14 +100,15 @@ class SubQueue:
         """The next capsules to place together. It stays the same object until they change."""
         if self.next_work is None:
             head = self.head()
-            self.next_work = Work.of(head.admitted, [each.replica for each in self._next_entries()])
+            capsules = [each.capsule for each in self.entries.values()] if self.gang else [head.capsule.first()]
+            self.next_work = Work.of(head.admitted, capsules)
         return self.next_work
 
     def asks(self) -> tuple[dict[str, int], float]:
         """The `total` and `limit_s` of its work, which for one capsule need no Work to be made."""
         if self.gang:
             return self.work().total, self.work().limit_s
-        module = self.head().replica.module
+        module = self.head().module
         return module.envelope.demand.amounts, limit_of(module)
 
     def reservable_from_s(self, wait_s: float) -> float:
@@ -99,7 +116,8 @@ class SubQueue:
 
     def is_held(self) -> bool:
         """Whether it waits for a person. One held member holds its gang."""
-        return any(is_held(entry.admitted, entry.replica.capsule) for entry in self._next_entries())
+        entries = self.entries.values() if self.gang else [self.head()]
+        return any(is_held(entry.admitted, entry.capsule) for entry in entries)
 
     def prune(self) -> None:
         """Drops items whose capsules have left: always from the top of the heap, and all once they are many."""
@@ -107,6 +125,3 @@ class SubQueue:
             self.heap = sorted((entry.sort_key, key) for key, entry in self.entries.items())
         while not (entry := self.entries.get(self.heap[0][1])) or entry.sort_key is not self.heap[0][0]:
             heapq.heappop(self.heap)
-
-    def _next_entries(self) -> list[QueueEntry]:
-        return list(self.entries.values()) if self.gang else [self.head()]

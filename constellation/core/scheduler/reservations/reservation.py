@@ -50,8 +50,8 @@ class Reservation:
     @property
     def reason(self) -> str:
         if self.is_timed:
-            return f"reserved for {self.work.name}, which is ahead in the queue"
-        return f"kept for {self.work.name}, which has waited longer"
+            return f"reserved for {self.work.mission}, which is ahead in the queue"
+        return f"kept for {self.work.mission}, which has waited longer"
 
 
 class Fence(NamedTuple):

@@ -9,6 +9,7 @@ from functools import reduce
 
 import numpy as np
 
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.scheduler.node_table import Mask, NodeTable, widened
 from constellation.core.scheduler.parts import Part, Parts
 from constellation.core.scheduler.queue.shares import Shares
@@ -18,7 +19,6 @@ from constellation.core.scheduler.reservations.untimed import keep_nearest, usab
 from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.running import Running
 from constellation.core.scheduler.work import Work
-from orbit_api.model.records import Capsule
 from orbit_api.rules.fit import Demand
 
 _MOST_FENCES = 16
@@ -121,7 +121,7 @@ class Reservations:
             self.loosened.update(gone.columns.nonzero()[0].tolist())
         return gone
 
-    def note_placed(self, capsule: Capsule, demand: Demand, column: int, end_s: float) -> bool:
+    def note_placed(self, capsule: StoredCapsule, demand: Demand, column: int, end_s: float) -> bool:
         """Returns whether that broke a reservation."""
         broke, self._fences = False, (-1, {})
         for each in self:

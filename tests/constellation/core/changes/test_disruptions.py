@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from constellation.core.changes.admission import Author
 from constellation.core.changes.missions import Scale
 from constellation.core.changes.readiness import is_ready
+from constellation.core.ledger.records import Author
 from orbit_api import (
     Autoscaler,
     DisruptionBudget,
@@ -266,14 +266,14 @@ class Churn:
         usage = Usage(cpu_milli=self.load_milli, sample=int(now_s * 2))
         return {"execution": Execution(ready=is_up and now_s > order.capsule.placed_s + 1, usage=usage)}
 
-    def check(self, entry):
+    def check(self, changes):
         """From the agents' own word, and the settings as they were written."""
         down = {"0": 0, "1": 1, "50%": self.replicas // 2}[self.unavailable]
         if not down and (self.fields["in_place"] or (self.surge == "0" and self.unavailable != "0")):
             down = 1  # Or nothing could ever be replaced.
         left = {(each.key, each.run) for each in self.cluster.capsules("web") if each.holds_room}
         before = {run for runs in self.was_ready.values() for run in runs}
-        if {(each.key, each.run) for each in entry.replaced if hasattr(each, "run")} & before - left:
+        if {(each.before.key, each.before.run) for each in changes.capsules if each.before} & before - left:
             self.removals += 1
             assert len(before & left) >= max(self.replicas - down, min(self.least, self.replicas))
 

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from constellation.core.queries import as_seen
+from constellation.core.queries.listing import as_seen
 from orbit_api import Restart, RunEnd
 from tests.harness.making import key, task
 from tests.harness.pretend import PretendCluster

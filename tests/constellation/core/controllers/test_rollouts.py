@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from constellation.core.changes.admission import Author
 from constellation.core.changes.missions import Scale
-from constellation.core.services import rollout_statuses
+from constellation.core.ledger.records import Author
+from constellation.core.queries.services import rollout_statuses
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Cause, Execution, Kind, Port, Ref, Restart
 from orbit_api.model.keys import MissionKey
@@ -132,7 +132,7 @@ def test_a_new_priority_count_or_budget_restarts_nothing():
 def test_any_mix_of_changes_ends_at_the_last_one_and_survives_the_journal(seed, tmp_path):
     rng, cluster, entries = random.Random(seed), PretendCluster(nodes=0), []
     journal = SqliteJournal(tmp_path, "c")
-    cluster.ledger.follow(entries.append)
+    cluster.follow(lambda changes: entries.extend(changes.entries))
     cluster.machines = PretendCluster(cpu=16).machines
     cluster.seen = lambda _: {"execution": Execution(ready=rng.random() < 0.7)}
     for _ in range(30):

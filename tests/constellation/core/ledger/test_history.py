@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from constellation.core.changes.admission import Author
+from constellation.core.ledger.records import Author
 from orbit_api import CapsuleState, Cause, Execution, Kind, LimitRange, Proposal, Ref, RunEnd
 from tests.harness.making import key, task, work
 from tests.harness.pretend import PretendCluster, moment
@@ -72,7 +72,7 @@ def test_whoever_changes_what_a_mission_runs_becomes_its_user():
     cluster = PretendCluster()
 
     def user_after(spec, verified):
-        list(cluster.apply_each([Proposal(spec, user="login")], Author("", verified)))
+        list(cluster.apply_in_parts([Proposal(spec, user="login")], Author("", verified)))
         cluster.run_for(0.5)
         return cluster.all_orders()[0].user
 
@@ -108,11 +108,11 @@ def test_a_definition_runs_as_whoever_sent_it_whatever_a_teammate_changes_around
     cluster, first = PretendCluster(), work("web", "adas", replicas=2)
     extra = replace(first.modules[0], name="extra", replicas=0)
     for spec, user in ((first, "ada"), (replace(first, modules=(*first.modules, extra)), "bob")):
-        list(cluster.apply_each([Proposal(spec)], Author("", user)))
+        list(cluster.apply_in_parts([Proposal(spec)], Author("", user)))
         cluster.run_for(1)
         assert {each.user for each in cluster.all_orders()} == {"ada"}
     cluster.seen = lambda order: {"execution": Execution(ready=order.module.payloads[0].command == ("adas",))}
-    list(cluster.apply_each([Proposal(work("web", "eves", replicas=2))], Author("", "eve")))
+    list(cluster.apply_in_parts([Proposal(work("web", "eves", replicas=2))], Author("", "eve")))
     cluster.run_for(1)
     running = {(each.module.payloads[0].command[0], each.user) for each in cluster.all_orders()}
     assert (running, {each.user for each in cluster.ended()}) == ({("adas", "ada"), ("eves", "eve")}, {"ada"})

@@ -1,15 +1,18 @@
 import weakref
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import pytest
 
-from constellation.core.changes.capsules import Bind, Finish, Placement, placed
+from constellation.core.changes.capsules import Bind, Finish, Placement
 from constellation.core.changes.missions import DeleteMission, Scale
+from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop
+from constellation.core.ledger.templates import Template
 from constellation.journal.bulk_load import bulk_load
 from orbit_api import Cause, Effect, HistoryGone, Kind, Mission, Proposal, Ref
 from orbit_api.model.keys import MissionKey
+from orbit_api.model.records import AdmittedMission, Capsule, StoppingRun
 from orbit_api.primitives import limits
-from tests.harness.making import Bench, mission, module, node, quota
+from tests.harness.making import Bench, inside, mission, module, node, quota
 
 WEB = ("default", "web")
 
@@ -65,7 +68,7 @@ def test_a_precondition_guards_against_a_newer_change():
 def test_history_has_no_gaps_and_says_when_it_is_gone(monkeypatch):
     monkeypatch.setattr(limits, "WATCH_EVENTS", 3)
     bench = Bench(*(node(f"n{number}") for number in range(5)))
-    assert [bench.ledger.commit_after(index).events[0].record.name for index in (2, 3, 4)] == ["n2", "n3", "n4"]
+    assert [bench.ledger.commit_after(index).writes[0].record.name for index in (2, 3, 4)] == ["n2", "n3", "n4"]
     assert bench.ledger.commit_after(5) is None
     for index in (1, 6):
         with pytest.raises(HistoryGone, match="from index 2 to 5"):
@@ -147,21 +150,21 @@ def test_applying_a_node_again_does_not_undo_a_cordon():
 def test_a_fork_that_is_done_with_frees_its_records_at_once():
     with bulk_load():
         fork = Bench(node("n"), mission("web")).prepare_fork()()
-        state = weakref.ref(fork.state)
-        fork.ledger.drop_followers()
+        state = weakref.ref(inside(fork).state)
+        fork.close()
         del fork
         assert state() is None
 
 
-def test_placing_a_capsule_keeps_each_of_its_other_fields():
-    bench = Bench(node("n"))
-    bench.apply([Proposal(mission("web"))])
-    (pending,) = bench.capsules("web")
-    set_by_placing = {"state", "node", "gpus", "run", "placed_s", "reason", "reason_code", "execution", "port", "ports"}
-    marks = {each.name: object() for each in fields(pending) if each.name not in {*set_by_placing, "requests"}}
-    module = bench.state.module_of(pending)
-    (after,) = placed(bench.state, 9, [Placement(replace(pending, **marks), "n", ())], lambda _: module)
-    assert {name: getattr(after, name) for name in marks} == marks
+def test_the_stored_forms_have_every_field_of_the_public_ones():
+    def names(public):
+        return {each.name for each in fields(public)}
+
+    in_key_or_size = {"team", "mission", "module", "slot", "requests", "limits", "qos", "holds_secret"}
+    assert names(Capsule) - set(StoredCapsule.__struct_fields__) == in_key_or_size
+    assert names(AdmittedMission) - set(StoredMission.__struct_fields__) == {"mission"}
+    assert names(StoppingRun) == set(StoredStop.__struct_fields__)
+    assert names(Mission) - set(Template.__struct_fields__) == {"name", "team"}
 
 
 def test_a_request_id_counts_within_the_team_of_its_object():

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from constellation.core.changes.holds import MarkUnaccounted
-from constellation.core.queries import as_watched
+from constellation.core.queries.listing import as_watched
 from orbit_api import Capsule, CapsuleState, Cause, Execution, Kind, Reason, Ref, Restart, RunEnd
 from orbit_api.model.agents import LedgerPosition, NodeReport, RunReport
 from orbit_api.model.schedule import Overlap, Schedule
@@ -127,7 +127,7 @@ def test_a_small_preemptor_leaves_the_rest_of_its_victims_room_taken():
 
 def test_a_watch_shows_it_stopping_and_then_failed():
     cluster, seen = slow_to_stop(task("a")), []
-    cluster.ledger.follow(lambda entry: seen.extend(each.record for each in as_watched(entry.commit)))
+    cluster.ledger.follow(lambda changes: seen.extend(each.record for each in as_watched(*changes.entries)))
     cluster.cancel(key("a"))
     cluster.run_for(SAVING_S + 1)
     assert [each.state for each in seen if isinstance(each, Capsule)] == ["Stopping", "Failed"]

@@ -3,7 +3,6 @@ import pytest
 from constellation.core.changes.missions import DeleteMission
 from constellation.core.changes.nodes import Cordon, DeleteNode
 from constellation.core.scheduler.queue.order import QueueOrder
-from constellation.server.ledger_inventory import inventory_of
 from orbit_api import Cause, Spread
 from orbit_api.model.keys import MissionKey
 from orbit_api.reporting.inventory import Identity
@@ -159,7 +158,7 @@ def test_the_queue_is_filtered_and_runs_of_one_module_are_one_row():
 
 
 def summary_of(bench):
-    return summarise(inventory_of(bench), Identity(name="c"), 0)
+    return summarise(bench.read.inventory(), Identity(name="c"), 0)
 
 
 def test_completions_that_have_yet_to_start_wait_in_the_queue_and_the_summary():

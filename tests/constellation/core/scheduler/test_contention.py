@@ -6,7 +6,6 @@ from constellation.core.changes.capsules import Finish
 from constellation.core.changes.missions import DeleteMission, Scale
 from constellation.core.changes.nodes import Drain
 from constellation.core.scheduler.policies.catalogue import POLICIES
-from constellation.server.ledger_inventory import inventory_of
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import AffinityTerm, Cause, Mission, Question, Requirement, Spread
 from orbit_api.model.keys import MissionKey
@@ -151,7 +150,7 @@ def test_a_gangs_most_constrained_members_are_placed_first_and_hints_agree(polic
     gang = gang_of(module(8, name="worker"), module(2, name="head", node_selector={"disk": "ssd"}))
     bench = Bench(*(node(name, 8, labels={"disk": "ssd"} if name == ssd else {}) for name in "ab"), policy=policy)
     plane = Plane(PlaneTiming(), started_s=0)
-    plane.register(summarise(inventory_of(bench), Identity(name="c"), 0), 0)
+    plane.register(summarise(bench.read.inventory(), Identity(name="c"), 0), 0)
     assert plane.hint(Question.about([gang], intent_id="i"), 0).hint
     assert not plane.hint(question(7), 0).hint
     assert bench.fits_now(gang)

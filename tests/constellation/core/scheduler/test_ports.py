@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from constellation.core.services import EndpointFilter, endpoints
+from constellation.core.queries.services import EndpointFilter, endpoints
 from orbit_api import Cause, Execution, InvalidInput, Kind, Labels, Mission, Overloaded, Payload, Port, Probe, Ref
 from tests.harness.making import Bench, module, node, work
 from tests.harness.pretend import PretendCluster

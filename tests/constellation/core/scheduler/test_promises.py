@@ -134,7 +134,7 @@ def test_no_victim_could_have_been_spared(seed):
         for number in range(16):
             bench.put(random_job(f"j{number}", priority=rng.randint(0, 2), preempts=False), only_if_fits=True)
         before, urgent, plans = bench.ledger.fork(), random_job("urgent", priority=9), []
-        bench.ledger.follow(lambda entry, plans=plans: plans.append(entry.commit.events))
+        bench.ledger.follow(lambda changes, plans=plans: plans.append(changes.capsules))
         bench.put(urgent)
         records = (event.record for events in plans for event in events)
         victims = {each.mission for each in records if getattr(each, "reason_code", "") == Reason.PREEMPTED}

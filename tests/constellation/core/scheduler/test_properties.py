@@ -9,12 +9,12 @@ import pytest
 from constellation.core.changes.nodes import Cordon
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.reasons import Reasons
-from orbit_api import Capsule, Mission, Restart, Spread
+from orbit_api import Mission, Restart, Spread
 from orbit_api.client.files.job_logs.log import LoggedJob
 from orbit_api.rules.fit import Room
 from orbit_cli.simulator.scenario import Scenario
 from orbit_cli.simulator.timed.replay import Replay
-from tests.harness.making import Bench, module, node, share
+from tests.harness.making import Bench, OpenCluster, module, node, share
 
 SEEDS = range(12)
 
@@ -53,7 +53,9 @@ def random_log(rng, teams="a", users="u", priorities=(0,), limits_s=(20, 50, 200
 
 def replay_of(nodes, order, policies=(), constellations=1):
     replay = Replay(Scenario(nodes=nodes, missions=[], policies=list(policies)), "pack", order, constellations)
-    return replay, next(iter(replay.clusters.values()))
+    cluster = next(iter(replay.clusters.values()))
+    cluster.__class__ = OpenCluster
+    return replay, cluster
 
 
 def after_each_settle(cluster, check):
@@ -91,8 +93,8 @@ def test_among_many_teams_backfilling_leaves_each_reservation_its_room(seed):
     replay, cluster = replay_of(random_nodes(rng), QueueOrder.FAIR)
     state, scheduler = cluster.state, cluster.scheduler
 
-    def check(entry):
-        if not any(isinstance(e.record, Capsule) and e.record.run == entry.commit.index for e in entry.commit.events):
+    def check(changes):
+        if not any(each.record.run == changes.entries[-1].index for each in changes.capsules):
             return
         for reservation in (each for each in scheduler.reservations.made.values() if each.is_timed):
             rooms = {name: Room.of(each.allocatable) for name, each in state.nodes.items()}
@@ -140,7 +142,7 @@ def test_trying_all_parked_work_again_starts_nothing_that_was_missed(seed):
     shares = [share("a", 2, {"cpu": 6}), share("b", 1, {"gpu": 1}, {"cpu": 9})]
     replay, cluster = replay_of(random_nodes(rng), QueueOrder.FIFO, shares)
     queue, commits = cluster.scheduler.queue, []
-    cluster.ledger.follow(commits.append)
+    cluster.follow(lambda changes: commits.extend(changes.entries))
 
     def check():
         """Trying again may change who is first in line, so work that waits for another's sake does not count."""
@@ -152,7 +154,7 @@ def test_trying_all_parked_work_again_starts_nothing_that_was_missed(seed):
             queue.retry(entry.subqueue)
         while cluster.step(0):
             pass
-        assert not [event for first in commits[:1] for event in first.commit.events if event.record.key in stuck]
+        assert not [event for first in commits[:1] for event in first.writes if event.record.key in stuck]
 
     after_each_settle(cluster, check)
     replay.run(random_log(rng, "abc", "uv", (0, 0, 1, 2), (0, 20, 200, 600), count=50))

@@ -60,12 +60,12 @@ def test_placements_share_commits():
 
 
 def test_a_step_places_no_more_than_it_is_allowed():
-    bench = Bench(node("n", 16))
-    bench.apply([Proposal(mission("web", replicas=10))])
-    assert [(bench.scheduler.step(4), bench.state.used["pods"]) for _ in range(3)] == [
-        (True, 4),
-        (True, 8),
-        (False, 10),
+    bench = Bench(node("n", 100))
+    bench.apply([Proposal(mission("web", replicas=70))])
+    assert [(bench.scheduler.step(2), bench.state.used["pods"]) for _ in range(3)] == [
+        (True, 32),
+        (True, 64),
+        (False, 70),
     ]
 
 

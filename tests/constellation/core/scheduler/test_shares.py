@@ -1,7 +1,7 @@
 import pytest
 
 from constellation.core.ledger.use import HALF_LIFE_S
-from constellation.core.queries import Selection
+from constellation.core.queries.listing import Selection
 from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Cause, FairShare, InvalidInput, Kind, LimitRange, Mission, Proposal, Ref
@@ -96,7 +96,7 @@ def test_a_teams_small_jobs_do_not_starve_its_large_one_at_the_most():
 def test_use_is_by_dominant_resource_decays_and_outlasts_a_restart(tmp_path):
     journal, entries = SqliteJournal(tmp_path, "c"), []
     bench = Bench(now_s=1000.0)
-    bench.ledger.follow(entries.append)
+    bench.follow(lambda changes: entries.extend(changes.entries))
     bench.put_all(node("n", 8, gpu=2), job("trainer", 1, gpu=1, team="a"), job("runs-on", 2, team="b"))
     bench.finish("trainer", 1100)
     journal.append(entries)

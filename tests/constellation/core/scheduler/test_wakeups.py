@@ -26,7 +26,7 @@ def tries(monkeypatch):
 
         return counted
 
-    for name in ("claim", "plan", "plan_by_preemption"):
+    for name in ("claims", "plan", "plan_by_preemption"):
         monkeypatch.setattr(Planner, name, counting(name, getattr(Planner, name)))
     return counts
 

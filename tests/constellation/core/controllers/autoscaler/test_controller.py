@@ -7,6 +7,7 @@ import pytest
 from constellation.core.changes.missions import Scale
 from constellation.core.controllers.autoscaler.executor import execute
 from constellation.core.controllers.autoscaler.pacing import Pacer
+from constellation.core.ledger.checkpoints import Checkpoint
 from orbit_api import (
     Autoscaler,
     Cause,
@@ -244,7 +245,9 @@ def test_a_restart_does_not_lift_a_rate_limit():
 def test_a_steady_autoscaler_writes_nothing_and_a_deleted_one_leaves_nothing():
     cluster, saved = Loaded(4, scaler()), []
     cluster.run_for(5)
-    cluster.ledger.follow(lambda entry: saved.extend(each.key for each in entry.checkpoints))
+    cluster.ledger.follow(
+        lambda changes: saved.extend(e.record.key for e in changes.entries[0].private if type(e.record) is Checkpoint)
+    )
     cluster.run_for(60)
     assert "autoscaler/default/web" in cluster.ledger.checkpoints.keys() - saved
     cluster.delete(Ref(Kind.AUTOSCALER, "web"))

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
 from orbit_api.model.mission import Payload
-from orbit_api.model.records import Capsule
 from orbit_api.model.secrets import Provision, Secret, ValuesRef
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import OrbitError
@@ -19,7 +19,7 @@ class NotProvided(OrbitError):
     """The capsule cannot start until someone stores or mends what it names."""
 
 
-def provisions_for(state: State, capsule: Capsule, unseal: Unseal) -> list[Provision]:
+def provisions_for(state: State, capsule: StoredCapsule, unseal: Unseal) -> list[Provision]:
     """One for each Payload. Raises NotProvided."""
     size_bytes = 0
 

@@ -6,10 +6,10 @@ from functools import partial
 
 from constellation.core.changes.readiness import Readiness, is_ready, readiness_of
 from constellation.core.changes.rollout import Replicas
-from constellation.core.cluster import Cluster
+from constellation.core.components import Components
+from constellation.core.ledger.records import StoredCapsule, StoredMission
 from constellation.core.scheduler.reasons import Reasons
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.records import AdmittedMission, Capsule
 from orbit_api.model.services import RolloutStatus, ServiceEndpoint
 from orbit_api.model.status import why_deferred
 from orbit_api.primitives.errors import Overloaded
@@ -24,13 +24,13 @@ class EndpointFilter:
     port_name: str = ""
 
 
-def endpoints(cluster: Cluster, wanted: EndpointFilter) -> Iterator[ServiceEndpoint | None]:
+def endpoints(parts: Components, wanted: EndpointFilter) -> Iterator[ServiceEndpoint | None]:
     """None marks a point at which to pause. Raises Overloaded rather than leave out capsules that may well be ready.
 
     While most nodes are silent at once, their last reports stand: the fault is likelier the Constellation's.
     """
-    state, observations = cluster.state, cluster.state.observed
-    trusts_silent = cluster.liveness.holding_back
+    state, observations = parts.state, parts.state.observed
+    trusts_silent = parts.liveness.holding_back
     for key in {key for by_node in state.ports.values() for key in by_node.values()}:
         yield None
         capsule = state.capsule(key) if wanted.team in ("", key.team) and wanted.mission in ("", key.mission) else None
@@ -55,12 +55,12 @@ def endpoints(cluster: Cluster, wanted: EndpointFilter) -> Iterator[ServiceEndpo
                     )
 
 
-def rollout_statuses(cluster: Cluster, admitted: AdmittedMission) -> Iterator[RolloutStatus]:
+def rollout_statuses(parts: Components, admitted: StoredMission) -> Iterator[RolloutStatus]:
     for module in (each for each in admitted.modules if not each.is_job):
-        replicas = Replicas(cluster.state, admitted, module.name, cluster.rollouts.tallies)
+        replicas = Replicas(parts.state, admitted, module.name, parts.rollouts.tallies)
         is_complete = not (replicas.old or replicas.unavailable) and replicas.available >= replicas.wanted
-        is_late = _stalled_s(cluster, admitted, replicas) > module.rollout.progress_deadline_s
-        why = Why() if is_complete else _waiting_for(cluster, admitted, replicas)
+        is_late = _stalled_s(parts, admitted, replicas) > module.rollout.progress_deadline_s
+        why = Why() if is_complete else _waiting_for(parts, admitted, replicas)
         yield RolloutStatus(
             module=module.name,
             version=admitted.current_version.number,
@@ -74,17 +74,17 @@ def rollout_statuses(cluster: Cluster, admitted: AdmittedMission) -> Iterator[Ro
         )
 
 
-def _waiting_for(cluster: Cluster, admitted: AdmittedMission, replicas: Replicas) -> Why:
+def _waiting_for(parts: Components, admitted: StoredMission, replicas: Replicas) -> Why:
     name = replicas.module.name
-    counts = f"{sum(map(partial(is_ready, cluster.state), replicas.new))} of {len(replicas.new)} new capsules are ready"
+    counts = f"{sum(map(partial(is_ready, parts.state), replicas.new))} of {len(replicas.new)} new capsules are ready"
     counts += f", {len(replicas.old)} old remain" * bool(replicas.old)
     budgets = replicas.disruptions.shared_budgets(admitted.key, replicas.module) if replicas.old else ()
-    quota = cluster.rollouts.under_way.get(admitted.key, {}).get(name)
-    worst = min(replicas.unavailable, key=partial(readiness_of, cluster.state), default=None)
-    trouble = _trouble_with(cluster, worst, replicas.module.available_after_s) if worst else Why()
+    quota = parts.rollouts.under_way.get(admitted.key, {}).get(name)
+    worst = min(replicas.unavailable, key=partial(readiness_of, parts.state), default=None)
+    trouble = _trouble_with(parts, worst, replicas.module.available_after_s) if worst else Why()
     possible = (
-        admitted.why_stopped or why_deferred(admitted),
-        Why(Reason.NODE_SILENT, "paused until the nodes' agents report") if cluster.rollouts.is_blind else None,
+        admitted.why_stopped or why_deferred(admitted.public()),
+        Why(Reason.NODE_SILENT, "paused until the nodes' agents report") if parts.rollouts.is_blind else None,
         Why(Reason.OVER_QUOTA, f"held back by quota: {quota}") if quota else None,
         trouble.reworded(f"{worst.name} {trouble}") if worst else None,
         *(Why(Reason.DISRUPTION_BUDGET, f"{each.name} lets no more go") for each in budgets if each.spare <= 0),
@@ -93,40 +93,40 @@ def _waiting_for(cluster: Cluster, admitted: AdmittedMission, replicas: Replicas
     return Why(causes[0].code if causes else Reason.NOT_READY, "; ".join([counts, *map(str, causes)]))
 
 
-def _trouble_with(cluster: Cluster, capsule: Capsule, available_after_s: float) -> Why:
+def _trouble_with(parts: Components, capsule: StoredCapsule, available_after_s: float) -> Why:
     if capsule.pending:
-        why = Reasons(cluster.scheduler).of(capsule)
+        why = Reasons(parts.scheduler).of(capsule)
         return why.reworded(f"is Pending: {why}")
     if capsule.finished:
         return capsule.why.reworded(f"has ended: {capsule.reason}")
-    if not cluster.state.nodes[capsule.node].ready:
+    if not parts.state.nodes[capsule.node].ready:
         return Why(Reason.NODE_SILENT, f"is on node {capsule.node}, which is not reporting")
-    report = cluster.state.observed.report_on(capsule)
-    is_new = readiness_of(cluster.state, capsule) is Readiness.READY
+    report = parts.state.observed.report_on(capsule)
+    is_new = readiness_of(parts.state, capsule) is Readiness.READY
     trouble = f"must stay ready for {available_after_s:g}s" if is_new else "is not ready"
     if report and report.reason:
         return Why(report.reason_code or Reason.NOT_READY, f"{trouble} ({report.reason})")
     return Why(Reason.NOT_READY, trouble)
 
 
-def _stalled_s(cluster: Cluster, admitted: AdmittedMission, replicas: Replicas) -> float:
+def _stalled_s(parts: Components, admitted: StoredMission, replicas: Replicas) -> float:
     """Progress is a capsule that is made or placed, or is ready for the first time. One that flaps makes none.
 
     Trouble that comes after a rollout is complete is no part of it, and is not timed.
     """
-    observations, after_s = cluster.state.observed, replicas.module.available_after_s
+    observations, after_s = parts.state.observed, replicas.module.available_after_s
 
-    def has_served(capsule: Capsule) -> bool:
+    def has_served(capsule: StoredCapsule) -> bool:
         if capsule.pending:
             return bool(capsule.reason)  # It was taken off a node.
         spell = observations.spell_of(capsule)
-        return spell is not None and max(spell.longest_s, cluster.state.now_s - spell.since_s) >= after_s
+        return spell is not None and max(spell.longest_s, parts.state.now_s - spell.since_s) >= after_s
 
     is_under_way = replicas.old or len(replicas.new) < replicas.wanted or not all(map(has_served, replicas.unavailable))
-    if not is_under_way or cluster.rollouts.is_blind or admitted.deferred:
+    if not is_under_way or parts.rollouts.is_blind or admitted.deferred:
         return 0.0
     times = [observations.started_s, *(each.replaced_s for each in admitted.past_versions)]
     for capsule in replicas.new:
         spell = observations.spell_of(capsule)
         times += [capsule.queued_s, capsule.placed_s, spell.first_s + after_s if spell else 0.0]
-    return cluster.state.now_s - max(times)
+    return parts.state.now_s - max(times)

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 
-from constellation.core.cluster import Cluster
-from constellation.core.ledger.ledger import Entry
+from constellation.core.components import Components
+from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.quota import hard_limits, remaining
 from constellation.core.ledger.state import State
-from constellation.core.queries import load_of
+from constellation.core.queries.waiting import load_of
 from constellation.core.scheduler.waits import unreserved_rooms
-from orbit_api.model.node import Node
-from orbit_api.model.records import Capsule, StoppingRun
 from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
 from orbit_api.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, Inventory, NodeRoom, health_by_nodes
 from orbit_api.rules.quota import beyond_requests, requested
@@ -18,36 +16,38 @@ from orbit_api.rules.quota import beyond_requests, requested
 class LedgerSource:
     """Its first inventory is whole. Each later one has only the nodes that changed."""
 
-    def __init__(self, cluster: Cluster, max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT) -> None:
-        self._cluster = cluster
+    def __init__(self, parts: Components, max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT) -> None:
+        self._parts = parts
         self._max_unready_percent = max_unready_percent
         self._changed: dict[str, None] | None = None
         self._kept: set[str] = set()
-        cluster.ledger.follow(self._observe)
+        self._intent_bytes = 0
+        parts.ledger.follow(self._observe)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether more intents have been settled since the last inventory than a summary could soon hold."""
+        return self._parts.intents.crowded_since(self._intent_bytes)
 
     def take(self) -> Inventory:
-        changed, kept = self._changed, set(unreserved_rooms(self._cluster.scheduler))
+        self._intent_bytes = self._parts.intents.bytes_ever
+        changed, kept = self._changed, set(unreserved_rooms(self._parts.scheduler))
         names = None if changed is None else [*changed, *sorted(kept | self._kept)]
         self._changed, self._kept = {}, kept
-        return inventory_of(self._cluster, self._max_unready_percent, names)
+        return inventory_of(self._parts, self._max_unready_percent, names)
 
-    def _observe(self, entry: Entry) -> None:
-        if self._changed is None:
-            return
-        for event, before in zip(entry.commit.events, entry.replaced, strict=True):
-            for record in (event.record, before):
-                if isinstance(record, Capsule) and record.node:
-                    self._changed[record.node] = None
-                elif isinstance(record, StoppingRun):
-                    self._changed[record.capsule.node] = None
-                elif isinstance(record, Node):
-                    self._changed[record.name] = None
+    def _observe(self, changes: Changes) -> None:
+        if self._changed is not None:
+            left = (each.before for each in changes.capsules if each.before)
+            capsules = *left, *(each.record for each in changes.capsules), *(e.record.capsule for e in changes.stops)
+            self._changed |= {each.record.name: None for each in changes.nodes}
+            self._changed |= {each.node: None for each in capsules if each.node}
 
 
 def inventory_of(
-    cluster: Cluster, max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT, only: Iterable[str] | None = None
+    parts: Components, max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT, only: Iterable[str] | None = None
 ) -> Inventory:
-    state, kept = cluster.state, unreserved_rooms(cluster.scheduler)
+    state, kept = parts.state, unreserved_rooms(parts.scheduler)
 
     def node_room(name: str) -> NodeRoom | None:
         """Room that is kept for work which is already here is no room."""
@@ -65,7 +65,7 @@ def inventory_of(
     return Inventory(
         nodes={name: node_room(name) for name in (state.nodes if only is None else only)},
         is_whole=only is None,
-        **load_of(cluster)._asdict(),
+        **load_of(parts)._asdict(),
         mission_count=len(state.missions),
         quotas=tuple(QuotaRoom(team=team, remaining=remaining(state, team)) for team in fullest_first),
         teams=tuple(
@@ -73,7 +73,7 @@ def inventory_of(
             for team, used in (*state.charged.items(), *((team, {}) for team in idle))
         ),
         limit_ranges={team: tuple(ranges.values()) for team, ranges in state.limit_ranges.items()},
-        settled_intents=cluster.intents.listed(cluster.has_tried, state.now_s),
+        settled_intents=parts.intents.listed(parts.has_tried, state.now_s),
         health=health,
         health_reason=health_reason,
         retired=state.standing.retired,
