@@ -6,6 +6,7 @@ import hashlib
 import secrets
 import shutil
 import socket
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from constellation.journal.etcd.journal import EtcdJournal
 
 _CAMPAIGN_EVERY_S = 0.25
+_SWITCH_S = 0.001  # The journal's thread waits this long for the interpreter's lock, several times in each write.
 
 log = structlog.get_logger()
 
@@ -68,6 +70,7 @@ async def serve(settings: Settings) -> None:
     local = (
         LocalAccess(local_caller, settings.allowed_groups, settings.local_listen) if settings.knows_accounts else None
     )
+    sys.setswitchinterval(_SWITCH_S)
     with stop_signals() as stop, ExitStack() as stack:
         journal, ledger = None, Ledger()
         if settings.data_dir:

@@ -60,7 +60,7 @@ def apply(
         except Unreachable as error:
             raise OrbitError(f"{error}; run this again to complete it") from None
         results = zip(specs, outcomes, strict=True)
-        admitted = (Ref.to(spec) for spec, outcome in results if isinstance(spec, Mission) and not outcome.refusal)
+        admitted = (spec for spec, outcome in results if isinstance(spec, Mission) and not outcome.refusal)
         scheduled = client.wait(admitted) if wait and not dry_run else None
 
     _show_results(specs, outcomes, output, dry_run=dry_run)

@@ -1,7 +1,9 @@
 """How much one ledger, and one capsule, may hold. Only growth is refused."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
+from constellation.core.ledger.records import StoredCapsule
+from constellation.core.ledger.state import State
 from orbit_api.model.mission import Module
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.primitives import limits
@@ -24,3 +26,11 @@ def check_kinds(module: Module) -> None:
 
 def check_team(teams: Collection[str], team: str) -> None:
     check_room(len(teams), team not in teams, limits.TEAMS, "teams")
+
+
+def check_new_mission(state: State, team: str, capsules: Iterable[StoredCapsule]) -> None:
+    if team not in state.charged:
+        check_team(state.charged, team)
+    if len(state.missions) >= limits.MISSIONS or state.capsule_count + limits.CAPSULES_PER_MISSION > limits.CAPSULES:
+        check_room(len(state.missions), 1, limits.MISSIONS, "Missions")
+        check_room(state.capsule_count, sum(each.count for each in capsules), limits.CAPSULES, "capsules")

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from msgspec import Struct, structs
 
 from constellation.core.changes.admission import admit_change, admit_new, retimed
-from constellation.core.changes.bounds import check_room, check_team
+from constellation.core.changes.bounds import check_new_mission, check_room
 from constellation.core.changes.capsules import Placement, new_capsule, placed
 from constellation.core.changes.disruptions import Disruptions
 from constellation.core.changes.endings import has_ended, has_succeeded, told_of_end, unstarted_record
 from constellation.core.changes.lookup import check_not_moving, current_mission, existing_mission
-from constellation.core.changes.replicas import capsule_writes, count_of, covers, first_capsules, with_outgoing
+from constellation.core.changes.replicas import capsule_writes, covers, first_capsules, with_outgoing
 from constellation.core.ledger.change import UNCHANGED, Decision, together
 from constellation.core.ledger.quota import check_could_ever_start, check_quota
 from constellation.core.ledger.records import Author, StoredCapsule, StoredMission, Write
@@ -71,9 +71,7 @@ class PutMission(Struct, frozen=True, gc=False):
         if self.scheduled_by:
             admitted = admitted.but(scheduled_by=self.scheduled_by)
         capsules = first_capsules(state, admitted, self.batch)
-        check_team(state.charged, self.mission.team)
-        check_room(len(state.missions), 1, limits.MISSIONS, "Missions")
-        check_room(state.capsule_count, count_of(capsules), limits.CAPSULES, "capsules")
+        check_new_mission(state, self.mission.team, capsules)
         if admitted.template.is_batch and _starts_later(admitted):
             check_could_ever_start(state, self.mission.team, capsules)
         return admitted, capsules

@@ -64,6 +64,7 @@ class Ledger:
         """Commits the change whole, or refuses it. A request id commits with its answer.
 
         `in_bulk`, followers do not hear of a commit that makes something new until the caller has it `announce`d.
+        Such a commit must place nothing.
         """
         if self._failure:
             raise LedgerFailed(self._failure)
@@ -94,6 +95,7 @@ class Ledger:
     def announce(self) -> None:
         """Tells the followers of the commits that they have not heard of."""
         if self.unannounced:
+            self.state.add_up()
             changes, self.unannounced = Changes(self.unannounced), []
             try:
                 for follower in self._followers:
@@ -143,7 +145,7 @@ class Ledger:
             self.announce()  # Followers read the state, which this commit may take records out of.
         self.index += 1
         try:
-            writes = self._write(decision, private)
+            writes = self._write(decision, private, may_wait)
         except Exception as error:
             raise self._failed(error) from error
         entry = Entry(self.index, writes, private, footprint_of(writes) + private_bytes, decision.is_expiry)
@@ -152,14 +154,14 @@ class Ledger:
         if not may_wait:
             self.announce()
 
-    def _write(self, decision: Decision, private: list[Write]) -> list[Write]:
+    def _write(self, decision: Decision, private: list[Write], may_wait: bool) -> list[Write]:
         """Returns all that it wrote to the state, and adds to the `private` writes."""
         state, history, writes = self.state, self.history, list(decision.writes)
-        self.use.bring_up_to_date(writes, private)
-        if state.counted:
-            writes += remainders(state, writes)
+        if not may_wait:  # Work that is new and waits changes neither.
+            self.use.bring_up_to_date(writes, private)
+            writes += remainders(state, writes) if state.counted else ()
         may_stop = state.agents or state.stopping.by_node
-        state.write(writes)
+        state.write(writes, adds_up=not may_wait or bool(state.quotas))
         has_past = decision.effect is not _CREATED and (may_stop or history.is_kept)
         endings = history.endings(self.index, writes) if has_past else ()
         if may_stop:

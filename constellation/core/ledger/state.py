@@ -77,6 +77,7 @@ class State:
         self._running_shares: dict[str, float] = {}  # Those that have been asked for since they last changed.
         self.capsule_count = 0
         self.counted: dict[MissionKey, dict[CapsuleKey, StoredCapsule]] = {}  # The records of more than one capsule.
+        self._tally: Tally = {}
         self._last_counted: StoredCapsule | None = None  # The next slot that is looked up is likely to be in it too.
         self.tasks: dict[MissionKey, dict[str, Tasks]] = {}  # For each Module with an array or completions.
         self.arrays: dict[MissionKey, None] = {}
@@ -193,19 +194,18 @@ class State:
             self._running_shares[team] = self.dominant_share(self.running[team])
         return self._running_shares[team]
 
-    def write(self, writes: Iterable[Write]) -> None:
-        """Fills in what each replaces. Alike capsules are added to the totals together."""
-        tally: Tally = {}
+    def write(self, writes: Iterable[Write], *, adds_up: bool = True) -> None:
+        """Fills in what each replaces. The rooms and totals follow once it `adds_up`, for alike capsules together."""
         for write in writes:
             if (kind := type(record := write.record)) is StoredCapsule:
-                write.before = self._write_capsule(record, not write.deleted, tally)
+                write.before = self._write_capsule(record, not write.deleted)
             elif kind is StoredMission:
                 write.before = self._write_mission(record, not write.deleted)
             else:
-                self._add_up(tally)
+                self.add_up()
                 write.before = self._write_other(record, not write.deleted)
-        if tally:
-            self._add_up(tally)
+        if adds_up and self._tally:
+            self.add_up()
 
     def load(self, missions: Collection[StoredMission], capsules: Iterable[StoredCapsule]) -> None:
         """As `write`, but quicker, for a state that has only its nodes and policies so far."""
@@ -214,7 +214,6 @@ class State:
         for admitted in missions:
             self.missions[admitted.key] = admitted
             self._index_mission(admitted, True)
-        tally: Tally = {}
         alike = Counter[tuple[Size, str, bool]]()
         nodes = {name: (node.schedulable, list[Resources]()) for name, node in self.nodes.items()}
         for capsule in capsules:
@@ -222,13 +221,13 @@ class State:
             if mission not in self.missions:
                 raise KeyError(mission)
             if not capsule.holds_room or capsule.gpus or capsule.ports or size.holds_secret or mission in self.tasks:
-                self._write_capsule(capsule, True, tally)
+                self._write_capsule(capsule, True)
                 continue
             self.capsules.setdefault(mission, {})[key] = self.on_node.setdefault(node, {})[key] = capsule
             is_schedulable, taken = nodes[node]
             taken.append(size.requests)
             alike[size, key.team, is_schedulable] += 1
-        self._add_up(tally)
+        self.add_up()
         self.rooms |= {name: self.rooms[name].take_all(taken) for name, (_, taken) in nodes.items() if taken}
         for (size, team, is_schedulable), count in alike.items():
             self.capsule_count += count
@@ -264,8 +263,11 @@ class State:
 
     def _write_mission(self, admitted: StoredMission, keep: bool) -> StoredMission | None:
         before = put(self.missions, key := admitted.key, admitted, keep)
-        _add_for_team(self.charged, key.team, _A_MISSION, keep - (before is not None))
-        if before:
+        if keep and not before:
+            charged = self.charged.setdefault(key.team, {})
+            charged[MISSIONS] = charged.get(MISSIONS, 0) + 1
+        elif before:
+            _add_for_team(self.charged, key.team, _A_MISSION, keep - 1)
             for name in before.awaits:
                 put_grouped(self.dependents, MissionKey(key.team, name), key, None, False)
             if not (keep and admitted.may_move):
@@ -281,7 +283,7 @@ class State:
         key, template = admitted.key, admitted.template
         if admitted.scheduled_by:
             put_grouped(self.scheduled_runs, MissionKey(key.team, admitted.scheduled_by), key, None, keep)
-        if not (keep and template.has_tasks):
+        if self.tasks and not (keep and template.has_tasks):
             self.tasks.pop(key, None)
         if not keep:
             return
@@ -289,7 +291,7 @@ class State:
             for name in admitted.awaits:
                 put_grouped(self.dependents, MissionKey(key.team, name), key, None, True)
         if not template.is_job:
-            put_grouped(self.services, key.team, key, None, True)
+            self.services.setdefault(key.team, {})[key] = None
         if admitted.may_move:
             self.movable[key] = None
         if template.has_tasks:
@@ -301,7 +303,7 @@ class State:
     def _count_tasks(self, key: MissionKey, module: str) -> Tasks:
         return reduce(Tasks.toggled, (each for each in self.records_of(key).values() if each.module == module), Tasks())
 
-    def _write_capsule(self, capsule: StoredCapsule, keep: bool, tally: Tally) -> StoredCapsule | None:
+    def _write_capsule(self, capsule: StoredCapsule, keep: bool) -> StoredCapsule | None:
         key, mission, stopping = capsule.key, capsule.mission_key, self.stopping
         if has_stopping := stopping.by_capsule and key in stopping.by_capsule:
             self._charge_stopping(key, -1)
@@ -313,12 +315,12 @@ class State:
             follows = waits and bool((each := self.missions[mission]).scheduled_by or each.template.dependencies)
             put_grouped(stopping.followers, key.team, key, None, follows)
         if before is not None:
-            self._index_capsule(before, False, tally)
+            self._index_capsule(before, False)
         if keep:
-            self._index_capsule(capsule, True, tally)
+            self._index_capsule(capsule, True)
         return before
 
-    def _index_capsule(self, capsule: StoredCapsule, keep: bool, tally: Tally) -> None:
+    def _index_capsule(self, capsule: StoredCapsule, keep: bool) -> None:
         key, mission, size, node = capsule.key, capsule.mission_key, capsule.size, capsule.node
         count = capsule.count if keep else -capsule.count
         self.capsule_count += count
@@ -335,12 +337,11 @@ class State:
             for port in capsule.ports:
                 put_grouped(self.ports, port, node, key, keep)
         place = size, key.team, node, capsule.gpus
-        tally[place] = tally.get(place, 0) + count
+        self._tally[place] = self._tally.get(place, 0) + count
 
-    def _add_up(self, tally: Tally) -> None:
-        """Empties the tally into the rooms and the totals."""
+    def add_up(self) -> None:
         placed: dict[tuple[Size, str, bool], int] = {}
-        for (size, team, node, gpus), count in tally.items():
+        for (size, team, node, gpus), count in self._tally.items():
             if not node:
                 add_to(self.pending, size.amounts, count)
                 _add_for_team(self.charged, team, size.charge, count)
@@ -357,7 +358,7 @@ class State:
             self._running_shares.pop(team, None)
             if is_used:
                 add_to(self.used, size.amounts, count)
-        tally.clear()
+        self._tally.clear()
 
     def _write_node(self, node: Node, keep: bool) -> Node | None:
         if before := self.nodes.get(node.name):

@@ -10,7 +10,7 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.schedule import Schedule
 from orbit_api.primitives.frozen import Labels
-from orbit_api.primitives.memory import bounded_cache
+from orbit_api.primitives.memory import BoundedDict, bounded_cache
 from orbit_api.rules.constraints import Requirement
 from orbit_api.rules.envelope import Qos
 from orbit_api.rules.quota import QuotaAmounts, charge
@@ -18,7 +18,7 @@ from orbit_api.rules.resources import PODS, Resources
 
 _FIELDS = [each.name for each in fields(Mission) if each.name not in ("name", "team")]
 _fields_of = attrgetter(*_FIELDS)
-_RULE_BYTES = 200  # Of a label, a dependency or a requirement.
+_RULE_BYTES = 200  # Of a Module's place, a label, a dependency or a requirement.
 
 
 class Template(Struct, frozen=True, cache_hash=True, gc=False):
@@ -47,7 +47,7 @@ class Template(Struct, frozen=True, cache_hash=True, gc=False):
 
     @staticmethod
     def of(mission: Mission) -> "Template":
-        return _template(_fields_of(mission), mission.is_job, mission.is_batch)
+        return _templates.get(values := _fields_of(mission)) or _new_template(mission, values)
 
     @property
     def dependencies(self) -> tuple[str, ...]:
@@ -79,21 +79,18 @@ def size_in(module: Module) -> Size:
     return size_of(envelope.requests, envelope.limits, envelope.qos, module.holds_secret)
 
 
-def _footprint(values: tuple[Any, ...], *_: bool) -> int:
-    modules, *others = values
-    rules = sum(len(each) for each in others if isinstance(each, tuple | dict))
-    return _RULE_BYTES * (1 + rules) + sum(module.footprint for module in modules)
-
-
-@bounded_cache(8192, _footprint)
-def _template(values: tuple[Any, ...], is_job: bool, is_batch: bool) -> Template:
-    named = dict(zip(_FIELDS, values, strict=True))
-    has_tasks = any(each.array or each.completions for each in named["modules"])
-    return Template(
-        **named,
-        is_job=is_job,
-        is_batch=is_batch,
-        has_tasks=has_tasks,
-        is_per_node=any(each.per_node for each in named["modules"]),
-        footprint=_footprint(values),
+def _new_template(mission: Mission, values: tuple[Any, ...]) -> Template:
+    modules, rules = mission.modules, sum(len(each) for each in values if isinstance(each, tuple | dict))
+    template = Template(
+        **dict(zip(_FIELDS, values, strict=True)),
+        is_job=mission.is_job,
+        is_batch=mission.is_batch,
+        has_tasks=any(each.array or each.completions for each in modules),
+        is_per_node=any(each.per_node for each in modules),
+        footprint=_RULE_BYTES * rules + sum(each.footprint for each in modules),
     )
+    _templates.put(values, template, template.footprint)
+    return template
+
+
+_templates = BoundedDict[tuple[Any, ...], Template]()

@@ -35,13 +35,13 @@ from constellation.server.sealing import Keyring
 from constellation.server.stored_files import StoredFiles
 from orbit_api import wire
 from orbit_api.model.indexes import parse_indexes
-from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
+from orbit_api.model.keys import DEFAULT_TEAM, MissionKey, new_key
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Effect, Kind, Outcome, Proposal, Ref, label_of
 from orbit_api.model.records import Event, Snapshot, Standing, Status
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.model.secrets import Secret
-from orbit_api.net.callers import Caller
+from orbit_api.net.callers import Caller, Role
 from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_id, check_name, check_range, check_size, check_text, check_token
 from orbit_api.primitives.errors import at
@@ -49,6 +49,7 @@ from orbit_api.primitives.version import PROTOCOL, VERSION
 from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2 as pb, objects_pb2
 from orbit_api.v1.agents_pb2 import LogRequest
+from orbit_api.wire.proposals import read_proposals, write_outcomes
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Constellation"]
 _ADVISED_AT_ONCE = 20  # Missions, between which other calls get a turn.
@@ -142,7 +143,8 @@ class ConstellationService:
                     audit(caller, [f"{label_of(each.spec)} {a.effect}" for each, a in made if is_news(a, before)])
                     outcomes += answers
         await self._runtime.durable()
-        return pb.ApplyResponse(outcomes=map(_outcome, outcomes))
+        write_outcomes(outcomes, (reply := pb.ApplyResponse()).outcomes)
+        return reply
 
     async def DryRun(
         self, requests: AsyncIterator[pb.DryRunRequest], caller: Caller
@@ -232,9 +234,7 @@ class ConstellationService:
 
     async def Wait(self, request: pb.WaitRequest, _: Caller) -> pb.WaitResponse:
         check_size(request.missions, limits.BATCH_OBJECTS, "missions")
-        keys = dict.fromkeys(
-            MissionKey(ref.team, ref.name) for ref in wire.decode_each(Ref, request.missions, "missions")
-        )
+        keys = dict.fromkeys(_keys_in(request.missions))
         await self._runtime.scheduled(lambda: all(map(self._cluster.has_tried, reversed(keys))))
         turns = self._runtime.in_turns(self._read.reasons(keys))
         progress = progress_of([reason async for turn in turns for reason in turn])
@@ -333,9 +333,9 @@ class ConstellationService:
         check_size(messages, limits.BATCH_OBJECTS, "proposals")
         for position, message in enumerate(messages):
             wire.check_bytes(message, limits.OBJECT_BYTES, "proposals", position)
-        turns = self._runtime.in_turns(wire.decode_each(Proposal, messages, "proposals"), _APPLY_TURN_S)
+        turns = self._runtime.in_turns(read_proposals(messages), _APPLY_TURN_S)
         proposals = tuple([proposal async for turn in turns for proposal in turn])
-        for proposal in proposals:
+        for proposal in proposals if caller.role is Role.TEAM else ():
             if isinstance(proposal.spec, Mission):
                 check_priority(caller, proposal.spec, self._read)
             elif isinstance(proposal.spec, Autoscaler):
@@ -356,15 +356,21 @@ class ConstellationService:
 _outcome = partial(wire.encode, message_type=objects_pb2.Outcome)
 
 
+def _keys_in(refs: Iterable[objects_pb2.Ref]) -> Iterator[MissionKey]:
+    for position, ref in enumerate(refs):
+        check_name(name := ref.name, "missions", position, "name")
+        check_name(team := ref.team or DEFAULT_TEAM, "missions", position, "team")
+        yield new_key(MissionKey, (team, name))
+
+
 def _batches(proposals: Sequence[Proposal]) -> Iterator[list[Proposal]]:
     """One, unless a few huge Missions would keep the scheduler waiting and outrun the journal."""
     group: list[Proposal] = []
     capsules = 0
     for proposal in proposals:
         group.append(proposal)
-        capsules += (
-            sum(each.least_replicas for each in proposal.spec.modules) if isinstance(proposal.spec, Mission) else 0
-        )
+        for module in proposal.spec.modules if isinstance(proposal.spec, Mission) else ():
+            capsules += 1 if module.array else module.replicas
         if capsules >= _CAPSULES_A_BATCH:
             yield group
             group, capsules = [], 0

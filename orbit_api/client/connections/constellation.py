@@ -27,12 +27,12 @@ from orbit_api.model.scaling import Recommendation
 from orbit_api.net.protocol import mismatch
 from orbit_api.net.status import calling
 from orbit_api.net.tls.certs import Certs
-from orbit_api.primitives import limits
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION, parse_address
 from orbit_api.primitives.errors import InvalidInput, Overloaded
 from orbit_api.primitives.frozen import FrozenMap
 from orbit_api.primitives.version import PROTOCOL
 from orbit_api.v1 import constellation_pb2 as pb, objects_pb2
+from orbit_api.wire.proposals import apply_requests, read_outcomes
 
 
 class ConstellationClient:
@@ -70,14 +70,13 @@ class ConstellationClient:
 
         `on_progress` is called with the number answered so far.
         """
-        # One message for each page holds them in a tenth of the memory.
-        batches = [pb.ApplyRequest(proposals=page) for page in wire.pages(map(_proposal_message, items))]
+        batches = apply_requests(map(_checked, items))  # All are checked before any is sent.
         outcomes: list[Outcome] = []
 
         def take(reply: pb.ApplyResponse | pb.DryRunResponse, batch: pb.ApplyRequest) -> None:
             if len(reply.outcomes) != len(batch.proposals):
                 raise InvalidInput("it does not have an outcome for each object")
-            outcomes.extend(wire.decode_all(Outcome, reply.outcomes, "outcomes"))
+            outcomes.extend(read_outcomes(reply.outcomes))
             if on_progress:
                 on_progress(len(outcomes))
 
@@ -154,11 +153,13 @@ class ConstellationClient:
         request = pb.SetStandingRequest(standing=wire.encode(standing, objects_pb2.Standing))
         return self._finder.change("SetStanding", request)
 
-    def wait(self, missions: Iterable[Ref]) -> Progress:
+    def wait(self, missions: Iterable[Ref | Mission]) -> Progress:
         """Returns once each of their capsules is placed, or Pending with a reason."""
         placed = 0
         pending, by_code = Counter[str](), Counter[str]()
-        for batch in wire.pages(wire.encode(ref, objects_pb2.Ref) for ref in missions):
+        for batch in wire.pages(
+            objects_pb2.Ref(kind=objects_pb2.KIND_MISSION, name=each.name, team=each.team) for each in missions
+        ):
             reply = self._finder.call(methodcaller("Wait", pb.WaitRequest(missions=batch)))
             placed += reply.placed
             pending.update(dict(reply.pending))
@@ -281,15 +282,13 @@ def _open_watch(stub: Any, after_index: int) -> tuple[Any, pb.WatchResponse]:
     return stream, first
 
 
-def _proposal_message(item: Spec | Proposal) -> pb.Proposal:
+def _checked(item: Spec | Proposal) -> Proposal:
     proposal = item if isinstance(item, Proposal) else Proposal(item)
     if isinstance(proposal.spec, Mission):
         check_new_work(proposal.spec)
-    message = wire.encode(proposal, pb.Proposal)
-    wire.check_bytes(message, limits.OBJECT_BYTES, proposal.spec.name)
-    return message
+    return proposal
 
 
 def check_sendable(spec: Spec) -> None:
     """Raises InvalidInput if `apply` would."""
-    _proposal_message(spec)
+    apply_requests([_checked(spec)])

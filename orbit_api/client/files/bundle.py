@@ -11,7 +11,7 @@ from orbit_api.model.mission import Mission
 from orbit_api.model.new_work import check_new_work
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare
-from orbit_api.model.proposals import Kind, Ref, Spec
+from orbit_api.model.proposals import Kind, Ref, Spec, label_of
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.rules.resources import Resources
 
@@ -49,7 +49,7 @@ class Bundle:
     manifests: list[ManifestFiles] = field(default_factory=list, kw_only=True)
     unknown: list[tuple[str, str]] = field(default_factory=list, kw_only=True)
     generated_names: set[str] = field(default_factory=set, kw_only=True)
-    _specs: dict[Ref, tuple[Spec, str]] = field(default_factory=dict)
+    _specs: dict[str, tuple[Spec, str]] = field(default_factory=dict)  # By label, with its source.
     _skipped: Counter[str] = field(default_factory=Counter)
     _warnings: dict[str, list[str]] = field(default_factory=dict)
 
@@ -65,7 +65,9 @@ class Bundle:
         specs, depths = [spec for spec, _ in self._specs.values()], self._depths()
         return sorted(
             specs,
-            key=lambda spec: 1 + depths.get(spec.key, 0) if isinstance(spec, Mission) else -isinstance(spec, Node),
+            key=lambda spec: (
+                1 + (depths.get(spec.key, 0) if depths else 0) if isinstance(spec, Mission) else -isinstance(spec, Node)
+            ),
         )
 
     @property
@@ -92,7 +94,7 @@ class Bundle:
         return f"skipped {total} object{'s' * (total > 1)}: {kinds}" if total else ""
 
     def kinds_and_names(self) -> list[tuple[str, str]]:
-        return [(ref.kind, ref.name) for ref in self._specs]
+        return [(Ref.to(spec).kind, spec.name) for spec, _ in self._specs.values()]
 
     def check_for_sending(self, specs: Sequence[Spec]) -> None:
         """They are its own `specs`, perhaps with another team or an upload. A fault is told with its file and line."""
@@ -101,10 +103,10 @@ class Bundle:
                 if isinstance(spec, Mission):
                     check_new_work(spec)
             except InvalidInput as error:
-                raise InvalidInput(error.cause, *error.place, source=self._specs[Ref.to(own)][1]) from None
+                raise InvalidInput(error.cause, *error.place, source=self._specs[label_of(own)][1]) from None
 
     def add(self, spec: Spec, source: str) -> None:
-        ref = Ref.to(spec)
+        ref = label_of(spec)
         if ref in self._specs:
             raise InvalidInput(f"{ref} is already defined, at {self._specs[ref][1]}", source=source)
         self._specs[ref] = spec, source

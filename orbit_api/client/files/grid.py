@@ -20,7 +20,7 @@ _GROUPED = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     cells: dict[str, str]
     source: str
@@ -85,13 +85,14 @@ class Grid:
         return f"{self.file}, line {self.header_line}"
 
     def rows(self) -> Iterator[Row]:
+        is_ascii = self.text.isascii()
         lines = itertools.islice(io.StringIO(self.text, newline=None), self.header_line, None)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         last_line = 0
         try:
             for raw in reader:
                 source, last_line = f"{self.file}, line {self.header_line + last_line + 1}", reader.line_num
-                cells = [unicodedata.normalize("NFC", cell.strip()) for cell in raw]
+                cells = list(map(str.strip, raw if is_ascii else (unicodedata.normalize("NFC", each) for each in raw)))
                 if any(cells[len(self.columns) :]):
                     raise InvalidInput(f"has {len(cells)} cells, and the header {len(self.columns)}", source=source)
                 if any(cells) and cells != ["```"]:

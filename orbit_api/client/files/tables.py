@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator
 from enum import StrEnum
-from functools import lru_cache
 from pathlib import PurePath
 
 from orbit_api.client.files.bundle import Bundle
@@ -14,6 +13,7 @@ from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.memory import BoundedDict, footprint
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, PODS, Resources, Unit
 
 _NODE_COLUMNS = {"sn", "gpu", "pods"}
@@ -23,6 +23,9 @@ _WORKLOAD_COLUMNS = {
 }
 COLUMNS = sorted({"name", "cpu_milli", "memory_mib", "model", "team", *_NODE_COLUMNS, *_WORKLOAD_COLUMNS})
 TIMED_COLUMNS = ("submit_s", "run_s", "time_limit_s", "user", "replicas")
+_SHAPE_COLUMNS = ("cpu_milli", "memory_mib", "cpu_limit_milli", "memory_limit_mib", "num_gpu", "gpu_milli", "gpu_spec")
+_OF_MEMORY, _OF_THE_REST = (limits.MIB, Unit.BYTES.value), (1, Unit.MILLI.value)  # A cell's scale, and its limit.
+_known_modules = BoundedDict[object, tuple[Module]]()
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -39,12 +42,15 @@ def read_table(grid: Grid, expected: Table | None, bundle: Bundle) -> None:
             raise InvalidInput(f"a {table} table needs a column {column}", source=grid.source)
     if table is Table.WORKLOAD and (timed := [column for column in TIMED_COLUMNS if column in grid.columns]):
         bundle.warn(f"only `orbit simulate --timed` reads {', '.join(timed)}", grid.source)
+    of_nodes, has_usage = table is Table.NODES, any("usage" in each for each in grid.columns)
     for row in without_totals(grid.rows(), name_column, bundle):
         try:
-            if table is Table.NODES:
+            if of_nodes:
                 bundle.add(_node(row, name_column), row.source)
             else:
-                _add_mission(row, bundle)
+                bundle.add(mission := mission_in(row), row.source)
+                if has_usage:
+                    _add_usage(row, mission, bundle)
         except InvalidInput as error:
             raise InvalidInput(error.cause, *error.place, source=error.source or row.source) from None
 
@@ -85,6 +91,13 @@ def _node(row: Row, name_column: str) -> Node:
 
 
 def mission_in(row: Row) -> Mission:
+    cells = row.separator, *map(row.cells.get, _SHAPE_COLUMNS)
+    if (modules := _known_modules.get(cells)) is None:  # A table's thousands of rows have few shapes.
+        _known_modules.put(cells, modules := _modules_in(row), modules[0].footprint + footprint(cells))
+    return Mission(name=row.text("name"), team=row.text("team") or DEFAULT_TEAM, modules=modules)
+
+
+def _modules_in(row: Row) -> tuple[Module]:
     devices, share = amount_in(row, "num_gpu"), amount_in(row, "gpu_milli")
     if devices and share is not None and not 0 < share <= DEVICE_MILLI:
         raise row.error("gpu_milli", f"must be from 1 to 1000, as it is the share of each device, not {share}")
@@ -93,19 +106,15 @@ def mission_in(row: Row) -> Mission:
     requests = _required(row, "cpu_milli"), _required(row, "memory_mib")
     caps = amount_in(row, "cpu_limit_milli") or 0, amount_in(row, "memory_limit_mib") or 0
     gpus = int(bool(share)) if devices is None else devices, share or DEVICE_MILLI, row.text("gpu_spec")
-    return Mission(
-        name=row.text("name"), team=row.text("team") or DEFAULT_TEAM, modules=_modules(requests, caps, *gpus)
-    )
+    return _modules(requests, caps, *gpus)
 
 
-def _add_mission(row: Row, bundle: Bundle) -> None:
-    bundle.add(mission := mission_in(row), row.source)
+def _add_usage(row: Row, mission: Mission, bundle: Bundle) -> None:
     usage = {CPU: amount_in(row, "cpu_usage_milli"), MEMORY: amount_in(row, "memory_usage_mib")}
     if known := {name: amount for name, amount in usage.items() if amount is not None}:
         bundle.usage[mission.key] = Resources(known)
 
 
-@lru_cache(maxsize=4096)
 def _modules(requests: tuple[int, int], caps: tuple[int, int], devices: int, share: int, models: str) -> tuple[Module]:
     gpus = {GPU: devices * share} if devices else {}
     allowed = {model.strip() for model in models.split("|")} - {""}
@@ -130,9 +139,9 @@ def amount_in(row: Row, column: str) -> int | None:
     number = row.number(column)
     if number is None:
         return None
-    scale, unit = (limits.MIB, Unit.BYTES) if column.endswith("_mib") else (1, Unit.MILLI)
-    if number * scale > unit.value:
-        raise row.error(column, f"{row.text(column)} is too large; the limit is {unit.value // scale:,}")
-    if number % 1 and unit is not Unit.BYTES and "usage" not in column:
+    scale, most = _OF_MEMORY if column.endswith("_mib") else _OF_THE_REST
+    if number * scale > most:
+        raise row.error(column, f"{row.text(column)} is too large; the limit is {most // scale:,}")
+    if number % 1 and scale == 1 and "usage" not in column:
         raise row.error(column, f"must be a whole number, not {row.text(column)}")
     return math.ceil(number * scale)

@@ -13,8 +13,8 @@ _STEPS_PER_DOUBLING = 4  # Requests that differ by less than a fifth or so count
 _MOST_SHAPES = 2048
 _LARGEST_KEY_BYTES = 2048  # Work of so many kinds of resource is too rare to plan for.
 _HALF_LIFE = 20_000  # In capsules.
-# Once a half-life has been seen, nodes are scored again only if this share of the mix moves, or a shape doubles.
-_DRIFT = 0.1
+# Nodes are scored again only if a shape doubles, or this share of the mix moves: before a half-life, and after.
+_EARLY_DRIFT, _DRIFT = 0.01, 0.1
 _NEGLIGIBLE = 0.002
 
 
@@ -69,7 +69,8 @@ class WorkloadMix:
         shares = {key: shape.weight / total for key, shape in self._shapes.items()}
         pairs = [(self._edition_shares.get(key, 0), share) for key, share in shares.items()]
         moved = sum(max(now - was, 0) for was, now in pairs)
-        if self._seen < _HALF_LIFE or moved > _DRIFT or any(now > max(2 * was, _NEGLIGIBLE) for was, now in pairs):
+        drift = _DRIFT if self._seen >= _HALF_LIFE else _EARLY_DRIFT
+        if moved > drift or any(now > max(2 * was, _NEGLIGIBLE) for was, now in pairs):
             self.edition += 1
             self._edition_shares = shares
 

@@ -181,6 +181,7 @@ class Queue:
         while place := next(places, None):
             if (capsule := entry.capsule).count == 1:
                 taken.append(Placement(capsule, *place))
+                heapq.heappop(subqueue.heap)
                 self._remove(entry)
             else:
                 most = capsule.count if (*tier, entry.sort_key) < bound else 1
@@ -265,7 +266,7 @@ class Queue:
         key, subqueue = entry.capsule.key, entry.subqueue
         del self.entries[key], subqueue.entries[key]
         subqueue.count -= entry.capsule.count
-        if subqueue.entries:
+        if subqueue.entries and len(subqueue.heap) > len(subqueue.entries):
             subqueue.prune()
 
     def _void(self, subqueue: SubQueue) -> None:
