@@ -17,7 +17,7 @@ from typing import NamedTuple
 from benchmarks.figures import BRIEF_NOISE, Figure, tell_table
 from constellation.core.changes.capsules import Finish
 from constellation.core.changes.missions import DeleteMission
-from constellation.core.scheduler.forecast import Forecast, QueueFilter
+from constellation.core.scheduler.explain.forecast import Forecast, QueueFilter
 from orbit_api import FairShare, Mission, Module, Node, Proposal, Resources, Restart
 from orbit_cli.main import GC_THRESHOLDS
 from tests.harness.making import OpenCluster

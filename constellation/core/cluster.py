@@ -27,10 +27,10 @@ from constellation.core.ledger.quota import check_quota
 from constellation.core.ledger.records import Author, StoredCapsule, Write
 from constellation.core.moves import Moves
 from constellation.core.queries.reads import Reads
-from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY, POLICIES
+from constellation.core.scheduler.placement.policies.catalogue import DEFAULT_POLICY, POLICIES
 from constellation.core.scheduler.queue.order import QueueOrder
-from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S, Scheduler
-from constellation.core.timing import Timing
+from constellation.core.scheduler.scheduler import Scheduler
+from constellation.core.timing import DEFAULT_RESERVE_AFTER_S, Timing
 from orbit_api.model.agents import NodeReport, Order
 from orbit_api.model.keys import CapsuleKey, MissionKey, new_key
 from orbit_api.model.mission import Mission

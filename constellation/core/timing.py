@@ -1,8 +1,10 @@
-"""The periods by which a Constellation deals with its agents."""
+"""The periods by which a Constellation deals with its agents and its queue."""
 
 from dataclasses import dataclass
 
 from orbit_api.primitives.errors import InvalidInput
+
+DEFAULT_RESERVE_AFTER_S = 300.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,10 +7,9 @@ from urllib.parse import quote
 
 from platformdirs import user_state_path
 
-from constellation.core.scheduler.policies.catalogue import DEFAULT_POLICY
+from constellation.core.scheduler.placement.policies.catalogue import DEFAULT_POLICY
 from constellation.core.scheduler.queue.order import QueueOrder
-from constellation.core.scheduler.scheduler import DEFAULT_RESERVE_AFTER_S
-from constellation.core.timing import Timing
+from constellation.core.timing import DEFAULT_RESERVE_AFTER_S, Timing
 from constellation.server.sealing import Keyring
 from orbit_api.model.node import Node
 from orbit_api.net.tls.certs import Certs

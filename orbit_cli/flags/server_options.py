@@ -58,7 +58,7 @@ def known_order(name: str) -> "QueueOrder":
 
 
 def known_policy(name: str) -> str:
-    from constellation.core.scheduler.policies.catalogue import POLICIES
+    from constellation.core.scheduler.placement.policies.catalogue import POLICIES
 
     if name not in POLICIES:
         raise InvalidInput(f"{quoted(name)} is not one of {', '.join(POLICIES)}", "--policy")

@@ -7,8 +7,8 @@ import pytest
 from constellation.core.changes.capsules import Finish
 from constellation.core.cluster import Cluster
 from constellation.core.queries.listing import as_seen, read_ledger
-from constellation.core.scheduler.forecast import QueueFilter
-from constellation.core.scheduler.reasons import Reasons
+from constellation.core.scheduler.explain.forecast import QueueFilter
+from constellation.core.scheduler.explain.reasons import Reasons
 from orbit_api import (
     FairShare,
     Labels,

@@ -7,7 +7,7 @@ from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.quota import hard_limits, remaining
 from constellation.core.ledger.state import State
 from constellation.core.queries.waiting import load_of
-from constellation.core.scheduler.waits import unreserved_rooms
+from constellation.core.scheduler.explain.waits import unreserved_rooms
 from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
 from orbit_api.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, Inventory, NodeRoom, health_by_nodes
 from orbit_api.rules.quota import beyond_requests, requested

@@ -13,7 +13,7 @@ from constellation.core.ledger.records import StoredCapsule, StoredMission, Stor
 from constellation.core.ledger.state import State, in_order
 from constellation.core.queries.services import rollout_statuses
 from constellation.core.queries.waiting import team_shares
-from constellation.core.scheduler.reasons import Reasons
+from constellation.core.scheduler.explain.reasons import Reasons
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.node import upgrade_advice
 from orbit_api.model.proposals import Kind

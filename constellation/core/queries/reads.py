@@ -25,7 +25,7 @@ from constellation.core.queries.listing import (
     read_ledger,
 )
 from constellation.core.queries.provisions import Unseal, provisions_for
-from constellation.core.scheduler.forecast import QueueFilter
+from constellation.core.scheduler.explain.forecast import QueueFilter
 from orbit_api.model.history import EndedRun
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module

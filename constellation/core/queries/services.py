@@ -8,7 +8,7 @@ from constellation.core.changes.readiness import Readiness, is_ready, readiness_
 from constellation.core.changes.rollout import Replicas
 from constellation.core.components import Components
 from constellation.core.ledger.records import StoredCapsule, StoredMission
-from constellation.core.scheduler.reasons import Reasons
+from constellation.core.scheduler.explain.reasons import Reasons
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.services import RolloutStatus, ServiceEndpoint
 from orbit_api.model.status import why_deferred

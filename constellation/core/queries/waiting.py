@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from constellation.core.changes.replicas import count_of
 from constellation.core.components import Components
-from constellation.core.scheduler.forecast import Forecast, QueueFilter
-from constellation.core.scheduler.reasons import Reasons
-from constellation.core.scheduler.waits import waits_of
+from constellation.core.scheduler.explain.forecast import Forecast, QueueFilter
+from constellation.core.scheduler.explain.reasons import Reasons
+from constellation.core.scheduler.explain.waits import waits_of
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.queue import QueuedWork, TeamShare
 from orbit_api.model.reasons import Why

@@ -8,15 +8,15 @@ import numpy as np
 from constellation.core.changes.capsules import Bind, Place, Placement, may_use, own_node
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.draft import Chooser, Seat, arrange
-from constellation.core.scheduler.explain import CLOSEST_FIRST, tally
-from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
-from constellation.core.scheduler.parts import Part, Parts, may_fit
-from constellation.core.scheduler.policies.scoring import Policy
-from constellation.core.scheduler.preemption import Preemption, Reach
-from constellation.core.scheduler.reservations.reservation import Fence
-from constellation.core.scheduler.rooms import Rooms
-from constellation.core.scheduler.score_cache import Known, ScoreCache
+from constellation.core.scheduler.placement.draft import Assignment, Chooser, arrange
+from constellation.core.scheduler.placement.feasibility import Feasibility, FeasibleGroup, may_fit
+from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.policies.scoring import Policy
+from constellation.core.scheduler.placement.preemption import Preemptible, Preemption
+from constellation.core.scheduler.placement.rooms import Rooms
+from constellation.core.scheduler.placement.score_cache import Known, ScoreCache
+from constellation.core.scheduler.placement.shortfalls import CLOSEST_FIRST, tally
+from constellation.core.scheduler.reservations.reservation import BackfillRoom
 from constellation.core.scheduler.work import Work
 from orbit_api.model.mission import Module
 from orbit_api.model.reasons import Reason, Why
@@ -30,12 +30,12 @@ _UNRESERVED_COST = 400.0  # Above any policy's usual score, and below a preferen
 
 
 class Planner:
-    def __init__(self, state: State, table: NodeTable, parts: Parts, policy: Policy) -> None:
+    def __init__(self, state: State, table: NodeTable, feasibility: Feasibility, policy: Policy) -> None:
         self._state = state
         self._table = table
-        self._parts = parts
+        self._feasibility = feasibility
         self._policy = policy
-        self._scores = ScoreCache(table, parts.eligibility, policy)
+        self._scores = ScoreCache(table, feasibility.eligibility, policy)
 
     def claims(self, capsule: StoredCapsule, module: Module) -> Generator[Place, None, None]:
         """The best free room for one alike capsule after another. The table loses it at once, ahead of the ledger.
@@ -68,85 +68,91 @@ class Planner:
         cost = scores.costs.item(column := int(scores.costs.argmin()))
         return (column, cost, scores.least_free_milli.item(column), scores.known) if cost < np.inf else None
 
-    def plan(self, work: Work, fence: Fence, reserved: Sequence[Seat] = ()) -> Bind | None:
-        """`reserved` are its own reservation's seats, which hold even where the search would not find them again."""
-        parts = self._parts.of(work)
-        if not may_fit(parts, fence.rooms):
+    def plan(self, work: Work, backfill: BackfillRoom, reserved: Sequence[Assignment] = ()) -> Bind | None:
+        """`reserved` is its own reservation's plan, which holds even where the search would not find it again."""
+        groups = self._feasibility.of(work)
+        if not may_fit(groups, backfill.rooms):
             return None
-        draft = arrange(parts, fence.rooms, self._chooser(fence))
+        draft = arrange(groups, backfill.rooms, self._chooser(backfill))
         if not draft.stuck:
-            return self._bind(draft.seats)
-        may_hold = work.gang and reserved and all(not part.ports and part.secluded is None for part in parts)
-        return self._bind(reserved) if may_hold and _hold(fence.rooms, reserved) else None
+            return self._bind(draft.assignments)
+        may_hold = work.gang and reserved and all(not group.ports and group.secluded is None for group in groups)
+        return self._bind(reserved) if may_hold and _hold(backfill.rooms, reserved) else None
 
-    def plan_by_preemption(self, work: Work, fence: Fence, reach: Reach) -> Bind | None:
-        parts = self._parts.of(work)
-        if not may_fit(parts, self._once_stopped(reach.rooms).with_least_of(fence.columns, fence.rooms, fence.rooms)):
+    def plan_by_preemption(self, work: Work, backfill: BackfillRoom, preemptible: Preemptible) -> Bind | None:
+        groups = self._feasibility.of(work)
+        if not may_fit(
+            groups,
+            self._once_stopped(preemptible.rooms).with_least_of(backfill.columns, backfill.rooms, backfill.rooms),
+        ):
             return None
-        rooms, chooser = self._once_stopped(fence.rooms, fence.columns), self._chooser(fence)
+        rooms, chooser = self._once_stopped(backfill.rooms, backfill.columns), self._chooser(backfill)
         draft = arrange(
-            parts, rooms, chooser, lambda: Preemption(self._state, self._table, reach, fence.columns, work.count)
+            groups,
+            rooms,
+            chooser,
+            lambda: Preemption(self._state, self._table, preemptible, backfill.columns, work.count),
         )
         if draft.stuck or not draft.preemption:
             return None
 
         def fits(rooms: Rooms) -> bool:
-            is_simple = len(parts) == 1 and len(parts[0].replicas.module.spread) < 2
-            return may_fit(parts, rooms) and (is_simple or not arrange(parts, rooms, chooser).stuck)
+            is_simple = len(groups) == 1 and len(groups[0].replicas.module.spread) < 2
+            return may_fit(groups, rooms) and (is_simple or not arrange(groups, rooms, chooser).stuck)
 
         victims, needed = draft.preemption.victims, draft.preemption.spare(rooms := rooms.copy(), fits)
-        if len(needed) < len(victims) and not (again := arrange(parts, rooms, chooser)).stuck:
+        if len(needed) < len(victims) and not (again := arrange(groups, rooms, chooser)).stuck:
             draft, victims = again, needed
-        return Bind(self._bind(draft.seats).placements, list(victims.values()), preempts=True)
+        return Bind(self._bind(draft.assignments).placements, list(victims.values()), preempts=True)
 
-    def why_not(self, work: Work, fence: Fence) -> Why:
+    def why_not(self, work: Work, backfill: BackfillRoom) -> Why:
         """Why `plan` would find no place, if it would not. Unlike planning, this writes to nothing."""
-        parts, chooser = self._parts.of(work), Chooser()
+        groups, chooser = self._feasibility.of(work), Chooser()
         if work.count == 1:
-            (part,) = parts
-            uncrowded = part.uncrowded()
-            fits = (fence.rooms.fits(part.demand) & uncrowded).any()
-            return Why() if fits else self._explain(part, Rooms.of(self._table), ~uncrowded, fence)
-        if (len(parts) > 1 or len(parts[0].replicas.module.spread) > 1) and may_fit(parts, fence.rooms):
+            (group,) = groups
+            uncrowded = group.uncrowded()
+            fits = (backfill.rooms.fits(group.demand) & uncrowded).any()
+            return Why() if fits else self._explain(group, Rooms.of(self._table), ~uncrowded, backfill)
+        if (len(groups) > 1 or len(groups[0].replicas.module.spread) > 1) and may_fit(groups, backfill.rooms):
             # Only here can the choice of nodes decide it.
-            chooser = Planner(self._state, self._table.copy(), self._parts, self._policy)._chooser(fence)
-        draft = arrange(parts, fence.rooms, chooser)
+            chooser = Planner(self._state, self._table.copy(), self._feasibility, self._policy)._chooser(backfill)
+        draft = arrange(groups, backfill.rooms, chooser)
         if not draft.stuck:
             return Why()
-        together = f"only {len(draft.seats)} of {work.count} capsules fit together; for the next, "
+        together = f"only {len(draft.assignments)} of {work.count} capsules fit together; for the next, "
         free, left = Rooms.of(self._table), draft.rooms  # What is reserved is free all the same.
         rooms = Rooms(
-            {name: row + free.free[name] - fence.rooms.free[name] for name, row in left.free.items()},
-            left.devices + free.devices - fence.rooms.devices,
+            {name: row + free.free[name] - backfill.rooms.free[name] for name, row in left.free.items()},
+            left.devices + free.devices - backfill.rooms.devices,
         )
-        never_spread, why = self._why_never_spread(work), self._explain(draft.stuck, rooms, draft.crowded, fence)
+        never_spread, why = self._why_never_spread(work), self._explain(draft.stuck, rooms, draft.crowded, backfill)
         return Why(Reason.SPREAD if never_spread else why.code, never_spread + together + why.text)
 
     def could_ever_fit(self, work: Work) -> bool:
         """False only if it would not fit on empty nodes either. Only a gang's spread rules count."""
-        parts = self._parts.ever_of(work)
-        for part in parts:
-            part.siblings = part.siblings if work.gang else None
-            part.ports = part.ports and part.ports._replace(taken=np.zeros_like(part.able))
-        return may_fit(parts, Rooms.when_empty(self._table))
+        groups = self._feasibility.ever_of(work)
+        for group in groups:
+            group.siblings = group.siblings if work.gang else None
+            group.ports = group.ports and group.ports._replace(taken=np.zeros_like(group.able))
+        return may_fit(groups, Rooms.when_empty(self._table))
 
     def lacks_image_agents(self, work: Work) -> bool:
         """Whether it would not fit on empty nodes, if those whose agents cannot run its images are left out."""
         if self._state.agents == self._state.image_agents or not any(each.module.names_images for each in work.sets):
             return False
-        parts = self._parts.ever_of(work)
-        for part in parts:
-            lacking = [name for name, node in self._state.nodes.items() if node.lacks_images_for(part.replicas.module)]
-            part.able = part.able & ~self._table.mask_of([self._table.columns[name] for name in lacking])
-            part.siblings = part.ports = None
-        return not may_fit(parts, Rooms.when_empty(self._table))
+        groups = self._feasibility.ever_of(work)
+        for group in groups:
+            lacking = [name for name, node in self._state.nodes.items() if node.lacks_images_for(group.replicas.module)]
+            group.able = group.able & ~self._table.mask_of([self._table.columns[name] for name in lacking])
+            group.siblings = group.ports = None
+        return not may_fit(groups, Rooms.when_empty(self._table))
 
-    def _once_stopped(self, rooms: Rooms, fenced: Mask | None = None) -> Rooms:
+    def _once_stopped(self, rooms: Rooms, reserved_nodes: Mask | None = None) -> Rooms:
         """Nothing is evicted for room that is about to be free."""
         rooms = rooms.copy() if self._state.stopping else rooms
         for name, after in self._state.stopping.rooms_after.items():
             column, now = self._table.columns[name], self._state.rooms[name]
-            if fenced is None or not fenced[column]:
+            if reserved_nodes is None or not reserved_nodes[column]:
                 for resource in after.free.keys() & rooms.free.keys():
                     rooms.free[resource][column] += after.free[resource] - now.free_of(resource)
                 rooms.devices[: len(now.gpus), column] += (
@@ -156,17 +162,19 @@ class Planner:
 
     def _why_never_spread(self, work: Work) -> str:
         empty = Rooms.when_empty(self._table)
-        for part in self._parts.ever_of(work) if work.gang and any(each.module.spread for each in work.sets) else ():
-            part.ports = None
-            if (most := part.most_in(empty)) < part.count <= part.copies(empty).sum():
-                name = part.replicas.module.name
+        for group in (
+            self._feasibility.ever_of(work) if work.gang and any(each.module.spread for each in work.sets) else ()
+        ):
+            group.ports = None
+            if (most := group.most_in(empty)) < group.count <= group.copies(empty).sum():
+                name = group.replicas.module.name
                 return (
-                    f"the spread of Module {name} can never hold: these nodes allow {most} of {part.count} replicas; "
+                    f"the spread of Module {name} can never hold: these nodes allow {most} of {group.count} replicas; "
                 )
         return ""
 
-    def _explain(self, stuck: Part, rooms: Rooms, crowded: Mask | None, fence: Fence) -> Why:
-        name, objections = stuck.replicas.node, self._parts.objections(stuck.replicas)
+    def _explain(self, stuck: FeasibleGroup, rooms: Rooms, crowded: Mask | None, backfill: BackfillRoom) -> Why:
+        name, objections = stuck.replicas.node, self._feasibility.objections(stuck.replicas)
         if name and name not in self._table.columns:
             return Why(Reason.NO_MATCHING_NODE, f"there is no node {name}")
         if name and (inability := self._table.node(self._table.columns[name]).inability(stuck.replicas.module)):
@@ -178,15 +186,20 @@ class Planner:
         barred = {Why(Reason.PORTS, stuck.ports.reason): stuck.ports.taken} if stuck.ports else {}
         barred |= {} if stuck.secluded is None else {_SECLUDED: stuck.secluded}
         barred |= {} if crowded is None else {_CROWDED: crowded}
-        barred |= {Why(Reason.RESERVATION, text): columns for text, columns in fence.reasons.items()}
+        barred |= {Why(Reason.RESERVATION, text): columns for text, columns in backfill.reasons.items()}
         why = tally(rooms, stuck.demand, objections, barred)
         return why.reworded(f"on node {name} alone, {why}") if name else why
 
-    def _chooser(self, fence: Fence) -> Chooser:
-        return _ByPolicy(self._table, self._scores, self._policy, fence.idle)
+    def _chooser(self, backfill: BackfillRoom) -> Chooser:
+        return _ByPolicy(self._table, self._scores, self._policy, backfill.idle)
 
-    def _bind(self, seats: Sequence[Seat]) -> Bind:
-        return Bind([Placement(seat.capsule, self._table.node(seat.column).name, seat.gpus) for seat in seats])
+    def _bind(self, assignments: Sequence[Assignment]) -> Bind:
+        return Bind(
+            [
+                Placement(assignment.capsule, self._table.node(assignment.column).name, assignment.gpus)
+                for assignment in assignments
+            ]
+        )
 
 
 class _ByPolicy(Chooser):
@@ -214,14 +227,14 @@ class _ByPolicy(Chooser):
         gpus = room.pick_gpus(demand, int(scores.least_free_milli[column]) if scores.costs[column] < np.inf else 0)
         return gpus if len(gpus) == demand.gpu_count else room.pick_gpus(demand)
 
-    def note(self, seat: Seat) -> None:
-        room = self._table.rooms[seat.column]
-        if room.holds_on(seat.demand, seat.gpus):
-            self._table.set_room(seat.column, room.take(seat.capsule.requests, seat.gpus))
+    def note(self, assignment: Assignment) -> None:
+        room = self._table.rooms[assignment.column]
+        if room.holds_on(assignment.demand, assignment.gpus):
+            self._table.set_room(assignment.column, room.take(assignment.capsule.requests, assignment.gpus))
 
 
-def _hold(rooms: Rooms, seats: Sequence[Seat]) -> bool:
+def _hold(rooms: Rooms, assignments: Sequence[Assignment]) -> bool:
     left = rooms.copy()
-    for seat in seats:
-        left.take(seat.column, seat.demand.amounts, seat.gpus)
-    return not any(map(left.is_overdrawn, {seat.column for seat in seats}))
+    for assignment in assignments:
+        left.take(assignment.column, assignment.demand.amounts, assignment.gpus)
+    return not any(map(left.is_overdrawn, {assignment.column for assignment in assignments}))

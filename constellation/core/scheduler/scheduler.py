@@ -11,18 +11,20 @@ from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.ledger import Ledger, LedgerFailed
 from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.scheduler.backlog import Backlog
-from constellation.core.scheduler.node_table import NodeTable
-from constellation.core.scheduler.parts import Parts
-from constellation.core.scheduler.passes import Passes
+from constellation.core.scheduler.cycle.context import Context
+from constellation.core.scheduler.cycle.cycle import Cycle, Phase
+from constellation.core.scheduler.placement.feasibility import Feasibility
+from constellation.core.scheduler.placement.node_table import NodeTable
+from constellation.core.scheduler.placement.policies.scoring import Policy
+from constellation.core.scheduler.placement.preemptible import PreemptionRules
+from constellation.core.scheduler.placement.running import Running
 from constellation.core.scheduler.planner import Planner
-from constellation.core.scheduler.policies.scoring import Policy
 from constellation.core.scheduler.queue.order import QueueOrder, Ranker
-from constellation.core.scheduler.queue.shares import Shares
+from constellation.core.scheduler.queue.queue import Queue
 from constellation.core.scheduler.queue.subqueue import SubQueue
 from constellation.core.scheduler.queue.users import Users
-from constellation.core.scheduler.reach import Reaches
 from constellation.core.scheduler.reservations.reservations import Reservations
-from constellation.core.scheduler.running import Running
+from constellation.core.scheduler.shares import Shares
 from constellation.core.scheduler.work import Account, Work, limit_of
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
@@ -33,7 +35,6 @@ from orbit_api.primitives import limits
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.waits import WAITED_FOR
 
-DEFAULT_RESERVE_AFTER_S = 300.0
 _LEARNT_AT_START = 60_000  # The latest capsules. A policy would have all but forgotten earlier ones.
 _ROOM_IS_GONE = Reason.PREEMPTED, Reason.NODE_CHANGED  # What a run leaves for these reasons will not be free.
 _CLAIMS_A_TRY = 16  # Alike capsules, which are placed in free room in about the time of one try.
@@ -54,16 +55,16 @@ class Scheduler:
         self.running = Running(table, expected=sum(map(len, state.on_node.values())))
         self.shares, self.users = Shares(ledger), Users()
         self._policy = policy
-        self.parts = Parts(state, table)
-        self.planner = Planner(state, table, self.parts, policy)
-        self.reservations = Reservations(table, self.parts, self.running, self.shares, reserve_after_s)
-        self._reaches = Reaches(state, table, self.running, self.shares)
+        self.feasibility = Feasibility(state, table)
+        self.planner = Planner(state, table, self.feasibility, policy)
+        self.reservations = Reservations(table, self.feasibility, self.running, self.shares, reserve_after_s)
+        self._preemption_rules = PreemptionRules(state, table, self.running, self.shares)
         ranking = Ranker(order, state, self.shares, self.users)
         self.backlog = Backlog(ledger)
-        self._passes = Passes(
-            state, table, self.parts, self.running, ranking, self.shares, self.users, self.reservations, self.backlog
-        )
-        self.queue = self._passes.queue
+        self.queue = Queue(table, ranking)
+        parts = self.feasibility, self.running, self.shares, self.users, ranking, self.queue, self.reservations
+        self._cycle = Cycle(Context(state, table, *parts, self.backlog))
+        self._wakeups = self._cycle.wakeups
         self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
         self._take_up()
         ledger.follow(self._observe)
@@ -77,10 +78,10 @@ class Scheduler:
                     most = max(most - self._visit(subqueue, most), 0)
             else:
                 self._commit_claimed()
-                more = self._passes.end() or self.queue.has_due
+                more = self._cycle.end() or self.queue.has_due
         self._commit_claimed()
         if not more:
-            self.parts.forget_siblings()
+            self.feasibility.forget_siblings()
         return more
 
     def plan_now(self, admitted: StoredMission, capsules: Sequence[StoredCapsule]) -> Sequence[Placement]:
@@ -88,11 +89,11 @@ class Scheduler:
         if not capsules:
             return ()
         work = Work.of(admitted, capsules)
-        fence = self.reservations.fence(work, self._state.now_s)
-        if not self.shares.why_not(work) and (plan := self.planner.plan(work, fence)):
+        backfill = self.reservations.left_to(work, self._state.now_s)
+        if not self.shares.why_not(work) and (plan := self.planner.plan(work, backfill)):
             return plan.placements
         if not self.planner.could_ever_fit(work):
-            why = self.planner.why_not(work, fence)
+            why = self.planner.why_not(work, backfill)
             raise refused(Cause.NEVER_FITS, f"it would not fit even on empty nodes: {why}", why.code)
         never = (work.gang or work.count == 1) and not self.shares.could_ever_run(work)
         why = self.why_not(work)
@@ -108,25 +109,27 @@ class Scheduler:
 
     def why_not(self, work: Work) -> Why:
         """Why the work does not start in free room, if it would not."""
-        fence = self.reservations.fence(work, self._state.now_s)
-        return Why(Reason.SHARE_LIMIT, self.shares.why_not(work)) or self.planner.why_not(work, fence)
+        backfill = self.reservations.left_to(work, self._state.now_s)
+        return Why(Reason.SHARE_LIMIT, self.shares.why_not(work)) or self.planner.why_not(work, backfill)
 
     def has_tried(self, key: CapsuleKey) -> bool:
         """Whether the capsule is no longer Pending, or is known not to start as things are."""
         entry = self.queue.entries.get(key)
-        return entry is None or not (self._passes.is_due or self.queue.is_due(entry.subqueue))
+        return entry is None or not (self._wakeups.is_due or self.queue.is_due(entry.subqueue))
 
     def has_tried_all_from(self, priority: int) -> bool:
         """The same, of all work of this priority or higher."""
-        return not (self._passes.is_due or self.queue.has_due_from(priority))
+        return not (self._wakeups.is_due or self.queue.has_due_from(priority))
 
     def has_unreserved_work_from(self, priority: int) -> bool:
         """Whether work of this priority or higher waits for room, while no reservation keeps any from later work."""
         if not self.has_tried_all_from(priority):
             return True
-        parked = self.queue.parked
-        rows = (parked.live & ~parked.fields["never"] & (parked.fields["priority"] >= priority)).nonzero()[0].tolist()
-        waiting = () if self.reservations else filter(None, map(parked.subqueue, rows))
+        blocked = self.queue.blocked
+        rows = (
+            (blocked.live & ~blocked.fields["never"] & (blocked.fields["priority"] >= priority)).nonzero()[0].tolist()
+        )
+        waiting = () if self.reservations else filter(None, map(blocked.subqueue, rows))
         return any(not self.shares.why_not(each.work()) for each in waiting)
 
     def _take_up(self) -> None:
@@ -138,9 +141,9 @@ class Scheduler:
         self._enqueue([each for each in records if each.pending])
 
     def _prepare(self) -> bool:
-        if self._passes.is_due:
+        if self._wakeups.is_due:
             self._commit_claimed()
-        return self._passes.prepare()
+        return self._cycle.prepare()
 
     @contextmanager
     def _setting_aside(self, subqueue: SubQueue) -> Iterator[None]:
@@ -157,7 +160,7 @@ class Scheduler:
             self.on_fault(f"{subqueue.head().admitted.key}: {error!r}")
 
     def _visit(self, subqueue: SubQueue, most: int) -> int:
-        """Starts its next work, or leaves it parked. Returns how much of a step that took."""
+        """Starts its next work, or leaves it blocked. Returns how much of a step that took."""
         is_due, subqueue.fault = self.queue.is_due(subqueue), ""
         a_try = 1 if self.backlog.jobs else _CLAIMS_A_TRY  # An array must not run out of Pending tasks within a step.
         if is_due and self._stands_alone(subqueue) and (claimed := self._claim(subqueue, most * a_try)):
@@ -169,19 +172,19 @@ class Scheduler:
         work = subqueue.work()
         if is_due and (plan := self._plan(work)):
             self._note_start(subqueue)
-            self._passes.release(subqueue, work)
+            self._cycle.holders.release(subqueue, work)
             self._commit(plan)
             return most if plan.preempts else work.count + self._sifting_cost()
         if subqueue.row is None:
-            self._park(subqueue, work)
-        elif not self.queue.parked.fields["judged"][subqueue.row]:
-            self.queue.parked.judge(subqueue.row, never=not self._could_ever_start(work))
-        self._passes.pass_over(subqueue)
+            self._block(subqueue, work)
+        elif not self.queue.blocked.fields["judged"][subqueue.row]:
+            self.queue.blocked.judge(subqueue.row, never=not self._could_ever_start(work))
+        self._cycle.pass_over(subqueue)
         return 1 + self._sifting_cost()
 
     def _sifting_cost(self) -> int:
-        """After each try of a whole pass, all parked work may be looked at again."""
-        return len(self.queue.parked) // _ROWS_A_TRY if self._passes.is_whole else 0
+        """After each try of a whole cycle, all blocked work may be looked at again."""
+        return len(self.queue.blocked) // _ROWS_A_TRY if self._cycle.phase >= Phase.FULL else 0
 
     def _stands_alone(self, subqueue: SubQueue) -> bool:
         """Whether nothing but free room decides where its head goes."""
@@ -204,38 +207,40 @@ class Scheduler:
                 self.shares.pretend_started(subqueue.account.team, head.module.envelope.demand.amounts, count)
                 self._note_start(subqueue)
                 self.queue.settle(subqueue)
-                self._passes.note_voided()
+                self._cycle.note_voided()
         return count
 
     def _plan(self, work: Work) -> Bind | None:
         if self.shares.why_not(work):
             return None
-        fence, own = self.reservations.fence_in_pass(work, self._state.now_s), self.reservations.of(work)
-        if plan := self.planner.plan(work, fence, own.seats if own and not own.is_broken else ()):
+        backfill, own = self.reservations.left_in_cycle(work, self._state.now_s), self.reservations.of(work)
+        if plan := self.planner.plan(work, backfill, own.assignments if own and not own.is_broken else ()):
             return plan
-        reach = self._reaches.of(work)
-        return reach and self.planner.plan_by_preemption(work, fence, reach)
+        preemptible = self._preemption_rules.of(work)
+        return preemptible and self.planner.plan_by_preemption(work, backfill, preemptible)
 
-    def _park(self, subqueue: SubQueue, work: Work) -> None:
+    def _block(self, subqueue: SubQueue, work: Work) -> None:
         if any(name not in self.table.free and name not in WAITED_FOR for name in work.total):
             self._set_aside(subqueue)  # No node has that resource.
             return
         reservable_s = subqueue.reservable_from_s(self.reservations.wait_s)
-        self.queue.parked.add(subqueue, self.parts.of(work), reservable_s, never=not self._could_ever_start(work))
-        self.queue.leave_line(subqueue)
+        self.queue.blocked.add(
+            subqueue, self.feasibility.of(work), reservable_s, never=not self._could_ever_start(work)
+        )
+        self.queue.block(subqueue)
 
     def _could_ever_start(self, work: Work) -> bool:
         return self.shares.could_ever_run(work) and self.planner.could_ever_fit(work)
 
     def _set_aside(self, subqueue: SubQueue) -> None:
         if subqueue.next_work:
-            self._passes.release(subqueue, subqueue.next_work)
+            self._cycle.holders.release(subqueue, subqueue.next_work)
         self.queue.set_aside(subqueue)
 
     def _note_start(self, subqueue: SubQueue) -> None:
         subqueue.moved_s = self._state.now_s
         self.users.note_start(subqueue.account)
-        self._passes.note_start(subqueue)
+        self._cycle.note_start(subqueue)
 
     def _commit_claimed(self) -> None:
         if self._claimed:
@@ -260,10 +265,10 @@ class Scheduler:
         for node in (each for each in changes.nodes if each.deleted):
             self._node_changed(node.record, node.before, deleted=True)
         for share in (each.record for each in changes.others if isinstance(each.record, FairShare)):
-            self.queue.parked.forget_judgements()
-            self._passes.reopen(share.team)
-            self._passes.reopen_guaranteed()
-        self._passes.note_voided()
+            self.queue.blocked.forget_judgements()
+            self._wakeups.note_team(share.team)
+            self._wakeups.note_lending()
+        self._cycle.note_voided()
 
     def _node_changed(self, node: Node, before: Node | None, *, deleted: bool) -> None:
         if not deleted:
@@ -276,9 +281,9 @@ class Scheduler:
         ):
             self.running.remove_stopping(run)
         if deleted or not before or _lasting_traits(before) != _lasting_traits(node):
-            self.parts.forget_siblings()
+            self.feasibility.forget_siblings()
             self.queue.retry_after_reshaping()
-        self._passes.note_node(column)
+        self._wakeups.note_node(column)
 
     def _stopping_changed(self, run: StoredStop, *, is_new: bool, deleted: bool) -> None:
         state, column = self._state, self.table.columns.get(name := run.capsule.node)
@@ -287,7 +292,7 @@ class Scheduler:
             return
         self.table.set_room(column, state.rooms[name])
         if deleted:
-            self._passes.note_freed(column, end_s)
+            self._wakeups.note_freed(column, end_s)
         elif is_new and state.nodes[name].ready and run.ended.reason_code not in _ROOM_IS_GONE:
             self.running.add_stopping(run, run.due_s)
 
@@ -321,10 +326,10 @@ class Scheduler:
 
     def _note_left(self, capsules: Sequence[StoredCapsule]) -> None:
         for capsule, column in zip(capsules, self._follow_rooms(capsules, -1), strict=True):
-            self._passes.note_freed(column, self.running.remove(capsule.key))
+            self._wakeups.note_freed(column, self.running.remove(capsule.key))
         for team in dict.fromkeys([each.key.team for each in capsules]) if self.shares.has_any else ():
             if (share := self.shares.of(team)).most or share.guaranteed:
-                self._passes.reopen(team)
+                self._wakeups.note_team(team)
 
     def _note_end(self, capsule: StoredCapsule) -> None:
         """A gang counts as one job, which ends with its first replica."""
@@ -348,13 +353,13 @@ class Scheduler:
             module, team = self._state.module_of(capsule), capsule.key.team
             demand, end_s = module.envelope.demand, capsule.placed_s + limit_of(module)
             if self.reservations.note_placed(capsule, demand, column, end_s):
-                self._passes.note_broken()
+                self._cycle.note_broken()
             if self.shares.of(team).guaranteed:
                 # Its team may be able to spare older work now too, and its reservation may no longer be guaranteed.
                 has_reservation = any(each.work.account.team == team for each in self.reservations)
                 lending_changed |= has_reservation or self.shares.is_overdrawn(team, demand.amounts)
         if lending_changed:
-            self._passes.reopen_guaranteed()
+            self._wakeups.note_lending()
 
     def _learn(self, capsules: Sequence[StoredCapsule]) -> None:
         counts = Counter[Demand]()
@@ -371,7 +376,7 @@ class Scheduler:
         for column in dict.fromkeys(columns):
             if (room := state.rooms.get(table.node(column).name)) and room != table.rooms[column]:
                 table.set_room(column, room)
-        self.parts.count_siblings(capsules, sign)
+        self.feasibility.count_siblings(capsules, sign)
         self.queue.note_neighbours(capsules, have_left=sign < 0)
         return columns
 

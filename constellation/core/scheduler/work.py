@@ -12,7 +12,7 @@ from orbit_api.model.mission import Module
 from orbit_api.rules.resources import add_to
 
 
-class ReplicaSet(NamedTuple):
+class ReplicaGroup(NamedTuple):
     """Capsules of one Module that may go to the same nodes. `node` is the one that they are tied to, if any."""
 
     module: Module
@@ -29,7 +29,7 @@ class Account(NamedTuple):
 class Work:
     """`total` is what all of it asks for, with pod slots. `limit_s` is its longest time limit, infinite for none."""
 
-    sets: list[ReplicaSet]
+    sets: list[ReplicaGroup]
     account: Account
     priority: int
     preempts: bool
@@ -39,11 +39,11 @@ class Work:
 
     @classmethod
     def of(cls, admitted: StoredMission, capsules: Iterable[StoredCapsule]) -> "Work":
-        sets: dict[tuple[str, str], ReplicaSet] = {}
+        sets: dict[tuple[str, str], ReplicaGroup] = {}
         for capsule in capsules:
             module = admitted.module_of(capsule)
             if (key := (module.name, own_node(capsule, module))) not in sets:
-                sets[key] = ReplicaSet(module, key[1], [])
+                sets[key] = ReplicaGroup(module, key[1], [])
             sets[key].capsules.extend(capsule.singles())
         total: dict[str, int] = {}
         for each in sets.values():

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from constellation.core.ledger.records import StoredMission
 from constellation.core.queries.reads import Reads
 from constellation.core.queries.waiting import ReservedNode
-from constellation.core.scheduler.forecast import QueueFilter
+from constellation.core.scheduler.explain.forecast import QueueFilter
 from constellation.server.leader_term import LeaderTerm
 from orbit_api.model.events import events_of
 from orbit_api.model.history import HistoryFilter

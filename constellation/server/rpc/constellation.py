@@ -13,7 +13,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from constellation.core.queries.listing import Selection
 from constellation.core.queries.waiting import progress_of
-from constellation.core.scheduler.forecast import QueueFilter
+from constellation.core.scheduler.explain.forecast import QueueFilter
 from constellation.core.sizing.memory_limit import check_risk
 from constellation.journal.backups import backup_parts
 from constellation.journal.image import Image

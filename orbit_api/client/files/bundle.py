@@ -129,7 +129,7 @@ class Bundle:
         except CycleError as error:
             (team, name), *_ = cycle = error.args[1]
             cause = f"makes a cycle: {' after '.join(each.name for each in cycle[::-1][:10])}"
-            raise InvalidInput(cause, "after", source=self._specs[Ref(Kind.MISSION, name, team)][1]) from None
+            raise InvalidInput(cause, "after", source=self._specs[str(Ref(Kind.MISSION, name, team))][1]) from None
         return depths
 
     def skip(self, kind: str) -> None:

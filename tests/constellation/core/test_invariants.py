@@ -8,8 +8,8 @@ from constellation.core.changes.capsules import Finish
 from constellation.core.changes.missions import DeleteMission, Scale
 from constellation.core.changes.nodes import Cordon, DeleteNode, Drain
 from constellation.core.queries.listing import Selection
-from constellation.core.scheduler.policies.catalogue import POLICIES
-from constellation.core.scheduler.reasons import Reasons
+from constellation.core.scheduler.explain.reasons import Reasons
+from constellation.core.scheduler.placement.policies.catalogue import POLICIES
 from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Mission, Operator, Spread, Taint, TaintEffect, Toleration
 from orbit_api.model.keys import MissionKey
@@ -101,7 +101,7 @@ def scheduler_state(bench):
     scheduler = bench.scheduler
     heaps = [each.heap for each in scheduler.queue._subqueues.values()]
     return repr(
-        (bench.ledger.index, scheduler.table.tick, scheduler.table.rooms, scheduler.queue.parked.fields.tolist())
+        (bench.ledger.index, scheduler.table.tick, scheduler.table.rooms, scheduler.queue.blocked.fields.tolist())
     ), [[key for _, key in heap] for heap in heaps]
 
 

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given, strategies as st
 
-from constellation.core.scheduler.node_table import NodeTable
+from constellation.core.scheduler.placement.node_table import NodeTable
 from orbit_api import InvalidInput, Resources
 from orbit_api.rules.fit import Room
 from tests.harness.making import module, node

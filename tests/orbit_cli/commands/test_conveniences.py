@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from constellation.core.scheduler.policies.catalogue import POLICIES
+from constellation.core.scheduler.placement.policies.catalogue import POLICIES
 from orbit_api import Kind, Ref
 from orbit_cli.demo.processes import wait_for
 from orbit_cli.flags.server_options import POLICY_HELP

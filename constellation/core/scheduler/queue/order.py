@@ -20,11 +20,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.node_table import Floats, Ints
-from constellation.core.scheduler.queue.parked import Parked
-from constellation.core.scheduler.queue.shares import Shares
+from constellation.core.scheduler.placement.node_table import Floats, Ints
+from constellation.core.scheduler.queue.blocked import Blocked
 from constellation.core.scheduler.queue.subqueue import QueueEntry, Rank, Reserved
 from constellation.core.scheduler.queue.users import Users
+from constellation.core.scheduler.shares import Shares
 from constellation.core.scheduler.work import Account
 
 _SHORTEST_RUN_S = 10.0  # As in bounded slowdown.
@@ -74,17 +74,17 @@ class Ranker:
             size = self.size_of(total)
         return Rank(*tier, number, True, -_urgency(max(self.now_s - entry.since_s, 0.0), run_s, size), arrival)
 
-    def of_rows(self, parked: Parked, rows: Ints) -> list[NDArray[Any]]:
-        """`of_work` for parked work without reservations or promotions, as arrays, the weightiest first."""
-        fields = parked.fields
+    def of_rows(self, blocked: Blocked, rows: Ints) -> list[NDArray[Any]]:
+        """`of_work` for blocked work without reservations or promotions, as arrays, the weightiest first."""
+        fields = blocked.fields
         keys = [-fields["priority"][rows], fields["can_move"][rows]]
         if self.is_fair:
             since_s, limit_s = fields["since_s"][rows], fields["limit_s"][rows]
-            typical = {account: self._users.typical_run_s(account) for account in parked.accounts.numbers}
-            typical_s = parked.accounts.array_of(typical, np.inf)[fields["account"][rows]]
+            typical = {account: self._users.typical_run_s(account) for account in blocked.accounts.numbers}
+            typical_s = blocked.accounts.array_of(typical, np.inf)[fields["account"][rows]]
             limited, wait_s = limit_s < np.inf, np.maximum(self.now_s - since_s, 0.0)
             run_s = np.where(limited, np.maximum(np.minimum(typical_s, limit_s), _SHORTEST_RUN_S), _UNLIMITED_RUN_S)
-            size = np.where(limited, parked.sizes(rows, self._state.capacity), self._node_share)
+            size = np.where(limited, blocked.sizes(rows, self._state.capacity), self._node_share)
             keys.append(-_urgency(wait_s, run_s, size))
         return [*keys, fields["batch"][rows], fields["within_batch"][rows], fields["arrival"][rows]]
 
@@ -93,11 +93,11 @@ class Ranker:
         turn = reserved.turn if reserved else self._users.turn(account)
         return first.minus_priority, first.promotion, first.can_move, turn if self.is_fair else 0, first.arrival
 
-    def of_users_rows(self, parked: Parked, rows: Ints) -> list[NDArray[Any]]:
+    def of_users_rows(self, blocked: Blocked, rows: Ints) -> list[NDArray[Any]]:
         """`of_user` for users whose first work is in these rows."""
-        fields = parked.fields[rows]
-        turns = {account: self._users.turn(account) for account in parked.accounts.numbers} if self.is_fair else {}
-        turn = parked.accounts.array_of(turns, 0)[fields["account"]]
+        fields = blocked.fields[rows]
+        turns = {account: self._users.turn(account) for account in blocked.accounts.numbers} if self.is_fair else {}
+        turn = blocked.accounts.array_of(turns, 0)[fields["account"]]
         return [
             -fields["priority"],
             fields["can_move"],

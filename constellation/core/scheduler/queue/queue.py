@@ -1,6 +1,6 @@
-"""Pending capsules, in subqueues. Each subqueue is due for a try, or parked, or set aside.
+"""Pending capsules, in subqueues. Each subqueue is due for a try, or blocked, or set aside.
 
-One that is due is in the line, or about to join it. One that is parked is in the line only while a pass offers it.
+One that is due is in the line, or about to join it. One that is blocked is in the line only while a cycle offers it.
 """
 
 import heapq
@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from constellation.core.changes.capsules import Place, Placement, is_held, own_node
 from constellation.core.ledger.records import StoredCapsule, StoredMission
-from constellation.core.scheduler.node_table import Ints, NodeTable
-from constellation.core.scheduler.queue.line import Line
+from constellation.core.scheduler.placement.node_table import Ints, NodeTable
+from constellation.core.scheduler.queue.active import ActiveQueue
+from constellation.core.scheduler.queue.blocked import Blocked
 from constellation.core.scheduler.queue.order import Ranker
-from constellation.core.scheduler.queue.parked import Parked
-from constellation.core.scheduler.queue.subqueue import PlaceInLine, QueueEntry, SortKey, SubQueue
+from constellation.core.scheduler.queue.subqueue import Candidate, QueueEntry, SortKey, SubQueue
 from constellation.core.scheduler.work import Account, Work
 from orbit_api.model.keys import CapsuleKey, ModuleKey, new_key
 from orbit_api.model.mission import Module
@@ -33,17 +33,17 @@ class Queue:
 
     def __init__(self, table: NodeTable, order: Ranker) -> None:
         self.entries: dict[CapsuleKey, QueueEntry] = {}
-        self.parked = Parked(table)
+        self.blocked = Blocked(table)
         self.has_arrivals = False
         self.voided: list[tuple[SubQueue, Work]] = []
         self._order = order
-        self._line = Line(order)
+        self._active = ActiveQueue(order)
         self._subqueues: dict[Hashable, SubQueue] = {}
         self._joining: dict[SubQueue, None] = {}
         self._due: set[SubQueue] = set()
         self._aside: dict[SubQueue, None] = {}
         self._watching: dict[ModuleKey | int, dict[SubQueue, None]] = {}
-        self._offered: list[PlaceInLine] = []
+        self._offered: list[Candidate] = []
         self._arrivals = 0
 
     @property
@@ -69,7 +69,7 @@ class Queue:
             self.retry(subqueue)
             self.has_arrivals = True
         elif subqueue.row is not None:
-            self.parked.recount(subqueue)
+            self.blocked.recount(subqueue)
 
     def keep(self, rest: StoredCapsule, whole: StoredCapsule) -> None:
         """Some capsules of a counted record stay as they were. Call it before the `whole` is discarded."""
@@ -82,7 +82,7 @@ class Queue:
             self._insert(entry.part(rest))
         if entry.subqueue.gang:
             self.settle(entry.subqueue)
-        self.parked.recount(entry.subqueue)
+        self.blocked.recount(entry.subqueue)
 
     def discard(self, key: CapsuleKey) -> None:
         if (entry := self.entries.get(key)) is None:
@@ -92,7 +92,7 @@ class Queue:
         if was_next:
             self.settle(subqueue)
         else:
-            self.parked.recount(subqueue)
+            self.blocked.recount(subqueue)
 
     def retry(self, subqueue: SubQueue) -> None:
         if subqueue not in self._joining:
@@ -111,10 +111,10 @@ class Queue:
         """Nodes have come, gone or changed in more than their condition."""
         for subqueue in [*self._aside, *(each for some in self._watching.values() for each in some)]:
             self.retry(subqueue)
-        self.parked.forget_judgements()
+        self.blocked.forget_judgements()
 
-    def leave_line(self, subqueue: SubQueue) -> None:
-        """Call it on parking one."""
+    def block(self, subqueue: SubQueue) -> None:
+        """Call it on blocking one."""
         self._due.discard(subqueue)
         for module, _, capsules in subqueue.work().sets:
             if module.spread or module.ports:
@@ -131,12 +131,12 @@ class Queue:
         self._aside[subqueue] = None
 
     def is_due(self, subqueue: SubQueue) -> bool:
-        return subqueue in self._due or (subqueue.row is not None and self.parked.fields["woken"][subqueue.row])
+        return subqueue in self._due or (subqueue.row is not None and self.blocked.fields["woken"][subqueue.row])
 
     def has_due_from(self, priority: int) -> bool:
         """Whether any work of this priority or higher has yet to be tried."""
-        fields = self.parked.fields
-        return bool((self.parked.live & fields["woken"] & (fields["priority"] >= priority)).any()) or any(
+        fields = self.blocked.fields
+        return bool((self.blocked.live & fields["woken"] & (fields["priority"] >= priority)).any()) or any(
             each.head().admitted.priority >= priority for each in self._due
         )
 
@@ -144,39 +144,39 @@ class Queue:
         """Puts subqueues that are due into the line. Returns whether that is done, as it must be before a `pop`."""
         for subqueue in list(itertools.islice(self._joining, _LINED_UP_AT_ONCE)):
             del self._joining[subqueue]
-            self._line.push(self._candidate(subqueue))
+            self._active.push(self._candidate(subqueue))
         if not self._joining:
             self._joining = {}  # An emptied dict is as slow to walk as it was when full.
         return not self._joining
 
     def offer(self, subqueues: Iterable[SubQueue], rows: Ints | None = None) -> None:
-        """Puts these parked ones, and those of these rows, into the line, in place of any that were offered before."""
+        """Puts these blocked ones, and those of these rows, into the line, in place of any that were offered before."""
         for candidate in self._offered:
             candidate.withdrawn, candidate.rest = True, None
         self._offered = []
-        self._line.drop_deferred()
+        self._active.drop_deferred()
         if self._due:
-            self._line.rerank()
+            self._active.rerank()
         else:
-            self._line.clear()
+            self._active.clear()
         for candidate in self._offering(subqueues):
-            self._line.push(candidate)
+            self._active.push(candidate)
         if rows is not None and len(rows) > _FEW:
             self._offer_lazily(rows)
         elif rows is not None:
             for candidate in self._of_rows(rows):
-                self._line.push(candidate)
+                self._active.push(candidate)
 
     def pop(self) -> SubQueue | None:
-        """The next in line. It must then be started, parked or set aside."""
-        return candidate.entry.subqueue if (candidate := self._line.pop()) else None
+        """The next in line. It must then be started, blocked or set aside."""
+        return candidate.entry.subqueue if (candidate := self._active.pop()) else None
 
     def take(self, subqueue: SubQueue, places: Iterator[Place], taken: list[Placement]) -> None:
         """Gives these places to the capsules of a subqueue that `pop` gave, while each would be next in line anyway.
 
         They leave the queue, and are added to `taken`. Then `settle` the subqueue, if any has left.
         """
-        entry, bound = subqueue.head(), self._line.next_rank()
+        entry, bound = subqueue.head(), self._active.next_rank()
         tier, since_s = subqueue.candidate.rank[:-1] if subqueue.candidate else (math.inf,), entry.since_s
         while place := next(places, None):
             if (capsule := entry.capsule).count == 1:
@@ -201,49 +201,49 @@ class Queue:
             del self._subqueues[subqueue.key]
 
     def _offer_lazily(self, rows: Ints) -> None:
-        """Only each team's first joins now. Most passes end after a start or two, and never want the rest."""
-        fields, keys = self.parked.fields, self._order.of_rows(self.parked, rows)
+        """Only each team's first joins now. Most cycles end after a start or two, and never want the rest."""
+        fields, keys = self.blocked.fields, self._order.of_rows(self.blocked, rows)
         accounts = fields["account"][rows]
         firsts = _first_of_each(accounts, keys)
         teams = fields["team"][rows[firsts]]
 
-        def rest_of_user(first: int) -> Iterator[PlaceInLine]:
+        def rest_of_user(first: int) -> Iterator[Candidate]:
             own = (accounts == accounts[first]).nonzero()[0]
             yield from self._of_rows(rows[own[np.lexsort([key[own] for key in reversed(keys)])[1:]]])
 
-        def with_rest(first: int) -> Iterator[PlaceInLine]:
+        def with_rest(first: int) -> Iterator[Candidate]:
             rest = rest_of_user(first)
             if candidate := next(self._of_rows([rows.item(first)]), None) or next(rest, None):
                 candidate.rest = rest
                 yield candidate
 
-        def other_users(leader: int) -> Iterator[PlaceInLine]:
+        def other_users(leader: int) -> Iterator[Candidate]:
             for first in firsts[(teams == teams[leader]) & (firsts != firsts[leader])].tolist():
                 yield from with_rest(first)
 
-        for leader in _first_of_each(teams, self._order.of_users_rows(self.parked, rows[firsts])).tolist():
+        for leader in _first_of_each(teams, self._order.of_users_rows(self.blocked, rows[firsts])).tolist():
             for candidate in with_rest(firsts.item(leader)):
-                self._line.push(candidate)
-                self._line.defer(candidate.entry.subqueue.account.team, other_users(leader))
+                self._active.push(candidate)
+                self._active.defer(candidate.entry.subqueue.account.team, other_users(leader))
 
-    def _of_rows(self, rows: Iterable[int]) -> Iterator[PlaceInLine]:
+    def _of_rows(self, rows: Iterable[int]) -> Iterator[Candidate]:
         """Rows may have been emptied, or taken by other work, since they were ranked."""
-        parked = self.parked
+        blocked = self.blocked
         return self._offering(
-            each for row in rows if (each := parked.subqueue(row)) and not parked.fields["passed"][row]
+            each for row in rows if (each := blocked.subqueue(row)) and not blocked.fields["passed"][row]
         )
 
-    def _offering(self, subqueues: Iterable[SubQueue]) -> Iterator[PlaceInLine]:
+    def _offering(self, subqueues: Iterable[SubQueue]) -> Iterator[Candidate]:
         for subqueue in subqueues:
             self._offered.append(candidate := self._candidate(subqueue))
             yield candidate
 
-    def _candidate(self, subqueue: SubQueue) -> PlaceInLine:
+    def _candidate(self, subqueue: SubQueue) -> Candidate:
         head, (total, limit_s) = subqueue.head(), subqueue.asks()
         rank = self._order.of_work(head, total, limit_s)
         if subqueue.candidate:
             subqueue.candidate.withdrawn = True
-        subqueue.candidate = PlaceInLine(head, rank, total, subqueue.reserved)
+        subqueue.candidate = Candidate(head, rank, total, subqueue.reserved)
         return subqueue.candidate
 
     def _take_counted(self, entry: QueueEntry, places: Iterator[Place], taken: list[Placement]) -> None:
@@ -277,7 +277,7 @@ class Queue:
     def _detach(self, subqueue: SubQueue) -> None:
         if subqueue.candidate:
             subqueue.candidate.withdrawn, subqueue.candidate = True, None
-        self.parked.remove(subqueue)
+        self.blocked.remove(subqueue)
         self._due.discard(subqueue)
         self._joining.pop(subqueue, None)
         self._aside.pop(subqueue, None)

@@ -65,14 +65,14 @@ class QueueEntry(Struct, frozen=True):
 
 
 @dataclass(eq=False, slots=True)
-class PlaceInLine:
+class Candidate:
     """A place in the line. `rest` gives more of the same user's, in order. Each joins as the one before it leaves."""
 
     entry: QueueEntry
     rank: Rank
     total: Mapping[str, int]
     reserved: Reserved | None = None
-    rest: Iterator["PlaceInLine"] | None = None
+    rest: Iterator["Candidate"] | None = None
     withdrawn: bool = False
 
 
@@ -85,12 +85,12 @@ class SubQueue:
     heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # Below its top, some may have left.
     count: int = 0  # Of capsules.
     next_work: Work | None = None  # What `work` last gave, if that still stands.
-    candidate: PlaceInLine | None = None  # Its place in the line, if it has one.
-    row: int | None = None  # Among the parked.
+    candidate: Candidate | None = None  # Its place in the line, if it has one.
+    row: int | None = None  # Among the blocked.
     reserved: Reserved | None = None
     promotion: float = math.inf  # Its number, if its next work has been promoted.
     moved_s: float = -math.inf  # When work of it last started.
-    watches: tuple[ModuleKey | int, ...] = ()  # While it is parked: its Modules that spread, and its fixed ports.
+    watches: tuple[ModuleKey | int, ...] = ()  # While it is blocked: its Modules that spread, and its fixed ports.
     fault: str = ""
 
     def head(self) -> QueueEntry:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constellation.core.scheduler.draft import Seat
-from constellation.core.scheduler.node_table import Mask
-from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.placement.draft import Assignment
+from constellation.core.scheduler.placement.node_table import Mask
+from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.work import Work
 from orbit_api.rules.fit import Demand
 
@@ -24,7 +24,7 @@ class Reservation:
 
     work: Work
     start_s: float
-    seats: list[Seat]
+    assignments: list[Assignment]
     columns: Mask
     spare: Rooms
     usable: Mask  # The nodes that the work could use, on which none behind it may have a reservation of its kind.
@@ -54,7 +54,7 @@ class Reservation:
         return f"kept for {self.work.mission}, which has waited longer"
 
 
-class Fence(NamedTuple):
+class BackfillRoom(NamedTuple):
     """What reservations leave to work that ends at a certain time.
 
     rooms: the room that it may use.
@@ -68,7 +68,7 @@ class Fence(NamedTuple):
     idle: Mask | None
 
     @classmethod
-    def of(cls, rooms: Rooms, reservations: Iterable[Reservation], end_s: float) -> "Fence":
+    def of(cls, rooms: Rooms, reservations: Iterable[Reservation], end_s: float) -> "BackfillRoom":
         columns, reasons, idle = np.zeros(rooms.width, bool), {}, None
         for each in reservations:
             if end_s > each.open_until_s:

@@ -1,4 +1,4 @@
-"""Hands out reservations as a pass goes down the line (EASY backfilling, on real nodes).
+"""Hands out reservations as a cycle goes down the line (EASY backfilling, on real nodes).
 
 The first work that does not fit gets one. Work behind it gets one only on nodes that nothing ahead of it could ever
 use, so that one long wait for GPUs does not leave the other nodes without order.
@@ -10,28 +10,30 @@ from functools import reduce
 import numpy as np
 
 from constellation.core.ledger.records import StoredCapsule
-from constellation.core.scheduler.node_table import Mask, NodeTable, widened
-from constellation.core.scheduler.parts import Part, Parts
-from constellation.core.scheduler.queue.shares import Shares
-from constellation.core.scheduler.reservations.reservation import Fence, Reservation
+from constellation.core.scheduler.placement.feasibility import Feasibility, FeasibleGroup
+from constellation.core.scheduler.placement.node_table import Mask, NodeTable, widened
+from constellation.core.scheduler.placement.rooms import Rooms
+from constellation.core.scheduler.placement.running import Running
+from constellation.core.scheduler.reservations.reservation import BackfillRoom, Reservation
 from constellation.core.scheduler.reservations.timeline import Timeline
 from constellation.core.scheduler.reservations.untimed import keep_nearest, usable_when_empty
-from constellation.core.scheduler.rooms import Rooms
-from constellation.core.scheduler.running import Running
+from constellation.core.scheduler.shares import Shares
 from constellation.core.scheduler.work import Work
 from orbit_api.rules.fit import Demand
 
-_MOST_FENCES = 16
+_MOST_KEPT = 16
 
 
 class Reservations:
-    """`made` are those of this pass, in order. `carried` are those of the last whose work this one has yet to reach.
+    """`made` are those of this cycle, in order. `carried` are those of the last whose work this one has yet to reach.
 
     `open` marks the nodes that are left for further ones. `loosened` has the columns of those that were dropped or
     moved, where other work may now fit.
     """
 
-    def __init__(self, table: NodeTable, parts: Parts, running: Running, shares: Shares, wait_s: float) -> None:
+    def __init__(
+        self, table: NodeTable, feasibility: Feasibility, running: Running, shares: Shares, wait_s: float
+    ) -> None:
         self.made: dict[Work, Reservation] = {}
         self.carried: dict[Work, Reservation] = {}
         self.open: Mask = table.schedulable.copy()
@@ -39,11 +41,11 @@ class Reservations:
         self.promoted: Collection[Work] = ()
         self.wait_s = wait_s
         self._table = table
-        self._parts = parts
+        self._feasibility = feasibility
         self._running = running
         self._shares = shares
         self._closed: Mask = np.zeros(table.width, bool)  # To new reservations behind a timed one.
-        self._fences: tuple[int, dict[tuple[object, ...], Fence]] = -1, {}  # At one tick of the table.
+        self._backfill_rooms: tuple[int, dict[tuple[object, ...], BackfillRoom]] = -1, {}  # At one tick of the table.
         self._current: set[Reservation] = set()  # No room has appeared since these were worked out.
         self._timeline: tuple[object, Timeline] | None = None
 
@@ -56,18 +58,18 @@ class Reservations:
     def of(self, work: Work) -> Reservation | None:
         return self.made.get(work) or self.carried.get(work)
 
-    def begin_pass(self) -> None:
+    def begin_cycle(self) -> None:
         self.made, self.carried = {}, self.made | self.carried
         self.open = self._table.schedulable.copy()
 
-    def fence_in_pass(self, work: Work, now_s: float) -> Fence:
-        """For work that the pass has reached."""
-        return self._fence(self.made.values(), work, now_s)
+    def left_in_cycle(self, work: Work, now_s: float) -> BackfillRoom:
+        """For work that the cycle has reached."""
+        return self._left(self.made.values(), work, now_s)
 
-    def fence(self, work: Work, now_s: float) -> Fence:
+    def left_to(self, work: Work, now_s: float) -> BackfillRoom:
         """For work at any time. Unless it has a reservation, it counts as behind all that have."""
         everyone, own = list(self), self.of(work)
-        return self._fence(everyone[: everyone.index(own) if own else None], work, now_s)
+        return self._left(everyone[: everyone.index(own) if own else None], work, now_s)
 
     @property
     def has_timed(self) -> bool:
@@ -83,16 +85,16 @@ class Reservations:
         holds = before and before.is_timed and not before.is_broken and not (before.columns & ~self.open).any()
         found = before if holds else None
         if found not in self._current and self._running.with_limits:
-            slot = self._timeline_for(work).earliest(self._open_parts(work), now_s)
+            slot = self._timeline_for(work).earliest(self._open_groups(work), now_s)
             if slot and not (found and max(found.start_s, now_s) < slot.start_s):
-                seats, usable = slot.draft.seats, usable_when_empty(self._table, self._parts.of(work))
-                columns = self._table.mask_of([seat.column for seat in seats])
-                found = Reservation(work, slot.start_s, seats, columns, slot.draft.rooms, usable | columns, now_s)
+                assignments, usable = slot.draft.assignments, usable_when_empty(self._table, self._feasibility.of(work))
+                columns = self._table.mask_of([assignment.column for assignment in assignments])
+                found = Reservation(work, slot.start_s, assignments, columns, slot.draft.rooms, usable | columns, now_s)
         return self._keep(found)
 
     def close_for(self, work: Work) -> None:
         """Work that cannot have a reservation until an earlier one has started leaves its nodes to none behind it."""
-        self._closed |= usable_when_empty(self._table, self._parts.of(work))
+        self._closed |= usable_when_empty(self._table, self._feasibility.of(work))
         if not self.carried:
             self.open &= ~self._closed
 
@@ -110,8 +112,8 @@ class Reservations:
         before = before if before and not before.is_timed else None
         found = before
         if not before or before.is_broken or before not in self._current or (before.columns & ~left).any():
-            parts = [part.within(left) for part in self._open_parts(work)]
-            found = keep_nearest(self._table, work, parts, freed, before, now_s, self.wait_s)
+            groups = [group.within(left) for group in self._open_groups(work)]
+            found = keep_nearest(self._table, work, groups, freed, before, now_s, self.wait_s)
         return self._keep(found)
 
     def drop(self, work: Work) -> Reservation | None:
@@ -123,7 +125,7 @@ class Reservations:
 
     def note_placed(self, capsule: StoredCapsule, demand: Demand, column: int, end_s: float) -> bool:
         """Returns whether that broke a reservation."""
-        broke, self._fences = False, (-1, {})
+        broke, self._backfill_rooms = False, (-1, {})
         for each in self:
             if each.is_timed and end_s > each.start_s and each.take(column, demand, capsule.gpus):
                 each.is_broken = broke = True
@@ -144,13 +146,13 @@ class Reservations:
             each.spare = each.spare.laid_out_as(self._table)
             each.is_broken |= bool(each.columns[column])
 
-    def _fence(self, among: Iterable[Reservation], work: Work, now_s: float) -> Fence:
+    def _left(self, among: Iterable[Reservation], work: Work, now_s: float) -> BackfillRoom:
         ahead, end_s = [each for each in among if self._tier(each.work) >= self._tier(work)], now_s + work.limit_s
-        if self._fences[0] != self._table.tick or len(self._fences[1]) > _MOST_FENCES:
-            self._fences = self._table.tick, {}
-        if (key := tuple((each, end_s > each.open_until_s) for each in ahead)) not in self._fences[1]:
-            self._fences[1][key] = Fence.of(Rooms.of(self._table), ahead, end_s)
-        return self._fences[1][key]
+        if self._backfill_rooms[0] != self._table.tick or len(self._backfill_rooms[1]) > _MOST_KEPT:
+            self._backfill_rooms = self._table.tick, {}
+        if (key := tuple((each, end_s > each.open_until_s) for each in ahead)) not in self._backfill_rooms[1]:
+            self._backfill_rooms[1][key] = BackfillRoom.of(Rooms.of(self._table), ahead, end_s)
+        return self._backfill_rooms[1][key]
 
     def _tier(self, work: Work) -> tuple[int, bool, bool, bool]:
         """The first rules of the queue. Work is never held back for that of a lower tier."""
@@ -168,9 +170,11 @@ class Reservations:
         self.open &= ~(reservation.usable if reservation.is_timed else reservation.columns)
         return True
 
-    def _open_parts(self, work: Work) -> list[Part]:
+    def _open_groups(self, work: Work) -> list[FeasibleGroup]:
         is_new = self.has_timed and work not in self.carried
-        return [part.within(self.open & ~self._closed if is_new else self.open) for part in self._parts.of(work)]
+        return [
+            group.within(self.open & ~self._closed if is_new else self.open) for group in self._feasibility.of(work)
+        ]
 
     def _timeline_for(self, work: Work) -> Timeline:
         """What the work may preempt does not hold it up."""

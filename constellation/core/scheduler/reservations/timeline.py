@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constellation.core.scheduler.draft import Chooser, Draft, Seat, arrange
-from constellation.core.scheduler.node_table import Floats, Ints
-from constellation.core.scheduler.parts import Part, may_fit
-from constellation.core.scheduler.rooms import Rooms
-from constellation.core.scheduler.running import Releases
+from constellation.core.scheduler.placement.draft import Assignment, Chooser, Draft, arrange
+from constellation.core.scheduler.placement.feasibility import FeasibleGroup, may_fit
+from constellation.core.scheduler.placement.node_table import Floats, Ints
+from constellation.core.scheduler.placement.rooms import Rooms
+from constellation.core.scheduler.placement.running import Releases
 from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.resources import Resources
 
@@ -27,21 +27,21 @@ class Timeline:
         self.rooms = rooms.copy()
         self._releases = releases
 
-    def earliest(self, parts: Sequence[Part], now_s: float) -> Slot | None:
+    def earliest(self, groups: Sequence[FeasibleGroup], now_s: float) -> Slot | None:
         """None if limits never free enough. A capsule that is past its limit counts as ending now."""
-        if not may_fit(parts, self._at_last):
+        if not may_fit(groups, self._at_last):
             return None
         ends = np.concatenate([[now_s], np.maximum(self._releases.end_s, now_s), [np.inf]])
         cuts = (ends[1:] != ends[:-1]).nonzero()[0].tolist()  # How many releases are made by each distinct time.
         low, high, base, made = 0, len(cuts) - 1, self.rooms, 0
         while low < high:
             middle = (low + high) // 2
-            if may_fit(parts, rooms := self._after(base, made, cuts[middle])):
+            if may_fit(groups, rooms := self._after(base, made, cuts[middle])):
                 high = middle
             else:
                 low, base, made = middle + 1, rooms, cuts[middle]
         stride = 1
-        while (draft := arrange(parts, self._after(base, made, cuts[low]), _BusiestNow(self.rooms))).stuck:
+        while (draft := arrange(groups, self._after(base, made, cuts[low]), _BusiestNow(self.rooms))).stuck:
             if low == len(cuts) - 1:
                 return None
             low, stride = min(low + stride, len(cuts) - 1), stride * 4
@@ -61,15 +61,19 @@ class Timeline:
         ends_s = self._releases.end_s
         return ends_s.item(min(skipped, len(ends_s) - 1)) if len(ends_s) else np.inf
 
-    def book(self, seats: Sequence[Seat], end_s: float) -> None:
-        """Takes the seats from now until `end_s`."""
-        for seat in seats:
-            self.rooms.take(seat.column, seat.demand.amounts, seat.gpus)
+    def book(self, assignments: Sequence[Assignment], end_s: float) -> None:
+        """Takes the assignments from now until `end_s`."""
+        for assignment in assignments:
+            self.rooms.take(assignment.column, assignment.demand.amounts, assignment.gpus)
         vars(self).pop("_at_last", None)
         if end_s == np.inf:
             return
-        items = [(seat.column, 0, 0, seat.demand.amounts) for seat in seats]
-        items += [(seat.column, gpu, seat.demand.gpu_share, _NOTHING) for seat in seats for gpu in seat.gpus]
+        items = [(assignment.column, 0, 0, assignment.demand.amounts) for assignment in assignments]
+        items += [
+            (assignment.column, gpu, assignment.demand.gpu_share, _NOTHING)
+            for assignment in assignments
+            for gpu in assignment.gpus
+        ]
         columns, devices, shares, amounts = zip(*items, strict=True)
         old, at = self._releases, int(self._releases.end_s.searchsorted(end_s))
         self._releases = Releases(
@@ -79,7 +83,7 @@ class Timeline:
             np.insert(old.share, at, shares),
             {
                 name: np.insert(old.amounts.get(name, 0 * old.share), at, [each.get(name, 0) for each in amounts])
-                for name in {*old.amounts, *(name for seat in seats for name in seat.demand.amounts)}
+                for name in {*old.amounts, *(name for assignment in assignments for name in assignment.demand.amounts)}
             },
         )
 

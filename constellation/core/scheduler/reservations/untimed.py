@@ -10,39 +10,39 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from constellation.core.scheduler.draft import Chooser, arrange
-from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
-from constellation.core.scheduler.parts import Part
+from constellation.core.scheduler.placement.draft import Chooser, arrange
+from constellation.core.scheduler.placement.feasibility import FeasibleGroup
+from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.reservations.reservation import Reservation
-from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.work import Work
 from orbit_api.rules.fit import Demand
 
 
-def usable_when_empty(table: NodeTable, parts: Sequence[Part]) -> Mask:
+def usable_when_empty(table: NodeTable, groups: Sequence[FeasibleGroup]) -> Mask:
     empty = Rooms.when_empty(table)
-    usable: Mask = np.logical_or.reduce([part.uncrowded() & empty.fits(part.demand) for part in parts])
+    usable: Mask = np.logical_or.reduce([group.uncrowded() & empty.fits(group.demand) for group in groups])
     return usable
 
 
 def keep_nearest(
     table: NodeTable,
     work: Work,
-    parts: Sequence[Part],
+    groups: Sequence[FeasibleGroup],
     freed: Mask,
     before: Reservation | None,
     now_s: float,
     wait_s: float,
 ) -> Reservation | None:
     """`before` is what was kept for this work until now. None if nothing is to be kept."""
-    usable = usable_when_empty(table, parts)
+    usable = usable_when_empty(table, groups)
     freeing = (freed & usable).nonzero()[0].tolist()
     if not before and not freeing:
         return None
-    draft = arrange(parts, Rooms.when_empty(table), _Nearest(Rooms.of(table)))
+    draft = arrange(groups, Rooms.when_empty(table), _Nearest(Rooms.of(table)))
     if draft.stuck:
         return None
-    nearest = {seat.column for seat in draft.seats}
+    nearest = {assignment.column for assignment in draft.assignments}
     since_s = before.since_s if before else now_s
     waits = int((now_s - since_s) / wait_s) if wait_s else 0
     most = min(waits * len(nearest), max(len(nearest), int(usable.sum()) // 2))
@@ -50,7 +50,7 @@ def keep_nearest(
     extra = tuple(column for column in others if column not in nearest and usable[column])[:most]
     nothing = Rooms({name: 0 * row for name, row in table.free.items()}, 0 * table.devices)
     columns = table.mask_of([*nearest, *extra])
-    return Reservation(work, math.inf, draft.seats, columns, nothing, usable | columns, since_s, extra)
+    return Reservation(work, math.inf, draft.assignments, columns, nothing, usable | columns, since_s, extra)
 
 
 class _Nearest(Chooser):

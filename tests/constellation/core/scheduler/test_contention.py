@@ -5,7 +5,7 @@ import pytest
 from constellation.core.changes.capsules import Finish
 from constellation.core.changes.missions import DeleteMission, Scale
 from constellation.core.changes.nodes import Drain
-from constellation.core.scheduler.policies.catalogue import POLICIES
+from constellation.core.scheduler.placement.policies.catalogue import POLICIES
 from fleet.core.plane import Plane, PlaneTiming
 from orbit_api import AffinityTerm, Cause, Mission, Question, Requirement, Spread
 from orbit_api.model.keys import MissionKey

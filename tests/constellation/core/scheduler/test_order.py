@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
+from constellation.core.scheduler.cycle.promotions import OVERDUE_S
 from constellation.core.scheduler.queue import queue
 from constellation.core.scheduler.queue.order import QueueOrder
-from constellation.core.scheduler.queue.promotions import OVERDUE_S
 from tests.harness.making import Bench, job, mission, node, share
 
 DAY_S = 86400

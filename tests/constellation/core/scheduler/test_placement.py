@@ -5,7 +5,7 @@ import pytest
 
 from constellation.core.changes.missions import DeleteMission
 from constellation.core.changes.nodes import Cordon, DeleteNode, Drain, JoinNode
-from constellation.core.scheduler.policies.catalogue import POLICIES
+from constellation.core.scheduler.placement.policies.catalogue import POLICIES
 from orbit_api import (
     AffinityTerm,
     Mission,

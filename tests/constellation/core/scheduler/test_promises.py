@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from constellation.core.scheduler.cycle.promotions import OVERDUE_S
 from constellation.core.scheduler.queue.order import QueueOrder
-from constellation.core.scheduler.queue.promotions import OVERDUE_S
 from orbit_api import Kind, Proposal, Ref
 from orbit_api.client.files.job_logs.log import LoggedJob
 from orbit_api.model.reasons import Reason
@@ -63,7 +63,7 @@ def test_guarantees_of_different_resources_never_preempt_in_a_circle(seed):
 @pytest.mark.parametrize("order", QueueOrder)
 @pytest.mark.parametrize("seed", range(6))
 def test_a_start_that_is_shown_as_reserved_holds(seed, order, monkeypatch):
-    monkeypatch.setattr("constellation.core.scheduler.queue.promotions.OVERDUE_S", 200)
+    monkeypatch.setattr("constellation.core.scheduler.cycle.promotions.OVERDUE_S", 200)
     rng, promised_s = random.Random(seed), {}
     replay, cluster = replay_of(random_nodes(rng), order, [share("a", 3), share("b", 1, most={"cpu": 12})])
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from constellation.core.changes.nodes import Cordon
+from constellation.core.scheduler.explain.reasons import Reasons
 from constellation.core.scheduler.queue.order import QueueOrder
-from constellation.core.scheduler.reasons import Reasons
 from orbit_api import Mission, Restart, Spread
 from orbit_api.client.files.job_logs.log import LoggedJob
 from orbit_api.rules.fit import Room
@@ -101,7 +101,7 @@ def test_among_many_teams_backfilling_leaves_each_reservation_its_room(seed):
             for each in (each for each in state.all_capsules() if each.holds_room):
                 if each.placed_s + (state.module_of(each).time_limit_s or 1e18) > reservation.start_s:
                     rooms[each.node] = rooms[each.node].take(each.requests, each.gpus)
-            for seat in reservation.seats:
+            for seat in reservation.assignments:
                 name = scheduler.table.node(seat.column).name
                 checks.append(rooms[name].holds_on(seat.demand, seat.gpus))
                 rooms[name] = rooms[name].take(seat.capsule.requests, seat.gpus)

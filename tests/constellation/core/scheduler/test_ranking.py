@@ -6,10 +6,10 @@ import pytest
 
 from constellation.core.changes.missions import DeleteMission
 from constellation.core.changes.nodes import Cordon, DeleteNode
-from constellation.core.scheduler.policies import pack
-from constellation.core.scheduler.policies.catalogue import POLICIES
-from constellation.core.scheduler.policies.workload_mix import WorkloadMix
-from constellation.core.scheduler.score_cache import ScoreCache
+from constellation.core.scheduler.placement.policies import pack
+from constellation.core.scheduler.placement.policies.catalogue import POLICIES
+from constellation.core.scheduler.placement.policies.workload_mix import WorkloadMix
+from constellation.core.scheduler.placement.score_cache import ScoreCache
 from orbit_api import Proposal
 from tests.harness.making import Bench, mission, module, node
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from constellation.core.changes.nodes import Cordon
+from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.planner import Planner
-from constellation.core.scheduler.rooms import Rooms
 from orbit_api import Kind, Proposal, Ref, Spread
 from tests.harness.making import Bench, job, mission, module, node, share
 

@@ -13,8 +13,8 @@ from constellation.core.changes.disruptions import Disruptions
 from constellation.core.changes.readiness import is_ready
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
-from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.placement.node_table import Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.rooms import Rooms
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.resources import GPU, PODS, Resources, add_to
@@ -31,7 +31,7 @@ class Unit(NamedTuple):
     amounts: Mapping[str, int]
 
 
-class Reach(NamedTuple):
+class Preemptible(NamedTuple):
     """What some work may evict: the `rooms` if all of that went, and its `lowest` priority on each node.
 
     `may_evict` is asked of one unit, with what its team is to lose already, and the resources that its node lacks.
@@ -48,15 +48,17 @@ class _Option(NamedTuple):
 
 
 class Preemption:
-    """The victims of one draft. Nothing is evicted for the room on `fenced` nodes, which is reserved."""
+    """The victims of one draft. Nothing is evicted for the room on `reserved_nodes` nodes, which is reserved."""
 
-    def __init__(self, state: State, table: NodeTable, reach: Reach, fenced: Mask, replicas: int) -> None:
+    def __init__(
+        self, state: State, table: NodeTable, preemptible: Preemptible, reserved_nodes: Mask, replicas: int
+    ) -> None:
         self.victims: dict[CapsuleKey, StoredCapsule] = {}
         self._state = state
         self._table = table
-        self._reach = reach
+        self._preemptible = preemptible
         self._disruptions = Disruptions(state)
-        self._fenced = fenced
+        self._reserved_nodes = reserved_nodes
         self._candidates = max(_CANDIDATES // replicas, _LEAST_CANDIDATES)
         self._lost: dict[str, dict[str, int]] = {}  # By team.
         self._gangs: dict[MissionKey, Unit] = {}
@@ -66,10 +68,10 @@ class Preemption:
     def clear_room(self, rooms: Rooms, able: Mask, demand: Demand) -> int | None:
         """A column where the demand fits, now that the room of some more victims has been added to `rooms`."""
         if demand not in self._hopeful:
-            self._hopeful[demand] = self._reach.rooms.fits(demand) & ~self._fenced
+            self._hopeful[demand] = self._preemptible.rooms.fits(demand) & ~self._reserved_nodes
         hopeful, options, within_budgets = self._hopeful[demand], {}, 0
         columns = (able & hopeful).nonzero()[0]
-        for column in columns[np.lexsort((rooms.missing_share(demand)[columns], self._reach.lowest[columns]))]:
+        for column in columns[np.lexsort((rooms.missing_share(demand)[columns], self._preemptible.lowest[columns]))]:
             if option := self._option(int(column), rooms, demand):
                 options[int(column)] = option
                 within_budgets += not option.harm[0]
@@ -91,7 +93,7 @@ class Preemption:
         return best
 
     def spare(self, rooms: Rooms, fits: Callable[[Rooms], bool]) -> dict[CapsuleKey, StoredCapsule]:
-        """The victims that are needed, however the work is seated. It adds their room to `rooms`, those of before."""
+        """The victims that are needed, however the work is assigned. It adds their room to `rooms`, those of before."""
         needed = dict(self.victims)
         for victim in needed.values():
             self._move(victim, rooms, -1)
@@ -159,7 +161,7 @@ class Preemption:
             if capsule.team not in lost:
                 lost[capsule.team] = dict(self._lost.get(capsule.team, {}))
             if (first := (unit := self._unit(capsule)).capsules[0].key) not in goes:
-                goes[first] = self._reach.may_evict(unit, lost[capsule.team], lacking)
+                goes[first] = self._preemptible.may_evict(unit, lost[capsule.team], lacking)
                 add_to(lost[capsule.team], unit.amounts if goes[first] else {})
             if goes[first]:
                 yield capsule
@@ -194,7 +196,7 @@ class Preemption:
         return sorted(groups.values(), key=claim)
 
     def _move(self, victim: StoredCapsule, rooms: Rooms, times: int) -> None:
-        if not self._fenced[column := self._table.columns[victim.node]]:
+        if not self._reserved_nodes[column := self._table.columns[victim.node]]:
             rooms.take(column, self._amounts(victim), victim.gpus, times)
 
     def _amounts(self, capsule: StoredCapsule) -> Mapping[str, int]:

@@ -3,34 +3,36 @@
 from collections.abc import Mapping, Set
 
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.node_table import NodeTable
-from constellation.core.scheduler.preemption import Reach, Unit
-from constellation.core.scheduler.queue.shares import Shares
-from constellation.core.scheduler.running import Running
+from constellation.core.scheduler.placement.node_table import NodeTable
+from constellation.core.scheduler.placement.preemption import Preemptible, Unit
+from constellation.core.scheduler.placement.running import Running
+from constellation.core.scheduler.shares import Shares
 from constellation.core.scheduler.work import Work
 from orbit_api.model.reasons import Reason
 
 
-class Reaches:
+class PreemptionRules:
     def __init__(self, state: State, table: NodeTable, running: Running, shares: Shares) -> None:
         self._state = state
         self._table = table
         self._running = running
         self._shares = shares
-        self._latest: tuple[object, Reach | None] = None, None
+        self._latest: tuple[object, Preemptible | None] = None, None
 
-    def of(self, work: Work) -> Reach | None:
+    def of(self, work: Work) -> Preemptible | None:
         """None if it may evict nothing."""
         if not work.preempts:
             return None
         if self._shares.is_guaranteed(work.account.team, work.total):
-            return self._reach(work.priority, work)
+            return self._preemptible(work.priority, work)
+        if self._running.lowest_priority >= work.priority:
+            return None
         basis = work.priority, self._running.revision, self._table.node_tick
         if self._latest[0] != basis:
-            self._latest = basis, self._reach(work.priority, None)
+            self._latest = basis, self._preemptible(work.priority, None)
         return self._latest[1]
 
-    def _reach(self, priority: int, reclaimer: Work | None) -> Reach | None:
+    def _preemptible(self, priority: int, reclaimer: Work | None) -> Preemptible | None:
         def may_evict(unit: Unit, lost: Mapping[str, int], lacking: Set[str]) -> bool:
             admitted = self._state.missions[(capsule := unit.capsules[0]).mission_key]
             if admitted.priority != priority or reclaimer is None or reclaimer.account.team == capsule.team:
@@ -44,7 +46,7 @@ class Reaches:
             rows |= self._running.borrowed(priority, self._shares.guarantees_left())
         if not rows.any():
             return None
-        return Reach(self._running.rooms_without(rows), self._running.lowest_priorities(rows), may_evict)
+        return Preemptible(self._running.rooms_without(rows), self._running.lowest_priorities(rows), may_evict)
 
     def _is_borrowed(self, unit: Unit, lost: Mapping[str, int]) -> bool:
         """Whether its team, having `lost` other work, keeps its guarantee without it, or it took the team past that."""

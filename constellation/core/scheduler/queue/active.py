@@ -7,28 +7,28 @@ from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
 from constellation.core.scheduler.queue.order import Ranker
-from constellation.core.scheduler.queue.subqueue import PlaceInLine, Rank
+from constellation.core.scheduler.queue.subqueue import Candidate, Rank
 from constellation.core.scheduler.work import Account
 
 K = TypeVar("K", bound=Hashable)
 
 
-class Line:
+class ActiveQueue:
     def __init__(self, order: Ranker) -> None:
         self._order = order
         self._pushes = itertools.count()
-        self._by_user: dict[Account, list[tuple[Rank, int, PlaceInLine]]] = {}
+        self._by_user: dict[Account, list[tuple[Rank, int, Candidate]]] = {}
         self._users: dict[str, _Ranking[Account]] = {}  # By team.
         self._teams = _Ranking[str]()
         self._changed: dict[Account, None] = {}
-        self._deferred: dict[str, Iterator[PlaceInLine]] = {}
+        self._deferred: dict[str, Iterator[Candidate]] = {}
 
-    def push(self, candidate: PlaceInLine) -> None:
+    def push(self, candidate: Candidate) -> None:
         account = candidate.entry.subqueue.account
         heapq.heappush(self._by_user.setdefault(account, []), (candidate.rank, next(self._pushes), candidate))
         self._changed[account] = None
 
-    def defer(self, team: str, candidates: Iterator[PlaceInLine]) -> None:
+    def defer(self, team: str, candidates: Iterator[Candidate]) -> None:
         """They join once any of the team's has left. Until then, all must rank behind one that is in the line."""
         self._deferred[team] = candidates
 
@@ -42,7 +42,7 @@ class Line:
     def clear(self) -> None:
         self._by_user, self._users, self._teams, self._changed = {}, {}, _Ranking(), {}
 
-    def pop(self) -> PlaceInLine | None:
+    def pop(self) -> Candidate | None:
         while self._by_user:
             if len(self._by_user) == 1:
                 (account,) = self._by_user
@@ -66,7 +66,7 @@ class Line:
         (heap,) = self._by_user.values()
         return heap[0][0] if heap else (math.inf,)
 
-    def _take(self, account: Account) -> PlaceInLine:
+    def _take(self, account: Account) -> Candidate:
         candidate = heapq.heappop(self._by_user[account])[2]
         if candidate.rest and (following := next(candidate.rest, None)):
             following.rest = candidate.rest

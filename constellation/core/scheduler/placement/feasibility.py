@@ -9,12 +9,12 @@ import numpy as np
 from constellation.core.changes.capsules import may_use
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.eligibility import VACANT, Eligibility
-from constellation.core.scheduler.node_table import Ints, Mask, NodeTable
-from constellation.core.scheduler.ports import FixedPorts
-from constellation.core.scheduler.rooms import Rooms
-from constellation.core.scheduler.spreading import Crowding, Siblings, crowding, most_spread
-from constellation.core.scheduler.work import ReplicaSet, Work
+from constellation.core.scheduler.placement.eligibility import VACANT, Eligibility
+from constellation.core.scheduler.placement.node_table import Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.ports import FixedPorts
+from constellation.core.scheduler.placement.rooms import Rooms
+from constellation.core.scheduler.placement.spreading import Crowding, Siblings, crowding, most_spread
+from constellation.core.scheduler.work import ReplicaGroup, Work
 from orbit_api.model.keys import ModuleKey
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand
@@ -23,14 +23,14 @@ _NO_OBJECTION = int(Objection.NONE)  # An array compares with an enum member ten
 
 
 @dataclass(slots=True, eq=False)
-class Part:
+class FeasibleGroup:
     """One set of replicas, and the nodes that are `able` to take them, room aside.
 
     It has `siblings` if its Module has a spread rule, and `ports` if that takes fixed ones.
     The `secluded` nodes are closed to it for now, to keep a Secret from another team's work.
     """
 
-    replicas: ReplicaSet
+    replicas: ReplicaGroup
     able: Mask
     siblings: Siblings | None
     eligibility: Eligibility
@@ -49,7 +49,7 @@ class Part:
     def count(self) -> int:
         return len(self.replicas.capsules)
 
-    def within(self, columns: Mask) -> "Part":
+    def within(self, columns: Mask) -> "FeasibleGroup":
         return replace(self, able=self.able & columns)
 
     def copies(self, rooms: Rooms) -> Ints:
@@ -73,21 +73,21 @@ class Part:
         return able if self.siblings is None else able & ~self.crowding(self.siblings).barred
 
 
-def may_fit(parts: Sequence[Part], rooms: Rooms) -> bool:
-    """A quick test that passes whatever does fit. It is exact for one part with at most one spread rule."""
-    if not all(part.most_in(rooms) >= part.count for part in parts):
+def may_fit(groups: Sequence[FeasibleGroup], rooms: Rooms) -> bool:
+    """A quick test that passes whatever does fit. It is exact for one group with at most one spread rule."""
+    if not all(group.most_in(rooms) >= group.count for group in groups):
         return False
-    if len(parts) == 1:
+    if len(groups) == 1:
         return True
-    able = np.logical_or.reduce([part.able for part in parts])
+    able = np.logical_or.reduce([group.able for group in groups])
     asked = Counter[str]()
-    for part in parts:
-        asked.update({name: amount * part.count for name, amount in part.demand.amounts.items()})
+    for group in groups:
+        asked.update({name: amount * group.count for name, amount in group.demand.amounts.items()})
     return all(np.maximum(rooms.free[name][able], 0).sum(dtype=float) >= float(n) for name, n in asked.items())
 
 
-class Parts:
-    """Makes the parts of work, and keeps the counts for spreading in step with the ledger."""
+class Feasibility:
+    """Makes the groups of work, and keeps the counts for spreading in step with the ledger."""
 
     def __init__(self, state: State, table: NodeTable) -> None:
         self._state = state
@@ -96,22 +96,22 @@ class Parts:
         self._siblings: dict[ModuleKey, Siblings] = {}
         self._secluded: tuple[object, dict[tuple[str, bool], Mask | None]] = None, {}
 
-    def of(self, work: Work) -> list[Part]:
-        parts = [self._part(each, self.objections(each) == _NO_OBJECTION) for each in work.sets]
-        for part in parts if self._state.shared_nodes else ():
-            part.secluded = self._secluded_from(part.replicas.capsules[0])
-        return parts
+    def of(self, work: Work) -> list[FeasibleGroup]:
+        groups = [self._group(each, self.objections(each) == _NO_OBJECTION) for each in work.sets]
+        for group in groups if self._state.shared_nodes else ():
+            group.secluded = self._secluded_from(group.replicas.capsules[0])
+        return groups
 
-    def ever_of(self, work: Work) -> list[Part]:
+    def ever_of(self, work: Work) -> list[FeasibleGroup]:
         """With the nodes too that are only cordoned, not ready or short of memory."""
         return [
-            self._part(each, self.objections(each) == _NO_OBJECTION)
+            self._group(each, self.objections(each) == _NO_OBJECTION)
             if each.node
-            else self._part(each, self.eligibility.of(each.module.envelope.demand.constraints).lasting)
+            else self._group(each, self.eligibility.of(each.module.envelope.demand.constraints).lasting)
             for each in work.sets
         ]
 
-    def objections(self, replicas: ReplicaSet) -> Ints:
+    def objections(self, replicas: ReplicaGroup) -> Ints:
         if not replicas.node:
             return self.eligibility.of(replicas.module.envelope.demand.constraints).objection
         objections, column = np.full(self._table.width, VACANT), self._table.columns.get(replicas.node)
@@ -138,11 +138,11 @@ class Parts:
             masks[key] = self._table.mask_of(columns) if columns else None
         return masks[key]
 
-    def _part(self, replicas: ReplicaSet, able: Mask) -> Part:
+    def _group(self, replicas: ReplicaGroup, able: Mask) -> FeasibleGroup:
         spreads = replicas.module.spread and not replicas.node
         siblings = self._siblings_of(replicas.capsules[0]) if spreads else None
         ports = FixedPorts.of(replicas, self._state, self._table, self.eligibility)
-        return Part(replicas, able, siblings, self.eligibility, ports)
+        return FeasibleGroup(replicas, able, siblings, self.eligibility, ports)
 
     def _siblings_of(self, capsule: StoredCapsule) -> Siblings:
         siblings = self._siblings.get(capsule.module_key)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from constellation.core.scheduler.backlog import Backlog
-from constellation.core.scheduler.queue.parked import TOTAL
-from constellation.core.scheduler.reservations.reservation import Fence
-from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.placement.rooms import Rooms
+from constellation.core.scheduler.queue.blocked import TOTAL
+from constellation.core.scheduler.reservations.reservation import BackfillRoom
 from constellation.core.scheduler.scheduler import Scheduler
 from orbit_api.rules.fit import Room
 from orbit_api.rules.resources import Resources
@@ -16,12 +16,12 @@ _SHARES = 0.5 ** np.arange(10)
 
 def waits_of(scheduler: Scheduler, backlog: Backlog) -> tuple[ResourceWait, ...]:
     """Work that does not fit now waits for at least one capsule to end, however much is free in all."""
-    state, parked, releases = scheduler.ledger.state, scheduler.queue.parked, scheduler.running.by_time_limit()
+    state, blocked, releases = scheduler.ledger.state, scheduler.queue.blocked, scheduler.running.by_time_limit()
     in_s = np.maximum(releases.end_s - state.now_s, 0)
     in_s = np.append(in_s, in_s.max(initial=UNLIMITED_S))
-    rows = (parked.live & ~parked.fields["never"]).nonzero()[0]
-    limits_s, totals = parked.fields["limit_s"][rows], parked.amounts(TOTAL)
-    seconds = np.where(limits_s < np.inf, limits_s, UNLIMITED_S) * parked.fields["count"][rows]
+    rows = (blocked.live & ~blocked.fields["never"]).nonzero()[0]
+    limits_s, totals = blocked.fields["limit_s"][rows], blocked.amounts(TOTAL)
+    seconds = np.where(limits_s < np.inf, limits_s, UNLIMITED_S) * blocked.fields["count"][rows]
     waits = []
     for name in filter(state.capacity.get, WAITED_FOR):
         capacity, amounts = state.capacity[name], releases.amounts.get(name, 0 * releases.share)
@@ -34,11 +34,11 @@ def waits_of(scheduler: Scheduler, backlog: Backlog) -> tuple[ResourceWait, ...]
 
 def unreserved_rooms(scheduler: Scheduler) -> dict[str, Room]:
     """For each reserved node, the room that is left to work of any length."""
-    table, fence = scheduler.table, Fence.of(Rooms.of(scheduler.table), scheduler.reservations, np.inf)
+    table, backfill = scheduler.table, BackfillRoom.of(Rooms.of(scheduler.table), scheduler.reservations, np.inf)
     rooms = {}
-    for column in fence.columns.nonzero()[0].tolist():
+    for column in backfill.columns.nonzero()[0].tolist():
         if node := table.nodes[column]:
-            free, gpus = fence.rooms.room(column)
+            free, gpus = backfill.rooms.room(column)
             left = Resources({name: max(free[name], 0) for name in node.allocatable})
             rooms[node.name] = Room(left, tuple(max(each, 0) for each in gpus[: len(table.rooms[column].gpus)]))
     return rooms

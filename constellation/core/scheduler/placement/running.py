@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop
-from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
-from constellation.core.scheduler.rooms import Rooms
-from constellation.core.scheduler.row_table import Numbering, RowTable
+from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.rooms import Rooms
+from constellation.core.scheduler.placement.row_table import Numbering, RowTable
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.rules.constraints import Constraints
 from orbit_api.rules.fit import Demand, demand_of
@@ -54,6 +54,11 @@ class Running:
         self._device_rows: dict[int, list[int]] = {}  # By main row.
         self.revision = 0
         self.with_limits = 0
+        self._priorities = Numbering[int]()
+
+    @property
+    def lowest_priority(self) -> int:
+        return min(self._priorities.numbers, default=NO_PRIORITY)
 
     def add_all(self, capsules: Iterable[StoredCapsule], missions: Mapping[MissionKey, StoredMission]) -> None:
         for capsule in capsules:
@@ -70,6 +75,7 @@ class Running:
         for device in capsule.gpus:
             share = self._rows.add((*main[:-3], device, demand.gpu_share, row), {})
             self._device_rows.setdefault(row, []).append(share)
+        self._priorities.take(priority)
         self.revision += 1
         self.with_limits += end_s < math.inf
 
@@ -84,13 +90,14 @@ class Running:
     def remove(self, key: CapsuleKey) -> float:
         """Returns when its time limit would have ended it."""
         main = self._main_rows.pop(key)
-        end_s: float = self._rows.fields["end_s"].item(main)
+        _, end_s, priority, *_ = self._rows.fields.item(main)
+        self._priorities.give_back(priority)
         for row in (main, *self._device_rows.pop(main, ())):
             self._rows.remove(row)
         self._teams.give_back(key.team)
         self.revision += 1
         self.with_limits -= end_s < np.inf
-        return end_s
+        return float(end_s)
 
     def priorities(self, columns: Mask) -> Ints:
         """Those of the capsules on these nodes, each once and in rising order."""

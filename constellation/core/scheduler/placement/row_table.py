@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from constellation.core.scheduler.node_table import Floats, Mask, widened
+from constellation.core.scheduler.placement.node_table import Floats, Mask, widened
 
 K = TypeVar("K", bound=Hashable)
 _WRITTEN_AT_ONCE = 512

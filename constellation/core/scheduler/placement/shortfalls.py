@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from constellation.core.scheduler.eligibility import VACANT
-from constellation.core.scheduler.node_table import Ints, Mask
-from constellation.core.scheduler.rooms import Rooms
+from constellation.core.scheduler.placement.eligibility import VACANT
+from constellation.core.scheduler.placement.node_table import Ints, Mask
+from constellation.core.scheduler.placement.rooms import Rooms
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand, comparisons

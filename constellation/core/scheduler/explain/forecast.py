@@ -12,13 +12,13 @@ from datetime import UTC, datetime, timedelta
 
 from constellation.core.changes.capsules import new_capsule
 from constellation.core.ledger.records import StoredMission
-from constellation.core.scheduler.estimates import Estimates, Waiting
-from constellation.core.scheduler.queue.line import Line
+from constellation.core.scheduler.explain.estimates import Estimates, Waiting
+from constellation.core.scheduler.explain.reasons import Reasons
+from constellation.core.scheduler.queue.active import ActiveQueue
 from constellation.core.scheduler.queue.order import Ranker
-from constellation.core.scheduler.queue.shares import Shares
-from constellation.core.scheduler.queue.subqueue import PlaceInLine, QueueEntry, SortKey, SubQueue
-from constellation.core.scheduler.reasons import Reasons
+from constellation.core.scheduler.queue.subqueue import Candidate, QueueEntry, SortKey, SubQueue
 from constellation.core.scheduler.scheduler import Scheduler
+from constellation.core.scheduler.shares import Shares
 from constellation.core.scheduler.work import Account, Work, limit_of
 from orbit_api.model.queue import QueuedWork
 from orbit_api.model.reasons import Reason, Why
@@ -63,7 +63,7 @@ class Forecast:
 
     def rows(self) -> Iterator[QueuedWork | None]:
         """None marks a point at which the caller may pause."""
-        line, left = Line(self._order), 0
+        line, left = ActiveQueue(self._order), 0
         for entry in (*self._entries, *self._completions()):
             members = self._members.setdefault(entry.subqueue, [])
             if self._wanted.passes(entry.admitted):
@@ -122,11 +122,11 @@ class Forecast:
                         capsule.but(queued_s=sibling.queued_s or self._now_s), module, admitted, sort_key, subqueue
                     )
 
-    def _candidates(self, subqueue: SubQueue) -> Iterator[PlaceInLine]:
+    def _candidates(self, subqueue: SubQueue) -> Iterator[Candidate]:
         members = sorted(self._members[subqueue], key=lambda entry: entry.sort_key)
-        parked = self._scheduler.queue.parked
+        blocked = self._scheduler.queue.blocked
         is_aside = subqueue.row is None and subqueue.entries and not self._scheduler.queue.is_due(subqueue)
-        if is_aside or (subqueue.row is not None and parked.fields["never"][subqueue.row]):
+        if is_aside or (subqueue.row is not None and blocked.fields["never"][subqueue.row]):
             self._hopeless.add(subqueue)
         module, reserved = members[0].module, subqueue.reserved
         total: Mapping[str, int] = module.envelope.demand.amounts
@@ -138,14 +138,14 @@ class Forecast:
         )
         for position, entry in enumerate(members[:1] if subqueue.gang else singles):
             rank = self._order.of_work(entry, total, limit_s, is_next=not position)
-            yield PlaceInLine(entry, rank, total, reserved)
+            yield Candidate(entry, rank, total, reserved)
             reserved = None
 
     def _work_of(self, entry: QueueEntry) -> Work:
         together = self._members[entry.subqueue] if entry.subqueue.gang else [entry]
         return Work.of(entry.admitted, [each.capsule for each in together])
 
-    def _in_order(self, line: Line) -> Iterator[tuple[QueueEntry, Waiting | None]]:
+    def _in_order(self, line: ActiveQueue) -> Iterator[tuple[QueueEntry, Waiting | None]]:
         """The first of them with what their estimates are made from."""
         for position, candidate in enumerate(iter(line.pop, None)):
             subqueue, waiting = (entry := candidate.entry).subqueue, None

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constellation.core.changes.capsules import may_use
-from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable, widened
-from constellation.core.scheduler.parts import Part
+from constellation.core.scheduler.placement.feasibility import FeasibleGroup
+from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask, NodeTable, widened
+from constellation.core.scheduler.placement.row_table import Numbering, RowTable
 from constellation.core.scheduler.queue.subqueue import SubQueue
-from constellation.core.scheduler.row_table import Numbering, RowTable
-from constellation.core.scheduler.work import Account, ReplicaSet
+from constellation.core.scheduler.work import Account, ReplicaGroup
 from orbit_api.model.node import Node
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import DEVICE_MILLI
@@ -33,11 +33,11 @@ class _NodeFilter(NamedTuple):
     allows: Callable[[Node], bool]
 
 
-class Parked:
+class Blocked:
     """Besides what its work asks for, a row has flags.
 
     woken: it may fit now. anywhere: that may be on any node, as its team's standing has changed.
-    passed: this pass has reached it. never: it cannot start with these nodes and shares.
+    passed: this cycle has reached it. never: it cannot start with these nodes and shares.
     judged: `never` has been worked out since those last changed; until then it is false.
     untimed: time limits give it no start. reservable_s: when it may first have a reservation.
     stuck_s: since when it has waited and none of its subqueue has started.
@@ -76,16 +76,16 @@ class Parked:
     def subqueue(self, row: int) -> SubQueue | None:
         return self._members[row][0] if row in self._members else None
 
-    def add(self, subqueue: SubQueue, parts: Sequence[Part], reservable_s: float, *, never: bool) -> None:
+    def add(self, subqueue: SubQueue, groups: Sequence[FeasibleGroup], reservable_s: float, *, never: bool) -> None:
         head, work = subqueue.head(), subqueue.work()
-        key, filter_key = head.sort_key, self._filter_key(subqueue, parts)
+        key, filter_key = head.sort_key, self._filter_key(subqueue, groups)
         numbers = self.teams.take(work.account.team), self.accounts.take(work.account)
-        measures = [_measures(part.demand) for part in parts]
+        measures = [_measures(group.demand) for group in groups]
         amounts = {(LEAST, name): min(each.get(name, 0) for each in measures) for name in measures[0]}
         subqueue.row = self._rows.add(
             (
                 *(head.since_s, max(head.since_s, subqueue.moved_s), work.limit_s, key.within_batch, reservable_s),
-                *(work.priority, key.batch, key.arrival, *numbers, self._filter_for(filter_key, parts, work.gang), 0),
+                *(work.priority, key.batch, key.arrival, *numbers, self._filter_for(filter_key, groups, work.gang), 0),
                 *(key.can_move, work.preempts, work.count > 1, never, True, False, False, True, False),
             ),
             amounts | {(TOTAL, name): amount for name, amount in work.total.items()},
@@ -130,24 +130,24 @@ class Parked:
             self._catch_up()
         return self._filters[number].allowed
 
-    def _filter_key(self, subqueue: SubQueue, parts: Sequence[Part]) -> Hashable:
-        (part, *others) = parts
-        key: Hashable = (part.demand.constraints, part.replicas.node)
-        if others or part.replicas.node or ((part.siblings or part.ports) and not subqueue.gang):
+    def _filter_key(self, subqueue: SubQueue, groups: Sequence[FeasibleGroup]) -> Hashable:
+        (group, *others) = groups
+        key: Hashable = (group.demand.constraints, group.replicas.node)
+        if others or group.replicas.node or ((group.siblings or group.ports) and not subqueue.gang):
             key = subqueue
         is_affordable = key in self._filter_numbers.numbers or len(self._filters) * self._table.width < _MOST_MASK_BYTES
         return key if is_affordable else None
 
-    def _filter_for(self, key: Hashable, parts: Sequence[Part], gang: bool) -> int:
+    def _filter_for(self, key: Hashable, groups: Sequence[FeasibleGroup], gang: bool) -> int:
         if (number := self._filter_numbers.take(key)) in self._filters:
             return number
         if key is None:
             self._filters[number] = _NodeFilter(np.ones(self._table.width, bool), lambda _: True)
         else:
             allowed = np.logical_or.reduce(
-                [part.able if gang else replace(part, secluded=None).uncrowded() for part in parts]
+                [group.able if gang else replace(group, secluded=None).uncrowded() for group in groups]
             )
-            samples = [part.replicas._replace(capsules=part.replicas.capsules[:1]) for part in parts]
+            samples = [group.replicas._replace(capsules=group.replicas.capsules[:1]) for group in groups]
             self._filters[number] = _NodeFilter(allowed, partial(_any_may_use, samples))
         return number
 
@@ -163,7 +163,7 @@ class Parked:
                     allowed[column] = (node := self._table.nodes[column]) is not None and allows(node)
 
 
-def _any_may_use(samples: Sequence[ReplicaSet], node: Node) -> bool:
+def _any_may_use(samples: Sequence[ReplicaGroup], node: Node) -> bool:
     return any(may_use(each.capsules[0], each.module, node) for each in samples)
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from constellation.core.scheduler.node_table import Ints, Mask, NodeTable, widened
+from constellation.core.scheduler.placement.node_table import Ints, Mask, NodeTable, widened
 from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.constraints import Constraints, TaintEffect
 

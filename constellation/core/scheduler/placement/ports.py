@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.eligibility import Eligibility
-from constellation.core.scheduler.node_table import Mask, NodeTable
-from constellation.core.scheduler.work import ReplicaSet
+from constellation.core.scheduler.placement.eligibility import Eligibility
+from constellation.core.scheduler.placement.node_table import Mask, NodeTable
+from constellation.core.scheduler.work import ReplicaGroup
 from orbit_api.model.node import AGENT_LABEL
 
 
@@ -19,7 +19,9 @@ class FixedPorts(NamedTuple):
     taken: Mask
 
     @classmethod
-    def of(cls, replicas: ReplicaSet, state: State, table: NodeTable, eligibility: Eligibility) -> "FixedPorts | None":
+    def of(
+        cls, replicas: ReplicaGroup, state: State, table: NodeTable, eligibility: Eligibility
+    ) -> "FixedPorts | None":
         module = replicas.module
         if not module.ports or not (numbers := module.fixed_ports(with_agent=bool(state.agents))):
             return None

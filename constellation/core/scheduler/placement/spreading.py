@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from constellation.core.ledger.records import StoredCapsule
-from constellation.core.scheduler.eligibility import Eligibility
-from constellation.core.scheduler.node_table import Floats, Ints, Mask
+from constellation.core.scheduler.placement.eligibility import Eligibility
+from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask
 from orbit_api.model.mission import Module, Spread
 from orbit_api.model.node import Node
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from constellation.core.scheduler.eligibility import Eligibility
-from constellation.core.scheduler.node_table import Floats, Ints, NodeTable
-from constellation.core.scheduler.policies.scoring import Policy, Scores
+from constellation.core.scheduler.placement.eligibility import Eligibility
+from constellation.core.scheduler.placement.node_table import Floats, Ints, NodeTable
+from constellation.core.scheduler.placement.policies.scoring import Policy, Scores
 from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand

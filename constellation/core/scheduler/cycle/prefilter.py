@@ -1,15 +1,14 @@
-"""Tells which parked work might start, for all of it at once. It may pass too much, and never too little."""
+"""Tells which blocked work might start, for all of it at once. It may pass too much, and never too little."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from constellation.core.scheduler.node_table import Floats, Ints, Mask, NodeTable
-from constellation.core.scheduler.queue.parked import GPU_SHARE, IDLE_GPUS, LEAST, TOTAL, Parked
-from constellation.core.scheduler.queue.shares import Shares
-from constellation.core.scheduler.reservations.reservation import Fence, Reservation
-from constellation.core.scheduler.rooms import Rooms
-from constellation.core.scheduler.running import Running
+from constellation.core.scheduler.cycle.context import Context
+from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask
+from constellation.core.scheduler.placement.rooms import Rooms
+from constellation.core.scheduler.queue.blocked import GPU_SHARE, IDLE_GPUS, LEAST, TOTAL
+from constellation.core.scheduler.reservations.reservation import BackfillRoom, Reservation
 from orbit_api.rules.resources import CPU, PODS
 
 _FEW = 32  # Rows, which are not worth narrowing before their node filters are looked at.
@@ -20,49 +19,61 @@ _MOST_CELLS = 2_000_000  # Gangs times nodes.
 _ROUNDING = 1 - 1e-12  # Amounts are floats here.
 
 
-class Sieve:
-    def __init__(self, table: NodeTable, parked: Parked, running: Running, shares: Shares) -> None:
-        self._table = table
-        self._parked = parked
-        self._running = running
-        self._shares = shares
+class Prefilter:
+    def __init__(self, context: Context) -> None:
+        self._table, self._blocked = context.table, context.queue.blocked
+        self._running, self._shares = context.running, context.shares
 
-    def might_start(self, rows: Ints, freed: Mask, reservations: Sequence[Reservation], now_s: float) -> Ints:
+    def might_start(
+        self, rows: Ints, freed: Collection[int], reservations: Sequence[Reservation], now_s: float
+    ) -> Ints:
         """Those that might fit with the help of the `freed` nodes, behind these reservations."""
         rows = rows[self.within_most(rows)] if self._shares.has_any else rows
-        anywhere, found, searches = self._parked.fields["anywhere"][rows], [rows[:0]], [(rows, freed)]
-        if anywhere.any():
-            searches = [(rows[~anywhere], freed), (rows[anywhere], np.ones_like(freed))]
+        if not len(rows := self._within_all_room(rows)):
+            return rows
+        anywhere, found, mask = self._blocked.fields["anywhere"][rows], [rows[:0]], self._table.mask_of(freed)
+        searches = [(rows[~anywhere], mask), (rows[anywhere], np.ones_like(mask))] if anywhere.any() else [(rows, mask)]
         for some, columns in (each for each in searches if len(each[0])):
             for peers, binding in self._by_guarantee(some, reservations):
-                for alike, reach in self._by_reach(peers, columns):
-                    for same, rooms in self._by_end(alike, reach, binding, now_s):
+                for alike, preemptible in self._by_victims(peers, columns):
+                    for same, rooms in self._by_end(alike, preemptible, binding, now_s):
                         found.append(self.with_a_fit(same, rooms, columns, whole_gangs=True))
         return np.concatenate(found)
 
     def with_a_fit(self, rows: Ints, rooms: Rooms, columns: Mask, *, whole_gangs: bool = False) -> Ints:
         """Those with a capsule that might fit in one of the columns. `whole_gangs` must fit too, over all nodes."""
         nodes = (columns & (rooms.free_of(PODS) > 0)).nonzero()[0]
-        least = self._parked.amounts(LEAST)
+        least = self._blocked.amounts(LEAST)
         has = {name: _measure(rooms, name) for name in least}
         if len(rows) > _FEW:
             rows = _within(rows, least, has, nodes)
         rows = self._on_allowed_nodes(rows, least, has, nodes) if len(rows) and len(nodes) else rows[:0]
-        if whole_gangs and (gangs := self._parked.fields["gang"][rows]).any():
-            return np.concatenate([rows[~gangs], self._seated(self._in_total(rows[gangs], least, has), least, has)])
+        if whole_gangs and (gangs := self._blocked.fields["gang"][rows]).any():
+            return np.concatenate(
+                [rows[~gangs], self._with_places(self._in_total(rows[gangs], least, has), least, has)]
+            )
         return rows
 
     def within_most(self, rows: Ints) -> Mask:
-        parked, within = self._parked, np.ones(len(rows), bool)
+        blocked, within = self._blocked, np.ones(len(rows), bool)
         if not (most_left := self._shares.most_left()):
             return within
-        firsts, teams = self._shares.first_in_line, parked.fields["team"][rows]
-        priorities = parked.teams.array_of({team: each.priority for team, each in firsts.items()}, -np.inf)
-        is_behind = parked.fields["priority"][rows] <= priorities[teams]
+        firsts, teams = self._shares.first_in_line, blocked.fields["team"][rows]
+        priorities = blocked.teams.array_of({team: each.priority for team, each in firsts.items()}, -np.inf)
+        is_behind = blocked.fields["priority"][rows] <= priorities[teams]
         for name, asked, left in self._against(rows, most_left):
-            kept = parked.teams.array_of({team: each.total.get(name, 0) for team, each in firsts.items()}, 0)
+            kept = blocked.teams.array_of({team: each.total.get(name, 0) for team, each in firsts.items()}, 0)
             within &= (asked == 0) | ~(asked * _ROUNDING > left - kept[teams] * is_behind)
         return within
+
+    def _within_all_room(self, rows: Ints) -> Ints:
+        """Where nothing can be preempted, all free CPU together is a quick bound on a busy cluster."""
+        asked = self._blocked.amounts(TOTAL).get(CPU)
+        if asked is None or CPU not in self._table.free or self._shares.has_any or not len(rows):
+            return rows
+        if self._running.lowest_priority < self._blocked.fields["priority"][rows].max():
+            return rows
+        return rows.compress(asked[rows] * _ROUNDING <= self._table.free[CPU].sum(dtype=float))
 
     def _guaranteed(self, rows: Ints, guarantees_left: Mapping[str, Mapping[str, int]]) -> Mask:
         covered, beyond = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
@@ -73,16 +84,16 @@ class Sieve:
 
     def _against(self, rows: Ints, left: Mapping[str, Mapping[str, int]]) -> Iterator[tuple[str, Floats, Floats]]:
         """For each resource: what each row asks for, and what its team has left, or NaN if it has no bound."""
-        totals, teams = self._parked.amounts(TOTAL), self._parked.fields["team"][rows]
+        totals, teams = self._blocked.amounts(TOTAL), self._blocked.fields["team"][rows]
         for name in {name for each in left.values() for name in each} & totals.keys():
             by_team = {team: each[name] for team, each in left.items() if name in each}
-            yield name, totals[name][rows], self._parked.teams.array_of(by_team, np.nan)[teams]
+            yield name, totals[name][rows], self._blocked.teams.array_of(by_team, np.nan)[teams]
 
     def _by_guarantee(self, rows: Ints, made: Sequence[Reservation]) -> list[tuple[Ints, Sequence[Reservation]]]:
         """Splits off the rows that are within their team's guarantee, with the reservations that surely bind those."""
         if not made or not (left := self._shares.guarantees_left()):
             return [(rows, made)]
-        within, top = self._guaranteed(rows, left), self._parked.fields["priority"][rows].max()
+        within, top = self._guaranteed(rows, left), self._blocked.fields["priority"][rows].max()
         binding = [
             each
             for each in made
@@ -90,12 +101,12 @@ class Sieve:
         ]
         return [(some, ahead) for some, ahead in ((rows[~within], made), (rows[within], binding)) if len(some)]
 
-    def _by_reach(self, rows: Ints, columns: Mask) -> Iterator[tuple[Ints, Rooms]]:
+    def _by_victims(self, rows: Ints, columns: Mask) -> Iterator[tuple[Ints, Rooms]]:
         """Splits rows by what they may evict from these nodes, each with the rooms if that had gone."""
-        fields, running = self._parked.fields, self._running
+        fields, running = self._blocked.fields, self._running
         priorities, preempts = fields["priority"][rows], fields["preempts"][rows]
         guarantees_left = self._shares.guarantees_left()
-        if not guarantees_left and not running.below(priorities.max()).any():
+        if not guarantees_left and running.lowest_priority >= priorities.max():
             yield rows, Rooms.of(self._table)
             return
         reclaims = preempts & self._guaranteed(rows, guarantees_left)
@@ -112,26 +123,26 @@ class Sieve:
             yield rows[alike], running.rooms_without(evictable) if evictable.any() else Rooms.of(self._table)
 
     def _by_end(
-        self, rows: Ints, reach: Rooms, reservations: Sequence[Reservation], now_s: float
+        self, rows: Ints, preemptible: Rooms, reservations: Sequence[Reservation], now_s: float
     ) -> Iterator[tuple[Ints, Rooms]]:
         """Splits rows by the reservations that they would outlast, each with the rooms that those leave."""
         if not reservations:
-            yield rows, reach
+            yield rows, preemptible
             return
-        ends_s = now_s + self._parked.fields["limit_s"][rows]
+        ends_s = now_s + self._blocked.fields["limit_s"][rows]
         outlasted = np.searchsorted(sorted(each.open_until_s for each in reservations), ends_s)
         for count in np.bincount(outlasted).nonzero()[0].tolist():
             same = outlasted == count
             if count:
-                fence = Fence.of(Rooms.of(self._table), reservations, ends_s[same].min())
-                yield rows[same], reach.with_least_of(fence.columns, fence.rooms, fence.rooms)
+                backfill = BackfillRoom.of(Rooms.of(self._table), reservations, ends_s[same].min())
+                yield rows[same], preemptible.with_least_of(backfill.columns, backfill.rooms, backfill.rooms)
             else:
-                yield rows[same], reach
+                yield rows[same], preemptible
 
     def _on_allowed_nodes(self, rows: Ints, least: dict[str, Floats], has: dict[str, Ints], nodes: Ints) -> Ints:
-        filters = self._parked.fields["filter"][rows]
+        filters = self._blocked.fields["filter"][rows]
         numbers = np.bincount(filters).nonzero()[0].tolist()
-        masks = {number: self._parked.allowed(number)[nodes] for number in numbers}
+        masks = {number: self._blocked.allowed(number)[nodes] for number in numbers}
         if len(numbers) <= _MOST_SWEEPS:
             return np.concatenate([_within(rows[filters == n], least, has, nodes[mask]) for n, mask in masks.items()])
         allowed = np.zeros((numbers[-1] + 1, min(len(nodes), _MOST_SWEEPS)), bool)
@@ -144,7 +155,7 @@ class Sieve:
 
     def _in_total(self, gangs: Ints, least: dict[str, Floats], has: dict[str, Ints]) -> Ints:
         """For each resource, the nodes with enough for one member must have enough for all."""
-        for name, total in self._parked.amounts(TOTAL).items():
+        for name, total in self._blocked.amounts(TOTAL).items():
             if name in has and len(gangs):
                 rising = np.sort(np.maximum(has[name], 0))
                 from_each = np.zeros(len(rising) + 1)
@@ -152,19 +163,19 @@ class Sieve:
                 gangs = gangs[total[gangs] * _ROUNDING <= from_each[rising.searchsorted(least[name][gangs])]]
         return gangs
 
-    def _seated(self, gangs: Ints, least: dict[str, Floats], has: dict[str, Ints]) -> Ints:
+    def _with_places(self, gangs: Ints, least: dict[str, Floats], has: dict[str, Ints]) -> Ints:
         """Those for which the allowed nodes have as many whole places for the smallest member as there are members."""
         if len(gangs) <= _FEW_GANGS:
             return gangs
-        totals = self._parked.amounts(TOTAL)
+        totals = self._blocked.amounts(TOTAL)
         sizes = {name: least[name][gangs] for name in least.keys() & totals.keys() if least[name][gangs].any()}
         nodes = np.logical_and.reduce(
             [np.maximum(has[name], 0) >= size.min() * _ROUNDING for name, size in sizes.items()]
         ).nonzero()[0]
         if len(gangs) * len(nodes) > _MOST_CELLS:
             return gangs
-        numbers, filters = np.unique(self._parked.fields["filter"][gangs], return_inverse=True)
-        places = np.where([self._parked.allowed(number)[nodes] for number in numbers.tolist()], np.inf, 0)[filters]
+        numbers, filters = np.unique(self._blocked.fields["filter"][gangs], return_inverse=True)
+        places = np.where([self._blocked.allowed(number)[nodes] for number in numbers.tolist()], np.inf, 0)[filters]
         for name, size in sizes.items():
             asks = size > 0
             places[asks] = np.minimum(places[asks], np.floor(has[name][nodes] / (size[asks, None] * _ROUNDING)))

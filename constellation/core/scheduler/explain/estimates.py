@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from constellation.core.scheduler.draft import Chooser, Seat, arrange
-from constellation.core.scheduler.node_table import Floats, Ints, Mask
-from constellation.core.scheduler.parts import Part, may_fit
-from constellation.core.scheduler.reservations.reservation import Fence, Reservation
+from constellation.core.scheduler.placement.draft import Assignment, Chooser, arrange
+from constellation.core.scheduler.placement.feasibility import FeasibleGroup, may_fit
+from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask
+from constellation.core.scheduler.placement.rooms import Rooms
+from constellation.core.scheduler.reservations.reservation import BackfillRoom, Reservation
 from constellation.core.scheduler.reservations.timeline import Timeline
 from constellation.core.scheduler.reservations.untimed import usable_when_empty
-from constellation.core.scheduler.rooms import Rooms
 from constellation.core.scheduler.scheduler import Scheduler
 from constellation.core.scheduler.work import Work
 from orbit_api.rules.fit import Demand
@@ -45,7 +45,7 @@ class Estimates:
         self._timeline = Timeline(Rooms.of(scheduler.table), scheduler.running.by_time_limit())
         self._waiting: dict[Waiting, None] = {}
         self._holders: list[Waiting] = []  # Of reservations.
-        self._parts: dict[Hashable, tuple[list[Part], Mask]] = {}
+        self._groups: dict[Hashable, tuple[list[FeasibleGroup], Mask]] = {}
         self._held: dict[tuple[str, str], list[tuple[float, int]]] = {}  # By team and resource: ends, and amounts.
 
     def add(self, waiting: Waiting) -> None:
@@ -67,7 +67,7 @@ class Estimates:
             if self._now_s >= review_s:
                 yield from self._pass(line)
             else:
-                self._reseat(freed)
+                self._reassign(freed)
                 free = np.array([self._timeline.rooms.free[name][freed] for name in names], np.int64)
                 helped = np.unique(np.argwhere(np.all(least[:, :, None] <= free, axis=1))[:, 0]).tolist()
                 yield from self._backfill([line[each] for each in helped if line[each] in self._waiting])
@@ -92,13 +92,13 @@ class Estimates:
             if each.alike in failed or not self._may_start(each):
                 each.reservation = None
                 continue
-            (parts, usable), seats = self._parts_of(each), self._seats(each)
-            if seats := seats or (own.seats if own and own.start_s <= self._now_s else None):
-                self._start(each, seats)
+            (groups, usable), assignments = self._groups_of(each), self._assignments(each)
+            if assignments := assignments or (own.assignments if own and own.start_s <= self._now_s else None):
+                self._start(each, assignments)
             else:
                 failed.add(each.alike)
                 if own or (each.reservable_s <= self._now_s and (usable & left).any()):
-                    if own or self._reserve(each, [part.within(left) for part in parts]):
+                    if own or self._reserve(each, [group.within(left) for group in groups]):
                         self._holders.append(each)
                         left &= ~usable
                     elif not self._holders:
@@ -109,54 +109,56 @@ class Estimates:
         failed = set[Hashable]()
         for each in helped:
             if each.alike not in failed and not each.reservation and self._may_start(each):
-                if seats := self._seats(each):
-                    self._start(each, seats)
+                if assignments := self._assignments(each):
+                    self._start(each, assignments)
                 else:
                     failed.add(each.alike)
                 yield None
 
-    def _reseat(self, freed: Ints) -> None:
+    def _reassign(self, freed: Ints) -> None:
         """As the scheduler does once a reserved node has gained room, so that the most is left to others."""
         for first in self._holders[:1]:
             if first.reservation and first.reservation.columns[freed].any():
-                self._reserve(first, self._parts_of(first)[0])
+                self._reserve(first, self._groups_of(first)[0])
 
     def _may_start(self, waiting: Waiting) -> bool:
         if waiting.not_before_s <= self._now_s:
             waiting.not_before_s = self._within_most_s(waiting.work)
         return waiting.not_before_s <= self._now_s
 
-    def _parts_of(self, waiting: Waiting) -> tuple[list[Part], Mask]:
+    def _groups_of(self, waiting: Waiting) -> tuple[list[FeasibleGroup], Mask]:
         """With the nodes that it could use."""
-        if waiting.alike not in self._parts:
-            parts = self._scheduler.parts.of(waiting.work)
-            self._parts[waiting.alike] = parts, usable_when_empty(self._scheduler.table, parts)
-        return self._parts[waiting.alike]
+        if waiting.alike not in self._groups:
+            groups = self._scheduler.feasibility.of(waiting.work)
+            self._groups[waiting.alike] = groups, usable_when_empty(self._scheduler.table, groups)
+        return self._groups[waiting.alike]
 
-    def _seats(self, waiting: Waiting) -> list[Seat] | None:
-        if not may_fit(parts := self._parts_of(waiting)[0], self._timeline.rooms):
+    def _assignments(self, waiting: Waiting) -> list[Assignment] | None:
+        if not may_fit(groups := self._groups_of(waiting)[0], self._timeline.rooms):
             return None
         ahead = filter(None, (each.reservation for each in self._holders))
-        fence = Fence.of(self._timeline.rooms, ahead, self._now_s + waiting.run_s)
-        draft = arrange(parts, fence.rooms, _Packing(fence)) if may_fit(parts, fence.rooms) else None
-        return draft.seats if draft and not draft.stuck else None
+        backfill = BackfillRoom.of(self._timeline.rooms, ahead, self._now_s + waiting.run_s)
+        draft = arrange(groups, backfill.rooms, _Packing(backfill)) if may_fit(groups, backfill.rooms) else None
+        return draft.assignments if draft and not draft.stuck else None
 
-    def _reserve(self, waiting: Waiting, parts: Sequence[Part]) -> Reservation | None:
-        if slot := self._timeline.earliest(parts, self._now_s):
-            seats, rooms = slot.draft.seats, slot.draft.rooms
-            columns = self._scheduler.table.mask_of([seat.column for seat in seats])
-            waiting.reservation = Reservation(waiting.work, slot.start_s, seats, columns, rooms, columns, self._now_s)
+    def _reserve(self, waiting: Waiting, groups: Sequence[FeasibleGroup]) -> Reservation | None:
+        if slot := self._timeline.earliest(groups, self._now_s):
+            assignments, rooms = slot.draft.assignments, slot.draft.rooms
+            columns = self._scheduler.table.mask_of([assignment.column for assignment in assignments])
+            waiting.reservation = Reservation(
+                waiting.work, slot.start_s, assignments, columns, rooms, columns, self._now_s
+            )
         return waiting.reservation
 
-    def _start(self, waiting: Waiting, seats: Sequence[Seat]) -> None:
+    def _start(self, waiting: Waiting, assignments: Sequence[Assignment]) -> None:
         waiting.start_s, end_s, work = self._now_s, self._now_s + waiting.run_s, waiting.work
         del self._waiting[waiting]
-        self._timeline.book(seats, end_s)
+        self._timeline.book(assignments, end_s)
         for name in self._scheduler.shares.of(team := work.account.team).most.keys() & work.total.keys():
             insort(self._held[team, name], (end_s, work.total[name]))
         for other in self._waiting:
-            for seat in seats if (kept := other.reservation) and end_s > kept.start_s else ():
-                if kept and kept.take(seat.column, seat.demand, seat.gpus):
+            for assignment in assignments if (kept := other.reservation) and end_s > kept.start_s else ():
+                if kept and kept.take(assignment.column, assignment.demand, assignment.gpus):
                     other.reservation = None
 
     def _within_most_s(self, work: Work) -> float:
@@ -180,9 +182,9 @@ def _least(work: Work, name: str) -> int:
 class _Packing(Chooser):
     """Reserved nodes that it would leave in time, and then the fullest."""
 
-    def __init__(self, fence: Fence) -> None:
-        self._fence = fence
+    def __init__(self, backfill: BackfillRoom) -> None:
+        self._backfill = backfill
 
     def costs(self, demand: Demand, columns: Ints) -> Floats:
-        free, idle = self._fence.rooms.free_of(CPU)[columns].astype(np.float64), self._fence.idle
+        free, idle = self._backfill.rooms.free_of(CPU)[columns].astype(np.float64), self._backfill.idle
         return free if idle is None else free - idle[columns] * (free.max() + 1)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from constellation.core.scheduler.equivalent_nodes import EquivalentNodes
+from constellation.core.scheduler.placement.equivalent_nodes import EquivalentNodes
 from orbit_api.model.node import Node
 from orbit_api.rules.fit import Demand, Room, comparisons
 from orbit_api.rules.resources import DEVICE_MILLI, PODS, Resources

@@ -1,0 +1,1 @@
+"""The scheduling cycle: which blocked work is tried again, and which work gets a reservation."""
