@@ -129,11 +129,11 @@ class Image:
     def load(self, source: object) -> Ledger:
         records, state = {each: self.tables.get(each, {}).values() for each in LAYOUTS}, State()
         private = [records.pop(each) for each in _PRIVATE]
-        missions, capsules, stops = map(records.pop, (StoredMission, StoredCapsule, StoredStop))
+        _, capsules, stops = map(records.pop, (StoredMission, StoredCapsule, StoredStop))
         with bulk_load():
             try:
                 state.write(map(Write, itertools.chain(*records.values())))
-                state.load(missions, capsules)
+                state.load(self.tables[StoredMission], capsules)
                 state.write(map(Write, stops))
             except KeyError as error:
                 raise JournalError(f"{source} is damaged: a capsule refers to {error}, which is gone") from None

@@ -4,7 +4,7 @@
 scheduler applies it to arrays of all nodes at once.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -147,14 +147,16 @@ class Room(NamedTuple):
             devices[device] -= requests[GPU] // len(gpus) * times
         return Room(Resources(free), tuple(devices))
 
-    def take_all(self, requests: Sequence[Resources]) -> "Room":
-        """As `take`, for many capsules that use no GPU device."""
-        free = dict(self.free)
-        for amounts in requests:
-            for resource, amount in amounts.items():
+    def take_all(self, capsules: Iterable[tuple[Resources, tuple[int, ...]]]) -> "Room":
+        """As `take`, for the requests and devices of many capsules."""
+        free, devices = dict(self.free), list(self.gpus)
+        for requests, gpus in capsules:
+            free[PODS] = free.get(PODS, 0) - 1
+            for resource, amount in requests.items():
                 free[resource] = free.get(resource, 0) - amount
-        free[PODS] = self.free_of(PODS) - len(requests)
-        return Room(Resources(free), self.gpus)
+            for device in gpus:
+                devices[device] -= requests[GPU] // len(gpus)
+        return Room(Resources(free), tuple(devices))
 
     def give_back(self, requests: Resources, gpus: tuple[int, ...]) -> "Room":
         return self.take(requests, gpus, -1)

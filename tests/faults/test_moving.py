@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from constellation.core import moves
-from constellation.core.ledger import handovers, holds, jobs
+from constellation.core.changes import handovers, holds, jobs
 from orbit_api.client.moves import handover
 from orbit_api.model.moves import Taken, TargetAnswer
 from orbit_api.primitives import limits

@@ -1,7 +1,8 @@
 """Changes to nodes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 
 from constellation.core.changes.bounds import check_room
 from constellation.core.changes.capsules import own_node, unplaced, with_gangs
@@ -18,6 +19,10 @@ from orbit_api.model.reasons import Reason, Why
 from orbit_api.primitives import limits
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
+
+_declared = attrgetter(
+    *(each.name for each in fields(Node) if each.name not in ("cordoned", "draining", "restored_at"))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +45,8 @@ class JoinNode:
     node: Node
 
     def decide(self, state: State, index: int) -> Decision:
-        return _put(state, replace(self.node, ready=True, cordoned=None), may_shed=True)
+        is_as_due = self.node.ready and self.node.cordoned is None
+        return _put(state, self.node if is_as_due else replace(self.node, ready=True, cordoned=None), may_shed=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,6 +188,8 @@ def _evict(capsules: Sequence[StoredCapsule], code: Reason, text: str) -> list[W
 
 def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
     before = state.nodes.get(node.name)
+    if before and node.cordoned is None and _declared(node) == _declared(before):  # As at each start, and each report.
+        return UNCHANGED
     if node.cordoned is None:
         node = replace(node, cordoned=bool(before and before.cordoned))
     if node.draining != (draining := bool(node.cordoned and before and before.draining)):

@@ -1,9 +1,10 @@
 """The ledger's records, and the sums and indexes that follow from them."""
 
 import copy
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import reduce
+from operator import attrgetter, itemgetter
 from types import MappingProxyType
 from typing import Any
 
@@ -24,9 +25,10 @@ from orbit_api.model.services import DisruptionBudget
 from orbit_api.rules.constraints import Ability
 from orbit_api.rules.fit import Room
 from orbit_api.rules.quota import MISSIONS
-from orbit_api.rules.resources import Resources, add_to
+from orbit_api.rules.resources import add_to
 
 _NONE: Mapping[CapsuleKey, StoredCapsule] = MappingProxyType({})
+_REQUESTS_AND_GPUS, _SIZE_AND_TEAM = attrgetter("size.requests", "gpus"), attrgetter("size", "key.team")
 _A_MISSION = {MISSIONS: 1}
 
 TEAM_TABLES: dict[type, str] = {
@@ -207,33 +209,33 @@ class State:
         if adds_up and self._tally:
             self.add_up()
 
-    def load(self, missions: Collection[StoredMission], capsules: Iterable[StoredCapsule]) -> None:
+    def load(self, missions: dict[Any, StoredMission], capsules: Iterable[StoredCapsule]) -> None:
         """As `write`, but quicker, for a state that has only its nodes and policies so far."""
-        for team, count in Counter(each.key.team for each in missions).items():
+        self.missions |= missions
+        for team, count in Counter(map(itemgetter(0), missions)).items():
             _add_for_team(self.charged, team, _A_MISSION, count)
-        for admitted in missions:
-            self.missions[admitted.key] = admitted
+        for admitted in missions.values():
             self._index_mission(admitted, True)
-        alike = Counter[tuple[Size, str, bool]]()
-        nodes = {name: (node.schedulable, list[Resources]()) for name, node in self.nodes.items()}
+        groups, on_node, plain = self.capsules, self.on_node, defaultdict[str, list[StoredCapsule]](list)
         for capsule in capsules:
-            key, mission, size, node = capsule.key, capsule.mission_key, capsule.size, capsule.node
-            if mission not in self.missions:
-                raise KeyError(mission)
-            if not capsule.holds_room or capsule.gpus or capsule.ports or size.holds_secret or mission in self.tasks:
+            key, mission = capsule.key, capsule.mission_key
+            is_special = capsule.ports or capsule.size.holds_secret or (self.tasks and mission in self.tasks)
+            if is_special or not capsule.holds_room:
                 self._write_capsule(capsule, True)
-                continue
-            self.capsules.setdefault(mission, {})[key] = self.on_node.setdefault(node, {})[key] = capsule
-            is_schedulable, taken = nodes[node]
-            taken.append(size.requests)
-            alike[size, key.team, is_schedulable] += 1
+            else:
+                groups.setdefault(mission, {})[key] = on_node.setdefault(capsule.node, {})[key] = capsule
+                plain[capsule.node].append(capsule)
+        if len(groups) > sum(map(self.missions.__contains__, groups)):
+            raise KeyError(min(groups.keys() - self.missions.keys()))
         self.add_up()
-        self.rooms |= {name: self.rooms[name].take_all(taken) for name, (_, taken) in nodes.items() if taken}
-        for (size, team, is_schedulable), count in alike.items():
-            self.capsule_count += count
-            _add_for_team(self.charged, team, size.charge, count)
-            _add_for_team(self.running, team, size.amounts, count)
-            add_to(self.used, size.amounts, count * is_schedulable)
+        alike = Counter[tuple[Size, str]](), Counter[tuple[Size, str]]()  # On other nodes, and on schedulable ones.
+        for node, here in plain.items():
+            self.rooms[node] = self.rooms[node].take_all(map(_REQUESTS_AND_GPUS, here))
+            alike[self.nodes[node].schedulable].update(map(_SIZE_AND_TEAM, here))
+        for is_used, counts in enumerate(alike):
+            for (size, team), count in counts.items():
+                self.capsule_count += count
+                self._add_placed(size, team, count, is_used=bool(is_used))
 
     def fork(self) -> "State":
         """An independent copy. The records are immutable, so only the dicts that hold them are copied."""
@@ -353,12 +355,15 @@ class State:
             alike = size, team, not is_stopping and self.nodes[node].schedulable
             placed[alike] = placed.get(alike, 0) + count
         for (size, team, is_used), count in placed.items():
-            _add_for_team(self.charged, team, size.charge, count)
-            _add_for_team(self.running, team, size.amounts, count)
-            self._running_shares.pop(team, None)
-            if is_used:
-                add_to(self.used, size.amounts, count)
+            self._add_placed(size, team, count, is_used=is_used)
         self._tally.clear()
+
+    def _add_placed(self, size: Size, team: str, count: int, *, is_used: bool) -> None:
+        _add_for_team(self.charged, team, size.charge, count)
+        _add_for_team(self.running, team, size.amounts, count)
+        self._running_shares.pop(team, None)
+        if is_used:
+            add_to(self.used, size.amounts, count)
 
     def _write_node(self, node: Node, keep: bool) -> Node | None:
         if before := self.nodes.get(node.name):

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 
 from constellation.core.changes.capsules import Bind, Placement, is_held, own_node
 from constellation.core.ledger.commits import Changes
@@ -52,7 +52,7 @@ class Scheduler:
         self.table = table = NodeTable()
         for name, node in state.nodes.items():
             table.put(node, state.rooms[name])
-        self.running = Running(table, expected=sum(map(len, state.on_node.values())))
+        self.running = Running(table)
         self.shares, self.users = Shares(ledger), Users()
         self._policy = policy
         self.feasibility = Feasibility(state, table)
@@ -135,10 +135,10 @@ class Scheduler:
     def _take_up(self) -> None:
         """The capsules that the ledger began with. The table has their room already, and nothing waits on them yet."""
         state = self._state
-        records = list(state.all_records())
+        records = list(chain.from_iterable(map(dict.values, state.capsules.values())))
         self._learn(records[-_LEARNT_AT_START:])
         self.running.add_all([each for each in records if each.holds_room], state.missions)
-        self._enqueue([each for each in records if each.pending])
+        self._enqueue([each for each in records if each.pending] if state.pending else [])
 
     def _prepare(self) -> bool:
         if self._wakeups.is_due:
@@ -294,7 +294,7 @@ class Scheduler:
         if deleted:
             self._wakeups.note_freed(column, end_s)
         elif is_new and state.nodes[name].ready and run.ended.reason_code not in _ROOM_IS_GONE:
-            self.running.add_stopping(run, run.due_s)
+            self.running.add_stopping(run)
 
     def _capsules_changed(self, writes: Sequence[Write[StoredCapsule]]) -> None:
         new, left, queue = [], [], self.queue
@@ -325,8 +325,9 @@ class Scheduler:
         return capsule.run == self._state.missions[capsule.mission_key].created
 
     def _note_left(self, capsules: Sequence[StoredCapsule]) -> None:
-        for capsule, column in zip(capsules, self._follow_rooms(capsules, -1), strict=True):
-            self._wakeups.note_freed(column, self.running.remove(capsule.key))
+        columns, ends_s = self._follow_rooms(capsules, -1), self.running.remove([each.key for each in capsules])
+        for column, end_s in zip(columns, ends_s, strict=True):
+            self._wakeups.note_freed(column, end_s)
         for team in dict.fromkeys([each.key.team for each in capsules]) if self.shares.has_any else ():
             if (share := self.shares.of(team)).most or share.guaranteed:
                 self._wakeups.note_team(team)

@@ -101,10 +101,12 @@ def test_whatever_is_admitted_can_be_stored_read_and_scheduled(seed):
 
 
 def test_work_that_the_scheduler_fails_on_is_set_aside_and_says_so(monkeypatch):
-    claim = Planner.claim
-    monkeypatch.setattr(
-        Planner, "claim", lambda self, replica: 1 / (replica.capsule.mission != "odd") and claim(self, replica)
-    )
+    claims = Planner.claims
+
+    def faulty(self, capsule, module):
+        return 1 / (capsule.mission != "odd") and claims(self, capsule, module)
+
+    monkeypatch.setattr(Planner, "claims", faulty)
     bench, told = Bench(node("n")), []
     bench.scheduler.on_fault = told.append
     bench.put_all(mission("odd", 2), mission("web"))

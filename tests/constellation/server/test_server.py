@@ -1,6 +1,7 @@
 """A Constellation as a real process."""
 
 import itertools
+import random
 import resource
 import signal
 import threading
@@ -9,7 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from orbit_api import Cause, ConstellationClient, HistoryGone, Kind, Mission, Module, Payload, Ref, Refused, Unreachable
+from orbit_api import (
+    Cause,
+    ConfigMap,
+    ConstellationClient,
+    HistoryGone,
+    Kind,
+    Mission,
+    Module,
+    Payload,
+    Ref,
+    Refused,
+    Unreachable,
+)
 from orbit_api.v1 import constellation_pb2 as pb
 from orbit_api.v1.constellation_pb2_grpc import ConstellationStub
 from orbit_cli.demo.processes import wait_for
@@ -64,12 +77,13 @@ def test_a_journal_that_fails_stops_the_process_and_acknowledges_nothing_more(la
     client.apply([mission("kept")])
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (200_000, 200_000))
     with pytest.raises(Unreachable):
-        client.apply([mission("lost", replicas=20_000)])
+        client.apply([ConfigMap(name="lost", data={"noise": random.Random(0).randbytes(400_000)})])
     assert server.process.wait(30) == 1
     assert "error: cannot write the journal" in server.log.read_text()
     assert "Traceback" not in server.log.read_text()
     again = lab.client(lab.constellation("c", "--data-dir", tmp_path / "data"))
     assert [each.mission.name for each in again.snapshot().missions] == ["kept"]
+    assert not again.snapshot().config_maps
 
 
 def test_a_snapshot_and_a_watch_from_its_index_add_up_to_the_ledger(lab):

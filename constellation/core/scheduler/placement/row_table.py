@@ -1,7 +1,6 @@
 """Many small records as arrays, so that a question about all of them is a few array operations."""
 
 from collections.abc import Hashable, Mapping
-from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -10,84 +9,56 @@ from numpy.typing import NDArray
 from constellation.core.scheduler.placement.node_table import Floats, Mask, widened
 
 K = TypeVar("K", bound=Hashable)
-_WRITTEN_AT_ONCE = 512
 
 
 class RowTable:
-    """A row has fixed `fields`, and `amounts` under any keys. A row that is not `live` has no amounts.
+    """A row has fixed `fields`, and `amounts` under any keys. A row that is not `live` has no amounts."""
 
-    New rows reach the arrays when those are next read, as many are written almost as quickly as one.
-    """
-
-    _size: int
+    fields: NDArray[np.void]
+    live: Mask
+    amounts: dict[Any, NDArray[Any]]
 
     def __init__(self, amount_type: type, **fields: type) -> None:
         self._amount_type = amount_type
         self._dtype = np.dtype(list(fields.items()), align=True)
         self._empty()
 
-    def __len__(self) -> int:
-        return self._size - len(self._vacant)
-
-    @property
-    def fields(self) -> NDArray[np.void]:
-        if self._new:
-            self._write_new()
-        return self._fields
-
-    @property
-    def live(self) -> Mask:
-        if self._new:
-            self._write_new()
-        return self._live
-
-    @property
-    def amounts(self) -> dict[Any, NDArray[Any]]:
-        if self._new:
-            self._write_new()
-        return self._amounts
-
-    def add_vacant_rows(self, rows: int) -> None:
-        self._vacant += reversed(range(self._size, self._size + rows))
-        self._size += rows
-
     def add(self, fields: tuple[float, ...], amounts: Mapping[Any, int]) -> int:
-        """`amounts` must not change afterwards."""
-        if not self._vacant:
-            self.add_vacant_rows(max(self._size // 4, 16))
-        if len(self._new) == _WRITTEN_AT_ONCE:
-            self._write_new()
-        self._new.append((row := self._vacant.pop(), fields, amounts))
+        (row,) = self.new_rows(1)
+        self.fields[row], self.live[row] = fields, True
+        for key, amount in amounts.items():
+            self.amounts_of(key)[row] = amount
         return row
 
-    def remove(self, row: int) -> None:
-        self.live[row] = False
-        for amounts in self._amounts.values():
-            amounts[row] = 0
-        self._vacant.append(row)
-        if len(self._vacant) == self._size > 1024:
+    def new_rows(self, count: int) -> list[int]:
+        """For the caller to fill in, and to mark as live. Read the arrays afterwards, since they may be new."""
+        if (lacking := count - len(self._vacant)) > 0:
+            size = len(self.live) + max(len(self.live) // 4, 16, lacking)
+            self._vacant += reversed(range(len(self.live), size))
+            self.fields = np.concatenate([self.fields, np.zeros(size - len(self.live), self._dtype)])
+            self.live = widened(self.live, size)
+            self.amounts = {key: widened(amounts, size) for key, amounts in self.amounts.items()}
+        rows = self._vacant[: -count - 1 : -1]
+        del self._vacant[len(self._vacant) - count :]
+        return rows
+
+    def amounts_of(self, key: Hashable) -> NDArray[Any]:
+        if key not in self.amounts:
+            self.amounts[key] = np.zeros(len(self.live), self._amount_type)
+        return self.amounts[key]
+
+    def remove(self, rows: list[int]) -> None:
+        at = rows[0] if len(rows) == 1 else np.array(rows)
+        self.live[at] = False
+        for amounts in self.amounts.values():
+            amounts[at] = 0
+        self._vacant += rows
+        if len(self._vacant) == len(self.live) > 1024:
             self._empty()
 
     def _empty(self) -> None:
-        self._fields: NDArray[np.void] = np.zeros(0, self._dtype)
-        self._live: Mask = np.zeros(0, bool)
-        self._amounts: dict[Any, NDArray[Any]] = {}
-        self._size = 0
+        self.fields, self.live, self.amounts = np.zeros(0, self._dtype), np.zeros(0, bool), {}
         self._vacant: list[int] = []
-        self._new: list[tuple[int, tuple[float, ...], Mapping[Any, int]]] = []
-
-    def _write_new(self) -> None:
-        if more := self._size - len(self._live):
-            self._fields = np.concatenate([self._fields, np.zeros(more, self._dtype)])
-            self._live = widened(self._live, self._size)
-            self._amounts = {key: widened(amounts, self._size) for key, amounts in self._amounts.items()}
-        (numbers, fields, amounts), self._new = zip(*self._new, strict=True), []
-        rows = np.array(numbers)
-        self._fields[rows], self._live[rows] = list(fields), True
-        for key in dict.fromkeys(chain.from_iterable(amounts)):
-            if key not in self._amounts:
-                self._amounts[key] = np.zeros(self._size, self._amount_type)
-            self._amounts[key][rows] = [each.get(key, 0) for each in amounts]
 
 
 class Numbering(Generic[K]):
@@ -98,13 +69,13 @@ class Numbering(Generic[K]):
         self._uses: list[int] = []
         self._vacant: list[int] = []
 
-    def take(self, key: K) -> int:
+    def take(self, key: K, uses: int = 1) -> int:
         if (number := self.numbers.get(key)) is None:
             if not self._vacant:
                 self._vacant.append(len(self._uses))
                 self._uses.append(0)
             number = self.numbers[key] = self._vacant.pop()
-        self._uses[number] += 1
+        self._uses[number] += uses
         return number
 
     def give_back(self, key: K) -> bool:

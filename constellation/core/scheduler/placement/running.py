@@ -1,7 +1,7 @@
 """The placed capsules as arrays, to tell what room there would be once some of them had gone."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,9 @@ from constellation.core.ledger.records import StoredCapsule, StoredMission, Stor
 from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask, NodeTable
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.placement.row_table import Numbering, RowTable
+from constellation.core.scheduler.work import limit_of
 from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.mission import Module
 from orbit_api.rules.constraints import Constraints
 from orbit_api.rules.fit import Demand, demand_of
 
@@ -37,67 +39,79 @@ class Releases(NamedTuple):
 class Running:
     """A capsule has one main row, and one more for each of its GPU devices. `revision` rises with every change."""
 
-    def __init__(self, table: NodeTable, expected: int = 0) -> None:
+    def __init__(self, table: NodeTable) -> None:
         self._table = table
-        self._rows = RowTable(
-            np.int64,
-            column=int,
-            end_s=float,
-            priority=int,
-            team=int,
-            per_node=bool,
-            **dict.fromkeys(("run", "added", "device", "share", "main"), int),
-        )
-        self._rows.add_vacant_rows(expected)
-        self._teams = Numbering[str]()
+        narrow = dict.fromkeys(("column", "team", "device", "share", "main"), np.int32)
+        self._rows = RowTable(np.int64, end_s=float, priority=int, run=int, added=int, **narrow, per_node=bool)
+        self._teams, self._priorities = Numbering[str](), Numbering[int]()
         self._main_rows: dict[CapsuleKey, int] = {}
         self._device_rows: dict[int, list[int]] = {}  # By main row.
-        self.revision = 0
-        self.with_limits = 0
-        self._priorities = Numbering[int]()
+        self.revision = self.with_limits = 0
 
     @property
     def lowest_priority(self) -> int:
         return min(self._priorities.numbers, default=NO_PRIORITY)
 
-    def add_all(self, capsules: Iterable[StoredCapsule], missions: Mapping[MissionKey, StoredMission]) -> None:
-        for capsule in capsules:
+    def add_all(self, capsules: Sequence[StoredCapsule], missions: Mapping[MissionKey, StoredMission]) -> None:
+        alike: dict[tuple[object, ...], tuple[Module, int, list[int]]] = {}
+        for position, capsule in enumerate(capsules):
             module = (admitted := missions[capsule.mission_key]).module_of(capsule)
-            end_s = capsule.placed_s + (module.time_limit_s or math.inf)
-            self._add(capsule.key, capsule, module.envelope.demand, admitted.priority, end_s, per_node=module.per_node)
+            if (known := alike.get(key := (id(module), admitted.priority))) is None:
+                known = alike[key] = module, admitted.priority, []
+            known[2].append(position)
+        for module, priority, positions in alike.values():
+            some = list(map(capsules.__getitem__, positions))
+            added = np.add(positions, self.revision)
+            self._add(some, module.envelope.demand, priority, limit_of(module), module.per_node, added)
+        self.revision += len(capsules)
 
-    def _add(
-        self, key: CapsuleKey, capsule: StoredCapsule, demand: Demand, priority: int, end_s: float, *, per_node: bool
-    ) -> None:
-        column, team = self._table.columns[capsule.node], self._teams.take(key.team)
-        main = column, end_s, priority, team, per_node, capsule.run, self.revision, 0, 0, -1
-        self._main_rows[key] = row = self._rows.add(main, demand.amounts)
-        for device in capsule.gpus:
-            share = self._rows.add((*main[:-3], device, demand.gpu_share, row), {})
-            self._device_rows.setdefault(row, []).append(share)
-        self._priorities.take(priority)
-        self.revision += 1
-        self.with_limits += end_s < math.inf
-
-    def add_stopping(self, run: StoredStop, end_s: float) -> None:
+    def add_stopping(self, run: StoredStop) -> None:
         """Reservations count on its room. It is no team's, and cannot be evicted."""
         demand = demand_of(run.capsule.requests, Constraints(gpu_devices=len(run.capsule.gpus)))
-        self._add(_key_of(run), run.capsule, demand, NO_PRIORITY, end_s, per_node=True)
+        self._add([run.capsule.but(key=_key_of(run), placed_s=0.0)], demand, NO_PRIORITY, run.due_s, True, 0)
+        self.revision += 1
 
     def remove_stopping(self, run: StoredStop) -> float:
-        return self.remove(key) if (key := _key_of(run)) in self._main_rows else math.inf
+        return self.remove([key])[0] if (key := _key_of(run)) in self._main_rows else math.inf
 
-    def remove(self, key: CapsuleKey) -> float:
-        """Returns when its time limit would have ended it."""
-        main = self._main_rows.pop(key)
-        _, end_s, priority, *_ = self._rows.fields.item(main)
-        self._priorities.give_back(priority)
-        for row in (main, *self._device_rows.pop(main, ())):
-            self._rows.remove(row)
-        self._teams.give_back(key.team)
-        self.revision += 1
-        self.with_limits -= end_s < np.inf
-        return float(end_s)
+    def remove(self, keys: Sequence[CapsuleKey]) -> list[float]:
+        """Returns when their time limits would have ended them."""
+        rows, ends_s = [self._main_rows.pop(key) for key in keys], []
+        for key, row in zip(keys, rows, strict=True):
+            end_s, priority, *_ = self._rows.fields.item(row)
+            self._teams.give_back(key.team)
+            self._priorities.give_back(priority)
+            self.with_limits -= end_s < math.inf
+            ends_s.append(end_s)
+        self._rows.remove(rows + [each for row in rows if self._device_rows for each in self._device_rows.pop(row, ())])
+        self.revision += len(keys)
+        return ends_s
+
+    def _add(
+        self,
+        capsules: list[StoredCapsule],
+        demand: Demand,
+        priority: int,
+        limit_s: float,
+        per_node: bool,
+        added: Ints | int,
+    ) -> None:
+        table, columns, keys = self._rows, self._table.columns, [each.key for each in capsules]
+        self._main_rows.update(zip(keys, numbers := table.new_rows(len(keys)), strict=True))
+        self._priorities.take(priority, len(keys))
+        self.with_limits += len(keys) * (limit_s < math.inf)
+        teams = [self._teams.take(each.team) for each in keys]
+        table.fields[rows := np.array(numbers)] = [
+            (each.placed_s + limit_s, priority, each.run, 0, columns[each.node], team, 0, 0, -1, per_node)
+            for each, team in zip(capsules, teams, strict=True)
+        ]
+        table.fields["added"][rows], table.live[rows] = added, True
+        for name, amount in demand.amounts.items():
+            table.amounts_of(name)[rows] = amount
+        for row, capsule in zip(numbers, capsules, strict=True) if demand.gpu_count else ():
+            main = table.fields.item(row)[:6]
+            shares = ((*main, device, demand.gpu_share, row, per_node) for device in capsule.gpus)
+            self._device_rows[row] = [table.add(each, {}) for each in shares]
 
     def priorities(self, columns: Mask) -> Ints:
         """Those of the capsules on these nodes, each once and in rising order."""

@@ -112,7 +112,7 @@ class Blocked:
             del self._filters[number]
         self.teams.give_back(subqueue.account.team)
         self.accounts.give_back(subqueue.account)
-        self._rows.remove(row)
+        self._rows.remove([row])
 
     def sizes(self, rows: Ints, capacity: Mapping[str, int]) -> Floats:
         """Each row's dominant share of the capacity."""
