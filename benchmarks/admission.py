@@ -1,4 +1,4 @@
-"""`orbit apply --wait` beside kube-scheduler on the same nodes and pods, and with the plane up, dead and frozen.
+"""`orbit apply --wait` beside kube-scheduler and the latest release, and with the plane up, dead and frozen.
 
 The peer's nodes are all alike and its pods have 12 shapes, which suits Orbit. `scale.py` has varied ones.
 """
@@ -12,9 +12,9 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.figures import Figure, tell
-from benchmarks.lab import ANY_PORT, Lab, peak_mib, timed
+from benchmarks.lab import ANY_PORT, RELEASE, Lab, peak_mib, timed
 from orbit_api import FleetClient
-from orbit_cli.demo.processes import ORBIT, wait_for
+from orbit_cli.demo.processes import wait_for
 
 NODES, PODS = 5000, 10_000
 REPEATS, PEER_REPEATS = 6, 2
@@ -34,7 +34,7 @@ def pod(number: int) -> tuple[str, int, int, str]:
 
 def orbit(plane_is: str) -> Run:
     """The command's start-up is the time that it takes to apply one pod."""
-    with Lab() as lab:
+    with Lab(release=plane_is == "release") as lab:
         nodes = lab.table(
             "nodes", "name cpu_milli memory_mib pods", ((f"node-{n}", 32_000, 131_072, 110) for n in range(NODES))
         )
@@ -49,7 +49,7 @@ def orbit(plane_is: str) -> Run:
 
         def apply(numbers: range) -> float:
             pods = lab.table("pods", "name cpu_milli memory_mib team", map(pod, numbers))
-            seconds, said = timed(*ORBIT, "apply", "-f", pods, "--wait", "--constellation", server.address)
+            seconds, said = timed(*lab.orbit, "apply", "-f", pods, "--wait", "--constellation", server.address)
             if not said.endswith("placed, 0 Pending\n"):
                 raise RuntimeError(f"not all were placed: {said}")
             return seconds
@@ -67,18 +67,19 @@ def kubernetes() -> Run:
 
 
 def main() -> bool:
-    runs: dict[str, list[Run]] = {name: [] for name in ("peer", "unused", *FATES)}
+    runs: dict[str, list[Run]] = {name: [] for name in ("peer", "release", "unused", *FATES)}
     for repeat in range(REPEATS):  # In turns, so that a slow spell of the machine falls on all alike.
         if repeat % (REPEATS // PEER_REPEATS) == 0:
             runs["peer"].append(kubernetes())
-        for fate in ("unused", *FATES):
+        for fate in ("release", "unused", *FATES):
             runs[fate].append(orbit(fate))
-    peer, alone, up, dead, frozen = (Run(*map(median, zip(*each, strict=True))) for each in runs.values())
+    peer, release, alone, up, dead, frozen = (Run(*map(median, zip(*each, strict=True))) for each in runs.values())
     return tell(
         [
             Figure("kube-scheduler, pods a second", peer.pods_per_s),
             Figure("Orbit, pods a second", alone.pods_per_s),
             Figure("  times kube-scheduler's", alone.pods_per_s / peer.pods_per_s, least=30, reached=12.8),
+            Figure(f"  times that of {RELEASE}", alone.pods_per_s / release.pods_per_s, least=2.5, reached=2.5),
             Figure("Kubernetes' three processes, MiB", peer.mib),
             Figure("Orbit's peak, MiB", alone.mib),
             Figure("  of Kubernetes'", alone.mib / peer.mib, most=0.2),

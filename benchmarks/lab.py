@@ -4,6 +4,7 @@ import csv
 import itertools
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
@@ -13,16 +14,26 @@ from pathlib import Path
 from orbit_cli.demo.processes import ORBIT, Server, clean_environment
 
 ANY_PORT = ("--listen", "127.0.0.1:0")
+RELEASE = "94f7bdc"
 
 
 class Lab(ExitStack):
-    def __init__(self) -> None:
+    """With `release`, its `orbit` is that of the latest release, out of this checkout's history."""
+
+    def __init__(self, *, release: bool = False) -> None:
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="orbit-bench-")))
         self._numbers = itertools.count()
+        self.orbit: Sequence[str] = ORBIT
+        if release:
+            (tree := self.folder / "release").mkdir()
+            archive = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[1])
+            subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
+            subprocess.run([sys.executable, "-m", "compileall", "-q", tree], check=True)
+            self.orbit = ("env", f"PYTHONPATH={tree}", *ORBIT)
 
-    def start(self, *arguments: object, program: Sequence[str] = ORBIT) -> Server:
-        server = Server(list(map(str, arguments)), self.folder / f"{next(self._numbers)}.log", program)
+    def start(self, *arguments: object, program: Sequence[str] = ()) -> Server:
+        server = Server(list(map(str, arguments)), self.folder / f"{next(self._numbers)}.log", program or self.orbit)
         server.patience_s = 300
         self.callback(server.kill)
         return server

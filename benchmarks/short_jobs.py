@@ -1,6 +1,7 @@
 """200 jobs that do nothing, 8 at a time on one node with the journal on disk, beside real Slurm and Nomad.
 
 Each system is given them in the quickest way that it has, and is timed from then until it says that all have ended.
+An array of 4,000 is then run beside HyperQueue, whose Python is named by the variable HYPERQUEUE_PYTHON.
 """
 
 import json
@@ -17,11 +18,12 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from benchmarks.figures import Figure, tell
-from benchmarks.lab import Lab
+from benchmarks.lab import Lab, timed
 from orbit_api import Capsule, CapsuleState, ConstellationClient, Kind, Mission, Module, Payload, Resources, Restart
+from orbit_api.model.status import statuses_in
 from orbit_cli.demo.processes import Server, wait_for
 
-JOBS, AT_ONCE, REPEATS = 200, 8, 3
+JOBS, TASKS, AT_ONCE, REPEATS = 200, 4000, 8, 3
 PEERS = Path(__file__).parents[2] / "shared" / "tools"
 AS_NOBODY = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
 SYSTEM_PYTHON = shutil.which("python3", path=os.defpath)  # A peer becomes nobody, who may not reach this one.
@@ -29,8 +31,8 @@ MIB = 2**20
 POLL_S = 0.1
 
 
-def job(name: str, *command: str, **counts: int) -> Mission:
-    payload = Payload(command=command, requests=Resources.parse({"cpu": "1" if command == ("true",) else "10m"}))
+def job(name: str, *command: str, **counts: object) -> Mission:
+    payload = Payload(command=command, requests=Resources.parse({"cpu": "10m" if "sleep" in command else "1"}))
     return Mission(name=name, modules=(Module(payloads=(payload,), restart=Restart.NEVER, **counts),))
 
 
@@ -51,6 +53,25 @@ def orbit_s(missions: list[Mission]) -> float:
         began_s = time.perf_counter()
         run_all(client, missions, JOBS)
         return time.perf_counter() - began_s
+
+
+def array_rate() -> float:
+    with Lab() as lab:
+        lab.folder.chmod(0o755)
+        client, _ = start_orbit(lab)
+        run_all(client, [job("warm", "true")], 1)
+        began_s = time.perf_counter()
+        client.apply([job("array", "/bin/true", replicas=AT_ONCE, array=f"1-{TASKS}")])
+        until(lambda: not (status := client.status()).used.get("pods") and not status.pending)
+        rate = TASKS / (time.perf_counter() - began_s)
+        if (ended := statuses_in(client.snapshot(mission="array"))[0]).succeeded != TASKS:
+            raise RuntimeError(f"not every task succeeded: {ended}")
+        return rate
+
+
+def hyperqueue_rate() -> float:
+    python = os.environ.get("HYPERQUEUE_PYTHON") or sys.exit("set HYPERQUEUE_PYTHON to a Python that has hyperqueue")
+    return float(timed(python, PEERS / "hyperqueue_peer.py", "--tasks", TASKS, "--slots", AT_ONCE)[1].split()[-1])
 
 
 def run_all(client: ConstellationClient, missions: list[Mission], count: int) -> None:
@@ -147,6 +168,7 @@ def main() -> bool:
         for _ in range(REPEATS)
     ]
     as_one, apart, slurm, nomad_rate = (JOBS / median(each) for each in zip(*runs, strict=True))
+    array, hyperqueue = map(median, zip(*((array_rate(), hyperqueue_rate()) for _ in range(REPEATS)), strict=True))
     return tell(
         [
             Figure("Slurm, jobs a second", slurm),
@@ -155,6 +177,9 @@ def main() -> bool:
             Figure("  times the faster of them", as_one / max(slurm, nomad_rate), least=3),
             Figure("Orbit, as a Mission for each", apart),
             Figure("  times the faster of them", apart / max(slurm, nomad_rate), least=3),
+            Figure("HyperQueue, tasks a second", hyperqueue),
+            Figure("Orbit, as an array", array),
+            Figure("  of HyperQueue's", array / hyperqueue, least=0.5, reached=0.35),
             Figure(f"MiB for each of {AT_ONCE} running jobs", mib_for_each(AT_ONCE), most=5),
             Figure("MiB for each of 100", mib_for_each(100), most=5),
         ]

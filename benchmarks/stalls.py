@@ -49,6 +49,7 @@ def requests(load: Load, client: ConstellationClient) -> Iterator[tuple[str, Cal
     yield "Add a node", lambda: (client.apply([node]), time.sleep(2))
     yield "Drain a node", lambda: (client.drain("n1", evict_jobs=True), time.sleep(2))
     yield "Delete that gang", lambda: (client.delete(Ref.to(replace(gang, team="t1"))), time.sleep(2))
+    yield "Apply an urgent gang of 640, which preempts", submit(load.job(4000, HIGH, 640))
     yield "List the queue", client.queue
     yield "List everything", client.snapshot
     yield "Back up", client.backup

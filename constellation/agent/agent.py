@@ -27,6 +27,7 @@ from constellation.agent.store import Store
 from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.node import Node
 from orbit_api.model.reasons import Reason
+from orbit_api.model.records import CapsuleState
 from orbit_api.net.local_accounts import own_account
 from orbit_api.primitives.errors import InvalidInput, LogUnavailable, OrbitError
 from orbit_api.rules.constraints import DISK_PRESSURE, MEMORY_PRESSURE, Ability
@@ -76,6 +77,7 @@ class Agent:
         self._under_pressure = self._is_halting = False
         self.is_retired = self.is_alone = False  # Its node was deleted; no one is left to hear of its runs.
         self._adopt()
+        self._lost = store.lost_runs()
 
     @property
     def node(self) -> Node:
@@ -103,6 +105,9 @@ class Agent:
         for run_id in self._orders.keys() & self._runs.keys():
             self._runs[run_id].follow(self._orders[run_id])
         self._setbacks = {run_id: each for run_id, each in self._setbacks.items() if run_id in self._orders}
+        for run_id in self._lost - self._orders.keys():
+            self._store.forget_start(run_id)
+        self._lost &= self._orders.keys()
 
     def forget(self, deleted: Iterable[str], superseded: Iterable[str]) -> None:
         """The folders of these runs can go, but for a superseded one that has the only copy of something."""
@@ -150,8 +155,16 @@ class Agent:
         for run in self._runs.values():
             run.save_peaks()
 
-    def report(self, now_s: float) -> NodeReport:
-        runs = {run_id: _as_reported(run, now_s) for run_id, run in self._runs.items()}
+    def running(self) -> dict[str, RunReport]:
+        """What a report would now say of the runs that are simply running, without their usage."""
+        return {
+            run_id: run.shown
+            for run_id, run in self._runs.items()
+            if run.shown.state is CapsuleState.RUNNING and not run.shown.images and run_id not in self._setbacks
+        }
+
+    def report(self, now_s: float, unchanged: Collection[str] = ()) -> NodeReport:
+        runs = {run_id: _as_reported(run, now_s) for run_id, run in self._runs.items() if run_id not in unchanged}
         runs |= {
             run_id: RunReport(run_id=run_id, reason=why, reason_code=Reason.NODE_ERROR)
             for run_id, (_, why) in self._setbacks.items()
@@ -162,6 +175,7 @@ class Agent:
             node=self.node,
             constellation="" if self.is_idle else self._store.constellation,
             runs=tuple(runs.values()),
+            unchanged=tuple(unchanged),
             usage=self._machine.usage(now_s),
             notes=tuple(filter(None, notes)),
             obeyed=self._store.obeyed,
@@ -191,7 +205,10 @@ class Agent:
     def _unknown(self) -> list[Order]:
         """Orders that a restored ledger is unsure of, for runs that are not here. They are never started."""
         orders = (self._orders or {}).values()
-        return [each for each in orders if each.capsule.unaccounted and each.run_id not in self._runs]
+        return [each for each in orders if self._is_unknown(each)]
+
+    def _is_unknown(self, order: Order) -> bool:
+        return order.capsule.unaccounted and order.run_id not in self._runs and order.run_id not in self._lost
 
     def _adopt(self) -> None:
         try:
@@ -239,13 +256,14 @@ class Agent:
             return
         dead = [run.order for run in self._runs.values() if run.is_reaped and not run.report.ended and not run.unwanted]
         orders = (self._orders or {}).values()
-        new = [order for order in orders if order.run_id not in self._runs and not order.capsule.unaccounted]
+        new = [order for order in orders if order.run_id not in self._runs and not self._is_unknown(order)]
         due = [each for each in dead + new if self._setbacks.get(each.run_id, (now_s,))[0] <= now_s]
         for order in islice((each for each in due if not self._must_wait(each)), _STARTS_AT_ONCE):
             self._setbacks.pop(order.run_id, None)
             try:
                 if order.run_id not in self._runs:
-                    self._runs[order.run_id] = Run(self._store.create(order), self._host)
+                    self._runs[order.run_id] = Run(self._store.create(order), self._host, order)
+                    self._lost.discard(order.run_id)
                     log.info("starting", capsule=order.capsule.name, team=order.capsule.team)
                 self._advance(self._runs[order.run_id], now_s)
             except OSError as error:

@@ -4,74 +4,166 @@ import errno
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
+from google.protobuf.message import DecodeError
+
 from orbit_api import wire
-from orbit_api.disk.atomic_write import write_whole
+from orbit_api.disk.atomic_write import sync_folder, write_whole
 from orbit_api.model.agents import Order, RunReport
+from orbit_api.model.execution import Execution
 from orbit_api.model.reasons import Reason, Why
+from orbit_api.primitives.errors import InvalidInput
 from orbit_api.v1 import agents_pb2 as pb
 
 BELL = "bell"  # A FIFO in the data directory.
+STARTED, FIRST_MARK = "started", "start-mark"  # The folder of start marks there, and the file that each links to.
 _SPARE_BYTES = 4096
 INTERRUPTED = Why(Reason.INTERRUPTED, "Interrupted: its keeper was stopped, or the machine restarted")
 
 
+class _Within:
+    """A path in the folder. It is made when it is first used, since most runs use few of them."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._attribute, self._name = name, name.strip("_").replace("_", "-")
+
+    def __get__(self, folder: "RunFolder", _: type) -> Path:
+        folder.__dict__[self._attribute] = path = folder.path / self._name
+        return path
+
+
 class RunFolder:
+    """It is *settled* once it is on the disk for certain. Until then, a power cut may leave any part of it."""
+
+    _order = _Within()
+    _unsettled_order = _Within()  # In place of that. It is in zlib's form, for the checksum.
+    status = _Within()
+    control = _Within()  # A FIFO, which is open for as long as a keeper has the run.
+    pid = _Within()
+    _reaped_cpu = _Within()
+    log = _Within()
+    keeper_errors = _Within()
+    home = _Within()  # A link to the scratch folder, which the Payloads' user must be able to reach.
+    unwanted = _Within()  # Made when the Constellation stops asking for the run.
+    images = _Within()  # Where each of its images is unpacked, as JSON.
+    secret_paths = _Within()  # Of its files from Secrets and ConfigMaps, one to a line.
+    socket = _Within()  # The keeper's, for input and sessions.
+    sessions = _Within()  # A log for each, with its exit code once it has ended.
+    copies = _Within()  # Archives that clients are reading.
+    peaks = _Within()  # Of its CPU and memory, so that they outlast an agent.
+    delivered = _Within()  # Made when the Constellation has its results.
+    has_only_copy = _Within()  # Made if the Constellation did not take its log or downloads.
+    started_with = _Within()  # Those of its downloads that were there at its start, as JSON.
+    _spare = _Within()  # Room for its verdict, on a disk that is full by then.
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.status = path / "status"
-        self.control = path / "control"  # A FIFO, which is open for as long as a keeper has the run.
-        self.pid = path / "pid"
-        self._reaped_cpu = path / "reaped-cpu"
-        self.log = path / "log"
-        self.keeper_errors = path / "keeper-errors"
-        self.home = path / "home"  # A link to the scratch folder, which the Payloads' user must be able to reach.
-        self.unwanted = path / "unwanted"  # Made when the Constellation stops asking for the run.
-        self.images = path / "images"  # Where each of its images is unpacked, as JSON.
-        self.secret_paths = path / "secret-paths"  # Of its files from Secrets and ConfigMaps, one to a line.
         self._private: set[Path] = set()
-        self.socket = path / "socket"  # The keeper's, for input and sessions.
-        self.sessions = path / "sessions"  # A log for each, with its exit code once it has ended.
-        self.copies = path / "copies"  # Archives that clients are reading.
-        self.peaks = path / "peaks"  # Of its CPU and memory, so that they outlast an agent.
-        self.delivered = path / "delivered"  # Made when the Constellation has its results.
-        self.has_only_copy = path / "has-only-copy"  # Made if the Constellation did not take its log or downloads.
-        self.started_with = path / "started-with"  # Those of its downloads that were there at its start, as JSON.
-        self._spare = path / "spare"  # Room for its verdict, on a disk that is full by then.
+
+    @cached_property
+    def start_mark(self) -> Path:
+        """It is made before anything of the run is started, and is outside the folder so that it can outlast it."""
+        return self.path.parents[1] / STARTED / self.path.name
+
+    @property
+    def has_started(self) -> bool:
+        return self.start_mark.exists() or self.status.exists()
+
+    @property
+    def is_settled(self) -> bool:
+        return self._order.exists()
+
+    @property
+    def is_torn(self) -> bool:
+        """Whether a power cut has left too little of it to go on with, such as no sign of whether it has run."""
+        if self.is_settled:
+            return False
+        try:
+            self.read_order()
+        except (FileNotFoundError, zlib.error):
+            return True
+        return not (self.has_started and self.control.is_fifo() and self.log.is_dir())
 
     def create(self, order: Order) -> None:
         self.log.mkdir(parents=True)
         os.mkfifo(self.control, 0o600)
         self._spare.write_bytes(bytes(_SPARE_BYTES))
-        self.write_order(order)
+        self._unsettled_order.write_bytes(zlib.compress(wire.encode(order, pb.Order).SerializeToString(), 0))
+
+    def mark_started(self) -> None:
+        """The mark is a second name for a file that is already on the disk, so only its folder needs a sync."""
+        with suppress(FileExistsError):
+            self.start_mark.hardlink_to(self.path.parents[1] / FIRST_MARK)
+
+    def settle(self) -> None:
+        with suppress(FileNotFoundError), self.status.open("rb") as status:
+            os.fsync(status.fileno())
+        if not self.is_settled:
+            with tempfile.NamedTemporaryFile(dir=self.path) as draft, suppress(FileExistsError):
+                draft.write(self._order_bytes())
+                draft.flush()
+                os.fsync(draft.fileno())
+                self._order.hardlink_to(draft.name)  # Not a rename: the agent may just have written a later order.
+            sync_folder(self.path)
+            sync_folder(self.path.parent)
 
     def write_order(self, order: Order) -> None:
-        write_whole(self.path / "order", wire.encode(order, pb.Order).SerializeToString())
+        write_whole(self._order, wire.encode(order, pb.Order).SerializeToString())
+        sync_folder(self.path.parent)
 
     def read_order(self) -> Order:
-        return wire.decode(Order, pb.Order.FromString((self.path / "order").read_bytes()))
+        return wire.decode(Order, pb.Order.FromString(self._order_bytes()))
 
-    def write_status(self, report: RunReport) -> None:
+    def _order_bytes(self) -> bytes:
+        return self._order.read_bytes() if self.is_settled else zlib.decompress(self._unsettled_order.read_bytes())
+
+    def write_status(self, report: RunReport, *, for_certain: bool = True) -> None:
         content = wire.encode(report, pb.RunReport).SerializeToString()
         try:
-            write_whole(self.status, content)
+            if for_certain:
+                write_whole(self.status, content)
+            elif report.ended and self._spare.exists():
+                self._write_in_spare(content, for_certain=False)
+            else:
+                (draft := self.path / ".status").write_bytes(content)
+                draft.replace(self.status)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not report.ended or not self._spare.exists():
                 raise
-            with self._spare.open("r+b", buffering=0) as spare:
-                spare.truncate(spare.write(content))
+            self._write_in_spare(content, for_certain=True)
+
+    def _write_in_spare(self, content: bytes, *, for_certain: bool) -> None:
+        with self._spare.open("r+b", buffering=0) as spare:
+            spare.truncate(spare.write(content))
+            if for_certain:
                 os.fsync(spare.fileno())
-            self._spare.replace(self.status)
+        self._spare.replace(self.status)
+
+    def status_stamp(self) -> tuple[int, int] | None:
+        """It changes with each status that is written."""
+        with suppress(FileNotFoundError):
+            return (found := self.status.stat()).st_ino, found.st_mtime_ns
+        return None
 
     def read_status(self) -> RunReport | None:
-        """None means that nothing has been started: a keeper writes its status first."""
+        """None means that nothing has been started. A run with only its start mark began when its folder changed."""
         try:
-            return wire.decode(RunReport, pb.RunReport.FromString(self.status.read_bytes()))
+            if content := self.status.read_bytes():
+                return wire.decode(RunReport, pb.RunReport.FromString(content))
         except FileNotFoundError:
-            return None
+            if not self.start_mark.exists():
+                return None
+        except (DecodeError, InvalidInput):
+            if self.is_settled:
+                raise
+        started_at = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
+        return RunReport(run_id=self.path.name, execution=Execution(started_at=started_at))
 
     def note_reaped_cpu(self, seconds: float) -> None:
         """Of the run's processes that the keeper has waited for. It is one write, so it is never read in part."""
@@ -80,6 +172,11 @@ class RunFolder:
             os.write(file, b"%20.3f" % seconds)
         finally:
             os.close(file)
+
+    def forget_keeper(self) -> None:
+        """Before it is given to another."""
+        self.pid.unlink(missing_ok=True)
+        self._reaped_cpu.unlink(missing_ok=True)
 
     def reaped_cpu_s(self) -> float:
         with suppress(FileNotFoundError):
@@ -95,11 +192,16 @@ class RunFolder:
         return folder
 
     def remove_private(self) -> None:
-        for link in self.path.glob("private-*"):
+        for link in self._links_to_private():
             remove_tree(link.readlink())
             link.unlink()
         while self._private:  # The links are gone if the data directory has been deleted.
             remove_tree(self._private.pop())
+
+    def _links_to_private(self) -> list[Path]:
+        with suppress(FileNotFoundError):
+            return [self.path / name for name in os.listdir(self.path) if name.startswith("private-")]  # noqa: PTH208
+        return []
 
     def ring(self) -> None:
         """Tells the agent that the status has changed, if it is there to hear. It also looks unasked."""

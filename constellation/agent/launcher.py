@@ -24,8 +24,11 @@ class Launcher:
         self._command = [sys.executable, "-P", "-m", "constellation.agent.keeper", json.dumps(asdict(host))]
         self._start()
 
-    def launch(self, folder: RunFolder, provisions: Sequence[Provision]) -> None:
-        """The FIFO is open from now on, so the run counts as alive even before the keeper has it. Raises OSError."""
+    def launch(self, folder: RunFolder, provisions: Sequence[Provision]) -> int:
+        """Returns the keeper's id. Raises OSError.
+
+        The FIFO is open from now on, so the run counts as alive even before the keeper has it.
+        """
         folder.keeper_errors.unlink(missing_ok=True)
         if self._keeper.poll() is not None:  # If it cannot even start, the run is to say why.
             from_end = max(os.fstat(self._errors).st_size - _LAST_WORDS_BYTES, 0)
@@ -37,6 +40,7 @@ class Launcher:
             in_memory.write(secrets.SerializeToString())
             in_memory.flush()
             socket.send_fds(self._requests, [bytes(folder.path)], [control.fileno(), in_memory.fileno()])
+        return self._keeper.pid
 
     def close(self) -> None:
         """The keeper ends once its runs have."""

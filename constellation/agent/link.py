@@ -17,7 +17,7 @@ from constellation.agent.leader import Leader
 from constellation.agent.orders import OrderStream, supersedes
 from constellation.agent.store import Store
 from orbit_api import wire
-from orbit_api.model.agents import NodeReport, Welcome
+from orbit_api.model.agents import NodeReport, RunReport, Welcome
 from orbit_api.net.channel import open_async_channel
 from orbit_api.net.protocol import versioned
 from orbit_api.net.status import calling
@@ -28,8 +28,8 @@ from orbit_api.v1.agents_pb2_grpc import AgentsStub
 
 _TIMEOUT_S = 5.0
 _RETRY_S = 1.0
-# A report costs in proportion to its runs, so a busy node gathers more news in each.
-_GAP_FOR_EACH_RUN_S, _LONGEST_GAP_S = 0.0005, 0.05
+# Even unchanged runs cost a report something, so a busy node gathers more news in each.
+_GAP_FOR_EACH_RUN_S, _LONGEST_GAP_S = 0.0002, 0.05
 
 log = structlog.get_logger()
 
@@ -53,6 +53,7 @@ class Links:
         self.store = store
         self.session = secrets.token_hex(8)
         self.welcome: Welcome | None = None
+        self.round = 0  # The first report of each is whole. One begins with each sample, and each whole list of orders.
         self.each = [Link(address, certs, self) for address in addresses]
         self._period_known = asyncio.Event()
 
@@ -64,6 +65,7 @@ class Links:
         """Each period, jittered so that agents which started together do not stay together."""
         while True:
             self.agent.take_samples(asyncio.get_running_loop().time())
+            self.round += 1
             self.tell_news()
             await self._period_known.wait()
             await asyncio.sleep(
@@ -108,6 +110,8 @@ class Link:
         self._stub: Any = versioned(AgentsStub(self._channel))
         self._joined = asyncio.Event()
         self._ledger_id = ""
+        self._told: dict[str, RunReport] = {}  # What the last report left the leader knowing.
+        self._told_in_round = 0
         self.standing = self._trouble = ""
         self._answering: set[asyncio.Task[None]] = set()
         self.news = asyncio.Event()
@@ -145,7 +149,10 @@ class Link:
 
     async def _send_report(self, sequence: int) -> bool:
         links = self._links
-        report = self._agent.report(asyncio.get_running_loop().time())
+        running, told, self._told, this_round = self._agent.running(), self._told, {}, links.round
+        told = told if this_round == self._told_in_round else {}
+        unchanged = {run_id: None for run_id, now in running.items() if (was := told.get(run_id)) is now or was == now}
+        report = self._agent.report(asyncio.get_running_loop().time(), unchanged)
         report = replace(
             report, session=links.session, sequence=sequence, ledger_id=links.welcome.ledger_id if links.welcome else ""
         )
@@ -172,6 +179,8 @@ class Link:
             log.info("joined", constellation=welcome.constellation, address=self._address)
         self.standing, self._ledger_id = "leader", welcome.ledger_id
         links.leader.address, links.leader.stub = self._address, self._stub
+        if welcome.remembers:
+            self._told, self._told_in_round = running, this_round
         links.take(welcome)
         self._agent.note_heard(report, welcome.logs_refused)
         self._joined.set()
@@ -203,6 +212,7 @@ class Link:
                         return  # Another ledger has given orders since. This one must take a new report first.
                     self._links.obey(stream, message)
                     if not message.only_changes:  # The node may have been deleted, or the ledger be asking about a run.
+                        self._links.round += 1
                         self.news.set()
 
     async def _answer(self, message: pb.FollowResponse) -> None:

@@ -26,8 +26,9 @@ class Mark(NamedTuple):
         """From a run's scratch folder. Its id would not do: a ledger and a restore of it may share a machine."""
         return cls(int.from_bytes(hashlib.sha256(bytes(home)).digest()) % (_ceiling() // limits.PAYLOADS), 0)
 
-    def put_on_self(self) -> None:
-        resource.setrlimit(_RLIMIT_LOCKS, (self.run * limits.PAYLOADS + self.position,) * 2)
+    @property
+    def limit(self) -> int:
+        return self.run * limits.PAYLOADS + self.position
 
 
 def mark_on(pid: int) -> Mark | None:

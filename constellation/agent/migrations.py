@@ -1,4 +1,4 @@
-"""Brings an agent's data directory from format 1 to the newest. No other code knows the old format."""
+"""Brings an agent's data directory from an older format to the newest. No other code knows those."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,10 @@ def migrate(runs: Path, head: dict[str, Any]) -> dict[str, Any]:
     """Returns the content of `agent.json`, for the caller to store. It changes nothing if it raises.
 
     Only Orbit 0.1.0 wrote `leaders`. Its keepers do not mark their processes, so no later agent can watch them.
+    Format 3 adds start marks and unsettled folders. A folder of format 2 is settled, and its status shows its start.
     """
+    if head["format"] > 1:
+        return head
     unmarked = list(runs.glob("*/leaders"))
     if live := sum(map(_is_live, unmarked)):
         raise OrbitError(

@@ -57,7 +57,7 @@ async def deliver(node: str, leader: Leader, run: Run) -> None:
     except (OrbitError, OSError) as error:
         log.warning("its log stays on the node", capsule=run.order.capsule.name, cause=str(error))
         run.folder.has_only_copy.touch()
-    run.folder.delivered.touch()
+    run.note_delivered()
 
 
 async def _send_downloads(leader: Leader, request: pb.PutResultsRequest, run: Run) -> None:

@@ -53,17 +53,19 @@ class Run:
     provisions: for its next keeper, once all that it needs has been prepared.
     """
 
-    def __init__(self, folder: RunFolder, host: Host) -> None:
+    def __init__(self, folder: RunFolder, host: Host, order: Order | None = None) -> None:
+        """`order` is given with a folder that has just been made."""
         self.folder = folder
-        self.order = folder.read_order()
+        self.order = order or folder.read_order()
         self.report = self.shown = RunReport(run_id=self.order.run_id)
         self.pins = self.order.images
         self.found_digests = Labels()
-        self.cached = {Path(each).name for each in _images_of(folder)}
+        self.cached = set() if order else {Path(each).name for each in _images_of(folder)}
         self.provisions: tuple[Provision, ...] | None = None
-        self.meter = Meter(_peaks_in(folder))
+        self.meter = Meter(None if order else _peaks_in(folder))
         self._saved_peaks = self.meter.peaks
-        self.unwanted = folder.unwanted.exists()
+        self.unwanted = not order and folder.unwanted.exists()
+        self._is_delivered = not order and folder.delivered.exists()
         self.evicted = self.is_forgotten = self.is_deleted = self.is_heard = False
         self._gone_at: datetime | None = None
         self.alive = False
@@ -79,26 +81,30 @@ class Run:
         self._launches = 0
         self._known: set[str] = set()
         self._is_clear = False
-        self.refresh()
+        if not order or folder.has_started:
+            self.refresh()
 
     def refresh(self) -> bool:
         """Returns whether there is news."""
+        if self.alive or not self.report.ended:  # After that, nothing changes in its folder.
+            self._read_status()
+        shown_before, self.shown = self.shown, self._as_shown()
+        return self.shown is not shown_before and self.shown != shown_before
+
+    def _read_status(self) -> None:
         # In this order: a keeper writes its verdict before it goes, so one that is gone without has died.
         self.alive = self.folder.tell()
         before = self.report
-        with suppress(FileNotFoundError):
-            found = self.folder.status.stat()
-            if (seen := (found.st_ino, found.st_mtime_ns)) != self._status_seen or not (self.alive or before.ended):
-                self.report, self._status_seen = self.folder.read_status() or before, seen
+        if (seen := self.folder.status_stamp()) != self._status_seen or not (self.alive or before.ended):
+            self.report, self._status_seen = self.folder.read_status() or before, seen
+        if self.alive and not self.keeper_pid and not self.report.ended:
+            with suppress(FileNotFoundError):
                 self.keeper_pid = int(self.folder.pid.read_text() or 0)
-                self._mark = Mark.of(self.folder.home.readlink())
         if not self.alive and not self.report.ended:
             execution = replace(self.report.execution, ready=False)
             self.report = replace(self.report.because(self._note or self._last_words()), execution=execution)
         execution = self.report.execution
         self.meter.note_readiness(ready=execution.ready, restarted=execution.restarts != before.execution.restarts)
-        shown_before, self.shown = self.shown, self._as_shown()
-        return self.shown != shown_before
 
     @property
     def is_reaped(self) -> bool:
@@ -113,9 +119,7 @@ class Run:
     @property
     def owes_results(self) -> bool:
         """Whether it is a job that has run, and that has yet to hand in its downloads and its log."""
-        return (
-            bool(self.order.module.is_job and self.report.execution.started_at) and not self.folder.delivered.exists()
-        )
+        return bool(self.order.module.is_job and self.report.execution.started_at) and not self._is_delivered
 
     @property
     def awaits_delivery(self) -> bool:
@@ -135,8 +139,12 @@ class Run:
             if has_only_copy and not self.is_heard:
                 self.folder.has_only_copy.touch()
             if self.owes_results:
-                self.folder.delivered.touch()
+                self.note_delivered()
         self.is_heard = True
+
+    def note_delivered(self) -> None:
+        self.folder.delivered.touch()
+        self._is_delivered = True
 
     def begin(self, errand: Coroutine[None, None, None]) -> None:
         def note_end(task: asyncio.Task[None]) -> None:
@@ -183,7 +191,8 @@ class Run:
                 self.folder.unwanted.touch()
             if self._errand and not self.report.ended:  # It is preparing, and not handing in.
                 self._errand.cancel()
-        self.folder.tell("stop")
+        if self.alive:
+            self.folder.tell("stop")
 
     def note_gone(self) -> None:
         """It was given up, and nothing of it is left to stop or to hand in."""
@@ -215,7 +224,7 @@ class Run:
         if last_words:
             errors = self.folder.keeper_errors.read_text(errors="replace")[-2000:]
             log.warning("a keeper failed", capsule=self.order.capsule.name, errors=errors)
-        if self._status_seen and module.restart is Restart.NEVER:
+        if self.folder.has_started and module.restart is Restart.NEVER:
             self.end(CapsuleState.FAILED, last_words or INTERRUPTED)
         elif last_words and module.is_job and self._launches >= _MOST_FAILED_LAUNCHES:
             self.end(CapsuleState.FAILED, last_words)
@@ -225,13 +234,14 @@ class Run:
 
     def pack_earlier_start(self, archive: IO[bytes]) -> bool:
         """The downloads of a job that had been started here before the machine restarted. Returns whether it had."""
-        if had := bool(self._status_seen and self.has_own_home()):
+        if had := self.folder.has_started and self.has_own_home():
             pack(self.folder.home.readlink(), self.order.module.downloads, archive)
         return had
 
     def make_home(self, *archives: IO[bytes]) -> None:
         """Always a new one: the old path, in a folder that others can write to, may be someone else's by now."""
-        self._remove_home()
+        if self.folder.home.is_symlink():
+            self._remove_home()
         home, owner = Path(tempfile.mkdtemp(prefix="orbit-", dir=self._host.work_dir)), self._host.owner(self.order)
         try:
             self.folder.home.symlink_to(home)
@@ -267,8 +277,10 @@ class Run:
         provisions, self.provisions = self.provisions or (), None
         if paths := [path for each in provisions for path in each.files]:
             self.folder.secret_paths.write_text("\n".join(paths))
-        launcher.launch(self.folder, provisions)
-        self.alive, self.keeper_pid, self.meter, self._note = True, 0, Meter(self.meter.peaks), Why()
+        if self.folder.has_started:
+            self.folder.forget_keeper()
+        self.keeper_pid = launcher.launch(self.folder, provisions)
+        self.alive, self._mark, self.meter, self._note = True, None, Meter(self.meter.peaks), Why()
         self.report, self._tried_s = self.report.because(Why()), now_s
         self._launches, self._is_clear, self.evicted = self._launches + 1, False, False
 
@@ -311,6 +323,8 @@ class Run:
 
     def _own_by_payload(self, trees: Trees) -> dict[str, list[psutil.Process]]:
         by_payload: dict[str, list[psutil.Process]] = {}
+        with suppress(FileNotFoundError):
+            self._mark = self._mark or Mark.of(self.folder.home.readlink())
         names = dict(enumerate(each.name for each in self.order.module.all_payloads))
         for mark, tree in trees:
             if mark and self._mark and mark.run == self._mark.run:

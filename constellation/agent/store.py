@@ -12,13 +12,13 @@ from pathlib import Path
 import structlog
 from filelock import FileLock, Timeout
 
-from constellation.agent.folder import BELL, RunFolder, remove_tree
+from constellation.agent.folder import BELL, FIRST_MARK, STARTED, RunFolder, remove_tree
 from constellation.agent.migrations import migrate
-from orbit_api.disk.atomic_write import sync_folder, write_whole
+from orbit_api.disk.atomic_write import write_whole
 from orbit_api.model.agents import LedgerPosition, Order
 from orbit_api.primitives.errors import OrbitError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 log = structlog.get_logger()
 
@@ -31,12 +31,13 @@ class Store:
         self._node = node
         self._head = directory / "agent.json"
         self._runs = directory / "runs"
+        self._started = directory / STARTED
         self._trash = directory / "trash"  # Folders are made and unmade here, so that each under runs is whole.
         self._lock = FileLock(directory / "lock", thread_local=False)
         self.agent_id, self.constellation = secrets.token_hex(8), ""
         self.obeyed = self._obeyed_on_disk = LedgerPosition()
         try:
-            for folder in (directory, self._runs, self._trash):
+            for folder in (directory, self._runs, self._started, self._trash):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock.acquire(blocking=False)
             with ExitStack() as undo:
@@ -44,6 +45,8 @@ class Store:
                 if self._head.exists():
                     self._read_head()
                 self._write_head()
+                if not (directory / FIRST_MARK).exists():
+                    write_whole(directory / FIRST_MARK, b"")
                 undo.pop_all()
         except Timeout:
             raise OrbitError(f"the data directory {directory} is in use by another agent") from None
@@ -61,7 +64,19 @@ class Store:
             raise OrbitError(f"the data directory {self.directory} was deleted, which stops the node's capsules")
 
     def folders(self) -> Iterator[RunFolder]:
-        return map(RunFolder, self._runs.iterdir())
+        """It discards any that a power cut has torn, and keeps their start marks."""
+        for folder in map(RunFolder, self._runs.iterdir()):
+            if folder.is_torn and not folder.tell():
+                folder.path.rename(self._trash / secrets.token_hex(8))
+            else:
+                yield folder
+
+    def lost_runs(self) -> set[str]:
+        """Those that were started, and whose folders a power cut has taken."""
+        return {each.name for each in self._started.iterdir() if not (self._runs / each.name).exists()}
+
+    def forget_start(self, run_id: str) -> None:
+        (self._started / run_id).unlink(missing_ok=True)
 
     def create(self, order: Order) -> RunFolder:
         """Which ledger its order is from is on disk first."""
@@ -71,9 +86,9 @@ class Store:
         try:
             draft.create(order)
             folder = RunFolder(draft.path.rename(self._runs / order.run_id))
-        finally:
+        except OSError:
             shutil.rmtree(draft.path, ignore_errors=True)
-        sync_folder(self._runs)
+            raise
         return folder
 
     def discard(self, folder: RunFolder) -> None:
@@ -82,6 +97,7 @@ class Store:
                 self._write_head()
         with suppress(FileNotFoundError):
             folder.path.rename(self._trash / secrets.token_hex(8))
+        self.forget_start(folder.path.name)
 
     def discarded(self) -> list[RunFolder]:
         return list(map(RunFolder, self._trash.glob("*")))

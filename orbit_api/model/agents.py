@@ -106,7 +106,10 @@ class LedgerPosition:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodeReport:
-    """A node's whole state. `constellation` is set while it holds work. Its last orders came from `obeyed`."""
+    """A node's state. `constellation` is set while it holds work. Its last orders came from `obeyed`.
+
+    `unchanged` has the ids of the runs that go on as the report before had them, and `runs` has the others.
+    """
 
     node: Node
     session: str = ""
@@ -119,6 +122,7 @@ class NodeReport:
     obeyed: LedgerPosition = LedgerPosition()
     retired: bool = False
     account: str = ""
+    unchanged: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.node.agent:
@@ -126,6 +130,7 @@ class NodeReport:
         check_id(self.session, "session")
         check_text(self.constellation, "constellation")
         check_size(self.runs, limits.RUNS_PER_NODE, "runs")
+        check_size(self.unchanged, limits.RUNS_PER_NODE, "unchanged")
         check_size(self.notes, limits.RULES, "notes")
         for note in self.notes:
             check_text(note, "notes")
@@ -142,3 +147,4 @@ class Welcome:
     standby: bool = False
     keep_files: timedelta = timedelta()
     logs_refused: tuple[str, ...] = ()
+    remembers: bool = False

@@ -56,7 +56,7 @@ class LedgerPosition(_message.Message):
     def __init__(self, lineage: _Optional[str] = ..., ledger_id: _Optional[str] = ..., term: _Optional[str] = ..., epoch: _Optional[int] = ..., index: _Optional[int] = ...) -> None: ...
 
 class ReportRequest(_message.Message):
-    __slots__ = ("node", "session", "sequence", "ledger_id", "constellation", "runs", "usage", "notes", "obeyed", "retired", "account")
+    __slots__ = ("node", "session", "sequence", "ledger_id", "constellation", "runs", "usage", "notes", "obeyed", "retired", "account", "unchanged")
     NODE_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +68,7 @@ class ReportRequest(_message.Message):
     OBEYED_FIELD_NUMBER: _ClassVar[int]
     RETIRED_FIELD_NUMBER: _ClassVar[int]
     ACCOUNT_FIELD_NUMBER: _ClassVar[int]
+    UNCHANGED_FIELD_NUMBER: _ClassVar[int]
     node: _objects_pb2.Node
     session: str
     sequence: int
@@ -79,16 +80,18 @@ class ReportRequest(_message.Message):
     obeyed: LedgerPosition
     retired: bool
     account: str
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., session: _Optional[str] = ..., sequence: _Optional[int] = ..., ledger_id: _Optional[str] = ..., constellation: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[RunReport, _Mapping]]] = ..., usage: _Optional[_Union[_objects_pb2.Usage, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., obeyed: _Optional[_Union[LedgerPosition, _Mapping]] = ..., retired: _Optional[bool] = ..., account: _Optional[str] = ...) -> None: ...
+    unchanged: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., session: _Optional[str] = ..., sequence: _Optional[int] = ..., ledger_id: _Optional[str] = ..., constellation: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[RunReport, _Mapping]]] = ..., usage: _Optional[_Union[_objects_pb2.Usage, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., obeyed: _Optional[_Union[LedgerPosition, _Mapping]] = ..., retired: _Optional[bool] = ..., account: _Optional[str] = ..., unchanged: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ReportResponse(_message.Message):
-    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "keep_files", "logs_refused", "standby")
+    __slots__ = ("constellation", "ledger_id", "report_every", "keep_finished", "keep_files", "logs_refused", "remembers", "standby")
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     LEDGER_ID_FIELD_NUMBER: _ClassVar[int]
     REPORT_EVERY_FIELD_NUMBER: _ClassVar[int]
     KEEP_FINISHED_FIELD_NUMBER: _ClassVar[int]
     KEEP_FILES_FIELD_NUMBER: _ClassVar[int]
     LOGS_REFUSED_FIELD_NUMBER: _ClassVar[int]
+    REMEMBERS_FIELD_NUMBER: _ClassVar[int]
     STANDBY_FIELD_NUMBER: _ClassVar[int]
     constellation: str
     ledger_id: str
@@ -96,8 +99,9 @@ class ReportResponse(_message.Message):
     keep_finished: _duration_pb2.Duration
     keep_files: _duration_pb2.Duration
     logs_refused: _containers.RepeatedScalarFieldContainer[str]
+    remembers: bool
     standby: bool
-    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_files: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., logs_refused: _Optional[_Iterable[str]] = ..., standby: _Optional[bool] = ...) -> None: ...
+    def __init__(self, constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., report_every: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_finished: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., keep_files: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., logs_refused: _Optional[_Iterable[str]] = ..., remembers: _Optional[bool] = ..., standby: _Optional[bool] = ...) -> None: ...
 
 class FollowRequest(_message.Message):
     __slots__ = ("node", "agent", "ledger_id")

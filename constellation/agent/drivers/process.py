@@ -1,17 +1,16 @@
 """Runs a Payload's command on the machine itself."""
 
-import fcntl
 import os
 import shutil
 import signal
 import termios
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path, PurePosixPath
 
 from constellation.agent.drivers.driver import Child, Pipes, StartError, Streams, environment, own_words
 from constellation.agent.drivers.setting import Setting
+from constellation.agent.drivers.starter_process import Start
 from constellation.agent.host import capsule_variables, groups_of
 from orbit_api.disk.unpacking import Unpacker
 from orbit_api.model.transfers import Terminal
@@ -46,16 +45,17 @@ class ProcessDriver:
                 finish.callback(os.close, streams.stdin)
             # A user's own folder is entered as that user: root may be shut out of it, or let in where they are not.
             as_user = directory if self._account and setting.payload.working_dir else None
-            confine = partial(self._confine, as_user, has_terminal=terminal is not None)
+            start = Start(
+                programs=_paths_of(command[0], variables["PATH"]),
+                words=list(map(os.fsencode, command)),
+                variables={os.fsencode(name): os.fsencode(value) for name, value in variables.items()},
+                directory=bytes(directory),
+                account=(*setting.owner, self._groups) if setting.owner else None,
+                enters_as_user=as_user is not None,
+                has_terminal=terminal is not None,
+            )
             try:
-                child = await setting.spawner.spawn(
-                    setting.position,
-                    command,
-                    confine,
-                    cwd="/" if as_user else directory,
-                    env=variables,
-                    **streams._asdict(),
-                )
+                child = await setting.spawner.start(setting.position, start, streams)
             except OSError as error:
                 raise self._why_not(error, command[0], directory, variables["PATH"]) from None
             except StartError as error:
@@ -91,20 +91,10 @@ class ProcessDriver:
             os.fchown(slave, *self._setting.owner)
         return master, Pipes(slave, slave, slave)
 
-    def _confine(self, directory: Path | None, *, has_terminal: bool) -> None:
-        if has_terminal:
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-        if owner := self._setting.owner:
-            os.setgroups(self._groups)
-            os.setgid(owner.gid)
-            os.setuid(owner.uid)
-        if directory:
-            os.chdir(directory)
-
     def _why_not(self, error: OSError, program: str, directory: Path, search_path: str) -> StartError:
         cause, setting = (error.strerror or "").lower(), self._setting
         user = "" if self._account else setting.host.user_variables(setting.order).get("USER", "")
-        if not os.path.isdir(directory) or error.filename == directory:  # noqa: PTH112 (it never raises)
+        if not os.path.isdir(directory) or error.filename == str(directory):  # noqa: PTH112 (it never raises)
             return StartError(f"cannot enter the working directory {quoted(str(directory))}: {cause}")
         # A folder on PATH that the user may not search makes every missing command "permission denied".
         exists = os.path.exists(directory / program) if "/" in program else shutil.which(program, path=search_path)  # noqa: PTH110
@@ -114,3 +104,9 @@ class ProcessDriver:
             return StartError(f"cannot run {quoted(program)}: {cause}, as it is not executable")
         whom = f" to user {user} (see `orbit node run --user`)" if user else ""
         return StartError(f"cannot run {quoted(program)}: {cause}{whom * isinstance(error, PermissionError)}")
+
+
+def _paths_of(program: str, search_path: str) -> list[bytes]:
+    """Where it may be. Only the new process looks, so that a file system which hangs holds up no other capsule."""
+    folders = [""] if "/" in program else search_path.split(os.pathsep)
+    return [os.fsencode(f"{folder}/{program}" if folder else program) for folder in folders]

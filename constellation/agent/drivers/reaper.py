@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from constellation.agent.drivers.starter import Starter
 from constellation.agent.marks import Mark, mark_on
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -39,6 +40,7 @@ class Reaper:
         # Orphans now come to this process and not to init, so a daemon that detaches itself is still found.
         libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
+        self.starter = Starter()
 
     async def next_look(self) -> ByMark:
         """One that begins after this call. All who wait share it, so that many capsules can stop at once."""
@@ -76,7 +78,9 @@ class Reaper:
         mark = self._seen[pid].mark if pid in self._seen else None
         for each in reversed(line):
             mark = mark or self.claimed.get(each) or mark_on(each)
-            if mark or pid != own:  # A child that is being started may have yet to mark itself.
+            if (
+                mark or pid != own or each == self.starter.pid
+            ):  # A child that is being started may have yet to mark itself.
                 self._seen[each] = _Seen(inodes[each], mark)
         return mark
 

@@ -75,7 +75,7 @@ class Runc:
     async def _call(self, arguments: Sequence[str], enter: Callable[[], None], pipes: Pipes, *handles: int) -> Child:
         """From a leaf of the Payload's cgroup: where runc may make a cgroup, it does so beside its own."""
         spawner, usual = self._setting.spawner, ("--root", str(STAGE / STATE), "--rootless", "true")
-        return await spawner.spawn(
+        return await spawner.fork(
             self._setting.position,
             [str(STAGE / PROGRAM), *usual, *arguments, self._id],
             enter,

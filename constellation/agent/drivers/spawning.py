@@ -1,12 +1,11 @@
 """Starts one capsule's processes as children of the keeper, and learns of their ends."""
 
 import asyncio
-import os
 import resource
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,9 +13,10 @@ from typing import Any
 
 import psutil
 
-from constellation.agent import cgroups
-from constellation.agent.drivers.driver import Child, StartError
+from constellation.agent.drivers.driver import Child, Pipes, StartError
 from constellation.agent.drivers.reaper import ByMark, Reaper
+from constellation.agent.drivers.starter import NotConfined
+from constellation.agent.drivers.starter_process import Place, Start, take_place
 from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
 from constellation.agent.marks import Mark
@@ -25,6 +25,7 @@ from orbit_api.model.agents import Order
 from orbit_api.rules.envelope import Qos
 
 _MOST_UNCLAIMED = 256
+_NOTE_CPU_AFTER_S = 0.02  # Most often the run has ended by then, and there is no need.
 _USUAL_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)
 # If the kernel runs out of memory before the agent has evicted, it follows the same order.
 _OOM_SCORES = {Qos.BEST_EFFORT: b"1000", Qos.BURSTABLE: b"500"}
@@ -44,17 +45,19 @@ class Spawner:
         self._folder = folder
         self._reaper = reaper
         self._cgroup = host.cgroup(order)
-        self._oom_score = _OOM_SCORES.get(order.capsule.qos)
+        self._oom_score = _OOM_SCORES.get(order.capsule.qos, b"")
         self._awaited: dict[int, asyncio.Future[int]] = {}
         self._unclaimed: dict[int, tuple[float, int]] = {}  # When each ended, and its code.
         self._starts = 0
         self._may_have_processes: set[int] = set()  # By position. It spares most looks through the process table.
         self._reaped_cpu_s = 0.0
-        folder.note_reaped_cpu(0.0)
+        self._noting: asyncio.TimerHandle | None = None
         reaper.listeners[self._mark.run] = self._note_end
 
     def close(self) -> None:
         del self._reaper.listeners[self._mark.run]
+        if self._noting:
+            self._noting.cancel()
 
     def _cgroup_of(self, position: int, leaf: str = "") -> Path | None:
         """A Payload's, or one under it."""
@@ -68,28 +71,36 @@ class Spawner:
             raise StartError(f"cannot set up its cgroup: {error}") from None
         return path
 
-    async def spawn(
+    async def start(self, position: int, start: Start, pipes: Pipes) -> Child:
+        """A program on the machine itself. Raises OSError or StartError."""
+        return await self._spawn(position, self._reaper.starter.start(self._place(position), start, pipes))
+
+    async def fork(
         self, position: int, command: Sequence[str], confine: Callable[[], None], leaf: str = "", **how: Any
     ) -> Child:
-        """In a thread, so that a file system which hangs holds up no other capsule. Raises OSError or StartError.
+        """As `start`, for a program that needs more set-up than a starter can do. It costs a fork of the keeper.
 
-        `confine` runs between fork and exec, so it must take no lock that another thread might have held.
+        That is in a thread, so that a file system which hangs holds up no other capsule. `confine` runs between fork
+        and exec, so it must take no lock that another thread might have held.
         """
-        cgroup, began_s = self._cgroup_of(position, leaf), time.monotonic()
+        place = self._place(position, leaf)
 
         def prepare() -> None:
-            self._mark._replace(position=position).put_on_self()
-            if cgroup:
-                cgroups.join(cgroup)
-            if self._oom_score:
-                with suppress(OSError):
-                    os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), self._oom_score)
+            take_place(place)
             confine()
-            resource.setrlimit(resource.RLIMIT_NOFILE, _USUAL_OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, place.open_files)
 
+        return await self._spawn(position, in_thread(partial(_fork, command, prepare, how)))
+
+    def _place(self, position: int, leaf: str = "") -> Place:
+        mark, cgroup = self._mark._replace(position=position), self._cgroup_of(position, leaf)
+        return Place(mark.limit, str(cgroup or ""), self._oom_score, _USUAL_OPEN_FILES)
+
+    async def _spawn(self, position: int, starting: Awaitable[int]) -> Child:
+        began_s = time.monotonic()
         try:
-            return self.adopt(position, await in_thread(partial(_start, command, prepare, how)), began_s)
-        except subprocess.SubprocessError:
+            return self.adopt(position, await starting, began_s)
+        except (subprocess.SubprocessError, NotConfined):
             raise StartError("cannot enter the capsule's cgroup, or change to its user") from None
         finally:
             self._may_have_processes.add(position)
@@ -129,10 +140,14 @@ class Spawner:
         # Parents first: a shell that saw its child die before it was signalled would run its next command.
         return sorted(found, key=lambda each: (each.create_time(), each.pid))
 
-    def _note_end(self, pid: int, code: int, cpu_s: float) -> None:
-        self._reaped_cpu_s += cpu_s
+    def _note_cpu(self) -> None:
+        self._noting = None
         with suppress(OSError):
             self._folder.note_reaped_cpu(self._reaped_cpu_s)
+
+    def _note_end(self, pid: int, code: int, cpu_s: float) -> None:
+        self._reaped_cpu_s += cpu_s
+        self._noting = self._noting or asyncio.get_running_loop().call_later(_NOTE_CPU_AFTER_S, self._note_cpu)
         if pid not in self._awaited:
             self._unclaimed[pid] = time.monotonic(), code
             if len(self._unclaimed) > _MOST_UNCLAIMED:
@@ -141,7 +156,7 @@ class Spawner:
             waiting.set_result(code)
 
 
-def _start(command: Sequence[str], prepare: Callable[[], None], how: dict[str, Any]) -> int:
+def _fork(command: Sequence[str], prepare: Callable[[], None], how: dict[str, Any]) -> int:
     process = subprocess.Popen(command, start_new_session=True, preexec_fn=prepare, **how)
     process.returncode = 0  # Or it would wait for the process itself, which is the reaper's job.
     return process.pid

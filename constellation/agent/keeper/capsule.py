@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any, NamedTuple
 
 from constellation.agent.drivers.driver import StartError
@@ -21,8 +20,9 @@ from constellation.agent.folder import INTERRUPTED, RunFolder
 from constellation.agent.host import Host
 from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.lifecycle import Lifecycle
+from constellation.agent.keeper.records import Records
 from constellation.agent.keeper.sessions import Sessions
-from constellation.agent.tasks import cancelled, in_thread
+from constellation.agent.tasks import cancelled
 from orbit_api.model.agents import RunReport
 from orbit_api.model.execution import TIMED_OUT, Execution
 from orbit_api.model.mission import Restart
@@ -46,10 +46,13 @@ class Ending(NamedTuple):
 
 
 class KeptCapsule:
-    def __init__(self, folder: RunFolder, host: Host, provisions: Sequence[Provision], reaper: Reaper) -> None:
+    def __init__(
+        self, folder: RunFolder, host: Host, provisions: Sequence[Provision], reaper: Reaper, records: Records
+    ) -> None:
         folder.pid.write_text(str(os.getpid()))
         self._folder = folder
         self._host = host
+        self._records = records
         self._provisions = provisions
         self._order = order = folder.read_order()
         self._cgroup = host.cgroup(order)
@@ -84,14 +87,11 @@ class KeptCapsule:
                 Sessions(self._order, self._folder, self._host, self._children, self._lifecycle).close
             )
             stack.push_async_callback(self._children.stop)
-            await self._write(
-                first := self._lifecycle.report()
-            )  # First, and for certain, so that a job never runs twice.
-            self._loop.add_reader(
-                control, self._obey, control
-            )  # To the last: memory limits hold in the grace period too.
+            await self._records.begin(self._folder, self._lifecycle.report())
+            # To the last: memory limits hold in the grace period too.
+            self._loop.add_reader(control, self._obey, control)
             stack.callback(self._loop.remove_reader, control)
-            ending = await self._until_ending(first)
+            ending = await self._until_ending()
             if ending.gently:
                 await self._stop_gently()
 
@@ -105,8 +105,8 @@ class KeptCapsule:
         )
         return self._lifecycle.explained(verdict, ending.why)
 
-    async def _until_ending(self, published: RunReport) -> Ending:
-        tasks = [asyncio.create_task(each) for each in (self._look_around(), self._live(), self._publish(published))]
+    async def _until_ending(self) -> Ending:
+        tasks = [asyncio.create_task(each) for each in (self._look_around(), self._live(), self._publish())]
         try:
             awaited: list[asyncio.Future[Any]] = [self._ending, *tasks]
             for done in (await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED))[0]:
@@ -206,9 +206,11 @@ class KeptCapsule:
             self._was_listed = self._lifecycle.report().execution.ready
             self._ending.set_result(ending)
 
-    async def _publish(self, published: RunReport) -> None:
+    async def _publish(self) -> None:
+        published = None
         while True:
-            await self._changed.wait()
+            if published:
+                await self._changed.wait()
             await asyncio.sleep(_PUBLISH_AFTER_S)
             self._changed.clear()
             if (report := self._lifecycle.report()) != published:
@@ -218,4 +220,4 @@ class KeptCapsule:
                     self._folder.ring()
 
     async def _write(self, report: RunReport) -> None:
-        await in_thread(partial(self._folder.write_status, report))
+        await self._records.write(self._folder, report)

@@ -20,12 +20,14 @@ from constellation.agent.drivers.reaper import Reaper
 from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
 from constellation.agent.keeper.capsule import KeptCapsule
+from constellation.agent.keeper.records import Records
 from constellation.agent.processes import send
 from orbit_api import wire
 from orbit_api.model.secrets import Provision
 from orbit_api.v1 import agents_pb2 as pb
 
 _THREADS = 64  # So many starts or writes may hang before others wait.
+_SWEEP_AFTER_S = 0.1  # Between short jobs, a keeper is idle many times a second.
 
 
 async def serve(host: Host) -> None:
@@ -35,14 +37,18 @@ async def serve(host: Host) -> None:
     await keeper.closed.wait()
     if keeper.runs:
         await asyncio.wait(keeper.runs)
+    keeper.kill_strays()
+    await keeper.records.close()
 
 
 class _Keeper:
     def __init__(self, host: Host) -> None:
         self.closed = asyncio.Event()
         self.runs: dict[asyncio.Task[None], RunFolder] = {}
+        self.records = Records()
         self._host = host
         self._reaper = Reaper()
+        self._sweep: asyncio.TimerHandle | None = None
         self._requests: socket.socket | None = None
         self._loop = asyncio.get_running_loop()
         self._loop.set_default_executor(ThreadPoolExecutor(_THREADS))
@@ -72,7 +78,7 @@ class _Keeper:
                 provisions = wire.decode_all(
                     Provision, pb.GetSecretsResponse.FromString(secrets).provisions, "provisions"
                 )
-                await KeptCapsule(folder, self._host, provisions, self._reaper).run(control)
+                await KeptCapsule(folder, self._host, provisions, self._reaper, self.records).run(control)
             except Exception as error:  # With no verdict, the agent says why and tries again.
                 with suppress(OSError):
                     folder.keeper_errors.write_text(
@@ -82,8 +88,14 @@ class _Keeper:
 
     def _note_end(self, task: asyncio.Task[None]) -> None:
         del self.runs[task]
+        if not self.runs and not self._sweep:
+            self._sweep = self._loop.call_later(_SWEEP_AFTER_S, self.kill_strays)
+
+    def kill_strays(self) -> None:
+        self._sweep = None
         if not self.runs:  # Any that are left have shed their marks, and are no one's.
-            send(psutil.Process().children(recursive=True), signal.SIGKILL)
+            strays = psutil.Process().children(recursive=True)
+            send((each for each in strays if each.pid != self._reaper.starter.pid), signal.SIGKILL)
 
     def _stop_all(self) -> None:
         self._close()

@@ -26,7 +26,7 @@ from orbit_api.model.agents import NodeReport, Order
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
-from orbit_api.primitives.errors import NameTaken, Overloaded, Retired
+from orbit_api.primitives.errors import InvalidInput, NameTaken, Overloaded, Retired
 from orbit_api.primitives.frozen import Labels
 
 _REJOINING_S = 3.0  # An agent that has no Constellation tries about once a second.
@@ -73,6 +73,8 @@ class Runs:
             raise NameTaken(f"another agent is running node {name}")
         if last and last.session == report.session and report.sequence < last.sequence:
             return
+        if report.unchanged and not (last and (last.session, last.sequence + 1) == (report.session, report.sequence)):
+            raise InvalidInput("it follows a report that this Constellation has not taken", "unchanged")
         if known and known.agent not in ("", report.node.agent):
             self._hand_over(name)
 
@@ -122,11 +124,18 @@ class Runs:
         here = here | {self.run_id(each.capsule): each.capsule for each in self._state.stopping.on(report.node.name)}
         known = [(here[run.run_id], run) for run in report.runs if run.run_id in here and not run.unknown]
         live = [(capsule, run) for capsule, run in known if not run.ended or _is_rank(capsule)]
+        last = self._observations.by_node.get(report.node.name)
+        as_before = [
+            (capsule, run, last.told_of_s(capsule))
+            for capsule in filter(None, map(here.get, report.unchanged))
+            if last and (run := last.runs.get((capsule.key, capsule.run)))
+        ]
         observed = NodeObservation(
             heard_s=heard_s,
             session=report.session,
             sequence=report.sequence,
-            runs={(capsule.key, capsule.run): run for capsule, run in live},
+            runs={(capsule.key, capsule.run): run for capsule, run in (*(each[:2] for each in as_before), *live)},
+            told_s={(capsule.key, capsule.run): told_s for capsule, _, told_s in as_before},
             usage=report.usage,
             notes=report.notes,
         )
@@ -146,8 +155,8 @@ class Runs:
         listed, gone = {run.run_id: run for run in report.runs}, []
         obeyed_index = report.obeyed.index if report.obeyed.ledger_id == self._identity.id else 0
         for run in (each for each in stopping if each.agent == report.node.agent):
-            seen = listed.get(self.run_id(run.capsule))
-            is_left_out = report.retired or obeyed_index >= run.index
+            seen = listed.get(run_id := self.run_id(run.capsule))
+            is_left_out = (report.retired or obeyed_index >= run.index) and run_id not in report.unchanged
             # An agent of another protocol is not trusted to list what it is stopping.
             is_certain = not (report.node.needs_upgrade and run.outlasts_loss) or self._state.now_s >= run.due_s
             if seen.ended if seen else is_left_out and is_certain:
@@ -191,7 +200,7 @@ class Runs:
     def _account_for_node(self, report: NodeReport, *, is_new: bool) -> None:
         """After a restore. Nodes that joined after the backup was made are given a moment to make themselves known."""
         name, obeyed = report.node.name, report.obeyed
-        if not is_new and name not in self._state.restored_nodes:
+        if report.unchanged or (not is_new and name not in self._state.restored_nodes):
             return
         has_strays = not all(each.ended or self.run_known_on(name, each.run_id) for each in report.runs)
         is_early = self._state.now_s - self._observations.started_s < _REJOINING_S

@@ -1,7 +1,7 @@
 """The latest that each agent has said. It is in memory only: the next round of reports rebuilds it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ class NodeObservation:
     """One node's last report. `runs` is by capsule and run, so a capsule that was placed again has no entry.
 
     Of runs that have ended it has only the ranks of distributed jobs, which wait for one another.
+    `told_s` says when each run that was named as unchanged was last described.
     """
 
     heard_s: float
@@ -27,9 +28,14 @@ class NodeObservation:
     runs: dict[tuple[CapsuleKey, int], RunReport]
     usage: Usage | None
     notes: tuple[str, ...]
+    told_s: dict[tuple[CapsuleKey, int], float] = field(default_factory=dict)
 
-    def aged(self, usage: Usage | None, now_s: float) -> Usage | None:
-        return usage and replace(usage, age=usage.age + timedelta(seconds=max(now_s - self.heard_s, 0)))
+    def told_of_s(self, capsule: StoredCapsule) -> float:
+        return self.told_s.get((capsule.key, capsule.run), self.heard_s)
+
+    def aged(self, usage: Usage | None, now_s: float, of: StoredCapsule | None = None) -> Usage | None:
+        since_s = now_s - (self.told_of_s(of) if of else self.heard_s)
+        return usage and replace(usage, age=usage.age + timedelta(seconds=max(since_s, 0)))
 
 
 class ReadySpell(NamedTuple):
@@ -83,11 +89,11 @@ class Observations:
         report = self.report_on(capsule)
         if report is None or report.over_in_s is None:
             return 0.0
-        return self.by_node[capsule.node].heard_s + report.over_in_s * _CLOCK_DRIFT + _KILLING_S
+        return self.by_node[capsule.node].told_of_s(capsule) + report.over_in_s * _CLOCK_DRIFT + _KILLING_S
 
     def usage_of(self, capsule: StoredCapsule, now_s: float) -> Usage | None:
         report = self.report_on(capsule)
-        return self.by_node[capsule.node].aged(report.execution.usage, now_s) if report else None
+        return self.by_node[capsule.node].aged(report.execution.usage, now_s, capsule) if report else None
 
     def spell_of(self, capsule: StoredCapsule) -> ReadySpell | None:
         return self._spells.get(capsule.node, {}).get((capsule.key, capsule.run))

@@ -91,6 +91,7 @@ class AgentsService:
             report_every=timedelta(seconds=cluster.timing.collect_every_s),
             keep_finished=timedelta(seconds=cluster.timing.keep_finished_s),
             keep_files=timedelta(seconds=files.keep_s),
+            remembers=True,
         )
 
     async def Report(self, request: pb.ReportRequest, caller: Caller) -> pb.ReportResponse:

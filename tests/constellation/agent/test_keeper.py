@@ -1,15 +1,16 @@
 """One keeper holds many runs, and nothing that befalls one of them may stay behind in it."""
 
+import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import psutil
 import pytest
 
-from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
 from constellation.agent.launcher import Launcher
 from constellation.agent.run import Run
+from constellation.agent.store import Store
 from orbit_api import Payload, Probe, Restart
 from orbit_cli.demo.processes import wait_for
 from tests.constellation.agent.test_parts import orders_for
@@ -28,16 +29,16 @@ def host_in(directory):
 
 @contextmanager
 def launching(directory):
-    host, runs = host_in(directory), []
+    host, runs, store = host_in(directory), [], Store(directory / "agent", "n")
 
     def launch(spec):
-        (folder := RunFolder(directory / "runs" / spec.name)).create(order_for(spec))
+        folder = store.create(order_for(spec))
         runs.append(run := Run(folder, host))
         run.make_home()
         run.launch(launcher, 0)
         return folder
 
-    with closing(Launcher(host)) as launcher:
+    with closing(store), closing(Launcher(host)) as launcher:
         yield launch
     wait_for(lambda: not any([run.folder.tell("stop") for run in runs]), "the runs to stop")  # noqa: C419
 
@@ -107,3 +108,50 @@ def test_a_run_with_the_same_id_under_another_agent_on_the_machine_is_left_alone
         wait_for(lambda: not twin.tell(), "the twin to lose its keeper")
         wait_for(Run(twin, host_in(tmp_path)).clear_orphans, "its processes to end")
     assert [is_alive(each.pid) for each in (stays, goes)] == [True, False]
+
+
+def starter_of(keeper):
+    return wait_for(lambda: next((each for each in keeper.children() if "-S" in each.cmdline()), None), "its starter")
+
+
+@pytest.mark.parametrize("with_a_request_waiting", [False, True])
+def test_a_job_starts_once_although_the_starter_is_killed(launch, tmp_path, with_a_request_waiting):
+    keeper = keeper_of(launch(work("stays", "sleep", "1000")))
+    stays, starter = sleeper_under(keeper), starter_of(keeper)
+    starter.suspend() if with_a_request_waiting else starter.kill()
+    job = launch(work("job", "sh", "-c", f"echo ran >>{tmp_path}/ran", restart=Restart.NEVER))
+    if with_a_request_waiting:
+        keeper_of(job)
+        starter.kill()
+    wait_for(lambda: not job.tell(), "the job to end")
+    assert (job.read_status().state, (tmp_path / "ran").read_text()) == ("Succeeded", "ran\n")
+    assert is_alive(stays.pid)
+
+
+def test_a_request_that_outlives_its_keeper_starts_nothing(launch, tmp_path):
+    keeper = keeper_of(launch(work("first", "sleep", "1000")))
+    sleeper, starter = sleeper_under(keeper), starter_of(keeper)
+    starter.suspend()
+    keeper_of(launch(work("late", "touch", str(tmp_path / "ran"))))
+    keeper.kill()
+    sleeper.kill()
+    wait_for(lambda: not is_alive(keeper.pid), "the keeper to die")
+    starter.resume()
+    wait_for(lambda: not is_alive(starter.pid), "the starter to end")
+    time.sleep(0.2)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_process_gets_only_its_three_streams_and_no_ignored_signal(launch, tmp_path):
+    script = f"grep -E 'SigIgn|SigBlk' /proc/self/status >{tmp_path}/signals; exec sleep 1000"
+    sleeper = sleeper_under(keeper_of(launch(work("plain", "sh", "-c", script))))
+    assert sleeper.num_fds() == 3
+    assert {int(each, 16) for each in (tmp_path / "signals").read_text().split()[1::2]} == {0}
+
+
+def test_a_run_is_settled_unless_the_constellation_has_had_its_end(launch):
+    heard, unheard = (launch(work(name, "true", restart=Restart.NEVER)) for name in ("heard", "unheard"))
+    heard.delivered.touch()
+    runs = launch(work("runs", "sleep", "1000"))
+    wait_for(lambda: unheard.is_settled and runs.is_settled, "them to be synced")
+    assert (heard.is_settled, heard.has_started) == (False, True)

@@ -132,7 +132,7 @@ def test_a_data_directory_keeps_its_agent_and_refuses_another_node_or_format(tmp
     head = (tmp_path / "agent.json").read_text()
     for content, error in (
         (head.replace('"n"', '"m"'), "belongs to node m"),
-        ('{"format": 3}', "newer Orbit"),
+        ('{"format": 4}', "newer Orbit"),
         ("", "damaged"),
     ):
         (tmp_path / "agent.json").write_text(content)

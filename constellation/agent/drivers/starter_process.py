@@ -1,0 +1,130 @@
+"""The starter: a small process that starts a keeper's children for it, since a fork of the keeper costs much more.
+
+It runs as a script with only the standard library, and takes requests on standard input. A request is five open
+files: a `Start`, a pipe for the answer, and the three streams. The new process is a child of the keeper. It answers
+with a line that has its id and, if it cannot run the program, a line with the step that failed and the error number.
+"""
+
+import ctypes
+import errno
+import fcntl
+import marshal
+import mmap
+import os
+import resource
+import signal
+import socket
+import termios
+from contextlib import suppress
+from typing import NamedTuple
+
+CONFINING, ENTERING, RUNNING = range(3)
+
+_RLIMIT_LOCKS = 10
+_CLONE_PARENT = 0x8000
+_STACK_BYTES = 1 << 20
+
+
+class Place(NamedTuple):
+    """What makes a process part of a capsule. `cgroup` and `oom_score` are empty if it has none of its own."""
+
+    mark: int
+    cgroup: str
+    oom_score: bytes
+    open_files: tuple[int, int]
+
+
+class Start(NamedTuple):
+    """`programs` are the paths to try in turn. `account` is a user, a group and other groups."""
+
+    programs: list[bytes]
+    words: list[bytes]
+    variables: dict[bytes, bytes]
+    directory: bytes
+    account: tuple[int, int, list[int]] | None
+    enters_as_user: bool
+    has_terminal: bool
+
+
+def take_place(place: Place) -> None:
+    """Call it between fork and exec. The limit on open files is left to the caller, to set last."""
+    resource.setrlimit(_RLIMIT_LOCKS, (place.mark, place.mark))
+    if place.cgroup:
+        os.write(os.open(f"{place.cgroup}/cgroup.procs", os.O_WRONLY | os.O_CREAT), b"%d" % os.getpid())
+    if place.oom_score:
+        with suppress(OSError):
+            os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), place.oom_score)
+
+
+def _become(place: Place, start: Start, answer: int, streams: list[int]) -> None:
+    step = CONFINING
+    try:
+        os.setsid()
+        try:
+            take_place(place)
+        finally:
+            # This kills it if the keeper has died. So nothing runs that was unmarked when the agent looked for orphans.
+            os.write(answer, b"%d\n" % os.getpid())
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+        if start.has_terminal:
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        if not start.enters_as_user:
+            step = ENTERING
+            os.chdir(start.directory)
+            step = CONFINING
+        if start.account:
+            os.setgroups(start.account[2])
+            os.setgid(start.account[1])
+            os.setuid(start.account[0])
+        if start.enters_as_user:
+            os.chdir(start.directory)
+        resource.setrlimit(resource.RLIMIT_NOFILE, place.open_files)
+        step = RUNNING
+        _run(start)
+    except OSError as error:
+        os.write(answer, b"%d %d\n" % (step, error.errno or errno.EIO))
+    except ValueError:
+        os.write(answer, b"%d %d\n" % (step, errno.EINVAL))
+    finally:
+        os._exit(127)
+
+
+def _run(start: Start) -> None:
+    """As a shell does, it passes over a path that is missing or denied, and reports the first that was not missing."""
+    first = None
+    for program in start.programs:
+        try:
+            os.execve(program, start.words, start.variables)
+        except OSError as error:
+            first = first or (None if error.errno in (errno.ENOENT, errno.ENOTDIR) else error)
+    raise first or OSError(errno.ENOENT, "")
+
+
+def _serve(requests: socket.socket) -> None:
+    """Until the keeper has gone."""
+
+    def in_child(_: object) -> int:
+        _become(place, start, answer, streams)
+        return 127
+
+    child = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(in_child)
+    clone, stack = ctypes.PyDLL(None, use_errno=True).clone, mmap.mmap(-1, _STACK_BYTES, mmap.MAP_PRIVATE)
+    top = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(stack)) + _STACK_BYTES)
+    while handles := socket.recv_fds(requests, 1, 5)[1]:
+        request, answer, *streams = handles
+        for each in handles:
+            os.set_inheritable(each, False)
+        fields = marshal.loads(os.pread(request, os.fstat(request).st_size, 0))
+        place, start = Place(*fields[0]), Start(*fields[1])
+        if clone(child, top, _CLONE_PARENT | signal.SIGCHLD, None) < 0:
+            with suppress(OSError):
+                os.write(answer, b"0\n%d %d\n" % (RUNNING, ctypes.get_errno()))
+        for each in handles:
+            os.close(each)
+
+
+if __name__ == "__main__":
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):  # Python has set these.
+        signal.signal(ignored, signal.SIG_DFL)
+    _serve(socket.socket(fileno=0))
