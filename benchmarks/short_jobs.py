@@ -64,7 +64,7 @@ def array_rate() -> float:
         client.apply([job("array", "/bin/true", replicas=AT_ONCE, array=f"1-{TASKS}")])
         until(lambda: not (status := client.status()).used.get("pods") and not status.pending)
         rate = TASKS / (time.perf_counter() - began_s)
-        if (ended := statuses_in(client.snapshot(mission="array"))[0]).succeeded != TASKS:
+        if (ended := next(statuses_in(client.snapshot(mission="array")))).succeeded != TASKS:
             raise RuntimeError(f"not every task succeeded: {ended}")
         return rate
 

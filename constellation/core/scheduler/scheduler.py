@@ -38,6 +38,7 @@ from orbit_api.rules.waits import WAITED_FOR
 _LEARNT_AT_START = 60_000  # The latest capsules. A policy would have all but forgotten earlier ones.
 _ROOM_IS_GONE = Reason.PREEMPTED, Reason.NODE_CHANGED  # What a run leaves for these reasons will not be free.
 _CLAIMS_A_TRY = 16  # Alike capsules, which are placed in free room in about the time of one try.
+_VICTIMS_A_STEP = 100  # A plan with more is committed in the next step, so that calls are answered in between.
 _ROWS_A_TRY = 1000  # To sift this many takes about as long as one try.
 
 
@@ -66,6 +67,7 @@ class Scheduler:
         self._cycle = Cycle(Context(state, table, *parts, self.backlog))
         self._wakeups = self._cycle.wakeups
         self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
+        self._planned: tuple[Work, Bind | None] | None = None
         self._take_up()
         ledger.follow(self._observe)
 
@@ -170,7 +172,12 @@ class Scheduler:
             self._set_aside(subqueue)
             return 1
         work = subqueue.work()
-        if is_due and (plan := self._plan(work)):
+        was_planned, plan = self._take_plan(work)
+        if is_due and (plan := plan or self._plan(work)):
+            if len(plan.victims) > _VICTIMS_A_STEP and not was_planned:
+                self._planned = work, plan
+                self.queue.retry(subqueue)
+                return most
             self._note_start(subqueue)
             self._cycle.holders.release(subqueue, work)
             self._commit(plan)
@@ -181,6 +188,14 @@ class Scheduler:
             self.queue.blocked.judge(subqueue.row, never=not self._could_ever_start(work))
         self._cycle.pass_over(subqueue)
         return 1 + self._sifting_cost()
+
+    def _take_plan(self, work: Work) -> tuple[bool, Bind | None]:
+        """Whether an earlier step made a plan for it, and that plan if it still holds."""
+        (planned, plan), self._planned = self._planned or (None, None), None
+        if planned is not work:  # Other work has come ahead of it, and may reserve that room.
+            self._planned = (planned, None) if planned else None
+            return False, None
+        return True, plan if plan and all(map(self._state.holds, plan.victims)) else None
 
     def _sifting_cost(self) -> int:
         """After each try of a whole cycle, all blocked work may be looked at again."""
@@ -254,6 +269,8 @@ class Scheduler:
 
     def _observe(self, changes: Changes) -> None:
         """Nodes come before their capsules, and go after them."""
+        if self._planned and (changes.nodes or changes.others or any(w.record.holds_room for w in changes.capsules)):
+            self._planned = self._planned[0], None
         for node in (each for each in changes.nodes if not each.deleted):
             self._node_changed(node.record, node.before, deleted=False)
         for write in changes.capsules:

@@ -45,7 +45,7 @@ class Chooser:
         return room.pick_gpus(demand)
 
     def note(self, assignment: Assignment) -> None:
-        """Is told of a assignment that later costs should allow for."""
+        """Is told of an assignment that later costs should allow for."""
 
 
 class Draft:
@@ -156,7 +156,7 @@ def arrange(
     chooser: Chooser,
     preemption: Callable[[], Preemption | None] = lambda: None,
 ) -> Draft:
-    """The first draft that assignments all groups, the most constrained first, or else the first that failed."""
+    """The first draft that assigns all groups, the most constrained first, or else the first that failed."""
     drafts: list[Draft] = []
 
     def stuck_at(order: Sequence[FeasibleGroup]) -> FeasibleGroup | None:

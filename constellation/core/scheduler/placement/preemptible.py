@@ -46,7 +46,8 @@ class PreemptionRules:
             rows |= self._running.borrowed(priority, self._shares.guarantees_left())
         if not rows.any():
             return None
-        return Preemptible(self._running.rooms_without(rows), self._running.lowest_priorities(rows), may_evict)
+        highest = priority if reclaimer else priority - 1
+        return Preemptible(self._running.rooms_without(rows), self._running.lowest_priorities(rows), highest, may_evict)
 
     def _is_borrowed(self, unit: Unit, lost: Mapping[str, int]) -> bool:
         """Whether its team, having `lost` other work, keeps its guarantee without it, or it took the team past that."""

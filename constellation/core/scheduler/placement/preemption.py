@@ -35,10 +35,12 @@ class Preemptible(NamedTuple):
     """What some work may evict: the `rooms` if all of that went, and its `lowest` priority on each node.
 
     `may_evict` is asked of one unit, with what its team is to lose already, and the resources that its node lacks.
+    It need not be asked of work whose priority is above `highest`.
     """
 
     rooms: Rooms
     lowest: Ints
+    highest: int
     may_evict: Callable[[Unit, Mapping[str, int], Set[str]], bool]
 
 
@@ -84,11 +86,12 @@ class Preemption:
         best = min(options, key=lambda column: options[column].harm)
         for victim in options[best].victims:
             self.victims[victim.key] = victim
-            add_to(self._lost.setdefault(victim.team, {}), self._amounts(victim))
+            add_to(self._lost.setdefault(victim.team, {}), victim.size.amounts)
             self._move(victim, rooms, -1)
             self._options.pop(self._table.columns[victim.node], None)
             # Less of its team's work may be beyond a guarantee now, or its service may have less to spare.
-            if victim.team in self._state.fair_shares or self._disruptions.guards(victim):
+            share = self._state.fair_shares.get(victim.team)
+            if (share and share.guaranteed) or self._disruptions.guards(victim):
                 self._options.clear()
         return best
 
@@ -155,8 +158,9 @@ class Preemption:
         """The youngest first, as they are what took their team past its guarantee."""
         lost: dict[str, dict[str, int]] = {}
         goes: dict[CapsuleKey, bool] = {}  # By each unit's first capsule.
+        missions, highest = self._state.missions, self._preemptible.highest
         for key, capsule in reversed(list(self._state.capsules_on(self._table.node(column).name).items())):
-            if key in self.victims:
+            if missions[capsule.mission_key].priority > highest or key in self.victims:
                 continue
             if capsule.team not in lost:
                 lost[capsule.team] = dict(self._lost.get(capsule.team, {}))
@@ -168,10 +172,10 @@ class Preemption:
 
     def _unit(self, capsule: StoredCapsule) -> Unit:
         if not self._state.missions[key := capsule.mission_key].template.gang:
-            return Unit([capsule], self._amounts(capsule))
+            return Unit([capsule], capsule.size.amounts)
         if key not in self._gangs:
             members = with_gangs(self._state, [capsule])
-            self._gangs[key] = Unit(members, Resources.total(map(self._amounts, members)))
+            self._gangs[key] = Unit(members, Resources.total(each.size.amounts for each in members))
         return self._gangs[key]
 
     def _by_claim_to_stay(
@@ -197,7 +201,4 @@ class Preemption:
 
     def _move(self, victim: StoredCapsule, rooms: Rooms, times: int) -> None:
         if not self._reserved_nodes[column := self._table.columns[victim.node]]:
-            rooms.take(column, self._amounts(victim), victim.gpus, times)
-
-    def _amounts(self, capsule: StoredCapsule) -> Mapping[str, int]:
-        return self._state.module_of(capsule).envelope.demand.amounts
+            rooms.take(column, victim.size.amounts, victim.gpus, times)
