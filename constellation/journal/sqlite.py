@@ -96,8 +96,7 @@ class SqliteJournal:
         with self._reporting("write"):
             self._write_with_room(data := changes.to_bytes(), changes.index)
             os.pwrite(self._mark_file, b"%020d\n" % changes.index, 0)  # It may lag, and never lead.
-            self._has_old_secrets |= not image.tables[Secret].keys().isdisjoint(changes.keys_of(Secret))
-            image.add(changes)
+            self._add(image, changes)
             self._growth.note(changes, len(data))
             self._compact(image, 2 + len(data) // _PART_A_WRITE_BYTES)
 
@@ -119,13 +118,17 @@ class SqliteJournal:
                 if following.whole == bool(image) or (image and position != self._position + 1):
                     raise JournalError(f"{self._path} is damaged: the write before {position} is missing")
                 if image:
-                    image.add(following)
+                    self._add(image, following)
                 image, self._position = image or following, position
                 self._growth.note(following, len(data))
             if not image or (image.index,) != self._db.execute("SELECT last_index FROM head").fetchone():
                 raise JournalError(f"{self._path} is damaged: its last write is missing")
         self._image = image
         return image
+
+    def _add(self, image: Image, changes: Image) -> None:
+        self._has_old_secrets |= not image.tables[Secret].keys().isdisjoint(changes.keys_of(Secret))
+        image.add(changes)
 
     def _write_with_room(self, data: bytes, index: int) -> None:
         try:

@@ -1,4 +1,5 @@
 import asyncio
+import random
 import shutil
 import sqlite3
 import threading
@@ -9,13 +10,14 @@ from unittest.mock import AsyncMock
 import pytest
 
 from constellation.journal.errors import JournalError
+from constellation.journal.image import Image
 from constellation.journal.sqlite import SqliteJournal
 from constellation.server.group_commit import GroupCommit
 from constellation.server.publisher import Publisher
 from constellation.server.rpc.constellation import ConstellationService
 from constellation.server.runtime import Runtime
 from constellation.server.sealing import Keyring
-from orbit_api import Effect, Kind, Proposal, Ref
+from orbit_api import Effect, Kind, Proposal, Ref, Secret
 from orbit_api.net.callers import Caller
 from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2 as pb
@@ -154,3 +156,42 @@ def test_a_large_write_needs_no_temporary_file(lab, tmp_path):
         client.apply([mission("big", cpu, replicas=10_000)])
     client.delete(Ref(Kind.MISSION, "big"))
     assert scratch.stat().st_mtime_ns == before
+
+
+def images_in(directory):
+    with closing(sqlite3.connect(directory / "journal.sqlite")) as db:
+        return [Image.from_bytes(data, "disk") for (data,) in db.execute("SELECT data FROM images ORDER BY position")]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_journal_stays_short_and_holds_the_ledger_at_every_stage_of_compaction(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr("constellation.journal.growth._LEAST_BYTES", 20_000)
+    monkeypatch.setattr("constellation.journal.image._PART_BYTES", 50)
+    rng, lengths = random.Random(seed), []
+    with closing(SqliteJournal(tmp_path, "c")) as journal:
+        bench = Bench(ledger=journal.load())
+        bench.ledger.follow(lambda changes: journal.append(changes.entries))
+        bench.put(node("n", cpu=20))
+        for _ in range(120):
+            name = f"m{rng.randrange(12)}"
+            bench.put(mission(name, replicas=rng.randrange(9))) if rng.random() < 0.7 else bench.delete(
+                Ref(Kind.MISSION, name)
+            )
+            bench.settle()
+            whole, *changes = images_in(tmp_path)
+            for each in changes:
+                whole.add(each)
+            assert set(whole.load("disk").state.all_capsules()) == set(bench.state.all_capsules())
+            lengths.append(len(changes))
+    assert 10 < max(lengths) < 40
+
+
+def test_the_old_value_of_a_secret_leaves_the_journal(tmp_path):
+    with closing(SqliteJournal(tmp_path, "c")) as journal:
+        bench = Bench(ledger=journal.load())
+        bench.ledger.follow(lambda changes: journal.append(changes.entries))
+        bench.put_all(Secret(name="changed", data={"key": "old"}), Secret(name="deleted", data={"key": "old"}))
+        bench.put(Secret(name="changed", data={"key": "new"}))
+        bench.delete(Ref(Kind.SECRET, "deleted"))
+        bench.put_all(*(node(f"n{number}") for number in range(3)))
+    assert [each.data["key"] for image in images_in(tmp_path) for each in image.tables[Secret].values()] == [b"new"]
