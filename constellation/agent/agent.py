@@ -92,7 +92,8 @@ class Agent:
     def run_count(self) -> int:
         return len(self._runs)
 
-    def obey(self, orders: Iterable[Order]) -> None:
+    def obey(self, orders: Iterable[Order]) -> bool:
+        """Returns whether a time limit has changed, and with it when the run will certainly be over."""
         self._orders = {order.run_id: order for order in orders}
         for run_id in filter(self.kept.get, self._orders):  # A ledger restored from a backup has yet to hear of it.
             folder = self.kept.pop(run_id)
@@ -102,12 +103,12 @@ class Agent:
                 self._runs[run_id] = Run(folder, self._host)
             else:
                 self._store.discard(folder)
-        for run_id in self._orders.keys() & self._runs.keys():
-            self._runs[run_id].follow(self._orders[run_id])
+        changes = [self._runs[each].follow(self._orders[each]) for each in self._orders.keys() & self._runs.keys()]
         self._setbacks = {run_id: each for run_id, each in self._setbacks.items() if run_id in self._orders}
         for run_id in self._lost - self._orders.keys():
             self._store.forget_start(run_id)
         self._lost &= self._orders.keys()
+        return any(changes)
 
     def forget(self, deleted: Iterable[str], superseded: Iterable[str]) -> None:
         """The folders of these runs can go, but for a superseded one that has the only copy of something."""

@@ -98,8 +98,14 @@ class RunFolder:
 
     def mark_started(self) -> None:
         """The mark is a second name for a file that is already on the disk, so only its folder needs a sync."""
-        with suppress(FileExistsError):
-            self.start_mark.hardlink_to(self.path.parents[1] / FIRST_MARK)
+        try:
+            self.start_mark.hardlink_to(first := self.path.parents[1] / FIRST_MARK)
+        except FileExistsError:
+            pass
+        except OSError as error:  # Such as ext4's limit of 65,000 names for a file.
+            write_whole(self.start_mark, b"")
+            if error.errno == errno.EMLINK:
+                write_whole(first, b"")
 
     def settle(self) -> None:
         with suppress(FileNotFoundError), self.status.open("rb") as status:
@@ -160,7 +166,7 @@ class RunFolder:
             if not self.start_mark.exists():
                 return None
         except (DecodeError, InvalidInput):
-            if self.is_settled:
+            if not self.start_mark.exists():
                 raise
         started_at = datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
         return RunReport(run_id=self.path.name, execution=Execution(started_at=started_at))

@@ -53,7 +53,7 @@ class Links:
         self.store = store
         self.session = secrets.token_hex(8)
         self.welcome: Welcome | None = None
-        self.round = 0  # The first report of each is whole. One begins with each sample, and each whole list of orders.
+        self.round = 0  # The first report of each is whole. One begins with each sample, and with some orders.
         self.each = [Link(address, certs, self) for address in addresses]
         self._period_known = asyncio.Event()
 
@@ -93,7 +93,9 @@ class Links:
         if supersedes(stream.position, obeyed):
             self.store.note_orders(stream.position)
             self.agent.forget(last.forgotten, last.superseded)
-            self.agent.obey(stream.orders.values())
+            if self.agent.obey(stream.orders.values()):
+                self.round += 1
+                self.tell_news()
             self.turn_due.set()
         elif stream.position.epoch < obeyed.epoch:
             log.warning("ignoring the orders of an earlier leader", epoch=stream.position.epoch, latest=obeyed.epoch)

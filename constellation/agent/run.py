@@ -167,16 +167,18 @@ class Run:
         execution = self.report.execution
         execution = replace(execution, finished_at=datetime.now(UTC), exit_code=execution.exit_code or None)
         report = self.report.because(why.reworded(as_reason(why.text)))
-        self.folder.write_status(replace(report, state=state, execution=execution))
+        self.folder.write_status(report := replace(report, state=state, execution=execution))
+        self.report = report
 
-    def follow(self, order: Order) -> None:
-        """Takes what a later order for the same run may change."""
+    def follow(self, order: Order) -> bool:
+        """Takes what a later order for the same run may change. Returns whether that was its time limit."""
         self.pins = order.images
-        if (limit_s := order.module.time_limit_s) != self.order.module.time_limit_s:
+        if has_changed := (limit_s := order.module.time_limit_s) != self.order.module.time_limit_s:
             self.folder.tell(f"limit {limit_s!r}")
             self.order = replace(self.order, module=replace(self.order.module, time_limit_s=limit_s))
             with suppress(OSError):  # The next agent then tells the keeper again.
                 self.folder.write_order(self.order)
+        return has_changed
 
     def save_peaks(self) -> None:
         if self.meter.peaks != self._saved_peaks:

@@ -19,6 +19,10 @@ class Journal(Protocol):
     epoch: int  # It rises whenever a process becomes the writer.
     is_shared: bool  # Whether another process could become the writer while this one lives.
 
+    @property
+    def has_upkeep(self) -> bool:
+        """Whether it has work of its own that must not wait for a write. Each `append` does some."""
+
     def load(self) -> Ledger: ...
 
     def append(self, entries: Sequence[Entry]) -> None:

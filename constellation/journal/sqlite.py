@@ -7,7 +7,7 @@ runs an old change through new rules. A new whole image is made a little with ea
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +33,7 @@ _HEAD = """CREATE TABLE head (
 )"""
 _IMAGES = "CREATE TABLE images (position INTEGER PRIMARY KEY, data BLOB NOT NULL)"
 _PART_A_WRITE_BYTES = 4 * limits.KIB  # For each of these in a write, one more part of the whole image is made.
+_PARTS_WHEN_IDLE = 4
 
 
 class _Compaction(NamedTuple):
@@ -41,6 +42,7 @@ class _Compaction(NamedTuple):
     position: int
     parts: Iterator[bytes]
     made: list[bytes]
+    drops_secrets: bool
 
 
 class SqliteJournal:
@@ -60,7 +62,7 @@ class SqliteJournal:
         self._image: Image | None = None  # All that it holds. Its records are the ledger's own.
         self._position, self._growth = 0, Growth()
         self._compaction: _Compaction | None = None
-        self._has_old_secrets = False
+        self._has_old_secrets = self._lacked_room = False
         with self._reporting("open"), ExitStack() as stack:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
@@ -75,7 +77,7 @@ class SqliteJournal:
             self._ballast = stack.enter_context(closing(Ballast(directory / "ballast")))
             self._db = stack.enter_context(closing(_connect(self._path)))
             self._check(name)
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
             with self._db:
                 self._db.execute("UPDATE head SET epoch = epoch + 1")
             *head, self.epoch = self._db.execute("SELECT name, id, lineage, epoch FROM head").fetchone()
@@ -91,6 +93,8 @@ class SqliteJournal:
 
     def append(self, entries: Sequence[Entry]) -> None:
         if not entries:
+            with self._reporting("write"):
+                self._compact(self._image or self._read(), _PARTS_WHEN_IDLE)
             return
         image, changes = self._image or self._read(), Image.of_changes(self.head, entries)
         with self._reporting("write"):
@@ -107,8 +111,14 @@ class SqliteJournal:
             _insert(self._db, 1, image.to_bytes(), image.index)
         self.head, self._image, self._compaction = image.head, None, None
 
+    @property
+    def has_upkeep(self) -> bool:
+        return self._has_old_secrets or bool(self._compaction and self._compaction.drops_secrets)
+
     def close(self) -> None:
-        self._open.close()
+        with self._open, suppress(JournalError):
+            while self.has_upkeep:
+                self.append(())
 
     def _read(self) -> Image:
         image, self._compaction = None, None
@@ -143,9 +153,11 @@ class SqliteJournal:
             self._ballast.take()
 
     def _compact(self, image: Image, parts: int) -> None:
-        """A Secret that was changed or deleted is dropped from the file at once. On a full disk, this can wait."""
+        """The old value of a Secret is wiped from the files at once. On a full disk, that waits for more writes."""
         if not self._compaction and (self._growth.is_due or self._has_old_secrets):
-            self._compaction = _Compaction(self._position, image.parts(), [])
+            self._compaction = _Compaction(
+                self._position, image.parts(), [], self._has_old_secrets or self._lacked_room
+            )
             self._growth.changes_bytes, self._has_old_secrets = 0, False
         if not (compaction := self._compaction):
             return
@@ -157,8 +169,11 @@ class SqliteJournal:
             with self._db:
                 self._db.execute("DELETE FROM images WHERE position <= ?", (compaction.position,))
                 self._db.execute("INSERT INTO images VALUES (?, ?)", (compaction.position, data))
-            self._growth.whole_bytes = len(data)
+            self._growth.whole_bytes, self._lacked_room = len(data), False
+            if compaction.drops_secrets:
+                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         except sqlite3.OperationalError as error:
+            self._lacked_room = compaction.drops_secrets
             if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
                 raise
 

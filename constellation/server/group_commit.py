@@ -56,7 +56,8 @@ class GroupCommit:
 
     async def _write_for_ever(self) -> None:
         while True:
-            await self._work.wait()
+            if not self._journal.has_upkeep:
+                await self._work.wait()
             await asyncio.sleep(0)  # The scheduler was woken too, and what it places can go in the same write.
             self._work.clear()
             entries, self._waiting = self._waiting, []

@@ -23,6 +23,8 @@ class Standby:
 
     async def Report(self, request: pb.ReportRequest, caller: Caller) -> pb.ReportResponse:  # noqa: N802
         report, now_s = report_from(request, caller), time.monotonic()
+        if report.unchanged:  # It was meant for the leader that this process was. The next is whole.
+            return pb.ReportResponse(standby=True)
         self._reports.pop(report.node.name, None)
         self._reports[report.node.name] = now_s, report
         oldest, (heard_s, _report) = next(iter(self._reports.items()))

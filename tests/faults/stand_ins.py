@@ -32,7 +32,7 @@ JOB_S = 7
 class Disk:
     """One process's handle on the stored bytes. After a crash, its write in flight may or may not land."""
 
-    is_shared = False
+    is_shared = has_upkeep = False
 
     def __init__(self, image, epoch):
         self.image, self.head, self.epoch = image, image.head, epoch

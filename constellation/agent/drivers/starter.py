@@ -63,16 +63,20 @@ class Starter:
             try:
                 socket.send_fds(self._requests, [b"\0"], handles)
             except ConnectionError:
-                self._requests.close()
+                dead = self._requests  # It stays if this fails, so that the next start tries again.
                 self._launch()
+                dead.close()
                 socket.send_fds(self._requests, [b"\0"], handles)
             undo.pop_all()
         return _Answer(reading, self._loop)
 
     def _launch(self) -> None:
-        self._requests, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with theirs:
+        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with theirs, ExitStack() as undo:
+            undo.callback(ours.close)
             process = subprocess.Popen([sys.executable, "-I", "-S", starter_process.__file__], stdin=theirs.fileno())
+            undo.pop_all()
+        self._requests = ours
         self.pid, process.returncode = process.pid, 0  # Or it would wait for the process, which is the reaper's job.
 
 

@@ -64,5 +64,6 @@ class Records:
             del self._settling[folder]
 
         self._unsettled.pop(folder).cancel()
-        if not folder.delivered.exists():
+        is_done_with = folder.unwanted.exists() and folder.delivered.exists() and not folder.has_only_copy.exists()
+        if not is_done_with:
             self._settling[folder] = asyncio.create_task(settle())

@@ -107,7 +107,8 @@ class Finish:
         if capsule.finished:
             return Decision(Effect.CHANGED, writes)
         admitted, module = state.missions[capsule.mission_key], state.module_of(capsule)
-        for slots in lowest_spans(state.unmade(admitted, module), 1) if module.completions else ():
+        unmade, own = (state.unmade(admitted, module), capsule.slots.start) if module.completions else (0, 0)
+        for slots in lowest_spans(unmade >> own << own or unmade, 1):
             writes.append(Write(new_capsule(admitted, module, str(slots.start), capsule.batch, capsule.queued_s)))
         return Decision(Effect.CHANGED, writes, gone=[self.key])
 

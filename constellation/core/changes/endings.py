@@ -69,7 +69,7 @@ def unstarted_record(state: State, index: int, admitted: StoredMission, why: Why
         end=RunEnd.CANCELLED if why.code is Reason.CANCELLED else RunEnd.FAILED,
         reason=f"{why}; {count} capsules were waiting" if count > 1 else why.text,
         reason_code=why.code,
-        queued_s=next(waiting, admitted.queued_s),
+        queued_s=min(waiting, default=admitted.queued_s),
         ended_s=state.now_s,
         requests=admitted.modules[0].envelope.requests,
     )

@@ -1,6 +1,5 @@
 """Deletes Missions that ended or moved long enough ago, and prunes the tasks of arrays that ended first."""
 
-import itertools
 from collections import OrderedDict
 
 from constellation.core.changes.arrays import PruneTasks
@@ -26,6 +25,7 @@ class Retention:
         self._over_since_s = OrderedDict((key, since_s) for since_s, key in sorted(recovered))
         tasks = (each for key in ledger.state.arrays for each in ledger.state.records_of(key).values())
         self._ended_tasks = OrderedDict((each.key, each) for each in tasks if each.finished)
+        self._ended_count = sum(each.count for each in self._ended_tasks.values())
         ledger.follow(self._observe)
 
     def tick(self, now_s: float) -> None:
@@ -35,11 +35,14 @@ class Retention:
 
     def prune(self) -> bool:
         """Prunes some tasks, if the ledger has too many that have ended. Returns whether it had."""
-        if len(self._ended_tasks) <= limits.ENDED_TASKS:
+        if self._ended_count <= limits.ENDED_TASKS:
             return False
         by_array: dict[MissionKey, list[StoredCapsule]] = {}
-        for capsule in itertools.islice(self._ended_tasks.values(), _PRUNED_AT_ONCE):
+        left = _PRUNED_AT_ONCE
+        for capsule in self._ended_tasks.values():
             by_array.setdefault(capsule.mission_key, []).append(capsule)
+            if (left := left - capsule.count) <= 0:
+                break
         for capsules in by_array.values():
             self._ledger.propose(PruneTasks(capsules))
         return True
@@ -72,8 +75,11 @@ class Retention:
         for write in changes.capsules:
             if (capsule := write.record).finished or self._over_since_s:
                 touched[capsule.mission_key] = None
+            if self._ended_tasks and (known := self._ended_tasks.get(capsule.key)):
+                self._ended_count -= known.count
             if arrays and capsule.finished and not write.deleted and capsule.mission_key in arrays:
                 self._ended_tasks[capsule.key] = capsule
+                self._ended_count += capsule.count
             elif self._ended_tasks:
                 self._ended_tasks.pop(capsule.key, None)
         for key in (*touched, *(each.record.mission_key for each in changes.stops)):

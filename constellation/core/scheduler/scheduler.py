@@ -10,6 +10,7 @@ from constellation.core.changes.capsules import Bind, Placement, is_held, own_no
 from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.ledger import Ledger, LedgerFailed
 from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
+from constellation.core.ledger.state import in_order
 from constellation.core.scheduler.backlog import Backlog
 from constellation.core.scheduler.cycle.context import Context
 from constellation.core.scheduler.cycle.cycle import Cycle, Phase
@@ -140,7 +141,8 @@ class Scheduler:
         records = list(chain.from_iterable(map(dict.values, state.capsules.values())))
         self._learn(records[-_LEARNT_AT_START:])
         self.running.add_all([each for each in records if each.holds_room], state.missions)
-        self._enqueue([each for each in records if each.pending] if state.pending else [])
+        waiting = dict.fromkeys(each.mission_key for each in records if each.pending) if state.pending else {}
+        self._enqueue([each for key in waiting for each in in_order(state.records_of(key).values()) if each.pending])
 
     def _prepare(self) -> bool:
         if self._wakeups.is_due:

@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 
 class EtcdJournal:
-    is_shared = True
+    is_shared, has_upkeep = True, False
 
     def __init__(self, etcd: Etcd, name: str, address: str, serves_tls: bool | None = None) -> None:
         self._etcd = etcd

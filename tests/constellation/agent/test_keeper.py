@@ -1,5 +1,7 @@
 """One keeper holds many runs, and nothing that befalls one of them may stay behind in it."""
 
+import errno
+import os
 import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -132,10 +134,11 @@ def test_a_request_that_outlives_its_keeper_starts_nothing(launch, tmp_path):
     keeper = keeper_of(launch(work("first", "sleep", "1000")))
     sleeper, starter = sleeper_under(keeper), starter_of(keeper)
     starter.suspend()
-    keeper_of(launch(work("late", "touch", str(tmp_path / "ran"))))
+    wait_for(lambda: starter.status() == psutil.STATUS_STOPPED, "the starter to freeze")
+    keeper_of(late := launch(work("late", "touch", str(tmp_path / "ran"))))
     keeper.kill()
     sleeper.kill()
-    wait_for(lambda: not is_alive(keeper.pid), "the keeper to die")
+    wait_for(lambda: not late.tell(), "the keeper to die")
     starter.resume()
     wait_for(lambda: not is_alive(starter.pid), "the starter to end")
     time.sleep(0.2)
@@ -150,8 +153,20 @@ def test_a_process_gets_only_its_three_streams_and_no_ignored_signal(launch, tmp
 
 
 def test_a_run_is_settled_unless_the_constellation_has_had_its_end(launch):
-    heard, unheard = (launch(work(name, "true", restart=Restart.NEVER)) for name in ("heard", "unheard"))
-    heard.delivered.touch()
+    heard, unheard = (launch(work(name, "sleep", "0.1", restart=Restart.NEVER)) for name in ("heard", "unheard"))
+    for mark in (heard.delivered, heard.unwanted, unheard.delivered):
+        mark.touch()
     runs = launch(work("runs", "sleep", "1000"))
     wait_for(lambda: unheard.is_settled and runs.is_settled, "them to be synced")
     assert (heard.is_settled, heard.has_started) == (False, True)
+
+
+def test_runs_are_still_marked_once_the_first_mark_has_all_the_names_that_a_file_can(tmp_path, monkeypatch):
+    def link(*_):
+        raise OSError(errno.EMLINK, "Too many links")
+
+    with closing(Store(tmp_path, "n")) as store:
+        folder, inode = store.create(order_for(work("job", "true"))), (tmp_path / "start-mark").stat().st_ino
+        monkeypatch.setattr(os, "link", link)
+        folder.mark_started()
+    assert (folder.has_started, (tmp_path / "start-mark").stat().st_ino != inode) == (True, True)

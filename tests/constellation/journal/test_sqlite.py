@@ -21,6 +21,7 @@ from orbit_api import Effect, Kind, Proposal, Ref, Secret
 from orbit_api.net.callers import Caller
 from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2 as pb
+from orbit_cli.demo.processes import wait_for
 from tests.harness.making import Bench, OpenCluster, mission, node
 
 
@@ -75,7 +76,7 @@ def test_a_journal_that_cannot_be_trusted_is_refused(stored, damage, message):
 
 
 class SlowDisk:
-    is_shared = False
+    is_shared = has_upkeep = False
 
     def __init__(self):
         self.may_finish = threading.Event()
@@ -195,3 +196,19 @@ def test_the_old_value_of_a_secret_leaves_the_journal(tmp_path):
         bench.delete(Ref(Kind.SECRET, "deleted"))
         bench.put_all(*(node(f"n{number}") for number in range(3)))
     assert [each.data["key"] for image in images_in(tmp_path) for each in image.tables[Secret].values()] == [b"new"]
+
+
+def test_a_quiet_server_with_a_large_ledger_wipes_a_deleted_secret_from_its_files(lab, tmp_path):
+    client = lab.client(lab.constellation("c", "--data-dir", tmp_path / "c", nodes=0))
+    client.apply(mission(f"{random.Random(number).random()}") for number in range(12_000))
+    client.apply([Secret(name="gone", data={"key": "value"})])
+    with closing(sqlite3.connect(tmp_path / "c/journal.sqlite")) as db:
+        stored = [
+            data for (data,) in db.execute("SELECT data FROM images") if Image.from_bytes(data, "").tables[Secret]
+        ]
+    client.delete(Ref(Kind.SECRET, "gone"))
+
+    def is_wiped():
+        return not any(stored[0][-60:] in each.read_bytes() for each in tmp_path.glob("c/journal.sqlite*"))
+
+    wait_for(is_wiped, "its image to be wiped")

@@ -9,10 +9,10 @@ from msgspec import structs
 
 from constellation.core.ledger.records import StoredCapsule, Write
 from constellation.core.queries.listing import Selection
-from orbit_api import Kind, Proposal, Ref, Restart, Spread
+from orbit_api import Kind, Mission, Proposal, Ref, Restart, Spread
 from orbit_api.primitives import limits
 from tests.harness.invariants import charges, check_ledger, stored_part
-from tests.harness.making import Bench, entries_of, job, key, mission, node, quota, take_snapshot, work
+from tests.harness.making import Bench, entries_of, job, key, mission, module, node, quota, take_snapshot, work
 from tests.harness.pretend import PretendCluster
 
 
@@ -133,3 +133,22 @@ def test_followers_hear_once_of_many_new_missions_and_each_has_its_own_index():
     specs = [*(mission(f"m{number}") for number in range(50)), mission("m0", 2), mission("last")]
     outcomes = bench.apply(list(map(Proposal, specs)))
     assert (heard, [each.index for each in outcomes]) == ([50, 1, 1], list(range(2, 54)))
+
+
+def test_a_restart_keeps_the_order_of_a_missions_waiting_replicas():
+    cluster = PretendCluster(0)
+    cluster.put_all(
+        node("a", cpu=2),
+        Mission(name="two", modules=(module(name="first", replicas=5), module(name="second", replicas=3))),
+    )
+    (again := cluster.restarted()).put(node("b", cpu=2))
+    assert sorted(each.name for each in again.capsules("two") if each.node == "b") == ["two-first-2", "two-first-3"]
+
+
+def test_cancelled_tasks_count_one_by_one_towards_those_that_are_kept():
+    bench = Bench(node("n", cpu=1))
+    for number in range(100):
+        bench.put(job(f"a{number}", array="0-39", replicas=40))
+        bench.cancel(key(f"a{number}"))
+    bench.settle()
+    assert limits.ENDED_TASKS - 250 < sum(1 for _ in bench.state.all_capsules()) <= limits.ENDED_TASKS
