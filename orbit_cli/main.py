@@ -53,6 +53,9 @@ _COMMANDS = {
     "cordon": "drain.cordon",
     "uncordon": "drain.uncordon",
     "drain": "drain.drain",
+    "downtime add": "downtime.add",
+    "downtime list": "downtime.list_downtimes",
+    "downtime delete": "downtime.delete",
     "recommend": "recommend.recommend",
     "simulate": "simulate.simulate",
     "fleet serve": "serve.serve_fleet",
@@ -66,6 +69,10 @@ _COMMANDS = {
     "kubernetes report": "report.report_kubernetes",
     "slurm report": "report.report_slurm",
     "secret set": "secret.set_secret",
+    "login": "token.login",
+    "token create": "token.create",
+    "token list": "token.list_tokens",
+    "token delete": "token.delete",
     "certs init": "certs.init",
     "certs issue": "certs.issue",
     "certs revoke": "certs.revoke",
@@ -82,8 +89,10 @@ _GROUPS = {
     "node": "Join this machine to a Constellation.",
     "kubernetes": "Report an existing Kubernetes cluster to a fleet.",
     "slurm": "Report an existing Slurm cluster to a fleet.",
+    "downtime": "Plan times in which nodes run nothing.",
     "rollout": "Follow, list, undo or restart a service's rollouts.",
     "secret": "Set values that only a team's capsules get.",
+    "token": "Let machines and users join a Constellation that has its own CA.",
     "certs": "Make certificates for mutual TLS.",
     "profile": "Save addresses and certificates under a name.",
 }
@@ -94,9 +103,9 @@ _TASKS = {
     "Follow work": "get describe queue logs wait top exec cp",
     "Change work": "cancel retry hold release update scale rollout delete",
     "Look back": "history accounting",
-    "Run a cluster": "constellation node cordon uncordon drain",
+    "Run a cluster": "constellation node cordon uncordon drain downtime",
     "Run a fleet": "fleet kubernetes slurm rebalance settle versions",
-    "Get access": "certs profile",
+    "Get access": "login token certs profile",
 }
 
 

@@ -12,8 +12,11 @@ import psutil
 import structlog
 from google.protobuf.message import DecodeError
 
+from constellation.agent.checks import Checks
+from constellation.agent.cores import cores_for
 from constellation.agent.disk_guard import DiskGuard
 from constellation.agent.folder import RunFolder
+from constellation.agent.gpus import GpuWatch
 from constellation.agent.host import Host
 from constellation.agent.kept import KeptRuns
 from constellation.agent.launcher import Launcher
@@ -31,13 +34,14 @@ from orbit_api.model.records import CapsuleState
 from orbit_api.net.local_accounts import own_account
 from orbit_api.primitives.errors import InvalidInput, LogUnavailable, OrbitError
 from orbit_api.rules.constraints import DISK_PRESSURE, MEMORY_PRESSURE, Ability
-from orbit_api.rules.fit import Room
+from orbit_api.rules.resources import DEVICE_MILLI
 
 _MEASURE_EVERY_S = 0.25
 _PRESSURE_LASTS_S = 30.0
 _AWAIT_ORDERS_S = 5.0  # After a reboot, before it restarts work that may have been placed elsewhere meanwhile.
 _RETRY_AFTER_S = 5.0
 _STARTS_AT_ONCE = 16
+_MOST_GPU_NOTES = 16
 
 log = structlog.get_logger()
 
@@ -48,6 +52,7 @@ class Errands(NamedTuple):
     launcher: Launcher
     preparer: Preparer
     deliver: Callable[[Run], Coroutine[None, None, None]]
+    checks: Checks
 
 
 class Found(NamedTuple):
@@ -57,9 +62,12 @@ class Found(NamedTuple):
 
 
 class Agent:
-    def __init__(self, node: Node, store: Store, host: Host, errands: Errands, now_s: float) -> None:
+    def __init__(self, node: Node, store: Store, host: Host, errands: Errands, gpus: GpuWatch, now_s: float) -> None:
+        self._gpus = gpus
+        self._last_condition: object = None
         self._errands = errands
         self._node = node
+        self._device_count = len(node.empty_room().gpus)
         self._store = store
         self._host = host
         self._account = own_account() if Ability.SHARED_ACCOUNT in node.abilities else ""
@@ -82,7 +90,14 @@ class Agent:
     @property
     def node(self) -> Node:
         taints = (*[MEMORY_PRESSURE] * self._under_pressure, *[DISK_PRESSURE] * self._disks.is_short)
-        return replace(self._node, taints=(*self._node.taints, *taints)) if taints else self._node
+        fault, failed = self._condition()
+        if not (taints or fault or failed):
+            return self._node
+        return replace(self._node, taints=(*self._node.taints, *taints), health_fault=fault, failed_gpus=failed)
+
+    def _condition(self) -> tuple[str, tuple[int, ...]]:
+        fault = self._errands.checks.fault or "its GPUs' driver does not answer" * self._gpus.is_hung
+        return fault, tuple(at for at in sorted(self._gpus.faults) if at < self._device_count)
 
     @property
     def is_idle(self) -> bool:
@@ -142,7 +157,8 @@ class Agent:
             self.kept.expire()
         self._start(now_s)
         self.on_news({each for each, _ in known ^ self._standing()})
-        return news or before != (self._under_pressure, self._disks.note, self._setbacks)
+        was, self._last_condition = self._last_condition, self._condition()
+        return news or was != self._last_condition or before != (self._under_pressure, self._disks.note, self._setbacks)
 
     def halt(self) -> bool:
         """Stops the capsules, as a shutdown of the machine would. Returns whether any is still running."""
@@ -178,7 +194,7 @@ class Agent:
             runs=tuple(runs.values()),
             unchanged=tuple(unchanged),
             usage=self._machine.usage(now_s),
-            notes=tuple(filter(None, notes)),
+            notes=tuple(filter(None, (*notes, *self._gpus.notes()[:_MOST_GPU_NOTES]))),
             obeyed=self._store.obeyed,
             account=self._account,
             retired=self.is_retired and self.is_idle,
@@ -219,7 +235,8 @@ class Agent:
         except (OSError, DecodeError, InvalidInput) as error:
             raise OrbitError(f"{folder.path} is damaged ({error}); deleting it stops that capsule") from None
         for run in sorted((each for each in self._runs.values() if each.unwanted), key=_finished_s):
-            if not run.alive and not run.owes_results and run.clear_orphans():  # Reports say so by leaving it out.
+            is_done = not (run.alive or run.owes_results or run.owes_clean_up)
+            if is_done and run.clear_orphans():  # Reports say so by leaving it out.
                 self._release(run)
         if adopted := sum(run.alive for run in self._runs.values()):
             log.info("adopted", capsules=adopted)
@@ -228,7 +245,7 @@ class Agent:
         """It is listed until the Constellation has heard that it is gone. Returns whether there is news."""
         run.give_up()
         if run.is_reaped and run.clear_orphans():
-            if run.awaits_delivery and not self.is_alone:
+            if run.owes_clean_up or (run.awaits_delivery and not self.is_alone):
                 self._deliver(run, now_s)
             elif run.is_heard or self.is_alone:
                 self._release(run)
@@ -239,7 +256,9 @@ class Agent:
 
     def _deliver(self, run: Run, now_s: float) -> None:
         self._disks.note_end(run)
-        if run.is_delivery_due(now_s):
+        if run.owes_clean_up and run.is_reaped:
+            run.begin(self._errands.checks.after(run))
+        elif run.is_delivery_due(now_s):
             run.begin(self._errands.deliver(run))
 
     def _release(self, run: Run) -> None:
@@ -263,7 +282,8 @@ class Agent:
             self._setbacks.pop(order.run_id, None)
             try:
                 if order.run_id not in self._runs:
-                    self._runs[order.run_id] = Run(self._store.create(order), self._host, order)
+                    own = self._as_its_own(order)
+                    self._runs[order.run_id] = Run(self._store.create(own), self._host, own)
                     self._lost.discard(order.run_id)
                     log.info("starting", capsule=order.capsule.name, team=order.capsule.team)
                 self._advance(self._runs[order.run_id], now_s)
@@ -271,20 +291,44 @@ class Agent:
                 self._setbacks[order.run_id] = now_s + _RETRY_AFTER_S, f"the node cannot start it: {error.strerror}"
 
     def _advance(self, run: Run, now_s: float) -> None:
-        launcher, preparer, _ = self._errands
+        preparer = self._errands.preparer
         if run.provisions is not None:
-            run.launch(launcher, now_s)
+            self._launch(run, now_s)
         elif not run.is_start_due(now_s) or not run.may_start():
             return
         elif preparer.is_needed(run.order):
             run.begin(preparer.prepare(run))
         else:
             run.make_home()
-            run.launch(launcher, now_s)
+            self._launch(run, now_s)
+
+    def _launch(self, run: Run, now_s: float) -> None:
+        checks, is_job = self._errands.checks, run.order.module.is_job
+        if is_job and checks.commands.after_job:
+            run.promise_clean_up()
+        if is_job and checks.commands.before_job and not run.has_had_before_job:
+            run.provisions = run.provisions or ()
+            run.begin(checks.before(run))
+        else:
+            run.launch(self._errands.launcher, now_s)
+
+    def _as_its_own(self, order: Order) -> Order:
+        """With its cores and, once a device has failed and CUDA may number the rest anew, its GPUs' UUIDs."""
+        others = (run.order for run in self._runs.values() if not run.report.ended)
+        cores = () if self._host.cgroup_root else cores_for(order, others)
+        found = (
+            self._gpus.devices[at] for at in order.capsule.gpus if self._gpus.faults and at < len(self._gpus.devices)
+        )
+        devices = tuple(each.uuid for each in found if each)
+        return replace(order, cores=cores, devices=devices if len(devices) == len(order.capsule.gpus) else ())
 
     def _must_wait(self, order: Order) -> bool:
         """A preemptor is placed at once, while its victims still hold their memory, GPUs and ports."""
-        live = [run for run in self._runs.values() if run.alive and not run.report.ended]
+        live = [
+            run
+            for run in self._runs.values()
+            if (run.alive and not run.report.ended) or (run.unwanted and run.owes_clean_up)
+        ]
         stopping = [run.order.capsule for run in live if run.unwanted]
         if self._account and any(
             _would_expose(order, run.order) for run in self._runs.values() if run.is_under_way and not run.report.ended
@@ -292,7 +336,7 @@ class Agent:
             return True
         if not stopping:
             return False
-        devices, room = len(Room.of(self._node.allocatable).gpus), Room.of(self._node.allocatable)
+        devices, room = self._device_count, self._node.empty_room()
         for capsule in (run.order.capsule for run in live):
             room = room.take(capsule.requests, tuple(device for device in capsule.gpus if device < devices))
         # Only a Module that names its ports is known not to want those of the capsule that it replaces.
@@ -304,6 +348,7 @@ class Agent:
     def _measure(self, now_s: float, *, exactly: bool) -> None:
         self._measured_s = now_s
         self._machine.note(machine_counters(), now_s)
+        self._measure_gpus()
         watched: dict[int, list[Run]] = {}
         for run in self._runs.values():
             if run.is_in_cgroup:
@@ -314,6 +359,14 @@ class Agent:
             marked = [(mark_on(tree[0].pid), tree) for tree in trees]
             for run in watched[keeper]:
                 run.watch(marked, now_s, exactly=exactly)
+
+    def _measure_gpus(self) -> None:
+        if use := self._gpus.use_of(range(self._device_count)):
+            self._machine.note_gpus(*use)
+        for run in (each for each in self._runs.values() if each.alive and each.order.capsule.gpus) if use else ():
+            is_shared = run.order.module.envelope.demand.gpu_share < DEVICE_MILLI
+            if own := self._gpus.use_of(run.order.capsule.gpus, run.mark.run if is_shared and run.mark else None):
+                run.meter.note_gpus(*own)
 
     def _relieve_pressure(self, now_s: float) -> None:
         def tenants() -> list[Tenant]:
@@ -338,10 +391,13 @@ def _would_expose(one: Order, other: Order) -> bool:
 
 
 def _as_reported(run: Run, now_s: float) -> RunReport:
-    usage, (cpu_milli, memory_bytes) = run.meter.usage(now_s), run.meter.peaks
+    usage, (cpu_milli, memory_bytes, gpu_bytes, gpu_milli_sum, gpu_readings) = run.meter.usage(now_s), run.meter.peaks
     execution = run.shown.execution
     if usage or memory_bytes:
         execution = replace(execution, usage=usage, peak_cpu_milli=cpu_milli, peak_memory_bytes=memory_bytes)
+    if gpu_readings:
+        mean_milli = round(gpu_milli_sum / gpu_readings)
+        execution = replace(execution, mean_gpu_milli=mean_milli, peak_gpu_memory_bytes=gpu_bytes)
     short = run.short_log if run.shown.ended and run.owes_results else b""
     return replace(run.shown, execution=execution, over_in_s=run.over_in_s(), log=short)
 

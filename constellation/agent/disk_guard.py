@@ -75,5 +75,5 @@ class DiskGuard:
 
 
 def _size_on(disk: Path, run: Run) -> int:
-    folders = (each for each in (run.folder.path, run.folder.home) if each.exists())
+    folders = (each for each in (run.folder.path, run.folder.home, *run.folder.private_folders()) if each.exists())
     return sum(size_of(each) for each in folders if each.stat().st_dev == disk.stat().st_dev)

@@ -60,6 +60,7 @@ class RunFolder:
     delivered = _Within()  # Made when the Constellation has its results.
     has_only_copy = _Within()  # Made if the Constellation did not take its log or downloads.
     started_with = _Within()  # Those of its downloads that were there at its start, as JSON.
+    owes_clean_up = _Within()  # There from before a job starts until the operator's --after-job command has run.
     _spare = _Within()  # Room for its verdict, on a disk that is full by then.
 
     def __init__(self, path: Path) -> None:
@@ -189,13 +190,26 @@ class RunFolder:
             return float(self._reaped_cpu.read_bytes() or 0)
         return 0.0
 
-    def make_private(self, purpose: str, within: Path) -> Path:
-        """A folder that only the keeper can list or write, and that is deleted with the scratch folder."""
+    def make_private(self, purpose: str, within: Path, mode: int = 0o711) -> Path:
+        """A folder that is deleted once the run's processes have ended."""
         folder = Path(tempfile.mkdtemp(prefix="orbit-", dir=within))
         (self.path / f"private-{purpose}").symlink_to(folder)
         self._private.add(folder)
-        folder.chmod(0o711)
+        folder.chmod(mode)
         return folder
+
+    def private_folders(self) -> list[Path]:
+        return [each.readlink() for each in self._links_to_private()]
+
+    def remove_private_if_empty(self) -> bool:
+        """It is quick. Returns whether all are gone."""
+        with suppress(OSError):
+            for link in self._links_to_private():
+                (folder := link.readlink()).rmdir()
+                link.unlink()
+                self._private.discard(folder)
+            return not self._private
+        return False
 
     def remove_private(self) -> None:
         for link in self._links_to_private():

@@ -1,10 +1,8 @@
 """What a machine's operator has set for every capsule there, and the environment that comes of it."""
 
 import hashlib
-import itertools
 import os
 import pwd
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +19,6 @@ HOME_VARIABLE = "CAPSULE_HOME"
 _UNPRIVILEGED = "nobody"
 _SYSTEM_IDS = range(1000), range(60001, 65536)  # The second are systemd's, nobody's and those that Debian allots.
 _TEAM_IDS = range(1_900_000_000, 2_100_000_000)  # systemd leaves these unused, and they are below 2**31.
-_DEVICE = re.compile(r"[0-9]+|(GPU|MIG)-\S+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +90,7 @@ class Host:
         )
 
     def devices(self, order: Order) -> list[str]:
-        return [self.gpu_ids[device] if self.gpu_ids else str(device) for device in order.capsule.gpus]
+        return [*order.devices] or [self.gpu_ids[at] if self.gpu_ids else str(at) for at in order.capsule.gpus]
 
 
 def capsule_variables(
@@ -145,15 +142,3 @@ def payload_user(name: str) -> str:
     if os.geteuid() != 0:
         raise InvalidInput("only an agent that is started as root can run Payloads as another user", "--user")
     return name
-
-
-def visible_gpus(count: int) -> tuple[str, ...]:
-    """The first of those that the agent's own CUDA_VISIBLE_DEVICES allows, or none if that is not set."""
-    if not count or (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) in (None, "all"):
-        return ()
-    # CUDA stops at the first entry that names no device, such as -1.
-    names = tuple(dict.fromkeys(itertools.takewhile(_DEVICE.fullmatch, map(str.strip, str(listed).split(",")))))
-    if len(names) < count:
-        cause = f"is {count}, and CUDA_VISIBLE_DEVICES={quoted(listed)} allows {len(names)}; give --gpu-ids"
-        raise InvalidInput(cause, "--gpu")
-    return names[:count]

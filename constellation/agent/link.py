@@ -22,12 +22,15 @@ from orbit_api.net.channel import open_async_channel
 from orbit_api.net.protocol import versioned
 from orbit_api.net.status import calling
 from orbit_api.net.tls.certs import Certs
+from orbit_api.net.tls.renewal import request_if_due, take_renewal
 from orbit_api.primitives.errors import Denied, NameTaken, OrbitError, Retired
 from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1.agents_pb2_grpc import AgentsStub
+from orbit_api.v1.enrolment_pb2_grpc import EnrolmentStub
 
 _TIMEOUT_S = 5.0
 _RETRY_S = 1.0
+_RENEW_AGAIN_S = 60.0
 # Even unchanged runs cost a report something, so a busy node gathers more news in each.
 _GAP_FOR_EACH_RUN_S, _LONGEST_GAP_S = 0.0002, 0.05
 
@@ -114,6 +117,7 @@ class Link:
         self._ledger_id = ""
         self._told: dict[str, RunReport] = {}  # What the last report left the leader knowing.
         self._told_in_round = 0
+        self._renew_from_s = 0.0
         self.standing = self._trouble = ""
         self._answering: set[asyncio.Task[None]] = set()
         self.news = asyncio.Event()
@@ -186,7 +190,21 @@ class Link:
         links.take(welcome)
         self._agent.note_heard(report, welcome.logs_refused)
         self._joined.set()
+        await self._renew_if_due()
         return True
+
+    async def _renew_if_due(self) -> None:
+        """The channel goes on with the old certificate until that is refused, and is then opened again."""
+        now_s = asyncio.get_running_loop().time()
+        if self._certs and now_s >= self._renew_from_s and (request := request_if_due(self._certs)):
+            try:
+                with calling(self._address):
+                    reply = await versioned(EnrolmentStub(self._channel)).RenewCertificate(request, timeout=_TIMEOUT_S)
+                take_renewal(self._certs, reply)
+                log.info("certificate renewed")
+            except OrbitError as error:
+                self._renew_from_s = now_s + _RENEW_AGAIN_S
+                log.warning("cannot renew the certificate for now", cause=str(error))
 
     async def _note_failure(self, error: OrbitError) -> None:
         if self.standing != "lost":

@@ -1,11 +1,13 @@
 """Turns counters into samples of usage, and without cgroups makes the counters from the process table."""
 
 import time
+from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import psutil
@@ -15,11 +17,17 @@ from orbit_api.model.execution import Usage
 from orbit_api.primitives.limits import KIB
 
 _SHORTEST_WINDOW_S = 0.1  # CPU time moves in steps of 10 ms.
+_MOST_GPU_READINGS = 1000
 
 
 class Peaks(NamedTuple):
+    """The use of GPUs is a mean, so it is kept as a sum over so many readings."""
+
     cpu_milli: int = 0
     memory_bytes: int = 0
+    gpu_memory_bytes: int = 0
+    gpu_milli_sum: int = 0
+    gpu_readings: int = 0
 
 
 class Meter:
@@ -31,7 +39,8 @@ class Meter:
         self._has_whole_second = bool(self.peaks.cpu_milli)
         self._baseline: tuple[float, float] | None = None
         self._latest: tuple[float, Counters] | None = None
-        self._peak_bytes = 0
+        self._peak_bytes = self._gpu_bytes = 0
+        self._gpu_milli = deque[int](maxlen=_MOST_GPU_READINGS)  # Since the last sample.
         self._warm = self._began_warm = False
         self._sample: tuple[float, Usage] | None = None
 
@@ -55,7 +64,14 @@ class Meter:
             cpu_milli = max(rate, cpu_milli * self._has_whole_second)
         if window_s >= 1.0:
             self._second, self._has_whole_second = (now_s, counters.cpu_s), True
-        self.peaks = Peaks(cpu_milli, max(self.peaks.memory_bytes, counters.memory_bytes))
+        memory_bytes = max(self.peaks.memory_bytes, counters.memory_bytes)
+        self.peaks = self.peaks._replace(cpu_milli=cpu_milli, memory_bytes=memory_bytes)
+
+    def note_gpus(self, milli: int, memory_bytes: int) -> None:
+        self._gpu_milli.append(milli)
+        *_, most_bytes, milli_sum, readings = self.peaks
+        self._gpu_bytes = memory_bytes
+        self.peaks = Peaks(*self.peaks[:2], max(most_bytes, memory_bytes), milli_sum + milli, readings + 1)
 
     def close_sample(self) -> None:
         if not self._baseline or not self._latest:
@@ -70,7 +86,10 @@ class Meter:
             throttled=timedelta(seconds=counters.throttled_s),
             sample=time.time_ns() // 1000,
             warming_up=not self._began_warm,
+            gpu_milli=round(fmean(self._gpu_milli)) if self._gpu_milli else None,
+            gpu_memory_bytes=self._gpu_bytes if self._gpu_milli else None,
         )
+        self._gpu_milli.clear()
         self._began_warm = self._warm
         self._sample, self._baseline, self._peak_bytes = (now_s, usage), (now_s, counters.cpu_s), 0
 

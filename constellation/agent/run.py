@@ -66,6 +66,8 @@ class Run:
         self._saved_peaks = self.meter.peaks
         self.unwanted = not order and folder.unwanted.exists()
         self._is_delivered = not order and folder.delivered.exists()
+        self.owes_clean_up = not order and folder.owes_clean_up.exists()
+        self.has_had_before_job = False
         self.evicted = self.is_forgotten = self.is_deleted = self.is_heard = False
         self._gone_at: datetime | None = None
         self.alive = False
@@ -145,6 +147,20 @@ class Run:
     def note_delivered(self) -> None:
         self.folder.delivered.touch()
         self._is_delivered = True
+
+    def promise_clean_up(self) -> None:
+        self.folder.owes_clean_up.touch()
+        self.owes_clean_up = True
+
+    def note_cleaned_up(self) -> None:
+        self.folder.owes_clean_up.unlink(missing_ok=True)
+        self.owes_clean_up = False
+
+    @property
+    def mark(self) -> Mark | None:
+        with suppress(FileNotFoundError):
+            self._mark = self._mark or Mark.of(self.folder.home.readlink())
+        return self._mark
 
     def begin(self, errand: Coroutine[None, None, None]) -> None:
         def note_end(task: asyncio.Task[None]) -> None:
@@ -285,6 +301,7 @@ class Run:
         self.alive, self._mark, self.meter, self._note = True, None, Meter(self.meter.peaks), Why()
         self.report, self._tried_s = self.report.because(Why()), now_s
         self._launches, self._is_clear, self.evicted = self._launches + 1, False, False
+        self.has_had_before_job = False
 
     def clear_orphans(self) -> bool:
         """Kills what a dead keeper left. Returns whether nothing was left."""
@@ -325,11 +342,10 @@ class Run:
 
     def _own_by_payload(self, trees: Trees) -> dict[str, list[psutil.Process]]:
         by_payload: dict[str, list[psutil.Process]] = {}
-        with suppress(FileNotFoundError):
-            self._mark = self._mark or Mark.of(self.folder.home.readlink())
+        own = self.mark
         names = dict(enumerate(each.name for each in self.order.module.all_payloads))
         for mark, tree in trees:
-            if mark and self._mark and mark.run == self._mark.run:
+            if mark and own and mark.run == own.run:
                 by_payload.setdefault(names.get(mark.position, ""), []).extend(tree)
         return by_payload
 
@@ -341,8 +357,8 @@ class Run:
             return replace(
                 report, state=CapsuleState.PENDING, execution=replace(report.execution, finished_at=self._gone_at)
             )
-        if report.ended and self.awaits_delivery and not self.order.module.downloads:
-            return self.shown  # Its log takes a moment, and is not worth a report.
+        if report.ended and (self.owes_clean_up or (self.awaits_delivery and not self.order.module.downloads)):
+            return self.shown  # It keeps its room meanwhile. Those take a moment, and are not worth a report.
         if report.ended and self.awaits_delivery:
             execution = replace(report.execution, finished_at=None, exit_code=None)
             report = report.because(self._note or Why(Reason.SENDING_RESULTS, "Sending its results"))

@@ -6,7 +6,7 @@ import platform
 import socket
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from constellation.agent.agent import Agent, Errands
 from constellation.agent.answers import Answers
 from constellation.agent.cache import Cache
 from constellation.agent.cgroups import take_root
+from constellation.agent.checks import Checks, Commands
+from constellation.agent.gpus import Device, GpuWatch
 from constellation.agent.host import Host
 from constellation.agent.launcher import Launcher
 from constellation.agent.leader import Leader
@@ -37,6 +39,7 @@ from orbit_api.rules.constraints import Ability
 from orbit_api.rules.resources import CPU, MEMORY, STORAGE, Resources
 
 _TURN_S = 0.1
+_AWAIT_FIRST_CHECK_S = 1.0
 _BELL_BYTES = 65536
 _ERASE_EVERY_S = 1.0
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -76,6 +79,8 @@ class Settings:
     cache_bytes: int
     skopeo: str = ""
     insecure_registries: Sequence[str] = ()
+    commands: Commands = field(default_factory=Commands)
+    gpus: Sequence[Device | None] = ()
 
 
 async def serve(node: Node, host: Host, settings: Settings) -> None:
@@ -100,7 +105,11 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
         )
         abilities += (Ability.SHARED_ACCOUNT,) * bool(os.geteuid())
         node = replace(node, agent=store.agent_id, abilities=abilities, agent_version=VERSION)
-        agent = Agent(node, store, host, errands, asyncio.get_running_loop().time())
+        (gpus := GpuWatch(settings.gpus)).start()
+        stack.callback(asyncio.create_task(errands.checks.check_health()).cancel)
+        with suppress(TimeoutError):  # So that a healthy node is not out of use for a moment.
+            await asyncio.wait_for(errands.checks.has_checked.wait(), _AWAIT_FIRST_CHECK_S)
+        agent = Agent(node, store, host, errands, gpus, asyncio.get_running_loop().time())
         cache.in_use = agent.cached
         log.info("started", name=node.name, allocatable=str(node.allocatable), user=host.user, data_dir=str(data_dir))
         links = Links(settings.addresses, settings.certs, agent, store, Answers(agent, host), leader)
@@ -120,7 +129,8 @@ def _errands(node: str, host: Host, settings: Settings, leader: Leader, cache: C
     registries = None
     if settings.skopeo:
         registries = Registries(settings.skopeo, settings.insecure_registries, cache.most_bytes)
-    return Errands(Launcher(host), Preparer(node, host, leader, cache, registries), partial(deliver, node, leader))
+    preparer, checks = Preparer(node, host, leader, cache, registries), Checks(settings.commands, host)
+    return Errands(Launcher(host), preparer, partial(deliver, node, leader), checks)
 
 
 async def _take_turns(links: Links) -> None:

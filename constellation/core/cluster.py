@@ -155,11 +155,11 @@ class Cluster:
     def restart(self, key: MissionKey, author: Author, request_id: str = "") -> Outcome:
         return self._ledger.propose(RestartService(key, author), request_id, f"restart Mission {key}")
 
-    def cordon(self, node: str, cordoned: bool = True) -> Outcome:
-        return self._ledger.propose(Cordon(node, cordoned))
+    def cordon(self, node: str, cordoned: bool = True, reason: str = "") -> Outcome:
+        return self._ledger.propose(Cordon(node, cordoned, reason))
 
-    def drain(self, node: str, *, evict_jobs: bool = False, if_cordoned: bool = False) -> Outcome:
-        return self._ledger.propose(Drain(node, evict_jobs, if_cordoned))
+    def drain(self, node: str, *, evict_jobs: bool = False, if_cordoned: bool = False, reason: str = "") -> Outcome:
+        return self._ledger.propose(Drain(node, evict_jobs, if_cordoned, reason))
 
     def cancel(self, key: MissionKey, user: str = "", tasks: int = 0) -> Outcome:
         """`tasks` has a bit for each task of an array to cancel, or is 0 for the whole Mission."""
@@ -220,6 +220,11 @@ class Cluster:
         """Does a bounded piece of waiting work. Returns whether there may be more."""
         self.advance(now_s)
         return self._parts.step()
+
+    @property
+    def next_downtime_s(self) -> float:
+        """When one next begins or ends, for a caller that steps only when something happens."""
+        return self._parts.downtimes.next_s
 
     def settle(self, now_s: float = 0.0) -> None:
         while self.step(now_s):

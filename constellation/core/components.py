@@ -3,11 +3,13 @@
 from constellation.core.controllers.autoscaler.controller import Autoscaling
 from constellation.core.controllers.daemons import Daemons
 from constellation.core.controllers.deadlines import Deadlines
+from constellation.core.controllers.downtimes import Downtimes
 from constellation.core.controllers.liveness import Liveness
 from constellation.core.controllers.retention import Retention
 from constellation.core.controllers.rollouts import Rollouts
 from constellation.core.controllers.runs import Runs
 from constellation.core.controllers.schedules import Schedules
+from constellation.core.controllers.sick_nodes import SickNodes
 from constellation.core.controllers.starts import Starts
 from constellation.core.intents import SettledIntents
 from constellation.core.ledger.identity import LedgerIdentity
@@ -30,7 +32,9 @@ class Components:
         self.rollouts = Rollouts(ledger, self.liveness, scheduler.has_tried)
         self.autoscaling = Autoscaling(ledger, timing)
         self.recommender = Recommender(ledger, timing)
-        self.runs = Runs(ledger, identity, self.liveness, self.recommender)
+        self.sick_nodes = SickNodes(ledger)
+        self.downtimes = Downtimes(ledger)
+        self.runs = Runs(ledger, identity, self.liveness, self.recommender, self.sick_nodes, scheduler.has_other_node)
         self.retention = Retention(ledger, timing.keep_finished_s)
         self.daemons = Daemons(ledger)
         self.starts = Starts(ledger)
@@ -39,6 +43,7 @@ class Components:
 
     def tick(self, now_s: float) -> None:
         self.liveness.tick(now_s)
+        self.sick_nodes.tick(now_s)
         self.rollouts.tick()
         self.autoscaling.tick(now_s)
         self.recommender.tick(now_s)
@@ -48,6 +53,8 @@ class Components:
         self.deadlines.tick(now_s)
 
     def step(self) -> bool:
+        if self.downtimes.step(_STEP):
+            return True
         # Per-node capsules come first, or other work would fill a new node before they exist.
         if self.daemons.step(_STEP) or self.autoscaling.step() or self.rollouts.step():
             return True

@@ -1,4 +1,4 @@
-"""A backup: one zip file with the ledger, history's segments, and the uploads, results and logs."""
+"""A backup: one zip file with the ledger, history's segments, the uploads, results and logs, and any CA of its own."""
 
 import re
 import shutil
@@ -10,6 +10,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO
 
+from constellation.journal.ca_store import TOKEN, USE, CaStore
 from constellation.journal.errors import JournalError
 from constellation.journal.history.archive import Archive
 from constellation.journal.image import Image
@@ -17,12 +18,15 @@ from orbit_api.disk.atomic_write import writing_whole
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput
 
-_LEDGER, _HISTORY, _FILES = "ledger", "history", "files"
+_LEDGER, _HISTORY, _FILES, _CA = "ledger", "history", "files", "ca"
 _NAME = re.compile(r"[0-9a-z][0-9a-z.-]*")
 
 
 def backup_parts(
-    ledger: Callable[[], Image], history: Iterable[tuple[str, bytes]], files: Iterable[tuple[str, IO[bytes]]]
+    ledger: Callable[[], Image],
+    history: Iterable[tuple[str, bytes]],
+    files: Iterable[tuple[str, IO[bytes]]],
+    ca: CaStore | None,
 ) -> Iterator[bytes]:
     """Taking each part blocks."""
 
@@ -30,6 +34,9 @@ def backup_parts(
         yield _LEDGER, BytesIO(ledger().to_bytes())
         yield from ((f"{_HISTORY}/{name}", BytesIO(data)) for name, data in history)
         yield from ((f"{_FILES}/{name}", file) for name, file in files)
+        for name in ca.names() if ca else ():
+            if ca and (value := ca.get(name)) is not None:
+                yield f"{_CA}/{name}", BytesIO(value)
 
     sink = _Sink()
     with zipfile.ZipFile(sink, "w") as archive:  # type: ignore[call-overload]
@@ -59,6 +66,12 @@ class Backup:
     def restore_history(self, archive: Archive) -> None:
         for name, content in self._members(_HISTORY):
             archive.put(name, content.read())
+
+    def restore_ca(self, store: CaStore) -> None:
+        """Without its tokens, which may have been used up or deleted since."""
+        for name, content in self._members(_CA):
+            if not name.startswith((TOKEN, USE)):
+                store.put(name, content.read())
 
     def restore_files(self, folder: Path) -> None:
         for name, content in self._members(_FILES):

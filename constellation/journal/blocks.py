@@ -19,6 +19,7 @@ from constellation.core.ledger.receipts import Receipt
 from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop
 from constellation.core.ledger.use import TeamUse
 from orbit_api import wire
+from orbit_api.model.downtime import Downtime
 from orbit_api.model.history import EndedRun
 from orbit_api.model.keys import CapsuleKey, MissionKey, new_key
 from orbit_api.model.node import Node
@@ -51,6 +52,7 @@ LAYOUTS: dict[type, Layout] = {
     Quota: Layout("quota", pb.Quota, _in_team),
     LimitRange: Layout("limit_range", pb.LimitRange, _in_team),
     PriorityClass: Layout("priority_class", pb.PriorityClass, attrgetter("name")),
+    Downtime: Layout("downtime", pb.Downtime, attrgetter("name")),
     Autoscaler: Layout("autoscaler", pb.Autoscaler, _in_team),
     FairShare: Layout("fair_share", pb.FairShare, attrgetter("team")),
     Secret: Layout("secret", pb.Secret, _in_team),

@@ -84,6 +84,10 @@ AGENT_RULES = {
     **dict.fromkeys(("SendLog", "PutResults"), _IN_ANY_PROTOCOL),
     **dict.fromkeys(("Reply", "GetUpload", "GetEarlierResults", "GetSecrets"), _OF_ITS_NODE),
 }
+ENROLMENT_RULES = {
+    **dict.fromkeys(("CreateToken", "ListTokens", "DeleteToken"), Rule(OPERATORS, at_once=limits.COPIES_AT_ONCE)),
+    "RenewCertificate": Rule(READERS | _NODES, at_once=limits.COPIES_AT_ONCE, protocols=Protocols.ANY),
+}
 HISTORY_RULES = dict.fromkeys(("ListRuns", "Account"), Rule(READERS, at_once=limits.HISTORY_READS))
 CAPSULE_RULES = {
     "Upload": Rule(WRITERS, _may_change, at_once=limits.TRANSFERS_AT_ONCE),

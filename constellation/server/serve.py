@@ -9,8 +9,8 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, ExitStack, aclosing, closing
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, ExitStack, aclosing, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from constellation.journal.sqlite import SqliteJournal
 from constellation.server.access import (
     AGENT_RULES,
     CAPSULE_RULES,
+    ENROLMENT_RULES,
     HISTORY_RULES,
     MOVE_RULES,
     RULES,
@@ -40,20 +41,25 @@ from constellation.server.leader_term import LeaderTerm, Succession
 from constellation.server.metrics import Activity, cluster_gauges
 from constellation.server.rpc import agents, capsules, constellation, history, moves, services
 from constellation.server.runtime import ClockJumped
-from constellation.server.settings import Settings, files_dir_for
+from constellation.server.settings import Settings, files_dir_for, usual_data_dir
 from constellation.server.standby import Standby
+from orbit_api.model.node import Node
 from orbit_api.net.callers import Role
 from orbit_api.net.channel import open_async_channel
 from orbit_api.net.grpc_server import Listener, LocalAccess, check_listen, first_failure, stop_signals
 from orbit_api.net.metrics import Gauge, Metric
 from orbit_api.primitives.address import host_of
+from orbit_api.primitives.errors import InvalidInput
 from orbit_api.reporting.inventory import Identity
 from orbit_api.reporting.reporter import plane_gauges
+from orbit_api.v1 import enrolment_pb2
 
 if TYPE_CHECKING:
     from constellation.journal.etcd.journal import EtcdJournal
+    from constellation.server.enrolment.service import EnrolmentService
 
 _CAMPAIGN_EVERY_S = 0.25
+_AWAIT_ETCD_S = 30.0
 _SWITCH_S = 0.001  # The journal's thread waits this long for the interpreter's lock, several times in each write.
 
 log = structlog.get_logger()
@@ -61,8 +67,8 @@ log = structlog.get_logger()
 
 async def serve(settings: Settings) -> None:
     """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start, or if the journal fails."""
-    for address in filter(None, (settings.listen, settings.http, settings.local_listen)):
-        check_listen(address, protected=settings.insecure or bool(settings.certs))
+    for address in filter(None, (settings.listen, settings.http, settings.local_listen, settings.enrol_listen)):
+        check_listen(address, protected=settings.insecure or settings.has_tls)
     if settings.certs:
         from orbit_api.net.tls.identity import check_own
 
@@ -79,13 +85,18 @@ async def serve(settings: Settings) -> None:
             log.info("opened the journal", data_dir=str(settings.data_dir), index=ledger.index)
         elif not settings.etcd:
             log.warning("--no-journal: state will not outlive this process")
+        enrolment = await _open_own_ca(settings, stack) if settings.has_own_ca else None
+        settings = replace(settings, certs=enrolment.ca.certs) if enrolment else settings
         try:
             async with asyncio.TaskGroup() as group:
                 async with (
                     aclosing(Listener(settings.listen, settings.certs, settings.name, local)) as listener,
                     AsyncExitStack() as web,
                 ):
-                    process = _Process(settings, listener, stack)
+                    process = _Process(settings, listener, stack, enrolment)
+                    if enrolment:
+                        await enrolment.open_port(web, listener.address, process.nodes)
+                        web.callback(group.create_task(enrolment.keep_up()).cancel)
                     if settings.http:
                         await process.serve_http(web)
                     work = group.create_task(process.take_turns() if settings.etcd else process.lead(ledger, journal))
@@ -94,6 +105,24 @@ async def serve(settings: Settings) -> None:
         except ExceptionGroup as failures:
             raise first_failure(failures) from None
     log.info("stopped")
+
+
+async def _open_own_ca(settings: Settings, stack: ExitStack) -> "EnrolmentService":
+    """With etcd it waits for that to answer, since the CA may be there already."""
+    from constellation.journal.ca_store import FolderCaStore
+    from constellation.server.enrolment.service import EnrolmentService
+
+    if not settings.etcd:
+        folder = settings.data_dir or _temporary_folder("ca", stack)
+        log.info("serving with its own CA", data_dir=str(folder))
+        return EnrolmentService(settings, folder, FolderCaStore(folder))
+    store = open_etcd(settings.etcd, settings.etcd_certs, settings.name, "", insecure=settings.insecure).ca_store
+    log.info("serving with its own CA", data_dir=str(folder := usual_data_dir(settings.name)))
+    for _ in range(int(_AWAIT_ETCD_S)):
+        with suppress(JournalSilent):
+            return await asyncio.to_thread(EnrolmentService, settings, folder, store)
+        await asyncio.sleep(1)
+    return EnrolmentService(settings, folder, store)
 
 
 def _file_store(settings: Settings, stack: ExitStack) -> FileStore:
@@ -118,7 +147,10 @@ def _reachable(bound: str, own_host: str) -> str:
 
 
 class _Process:
-    def __init__(self, settings: Settings, listener: Listener, stack: ExitStack) -> None:
+    def __init__(
+        self, settings: Settings, listener: Listener, stack: ExitStack, enrolment: "EnrolmentService | None"
+    ) -> None:
+        self._enrolment = enrolment
         self._file_store = _file_store(settings, stack)
         folder = settings.data_dir / "history" if settings.data_dir else _temporary_folder("history", stack)
         self._archive: Archive = FolderArchive(folder)
@@ -143,6 +175,15 @@ class _Process:
             (services.SERVICE, "services", SERVICE_RULES),
         ):
             listener.add(descriptor, partial(self._servicer, name), rules)
+        listener.add(enrolment_pb2.DESCRIPTOR.services_by_name["Enrolment"], self._enrolment_servicer, ENROLMENT_RULES)
+
+    def _enrolment_servicer(self) -> object:
+        if not self._enrolment:
+            raise InvalidInput("this Constellation has no CA of its own, and so no tokens; serve it with --certs auto")
+        return self._enrolment if self.term else self._standby
+
+    def nodes(self) -> Mapping[str, Node] | None:
+        return self.term.cluster.read.nodes if self.term else None
 
     def _servicer(self, name: str) -> object:
         return getattr(self.term, name) if self.term else self._standby
@@ -193,7 +234,10 @@ class _Process:
     async def _serve_term(
         self, ledger: Ledger, journal: Journal | None, identity: Identity, earlier: Succession | None
     ) -> None:
-        dial = partial(open_async_channel, certs=self._settings.certs)
+        settings = self._settings  # No plane knows a CA that a Constellation has made for itself.
+        dial = partial(
+            open_async_channel, certs=settings.fleet_certs or (None if settings.has_own_ca else settings.certs)
+        )
 
         def with_standbys() -> Identity:
             if not self._etcd:
@@ -213,6 +257,7 @@ class _Process:
                 earlier,
             )
             self._succession = term.succession
+            term.service.ca_store = self._enrolment.ca.store if self._enrolment else None
             if self._settings.http:
                 term.count_in(self._activity)
             term.seal_secrets()

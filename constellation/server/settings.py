@@ -28,6 +28,10 @@ class Settings:
     advertise: str = ""
     http: str = ""
     certs: Certs | None = None
+    has_own_ca: bool = False  # Its `certs` are then made as it starts.
+    certs_valid_s: float = 365 * 86400
+    enrol_listen: str = ""
+    fleet_certs: Certs | None = None
     insecure: bool = False
     allowed_groups: Sequence[str] = ()
     local_listen: str = ""
@@ -60,16 +64,22 @@ class Settings:
             raise InvalidInput("the journal is in one place: give --data-dir or --etcd, and not both")
         for group in self.allowed_groups:
             check_name(group, "--allow-group")
-        if self.local_listen and not (self.certs and is_loopback(self.local_listen)):
+        if self.local_listen and not (self.has_tls and is_loopback(self.local_listen)):
             raise InvalidInput("needs --certs, and a loopback address", "--local-listen")
         if self.allowed_groups and not self.knows_accounts:
-            cause = "needs --local-listen beside --certs" if self.certs else "cannot go with --insecure"
+            cause = "needs --local-listen beside --certs" if self.has_tls else "cannot go with --insecure"
             raise InvalidInput(cause, "--allow-group")
+        if self.enrol_listen and not self.has_own_ca:
+            raise InvalidInput("needs --certs auto", "--enrol-listen")
+
+    @property
+    def has_tls(self) -> bool:
+        return self.has_own_ca or bool(self.certs)
 
     @property
     def knows_accounts(self) -> bool:
         """Whether it has a loopback port on which a caller's Unix account is its identity."""
-        return bool(self.local_listen) or not (self.certs or self.insecure)
+        return bool(self.local_listen) or not (self.has_tls or self.insecure)
 
 
 def usual_data_dir(name: str) -> Path:

@@ -37,6 +37,9 @@ class Order:
     priority: int
     images: Labels = Labels()
     user: str = ""
+    may_retry_elsewhere: bool = False
+    cores: tuple[int, ...] = ()
+    devices: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not _RUN_ID.fullmatch(self.run_id):  # It names a folder and a cgroup.

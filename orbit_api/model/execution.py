@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+QUICK_FAILURE_S = 60.0  # A job that fails sooner may have a sick node to blame.
 TIMED_OUT = 124  # The exit code of work that was stopped at its time limit, as `timeout` exits.
 
 
@@ -17,6 +18,8 @@ class Usage:
     sample: int = 0
     age: timedelta = timedelta()
     warming_up: bool = False
+    gpu_milli: int | None = None
+    gpu_memory_bytes: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,6 +37,8 @@ class Execution:
     peak_cpu_milli: int = 0
     peak_memory_bytes: int = 0
     has_warnings: bool = False  # It runs otherwise than it asks to, and its reason says how.
+    mean_gpu_milli: int | None = None
+    peak_gpu_memory_bytes: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

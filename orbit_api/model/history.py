@@ -5,7 +5,9 @@ from enum import StrEnum
 
 from orbit_api.model.keys import capsule_name
 from orbit_api.model.reasons import Reason
-from orbit_api.primitives.checks import check_range, check_text
+from orbit_api.primitives import limits
+from orbit_api.primitives.checks import check_label_key, check_range, check_size, check_text
+from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.resources import Resources
 
 _LAST_S = 1e11
@@ -48,6 +50,9 @@ class EndedRun:
     peak_cpu_milli: int = 0
     peak_memory_bytes: int = 0
     reason_code: Reason = Reason.UNSPECIFIED
+    mean_gpu_milli: int | None = None
+    peak_gpu_memory_bytes: int | None = None
+    labels: Labels = Labels()
 
     @property
     def name(self) -> str:
@@ -71,12 +76,16 @@ class HistoryFilter:
     until_s: float = 0.0
     after_index: int = 0
     limit: int = 0
+    by_labels: tuple[str, ...] = ()  # For totals: the keys of the labels to keep apart.
 
     def __post_init__(self) -> None:
         for name in ("team", "user", "mission", "slot"):
             check_text(getattr(self, name), name)
         check_range(self.since_s, 0, _LAST_S, "since_s")
         check_range(self.until_s, 0, _LAST_S, "until_s")
+        check_size(self.by_labels, limits.RULES, "by_labels")
+        for key in self.by_labels:
+            check_label_key(key, "by_labels")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,3 +98,4 @@ class UsageTotal:
     cpu_hours: float
     gpu_hours: float
     memory_gib_hours: float
+    labels: Labels = Labels()

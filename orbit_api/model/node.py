@@ -1,5 +1,6 @@
 """A machine, as a file declares it or its agent measures it."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.memory import bounded_cache
 from orbit_api.primitives.version import PROTOCOL, VERSION
 from orbit_api.rules.constraints import DISK_PRESSURE, HOSTNAME, MEMORY_PRESSURE, Ability, Constraints, Objection, Taint
+from orbit_api.rules.fit import Room
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources
 
 DEFAULT_POD_SLOTS = 110
@@ -23,6 +25,7 @@ class Node:
     `agent` is the id of the agent that runs it, and only that agent sets it, its `abilities`, `address` or versions.
     Only a drain sets `draining`, which moves its services elsewhere, and that ends with the cordon.
     Only a restore sets `restored_at`, until the agent runs nothing that the backup did not know of.
+    Its agent sets `health_fault` and `failed_gpus`, and the Constellation `set_aside` and `downtime`.
     """
 
     name: str
@@ -42,6 +45,11 @@ class Node:
     agent_version: str = ""
     agent_protocol: int = 0
     restored_at: int = 0
+    cordon_reason: str = ""
+    health_fault: str = ""
+    set_aside: str = ""
+    downtime: str = ""
+    failed_gpus: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -52,13 +60,31 @@ class Node:
         check_text(self.address, "address")
         check_labels(self.labels, "labels")
         check_size(self.taints, limits.RULES, "taints")
-        devices, rest = divmod(self.allocatable.get(GPU, 0), DEVICE_MILLI)
+        for name in ("cordon_reason", "health_fault", "set_aside"):
+            check_text(getattr(self, name), name, longest=limits.REASON_LENGTH)
+        devices, rest = divmod(self.allocatable.get(GPU, 0) + DEVICE_MILLI * len(self.failed_gpus), DEVICE_MILLI)
+        if self.failed_gpus and sorted({*self.failed_gpus} & {*range(min(devices, limits.GPUS_PER_NODE))}) != [
+            *self.failed_gpus
+        ]:
+            raise InvalidInput("must be positions among its devices, in rising order", "failed_gpus")
         if rest or devices > limits.GPUS_PER_NODE:
             raise InvalidInput(f"must be whole devices, {limits.GPUS_PER_NODE} at most", "capacity", GPU)
 
     @cached_property
     def allocatable(self) -> Resources:
-        return _allocatable(self.capacity, self.daemon_reserved, self.system_reserved, self.eviction_threshold)
+        whole = _allocatable(self.capacity, self.daemon_reserved, self.system_reserved, self.eviction_threshold)
+        failed = DEVICE_MILLI * len(self.failed_gpus)
+        return Resources(whole | {GPU: max(whole.get(GPU, 0) - failed, 0)}) if failed else whole
+
+    def empty_room(self) -> Room:
+        """A device that has failed keeps its position, with nothing free."""
+        room = Room.of(self.allocatable)
+        positions = range(len(room.gpus) + len(self.failed_gpus)) if self.failed_gpus else ()
+        return (
+            Room(room.free, tuple(DEVICE_MILLI * (at not in self.failed_gpus) for at in positions))
+            if positions
+            else room
+        )
 
     @cached_property
     def all_labels(self) -> Labels:
@@ -77,17 +103,38 @@ class Node:
 
     @property
     def schedulable(self) -> bool:
-        return self.ready and not self.cordoned and not self.needs_upgrade
+        return self.ready and not (
+            self.cordoned or self.needs_upgrade or self.health_fault or self.set_aside or self.downtime
+        )
+
+    @property
+    def conditions(self) -> list[str]:
+        """The words for what is amiss, beside its being cordoned or not ready."""
+        faults = self.needs_upgrade, self.health_fault, self.set_aside, self.downtime, self.failed_gpus
+        return list(itertools.compress(("NeedsUpgrade", "Unhealthy", "SetAside", "Downtime", "GpuFailed"), faults))
+
+    @property
+    def why_out_of_use(self) -> str:
+        """All the reasons that were given for it to take no work."""
+        downtime = self.downtime and f"in downtime {self.downtime}"
+        return "; ".join(filter(None, (self.cordon_reason, self.health_fault, self.set_aside, downtime)))
 
     def objection(self, constraints: Constraints) -> Objection:
         if self.cordoned or not self.ready:
             return Objection.CORDONED if self.ready else Objection.NOT_READY
-        return constraints.objection(self.all_labels, self.taints, self.gpu_model) or self.inability(constraints)
+        passing = Objection.SET_ASIDE if self.set_aside else Objection.DOWNTIME if self.downtime else Objection.NONE
+        return (
+            constraints.objection(self.all_labels, self.taints, self.gpu_model)
+            or self.inability(constraints)
+            or passing
+        )
 
     def inability(self, constraints: Constraints) -> Objection:
         """Work waits for an agent that is able, as it does for room."""
         if self.needs_upgrade:
             return Objection.NEEDS_UPGRADE
+        if self.health_fault:
+            return Objection.UNHEALTHY
         if constraints.is_confined and Ability.OPERATORS_ONLY in self.abilities:
             return Objection.OPERATORS_ONLY
         return Objection.NO_IMAGES if self.lacks_images_for(constraints) else Objection.NONE

@@ -102,6 +102,7 @@ class FairShare:
     weight: its share is this over the weights of all teams that have work.
     guaranteed: what it may always run, by preempting work that other teams run beyond theirs.
     most: what it may run at once. Further work waits, where a Quota would refuse it.
+    most_per_user: the same, for each of its users.
     """
 
     team: str = DEFAULT_TEAM
@@ -109,13 +110,18 @@ class FairShare:
     weight: float = 1.0
     guaranteed: Resources = Resources()
     most: Resources = Resources()
+    most_per_user: Resources = Resources()
 
     def __post_init__(self) -> None:
         check_name(self.team, "team")
         check_name(self.name, "name")
         check_range(self.weight, 0.001, 1_000_000, "weight")
         _check_rising(("guaranteed amount", self.guaranteed), ("most", self.most))
-        for field, amounts in (("guaranteed", self.guaranteed), ("most", self.most)):
+        for field, amounts in (
+            ("guaranteed", self.guaranteed),
+            ("most", self.most),
+            ("most_per_user", self.most_per_user),
+        ):
             if 0 < (size := amounts.get(MEMORY, 0)) < MIB:
                 raise InvalidInput(f"{size} is in bytes; did you mean {size}Mi?", field, MEMORY)
             for name in amounts:

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
 
+from orbit_api.model.downtime import Downtime
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
@@ -16,7 +17,17 @@ from orbit_api.primitives.errors import InvalidInput, OrbitError
 from orbit_api.rules.quota import QuotaAmounts
 
 Spec = (
-    Node | Quota | LimitRange | PriorityClass | Autoscaler | FairShare | Secret | ConfigMap | DisruptionBudget | Mission
+    Node
+    | Quota
+    | LimitRange
+    | PriorityClass
+    | Autoscaler
+    | FairShare
+    | Secret
+    | ConfigMap
+    | DisruptionBudget
+    | Downtime
+    | Mission
 )
 
 
@@ -32,10 +43,11 @@ class Kind(StrEnum):
     SECRET = "Secret"
     CONFIG_MAP = "ConfigMap"
     DISRUPTION_BUDGET = "DisruptionBudget"
+    DOWNTIME = "Downtime"
 
 
 _KINDS = {each.value: each for each in Kind}
-_TEAMLESS = (Kind.NODE, Kind.PRIORITY_CLASS)
+_TEAMLESS = (Kind.NODE, Kind.PRIORITY_CLASS, Kind.DOWNTIME)
 
 
 @dataclass(frozen=True, slots=True)

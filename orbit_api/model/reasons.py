@@ -26,6 +26,7 @@ class Reason(StrEnum):
     MOVING = "Moving"
     SCHEDULER_FAULT = "SchedulerFault"
     AWAITING_STOP = "AwaitingStop"
+    DOWNTIME = "Downtime"
 
     # It was taken off its node, and waits again.
     PREEMPTED = "Preempted"
@@ -36,6 +37,7 @@ class Reason(StrEnum):
     GANG_CHANGED = "GangChanged"
     GANG_RESTARTED = "GangRestarted"
     RELEASED = "Released"
+    RETRYING = "Retrying"
 
     # It is on a node.
     PREPARING = "Preparing"

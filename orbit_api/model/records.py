@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
+from orbit_api.model.downtime import Downtime
 from orbit_api.model.execution import Execution, Usage
 from orbit_api.model.history import EndedRun
 from orbit_api.model.indexes import SlotSets, has_slot, packed
@@ -254,6 +255,8 @@ class Capsule:
     ended_s: float = 0.0
     over_by_s: float = 0.0
     holds_secret: bool = False
+    failed_on: tuple[str, ...] = ()
+    earlier_restarts: int = 0
 
     @property
     def why(self) -> Why:
@@ -365,6 +368,7 @@ class Snapshot:
     moved_missions: tuple[MovedMission, ...] = ()
     disruption_budgets: tuple[DisruptionBudget, ...] = ()
     disruption_statuses: tuple[DisruptionStatus, ...] = ()
+    downtimes: tuple[Downtime, ...] = ()
 
 
 PublicRecord = (
@@ -382,6 +386,7 @@ PublicRecord = (
     | Capsule
     | StoppingRun
     | Standing
+    | Downtime
 )
 
 

@@ -29,6 +29,8 @@ ANY_OTHER_LABEL = "*"
 _PAGE_URL = re.compile(r"https?://([\w.-]{1,253}|\[[0-9a-fA-F:.]{2,45}\]):[0-9]{1,5}/", re.ASCII)
 _MOST = 2**31 - 1
 
+RETIRED = "retired"  # The reason for the health of a cluster that has left for good.
+
 
 class Health(StrEnum):
     HEALTHY = "healthy"

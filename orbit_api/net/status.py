@@ -53,7 +53,8 @@ _CONNECTION_FAULTS = {
     "certificate has expired": "its certificate has expired",
     "CERTIFICATE_VERIFY_FAILED": "its certificate is from no CA in ca.crt",
     "(?i)failed to connect.*(socket closed|reset by peer|handshake|alert|broken pipe)": (
-        "it closed the connection; if it uses TLS, it needs --certs that it trusts and that have not expired"
+        "it closed the connection; if it uses TLS, it needs --certs that it trusts and that have not expired, "
+        "or a token"
     ),
 }
 

@@ -85,3 +85,6 @@ SESSIONS_PER_CAPSULE = 32
 SESSION_SILENCE_S = 60.0
 PROVISION_BYTES = 3 * MIB  # From Secrets and ConfigMaps, for one capsule.
 TRANSFERS_AT_ONCE = 64  # Calls that each hold a part of a file.
+TOKENS = 1000
+REFUSED_TOKENS_A_MINUTE = 10  # From one address.
+DOWNTIMES = 100

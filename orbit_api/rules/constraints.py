@@ -56,6 +56,9 @@ class Objection(IntEnum):
     NO_IMAGES = 6
     NEEDS_UPGRADE = 7
     OPERATORS_ONLY = 8
+    UNHEALTHY = 9
+    SET_ASIDE = 10
+    DOWNTIME = 11
 
     def __str__(self) -> str:
         return _OBJECTIONS[self]
@@ -66,6 +69,9 @@ _OBJECTIONS = (
     "whose agent runs no images (see `orbit node run --images`)",
     "awaiting an upgrade of Orbit (see `orbit versions`)",
     "whose agent runs work under an operator's account (start it as root)",
+    "unhealthy (see `orbit get nodes`)",
+    "set aside after failures (see `orbit get nodes`)",
+    "in a downtime",
 )
 
 

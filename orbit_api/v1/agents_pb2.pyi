@@ -114,7 +114,7 @@ class FollowRequest(_message.Message):
     def __init__(self, node: _Optional[str] = ..., agent: _Optional[str] = ..., ledger_id: _Optional[str] = ...) -> None: ...
 
 class Order(_message.Message):
-    __slots__ = ("run_id", "capsule", "module", "priority", "images", "user")
+    __slots__ = ("run_id", "capsule", "module", "priority", "images", "user", "may_retry_elsewhere", "cores", "devices")
     class ImagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -128,13 +128,19 @@ class Order(_message.Message):
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
+    MAY_RETRY_ELSEWHERE_FIELD_NUMBER: _ClassVar[int]
+    CORES_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     capsule: _objects_pb2.Capsule
     module: _objects_pb2.Module
     priority: int
     images: _containers.ScalarMap[str, str]
     user: str
-    def __init__(self, run_id: _Optional[str] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., module: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ..., priority: _Optional[int] = ..., images: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ...) -> None: ...
+    may_retry_elsewhere: bool
+    cores: _containers.RepeatedScalarFieldContainer[int]
+    devices: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, run_id: _Optional[str] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., module: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ..., priority: _Optional[int] = ..., images: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., may_retry_elsewhere: _Optional[bool] = ..., cores: _Optional[_Iterable[int]] = ..., devices: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class LogRequest(_message.Message):
     __slots__ = ("id", "run_id", "offset", "wait", "session", "consumes")

@@ -14,7 +14,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Proposal(_message.Message):
-    __slots__ = ("node", "quota", "limit_range", "priority_class", "mission", "autoscaler", "fair_share", "secret", "config_map", "disruption_budget", "request_id", "if_version", "only_if_fits", "intent_id", "user")
+    __slots__ = ("node", "quota", "limit_range", "priority_class", "mission", "autoscaler", "fair_share", "secret", "config_map", "disruption_budget", "downtime", "request_id", "if_version", "only_if_fits", "intent_id", "user")
     NODE_FIELD_NUMBER: _ClassVar[int]
     QUOTA_FIELD_NUMBER: _ClassVar[int]
     LIMIT_RANGE_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +25,7 @@ class Proposal(_message.Message):
     SECRET_FIELD_NUMBER: _ClassVar[int]
     CONFIG_MAP_FIELD_NUMBER: _ClassVar[int]
     DISRUPTION_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    DOWNTIME_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     IF_VERSION_FIELD_NUMBER: _ClassVar[int]
     ONLY_IF_FITS_FIELD_NUMBER: _ClassVar[int]
@@ -40,12 +41,13 @@ class Proposal(_message.Message):
     secret: _objects_pb2.Secret
     config_map: _objects_pb2.ConfigMap
     disruption_budget: _objects_pb2.DisruptionBudget
+    downtime: _objects_pb2.Downtime
     request_id: str
     if_version: int
     only_if_fits: bool
     intent_id: str
     user: str
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., mission: _Optional[_Union[_objects_pb2.Mission, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., secret: _Optional[_Union[_objects_pb2.Secret, _Mapping]] = ..., config_map: _Optional[_Union[_objects_pb2.ConfigMap, _Mapping]] = ..., disruption_budget: _Optional[_Union[_objects_pb2.DisruptionBudget, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ..., only_if_fits: _Optional[bool] = ..., intent_id: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., mission: _Optional[_Union[_objects_pb2.Mission, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., secret: _Optional[_Union[_objects_pb2.Secret, _Mapping]] = ..., config_map: _Optional[_Union[_objects_pb2.ConfigMap, _Mapping]] = ..., disruption_budget: _Optional[_Union[_objects_pb2.DisruptionBudget, _Mapping]] = ..., downtime: _Optional[_Union[_objects_pb2.Downtime, _Mapping]] = ..., request_id: _Optional[str] = ..., if_version: _Optional[int] = ..., only_if_fits: _Optional[bool] = ..., intent_id: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
 
 class ApplyRequest(_message.Message):
     __slots__ = ("proposals",)
@@ -176,12 +178,14 @@ class ReleaseResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[_objects_pb2.Outcome, _Mapping]] = ...) -> None: ...
 
 class CordonRequest(_message.Message):
-    __slots__ = ("node", "cordoned")
+    __slots__ = ("node", "cordoned", "reason")
     NODE_FIELD_NUMBER: _ClassVar[int]
     CORDONED_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
     node: str
     cordoned: bool
-    def __init__(self, node: _Optional[str] = ..., cordoned: _Optional[bool] = ...) -> None: ...
+    reason: str
+    def __init__(self, node: _Optional[str] = ..., cordoned: _Optional[bool] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class CordonResponse(_message.Message):
     __slots__ = ("outcome",)
@@ -190,14 +194,16 @@ class CordonResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[_objects_pb2.Outcome, _Mapping]] = ...) -> None: ...
 
 class DrainRequest(_message.Message):
-    __slots__ = ("node", "evict_jobs", "if_cordoned")
+    __slots__ = ("node", "evict_jobs", "if_cordoned", "reason")
     NODE_FIELD_NUMBER: _ClassVar[int]
     EVICT_JOBS_FIELD_NUMBER: _ClassVar[int]
     IF_CORDONED_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
     node: str
     evict_jobs: bool
     if_cordoned: bool
-    def __init__(self, node: _Optional[str] = ..., evict_jobs: _Optional[bool] = ..., if_cordoned: _Optional[bool] = ...) -> None: ...
+    reason: str
+    def __init__(self, node: _Optional[str] = ..., evict_jobs: _Optional[bool] = ..., if_cordoned: _Optional[bool] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class DrainResponse(_message.Message):
     __slots__ = ("outcome",)
@@ -435,7 +441,7 @@ class DisruptionStatus(_message.Message):
     def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., replicas: _Optional[int] = ..., available: _Optional[int] = ..., least: _Optional[int] = ...) -> None: ...
 
 class SnapshotResponse(_message.Message):
-    __slots__ = ("index", "nodes", "node_usage", "quotas", "team_usage", "limit_ranges", "priority_classes", "missions", "capsules", "module_notes", "autoscalers", "autoscaler_statuses", "fair_shares", "team_shares", "secrets", "config_maps", "moved_missions", "disruption_budgets", "disruption_statuses")
+    __slots__ = ("index", "nodes", "node_usage", "quotas", "team_usage", "limit_ranges", "priority_classes", "missions", "capsules", "module_notes", "autoscalers", "autoscaler_statuses", "fair_shares", "team_shares", "secrets", "config_maps", "moved_missions", "disruption_budgets", "disruption_statuses", "downtimes")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     NODE_USAGE_FIELD_NUMBER: _ClassVar[int]
@@ -455,6 +461,7 @@ class SnapshotResponse(_message.Message):
     MOVED_MISSIONS_FIELD_NUMBER: _ClassVar[int]
     DISRUPTION_BUDGETS_FIELD_NUMBER: _ClassVar[int]
     DISRUPTION_STATUSES_FIELD_NUMBER: _ClassVar[int]
+    DOWNTIMES_FIELD_NUMBER: _ClassVar[int]
     index: int
     nodes: _containers.RepeatedCompositeFieldContainer[_objects_pb2.Node]
     node_usage: _containers.RepeatedCompositeFieldContainer[NodeUsage]
@@ -474,7 +481,8 @@ class SnapshotResponse(_message.Message):
     moved_missions: _containers.RepeatedCompositeFieldContainer[_objects_pb2.MovedMission]
     disruption_budgets: _containers.RepeatedCompositeFieldContainer[_objects_pb2.DisruptionBudget]
     disruption_statuses: _containers.RepeatedCompositeFieldContainer[DisruptionStatus]
-    def __init__(self, index: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[_objects_pb2.Node, _Mapping]]] = ..., node_usage: _Optional[_Iterable[_Union[NodeUsage, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[_objects_pb2.Quota, _Mapping]]] = ..., team_usage: _Optional[_Iterable[_Union[TeamUsage, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[_objects_pb2.LimitRange, _Mapping]]] = ..., priority_classes: _Optional[_Iterable[_Union[_objects_pb2.PriorityClass, _Mapping]]] = ..., missions: _Optional[_Iterable[_Union[_objects_pb2.AdmittedMission, _Mapping]]] = ..., capsules: _Optional[_Iterable[_Union[_objects_pb2.Capsule, _Mapping]]] = ..., module_notes: _Optional[_Iterable[_Union[ModuleNote, _Mapping]]] = ..., autoscalers: _Optional[_Iterable[_Union[_objects_pb2.Autoscaler, _Mapping]]] = ..., autoscaler_statuses: _Optional[_Iterable[_Union[AutoscalerStatus, _Mapping]]] = ..., fair_shares: _Optional[_Iterable[_Union[_objects_pb2.FairShare, _Mapping]]] = ..., team_shares: _Optional[_Iterable[_Union[TeamShare, _Mapping]]] = ..., secrets: _Optional[_Iterable[_Union[_objects_pb2.Secret, _Mapping]]] = ..., config_maps: _Optional[_Iterable[_Union[_objects_pb2.ConfigMap, _Mapping]]] = ..., moved_missions: _Optional[_Iterable[_Union[_objects_pb2.MovedMission, _Mapping]]] = ..., disruption_budgets: _Optional[_Iterable[_Union[_objects_pb2.DisruptionBudget, _Mapping]]] = ..., disruption_statuses: _Optional[_Iterable[_Union[DisruptionStatus, _Mapping]]] = ...) -> None: ...
+    downtimes: _containers.RepeatedCompositeFieldContainer[_objects_pb2.Downtime]
+    def __init__(self, index: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[_objects_pb2.Node, _Mapping]]] = ..., node_usage: _Optional[_Iterable[_Union[NodeUsage, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[_objects_pb2.Quota, _Mapping]]] = ..., team_usage: _Optional[_Iterable[_Union[TeamUsage, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[_objects_pb2.LimitRange, _Mapping]]] = ..., priority_classes: _Optional[_Iterable[_Union[_objects_pb2.PriorityClass, _Mapping]]] = ..., missions: _Optional[_Iterable[_Union[_objects_pb2.AdmittedMission, _Mapping]]] = ..., capsules: _Optional[_Iterable[_Union[_objects_pb2.Capsule, _Mapping]]] = ..., module_notes: _Optional[_Iterable[_Union[ModuleNote, _Mapping]]] = ..., autoscalers: _Optional[_Iterable[_Union[_objects_pb2.Autoscaler, _Mapping]]] = ..., autoscaler_statuses: _Optional[_Iterable[_Union[AutoscalerStatus, _Mapping]]] = ..., fair_shares: _Optional[_Iterable[_Union[_objects_pb2.FairShare, _Mapping]]] = ..., team_shares: _Optional[_Iterable[_Union[TeamShare, _Mapping]]] = ..., secrets: _Optional[_Iterable[_Union[_objects_pb2.Secret, _Mapping]]] = ..., config_maps: _Optional[_Iterable[_Union[_objects_pb2.ConfigMap, _Mapping]]] = ..., moved_missions: _Optional[_Iterable[_Union[_objects_pb2.MovedMission, _Mapping]]] = ..., disruption_budgets: _Optional[_Iterable[_Union[_objects_pb2.DisruptionBudget, _Mapping]]] = ..., disruption_statuses: _Optional[_Iterable[_Union[DisruptionStatus, _Mapping]]] = ..., downtimes: _Optional[_Iterable[_Union[_objects_pb2.Downtime, _Mapping]]] = ...) -> None: ...
 
 class WatchRequest(_message.Message):
     __slots__ = ("after_index",)
@@ -483,7 +491,7 @@ class WatchRequest(_message.Message):
     def __init__(self, after_index: _Optional[int] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("node", "quota", "limit_range", "priority_class", "admitted_mission", "capsule", "standing", "autoscaler", "fair_share", "secret", "config_map", "moved_mission", "disruption_budget", "stopping_run", "deleted")
+    __slots__ = ("node", "quota", "limit_range", "priority_class", "admitted_mission", "capsule", "standing", "autoscaler", "fair_share", "secret", "config_map", "moved_mission", "disruption_budget", "stopping_run", "downtime", "deleted")
     NODE_FIELD_NUMBER: _ClassVar[int]
     QUOTA_FIELD_NUMBER: _ClassVar[int]
     LIMIT_RANGE_FIELD_NUMBER: _ClassVar[int]
@@ -498,6 +506,7 @@ class Event(_message.Message):
     MOVED_MISSION_FIELD_NUMBER: _ClassVar[int]
     DISRUPTION_BUDGET_FIELD_NUMBER: _ClassVar[int]
     STOPPING_RUN_FIELD_NUMBER: _ClassVar[int]
+    DOWNTIME_FIELD_NUMBER: _ClassVar[int]
     DELETED_FIELD_NUMBER: _ClassVar[int]
     node: _objects_pb2.Node
     quota: _objects_pb2.Quota
@@ -513,8 +522,9 @@ class Event(_message.Message):
     moved_mission: _objects_pb2.MovedMission
     disruption_budget: _objects_pb2.DisruptionBudget
     stopping_run: _objects_pb2.StoppingRun
+    downtime: _objects_pb2.Downtime
     deleted: bool
-    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., admitted_mission: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., standing: _Optional[_Union[_objects_pb2.Standing, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., secret: _Optional[_Union[_objects_pb2.Secret, _Mapping]] = ..., config_map: _Optional[_Union[_objects_pb2.ConfigMap, _Mapping]] = ..., moved_mission: _Optional[_Union[_objects_pb2.MovedMission, _Mapping]] = ..., disruption_budget: _Optional[_Union[_objects_pb2.DisruptionBudget, _Mapping]] = ..., stopping_run: _Optional[_Union[_objects_pb2.StoppingRun, _Mapping]] = ..., deleted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, node: _Optional[_Union[_objects_pb2.Node, _Mapping]] = ..., quota: _Optional[_Union[_objects_pb2.Quota, _Mapping]] = ..., limit_range: _Optional[_Union[_objects_pb2.LimitRange, _Mapping]] = ..., priority_class: _Optional[_Union[_objects_pb2.PriorityClass, _Mapping]] = ..., admitted_mission: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., standing: _Optional[_Union[_objects_pb2.Standing, _Mapping]] = ..., autoscaler: _Optional[_Union[_objects_pb2.Autoscaler, _Mapping]] = ..., fair_share: _Optional[_Union[_objects_pb2.FairShare, _Mapping]] = ..., secret: _Optional[_Union[_objects_pb2.Secret, _Mapping]] = ..., config_map: _Optional[_Union[_objects_pb2.ConfigMap, _Mapping]] = ..., moved_mission: _Optional[_Union[_objects_pb2.MovedMission, _Mapping]] = ..., disruption_budget: _Optional[_Union[_objects_pb2.DisruptionBudget, _Mapping]] = ..., stopping_run: _Optional[_Union[_objects_pb2.StoppingRun, _Mapping]] = ..., downtime: _Optional[_Union[_objects_pb2.Downtime, _Mapping]] = ..., deleted: _Optional[bool] = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("index", "events", "more")

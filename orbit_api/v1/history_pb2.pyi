@@ -22,8 +22,15 @@ RUN_END_CANCELLED: RunEnd
 RUN_END_REQUEUED: RunEnd
 
 class EndedRun(_message.Message):
-    __slots__ = ("index", "position", "team", "mission", "module", "slot", "run", "user", "user_verified", "node", "end", "reason", "queued_s", "started_s", "ended_s", "exit_code", "restarts", "restarted_after", "requests", "peak_cpu_milli", "peak_memory_bytes", "reason_code")
+    __slots__ = ("index", "position", "team", "mission", "module", "slot", "run", "user", "user_verified", "node", "end", "reason", "queued_s", "started_s", "ended_s", "exit_code", "restarts", "restarted_after", "requests", "peak_cpu_milli", "peak_memory_bytes", "reason_code", "mean_gpu_milli", "peak_gpu_memory_bytes", "labels")
     class RequestsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -52,6 +59,9 @@ class EndedRun(_message.Message):
     PEAK_CPU_MILLI_FIELD_NUMBER: _ClassVar[int]
     PEAK_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     REASON_CODE_FIELD_NUMBER: _ClassVar[int]
+    MEAN_GPU_MILLI_FIELD_NUMBER: _ClassVar[int]
+    PEAK_GPU_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
     index: int
     position: int
     team: str
@@ -74,7 +84,10 @@ class EndedRun(_message.Message):
     peak_cpu_milli: int
     peak_memory_bytes: int
     reason_code: _reasons_pb2.Reason
-    def __init__(self, index: _Optional[int] = ..., position: _Optional[int] = ..., team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., run: _Optional[int] = ..., user: _Optional[str] = ..., user_verified: _Optional[bool] = ..., node: _Optional[str] = ..., end: _Optional[_Union[RunEnd, str]] = ..., reason: _Optional[str] = ..., queued_s: _Optional[float] = ..., started_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., restarted_after: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
+    mean_gpu_milli: int
+    peak_gpu_memory_bytes: int
+    labels: _containers.ScalarMap[str, str]
+    def __init__(self, index: _Optional[int] = ..., position: _Optional[int] = ..., team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., run: _Optional[int] = ..., user: _Optional[str] = ..., user_verified: _Optional[bool] = ..., node: _Optional[str] = ..., end: _Optional[_Union[RunEnd, str]] = ..., reason: _Optional[str] = ..., queued_s: _Optional[float] = ..., started_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., restarted_after: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., mean_gpu_milli: _Optional[int] = ..., peak_gpu_memory_bytes: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class HistorySegment(_message.Message):
     __slots__ = ("runs",)
@@ -83,7 +96,7 @@ class HistorySegment(_message.Message):
     def __init__(self, runs: _Optional[_Iterable[_Union[EndedRun, _Mapping]]] = ...) -> None: ...
 
 class HistoryFilter(_message.Message):
-    __slots__ = ("team", "user", "mission", "slot", "ends", "since_s", "until_s", "after_index", "limit")
+    __slots__ = ("team", "user", "mission", "slot", "ends", "since_s", "until_s", "after_index", "limit", "by_labels")
     TEAM_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     MISSION_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +106,7 @@ class HistoryFilter(_message.Message):
     UNTIL_S_FIELD_NUMBER: _ClassVar[int]
     AFTER_INDEX_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
+    BY_LABELS_FIELD_NUMBER: _ClassVar[int]
     team: str
     user: str
     mission: str
@@ -102,7 +116,8 @@ class HistoryFilter(_message.Message):
     until_s: float
     after_index: int
     limit: int
-    def __init__(self, team: _Optional[str] = ..., user: _Optional[str] = ..., mission: _Optional[str] = ..., slot: _Optional[str] = ..., ends: _Optional[_Iterable[_Union[RunEnd, str]]] = ..., since_s: _Optional[float] = ..., until_s: _Optional[float] = ..., after_index: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
+    by_labels: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, team: _Optional[str] = ..., user: _Optional[str] = ..., mission: _Optional[str] = ..., slot: _Optional[str] = ..., ends: _Optional[_Iterable[_Union[RunEnd, str]]] = ..., since_s: _Optional[float] = ..., until_s: _Optional[float] = ..., after_index: _Optional[int] = ..., limit: _Optional[int] = ..., by_labels: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ListRunsRequest(_message.Message):
     __slots__ = ("filter",)
@@ -123,20 +138,29 @@ class AccountRequest(_message.Message):
     def __init__(self, filter: _Optional[_Union[HistoryFilter, _Mapping]] = ...) -> None: ...
 
 class UsageTotal(_message.Message):
-    __slots__ = ("team", "user", "runs", "cpu_hours", "gpu_hours", "memory_gib_hours")
+    __slots__ = ("team", "user", "runs", "cpu_hours", "gpu_hours", "memory_gib_hours", "labels")
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     TEAM_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     RUNS_FIELD_NUMBER: _ClassVar[int]
     CPU_HOURS_FIELD_NUMBER: _ClassVar[int]
     GPU_HOURS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_GIB_HOURS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
     team: str
     user: str
     runs: int
     cpu_hours: float
     gpu_hours: float
     memory_gib_hours: float
-    def __init__(self, team: _Optional[str] = ..., user: _Optional[str] = ..., runs: _Optional[int] = ..., cpu_hours: _Optional[float] = ..., gpu_hours: _Optional[float] = ..., memory_gib_hours: _Optional[float] = ...) -> None: ...
+    labels: _containers.ScalarMap[str, str]
+    def __init__(self, team: _Optional[str] = ..., user: _Optional[str] = ..., runs: _Optional[int] = ..., cpu_hours: _Optional[float] = ..., gpu_hours: _Optional[float] = ..., memory_gib_hours: _Optional[float] = ..., labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class AccountResponse(_message.Message):
     __slots__ = ("totals",)

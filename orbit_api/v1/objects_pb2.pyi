@@ -28,6 +28,7 @@ class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     KIND_SECRET: _ClassVar[Kind]
     KIND_CONFIG_MAP: _ClassVar[Kind]
     KIND_DISRUPTION_BUDGET: _ClassVar[Kind]
+    KIND_DOWNTIME: _ClassVar[Kind]
 
 class Restart(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -98,6 +99,7 @@ KIND_FAIR_SHARE: Kind
 KIND_SECRET: Kind
 KIND_CONFIG_MAP: Kind
 KIND_DISRUPTION_BUDGET: Kind
+KIND_DOWNTIME: Kind
 RESTART_UNSPECIFIED: Restart
 RESTART_ALWAYS: Restart
 RESTART_ON_FAILURE: Restart
@@ -147,7 +149,7 @@ class Ref(_message.Message):
     def __init__(self, kind: _Optional[_Union[Kind, str]] = ..., name: _Optional[str] = ..., team: _Optional[str] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent", "abilities", "address", "draining", "agent_version", "agent_protocol", "restored_at")
+    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent", "abilities", "address", "draining", "agent_version", "agent_protocol", "restored_at", "cordon_reason", "health_fault", "set_aside", "downtime", "failed_gpus")
     class CapacityEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -200,6 +202,11 @@ class Node(_message.Message):
     AGENT_VERSION_FIELD_NUMBER: _ClassVar[int]
     AGENT_PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     RESTORED_AT_FIELD_NUMBER: _ClassVar[int]
+    CORDON_REASON_FIELD_NUMBER: _ClassVar[int]
+    HEALTH_FAULT_FIELD_NUMBER: _ClassVar[int]
+    SET_ASIDE_FIELD_NUMBER: _ClassVar[int]
+    DOWNTIME_FIELD_NUMBER: _ClassVar[int]
+    FAILED_GPUS_FIELD_NUMBER: _ClassVar[int]
     name: str
     capacity: _containers.ScalarMap[str, str]
     daemon_reserved: _containers.ScalarMap[str, str]
@@ -217,7 +224,12 @@ class Node(_message.Message):
     agent_version: str
     agent_protocol: int
     restored_at: int
-    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ..., abilities: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., draining: _Optional[bool] = ..., agent_version: _Optional[str] = ..., agent_protocol: _Optional[int] = ..., restored_at: _Optional[int] = ...) -> None: ...
+    cordon_reason: str
+    health_fault: str
+    set_aside: str
+    downtime: str
+    failed_gpus: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ..., abilities: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., draining: _Optional[bool] = ..., agent_version: _Optional[str] = ..., agent_protocol: _Optional[int] = ..., restored_at: _Optional[int] = ..., cordon_reason: _Optional[str] = ..., health_fault: _Optional[str] = ..., set_aside: _Optional[str] = ..., downtime: _Optional[str] = ..., failed_gpus: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Quota(_message.Message):
     __slots__ = ("team", "name", "hard")
@@ -302,7 +314,7 @@ class LimitRange(_message.Message):
     def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., default_requests: _Optional[_Mapping[str, str]] = ..., default_limits: _Optional[_Mapping[str, str]] = ..., payload: _Optional[_Union[Bounds, _Mapping]] = ..., capsule: _Optional[_Union[Bounds, _Mapping]] = ..., default_time_limit_s: _Optional[float] = ..., max_time_limit_s: _Optional[float] = ...) -> None: ...
 
 class FairShare(_message.Message):
-    __slots__ = ("team", "name", "weight", "guaranteed", "most")
+    __slots__ = ("team", "name", "weight", "guaranteed", "most", "most_per_user")
     class GuaranteedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -317,17 +329,26 @@ class FairShare(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class MostPerUserEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     TEAM_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FIELD_NUMBER: _ClassVar[int]
     GUARANTEED_FIELD_NUMBER: _ClassVar[int]
     MOST_FIELD_NUMBER: _ClassVar[int]
+    MOST_PER_USER_FIELD_NUMBER: _ClassVar[int]
     team: str
     name: str
     weight: float
     guaranteed: _containers.ScalarMap[str, str]
     most: _containers.ScalarMap[str, str]
-    def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., weight: _Optional[float] = ..., guaranteed: _Optional[_Mapping[str, str]] = ..., most: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    most_per_user: _containers.ScalarMap[str, str]
+    def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., weight: _Optional[float] = ..., guaranteed: _Optional[_Mapping[str, str]] = ..., most: _Optional[_Mapping[str, str]] = ..., most_per_user: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class TeamUse(_message.Message):
     __slots__ = ("team", "used_s", "at_s")
@@ -958,7 +979,7 @@ class MovedMission(_message.Message):
     def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., constellation: _Optional[str] = ..., addresses: _Optional[_Iterable[str]] = ..., moved_s: _Optional[float] = ...) -> None: ...
 
 class Usage(_message.Message):
-    __slots__ = ("cpu_milli", "memory_bytes", "peak_memory_bytes", "throttled", "sample", "age", "warming_up")
+    __slots__ = ("cpu_milli", "memory_bytes", "peak_memory_bytes", "throttled", "sample", "age", "warming_up", "gpu_milli", "gpu_memory_bytes")
     CPU_MILLI_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     PEAK_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -966,6 +987,8 @@ class Usage(_message.Message):
     SAMPLE_FIELD_NUMBER: _ClassVar[int]
     AGE_FIELD_NUMBER: _ClassVar[int]
     WARMING_UP_FIELD_NUMBER: _ClassVar[int]
+    GPU_MILLI_FIELD_NUMBER: _ClassVar[int]
+    GPU_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     cpu_milli: int
     memory_bytes: int
     peak_memory_bytes: int
@@ -973,10 +996,12 @@ class Usage(_message.Message):
     sample: int
     age: _duration_pb2.Duration
     warming_up: bool
-    def __init__(self, cpu_milli: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., throttled: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., sample: _Optional[int] = ..., age: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., warming_up: _Optional[bool] = ...) -> None: ...
+    gpu_milli: int
+    gpu_memory_bytes: int
+    def __init__(self, cpu_milli: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., throttled: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., sample: _Optional[int] = ..., age: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., warming_up: _Optional[bool] = ..., gpu_milli: _Optional[int] = ..., gpu_memory_bytes: _Optional[int] = ...) -> None: ...
 
 class Execution(_message.Message):
-    __slots__ = ("started_at", "finished_at", "exit_code", "restarts", "oom_kills", "ready", "usage", "restarted_after", "peak_cpu_milli", "peak_memory_bytes", "has_warnings")
+    __slots__ = ("started_at", "finished_at", "exit_code", "restarts", "oom_kills", "ready", "usage", "restarted_after", "peak_cpu_milli", "peak_memory_bytes", "has_warnings", "mean_gpu_milli", "peak_gpu_memory_bytes")
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     FINISHED_AT_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
@@ -988,6 +1013,8 @@ class Execution(_message.Message):
     PEAK_CPU_MILLI_FIELD_NUMBER: _ClassVar[int]
     PEAK_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     HAS_WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    MEAN_GPU_MILLI_FIELD_NUMBER: _ClassVar[int]
+    PEAK_GPU_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     started_at: _timestamp_pb2.Timestamp
     finished_at: _timestamp_pb2.Timestamp
     exit_code: int
@@ -999,10 +1026,12 @@ class Execution(_message.Message):
     peak_cpu_milli: int
     peak_memory_bytes: int
     has_warnings: bool
-    def __init__(self, started_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., oom_kills: _Optional[int] = ..., ready: _Optional[bool] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., restarted_after: _Optional[str] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., has_warnings: _Optional[bool] = ...) -> None: ...
+    mean_gpu_milli: int
+    peak_gpu_memory_bytes: int
+    def __init__(self, started_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., oom_kills: _Optional[int] = ..., ready: _Optional[bool] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., restarted_after: _Optional[str] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., has_warnings: _Optional[bool] = ..., mean_gpu_milli: _Optional[int] = ..., peak_gpu_memory_bytes: _Optional[int] = ...) -> None: ...
 
 class Capsule(_message.Message):
-    __slots__ = ("team", "mission", "module", "slot", "state", "node", "gpus", "requests", "limits", "qos", "reason", "batch", "revision", "run", "execution", "unaccounted", "queued_s", "placed_s", "port", "gang_restarts", "ports", "reason_code", "awaits_stop", "attempts", "ended_s", "over_by_s", "holds_secret")
+    __slots__ = ("team", "mission", "module", "slot", "state", "node", "gpus", "requests", "limits", "qos", "reason", "batch", "revision", "run", "execution", "unaccounted", "queued_s", "placed_s", "port", "gang_restarts", "ports", "reason_code", "awaits_stop", "attempts", "ended_s", "over_by_s", "holds_secret", "failed_on", "earlier_restarts")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -1044,6 +1073,8 @@ class Capsule(_message.Message):
     ENDED_S_FIELD_NUMBER: _ClassVar[int]
     OVER_BY_S_FIELD_NUMBER: _ClassVar[int]
     HOLDS_SECRET_FIELD_NUMBER: _ClassVar[int]
+    FAILED_ON_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_RESTARTS_FIELD_NUMBER: _ClassVar[int]
     team: str
     mission: str
     module: str
@@ -1071,7 +1102,9 @@ class Capsule(_message.Message):
     ended_s: float
     over_by_s: float
     holds_secret: bool
-    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., state: _Optional[_Union[CapsuleState, str]] = ..., node: _Optional[str] = ..., gpus: _Optional[_Iterable[int]] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., qos: _Optional[_Union[Qos, str]] = ..., reason: _Optional[str] = ..., batch: _Optional[int] = ..., revision: _Optional[int] = ..., run: _Optional[int] = ..., execution: _Optional[_Union[Execution, _Mapping]] = ..., unaccounted: _Optional[bool] = ..., queued_s: _Optional[float] = ..., placed_s: _Optional[float] = ..., port: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., ports: _Optional[_Iterable[int]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., awaits_stop: _Optional[bool] = ..., attempts: _Optional[int] = ..., ended_s: _Optional[float] = ..., over_by_s: _Optional[float] = ..., holds_secret: _Optional[bool] = ...) -> None: ...
+    failed_on: _containers.RepeatedScalarFieldContainer[str]
+    earlier_restarts: int
+    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., module: _Optional[str] = ..., slot: _Optional[str] = ..., state: _Optional[_Union[CapsuleState, str]] = ..., node: _Optional[str] = ..., gpus: _Optional[_Iterable[int]] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., qos: _Optional[_Union[Qos, str]] = ..., reason: _Optional[str] = ..., batch: _Optional[int] = ..., revision: _Optional[int] = ..., run: _Optional[int] = ..., execution: _Optional[_Union[Execution, _Mapping]] = ..., unaccounted: _Optional[bool] = ..., queued_s: _Optional[float] = ..., placed_s: _Optional[float] = ..., port: _Optional[int] = ..., gang_restarts: _Optional[int] = ..., ports: _Optional[_Iterable[int]] = ..., reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., awaits_stop: _Optional[bool] = ..., attempts: _Optional[int] = ..., ended_s: _Optional[float] = ..., over_by_s: _Optional[float] = ..., holds_secret: _Optional[bool] = ..., failed_on: _Optional[_Iterable[str]] = ..., earlier_restarts: _Optional[int] = ...) -> None: ...
 
 class StoppingRun(_message.Message):
     __slots__ = ("capsule", "agent", "index", "ended", "due_s", "outlasts_loss", "scheduled_by")
@@ -1181,3 +1214,26 @@ class LogChunk(_message.Message):
     end_offset: int
     exit_code: int
     def __init__(self, pieces: _Optional[_Iterable[_Union[LogPiece, _Mapping]]] = ..., next_offset: _Optional[int] = ..., dropped: _Optional[bool] = ..., ended: _Optional[bool] = ..., end_offset: _Optional[int] = ..., exit_code: _Optional[int] = ...) -> None: ...
+
+class Downtime(_message.Message):
+    __slots__ = ("name", "start", "duration_s", "node_selector", "node_affinity", "reason")
+    class NodeSelectorEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    DURATION_S_FIELD_NUMBER: _ClassVar[int]
+    NODE_SELECTOR_FIELD_NUMBER: _ClassVar[int]
+    NODE_AFFINITY_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    start: _timestamp_pb2.Timestamp
+    duration_s: float
+    node_selector: _containers.ScalarMap[str, str]
+    node_affinity: _containers.RepeatedCompositeFieldContainer[_common_pb2.AffinityTerm]
+    reason: str
+    def __init__(self, name: _Optional[str] = ..., start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., duration_s: _Optional[float] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., reason: _Optional[str] = ...) -> None: ...

@@ -52,6 +52,7 @@ def restore(
     Example: orbit constellation restore eu-1.backup --data-dir eu-1
     """
     from constellation.journal.backups import Backup
+    from constellation.journal.ca_store import FolderCaStore
     from constellation.journal.history.archive import FolderArchive
     from constellation.journal.opening import open_etcd, restore_into, restored
     from constellation.journal.sqlite import SqliteJournal
@@ -66,6 +67,7 @@ def restore(
 
     def restore_the_rest() -> None:
         saved.restore_history(FolderArchive(data_dir / "history") if data_dir else journal.archive)
+        saved.restore_ca(FolderCaStore(data_dir) if data_dir else journal.ca_store)
         saved.restore_files(files_dir or files_dir_for(name, data_dir))
 
     if data_dir:

@@ -11,8 +11,6 @@ from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import counted, show
 from orbit_cli.flags import options
 
-_CA_LIFETIME = timedelta(days=3653)
-
 
 def init(
     folder: Annotated[Path, Argument(help="Where to put ca.crt and ca.key.")],
@@ -22,9 +20,9 @@ def init(
 
     Example: orbit certs init ca
     """
-    from orbit_api.net.tls.authority import make_authority
+    from orbit_api.net.tls.authority import CA_LIFETIME, make_authority
 
-    make_authority(folder, only_for, _CA_LIFETIME)
+    make_authority(folder, only_for, CA_LIFETIME)
     show(f"A CA is in {folder}")
 
 
@@ -73,6 +71,7 @@ def revoke(
 
     Example: orbit certs revoke --ca ca --role team --name ml --into eu-1
     """
+    from constellation.server.enrolment.own_ca import SERVED_FILE
     from orbit_api.net.tls import authority
     from orbit_api.net.tls.certs import Certs
 
@@ -88,6 +87,9 @@ def revoke(
     for folder in folders:
         authority.trust(folder, [listed])
     show(f"{counted(len(paths), 'certificate')} revoked, in {', '.join(map(str, [ca, *folders]))}")
+    if (ca / SERVED_FILE).exists():
+        show("The Constellation whose CA this is denies them from now on, as do its standbys")
+        return
     show(f"For each {'other ' * bool(folders)}server to deny them, run there: orbit certs trust CERTS_FOLDER {listed}")
 
 

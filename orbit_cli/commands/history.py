@@ -1,5 +1,6 @@
 """`orbit history` and `orbit accounting`."""
 
+import re
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated
@@ -8,9 +9,9 @@ from typer import Argument, Option
 
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.model.history import HistoryFilter, RunEnd
-from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_cli.commands.gaps import check_listing, check_totals
-from orbit_cli.display.history import HOURS, RUN_COLUMNS, run_item, total_items
+from orbit_cli.display.history import HOURS, LABEL, RUN_COLUMNS, run_item, total_items
 from orbit_cli.display.item import Item
 from orbit_cli.display.output import note, show_csv, show_json, show_table
 from orbit_cli.flags import options
@@ -79,7 +80,9 @@ def history(
 @as_client_of_any_cluster
 def accounting(
     discovery: Discovery,
-    by: Annotated[list[str] | None, Option(help="team, user, or team,user. [default: team]")] = None,
+    by: Annotated[
+        list[str] | None, Option(help="Any of team, user, constellation and label:KEY. [default: team]")
+    ] = None,
     team: OnlyTeam = "",
     user: OnlyUser = "",
     since: Since = "",
@@ -92,13 +95,22 @@ def accounting(
 
     Example: orbit accounting --by user --since 2026-01-01 --until 2026-02-01 --fleet 127.0.0.1:7400 -o csv
     """
-    keys = list(dict.fromkeys(chosen_among(by, ["team", "user"], "--by"))) or ["team"]
+    keys = list(dict.fromkeys(map(_column, options.split(by)))) or ["team"]
+    by_labels = tuple(each.removeprefix(LABEL) for each in keys if each.startswith(LABEL))
     since_s, until_s = _period(since, until)
-    wanted = HistoryFilter(team=team, user=user, since_s=since_s, until_s=until_s)
+    wanted = HistoryFilter(team=team, user=user, since_s=since_s, until_s=until_s, by_labels=by_labels)
     answers = discovery.ask_all(lambda client: client.history.totals(wanted))
-    items = total_items((each for totals in answers.values() for each in totals), keys)
+    items = total_items(((at.name, each) for at, totals in answers.items() for each in totals), keys)
     _show(items, output, (*keys, "runs", *HOURS), "no work has run")
     check_totals(discovery)
+
+
+def _column(word: str) -> str:
+    if found := re.fullmatch(r"labels?[:=.](.+)", word, re.IGNORECASE):
+        return LABEL + found[1]
+    if word.lower() not in ("team", "user", "constellation"):
+        raise InvalidInput(f"{quoted(word)} is not one of: team, user, constellation, label:KEY", "--by")
+    return word.lower()
 
 
 def _period(since: str, until: str) -> tuple[float, float]:

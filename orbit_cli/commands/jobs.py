@@ -143,10 +143,10 @@ def release(context: typer.Context, discovery: Discovery) -> None:
 def _change_each(
     context: typer.Context, discovery: Discovery, unchanged: str, tasks: str = "", *, force: bool = False
 ) -> None:
-    """All are found before any is changed. One that is refused does not hold up the others."""
-    flags, refusals, action = context.params, 0, Action[str(context.info_name).upper()]
+    """All are looked for before any is changed. One that is missing or refused does not hold up the others."""
+    flags, action = context.params, Action[str(context.info_name).upper()]
     done = action + f" in its tasks {tasks}" * bool(tasks)
-    by_endpoint = _chosen(context, discovery, action.applies_to)
+    by_endpoint, refusals = _chosen(context, discovery, action.applies_to, done)
     for endpoint, chosen in by_endpoint.items():
         with connect.cluster(endpoint.address) as client:
             for key in action.in_order(chosen):
@@ -163,7 +163,7 @@ def _change_each(
                     show(f"Mission {key} in {where} {done if outcome.effect is Effect.CHANGED else unchanged}")
                     for warning in silence_warnings(home, key) if action is Action.CANCEL else ():
                         note(f"warning: {warning}")
-    if not by_endpoint:
+    if not by_endpoint and not refusals:
         note(f"no work of team {flags['team']} matches")
     if discovery.silent and not flags["names"]:
         raise OrbitError(f"work in {', '.join(map(str, discovery.silent))} was not {done}")
@@ -172,20 +172,28 @@ def _change_each(
 
 
 def _chosen(
-    context: typer.Context, discovery: Discovery, applies_to: Callable[[MissionStatus], bool]
-) -> dict[Endpoint, list[AdmittedMission]]:
+    context: typer.Context, discovery: Discovery, applies_to: Callable[[MissionStatus], bool], done: str
+) -> tuple[dict[Endpoint, list[AdmittedMission]], int]:
+    """With how many of several names were not found. It tells of each."""
     flags, chosen = context.params, dict[Endpoint, list[AdmittedMission]]()
     team, wanted = flags["team"], WorkFilter.of(flags["user"], flags["state"], flags["label"], list(MissionState))
     if bool(flags["names"]) == (wanted.narrows or flags["everything"]):
         context.fail("Name the work, or else choose it with --user, --state, --label or --all.")
     check_name(team, "--team")
-    for ref in names_from(flags["names"] or (), team):
-        endpoint, admitted = find_mission(discovery, ref)
-        chosen.setdefault(endpoint, []).append(admitted)
-    if chosen:
-        return chosen
+    refs, missing = names_from(flags["names"] or (), team), 0
+    for ref in refs:
+        try:
+            endpoint, admitted = find_mission(discovery, ref)
+            chosen.setdefault(endpoint, []).append(admitted)
+        except OrbitError as error:
+            if not refs[1:]:
+                raise
+            note(f"error: {ref.name} was not {done}: {error}")
+            missing += 1
+    if refs:
+        return chosen, missing
     for endpoint, snapshot in discovery.ask_all(lambda c: c.snapshot(Kind.MISSION, Kind.CAPSULE, team=team)).items():
         for status in statuses_in(snapshot):
             if applies_to(status) and wanted.passes(status.admitted, status.state):
                 chosen.setdefault(endpoint, []).append(status.admitted)
-    return chosen
+    return chosen, 0

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET
+from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET, is_loopback
 from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import counted, note
 from orbit_cli.flags import options
@@ -114,7 +114,21 @@ def serve_constellation(
     ] = "5m",
     max_unready_percent: MaxUnreadyPercent = 50,
     http: Http = "",
-    certs: options.Certs = None,
+    certs: Annotated[
+        str,
+        Option(
+            metavar="DIR|auto", help="For mutual TLS: a folder, or auto for its own CA. [default: auto beyond loopback]"
+        ),
+    ] = "",
+    certs_valid_for: Annotated[
+        str, Option(help="With auto: how long a certificate lasts unless it is renewed.")
+    ] = "365d",
+    enrol_listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="With auto: where tokens are used. [default: 100 above --listen]")
+    ] = "",
+    fleet_certs: Annotated[
+        Path | None, Option(metavar="DIR", help="For reports to planes. [default: --certs, unless that is auto]")
+    ] = None,
     insecure: Insecure = False,
     allow_group: Annotated[
         list[str] | None,
@@ -147,9 +161,11 @@ def serve_constellation(
         raise InvalidInput("holds no nodes", source=", ".join(map(str, nodes or ())))
     if others := len(specs) - len(declared):
         note(f"warning: --nodes takes only nodes; use `orbit apply` for the other {counted(others, 'object')}")
+    listen = options.address(listen, "--listen")
+    has_own_ca = certs.lower() == "auto" or not (certs or insecure or is_loopback(listen))
     settings = Settings(
         name=name,
-        listen=options.address(listen, "--listen"),
+        listen=listen,
         advertise=advertise and options.address(advertise, "--advertise"),
         insecure=insecure,
         allowed_groups=options.split(allow_group),
@@ -162,7 +178,11 @@ def serve_constellation(
         etcd=etcd_members(etcd, etcd_certs),
         etcd_certs=etcd_certs,
         replaces_ledgers=options.split(replaces_ledger),
-        certs=certs_in(certs),
+        certs=certs_in(Path(certs)) if certs and not has_own_ca else None,
+        has_own_ca=has_own_ca,
+        certs_valid_s=options.seconds(certs_valid_for, "--certs-valid-for"),
+        enrol_listen=enrol_listen and options.address(enrol_listen, "--enrol-listen"),
+        fleet_certs=certs_in(fleet_certs),
         policy=known_policy(policy),
         order=known_order(order),
         report_every_s=options.seconds(report_every, "--report-every"),

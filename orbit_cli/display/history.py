@@ -10,7 +10,9 @@ from orbit_api.rules.quantity import describe_bytes, describe_duration, describe
 from orbit_api.rules.resources import CPU, GPU, MEMORY
 from orbit_cli.display.item import Item, spelled
 from orbit_cli.display.missions import local_time, user_shown
+from orbit_cli.display.output import UNUSED
 
+LABEL = "label:"
 HOURS = ("cpu_hours", "gpu_hours", "memory_gib_hours")
 RUN_COLUMNS = (
     *(
@@ -27,7 +29,7 @@ RUN_COLUMNS = (
         "exit_code",
     ),
     *("reason", "queued_at", "started_at", "finished_at", "run_s", "restarts", "cpu", "gpu", "memory_gib"),
-    *("peak_cpu_milli", "peak_memory_bytes", "reason_code"),
+    *("peak_cpu_milli", "peak_memory_bytes", "reason_code", "mean_gpu_milli", "peak_gpu_memory_bytes"),
 )
 
 
@@ -49,6 +51,9 @@ def run_item(run: EndedRun) -> Item:
         "memory_gib": run.requests.get(MEMORY, 0) / (1024 * MIB),
         "peak_cpu_milli": run.peak_cpu_milli if run.peak_memory_bytes else None,
         "peak_memory_bytes": run.peak_memory_bytes or None,
+        "mean_gpu_milli": run.mean_gpu_milli,
+        "peak_gpu_memory_bytes": run.peak_gpu_memory_bytes,
+        "labels": run.labels,
     }
     row = {
         "name": run.name,
@@ -63,22 +68,29 @@ def run_item(run: EndedRun) -> Item:
         "requests": run.requests,
         "peak-cpu": describe_milli(run.peak_cpu_milli) if run.peak_memory_bytes else "",
         "peak-memory": describe_bytes(run.peak_memory_bytes) if run.peak_memory_bytes else "",
+        "mean-gpu": UNUSED if run.mean_gpu_milli is None else f"{run.mean_gpu_milli / 1000:.2f}",
+        "peak-gpu-memory": UNUSED if run.peak_gpu_memory_bytes is None else describe_bytes(run.peak_gpu_memory_bytes),
         "reason": run.reason,
     }
     return Item(data, row)
 
 
-def total_items(totals: Iterable[UsageTotal], by: Sequence[str]) -> list[Item]:
-    """Adds up those that agree in the fields `by`."""
+def total_items(totals: Iterable[tuple[str, UsageTotal]], by: Sequence[str]) -> list[Item]:
+    """Each comes with its Constellation. It adds up those that agree in the columns `by`."""
     sums: dict[tuple[str, ...], dict[str, Any]] = {}
-    for total in totals:
-        key = tuple(getattr(total, name) for name in by)
+    for where, total in totals:
+        own = {"team": total.team, "user": total.user, "constellation": where}
+        key = tuple(own[name] if name in own else total.labels.get(name.removeprefix(LABEL), "") for name in by)
         row = sums.setdefault(key, dict(zip(by, key, strict=True)) | {"runs": 0} | dict.fromkeys(HOURS, 0.0))
         for name in ("runs", *HOURS):
             row[name] += getattr(total, name)
     return [
         Item(
-            data, {name.replace("_", "-"): _rounded(value) if name in HOURS else value for name, value in data.items()}
+            data,
+            {
+                name.replace("_", "-") if name in HOURS else name: _rounded(value) if name in HOURS else value
+                for name, value in data.items()
+            },
         )
         for _, data in sorted(sums.items())
     ]

@@ -1,6 +1,7 @@
 """How each kind of thing is listed: every key for JSON, and the columns of a table."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
@@ -16,9 +17,10 @@ from orbit_api.rules.constraints import Ability
 from orbit_api.rules.quantity import describe_duration
 from orbit_api.rules.quota import QuotaAmounts
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources
+from orbit_api.rules.selectors import Selector
 from orbit_cli.display.item import Item, spelled
-from orbit_cli.display.missions import mission_item
-from orbit_cli.display.output import pairs
+from orbit_cli.display.missions import local_time, mission_item
+from orbit_cli.display.output import UNUSED, pairs
 from orbit_cli.display.queue import share_items
 from orbit_cli.display.services import budget_items
 
@@ -148,6 +150,11 @@ def _nodes(snapshot: Snapshot) -> Iterator[Item]:
             "ready": node.ready,
             "cordoned": bool(node.cordoned),
             "draining": node.draining,
+            "reason": node.why_out_of_use,
+            "unhealthy": bool(node.health_fault),
+            "set_aside": bool(node.set_aside),
+            "downtime": node.downtime,
+            "failed_gpus": list(node.failed_gpus),
             "agent_version": node.agent_version,
             "needs_upgrade": node.needs_upgrade,
             "agent": bool(node.agent),
@@ -159,12 +166,12 @@ def _nodes(snapshot: Snapshot) -> Iterator[Item]:
         }
         row: dict[str, object] = {"name": node.name}
         status = ("Ready" if node.ready else "NotReady") + ",Cordoned" * bool(node.cordoned)
-        row["status"] = status + ",NeedsUpgrade" * node.needs_upgrade
+        row["status"] = ",".join([status, *node.conditions])
         row |= {name: out_of(name, usage.requested, node.allocatable) for name in (CPU, MEMORY, GPU, PODS)}
         row["other"] = _others(node.allocatable, partial(out_of, part=usage.requested, whole=node.allocatable))
         row |= {"model": node.gpu_model, "taints": ",".join(map(str, node.taints))}
         row["agent"] = "yes" + ",images" * bool(data["images"]) if node.agent else "no"
-        yield Item(data, row | {"version": node.agent_version})
+        yield Item(data, row | {"version": node.agent_version, "reason": node.why_out_of_use or UNUSED})
 
 
 def _quotas(snapshot: Snapshot) -> Iterator[Item]:
@@ -194,6 +201,25 @@ def _limit_ranges(snapshot: Snapshot) -> Iterator[Item]:
         ):
             data[f"{name}_s"], row[name] = seconds, describe_duration(seconds) if seconds else ""
         yield Item(data, row)
+
+
+def _downtimes(snapshot: Snapshot) -> Iterator[Item]:
+    for each in sorted(snapshot.downtimes, key=lambda downtime: downtime.start):
+        requirements = (
+            *Selector(each.node_selector).all_requirements,
+            *(r for t in each.node_affinity for r in t.requirements),
+        )
+        nodes = ", ".join(f"{r.key} {r.operator} {','.join(r.values)}".strip() for r in requirements)
+        end = each.start + timedelta(seconds=each.duration_s)
+        data = {
+            "name": each.name,
+            "start": each.start.isoformat(),
+            "end": end.isoformat(),
+            "duration_s": each.duration_s,
+        }
+        row = {"name": each.name, "start": local_time(each.start_s), "end": local_time(each.end_s)}
+        rest = {"nodes": nodes.replace(" Equal ", "=") or "all", "reason": each.reason}
+        yield Item(data | rest, row | rest)
 
 
 def _priority_classes(snapshot: Snapshot) -> Iterator[Item]:
@@ -240,6 +266,7 @@ LISTINGS: dict[Kind, Callable[[Snapshot], Iterator[Item]]] = {
     Kind.QUOTA: _quotas,
     Kind.LIMIT_RANGE: _limit_ranges,
     Kind.PRIORITY_CLASS: _priority_classes,
+    Kind.DOWNTIME: _downtimes,
     Kind.AUTOSCALER: autoscaler_items,
     Kind.DISRUPTION_BUDGET: budget_items,
     Kind.FAIR_SHARE: share_items,

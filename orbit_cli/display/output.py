@@ -45,13 +45,21 @@ def show_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
+class _Unused(str):
+    __slots__ = ()
+
+
+UNUSED = _Unused()  # An empty cell. A column that has no others is left out.
+
+
 def show_table(rows: Sequence[Mapping[str, object]], empty: str = "") -> None:
     """One line a row, whatever the terminal's width, so that grep and awk work on it."""
     if not rows:
         if empty:
             note(empty)
         return
-    lines = [[name.upper() for name in rows[0]], *([plain(str(cell)) or "-" for cell in row.values()] for row in rows)]
+    names = [name for name in rows[0] if any(row[name] is not UNUSED for row in rows)]
+    lines = [[name.upper() for name in names], *([plain(str(row[name])) or "-" for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines), flush=True)
 

@@ -9,6 +9,7 @@ from orbit_api.model.records import Snapshot
 from orbit_api.rules.quantity import describe_duration
 from orbit_api.rules.resources import PODS, Resources
 from orbit_cli.display.item import Item, spelled
+from orbit_cli.display.output import UNUSED
 
 
 def queued_item(work: QueuedWork) -> Item:
@@ -63,6 +64,7 @@ def share_items(snapshot: Snapshot) -> Iterator[Item]:
             "team": team.team,
             **{name: getattr(team, name) for name in ("weight", "share", "running_share", "use_share", "used_s")},
             **{name: spelled(each) for name, each in amounts.items()},
+            "most_per_user": spelled(share.most_per_user),
             "backlog": waiting,
         }
         row = {
@@ -76,6 +78,7 @@ def share_items(snapshot: Snapshot) -> Iterator[Item]:
             "waiting": _without_pods(team.waiting),
             "guaranteed": share.guaranteed,
             "most": share.most,
+            "most-per-user": share.most_per_user or UNUSED,
         }
         yield Item(data, row)
 

@@ -33,7 +33,9 @@ def show_specs(snapshots: Mapping[Endpoint, Snapshot], kind: Kind, name: str) ->
         with at(str(Ref.to(spec))):
             documents.append(
                 as_document(
-                    replace(spec, cordoned=spec.cordoned or None, draining=False) if isinstance(spec, Node) else spec
+                    replace(spec, cordoned=spec.cordoned or None, draining=False, downtime="")
+                    if isinstance(spec, Node)
+                    else spec
                 )
             )
     if not specs:

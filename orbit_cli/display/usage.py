@@ -6,8 +6,10 @@ from typing import Any
 from orbit_api.model.execution import Usage
 from orbit_api.model.records import Snapshot
 from orbit_api.model.scaling import Recommendation
-from orbit_api.rules.resources import CPU, MEMORY, Resources
+from orbit_api.rules.quantity import describe_bytes
+from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
 from orbit_cli.display.item import Item, spelled
+from orbit_cli.display.output import UNUSED
 
 
 def capsule_usage(snapshot: Snapshot) -> Iterator[Item]:
@@ -37,7 +39,8 @@ def _used(usage: Usage) -> Resources:
 
 
 def _figures(usage: Usage) -> dict[str, Any]:
-    figures = {"cpu_usage_milli": usage.cpu_milli, "memory_usage_bytes": usage.memory_bytes}
+    figures: dict[str, Any] = {"cpu_usage_milli": usage.cpu_milli, "memory_usage_bytes": usage.memory_bytes}
+    figures |= {"gpu_usage_milli": usage.gpu_milli, "gpu_memory_usage_bytes": usage.gpu_memory_bytes}
     return {"usage": spelled(_used(usage)), **figures, "age_s": usage.age.total_seconds()}
 
 
@@ -47,7 +50,11 @@ def _columns(usage: Usage, **beside: Mapping[str, int]) -> dict[str, Any]:
         columns[name] = Resources.describe(name, used)
         for title, amounts in beside.items():
             columns[f"{name}-{title}"] = Resources.describe(name, amounts[name]) if amounts.get(name) else ""
-    return columns
+    if usage.gpu_milli is None:
+        return columns | {"gpu": UNUSED, "gpu-memory": UNUSED}
+    gpus = max(each.get(GPU, 0) for each in beside.values())
+    columns["gpu"] = f"{usage.gpu_milli / 1000:.2f}/{gpus / 1000:g}"
+    return columns | {"gpu-memory": describe_bytes(usage.gpu_memory_bytes or 0)}
 
 
 def _age(usage: Usage) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from orbit_api.client.files.bundle import Bundle
+from orbit_api.model.downtime import Downtime
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import Node
@@ -31,6 +32,7 @@ class Scenario:
     bound: list[Mission] = field(default_factory=list)
     priority_classes: list[PriorityClass] = field(default_factory=list)
     policies: list[Quota | LimitRange | FairShare] = field(default_factory=list)
+    downtimes: list[Downtime] = field(default_factory=list)  # Only a replay has a clock for them.
     usage: dict[MissionKey, Resources] = field(default_factory=dict)
 
     @classmethod
@@ -51,6 +53,7 @@ class Scenario:
             priority_classes=[spec for spec in specs if isinstance(spec, PriorityClass)],
             bound=bound,
             policies=[spec for spec in specs if isinstance(spec, Quota | LimitRange | FairShare)],
+            downtimes=[spec for spec in specs if isinstance(spec, Downtime)],
             missions=missions,
             usage=cluster.usage | workload.usage,
         )

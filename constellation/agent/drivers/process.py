@@ -25,6 +25,8 @@ class ProcessDriver:
         self._setting = setting
         self._account = setting.host.account(setting.order)
         self._groups = groups_of(setting.owner) if setting.owner else []
+        self._temporary = setting.folder.make_private(f"tmp-{setting.position}", Path(setting.host.work_dir), 0o700)
+        setting.give(self._temporary)
         try:
             self._link_secret_files()
         except (OSError, TransferFailed) as error:
@@ -71,6 +73,7 @@ class ProcessDriver:
         order, payload = setting.order, setting.payload
         return (
             {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(setting.home), "LANG": "C.UTF-8"}
+            | {"TMPDIR": str(self._temporary)}
             | setting.host.user_variables(order)
             | environment(order, payload, setting.provision, streams)
             | capsule_variables(order, payload, setting.home, setting.host.devices(order), setting.restarts())

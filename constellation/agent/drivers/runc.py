@@ -37,12 +37,17 @@ class Runc:
             self._namespaces.enter()
             (STAGE / BUNDLE / "config.json").write_text(json.dumps(config))  # Hooks read it there too.
 
-        arguments = ("run", "--no-new-keyring", "--bundle", str(STAGE / BUNDLE))
-        return await self._start(arguments, enter, streams, config["process"]["args"][0])
+        # runc gives a container all cores, so one with its own is made first, and started once it is kept to those.
+        verb = ("create",) if self._setting.order.cores else ("run", "--detach")
+        arguments = (*verb, "--no-new-keyring", "--bundle", str(STAGE / BUNDLE))
+        child = await self._start(arguments, enter, streams, config["process"]["args"][0])
+        if "create" in verb and await (await self._call(("start",), self._namespaces.enter, QUIET)).exit_code:
+            raise StartError("runc made its container, and could not start it")
+        return child
 
     async def exec(self, process: Json, streams: Streams) -> Child:
         with _in_memory(process) as handle:
-            arguments = ("exec", "--process", f"/proc/self/fd/{handle}")
+            arguments = ("exec", "--detach", "--process", f"/proc/self/fd/{handle}")
             return await self._start(arguments, self._namespaces.enter, streams, process["args"][0], handle)
 
     async def delete(self) -> None:
@@ -56,7 +61,7 @@ class Runc:
         with ExitStack() as stack:
             said = stack.enter_context(open(os.memfd_create("log"), "rb"))  # noqa: PTH123, ASYNC230 (it is memory)
             arguments = ("--log", f"/proc/self/fd/{said.fileno()}", "--log-format", "json", *arguments)
-            arguments += ("--detach", "--pid-file", str(STAGE / pid_file))
+            arguments += ("--pid-file", str(STAGE / pid_file))
             if console := None if isinstance(streams, Pipes) else stack.enter_context(self._console(pid_file.stem)):
                 arguments += ("--console-socket", str(STAGE / f"{pid_file.stem}.sock"))
             try:
@@ -68,6 +73,9 @@ class Runc:
                 with open(os.open(self._stage / pid_file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:  # noqa: PTH123, ASYNC230
                     child = self._setting.spawner.adopt(self._setting.position, int(file.read(20)), began_s)
                 (self._stage / pid_file).unlink()
+                with suppress(OSError):
+                    if cores := self._setting.order.cores:
+                        os.sched_setaffinity(child.pid, cores)
                 return child._replace(terminal=_terminal_from(console)) if console else child
             except OSError as error:
                 raise StartError(f"cannot run runc: {error.strerror}") from None

@@ -44,7 +44,7 @@ class Spawner:
         self._mark = Mark.of(folder.home.readlink())
         self._folder = folder
         self._reaper = reaper
-        self._cgroup = host.cgroup(order)
+        self._cgroup, self._cores = host.cgroup(order), order.cores
         self._oom_score = _OOM_SCORES.get(order.capsule.qos, b"")
         self._awaited: dict[int, asyncio.Future[int]] = {}
         self._unclaimed: dict[int, tuple[float, int]] = {}  # When each ended, and its code.
@@ -94,7 +94,7 @@ class Spawner:
 
     def _place(self, position: int, leaf: str = "") -> Place:
         mark, cgroup = self._mark._replace(position=position), self._cgroup_of(position, leaf)
-        return Place(mark.limit, str(cgroup or ""), self._oom_score, _USUAL_OPEN_FILES)
+        return Place(mark.limit, str(cgroup or ""), self._oom_score, _USUAL_OPEN_FILES, self._cores)
 
     async def _spawn(self, position: int, starting: Awaitable[int]) -> Child:
         began_s = time.monotonic()

@@ -26,12 +26,13 @@ _STACK_BYTES = 1 << 20
 
 
 class Place(NamedTuple):
-    """What makes a process part of a capsule. `cgroup` and `oom_score` are empty if it has none of its own."""
+    """What makes a process part of a capsule. `cgroup`, `oom_score` and `cores` are empty if it has none of its own."""
 
     mark: int
     cgroup: str
     oom_score: bytes
     open_files: tuple[int, int]
+    cores: tuple[int, ...]
 
 
 class Start(NamedTuple):
@@ -51,6 +52,9 @@ def take_place(place: Place) -> None:
     resource.setrlimit(_RLIMIT_LOCKS, (place.mark, place.mark))
     if place.cgroup:
         os.write(os.open(f"{place.cgroup}/cgroup.procs", os.O_WRONLY | os.O_CREAT), b"%d" % os.getpid())
+    if place.cores:
+        with suppress(OSError):  # They may have gone offline since.
+            os.sched_setaffinity(0, place.cores)
     if place.oom_score:
         with suppress(OSError):
             os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), place.oom_score)

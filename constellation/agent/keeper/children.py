@@ -18,6 +18,7 @@ from constellation.agent.host import Host
 from constellation.agent.keeper.stdio import Stdio
 from constellation.agent.logs import LogWriter
 from constellation.agent.processes import is_deaf_init, send
+from constellation.agent.tasks import in_thread
 from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
 from orbit_api.model.secrets import Provision
@@ -102,13 +103,14 @@ class Children:
         send(self._spawner.processes_now(self._positions(payloads)), signal.SIGKILL)
 
     async def close(self) -> None:
-        """Once all have been stopped. The files from Secrets go now, and not with the scratch folder."""
+        """Once all have been stopped. The files from Secrets and in TMPDIR go now, and not with the scratch folder."""
         with closing(self._spawner):
             for stdio in self.stdio.values():
                 stdio.close()
             for driver in self._drivers.values():
                 await driver.release()
-            self._folder.remove_private()
+            if not self._folder.remove_private_if_empty():
+                await in_thread(self._folder.remove_private)
 
     async def _ask_to_stop(self, positions: list[int]) -> None:
         """An image's own StopSignal is only for its first process, since the others would most likely die of it."""

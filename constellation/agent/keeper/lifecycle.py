@@ -17,7 +17,7 @@ from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.probes import verdicts
 from constellation.agent.tasks import cancelled
 from orbit_api.model.agents import Order, RunReport, as_reason
-from orbit_api.model.execution import Execution
+from orbit_api.model.execution import QUICK_FAILURE_S, Execution
 from orbit_api.model.mission import Payload, Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
@@ -27,6 +27,7 @@ from orbit_api.rules.resources import MEMORY
 
 _FIRST_BACKOFF_S = 1.0
 _LONGEST_BACKOFF_S = 300.0
+_AWAIT_MOVE_S = 10.0
 _STABLE_S = 600.0  # A Payload that has run this long starts its backoff afresh.
 
 
@@ -59,6 +60,7 @@ class Lifecycle:
         self._unready: dict[str, Why] = {}
         self._failed_probes: dict[str, str] = {}
         self._initializing = ""
+        self._may_move = order.may_retry_elsewhere
 
     def report(self) -> RunReport:
         serving = [each for each in self._module.all_payloads if each.sidecar or each in self._module.payloads]
@@ -127,6 +129,8 @@ class Lifecycle:
             if ended.code:
                 self.execution = replace(self.execution, exit_code=ended.code)
             self._troubles.pop(name, None)
+            if ended.code and not for_ever and time.monotonic() - began_s < QUICK_FAILURE_S:
+                await self._await_move(name, ended)
             if not self._goes_again(ended, for_ever):
                 self._changed()
                 return ended
@@ -141,6 +145,15 @@ class Lifecycle:
             self._troubles[name] = Why(Reason.RESTARTED, f"restarted after {ended.why}")
             restarts, why = self.execution.restarts + 1, as_reason(ended.why.text)
             self.execution = replace(self.execution, restarts=restarts, restarted_after=why)
+
+    async def _await_move(self, name: str, ended: PayloadExit) -> None:
+        """The Constellation stops the run, to place it elsewhere. If it does not, the retry is here after all."""
+        has_a_retry = self._goes_again(ended._replace(started=True), for_ever=False)
+        if self._may_move and has_a_retry and ended.why.code is not Reason.OOM_KILLED:
+            self._may_move, self._troubles[name] = False, Why(Reason.RETRYING, f"Retrying after {ended.why}")
+            self._changed()
+            await asyncio.sleep(_AWAIT_MOVE_S)
+            del self._troubles[name]
 
     def _goes_again(self, ended: PayloadExit, for_ever: bool) -> bool:
         module = self._module

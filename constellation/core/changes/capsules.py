@@ -128,6 +128,25 @@ class Evict:
         return Decision(Effect.CHANGED, writes, gone=[self.key])
 
 
+@dataclass(frozen=True, slots=True)
+class RetryElsewhere:
+    """Sends a job that has failed at once, and has a retry left, back to the scheduler for another node."""
+
+    capsule: StoredCapsule
+    restarts: int  # On its node.
+    why: Why
+
+    def decide(self, state: State, index: int) -> Decision:
+        if not state.holds(was := self.capsule):
+            return UNCHANGED
+        again = unplaced(was, self.why).but(
+            failed_on=(*was.failed_on, was.node),
+            earlier_restarts=was.earlier_restarts + self.restarts + 1,
+            attempts=was.attempts + self.restarts + 1,
+        )
+        return Decision(Effect.CHANGED, [Write(again)])
+
+
 def finished(state: State, capsule: StoredCapsule, verdict: CapsuleState, execution: Execution | None) -> StoredCapsule:
     return capsule.but(state=verdict, execution=execution, unaccounted=False, ended_s=state.now_s)
 

@@ -18,11 +18,12 @@ from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.primitives import limits
 from orbit_api.rules.constraints import TaintEffect
-from orbit_api.rules.fit import Room
+from orbit_api.rules.resources import Resources
 
-_declared = attrgetter(
-    *(each.name for each in fields(Node) if each.name not in ("cordoned", "draining", "restored_at"))
-)
+_OF_THE_LEDGER = "restored_at", "set_aside", "downtime"  # Neither a file nor an agent sets these.
+_OF_A_CORDON = "cordoned", "cordon_reason", "draining"
+_declared = attrgetter(*(each.name for each in fields(Node) if each.name not in (*_OF_THE_LEDGER, *_OF_A_CORDON)))
+_PLAIN = Node(name="plain", capacity=Resources())
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,14 +96,49 @@ class LoseNode:
 
 @dataclass(frozen=True, slots=True)
 class Cordon:
+    """An uncordon also takes back a node that was set aside."""
+
     name: str
     cordoned: bool
+    reason: str = ""
 
     def decide(self, state: State, index: int) -> Decision:
         node = _existing(state, self.name)
-        if bool(node.cordoned) == self.cordoned:
+        if self.cordoned:
+            after = replace(node, cordoned=True, cordon_reason=self.reason or node.cordon_reason)
+        else:
+            after = replace(node, cordoned=False, cordon_reason="", draining=False, set_aside="")
+        return _changed([Write(after)] * (after != node))
+
+
+@dataclass(frozen=True, slots=True)
+class SetAside:
+    """With no reason, it takes the node back."""
+
+    name: str
+    reason: str
+
+    def decide(self, state: State, index: int) -> Decision:
+        after = replace(node := _existing(state, self.name), set_aside=self.reason[: limits.REASON_LENGTH])
+        return _changed([Write(after)] * (after != node))
+
+
+@dataclass(frozen=True, slots=True)
+class SetDowntime:
+    """Marks the node as in that downtime, or as in none. All leaves at once, but services that are tied to it."""
+
+    name: str
+    downtime: str
+
+    def decide(self, state: State, index: int) -> Decision:
+        def leaves(capsule: StoredCapsule, module: Module) -> bool:
+            return bool(self.downtime) and (module.is_job or not own_node(capsule, module))
+
+        if (node := _existing(state, self.name)).downtime == self.downtime:
             return UNCHANGED
-        return Decision(Effect.CHANGED, [Write(replace(node, cordoned=self.cordoned, draining=False))])
+        why = f"node {self.name} was drained for downtime {self.downtime}"
+        writes = _evict(_chosen(state, self.name, leaves), Reason.DRAINED, why)
+        return Decision(Effect.CHANGED, [Write(replace(node, downtime=self.downtime)), *writes])
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +152,7 @@ class Drain:
     name: str
     evict_jobs: bool = False
     if_cordoned: bool = False
+    reason: str = ""
 
     def decide(self, state: State, index: int) -> Decision:
         node, disruptions = _existing(state, self.name), Disruptions(state)
@@ -137,7 +174,7 @@ class Drain:
         leaving = _chosen(state, self.name, moves)
         here = state.capsules_on(self.name).values()
         draining = node.draining or (not self.evict_jobs and any(map(disruptions.guards, here)))
-        after = replace(node, cordoned=True, draining=draining)
+        after = replace(node, cordoned=True, draining=draining, cordon_reason=self.reason or node.cordon_reason)
         writes = [*[Write(after)] * (after != node), *_evict(leaving, Reason.DRAINED, f"node {self.name} was drained")]
         return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
@@ -190,12 +227,13 @@ def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
     before = state.nodes.get(node.name)
     if before and node.cordoned is None and _declared(node) == _declared(before):  # As at each start, and each report.
         return UNCHANGED
-    if node.cordoned is None:
-        node = replace(node, cordoned=bool(before and before.cordoned))
-    if node.draining != (draining := bool(node.cordoned and before and before.draining)):
-        node = replace(node, draining=draining)
-    if node.restored_at != (restored_at := before.restored_at if before else 0):
-        node = replace(node, restored_at=restored_at)
+    was = before or _PLAIN
+    kept = {name: getattr(was, name) for name in _OF_THE_LEDGER}
+    kept["cordoned"] = cordoned = bool(was.cordoned if node.cordoned is None else node.cordoned)
+    kept["cordon_reason"] = (node.cordon_reason or was.cordon_reason) if cordoned else ""
+    kept["draining"] = cordoned and was.draining
+    if any(getattr(node, name) != value for name, value in kept.items()):
+        node = replace(node, **kept)
     if not before:
         check_room(len(state.nodes), 1, limits.NODES, "nodes")
         return Decision(Effect.CREATED, [Write(node)])
@@ -205,16 +243,17 @@ def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
     excess = with_gangs(state, _excess(state, node, tainted))
     if excess and not may_shed:
         raise refused(Cause.CONFLICT, f"node {node.name} would no longer hold its capsules; drain it first")
+    how = "lost a GPU" if set(node.failed_gpus) - set(before.failed_gpus) else "shrank"
     writes = [
         *_evict(tainted, Reason.NODE_CHANGED, f"node {node.name} was tainted"),
-        *_evict(excess, Reason.NODE_CHANGED, f"node {node.name} shrank"),
+        *_evict(excess, Reason.NODE_CHANGED, f"node {node.name} {how}"),
     ]
     return Decision(Effect.CHANGED, [*writes, Write(node)])
 
 
 def _excess(state: State, node: Node, leaving: Sequence[StoredCapsule]) -> Iterator[StoredCapsule]:
     """The capsules that do not fit the node as it is to be, once those of higher priority have their room."""
-    room = Room.of(node.allocatable)
+    room = node.empty_room()
     gone = {capsule.key for capsule in leaving}
     staying = [capsule for key, capsule in state.capsules_on(node.name).items() if key not in gone]
     for capsule in sorted(staying, key=lambda each: -state.missions[each.mission_key].priority):

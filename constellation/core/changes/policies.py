@@ -7,6 +7,7 @@ from constellation.core.changes.bounds import check_room, check_team
 from constellation.core.ledger.change import UNCHANGED, Decision
 from constellation.core.ledger.records import Write
 from constellation.core.ledger.state import TEAM_TABLES, State
+from orbit_api.model.downtime import Downtime
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.proposals import Cause, Effect, Kind, Ref, refused
 from orbit_api.model.records import Standing
@@ -15,7 +16,9 @@ from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget
 from orbit_api.primitives import limits
 
-PolicyObject = Quota | LimitRange | PriorityClass | Autoscaler | FairShare | Secret | ConfigMap | DisruptionBudget
+PolicyObject = (
+    Quota | LimitRange | PriorityClass | Autoscaler | FairShare | Secret | ConfigMap | DisruptionBudget | Downtime
+)
 _TYPES = {Kind(each.__name__): each for each in TEAM_TABLES}
 
 
@@ -30,7 +33,9 @@ class PutPolicy:
         if isinstance(self.policy, FairShare) and not before and (rival := state.fair_shares.get(ref.team)):
             raise refused(Cause.CONFLICT, f"team {ref.team} already has FairShare {rival.name}, and may have only one")
         check_room(len(_of_its_kind(state, ref)), not before, limits.POLICIES, f"of kind {ref.kind} in a team")
-        if ref.kind is not Kind.PRIORITY_CLASS:
+        if isinstance(self.policy, Downtime):
+            _check_downtime(state, self.policy)
+        elif ref.kind is not Kind.PRIORITY_CLASS:
             check_team(state.fair_shares if ref.kind is Kind.FAIR_SHARE else _by_team(state, ref.kind), ref.team)
         if isinstance(self.policy, PriorityClass) and self.policy.global_default:
             for other in state.priority_classes.values():
@@ -59,6 +64,12 @@ class SetStanding:
         return UNCHANGED if self.standing == state.standing else Decision(Effect.CHANGED, [Write(self.standing)])
 
 
+def _check_downtime(state: State, downtime: Downtime) -> None:
+    check_room(len(state.downtimes), downtime.name not in state.downtimes, limits.DOWNTIMES, "downtimes")
+    if downtime.end_s <= state.now_s:
+        raise refused(Cause.CONFLICT, f"downtime {downtime.name} would be over already")
+
+
 def _check_unrivalled(state: State, autoscaler: Autoscaler) -> None:
     for other in state.autoscalers_of(autoscaler.mission_key):
         if other.name != autoscaler.name and (
@@ -72,6 +83,8 @@ def _find(state: State, ref: Ref) -> PolicyObject | None:
 
 
 def _of_its_kind(state: State, ref: Ref) -> Mapping[str, PolicyObject]:
+    if ref.kind is Kind.DOWNTIME:
+        return state.downtimes
     if ref.kind is Kind.FAIR_SHARE:
         return {share.name: share} if (share := state.fair_shares.get(ref.team)) else {}
     return state.priority_classes if ref.kind is Kind.PRIORITY_CLASS else _by_team(state, ref.kind).get(ref.team, {})

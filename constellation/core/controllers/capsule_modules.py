@@ -12,6 +12,8 @@ from orbit_api.primitives.memory import bounded_cache
 
 
 def module_to_run(state: State, capsule: StoredCapsule, module: Module) -> Module:
+    if capsule.earlier_restarts and module.max_restarts:
+        module = replace(module, max_restarts=max(module.max_restarts - capsule.earlier_restarts, 0))
     if capsule.ports:
         numbers = {port.name: number for port, number in zip(module.ports, capsule.ports, strict=False)}
         init_payloads, payloads = (

@@ -4,11 +4,11 @@ A run is one placing of a capsule on a node. Of a report, only the verdicts reac
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from constellation.core.changes.capsules import Evict, Finish
+from constellation.core.changes.capsules import Evict, Finish, RetryElsewhere
 from constellation.core.changes.gangs import EndGang, failing
 from constellation.core.changes.holds import AccountFor, AccountForNode
 from constellation.core.changes.missions import PinImages
@@ -16,19 +16,23 @@ from constellation.core.changes.nodes import JoinNode, Vacate
 from constellation.core.changes.stops import EndStops, GiveUp
 from constellation.core.controllers.capsule_modules import module_to_run
 from constellation.core.controllers.liveness import Liveness
+from constellation.core.controllers.sick_nodes import SickNodes
 from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.observations import NodeObservation
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.sizing.recommender import Recommender
-from orbit_api.model.agents import NodeReport, Order
+from orbit_api.model.agents import NodeReport, Order, RunReport
 from orbit_api.model.keys import CapsuleKey
+from orbit_api.model.mission import Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
+from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput, NameTaken, Overloaded, Retired
 from orbit_api.primitives.frozen import Labels
 
+_MOST_MOVES = 3
 _REJOINING_S = 3.0  # An agent that has no Constellation tries about once a second.
 
 
@@ -41,6 +45,8 @@ class Runs:
         identity: LedgerIdentity,
         liveness: Liveness,
         recommender: Recommender,
+        sick_nodes: SickNodes,
+        has_other_node: Callable[[StoredCapsule], bool],
     ) -> None:
         self._ledger = ledger
         self._state = ledger.state
@@ -48,6 +54,8 @@ class Runs:
         self._observations = ledger.state.observed
         self._liveness = liveness
         self._recommender = recommender
+        self._sick_nodes = sick_nodes
+        self._has_other_node = has_other_node
         self._displaced: dict[str, StoredCapsule] = {}
         self._displaced_ids: dict[CapsuleKey, str] = {}
         for capsule in filter(_was_given_up, self._state.all_records() if self._state.unready_nodes else ()):
@@ -110,7 +118,19 @@ class Runs:
                     priority=admitted.priority,
                     images=images,
                     user=admitted.verified_user_of(capsule.module, capsule.revision),
+                    may_retry_elsewhere=self._may_retry_elsewhere(capsule),
                 )
+
+    def _may_retry_elsewhere(self, capsule: StoredCapsule) -> bool:
+        """After a few nodes the fault is its own, and further retries wait out their backoff where they are."""
+        admitted, module = self._state.missions[capsule.mission_key], self._state.module_of(capsule)
+        is_alone = not admitted.template.gang and not module.payloads[1:] and module.restart is Restart.ON_FAILURE
+        return (
+            is_alone
+            and self._state.agents > 1
+            and len(capsule.failed_on) < _MOST_MOVES
+            and self._has_other_node(capsule)
+        )
 
     def _runs_on(self, node: str) -> dict[str, StoredCapsule]:
         return {self.run_id(capsule): capsule for capsule in self._state.capsules_on(node).values()}
@@ -175,13 +195,25 @@ class Runs:
                 and not _is_rank(ran)
             ):
                 execution, succeeded = (
-                    replace(run.execution, ready=False, usage=None),
+                    replace(
+                        run.execution, ready=False, usage=None, restarts=run.execution.restarts + ran.earlier_restarts
+                    ),
                     run.state is CapsuleState.SUCCEEDED,
                 )
+                if self._state.holds(ran):
+                    self._sick_nodes.note_end(ran, run)
                 self._ledger.propose(Finish(ran.key, succeeded, run.why, execution, ran))
         for run in report.runs:
             if run.state is CapsuleState.PENDING and run.run_id in here:
                 self._ledger.propose(Evict(here[run.run_id].key, run.why))
+            elif run.reason_code is Reason.RETRYING and not run.ended and (ran := here.get(run.run_id)):
+                self._retry_elsewhere(ran, run)
+
+    def _retry_elsewhere(self, ran: StoredCapsule, run: RunReport) -> None:
+        if self._state.holds(ran) and self._may_retry_elsewhere(ran):
+            self._sick_nodes.note_end(ran, run)
+            why = run.why.reworded(f"{run.reason}, on node {ran.node}"[: limits.REASON_LENGTH])
+            self._ledger.propose(RetryElsewhere(ran, run.execution.restarts, why))
 
     def _account_for(self, report: NodeReport, here: dict[str, StoredCapsule]) -> None:
         """Silence is no answer: an agent first looks among its finished runs, and then says "unknown".

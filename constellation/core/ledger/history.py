@@ -104,6 +104,9 @@ class History:
             requests=capsule.requests,
             peak_cpu_milli=execution.peak_cpu_milli,
             peak_memory_bytes=execution.peak_memory_bytes,
+            mean_gpu_milli=execution.mean_gpu_milli,
+            peak_gpu_memory_bytes=execution.peak_gpu_memory_bytes,
+            labels=admitted.template.labels,
         )
 
 

@@ -130,7 +130,7 @@ class Ledger:
         state = self.state
         by_team = [each for kind in TEAM_TABLES for each in state.by_team(kind).values()]
         tables: list[Mapping[Any, object]] = [state.nodes, *by_team, state.priority_classes, state.fair_shares]
-        tables += state.moved, state.missions, *state.capsules.values(), self.checkpoints
+        tables += state.downtimes, state.moved, state.missions, *state.capsules.values(), self.checkpoints
         others = state.standing, *state.stopping.all(), *self.receipts, *self.use, *self.history.unarchived
         return [*(each for table in tables for each in table.values()), *others]
 

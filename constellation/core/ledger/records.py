@@ -73,6 +73,8 @@ class StoredCapsule(_Record, frozen=True):
     awaits_stop: bool = False
     ended_s: float = 0.0
     over_by_s: float = 0.0
+    failed_on: tuple[str, ...] = ()
+    earlier_restarts: int = 0
 
     @classmethod
     def of(cls, capsule: Capsule) -> Self:

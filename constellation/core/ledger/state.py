@@ -14,6 +14,7 @@ from constellation.core.ledger.stopping_runs import StoppingRuns
 from constellation.core.ledger.tables import copy_dicts, put, put_grouped
 from constellation.core.ledger.tasks import Tasks
 from constellation.core.ledger.templates import Size
+from orbit_api.model.downtime import Downtime
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
@@ -53,6 +54,7 @@ class State:
         self.quotas: dict[str, dict[str, Quota]] = {}
         self.limit_ranges: dict[str, dict[str, LimitRange]] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
+        self.downtimes: dict[str, Downtime] = {}
         self.autoscalers: dict[str, dict[str, Autoscaler]] = {}
         self.secrets: dict[str, dict[str, Secret]] = {}
         self.config_maps: dict[str, dict[str, ConfigMap]] = {}
@@ -255,6 +257,8 @@ class State:
                 return put(self.fair_shares, record.team, record, keep)
             case PriorityClass():
                 return put(self.priority_classes, record.name, record, keep)
+            case Downtime():
+                return put(self.downtimes, record.name, record, keep)
             case MovedMission():
                 return put(self.moved, record.key, record, keep)
             case Standing():
@@ -369,7 +373,7 @@ class State:
         if before := self.nodes.get(node.name):
             self._count_node(before, -1)
         put(self.nodes, node.name, node, keep)
-        room = Room.of(node.allocatable)
+        room = node.empty_room()
         for capsule in self.capsules_on(node.name).values():
             room = room.take(capsule.requests, capsule.gpus)
         put(self.rooms, node.name, room, keep)

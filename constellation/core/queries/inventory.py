@@ -8,7 +8,7 @@ from constellation.core.ledger.quota import hard_limits, remaining
 from constellation.core.ledger.state import State
 from constellation.core.queries.waiting import load_of
 from constellation.core.scheduler.explain.waits import unreserved_rooms
-from orbit_api.model.reports import Health, QuotaRoom, TeamAmount
+from orbit_api.model.reports import RETIRED, Health, QuotaRoom, TeamAmount
 from orbit_api.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, Inventory, NodeRoom, health_by_nodes
 from orbit_api.rules.quota import beyond_requests, requested
 
@@ -82,7 +82,7 @@ def inventory_of(
 
 def health_of(state: State, max_unready_percent: int) -> tuple[Health, str]:
     if state.standing.retired:
-        return Health.DEGRADED, "retired"
+        return Health.DEGRADED, RETIRED
     if state.standing.maintenance:
         return Health.DEGRADED, f"maintenance: {state.standing.maintenance}"
     return health_by_nodes(state.unready_nodes, len(state.nodes), max_unready_percent)

@@ -82,6 +82,7 @@ def read_ledger(parts: Components, selection: Selection, now_s: float) -> Listin
         ),
         limit_ranges=tuple(each for team in range_teams for each in state.limit_ranges[team].values()),
         priority_classes=tuple(state.priority_classes.values()) if wants(Kind.PRIORITY_CLASS) else (),
+        downtimes=tuple(state.downtimes.values()) if wants(Kind.DOWNTIME) else (),
         module_notes=tuple(module_notes(parts, missions)) if wants(Kind.MISSION) else (),
         autoscalers=tuple(autoscalers),
         autoscaler_statuses=tuple(map(parts.autoscaling.status, autoscalers)),

@@ -1,7 +1,9 @@
 """Plans some work in the room that is free now: a place for all of it, or for none."""
 
+import math
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager
+from datetime import timedelta
 
 import numpy as np
 
@@ -18,12 +20,14 @@ from constellation.core.scheduler.placement.score_cache import Known, ScoreCache
 from constellation.core.scheduler.placement.shortfalls import CLOSEST_FIRST, tally
 from constellation.core.scheduler.reservations.reservation import BackfillRoom
 from constellation.core.scheduler.work import Work
+from orbit_api.model.downtime import Downtime
 from orbit_api.model.mission import Module
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.rules.fit import Demand, Room
 
 _CROWDED = Why(Reason.SPREAD, "crowded by its own replicas")
 _SECLUDED = Why(Reason.NO_ROOM, "where another team's work and a Secret would share one account")
+_SHUNNED = Why(Reason.NO_ROOM, "where it has failed at once")
 _UNKNOWN = np.inf, 0
 _UNSCORED_COST = 1e12  # Where only victims make room, which the policy knows nothing of.
 _UNRESERVED_COST = 400.0  # Above any policy's usual score, and below a preference for spreading.
@@ -77,6 +81,7 @@ class Planner:
         if not draft.stuck:
             return self._bind(draft.assignments)
         may_hold = work.gang and reserved and all(not group.ports and group.secluded is None for group in groups)
+        may_hold = may_hold and ((closed := groups[0].closed) is None or not closed[[e.column for e in reserved]].any())
         return self._bind(reserved) if may_hold and _hold(backfill.rooms, reserved) else None
 
     def plan_by_preemption(self, work: Work, backfill: BackfillRoom, preemptible: Preemptible) -> Bind | None:
@@ -112,7 +117,7 @@ class Planner:
             (group,) = groups
             uncrowded = group.uncrowded()
             fits = (backfill.rooms.fits(group.demand) & uncrowded).any()
-            return Why() if fits else self._explain(group, Rooms.of(self._table), ~uncrowded, backfill)
+            return Why() if fits else self._explain(work, group, Rooms.of(self._table), ~uncrowded, backfill)
         if (len(groups) > 1 or len(groups[0].replicas.module.spread) > 1) and may_fit(groups, backfill.rooms):
             # Only here can the choice of nodes decide it.
             chooser = Planner(self._state, self._table.copy(), self._feasibility, self._policy)._chooser(backfill)
@@ -125,7 +130,10 @@ class Planner:
             {name: row + free.free[name] - backfill.rooms.free[name] for name, row in left.free.items()},
             left.devices + free.devices - backfill.rooms.devices,
         )
-        never_spread, why = self._why_never_spread(work), self._explain(draft.stuck, rooms, draft.crowded, backfill)
+        never_spread, why = (
+            self._why_never_spread(work),
+            self._explain(work, draft.stuck, rooms, draft.crowded, backfill),
+        )
         return Why(Reason.SPREAD if never_spread else why.code, never_spread + together + why.text)
 
     def could_ever_fit(self, work: Work) -> bool:
@@ -173,7 +181,9 @@ class Planner:
                 )
         return ""
 
-    def _explain(self, stuck: FeasibleGroup, rooms: Rooms, crowded: Mask | None, backfill: BackfillRoom) -> Why:
+    def _explain(
+        self, work: Work, stuck: FeasibleGroup, rooms: Rooms, crowded: Mask | None, backfill: BackfillRoom
+    ) -> Why:
         name, objections = stuck.replicas.node, self._feasibility.objections(stuck.replicas)
         if name and name not in self._table.columns:
             return Why(Reason.NO_MATCHING_NODE, f"there is no node {name}")
@@ -185,9 +195,13 @@ class Planner:
             return Why(Reason.NO_MATCHING_NODE, f"node {name} has taints, labels or a GPU model that rule it out")
         barred = {Why(Reason.PORTS, stuck.ports.reason): stuck.ports.taken} if stuck.ports else {}
         barred |= {} if stuck.secluded is None else {_SECLUDED: stuck.secluded}
+        barred |= {} if stuck.shunned is None else {_SHUNNED: stuck.shunned}
         barred |= {} if crowded is None else {_CROWDED: crowded}
         barred |= {Why(Reason.RESERVATION, text): columns for text, columns in backfill.reasons.items()}
-        why = tally(rooms, stuck.demand, objections, barred)
+        closures = self._feasibility.closures
+        met = closures.met_by(self._state.now_s, work.span_s)
+        closed = {_why_closed(each, work, self._state.now_s): closures.nodes_of(each) for each in met}
+        why = tally(rooms, stuck.demand, objections, closed, barred)
         return why.reworded(f"on node {name} alone, {why}") if name else why
 
     def _chooser(self, backfill: BackfillRoom) -> Chooser:
@@ -231,6 +245,16 @@ class _ByPolicy(Chooser):
         room = self._table.rooms[assignment.column]
         if room.holds_on(assignment.demand, assignment.gpus):
             self._table.set_room(assignment.column, room.take(assignment.capsule.requests, assignment.gpus))
+
+
+def _why_closed(downtime: Downtime, work: Work, now_s: float) -> Why:
+    name = f"downtime {downtime.name}{f' ({downtime.reason})' * bool(downtime.reason)}"
+    if downtime.start_s <= now_s:
+        return Why(
+            Reason.DOWNTIME, f"in {name}, until {downtime.start + timedelta(seconds=downtime.duration_s):%F %R %Z}"
+        )
+    advice = " (with no time limit, it counts as a day)" * (work.limit_s == math.inf)
+    return Why(Reason.DOWNTIME, f"with {name} at {downtime.start:%F %R %Z}, before it would end{advice}")
 
 
 def _hold(rooms: Rooms, assignments: Sequence[Assignment]) -> bool:

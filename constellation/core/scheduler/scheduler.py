@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, islice
 
+import numpy as np
+
 from constellation.core.changes.capsules import Bind, Placement, is_held, own_node
 from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.ledger import Ledger, LedgerFailed
@@ -26,7 +28,8 @@ from constellation.core.scheduler.queue.subqueue import SubQueue
 from constellation.core.scheduler.queue.users import Users
 from constellation.core.scheduler.reservations.reservations import Reservations
 from constellation.core.scheduler.shares import Shares
-from constellation.core.scheduler.work import Account, Work, limit_of
+from constellation.core.scheduler.work import Account, Work, limit_of, span_of
+from orbit_api.model.downtime import Downtime
 from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare
@@ -115,6 +118,12 @@ class Scheduler:
         backfill = self.reservations.left_to(work, self._state.now_s)
         return Why(Reason.SHARE_LIMIT, self.shares.why_not(work)) or self.planner.why_not(work, backfill)
 
+    def has_other_node(self, capsule: StoredCapsule) -> bool:
+        """Whether a placed capsule could run under another agent, where it has not failed."""
+        (group,) = self.feasibility.of(Work.of(self._state.missions[capsule.mission_key], [capsule]))
+        others = self.feasibility.others_than(group, (*capsule.failed_on, capsule.node))
+        return any(self.table.node(column).agent for column in others.nonzero()[0].tolist())
+
     def has_tried(self, key: CapsuleKey) -> bool:
         """Whether the capsule is no longer Pending, or is known not to start as things are."""
         entry = self.queue.entries.get(key)
@@ -140,7 +149,8 @@ class Scheduler:
         state = self._state
         records = list(chain.from_iterable(map(dict.values, state.capsules.values())))
         self._learn(records[-_LEARNT_AT_START:])
-        self.running.add_all([each for each in records if each.holds_room], state.missions)
+        self.running.add_all(placed := [each for each in records if each.holds_room], state.missions)
+        self.shares.count_by_user(placed if any(each.most_per_user for each in state.fair_shares.values()) else (), 1)
         waiting = dict.fromkeys(each.mission_key for each in records if each.pending) if state.pending else {}
         self._enqueue([each for key in waiting for each in in_order(state.records_of(key).values()) if each.pending])
 
@@ -206,7 +216,9 @@ class Scheduler:
     def _stands_alone(self, subqueue: SubQueue) -> bool:
         """Whether nothing but free room decides where its head goes."""
         capsule, module = (head := subqueue.head()).capsule, head.module
-        bound = self.reservations.made or subqueue.reserved or self.shares.of(capsule.team).most
+        share, closures = self.shares.of(capsule.team), self.feasibility.closures
+        is_shut_out = capsule.failed_on or (closures and closures.met_by(self._state.now_s, span_of(module)))
+        bound = self.reservations.made or subqueue.reserved or share.most or share.most_per_user or is_shut_out
         has_ports = module.ports and module.fixed_ports(with_agent=bool(self._state.agents))
         has_secrets = self._state.shared_nodes and (capsule.holds_secret or self._state.secret_holders)
         return not (
@@ -284,10 +296,18 @@ class Scheduler:
         for node in (each for each in changes.nodes if each.deleted):
             self._node_changed(node.record, node.before, deleted=True)
         for share in (each.record for each in changes.others if isinstance(each.record, FairShare)):
+            self.shares.count_by_user(self._placed_of(share.team) if share.most_per_user else (), 1)
             self.queue.blocked.forget_judgements()
             self._wakeups.note_team(share.team)
             self._wakeups.note_lending()
+        for new, old in ((each.record, each.before) for each in changes.others if isinstance(each.record, Downtime)):
+            nodes = map(self.feasibility.closures.nodes_of, (new, old or new))
+            self._wakeups.note_nodes(np.logical_or(*nodes).nonzero()[0].tolist())
+            self.queue.retry_shunning()
         self._cycle.note_voided()
+
+    def _placed_of(self, team: str) -> Iterator[StoredCapsule]:
+        return (each for here in self._state.on_node.values() for each in here.values() if each.key.team == team)
 
     def _node_changed(self, node: Node, before: Node | None, *, deleted: bool) -> None:
         if not deleted:
@@ -302,7 +322,9 @@ class Scheduler:
         if deleted or not before or _lasting_traits(before) != _lasting_traits(node):
             self.feasibility.forget_siblings()
             self.queue.retry_after_reshaping()
-        self._wakeups.note_node(column)
+        if not node.schedulable:
+            self.queue.retry_shunning()
+        self._wakeups.note_nodes([column])
 
     def _stopping_changed(self, run: StoredStop, *, is_new: bool, deleted: bool) -> None:
         state, column = self._state, self.table.columns.get(name := run.capsule.node)
@@ -348,7 +370,7 @@ class Scheduler:
         for column, end_s in zip(columns, ends_s, strict=True):
             self._wakeups.note_freed(column, end_s)
         for team in dict.fromkeys([each.key.team for each in capsules]) if self.shares.has_any else ():
-            if (share := self.shares.of(team)).most or share.guaranteed:
+            if (share := self.shares.of(team)).most or share.guaranteed or share.most_per_user:
                 self._wakeups.note_team(team)
 
     def _note_end(self, capsule: StoredCapsule) -> None:
@@ -397,6 +419,7 @@ class Scheduler:
             if (room := state.rooms.get(table.node(column).name)) and room != table.rooms[column]:
                 table.set_room(column, room)
         self.feasibility.count_siblings(capsules, sign)
+        self.shares.count_by_user(capsules if self.shares.counts_users else (), sign)
         self.queue.note_neighbours(capsules, have_left=sign < 0)
         return columns
 

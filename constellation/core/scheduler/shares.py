@@ -1,14 +1,23 @@
 """How each team stands to its FairShare: its weight, its guarantee, and the most that it may run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from constellation.core.ledger.ledger import Ledger
-from constellation.core.scheduler.work import Work
+from constellation.core.ledger.records import StoredCapsule
+from constellation.core.scheduler.work import Account, Work, limit_of
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.policy import FairShare
 from orbit_api.rules.resources import PODS, Resources, add_to
 
 _EQUAL = FairShare()
 _LOOK_AHEAD_S = 60.0  # What a team runs counts as if it had run this much longer, so that a start tells at once.
+
+
+class _Counted(NamedTuple):
+    account: Account
+    amounts: Mapping[str, int]
+    end_s: float
 
 
 class Shares:
@@ -22,6 +31,9 @@ class Shares:
         self._use = ledger.use
         self._state = ledger.state
         self._pretended: dict[str, dict[str, int]] = {}
+        # Only for teams with a most for each user.
+        self._of_users: dict[Account, dict[str, int]] = {}
+        self._counted: dict[CapsuleKey, _Counted] = {}
 
     @property
     def has_any(self) -> bool:
@@ -70,10 +82,56 @@ class Shares:
         return {team: self._left(team, each.most) for team, each in self._state.fair_shares.items() if each.most}
 
     def could_ever_run(self, work: Work) -> bool:
-        return all(work.total.get(name, 0) <= most for name, most in self.of(work.account.team).most.items())
+        share = self.of(work.account.team)
+        return all(
+            work.total.get(name, 0) <= most for name, most in (*share.most.items(), *share.most_per_user.items())
+        )
+
+    def count_by_user(self, capsules: Iterable[StoredCapsule], sign: int) -> None:
+        """They have been placed, or have left. Counting one twice changes nothing."""
+        for capsule in capsules:
+            if counted := self._counted.pop(capsule.key, None):
+                add_to(self._of_users[counted.account], counted.amounts, -1)
+                if not self._of_users[counted.account]:
+                    del self._of_users[counted.account]
+            if sign > 0 and self.of(capsule.team).most_per_user:
+                admitted = self._state.missions[capsule.mission_key]
+                account, end_s = (
+                    Account(capsule.team, admitted.user),
+                    capsule.placed_s + limit_of(admitted.module_of(capsule)),
+                )
+                self._counted[capsule.key] = _Counted(account, capsule.size.amounts, end_s)
+                add_to(self._of_users.setdefault(account, {}), capsule.size.amounts)
+
+    @property
+    def counts_users(self) -> bool:
+        return bool(self._counted or self._state.fair_shares)
+
+    def held_by(self, account: Account, resource: str) -> list[tuple[float, int]]:
+        """As `Running.held_by`, for one user."""
+        own = (each for each in self._counted.values() if each.account == account and resource in each.amounts)
+        return [(each.end_s, each.amounts[resource]) for each in own]
+
+    def users_most_left(self) -> dict[Account, dict[str, int]]:
+        """Of those who run anything."""
+        return {
+            account: {name: most - running.get(name, 0) for name, most in self.of(account.team).most_per_user.items()}
+            for account, running in self._of_users.items()
+        }
+
+    def why_not_its_user(self, work: Work) -> str:
+        team, user = work.account
+        for name, most in self.of(team).most_per_user.items():
+            running, asked = self._of_users.get(work.account, {}).get(name, 0), work.total.get(name, 0)
+            if asked and running + asked > most:
+                bound = f"each user of team {team} may run {name} {Resources.describe(name, most)} at most"
+                if asked > most:
+                    return f"{bound}, and this alone needs {Resources.describe(name, asked)}"
+                return f"{bound}, and {user} runs {Resources.describe(name, running)}"
+        return ""
 
     def why_not(self, work: Work) -> str:
-        """Why its team may not run it now, or "" if it may."""
+        """Why its team or its user may not run it now, or "" if it may."""
         team = work.account.team
         for name, most in self.of(team).most.items():
             if not (asked := work.total.get(name, 0)):
@@ -87,7 +145,7 @@ class Shares:
             is_behind = first is not work and first and first.priority >= work.priority
             if first and is_behind and running + asked + first.total.get(name, 0) > most:
                 return f"{bound}, and {first.mission} is next"
-        return ""
+        return self.why_not_its_user(work)
 
     def _left(self, team: str, bound: Resources, more: Mapping[str, int] = Resources()) -> dict[str, int]:
         running = self.running(team)

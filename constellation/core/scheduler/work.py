@@ -10,6 +10,7 @@ from constellation.core.ledger.records import StoredCapsule, StoredMission
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.rules.resources import add_to
+from orbit_api.rules.waits import UNLIMITED_S
 
 
 class ReplicaGroup(NamedTuple):
@@ -57,9 +58,18 @@ class Work:
         return sum(len(each.capsules) for each in self.sets)
 
     @property
+    def span_s(self) -> float:
+        return max(span_of(each.module) for each in self.sets)
+
+    @property
     def mission(self) -> MissionKey:
         return self.sets[0].capsules[0].mission_key
 
 
 def limit_of(module: Module) -> float:
     return module.time_limit_s or math.inf
+
+
+def span_of(module: Module) -> float:
+    """How long it needs its node before a downtime. A service can move at any time."""
+    return (module.time_limit_s or UNLIMITED_S) if module.is_job else 0.0

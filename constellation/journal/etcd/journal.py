@@ -18,6 +18,7 @@ from constellation.core.ledger.commits import Entry
 from constellation.core.ledger.ledger import Ledger
 from constellation.journal.errors import JournalError, JournalSilent
 from constellation.journal.etcd.archive import EtcdArchive
+from constellation.journal.etcd.ca_store import EtcdCaStore
 from constellation.journal.etcd.client import PART_BYTES, Etcd, delete, put
 from constellation.journal.etcd.election import Election
 from constellation.journal.growth import Growth
@@ -40,6 +41,7 @@ class EtcdJournal:
         self._source = f"the journal in etcd under /orbit/{name}"
         self.election = Election(etcd, f"/orbit/{name}", address)
         self.archive = EtcdArchive(etcd, self.election, f"/orbit/{name}")
+        self.ca_store = EtcdCaStore(etcd, f"/orbit/{name}")
         self.head = new_identity(name)
         self.epoch = 0
         self._copy: Image | None = None  # All that it holds, decoded, so that a takeover need not read it.

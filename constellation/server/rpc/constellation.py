@@ -16,6 +16,7 @@ from constellation.core.queries.waiting import progress_of
 from constellation.core.scheduler.explain.forecast import QueueFilter
 from constellation.core.sizing.memory_limit import check_risk
 from constellation.journal.backups import backup_parts
+from constellation.journal.ca_store import CaStore
 from constellation.journal.image import Image
 from constellation.server.access import (
     author_of,
@@ -123,6 +124,7 @@ class ConstellationService:
         self._keyring = keyring
         self._files = files
         self._archiver = archiver
+        self.ca_store: CaStore | None = None
         self._max_unready_percent = max_unready_percent
 
     async def Apply(self, request: pb.ApplyRequest, caller: Caller) -> pb.ApplyResponse:
@@ -215,14 +217,23 @@ class ConstellationService:
 
     async def Cordon(self, request: pb.CordonRequest, caller: Caller) -> pb.CordonResponse:
         check_name(request.node, "node")
+        check_text(request.reason, "reason")
         cordoned = request.cordoned or not request.HasField("cordoned")
-        change, what = partial(self._cluster.cordon, request.node, cordoned), "cordoned" if cordoned else "uncordoned"
+        change, what = (
+            partial(self._cluster.cordon, request.node, cordoned, request.reason),
+            "cordoned" if cordoned else "uncordoned",
+        )
         return pb.CordonResponse(outcome=await self._make(change, caller, f"Node {request.node} {what}"))
 
     async def Drain(self, request: pb.DrainRequest, caller: Caller) -> pb.DrainResponse:
         check_name(request.node, "node")
+        check_text(request.reason, "reason")
         change = partial(
-            self._cluster.drain, request.node, evict_jobs=request.evict_jobs, if_cordoned=request.if_cordoned
+            self._cluster.drain,
+            request.node,
+            evict_jobs=request.evict_jobs,
+            if_cordoned=request.if_cordoned,
+            reason=request.reason,
         )
         return pb.DrainResponse(outcome=await self._make(change, caller, f"Node {request.node} drained"))
 
@@ -323,7 +334,7 @@ class ConstellationService:
         index, records = self._read.index, self._read.records()
         await self._runtime.durable()
         image = partial(Image.of_records, self._cluster.identity, index, records)
-        parts = backup_parts(image, history, await self._files.each_file())
+        parts = backup_parts(image, history, await self._files.each_file(), self.ca_store)
         log.info("backed up", by=str(caller), index=index)
         while (data := await asyncio.to_thread(next, parts, None)) is not None:
             yield pb.BackupResponse(data=data)

@@ -10,10 +10,12 @@ from orbit_api import wire
 from orbit_api.model.history import EndedRun, HistoryFilter, UsageTotal
 from orbit_api.net.callers import Caller
 from orbit_api.primitives import limits
+from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
 from orbit_api.v1 import history_pb2 as pb
 
 SERVICE = pb.DESCRIPTOR.services_by_name["History"]
+_Group = tuple[str, str, tuple[str | None, ...]]  # A team, a user, and the values of some labels.
 
 
 class HistoryService:
@@ -61,30 +63,33 @@ class _Tally:
 
     def __init__(self, period: HistoryFilter) -> None:
         self._period = period
-        self._runs = Counter[tuple[str, str]]()
-        self._seconds: dict[tuple[str, str], dict[str, float]] = {}  # Each amount, times how long it was held.
+        self._runs = Counter[_Group]()
+        self._seconds: dict[_Group, dict[str, float]] = {}  # Each amount, times how long it was held.
 
     def add(self, runs: Iterable[pb.EndedRun]) -> None:
         since_s, until_s = self._period.since_s, self._period.until_s or float("inf")
-        alike: dict[tuple[str, ...], list[float]] = {}
+        alike: dict[tuple[_Group, str, str, str], list[float]] = {}
         for run in _passing(runs, self._period):
             if (started_s := run.started_s) and (run_s := min(run.ended_s, until_s) - max(started_s, since_s)) >= 0:
                 amount = run.requests.get
-                key = run.team, run.user, amount(CPU, "0"), amount(GPU, "0"), amount(MEMORY, "0")
+                values = tuple(map(run.labels.get, self._period.by_labels)) if self._period.by_labels else ()
+                key = (run.team, run.user, values), amount(CPU, "0"), amount(GPU, "0"), amount(MEMORY, "0")
                 alike.setdefault(key, []).append(run_s)
-        for (team, user, *spelled), runs_s in alike.items():
-            self._runs[team, user] += len(runs_s)
+        for (group, *spelled), runs_s in alike.items():
+            self._runs[group] += len(runs_s)
             amounts = Resources.parse(dict(zip((CPU, GPU, MEMORY), spelled, strict=True)))
-            seconds, run_s = self._seconds.setdefault((team, user), dict.fromkeys((CPU, GPU, MEMORY), 0.0)), sum(runs_s)
+            seconds, run_s = self._seconds.setdefault(group, dict.fromkeys((CPU, GPU, MEMORY), 0.0)), sum(runs_s)
             for name, amount_held in amounts.items():
                 seconds[name] += amount_held * run_s
 
     def totals(self) -> Iterator[UsageTotal]:
-        for (team, user), seconds in sorted(self._seconds.items()):
+        for group, seconds in sorted(self._seconds.items(), key=lambda each: each[0][:2]):
+            team, user, values = group
             yield UsageTotal(
                 team=team,
                 user=user,
-                runs=self._runs[team, user],
+                runs=self._runs[group],
+                labels=Labels({k: v for k, v in zip(self._period.by_labels, values, strict=True) if v is not None}),
                 cpu_hours=seconds[CPU] / 1000 / 3600,
                 gpu_hours=seconds[GPU] / 1000 / 3600,
                 memory_gib_hours=seconds[MEMORY] / (1024 * limits.MIB) / 3600,

@@ -16,6 +16,7 @@ from orbit_api.client.connections.history import HistoryClient
 from orbit_api.client.connections.leader import LeaderFinder
 from orbit_api.client.connections.moves import MovesClient
 from orbit_api.client.connections.services import ServicesClient
+from orbit_api.client.connections.tokens import TokensClient
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission
@@ -50,6 +51,7 @@ class ConstellationClient:
         self.history = HistoryClient(self._finder)
         self.moves = MovesClient(self._finder, self.capsules)
         self.services = ServicesClient(self._finder)
+        self.tokens = TokensClient(self._finder)
         self._certs = certs
         self._siblings: dict[tuple[str, ...], ConstellationClient] = {}
 
@@ -120,18 +122,20 @@ class ConstellationClient:
         )
         return self._finder.change("Scale", request)
 
-    def cordon(self, node: str) -> Outcome:
-        return self._finder.change("Cordon", pb.CordonRequest(node=node))
+    def cordon(self, node: str, *, reason: str = "") -> Outcome:
+        return self._finder.change("Cordon", pb.CordonRequest(node=node, reason=reason))
 
     def uncordon(self, node: str) -> Outcome:
         return self._finder.change("Cordon", pb.CordonRequest(node=node, cordoned=False))
 
-    def drain(self, node: str, *, evict_jobs: bool = False, if_cordoned: bool = False) -> Outcome:
+    def drain(self, node: str, *, evict_jobs: bool = False, if_cordoned: bool = False, reason: str = "") -> Outcome:
         """Cordons the node and moves its work. Jobs that are running stay, unless `evict_jobs`.
 
         With `if_cordoned` it is refused if someone has uncordoned the node.
         """
-        return self._finder.change("Drain", pb.DrainRequest(node=node, evict_jobs=evict_jobs, if_cordoned=if_cordoned))
+        return self._finder.change(
+            "Drain", pb.DrainRequest(node=node, evict_jobs=evict_jobs, if_cordoned=if_cordoned, reason=reason)
+        )
 
     def cancel(self, mission: str, *, team: str = DEFAULT_TEAM, tasks: str = "", user: str = "") -> Outcome:
         """Ends it, or only `tasks` of an array such as "3,7-9", and keeps its record and logs. `user` is who asks."""

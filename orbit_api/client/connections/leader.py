@@ -1,5 +1,6 @@
 """Finds which of a Constellation's processes leads, and sends calls there."""
 
+import math
 import queue
 import threading
 import time
@@ -16,11 +17,13 @@ from orbit_api.net.channel import close_channel, open_channel
 from orbit_api.net.protocol import versioned
 from orbit_api.net.status import calling, error_of
 from orbit_api.net.tls.certs import Certs, Pems
+from orbit_api.net.tls.renewal import request_if_due, take_renewal
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput, NotLeader, OrbitError, Unreachable
 from orbit_api.v1.capsules_pb2_grpc import CapsulesStub
 from orbit_api.v1.constellation_pb2 import GetStatusRequest
 from orbit_api.v1.constellation_pb2_grpc import ConstellationStub
+from orbit_api.v1.enrolment_pb2_grpc import EnrolmentStub
 from orbit_api.v1.history_pb2_grpc import HistoryStub
 from orbit_api.v1.moves_pb2_grpc import MovesStub
 from orbit_api.v1.services_pb2_grpc import ServicesStub
@@ -28,12 +31,14 @@ from orbit_api.v1.services_pb2_grpc import ServicesStub
 T = TypeVar("T")
 _ASK_AGAIN_S = 0.2
 _LONG_LIST_PATIENCE = 10
+_LOOK_AT_CERTS_EVERY_S, _RENEW_PATIENCE_S = 60.0, 2.0
 
 
-class _Stub(ConstellationStub, CapsulesStub, HistoryStub, MovesStub, ServicesStub):
+class _Stub(ConstellationStub, CapsulesStub, EnrolmentStub, HistoryStub, MovesStub, ServicesStub):
     def __init__(self, channel: grpc.Channel) -> None:
         ConstellationStub.__init__(self, channel)
         CapsulesStub.__init__(self, channel)
+        EnrolmentStub.__init__(self, channel)
         HistoryStub.__init__(self, channel)
         MovesStub.__init__(self, channel)
         ServicesStub.__init__(self, channel)
@@ -58,6 +63,7 @@ class LeaderFinder:
         self._leader = "" if addresses[1:] else addresses[0]
         self._name = ""
         self._finding = threading.Lock()
+        self._looked_at_certs_s = -math.inf
 
     def ask(self, method: str, request: Message, timeout_s: float = 0.0) -> Any:
         return self.call(lambda stub: getattr(stub, method)(request, timeout=timeout_s or self.timeout_s))
@@ -87,13 +93,15 @@ class LeaderFinder:
                 address = self._leader = self._leader or self._find(deadline_s)
             try:
                 with calling(address):
-                    return use(self._link(address).stub)
+                    result = use(self._link(address).stub)
+                self._renew_if_due(address)
+                return result
             except NotLeader as error:
                 self._leader = ""
                 self.learn([error.leader])
             except Unreachable:
                 self._leader = address if len(self._known) == 1 else ""
-                self._renew(address)
+                self._take_new_certs(address)
                 raise
 
     def learn(self, addresses: Iterable[str], name: str = "") -> None:
@@ -141,7 +149,7 @@ class LeaderFinder:
             if isinstance(trouble, NotLeader):
                 self.learn([trouble.leader])
             else:
-                self._renew(address)
+                self._take_new_certs(address)
         elif self._name in ("", call.result().name):
             leaders[call.result().name] = address
         else:
@@ -164,7 +172,17 @@ class LeaderFinder:
             self._links[address] = _Link(channel, versioned(_Stub(channel)), pems)
         return self._links[address]
 
-    def _renew(self, address: str) -> None:
+    def _renew_if_due(self, address: str) -> None:
+        """A failure changes nothing for the caller: the certificate has two thirds of its life to go."""
+        if self._certs and time.monotonic() - self._looked_at_certs_s > _LOOK_AT_CERTS_EVERY_S:
+            self._looked_at_certs_s = time.monotonic()
+            with suppress(OrbitError), calling(address):
+                if request := request_if_due(self._certs):
+                    stub = self._link(address).stub
+                    take_renewal(self._certs, stub.RenewCertificate(request, timeout=_RENEW_PATIENCE_S))
+                    self._take_new_certs(address)
+
+    def _take_new_certs(self, address: str) -> None:
         """A channel keeps the certificates that it was opened with. Other threads may use it until the next renewal."""
         link = self._links.get(address)
         if link and self._certs and link.pems != self._certs.current() and self._links.pop(address, None):

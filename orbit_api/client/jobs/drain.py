@@ -1,6 +1,7 @@
 """Empties a node: jobs may finish and services move within their budgets, until a deadline."""
 
 import time
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -24,21 +25,33 @@ class Drained(NamedTuple):
     progress: Progress
 
 
-def drain_node(client: ConstellationClient, node: str, patience_s: float, tell: Tell) -> Drained:
-    """Whatever is left after `patience_s` is stopped. Raises OrbitError if the node is uncordoned meanwhile."""
-    deadline_s, before = time.monotonic() + patience_s, _capsules_on(client, node)
-    client.drain(node)
-    leaving = _Leaving(client, node, tell)
-    if leaving.capsules and time.monotonic() < deadline_s:
-        tell(f"waiting up to {describe_duration(patience_s)} for {leaving}; Ctrl-C leaves the node cordoned")
-        leaving.wait(deadline_s)
-    if leaving.capsules:
-        client.drain(node, evict_jobs=True, if_cordoned=True)
-        tell(f"the deadline has passed: {leaving} stopped, to start again elsewhere")
-    _await_stops(client, node, tell)
-    progress = client.wait(dict.fromkeys(Ref(Kind.MISSION, each.mission, each.team) for each in before))
-    stayed = len(_capsules_on(client, node))
-    return Drained(len(before) - stayed, stayed, progress)
+def drain_nodes(
+    client: ConstellationClient, nodes: Sequence[str], patience_s: float, tell: Tell, reason: str = ""
+) -> Iterator[tuple[str, Drained]]:
+    """Whatever is left after `patience_s` is stopped. Raises OrbitError if a node is uncordoned meanwhile.
+
+    All are cordoned first, so that no work moves from one of them to another.
+    """
+    deadline_s = time.monotonic() + patience_s
+    for node in nodes:
+        client.cordon(node, reason=reason)
+    before = {node: _capsules_on(client, node) for node in nodes}
+    for node in nodes:
+        client.drain(node)
+    for node in nodes:
+        leaving = _Leaving(client, node, tell)
+        if leaving.capsules and (left_s := deadline_s - time.monotonic()) > 0:
+            wait = describe_duration(round(left_s) or patience_s)
+            tell(f"waiting up to {wait} for {leaving}; Ctrl-C leaves the node{'s' * bool(nodes[1:])} cordoned")
+            leaving.wait(deadline_s)
+        if leaving.capsules:
+            client.drain(node, evict_jobs=True, if_cordoned=True)
+            tell(f"the deadline has passed: {leaving} stopped, to start again elsewhere")
+    for node, capsules in before.items():
+        _await_stops(client, node, tell)
+        progress = client.wait(dict.fromkeys(Ref(Kind.MISSION, each.mission, each.team) for each in capsules))
+        stayed = len(_capsules_on(client, node))
+        yield node, Drained(len(capsules) - stayed, stayed, progress)
 
 
 class _Leaving:

@@ -11,6 +11,7 @@ from orbit_api.client.slurm.states import ENDED, REVOKED
 from orbit_api.model.history import EndedRun, HistoryFilter, RunEnd, UsageTotal
 from orbit_api.model.keys import DEFAULT_TEAM, MAIN
 from orbit_api.model.reasons import Reason
+from orbit_api.primitives.errors import Unsupported
 from orbit_api.primitives.limits import MIB
 from orbit_api.rules.resources import CPU, GPU, MEMORY
 
@@ -44,6 +45,8 @@ class SlurmHistory:
 
     def totals(self, wanted: HistoryFilter | None = None) -> list[UsageTotal]:
         wanted, now_s = wanted or HistoryFilter(), time.time()
+        if wanted.by_labels:
+            raise Unsupported("Slurm's accounting has no labels")
         by_owner: dict[tuple[str, str], list[tuple[float, EndedRun]]] = {}
         for run in (each for each in self._read(wanted, wanted.since_s) if each.started_s):
             ran_s = min(run.ended_s or now_s, wanted.until_s or now_s) - max(run.started_s, wanted.since_s)

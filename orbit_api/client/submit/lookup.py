@@ -120,5 +120,5 @@ def specs_in(snapshot: Snapshot, kind: Kind) -> list[Spec]:
     specs: list[Spec] = [admitted.mission for admitted in snapshot.missions]
     specs += [*snapshot.nodes, *snapshot.quotas, *snapshot.limit_ranges, *snapshot.priority_classes]
     specs += [*snapshot.autoscalers, *snapshot.fair_shares, *snapshot.secrets, *snapshot.config_maps]
-    specs += snapshot.disruption_budgets
+    specs += [*snapshot.disruption_budgets, *snapshot.downtimes]
     return [each for each in specs if type(each).__name__ == kind]

@@ -20,7 +20,7 @@ from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Refusal
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Status
-from orbit_api.model.reports import Health
+from orbit_api.model.reports import RETIRED, Health
 from orbit_api.rules.constraints import Requirement
 from orbit_api.rules.resources import CPU, GPU, MEMORY, highest_share
 from orbit_api.rules.selectors import Selector
@@ -60,6 +60,7 @@ class Route:
         self._destinations = destinations
         self._not_now: list[Endpoint] = []
         self._visited: set[str] = set()
+        self._degraded: dict[Endpoint, str] = {}
         named = (answer.hint, *answer.alternatives, *answer.queues) if answer else ()
         self._could_hold = {hint.constellation for hint in named if hint}  # By the plane's word.
         self.setbacks: dict[Endpoint, str] = {}
@@ -105,6 +106,16 @@ class Route:
                 if self._is_a_guess(endpoint) and (answer or self._not_now[1:]):
                     destinations.tell(f"warning: it is not known whether {endpoint} has nodes that could ever hold it")
                 yield Attempt(endpoint, only_if_fits=False, hinted=False)
+        yield from self._through_an_outage()
+
+    def _through_an_outage(self) -> Iterator[Attempt]:
+        """A cluster that its user has named still takes work while it is degraded, if no other has."""
+        for endpoint, why in self._degraded.items():
+            self._destinations.tell(f"{endpoint} {why}, so work may have to wait there")
+            if not endpoint.external:
+                yield Attempt(endpoint, only_if_fits=True, hinted=False)
+            if endpoint.external or endpoint in self._not_now:
+                yield Attempt(endpoint, only_if_fits=False, hinted=False)
 
     def _endpoint_of(self, hint: Hint) -> Endpoint:
         known = (endpoint.address for endpoint in self._destinations.seen if endpoint.name == hint.constellation)
@@ -127,6 +138,10 @@ class Route:
             return None
         elif endpoint.external and not self._destinations.may_queue:
             problem = "cannot promise to start work at once"
+        elif status.health is not Health.HEALTHY and self._may_wait_out(endpoint, status):
+            self._visited.add(status.id)
+            self._degraded[Endpoint(status.name, endpoint.address)] = f"is {status.health} ({status.health_reason})"
+            return None
         elif status.health is not Health.HEALTHY:
             problem = f"is {status.health} ({status.health_reason})"
         else:
@@ -135,6 +150,10 @@ class Route:
         self.setbacks[endpoint] = problem
         self._destinations.tell(f"passing over {endpoint}, which {problem}")
         return None
+
+    def _may_wait_out(self, endpoint: Endpoint, status: Status) -> bool:
+        is_named = any(each.address == endpoint.address for each in self._destinations.named)
+        return is_named and self._destinations.may_queue and status.health_reason != RETIRED
 
     def _utilisation(self, endpoint: Endpoint) -> float:
         status = self._destinations.connections.status(endpoint._replace(name=""))

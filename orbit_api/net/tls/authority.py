@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,10 +10,11 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from orbit_api.disk.atomic_write import save
-from orbit_api.net.callers import ROLE_PREFIX, Role
+from orbit_api.net.callers import ROLE_PREFIX, Caller, Role
 from orbit_api.net.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, REVOKED_FILE
 from orbit_api.net.tls.identity import SCOPE_MARK
 from orbit_api.net.tls.revocation import holds_lists, read_lists
@@ -21,15 +22,17 @@ from orbit_api.primitives.checks import check_name
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 
 SERVERS = (Role.PLANE, Role.CONSTELLATION)
-_CA_KEY_FILE = "ca.key"
-_ISSUED = "issued"
+CA_KEY_FILE = "ca.key"
+ISSUED = "issued"
 _LONGEST_NAME = 64  # X.509's limit, in bytes.
+CA_LIFETIME = timedelta(days=3653)
+_ENROLLED = x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, f"{ROLE_PREFIX}enrolled")  # It came by a token.
 _CLOCK_SLACK = timedelta(hours=1)
 
 
 def make_authority(folder: Path, constellation: str, lifetime: timedelta) -> None:
     """With a `constellation`, it counts at no other, and for no other's reports."""
-    if (folder / _CA_KEY_FILE).exists() or (folder / CA_FILE).exists():
+    if (folder / CA_KEY_FILE).exists() or (folder / CA_FILE).exists():
         raise OrbitError(f"{folder} already holds a CA, and replacing it would void all that it has issued")
     key = ec.generate_private_key(ec.SECP256R1())
     identifier = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
@@ -39,13 +42,13 @@ def make_authority(folder: Path, constellation: str, lifetime: timedelta) -> Non
         fields |= {NameOID.ORGANIZATION_NAME: SCOPE_MARK, NameOID.ORGANIZATIONAL_UNIT_NAME: constellation}
     subject = _name(fields)
     certificate = (
-        _draft(subject, subject, key, datetime.now(UTC) + lifetime)
+        _draft(subject, subject, key.public_key(), datetime.now(UTC) + lifetime)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_key_usage(signs_certificates=True), critical=True)
         .sign(key, hashes.SHA256())
     )
-    _make_folder(folder)
-    save(folder / _CA_KEY_FILE, _pem_of(key), private=True)
+    make_folder(folder)
+    save(folder / CA_KEY_FILE, _pem_of(key), private=True)
     save(folder / CA_FILE, certificate.public_bytes(serialization.Encoding.PEM), private=False)
 
 
@@ -53,24 +56,42 @@ def issue(
     authority: Path, folder: Path, role: Role, name: str, hosts: Sequence[str], lifetime: timedelta, user: str = ""
 ) -> datetime:
     """Returns when it expires. Only a server's certificate names hosts, so no other can pass for a server."""
-    _check_name(name, "--name")
-    if user:
-        _check_name(user, "--user")
+    check_holder(holder := Caller(role, name, user=user))
     subject = _subject(role, name, user)
-    if (folder / _CA_KEY_FILE).exists():
+    if (folder / CA_KEY_FILE).exists():
         raise OrbitError(
             f"{folder} holds a CA's key, which must not go to a certificate's holder; choose another folder"
         )
     if (folder / CERTIFICATE_FILE).exists() and (
-        held := _certificates(folder / CERTIFICATE_FILE)[0].subject
+        held := certificates_in(folder / CERTIFICATE_FILE)[0].subject
     ) != subject:
         raise OrbitError(
             f"{folder} holds the certificate of {held.rfc4514_string()}, and only that can be renewed there"
         )
+    key = ec.generate_private_key(ec.SECP256R1())
+    certificate = sign(authority, holder, key.public_key(), hosts, lifetime)
+    make_folder(folder)
+    trust(folder, [path for path in (authority / CA_FILE, authority / REVOKED_FILE) if path.exists()])
+    save(folder / KEY_FILE, _pem_of(key), private=True)
+    save(folder / CERTIFICATE_FILE, pem_of(certificate), private=False)
+    return certificate.not_valid_after_utc
+
+
+def sign(
+    authority: Path,
+    holder: Caller,
+    key: ec.EllipticCurvePublicKey,
+    hosts: Sequence[str],
+    lifetime: timedelta,
+    *,
+    is_enrolled: bool = False,
+) -> x509.Certificate:
+    """A certificate for a key that is held elsewhere. The CA keeps a copy."""
     issuer, issuer_key = _read_authority(authority)
     if issuer.not_valid_after_utc < datetime.now(UTC):
         raise InvalidInput("has expired", source=str(authority / CA_FILE))
-    key, until = ec.generate_private_key(ec.SECP256R1()), min(datetime.now(UTC) + lifetime, issuer.not_valid_after_utc)
+    until = min(datetime.now(UTC) + lifetime, issuer.not_valid_after_utc)
+    subject = x509.Name([*_subject(holder.role or Role.READER, holder.name, holder.user), *[_ENROLLED] * is_enrolled])
     uses = [ExtendedKeyUsageOID.CLIENT_AUTH, *[ExtendedKeyUsageOID.SERVER_AUTH] * bool(hosts)]
     draft = (
         _draft(subject, issuer.subject, key, until)
@@ -82,15 +103,20 @@ def issue(
     if hosts:
         draft = draft.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
     certificate = draft.sign(issuer_key, hashes.SHA256())
-    _make_folder(folder)
-    pem = certificate.public_bytes(serialization.Encoding.PEM)
     with suppress(OrbitError):  # A CA may be kept on a read-only disk. Its certificates are then revoked by file.
-        _make_folder(authority / _ISSUED)
-        save(authority / _ISSUED / f"{certificate.serial_number:x}.crt", pem, private=False)
-    trust(folder, [path for path in (authority / CA_FILE, authority / REVOKED_FILE) if path.exists()])
-    save(folder / KEY_FILE, _pem_of(key), private=True)
-    save(folder / CERTIFICATE_FILE, pem, private=False)
-    return until
+        make_folder(authority / ISSUED)
+        save(authority / ISSUED / copy_name(certificate), pem_of(certificate), private=False)
+    return certificate
+
+
+def key_in(folder: Path) -> ec.EllipticCurvePrivateKey:
+    """The folder's key, which is made if it has none."""
+    if not (path := folder / KEY_FILE).exists():
+        save(path, _pem_of(ec.generate_private_key(ec.SECP256R1())), private=True)
+    with suppress(OSError, ValueError, TypeError):
+        if isinstance(key := serialization.load_pem_private_key(path.read_bytes(), None), ec.EllipticCurvePrivateKey):
+            return key
+    raise InvalidInput("is not a key that Orbit made", source=str(path))
 
 
 def trust(folder: Path, files: Sequence[Path]) -> int:
@@ -101,7 +127,7 @@ def trust(folder: Path, files: Sequence[Path]) -> int:
         each.public_bytes(serialization.Encoding.PEM): None
         for file in (*known, *files)
         if file not in with_lists
-        for each in _certificates(file)
+        for each in certificates_in(file)
     }
     lists = [each for file in (folder / REVOKED_FILE, *with_lists) for each in read_lists(file)]
     save(folder / CA_FILE, b"".join(pems), private=False)
@@ -115,20 +141,31 @@ def trust(folder: Path, files: Sequence[Path]) -> int:
 def issued_to(authority: Path, role: Role, name: str, user: str = "") -> list[Path]:
     """The CA's copies of every certificate that it has issued to one holder. A team's include its members'."""
     _check_name(name, "--name")
-    copies = sorted(authority.glob(f"{_ISSUED}/*.crt"))
-    return [path for path in copies if set(_certificates(path)[0].subject) >= set(_subject(role, name, user))]
+    copies = sorted(authority.glob(f"{ISSUED}/*.crt"))
+    return [path for path in copies if set(certificates_in(path)[0].subject) >= set(_subject(role, name, user))]
 
 
 def revoke(authority: Path, paths: Sequence[Path]) -> Path:
-    """Adds certificates, given as files or holders' folders, to the CA's list. Returns where that is."""
-    issuer, key = _read_authority(authority)
-    target, now = authority / REVOKED_FILE, datetime.now(UTC)
-    revoked = {entry.serial_number: entry.revocation_date_utc for crl in read_lists(target) for entry in crl}
+    """Adds certificates, given as files or holders' folders, to the CA's list. Returns where that is.
+
+    A renewal keeps the key, so every other certificate for one of their keys goes too.
+    """
+    issuer, named = _read_authority(authority)[0], []
     for path in (each / CERTIFICATE_FILE if each.is_dir() else each for each in paths):
-        certificate = _certificates(path)[0]
+        named.append(certificate := certificates_in(path)[0])
         if certificate.issuer != issuer.subject or certificate == issuer:
             raise InvalidInput(f"is not a certificate that the CA in {authority} has issued", source=str(path))
-        revoked.setdefault(certificate.serial_number, now)
+    keys = {fingerprint(each.public_key()) for each in named}
+    copies = (certificates_in(each)[0] for each in authority.glob(f"{ISSUED}/*.crt"))
+    named += (each for each in copies if fingerprint(each.public_key()) in keys)
+    return revoke_serials(authority, {each.serial_number for each in named})
+
+
+def revoke_serials(authority: Path, numbers: Collection[int]) -> Path:
+    issuer, key = _read_authority(authority)
+    target, now = authority / REVOKED_FILE, datetime.now(UTC)
+    revoked = dict.fromkeys(numbers, now)
+    revoked |= {entry.serial_number: entry.revocation_date_utc for crl in read_lists(target) for entry in crl}
     entries = [x509.RevokedCertificateBuilder(number, when).build() for number, when in revoked.items()]
     draft = x509.CertificateRevocationListBuilder(
         issuer.subject, now, max(issuer.not_valid_after_utc, now), revoked_certificates=entries
@@ -137,8 +174,46 @@ def revoke(authority: Path, paths: Sequence[Path]) -> Path:
     return target
 
 
+def check_holder(holder: Caller) -> None:
+    _check_name(holder.name, "--name")
+    if holder.user:
+        _check_name(holder.user, "--user")
+
+
+def holder_of(certificate: x509.Certificate) -> Caller:
+    """Of one that `sign` has made."""
+    fields = {each.oid: str(each.value) for each in certificate.subject}
+    role = Role(fields[NameOID.ORGANIZATION_NAME].removeprefix(ROLE_PREFIX))
+    return Caller(role, fields[NameOID.COMMON_NAME], user=fields.get(NameOID.USER_ID, ""))
+
+
+def hosts_of(certificate: x509.Certificate) -> list[str]:
+    names = (each.value for each in certificate.extensions if isinstance(each.value, x509.SubjectAlternativeName))
+    return [str(each.value) for some in names for each in some]
+
+
+def is_enrolled(certificate: x509.Certificate) -> bool:
+    return _ENROLLED in certificate.subject
+
+
+def is_host(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w.-]{1,253}|[0-9a-fA-F:.]{2,45}", text, re.ASCII))
+
+
+def fingerprint(key: CertificatePublicKeyTypes) -> str:
+    return x509.SubjectKeyIdentifier.from_public_key(key).digest.hex()
+
+
+def copy_name(certificate: x509.Certificate) -> str:
+    return f"{certificate.serial_number:x}.crt"
+
+
+def pem_of(certificate: x509.Certificate) -> bytes:
+    return certificate.public_bytes(serialization.Encoding.PEM)
+
+
 def _read_authority(folder: Path) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
-    certificate, path = _certificates(folder / CA_FILE)[0], folder / _CA_KEY_FILE
+    certificate, path = certificates_in(folder / CA_FILE)[0], folder / CA_KEY_FILE
     try:
         key = serialization.load_pem_private_key(path.read_bytes(), password=None)
     except OSError as error:
@@ -150,7 +225,7 @@ def _read_authority(folder: Path) -> tuple[x509.Certificate, ec.EllipticCurvePri
     return certificate, key
 
 
-def _certificates(path: Path) -> list[x509.Certificate]:
+def certificates_in(path: Path) -> list[x509.Certificate]:
     try:
         return x509.load_pem_x509_certificates(path.read_bytes())
     except OSError as error:
@@ -160,11 +235,11 @@ def _certificates(path: Path) -> list[x509.Certificate]:
 
 
 def _draft(
-    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, until: datetime
+    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePublicKey, until: datetime
 ) -> x509.CertificateBuilder:
-    builder = x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
+    builder = x509.CertificateBuilder(issuer, subject, key, x509.random_serial_number())
     builder = builder.not_valid_before(datetime.now(UTC) - _CLOCK_SLACK).not_valid_after(until)
-    return builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    return builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
 
 
 def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
@@ -203,7 +278,7 @@ def _host(text: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(text.strip("[]")))
     except ValueError:
-        if not re.fullmatch(r"[\w.-]{1,253}", text, re.ASCII):
+        if ":" in text or not is_host(text):
             raise InvalidInput(f"{quoted(text)} is not a host's name or IP address, with no port", "--host") from None
         return x509.DNSName(text)
 
@@ -214,7 +289,7 @@ def _pem_of(key: ec.EllipticCurvePrivateKey) -> bytes:
     )
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:

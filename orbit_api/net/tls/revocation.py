@@ -35,10 +35,14 @@ def holds_lists(content: bytes) -> bool:
     return bool(_LIST.search(content))
 
 
+def lists_in(content: bytes) -> list[x509.CertificateRevocationList]:
+    return list(map(x509.load_pem_x509_crl, _LIST.findall(content)))
+
+
 def read_lists(path: Path) -> list[x509.CertificateRevocationList]:
     """A file that does not exist has none."""
     try:
-        if lists := list(map(x509.load_pem_x509_crl, _LIST.findall(path.read_bytes()))):
+        if lists := lists_in(path.read_bytes()):
             return lists
     except FileNotFoundError:
         return []

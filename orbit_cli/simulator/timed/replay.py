@@ -7,6 +7,7 @@ import heapq
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 
 from constellation.core.cluster import Cluster
@@ -57,6 +58,7 @@ class Replay:
         self._live: dict[MissionKey, tuple[Fate, int]] = {}  # With the ledger index of its run, or 0 while it waits.
         self._ends: list[tuple[float, int, MissionKey]] = []
         self._rebalances = rebalances
+        self._downtimes = scenario.downtimes
         self._origin_s = 0.0  # The Constellations' clock starts at 0.
         for cluster in run.clusters:
             cluster.follow(partial(self._observe, cluster))
@@ -66,10 +68,10 @@ class Replay:
         fates = list(map(Fate, jobs))
         arrivals = sorted(fates, key=lambda fate: fate.job.submit_s)[::-1]
         self._origin_s = arrivals[-1].job.submit_s if arrivals else 0.0
-        pass_s = math.inf
-        while arrivals or self._ends or pass_s < math.inf:
+        pass_s, downtime_s = math.inf, self._plan_downtimes()
+        while arrivals or self._ends or pass_s < math.inf or (self._live and downtime_s < math.inf):
             arrives_s = arrivals[-1].job.submit_s - self._origin_s if arrivals else math.inf
-            now_s = min(arrives_s, self._ends[0][0] if self._ends else math.inf, pass_s)
+            now_s = min(arrives_s, self._ends[0][0] if self._ends else math.inf, pass_s, downtime_s)
             self._router.report_if_due(now_s, arrives_s)
             for cluster in self.clusters.values():
                 cluster.advance(now_s)
@@ -80,6 +82,7 @@ class Replay:
                 on_progress(len(fates) - len(arrivals))
             for cluster in self.clusters.values():
                 cluster.settle(now_s)
+            downtime_s = min(each.next_downtime_s for each in self.clusters.values())
             has_news = now_s < pass_s or self._rebalance(now_s)
             is_due = (
                 has_news and self._rebalances and any(each.read.totals().movable for each in self.clusters.values())
@@ -89,6 +92,13 @@ class Replay:
             cluster = self.clusters[fate.constellation]
             fate.reason = next(cluster.read.as_seen(cluster.read.capsules_of(key))).reason
         return fates
+
+    def _plan_downtimes(self) -> float:
+        """Their times are on the log's clock. Returns when to look at them first."""
+        shifted = [replace(each, start=each.start - timedelta(seconds=self._origin_s)) for each in self._downtimes]
+        for cluster in self.clusters.values():
+            cluster.apply(list(map(Proposal, shifted)))
+        return 0.0 if shifted else math.inf
 
     def _arrive(self, fate: Fate, now_s: float) -> None:
         mission = self._with_free_name(

@@ -213,3 +213,7 @@ def test_ctrl_c_on_a_terminal_ends_a_program_with_no_handler(site):
     site.rig.until("", lambda each: each.execution.ready)
     screen.type("\x03", until="^C")
     assert screen.process.wait(30) in (130, 137)
+
+
+def test_without_cgroups_a_job_is_kept_to_the_cores_that_it_asked_for(site):
+    assert site.run("--cpu", "1", script="nproc").stdout == "1\n"

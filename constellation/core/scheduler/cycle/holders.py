@@ -39,7 +39,7 @@ class Holders:
         if not has_open_nodes and not self._in.shares.has_any:
             return np.zeros(0, np.int64)
         rows = (blocked.live & ~fields["never"] & ~fields["passed"] & (fields["reservable_s"] <= now_s)).nonzero()[0]
-        within = self._prefilter.within_most(rows)
+        within = self._prefilter.within_most(rows := self._prefilter.may_run(rows, now_s))
         found = [self._without_first(rows[~within])]
         if has_open_nodes:
             rows = rows[within]
@@ -66,6 +66,9 @@ class Holders:
         """Returns whether it got anything that bears on the work behind it."""
         work, fields, now_s = subqueue.work(), self._blocked.fields, self._in.state.now_s
         if fields["never"][row] or now_s < fields["reservable_s"][row]:
+            self._give_up_first(subqueue)
+            return False
+        if self._in.shares.why_not_its_user(work):  # Its teammates are not to wait for it.
             self._give_up_first(subqueue)
             return False
         if self._in.shares.why_not(work):

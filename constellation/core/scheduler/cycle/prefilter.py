@@ -23,16 +23,19 @@ class Prefilter:
     def __init__(self, context: Context) -> None:
         self._table, self._blocked = context.table, context.queue.blocked
         self._running, self._shares = context.running, context.shares
+        self._closures = context.feasibility.closures
 
     def might_start(
         self, rows: Ints, freed: Collection[int], reservations: Sequence[Reservation], now_s: float
     ) -> Ints:
         """Those that might fit with the help of the `freed` nodes, behind these reservations."""
-        rows = rows[self.within_most(rows)] if self._shares.has_any else rows
+        rows = self.within_users_most(rows[self.within_most(rows)]) if self._shares.has_any else rows
         if not len(rows := self._within_all_room(rows)):
             return rows
         anywhere, found, mask = self._blocked.fields["anywhere"][rows], [rows[:0]], self._table.mask_of(freed)
         searches = [(rows[~anywhere], mask), (rows[anywhere], np.ones_like(mask))] if anywhere.any() else [(rows, mask)]
+        if self._closures:
+            searches = [each for some, columns in searches for each in self._by_downtime(some, columns, now_s)]
         for some, columns in (each for each in searches if len(each[0])):
             for peers, binding in self._by_guarantee(some, reservations):
                 for alike, preemptible in self._by_victims(peers, columns):
@@ -53,6 +56,26 @@ class Prefilter:
                 [rows[~gangs], self._with_places(self._in_total(rows[gangs], least, has), least, has)]
             )
         return rows
+
+    def may_run(self, rows: Ints, now_s: float) -> Ints:
+        """Those that neither downtimes nor their users' most keep from starting."""
+        if self._closures:
+            some = [each for each, _ in self._by_downtime(rows, self._table.schedulable, now_s)]
+            rows = np.sort(np.concatenate([rows[:0], *some]))
+        return self.within_users_most(rows) if self._shares.has_any else rows
+
+    def within_users_most(self, rows: Ints) -> Ints:
+        blocked, left = self._blocked, self._shares.users_most_left()
+        totals = blocked.amounts(TOTAL)
+        for name in {name for each in left.values() for name in each} & totals.keys():
+            by_user = blocked.accounts.array_of({who: each[name] for who, each in left.items() if name in each}, np.inf)
+            asked = totals[name][rows]
+            rows = rows[(asked == 0) | (asked * _ROUNDING <= by_user[blocked.fields["account"][rows]])]
+        return rows
+
+    def _by_downtime(self, rows: Ints, columns: Mask, now_s: float) -> Iterator[tuple[Ints, Mask]]:
+        for alike, left in self._closures.split(self._blocked.fields["span_s"][rows], now_s, columns):
+            yield rows[alike], left
 
     def within_most(self, rows: Ints) -> Mask:
         blocked, within = self._blocked, np.ones(len(rows), bool)

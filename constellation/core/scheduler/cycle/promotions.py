@@ -41,7 +41,7 @@ class Promotions:
         if not len(rows):
             return
         may_run = [each.row for each in firsts if each.row is not None and not self._in.shares.why_not(each.work())]
-        rows = rows[self._prefilter.within_most(rows) | np.isin(rows, may_run)]
+        rows = self._prefilter.may_run(rows[self._prefilter.within_most(rows) | np.isin(rows, may_run)], now_s)
         if not self._promote_oldest(rows, self._in.running.rooms_at_last(), 0):
             self._promote_oldest(rows, Rooms.when_empty(self._in.table), _WITHOUT_A_TIME)
 

@@ -32,11 +32,12 @@ class Wakeups:
             self.limits_changed |= end_s == math.inf
             self.is_due = True
 
-    def note_node(self, column: int) -> None:
-        self._in.reservations.note_node(column)
-        self._blocked.note_node(column)
+    def note_nodes(self, columns: list[int]) -> None:
+        """They have changed, or their downtimes have."""
+        self._in.reservations.note_nodes(columns)
+        self._blocked.note_nodes(columns)
         if self._blocked:
-            self._helped.add(column)
+            self._helped.update(columns)
             self.limits_changed = self.is_due = True
 
     def note_team(self, team: str) -> None:

@@ -43,10 +43,11 @@ class Estimates:
         self._scheduler = scheduler
         self._now_s = now_s
         self._timeline = Timeline(Rooms.of(scheduler.table), scheduler.running.by_time_limit())
+        self._closures = scheduler.feasibility.closures
         self._waiting: dict[Waiting, None] = {}
         self._holders: list[Waiting] = []  # Of reservations.
         self._groups: dict[Hashable, tuple[list[FeasibleGroup], Mask]] = {}
-        self._held: dict[tuple[str, str], list[tuple[float, int]]] = {}  # By team and resource: ends, and amounts.
+        self._held: dict[tuple[object, str], list[tuple[float, int]]] = {}  # By team or user, and resource.
 
     def add(self, waiting: Waiting) -> None:
         """In the order of the line."""
@@ -77,6 +78,7 @@ class Estimates:
             )
             if self._now_s >= review_s or len(self._waiting) < count:
                 review_s = min((each for some in times_s for each in some if each > self._now_s), default=math.inf)
+                review_s = min(review_s, self._closures.next_end_s(self._now_s))
             idle = (idle + 1) * (len(self._waiting) == count)
             self._now_s = min(self._timeline.end_s(max(idle - _PATIENCE, 0) ** 2), review_s)
             yield None
@@ -85,6 +87,8 @@ class Estimates:
     def _pass(self, line: Sequence[Waiting]) -> Iterator[None]:
         """Down the whole line: each starts, or may get a reservation."""
         failed, left = set[Hashable](), self._scheduler.table.schedulable.copy()
+        for downtime in self._closures.met_by(-math.inf, math.inf):
+            left |= self._closures.nodes_of(downtime)
         self._holders = []
         for each in (each for each in line if each in self._waiting):
             own = each.reservation
@@ -101,7 +105,7 @@ class Estimates:
                     if own or self._reserve(each, [group.within(left) for group in groups]):
                         self._holders.append(each)
                         left &= ~usable
-                    elif not self._holders:
+                    elif not self._holders and self._closures.next_end_s(self._now_s) == math.inf:
                         del self._waiting[each]
             yield None
 
@@ -128,10 +132,12 @@ class Estimates:
 
     def _groups_of(self, waiting: Waiting) -> tuple[list[FeasibleGroup], Mask]:
         """With the nodes that it could use."""
-        if waiting.alike not in self._groups:
-            groups = self._scheduler.feasibility.of(waiting.work)
-            self._groups[waiting.alike] = groups, usable_when_empty(self._scheduler.table, groups)
-        return self._groups[waiting.alike]
+        span_s = waiting.work.span_s if self._closures else 0.0
+        if (key := (waiting.alike, *self._closures.met_by(self._now_s, span_s))) not in self._groups:
+            closed = self._closures.at(self._now_s, span_s)
+            groups = [replace(each, closed=closed) for each in self._scheduler.feasibility.of(waiting.work)]
+            self._groups[key] = groups, usable_when_empty(self._scheduler.table, groups)
+        return self._groups[key]
 
     def _assignments(self, waiting: Waiting) -> list[Assignment] | None:
         if not may_fit(groups := self._groups_of(waiting)[0], self._timeline.rooms):
@@ -142,7 +148,7 @@ class Estimates:
         return draft.assignments if draft and not draft.stuck else None
 
     def _reserve(self, waiting: Waiting, groups: Sequence[FeasibleGroup]) -> Reservation | None:
-        if slot := self._timeline.earliest(groups, self._now_s):
+        if slot := self._timeline.earliest_open(groups, self._now_s, self._closures, waiting.work.span_s):
             assignments, rooms = slot.draft.assignments, slot.draft.rooms
             columns = self._scheduler.table.mask_of([assignment.column for assignment in assignments])
             waiting.reservation = Reservation(
@@ -154,21 +160,33 @@ class Estimates:
         waiting.start_s, end_s, work = self._now_s, self._now_s + waiting.run_s, waiting.work
         del self._waiting[waiting]
         self._timeline.book(assignments, end_s)
-        for name in self._scheduler.shares.of(team := work.account.team).most.keys() & work.total.keys():
-            insort(self._held[team, name], (end_s, work.total[name]))
+        for name, _, held in self._bounds(work):
+            insort(held, (end_s, work.total[name]))
         for other in self._waiting:
             for assignment in assignments if (kept := other.reservation) and end_s > kept.start_s else ():
                 if kept and kept.take(assignment.column, assignment.demand, assignment.gpus):
                     other.reservation = None
 
+    def _bounds(self, work: Work) -> Iterator[tuple[str, int, list[tuple[float, int]]]]:
+        """Each most of its team or user: the resource, the amount, and what counts towards it, with its ends."""
+        shares, account = self._scheduler.shares, work.account
+        for who, most in ((account.team, (share := shares.of(account.team)).most), (account, share.most_per_user)):
+            for name in most.keys() & work.total.keys():
+                if (who, name) not in self._held:
+                    held = (
+                        shares.held_by(account, name)
+                        if who is account
+                        else self._scheduler.running.held_by(account.team, name)
+                    )
+                    self._held[who, name] = sorted(held)
+                yield name, most[name], self._held[who, name]
+
     def _within_most_s(self, work: Work) -> float:
-        """When enough of its team's work will have ended for it to stay within the team's most."""
-        team, start_s = work.account.team, -math.inf
-        for name in (most := self._scheduler.shares.of(team).most).keys() & work.total.keys():
-            if (team, name) not in self._held:
-                self._held[team, name] = sorted(self._scheduler.running.held_by(team, name))
-            left = most[name] - work.total[name]
-            for end_s, amount in itertools.chain([(math.inf, 0)], reversed(self._held[team, name])):
+        """When enough of its team's and its user's work will have ended for it to stay within their most."""
+        start_s = -math.inf
+        for name, most, held in self._bounds(work):
+            left = most - work.total[name]
+            for end_s, amount in itertools.chain([(math.inf, 0)], reversed(held)):
                 if (left := left - amount) < 0:
                     start_s = max(start_s, end_s)
                     break

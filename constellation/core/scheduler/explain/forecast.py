@@ -56,7 +56,7 @@ class Forecast:
         self._promoted = set(scheduler.reservations.promoted)
         self._estimates = Estimates(scheduler, self._now_s)
         self._steps = self._estimates.steps()
-        self._layout, self._has_limits = self._table_layout(), bool(scheduler.running.with_limits)
+        self._layout, self._has_limits = self._table_layout(), bool(scheduler.running.with_limits or state.downtimes)
         self._members: dict[SubQueue, list[QueueEntry]] = {}
         self._unstarted: dict[SubQueue, int] = {}  # Stand-ins for completions, with how many each stands for.
         self._hopeless: set[SubQueue] = set()

@@ -9,6 +9,7 @@ import numpy as np
 from constellation.core.changes.capsules import may_use
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
+from constellation.core.scheduler.placement.closures import Closures
 from constellation.core.scheduler.placement.eligibility import VACANT, Eligibility
 from constellation.core.scheduler.placement.node_table import Ints, Mask, NodeTable
 from constellation.core.scheduler.placement.ports import FixedPorts
@@ -27,7 +28,8 @@ class FeasibleGroup:
     """One set of replicas, and the nodes that are `able` to take them, room aside.
 
     It has `siblings` if its Module has a spread rule, and `ports` if that takes fixed ones.
-    The `secluded` nodes are closed to it for now, to keep a Secret from another team's work.
+    The `secluded` nodes are closed to it for now, to keep a Secret from another team's work. So are those that are
+    `closed` by a downtime, and those that are `shunned` since it has failed there.
     """
 
     replicas: ReplicaGroup
@@ -36,10 +38,15 @@ class FeasibleGroup:
     eligibility: Eligibility
     ports: FixedPorts | None
     secluded: Mask | None = None
+    closed: Mask | None = None
+    shunned: Mask | None = None
 
     @property
     def open(self) -> Mask:
-        return self.able if self.secluded is None else self.able & ~self.secluded
+        nodes = self.able
+        for barred in (self.secluded, self.closed, self.shunned):
+            nodes = nodes if barred is None else nodes & ~barred
+        return nodes
 
     @property
     def demand(self) -> Demand:
@@ -93,6 +100,7 @@ class Feasibility:
         self._state = state
         self._table = table
         self.eligibility = Eligibility(table)
+        self.closures = Closures(state, self.eligibility)
         self._siblings: dict[ModuleKey, Siblings] = {}
         self._secluded: tuple[object, dict[tuple[str, bool], Mask | None]] = None, {}
 
@@ -100,7 +108,23 @@ class Feasibility:
         groups = [self._group(each, self.objections(each) == _NO_OBJECTION) for each in work.sets]
         for group in groups if self._state.shared_nodes else ():
             group.secluded = self._secluded_from(group.replicas.capsules[0])
+        for group in groups if self.closures else ():  # A gang needs all of its nodes for as long as it runs.
+            # A node in a downtime is able and closed, since estimates look past its end.
+            is_down = self.objections(group.replicas) == int(Objection.DOWNTIME)
+            closed = self.closures.at(self._state.now_s, work.span_s)
+            group.able, group.closed = group.able | is_down, is_down if closed is None else closed | is_down
+        for group in groups:
+            if (failed_on := group.replicas.capsules[0].failed_on) and self.others_than(group, failed_on).any():
+                group.shunned = self._mask_of(failed_on)
         return groups
+
+    def others_than(self, group: FeasibleGroup, names: Iterable[str]) -> Mask:
+        """The nodes, but for these, that it could use now if they were empty."""
+        others: Mask = group.open & Rooms.when_empty(self._table).fits(group.demand) & ~self._mask_of(names)
+        return others
+
+    def _mask_of(self, names: Iterable[str]) -> Mask:
+        return self._table.mask_of([self._table.columns[each] for each in names if each in self._table.columns])
 
     def ever_of(self, work: Work) -> list[FeasibleGroup]:
         """With the nodes too that are only cordoned, not ready or short of memory."""

@@ -15,21 +15,31 @@ from orbit_api.rules.resources import GPU, Resources
 CLOSEST_FIRST = (
     (Objection.NEEDS_UPGRADE, Reason.NEEDS_UPGRADE),
     (Objection.NO_IMAGES, Reason.NO_IMAGE_AGENT),
+    (Objection.UNHEALTHY, Reason.NODES_UNAVAILABLE),
+    (Objection.SET_ASIDE, Reason.NODES_UNAVAILABLE),
     (Objection.CORDONED, Reason.NODES_UNAVAILABLE),
     (Objection.NOT_READY, Reason.NODES_UNAVAILABLE),
 )
 
 
-def tally(rooms: Rooms, demand: Demand, objections: Ints, barred: Mapping[Why, Mask]) -> Why:
-    """Counts each node once, under the first thing that rules it out. `barred` gives further such things.
+def tally(
+    rooms: Rooms, demand: Demand, objections: Ints, closed: Mapping[Why, Mask], barred: Mapping[Why, Mask]
+) -> Why:
+    """Counts each node once, under the first thing that rules it out. `closed` and `barred` give more.
 
-    The code is that of the nodes which came closest to taking the work.
+    The `closed` count before a lack of room. The code is that of the nodes which came closest to taking the work.
     """
+    objections = (
+        np.where(objections == int(Objection.DOWNTIME), int(Objection.NONE), objections) if closed else objections
+    )
     by_objection = np.bincount(objections - VACANT).tolist()
     objected = {Objection(each): count for each, count in enumerate(by_objection[2:], start=1) if count}
     counts = {str(objection): count for objection, count in objected.items()}
     code = next((code for objection, code in CLOSEST_FIRST if objection in objected), Reason.NO_MATCHING_NODE)
     left = objections == int(Objection.NONE)
+    for why, mask in closed.items():
+        counts[why.text] = int(np.count_nonzero(left & mask))
+        code, left = why.code if counts[why.text] else code, left & ~mask
     # GPUs come first: a node that has none is short of those, whatever else it lacks.
     for resource, needed, has in sorted(comparisons(rooms, demand), key=lambda row: row[0] != GPU):
         if len(too_little := has[short := left & (has < needed)]):

@@ -40,14 +40,14 @@ class Blocked:
     passed: this cycle has reached it. never: it cannot start with these nodes and shares.
     judged: `never` has been worked out since those last changed; until then it is false.
     untimed: time limits give it no start. reservable_s: when it may first have a reservation.
-    stuck_s: since when it has waited and none of its subqueue has started.
+    stuck_s: since when it has waited and none of its subqueue has started. span_s: as in `Work`.
     """
 
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         self._rows = RowTable(
             np.float64,
-            **dict.fromkeys(("since_s", "stuck_s", "limit_s", "within_batch", "reservable_s"), float),
+            **dict.fromkeys(("since_s", "stuck_s", "limit_s", "within_batch", "reservable_s", "span_s"), float),
             **dict.fromkeys(("priority", "batch", "arrival", "team", "account", "filter", "count"), int),
             **dict.fromkeys(("can_move", "preempts", "gang", "never", "judged"), bool),
             **dict.fromkeys(("woken", "anywhere", "passed", "untimed"), bool),
@@ -84,7 +84,14 @@ class Blocked:
         amounts = {(LEAST, name): min(each.get(name, 0) for each in measures) for name in measures[0]}
         subqueue.row = self._rows.add(
             (
-                *(head.since_s, max(head.since_s, subqueue.moved_s), work.limit_s, key.within_batch, reservable_s),
+                *(
+                    head.since_s,
+                    max(head.since_s, subqueue.moved_s),
+                    work.limit_s,
+                    key.within_batch,
+                    reservable_s,
+                    work.span_s,
+                ),
                 *(work.priority, key.batch, key.arrival, *numbers, self._filter_for(filter_key, groups, work.gang), 0),
                 *(key.can_move, work.preempts, work.count > 1, never, True, False, False, True, False),
             ),
@@ -120,9 +127,9 @@ class Blocked:
         sizes: Floats = np.minimum(reduce(np.maximum, shares, np.zeros(len(rows))), 1.0)
         return np.where(sizes, sizes, 1.0)
 
-    def note_node(self, column: int) -> None:
+    def note_nodes(self, columns: list[int]) -> None:
         if self._filters:
-            self._changed_nodes.add(column)
+            self._changed_nodes.update(columns)
 
     def allowed(self, number: int) -> Mask:
         """The nodes that rows with this `filter` may use."""
@@ -145,7 +152,10 @@ class Blocked:
             self._filters[number] = _NodeFilter(np.ones(self._table.width, bool), lambda _: True)
         else:
             allowed = np.logical_or.reduce(
-                [group.able if gang else replace(group, secluded=None).uncrowded() for group in groups]
+                [
+                    group.able if gang else replace(group, secluded=None, closed=None, shunned=None).uncrowded()
+                    for group in groups
+                ]
             )
             samples = [group.replicas._replace(capsules=group.replicas.capsules[:1]) for group in groups]
             self._filters[number] = _NodeFilter(allowed, partial(_any_may_use, samples))

@@ -26,6 +26,7 @@ from orbit_api.model.mission import Module
 
 _FEW = 24  # Rows, which are quicker to rank one by one than as arrays.
 _LINED_UP_AT_ONCE = 2000
+_SHUNNING = 0  # Watched by work that keeps off nodes where it failed. No port has this number.
 
 
 class Queue:
@@ -57,7 +58,17 @@ class Queue:
             spreading = module.spread and (capsule.module_key, capsule.revision, module.spread)
             ports = module.ports and (module.ports, module.ports_taken(with_agent=False))
             held, secret = is_held(admitted, capsule), capsule.size.holds_secret
-            alike = module.envelope.demand, module.time_limit_s, node, spreading, ports, secret, held
+            alike = (
+                module.envelope.demand,
+                module.time_limit_s,
+                node,
+                spreading,
+                ports,
+                secret,
+                held,
+                module.is_job,
+                capsule.failed_on,
+            )
         key = admitted.priority, admitted.preempts, admitted.key.team, user, alike
         if (subqueue := self._subqueues.get(key)) is None:
             subqueue = self._subqueues[key] = SubQueue(key, Account(admitted.key.team, user), gang)
@@ -107,6 +118,11 @@ class Queue:
             for subqueue in [subqueue for each in watched for subqueue in self._watching.get(each, ())]:
                 self.retry(subqueue)
 
+    def retry_shunning(self) -> None:
+        """A node has gone out of use, so work may have none left but those where it failed."""
+        for subqueue in list(self._watching.get(_SHUNNING, ())):
+            self.retry(subqueue)
+
     def retry_after_reshaping(self) -> None:
         """Nodes have come, gone or changed in more than their condition."""
         for subqueue in [*self._aside, *(each for some in self._watching.values() for each in some)]:
@@ -122,6 +138,7 @@ class Queue:
                     *[capsules[0].module_key] * bool(module.spread),
                     *module.fixed_ports(with_agent=True),
                 )
+        subqueue.watches += (_SHUNNING,) * bool(subqueue.head().capsule.failed_on)
         for watched in subqueue.watches:
             self._watching.setdefault(watched, {})[subqueue] = None
 

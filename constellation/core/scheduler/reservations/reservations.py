@@ -83,14 +83,21 @@ class Reservations:
         """Gives it the earliest room that time limits free. Its reservation moves later only if that was broken."""
         before = self.carried.get(work)
         holds = before and before.is_timed and not before.is_broken and not (before.columns & ~self.open).any()
-        found = before if holds else None
+        found = before if before and holds and not self._is_closed(before, now_s) else None
         if found not in self._current and self._running.with_limits:
-            slot = self._timeline_for(work).earliest(self._open_groups(work), now_s)
+            slot = self._timeline_for(work).earliest_open(
+                self._open_groups(work), now_s, self._feasibility.closures, work.span_s
+            )
             if slot and not (found and max(found.start_s, now_s) < slot.start_s):
                 assignments, usable = slot.draft.assignments, usable_when_empty(self._table, self._feasibility.of(work))
                 columns = self._table.mask_of([assignment.column for assignment in assignments])
                 found = Reservation(work, slot.start_s, assignments, columns, slot.draft.rooms, usable | columns, now_s)
         return self._keep(found)
+
+    def _is_closed(self, reservation: Reservation, now_s: float) -> bool:
+        """Its start may have slipped so far that it would run into a downtime."""
+        closed = self._feasibility.closures.at(max(reservation.start_s, now_s), reservation.work.span_s)
+        return closed is not None and bool((closed & reservation.columns).any())
 
     def close_for(self, work: Work) -> None:
         """Work that cannot have a reservation until an earlier one has started leaves its nodes to none behind it."""
@@ -138,13 +145,13 @@ class Reservations:
                 each for each in self._current if each.is_timed and end_s < each.start_s and not each.columns[column]
             }
 
-    def note_node(self, column: int) -> None:
+    def note_nodes(self, columns: list[int]) -> None:
         self._current.clear()
         self.open, self._closed = (widened(mask, self._table.width) for mask in (self.open, self._closed))
         for each in self:
             each.columns, each.usable = (widened(mask, self._table.width) for mask in (each.columns, each.usable))
             each.spare = each.spare.laid_out_as(self._table)
-            each.is_broken |= bool(each.columns[column])
+            each.is_broken |= bool(each.columns[columns].any())
 
     def _left(self, among: Iterable[Reservation], work: Work, now_s: float) -> BackfillRoom:
         ahead, end_s = [each for each in among if self._tier(each.work) >= self._tier(work)], now_s + work.limit_s

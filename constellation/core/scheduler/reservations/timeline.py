@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from constellation.core.scheduler.placement.closures import Closures
 from constellation.core.scheduler.placement.draft import Assignment, Chooser, Draft, arrange
 from constellation.core.scheduler.placement.feasibility import FeasibleGroup, may_fit
 from constellation.core.scheduler.placement.node_table import Floats, Ints
@@ -26,6 +27,16 @@ class Timeline:
     def __init__(self, rooms: Rooms, releases: Releases) -> None:
         self.rooms = rooms.copy()
         self._releases = releases
+
+    def earliest_open(
+        self, groups: Sequence[FeasibleGroup], now_s: float, closures: Closures, span_s: float
+    ) -> Slot | None:
+        """As `earliest`, on nodes where it would not then run into a downtime."""
+        while (slot := self.earliest(groups, now_s)) and (closed := closures.at(slot.start_s, span_s)) is not None:
+            if not closed[[each.column for each in slot.draft.assignments]].any():
+                break
+            groups = [group.within(~closed) for group in groups]
+        return slot
 
     def earliest(self, groups: Sequence[FeasibleGroup], now_s: float) -> Slot | None:
         """None if limits never free enough. A capsule that is past its limit counts as ending now."""

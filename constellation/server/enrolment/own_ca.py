@@ -1,0 +1,203 @@
+"""The CA that a Constellation makes for itself.
+
+Its store has all of it, for standbys and backups. Each process also keeps it as the folder `ca`, on which `orbit certs`
+works as on any other CA, and carries what is issued or revoked there to the store, and back.
+"""
+
+import ipaddress
+import json
+import shutil
+import socket
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+from filelock import FileLock
+
+from constellation.core.queries.provisions import NotProvided
+from constellation.journal.ca_store import CaStore
+from constellation.server.sealing import Keyring
+from orbit_api import wire
+from orbit_api.disk.atomic_write import save
+from orbit_api.model.secrets import Contents, Secret
+from orbit_api.net.callers import Caller, Role
+from orbit_api.net.tls import authority
+from orbit_api.net.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, REVOKED_FILE, Certs
+from orbit_api.net.tls.revocation import lists_in, read_lists
+from orbit_api.primitives.errors import InvalidInput, OrbitError
+from orbit_api.v1 import objects_pb2
+
+CA_FOLDER, OPERATOR_FOLDER, SERVED_FILE = "ca", "operator", "served.json"  # The last two are in the first.
+RENEW_AFTER = 1 / 3  # Of a certificate's life.
+_AUTHORITY, _REVOKED, _ISSUED = "authority", "revoked", "issued."  # Names in the store.
+_FILES = (CA_FILE, authority.CA_KEY_FILE)
+
+
+class Issued(NamedTuple):
+    holder: Caller
+    key: str
+    serial: int
+    until: datetime
+
+
+class OwnCa:
+    """Its methods block, and raise OrbitError. `hosts` are names that clients dial, beside the machine's own."""
+
+    def __init__(
+        self, data_dir: Path, store: CaStore, name: str, hosts: Sequence[str], lifetime: timedelta, keyring: Keyring
+    ) -> None:
+        self.name, self.lifetime, self.store = name, lifetime, store
+        self._folder, self._server = data_dir / CA_FOLDER, data_dir / "certs"
+        self._hosts = hosts
+        self._issued: dict[str, Issued] = {}  # By the name of its copy.
+        self._revoked: set[int] = set()
+        authority.make_folder(data_dir)
+        self._lock = threading.RLock()
+        self._file_lock = FileLock(data_dir / "ca.lock")  # A standby may be on the same machine.
+        with self._file_lock:
+            self._take_up(keyring)
+        self.certificate = (self._folder / CA_FILE).read_bytes()
+        self.share_revocations()
+        self.look_after()
+        self.certs = Certs(self._server)
+
+    def note_address(self, address: str) -> None:
+        """For `orbit token` on this machine."""
+        save(self._folder / SERVED_FILE, json.dumps({"address": address}).encode(), private=False)
+
+    def issue(self, holder: Caller, key: EllipticCurvePublicKey) -> bytes:
+        with self._lock:
+            certificate = authority.sign(self._folder, holder, key, (), self.lifetime, is_enrolled=True)
+            self.store.put(_ISSUED + authority.copy_name(certificate), pem := authority.pem_of(certificate))
+            self._issued[authority.copy_name(certificate)] = _summary(certificate)
+            return pem
+
+    def renew(self, holder: Caller, pem: bytes) -> bytes:
+        """Only what came by a token is renewed. One from `orbit certs issue` keeps the life that it was given."""
+        with suppress(ValueError), self._lock:
+            certificate = x509.load_pem_x509_certificate(pem)
+            key, known = certificate.public_key(), self._copies().get(authority.copy_name(certificate))
+            is_theirs = known and known == _summary(certificate) and known.holder == holder._replace(scope="")
+            is_own = is_theirs and holder.scope == self.name and isinstance(key, EllipticCurvePublicKey)
+            if is_own and known and self._is_valid(known) and authority.is_enrolled(certificate):
+                same_key = [name for name, each in self._issued.items() if each.key == known.key]
+                latest = max(same_key, key=lambda name: self._issued[name].until)
+                if self._issued[latest].until - datetime.now(UTC) > self.lifetime * (1 - RENEW_AFTER / 2):
+                    return (
+                        self._folder / authority.ISSUED / latest
+                    ).read_bytes()  # So that asking often fills no disk.
+                return self.issue(known.holder, key)  # type: ignore[arg-type]
+        raise InvalidInput("is not one that this Constellation gave the caller for a token", "certificate")
+
+    def keys_of(self, holder: Caller) -> tuple[set[str], bool]:
+        """Those of its certificates that are valid, and whether it has had any at all."""
+        with self._lock:
+            self.share_revocations()
+            own = [each for each in self._copies().values() if each.holder == holder]
+            return {each.key for each in own if self._is_valid(each)}, bool(own)
+
+    def share_revocations(self) -> None:
+        """What was revoked at any of the Constellation's processes comes to be denied by this one."""
+        with self._lock:
+            here = {entry.serial_number for each in read_lists(self._folder / REVOKED_FILE) for entry in each}
+            if here - self._revoked:  # At once, even if etcd is down.
+                with self._file_lock:
+                    authority.trust(self._made(self._server), [self._folder / CA_FILE, self._folder / REVOKED_FILE])
+                self._revoked |= here
+            stored = {entry.serial_number for each in lists_in(self.store.get(_REVOKED) or b"") for entry in each}
+            if stored - here:
+                authority.revoke_serials(self._folder, stored)
+                self.share_revocations()
+            elif here - stored:
+                self.store.put(_REVOKED, (self._folder / REVOKED_FILE).read_bytes())
+
+    def look_after(self) -> None:
+        """Renews this machine's own certificates, shares the copies of all, and drops those that are long expired."""
+        with self._lock:
+            with self._file_lock:
+                self._keep_valid(self._server, Caller(Role.CONSTELLATION, self.name), [*self._hosts, *_own_hosts()])
+                self._keep_valid(self._folder / OPERATOR_FOLDER, Caller(Role.OPERATOR, "head"), ())
+            stored = {each.removeprefix(_ISSUED) for each in self.store.names() if each.startswith(_ISSUED)}
+            copies = self._made(self._folder / authority.ISSUED)
+            for name in stored - self._copies().keys():
+                if pem := self.store.get(_ISSUED + name):
+                    save(copies / name, pem, private=False)
+            for name, issued in list(self._copies().items()):
+                if issued.until + self.lifetime < datetime.now(UTC):
+                    self.store.delete(_ISSUED + name)
+                    (copies / name).unlink(missing_ok=True)
+                    del self._issued[name]
+                elif name not in stored:
+                    self.store.put(_ISSUED + name, (copies / name).read_bytes())
+
+    def _copies(self) -> dict[str, Issued]:
+        for path in (self._folder / authority.ISSUED).glob("*.crt"):
+            if path.name not in self._issued:
+                self._issued[path.name] = _summary(authority.certificates_in(path)[0])
+        return self._issued
+
+    def _is_valid(self, issued: Issued) -> bool:
+        return issued.serial not in self._revoked and issued.until > datetime.now(UTC)
+
+    def _keep_valid(self, folder: Path, holder: Caller, hosts: Sequence[str]) -> None:
+        if (folder / CERTIFICATE_FILE).exists():
+            held = authority.certificates_in(folder / CERTIFICATE_FILE)[0]
+            is_young = held.not_valid_after_utc - datetime.now(UTC) > self.lifetime * (1 - RENEW_AFTER)
+            if held.serial_number in self._revoked:
+                (folder / KEY_FILE).unlink(missing_ok=True)
+            elif is_young and set(hosts) <= set(authority.hosts_of(held)):
+                return
+        key = authority.key_in(self._made(folder)).public_key()
+        certificate = authority.sign(self._folder, holder, key, list(dict.fromkeys(hosts)), self.lifetime)
+        authority.trust(folder, [self._folder / CA_FILE])
+        save(folder / CERTIFICATE_FILE, authority.pem_of(certificate), private=False)
+
+    def _take_up(self, keyring: Keyring) -> None:
+        """The store's CA wins. An empty store gets this machine's, which is made if there is none."""
+        if self.store.get(_AUTHORITY) is None:
+            if not (self._folder / CA_FILE).exists():
+                (self._folder / authority.CA_KEY_FILE).unlink(missing_ok=True)
+                authority.make_authority(self._folder, self.name, authority.CA_LIFETIME)
+            files = Contents({name: (self._folder / name).read_bytes() for name in _FILES})
+            self.store.put_if_absent(_AUTHORITY, _encoded(keyring.seal(Secret(name="ca", data=files))))
+        sealed = wire.decode(Secret, objects_pb2.Secret.FromString(self.store.get(_AUTHORITY) or b""))
+        try:
+            plain = keyring.unseal(sealed)
+        except NotProvided:
+            raise OrbitError("the Constellation's CA is encrypted, and this process lacks that --secret-key") from None
+        if (resealed := keyring.seal(plain)) != sealed:
+            self.store.put(_AUTHORITY, _encoded(resealed))
+        if (self._folder / CA_FILE).exists() and (self._folder / CA_FILE).read_bytes() != plain.data[CA_FILE]:
+            aside = self._made(self._folder.with_name(f"earlier-ca-{datetime.now(UTC):%Y%m%dT%H%M%S}"))
+            for folder in filter(Path.exists, (self._folder, self._server)):
+                shutil.move(folder, aside)
+        for name in reversed(_FILES) if not (self._folder / CA_FILE).exists() else ():
+            save(self._made(self._folder) / name, plain.data[name], private=name != CA_FILE)
+
+    @staticmethod
+    def _made(folder: Path) -> Path:
+        authority.make_folder(folder)
+        return folder
+
+
+def _summary(certificate: x509.Certificate) -> Issued:
+    key = authority.fingerprint(certificate.public_key())
+    return Issued(authority.holder_of(certificate), key, certificate.serial_number, certificate.not_valid_after_utc)
+
+
+def _encoded(secret: Secret) -> bytes:
+    return wire.encode(secret, objects_pb2.Secret).SerializeToString()
+
+
+def _own_hosts() -> list[str]:
+    """Link-local addresses come and go with containers, and no one dials them."""
+    families, name = (socket.AF_INET, socket.AF_INET6), socket.gethostname()
+    found = (each.address for some in psutil.net_if_addrs().values() for each in some if each.family in families)
+    addresses = [str(each) for each in map(ipaddress.ip_address, found) if not each.is_link_local]
+    return [each for each in ("localhost", name, name.partition(".")[0], *addresses) if authority.is_host(each)]

@@ -1,0 +1,98 @@
+"""`orbit downtime`."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from typer import Argument, Option
+
+from orbit_api.model.downtime import Downtime
+from orbit_api.model.proposals import Kind, Ref, Refused
+from orbit_api.primitives.errors import InvalidInput
+from orbit_cli.display.listings import LISTINGS
+from orbit_cli.display.missions import local_time
+from orbit_cli.display.output import counted, show, show_json, show_table
+from orbit_cli.flags import connect, options
+from orbit_cli.flags.profiles import as_client
+
+Name = Annotated[str, Argument(metavar="NAME")]
+_PAST_S = 60.0
+
+
+@as_client
+def add(
+    name: Name,
+    start: Annotated[str, Option(metavar="TIME", help="Such as 2026-01-31T09:00, 22:00, now, or +2h from now.")],
+    duration: Annotated[str, Option(help="How long it lasts, such as 2h.")],
+    node_selector: Annotated[
+        list[str] | None, Option(metavar="SELECTOR", help="Only nodes with these labels. [default: all]")
+    ] = None,
+    reason: Annotated[str, Option(help="For those who wait.")] = "",
+    constellation: options.Constellation = None,
+) -> None:
+    """Plan a time in which nodes run nothing. Only jobs that will end before it start there, and it drains the rest.
+
+    Example: orbit downtime add power-cut --start 2026-01-31T09:00 --duration 2h --node-selector rack=b
+    """
+    if re.fullmatch(r"[0-9.]+", duration):
+        raise InvalidInput("needs a unit, as in 30m or 2h", "--duration")
+    labels, affinity = options.node_terms(node_selector)
+    downtime = Downtime(
+        name=name,
+        start=datetime.fromtimestamp(round(_start_s(start.strip()), 3), UTC),
+        duration_s=options.seconds(duration, "--duration"),
+        node_selector=labels,
+        node_affinity=affinity,
+        reason=reason,
+    )
+    with connect.constellation(*options.one_constellation(constellation)) as client:
+        snapshot = client.snapshot(Kind.NODE, Kind.DOWNTIME)
+        if not (count := sum(map(downtime.covers, snapshot.nodes))) and node_selector:
+            raise InvalidInput("matches no node; `orbit get nodes -o json` has their labels", "--node-selector")
+        if any(each.name == name for each in snapshot.downtimes):
+            raise InvalidInput(f"there is a downtime {name} already; delete it first, or choose another name")
+        if refusal := client.apply([downtime])[0].refusal:
+            raise Refused(refusal)
+    begins, ends = local_time(downtime.start_s), local_time(downtime.end_s)
+    show(f"Downtime {name}: {counted(count, 'node')}, from {begins} to {ends}")
+
+
+@as_client
+def list_downtimes(constellation: options.Constellation = None, output: options.Format = options.Output.TABLE) -> None:
+    """List the downtimes that have yet to end.
+
+    Example: orbit downtime list
+    """
+    with connect.constellation(*options.one_constellation(constellation)) as client:
+        items = list(LISTINGS[Kind.DOWNTIME](client.snapshot(Kind.DOWNTIME)))
+    if output is options.Output.JSON:
+        show_json([each.data for each in items])
+    else:
+        show_table([each.row for each in items], empty="no downtime is planned")
+
+
+@as_client
+def delete(name: Name, constellation: options.Constellation = None) -> None:
+    """Call a downtime off, or end it early.
+
+    Example: orbit downtime delete power-cut
+    """
+    with connect.constellation(*options.one_constellation(constellation)) as client:
+        client.delete(Ref(Kind.DOWNTIME, name))
+    show(f"Downtime {name} deleted")
+
+
+def _start_s(text: str) -> float:
+    """A length of time is from now. A time of day that has passed is tomorrow's."""
+    if found := re.fullmatch(r"(?:now ?\+|\+|in )? ?([0-9][0-9a-z.]*[smhd])", text, re.IGNORECASE):
+        return time.time() + options.seconds(found[1].lower(), "--start")
+    try:
+        start_s = options.moment_s(text.zfill(5) if re.fullmatch("[0-9]:[0-9]{2}", text) else text, "--start")
+    except InvalidInput:
+        raise InvalidInput("is not a time such as 2026-01-31T09:00, 22:00, now or +2h", "--start") from None
+    if start_s < time.time() - _PAST_S and re.fullmatch("[0-9]{1,2}:[0-9:]+", text):
+        return (datetime.fromtimestamp(start_s) + timedelta(days=1)).timestamp()
+    if start_s < time.time() - _PAST_S:  # It would drain the nodes at once, most likely for a slip in the date.
+        raise InvalidInput(f"{local_time(start_s)} has passed; to begin at once, give now", "--start")
+    return start_s
