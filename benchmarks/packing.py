@@ -22,7 +22,7 @@ def pack(nodes: list[Node], missions: list[Mission], policy: str, resource: str)
     started_s = time.perf_counter()
     (cluster,) = run_one(Scenario(nodes=nodes, missions=missions), policy).clusters
     rate = len(missions) / (time.perf_counter() - started_s)
-    return 100 * cluster.state.used[resource] / cluster.state.capacity[resource], rate
+    return 100 * cluster.read.totals().used[resource] / cluster.read.totals().capacity[resource], rate
 
 
 def with_gpus(name: str, policy: str, seed: int) -> tuple[float, float]:

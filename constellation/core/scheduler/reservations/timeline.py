@@ -87,13 +87,14 @@ class Timeline:
         ]
         columns, devices, shares, amounts = zip(*items, strict=True)
         old, at = self._releases, int(self._releases.end_s.searchsorted(end_s))
+        none = np.zeros(len(old.column), np.int64)
         self._releases = Releases(
             np.insert(old.column, at, columns),
             np.insert(old.end_s, at, [end_s] * len(items)),
             np.insert(old.device, at, devices),
             np.insert(old.share, at, shares),
             {
-                name: np.insert(old.amounts.get(name, 0 * old.share), at, [each.get(name, 0) for each in amounts])
+                name: np.insert(old.amounts.get(name, none), at, [each.get(name, 0) for each in amounts])
                 for name in {*old.amounts, *(name for assignment in assignments for name in assignment.demand.amounts)}
             },
         )
