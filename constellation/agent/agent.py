@@ -256,10 +256,10 @@ class Agent:
 
     def _deliver(self, run: Run, now_s: float) -> None:
         self._disks.note_end(run)
-        if run.owes_clean_up and run.is_reaped:
-            run.begin(self._errands.checks.after(run))
-        elif run.is_delivery_due(now_s):
+        if not self.is_alone and run.is_delivery_due(now_s):
             run.begin(self._errands.deliver(run))
+        elif run.owes_clean_up and run.is_reaped and (self.is_alone or not run.awaits_delivery):
+            run.begin(self._errands.checks.after(run))
 
     def _release(self, run: Run) -> None:
         del self._runs[run.order.run_id]
@@ -323,13 +323,16 @@ class Agent:
         return replace(order, cores=cores, devices=devices if len(devices) == len(order.capsule.gpus) else ())
 
     def _must_wait(self, order: Order) -> bool:
-        """A preemptor is placed at once, while its victims still hold their memory, GPUs and ports."""
+        """A preemptor is placed at once, while its victims still hold their memory, GPUs and ports.
+
+        So is the next job, while the operator's command is still clearing up after the last.
+        """
         live = [
             run
             for run in self._runs.values()
-            if (run.alive and not run.report.ended) or (run.unwanted and run.owes_clean_up)
+            if (run.owes_clean_up if run.report.ended else run.alive or (run.unwanted and run.owes_clean_up))
         ]
-        stopping = [run.order.capsule for run in live if run.unwanted]
+        stopping = [run.order.capsule for run in live if run.unwanted or run.report.ended]
         if self._account and any(
             _would_expose(order, run.order) for run in self._runs.values() if run.is_under_way and not run.report.ended
         ):
@@ -341,7 +344,9 @@ class Agent:
             room = room.take(capsule.requests, tuple(device for device in capsule.gpus if device < devices))
         # Only a Module that names its ports is known not to want those of the capsule that it replaces.
         may_overlap = order.module.ports and not order.module.rollout.in_place
-        replaces = not may_overlap and any(each.module_key == order.capsule.module_key for each in stopping)
+        replaces = not may_overlap and any(
+            run.alive and run.unwanted and run.order.capsule.module_key == order.capsule.module_key for run in live
+        )
         shares_port = any(port in order.capsule.ports for each in stopping for port in each.ports)
         return replaces or shares_port or not room.holds_on(order.module.envelope.demand, order.capsule.gpus)
 

@@ -15,13 +15,15 @@ import structlog
 from constellation.agent.host import HOME_VARIABLE, Host
 from constellation.agent.run import Run
 from orbit_api.model.agents import as_reason
+from orbit_api.model.keys import CapsuleKey
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.primitives import limits
+from orbit_api.primitives.memory import BoundedDict
 from orbit_api.rules.quantity import describe_duration
 
 _LEAST_PATIENCE_S, _MOST_PATIENCE_S = 5.0, 300.0
-_MOST_REQUEUES = 3  # Then the fault is more likely to be the job's than the node's.
+_MOST_STRIKES, _STRIKE_BYTES = 3, 1024
 _TAIL_BYTES = 4096
 
 log = structlog.get_logger()
@@ -44,6 +46,8 @@ class Checks:
         self._host = host
         self._health = "its health check has yet to finish" if commands.health_check else ""
         self._job_fault, self._job_fault_until_s = "", -math.inf
+        self._passes = 0  # Of --before-job.
+        self._strikes = BoundedDict[CapsuleKey, tuple[int, int]]()  # Each with the passes at its last.
 
     @property
     def fault(self) -> str:
@@ -62,13 +66,20 @@ class Checks:
         self.has_checked.set()
 
     async def before(self, run: Run) -> None:
-        """If it fails, the job goes back to the queue."""
+        """If it fails, the job goes back to the queue, unless it keeps failing for this job and passing for others.
+
+        A rank fails instead, since the others may have started, and only a retry may start them again.
+        """
         if not (fault := await self._for_job("--before-job", self.commands.before_job, run)):
-            run.has_had_before_job = True
+            run.has_had_before_job, self._passes = True, self._passes + 1
             return
-        run.provisions, is_again = None, run.order.capsule.attempts < _MOST_REQUEUES
-        why = Why(Reason.NODE_ERROR if is_again else Reason.START_ERROR, f"NodeError: {fault}")
-        run.end(CapsuleState.PENDING if is_again else CapsuleState.FAILED, why)
+        strikes, passes = self._strikes.get(key := run.order.capsule.key) or (0, -1)
+        self._strikes.put(key, (strikes := strikes + (passes != self._passes), self._passes), _STRIKE_BYTES)
+        state = (
+            CapsuleState.FAILED if strikes >= _MOST_STRIKES or run.order.module.distributed else CapsuleState.PENDING
+        )
+        run.provisions = None
+        run.end(state, Why(Reason.NODE_ERROR, f"NodeError: {fault}"))
 
     async def after(self, run: Run) -> None:
         if self.commands.after_job:
@@ -77,12 +88,13 @@ class Checks:
 
     async def _for_job(self, flag: str, command: str, run: Run) -> str:
         order, owner, code = run.order, self._host.owner(run.order), run.report.execution.exit_code
+        has_exited = run.report.has_verdict or run.report.reason_code is Reason.RETRYING
         variables = {
             "CAPSULE_NAME": order.capsule.name,
             "CAPSULE_TEAM": order.capsule.team,
             "CAPSULE_USER": order.user,
             "CAPSULE_UID": str(owner.uid if owner else os.geteuid()),
-            "CAPSULE_EXIT_CODE": str(code) if run.report.has_verdict and code is not None else "",
+            "CAPSULE_EXIT_CODE": str(code) if has_exited and code is not None else "",
             HOME_VARIABLE: str(run.folder.home.readlink()) if run.has_own_home() else "",
             "CUDA_VISIBLE_DEVICES": ",".join(self._host.devices(order)),
         }

@@ -1,5 +1,6 @@
 """Finds the machine's NVIDIA GPUs through NVML, and watches their use and their health."""
 
+import ctypes
 import itertools
 import json
 import math
@@ -26,6 +27,7 @@ from orbit_api.primitives.limits import MIB
 _NAME = re.compile(r"[0-9]+|(GPU|MIG)-\S+")
 _READ_EVERY_S = 1.0
 _HUNG_AFTER_S = 60.0
+_MOST_UNKNOWN_ERRORS = 3
 _GONE = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_NOT_FOUND, pynvml.NVML_ERROR_RESET_REQUIRED)
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 # The Xid errors that are the device's own. Most others are a program's, which must not take a GPU out of use.
@@ -156,12 +158,16 @@ class GpuWatch:
         self.devices = devices
         self.readings: dict[int, Reading] = {}
         self.faults: dict[int, str] = {}
-        self._xids: dict[str, str] = {}  # By UUID. They stand until the agent is started again.
+        self._handles: dict[str, Any] = {}  # By UUID.
+        self._unknown_errors = Counter[int]()  # In a row. Some drivers say no more of a device that is lost.
+        self._xids: dict[int | None, str] = {}  # By handle. They stand until the agent is started again.
         self._read_s = math.inf
 
     def start(self) -> None:
         if any(self.devices):
-            events = self._subscribe()
+            events = None
+            with suppress(pynvml.NVMLError):
+                events = pynvml.nvmlEventSetCreate()
             self._read(events)
             threading.Thread(target=self._read_for_ever, args=(events,), daemon=True).start()
 
@@ -180,15 +186,16 @@ class GpuWatch:
         uses = [each.whole if run is None else each.by_run.get(run, GpuUse()) for each in readings]
         return GpuUse(*map(sum, zip(*uses, strict=True))) if uses else None
 
-    def _subscribe(self) -> Any:
+    def _find_handles(self, events: Any) -> None:
+        """By number, since a search by UUID fails for all devices once any is lost."""
         with suppress(pynvml.NVMLError):
-            events = pynvml.nvmlEventSetCreate()
-            for device in filter(None, self.devices):
+            for number in range(pynvml.nvmlDeviceGetCount()):
                 with suppress(pynvml.NVMLError):
-                    handle = pynvml.nvmlDeviceGetHandleByUUID(device.uuid)
-                    pynvml.nvmlDeviceRegisterEvents(handle, pynvml.nvmlEventTypeXidCriticalError, events)
-            return events
-        return None
+                    handle = pynvml.nvmlDeviceGetHandleByIndex(number)
+                    if (uuid := pynvml.nvmlDeviceGetUUID(handle)) not in self._handles:
+                        self._handles[uuid] = handle
+                        if events:
+                            pynvml.nvmlDeviceRegisterEvents(handle, pynvml.nvmlEventTypeXidCriticalError, events)
 
     def _read_for_ever(self, events: Any) -> None:
         while True:
@@ -196,21 +203,33 @@ class GpuWatch:
             self._read(events)
 
     def _read(self, events: Any) -> None:
+        if any(each and each.uuid not in self._handles for each in self.devices):
+            self._find_handles(events)
         with suppress(pynvml.NVMLError):  # It times out when there is no more.
             for _ in range(1000 if events else 0):
                 event = pynvml.nvmlEventSetWait(events, 0)
                 if cause := _FATAL_XIDS.get(event.eventData):
-                    self._xids[pynvml.nvmlDeviceGetUUID(event.device)] = f"{cause} (Xid {event.eventData})"
+                    self._xids[_address(event.device)] = f"{cause} (Xid {event.eventData})"
         readings, faults = {}, {}
         for position, device in ((at, each) for at, each in enumerate(self.devices) if each):
+            if (handle := self._handles.get(device.uuid)) is None:
+                faults[position] = "it has vanished"
+                continue
             try:
-                readings[position] = _reading_of(pynvml.nvmlDeviceGetHandleByUUID(device.uuid))
+                readings[position] = _reading_of(handle)
+                self._unknown_errors[position] = 0
             except pynvml.NVMLError as error:
-                if error.value in (*_GONE, pynvml.NVML_ERROR_UNINITIALIZED) or position in self.faults:
+                self._unknown_errors[position] += error.value == pynvml.NVML_ERROR_UNKNOWN
+                if error.value in _GONE or self._unknown_errors[position] >= _MOST_UNKNOWN_ERRORS:
                     faults[position] = f"it has vanished or needs a reset ({error})"
-            if device.uuid in self._xids:
-                faults[position] = self._xids[device.uuid]
+            if cause := self._xids.get(_address(handle)):
+                faults[position] = cause
         self.readings, self.faults, self._read_s = readings, faults, time.monotonic()
+
+
+def _address(handle: Any) -> int | None:
+    """A lost device answers no question, not even for its UUID."""
+    return ctypes.cast(handle, ctypes.c_void_p).value
 
 
 def _reading_of(handle: Any) -> Reading:

@@ -357,8 +357,8 @@ class Run:
             return replace(
                 report, state=CapsuleState.PENDING, execution=replace(report.execution, finished_at=self._gone_at)
             )
-        if report.ended and (self.owes_clean_up or (self.awaits_delivery and not self.order.module.downloads)):
-            return self.shown  # It keeps its room meanwhile. Those take a moment, and are not worth a report.
+        if report.ended and self.awaits_delivery and not self.order.module.downloads:
+            return self.shown  # Its log takes a moment, and is not worth a report.
         if report.ended and self.awaits_delivery:
             execution = replace(report.execution, finished_at=None, exit_code=None)
             report = report.because(self._note or Why(Reason.SENDING_RESULTS, "Sending its results"))

@@ -85,10 +85,10 @@ def delete(name: Name, constellation: options.Constellation = None) -> None:
 
 def _start_s(text: str) -> float:
     """A length of time is from now. A time of day that has passed is tomorrow's."""
-    if found := re.fullmatch(r"(?:now ?\+|\+|in )? ?([0-9][0-9a-z.]*[smhd])", text, re.IGNORECASE):
+    if found := re.fullmatch(r"(?:now ?\+|\+|in )? ?((?:[0-9.]+(?:ms|[smhd]))+)", text, re.IGNORECASE):
         return time.time() + options.seconds(found[1].lower(), "--start")
     try:
-        start_s = options.moment_s(text.zfill(5) if re.fullmatch("[0-9]:[0-9]{2}", text) else text, "--start")
+        start_s = options.moment_s(re.sub(r"(^|[ Tt])([0-9]:)", r"\g<1>0\2", text), "--start")
     except InvalidInput:
         raise InvalidInput("is not a time such as 2026-01-31T09:00, 22:00, now or +2h", "--start") from None
     if start_s < time.time() - _PAST_S and re.fullmatch("[0-9]{1,2}:[0-9:]+", text):

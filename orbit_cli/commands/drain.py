@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from orbit_api.client.connections.constellation import ConstellationClient
 
 NodeNames = Annotated[list[str], typer.Argument(metavar="NODE...")]
-Why = Annotated[str, typer.Option("--reason", help="Why, which `orbit get nodes` shows.", **options.TYPED_ONLY)]
+Why = Annotated[str, typer.Option("--reason", help="Why, which `orbit get nodes` shows.")]
 
 
 @as_client

@@ -75,7 +75,9 @@ def run_node(
     before_job: Annotated[
         str, Option(metavar="COMMAND", help="It runs before each job. If it fails, the job goes to another node.")
     ] = "",
-    after_job: Annotated[str, Option(metavar="COMMAND", help="It runs after each job, before its room is free.")] = "",
+    after_job: Annotated[
+        str, Option(metavar="COMMAND", help="It runs after each job, before the next in its room.")
+    ] = "",
     stop_on_exit: Annotated[
         bool, Option("--stop-on-exit", help="Stop the capsules too, on SIGTERM or Ctrl-C.")
     ] = False,

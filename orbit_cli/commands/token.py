@@ -1,6 +1,8 @@
 """`orbit token` and `orbit login`."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +12,7 @@ from typer import Argument, Option
 
 from orbit_api.net.callers import Role
 from orbit_api.primitives.checks import check_name
-from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.errors import Denied, InvalidInput
 from orbit_cli.display.output import show, show_json, show_table
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import Profiles, as_client
@@ -93,9 +95,7 @@ def delete(
 def login(
     addresses: Annotated[list[str], Argument(metavar="ADDRESS...", help="The Constellation, and any standbys.")],
     token: Annotated[str, Option(help="From `orbit token create`.")],
-    profile: Annotated[
-        str, Option(help="The profile's name. [default: the Constellation's]", **options.TYPED_ONLY)
-    ] = "",
+    profile: Annotated[str, Option(help="The profile's name. [default: the Constellation's]")] = "",
 ) -> None:
     """Trade a token for a certificate, save them as a profile, and use that from now on.
 
@@ -112,13 +112,23 @@ def login(
     folder = user_config_path("orbit") / "certs" / digest_of(given.secret)[:ID_LENGTH]
     name, holder = enrol(dialled, given, folder)
     saved = {"constellation": ",".join(dialled), "certs": str(folder)}
-    profiles.current = profile or name
+    is_taken = profiles.saved.get(name, saved).get("certs") != saved["certs"]
+    profiles.current = profile or (f"{name}-{holder.person}" if is_taken else name)
     profiles.saved[profiles.current] = saved | ({"team": holder.name} if holder.role is Role.TEAM else {})
     profiles.write()
     show(f"Logged in to {name} as {holder}. Profile {profiles.current} is saved and in use")
 
 
-def _operator(addresses: list[str] | None, data_dir: Path | None) -> "ConstellationClient":
+@contextmanager
+def _operator(addresses: list[str] | None, data_dir: Path | None) -> Iterator["ConstellationClient"]:
+    try:
+        with _connect(addresses, data_dir) as client:
+            yield client
+    except Denied as error:
+        raise Denied(f"{error}; use an operator's --profile or, on the head, --data-dir") from None
+
+
+def _connect(addresses: list[str] | None, data_dir: Path | None) -> "ConstellationClient":
     """On the head, whoever can read the data directory is an operator. With no other directions, it is looked for."""
     from constellation.server.enrolment.own_ca import CA_FOLDER, OPERATOR_FOLDER, SERVED_FILE
 

@@ -46,18 +46,18 @@ def test_commands_run_before_and_after_each_job_even_one_that_is_cancelled_or_ou
         "--before-job",
         f"echo before $CAPSULE_NAME >>{log}",
         "--after-job",
-        f"sleep 0.3; echo after $CAPSULE_NAME $CAPSULE_EXIT_CODE >>{log}",
+        f"sleep 1; echo after $CAPSULE_NAME $CAPSULE_EXIT_CODE >>{log}",
     )
     agent = rig.agent("n1", *flags)
     rig.apply(work("service", "sleep", "600"))
     rig.orbit("run", "--name", "a", "--", "sh", "-c", f"echo job >>{log}; exit 3", code=3)
-    assert log.read_text().splitlines() == ["before a-0", "job", "after a-0 3"]
-    rig.orbit("run", "--detach", "--name", "b", "--", "sleep", "600")
+    rig.apply(work("b", "sleep", "600", cpu=8, restart=Restart.NEVER))
     rig.ready("b")
+    assert log.read_text().splitlines() == ["before a-0", "job", "after a-0 3", "before b-0"]
     agent.kill()
     rig.agent("n1", *flags)
     rig.orbit("cancel", "b")
-    assert lines_of(log, 5)[3:] == ["before b-0", "after b-0"]
+    assert lines_of(log, 5)[4:] == ["after b-0"]
 
 
 def test_a_job_goes_elsewhere_if_the_command_before_it_fails(rig, tmp_path):

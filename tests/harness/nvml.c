@@ -2,13 +2,13 @@
 
    The file that FAKE_NVML names has a line for each device:
        UUID NAME_WITH_UNDERSCORES TOTAL_MIB USED_MIB PERCENT_BUSY STATE XID PID
-   STATE is ok, lost or mig. An XID other than 0 is reported once. PID, if not 0, uses half of what is in use. */
+   STATE is ok, lost, unknown or mig. An XID other than 0 is reported once. PID, if not 0, uses half of what is in use. */
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { OK = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, TIMEOUT = 10, LOST = 15 };
+enum { OK = 0, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7, TIMEOUT = 10, LOST = 15, UNKNOWN = 999 };
 typedef unsigned long long u64;
 typedef struct { char uuid[64], name[64], state[8]; u64 total, used, xid; unsigned busy, pid; } Device;
 
@@ -16,30 +16,29 @@ static Device devices[16];
 static u64 told[16];
 static unsigned count;
 
+/* A device keeps its handle. One whose line has gone since is lost. */
 static void load(void) {
     FILE *file = fopen(getenv("FAKE_NVML"), "r");
-    for (Device *d = devices + (count = 0); count < 16; count++, d++)
-        if (fscanf(file, "%63s %63s %llu %llu %u %7s %llu %u", d->uuid, d->name, &d->total, &d->used, &d->busy,
-                   d->state, &d->xid, &d->pid) != 8) break;
+    Device d;
+    for (unsigned i = 0; i < count; i++) strcpy(devices[i].state, "lost");
+    while (fscanf(file, "%63s %63s %llu %llu %u %7s %llu %u", d.uuid, d.name, &d.total, &d.used, &d.busy, d.state,
+                  &d.xid, &d.pid) == 8) {
+        unsigned i = 0;
+        while (i < count && strcmp(devices[i].uuid, d.uuid)) i++;
+        devices[i] = d, count += i == count;
+    }
     fclose(file);
 }
 
-static int status(Device *d) { return strcmp(d->state, "lost") ? OK : LOST; }
+static int status(Device *d) { return !strcmp(d->state, "lost") ? LOST : !strcmp(d->state, "unknown") ? UNKNOWN : OK; }
 
 int nvmlInitWithFlags(unsigned flags) { load(); return OK; }
 const char *nvmlErrorString(int code) { return "an error of the stand-in"; }
 int nvmlDeviceGetCount_v2(unsigned *out) { *out = count; return OK; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device **out) { return status(*out = devices + index); }
-int nvmlDeviceGetUUID(Device *d, char *out, unsigned size) { strcpy(out, d->uuid); return OK; }
+int nvmlDeviceGetUUID(Device *d, char *out, unsigned size) { strcpy(out, d->uuid); return status(d); }
 int nvmlEventSetCreate(void **out) { *out = told; return OK; }
 int nvmlDeviceRegisterEvents(Device *d, u64 types, void *set) { return OK; }
-
-int nvmlDeviceGetHandleByUUID(const char *uuid, Device **out) {
-    load();
-    for (unsigned i = 0; i < count; i++)
-        if (!strcmp(devices[i].uuid, uuid)) return status(*out = devices + i);
-    return NOT_FOUND;
-}
 
 int nvmlDeviceGetName(Device *d, char *out, unsigned size) {
     for (strcpy(out, d->name); (out = strchr(out, '_'));) *out = ' ';
@@ -51,7 +50,7 @@ int nvmlDeviceGetMemoryInfo(Device *d, u64 *out) {
     return status(d);
 }
 
-int nvmlDeviceGetUtilizationRates(Device *d, unsigned *out) { out[0] = d->busy, out[1] = 0; return status(d); }
+int nvmlDeviceGetUtilizationRates(Device *d, unsigned *out) { load(), out[0] = d->busy, out[1] = 0; return status(d); }
 
 int nvmlDeviceGetMigMode(Device *d, unsigned *now, unsigned *next) {
     *now = *next = 1;

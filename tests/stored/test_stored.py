@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from constellation.agent.agent import Agent
+from constellation.agent.agent import Agent, Errands
+from constellation.agent.checks import Checks, Commands
+from constellation.agent.gpus import GpuWatch
 from constellation.agent.host import Host
 from constellation.agent.logs import read_log
 from constellation.agent.store import Store
@@ -96,7 +98,8 @@ def test_a_data_directory_and_its_agents(stored):
             check_endings(ledger.history.unarchived, "")
         cluster, machine = OpenCluster(ledger, identity=journal.head), ledger.state.nodes["n1"]
         assert not list(stored.glob("agent/runs/*/leaders"))
-        agent = Agent(machine, store, Host(user="", work_dir=str(stored), log_bytes=1 << 20), None, 0)
+        errands = Errands(None, None, None, Checks(Commands(), None))
+        agent = Agent(machine, store, Host(user="", work_dir=str(stored), log_bytes=1 << 20), errands, GpuWatch(), 0)
         assert store.agent_id == machine.agent
         assert [each.run_id for each in agent.report(0).runs] == [cluster.run_id(capsules["web-0"])]
         pieces = read_log(agent.find(cluster.run_id(capsules["job-0"])).folder.log, 0, ["main"]).pieces

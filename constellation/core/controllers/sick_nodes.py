@@ -7,7 +7,7 @@ soon as it loses its witnesses. All this is in memory, so a restart only begins 
 
 import itertools
 import math
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,6 +29,7 @@ FIRST_REST_S, LONGEST_REST_S = 600.0, 4 * 3600.0
 _REMEMBERED_S = 3600.0
 _OUTLASTS_BY, _LEAST_OUTLASTING_S = 3, 3.0
 _KEPT_FAILURES, _KEPT_NODES = 16, 64  # For each node; for each kind of work.
+_JUDGED_A_TICK = 8
 _LOOKED_AT = 4096  # Of a Mission's capsules.
 _THE_WORKS_OWN = (Reason.DEADLINE_EXCEEDED, Reason.OOM_KILLED, Reason.EVICTED, Reason.INTERRUPTED)
 
@@ -54,7 +55,8 @@ class SickNodes:
         self._ledger = ledger
         self._state = state = ledger.state
         self._records = BoundedDict[Hashable, dict[str, _Record]]()
-        self._failures: dict[str, deque[_Failure]] = {}  # By node, since its last job that ran well.
+        # By node, since its last job that ran well. The first is the next to be judged.
+        self._failures = OrderedDict[str, deque[_Failure]]()
         self._rests_s: dict[str, float] = {}  # The last of each node that has run nothing well since.
         self._aside_until_s = {name: state.now_s + FIRST_REST_S for name, node in state.nodes.items() if node.set_aside}
         ledger.follow(self._observe)
@@ -80,11 +82,13 @@ class SickNodes:
         else:
             record.failed_s, failures = now_s, self._failures.setdefault(node, deque(maxlen=_KEPT_FAILURES))
             failures.append(_Failure(work, capsule.key, now_s, ran_s, report.reason))
+            self._failures.move_to_end(node, last=False)
 
     def tick(self, now_s: float) -> None:
         for node in [name for name, until_s in self._aside_until_s.items() if until_s <= now_s]:
             self._ledger.propose(SetAside(node, ""))
-        for node, failures in list(self._failures.items()):
+        for node, failures in list(itertools.islice(self._failures.items(), _JUDGED_A_TICK)):
+            self._failures.move_to_end(node)
             if node in self._aside_until_s:
                 if not self._witnessed(node, failures):
                     self._rests_s.pop(node, None)
@@ -120,6 +124,7 @@ class SickNodes:
         return any(
             each.placed_s <= placed_by_s
             and each.node not in doubted
+            and each.node not in self._failures
             and (report := state.observed.report_on(each))
             and report.state is CapsuleState.RUNNING
             and not report.execution.exit_code

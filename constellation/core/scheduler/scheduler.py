@@ -42,6 +42,7 @@ from orbit_api.rules.waits import WAITED_FOR
 _LEARNT_AT_START = 60_000  # The latest capsules. A policy would have all but forgotten earlier ones.
 _ROOM_IS_GONE = Reason.PREEMPTED, Reason.NODE_CHANGED  # What a run leaves for these reasons will not be free.
 _CLAIMS_A_TRY = 16  # Alike capsules, which are placed in free room in about the time of one try.
+_SHUNNING_EVERY_S = 60.0
 _VICTIMS_A_STEP = 100  # A plan with more is committed in the next step, so that calls are answered in between.
 _ROWS_A_TRY = 1000  # To sift this many takes about as long as one try.
 
@@ -72,6 +73,7 @@ class Scheduler:
         self._wakeups = self._cycle.wakeups
         self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
         self._planned: tuple[Work, Bind | None] | None = None
+        self._shunning_due_s = 0.0
         self._take_up()
         ledger.follow(self._observe)
 
@@ -155,6 +157,9 @@ class Scheduler:
         self._enqueue([each for key in waiting for each in in_order(state.records_of(key).values()) if each.pending])
 
     def _prepare(self) -> bool:
+        if self.feasibility.closures and self._state.now_s >= self._shunning_due_s:  # Nodes close as time passes.
+            self._shunning_due_s = self._state.now_s + _SHUNNING_EVERY_S
+            self.queue.retry_shunning()
         if self._wakeups.is_due:
             self._commit_claimed()
         return self._cycle.prepare()
@@ -322,7 +327,7 @@ class Scheduler:
         if deleted or not before or _lasting_traits(before) != _lasting_traits(node):
             self.feasibility.forget_siblings()
             self.queue.retry_after_reshaping()
-        if not node.schedulable:
+        if not node.schedulable or node.taints:
             self.queue.retry_shunning()
         self._wakeups.note_nodes([column])
 

@@ -69,25 +69,23 @@ class Desk:
                 self._store.delete(name)
 
     def enrol(self, secret: str, node: str, request: str, has_agent: bool) -> tuple[Caller, bytes]:
-        """Every fault of the token gets the same answer. The same key may ask again, and that is no further use."""
+        """Every fault of the token gets the same answer. The same request again is no further use."""
         with self._lock:
             grant, key = self._grant(digest := digest_of(secret)), _key_in(request)
             if not grant or bool(node) != (grant.role == Role.NODE) or (node and grant.name not in ("", node)):
                 raise _refusal()
-            use = f"{USE}{digest}.{fingerprint(key)}"
-            is_again = self._store.get(use) is not None
-            if grant.uses and not is_again and self._used(digest) >= grant.uses:
-                raise _refusal()
             check_holder(holder := Caller(Role(grant.role), node or grant.name, user=grant.user))
-            keys, has_had_any = self.ca.keys_of(holder)
-            if is_again and has_had_any and fingerprint(key) not in keys:  # It has been revoked since.
+            used_for = self._store.get(use := f"{USE}{digest}.{fingerprint(key)}")
+            is_spent = used_for != str(holder).encode() if used_for else grant.uses and self._used(digest) >= grant.uses
+            if is_spent or not self.ca.may_certify(holder, key):
                 raise _refusal()
+            keys, has_had_any = self.ca.keys_of(holder)
             if node and (keys - {fingerprint(key)} or (has_agent and not has_had_any)):
                 raise NameTaken(
                     f"node {node} is already enrolled; choose another --name or, if that machine is gone for good, "
                     "have an operator revoke its certificate"
                 )
-            self._store.put(use, b"used")
+            self._store.put(use, str(holder).encode())
             return holder, self.ca.issue(holder, key)
 
     def _used(self, digest: str) -> int:

@@ -9,17 +9,19 @@ import json
 import shutil
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import psutil
+import structlog
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from filelock import FileLock
 
+from constellation.core.ledger.tables import put_grouped
 from constellation.core.queries.provisions import NotProvided
 from constellation.journal.ca_store import CaStore
 from constellation.server.sealing import Keyring
@@ -31,12 +33,16 @@ from orbit_api.net.tls import authority
 from orbit_api.net.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, REVOKED_FILE, Certs
 from orbit_api.net.tls.revocation import lists_in, read_lists
 from orbit_api.primitives.errors import InvalidInput, OrbitError
+from orbit_api.primitives.version import PROTOCOL
 from orbit_api.v1 import objects_pb2
 
 CA_FOLDER, OPERATOR_FOLDER, SERVED_FILE = "ca", "operator", "served.json"  # The last two are in the first.
 RENEW_AFTER = 1 / 3  # Of a certificate's life.
 _AUTHORITY, _REVOKED, _ISSUED = "authority", "revoked", "issued."  # Names in the store.
 _FILES = (CA_FILE, authority.CA_KEY_FILE)
+K = TypeVar("K")
+
+log = structlog.get_logger()
 
 
 class Issued(NamedTuple):
@@ -56,6 +62,9 @@ class OwnCa:
         self._folder, self._server = data_dir / CA_FOLDER, data_dir / "certs"
         self._hosts = hosts
         self._issued: dict[str, Issued] = {}  # By the name of its copy.
+        self._by_key: dict[str, dict[str, None]] = {}
+        self._by_holder: dict[Caller, dict[str, None]] = {}
+        self._passed_over: set[str] = set()
         self._revoked: set[int] = set()
         authority.make_folder(data_dir)
         self._lock = threading.RLock()
@@ -71,41 +80,53 @@ class OwnCa:
         """For `orbit token` on this machine."""
         save(self._folder / SERVED_FILE, json.dumps({"address": address}).encode(), private=False)
 
-    def issue(self, holder: Caller, key: EllipticCurvePublicKey) -> bytes:
+    def may_certify(self, holder: Caller, key: EllipticCurvePublicKey) -> bool:
+        """A key is one holder's, and is never used again once it has been revoked."""
         with self._lock:
+            self.share_revocations()
+            known = self._among(self._by_key, authority.fingerprint(key))
+            return all(each.holder == holder and each.serial not in self._revoked for each in known)
+
+    def issue(self, holder: Caller, key: EllipticCurvePublicKey) -> bytes:
+        """One that is still young is given again, so that asking often fills no disk."""
+        with self._lock:
+            for each in self._among(self._by_key, authority.fingerprint(key)):
+                if each.until - datetime.now(UTC) > self.lifetime * (1 - RENEW_AFTER / 2):
+                    with suppress(OSError):
+                        return (self._folder / authority.ISSUED / f"{each.serial:x}.crt").read_bytes()
             certificate = authority.sign(self._folder, holder, key, (), self.lifetime, is_enrolled=True)
             self.store.put(_ISSUED + authority.copy_name(certificate), pem := authority.pem_of(certificate))
-            self._issued[authority.copy_name(certificate)] = _summary(certificate)
+            self._note(authority.copy_name(certificate), _summary(certificate))
             return pem
 
     def renew(self, holder: Caller, pem: bytes) -> bytes:
         """Only what came by a token is renewed. One from `orbit certs issue` keeps the life that it was given."""
-        with suppress(ValueError), self._lock:
+        with suppress(ValueError, KeyError), self._lock:
             certificate = x509.load_pem_x509_certificate(pem)
-            key, known = certificate.public_key(), self._copies().get(authority.copy_name(certificate))
-            is_theirs = known and known == _summary(certificate) and known.holder == holder._replace(scope="")
-            is_own = is_theirs and holder.scope == self.name and isinstance(key, EllipticCurvePublicKey)
-            if is_own and known and self._is_valid(known) and authority.is_enrolled(certificate):
-                same_key = [name for name, each in self._issued.items() if each.key == known.key]
-                latest = max(same_key, key=lambda name: self._issued[name].until)
-                if self._issued[latest].until - datetime.now(UTC) > self.lifetime * (1 - RENEW_AFTER / 2):
-                    return (
-                        self._folder / authority.ISSUED / latest
-                    ).read_bytes()  # So that asking often fills no disk.
-                return self.issue(known.holder, key)  # type: ignore[arg-type]
+            key, known = certificate.public_key(), self._issued[authority.copy_name(certificate)]
+            is_theirs = known == _summary(certificate) and known.holder._replace(scope=self.name) == holder._replace(
+                protocol=PROTOCOL
+            )
+            is_due = is_theirs and self._is_valid(known) and authority.is_enrolled(certificate)
+            if is_due and isinstance(key, EllipticCurvePublicKey) and self.may_certify(known.holder, key):
+                return self.issue(known.holder, key)
         raise InvalidInput("is not one that this Constellation gave the caller for a token", "certificate")
 
     def keys_of(self, holder: Caller) -> tuple[set[str], bool]:
         """Those of its certificates that are valid, and whether it has had any at all."""
         with self._lock:
-            self.share_revocations()
-            own = [each for each in self._copies().values() if each.holder == holder]
+            own = self._among(self._by_holder, holder)
             return {each.key for each in own if self._is_valid(each)}, bool(own)
 
     def share_revocations(self) -> None:
         """What was revoked at any of the Constellation's processes comes to be denied by this one."""
         with self._lock:
-            here = {entry.serial_number for each in read_lists(self._folder / REVOKED_FILE) for entry in each}
+            try:
+                here = {entry.serial_number for each in read_lists(self._folder / REVOKED_FILE) for entry in each}
+            except InvalidInput as error:
+                log.warning("a damaged revocation list is made again", cause=str(error))
+                (self._folder / REVOKED_FILE).unlink()
+                here = set()
             if here - self._revoked:  # At once, even if etcd is down.
                 with self._file_lock:
                     authority.trust(self._made(self._server), [self._folder / CA_FILE, self._folder / REVOKED_FILE])
@@ -133,14 +154,29 @@ class OwnCa:
                     self.store.delete(_ISSUED + name)
                     (copies / name).unlink(missing_ok=True)
                     del self._issued[name]
+                    put_grouped(self._by_key, issued.key, name, None, False)
+                    put_grouped(self._by_holder, issued.holder, name, None, False)
                 elif name not in stored:
                     self.store.put(_ISSUED + name, (copies / name).read_bytes())
 
     def _copies(self) -> dict[str, Issued]:
         for path in (self._folder / authority.ISSUED).glob("*.crt"):
-            if path.name not in self._issued:
-                self._issued[path.name] = _summary(authority.certificates_in(path)[0])
+            try:
+                if path.name not in self._issued:
+                    self._note(path.name, _summary(authority.certificates_in(path)[0]))
+            except (InvalidInput, ValueError, KeyError):
+                if path.name not in self._passed_over:
+                    self._passed_over.add(path.name)
+                    log.warning("this is not a certificate that the CA has issued", path=str(path))
         return self._issued
+
+    def _note(self, name: str, issued: Issued) -> None:
+        self._issued[name] = issued
+        put_grouped(self._by_key, issued.key, name, None, True)
+        put_grouped(self._by_holder, issued.holder, name, None, True)
+
+    def _among(self, index: Mapping[K, Iterable[str]], key: K) -> list[Issued]:
+        return [self._issued[name] for name in index.get(key, ())]
 
     def _is_valid(self, issued: Issued) -> bool:
         return issued.serial not in self._revoked and issued.until > datetime.now(UTC)
@@ -177,8 +213,9 @@ class OwnCa:
             aside = self._made(self._folder.with_name(f"earlier-ca-{datetime.now(UTC):%Y%m%dT%H%M%S}"))
             for folder in filter(Path.exists, (self._folder, self._server)):
                 shutil.move(folder, aside)
-        for name in reversed(_FILES) if not (self._folder / CA_FILE).exists() else ():
-            save(self._made(self._folder) / name, plain.data[name], private=name != CA_FILE)
+        for name in reversed(_FILES):
+            if not (path := self._made(self._folder) / name).exists() or path.read_bytes() != plain.data[name]:
+                save(path, plain.data[name], private=name != CA_FILE)
 
     @staticmethod
     def _made(folder: Path) -> Path:

@@ -24,6 +24,7 @@ from orbit_api.primitives.address import host_of
 from orbit_api.primitives.errors import Denied, NameTaken, OrbitError, Overloaded, Unreachable
 
 _TIMEOUT_S = 10.0
+_TURN_S = 300.0  # Many machines may be enrolling at once, one at a time.
 _REPLY_BYTES = 64 * limits.KIB
 _TOKEN_FILE = "token-digest"  # Of the token that the folder's certificate came by.
 _REFUSALS = {403: Denied, 409: NameTaken, 429: Overloaded}
@@ -101,5 +102,6 @@ def _ask(host: str, token: Token, body: dict[str, str]) -> tuple[bytes, Any]:
 def _exchange(address: str, context: ssl.SSLContext, path: str, body: object = None) -> tuple[int, bytes]:
     with closing(http.client.HTTPSConnection(address, timeout=_TIMEOUT_S, context=context)) as connection:
         connection.request("POST" if body else "GET", path, json.dumps(body) if body else None)
+        connection.sock.settimeout(_TURN_S if body else _TIMEOUT_S)
         reply = connection.getresponse()
         return reply.status, reply.read(_REPLY_BYTES)

@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -141,8 +141,14 @@ def trust(folder: Path, files: Sequence[Path]) -> int:
 def issued_to(authority: Path, role: Role, name: str, user: str = "") -> list[Path]:
     """The CA's copies of every certificate that it has issued to one holder. A team's include its members'."""
     _check_name(name, "--name")
-    copies = sorted(authority.glob(f"{ISSUED}/*.crt"))
-    return [path for path in copies if set(certificates_in(path)[0].subject) >= set(_subject(role, name, user))]
+    return [path for path, each in _copies_in(authority) if set(each.subject) >= set(_subject(role, name, user))]
+
+
+def _copies_in(authority: Path) -> Iterator[tuple[Path, x509.Certificate]]:
+    """A damaged one must not keep the others from being revoked."""
+    for path in sorted(authority.glob(f"{ISSUED}/*.crt")):
+        with suppress(InvalidInput):
+            yield path, certificates_in(path)[0]
 
 
 def revoke(authority: Path, paths: Sequence[Path]) -> Path:
@@ -156,8 +162,7 @@ def revoke(authority: Path, paths: Sequence[Path]) -> Path:
         if certificate.issuer != issuer.subject or certificate == issuer:
             raise InvalidInput(f"is not a certificate that the CA in {authority} has issued", source=str(path))
     keys = {fingerprint(each.public_key()) for each in named}
-    copies = (certificates_in(each)[0] for each in authority.glob(f"{ISSUED}/*.crt"))
-    named += (each for each in copies if fingerprint(each.public_key()) in keys)
+    named += (each for _, each in _copies_in(authority) if fingerprint(each.public_key()) in keys)
     return revoke_serials(authority, {each.serial_number for each in named})
 
 

@@ -99,7 +99,7 @@ def test_top_and_history_show_their_use_and_a_share_counts_only_its_own(machine,
     assert (run["mean_gpu_milli"], run["peak_gpu_memory_bytes"]) == (1200, 8 * GIB)
 
 
-@pytest.mark.parametrize("fault", [{"state": "lost"}, {"xid": 79}, None])
+@pytest.mark.parametrize("fault", [{"state": "lost"}, {"state": "unknown"}, {"xid": 79}, None])
 def test_a_device_that_fails_gets_no_work_and_the_others_go_on(machine, rig, tmp_path, fault):
     agent = rig.agent()
     rig.apply(on_gpus("first", tmp_path, 1))

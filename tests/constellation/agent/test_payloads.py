@@ -37,6 +37,7 @@ def test_a_payload_gets_its_own_environment_directory_and_gpus_and_no_shell(rig,
     assert (variables["GREETING"], variables["CUDA_VISIBLE_DEVICES"]) == ("a b", "6,7")
     assert {name for name in variables if not name.startswith(("CAPSULE_", "CUDA_", "JOB_"))} == {
         "PATH",
+        "TMPDIR",
         "HOME",
         "LANG",
         "GREETING",

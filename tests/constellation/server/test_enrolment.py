@@ -7,10 +7,17 @@ from datetime import timedelta
 import psutil
 import pytest
 from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.serialization import Encoding
 
+from constellation.journal.ca_store import FolderCaStore
+from constellation.server.enrolment.desk import Desk, Grant
+from constellation.server.enrolment.own_ca import OwnCa
+from constellation.server.sealing import Keyring
 from orbit_api import ConstellationClient, Denied, InvalidInput, Kind, OrbitError, Unreachable
 from orbit_api.client.connections.enrolment import enrol
 from orbit_api.net.callers import Role
+from orbit_api.net.tls.authority import issued_to, key_in, revoke
 from orbit_api.net.tls.tokens import Token
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import NameTaken, Overloaded
@@ -212,3 +219,32 @@ def test_a_standby_shares_the_ca_the_tokens_and_the_revocations(lab, etcd, monke
     enrol([standby.address], late._replace(port=standby.await_event("taking tokens")["port"]), lab.directory / "late")
     with ConstellationClient(standby.address, certs=lab.directory / "late") as client:
         assert client.status().name == "c"
+
+
+def test_a_key_is_one_holders_and_a_spent_token_gives_it_nothing_more(tmp_path):
+    desk = Desk(OwnCa(tmp_path, FolderCaStore(tmp_path), "c", (), timedelta(days=1), Keyring()))
+    once, many = (desk.create(Grant("node", "", "", time.time() + 60, uses)).secret for uses in (1, 0))
+    request = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key_in(tmp_path), hashes.SHA256())
+    request = request.public_bytes(Encoding.PEM).decode()
+    assert desk.enrol(once, "x", request, False) == desk.enrol(once, "x", request, False)
+    for secret in (once, many):
+        with pytest.raises(Denied):
+            desk.enrol(secret, "y", request, False)
+    revoke(tmp_path / "ca", issued_to(tmp_path / "ca", Role.NODE, "x"))
+    for secret in (once, many):
+        with pytest.raises(Denied):
+            desk.enrol(secret, "x", request, False)
+
+
+def test_damaged_files_in_the_cas_folder_lock_no_one_out_and_let_no_one_back(head, lab):
+    stays, goes = (head.enrol(head.token("team", name), name) for name in ("stays", "goes"))
+    (head.folder / "ca/issued/empty.crt").touch()
+    (head.folder / "ca/issued/foreign.crt").write_bytes((head.folder / "ca/ca.crt").read_bytes())
+    head.revoke("--role", "team", "--name", "goes")
+    wait_for((head.folder / "enrolment/revoked").exists, "it to be stored")
+    head.server.kill()
+    (head.folder / "ca/ca.crl").write_bytes(b"")
+    (head.folder / "ca/ca.key").unlink()
+    again = Head(lab)
+    folders = stays, goes, again.enrol(again.token("team", "new"), "new")
+    assert [is_denied(lab.client(again.server, certs=each)) for each in folders] == [False, True, False]

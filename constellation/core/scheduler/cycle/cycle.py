@@ -110,6 +110,8 @@ class Cycle:
             order.move_to(now_s)
         order.recount_teams()
         reservations.begin_cycle()
+        if self._in.feasibility.closures:
+            self.holders.drop_shut_out_firsts()
         self.holders.tries_left, phase = _RESERVATION_TRIES, max(self.phase, least)
         self._enter(Phase.ELECTION if phase is Phase.FULL and self._calls_for_election() else phase)
         if self.phase >= Phase.FULL:

@@ -8,6 +8,7 @@ from constellation.core.scheduler.cycle.context import Context
 from constellation.core.scheduler.cycle.prefilter import Prefilter
 from constellation.core.scheduler.cycle.promotions import Promotions
 from constellation.core.scheduler.cycle.wakeups import Wakeups
+from constellation.core.scheduler.placement.feasibility import may_fit
 from constellation.core.scheduler.placement.node_table import Ints, Mask
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.queue.subqueue import Reserved, SubQueue
@@ -68,7 +69,7 @@ class Holders:
         if fields["never"][row] or now_s < fields["reservable_s"][row]:
             self._give_up_first(subqueue)
             return False
-        if self._in.shares.why_not_its_user(work):  # Its teammates are not to wait for it.
+        if self._is_shut_out(subqueue):
             self._give_up_first(subqueue)
             return False
         if self._in.shares.why_not(work):
@@ -86,6 +87,19 @@ class Holders:
         if self._in.shares.of(work.account.team).most and not (first and first.work() in self._in.reservations.made):
             self._make_first(subqueue)  # Or its own team's backfilling could leave it nodes that it may not use.
         return True
+
+    def drop_shut_out_firsts(self) -> None:
+        for subqueue in list(filter(self._is_shut_out, self.firsts.values())):
+            self._give_up_first(subqueue)
+
+    def _is_shut_out(self, subqueue: SubQueue) -> bool:
+        """By its own user's most, or by downtimes. Its teammates are then not to wait for it."""
+        if self._in.shares.why_not_its_user(work := subqueue.work()):
+            return True
+        groups = self._in.feasibility.of(work) if self._in.feasibility.closures else []
+        return any(each.closed is not None and each.closed.any() for each in groups) and not may_fit(
+            groups, Rooms.when_empty(self._in.table)
+        )
 
     def _reserve_nodes(self, subqueue: SubQueue, row: int) -> bool:
         work, reservations, now_s = subqueue.work(), self._in.reservations, self._in.state.now_s

@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 
 import pytest
 
+from constellation.core.changes.capsules import RetryElsewhere
 from constellation.core.scheduler.queue.order import QueueOrder
 from orbit_api import Downtime, Kind, Labels, Proposal, Reason, Ref
 from orbit_api.client.files.job_logs.log import LoggedJob
+from orbit_api.model.reasons import Why
 from orbit_cli.simulator.scenario import Scenario
 from orbit_cli.simulator.timed.replay import Replay
-from tests.harness.making import Bench, job, mission, node
+from tests.harness.making import Bench, job, mission, node, share
 
 HOUR_S = 3600
 
@@ -125,3 +127,21 @@ def test_simulate_takes_one_among_its_nodes_on_the_logs_clock(lab, write):
     flags = "--timed", "--nodes", nodes, "--nodes", cut, "--workload", write("jobs.txt", rows)
     result = lab.orbit("simulate", *flags, "-o", "json", TZ="UTC")
     assert (re.findall(r'"max_wait_s": ([0-9]+)', result.stdout)[0], result.stderr) == (str(5 * HOUR_S), "")
+
+
+def test_a_job_that_it_shuts_out_holds_up_none_of_its_teams():
+    bench = Bench(node("n", cpu=8), share("default", most={"cpu": 4}), job("runs", 2, limit_s=9 * HOUR_S))
+    bench.put(job("big", 4, limit_s=20 * HOUR_S))
+    bench.put(job("small", 1, limit_s=HOUR_S))
+    assert bench.running() == ["runs"]
+    bench.put(downtime())
+    assert bench.running() == ["runs", "small"]
+
+
+def test_a_retry_goes_back_to_its_node_once_it_has_closed_the_others():
+    bench = Bench(node("a", cpu=1), job("retried", limit_s=5 * HOUR_S))
+    bench.put_all(node("b", cpu=1, labels={"rack": "b"}), mission("fills"), downtime(rack="b"))
+    bench.do(RetryElsewhere(bench.capsules("retried")[0], 0, Why(Reason.RETRYING, "Retrying")))
+    assert bench.nodes_of("retried") == [""]
+    go_to(bench, 6)
+    assert bench.nodes_of("retried") == ["a"]
