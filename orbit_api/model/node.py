@@ -101,7 +101,7 @@ class Node:
         """Whether its agent speaks another protocol. Its work then goes on, and it gets no more."""
         return bool(self.agent) and self.agent_protocol != PROTOCOL
 
-    @property
+    @cached_property
     def schedulable(self) -> bool:
         return self.ready and not (
             self.cordoned or self.needs_upgrade or self.health_fault or self.set_aside or self.downtime
