@@ -31,7 +31,7 @@ def _may_ask(caller: Caller, question: pb.PlacementHintRequest) -> None:
 RULES = {
     "Register": Rule(_REPORTERS, _may_register),
     "RecordConsumption": Rule(_REPORTERS, lambda caller, request: _reports_as_itself(caller, request.constellation)),
-    "PlacementHint": Rule(READERS, _may_ask),
+    "PlacementHint": Rule(READERS, _may_ask, is_public=True),
     "ListConstellations": Rule(READERS),
     "GetConsumption": Rule(READERS),
 }

@@ -76,12 +76,16 @@ class Protocols(Enum):
 
 @dataclass(frozen=True)
 class Rule:
-    """`check` is given the caller and each request message, and raises Denied."""
+    """`check` is given the caller and each request message, and raises Denied.
+
+    is_public: without TLS every local account may call it, so the kernel need not be asked which one does.
+    """
 
     roles: frozenset[Role]
     check: Callable[[Caller, Any], None] = lambda _caller, _request: None
     at_once: int = limits.CALLS_AT_ONCE
     protocols: Protocols = Protocols.OWN_OR_NONE
+    is_public: bool = False
 
 
 NO_ONE = Rule(frozenset())

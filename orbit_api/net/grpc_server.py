@@ -140,7 +140,9 @@ class Listener:
                 self._streams.check_callers()
             await asyncio.sleep(_WATCH_EVERY_S)
 
-    def _identify(self, context: Context) -> Caller:
+    def _identify(self, context: Context, is_public: bool = False) -> Caller:
+        if is_public and not self._tls:
+            return _ANYONE
         if self._tls and (certificates := context.auth_context().get("x509_pem_cert")):
             return self._tls.caller(next(iter(certificates)))
         if not self._local:

@@ -24,7 +24,7 @@ from orbit_api.primitives.version import PROTOCOL, VERSION
 from orbit_api.rules.sharing import most_more
 
 Context = grpc.aio.ServicerContext[Any, Any]
-Identify = Callable[[Context], Caller]
+Identify = Callable[..., Caller]  # Given a Context, and perhaps whether the method is public.
 
 log = structlog.get_logger()
 
@@ -137,7 +137,7 @@ class _Guard:
             await self._refuse(context, error)
 
     def _start(self, request: Any, context: Context) -> Any:
-        caller, rule = self._identify(context), self._rule
+        caller = self._identify(context, (rule := self._rule).is_public)
         if caller.role and caller.role not in rule.roles:
             raise Denied(f"{caller} may not call {self._method}{caller.advice}")
         if hasattr(request, "__aiter__"):
