@@ -6,6 +6,7 @@ from .client.files.bundle import Bundle as Bundle
 from .client.files.reader import read_files as read_files
 from .client.files.tables import Table as Table
 from .client.files.upload import Upload as Upload
+from .client.jobs.executor import CallFailed as CallFailed, Executor as Executor
 from .client.jobs.handle import Job as Job, JobFailed as JobFailed
 from .client.jobs.run import Jobs as Jobs
 from .client.submit.missions import submit as submit
@@ -19,6 +20,17 @@ from .model.history import (
     RunEnd as RunEnd,
     UsageTotal as UsageTotal,
 )
+from .model.job_options import (
+    Allocation as Allocation,
+    Condition as Condition,
+    JobOptions as JobOptions,
+    Milestone as Milestone,
+    NoticeEvent as NoticeEvent,
+    Notify as Notify,
+    PrivateEnvironment as PrivateEnvironment,
+    Streams as Streams,
+)
+from .model.jobs import JobFilter as JobFilter, JobRecord as JobRecord, JobState as JobState
 from .model.mission import (
     Mission as Mission,
     Module as Module,

@@ -16,6 +16,7 @@ from constellation.agent.checks import Checks
 from constellation.agent.cores import cores_for
 from constellation.agent.disk_guard import DiskGuard
 from constellation.agent.folder import RunFolder
+from constellation.agent.gateway import Gateway
 from constellation.agent.gpus import GpuWatch
 from constellation.agent.host import Host
 from constellation.agent.kept import KeptRuns
@@ -53,6 +54,7 @@ class Errands(NamedTuple):
     preparer: Preparer
     deliver: Callable[[Run], Coroutine[None, None, None]]
     checks: Checks
+    gateway: Gateway
 
 
 class Found(NamedTuple):
@@ -84,6 +86,7 @@ class Agent:
         self._measured_s = self._short_s = float("-inf")
         self._under_pressure = self._is_halting = False
         self.is_retired = self.is_alone = False  # Its node was deleted; no one is left to hear of its runs.
+        errands.gateway.access_of = self._access_of
         self._adopt()
         self._lost = store.lost_runs()
 
@@ -106,6 +109,13 @@ class Agent:
     @property
     def run_count(self) -> int:
         return len(self._runs)
+
+    @property
+    def has_allocations(self) -> bool:
+        return any(run.order.access for run in self._runs.values())
+
+    def _access_of(self, run_id: str) -> str:
+        return run.order.access if (run := self._runs.get(run_id)) and run.alive else ""
 
     def obey(self, orders: Iterable[Order]) -> bool:
         """Returns whether a time limit has changed, and with it when the run will certainly be over."""
@@ -313,14 +323,19 @@ class Agent:
             run.launch(self._errands.launcher, now_s)
 
     def _as_its_own(self, order: Order) -> Order:
-        """With its cores and, once a device has failed and CUDA may number the rest anew, its GPUs' UUIDs."""
+        """With its cores, its credentials and, once a device has failed and CUDA may renumber the rest, GPUs' UUIDs."""
         others = (run.order for run in self._runs.values() if not run.report.ended)
         cores = () if self._host.cgroup_root else cores_for(order, others)
         found = (
             self._gpus.devices[at] for at in order.capsule.gpus if self._gpus.faults and at < len(self._gpus.devices)
         )
         devices = tuple(each.uuid for each in found if each)
-        return replace(order, cores=cores, devices=devices if len(devices) == len(order.capsule.gpus) else ())
+        return replace(
+            order,
+            cores=cores,
+            devices=devices if len(devices) == len(order.capsule.gpus) else (),
+            access=self._errands.gateway.new_access(order.run_id) if order.module.allocation else "",
+        )
 
     def _must_wait(self, order: Order) -> bool:
         """A preemptor is placed at once, while its victims still hold their memory, GPUs and ports.

@@ -8,9 +8,10 @@ from pathlib import Path
 from constellation.agent.agent import Agent, Found
 from constellation.agent.host import Host
 from constellation.agent.log_watch import LogWatch
-from constellation.agent.logs import consume, exit_code_in, read_log
+from constellation.agent.logs import OF_TASKS, consume, exit_code_in, read_log
 from constellation.agent.results import CopyArchives
 from orbit_api import wire
+from orbit_api.model.control import TASK_SOURCES
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.transfers import Copy
 from orbit_api.primitives import limits
@@ -72,7 +73,8 @@ class Answers:
         exit_code = exit_code_in(folder) if request.session else None
         if request.consumes and (module.attached or request.session):
             consume(folder, self._host.log_size(attached=True), request.offset)
-        chunk = read_log(folder, request.offset, [payload.name for payload in module.all_payloads])
+        is_of_tasks = request.session and (folder / OF_TASKS).exists()
+        chunk = read_log(folder, request.offset, TASK_SOURCES if is_of_tasks else [e.name for e in module.all_payloads])
         ended = (found.has_ended or exit_code is not None) and not chunk.pieces
         return replace(chunk, ended=ended, exit_code=exit_code if ended else None)
 

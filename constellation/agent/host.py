@@ -4,6 +4,7 @@ import hashlib
 import os
 import pwd
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from constellation.agent.logs import LogSize
 from orbit_api.disk.unpacking import Owner
 from orbit_api.model.agents import Order
 from orbit_api.model.mission import Payload
+from orbit_api.net.job_access import ACCESS_VARIABLE
+from orbit_api.primitives.address import THIS_JOB
 from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_api.primitives.limits import MIB
 
@@ -69,6 +72,16 @@ class Host:
             account if account and account.pw_gid and not any(account.pw_uid in each for each in _SYSTEM_IDS) else None
         )
 
+    @property
+    def usual_account(self) -> str:
+        """The one that all work runs under, unless it has its user's own. Empty if each team has a uid."""
+        with suppress(KeyError):
+            return "" if self.team_uids else self.user or pwd.getpwuid(os.geteuid()).pw_name
+        return ""
+
+    def account_name(self, order: Order) -> str:
+        return own.pw_name if (own := self.account(order)) else self.usual_account
+
     def user_variables(self, order: Order) -> dict[str, str]:
         """A team's uid has no entry in the machine's list of users, and programs then go by these."""
         if own := self.account(order):
@@ -97,7 +110,10 @@ def capsule_variables(
     order: Order, payload: Payload, home: Path, devices: Sequence[str], restarts: int
 ) -> dict[str, str]:
     """Those that a Payload cannot set for itself."""
-    return {
+    of_job = {"CAPSULE_JOB_ID": str(order.job_id)} if order.job_id else {}
+    if order.access:
+        of_job |= {ACCESS_VARIABLE: order.access, "ORBIT_CONSTELLATION": THIS_JOB, "ORBIT_TEAM": order.capsule.team}
+    return of_job | {
         "CAPSULE_NAME": order.capsule.name,
         "CAPSULE_ATTEMPT": str(order.capsule.attempts + restarts + 1),
         "CAPSULE_SLOT": order.capsule.slot,

@@ -14,10 +14,11 @@ _TIMEOUT_S = 120.0  # The last part of a large file waits for the whole to be ch
 
 
 class Leader:
-    """The link that last had a report accepted sets `address` and `stub`."""
+    """The link that last had a report accepted sets `address`, `channel` and `stub`."""
 
     def __init__(self) -> None:
         self.address = ""
+        self.channel: Any = None
         self.stub: Any = None
 
     async def call(self, method: str, request: Message) -> Any:

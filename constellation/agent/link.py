@@ -184,7 +184,7 @@ class Link:
         if self.standing not in ("leader", "unsure"):
             log.info("joined", constellation=welcome.constellation, address=self._address)
         self.standing, self._ledger_id = "leader", welcome.ledger_id
-        links.leader.address, links.leader.stub = self._address, self._stub
+        links.leader.address, links.leader.channel, links.leader.stub = self._address, self._channel, self._stub
         if welcome.remembers:
             self._told, self._told_in_round = running, this_round
         links.take(welcome)

@@ -21,6 +21,7 @@ from orbit_api.primitives import limits
 
 FRAME_BYTES = 8 * limits.KIB
 LEAST_LOG_BYTES = 8 * FRAME_BYTES
+OF_TASKS = "of-tasks"  # A file in the folder of a session whose frames name a step's tasks, and not Payloads.
 _HEADER = struct.Struct(">B?H")  # The Payload's position in its Module, whether it is standard error, the length.
 _SEGMENTS = 16
 _MOST_UNWRITTEN_BYTES = limits.MIB

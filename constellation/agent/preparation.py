@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from constellation.agent.cache import Cache
+from constellation.agent.gateway import Gateway
 from constellation.agent.host import Host
 from constellation.agent.leader import Leader
 from constellation.agent.registry import Registries
@@ -20,6 +21,7 @@ from constellation.agent.tasks import in_thread
 from orbit_api import wire
 from orbit_api.model.agents import Order
 from orbit_api.model.images import ImageRef
+from orbit_api.model.mission import Module
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.model.secrets import Provision
@@ -38,7 +40,10 @@ class _Failed(Exception):
 
 
 class Preparer:
-    def __init__(self, node: str, host: Host, leader: Leader, cache: Cache, registries: Registries | None) -> None:
+    def __init__(
+        self, node: str, host: Host, leader: Leader, cache: Cache, registries: Registries | None, gateway: Gateway
+    ) -> None:
+        self._gateway = gateway
         self._node = node
         self._host = host
         self._leader = leader
@@ -47,8 +52,7 @@ class Preparer:
 
     def is_needed(self, order: Order) -> bool:
         module = order.module
-        has_secrets = any(each.uses_secrets for each in module.all_payloads)
-        return bool(module.upload or module.downloads or has_secrets or module.images)
+        return bool(module.upload or module.downloads or _has_secrets(module) or module.images or module.allocation)
 
     async def prepare(self, run: Run) -> None:
         """Ends with the run prepared or, for a job that cannot be, failed. A service is tried again."""
@@ -87,7 +91,9 @@ class Preparer:
                     archives.append(earlier)
             await in_thread(partial(run.make_home, *archives))
         with _failing(Reason.START_ERROR):
-            return await self._secrets(run) if any(each.uses_secrets for each in module.all_payloads) else ()
+            if module.allocation:
+                await self._gateway.open()
+            return await self._secrets(run) if _has_secrets(module) else ()
 
     async def _image(self, registries: Registries, run: Run, name: str) -> Path:
         run.say(Reason.PREPARING, f"Preparing: the image {name}")
@@ -137,6 +143,10 @@ class Preparer:
             run.say(Reason.MISSING_SECRET, f"Waiting: {answer.missing}")
             await asyncio.sleep(backoff.next_s())
         return wire.decode_all(Provision, answer.provisions, "provisions")
+
+
+def _has_secrets(module: Module) -> bool:
+    return module.inherits_environment or any(each.uses_secrets for each in module.all_payloads)
 
 
 def _upload_name(order: Order) -> str:

@@ -18,6 +18,7 @@ from constellation.agent.answers import Answers
 from constellation.agent.cache import Cache
 from constellation.agent.cgroups import take_root
 from constellation.agent.checks import Checks, Commands
+from constellation.agent.gateway import Gateway
 from constellation.agent.gpus import Device, GpuWatch
 from constellation.agent.host import Host
 from constellation.agent.launcher import Launcher
@@ -104,7 +105,9 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
             *[Ability.ACCOUNTS] * host.user_accounts,
         )
         abilities += (Ability.SHARED_ACCOUNT,) * bool(os.geteuid())
-        node = replace(node, agent=store.agent_id, abilities=abilities, agent_version=VERSION)
+        node = replace(
+            node, agent=store.agent_id, abilities=abilities, agent_version=VERSION, account=host.usual_account
+        )
         (gpus := GpuWatch(settings.gpus)).start()
         stack.callback(asyncio.create_task(errands.checks.check_health()).cancel)
         with suppress(TimeoutError):  # So that a healthy node is not out of use for a moment.
@@ -114,6 +117,8 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
         log.info("started", name=node.name, allocatable=str(node.allocatable), user=host.user, data_dir=str(data_dir))
         links = Links(settings.addresses, settings.certs, agent, store, Answers(agent, host), leader)
         try:
+            if agent.has_allocations:
+                await errands.gateway.open()
             await _work(links, cache, stop, stop_on_exit)
         except Retired:
             await _give_up_all(agent, store)
@@ -122,6 +127,8 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
             raise OrbitError(
                 f"{error}; choose another --name or, if that was this machine, give its --data-dir"
             ) from None
+        finally:
+            await errands.gateway.close(keeps_folder=agent.has_allocations)
     log.info("stopped", capsules_left_running=not stop_on_exit and not agent.is_idle)
 
 
@@ -129,8 +136,9 @@ def _errands(node: str, host: Host, settings: Settings, leader: Leader, cache: C
     registries = None
     if settings.skopeo:
         registries = Registries(settings.skopeo, settings.insecure_registries, cache.most_bytes)
-    preparer, checks = Preparer(node, host, leader, cache, registries), Checks(settings.commands, host)
-    return Errands(Launcher(host), preparer, partial(deliver, node, leader), checks)
+    gateway = Gateway(node, leader, settings.data_dir / "gateway", host.work_dir)
+    preparer, checks = Preparer(node, host, leader, cache, registries, gateway), Checks(settings.commands, host)
+    return Errands(Launcher(host), preparer, partial(deliver, node, leader), checks, gateway)
 
 
 async def _take_turns(links: Links) -> None:

@@ -1,7 +1,7 @@
 """Work beside the loop that is never left half done: whoever cancels it also waits for it."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -31,3 +31,10 @@ async def outlasting(work: Collection[asyncio.Future[Any]]) -> None:
             interruption = error
     if interruption:
         raise interruption
+
+
+def keep(tasks: set[asyncio.Task[None]], work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    """Starts a task, which is in the set until it is done."""
+    tasks.add(task := asyncio.create_task(work))
+    task.add_done_callback(tasks.discard)
+    return task

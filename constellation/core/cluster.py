@@ -13,12 +13,13 @@ from constellation.core.changes.admission import priority_of
 from constellation.core.changes.capsules import Finish
 from constellation.core.changes.clock import ShiftTimes
 from constellation.core.changes.holds import Release
-from constellation.core.changes.jobs import Cancel, Retry
-from constellation.core.changes.missions import DeleteMission, PutMission, Scale, SetHeld
+from constellation.core.changes.jobs import Cancel, Requeue, Retry
+from constellation.core.changes.missions import DeleteMission, PutMission, Reseal, Scale, SetHeld
 from constellation.core.changes.nodes import Cordon, DeleteNode, Drain, PutNode
 from constellation.core.changes.policies import DeletePolicy, PutPolicy, SetStanding
 from constellation.core.changes.versions import RestartService, Undo
 from constellation.core.components import Components
+from constellation.core.controllers.notices import Notice as Notice
 from constellation.core.ledger.change import Change, Refuse
 from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.identity import LedgerIdentity
@@ -32,11 +33,12 @@ from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.scheduler.scheduler import Scheduler
 from constellation.core.timing import DEFAULT_RESERVE_AFTER_S, Timing
 from orbit_api.model.agents import NodeReport, Order
+from orbit_api.model.job_options import PrivateEnvironment
 from orbit_api.model.keys import CapsuleKey, MissionKey, new_key
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Kind, Outcome, Proposal, Ref, Refused, label_of
-from orbit_api.model.reasons import cancelled
+from orbit_api.model.reasons import Reason, Why, cancelled
 from orbit_api.model.records import Standing
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.primitives.errors import InvalidInput
@@ -168,6 +170,17 @@ class Cluster:
     def retry(self, key: MissionKey, *, force: bool = False) -> Outcome:
         return self._ledger.propose(Retry(key, force))
 
+    def requeue(self, key: MissionKey, user: str = "", tasks: int = 0) -> Outcome:
+        return self._ledger.propose(Requeue(key, Why(Reason.REQUEUED, f"requeued by {user or 'a client'}"), tasks))
+
+    def reseal(self, key: MissionKey, environment: PrivateEnvironment) -> Outcome:
+        return self._ledger.propose(Reseal(key, environment))
+
+    def take_notices(self) -> list[Notice]:
+        """Those since it was last asked. Send none before the ledger is durable."""
+        unsent = self._parts.notices.unsent
+        return [unsent.popleft() for _ in range(len(unsent))]
+
     def hold(self, key: MissionKey) -> Outcome:
         return self._ledger.propose(SetHeld(key, held=True))
 
@@ -257,7 +270,11 @@ class Cluster:
         match proposal.spec:
             case Mission() as mission:
                 change = PutMission(
-                    mission, batch, proposal.if_version, (), new_key(Author, (proposal.user, *sender[1:]))
+                    mission,
+                    batch,
+                    proposal.if_version,
+                    (),
+                    new_key(Author, (sender.login or proposal.user, *sender[1:])),
                 )
                 return self._placed_now(change) if proposal.only_if_fits else change
             case Node() as node:
@@ -274,7 +291,8 @@ class Cluster:
         if mission.key in self._state.missions:
             return change
         self._ledger.announce()
-        is_for_later = mission.dependencies or mission.held or mission.schedule or mission.waits_for_quota
+        is_for_later = bool(mission.dependencies or mission.held or mission.schedule or mission.waits_for_quota)
+        is_for_later = is_for_later or bool(mission.job and mission.job.defers)
         is_for_later = is_for_later or mission.key in self._state.stopping.by_mission
         is_for_later = is_for_later or (bool(self._state.restored_and_ready) and mission.is_job)
         try:

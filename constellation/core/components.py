@@ -5,6 +5,7 @@ from constellation.core.controllers.daemons import Daemons
 from constellation.core.controllers.deadlines import Deadlines
 from constellation.core.controllers.downtimes import Downtimes
 from constellation.core.controllers.liveness import Liveness
+from constellation.core.controllers.notices import Notices
 from constellation.core.controllers.retention import Retention
 from constellation.core.controllers.rollouts import Rollouts
 from constellation.core.controllers.runs import Runs
@@ -40,6 +41,7 @@ class Components:
         self.starts = Starts(ledger)
         self.schedules = Schedules(ledger)
         self.deadlines = Deadlines(ledger)
+        self.notices = Notices(ledger)
 
     def tick(self, now_s: float) -> None:
         self.liveness.tick(now_s)

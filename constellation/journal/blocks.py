@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from constellation.core.ledger.checkpoints import Checkpoint
 from constellation.core.ledger.receipts import Receipt
-from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop
+from constellation.core.ledger.records import IdOffset, StoredCapsule, StoredMission, StoredStop
 from constellation.core.ledger.use import TeamUse
 from orbit_api import wire
 from orbit_api.model.downtime import Downtime
@@ -48,6 +48,7 @@ def _in_team(record: Any) -> str:
 
 LAYOUTS: dict[type, Layout] = {
     Standing: Layout("standing", pb.Standing, lambda _: ""),
+    IdOffset: Layout("id_offset", pb.IdOffset, lambda _: ""),
     Node: Layout("node", pb.Node, attrgetter("name")),
     Quota: Layout("quota", pb.Quota, _in_team),
     LimitRange: Layout("limit_range", pb.LimitRange, _in_team),
@@ -70,7 +71,7 @@ LAYOUTS: dict[type, Layout] = {
 TYPES = {layout.kind: record_type for record_type, layout in LAYOUTS.items()}
 _PUBLIC: dict[type, type] = {StoredMission: AdmittedMission, StoredCapsule: Capsule, StoredStop: StoppingRun}
 _COLUMNS: dict[type, tuple[str, ...]] = {
-    StoredMission: ("version", "first_version", "queued_s"),
+    StoredMission: ("version", "first_version", "queued_s", "submitted_s"),
     StoredCapsule: ("count", "node", "batch", "run", "queued_s", "placed_s"),
 }
 
@@ -155,7 +156,8 @@ def _shared_message(shared: Hashable, sample: StoredMission | StoredCapsule) -> 
 def _template_in(record_type: type, data: bytes) -> Any:
     message: Any = LAYOUTS[record_type].message_type.FromString(data)
     if record_type is StoredMission:  # Any name will do, but for one that it waits for.
-        taken = {*message.mission.after, *message.mission.after_any}
+        mission = message.mission
+        taken = {*mission.after, *mission.after_any, *(each.mission for each in mission.job.conditions)}
         message.mission.name = next(itertools.filterfalse(taken.__contains__, map(str, itertools.count())))
     _templates.put((record_type, data), template := record_in(record_type, message), wire.DECODED_GROWTH * len(data))
     return template
@@ -169,8 +171,9 @@ def _missions(rows: Iterator[Any]) -> list[StoredMission]:
             version=version,
             first_version=first_version,
             queued_s=queued_s,
+            submitted_s=submitted_s,
         )
-        for template, team, name, version, first_version, queued_s in rows
+        for template, team, name, version, first_version, queued_s, submitted_s in rows
     ]
 
 

@@ -6,8 +6,9 @@ from typing import Any, TypeVar, cast
 
 from constellation.core.ledger.records import Author, StoredMission
 from constellation.core.queries.reads import Reads
+from orbit_api.model.job_options import PrivateEnvironment
 from orbit_api.model.keys import DEFAULT_TEAM, CapsuleKey, MissionKey
-from orbit_api.model.mission import Mission, Module, Payload
+from orbit_api.model.mission import Mission, Module, Payload, with_environment
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
 from orbit_api.model.proposals import Kind, Ref, Spec
 from orbit_api.model.records import AdmittedMission, AdmittedTerms
@@ -108,6 +109,14 @@ MOVE_RULES = {
 }
 
 
+JOB_RULES = {
+    "ListJobs": Rule(READERS),
+    "GetCaller": Rule(READERS),
+    "Requeue": Rule(WRITERS, _may_change),
+    "Control": Rule(WRITERS, _may_enter, at_once=limits.LOG_READS),
+}
+
+
 def local_caller(account: Account) -> Caller:
     if not account.groups:
         raise Denied(
@@ -119,6 +128,8 @@ def local_caller(account: Account) -> Caller:
 
 
 def author_of(caller: Caller, login: str = "") -> Author:
+    if job := caller.job:
+        return Author(job.login, job.verified, job.is_confined)
     return Author(login, caller.person, is_team=caller.role is Role.TEAM)
 
 
@@ -153,7 +164,11 @@ def check_running(caller: Caller, key: CapsuleKey, node_name: str, read: Reads) 
     admitted, node, capsule = read.missions.get(key.mission_key), read.nodes.get(node_name), read.capsule(key)
     if caller.role is not Role.TEAM or not admitted or not node:
         return
+    if caller.job:
+        check_own(caller, admitted)
+        return
     user = admitted.verified_user_of(key.module, capsule.revision if capsule else admitted.revision(key.module))
+    user = admitted.runs_for(capsule) if capsule else user
     if Ability.OPERATORS_ONLY in node.abilities:
         raise Denied(f"{caller} may not reach into a capsule that runs under an operator's account")
     if Ability.ACCOUNTS in node.abilities and user not in ("", caller.person):
@@ -168,7 +183,7 @@ def check_owner(caller: Caller, key: MissionKey, read: Reads) -> None:
 def check_own(caller: Caller, admitted: AdmittedMission | StoredMission) -> None:
     """A member's work is theirs. What an operator, or a certificate of the whole team, has sent is the team's."""
     if caller.role is Role.TEAM and _is_a_teammates(caller, admitted):
-        raise Denied(f"Mission {admitted.key} is {admitted.verified_user}'s, and only they and operators may change it")
+        raise Denied(f"Mission {admitted.key} is {_whose(admitted)}'s, and only they and operators may change it")
 
 
 def check_changes(caller: Caller, changes: Iterable[tuple[Ref, Spec | None]], read: Reads) -> None:
@@ -189,7 +204,19 @@ def check_changes(caller: Caller, changes: Iterable[tuple[Ref, Spec | None]], re
 
 
 def _is_a_teammates(caller: Caller, admitted: AdmittedMission | StoredMission) -> bool:
+    """A job has no more rights than over its owner's work. An operator's own account and environment stay theirs."""
+    if job := caller.job:
+        return admitted.key.name != job.mission and _whose(admitted) != (job.verified or job.login)
+    if not admitted.by_team and any(each.account or each.inherits_environment for each in admitted.modules):
+        return admitted.modules[0].account != caller.person
+    if admitted.by_team and not admitted.verified_user:  # An operator's job has sent it.
+        return any(each.inherits_environment for each in admitted.modules)
     return admitted.by_team and admitted.verified_user not in ("", admitted.key.team, caller.person)
+
+
+def _whose(admitted: AdmittedMission | StoredMission) -> str:
+    module = admitted.modules[0]
+    return (module.account_verified and module.account) or admitted.verified_user or admitted.submitted_by
 
 
 def _check_readers(caller: Caller, values: Collection[Ref], read: Reads) -> None:
@@ -201,7 +228,7 @@ def _check_readers(caller: Caller, values: Collection[Ref], read: Reads) -> None
             is_an_operators = is_privileged and not module.from_team
             named = _values_of(module, admitted.key.team) if is_a_teammates or is_an_operators else ()
             if ref := next((each for each in named if each in values), None):
-                owner = admitted.verified_user if is_a_teammates else "an operator"
+                owner = _whose(admitted) if is_a_teammates else "an operator"
                 raise Denied(
                     f"{ref} is read by Mission {admitted.key}, which is {owner}'s, so {caller} may not change it"
                 )
@@ -224,6 +251,8 @@ def visible(caller: Caller, record: R) -> R:
         return cast(R, replace(record, data=record.data.blanked()))
     if isinstance(record, AdmittedMission) and record.past_versions:  # They are large, and have a call of their own.
         record = replace(record, past_versions=())
+    if isinstance(record, AdmittedMission) and record.mission.job and record.mission.job.environment:
+        record = replace(record, mission=with_environment(record.mission, PrivateEnvironment(sealed_by=WITHHELD)))
     if not isinstance(record, AdmittedMission) or caller.owns(record.mission.team):
         return record
     return replace(
@@ -240,9 +269,9 @@ def visible_version(caller: Caller, team: str, version: ServiceVersion) -> Servi
 
 def _blanked(module: Module) -> Module:
     def blank(payloads: tuple[Payload, ...]) -> tuple[Payload, ...]:
-        return tuple(replace(each, env=Labels(dict.fromkeys(each.env, ""))) for each in payloads)
+        return tuple(replace(each, env=Labels(dict.fromkeys(each.env, "")), script=b"") for each in payloads)
 
-    if not module.annotations and not any(each.env for each in module.all_payloads):
+    if not module.annotations and not any(each.env or each.script for each in module.all_payloads):
         return module
     payloads, init_payloads = blank(module.payloads), blank(module.init_payloads)
     return replace(

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
 
@@ -11,6 +11,7 @@ import structlog
 from constellation.core.ledger.commits import Changes
 from constellation.journal.errors import JournalError
 from constellation.journal.history.archive import RUNS_A_SEGMENT, Archive, Segment, packed, unpacked
+from constellation.journal.history.keys import KEYS_SUFFIX, has_any, id_keys, keys_of, name_keys, read_keys
 from constellation.journal.history.migrations import OLD_NAME, migrate
 from constellation.server.runtime import Runtime
 from orbit_api import wire
@@ -47,6 +48,13 @@ def _is_long(run: pb.EndedRun) -> bool:
     return run.index - run.run > _LEAST_JUMP and bool(run.run and run.started_s)
 
 
+def _is_among(run: EndedRun, ids: Collection[int], names: Collection[str]) -> bool:
+    """It may also pass other tasks of an array."""
+    if not (job := run.job):
+        return not (ids or names)
+    return (not ids or job.id in ids or job.is_array) and (not names or run.mission in names or job.name in names)
+
+
 class Archiver:
     """A segment is durable before the journal drops its runs."""
 
@@ -58,6 +66,7 @@ class Archiver:
         self._keep_s = keep_s
         self._most_bytes = most_bytes
         self._segments: list[Segment] | None = None  # The earliest first.
+        self._keys: dict[Segment, Sequence[int]] = {}
         self._listing = asyncio.Lock()
         self._due = asyncio.Event()
         self._cluster.follow(self._observe)
@@ -82,26 +91,49 @@ class Archiver:
                 async with asyncio.timeout(_EXPIRE_EVERY_S):
                     await self._due.wait()
 
-    async def read(self, wanted: HistoryFilter) -> AsyncIterator[Sequence[pb.EndedRun]]:
+    async def read(
+        self, wanted: HistoryFilter, ids: Collection[int] = (), names: Collection[str] = ()
+    ) -> AsyncIterator[Sequence[pb.EndedRun]]:
         """Runs that the filter may pass, the latest first and each once, in lists that each take about a turn.
 
         They are those that have ended when this first yields, which it does at once and with none.
+        With jobs' `ids` or `names`, it passes over segments that have none of them.
         """
         segments, recent = list(await self._listed()), list(self._unarchived)
         yield ()
         await self._runtime.durable()
         since_s, once_each = max(wanted.since_s, self.kept_since_s), _Once()
-        own = (each for each in reversed(recent) if each.index > wanted.after_index)
+        own = (each for each in reversed(recent) if each.index > wanted.after_index and _is_among(each, ids, names))
         async for turn in self._runtime.in_turns(wire.encode(each, pb.EndedRun) for each in own):
             yield once_each(turn)
+        segments = [each for each in segments if each.last_index > wanted.after_index and each.ended_s >= since_s]
+        for keys in filter(None, (id_keys(ids), name_keys(names))):
+            segments = await asyncio.to_thread(self._with_any, segments, keys)
         for segment in reversed(segments):
-            if segment.last_index > wanted.after_index and segment.ended_s >= since_s:
-                yield once_each((await asyncio.to_thread(self._runs_in, segment, wanted))[::-1])
+            yield once_each((await asyncio.to_thread(self._runs_in, segment, wanted))[::-1])
 
     async def segments(self) -> Iterator[tuple[str, bytes]]:
         """The names and data of those that there are now. Taking each one blocks."""
         names = [each.name for each in await self._listed()]
         return ((name, data) for name in names if (data := self._archive.get(name)) is not None)
+
+    def _with_any(self, segments: Sequence[Segment], keys: set[int]) -> list[Segment]:
+        return [each for each in segments if has_any(self._keys_of(each), keys)]
+
+    def _keys_of(self, segment: Segment) -> Sequence[int]:
+        """One from a backup or an earlier version has none stored, and gets them now."""
+        if (keys := self._keys.get(segment)) is None:
+            if (data := self._archive.get(segment.name + KEYS_SUFFIX)) is None:
+                data = self._put_keys(segment)
+            keys = self._keys[segment] = read_keys(data)
+        return keys
+
+    def _put_keys(self, segment: Segment) -> bytes:
+        data = keys_of(runs := self._runs_in(segment, HistoryFilter()))
+        with suppress(JournalError):  # They can be made again.
+            if runs:
+                self._archive.put(segment.name + KEYS_SUFFIX, data)
+        return data
 
     def _runs_in(self, segment: Segment, wanted: HistoryFilter) -> Sequence[pb.EndedRun]:
         data = self._archive.get(segment.name)  # It may have expired since it was listed.
@@ -143,10 +175,13 @@ class Archiver:
             await asyncio.to_thread(self._archive.put, segment.name, data)
             segments[:] = sorted({*segments, segment})
             self._cluster.note_archived(count)
+            await asyncio.to_thread(self._put_keys, segment)
         size_bytes = sum(each.size_bytes for each in segments)
         while segments and (size_bytes > self._most_bytes or segments[0].ended_s < self.kept_since_s):
             size_bytes -= (oldest := segments.pop(0)).size_bytes
-            await asyncio.to_thread(self._archive.delete, oldest.name)
+            self._keys.pop(oldest, None)
+            for name in (oldest.name + KEYS_SUFFIX, oldest.name):
+                await asyncio.to_thread(self._archive.delete, name)
 
     def _observe(self, _: Changes) -> None:
         if len(self._unarchived) >= RUNS_A_SEGMENT:

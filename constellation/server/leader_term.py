@@ -10,6 +10,7 @@ import structlog
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.identity import LedgerIdentity, WentBack
 from constellation.core.ledger.ledger import Ledger, LedgerFailed
+from constellation.core.queries.provisions import as_environment, as_secret
 from constellation.files.store import FileStore
 from constellation.journal.errors import Deposed, JournalError
 from constellation.journal.history.archive import Archive
@@ -17,11 +18,13 @@ from constellation.journal.interface import Journal, new_identity
 from constellation.server.archiver import Archiver
 from constellation.server.group_commit import GroupCommit
 from constellation.server.metrics import Activity
+from constellation.server.notices import send_notices
 from constellation.server.publisher import Publisher
 from constellation.server.rpc.agents import AgentsService
 from constellation.server.rpc.capsules import CapsuleService
 from constellation.server.rpc.constellation import ConstellationService
 from constellation.server.rpc.history import HistoryService
+from constellation.server.rpc.jobs import JobsService
 from constellation.server.rpc.moves import MoveService
 from constellation.server.rpc.services import ServicesService
 from constellation.server.runtime import ClockJumped, Runtime
@@ -86,6 +89,7 @@ class LeaderTerm:
         self._files = StoredFiles(file_store, runtime, partial(self.history.runs, HistoryFilter()))
         self.agents = AgentsService(runtime, self.succession.start, settings, self._files)
         self.capsules = CapsuleService(runtime, self.agents, self._files)
+        self.jobs = JobsService(runtime, self.agents, self._archiver)
         self.services = ServicesService(runtime)
         self.moves = MoveService(runtime, self._files, identity, settings.max_unready_percent)
         self.service = ConstellationService(
@@ -117,6 +121,9 @@ class LeaderTerm:
     def seal_secrets(self) -> None:
         keyring, secrets = self._settings.keyring, self.cluster.read.by_team(Secret)
         self.cluster.apply(list(map(Proposal, keyring.resealed(secrets))))
+        for key, environment in self.cluster.read.environments():
+            if keyring.is_stale(secret := as_secret(key.team, environment)):
+                self.cluster.reseal(key, as_environment(keyring.seal(keyring.unseal(secret))))
         if locked := keyring.locked(secrets):
             log.error("no --secret-key opens some Secrets, so capsules that need them cannot start", count=len(locked))
 
@@ -136,6 +143,7 @@ class LeaderTerm:
                     self.runtime.run_clock(),
                     self._files.sweep(),
                     self._archiver.run(),
+                    send_notices(self.runtime, self._settings.notify),
                     *(reporter.run() for reporter in self.publisher.reporters),
                 ):
                     group.create_task(work)

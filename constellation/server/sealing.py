@@ -48,8 +48,10 @@ class Keyring:
 
     def resealed(self, secrets: ByTeam) -> list[Secret]:
         """Those that are plain or under an earlier key, under the current one."""
-        stale = (each for each in _all(secrets) if each.sealed_by != self._current and self._opens(each))
-        return [self.seal(self.unseal(each)) for each in stale]
+        return [self.seal(self.unseal(each)) for each in _all(secrets) if self.is_stale(each)]
+
+    def is_stale(self, secret: Secret) -> bool:
+        return secret.sealed_by != self._current and self._opens(secret)
 
     def locked(self, secrets: ByTeam) -> list[Secret]:
         return [each for each in _all(secrets) if not self._opens(each)]

@@ -32,24 +32,26 @@ from constellation.server.access import (
     CAPSULE_RULES,
     ENROLMENT_RULES,
     HISTORY_RULES,
+    JOB_RULES,
     MOVE_RULES,
     RULES,
     SERVICE_RULES,
     local_caller,
 )
+from constellation.server.job_access import job_caller, open_to_jobs
 from constellation.server.leader_term import LeaderTerm, Succession
 from constellation.server.metrics import Activity, cluster_gauges
-from constellation.server.rpc import agents, capsules, constellation, history, moves, services
+from constellation.server.rpc import agents, capsules, constellation, history, jobs, moves, services
 from constellation.server.runtime import ClockJumped
 from constellation.server.settings import Settings, files_dir_for, usual_data_dir
 from constellation.server.standby import Standby
 from orbit_api.model.node import Node
-from orbit_api.net.callers import Role
+from orbit_api.net.callers import Caller, Role
 from orbit_api.net.channel import open_async_channel
 from orbit_api.net.grpc_server import Listener, LocalAccess, check_listen, first_failure, stop_signals
 from orbit_api.net.metrics import Gauge, Metric
 from orbit_api.primitives.address import host_of
-from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.errors import InvalidInput, NotLeader
 from orbit_api.reporting.inventory import Identity
 from orbit_api.reporting.reporter import plane_gauges
 from orbit_api.v1 import enrolment_pb2
@@ -171,11 +173,18 @@ class _Process:
             (agents.SERVICE, "agents", AGENT_RULES),
             (capsules.SERVICE, "capsules", CAPSULE_RULES),
             (history.SERVICE, "history", HISTORY_RULES),
+            (jobs.SERVICE, "jobs", JOB_RULES),
             (moves.SERVICE, "moves", MOVE_RULES),
             (services.SERVICE, "services", SERVICE_RULES),
         ):
-            listener.add(descriptor, partial(self._servicer, name), rules)
+            listener.add(descriptor, partial(self._servicer, name), open_to_jobs(rules))
         listener.add(enrolment_pb2.DESCRIPTOR.services_by_name["Enrolment"], self._enrolment_servicer, ENROLMENT_RULES)
+        listener.as_job = self._as_job
+
+    def _as_job(self, sender: Caller, run: bytes) -> Caller:
+        if not self.term:
+            raise NotLeader("")
+        return job_caller(self.term.cluster, sender, run)
 
     def _enrolment_servicer(self) -> object:
         if not self._enrolment:

@@ -55,6 +55,7 @@ class Settings:
     keep_history_s: float = 366 * 86400
     history_bytes: int = 256 * MIB
     keyring: Keyring = Keyring()
+    notify: str = ""
 
     def __post_init__(self) -> None:
         check_identity(self.name, self.labels)

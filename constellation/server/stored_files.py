@@ -17,6 +17,7 @@ from constellation.core.ledger.records import StoredCapsule
 from constellation.files import migrations
 from constellation.files.names import LOG, RECORD, RESULTS, latest_name, mission_part, name_for, upload_name
 from constellation.files.store import PARTIAL, FileStore, StoreFull
+from constellation.server.access import visible
 from constellation.server.runtime import Runtime
 from orbit_api import wire
 from orbit_api.model.execution import LogChunk
@@ -24,6 +25,7 @@ from orbit_api.model.history import EndedRun
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.records import Snapshot
 from orbit_api.model.transfers import FilePart
+from orbit_api.net.callers import Caller
 from orbit_api.primitives.checks import check_digest
 from orbit_api.primitives.errors import OrbitError, TransferFailed
 from orbit_api.v1.constellation_pb2 import SnapshotResponse
@@ -242,7 +244,7 @@ class StoredFiles:
             if changes.is_expiry:
                 self._unrecorded[admitted.key] = Snapshot(
                     index=changes.entries[-1].index,
-                    missions=(admitted.but(past_versions=()).public(),),
+                    missions=(visible(Caller(), admitted.public()),),
                     capsules=tuple(one.public() for each in capsules for one in each.singles()),
                 )
             elif admitted.key in self._unrecorded or name_for(RECORD, admitted.key) in names:

@@ -1,6 +1,9 @@
 """Who runs this program, by the system's word."""
 
 import getpass
+import os
+import pwd
+from contextlib import suppress
 
 from orbit_api.primitives import limits
 
@@ -12,3 +15,10 @@ def login_name() -> str:
     except (KeyError, OSError):
         return ""
     return name if name.isprintable() and len(name) <= limits.NAME_LENGTH else ""
+
+
+def account_name() -> str:
+    """That of this process's uid, whatever its variables say. Without an entry in the list of users, it is they."""
+    with suppress(KeyError):
+        return pwd.getpwuid(os.getuid()).pw_name
+    return login_name()

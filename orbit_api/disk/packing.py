@@ -7,8 +7,9 @@ import hashlib
 import os
 import stat
 import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
@@ -33,14 +34,27 @@ class _Entry(NamedTuple):
     stat: os.stat_result
 
 
-def pack(root: Path, paths: Iterable[str], archive: IO[bytes], ignores: Ignores = lambda *_: False) -> Packed:
-    """Paths that do not exist are passed over, as are sockets, pipes and devices. Raises TransferFailed or OSError."""
+def pack(
+    root: Path,
+    paths: Iterable[str],
+    archive: IO[bytes],
+    ignores: Ignores = lambda *_: False,
+    more: Mapping[str, bytes] | None = None,
+) -> Packed:
+    """Paths that do not exist are passed over, as are sockets, pipes and devices. Raises TransferFailed or OSError.
+
+    `more` are further files, by path.
+    """
     wanted = {PurePosixPath(each) for each in paths}
     outermost = sorted(each for each in wanted if wanted.isdisjoint(each.parents))
     _check_limits(_entries(root, outermost, ignores))
     with tarfile.open(fileobj=archive, mode="w", copybufsize=limits.MIB) as tar:  # type: ignore[call-overload]
         for entry in _entries(root, outermost, ignores):
             _add(tar, entry)
+            tar.members.clear()
+        for path, content in (more or {}).items():
+            (member := tarfile.TarInfo(path)).size = len(content)
+            tar.addfile(member, BytesIO(content))
             tar.members.clear()
     if (size := archive.tell()) > limits.ARCHIVE_BYTES:
         raise TransferFailed(f"the files grew past the limit of {describe_bytes(limits.ARCHIVE_BYTES)}")

@@ -40,6 +40,9 @@ class Order:
     may_retry_elsewhere: bool = False
     cores: tuple[int, ...] = ()
     devices: tuple[str, ...] = ()
+    job_id: int = 0
+    nodes: tuple[str, ...] = ()
+    access: str = ""
 
     def __post_init__(self) -> None:
         if not _RUN_ID.fullmatch(self.run_id):  # It names a folder and a cgroup.
@@ -70,6 +73,7 @@ class RunReport:
     def __post_init__(self) -> None:
         check_text(self.reason, "reason", longest=limits.REASON_LENGTH)
         check_text(self.execution.restarted_after, "execution", "restarted_after", longest=limits.REASON_LENGTH)
+        check_size(self.execution.steps, limits.STEPS_KEPT, "execution", "steps")
         check_range(self.over_in_s or 0, 0, 3 * limits.DURATION_S, "over_in_s")
         for digest in self.images.values():
             check_digest(digest, "images")

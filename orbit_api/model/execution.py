@@ -23,6 +23,21 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """Tasks that a job has started within its allocation. `nodes` is a host list, and `ended_s` is 0 while it runs."""
+
+    number: int = 0
+    name: str = ""
+    nodes: str = ""
+    tasks: int = 0
+    cpus: int = 0
+    started_s: float = 0.0
+    ended_s: float = 0.0
+    exit_code: int = 0
+    signal: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Execution:
     """`exit_code` is that of the Payload that failed last, or 0 after success. A peak of 0 was not measured."""
 
@@ -39,6 +54,8 @@ class Execution:
     has_warnings: bool = False  # It runs otherwise than it asks to, and its reason says how.
     mean_gpu_milli: int | None = None
     peak_gpu_memory_bytes: int | None = None
+    signal: int = 0  # That killed the Payload of `exit_code`.
+    steps: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from orbit_api.model.execution import Step
+from orbit_api.model.job_options import Allocation
 from orbit_api.model.keys import capsule_name
 from orbit_api.model.reasons import Reason
 from orbit_api.primitives import limits
@@ -18,6 +20,30 @@ class RunEnd(StrEnum):
     FAILED = "Failed"
     CANCELLED = "Cancelled"  # Or deleted, or replaced.
     REQUEUED = "Requeued"  # It went back to wait, as when it is preempted.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobInfo:
+    """What all the runs of one job have in common. `history.proto` explains each field."""
+
+    id: int
+    name: str
+    account: str = ""
+    comment: str = ""
+    priority_class: str = ""
+    time_limit_s: float = 0.0
+    capsules: int = 0
+    working_dir: str = ""
+    has_script: bool = False
+    allocation: Allocation | None = None
+    is_array: bool = False
+    at_once: int = 0
+    task_ids: int = 0
+    submitted_s: float = 0.0
+
+    def id_of(self, task: int | None) -> int:
+        """A task's own id. One that was added to its array later has the array's."""
+        return self.id + task + 1 if task is not None and task < self.task_ids else self.id
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,6 +79,10 @@ class EndedRun:
     mean_gpu_milli: int | None = None
     peak_gpu_memory_bytes: int | None = None
     labels: Labels = Labels()
+    job: JobInfo | None = None
+    tasks: str = ""
+    signal: int = 0
+    steps: tuple[Step, ...] = ()
 
     @property
     def name(self) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from orbit_api.model.indexes import parse_indexes
+from orbit_api.model.job_options import Allocation, JobOptions, PrivateEnvironment, Streams
 from orbit_api.model.keys import DEFAULT_TEAM, MAIN, MissionKey, new_key
 from orbit_api.model.running import Port, Probe, Rollout, WarningSignal, check_command
 from orbit_api.model.schedule import Schedule
@@ -55,6 +56,8 @@ class Payload:
     ports: taken on its node, and passed to it in variables.
     container_ports: Kubernetes' containerPorts. They are taken only on a node with an agent, whose network it shares.
     liveness, startup: it is restarted when either fails. Until `startup` has passed, no other probe is made.
+    script: it starts with #!, and is run in place of the command's first word, which only names it.
+    streams: files for its standard streams. Their paths may have Slurm's patterns, such as %j.
     """
 
     name: str = MAIN
@@ -79,6 +82,9 @@ class Payload:
     liveness: Probe | None = None
     startup: Probe | None = None
     expands: bool = False
+    script: bytes = b""
+    streams: Streams | None = None
+    umask: int | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -100,6 +106,16 @@ class Payload:
             raise InvalidInput("needs stdin", "tty")
         if self.container_ports and not all(each.number for each in self.container_ports):
             raise InvalidInput("each needs a number; to have one chosen, use ports", "container_ports")
+        if self.script or self.streams or self.umask is not None:
+            self._check_on_node()
+
+    def _check_on_node(self) -> None:
+        check_range(self.umask or 0, 0, 0o777, "umask")
+        if self.image or self.tty or not self.command:
+            field = "script" if self.script else "streams" if self.streams else "umask"
+            raise InvalidInput("needs a command, and cannot go with an image or a terminal", field)
+        if self.script and not self.script.startswith(b"#!"):
+            raise InvalidInput("must start with #! and the path of an interpreter, such as #!/bin/sh", "script")
 
     @property
     def probes(self) -> dict[str, Probe]:
@@ -158,6 +174,9 @@ class Module(Constraints):
     labels: what a DisruptionBudget selects it by.
     annotations: they mean nothing, but a change to them replaces its capsules.
     stop_delay_s: from when a ready capsule leaves the endpoints until SIGTERM. Left out, it is 5 with ports, or else 0.
+    exclusive: each capsule has a node to itself.
+    no_requeue: if it is taken off its node, it fails and does not wait to start again.
+    account: it runs under this Unix account, or not at all.
     """
 
     name: str = MAIN
@@ -188,6 +207,12 @@ class Module(Constraints):
     stop_delay_s: float | None = None
     requeue_if_lost: bool = False
     from_team: bool = False
+    exclusive: bool = False
+    no_requeue: bool = False
+    account: str = ""
+    allocation: Allocation | None = None
+    account_verified: bool = False
+    inherits_environment: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -205,6 +230,7 @@ class Module(Constraints):
         self._check_lifetime()
         self._check_transfers()
         self._check_serving()
+        self._check_job_options()
         if self.array or self.array_values or self.distributed:
             self._check_tasks()
         _ = self.envelope  # Working it out checks it.
@@ -235,6 +261,19 @@ class Module(Constraints):
             raise InvalidInput("is for jobs; a service always leaves a node that is lost", "requeue_if_lost")
         if self.completions and (self.per_node or not self.is_job):
             raise InvalidInput("needs restart: OnFailure or Never, and a Module that is not per-node", "completions")
+
+    def _check_job_options(self) -> None:
+        check_text(self.account, "account")
+        for field in ("exclusive", "no_requeue", "allocation"):
+            if getattr(self, field) and (self.per_node or not self.is_job):
+                raise InvalidInput("needs restart: OnFailure or Never, and a Module that is not per-node", field)
+        if self.no_requeue and (self.requeue_if_lost or self.restart is not Restart.NEVER):
+            raise InvalidInput("cannot go with retries or requeue_if_lost", "no_requeue")
+        if self.allocation:
+            if len(self.all_payloads) != 1 or not self.all_payloads[0].command or self.names_images:
+                raise InvalidInput("needs one Payload, with a command and no image", "allocation")
+            if self.completions or not (self.replicas <= 1 or self.array or self.distributed):
+                raise InvalidInput("with several capsules, it must be distributed or an array", "allocation")
 
     def _check_serving(self) -> None:
         check_labels(self.labels, "labels")
@@ -282,9 +321,19 @@ class Module(Constraints):
     def is_confined(self) -> bool:
         return self.from_team
 
+    @property
+    def needs_account(self) -> tuple[str, bool]:
+        return self.account, self.account_verified
+
     @cached_property
     def holds_secret(self) -> bool:
-        return any(each.secret for payload in self.all_payloads for each in (*payload.env_from, *payload.mounts))
+        sources = (each for payload in self.all_payloads for each in (*payload.env_from, *payload.mounts))
+        return self.inherits_environment or any(each.secret for each in sources)
+
+    @cached_property
+    def names_files(self) -> bool:
+        """For its standard streams."""
+        return any(each.streams for each in self.all_payloads)
 
     @cached_property
     def names_images(self) -> bool:
@@ -418,6 +467,7 @@ class Mission:
     movable: bool = False
     movable_to: tuple[Requirement, ...] = ()
     deadline_s: float = 0.0
+    job: JobOptions | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -439,6 +489,8 @@ class Mission:
             raise InvalidInput("needs movable: true", "movable_to")
         if self.is_batch:
             self._check_batch()
+            if self.job:
+                self._check_job(self.job)
 
     def _check_modules(self) -> None:
         if not self.modules:
@@ -470,14 +522,28 @@ class Mission:
         if self.schedule:
             check_text(self.name, "name", longest=most.NAME_LENGTH - _RUN_SUFFIX_LENGTH)
 
+    def _check_job(self, job: JobOptions) -> None:
+        if not self.is_job:
+            raise InvalidInput("needs restart: OnFailure or Never", "job")
+        if any(each.mission == self.name for each in job.conditions):
+            raise InvalidInput("makes a cycle: it names this Mission itself", "job", "conditions")
+        if job.any_condition and (self.after or self.after_any):
+            raise InvalidInput("cannot go with after or after_any", "job", "any_condition")
+        if self.movable and (job.defers or job.environment):
+            raise InvalidInput("cannot go with conditions, a time to begin or a private environment", "movable")
+        if self.schedule and job.begin:
+            raise InvalidInput("cannot go with a schedule", "job", "begin")
+        if job.environment and any(each.names_images for each in self.modules):
+            raise InvalidInput("cannot go with an image, which has its own", "job", "environment")
+
     @property
     def is_batch(self) -> bool:
-        """Whether it is held, movable, scheduled, an array or distributed, has a deadline, or waits for anything."""
+        """Whether it is held, movable, scheduled, an array or distributed, has a deadline or job options, or waits."""
         for module in self.modules:
             if module.array or module.distributed:
                 return True
         waits = self.after or self.after_any or self.held or self.waits_for_quota
-        return bool(waits or self.schedule or self.movable or self.deadline_s)
+        return bool(waits or self.schedule or self.movable or self.deadline_s or self.job)
 
     @property
     def is_job(self) -> bool:
@@ -485,7 +551,9 @@ class Mission:
 
     @property
     def dependencies(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.after + self.after_any))
+        """The names of the Missions that it waits for."""
+        conditional = (each.mission for each in self.job.conditions) if self.job else ()
+        return tuple(dict.fromkeys((*self.after, *self.after_any, *conditional)))
 
     @property
     def uploads(self) -> list[str]:
@@ -500,3 +568,7 @@ class Mission:
     def total(self) -> Resources:
         """What its replicas ask for together, with their pod slots."""
         return Resources.total(each.envelope.demand.amounts.times(each.least_replicas) for each in self.modules)
+
+
+def with_environment(mission: Mission, environment: PrivateEnvironment) -> Mission:
+    return replace(mission, job=replace(mission.job or JobOptions(), environment=environment))

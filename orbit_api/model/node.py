@@ -22,7 +22,8 @@ AGENT_LABEL = "orbit/agent"
 class Node:
     """`cordoned=None` leaves a known node as it is, so that applying a file again does not undo a cordon.
 
-    `agent` is the id of the agent that runs it, and only that agent sets it, its `abilities`, `address` or versions.
+    `agent` is the id of the agent that runs it, and only that agent sets it, its `abilities`, `address`, `account`
+    or versions.
     Only a drain sets `draining`, which moves its services elsewhere, and that ends with the cordon.
     Only a restore sets `restored_at`, until the agent runs nothing that the backup did not know of.
     Its agent sets `health_fault` and `failed_gpus`, and the Constellation `set_aside` and `downtime`.
@@ -50,6 +51,7 @@ class Node:
     set_aside: str = ""
     downtime: str = ""
     failed_gpus: tuple[int, ...] = ()
+    account: str = ""
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -58,6 +60,7 @@ class Node:
         check_size(self.abilities, limits.RULES, "abilities")
         check_text(self.gpu_model, "gpu_model")
         check_text(self.address, "address")
+        check_text(self.account, "account")
         check_labels(self.labels, "labels")
         check_size(self.taints, limits.RULES, "taints")
         for name in ("cordon_reason", "health_fault", "set_aside"):
@@ -137,7 +140,13 @@ class Node:
             return Objection.UNHEALTHY
         if constraints.is_confined and Ability.OPERATORS_ONLY in self.abilities:
             return Objection.OPERATORS_ONLY
+        if constraints.needs_account[0] and not self.runs_as(*constraints.needs_account):
+            return Objection.ACCOUNT
         return Objection.NO_IMAGES if self.lacks_images_for(constraints) else Objection.NONE
+
+    def runs_as(self, account: str, is_verified: bool) -> bool:
+        """Whether its agent can run work under that Unix account."""
+        return bool(self.agent) and (account == self.account or (is_verified and Ability.ACCOUNTS in self.abilities))
 
     def lacks_images_for(self, constraints: Constraints) -> bool:
         if not self.agent or not constraints.names_images or Ability.IMAGES in self.abilities:

@@ -27,6 +27,7 @@ class Reason(StrEnum):
     SCHEDULER_FAULT = "SchedulerFault"
     AWAITING_STOP = "AwaitingStop"
     DOWNTIME = "Downtime"
+    BEGIN_TIME = "BeginTime"
 
     # It was taken off its node, and waits again.
     PREEMPTED = "Preempted"
@@ -38,6 +39,7 @@ class Reason(StrEnum):
     GANG_RESTARTED = "GangRestarted"
     RELEASED = "Released"
     RETRYING = "Retrying"
+    REQUEUED = "Requeued"
 
     # It is on a node.
     PREPARING = "Preparing"

@@ -98,6 +98,7 @@ class AdmittedTerms:
         stop_reason: str
         stop_reason_code: Reason
         pruned: PrunedTasks | None
+        id_offset: int
 
     @property
     def modules(self) -> tuple[Module, ...]:
@@ -120,6 +121,11 @@ class AdmittedTerms:
     def created(self) -> int:
         """The ledger index at which it was admitted."""
         return self.first_version or self.version
+
+    @property
+    def job_id(self) -> int:
+        """It is never used again in its Constellation."""
+        return (self.first_version or self.version) + self.id_offset
 
     @property
     def pruned_indexes(self) -> tuple[int, int]:
@@ -184,6 +190,10 @@ class AdmittedMission(AdmittedTerms):
     passed_from_s: float = 0.0
     passed_to_s: float = 0.0
     by_team: bool = False
+    id_offset: int = 0
+    task_ids: int = 0
+    submitted_s: float = 0.0
+    not_before_s: float = 0.0
 
     @property
     def key(self) -> MissionKey:

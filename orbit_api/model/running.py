@@ -75,10 +75,11 @@ class Probe:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WarningSignal:
-    """It is sent to the first process of each Payload, this long before the time limit."""
+    """It is sent this long before the time limit: to the first process of each Payload, or else `to_steps`."""
 
     signal: str = "USR1"
     before_s: float = 60.0
+    to_steps: bool = False
 
     def __post_init__(self) -> None:
         if self.signal not in WARNING_SIGNALS:

@@ -117,7 +117,11 @@ class Mount(ValuesRef):
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class Provision:
-    """What one Payload gets from Secrets and ConfigMaps. `files` are by path."""
+    """What one Payload gets from Secrets and ConfigMaps. `files` are by path.
+
+    `inherited` is the `data` of its Mission's private environment.
+    """
 
     env: Labels = Labels()
     files: FrozenMap[bytes] = FrozenMap()
+    inherited: bytes = b""

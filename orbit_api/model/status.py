@@ -7,9 +7,18 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from orbit_api.model.indexes import spell_indexes
+from orbit_api.model.job_options import Milestone
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Snapshot
+
+_VERBS = {
+    Milestone.STARTED: "start",
+    Milestone.SUCCEEDED: "succeed",
+    Milestone.FAILED: "fail",
+    Milestone.ENDED: "end",
+    Milestone.EACH_TASK: "succeed, task by task",
+}
 
 
 class MissionState(StrEnum):
@@ -120,8 +129,13 @@ def why_deferred(admitted: AdmittedMission, note: Why = Why()) -> Why:
         return why_held(admitted)
     if admitted.awaits:
         names = ", ".join(admitted.awaits[:3]) + f" and {len(admitted.awaits) - 3} more" * bool(admitted.awaits[3:])
-        verb = "succeed" if admitted.awaits[0] in mission.after else "end"
+        conditions = mission.job.conditions if mission.job else ()
+        usual = "succeed" if admitted.awaits[0] in mission.after else "end"
+        verb = next((_VERBS[each.until] for each in conditions if each.mission == admitted.awaits[0]), usual)
         return Why(Reason.DEPENDENCY, f"Dependency: it waits for {names} to {verb}")
+    if admitted.not_before_s and not note:
+        begin = datetime.fromtimestamp(admitted.not_before_s, UTC)
+        return Why(Reason.BEGIN_TIME, f"BeginTime: it starts no earlier than {begin:%F %T %Z}")
     return note
 
 

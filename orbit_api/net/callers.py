@@ -21,6 +21,19 @@ class Role(StrEnum):
     PLANE = "plane"
 
 
+class CallingJob(NamedTuple):
+    """The run on whose behalf a node calls. What it submits has the `login` and `verified` user of its own Mission.
+
+    is_confined: what it submits is a team's work. It is not, only if the job already runs under an operator's account.
+    """
+
+    mission: str
+    slot: str  # Of an array's task. Empty for any other job.
+    login: str
+    verified: str
+    is_confined: bool
+
+
 class Caller(NamedTuple):
     """With no role it may do anything: it is an operator on loopback, or anyone with --insecure.
 
@@ -38,8 +51,11 @@ class Caller(NamedTuple):
     more_teams: tuple[str, ...] = ()
     account: str = ""
     advice: str = ""
+    job: CallingJob | None = None
 
     def __str__(self) -> str:
+        if self.job:
+            return f"job {self.name}/{self.job.mission}"
         if self.account:
             return f"account {self.account}"
         return f"{self.role} {self.name}{f' ({self.user})' * bool(self.user)}" if self.role else "anyone (plaintext)"
@@ -78,6 +94,7 @@ class Protocols(Enum):
 class Rule:
     """`check` is given the caller and each request message, and raises Denied.
 
+    for_jobs: a further check for a job's own credentials, which may call only methods that have one.
     is_public: without TLS every local account may call it, so the kernel need not be asked which one does.
     """
 
@@ -86,6 +103,7 @@ class Rule:
     at_once: int = limits.CALLS_AT_ONCE
     protocols: Protocols = Protocols.OWN_OR_NONE
     is_public: bool = False
+    for_jobs: Callable[[Caller, Any], None] | None = None
 
 
 NO_ONE = Rule(frozenset())

@@ -4,8 +4,9 @@ import threading
 
 import grpc
 
+from orbit_api.net.job_access import JobAccess, socket_target
 from orbit_api.net.tls.certs import Certs
-from orbit_api.primitives.address import is_loopback, parse_address
+from orbit_api.primitives.address import DEFAULT_CONSTELLATION, THIS_JOB, is_loopback, parse_address
 
 _CLOSE_PATIENCE_S = 1.0
 _OPTIONS = (
@@ -24,6 +25,8 @@ _OPTIONS = (
 
 
 def open_channel(address: str, certs: Certs | None = None) -> grpc.Channel:
+    if address == THIS_JOB:
+        return grpc.insecure_channel(socket_target(JobAccess.own().folder), _options(DEFAULT_CONSTELLATION))
     if certs:
         return grpc.secure_channel(_target(address), grpc.ssl_channel_credentials(*certs.current()), _options(address))
     return grpc.insecure_channel(_target(address), _options(address))

@@ -16,6 +16,7 @@ from grpc_reflection.v1alpha import reflection
 
 from orbit_api.net.callers import Caller, Rule
 from orbit_api.net.interceptor import Context, OpenStreams, guarded_handlers
+from orbit_api.net.job_access import RUN_KEY, value_in
 from orbit_api.net.local_accounts import Account, LocalAccounts, Place
 from orbit_api.net.metrics import Calls
 from orbit_api.net.reflection import CommentedPool
@@ -72,6 +73,7 @@ class Listener:
     def __init__(
         self, address: str, certs: Certs | None, constellation: str = "", local: LocalAccess | None = None
     ) -> None:
+        self.as_job: Callable[[Caller, bytes], Caller] | None = None  # Given a caller, and the run that it names.
         self._local = local
         self._accounts = LocalAccounts(local.groups) if local else None
         _allow_many_connections()
@@ -143,6 +145,12 @@ class Listener:
     def _identify(self, context: Context, is_public: bool = False) -> Caller:
         if is_public and not self._tls:
             return _ANYONE
+        caller = self._sender(context)
+        if self.as_job and (run := value_in(context.invocation_metadata(), RUN_KEY)) is not None:
+            return self.as_job(caller, run)
+        return caller
+
+    def _sender(self, context: Context) -> Caller:
         if self._tls and (certificates := context.auth_context().get("x509_pem_cert")):
             return self._tls.caller(next(iter(certificates)))
         if not self._local:

@@ -138,8 +138,7 @@ class _Guard:
 
     def _start(self, request: Any, context: Context) -> Any:
         caller = self._identify(context, (rule := self._rule).is_public)
-        if caller.role and caller.role not in rule.roles:
-            raise Denied(f"{caller} may not call {self._method}{caller.advice}")
+        self._check_role(caller, request)
         if hasattr(request, "__aiter__"):
             request = self._checked(caller, request)
         elif caller.role:
@@ -157,6 +156,13 @@ class _Guard:
             self._by_team[context] = team
             self._counts[team] += 1
         return getattr(self._servicer(), self._method)(request, caller)
+
+    def _check_role(self, caller: Caller, request: Any) -> None:
+        rule = self._rule
+        if (caller.role and caller.role not in rule.roles) or (caller.job and not rule.for_jobs):
+            raise Denied(f"{caller} may not call {self._method}{caller.advice}")
+        if caller.job and rule.for_jobs:
+            rule.for_jobs(caller, request)
 
     def _end(self, context: Context) -> None:
         self._in_flight -= 1

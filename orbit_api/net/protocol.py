@@ -9,12 +9,13 @@ from orbit_api.primitives.version import PROTOCOL
 
 S = TypeVar("S")
 _KEY = "orbit-protocol"
+VERSIONED = _KEY, str(PROTOCOL)
 
 
-def versioned(stub: S) -> S:
-    """The stub, with the version in the metadata of all its calls."""
+def versioned(stub: S, *more: tuple[str, str]) -> S:
+    """The stub, with the version and any `more` in the metadata of all its calls."""
     for name, method in vars(stub).items():
-        setattr(stub, name, partial(method, metadata=((_KEY, str(PROTOCOL)),)))
+        setattr(stub, name, partial(method, metadata=(VERSIONED, *more)))
     return stub
 
 

@@ -19,6 +19,8 @@ def footprint(value: Any) -> int:
     """Roughly the bytes that a model value holds. Parts that it shares with others count in full."""
     if isinstance(value, str):
         return _OBJECT_BYTES + len(value) * (1 if value.isascii() else 4)
+    if isinstance(value, bytes):
+        return _OBJECT_BYTES + len(value)
     if isinstance(value, dict):
         texts = [each for each in value.values() if isinstance(each, str)]
         return (2 * len(value) + 1) * _OBJECT_BYTES + footprint("".join([*value, *texts]))

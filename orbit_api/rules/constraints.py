@@ -59,6 +59,7 @@ class Objection(IntEnum):
     UNHEALTHY = 9
     SET_ASIDE = 10
     DOWNTIME = 11
+    ACCOUNT = 12
 
     def __str__(self) -> str:
         return _OBJECTIONS[self]
@@ -72,6 +73,7 @@ _OBJECTIONS = (
     "unhealthy (see `orbit get nodes`)",
     "set aside after failures (see `orbit get nodes`)",
     "in a downtime",
+    "whose agent cannot run work under that account (see `orbit node run --user-accounts`)",
 )
 
 
@@ -189,7 +191,7 @@ class Constraints:
 
     def constraints(self) -> "Constraints":
         """Only these fields, so that equal constraints of different Modules are one key."""
-        return _shared(_own_fields(self), self.needs_images, self.names_images, self.is_confined)
+        return _shared(_own_fields(self), self.needs_images, self.names_images, self.is_confined, self.needs_account)
 
     @property
     def needs_images(self) -> bool:
@@ -205,6 +207,11 @@ class Constraints:
     def is_confined(self) -> bool:
         """Whether it must keep off nodes that run work under an operator's account."""
         return False
+
+    @property
+    def needs_account(self) -> tuple[str, bool]:
+        """The Unix account that it must run under, if any, and whether its sender may use that on any node."""
+        return "", False
 
     @property
     def reads_labels(self) -> bool:
@@ -237,7 +244,7 @@ class Constraints:
 class _OnAgents(Constraints):
     """With what a Module asks of a node's agent."""
 
-    of_agent: tuple[bool, ...]
+    of_agent: tuple[bool, bool, bool, tuple[str, bool]]
 
     @property
     def needs_images(self) -> bool:
@@ -250,6 +257,10 @@ class _OnAgents(Constraints):
     @property
     def is_confined(self) -> bool:
         return self.of_agent[2]
+
+    @property
+    def needs_account(self) -> tuple[str, bool]:
+        return self.of_agent[3]
 
 
 C = TypeVar("C", bound=Constraints)
@@ -269,6 +280,6 @@ _own_fields = attrgetter(*Constraints.__dataclass_fields__)
 
 
 @bounded_cache(1024)
-def _shared(values: tuple[Any, ...], *of_agent: bool) -> Constraints:
+def _shared(values: tuple[Any, ...], *of_agent: Any) -> Constraints:
     fields = dict(zip(Constraints.__dataclass_fields__, values, strict=True))
-    return _OnAgents(**fields, of_agent=of_agent) if any(of_agent) else Constraints(**fields)
+    return _OnAgents(**fields, of_agent=of_agent) if any(of_agent[:3]) or of_agent[3][0] else Constraints(**fields)

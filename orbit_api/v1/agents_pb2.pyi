@@ -2,6 +2,7 @@ import datetime
 
 from google.protobuf import duration_pb2 as _duration_pb2
 from orbit_api.v1 import capsules_pb2 as _capsules_pb2
+from orbit_api.v1 import jobs_pb2 as _jobs_pb2
 from orbit_api.v1 import objects_pb2 as _objects_pb2
 from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
@@ -114,7 +115,7 @@ class FollowRequest(_message.Message):
     def __init__(self, node: _Optional[str] = ..., agent: _Optional[str] = ..., ledger_id: _Optional[str] = ...) -> None: ...
 
 class Order(_message.Message):
-    __slots__ = ("run_id", "capsule", "module", "priority", "images", "user", "may_retry_elsewhere", "cores", "devices")
+    __slots__ = ("run_id", "capsule", "module", "priority", "images", "user", "may_retry_elsewhere", "cores", "devices", "job_id", "nodes", "access")
     class ImagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -131,6 +132,9 @@ class Order(_message.Message):
     MAY_RETRY_ELSEWHERE_FIELD_NUMBER: _ClassVar[int]
     CORES_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    ACCESS_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     capsule: _objects_pb2.Capsule
     module: _objects_pb2.Module
@@ -140,7 +144,10 @@ class Order(_message.Message):
     may_retry_elsewhere: bool
     cores: _containers.RepeatedScalarFieldContainer[int]
     devices: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, run_id: _Optional[str] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., module: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ..., priority: _Optional[int] = ..., images: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., may_retry_elsewhere: _Optional[bool] = ..., cores: _Optional[_Iterable[int]] = ..., devices: _Optional[_Iterable[str]] = ...) -> None: ...
+    job_id: int
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    access: str
+    def __init__(self, run_id: _Optional[str] = ..., capsule: _Optional[_Union[_objects_pb2.Capsule, _Mapping]] = ..., module: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ..., priority: _Optional[int] = ..., images: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., may_retry_elsewhere: _Optional[bool] = ..., cores: _Optional[_Iterable[int]] = ..., devices: _Optional[_Iterable[str]] = ..., job_id: _Optional[int] = ..., nodes: _Optional[_Iterable[str]] = ..., access: _Optional[str] = ...) -> None: ...
 
 class LogRequest(_message.Message):
     __slots__ = ("id", "run_id", "offset", "wait", "session", "consumes")
@@ -159,20 +166,22 @@ class LogRequest(_message.Message):
     def __init__(self, id: _Optional[int] = ..., run_id: _Optional[str] = ..., offset: _Optional[int] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., session: _Optional[str] = ..., consumes: _Optional[bool] = ...) -> None: ...
 
 class RunRequest(_message.Message):
-    __slots__ = ("id", "run_id", "session", "input", "copy", "offset")
+    __slots__ = ("id", "run_id", "session", "input", "copy", "control", "offset")
     ID_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     COPY_FIELD_NUMBER: _ClassVar[int]
+    CONTROL_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     id: int
     run_id: str
     session: _capsules_pb2.Session
     input: _capsules_pb2.Input
     copy: _capsules_pb2.Copy
+    control: _jobs_pb2.Control
     offset: int
-    def __init__(self, id: _Optional[int] = ..., run_id: _Optional[str] = ..., session: _Optional[_Union[_capsules_pb2.Session, _Mapping]] = ..., input: _Optional[_Union[_capsules_pb2.Input, _Mapping]] = ..., copy: _Optional[_Union[_capsules_pb2.Copy, _Mapping]] = ..., offset: _Optional[int] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., run_id: _Optional[str] = ..., session: _Optional[_Union[_capsules_pb2.Session, _Mapping]] = ..., input: _Optional[_Union[_capsules_pb2.Input, _Mapping]] = ..., copy: _Optional[_Union[_capsules_pb2.Copy, _Mapping]] = ..., control: _Optional[_Union[_jobs_pb2.Control, _Mapping]] = ..., offset: _Optional[int] = ...) -> None: ...
 
 class FollowResponse(_message.Message):
     __slots__ = ("log_request", "orders", "more", "forgotten", "only_changes", "withdrawn", "position", "run_request", "superseded")
@@ -213,20 +222,22 @@ class SendLogResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class ReplyRequest(_message.Message):
-    __slots__ = ("id", "node", "error", "is_final", "taken", "part")
+    __slots__ = ("id", "node", "error", "is_final", "taken", "part", "result")
     ID_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     IS_FINAL_FIELD_NUMBER: _ClassVar[int]
     TAKEN_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
     id: int
     node: str
     error: str
     is_final: bool
     taken: int
     part: _capsules_pb2.FilePart
-    def __init__(self, id: _Optional[int] = ..., node: _Optional[str] = ..., error: _Optional[str] = ..., is_final: _Optional[bool] = ..., taken: _Optional[int] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ...) -> None: ...
+    result: _jobs_pb2.ControlResult
+    def __init__(self, id: _Optional[int] = ..., node: _Optional[str] = ..., error: _Optional[str] = ..., is_final: _Optional[bool] = ..., taken: _Optional[int] = ..., part: _Optional[_Union[_capsules_pb2.FilePart, _Mapping]] = ..., result: _Optional[_Union[_jobs_pb2.ControlResult, _Mapping]] = ...) -> None: ...
 
 class ReplyResponse(_message.Message):
     __slots__ = ()
@@ -295,7 +306,7 @@ class GetSecretsRequest(_message.Message):
     def __init__(self, node: _Optional[str] = ..., run_id: _Optional[str] = ...) -> None: ...
 
 class Provision(_message.Message):
-    __slots__ = ("env", "files")
+    __slots__ = ("env", "files", "inherited")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -312,9 +323,11 @@ class Provision(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     ENV_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    INHERITED_FIELD_NUMBER: _ClassVar[int]
     env: _containers.ScalarMap[str, str]
     files: _containers.ScalarMap[str, bytes]
-    def __init__(self, env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+    inherited: bytes
+    def __init__(self, env: _Optional[_Mapping[str, str]] = ..., files: _Optional[_Mapping[str, bytes]] = ..., inherited: _Optional[bytes] = ...) -> None: ...
 
 class GetSecretsResponse(_message.Message):
     __slots__ = ("provisions", "missing")

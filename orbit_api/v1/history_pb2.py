@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from orbit_api.v1 import reasons_pb2 as orbit__api_dot_v1_dot_reasons__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aorbit_api/v1/history.proto\x12\x08orbit.v1\x1a\x1aorbit_api/v1/reasons.proto\"\xea\x05\n\x08\x45ndedRun\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\r\x12\x0c\n\x04team\x18\x03 \x01(\t\x12\x0f\n\x07mission\x18\x04 \x01(\t\x12\x0e\n\x06module\x18\x05 \x01(\t\x12\x0c\n\x04slot\x18\x06 \x01(\t\x12\x0b\n\x03run\x18\x07 \x01(\x04\x12\x0c\n\x04user\x18\x08 \x01(\t\x12\x15\n\ruser_verified\x18\t \x01(\x08\x12\x0c\n\x04node\x18\n \x01(\t\x12\x1d\n\x03\x65nd\x18\x0b \x01(\x0e\x32\x10.orbit.v1.RunEnd\x12\x0e\n\x06reason\x18\x0c \x01(\t\x12\x10\n\x08queued_s\x18\r \x01(\x01\x12\x11\n\tstarted_s\x18\x0e \x01(\x01\x12\x0f\n\x07\x65nded_s\x18\x0f \x01(\x01\x12\x16\n\texit_code\x18\x10 \x01(\x05H\x00\x88\x01\x01\x12\x10\n\x08restarts\x18\x11 \x01(\x05\x12\x17\n\x0frestarted_after\x18\x12 \x01(\t\x12\x32\n\x08requests\x18\x13 \x03(\x0b\x32 .orbit.v1.EndedRun.RequestsEntry\x12\x16\n\x0epeak_cpu_milli\x18\x14 \x01(\x04\x12\x19\n\x11peak_memory_bytes\x18\x15 \x01(\x04\x12%\n\x0breason_code\x18\x16 \x01(\x0e\x32\x10.orbit.v1.Reason\x12\x1b\n\x0emean_gpu_milli\x18\x17 \x01(\x04H\x01\x88\x01\x01\x12\"\n\x15peak_gpu_memory_bytes\x18\x18 \x01(\x04H\x02\x88\x01\x01\x12.\n\x06labels\x18\x19 \x03(\x0b\x32\x1e.orbit.v1.EndedRun.LabelsEntry\x1a/\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_exit_codeB\x11\n\x0f_mean_gpu_milliB\x18\n\x16_peak_gpu_memory_bytes\"2\n\x0eHistorySegment\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x12.orbit.v1.EndedRun\"\xc3\x01\n\rHistoryFilter\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x0f\n\x07mission\x18\x03 \x01(\t\x12\x0c\n\x04slot\x18\x04 \x01(\t\x12\x1e\n\x04\x65nds\x18\x05 \x03(\x0e\x32\x10.orbit.v1.RunEnd\x12\x0f\n\x07since_s\x18\x06 \x01(\x01\x12\x0f\n\x07until_s\x18\x07 \x01(\x01\x12\x13\n\x0b\x61\x66ter_index\x18\x08 \x01(\x04\x12\r\n\x05limit\x18\t \x01(\r\x12\x11\n\tby_labels\x18\n \x03(\t\":\n\x0fListRunsRequest\x12\'\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x17.orbit.v1.HistoryFilter\"4\n\x10ListRunsResponse\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x12.orbit.v1.EndedRun\"9\n\x0e\x41\x63\x63ountRequest\x12\'\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x17.orbit.v1.HistoryFilter\"\xd7\x01\n\nUsageTotal\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x0c\n\x04runs\x18\x03 \x01(\x04\x12\x11\n\tcpu_hours\x18\x04 \x01(\x01\x12\x11\n\tgpu_hours\x18\x05 \x01(\x01\x12\x18\n\x10memory_gib_hours\x18\x06 \x01(\x01\x12\x30\n\x06labels\x18\x07 \x03(\x0b\x32 .orbit.v1.UsageTotal.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"7\n\x0f\x41\x63\x63ountResponse\x12$\n\x06totals\x18\x01 \x03(\x0b\x32\x14.orbit.v1.UsageTotal*y\n\x06RunEnd\x12\x17\n\x13RUN_END_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_END_SUCCEEDED\x10\x01\x12\x12\n\x0eRUN_END_FAILED\x10\x02\x12\x15\n\x11RUN_END_CANCELLED\x10\x03\x12\x14\n\x10RUN_END_REQUEUED\x10\x04\x32\x90\x01\n\x07History\x12\x43\n\x08ListRuns\x12\x19.orbit.v1.ListRunsRequest\x1a\x1a.orbit.v1.ListRunsResponse0\x01\x12@\n\x07\x41\x63\x63ount\x12\x18.orbit.v1.AccountRequest\x1a\x19.orbit.v1.AccountResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aorbit_api/v1/history.proto\x12\x08orbit.v1\x1a\x1aorbit_api/v1/reasons.proto\"@\n\nAllocation\x12\r\n\x05tasks\x18\x01 \x01(\x05\x12\x15\n\rcpus_per_task\x18\x02 \x01(\x05\x12\x0c\n\x04idle\x18\x03 \x01(\x08\"\x97\x01\n\x04Step\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05nodes\x18\x03 \x01(\t\x12\r\n\x05tasks\x18\x04 \x01(\x05\x12\x0c\n\x04\x63pus\x18\x05 \x01(\x05\x12\x11\n\tstarted_s\x18\x06 \x01(\x01\x12\x0f\n\x07\x65nded_s\x18\x07 \x01(\x01\x12\x11\n\texit_code\x18\x08 \x01(\x05\x12\x0e\n\x06signal\x18\t \x01(\x05\"\xa2\x02\n\x07JobInfo\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x03 \x01(\t\x12\x0f\n\x07\x63omment\x18\x04 \x01(\t\x12\x16\n\x0epriority_class\x18\x05 \x01(\t\x12\x14\n\x0ctime_limit_s\x18\x06 \x01(\x01\x12\x10\n\x08\x63\x61psules\x18\x07 \x01(\x05\x12\x13\n\x0bworking_dir\x18\x08 \x01(\t\x12\x12\n\nhas_script\x18\t \x01(\x08\x12(\n\nallocation\x18\n \x01(\x0b\x32\x14.orbit.v1.Allocation\x12\x10\n\x08is_array\x18\x0b \x01(\x08\x12\x0f\n\x07\x61t_once\x18\x0c \x01(\x05\x12\x10\n\x08task_ids\x18\r \x01(\r\x12\x13\n\x0bsubmitted_s\x18\x0e \x01(\x01\"\xc8\x06\n\x08\x45ndedRun\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\r\x12\x0c\n\x04team\x18\x03 \x01(\t\x12\x0f\n\x07mission\x18\x04 \x01(\t\x12\x0e\n\x06module\x18\x05 \x01(\t\x12\x0c\n\x04slot\x18\x06 \x01(\t\x12\x0b\n\x03run\x18\x07 \x01(\x04\x12\x0c\n\x04user\x18\x08 \x01(\t\x12\x15\n\ruser_verified\x18\t \x01(\x08\x12\x0c\n\x04node\x18\n \x01(\t\x12\x1d\n\x03\x65nd\x18\x0b \x01(\x0e\x32\x10.orbit.v1.RunEnd\x12\x0e\n\x06reason\x18\x0c \x01(\t\x12\x10\n\x08queued_s\x18\r \x01(\x01\x12\x11\n\tstarted_s\x18\x0e \x01(\x01\x12\x0f\n\x07\x65nded_s\x18\x0f \x01(\x01\x12\x16\n\texit_code\x18\x10 \x01(\x05H\x00\x88\x01\x01\x12\x10\n\x08restarts\x18\x11 \x01(\x05\x12\x17\n\x0frestarted_after\x18\x12 \x01(\t\x12\x32\n\x08requests\x18\x13 \x03(\x0b\x32 .orbit.v1.EndedRun.RequestsEntry\x12\x16\n\x0epeak_cpu_milli\x18\x14 \x01(\x04\x12\x19\n\x11peak_memory_bytes\x18\x15 \x01(\x04\x12%\n\x0breason_code\x18\x16 \x01(\x0e\x32\x10.orbit.v1.Reason\x12\x1b\n\x0emean_gpu_milli\x18\x17 \x01(\x04H\x01\x88\x01\x01\x12\"\n\x15peak_gpu_memory_bytes\x18\x18 \x01(\x04H\x02\x88\x01\x01\x12.\n\x06labels\x18\x19 \x03(\x0b\x32\x1e.orbit.v1.EndedRun.LabelsEntry\x12\x1e\n\x03job\x18\x1a \x01(\x0b\x32\x11.orbit.v1.JobInfo\x12\r\n\x05tasks\x18\x1b \x01(\t\x12\x0e\n\x06signal\x18\x1c \x01(\x05\x12\x1d\n\x05steps\x18\x1d \x03(\x0b\x32\x0e.orbit.v1.Step\x1a/\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_exit_codeB\x11\n\x0f_mean_gpu_milliB\x18\n\x16_peak_gpu_memory_bytes\"2\n\x0eHistorySegment\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x12.orbit.v1.EndedRun\"\xc3\x01\n\rHistoryFilter\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x0f\n\x07mission\x18\x03 \x01(\t\x12\x0c\n\x04slot\x18\x04 \x01(\t\x12\x1e\n\x04\x65nds\x18\x05 \x03(\x0e\x32\x10.orbit.v1.RunEnd\x12\x0f\n\x07since_s\x18\x06 \x01(\x01\x12\x0f\n\x07until_s\x18\x07 \x01(\x01\x12\x13\n\x0b\x61\x66ter_index\x18\x08 \x01(\x04\x12\r\n\x05limit\x18\t \x01(\r\x12\x11\n\tby_labels\x18\n \x03(\t\":\n\x0fListRunsRequest\x12\'\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x17.orbit.v1.HistoryFilter\"4\n\x10ListRunsResponse\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x12.orbit.v1.EndedRun\"9\n\x0e\x41\x63\x63ountRequest\x12\'\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x17.orbit.v1.HistoryFilter\"\xd7\x01\n\nUsageTotal\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x0c\n\x04runs\x18\x03 \x01(\x04\x12\x11\n\tcpu_hours\x18\x04 \x01(\x01\x12\x11\n\tgpu_hours\x18\x05 \x01(\x01\x12\x18\n\x10memory_gib_hours\x18\x06 \x01(\x01\x12\x30\n\x06labels\x18\x07 \x03(\x0b\x32 .orbit.v1.UsageTotal.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"7\n\x0f\x41\x63\x63ountResponse\x12$\n\x06totals\x18\x01 \x03(\x0b\x32\x14.orbit.v1.UsageTotal*y\n\x06RunEnd\x12\x17\n\x13RUN_END_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_END_SUCCEEDED\x10\x01\x12\x12\n\x0eRUN_END_FAILED\x10\x02\x12\x15\n\x11RUN_END_CANCELLED\x10\x03\x12\x14\n\x10RUN_END_REQUEUED\x10\x04\x32\x90\x01\n\x07History\x12\x43\n\x08ListRuns\x12\x19.orbit.v1.ListRunsRequest\x1a\x1a.orbit.v1.ListRunsResponse0\x01\x12@\n\x07\x41\x63\x63ount\x12\x18.orbit.v1.AccountRequest\x1a\x19.orbit.v1.AccountResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,30 +38,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENDEDRUN_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_USAGETOTAL_LABELSENTRY']._loaded_options = None
   _globals['_USAGETOTAL_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_RUNEND']._serialized_start=1515
-  _globals['_RUNEND']._serialized_end=1636
-  _globals['_ENDEDRUN']._serialized_start=69
-  _globals['_ENDEDRUN']._serialized_end=815
-  _globals['_ENDEDRUN_REQUESTSENTRY']._serialized_start=662
-  _globals['_ENDEDRUN_REQUESTSENTRY']._serialized_end=709
-  _globals['_ENDEDRUN_LABELSENTRY']._serialized_start=711
-  _globals['_ENDEDRUN_LABELSENTRY']._serialized_end=756
-  _globals['_HISTORYSEGMENT']._serialized_start=817
-  _globals['_HISTORYSEGMENT']._serialized_end=867
-  _globals['_HISTORYFILTER']._serialized_start=870
-  _globals['_HISTORYFILTER']._serialized_end=1065
-  _globals['_LISTRUNSREQUEST']._serialized_start=1067
-  _globals['_LISTRUNSREQUEST']._serialized_end=1125
-  _globals['_LISTRUNSRESPONSE']._serialized_start=1127
-  _globals['_LISTRUNSRESPONSE']._serialized_end=1179
-  _globals['_ACCOUNTREQUEST']._serialized_start=1181
-  _globals['_ACCOUNTREQUEST']._serialized_end=1238
-  _globals['_USAGETOTAL']._serialized_start=1241
-  _globals['_USAGETOTAL']._serialized_end=1456
-  _globals['_USAGETOTAL_LABELSENTRY']._serialized_start=711
-  _globals['_USAGETOTAL_LABELSENTRY']._serialized_end=756
-  _globals['_ACCOUNTRESPONSE']._serialized_start=1458
-  _globals['_ACCOUNTRESPONSE']._serialized_end=1513
-  _globals['_HISTORY']._serialized_start=1639
-  _globals['_HISTORY']._serialized_end=1783
+  _globals['_RUNEND']._serialized_start=2122
+  _globals['_RUNEND']._serialized_end=2243
+  _globals['_ALLOCATION']._serialized_start=68
+  _globals['_ALLOCATION']._serialized_end=132
+  _globals['_STEP']._serialized_start=135
+  _globals['_STEP']._serialized_end=286
+  _globals['_JOBINFO']._serialized_start=289
+  _globals['_JOBINFO']._serialized_end=579
+  _globals['_ENDEDRUN']._serialized_start=582
+  _globals['_ENDEDRUN']._serialized_end=1422
+  _globals['_ENDEDRUN_REQUESTSENTRY']._serialized_start=1269
+  _globals['_ENDEDRUN_REQUESTSENTRY']._serialized_end=1316
+  _globals['_ENDEDRUN_LABELSENTRY']._serialized_start=1318
+  _globals['_ENDEDRUN_LABELSENTRY']._serialized_end=1363
+  _globals['_HISTORYSEGMENT']._serialized_start=1424
+  _globals['_HISTORYSEGMENT']._serialized_end=1474
+  _globals['_HISTORYFILTER']._serialized_start=1477
+  _globals['_HISTORYFILTER']._serialized_end=1672
+  _globals['_LISTRUNSREQUEST']._serialized_start=1674
+  _globals['_LISTRUNSREQUEST']._serialized_end=1732
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1734
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1786
+  _globals['_ACCOUNTREQUEST']._serialized_start=1788
+  _globals['_ACCOUNTREQUEST']._serialized_end=1845
+  _globals['_USAGETOTAL']._serialized_start=1848
+  _globals['_USAGETOTAL']._serialized_end=2063
+  _globals['_USAGETOTAL_LABELSENTRY']._serialized_start=1318
+  _globals['_USAGETOTAL_LABELSENTRY']._serialized_end=1363
+  _globals['_ACCOUNTRESPONSE']._serialized_start=2065
+  _globals['_ACCOUNTRESPONSE']._serialized_end=2120
+  _globals['_HISTORY']._serialized_start=2246
+  _globals['_HISTORY']._serialized_end=2390
 # @@protoc_insertion_point(module_scope)

@@ -37,6 +37,24 @@ class Restart(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     RESTART_ON_FAILURE: _ClassVar[Restart]
     RESTART_NEVER: _ClassVar[Restart]
 
+class Milestone(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    MILESTONE_UNSPECIFIED: _ClassVar[Milestone]
+    MILESTONE_STARTED: _ClassVar[Milestone]
+    MILESTONE_SUCCEEDED: _ClassVar[Milestone]
+    MILESTONE_FAILED: _ClassVar[Milestone]
+    MILESTONE_ENDED: _ClassVar[Milestone]
+    MILESTONE_EACH_TASK: _ClassVar[Milestone]
+
+class NoticeEvent(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    NOTICE_EVENT_UNSPECIFIED: _ClassVar[NoticeEvent]
+    NOTICE_EVENT_START: _ClassVar[NoticeEvent]
+    NOTICE_EVENT_END: _ClassVar[NoticeEvent]
+    NOTICE_EVENT_FAIL: _ClassVar[NoticeEvent]
+    NOTICE_EVENT_REQUEUE: _ClassVar[NoticeEvent]
+    NOTICE_EVENT_TIME_LIMIT: _ClassVar[NoticeEvent]
+
 class Overlap(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     OVERLAP_UNSPECIFIED: _ClassVar[Overlap]
@@ -104,6 +122,18 @@ RESTART_UNSPECIFIED: Restart
 RESTART_ALWAYS: Restart
 RESTART_ON_FAILURE: Restart
 RESTART_NEVER: Restart
+MILESTONE_UNSPECIFIED: Milestone
+MILESTONE_STARTED: Milestone
+MILESTONE_SUCCEEDED: Milestone
+MILESTONE_FAILED: Milestone
+MILESTONE_ENDED: Milestone
+MILESTONE_EACH_TASK: Milestone
+NOTICE_EVENT_UNSPECIFIED: NoticeEvent
+NOTICE_EVENT_START: NoticeEvent
+NOTICE_EVENT_END: NoticeEvent
+NOTICE_EVENT_FAIL: NoticeEvent
+NOTICE_EVENT_REQUEUE: NoticeEvent
+NOTICE_EVENT_TIME_LIMIT: NoticeEvent
 OVERLAP_UNSPECIFIED: Overlap
 OVERLAP_ALLOW: Overlap
 OVERLAP_FORBID: Overlap
@@ -149,7 +179,7 @@ class Ref(_message.Message):
     def __init__(self, kind: _Optional[_Union[Kind, str]] = ..., name: _Optional[str] = ..., team: _Optional[str] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent", "abilities", "address", "draining", "agent_version", "agent_protocol", "restored_at", "cordon_reason", "health_fault", "set_aside", "downtime", "failed_gpus")
+    __slots__ = ("name", "capacity", "daemon_reserved", "system_reserved", "eviction_threshold", "gpu_model", "labels", "taints", "cordoned", "ready", "agent", "abilities", "address", "draining", "agent_version", "agent_protocol", "restored_at", "cordon_reason", "health_fault", "set_aside", "downtime", "failed_gpus", "account")
     class CapacityEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -207,6 +237,7 @@ class Node(_message.Message):
     SET_ASIDE_FIELD_NUMBER: _ClassVar[int]
     DOWNTIME_FIELD_NUMBER: _ClassVar[int]
     FAILED_GPUS_FIELD_NUMBER: _ClassVar[int]
+    ACCOUNT_FIELD_NUMBER: _ClassVar[int]
     name: str
     capacity: _containers.ScalarMap[str, str]
     daemon_reserved: _containers.ScalarMap[str, str]
@@ -229,7 +260,8 @@ class Node(_message.Message):
     set_aside: str
     downtime: str
     failed_gpus: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ..., abilities: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., draining: _Optional[bool] = ..., agent_version: _Optional[str] = ..., agent_protocol: _Optional[int] = ..., restored_at: _Optional[int] = ..., cordon_reason: _Optional[str] = ..., health_fault: _Optional[str] = ..., set_aside: _Optional[str] = ..., downtime: _Optional[str] = ..., failed_gpus: _Optional[_Iterable[int]] = ...) -> None: ...
+    account: str
+    def __init__(self, name: _Optional[str] = ..., capacity: _Optional[_Mapping[str, str]] = ..., daemon_reserved: _Optional[_Mapping[str, str]] = ..., system_reserved: _Optional[_Mapping[str, str]] = ..., eviction_threshold: _Optional[_Mapping[str, str]] = ..., gpu_model: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[_common_pb2.Taint, _Mapping]]] = ..., cordoned: _Optional[bool] = ..., ready: _Optional[bool] = ..., agent: _Optional[str] = ..., abilities: _Optional[_Iterable[str]] = ..., address: _Optional[str] = ..., draining: _Optional[bool] = ..., agent_version: _Optional[str] = ..., agent_protocol: _Optional[int] = ..., restored_at: _Optional[int] = ..., cordon_reason: _Optional[str] = ..., health_fault: _Optional[str] = ..., set_aside: _Optional[str] = ..., downtime: _Optional[str] = ..., failed_gpus: _Optional[_Iterable[int]] = ..., account: _Optional[str] = ...) -> None: ...
 
 class Quota(_message.Message):
     __slots__ = ("team", "name", "hard")
@@ -464,8 +496,20 @@ class Probe(_message.Message):
     port_name: str
     def __init__(self, command: _Optional[_Iterable[str]] = ..., port: _Optional[int] = ..., path: _Optional[str] = ..., initial_delay_s: _Optional[float] = ..., period_s: _Optional[float] = ..., timeout_s: _Optional[float] = ..., failures: _Optional[int] = ..., port_name: _Optional[str] = ...) -> None: ...
 
+class Streams(_message.Message):
+    __slots__ = ("input", "output", "error", "append")
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    APPEND_FIELD_NUMBER: _ClassVar[int]
+    input: str
+    output: str
+    error: str
+    append: bool
+    def __init__(self, input: _Optional[str] = ..., output: _Optional[str] = ..., error: _Optional[str] = ..., append: _Optional[bool] = ...) -> None: ...
+
 class Payload(_message.Message):
-    __slots__ = ("name", "requests", "limits", "image", "command", "env", "working_dir", "sidecar", "readiness", "args", "needs_image", "env_from", "mounts", "stdin", "tty", "run_as", "ports", "container_ports", "liveness", "startup", "default_cpu", "expands")
+    __slots__ = ("name", "requests", "limits", "image", "command", "env", "working_dir", "sidecar", "readiness", "args", "needs_image", "env_from", "mounts", "stdin", "tty", "run_as", "ports", "container_ports", "liveness", "startup", "default_cpu", "expands", "script", "streams", "umask")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -509,6 +553,9 @@ class Payload(_message.Message):
     STARTUP_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_CPU_FIELD_NUMBER: _ClassVar[int]
     EXPANDS_FIELD_NUMBER: _ClassVar[int]
+    SCRIPT_FIELD_NUMBER: _ClassVar[int]
+    STREAMS_FIELD_NUMBER: _ClassVar[int]
+    UMASK_FIELD_NUMBER: _ClassVar[int]
     name: str
     requests: _containers.ScalarMap[str, str]
     limits: _containers.ScalarMap[str, str]
@@ -531,7 +578,10 @@ class Payload(_message.Message):
     startup: Probe
     default_cpu: bool
     expands: bool
-    def __init__(self, name: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., working_dir: _Optional[str] = ..., sidecar: _Optional[bool] = ..., readiness: _Optional[_Union[Probe, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., needs_image: _Optional[bool] = ..., env_from: _Optional[_Iterable[_Union[EnvSource, _Mapping]]] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., stdin: _Optional[bool] = ..., tty: _Optional[bool] = ..., run_as: _Optional[str] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., container_ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., liveness: _Optional[_Union[Probe, _Mapping]] = ..., startup: _Optional[_Union[Probe, _Mapping]] = ..., default_cpu: _Optional[bool] = ..., expands: _Optional[bool] = ...) -> None: ...
+    script: bytes
+    streams: Streams
+    umask: int
+    def __init__(self, name: _Optional[str] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., env: _Optional[_Mapping[str, str]] = ..., working_dir: _Optional[str] = ..., sidecar: _Optional[bool] = ..., readiness: _Optional[_Union[Probe, _Mapping]] = ..., args: _Optional[_Iterable[str]] = ..., needs_image: _Optional[bool] = ..., env_from: _Optional[_Iterable[_Union[EnvSource, _Mapping]]] = ..., mounts: _Optional[_Iterable[_Union[Mount, _Mapping]]] = ..., stdin: _Optional[bool] = ..., tty: _Optional[bool] = ..., run_as: _Optional[str] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., container_ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., liveness: _Optional[_Union[Probe, _Mapping]] = ..., startup: _Optional[_Union[Probe, _Mapping]] = ..., default_cpu: _Optional[bool] = ..., expands: _Optional[bool] = ..., script: _Optional[bytes] = ..., streams: _Optional[_Union[Streams, _Mapping]] = ..., umask: _Optional[int] = ...) -> None: ...
 
 class Spread(_message.Message):
     __slots__ = ("key", "max_skew", "at_most", "required", "per_revision")
@@ -580,15 +630,17 @@ class DisruptionBudget(_message.Message):
     def __init__(self, team: _Optional[str] = ..., name: _Optional[str] = ..., mission: _Optional[str] = ..., selector: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ..., every_service: _Optional[bool] = ..., min_available: _Optional[str] = ..., max_unavailable: _Optional[str] = ...) -> None: ...
 
 class WarningSignal(_message.Message):
-    __slots__ = ("signal", "before_s")
+    __slots__ = ("signal", "before_s", "to_steps")
     SIGNAL_FIELD_NUMBER: _ClassVar[int]
     BEFORE_S_FIELD_NUMBER: _ClassVar[int]
+    TO_STEPS_FIELD_NUMBER: _ClassVar[int]
     signal: str
     before_s: float
-    def __init__(self, signal: _Optional[str] = ..., before_s: _Optional[float] = ...) -> None: ...
+    to_steps: bool
+    def __init__(self, signal: _Optional[str] = ..., before_s: _Optional[float] = ..., to_steps: _Optional[bool] = ...) -> None: ...
 
 class Module(_message.Message):
-    __slots__ = ("name", "replicas", "requests", "limits", "payloads", "init_payloads", "overhead", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "spread", "per_node", "node_name", "restart", "grace_s", "time_limit_s", "max_restarts", "completions", "rollout", "upload", "downloads", "attached", "array", "array_values", "distributed", "warning", "labels", "annotations", "stop_delay_s", "requeue_if_lost", "from_team")
+    __slots__ = ("name", "replicas", "requests", "limits", "payloads", "init_payloads", "overhead", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "spread", "per_node", "node_name", "restart", "grace_s", "time_limit_s", "max_restarts", "completions", "rollout", "upload", "downloads", "attached", "array", "array_values", "distributed", "warning", "labels", "annotations", "stop_delay_s", "requeue_if_lost", "from_team", "exclusive", "no_requeue", "account", "allocation", "account_verified", "inherits_environment")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -664,6 +716,12 @@ class Module(_message.Message):
     STOP_DELAY_S_FIELD_NUMBER: _ClassVar[int]
     REQUEUE_IF_LOST_FIELD_NUMBER: _ClassVar[int]
     FROM_TEAM_FIELD_NUMBER: _ClassVar[int]
+    EXCLUSIVE_FIELD_NUMBER: _ClassVar[int]
+    NO_REQUEUE_FIELD_NUMBER: _ClassVar[int]
+    ACCOUNT_FIELD_NUMBER: _ClassVar[int]
+    ALLOCATION_FIELD_NUMBER: _ClassVar[int]
+    ACCOUNT_VERIFIED_FIELD_NUMBER: _ClassVar[int]
+    INHERITS_ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
     name: str
     replicas: int
     requests: _containers.ScalarMap[str, str]
@@ -697,7 +755,72 @@ class Module(_message.Message):
     stop_delay_s: float
     requeue_if_lost: bool
     from_team: bool
-    def __init__(self, name: _Optional[str] = ..., replicas: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., init_payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., overhead: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., spread: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., per_node: _Optional[bool] = ..., node_name: _Optional[str] = ..., restart: _Optional[_Union[Restart, str]] = ..., grace_s: _Optional[float] = ..., time_limit_s: _Optional[float] = ..., max_restarts: _Optional[int] = ..., completions: _Optional[int] = ..., rollout: _Optional[_Union[Rollout, _Mapping]] = ..., upload: _Optional[str] = ..., downloads: _Optional[_Iterable[str]] = ..., attached: _Optional[bool] = ..., array: _Optional[str] = ..., array_values: _Optional[_Iterable[str]] = ..., distributed: _Optional[bool] = ..., warning: _Optional[_Union[WarningSignal, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., stop_delay_s: _Optional[float] = ..., requeue_if_lost: _Optional[bool] = ..., from_team: _Optional[bool] = ...) -> None: ...
+    exclusive: bool
+    no_requeue: bool
+    account: str
+    allocation: _history_pb2.Allocation
+    account_verified: bool
+    inherits_environment: bool
+    def __init__(self, name: _Optional[str] = ..., replicas: _Optional[int] = ..., requests: _Optional[_Mapping[str, str]] = ..., limits: _Optional[_Mapping[str, str]] = ..., payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., init_payloads: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., overhead: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., spread: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., per_node: _Optional[bool] = ..., node_name: _Optional[str] = ..., restart: _Optional[_Union[Restart, str]] = ..., grace_s: _Optional[float] = ..., time_limit_s: _Optional[float] = ..., max_restarts: _Optional[int] = ..., completions: _Optional[int] = ..., rollout: _Optional[_Union[Rollout, _Mapping]] = ..., upload: _Optional[str] = ..., downloads: _Optional[_Iterable[str]] = ..., attached: _Optional[bool] = ..., array: _Optional[str] = ..., array_values: _Optional[_Iterable[str]] = ..., distributed: _Optional[bool] = ..., warning: _Optional[_Union[WarningSignal, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., stop_delay_s: _Optional[float] = ..., requeue_if_lost: _Optional[bool] = ..., from_team: _Optional[bool] = ..., exclusive: _Optional[bool] = ..., no_requeue: _Optional[bool] = ..., account: _Optional[str] = ..., allocation: _Optional[_Union[_history_pb2.Allocation, _Mapping]] = ..., account_verified: _Optional[bool] = ..., inherits_environment: _Optional[bool] = ...) -> None: ...
+
+class Condition(_message.Message):
+    __slots__ = ("mission", "until", "task", "delay_s")
+    MISSION_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    DELAY_S_FIELD_NUMBER: _ClassVar[int]
+    mission: str
+    until: Milestone
+    task: int
+    delay_s: float
+    def __init__(self, mission: _Optional[str] = ..., until: _Optional[_Union[Milestone, str]] = ..., task: _Optional[int] = ..., delay_s: _Optional[float] = ...) -> None: ...
+
+class Notify(_message.Message):
+    __slots__ = ("events", "to", "each_task")
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    TO_FIELD_NUMBER: _ClassVar[int]
+    EACH_TASK_FIELD_NUMBER: _ClassVar[int]
+    events: _containers.RepeatedScalarFieldContainer[NoticeEvent]
+    to: str
+    each_task: bool
+    def __init__(self, events: _Optional[_Iterable[_Union[NoticeEvent, str]]] = ..., to: _Optional[str] = ..., each_task: _Optional[bool] = ...) -> None: ...
+
+class PrivateEnvironment(_message.Message):
+    __slots__ = ("variables", "data", "sealed_by")
+    class VariablesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    VARIABLES_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    SEALED_BY_FIELD_NUMBER: _ClassVar[int]
+    variables: _containers.ScalarMap[str, str]
+    data: bytes
+    sealed_by: str
+    def __init__(self, variables: _Optional[_Mapping[str, str]] = ..., data: _Optional[bytes] = ..., sealed_by: _Optional[str] = ...) -> None: ...
+
+class JobOptions(_message.Message):
+    __slots__ = ("name", "comment", "begin", "conditions", "any_condition", "singleton", "notify", "environment")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    COMMENT_FIELD_NUMBER: _ClassVar[int]
+    BEGIN_FIELD_NUMBER: _ClassVar[int]
+    CONDITIONS_FIELD_NUMBER: _ClassVar[int]
+    ANY_CONDITION_FIELD_NUMBER: _ClassVar[int]
+    SINGLETON_FIELD_NUMBER: _ClassVar[int]
+    NOTIFY_FIELD_NUMBER: _ClassVar[int]
+    ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    comment: str
+    begin: _timestamp_pb2.Timestamp
+    conditions: _containers.RepeatedCompositeFieldContainer[Condition]
+    any_condition: bool
+    singleton: bool
+    notify: Notify
+    environment: PrivateEnvironment
+    def __init__(self, name: _Optional[str] = ..., comment: _Optional[str] = ..., begin: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., conditions: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., any_condition: _Optional[bool] = ..., singleton: _Optional[bool] = ..., notify: _Optional[_Union[Notify, _Mapping]] = ..., environment: _Optional[_Union[PrivateEnvironment, _Mapping]] = ...) -> None: ...
 
 class Schedule(_message.Message):
     __slots__ = ("cron", "time_zone", "overlap", "starting_deadline_s", "keep_succeeded", "keep_failed")
@@ -716,7 +839,7 @@ class Schedule(_message.Message):
     def __init__(self, cron: _Optional[str] = ..., time_zone: _Optional[str] = ..., overlap: _Optional[_Union[Overlap, str]] = ..., starting_deadline_s: _Optional[float] = ..., keep_succeeded: _Optional[int] = ..., keep_failed: _Optional[int] = ...) -> None: ...
 
 class Mission(_message.Message):
-    __slots__ = ("name", "team", "modules", "priority_class", "priority", "preempts", "gang", "user", "labels", "after", "after_any", "held", "schedule", "waits_for_quota", "movable", "movable_to", "deadline_s")
+    __slots__ = ("name", "team", "modules", "priority_class", "priority", "preempts", "gang", "user", "labels", "after", "after_any", "held", "schedule", "waits_for_quota", "movable", "movable_to", "deadline_s", "job")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -741,6 +864,7 @@ class Mission(_message.Message):
     MOVABLE_FIELD_NUMBER: _ClassVar[int]
     MOVABLE_TO_FIELD_NUMBER: _ClassVar[int]
     DEADLINE_S_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
     name: str
     team: str
     modules: _containers.RepeatedCompositeFieldContainer[Module]
@@ -758,7 +882,8 @@ class Mission(_message.Message):
     movable: bool
     movable_to: _containers.RepeatedCompositeFieldContainer[_common_pb2.Requirement]
     deadline_s: float
-    def __init__(self, name: _Optional[str] = ..., team: _Optional[str] = ..., modules: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., priority_class: _Optional[str] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., gang: _Optional[bool] = ..., user: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., after: _Optional[_Iterable[str]] = ..., after_any: _Optional[_Iterable[str]] = ..., held: _Optional[bool] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., waits_for_quota: _Optional[bool] = ..., movable: _Optional[bool] = ..., movable_to: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ..., deadline_s: _Optional[float] = ...) -> None: ...
+    job: JobOptions
+    def __init__(self, name: _Optional[str] = ..., team: _Optional[str] = ..., modules: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., priority_class: _Optional[str] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., gang: _Optional[bool] = ..., user: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., after: _Optional[_Iterable[str]] = ..., after_any: _Optional[_Iterable[str]] = ..., held: _Optional[bool] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., waits_for_quota: _Optional[bool] = ..., movable: _Optional[bool] = ..., movable_to: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ..., deadline_s: _Optional[float] = ..., job: _Optional[_Union[JobOptions, _Mapping]] = ...) -> None: ...
 
 class RateLimit(_message.Message):
     __slots__ = ("change", "period_s")
@@ -857,7 +982,7 @@ class PrunedTasks(_message.Message):
     def __init__(self, succeeded: _Optional[bytes] = ..., failed: _Optional[bytes] = ...) -> None: ...
 
 class AdmittedMission(_message.Message):
-    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by", "images", "verified_user", "first_version", "deferred", "awaits", "queued_s", "stop_reason", "pruned", "scheduled_s", "scheduled_by", "earlier_users", "may_move", "handover", "may_have_moved", "moved_from", "handover_id", "past_versions", "stop_reason_code", "attempts", "passed_from_s", "passed_to_s", "by_team")
+    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by", "images", "verified_user", "first_version", "deferred", "awaits", "queued_s", "stop_reason", "pruned", "scheduled_s", "scheduled_by", "earlier_users", "may_move", "handover", "may_have_moved", "moved_from", "handover_id", "past_versions", "stop_reason_code", "attempts", "passed_from_s", "passed_to_s", "by_team", "id_offset", "task_ids", "submitted_s", "not_before_s")
     class RevisionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -916,6 +1041,10 @@ class AdmittedMission(_message.Message):
     PASSED_FROM_S_FIELD_NUMBER: _ClassVar[int]
     PASSED_TO_S_FIELD_NUMBER: _ClassVar[int]
     BY_TEAM_FIELD_NUMBER: _ClassVar[int]
+    ID_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    TASK_IDS_FIELD_NUMBER: _ClassVar[int]
+    SUBMITTED_S_FIELD_NUMBER: _ClassVar[int]
+    NOT_BEFORE_S_FIELD_NUMBER: _ClassVar[int]
     mission: Mission
     version: int
     priority: int
@@ -946,7 +1075,17 @@ class AdmittedMission(_message.Message):
     passed_from_s: float
     passed_to_s: float
     by_team: bool
-    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ..., images: _Optional[_Mapping[str, str]] = ..., verified_user: _Optional[str] = ..., first_version: _Optional[int] = ..., deferred: _Optional[bool] = ..., awaits: _Optional[_Iterable[str]] = ..., queued_s: _Optional[float] = ..., stop_reason: _Optional[str] = ..., pruned: _Optional[_Union[PrunedTasks, _Mapping]] = ..., scheduled_s: _Optional[float] = ..., scheduled_by: _Optional[str] = ..., earlier_users: _Optional[_Mapping[str, str]] = ..., may_move: _Optional[bool] = ..., handover: _Optional[_Union[Handover, _Mapping]] = ..., may_have_moved: _Optional[bool] = ..., moved_from: _Optional[str] = ..., handover_id: _Optional[str] = ..., past_versions: _Optional[_Iterable[_Union[ServiceVersion, _Mapping]]] = ..., stop_reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., attempts: _Optional[_Mapping[str, bytes]] = ..., passed_from_s: _Optional[float] = ..., passed_to_s: _Optional[float] = ..., by_team: _Optional[bool] = ...) -> None: ...
+    id_offset: int
+    task_ids: int
+    submitted_s: float
+    not_before_s: float
+    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ..., images: _Optional[_Mapping[str, str]] = ..., verified_user: _Optional[str] = ..., first_version: _Optional[int] = ..., deferred: _Optional[bool] = ..., awaits: _Optional[_Iterable[str]] = ..., queued_s: _Optional[float] = ..., stop_reason: _Optional[str] = ..., pruned: _Optional[_Union[PrunedTasks, _Mapping]] = ..., scheduled_s: _Optional[float] = ..., scheduled_by: _Optional[str] = ..., earlier_users: _Optional[_Mapping[str, str]] = ..., may_move: _Optional[bool] = ..., handover: _Optional[_Union[Handover, _Mapping]] = ..., may_have_moved: _Optional[bool] = ..., moved_from: _Optional[str] = ..., handover_id: _Optional[str] = ..., past_versions: _Optional[_Iterable[_Union[ServiceVersion, _Mapping]]] = ..., stop_reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., attempts: _Optional[_Mapping[str, bytes]] = ..., passed_from_s: _Optional[float] = ..., passed_to_s: _Optional[float] = ..., by_team: _Optional[bool] = ..., id_offset: _Optional[int] = ..., task_ids: _Optional[int] = ..., submitted_s: _Optional[float] = ..., not_before_s: _Optional[float] = ...) -> None: ...
+
+class IdOffset(_message.Message):
+    __slots__ = ("value",)
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    value: int
+    def __init__(self, value: _Optional[int] = ...) -> None: ...
 
 class Handover(_message.Message):
     __slots__ = ("request_id", "constellation", "ledger_id", "index", "addresses", "doubt")
@@ -1001,7 +1140,7 @@ class Usage(_message.Message):
     def __init__(self, cpu_milli: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., throttled: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., sample: _Optional[int] = ..., age: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., warming_up: _Optional[bool] = ..., gpu_milli: _Optional[int] = ..., gpu_memory_bytes: _Optional[int] = ...) -> None: ...
 
 class Execution(_message.Message):
-    __slots__ = ("started_at", "finished_at", "exit_code", "restarts", "oom_kills", "ready", "usage", "restarted_after", "peak_cpu_milli", "peak_memory_bytes", "has_warnings", "mean_gpu_milli", "peak_gpu_memory_bytes")
+    __slots__ = ("started_at", "finished_at", "exit_code", "restarts", "oom_kills", "ready", "usage", "restarted_after", "peak_cpu_milli", "peak_memory_bytes", "has_warnings", "mean_gpu_milli", "peak_gpu_memory_bytes", "signal", "steps")
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     FINISHED_AT_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
@@ -1015,6 +1154,8 @@ class Execution(_message.Message):
     HAS_WARNINGS_FIELD_NUMBER: _ClassVar[int]
     MEAN_GPU_MILLI_FIELD_NUMBER: _ClassVar[int]
     PEAK_GPU_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
     started_at: _timestamp_pb2.Timestamp
     finished_at: _timestamp_pb2.Timestamp
     exit_code: int
@@ -1028,7 +1169,9 @@ class Execution(_message.Message):
     has_warnings: bool
     mean_gpu_milli: int
     peak_gpu_memory_bytes: int
-    def __init__(self, started_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., oom_kills: _Optional[int] = ..., ready: _Optional[bool] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., restarted_after: _Optional[str] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., has_warnings: _Optional[bool] = ..., mean_gpu_milli: _Optional[int] = ..., peak_gpu_memory_bytes: _Optional[int] = ...) -> None: ...
+    signal: int
+    steps: _containers.RepeatedCompositeFieldContainer[_history_pb2.Step]
+    def __init__(self, started_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., finished_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., exit_code: _Optional[int] = ..., restarts: _Optional[int] = ..., oom_kills: _Optional[int] = ..., ready: _Optional[bool] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., restarted_after: _Optional[str] = ..., peak_cpu_milli: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., has_warnings: _Optional[bool] = ..., mean_gpu_milli: _Optional[int] = ..., peak_gpu_memory_bytes: _Optional[int] = ..., signal: _Optional[int] = ..., steps: _Optional[_Iterable[_Union[_history_pb2.Step, _Mapping]]] = ...) -> None: ...
 
 class Capsule(_message.Message):
     __slots__ = ("team", "mission", "module", "slot", "state", "node", "gpus", "requests", "limits", "qos", "reason", "batch", "revision", "run", "execution", "unaccounted", "queued_s", "placed_s", "port", "gang_restarts", "ports", "reason_code", "awaits_stop", "attempts", "ended_s", "over_by_s", "holds_secret", "failed_on", "earlier_restarts")

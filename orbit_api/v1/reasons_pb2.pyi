@@ -24,6 +24,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_SCHEDULER_FAULT: _ClassVar[Reason]
     REASON_AWAITING_STOP: _ClassVar[Reason]
     REASON_DOWNTIME: _ClassVar[Reason]
+    REASON_BEGIN_TIME: _ClassVar[Reason]
     REASON_PREEMPTED: _ClassVar[Reason]
     REASON_DRAINED: _ClassVar[Reason]
     REASON_NODE_LOST: _ClassVar[Reason]
@@ -33,6 +34,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_GANG_RESTARTED: _ClassVar[Reason]
     REASON_RELEASED: _ClassVar[Reason]
     REASON_RETRYING: _ClassVar[Reason]
+    REASON_REQUEUED: _ClassVar[Reason]
     REASON_PREPARING: _ClassVar[Reason]
     REASON_MISSING_SECRET: _ClassVar[Reason]
     REASON_INITIALIZING: _ClassVar[Reason]
@@ -89,6 +91,7 @@ REASON_MOVING: Reason
 REASON_SCHEDULER_FAULT: Reason
 REASON_AWAITING_STOP: Reason
 REASON_DOWNTIME: Reason
+REASON_BEGIN_TIME: Reason
 REASON_PREEMPTED: Reason
 REASON_DRAINED: Reason
 REASON_NODE_LOST: Reason
@@ -98,6 +101,7 @@ REASON_GANG_CHANGED: Reason
 REASON_GANG_RESTARTED: Reason
 REASON_RELEASED: Reason
 REASON_RETRYING: Reason
+REASON_REQUEUED: Reason
 REASON_PREPARING: Reason
 REASON_MISSING_SECRET: Reason
 REASON_INITIALIZING: Reason

@@ -6,7 +6,7 @@ import typer
 
 from orbit_api.client.jobs.changes import scaling_warnings, set_time_limit
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_one
+from orbit_api.client.submit.lookup import find_one, resolved
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind
 from orbit_api.primitives import limits
@@ -28,11 +28,11 @@ def scale(
 
     Example: orbit scale web --replicas 5 --team shop
     """
-    ref = ref_from(what, team, [Kind.MISSION])
+    ref = resolved(discovery, ref_from(what, team, [Kind.MISSION]))
     endpoint = find_one(discovery, ref)
     with connect.constellation(endpoint.address) as client:
-        client.scale(ref.name, replicas, team=team, module=module)
-        for warning in scaling_warnings(client, MissionKey(team, ref.name), module, replicas):
+        client.scale(ref.name, replicas, team=ref.team, module=module)
+        for warning in scaling_warnings(client, MissionKey(ref.team, ref.name), module, replicas):
             note(f"warning: {warning}")
     show(f"{ref} in {endpoint.name} scaled to {replicas}")
 
@@ -48,8 +48,8 @@ def update(
 
     Example: orbit update train --time-limit 12h
     """
-    ref, limit_s = ref_from(what, team, [Kind.MISSION]), options.time_limit_s(time_limit)
+    limit_s, ref = options.time_limit_s(time_limit), resolved(discovery, ref_from(what, team, [Kind.MISSION]))
     endpoint = find_one(discovery, ref)
     with connect.constellation(endpoint.address) as client:
-        set_time_limit(client, MissionKey(team, ref.name), limit_s)
+        set_time_limit(client, MissionKey(ref.team, ref.name), limit_s)
     show(f"{ref} in {endpoint.name} has a time limit of {time_limit}")

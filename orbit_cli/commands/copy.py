@@ -9,7 +9,7 @@ from typer import Argument, Option
 from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_even_if_expired, latest_run
+from orbit_api.client.submit.lookup import find_even_if_expired, latest_run, resolved_task
 from orbit_api.model.proposals import Kind
 from orbit_api.model.records import Capsule
 from orbit_api.primitives.checks import check_inner_path
@@ -40,7 +40,8 @@ def copy(
     if name.startswith((".", "/")) or ":" in destination.partition("/")[0]:
         raise OrbitError("it copies only from a capsule, as NAME:PATH; `orbit run --upload` sends files to one")
     check_inner_path(path or ".", "PATH")
-    endpoint = find_even_if_expired(discovery, ref := ref_from([name], team, [Kind.MISSION]))
+    ref, task = resolved_task(discovery, ref_from([name], team, [Kind.MISSION]))
+    endpoint, capsule = find_even_if_expired(discovery, ref), capsule if task is None else str(task)
     with connect.constellation(endpoint.address, timeout_s=10) as client:
         reader = MissionReader(client, key := latest_run(client, ref), slot_in(capsule, key.name))
         status = reader.status()

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find, resolved
+from orbit_api.client.submit.lookup import find, resolved, resolved_task
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.events import CapsuleEvent, events_of
 from orbit_api.model.history import HistoryFilter, RunEnd
@@ -51,7 +51,8 @@ def describe(
     if capsule and ref.kind is not Kind.MISSION:
         raise InvalidInput("is for a Mission", "--capsule")
     beside = {Kind.MISSION: [Kind.CAPSULE, Kind.AUTOSCALER], Kind.NODE: [Kind.CAPSULE]}.get(ref.kind, [])
-    found = find(discovery, ref := resolved(discovery, ref), *beside)
+    ref, task = resolved_task(discovery, ref) if ref.kind is Kind.MISSION else (resolved(discovery, ref), None)
+    found, capsule = find(discovery, ref, *beside), capsule if task is None else str(task)
     described = [_describe(ref, endpoint, snapshot, capsule, output) for endpoint, snapshot in found.items()]
     if output is options.Output.JSON:
         show_json(described[0] if len(described) == 1 else described)

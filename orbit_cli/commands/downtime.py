@@ -1,8 +1,7 @@
 """`orbit downtime`."""
 
 import re
-import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated
 
 from typer import Argument, Option
@@ -17,7 +16,6 @@ from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 
 Name = Annotated[str, Argument(metavar="NAME")]
-_PAST_S = 60.0
 
 
 @as_client
@@ -40,7 +38,7 @@ def add(
     labels, affinity = options.node_terms(node_selector)
     downtime = Downtime(
         name=name,
-        start=datetime.fromtimestamp(round(_start_s(start.strip()), 3), UTC),
+        start=datetime.fromtimestamp(round(options.coming_s(start, "--start"), 3), UTC),
         duration_s=options.seconds(duration, "--duration"),
         node_selector=labels,
         node_affinity=affinity,
@@ -81,18 +79,3 @@ def delete(name: Name, constellation: options.Constellation = None) -> None:
     with connect.constellation(*options.one_constellation(constellation)) as client:
         client.delete(Ref(Kind.DOWNTIME, name))
     show(f"Downtime {name} deleted")
-
-
-def _start_s(text: str) -> float:
-    """A length of time is from now. A time of day that has passed is tomorrow's."""
-    if found := re.fullmatch(r"(?:now ?\+|\+|in )? ?((?:[0-9.]+(?:ms|[smhd]))+)", text, re.IGNORECASE):
-        return time.time() + options.seconds(found[1].lower(), "--start")
-    try:
-        start_s = options.moment_s(re.sub(r"(^|[ Tt])([0-9]:)", r"\g<1>0\2", text), "--start")
-    except InvalidInput:
-        raise InvalidInput("is not a time such as 2026-01-31T09:00, 22:00, now or +2h", "--start") from None
-    if start_s < time.time() - _PAST_S and re.fullmatch("[0-9]{1,2}:[0-9:]+", text):
-        return (datetime.fromtimestamp(start_s) + timedelta(days=1)).timestamp()
-    if start_s < time.time() - _PAST_S:  # It would drain the nodes at once, most likely for a slip in the date.
-        raise InvalidInput(f"{local_time(start_s)} has passed; to begin at once, give now", "--start")
-    return start_s

@@ -4,7 +4,7 @@ import secrets
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
@@ -12,18 +12,21 @@ from typer import Argument, Option
 
 from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.jobs.log_cursor import LogCursor
-from orbit_api.client.submit.lookup import find_one
+from orbit_api.client.jobs.step import TaskOutput, run_step
+from orbit_api.client.submit.lookup import find_one, resolved_task
+from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind, Ref
 from orbit_api.model.records import Capsule, CapsuleState
 from orbit_api.model.transfers import Input, Session
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives import limits
-from orbit_api.primitives.errors import AgentSilent, OrbitError, Overloaded, Unreachable, quoted
+from orbit_api.primitives.errors import AgentSilent, InvalidInput, OrbitError, Overloaded, Unreachable, quoted
 from orbit_cli.commands.exits import CommandFailed, Exit
-from orbit_cli.commands.keyboard import InputSender, own_terminal
 from orbit_cli.commands.signals import Cancelled, Signals
+from orbit_cli.display.keyboard import InputSender, own_terminal
 from orbit_cli.display.log_printer import Printer
 from orbit_cli.display.output import note
+from orbit_cli.display.task_printer import TaskPrinter
 from orbit_cli.flags import connect, options
 from orbit_cli.flags.profiles import as_client
 from orbit_cli.flags.refs import ref_from
@@ -41,6 +44,9 @@ def enter(
     tty: options.Tty = False,
     capsule: Annotated[str, Option(help="Which capsule, by name or by slot. [default: the first that runs]")] = "",
     payload: Annotated[str, Option(help="Which Payload. [default: the first]")] = "",
+    tasks: Annotated[
+        int, Option(min=0, max=limits.STEP_TASKS, help="Run it as a step of so many tasks, in a job with --tasks.")
+    ] = 0,
     constellation: options.Constellations = None,
     fleet: options.Planes = None,
     team: options.Team = "default",
@@ -53,7 +59,10 @@ def enter(
     Example: orbit exec -it train -- sh
     """
     try:
-        ref, terminal = ref_from([name], team, [Kind.MISSION]), own_terminal() if tty else None
+        if tasks and (interactive or tty or capsule or payload):
+            raise InvalidInput("cannot go with -i, -t, --capsule or --payload", "--tasks")
+        discovery, terminal = connect.discovery(context, fleet, constellation), own_terminal() if tty else None
+        ref, task = resolved_task(discovery, ref_from([name], team, [Kind.MISSION]))
         session = Session(
             id=secrets.token_hex(16),
             command=tuple(command),
@@ -61,16 +70,19 @@ def enter(
             stdin=interactive or tty,
             terminal=terminal,
         )
-        endpoint = find_one(connect.discovery(context, fleet, constellation), ref)
+        endpoint = find_one(discovery, ref)
         with connect.constellation(endpoint.address, timeout_s=10) as client:
             client.status()  # It names the standbys, so that the session outlasts a takeover.
-            code = _attend(client, _running(client, ref, capsule), session)
+            if tasks:
+                code = _show_step(client, MissionKey(ref.team, ref.name), command, tasks)
+            else:
+                code = _attend(client, running_capsule(client, ref, capsule if task is None else str(task)), session)
     except OrbitError as error:
         raise CommandFailed(str(error), Exit.NOT_RUN) from None
     raise typer.Exit(code)
 
 
-def _running(client: ConstellationClient, ref: Ref, wanted: str) -> Capsule:
+def running_capsule(client: ConstellationClient, ref: Ref, wanted: str) -> Capsule:
     capsules = client.snapshot(Kind.CAPSULE, team=ref.team, mission=ref.name).capsules
     if not (capsules := tuple(each for each in capsules if wanted in ("", each.name, each.slot))):
         raise OrbitError(f"{ref} has no capsule{f' {quoted(wanted)}' if wanted else 's'}")
@@ -78,6 +90,28 @@ def _running(client: ConstellationClient, ref: Ref, wanted: str) -> Capsule:
     if not best.holds_room:
         raise OrbitError(f"capsule {best.name} is not running: it is {best.state} ({best.reason})")
     return best
+
+
+def _show_step(client: ConstellationClient, key: MissionKey, command: list[str], tasks: int) -> int:
+    """Returns the highest of its tasks' exit codes."""
+    code = 0
+    try:
+        with (
+            Signals(*_ENDING) as signals,
+            closing(TaskPrinter(tasks, labels=tasks > 1)) as printer,
+            closing(run_step(client, key, command, tasks)) as events,
+        ):
+            for event in events:
+                signals.check()
+                if isinstance(event, TaskOutput):
+                    printer.print(event)
+                elif event:
+                    code = max(code, event.exit_code)
+    except Cancelled as cancelled:
+        return cancelled.code
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    return code
 
 
 def _attend(client: ConstellationClient, capsule: Capsule, session: Session) -> int:

@@ -11,7 +11,7 @@ import typer
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.submit.discovery import Discovery, endpoints_in
-from orbit_api.client.submit.lookup import specs_in
+from orbit_api.client.submit.lookup import as_filter, specs_in
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.proposals import Kind
 from orbit_api.model.records import CapsuleState, Snapshot
@@ -102,6 +102,8 @@ def get(
         return [item for item in items if name in ("", item.data.get("name"), by_team and item.data["team"])]
 
     discovery = connect.discovery(context, fleet, constellation)
+    mission, team, _ = as_filter(discovery, mission, team)
+    name, team, _ = as_filter(discovery, name, team) if singular == "mission" else (name, team, "")
     endpoints = partial(_endpoints, discovery, name or mission, team, node)
     if watch:
         watch_items(look, as_json=output is Output.JSON)

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import as_filter
 from orbit_api.model.history import HistoryFilter, RunEnd
 from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_cli.commands.gaps import check_listing, check_totals
@@ -60,8 +61,16 @@ def history(
     limit = last if last is not None else _TABLE_ROWS * (output is Output.TABLE)
     ends = tuple(map(RunEnd, chosen_among(state, list(RunEnd), "--state")))
     since_s, until_s = _period(since, until)
+    name, team, own_task = as_filter(discovery, name, team)
     wanted = HistoryFilter(
-        team=team, user=user, mission=name, slot=task, ends=ends, since_s=since_s, until_s=until_s, limit=limit
+        team=team,
+        user=user,
+        mission=name,
+        slot=own_task or task,
+        ends=ends,
+        since_s=since_s,
+        until_s=until_s,
+        limit=limit,
     )
     answers = discovery.ask_all(lambda client: client.history.runs(wanted))
     runs = sorted(((run, at.name) for at, runs in answers.items() for run in runs), key=lambda each: each[0].ended_s)

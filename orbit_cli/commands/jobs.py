@@ -1,4 +1,4 @@
-"""The commands for work that has been submitted: wait, cancel, retry, hold and release."""
+"""The commands for work that has been submitted: wait, cancel, retry, requeue, signal, hold and release."""
 
 import time
 from collections.abc import Callable
@@ -9,12 +9,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from orbit_api.client.jobs.changes import Action, silence_warnings
+from orbit_api.client.jobs.changes import Action, send_signal, silence_warnings
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.jobs.wait import WhereaboutsUnknown, as_they_end, find_patiently
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_mission
+from orbit_api.client.submit.lookup import find_mission, find_one, resolved, resolved_task
 from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.model.control import Signal
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Effect, Kind, Refused
 from orbit_api.model.records import AdmittedMission
@@ -25,7 +26,7 @@ from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.missions import mission_item, summary
 from orbit_cli.display.output import note, show, show_json
 from orbit_cli.flags import connect, options
-from orbit_cli.flags.profiles import as_client_of_any_cluster
+from orbit_cli.flags.profiles import as_client, as_client_of_any_cluster
 from orbit_cli.flags.refs import names_from
 from orbit_cli.flags.work_filter import WorkFilter
 
@@ -34,7 +35,10 @@ _SEARCH_S = 60.0
 _typed: Callable[..., object] = partial(Option, **options.TYPED_ONLY)
 _Words = list[str] | None
 _CHOICES = {
-    "names": (None, Annotated[_Words, Argument(metavar="[NAME]...", help="Missions. Or choose them with the flags.")]),
+    "names": (
+        None,
+        Annotated[_Words, Argument(metavar="[NAME]...", help="Missions, or jobs' ids. Or choose them with the flags.")],
+    ),
     "user": ("", Annotated[str, _typed("--user", "-u", help="Only this user's.")]),
     "state": (None, Annotated[_Words, _typed("--state", help="Only in this state, such as pending. Repeatable.")]),
     "label": (None, Annotated[_Words, _typed("--label", "-l", metavar="SELECTOR", help="Only with these labels.")]),
@@ -48,7 +52,7 @@ _chooses_work = partial(as_client_of_any_cluster, more=_CHOICES)
 @as_client_of_any_cluster
 def wait(
     discovery: Discovery,
-    names: Annotated[list[str], Argument(metavar="NAME...", help="Missions.")],
+    names: Annotated[list[str], Argument(metavar="NAME...", help="Missions, or jobs' ids.")],
     timeout: Annotated[str, Option(help="How long to wait. 0 looks once. [default: for ever]")] = "",
     team: options.Team = "default",
     output: options.Format = options.Output.TABLE,
@@ -63,9 +67,8 @@ def wait(
     started_s = time.monotonic()
     give_up_s = started_s + min(_SEARCH_S, _SEARCH_S if timeout_s is None else timeout_s)
     try:
-        homes = {
-            MissionKey(team, ref.name): find_patiently(discovery, ref, give_up_s) for ref in names_from(names, team)
-        }
+        refs = [resolved(discovery, each) for each in names_from(names, team)]
+        homes = {MissionKey(ref.team, ref.name): find_patiently(discovery, ref, give_up_s) for ref in refs}
     except WhereaboutsUnknown as error:
         raise CommandFailed(str(error), Exit.OUTCOME_UNKNOWN) from None
     left_s = timeout_s and max(timeout_s - (time.monotonic() - started_s), 0)
@@ -123,6 +126,40 @@ def retry(
 
 
 @_chooses_work
+def requeue(
+    context: typer.Context,
+    discovery: Discovery,
+    task: Annotated[
+        str, Option(metavar="INDEXES", help="Only these tasks of an array, such as 3,7-9.", **options.TYPED_ONLY)
+    ] = "",
+) -> None:
+    """Stop a job that runs, and queue it again. One that has ended runs again too, even if it succeeded.
+
+    Example: orbit requeue train
+    """
+    _change_each(context, discovery, "was waiting already", task)
+
+
+@as_client
+def signal(
+    discovery: Discovery,
+    name: Annotated[str, Argument(help="A Mission, or the id of a job or of one task.")],
+    signal_name: Annotated[str, Argument(metavar="SIGNAL", help="Its name or number, such as USR1.")],
+    steps: Annotated[bool, Option("--steps", help="Send it to the tasks of the job's steps instead.")] = False,
+    team: options.Team = "default",
+) -> None:
+    """Send a signal to the first process of each capsule that runs.
+
+    Example: orbit signal train USR1
+    """
+    asked = Signal(name=signal_name, to_payloads=not steps, to_steps=steps)
+    ref, task = resolved_task(discovery, names_from([name], team)[0])
+    with connect.constellation((endpoint := find_one(discovery, ref)).address) as client:
+        send_signal(client, MissionKey(ref.team, ref.name), asked, task)
+    show(f"{ref} in {endpoint.name} was sent SIG{asked.name}")
+
+
+@_chooses_work
 def hold(context: typer.Context, discovery: Discovery) -> None:
     """Let no more of some work start, until it is released. What runs goes on, and a schedule makes no runs.
 
@@ -146,15 +183,17 @@ def _change_each(
     """All are looked for before any is changed. One that is missing or refused does not hold up the others."""
     flags, action = context.params, Action[str(context.info_name).upper()]
     done = action + f" in its tasks {tasks}" * bool(tasks)
-    by_endpoint, refusals = _chosen(context, discovery, action.applies_to, done)
+    own_tasks: dict[MissionKey, str] = {}
+    by_endpoint, refusals = _chosen(context, discovery, action, done, own_tasks)
     for endpoint, chosen in by_endpoint.items():
         with connect.cluster(endpoint.address) as client:
             for key in action.in_order(chosen):
+                done = action + f" in its tasks {only}" if (only := own_tasks.get(key, tasks)) else action
                 if flags["dry_run"]:
                     show(f"Mission {key} in {endpoint.name} would be {done}")
                     continue
                 try:
-                    home, outcome = action.take(client, key, tasks, force=force)
+                    home, outcome = action.take(client, key, only, force=force)
                 except (Refused, Unsupported) as error:
                     refusals += 1
                     note(f"error: Mission {key}: {error}")
@@ -172,9 +211,9 @@ def _change_each(
 
 
 def _chosen(
-    context: typer.Context, discovery: Discovery, applies_to: Callable[[MissionStatus], bool], done: str
+    context: typer.Context, discovery: Discovery, action: Action, done: str, tasks: dict[MissionKey, str]
 ) -> tuple[dict[Endpoint, list[AdmittedMission]], int]:
-    """With how many of several names were not found. It tells of each."""
+    """With how many of several names were not found. It tells of each, and adds to `tasks` those named by id."""
     flags, chosen = context.params, dict[Endpoint, list[AdmittedMission]]()
     team, wanted = flags["team"], WorkFilter.of(flags["user"], flags["state"], flags["label"], list(MissionState))
     if bool(flags["names"]) == (wanted.narrows or flags["everything"]):
@@ -183,17 +222,29 @@ def _chosen(
     refs, missing = names_from(flags["names"] or (), team), 0
     for ref in refs:
         try:
-            endpoint, admitted = find_mission(discovery, ref)
-            chosen.setdefault(endpoint, []).append(admitted)
+            takes_tasks = action in (Action.CANCEL, Action.REQUEUE)
+            found, task = resolved_task(discovery, ref) if takes_tasks else (resolved(discovery, ref), None)
+            endpoint, admitted = find_mission(discovery, found)
+            if is_new := admitted.key not in (each.key for each in chosen.get(endpoint, ())):
+                chosen.setdefault(endpoint, []).append(admitted)
+            if task is None:
+                tasks.pop(admitted.key, None)
+            elif is_new or admitted.key in tasks:
+                tasks[admitted.key] = f"{tasks.get(admitted.key, '')},{task}".lstrip(",")
         except OrbitError as error:
             if not refs[1:]:
                 raise
             note(f"error: {ref.name} was not {done}: {error}")
             missing += 1
-    if refs:
-        return chosen, missing
+    return (chosen, missing) if refs else (_matching(discovery, action, team, wanted), 0)
+
+
+def _matching(
+    discovery: Discovery, action: Action, team: str, wanted: WorkFilter
+) -> dict[Endpoint, list[AdmittedMission]]:
+    chosen = dict[Endpoint, list[AdmittedMission]]()
     for endpoint, snapshot in discovery.ask_all(lambda c: c.snapshot(Kind.MISSION, Kind.CAPSULE, team=team)).items():
         for status in statuses_in(snapshot):
-            if applies_to(status) and wanted.passes(status.admitted, status.state):
+            if action.applies_to(status) and wanted.passes(status.admitted, status.state):
                 chosen.setdefault(endpoint, []).append(status.admitted)
-    return chosen, 0
+    return chosen

@@ -1,6 +1,7 @@
 """`orbit logs`."""
 
 from contextlib import closing
+from pathlib import PurePosixPath
 from typing import Annotated
 
 import typer
@@ -8,7 +9,7 @@ from typer import Option
 
 from orbit_api.client.jobs.follow import Follower
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_even_if_expired, latest_run
+from orbit_api.client.submit.lookup import find_even_if_expired, latest_run, resolved_task
 from orbit_api.model.proposals import Kind
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.display.logs import Printers, Reader, prefix_for
@@ -35,8 +36,8 @@ def logs(
 
     Example: orbit logs train --follow --fleet 127.0.0.1:7400
     """
-    ref = ref_from(what, team, [Kind.MISSION])
-    endpoint = find_even_if_expired(discovery, ref)
+    ref, task = resolved_task(discovery, ref_from(what, team, [Kind.MISSION]))
+    endpoint, capsule = find_even_if_expired(discovery, ref), capsule if task is None else str(task)
     with connect.cluster(endpoint.address) as client:
         key = latest_run(client, ref)
         slot = slot_in(capsule, key.name)
@@ -45,6 +46,8 @@ def logs(
         if (status := follower.status) is None:
             raise OrbitError(f"{ref} was deleted")
         modules = status.admitted.modules
+        for each in (p for module in modules for p in module.payloads if p.streams and p.streams.output):
+            note(f"its output goes to {PurePosixPath(each.working_dir, each.streams.output if each.streams else '')}")
         is_task = bool(slot and modules[0].indexes >> int(slot) & 1)
         is_to_come = status.pending and (is_task or not capsule or status.admitted.deferred)
         if not follower.all_tails and not (follow and is_to_come):

@@ -12,7 +12,7 @@ from orbit_api.client.moves import locate as following
 from orbit_api.client.moves.one_pass import Move, MoveResult
 from orbit_api.client.moves.rebalance import rebalance as one_pass
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_mission
+from orbit_api.client.submit.lookup import find_mission, resolved
 from orbit_api.model.moves import Taken, TargetAnswer
 from orbit_api.model.proposals import Kind
 from orbit_api.primitives.address import DEFAULT_FLEET
@@ -123,7 +123,7 @@ def settle(
     """
     if stays and moved:
         context.fail("Give --stays or --moved, and not both.")
-    ref = ref_from([name], team, [Kind.MISSION])
+    ref = resolved(discovery, ref_from([name], team, [Kind.MISSION]))
     endpoint, admitted = find_mission(discovery, ref)
     if not (handover := admitted.handover):
         return show(f"{ref} is in {endpoint.name}, and is not moving")

@@ -7,7 +7,7 @@ import typer
 from orbit_api.primitives.checks import check_name
 from orbit_cli.display.output import pairs, show, show_json, show_table
 from orbit_cli.flags import connect, options
-from orbit_cli.flags.profiles import FLAGS, Profiles
+from orbit_cli.flags.profile_file import FLAGS, Profiles
 
 
 def save(

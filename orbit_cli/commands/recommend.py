@@ -8,6 +8,7 @@ import typer
 
 from orbit_api.client.files.usage import read_usage
 from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import as_filter
 from orbit_api.model.scaling import Recommendation
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.display.output import note, show_json, show_table
@@ -42,6 +43,7 @@ def recommend(
     if usage:
         items = [recommendation_item(each, "") for each in _from_table(usage, name, risk_percent)]
     else:
+        name, team, _ = as_filter(discovery, name, team)
         answers = discovery.ask_each(
             lambda client: client.recommend(team=team, mission=name, risk_percent=risk_percent)
         )

@@ -23,7 +23,7 @@ from orbit_api.rules.resources import CPU, MEMORY, Resources
 from orbit_cli.commands import terminal
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note, show
-from orbit_cli.flags import batch_flags, connect, options, secret_flags
+from orbit_cli.flags import batch_flags, connect, job_flags, options, secret_flags
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 
 # The first word that is not one of Orbit's flags starts the command, with or without `--`.
@@ -87,6 +87,14 @@ def run(
     ] = False,
     after: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must succeed first. Repeatable.")] = None,
     after_any: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must end first, in any way.")] = None,
+    after_start: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must start first.")] = None,
+    after_failure: Annotated[list[str] | None, Option(metavar="NAME", help="Work that must fail first.")] = None,
+    after_each: Annotated[
+        list[str] | None, Option(metavar="NAME", help="An array whose task of the same index must succeed first.")
+    ] = None,
+    after_one: Annotated[bool, Option("--after-one", help="One of the --after flags is enough.")] = False,
+    singleton: Annotated[bool, Option("--singleton", help="It waits for your earlier jobs of its --job-name.")] = False,
+    begin: Annotated[str, Option(metavar="TIME", help="It starts no earlier, such as 18:00 or 2h.")] = "",
     hold: Annotated[bool, Option("--hold", help="It waits for `orbit release`.")] = False,
     schedule: Annotated[str, Option(metavar="CRON", help="Run it at these times, such as '30 2 * * *'.")] = "",
     time_zone: Annotated[str, Option(help="The schedule's, such as Europe/Berlin. [default: UTC]")] = "",
@@ -99,6 +107,24 @@ def run(
     label: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="To find it by. Repeatable.")] = None,
     detach: Annotated[bool, Option("--detach", "-d", help="Print its name once it is admitted, and leave it.")] = False,
     name: Annotated[str, Option(help="The Mission's name. [default: made from the command]")] = "",
+    job_name: Annotated[str, Option(help="A name for listings, which may repeat.")] = "",
+    comment: Annotated[str, Option(help="For listings.")] = "",
+    script: Annotated[bool, Option("--script", help="The command is a script here, which is copied now.")] = False,
+    export_env: Annotated[
+        bool, Option("--export-env", help="Pass all your variables on, as privately as a Secret.")
+    ] = False,
+    as_me: Annotated[bool, Option("--as-me", help="Run it under your own Unix account, or not at all.")] = False,
+    stdout: Annotated[str, Option(metavar="FILE", help="A file on the node for its output, such as job-%j.out.")] = "",
+    stderr: Annotated[str, Option(metavar="FILE", help="One for its errors. [default: --stdout]")] = "",
+    tasks: Annotated[
+        int, Option(min=0, help="An allocation for so many tasks: only rank 0 runs the command, and starts steps.")
+    ] = 0,
+    exclusive: Annotated[bool, Option("--exclusive", help="It has each of its nodes to itself.")] = False,
+    no_requeue: Annotated[bool, Option("--no-requeue", help="If it is preempted or drained, it fails.")] = False,
+    notify_on: Annotated[
+        list[str] | None, Option(metavar="EVENT", help="start, end, fail, requeue or time_limit. Repeatable.")
+    ] = None,
+    notify_to: Annotated[str, Option(help="Passed on to the Constellation's --notify command.")] = "",
     team: options.Team = "default",
     priority_class: Annotated[str, Option(help="Its PriorityClass.")] = "",
     node_selector: Annotated[list[str] | None, Option(metavar="SELECTOR", help="Its node's labels.")] = None,
@@ -148,6 +174,7 @@ def run(
             tty=tty,
             env_from=tuple(map(secret_flags.variables_from, secret or ())),
             mounts=tuple(map(secret_flags.files_from, secret_file or ())),
+            **job_flags.payload_fields(context.params),
         )
         uploads = [context.with_resource(options.upload_of(upload))] if upload else []
         labels, affinity = options.node_terms(node_selector)
@@ -162,6 +189,7 @@ def run(
             "attached": not detach,
             "requeue_if_lost": requeue_if_lost,
             **batch_flags.module_fields(context.params),
+            **job_flags.module_fields(context.params),
         }
         mission = job_mission(
             payload,
@@ -171,7 +199,8 @@ def run(
             ranks=replicas or 0,
             team=team,
             priority_class=priority_class,
-            **batch_flags.mission_fields(context.params),
+            **batch_flags.mission_fields(context.params)
+            | job_flags.mission_fields(context.params, connect.discovery(context, fleet, constellation)),
         )
         _check(replace(mission, movable=movable))
         terms = SubmitTerms(

@@ -107,6 +107,9 @@ def serve_constellation(
     secret_key: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A key to encrypt Secrets with. Further ones are earlier keys.")
     ] = None,
+    notify: Annotated[
+        str, Option(metavar="COMMAND", help="It gets a line of JSON when a job that asks for that starts or ends.")
+    ] = "",
     policy: Annotated[str, Option(help=POLICY_HELP)] = "pack",
     order: Annotated[str, Option(help=ORDER_HELP)] = "fair",
     reserve_after: Annotated[
@@ -194,6 +197,7 @@ def serve_constellation(
         keep_files_s=options.seconds(keep_files, "--keep-files"),
         keep_history_s=options.seconds(keep_history, "--keep-history"),
         history_bytes=options.amount(MEMORY, history_size, "--history-size"),
+        notify=notify,
         keyring=Keyring(secret_key or ()),
         timing=Timing(
             collect_every_s=options.seconds(collect_every, "--collect-every"),

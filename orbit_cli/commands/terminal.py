@@ -14,8 +14,8 @@ from orbit_api.model.mission import Mission, Module
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
 from orbit_api.primitives.errors import OrbitError
-from orbit_cli.commands.keyboard import InputSender
 from orbit_cli.commands.signals import Cancelled, Signals
+from orbit_cli.display.keyboard import InputSender
 from orbit_cli.display.logs import Printers, prefix_for
 from orbit_cli.display.missions import next_run
 from orbit_cli.display.output import note

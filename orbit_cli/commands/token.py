@@ -15,7 +15,8 @@ from orbit_api.primitives.checks import check_name
 from orbit_api.primitives.errors import Denied, InvalidInput
 from orbit_cli.display.output import show, show_json, show_table
 from orbit_cli.flags import connect, options
-from orbit_cli.flags.profiles import Profiles, as_client
+from orbit_cli.flags.profile_file import Profiles
+from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
     from orbit_api.client.connections.constellation import ConstellationClient

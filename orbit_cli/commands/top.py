@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.lookup import as_filter
 from orbit_api.model.proposals import Kind
 from orbit_cli.commands.gaps import check_listing
 from orbit_cli.display.listings import across
@@ -29,6 +30,7 @@ def top(
     Example: orbit top nodes --constellation 127.0.0.1:7401
     """
     wanted = kind_named(kind, [Kind.CAPSULE, Kind.NODE])
+    mission, team, _ = as_filter(discovery, mission, team)
     snapshots = discovery.ask_each(lambda client: client.snapshot(wanted, team=team, mission=mission, node=node))
     items = across(snapshots, capsule_usage if wanted is Kind.CAPSULE else node_usage, named=bool(discovery.planes))
     items.sort(key=lambda item: -item.data["cpu_usage_milli"])

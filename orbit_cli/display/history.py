@@ -54,6 +54,7 @@ def run_item(run: EndedRun) -> Item:
         "mean_gpu_milli": run.mean_gpu_milli,
         "peak_gpu_memory_bytes": run.peak_gpu_memory_bytes,
         "labels": run.labels,
+        "job_id": run.job.id if run.job else None,
     }
     row = {
         "name": run.name,

@@ -18,6 +18,7 @@ _DUPLICATES_TOLD = 10
 def mission_item(status: MissionStatus) -> Item:
     admitted, mission, capsules = status.admitted, status.admitted.mission, status.capsules
     requests = Resources.total(capsule.requests for capsule in capsules if not capsule.finished)
+    job_id = admitted.job_id if mission.is_job and admitted.job_id else None
     row: dict[str, object] = {
         "name": mission.name,
         "team": mission.team,
@@ -30,11 +31,15 @@ def mission_item(status: MissionStatus) -> Item:
         "requests": requests,
         "state": status.state,
         "user": user_shown(admitted.owner, verified=bool(admitted.verified_user)),
+        "job-id": job_id or "",
     }
     data = {
         "requests": spelled(requests),
         "user": admitted.owner,
         "user_verified": bool(admitted.verified_user),
+        "job_id": job_id,
+        "job_name": mission.job.name if mission.job else "",
+        "comment": mission.job.comment if mission.job else "",
         "version": admitted.version,
         "gang": mission.gang,
         "images": admitted.images,
@@ -56,7 +61,7 @@ def mission_item(status: MissionStatus) -> Item:
         "moved_from": admitted.moved_from,
         "modules": [module_item(module).data for module in admitted.modules],
     }
-    return Item(row | data, row)
+    return Item({name: value for name, value in row.items() if name != "job-id"} | data, row)
 
 
 def with_duplicates_marked(items: Sequence[Item]) -> list[Item]:

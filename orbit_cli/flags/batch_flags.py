@@ -13,10 +13,13 @@ from orbit_api.primitives.errors import InvalidInput, at, quoted
 from orbit_cli.display.output import note
 from orbit_cli.flags import options
 
+_AFTER = "after", "after_any", "after_start", "after_failure", "after_each"
 _NOT_TOGETHER = {
     "array": ("replicas",),
-    "schedule": ("after", "after_any"),
-    "now": ("after", "after_any", "hold", "schedule"),
+    "schedule": (*_AFTER, "begin"),
+    "now": (*_AFTER, "begin", "singleton", "hold", "schedule"),
+    "image": ("script", "export_env", "stdout", "stderr", "tasks"),
+    "no_requeue": ("retries", "requeue_if_lost"),
 }
 _SCHEDULE_FLAGS = {"cron": "--schedule", "time_zone": "--time-zone"}
 
@@ -48,18 +51,9 @@ def module_fields(flags: Mapping[str, Any]) -> dict[str, Any]:
 def mission_fields(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "labels": options.labels(flags["label"], "--label"),
-        "after": _names(flags["after"], "--after"),
-        "after_any": _names(flags["after_any"], "--after-any"),
         "held": flags["hold"],
         "schedule": _schedule(flags) if flags["schedule"] else None,
     }
-
-
-def _names(values: list[str] | None, flag: str) -> tuple[str, ...]:
-    """An empty one is most likely a script's variable, left so by a command that failed."""
-    if any(not each.strip(" ,") for each in values or ()):
-        raise InvalidInput("is empty", flag)
-    return tuple(dict.fromkeys(options.split(values)))
 
 
 def _array(text: str) -> dict[str, Any]:

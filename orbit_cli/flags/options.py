@@ -1,9 +1,11 @@
 """Flags that several commands share, and the reading of flags' values."""
 
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from orbit_api.client.files.upload import Upload
     from orbit_api.model.proposals import Spec
 
+_PAST_S = 60.0
 _UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)"
 
@@ -296,3 +299,21 @@ def upload_of(folder: Path) -> "Upload":
     if (upload := Upload(folder)).left_out:
         note(f"--upload {upload.left_out}")
     return upload
+
+
+def coming_s(text: str, flag: str) -> float:
+    """A length of time is from now. A time of day that has passed is tomorrow's."""
+    text = text.strip()
+    if found := re.fullmatch(r"(?:now ?\+|\+|in )? ?((?:[0-9.]+(?:ms|[smhd]))+)", text, re.IGNORECASE):
+        return time.time() + seconds(found[1].lower(), flag)
+    try:
+        start_s = moment_s(re.sub(r"(^|[ Tt])([0-9]:)", r"\g<1>0\2", text), flag)
+    except InvalidInput:
+        raise InvalidInput("is not a time such as 2026-01-31T09:00, 22:00, now or +2h", flag) from None
+    if start_s < time.time() - _PAST_S and re.fullmatch("[0-9]{1,2}:[0-9:]+", text):
+        return (datetime.fromtimestamp(start_s) + timedelta(days=1)).timestamp()
+    if start_s < time.time() - _PAST_S:  # Most likely a slip in the date.
+        raise InvalidInput(
+            f"{datetime.fromtimestamp(start_s):%Y-%m-%dT%H:%M:%S} has passed; to begin at once, give now", flag
+        )
+    return start_s

@@ -55,6 +55,11 @@ class Slurm:
         command, variables = [*self.become, *map(str, words)], os.environ | self.variables
         return subprocess.check_output(command, env=variables, cwd=self.home, text=True, timeout=60)
 
+    def configure(self, **settings):
+        with Path(self.variables["SLURM_CONF"]).open("a") as file:
+            file.writelines(f"{name}={value}\n" for name, value in settings.items())
+        subprocess.run(["scontrol", "reconfigure"], env=os.environ | self.variables, check=True, timeout=60)
+
     def jobs_named(self, name):
         return self.run("squeue", "--noheader", "--states=all", "--format=%F", "--name", name).split()
 

@@ -23,6 +23,14 @@ class StartError(Exception):
         self.code = code
 
 
+class Killed(int):
+    """The exit code of a process that a signal has ended: 128 plus its number, as a shell gives it."""
+
+
+def signal_of(code: int | None) -> int:
+    return code - 128 if isinstance(code, Killed) else 0
+
+
 class Pipes(NamedTuple):
     stdin: int
     stdout: int

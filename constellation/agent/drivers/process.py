@@ -1,20 +1,43 @@
 """Runs a Payload's command on the machine itself."""
 
 import os
+import re
 import shutil
 import signal
 import termios
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from constellation.agent.drivers.driver import Child, Pipes, StartError, Streams, environment, own_words
 from constellation.agent.drivers.setting import Setting
+from constellation.agent.drivers.starter import NotOpened
 from constellation.agent.drivers.starter_process import Start
 from constellation.agent.host import capsule_variables, groups_of
 from orbit_api.disk.unpacking import Unpacker
+from orbit_api.model.job_options import Streams as StreamFiles, unpack_variables
 from orbit_api.model.transfers import Terminal
 from orbit_api.primitives.errors import TransferFailed, quoted
+
+_OWN_TMPDIR = "CAPSULE_TMPDIR"  # By which a process that inherits TMPDIR tells that it is not its user's choice.
+
+
+class Launch(NamedTuple):
+    """What may differ between one process of a Payload and another.
+
+    inherited: variables, as `pack_variables` gives them. A step's task also has its `own`, in place of the Payload's.
+    is_again: it has been started before, so that its files are not emptied by default.
+    gpus: the positions of those of the capsule's that it sees, if not all.
+    """
+
+    inherited: bytes
+    working_dir: str
+    umask: int | None = None
+    files: StreamFiles | None = None
+    is_again: bool = False
+    own: dict[str, str] | None = None
+    gpus: Sequence[int] | None = None
 
 
 class ProcessDriver:
@@ -27,6 +50,8 @@ class ProcessDriver:
         self._groups = groups_of(setting.owner) if setting.owner else []
         self._temporary = setting.folder.make_private(f"tmp-{setting.position}", Path(setting.host.work_dir), 0o700)
         setting.give(self._temporary)
+        self._script, payload = self._write_script(), setting.payload
+        self._usual = Launch(setting.provision.inherited, payload.working_dir, payload.umask)
         try:
             self._link_secret_files()
         except (OSError, TransferFailed) as error:
@@ -34,50 +59,86 @@ class ProcessDriver:
 
     async def start(self, streams: Streams) -> Child:
         setting = self._setting
-        return await self.enter(own_words(setting.order, setting.payload, setting.provision), streams)
+        words, files = own_words(setting.order, setting.payload, setting.provision), setting.payload.streams
+        if self._script:
+            words = [*_interpreter_of(setting.payload.script), str(self._script), *words[1:]]
+        is_again = bool(setting.order.capsule.attempts or setting.restarts())
+        return await self.launch(words, streams, self._usual._replace(files=files, is_again=is_again))
 
     async def enter(self, command: Sequence[str], streams: Streams) -> Child:
-        setting, variables = self._setting, self._variables(streams)
-        directory = setting.home / setting.payload.working_dir
+        return await self.launch(command, streams, self._usual)
+
+    async def launch(self, command: Sequence[str], streams: Streams, how: Launch) -> Child:
+        """Raises StartError."""
+        setting, variables = self._setting, self._variables(streams, how)
+        directory = setting.home / how.working_dir
         with ExitStack() as undo, ExitStack() as finish:
             terminal = None
             if isinstance(streams, Terminal):
                 terminal, streams = self._open_terminal(streams)
                 undo.callback(os.close, terminal)
                 finish.callback(os.close, streams.stdin)
-            # A user's own folder is entered as that user: root may be shut out of it, or let in where they are not.
-            as_user = directory if self._account and setting.payload.working_dir else None
             start = Start(
                 programs=_paths_of(command[0], variables["PATH"]),
                 words=list(map(os.fsencode, command)),
                 variables={os.fsencode(name): os.fsencode(value) for name, value in variables.items()},
                 directory=bytes(directory),
                 account=(*setting.owner, self._groups) if setting.owner else None,
-                enters_as_user=as_user is not None,
+                # A user's own folder is entered as that user: root may be shut out of it, or let in where they are not.
+                enters_as_user=bool((self._account or setting.order.module.account) and how.working_dir),
                 has_terminal=terminal is not None,
+                files=_files_of(how),
+                umask=-1 if how.umask is None else how.umask,
             )
             try:
                 child = await setting.spawner.start(setting.position, start, streams)
+            except NotOpened as error:
+                raise StartError(f"cannot open {quoted(error.filename)}: {(error.strerror or '').lower()}") from None
             except OSError as error:
                 raise self._why_not(error, command[0], directory, variables["PATH"]) from None
-            except StartError as error:
-                raise StartError(f"{error}, or enter {quoted(str(as_user))} as them") if as_user else error from None
             undo.pop_all()
         return child._replace(terminal=terminal)
 
     async def release(self) -> None:
         """A process holds nothing once it has ended."""
 
-    def _variables(self, streams: Streams) -> dict[str, str]:
+    def _variables(self, streams: Streams, how: Launch) -> dict[str, str]:
         setting = self._setting
-        order, payload = setting.order, setting.payload
+        order, payload, devices = setting.order, setting.payload, setting.host.devices(setting.order)
+        devices = devices if how.gpus is None else [devices[each] for each in how.gpus if 0 <= each < len(devices)]
+        inherited = {os.fsdecode(name): os.fsdecode(value) for name, value in unpack_variables(how.inherited).items()}
+        if inherited.get("TMPDIR") == inherited.get(_OWN_TMPDIR):  # It is another capsule's.
+            inherited.pop("TMPDIR", None)
         return (
-            {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(setting.home), "LANG": "C.UTF-8"}
+            {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(setting.home)}
+            | ({} if inherited else {"LANG": "C.UTF-8"})
             | {"TMPDIR": str(self._temporary)}
             | setting.host.user_variables(order)
-            | environment(order, payload, setting.provision, streams)
-            | capsule_variables(order, payload, setting.home, setting.host.devices(order), setting.restarts())
+            | inherited
+            | (environment(order, payload, setting.provision, streams) if how.own is None else how.own)
+            | ({_OWN_TMPDIR: str(self._temporary)} if inherited or order.module.allocation else {})
+            | (self._of_allocation(devices, is_task=how.own is not None) if order.module.allocation else {})
+            | capsule_variables(order, payload, setting.home, devices, setting.restarts())
         )
+
+    def _of_allocation(self, devices: Sequence[str], *, is_task: bool) -> dict[str, str]:
+        """Those of Slurm's that only the node knows."""
+        uid, gid = self._setting.owner or (os.geteuid(), os.getegid())
+        variables = {"SLURM_JOB_UID": str(uid), "SLURM_JOB_GID": str(gid), "SLURM_TASK_PID": ""}
+        if devices:
+            variables[f"SLURM_{'STEP' if is_task else 'JOB'}_GPUS"] = ",".join(devices)
+            variables["SLURM_GPUS_ON_NODE"] = str(len(devices))
+        return variables
+
+    def _write_script(self) -> Path | None:
+        setting = self._setting
+        if not setting.payload.script:
+            return None
+        path = setting.folder.make_private(f"script-{setting.position}", Path(setting.host.work_dir)) / "slurm_script"
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o500), "wb") as file:  # noqa: PTH123
+            file.write(setting.payload.script)
+        setting.give(path)
+        return path
 
     def _link_secret_files(self) -> None:
         """Outside a container, even a path that starts with a slash is in the scratch folder."""
@@ -107,6 +168,24 @@ class ProcessDriver:
             return StartError(f"cannot run {quoted(program)}: {cause}, as it is not executable")
         whom = f" to user {user} (see `orbit node run --user`)" if user else ""
         return StartError(f"cannot run {quoted(program)}: {cause}{whom * isinstance(error, PermissionError)}")
+
+
+def _interpreter_of(script: bytes) -> list[str]:
+    """As the kernel reads the first line. It is not left to that, since the work directory may allow no programs."""
+    words = os.fsdecode(script.partition(b"\n")[0][2:]).strip(" \t")
+    return re.split("[ \t]+", words, maxsplit=1) if words else ["/bin/sh"]
+
+
+def _files_of(how: Launch) -> list[tuple[int, bytes, int]]:
+    """Files are always opened to append, so that processes which share one do not overwrite each other."""
+    if not (files := how.files):
+        return []
+    appends = how.is_again if files.append is None else files.append
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if appends else os.O_TRUNC)
+    opened = [(1, os.fsencode(files.output), flags)] if files.output else []
+    if files.error or files.output:
+        opened.append((2, b"" if files.error in ("", files.output) else os.fsencode(files.error), flags))
+    return opened + [(0, os.fsencode(files.input), os.O_RDONLY)] * bool(files.input)
 
 
 def _paths_of(program: str, search_path: str) -> list[bytes]:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from constellation.agent.drivers.driver import Killed
 from constellation.agent.drivers.starter import Starter
 from constellation.agent.marks import Mark, mark_on
 
@@ -92,7 +93,7 @@ class Reaper:
                     _, status, usage = os.wait4(pid, 0)
                     code = os.waitstatus_to_exitcode(status)
                     if mark and (listener := self.listeners.get(mark.run)):
-                        listener(pid, code if code >= 0 else 128 - code, usage.ru_utime + usage.ru_stime)
+                        listener(pid, code if code >= 0 else Killed(128 - code), usage.ru_utime + usage.ru_stime)
 
 
 def _parent_of(pid: int) -> int:

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from constellation.agent.drivers import starter_process
 from constellation.agent.drivers.driver import Pipes
-from constellation.agent.drivers.starter_process import CONFINING, ENTERING, Place, Start
+from constellation.agent.drivers.starter_process import CONFINING, ENTERING, OPENING, Place, Start
 from constellation.agent.tasks import outlasting
 
 _TRIES = 3
@@ -20,6 +20,10 @@ _ANSWER_BYTES = 64
 
 class NotConfined(Exception):
     """The new process could not enter its cgroup, or become its user."""
+
+
+class NotOpened(OSError):
+    """The new process could not open a file for one of its streams."""
 
 
 class Starter:
@@ -49,6 +53,9 @@ class Starter:
             step, number = failure
             if step == CONFINING:
                 raise NotConfined
+            if step >= OPENING:
+                path = next(path for stream, path, _ in start.files if stream == step - OPENING)
+                raise NotOpened(number, os.strerror(number), os.fsdecode(path))
             raise OSError(number, os.strerror(number), os.fsdecode(start.directory) if step == ENTERING else None)
         raise ChildProcessError(0, "the keeper's helper process keeps dying")
 

@@ -18,7 +18,8 @@ import termios
 from contextlib import suppress
 from typing import NamedTuple
 
-CONFINING, ENTERING, RUNNING = range(3)
+CONFINING, ENTERING, RUNNING, OPENING = range(4)  # The last is for standard input, and the next two for the others.
+OWN_ID = b"SLURM_TASK_PID"  # A variable that the new process sets to its id, if it is given it.
 
 _RLIMIT_LOCKS = 10
 _CLONE_PARENT = 0x8000
@@ -36,7 +37,11 @@ class Place(NamedTuple):
 
 
 class Start(NamedTuple):
-    """`programs` are the paths to try in turn. `account` is a user, a group and other groups."""
+    """`programs` are the paths to try in turn. `account` is a user, a group and other groups.
+
+    `files` are opened as that user, in place of the streams: each is a stream's number, a path and the flags of `open`.
+    An empty path stands for standard output. A `umask` of -1 leaves it as it is.
+    """
 
     programs: list[bytes]
     words: list[bytes]
@@ -45,6 +50,8 @@ class Start(NamedTuple):
     account: tuple[int, int, list[int]] | None
     enters_as_user: bool
     has_terminal: bool
+    files: list[tuple[int, bytes, int]]
+    umask: int
 
 
 def take_place(place: Place) -> None:
@@ -82,7 +89,13 @@ def _become(place: Place, start: Start, answer: int, streams: list[int]) -> None
             os.setgid(start.account[1])
             os.setuid(start.account[0])
         if start.enters_as_user:
+            step = ENTERING
             os.chdir(start.directory)
+        if start.umask >= 0:
+            os.umask(start.umask)
+        for number, path, flags in start.files:
+            step = OPENING + number
+            os.dup2(_open(path, flags) if path else 1, number)
         resource.setrlimit(resource.RLIMIT_NOFILE, place.open_files)
         step = RUNNING
         _run(start)
@@ -94,8 +107,17 @@ def _become(place: Place, start: Start, answer: int, streams: list[int]) -> None
         os._exit(127)
 
 
+def _open(path: bytes, flags: int) -> int:
+    """It makes the folders of a file that is to be written."""
+    if flags & os.O_CREAT and (folder := os.path.dirname(path)):  # noqa: PTH120
+        os.makedirs(folder, exist_ok=True)  # noqa: PTH103
+    return os.open(path, flags, 0o666)
+
+
 def _run(start: Start) -> None:
     """As a shell does, it passes over a path that is missing or denied, and reports the first that was not missing."""
+    if OWN_ID in start.variables:
+        start.variables[OWN_ID] = b"%d" % os.getpid()
     first = None
     for program in start.programs:
         try:

@@ -14,16 +14,17 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from constellation.agent.drivers.driver import StartError
+from constellation.agent.drivers.driver import StartError, signal_of
 from constellation.agent.drivers.reaper import Reaper
 from constellation.agent.folder import INTERRUPTED, RunFolder
 from constellation.agent.host import Host
 from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.lifecycle import Lifecycle
 from constellation.agent.keeper.records import Records
+from constellation.agent.keeper.requests import Requests
 from constellation.agent.keeper.sessions import Sessions
 from constellation.agent.tasks import cancelled
-from orbit_api.model.agents import RunReport
+from orbit_api.model.agents import Order, RunReport
 from orbit_api.model.execution import TIMED_OUT, Execution
 from orbit_api.model.mission import Restart
 from orbit_api.model.reasons import Reason, Why
@@ -33,6 +34,7 @@ from orbit_api.model.secrets import Provision
 _LOOK_EVERY_S = 1.0
 _AWAIT_ROOM_LOOKS = 3
 _PUBLISH_AFTER_S = 0.05  # So that of a job which ends at once, only the verdict is written and reported.
+_OF_ITSELF = Reason.COMPLETED, Reason.ERROR, Reason.START_ERROR
 _FIFO_BYTES = 65536  # All that it holds, and so only whole lines.
 
 
@@ -43,6 +45,15 @@ class Ending(NamedTuple):
     why: Why = Why()
     code: int | None = None
     gently: bool = True
+
+
+def _last_words(order: Order, ending: Ending) -> str:
+    """For the output file of a job that was stopped. It is in Slurm's words, which people search their logs for."""
+    if not order.module.allocation or order.module.allocation.idle or ending.why.code in _OF_ITSELF:
+        return ""
+    cause = "TIME LIMIT" if ending.why.code is Reason.DEADLINE_EXCEEDED else ending.why.text
+    what = f"JOB {order.job_id} ON {order.capsule.node} CANCELLED AT {datetime.now():%Y-%m-%dT%H:%M:%S}"
+    return f"slurmstepd: error: *** {what}{f' DUE TO {cause}' * bool(cause)} ***"
 
 
 class KeptCapsule:
@@ -67,6 +78,7 @@ class KeptCapsule:
         self._was_listed = False  # Among the endpoints, when its ending came.
         self._children = Children(order, folder, host, reaper)
         self._lifecycle = Lifecycle(order, self._children, self._cgroup, before, self._changed.set)
+        self._sessions = Sessions(order, folder, host, self._children, self._lifecycle)
         self._loop = asyncio.get_running_loop()
         self._ending: asyncio.Future[Ending] = self._loop.create_future()
 
@@ -83,15 +95,17 @@ class KeptCapsule:
         async with AsyncExitStack() as stack:
             stack.callback(self._cgroup.remove if self._cgroup else lambda: None)
             stack.push_async_callback(self._children.close)
-            stack.push_async_callback(
-                Sessions(self._order, self._folder, self._host, self._children, self._lifecycle).close
-            )
+            requests = Requests(self._order, self._folder, self._children, self._lifecycle, self._sessions)
+            stack.push_async_callback(requests.close)
             stack.push_async_callback(self._children.stop)
             await self._records.begin(self._folder, self._lifecycle.report())
             # To the last: memory limits hold in the grace period too.
             self._loop.add_reader(control, self._obey, control)
             stack.callback(self._loop.remove_reader, control)
             ending = await self._until_ending()
+            requests.is_ending = True
+            if words := _last_words(self._order, ending):
+                await self._children.tell_user(words)
             if ending.gently:
                 await self._stop_gently()
 
@@ -101,7 +115,7 @@ class KeptCapsule:
         verdict = RunReport(
             run_id=self._order.run_id,
             state=ending.state or CapsuleState.FAILED,
-            execution=replace(execution, finished_at=datetime.now(UTC), exit_code=code),
+            execution=replace(execution, finished_at=datetime.now(UTC), exit_code=code, signal=signal_of(code)),
         )
         return self._lifecycle.explained(verdict, ending.why)
 
@@ -184,9 +198,15 @@ class KeptCapsule:
                 return
             warn_in_s = left_s - warning.before_s if warning and warned_of_s != limit_s else math.inf
             if warning and warn_in_s <= 0:
-                warned_of_s = limit_s * self._lifecycle.send_signal(signal.Signals[f"SIG{warning.signal}"])
+                warned_of_s = limit_s * self._warn(signal.Signals[f"SIG{warning.signal}"], to_steps=warning.to_steps)
             await asyncio.sleep(min(left_s, warn_in_s if warn_in_s > 0 else math.inf, _LOOK_EVERY_S))
         self._end(Ending(gently=False))  # Its folder was deleted, so no agent could ever find it again.
+
+    def _warn(self, number: int, *, to_steps: bool) -> bool:
+        """Returns whether that is done. A step that starts later is not warned, as it could not be ready for it."""
+        if to_steps:
+            self._sessions.signal_tasks(number)
+        return to_steps or self._lifecycle.send_signal(number)
 
     async def _stop_gently(self) -> None:
         """Sidecars outlast the Payloads that they serve, and stop in reverse order."""

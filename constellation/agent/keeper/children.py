@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from constellation.agent.drivers.driver import Child, Driver, StartError, Streams
+import psutil
+
+from constellation.agent.drivers.driver import QUIET, Child, Driver, StartError, Streams
 from constellation.agent.drivers.image import ImageDriver
-from constellation.agent.drivers.process import ProcessDriver
+from constellation.agent.drivers.process import Launch, ProcessDriver
 from constellation.agent.drivers.reaper import Reaper
 from constellation.agent.drivers.setting import Setting
 from constellation.agent.drivers.spawning import Spawner
@@ -20,6 +22,7 @@ from constellation.agent.logs import LogWriter
 from constellation.agent.processes import is_deaf_init, send
 from constellation.agent.tasks import in_thread
 from orbit_api.model.agents import Order
+from orbit_api.model.job_options import Streams as StreamFiles
 from orbit_api.model.mission import Payload
 from orbit_api.model.secrets import Provision
 from orbit_api.model.transfers import Terminal
@@ -27,6 +30,7 @@ from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import quoted
 
 _KILL_PATIENCE_S = 10.0  # A process that is stuck in the kernel cannot be waited for for ever.
+_TELL_PATIENCE_S = 2.0
 
 
 class Children:
@@ -50,11 +54,13 @@ class Children:
         }
         self.restarts = 0
         self.warnings: dict[str, None] = {}
-        if host.user_accounts and order.user and not host.account(order):
+        if host.user_accounts and order.user and not host.account(order) and not order.module.account:
             self.warnings[f"it does not run as {quoted(order.user)}, who has no ordinary account on the node"] = None
 
     def choose_drivers(self, provisions: Sequence[Provision]) -> None:
         """Raises StartError."""
+        if (account := self._order.module.account) not in ("", self._host.account_name(self._order)):
+            raise StartError(f"it is to run as {quoted(account)}, who has no ordinary account on the node")
         images = json.loads(self._folder.images.read_bytes()) if self._host.runs_in_images(self._order) else {}
         for position, payload in enumerate(self._order.module.all_payloads):
             setting = Setting(
@@ -83,6 +89,27 @@ class Children:
     async def enter(self, payload: Payload, command: Sequence[str], streams: Streams) -> Child:
         with _as_start_error():
             return await self._drivers[payload.name].enter(command, streams)
+
+    async def launch(self, command: Sequence[str], streams: Streams, how: Launch) -> Child:
+        """A further process of an allocation, whose one Payload has no image."""
+        (driver,) = self._drivers.values()
+        if not isinstance(driver, ProcessDriver):
+            raise StartError("it runs in an image")
+        with _as_start_error():
+            return await driver.launch(command, streams, how)
+
+    async def processes(self) -> list[psutil.Process]:
+        return await self._spawner.processes(self._positions(None))
+
+    async def tell_user(self, line: str) -> None:
+        """Adds a line to the file of an allocation's standard error, as its user. It gives up on one that hangs."""
+        payload = self._order.module.payloads[0]
+        if (files := payload.streams) and (path := files.error or files.output):
+            how = Launch(b"", payload.working_dir, payload.umask, StreamFiles(output=path, append=True))
+            telling = asyncio.create_task(self.launch(["/bin/sh", "-c", 'printf "%s\\n" "$0"', line], QUIET, how))
+            telling.add_done_callback(lambda task: task.cancelled() or task.exception())
+            if (await asyncio.wait([telling], timeout=_TELL_PATIENCE_S))[0] and not telling.exception():
+                await asyncio.wait([telling.result().exit_code], timeout=_TELL_PATIENCE_S)
 
     async def clear_up_after(self, payload: Payload) -> None:
         await self.stop([payload.name])

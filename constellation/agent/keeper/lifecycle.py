@@ -17,11 +17,12 @@ from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.probes import verdicts
 from constellation.agent.tasks import cancelled
 from orbit_api.model.agents import Order, RunReport, as_reason
-from orbit_api.model.execution import QUICK_FAILURE_S, Execution
+from orbit_api.model.execution import QUICK_FAILURE_S, Execution, Step
 from orbit_api.model.mission import Payload, Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.net.backoff import Backoff
+from orbit_api.primitives.errors import TransferFailed
 from orbit_api.rules.quantity import describe_bytes
 from orbit_api.rules.resources import MEMORY
 
@@ -61,6 +62,8 @@ class Lifecycle:
         self._failed_probes: dict[str, str] = {}
         self._initializing = ""
         self._may_move = order.may_retry_elsewhere
+        self._is_idle = bool(order.module.allocation and order.module.allocation.idle)
+        self._finished: asyncio.Future[int] = asyncio.get_running_loop().create_future()
 
     def report(self) -> RunReport:
         serving = [each for each in self._module.all_payloads if each.sidecar or each in self._module.payloads]
@@ -81,10 +84,23 @@ class Lifecycle:
         return replace(report, execution=replace(report.execution, has_warnings=True)) if warnings else report
 
     def is_running(self, payload: Payload) -> bool:
-        return payload.name in self._running
+        return payload.name in self._running or (self._is_idle and self._up[payload.name].is_set())
+
+    def finish(self, code: int) -> None:
+        """Ends an idle allocation."""
+        if not self._is_idle:
+            raise TransferFailed("it runs a command of its own, and ends with that")
+        if not self._finished.done():
+            self._finished.set_result(code)
+
+    def note_steps(self, steps: tuple[Step, ...]) -> None:
+        self.execution = replace(self.execution, steps=steps)
+        self._changed()
 
     async def run(self) -> PayloadExit:
         """Returns when the capsule has ended of itself. Sidecars, and all else if it is cancelled, are left running."""
+        if self._is_idle:
+            return await self._stay_idle()
         tasks: list[asyncio.Task[Any]] = []
         try:
             for payload in self._module.init_payloads:
@@ -104,15 +120,24 @@ class Lifecycle:
         finally:
             await cancelled(tasks)
 
-    def send_signal(self, number: int) -> bool:
-        """To the first process of each main Payload, since most programs' children would die of it.
+    async def _stay_idle(self) -> PayloadExit:
+        self._up[name := self._module.payloads[0].name].set()
+        self._set_ready(self._module.payloads[0], ready=True)
+        code = await self._finished
+        if code and (name in self._over_limit or self._kernel_oom_kills(self._module.payloads[0])):
+            return self._out_of_memory(self._module.payloads[0], "it")
+        reason = Reason.ERROR if code else Reason.COMPLETED
+        return PayloadExit(code, Why(reason, f"{reason}: it exited with code {code}"))
+
+    def send_signal(self, number: int, *, to_children: bool = False) -> bool:
+        """To the first process of each main Payload and only if asked to its group, which would most likely die of it.
 
         Returns whether any was running.
         """
         children = [self._running[each.name] for each in self._module.payloads if each.name in self._running]
         for child in (each for each in children if not each.exit_code.done()):
             with suppress(OSError):
-                os.kill(child.pid, number)
+                (os.killpg if to_children else os.kill)(child.pid, number)
         return bool(children)
 
     def kill_for_memory(self, payload: str) -> None:
@@ -127,7 +152,7 @@ class Lifecycle:
             began_s = time.monotonic()
             ended = await self._run_once(payload)
             if ended.code:
-                self.execution = replace(self.execution, exit_code=ended.code)
+                self.execution = replace(self.execution, exit_code=int(ended.code))
             self._troubles.pop(name, None)
             if ended.code and not for_ever and time.monotonic() - began_s < QUICK_FAILURE_S:
                 await self._await_move(name, ended)
@@ -188,12 +213,15 @@ class Lifecycle:
             why = Why(Reason.UNHEALTHY, f"Unhealthy: {who} failed its {probe_and_fault}")
             return PayloadExit(code or 128 + signal.SIGTERM, why)
         if code and (payload.name in self._over_limit or self._kernel_oom_kills(payload) > oom_kills):
-            self.execution = replace(self.execution, oom_kills=self.execution.oom_kills + 1)
-            limit = payload.limits.get(MEMORY) or self._order.whole_limit()
-            what = f"went over the memory limit of {describe_bytes(limit)}" if limit else "ran the node out of memory"
-            return PayloadExit(128 + signal.SIGKILL, Why(Reason.OOM_KILLED, f"OOMKilled: {who} {what}"))
+            return self._out_of_memory(payload, who)
         reason = Reason.ERROR if code else Reason.COMPLETED
         return PayloadExit(code, Why(reason, f"{reason}: {who} exited with code {code}"))
+
+    def _out_of_memory(self, payload: Payload, who: str) -> PayloadExit:
+        self.execution = replace(self.execution, oom_kills=self.execution.oom_kills + 1)
+        limit = payload.limits.get(MEMORY) or self._order.whole_limit()
+        what = f"went over the memory limit of {describe_bytes(limit)}" if limit else "ran the node out of memory"
+        return PayloadExit(128 + signal.SIGKILL, Why(Reason.OOM_KILLED, f"OOMKilled: {who} {what}"))
 
     async def _watch(self, payload: Payload) -> None:
         """Until it has failed its startup or liveness probe, and has been stopped for that."""

@@ -1,49 +1,61 @@
-"""The keeper's socket, on which its agent passes on clients' input, and commands to run in the capsule."""
+"""Commands that clients run in a capsule: those of `orbit exec`, and the tasks of steps."""
 
 import asyncio
 import os
 import signal
-import socket
-from collections.abc import Coroutine
-from contextlib import closing, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
-from constellation.agent.drivers.driver import StartError
+from constellation.agent.drivers.driver import Child, StartError, Streams, signal_of
+from constellation.agent.drivers.process import Launch
 from constellation.agent.folder import RunFolder, remove_tree
 from constellation.agent.host import Host
 from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.lifecycle import Lifecycle
 from constellation.agent.keeper.stdio import Stdio
-from constellation.agent.logs import LogWriter, note_exit_code
-from constellation.agent.tasks import cancelled
-from orbit_api import wire
+from constellation.agent.logs import OF_TASKS, LogWriter, note_exit_code
+from constellation.agent.tasks import cancelled, keep
 from orbit_api.model.agents import Order
+from orbit_api.model.control import ENDS, TASK_SOURCES, StepTasks
 from orbit_api.model.mission import Payload
 from orbit_api.model.transfers import Input, Session
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import OrbitError, TransferFailed, quoted
-from orbit_api.v1 import agents_pb2 as pb
 
 _HANG_UP_GRACE_S = 2.0
+
+_Start = Callable[[Streams], Awaitable[Child]]
 
 
 @dataclass
 class _Open:
-    """A session, from its start until its client hangs up or has long been silent."""
+    """A session, from its start until its client hangs up. It has one process, or one for each of a step's tasks.
 
-    stdio: Stdio
+    A client that falls silent counts as having hung up, but not a step's: an outage must not end a job's work.
+    """
+
+    stdios: list[Stdio]
+    step: int | None = None
+    leaders: set[int] = field(default_factory=set)
+    late_signal: int = 0  # For tasks that had yet to start when their step was killed.
     hung_up: asyncio.Event = field(default_factory=asyncio.Event)
     silence: asyncio.TimerHandle | None = None
 
     def hear(self) -> None:
         if self.silence:
             self.silence.cancel()
-        self.silence = asyncio.get_running_loop().call_later(limits.SESSION_SILENCE_S, self.hung_up.set)
+        if self.step is None:
+            self.silence = asyncio.get_running_loop().call_later(limits.SESSION_SILENCE_S, self.hung_up.set)
+
+    def send_signal(self, number: int) -> None:
+        for leader in self.leaders:
+            with suppress(OSError):
+                os.killpg(leader, number)
 
 
 class Sessions:
-    """Each connection carries one RunRequest, and its answer."""
-
     def __init__(self, order: Order, folder: RunFolder, host: Host, children: Children, lifecycle: Lifecycle) -> None:
         self._module = order.module
         self._folder = folder
@@ -53,43 +65,17 @@ class Sessions:
         self._open: dict[str, _Open] = {}
         self._running: set[asyncio.Task[None]] = set()
         self._others: set[asyncio.Task[None]] = set()
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-        folder.socket.unlink(missing_ok=True)
-        with folder.socket_address() as address:
-            self._listener.bind(address)
-        self._listener.listen()
-        asyncio.get_running_loop().add_reader(self._listener, self._accept)
 
     async def close(self) -> None:
         """Once the capsule's processes have ended. It waits for the sessions' exit codes to be written."""
-        asyncio.get_running_loop().remove_reader(self._listener)
-        self._listener.close()
         if self._running:
             await asyncio.wait(self._running, timeout=_HANG_UP_GRACE_S)
         await cancelled(self._running | self._others)
-        for session in self._open.values():
-            session.stdio.close()
+        for stdio in (each for session in self._open.values() for each in session.stdios):
+            stdio.close()
 
-    def _accept(self) -> None:
-        with suppress(OSError):
-            _keep(self._others, self._answer(self._listener.accept()[0]))
-
-    async def _answer(self, connection: socket.socket) -> None:
-        reader, writer = await asyncio.open_unix_connection(sock=connection)
-        with closing(writer), suppress(ConnectionError):
-            request = pb.RunRequest.FromString(await reader.read())
-            try:
-                if request.HasField("session"):
-                    self._start(wire.decode(Session, request.session))
-                reply = pb.ReplyRequest(
-                    taken=await self._take(wire.decode(Input, request.input)) if request.HasField("input") else 0
-                )
-            except (OrbitError, OSError) as error:
-                reply = pb.ReplyRequest(error=str(error), is_final=isinstance(error, TransferFailed | OSError))
-            reply.id = request.id
-            writer.write(reply.SerializeToString())
-
-    async def _take(self, sent: Input) -> int:
+    async def take(self, sent: Input) -> int:
+        """Returns how many bytes have been taken in all, by each of the processes that read."""
         if not sent.session:
             payload = next((each for each in self._module.all_payloads if each.stdin), None)
             if payload is None:
@@ -100,20 +86,53 @@ class Sessions:
         (session := self._open[sent.session]).hear()
         if sent.hangs_up:
             session.hung_up.set()
-        return await session.stdio.take(sent)
+        readers = session.stdios if session.step is None else [each for each in session.stdios if each.reads]
+        return min(await asyncio.gather(*(each.take(sent) for each in readers)), default=sent.offset + len(sent.data))
 
-    def _start(self, asked: Session) -> None:
+    def signal_tasks(self, number: int, step: int | None = None) -> None:
+        """To each task's process group, of one step or of all."""
+        for session in (each for each in self._open.values() if each.step is not None and step in (None, each.step)):
+            session.send_signal(number)
+            session.late_signal = number if number in (signal.SIGKILL, signal.SIGTERM) else session.late_signal
+
+    def start(self, asked: Session) -> None:
         if asked.id in self._open:
             return
         payload = self._payload_named(asked.payload)
-        if len(self._open) >= limits.SESSIONS_PER_CAPSULE:
+        if (count := sum(each.step is None for each in self._open.values())) >= limits.SESSIONS_PER_CAPSULE:
+            raise TransferFailed(f"it already has {count} sessions, which is the limit")
+        log = self._new_log(asked.id)
+        session = _Open([Stdio(log, 0, self._children.owner, stdin=asked.stdin, terminal=asked.terminal)])
+        starts = [partial(self._children.enter, payload, asked.command)]
+        self._begin(asked.id, session, log, starts)
+
+    def start_tasks(self, asked: StepTasks) -> None:
+        if asked.id in self._open:
+            return
+        self._payload_named("")
+        if not self._module.allocation:
+            raise TransferFailed("it is not an allocation, so it has no steps")
+        if len(self._open) >= 2 * limits.STEPS_AT_ONCE:
             raise TransferFailed(f"it already has {len(self._open)} sessions, which is the limit")
-        (folder := self._folder.sessions / asked.id).mkdir(parents=True)
-        log = LogWriter(folder, self._log_size)
-        stdio = Stdio(log, 0, self._children.owner, stdin=asked.stdin, terminal=asked.terminal)
-        self._open[asked.id] = session = _Open(stdio)
+        log, owner = self._new_log(asked.id), self._children.owner
+        (self._folder.sessions / asked.id / OF_TASKS).touch()
+        stdios = [Stdio(log, at, owner, stdin=e.stdin, terminal=e.terminal) for at, e in enumerate(asked.tasks)]
+        usual = Launch(asked.environment, asked.working_dir, asked.umask)
+        starts = [
+            partial(self._children.launch, e.command, how=usual._replace(files=e.streams, own=e.env, gpus=e.gpus))
+            for e in asked.tasks
+        ]
+        self._begin(asked.id, _Open(stdios, asked.step), log, starts)
+
+    def _new_log(self, session_id: str) -> LogWriter:
+        (folder := self._folder.sessions / session_id).mkdir(parents=True)
+        return LogWriter(folder, self._log_size)
+
+    def _begin(self, session_id: str, session: _Open, log: LogWriter, starts: Sequence[_Start]) -> None:
+        self._open[session_id] = session
         session.hear()
-        _keep(self._others, self._close_after(_keep(self._running, self._run(asked, payload, session, log)), asked.id))
+        running = keep(self._running, self._run(session_id, log, starts))
+        keep(self._others, self._close_after(running, session_id))
 
     def _payload_named(self, name: str) -> Payload:
         payloads = (*self._module.payloads, *self._module.init_payloads)
@@ -123,20 +142,27 @@ class Sessions:
             raise OrbitError(f"Payload {payload.name} is not running")
         return payload
 
-    async def _run(self, asked: Session, payload: Payload, session: _Open, log: LogWriter) -> None:
-        try:
-            child = await self._children.enter(payload, asked.command, await session.stdio.streams())
-            session.stdio.connect(child)
-            ender = _keep(self._others, _end_on_hang_up(session, child.pid))
-            code = await child.exit_code
-            ender.cancel()
-        except StartError as error:
-            code = error.code
-            log.append(0, True, f"{error}\n".encode()[-1000:])
-        session.stdio.close()
+    async def _run(self, session_id: str, log: LogWriter, starts: Sequence[_Start]) -> None:
+        """They are started in order, since the first may empty a file that the others share."""
+        session, ends, codes = self._open[session_id], [], []
+        ender = keep(self._others, _end_on_hang_up(session))
+        for position, (start, stdio) in enumerate(zip(starts, session.stdios, strict=True)):
+            try:
+                child = await start(await stdio.streams())
+            except StartError as error:
+                log.append(position, True, f"{error}\n".encode(errors="replace")[-1000:])
+                codes.append(_note_end(session, log, position, error.code, started=False))
+                continue
+            stdio.connect(child)
+            session.leaders.add(child.pid)
+            if late := signal.SIGKILL if session.hung_up.is_set() else session.late_signal:
+                session.send_signal(late)
+            ends.append(asyncio.ensure_future(_await_end(session, log, position, child)))
+        codes += await asyncio.gather(*ends)
+        ender.cancel()
         with suppress(OSError):
             log.close()
-            note_exit_code(self._folder.sessions / asked.id, code)
+            note_exit_code(self._folder.sessions / session_id, int(max(codes)))
 
     async def _close_after(self, running: asyncio.Task[None], session_id: str) -> None:
         await self._open[session_id].hung_up.wait()
@@ -145,15 +171,25 @@ class Sessions:
         remove_tree(self._folder.sessions / session_id)
 
 
-async def _end_on_hang_up(session: _Open, leader: int) -> None:
+async def _await_end(session: _Open, log: LogWriter, position: int, child: Child) -> int:
+    code = await child.exit_code
+    session.leaders.discard(child.pid)
+    with suppress(OSError):
+        if session.step is not None:  # What a task leaves behind goes with it, as its CPUs go to the next step.
+            os.killpg(child.pid, signal.SIGKILL)
+    return _note_end(session, log, position, code, started=True)
+
+
+def _note_end(session: _Open, log: LogWriter, position: int, code: int, *, started: bool) -> int:
+    (stdio := session.stdios[position]).close()
+    stdio.reads = False
+    if session.step is not None:
+        log.append(TASK_SOURCES.index(ENDS), False, b"%d %d %d %d\n" % (position, code, signal_of(code), started))
+    return code
+
+
+async def _end_on_hang_up(session: _Open) -> None:
     await session.hung_up.wait()
     for number in (signal.SIGHUP, signal.SIGKILL):
-        with suppress(OSError):
-            os.killpg(leader, number)
+        session.send_signal(number)
         await asyncio.sleep(_HANG_UP_GRACE_S)
-
-
-def _keep(tasks: set[asyncio.Task[None]], work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-    tasks.add(task := asyncio.create_task(work))
-    task.add_done_callback(tasks.discard)
-    return task

@@ -35,7 +35,7 @@ class Stdio:
         self._handles: list[int] = []
         self._sources: dict[int, bool] = {}  # Whether each is standard error.
         self._sink: int | None = None
-        self._takes_input = stdin
+        self._takes_input = self.reads = stdin  # Whoever starts its process clears `reads` once that has ended.
         self._unwritten = bytearray()
         self._taken = 0
         self._has_ended = False

@@ -5,8 +5,10 @@ from dataclasses import replace
 from operator import attrgetter
 
 from constellation.core.changes.bounds import check_kinds
+from constellation.core.changes.conditions import check_conditions, namesakes
 from constellation.core.changes.endings import has_ended
 from constellation.core.changes.lookup import check_not_moving, current_mission
+from constellation.core.changes.node_needs import for_these_nodes
 from constellation.core.ledger.quota import hard_limits
 from constellation.core.ledger.records import Author, StoredMission
 from constellation.core.ledger.state import State
@@ -29,9 +31,15 @@ def admit_new(state: State, mission: Mission, index: int, author: Author) -> Sto
     if not admitted.template.is_batch:
         return admitted
     check_dependencies(state, mission.key, mission.dependencies)
+    check_conditions(state, mission)
+    awaits = tuple(dict.fromkeys((*mission.dependencies, *namesakes(state, admitted))))
+    begin_s = mission.job.begin_s if mission.job and mission.job.begin_s > state.now_s else 0.0
     return admitted.but(
-        deferred=bool(mission.dependencies) or (mission.waits_for_quota and not mission.schedule),
-        awaits=mission.dependencies,
+        deferred=bool(awaits or begin_s) or (mission.waits_for_quota and not mission.schedule),
+        awaits=awaits,
+        not_before_s=begin_s,
+        task_ids=mission.modules[0].indexes.bit_length(),
+        submitted_s=state.now_s,
         queued_s=state.now_s,
         scheduled_s=state.now_s if mission.schedule else 0.0,
         may_move=mission.movable,
@@ -45,6 +53,8 @@ def admit_change(state: State, before: StoredMission, mission: Mission, index: i
     if not is_redefined:
         after = after.but(submitted_by=before.submitted_by, verified_user=before.verified_user, by_team=before.by_team)
     deferred, awaits = _still_awaited(state, before, mission, is_redefined=is_redefined)
+    check_conditions(state, mission, awaits)
+    not_before_s = _not_before_s(state, before, mission, is_redefined=is_redefined)
     indexes, is_rescheduled = after.modules[0].indexes, _times(mission) != _times(was)
     keeps_tasks = not is_redefined and not mission.schedule
     stopped = Why() if is_redefined or is_rescheduled else before.why_stopped
@@ -53,7 +63,11 @@ def admit_change(state: State, before: StoredMission, mission: Mission, index: i
     return after.but(
         first_version=before.created,
         earlier_users=_earlier_users(before, after),
-        deferred=deferred,
+        id_offset=before.id_offset,
+        task_ids=before.task_ids,
+        submitted_s=before.submitted_s,
+        not_before_s=not_before_s,
+        deferred=deferred or bool(not_before_s),
         awaits=awaits,
         queued_s=queued_now_s if is_redefined or is_resumed else before.queued_s or queued_now_s,
         stop_reason=stopped.text,
@@ -70,6 +84,17 @@ def admit_change(state: State, before: StoredMission, mission: Mission, index: i
         handover_id=before.handover_id,
         past_versions=_past_versions(state, before, mission) if is_redefined else before.past_versions,
     )
+
+
+def _not_before_s(state: State, before: StoredMission, mission: Mission, *, is_redefined: bool) -> float:
+    """A new time to begin counts only for a job that has yet to start."""
+    was_s, begin_s = (each.job.begin_s if each.job else 0.0 for each in (before.template, mission))
+    if was_s == begin_s:
+        return before.not_before_s
+    has_started = before.pruned or not all(each.pending for each in state.records_of(before.key).values())
+    if begin_s > state.now_s and has_started and not is_redefined:
+        raise refused(Cause.CONFLICT, "it has started, so it cannot be given a time to begin")
+    return begin_s if begin_s > state.now_s else 0.0
 
 
 def _past_versions(state: State, before: StoredMission, mission: Mission) -> tuple[ServiceVersion, ...]:
@@ -117,7 +142,9 @@ def _still_awaited(
         raise refused(Cause.CONFLICT, f"it has started, so it cannot wait for {added[0]}; delete it first")
     met = () if starts_afresh else set(was.dependencies) - set(before.awaits)
     deferred = starts_afresh or waits_for_added or (before.deferred and not mission.schedule)
-    awaits = tuple(each for each in mission.dependencies if deferred and each not in met)
+    awaits = tuple(each for each in mission.dependencies if (deferred or each in before.awaits) and each not in met)
+    if mission.job and mission.job.singleton and deferred:
+        awaits += tuple(each for each in before.awaits if each not in (*was.dependencies, *awaits))
     if awaits != before.awaits or is_redefined or starts_afresh:
         check_dependencies(state, key, awaits)
     return deferred, awaits
@@ -177,12 +204,16 @@ def _admit(state: State, mission: Mission, before: StoredMission | None, index: 
         modules, growing = _carried_over(before, template, ranges, author.is_team)
     else:
         modules = growing = _defaulted(template, ranges, author.is_team)
+    if template.needs_settling:
+        modules = for_these_nodes(state, template, modules, growing, author)
     for module in growing if team in state.quotas else ():
         check_stated(module, team, hard_limits(state, team))
     is_settled = before and _terms(before.template) == _terms(template)
     priority, preempts = (before.priority, before.preempts) if before and is_settled else priority_of(state, mission)
     defaulted = () if modules == template.modules else modules
-    admitted = StoredMission(mission.key, template, index, priority, preempts, defaulted, *author)
+    admitted = StoredMission(
+        mission.key, template, index, priority, preempts, defaulted, *author, state.id_offset.value
+    )
     return admitted.but(revisions=_revisions(before, modules, index)) if before else admitted
 
 

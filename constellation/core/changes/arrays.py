@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from constellation.core.changes.bounds import check_room
+from constellation.core.changes.conditions import startable_tasks
 from constellation.core.changes.jobs import with_attempts
 from constellation.core.changes.replicas import count_of, first_capsules, new_capsules
 from constellation.core.ledger.change import UNCHANGED, Decision
@@ -28,12 +29,15 @@ class MakeCapsules:
 
     def decide(self, state: State, index: int) -> Decision:
         admitted, writes = state.missions[self.key], []
-        if admitted.awaits or admitted.stop_reason or admitted.is_held or admitted.template.schedule:
+        if admitted.stop_reason or admitted.is_held or admitted.template.schedule:
             return UNCHANGED
-        if admitted.deferred:
-            writes.append(Write(admitted := admitted.but(deferred=False, queued_s=state.now_s)))
+        if admitted.not_before_s > state.now_s or not (allowed := startable_tasks(state, admitted)):
+            return UNCHANGED
+        if admitted.deferred or admitted.not_before_s:
+            admitted = admitted.but(deferred=False, not_before_s=0.0, queued_s=state.now_s)
+            writes.append(Write(admitted))
         if self.key in state.arrays:
-            capsules = _next_tasks(state, admitted)
+            capsules = _next_tasks(state, admitted, allowed)
         else:
             capsules = first_capsules(state, admitted, index) if writes else []
         check_room(state.capsule_count, count_of(capsules), limits.CAPSULES, "capsules")
@@ -60,11 +64,11 @@ class PruneTasks:
         return Decision(Effect.CHANGED, [Write(after), *gone])
 
 
-def _next_tasks(state: State, admitted: StoredMission) -> list[StoredCapsule]:
+def _next_tasks(state: State, admitted: StoredMission, allowed: int) -> list[StoredCapsule]:
     tasks, module = state.tasks_of(admitted), admitted.modules[0]
     pending = tasks.pending.bit_count()
     if (wanted := min(PENDING_TASKS, module.replicas - tasks.placed.bit_count()) - pending) <= 0:
         return []
     count = max(room_for(state, admitted.key.team, size_in(module), wanted), 1)
-    spans = lowest_spans(state.unmade(admitted, module), count)
+    spans = lowest_spans(state.unmade(admitted, module) & allowed, count)
     return new_capsules(state, admitted, module, spans, admitted.created, admitted.queued_s)

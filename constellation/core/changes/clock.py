@@ -28,7 +28,8 @@ class ShiftTimes:
 
     def _all(self, state: State) -> Iterator[tuple[object, object]]:
         yield from (
-            (each, self._shifted(_rescheduled(each, state.now_s), "queued_s")) for each in state.missions.values()
+            (each, self._shifted(_rescheduled(each, state.now_s), "queued_s", "submitted_s"))
+            for each in state.missions.values()
         )
         yield from ((each, self._shifted(each, *_OF_A_CAPSULE)) for each in state.all_records())
         yield from ((each, self._shifted(each, "moved_s")) for each in state.moved.values())

@@ -1,16 +1,14 @@
-"""Whether a Mission has ended, what stopping it early writes, and what its end means for those that wait for it."""
+"""Whether a Mission has ended, and what stopping it early writes."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 from constellation.core.changes.capsules import count_pending
-from constellation.core.ledger.change import UNCHANGED, Decision, together
-from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
+from constellation.core.ledger.history import job_info
+from constellation.core.ledger.records import StoredCapsule, StoredMission
 from constellation.core.ledger.state import State
 from orbit_api.model.history import EndedRun, RunEnd
-from orbit_api.model.keys import MissionKey
+from orbit_api.model.indexes import spell_indexes
 from orbit_api.model.mission import Module
-from orbit_api.model.proposals import Effect
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState, PrunedTasks
 
@@ -52,12 +50,14 @@ def stopped(state: State, admitted: StoredMission, why: Why) -> StoredMission:
     return admitted.but(stop_reason=why.text, stop_reason_code=why.code, outgoing=(), pruned=pruned)
 
 
-def unstarted_record(state: State, index: int, admitted: StoredMission, why: Why) -> list[EndedRun]:
-    """For history: one record of all that a Mission has yet to start, if there is any."""
+def unstarted_record(state: State, index: int, admitted: StoredMission, why: Why, tasks: int = -1) -> list[EndedRun]:
+    """For history: one record of all that a Mission has yet to start, or of those of an array's `tasks`, if any."""
     if admitted.stop_reason or admitted.template.schedule:
         return []
-    count = count_pending(state, admitted.key) + unmade_tasks(state, admitted).bit_count()
-    if not count and not admitted.deferred:
+    is_array = admitted.key in state.arrays
+    tasks &= state.tasks_of(admitted).pending | unmade_tasks(state, admitted) if is_array else 0
+    count = tasks.bit_count() if is_array else count_pending(state, admitted.key)
+    if not count and (is_array or not admitted.deferred):
         return []
     waiting = (each.queued_s for each in state.records_of(admitted.key).values() if each.pending)
     record = EndedRun(
@@ -72,37 +72,11 @@ def unstarted_record(state: State, index: int, admitted: StoredMission, why: Why
         queued_s=min(waiting, default=admitted.queued_s),
         ended_s=state.now_s,
         requests=admitted.modules[0].envelope.requests,
+        labels=admitted.template.labels,
+        job=job_info(admitted) if admitted.template.is_job else None,
+        tasks=spell_indexes(tasks),
     )
     return [record]
-
-
-@dataclass(frozen=True, slots=True)
-class SettleDependencies:
-    """Strikes out those of a Mission's dependencies that have ended, or stops it if one can no longer be met."""
-
-    key: MissionKey
-    succeeded: Mapping[MissionKey, bool]  # For each that has ended.
-
-    def decide(self, state: State, index: int) -> Decision:
-        return told_of_end(state, index, self.succeeded, [self.key])
-
-
-def told_of_end(
-    state: State, index: int, succeeded: Mapping[MissionKey, bool], dependents: Collection[MissionKey]
-) -> Decision:
-    """What becomes of `dependents` now that these Missions have ended, or are being deleted."""
-    return together(Effect.CHANGED, [_told(state, index, state.missions[key], succeeded) for key in sorted(dependents)])
-
-
-def _told(state: State, index: int, admitted: StoredMission, succeeded: Mapping[MissionKey, bool]) -> Decision:
-    team, must_succeed = admitted.key.team, set(admitted.template.after)
-    verdicts = {name: succeeded.get(MissionKey(team, name)) for name in admitted.awaits}
-    if name := next((name for name, verdict in verdicts.items() if verdict is False and name in must_succeed), None):
-        why = Why(Reason.DEPENDENCY_NEVER_SATISFIED, f"DependencyNeverSatisfied: {name} did not succeed")
-        unstarted = unstarted_record(state, index, admitted, why)
-        return Decision(Effect.CHANGED, [Write(stopped(state, admitted, why))], unstarted)
-    left = tuple(name for name, verdict in verdicts.items() if verdict is None)
-    return UNCHANGED if left == admitted.awaits else Decision(Effect.CHANGED, [Write(admitted.but(awaits=left))])
 
 
 def _is_done(module: Module, finished: Iterable[StoredCapsule]) -> bool:

@@ -36,7 +36,8 @@ class EndGang:
         ]
         if not reports:
             return UNCHANGED
-        if not failures and not all(each and each.state is CapsuleState.SUCCEEDED for each in reports.values()):
+        deciding = [rank for rank in reports if rank.slot == "0" or not state.module_of(rank).allocation]
+        if not failures and not all((seen := reports[e]) and seen.state is CapsuleState.SUCCEEDED for e in deciding):
             return UNCHANGED
         ending, gone = Why(), {each.key for each in reports if self.is_gone and each.node == self.failed_on}
         if failures:
@@ -47,7 +48,8 @@ class EndGang:
                 writes = [Write(each.but(gang_restarts=each.gang_restarts + 1)) for each in again]
                 return Decision(Effect.CHANGED, writes, gone=gone)
             ending = cancelled(f"rank {first.slot} failed")
-        writes = [Write(cut_short(state, each, ending, seen)) for each, seen in reports.items()]
+        ended = (cut_short(state, each, ending, seen) for each, seen in reports.items())
+        writes = [Write(each if failures else _succeeded(each)) for each in ended]
         return Decision(Effect.CHANGED, writes, gone=gone)
 
     def _report_on(self, state: State, rank: StoredCapsule) -> RunReport | None:
@@ -59,6 +61,13 @@ class EndGang:
 
     def _may_restart(self, state: State, rank: StoredCapsule) -> bool:
         return rank.gang_restarts < (state.module_of(rank).max_restarts or 0)
+
+
+def _succeeded(rank: StoredCapsule) -> StoredCapsule:
+    """The other ranks of an allocation run nothing of their own, so they succeed with the first."""
+    if rank.state is CapsuleState.SUCCEEDED:
+        return rank
+    return rank.because(Why(Reason.COMPLETED)).but(state=CapsuleState.SUCCEEDED)
 
 
 def failing(capsule: StoredCapsule, why: Why, *, is_gone: bool) -> Change:

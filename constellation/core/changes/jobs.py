@@ -1,4 +1,4 @@
-"""Changes that users make to work which they have submitted: cancelling it, and running again what failed."""
+"""Changes that users make to work which they have submitted: cancelling it, and running it again."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Cancel:
         admitted, why = existing_mission(state, self.key), self.why
         check_not_moving(admitted)
         if self.tasks:
-            return self._some_tasks(state, admitted, why)
+            return self._some_tasks(state, index, admitted, why)
         going = [admitted, *(state.missions[each] for each in state.scheduled_runs.get(self.key, ()))]
         return together(Effect.CHANGED, [self._whole(state, index, each, why) for each in going])
 
@@ -48,7 +48,7 @@ class Cancel:
         unstarted = unstarted_record(state, index, admitted, why)
         return Decision(Effect.CHANGED, [*writes, Write(stopped(state, admitted, why))], unstarted)
 
-    def _some_tasks(self, state: State, admitted: StoredMission, why: Why) -> Decision:
+    def _some_tasks(self, state: State, index: int, admitted: StoredMission, why: Why) -> Decision:
         if self.key not in state.arrays or admitted.template.schedule:
             raise refused(Cause.CONFLICT, "it is not an array")
         if unknown := self.tasks & ~admitted.modules[0].indexes:
@@ -58,6 +58,34 @@ class Cancel:
         if unmade := self.tasks & unmade_tasks(state, admitted):
             succeeded, failed = admitted.pruned_indexes
             writes.append(Write(admitted.but(pruned=PrunedTasks.of(succeeded, failed | unmade))))
+        unstarted = unstarted_record(state, index, admitted, why, self.tasks)
+        return Decision(Effect.CHANGED, writes, unstarted) if writes else UNCHANGED
+
+
+@dataclass(frozen=True, slots=True)
+class Requeue:
+    """Queues a job again, or only `tasks` of an array. What runs is stopped, and what has ended runs again."""
+
+    key: MissionKey
+    why: Why
+    tasks: int = 0
+
+    def decide(self, state: State, index: int) -> Decision:
+        before = existing_mission(state, self.key)
+        check_not_moving(before)
+        if not before.template.is_job or before.template.schedule:
+            raise refused(Cause.CONFLICT, "only a job can be requeued")
+        if self.key in state.unrepeatable:
+            raise refused(Cause.CONFLICT, "it asked never to be requeued")
+        if unknown := self.tasks & ~before.modules[0].indexes:
+            raise refused(Cause.NOT_FOUND, f"it has no task {spell_indexes(unknown)[:100]}")
+        tasks = self.tasks or -1
+        records = state.capsules_of(self.key) if self.tasks else state.records_of(self.key)
+        chosen = [each for each in records.values() if not self.tasks or tasks >> int(each.slot) & 1]
+        ended, (succeeded, failed) = [each for each in chosen if each.finished], before.pruned_indexes
+        writes = [Write(unplaced(each, self.why)) for each in with_gangs(state, (c for c in chosen if c.holds_room))]
+        if ended or (succeeded | failed) & tasks or before.stop_reason:
+            writes += _again(state, index, before, ended, PrunedTasks.of(succeeded & ~tasks, failed & ~tasks))
         return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
 
@@ -82,41 +110,47 @@ class Retry:
                 f"{doubted[0].name} may still be running on node {doubted[0].node}, which is not reporting; "
                 "wait for the node or, if you know that it is not, give --force",
             )
-        again = self._again(state, index, before)
+        again = self._failures_again(state, index, before)
         going = {each.record.key for each in again if isinstance(each.record, StoredCapsule)}
         why = Why(Reason.NODE_LOST, "it was retried by force, as its node was not reporting")
         requeued = [Write(unplaced(each, why)) for each in with_gangs(state, lost) if each.key not in going]
         writes = [*again, *requeued, *given_up(unheard)]
         return Decision(Effect.CHANGED, writes, gone={each.key for each in lost}) if writes else UNCHANGED
 
-    def _again(self, state: State, index: int, before: StoredMission) -> list[Write]:
+    def _failures_again(self, state: State, index: int, before: StoredMission) -> list[Write]:
         existing = state.records_of(self.key)
         failed = [each for each in existing.values() if each.state is CapsuleState.FAILED]
         succeeded, pruned_failed = before.pruned_indexes
         if not (failed or pruned_failed or before.stop_reason):
             return []
-        check_dependencies(state, self.key, before.awaits)
-        for name in set(before.awaits) & set(before.template.after):
-            if has_ended(state, other := state.missions[self.key._replace(name=name)]) and not has_succeeded(
-                state, other
-            ):
-                raise refused(Cause.CONFLICT, f"it is to run after {name}, which did not succeed; retry that too")
         going = list(existing.values()) if before.modules[0].distributed else failed
-        after = before.but(
-            attempts=with_attempts(before, going),
-            version=index,
-            first_version=before.created,
-            stop_reason="",
-            stop_reason_code=Reason.UNSPECIFIED,
-            pruned=PrunedTasks.of(succeeded, 0),
-            queued_s=state.now_s,
-            scheduled_s=max(before.scheduled_s, state.now_s) if before.template.schedule else 0.0,
-        )
-        writes: list[Write] = [Write(after), *(Write(each, deleted=True) for each in going)]
-        if not (after.deferred or after.template.schedule or self.key in state.arrays):
-            writes += map(Write, made := _made_again(state, index, after, going))
-            check_room(state.capsule_count, count_of(made) - count_of(going), limits.CAPSULES, "capsules")
-        return writes
+        return _again(state, index, before, going, PrunedTasks.of(succeeded, 0))
+
+
+def _again(
+    state: State, index: int, before: StoredMission, going: list[StoredCapsule], pruned: PrunedTasks | None
+) -> list[Write]:
+    """Makes new capsules in place of those that are `going`, and of the tasks that are no longer `pruned`."""
+    key = before.key
+    check_dependencies(state, key, before.awaits)
+    for name in set(before.awaits) & set(before.template.after):
+        if has_ended(state, other := state.missions[key._replace(name=name)]) and not has_succeeded(state, other):
+            raise refused(Cause.CONFLICT, f"it is to run after {name}, which did not succeed; retry that too")
+    after = before.but(
+        attempts=with_attempts(before, going),
+        version=index,
+        first_version=before.created,
+        stop_reason="",
+        stop_reason_code=Reason.UNSPECIFIED,
+        pruned=pruned,
+        queued_s=state.now_s,
+        scheduled_s=max(before.scheduled_s, state.now_s) if before.template.schedule else 0.0,
+    )
+    writes: list[Write] = [Write(after), *(Write(each, deleted=True) for each in going)]
+    if not (after.deferred or after.template.schedule or key in state.arrays):
+        writes += map(Write, made := _made_again(state, index, after, going))
+        check_room(state.capsule_count, count_of(made) - count_of(going), limits.CAPSULES, "capsules")
+    return writes
 
 
 def cut_short(state: State, capsule: StoredCapsule, why: Why, report: RunReport | None) -> StoredCapsule:

@@ -9,17 +9,19 @@ from msgspec import Struct, structs
 from constellation.core.changes.admission import admit_change, admit_new, retimed
 from constellation.core.changes.bounds import check_new_mission, check_room
 from constellation.core.changes.capsules import Placement, new_capsule, placed
+from constellation.core.changes.conditions import told_of_end
 from constellation.core.changes.disruptions import Disruptions
-from constellation.core.changes.endings import has_ended, has_succeeded, told_of_end, unstarted_record
+from constellation.core.changes.endings import has_ended, has_succeeded, unstarted_record
 from constellation.core.changes.lookup import check_not_moving, current_mission, existing_mission
 from constellation.core.changes.replicas import capsule_writes, covers, first_capsules, with_outgoing
 from constellation.core.ledger.change import UNCHANGED, Decision, together
 from constellation.core.ledger.quota import check_could_ever_start, check_quota
-from constellation.core.ledger.records import Author, StoredCapsule, StoredMission, Write
+from constellation.core.ledger.records import Author, IdOffset, StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
 from constellation.core.ledger.templates import Template
+from orbit_api.model.job_options import PrivateEnvironment
 from orbit_api.model.keys import CapsuleKey, MissionKey
-from orbit_api.model.mission import Mission, Module
+from orbit_api.model.mission import Mission, Module, with_environment
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
 from orbit_api.model.reasons import cancelled
@@ -57,7 +59,10 @@ class PutMission(Struct, frozen=True, gc=False):
             admitted = admitted.but(may_move=False, deferred=False) if self.mission.movable else admitted
         elif admitted.template.is_batch and _starts_later(admitted):
             capsules = []
-        return Decision(Effect.CREATED, [Write(admitted), *map(Write, capsules)])
+        writes: list[Write] = [Write(admitted), *map(Write, capsules)]
+        if admitted.task_ids:
+            writes.append(Write(IdOffset(admitted.id_offset + admitted.task_ids)))
+        return Decision(Effect.CREATED, writes)
 
     def preview(self, state: State, index: int) -> tuple[StoredMission, list[StoredCapsule]]:
         """A new Mission as it would be admitted, and its first capsules, for the scheduler to plan. Raises Refused."""
@@ -139,6 +144,19 @@ class PinImages:
         admitted = existing_mission(state, self.key)
         pinned = _with_pins(admitted, self.digests | admitted.images)
         return UNCHANGED if pinned.images == admitted.images else Decision(Effect.CHANGED, [Write(pinned)])
+
+
+@dataclass(frozen=True, slots=True)
+class Reseal:
+    """Gives a Mission the same private environment under another key. Nothing else changes, not even its version."""
+
+    key: MissionKey
+    environment: PrivateEnvironment
+
+    def decide(self, state: State, index: int) -> Decision:
+        admitted = existing_mission(state, self.key)
+        template = Template.of(with_environment(admitted.mission, self.environment))
+        return Decision(Effect.CHANGED, [Write(admitted.but(template=template))])
 
 
 @dataclass(frozen=True, slots=True)

@@ -49,6 +49,7 @@ def _ended(state: State, run: StoredStop, report: RunReport | None) -> Iterator[
             started_s=started_s,
             ended_s=ended_s,
             restarts=execution.restarts,
+            steps=execution.steps,
             peak_cpu_milli=execution.peak_cpu_milli,
             peak_memory_bytes=execution.peak_memory_bytes,
         )

@@ -1,17 +1,27 @@
-"""The Module that an agent is given for one capsule: with its ports, its task of an array, or its rank."""
+"""The Module that an agent is given for one capsule: with its ports, its task of an array, its rank and its files."""
 
 from dataclasses import replace
 
+from constellation.core.ledger.history import job_info
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
-from orbit_api.model.mission import Module, Restart
+from orbit_api.model.job_options import Streams
+from orbit_api.model.mission import Module, Payload, Restart
 from orbit_api.model.ports import with_ports
+from orbit_api.model.slurm_variables import array_variables, job_variables
+from orbit_api.primitives import limits
 from orbit_api.primitives.address import is_loopback
 from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.memory import bounded_cache
+from orbit_api.rules.resources import CPU
+from orbit_api.rules.slurm_notation import file_name, file_values
+
+_STREAMS = "input", "output", "error"
 
 
-def module_to_run(state: State, capsule: StoredCapsule, module: Module) -> Module:
+def module_to_run(state: State, capsule: StoredCapsule, module: Module, constellation: str) -> Module:
+    if module.allocation or module.names_files:
+        module = _for_its_job(state, capsule, module, constellation)
     if capsule.earlier_restarts and module.max_restarts:
         module = replace(module, max_restarts=max(module.max_restarts - capsule.earlier_restarts, 0))
     if capsule.ports:
@@ -28,7 +38,7 @@ def module_to_run(state: State, capsule: StoredCapsule, module: Module) -> Modul
     if module.array:
         return _without_array(module)
     if module.distributed:
-        variables = _rank_variables(state, capsule, module)
+        variables = {} if module.allocation else _rank_variables(state, capsule, module)
         init_payloads, payloads = (
             tuple(replace(each, env=Labels(each.env | variables)) for each in group)
             for group in (module.init_payloads, module.payloads)
@@ -38,6 +48,44 @@ def module_to_run(state: State, capsule: StoredCapsule, module: Module) -> Modul
     return module
 
 
+def nodes_of(state: State, capsule: StoredCapsule) -> tuple[str, ...]:
+    """Those of its allocation, by rank."""
+    if not (module := state.module_of(capsule)).distributed:
+        return (capsule.node,)
+    ranks = (state.capsule(capsule.key._replace(slot=str(rank))) for rank in range(module.replicas))
+    return tuple(each.node for each in ranks if each)
+
+
+def _for_its_job(state: State, capsule: StoredCapsule, module: Module, constellation: str) -> Module:
+    """With the patterns in its files' names filled in and, for an allocation, with Slurm's variables."""
+    admitted, is_first = state.missions[capsule.mission_key], not module.distributed or capsule.slot == "0"
+    job, task = job_info(admitted), int(capsule.slot) if module.array else None
+    values = file_values(job.id, job.id_of(task), task, job.name, module.account or admitted.owner)
+    rank = int(capsule.slot) if module.distributed else 0
+    values |= {"N": capsule.node.partition(".")[0], "n": rank, "t": rank}
+    variables = {}
+    if module.allocation:
+        nodes, cpu_milli = nodes_of(state, capsule), capsule.requests.get(CPU, 0)
+        variables = job_variables(job, task, nodes, cpu_milli, admitted.key.team, constellation)
+        variables |= array_variables(job, task, module.indexes) if task is not None else {}
+        variables |= {"SLURMD_NODENAME": capsule.node, "SLURM_NODEID": str(rank), "SLURM_JOB_USER": str(values["u"])}
+        variables |= {"SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_GTIDS": "0"}
+        variables["SLURM_LAUNCH_NODE_IPADDR"] = _address_of_first(state, capsule)
+        variables |= {"SLURM_RESTART_COUNT": str(capsule.attempts)} if capsule.attempts else {}
+        module = replace(module, allocation=replace(module.allocation, idle=module.allocation.idle or not is_first))
+
+    def own(payload: Payload) -> Payload:
+        streams = payload.streams
+        if streams:
+            paths = {name: file_name(getattr(streams, name), values)[: limits.PATH_LENGTH] for name in _STREAMS}
+            streams = Streams(**paths, append=streams.append)
+        return replace(payload, streams=streams, env=Labels(payload.env | variables))
+
+    return replace(
+        module, payloads=tuple(map(own, module.payloads)), init_payloads=tuple(map(own, module.init_payloads))
+    )
+
+
 @bounded_cache(256)
 def _without_array(module: Module) -> Module:
     return replace(module, array="")
@@ -45,17 +93,21 @@ def _without_array(module: Module) -> Module:
 
 def _rank_variables(state: State, capsule: StoredCapsule, module: Module) -> dict[str, str]:
     """Those that `torch.distributed` reads. Each rank sees only its own GPUs, so its local rank is 0."""
-    first = state.capsule(capsule.key._replace(slot="0")) or capsule
-    master, own = state.nodes[first.node], state.nodes[capsule.node]
-    # An agent on the Constellation's own machine knows itself by a loopback address, which is no use from another.
-    is_reachable = master.address and (not _is_local(master.address) or _is_local(own.address))
     return {
         "RANK": capsule.slot,
         "LOCAL_RANK": "0",
         "WORLD_SIZE": str(module.replicas),
-        "MASTER_ADDR": master.address if is_reachable else master.name,
+        "MASTER_ADDR": _address_of_first(state, capsule),
         "MASTER_PORT": str(capsule.port),
     }
+
+
+def _address_of_first(state: State, capsule: StoredCapsule) -> str:
+    first = state.capsule(capsule.key._replace(slot="0")) if capsule.port else None
+    master, own = state.nodes[(first or capsule).node], state.nodes[capsule.node]
+    # An agent on the Constellation's own machine knows itself by a loopback address, which is no use from another.
+    is_reachable = master.address and (not _is_local(master.address) or _is_local(own.address))
+    return master.address if is_reachable else master.name
 
 
 def _is_local(host: str) -> bool:

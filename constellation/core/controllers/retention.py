@@ -61,6 +61,10 @@ class Retention:
             return True
         return False
 
+    def over_since_s(self, key: MissionKey) -> float:
+        """0 for one that has not ended, or still has processes."""
+        return min(self._over_since_s.get(key, 0.0), self._ledger.state.now_s)
+
     def _is_over(self, key: MissionKey) -> bool:
         admitted = self._ledger.state.missions.get(key)
         return admitted is not None and is_over(self._ledger.state, admitted)

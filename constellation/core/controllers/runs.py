@@ -14,7 +14,7 @@ from constellation.core.changes.holds import AccountFor, AccountForNode
 from constellation.core.changes.missions import PinImages
 from constellation.core.changes.nodes import JoinNode, Vacate
 from constellation.core.changes.stops import EndStops, GiveUp
-from constellation.core.controllers.capsule_modules import module_to_run
+from constellation.core.controllers.capsule_modules import module_to_run, nodes_of
 from constellation.core.controllers.liveness import Liveness
 from constellation.core.controllers.sick_nodes import SickNodes
 from constellation.core.ledger.commits import Changes
@@ -61,7 +61,7 @@ class Runs:
         for capsule in filter(_was_given_up, self._state.all_records() if self._state.unready_nodes else ()):
             self._note_displaced(capsule)
         for ran in (each.capsule for each in self._state.stopping.all()):
-            if (now := self._state.capsule(ran.key)) and now.pending and now.reason and now.revision == ran.revision:
+            if (now := self._state.capsule(ran.key)) and _is_open(now) and now.reason and now.revision == ran.revision:
                 self._note_displaced(ran)
         ledger.follow(self._observe)
 
@@ -114,10 +114,12 @@ class Runs:
                 yield Order(
                     run_id=self.run_id(capsule),
                     capsule=capsule.public(),
-                    module=module_to_run(self._state, capsule, module),
+                    module=module_to_run(self._state, capsule, module, self._identity.name),
                     priority=admitted.priority,
                     images=images,
-                    user=admitted.verified_user_of(capsule.module, capsule.revision),
+                    user=admitted.runs_for(capsule),
+                    job_id=admitted.id_of(capsule) if module.is_job else 0,
+                    nodes=nodes_of(self._state, capsule) if module.allocation else (),
                     may_retry_elsewhere=self._may_retry_elsewhere(capsule),
                 )
 
@@ -254,7 +256,7 @@ class Runs:
             if (before := write.before) is None or not (self._displaced_ids or before.node):
                 continue
             now = write.record
-            is_open = (now.pending or _was_given_up(now)) and not write.deleted and now.revision == before.revision
+            is_open = _is_open(now) and not write.deleted and now.revision == before.revision
             if before.key in self._displaced_ids and not is_open:
                 del self._displaced[self._displaced_ids.pop(before.key)]
             if is_open and before.holds_room and self._state.module_of(now).is_job:
@@ -268,6 +270,11 @@ class Runs:
 @lru_cache(16384)
 def _id_of(lineage: str, key: CapsuleKey, run: int) -> str:
     return hashlib.sha256("/".join((lineage, str(run), *key)).encode()).hexdigest()[:20]
+
+
+def _is_open(capsule: StoredCapsule) -> bool:
+    """Whether its last run's verdict would still count. One that was requeued on request is to run again regardless."""
+    return (capsule.pending and capsule.reason_code is not Reason.REQUEUED) or _was_given_up(capsule)
 
 
 def _was_given_up(capsule: StoredCapsule) -> bool:

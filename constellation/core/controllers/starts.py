@@ -1,14 +1,17 @@
 """Makes the capsules of deferred Missions and of arrays, as their dependencies end and their team's quota allows."""
 
+import heapq
 import itertools
 from collections import OrderedDict
 
 from constellation.core.changes.arrays import MakeCapsules
-from constellation.core.changes.endings import SettleDependencies, has_succeeded, is_over
+from constellation.core.changes.conditions import SettleDependencies
+from constellation.core.changes.endings import has_succeeded, is_over
 from constellation.core.ledger.commits import Changes
 from constellation.core.ledger.ledger import Ledger
 from constellation.core.ledger.quota import remaining_but_for_arrays
 from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
+from orbit_api.model.job_options import Milestone
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.policy import Quota
 from orbit_api.model.proposals import Cause, Refusal
@@ -28,6 +31,9 @@ class Starts:
         self._due = OrderedDict.fromkeys([*self.deferred, *state.arrays])
         self._refused: dict[str, OrderedDict[MissionKey, Refusal]] = {}  # By team, with why.
         self._verdicts: dict[MissionKey, bool | None] = {}  # Of Missions that others wait for. None has not ended.
+        self._watchers: dict[MissionKey, dict[MissionKey, None]] = {}  # Who may go on before that Mission has ended.
+        self._alarms: list[tuple[float, MissionKey]] = []  # A heap, of the times that Missions are deferred until.
+        self._alarmed: dict[MissionKey, float] = {}
         ledger.follow(self._observe)
 
     def is_due(self, key: MissionKey) -> bool:
@@ -39,6 +45,9 @@ class Starts:
         return refusal.why.reworded(f"waiting for quota: {refusal.message}") if refusal else Why()
 
     def tick(self) -> None:
+        while self._alarms and self._alarms[0][0] <= self._state.now_s:
+            if self._alarmed.pop(key := heapq.heappop(self._alarms)[1], None):
+                self._due[key] = None
         for team in self._refused:
             self._wake(team)
 
@@ -57,10 +66,27 @@ class Starts:
         if awaited := [MissionKey(key.team, name) for name in self._state.missions[key].awaits]:
             verdicts = {each: verdict for each in awaited if (verdict := self._verdict(each)) is not None}
             self._ledger.propose(SettleDependencies(key, verdicts))
-        elif refusal := self._giving_way(key) or self._ledger.propose(MakeCapsules(key)).refusal:
+        admitted = self._state.missions[key]
+        if admitted.template.job:
+            self._watch(admitted)
+        if admitted.awaits and not admitted.template.job:
+            return
+        if refusal := self._giving_way(key) or self._ledger.propose(MakeCapsules(key)).refusal:
             self._refused.setdefault(key.team, OrderedDict())[key] = refusal
         elif was_refused:
             self._wake(key.team)  # There may be quota for more.
+
+    def _watch(self, admitted: StoredMission) -> None:
+        key, job = admitted.key, admitted.template.job
+        for each in job.conditions if job and not admitted.stop_reason else ():
+            is_early = each.task is not None or each.until in (Milestone.STARTED, Milestone.EACH_TASK)
+            if is_early and each.mission in admitted.awaits:
+                self._watchers.setdefault(key._replace(name=each.mission), {})[key] = None
+        if admitted.not_before_s > self._state.now_s and self._alarmed.get(key) != admitted.not_before_s:
+            self._alarmed[key] = admitted.not_before_s
+            heapq.heappush(self._alarms, (admitted.not_before_s, key))
+        if len(self._alarms) > 2 * len(self._alarmed) + 16:
+            self._alarms = sorted((at_s, each) for each, at_s in self._alarmed.items())
 
     def _verdict(self, key: MissionKey) -> bool | None:
         """Worked out once for all who wait, as it reads every capsule."""
@@ -100,8 +126,9 @@ class Starts:
         for other in changes.others:
             if type(other.record) is Quota:
                 self._wake(other.record.team)
-        if self._verdicts and not state.dependents:
+        if (self._verdicts or self._watchers) and not state.dependents:
             self._verdicts.clear()
+            self._watchers.clear()
         if state.arrays or state.dependents or self._refused:
             self._note_ends(changes)
 
@@ -114,6 +141,8 @@ class Starts:
                 self._wake(record.team)  # Ahead of its own array, which would take the quota straight back.
         for key in touched:
             self._verdicts.pop(key, None)
+            if self._watchers:
+                self._due.update(self._watchers.pop(key, {}))
             if key in state.arrays:
                 self._due[key] = None
             if key in state.dependents and self._verdict(key) is not None:
@@ -124,3 +153,4 @@ class Starts:
             self.deferred[admitted.key] = self._due[admitted.key] = None
         elif self.deferred:
             self.deferred.pop(admitted.key, None)
+            self._alarmed.pop(admitted.key, None)

@@ -3,14 +3,17 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple, cast
 
 from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.execution import Execution
-from orbit_api.model.history import EndedRun, RunEnd
+from orbit_api.model.history import EndedRun, JobInfo, RunEnd
+from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.reasons import Reason, Why, cancelled
 from orbit_api.model.records import CapsuleState
+from orbit_api.primitives import limits
 
 _VERDICTS = {CapsuleState.SUCCEEDED: RunEnd.SUCCEEDED, CapsuleState.FAILED: RunEnd.FAILED}
 
@@ -107,7 +110,37 @@ class History:
             mean_gpu_milli=execution.mean_gpu_milli,
             peak_gpu_memory_bytes=execution.peak_gpu_memory_bytes,
             labels=admitted.template.labels,
+            job=job_info(admitted) if admitted.template.is_job else None,
+            signal=execution.signal,
+            steps=execution.steps,
         )
+
+
+def job_info(admitted: StoredMission) -> JobInfo:
+    template, modules = admitted.template, admitted.modules
+    module, options = modules[0], template.job
+    payload = module.payloads[0] if module.payloads else None
+    return JobInfo(
+        id=admitted.job_id,
+        name=(options and options.name) or admitted.key.name,
+        account=module.account,
+        comment=options.comment if options else "",
+        priority_class=template.priority_class,
+        time_limit_s=max(each.time_limit_s for each in modules),
+        capsules=1 if module.array else sum(each.replicas for each in modules),
+        working_dir=payload.working_dir if payload else "",
+        has_script=bool(payload and payload.script),
+        allocation=module.allocation,
+        is_array=bool(module.array),
+        at_once=module.replicas if module.array and module.replicas < _task_count(module.array) else 0,
+        task_ids=admitted.task_ids,
+        submitted_s=admitted.submitted_s,
+    )
+
+
+@lru_cache(64)
+def _task_count(array: str) -> int:
+    return min(parse_indexes(array).bit_count(), limits.CAPSULES_PER_MISSION)
 
 
 def _ends_a_run(before: StoredCapsule, write: Write[StoredCapsule]) -> bool:

@@ -13,7 +13,7 @@ from constellation.core.ledger.receipts import Receipt, Receipts
 from constellation.core.ledger.recent_commits import RecentCommits
 from constellation.core.ledger.records import Write
 from constellation.core.ledger.state import TEAM_TABLES, State
-from constellation.core.ledger.stops import follow_up
+from constellation.core.ledger.stops import fail_unrepeatable, follow_up
 from constellation.core.ledger.use import RecentUse, TeamUse
 from orbit_api.model.history import EndedRun
 from orbit_api.model.proposals import Cause, Effect, Outcome, Refusal, Refused
@@ -131,7 +131,14 @@ class Ledger:
         by_team = [each for kind in TEAM_TABLES for each in state.by_team(kind).values()]
         tables: list[Mapping[Any, object]] = [state.nodes, *by_team, state.priority_classes, state.fair_shares]
         tables += state.downtimes, state.moved, state.missions, *state.capsules.values(), self.checkpoints
-        others = state.standing, *state.stopping.all(), *self.receipts, *self.use, *self.history.unarchived
+        others = (
+            state.standing,
+            state.id_offset,
+            *state.stopping.all(),
+            *self.receipts,
+            *self.use,
+            *self.history.unarchived,
+        )
         return [*(each for table in tables for each in table.values()), *others]
 
     def fork(self) -> "Ledger":
@@ -157,6 +164,8 @@ class Ledger:
     def _write(self, decision: Decision, private: list[Write], may_wait: bool) -> list[Write]:
         """Returns all that it wrote to the state, and adds to the `private` writes."""
         state, history, writes = self.state, self.history, list(decision.writes)
+        if state.unrepeatable:
+            fail_unrepeatable(state, writes)
         if not may_wait:  # Work that is new and waits changes neither.
             self.use.bring_up_to_date(writes, private)
             writes += remainders(state, writes) if state.counted else ()

@@ -5,7 +5,7 @@ the fields that they have in common with the public forms.
 """
 
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Self
 
@@ -192,6 +192,7 @@ class StoredMission(_Record, AdmittedTerms, frozen=True):
     submitted_by: str = ""
     verified_user: str = ""
     by_team: bool = False
+    id_offset: int = 0
     revisions: FrozenMap[int] = FrozenMap()
     outgoing: tuple[Revision, ...] = ()
     images: Labels = Labels()
@@ -214,6 +215,9 @@ class StoredMission(_Record, AdmittedTerms, frozen=True):
     attempts: SlotSets = SlotSets()
     passed_from_s: float = 0.0
     passed_to_s: float = 0.0
+    task_ids: int = 0
+    submitted_s: float = 0.0
+    not_before_s: float = 0.0
 
     @classmethod
     def of(cls, admitted: AdmittedMission) -> Self:
@@ -248,6 +252,18 @@ class StoredMission(_Record, AdmittedTerms, frozen=True):
     def verified_user_of(self, module: str, revision: int) -> str:
         """Who sent that definition. It stays theirs when a teammate changes the rest of the Mission."""
         return self.earlier_users.get(f"{module}/{revision}", self.verified_user)
+
+    def runs_for(self, capsule: StoredCapsule) -> str:
+        """The verified user under whose account an agent with --user-accounts runs it."""
+        module = self.module_of(capsule)
+        if module.account and module.account_verified:
+            return module.account
+        return self.verified_user_of(capsule.module, capsule.revision)
+
+    def id_of(self, capsule: StoredCapsule) -> int:
+        """Its job's id or, in an array, its task's."""
+        is_numbered = self.task_ids and self.modules[0].array and int(capsule.slot) < self.task_ids
+        return self.job_id + (int(capsule.slot) + 1 if is_numbered else 0)
 
     def revision(self, module: str) -> int:
         return self.revisions.get(module, 0)
@@ -294,6 +310,13 @@ class StoredStop(_Record, frozen=True, kw_only=True):
     def shown(self) -> StoredCapsule:
         ended = self.ended
         return self.capsule.but(state=CapsuleState.STOPPING, reason=ended.reason, reason_code=ended.reason_code)
+
+
+@dataclass(frozen=True, slots=True)
+class IdOffset:
+    """How many job ids arrays' tasks have taken. A job's id is the index at which it is admitted, plus this."""
+
+    value: int = 0
 
 
 class Author(NamedTuple):

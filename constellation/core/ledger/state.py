@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any
 
 from constellation.core.ledger.observations import Observations
-from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
+from constellation.core.ledger.records import IdOffset, StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.ledger.stopping_runs import StoppingRuns
 from constellation.core.ledger.tables import copy_dicts, put, put_grouped
 from constellation.core.ledger.tasks import Tasks
@@ -65,6 +65,7 @@ class State:
         self.moved: dict[MissionKey, MovedMission] = {}
         self.stopping = StoppingRuns()
         self.standing = Standing()
+        self.id_offset = IdOffset()
         self.now_s = 0.0  # The time of the change that is being decided. It is no record.
         self.observed = Observations()  # Nor is this, which agents' reports fill.
 
@@ -85,6 +86,9 @@ class State:
         self._last_counted: StoredCapsule | None = None  # The next slot that is looked up is likely to be in it too.
         self.tasks: dict[MissionKey, dict[str, Tasks]] = {}  # For each Module with an array or completions.
         self.arrays: dict[MissionKey, None] = {}
+        self.jobs: dict[int, MissionKey] = {}  # By id.
+        self.job_names: dict[tuple[str, str], dict[MissionKey, None]] = {}  # By team, and the name in their options.
+        self.unrepeatable: dict[MissionKey, None] = {}  # Those with a Module that is never requeued.
         self.dependents: dict[MissionKey, dict[MissionKey, None]] = {}  # Those that still wait for each Mission.
         self.scheduled_runs: dict[MissionKey, dict[MissionKey, None]] = {}  # The Missions that each schedule has made.
         self.movable: dict[MissionKey, None] = {}  # Those that may still move, in the order in which they came.
@@ -261,6 +265,9 @@ class State:
                 return put(self.downtimes, record.name, record, keep)
             case MovedMission():
                 return put(self.moved, record.key, record, keep)
+            case IdOffset():
+                earlier, self.id_offset = self.id_offset, record
+                return earlier
             case Standing():
                 replaced, self.standing = self.standing, record
                 return replaced
@@ -280,6 +287,7 @@ class State:
                 self.movable.pop(key, None)
             if not (keep and admitted.template.modules[0].array):
                 self.arrays.pop(key, None)
+            self._unindex_job(before)
             if not keep or admitted.template.is_job:
                 put_grouped(self.services, key.team, key, None, False)
         self._index_mission(admitted, keep)
@@ -296,7 +304,9 @@ class State:
         if admitted.awaits and not admitted.stop_reason:
             for name in admitted.awaits:
                 put_grouped(self.dependents, MissionKey(key.team, name), key, None, True)
-        if not template.is_job:
+        if template.is_job:
+            self._index_job(admitted)
+        else:
             self.services.setdefault(key.team, {})[key] = None
         if admitted.may_move:
             self.movable[key] = None
@@ -305,6 +315,20 @@ class State:
             self.tasks[key] = {name: known.get(name) or self._count_tasks(key, name) for name in names}
             if template.modules[0].array:
                 self.arrays[key] = None
+
+    def _index_job(self, admitted: StoredMission) -> None:
+        key, template = admitted.key, admitted.template
+        self.jobs[admitted.job_id] = key
+        if template.job and template.job.name:
+            put_grouped(self.job_names, (key.team, template.job.name), key, None, True)
+        if any(each.no_requeue for each in template.modules):
+            self.unrepeatable[key] = None
+
+    def _unindex_job(self, admitted: StoredMission) -> None:
+        self.jobs.pop(admitted.job_id, None)
+        self.unrepeatable.pop(admitted.key, None)
+        if job := admitted.template.job:
+            put_grouped(self.job_names, (admitted.key.team, job.name), admitted.key, None, False)
 
     def _count_tasks(self, key: MissionKey, module: str) -> Tasks:
         return reduce(Tasks.toggled, (each for each in self.records_of(key).values() if each.module == module), Tasks())

@@ -5,13 +5,17 @@ and the marks on the capsules that must wait for them.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 
 from constellation.core.ledger.history import RunEnding
 from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop, Write
 from constellation.core.ledger.state import State
+from orbit_api.model.execution import Execution
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
+from orbit_api.model.records import CapsuleState
 from orbit_api.model.schedule import Overlap
 
 
@@ -38,6 +42,25 @@ def follow_up(state: State, endings: Sequence[RunEnding], gone: Collection[Capsu
                 own[key].record, own[key].split_from = mark.record, None
             else:
                 writes.append(mark)
+
+
+def fail_unrepeatable(state: State, writes: Sequence[Write]) -> None:
+    """Call it before the state has the `writes`. A job with `no_requeue` that they would send back to wait fails."""
+    for write in writes:
+        again = write.record
+        if type(again) is not StoredCapsule or write.deleted or again.mission_key not in state.unrepeatable:
+            continue
+        was = state.record_for(again.key)
+        is_requeued = was and was.holds_room and again.pending and again.revision == was.revision
+        if was and is_requeued and state.module_of(was).no_requeue:
+            report, now = state.observed.report_on(was), datetime.fromtimestamp(state.now_s, UTC)
+            seen = report.execution if report else Execution(started_at=datetime.fromtimestamp(was.placed_s, UTC))
+            write.record = was.because(again.why.reworded(f"{again.reason}, and it is not to be requeued")).but(
+                state=CapsuleState.FAILED,
+                execution=replace(seen, finished_at=now, exit_code=None, ready=False, usage=None),
+                unaccounted=False,
+                ended_s=state.now_s,
+            )
 
 
 def _stopping_run(state: State, ending: RunEnding, node: Node) -> StoredStop | None:

@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from orbit_api.model.job_options import JobOptions
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.schedule import Schedule
 from orbit_api.primitives.frozen import Labels
-from orbit_api.primitives.memory import BoundedDict, bounded_cache
+from orbit_api.primitives.memory import BoundedDict, bounded_cache, footprint
 from orbit_api.rules.constraints import Requirement
 from orbit_api.rules.envelope import Qos
 from orbit_api.rules.quota import QuotaAmounts, charge
@@ -39,10 +40,12 @@ class Template(Struct, frozen=True, cache_hash=True, gc=False):
     movable: bool
     movable_to: tuple[Requirement, ...]
     deadline_s: float
+    job: JobOptions | None
     is_job: bool
     is_batch: bool
     has_tasks: bool  # Whether a Module has an array or completions.
     is_per_node: bool  # Whether any Module is.
+    needs_settling: bool  # Whether admission has more to settle than defaults: an account, whole nodes, an environment.
     footprint: int
 
     @staticmethod
@@ -51,7 +54,8 @@ class Template(Struct, frozen=True, cache_hash=True, gc=False):
 
     @property
     def dependencies(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.after + self.after_any))
+        conditional = (each.mission for each in self.job.conditions) if self.job else ()
+        return tuple(dict.fromkeys((*self.after, *self.after_any, *conditional)))
 
     def named(self, key: MissionKey) -> Mission:
         return Mission(name=key.name, team=key.team, **dict(zip(_FIELDS, _fields_of(self), strict=True)))
@@ -87,7 +91,9 @@ def _new_template(mission: Mission, values: tuple[Any, ...]) -> Template:
         is_batch=mission.is_batch,
         has_tasks=any(each.array or each.completions for each in modules),
         is_per_node=any(each.per_node for each in modules),
-        footprint=_RULE_BYTES * rules + sum(each.footprint for each in modules),
+        needs_settling=bool(mission.job)
+        or any(each.account or each.exclusive or each.inherits_environment for each in modules),
+        footprint=_RULE_BYTES * rules + sum(each.footprint for each in modules) + footprint(mission.job or ()),
     )
     _templates.put(values, template, template.footprint)
     return template

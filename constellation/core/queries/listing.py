@@ -9,7 +9,7 @@ from constellation.core.changes.disruptions import Disruptions
 from constellation.core.changes.readiness import is_ready
 from constellation.core.components import Components
 from constellation.core.ledger.commits import Entry
-from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop
+from constellation.core.ledger.records import IdOffset, StoredCapsule, StoredMission, StoredStop
 from constellation.core.ledger.state import State, in_order
 from constellation.core.queries.services import rollout_statuses
 from constellation.core.queries.waiting import team_shares
@@ -123,7 +123,7 @@ def as_watched(entry: Entry) -> Iterator[Event]:
             has_left = not write.deleted and (record.finished or record.awaits_stop)
             capsules = (shown.get(record.key, record) if has_left else record).singles()
             yield from (Event(each.public(), write.deleted) for each in capsules)
-        else:
+        elif type(record) is not IdOffset:
             yield Event(record.public() if isinstance(record, StoredMission | StoredStop) else record, write.deleted)
 
 

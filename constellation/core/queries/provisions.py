@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
+from orbit_api.model.job_options import PrivateEnvironment
 from orbit_api.model.mission import Payload
-from orbit_api.model.secrets import Provision, Secret, ValuesRef
+from orbit_api.model.secrets import Contents, Provision, Secret, ValuesRef
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import OrbitError
 from orbit_api.primitives.frozen import FrozenMap, Labels
+
+_ENVIRONMENT = "private environment"  # No Secret can have this key.
 
 Unseal = Callable[[Secret], Secret]
 Lookup = Callable[[ValuesRef], Mapping[str, bytes]]
@@ -31,7 +35,24 @@ def provisions_for(state: State, capsule: StoredCapsule, unseal: Unseal) -> list
             raise NotProvided(f"its Secrets and ConfigMaps come to more than {limits.PROVISION_BYTES:,} bytes")
         return values
 
-    return [_provision(each, lookup) for each in state.module_of(capsule).all_payloads]
+    job = state.missions[capsule.mission_key].template.job
+    inherited = unseal(as_secret(capsule.team, job.environment)).data[_ENVIRONMENT] if job and job.environment else b""
+    provisions = [
+        replace(_provision(each, lookup), inherited=inherited) for each in state.module_of(capsule).all_payloads
+    ]
+    if size_bytes + len(inherited) * len(provisions) > limits.PROVISION_BYTES:
+        raise NotProvided(f"its environments and Secrets come to more than {limits.PROVISION_BYTES:,} bytes")
+    return provisions
+
+
+def as_secret(team: str, environment: PrivateEnvironment) -> Secret:
+    """The form in which a private environment is sealed and opened."""
+    data = Contents({_ENVIRONMENT: environment.data})
+    return Secret(name=_ENVIRONMENT, team=team, data=data, sealed_by=environment.sealed_by)
+
+
+def as_environment(secret: Secret) -> PrivateEnvironment:
+    return PrivateEnvironment(data=secret.data[_ENVIRONMENT], sealed_by=secret.sealed_by)
 
 
 def _provision(payload: Payload, lookup: Lookup) -> Provision:

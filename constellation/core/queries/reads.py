@@ -14,6 +14,7 @@ from constellation.core.ledger.records import StoredCapsule, StoredMission, Stor
 from constellation.core.ledger.state import in_order
 from constellation.core.queries import services, waiting
 from constellation.core.queries.inventory import LedgerSource, health_of, inventory_of
+from constellation.core.queries.jobs import JobListing
 from constellation.core.queries.listing import (
     Listing,
     Selection,
@@ -27,6 +28,8 @@ from constellation.core.queries.listing import (
 from constellation.core.queries.provisions import Unseal, provisions_for
 from constellation.core.scheduler.explain.forecast import QueueFilter
 from orbit_api.model.history import EndedRun
+from orbit_api.model.job_options import PrivateEnvironment
+from orbit_api.model.jobs import JobFilter
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
@@ -138,6 +141,17 @@ class Reads:
 
     def module_notes(self, mission: MissionKey) -> list[ModuleNote]:
         return list(module_notes(self._parts, [mission] if mission in self.missions else []))
+
+    def jobs(self, wanted: JobFilter) -> JobListing:
+        return JobListing(self._parts, wanted)
+
+    def teams(self) -> list[str]:
+        """Those that have work, a quota or a FairShare."""
+        return sorted({*self._state.charged, *self._state.quotas, *self.fair_shares})
+
+    def environments(self) -> list[tuple[MissionKey, PrivateEnvironment]]:
+        jobs = ((key, self.missions[key].template.job) for key in self._state.jobs.values())
+        return [(key, job.environment) for key, job in jobs if job and job.environment]
 
     def runs_so_far(self) -> Iterator[EndedRun]:
         """The records that the runs on nodes would have, if they ended now."""

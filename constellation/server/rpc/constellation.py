@@ -12,6 +12,7 @@ import structlog
 from google.protobuf.message_factory import GetMessageClass
 
 from constellation.core.queries.listing import Selection
+from constellation.core.queries.provisions import as_environment, as_secret
 from constellation.core.queries.waiting import progress_of
 from constellation.core.scheduler.explain.forecast import QueueFilter
 from constellation.core.sizing.memory_limit import check_risk
@@ -36,8 +37,9 @@ from constellation.server.sealing import Keyring
 from constellation.server.stored_files import StoredFiles
 from orbit_api import wire
 from orbit_api.model.indexes import parse_indexes
+from orbit_api.model.job_options import PrivateEnvironment
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey, new_key
-from orbit_api.model.mission import Mission
+from orbit_api.model.mission import Mission, with_environment
 from orbit_api.model.proposals import Effect, Kind, Outcome, Proposal, Ref, label_of
 from orbit_api.model.records import Event, Snapshot, Standing, Status
 from orbit_api.model.scaling import Autoscaler
@@ -45,7 +47,8 @@ from orbit_api.model.secrets import Secret
 from orbit_api.net.callers import Caller, Role
 from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_id, check_name, check_range, check_size, check_text, check_token
-from orbit_api.primitives.errors import at
+from orbit_api.primitives.errors import InvalidInput, at
+from orbit_api.primitives.memory import bounded_cache
 from orbit_api.primitives.version import PROTOCOL, VERSION
 from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2 as pb, objects_pb2
@@ -122,6 +125,8 @@ class ConstellationService:
         self._agents = agents
         self._identity = identity
         self._keyring = keyring
+        # The jobs that one shell submits then share their environment's memory.
+        self._sealed = bounded_cache(256)(self._seal)
         self._files = files
         self._archiver = archiver
         self.ca_store: CaStore | None = None
@@ -355,8 +360,26 @@ class ConstellationService:
             self._keyring.check_may_store(self._read.by_team(Secret))
             seal = self._keyring.seal
             proposals = tuple(replace(e, spec=seal(e.spec)) if type(e.spec) is Secret else e for e in proposals)
+        if any(type(each.spec) is Mission and each.spec.job for each in proposals):
+            proposals = tuple(map(self._with_sealed_environment, proposals))
         check_changes(caller, ((Ref.to(each.spec), each.spec) for each in proposals), self._read)
         return proposals
+
+    def _seal(self, team: str, environment: PrivateEnvironment) -> PrivateEnvironment:
+        return as_environment(self._keyring.seal(as_secret(team, environment)))
+
+    def _with_sealed_environment(self, proposal: Proposal) -> Proposal:
+        """One that is from a read stands for the environment that the Mission has."""
+        if not (isinstance(mission := proposal.spec, Mission) and mission.job and (given := mission.job.environment)):
+            return proposal
+        if given.sealed_by:
+            known = self._read.missions.get(mission.key)
+            if not (known and known.template.job and (sealed := known.template.job.environment)):
+                raise InvalidInput(f"Mission {mission.key} is from a read, which has no values", "job", "environment")
+        else:
+            self._keyring.check_may_store(self._read.by_team(Secret))
+            sealed = self._sealed(mission.team, given)
+        return replace(proposal, spec=with_environment(mission, sealed))
 
     async def _delete_expired(self, key: MissionKey, caller: Caller) -> bool:
         for admitted in kept.missions if (kept := await self._files.as_it_ended(key)) else ():

@@ -13,6 +13,7 @@ from typing import IO, Any, Self
 from orbit_api import wire
 from orbit_api.client.connections.capsules import CapsuleClient
 from orbit_api.client.connections.history import HistoryClient
+from orbit_api.client.connections.jobs import JobsClient
 from orbit_api.client.connections.leader import LeaderFinder
 from orbit_api.client.connections.moves import MovesClient
 from orbit_api.client.connections.services import ServicesClient
@@ -28,7 +29,7 @@ from orbit_api.model.scaling import Recommendation
 from orbit_api.net.protocol import mismatch
 from orbit_api.net.status import calling
 from orbit_api.net.tls.certs import Certs
-from orbit_api.primitives.address import DEFAULT_CONSTELLATION, parse_address
+from orbit_api.primitives.address import DEFAULT_CONSTELLATION, THIS_JOB, parse_address
 from orbit_api.primitives.errors import InvalidInput, Overloaded
 from orbit_api.primitives.frozen import FrozenMap
 from orbit_api.primitives.version import PROTOCOL
@@ -46,9 +47,12 @@ class ConstellationClient:
     def __init__(self, *addresses: str, timeout_s: float = 30.0, certs: str | PathLike[str] | None = None) -> None:
         self.addresses = tuple(dict.fromkeys(map(parse_address, addresses or (DEFAULT_CONSTELLATION,))))
         self._timeout_s = timeout_s
-        self._finder = LeaderFinder(self.addresses, Certs(certs) if certs else None, timeout_s)
+        self._finder = LeaderFinder(
+            self.addresses, Certs(certs) if certs and THIS_JOB not in self.addresses else None, timeout_s
+        )
         self.capsules = CapsuleClient(self._finder)
         self.history = HistoryClient(self._finder)
+        self.jobs = JobsClient(self._finder)
         self.moves = MovesClient(self._finder, self.capsules)
         self.services = ServicesClient(self._finder)
         self.tokens = TokensClient(self._finder)

@@ -149,6 +149,7 @@ def as_admitted(mission: Mission, submitted_by: str, cancelled_by: str | None) -
     return AdmittedMission(
         mission=mission,
         version=1,
+        id_offset=-1,  # Only a Constellation gives job ids, and 0 is none.
         priority=mission.priority or 0,
         preempts=False,
         submitted_by=submitted_by,

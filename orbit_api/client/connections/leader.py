@@ -14,17 +14,20 @@ from google.protobuf.message import Message
 from orbit_api import wire
 from orbit_api.model.proposals import Outcome, Refused
 from orbit_api.net.channel import close_channel, open_channel
+from orbit_api.net.job_access import TOKEN_KEY, JobAccess
 from orbit_api.net.protocol import versioned
 from orbit_api.net.status import calling, error_of
 from orbit_api.net.tls.certs import Certs, Pems
 from orbit_api.net.tls.renewal import request_if_due, take_renewal
 from orbit_api.primitives import limits
+from orbit_api.primitives.address import THIS_JOB
 from orbit_api.primitives.errors import InvalidInput, NotLeader, OrbitError, Unreachable
 from orbit_api.v1.capsules_pb2_grpc import CapsulesStub
 from orbit_api.v1.constellation_pb2 import GetStatusRequest
 from orbit_api.v1.constellation_pb2_grpc import ConstellationStub
 from orbit_api.v1.enrolment_pb2_grpc import EnrolmentStub
 from orbit_api.v1.history_pb2_grpc import HistoryStub
+from orbit_api.v1.jobs_pb2_grpc import JobsStub
 from orbit_api.v1.moves_pb2_grpc import MovesStub
 from orbit_api.v1.services_pb2_grpc import ServicesStub
 
@@ -34,12 +37,13 @@ _LONG_LIST_PATIENCE = 10
 _LOOK_AT_CERTS_EVERY_S, _RENEW_PATIENCE_S = 60.0, 2.0
 
 
-class _Stub(ConstellationStub, CapsulesStub, EnrolmentStub, HistoryStub, MovesStub, ServicesStub):
+class _Stub(ConstellationStub, CapsulesStub, EnrolmentStub, HistoryStub, JobsStub, MovesStub, ServicesStub):
     def __init__(self, channel: grpc.Channel) -> None:
         ConstellationStub.__init__(self, channel)
         CapsulesStub.__init__(self, channel)
         EnrolmentStub.__init__(self, channel)
         HistoryStub.__init__(self, channel)
+        JobsStub.__init__(self, channel)
         MovesStub.__init__(self, channel)
         ServicesStub.__init__(self, channel)
 
@@ -107,7 +111,7 @@ class LeaderFinder:
     def learn(self, addresses: Iterable[str], name: str = "") -> None:
         """Once its name is known, a learnt address that has passed to another Constellation is not used."""
         self._name = self._name or name
-        self._known |= dict.fromkeys(filter(None, addresses))
+        self._known |= dict.fromkeys(filter(None, () if THIS_JOB in self._given else addresses))
         for address in [each for each in self._known if each not in self._given][: -limits.PROCESSES]:
             del self._known[address]
 
@@ -169,7 +173,8 @@ class LeaderFinder:
         if address not in self._links:
             pems = self._certs.current() if self._certs else None
             channel = open_channel(address, self._certs)
-            self._links[address] = _Link(channel, versioned(_Stub(channel)), pems)
+            token = [(TOKEN_KEY, JobAccess.own().token)] if address == THIS_JOB else []
+            self._links[address] = _Link(channel, versioned(_Stub(channel), *token), pems)
         return self._links[address]
 
     def _renew_if_due(self, address: str) -> None:

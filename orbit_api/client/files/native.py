@@ -48,6 +48,8 @@ def as_document(spec: Spec) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, Contents):
         return {key: _as_text(key, each) for key, each in value.items()}
+    if isinstance(value, bytes):
+        return _as_text("script", value)
     if isinstance(value, FrozenMap):
         return dict(value.spelled())
     if dataclasses.is_dataclass(value):

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -15,10 +15,16 @@ from orbit_api.primitives.errors import InvalidInput, TransferFailed
 class Upload:
     """All but `.git` and what git ignores, which `left_out` counts. Its `digest` is a Module's `upload`. Close it.
 
-    `on_part` is called with the offset of each part, before that is sent.
+    `on_part` is called with the offset of each part, before that is sent. `more` are further files, by path.
     """
 
-    def __init__(self, folder: str | PathLike[str], on_part: Callable[[int], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        folder: str | PathLike[str],
+        on_part: Callable[[int], None] = lambda _: None,
+        *,
+        more: Mapping[str, bytes] | None = None,
+    ) -> None:
         # Imported here, so that a client which uploads nothing starts sooner.
         from orbit_api.client.files.gitignore import GitIgnore
         from orbit_api.disk.packing import pack
@@ -28,7 +34,7 @@ class Upload:
         self.on_part, ignores = on_part, GitIgnore(folder)
         self._archive = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as this does)
         try:
-            self.digest, self.size = pack(folder, ["."], self._archive, ignores)
+            self.digest, self.size = pack(folder, ["."], self._archive, ignores, more)
             self.left_out = ignores.left_out()
         except (TransferFailed, OSError) as error:
             self._archive.raw.close()  # What is buffered might not fit the disk either.

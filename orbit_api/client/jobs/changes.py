@@ -9,12 +9,13 @@ from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.login import login_name
 from orbit_api.client.moves.locate import change_where_it_is
+from orbit_api.model.control import Signal
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Refused
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
 from orbit_api.model.status import MissionStatus
-from orbit_api.primitives.errors import OrbitError
+from orbit_api.primitives.errors import OrbitError, Unsupported
 
 
 class Action(StrEnum):
@@ -22,6 +23,7 @@ class Action(StrEnum):
 
     CANCEL = "cancelled"
     RETRY = "retried"
+    REQUEUE = "requeued"
     HOLD = "held"
     RELEASE = "released"
 
@@ -33,6 +35,8 @@ class Action(StrEnum):
                 return not status.has_ended and not admitted.stop_reason
             case Action.RETRY:
                 return bool(status.failed or admitted.stop_reason or any(map(_is_unheard, status.capsules)))
+            case Action.REQUEUE:
+                return admitted.mission.is_job and bool(status.placed)
             case Action.HOLD:
                 return not status.has_ended and bool(status.pending or admitted.mission.schedule)
         in_doubt = any(each.pending and each.unaccounted for each in status.capsules)
@@ -48,12 +52,16 @@ class Action(StrEnum):
     ) -> tuple[ClusterClient, Outcome]:
         """Wherever the Mission is now. Returns a client of that cluster too.
 
-        Only a cancel reads `tasks`, and only a retry `force`.
+        Only a cancel and a requeue read `tasks`, and only a retry `force`.
         """
 
         def change(home: ClusterClient) -> Outcome:
             if self is Action.CANCEL:
                 return home.cancel(key.name, team=key.team, tasks=tasks, user=login_name())
+            if self is Action.REQUEUE:
+                if not isinstance(home, ConstellationClient):
+                    raise Unsupported("only a Constellation can requeue work")
+                return home.jobs.requeue(key.name, team=key.team, tasks=tasks)
             if self is Action.RETRY:
                 return home.retry(key.name, team=key.team, force=force)
             return (home.hold if self is Action.HOLD else home.release)(key.name, team=key.team)
@@ -85,6 +93,15 @@ def set_time_limit(client: ConstellationClient, key: MissionKey, limit_s: float)
     (outcome,) = client.apply([Proposal(replace(mission, modules=modules), if_version=status.admitted.version)])
     if outcome.refusal:
         raise Refused(outcome.refusal)
+
+
+def send_signal(client: ConstellationClient, key: MissionKey, signal: Signal, task: int | None = None) -> None:
+    """To each of its capsules that is on a node, or only to one `task` of an array."""
+    capsules = client.snapshot(Kind.CAPSULE, team=key.team, mission=key.name).capsules
+    if not (running := [each for each in capsules if each.holds_room and (task is None or each.slot == str(task))]):
+        raise OrbitError(f"Mission {key} is not running")
+    for capsule in running:
+        client.jobs.control(capsule, signal)
 
 
 def scaling_warnings(client: ConstellationClient, key: MissionKey, module: str, replicas: int) -> Iterator[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from orbit_api.model.mission import Mission, Module, Payload, Restart
+from orbit_api.model.mission import Mission, Module, Payload, Restart, Spread
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.resources import CPU, MEMORY, Resources
@@ -32,15 +32,20 @@ def job_mission(
         "max_restarts": retries or None,
         "replicas": ranks or 1,
         "distributed": bool(ranks),
+        **({"spread": (Spread(at_most=1),)} if ranks > 1 and module.get("allocation") else {}),
         **module,
         "node_selector": Labels({**module.get("node_selector", {}), AGENT_LABEL: "true"}),
     }
-    return Mission(name=name or _name_for(payload), modules=(Module(**fields),), gang=bool(ranks), **mission)
+    name = name or _name_for(payload, is_one_of_many=bool(mission.get("job")))
+    return Mission(name=name, modules=(Module(**fields),), gang=bool(ranks), **mission)
 
 
-def _name_for(payload: Payload) -> str:
-    """After the script if there is one, as in `python train.py`, or else after the program or the image."""
+def _name_for(payload: Payload, *, is_one_of_many: bool) -> str:
+    """After the script if there is one, as in `python train.py`, or else after the program or the image.
+
+    Jobs that programs submit by the thousand get a longer suffix, so that two never draw the same.
+    """
     words = payload.command or payload.args or re.split("[:@]", payload.image.rpartition("/")[2])[:1]
     script = next((word for word in words[1:2] if re.fullmatch(r"[\w./-]+\.\w+", word)), words[0])
     stem = re.sub(r"[^a-z0-9]+", "-", PurePosixPath(script).stem.lower())[:40].strip("-")
-    return f"{stem or 'run'}-{secrets.token_hex(3)}"
+    return f"{stem or 'run'}-{secrets.token_hex(5 if is_one_of_many else 3)}"

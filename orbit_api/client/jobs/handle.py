@@ -1,21 +1,25 @@
 """A handle on one Mission that has been submitted: wait for it, and read what it made."""
 
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
-from orbit_api.client.jobs.changes import Action
+from orbit_api.client.jobs.changes import Action, send_signal
 from orbit_api.client.jobs.log_cursor import LogCursor
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.jobs.results import download_results
+from orbit_api.client.jobs.step import TaskOutput, run_step
 from orbit_api.client.jobs.wait import as_they_end
 from orbit_api.client.moves.locate import follow
 from orbit_api.client.submit.dialer import Dialer
+from orbit_api.model.control import Signal
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.records import Capsule
 from orbit_api.model.status import MissionState, MissionStatus
@@ -40,6 +44,11 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<Job {self._key} at {self.address}>"
+
+    @property
+    def id(self) -> int:
+        """Its job id, in the Constellation that has it now."""
+        return self.status().admitted.job_id
 
     def status(self) -> MissionStatus:
         with self._client() as client:
@@ -82,6 +91,34 @@ class Job:
     def cancel(self) -> None:
         with self._client() as client:
             Action.CANCEL.take(client, self._key)
+
+    def requeue(self) -> None:
+        """Stops it if it runs, and queues it again even if it has succeeded."""
+        with self._constellation() as client:
+            client.jobs.requeue(self.name, team=self.team)
+
+    def signal(self, name: str, *, to_steps: bool = False) -> None:
+        """To the first process of each capsule that runs or, `to_steps`, to the tasks of its steps."""
+        with self._constellation() as client:
+            send_signal(client, self._key, Signal(name=name, to_payloads=not to_steps, to_steps=to_steps))
+
+    def step(self, command: Sequence[str], *, tasks: int = 1, cpus_per_task: int = 1) -> list[CompletedProcess[bytes]]:
+        """Runs tasks in a job that has an `allocation`, once that runs and has room. Gives how each ended."""
+        with self._constellation() as client:
+            outputs, codes = defaultdict[tuple[int, bool], bytearray](bytearray), {}
+            for event in run_step(client, self._key, command, tasks, cpus_per_task):
+                if isinstance(event, TaskOutput):
+                    outputs[event.task, event.stderr] += event.data
+                elif event:
+                    codes[event.task] = event.exit_code
+        return [
+            CompletedProcess(command, codes[each], bytes(outputs[each, False]), bytes(outputs[each, True]))
+            for each in range(tasks)
+        ]
+
+    def _constellation(self) -> ConstellationClient:
+        with self._client() as client:
+            return self._dialer.constellation(*client.addresses)
 
     @contextmanager
     def _client(self) -> Iterator[ClusterClient]:

@@ -14,7 +14,7 @@ from orbit_api.client.jobs.handle import Job
 from orbit_api.client.jobs.launch import Launch
 from orbit_api.client.login import login_name
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_even_if_expired
+from orbit_api.client.submit.lookup import find_even_if_expired, resolved
 from orbit_api.client.submit.terms import SubmitTerms
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Payload
@@ -56,7 +56,7 @@ class Jobs:
         gpu: float | str | None = None,
         image: str = "",
         env: Mapping[str, str] | None = None,
-        upload: str | PathLike[str] | None = None,
+        upload: str | PathLike[str] | Upload | None = None,
         downloads: Sequence[str] = (),
         time_limit_s: float = 0.0,
         retries: int = 0,
@@ -67,7 +67,8 @@ class Jobs:
     ) -> Job:
         """Submits it, as `orbit run --detach` does. `ranks` is its --replicas, and `module` more fields of a Module.
 
-        `forget=True` is its --forget.
+        It may also have a Payload's `script`, `streams` and `umask`, and a Mission's `job`. `forget=True` is --forget.
+        `upload` is a folder, or an Upload that has been made of one.
         """
         for argument, words in (("command", command), ("downloads", downloads), ("after", after)):
             if isinstance(words, str):
@@ -76,10 +77,13 @@ class Jobs:
         requests = Resources.parse(
             {key: str(n) for key, n in ((CPU, cpu), (MEMORY, memory), (GPU, gpu)) if n not in (None, "")}
         )
-        payload = Payload(command=tuple(map(str, command)), requests=requests, image=image, env=Labels.parse(env or {}))
+        of_payload = {key: module.pop(key) for key in ("script", "streams", "umask", "working_dir") if key in module}
+        variables, options = Labels.parse(env or {}), module.pop("job", None)
+        payload = Payload(command=tuple(map(str, command)), requests=requests, image=image, env=variables, **of_payload)
         homes = dict.fromkeys([*self._terms.constellations, *(each.address for each in after if isinstance(each, Job))])
         with ExitStack() as stack:
-            uploads = [stack.enter_context(Upload(Path(upload)))] if upload else []
+            upload = stack.enter_context(Upload(upload)) if upload and not isinstance(upload, Upload) else upload
+            uploads = [upload] if isinstance(upload, Upload) else []
             digest = uploads[0].digest if uploads else ""
             mission = job_mission(
                 payload,
@@ -90,6 +94,7 @@ class Jobs:
                 team=self._team,
                 after=tuple(each if isinstance(each, str) else each.name for each in after),
                 labels=Labels.parse(labels or {}),
+                job=options,
             )
             check_sendable(mission)
             launch = Launch(
@@ -110,8 +115,8 @@ class Jobs:
         replicas = min(at_once or len(words), limits.CAPSULES_PER_MISSION)
         return self.run(command, array=f"0-{len(words) - 1}", array_values=words, replicas=replicas, **options)
 
-    def get(self, name: str) -> Job:
-        """Finds work that was submitted before, from here or anywhere."""
+    def get(self, name: str | int) -> Job:
+        """Finds work that was submitted before, from here or anywhere, by its Mission's name or its job id."""
         discovery = Discovery(self._terms.planes, self._terms.constellations, None, self._dialer, lambda _: None)
-        endpoint = find_even_if_expired(discovery, Ref(Kind.MISSION, name, self._team))
-        return Job(MissionKey(self._team, name), endpoint.address, self._dialer)
+        ref = resolved(discovery, Ref(Kind.MISSION, str(name), self._team))
+        return Job(MissionKey(ref.team, ref.name), find_even_if_expired(discovery, ref).address, self._dialer)

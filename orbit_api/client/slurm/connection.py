@@ -8,14 +8,12 @@ from typing import NamedTuple
 from orbit_api.primitives.errors import InvalidInput, OrbitError, Unreachable, quoted
 
 COMMENT_PREFIX = "orbit:"  # With a work id after it, it marks a job that Orbit submitted.
-PARTITION_PREFIX = "partition.slurm/"
-FEATURE_PREFIX = "feature.slurm/"
 _HOST = re.compile(r"[\w][\w.@:%-]{0,300}", re.ASCII)
 _START = b"--- orbit ---\n"  # A login shell may have printed something first.
 # In braces, none of it runs unless all of it has arrived. A user's defaults must not change what the commands print.
 _FRAME = """{
 unset $(env | sed -nE 's/^((SQUEUE|SINFO|SCANCEL|SCONTROL|SACCT)_[A-Z0-9_]*|SBATCH_(WAIT|ARRAY_INX|CLUSTERS))=.*/\\1/p')
-export SLURM_TIME_FORMAT=%%s SLURM_BITSTR_LEN=0
+export SLURM_TIME_FORMAT=%%s SLURM_BITSTR_LEN=0 ORBIT_WANTS_REAL_SLURM=1
 echo '--- orbit ---'
 %s
 } </dev/null

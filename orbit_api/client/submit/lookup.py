@@ -1,18 +1,22 @@
 """Finds the one cluster that holds a named object."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.moves.locate import follow
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.client.submit.state.store import Endpoint
+from orbit_api.model.jobs import JobFilter, JobRecord
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.proposals import Kind, Ref, Spec
 from orbit_api.model.records import AdmittedMission, Snapshot
 from orbit_api.model.reports import WorkInterface
-from orbit_api.primitives.errors import OrbitError, Unreachable
+from orbit_api.primitives.errors import InvalidInput, OrbitError, Unreachable
 
+_JOB_ID = re.compile("([0-9]{1,18})(?:_([0-9]{1,7}))?")
 _FLAGS = {WorkInterface.KUBERNETES: "--kube-context", WorkInterface.SLURM: "--slurm"}
 
 
@@ -21,13 +25,58 @@ class NotFound(OrbitError):
 
 
 def resolved(discovery: Discovery, ref: Ref) -> Ref:
-    """A team has one FairShare, so the team's name will do for it."""
+    """A job's id will do for its Mission, and a team's name for its FairShare."""
+    if ref.kind is Kind.MISSION:
+        found, task = resolved_task(discovery, ref)
+        if task is not None:
+            raise InvalidInput(f"{ref.name} is one task of {found}, and this takes a whole Mission")
+        return found
     if ref.kind is not Kind.FAIR_SHARE:
         return ref
     snapshots = discovery.ask_each(lambda client: client.snapshot(ref.kind))
     refs = [Ref.to(share) for snapshot in snapshots.values() for share in snapshot.fair_shares]
     by_team = (each for each in refs if each.team == ref.name and ref.team in (each.team, DEFAULT_TEAM))
     return ref if ref in refs else next(by_team, ref)
+
+
+def resolved_task(discovery: Discovery, ref: Ref) -> tuple[Ref, int | None]:
+    """The Mission that a name, a job's id or ID_TASK stands for, and the task if it is one. A name comes first."""
+    if not (spelled := _JOB_ID.fullmatch(ref.name)):
+        return ref, None
+    with suppress(NotFound):
+        find(discovery, ref)
+        return ref, None
+    wanted = JobFilter(
+        ids=(job_id := int(spelled[1]),), teams=(ref.team,) * (ref.team != DEFAULT_TEAM), from_history=True
+    )
+    answers = discovery.ask_each(lambda client: _job_with_id(client, wanted))
+    if not (homes := {endpoint: job for endpoint, job in answers.items() if job}):
+        return ref, None
+    if len(homes) > 1 or discovery.silent:
+        where = " and ".join(map(str, (*homes, *discovery.silent)))
+        raise OrbitError(
+            f"each Constellation has its own job ids, and {where} may have {job_id}; choose with --constellation"
+        )
+    (job,) = homes.values()
+    task = int(spelled[2]) if spelled[2] else None if job_id == job.job.id else job_id - job.job.id - 1
+    return Ref(Kind.MISSION, job.mission, job.team), task
+
+
+def as_filter(discovery: Discovery, name: str, team: str) -> tuple[str, str, str]:
+    """For a listing, where each may be empty: the name, team and task that a name or a job's id stands for."""
+    if not _JOB_ID.fullmatch(name):
+        return name, team, ""
+    ref, task = resolved_task(discovery, Ref(Kind.MISSION, name, team or DEFAULT_TEAM))
+    return ref.name, team if ref.name == name else ref.team, "" if task is None else str(task)
+
+
+def _job_with_id(client: ConstellationClient, wanted: JobFilter) -> JobRecord | None:
+    """Raises NotFound if a later Mission has taken its name."""
+    job = next(iter(client.jobs.find(wanted)), None)
+    for admitted in client.kept(job.mission, team=job.team).missions if job else ():
+        if job and admitted.job_id != job.job.id:
+            raise NotFound(f"job {job.job.id} is gone, and job {admitted.job_id} has taken its name, {job.mission}")
+    return job
 
 
 def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Snapshot]:

@@ -71,8 +71,11 @@ if [ -e mission ]; then
     [ -s job ] && exit %(already_there)d
 fi
 printf %%s %(batch)s >batch && printf %%s %(task)s >task && echo %(mission)s >mission || exit %(no_folder)d
+srun=$(IFS=:; for each in $PATH; do  # The first that is not Orbit's own.
+    [ -x "$each/srun" ] && ! grep -qs 'orbit slurm install' "$each/srun" && echo "$each/srun" && break
+done)
 printf '%%s\\0' "HOME=$HOME" "USER=$(id -un)" "LOGNAME=$(id -un)" "SHELL=$SHELL" "ORBIT_UMASK=$(umask)" \\
-    "ORBIT_SRUN=$(command -v srun)" PATH=/usr/local/bin:/usr/bin:/bin ${SLURM_CONF:+"SLURM_CONF=$SLURM_CONF"} \\
+    "ORBIT_SRUN=$srun" PATH=/usr/local/bin:/usr/bin:/bin ${SLURM_CONF:+"SLURM_CONF=$SLURM_CONF"} \\
     >environment || exit %(no_folder)d
 set -- --export=ALL --export-file=environment %(options)s
 if %(wants_gpu_partition)s; then

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from orbit_api.client.connections.any_cluster import work_id
 from orbit_api.client.connections.external import MISSION_TERMS, fields_beyond, not_carried
-from orbit_api.client.slurm.connection import COMMENT_PREFIX, FEATURE_PREFIX, PARTITION_PREFIX
+from orbit_api.client.slurm.connection import COMMENT_PREFIX
 from orbit_api.model.indexes import spell_indexes
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission, Module, Restart
@@ -16,6 +16,7 @@ from orbit_api.model.node import AGENT_LABEL
 from orbit_api.primitives import limits
 from orbit_api.rules.constraints import HOSTNAME, Operator
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY
+from orbit_api.rules.slurm_notation import FEATURE_PREFIX, PARTITION_PREFIX
 
 _MISSION_FIELDS = (*MISSION_TERMS, "labels", "after", "after_any", "held", "gang", "deadline_s")
 _MODULE_FIELDS = (

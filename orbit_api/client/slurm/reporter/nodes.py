@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from orbit_api.client.slurm.connection import FEATURE_PREFIX, PARTITION_PREFIX
 from orbit_api.model.node import Node
 from orbit_api.primitives import limits
 from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.constraints import Taint
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, PODS, Resources
+from orbit_api.rules.slurm_notation import FEATURE_PREFIX, PARTITION_PREFIX
 
 COMMAND = (
     "sinfo --Node --noheader "

@@ -7,6 +7,7 @@ import termios
 import threading
 import time
 import tty
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -30,7 +31,7 @@ def own_terminal() -> Terminal:
 
 
 class InputSender:
-    """It runs in a thread while it is entered, for whichever run `capsule` is set to.
+    """It runs in a thread while it is entered, for whichever run `capsule` is set to. `write` may be replaced.
 
     With `tty`, this terminal is raw only while the other side answers, so Ctrl-C works in a queue or an outage.
     """
@@ -38,6 +39,9 @@ class InputSender:
     def __init__(self, client: ConstellationClient, *, reads: bool, tty: bool, session: str = "") -> None:
         self.capsule: Capsule | None = None
         self.client = client
+        self.write: Callable[[Capsule, Input], int] = lambda capsule, sent: self.client.capsules.write_input(
+            capsule, sent
+        )
         self._reads = reads
         self._tty = tty
         self._session = session
@@ -89,7 +93,7 @@ class InputSender:
             sent = Input(
                 session=self._session, offset=self._offset, data=self._unsent, terminal=state[0], ends=state[1]
             )
-            taken = self.client.capsules.write_input(capsule, sent)
+            taken = self.write(capsule, sent)
             self._unsent, self._offset = self._unsent[max(taken - self._offset, 0) :], max(taken, self._offset)
             self._told, self._told_s = state, time.monotonic()
             self._set_raw(True)

@@ -1,0 +1,110 @@
+"""The socket through which jobs call their Constellation. It passes each call on, in the name of the job's run."""
+
+import os
+import secrets
+import shutil
+import stat
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from constellation.agent.leader import Leader
+from orbit_api.net.job_access import RUN_KEY, SOCKET, TOKEN_KEY, JobAccess, socket_target, value_in
+from orbit_api.net.protocol import VERSIONED, mismatch, protocol_in
+from orbit_api.net.status import abort
+from orbit_api.primitives import limits
+from orbit_api.primitives.errors import Denied, OrbitError
+from orbit_api.primitives.version import PROTOCOL, VERSION
+
+_SERVICES = tuple(f"/orbit.v1.{each}/" for each in ("Constellation", "Capsules", "History", "Jobs"))
+_OPTIONS = (("grpc.http2.min_ping_interval_without_data_ms", 5000),)
+_LONGEST_CALL_S = 3600.0
+
+
+class Gateway(grpc.GenericRpcHandler):
+    """Its folder is in the work directory, where jobs can reach it, and outlasts an agent that leaves jobs running.
+
+    `access_of` gives the credentials of a run that has not ended, by its id.
+    """
+
+    def __init__(self, node: str, leader: Leader, link: Path, work_dir: str) -> None:
+        self.access_of: Callable[[str], str] = lambda _: ""
+        self._node, self._leader, self._link, self._work_dir = node, leader, link, work_dir
+        self._server: grpc.aio.Server | None = None
+
+    def new_access(self, run_id: str) -> str:
+        """Raises OSError."""
+        return str(JobAccess(f"{run_id}.{secrets.token_hex(16)}", self._folder()))
+
+    async def open(self) -> None:
+        """Raises OSError."""
+        if self._server is None:
+            (path := self._folder() / SOCKET).unlink(missing_ok=True)
+            server = grpc.aio.server(handlers=[self], options=_OPTIONS, maximum_concurrent_rpcs=limits.LOG_READS)
+            server.add_insecure_port(socket_target(path.parent))
+            path.chmod(0o666)
+            self._server = server
+            await server.start()
+
+    async def close(self, *, keeps_folder: bool) -> None:
+        if self._server:
+            await self._server.stop(None)
+        if not keeps_folder and self._has_own_folder():
+            shutil.rmtree(self._link.readlink(), ignore_errors=True)
+
+    def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
+        return grpc.unary_stream_rpc_method_handler(partial(self._pass_on, details.method))
+
+    async def _pass_on(self, method: str, request: bytes, context: Any) -> AsyncIterator[bytes]:
+        """On the wire, a call with one reply is a stream of one."""
+        try:
+            run_id = self._caller(method, context.invocation_metadata())
+            if not (channel := self._leader.channel):
+                raise OrbitError("the job's agent has yet to reach its Constellation")
+        except OrbitError as error:
+            await abort(context, error)
+            return
+        metadata = VERSIONED, (RUN_KEY, f"{self._node}/{run_id}".encode())
+        try:
+            timeout_s = min(context.time_remaining() or _LONGEST_CALL_S, _LONGEST_CALL_S)
+            call = channel.unary_stream(method)(request, metadata=metadata, timeout=timeout_s)
+            context.add_done_callback(lambda _: call.cancel())
+            async for reply in call:
+                yield reply
+        except grpc.aio.AioRpcError as failure:
+            if failure.code() is grpc.StatusCode.UNAVAILABLE:  # Only the agent can look for another leader.
+                await abort(context, OrbitError("the job's agent cannot reach its Constellation now"))
+            await context.abort(failure.code(), failure.details(), tuple(failure.trailing_metadata() or ()))
+        except grpc.aio.UsageError:
+            await abort(context, OrbitError("the job's agent is connecting again"))
+
+    def _caller(self, method: str, metadata: Any) -> str:
+        token = str(value_in(metadata, TOKEN_KEY) or "")
+        known = self.access_of(run_id := token.partition(".")[0])
+        if not known or not secrets.compare_digest(token.encode(), JobAccess.parse(known).token.encode()):
+            raise Denied("these are not the credentials of a job that runs on this node")
+        if not method.startswith(_SERVICES):
+            raise Denied("a job may not call that service")
+        if (protocol := protocol_in(metadata)) not in (0, PROTOCOL):
+            raise mismatch(f"the job's agent (Orbit {VERSION})", PROTOCOL, protocol)
+        return run_id
+
+    def _folder(self) -> Path:
+        if not self._has_own_folder():
+            (folder := Path(tempfile.mkdtemp(prefix="orbit-agent-", dir=self._work_dir))).chmod(0o711)
+            self._link.unlink(missing_ok=True)
+            self._link.symlink_to(folder)
+            self._server = None  # Any that there was has lost its socket.
+        return self._link.readlink()
+
+    def _has_own_folder(self) -> bool:
+        """After a restart has emptied the temporary folder, anyone may have made one of that name."""
+        with suppress(OSError):
+            found = self._link.readlink().lstat()
+            return stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid()
+        return False

@@ -1,0 +1,150 @@
+"""What a Mission waits for, and what becomes of it as other Missions start and end.
+
+A Mission's `awaits` has the names that it still waits for. Each has a verdict: met, never to be met, or not yet known.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from constellation.core.changes.endings import is_over, stopped, unmade_tasks, unstarted_record
+from constellation.core.ledger.change import UNCHANGED, Decision, together
+from constellation.core.ledger.records import StoredMission, Write
+from constellation.core.ledger.state import State
+from orbit_api.model.job_options import Condition, Milestone
+from orbit_api.model.keys import CapsuleKey, MissionKey
+from orbit_api.model.mission import Mission
+from orbit_api.model.proposals import Cause, Effect, refused
+from orbit_api.model.reasons import Reason, Why
+from orbit_api.model.records import PrunedTasks
+from orbit_api.primitives import limits
+
+_MISSED = {Milestone.STARTED: "did not start", Milestone.FAILED: "did not fail"}
+
+
+def check_conditions(state: State, mission: Mission, awaits: Collection[str] | None = None) -> None:
+    """Call it once the Missions that it `awaits`, by default all that it names, are known to exist."""
+    for each in mission.job.conditions if mission.job else ():
+        if each.task is not None and (awaits is None or each.mission in awaits):
+            other = state.missions[MissionKey(mission.team, each.mission)]
+            if not other.modules[0].indexes >> each.task & 1:
+                raise refused(Cause.NOT_FOUND, f"it is to run after task {each.task} of {each.mission}, which has none")
+
+
+def namesakes(state: State, admitted: StoredMission) -> list[str]:
+    """The Missions that a new singleton waits for."""
+    if not (job := admitted.template.job) or not job.singleton or admitted.template.schedule:
+        return []
+    others = map(state.missions.__getitem__, state.job_names.get((admitted.key.team, job.name), ()))
+    live = [e for e in others if e.owner == admitted.owner and not e.template.schedule and not is_over(state, e)]
+    if len(live) > limits.DEPENDENCIES:
+        raise refused(
+            Cause.CONFLICT, f"{limits.DEPENDENCIES:,} jobs named {job.name} are ahead of it, which is the limit"
+        )
+    return [each.key.name for each in live]
+
+
+def conditions_on(admitted: StoredMission, name: str) -> list[Condition]:
+    """Those that a Mission has on one that it awaits. `after`, `after_any` and a singleton's are conditions too."""
+    template = admitted.template
+    found = [each for each in template.job.conditions if each.mission == name] if template.job else []
+    if name in template.after:
+        return [*found, Condition(mission=name)]
+    return (
+        found if found and name not in template.after_any else [*found, Condition(mission=name, until=Milestone.ENDED)]
+    )
+
+
+def startable_tasks(state: State, admitted: StoredMission) -> int:
+    """As bits, those that what it still awaits allows already. Only conditions on each task allow any."""
+    tasks = -1
+    for name in admitted.awaits:
+        other = state.missions[admitted.key._replace(name=name)]
+        if not all(_is_task_by_task(state, admitted, other, each) for each in conditions_on(admitted, name)):
+            return 0
+        tasks &= _ended_tasks(state, other)[0]
+    return tasks
+
+
+@dataclass(frozen=True, slots=True)
+class SettleDependencies:
+    """Strikes out those of a Mission's dependencies that are met, or stops it if they no longer can be."""
+
+    key: MissionKey
+    succeeded: Mapping[MissionKey, bool]  # For each that has ended.
+
+    def decide(self, state: State, index: int) -> Decision:
+        return told_of_end(state, index, self.succeeded, [self.key])
+
+
+def told_of_end(
+    state: State, index: int, succeeded: Mapping[MissionKey, bool], dependents: Collection[MissionKey]
+) -> Decision:
+    """What becomes of `dependents` now that these Missions have ended, or are being deleted."""
+    return together(Effect.CHANGED, [_told(state, index, state.missions[key], succeeded) for key in sorted(dependents)])
+
+
+def _told(state: State, index: int, admitted: StoredMission, succeeded: Mapping[MissionKey, bool]) -> Decision:
+    needs_one = bool(admitted.template.job and admitted.template.job.any_condition)
+    left, missed, delays_s, doomed = [], list[Condition](), list[float](), 0
+    for name in admitted.awaits:
+        other = state.missions[key := admitted.key._replace(name=name)]
+        verdicts = {e: _verdict(state, admitted, other, e, succeeded.get(key)) for e in conditions_on(admitted, name)}
+        missed += (each for each, verdict in verdicts.items() if verdict is False)
+        if (is_open := None in verdicts.values()) and not (needs_one and True in verdicts.values()):
+            left.append(name)
+        if needs_one or not is_open:
+            delays_s += (each.delay_s for each, verdict in verdicts.items() if verdict)
+        if not is_open and any(_is_task_by_task(state, admitted, other, each) for each in verdicts):
+            doomed |= other.modules[0].indexes & ~_ended_tasks(state, other)[0]
+    if missed and not (needs_one and (left or delays_s)):
+        why = _never(f"{missed[0].mission} {_MISSED.get(missed[0].until, 'did not succeed')}")
+        return Decision(
+            Effect.CHANGED, [Write(stopped(state, admitted, why))], unstarted_record(state, index, admitted, why)
+        )
+    if (awaits := () if needs_one and delays_s else tuple(left)) == admitted.awaits:
+        return UNCHANGED
+    delay_s = (min if needs_one else max)(delays_s, default=0.0)
+    after = admitted.but(awaits=awaits, not_before_s=max(admitted.not_before_s, delay_s and state.now_s + delay_s))
+    if not (doomed := doomed & unmade_tasks(state, admitted)):
+        return Decision(Effect.CHANGED, [Write(after)])
+    passed, failed = admitted.pruned_indexes
+    records = unstarted_record(state, index, admitted, _never("the task with its index did not succeed"), doomed)
+    return Decision(Effect.CHANGED, [Write(after.but(pruned=PrunedTasks.of(passed, failed | doomed)))], records)
+
+
+def _never(cause: str) -> Why:
+    return Why(Reason.DEPENDENCY_NEVER_SATISFIED, f"DependencyNeverSatisfied: {cause}")
+
+
+def _verdict(
+    state: State, admitted: StoredMission, other: StoredMission, condition: Condition, succeeded: bool | None
+) -> bool | None:
+    """`succeeded` is None unless the other Mission has ended."""
+    task = condition.task if other.key in state.arrays else None
+    if task is not None:
+        passed, failed = (bits >> task & 1 for bits in _ended_tasks(state, other))
+        is_stopping = state.stopping.of_capsule(CapsuleKey(*other.key, other.modules[0].name, str(task)))
+        succeeded = bool(passed) if succeeded is not None or ((passed or failed) and not is_stopping) else None
+    if succeeded is None:
+        return True if condition.until is Milestone.STARTED and _has_started(state, other, task) else None
+    if condition.until in (Milestone.STARTED, Milestone.ENDED) or _is_task_by_task(state, admitted, other, condition):
+        return True
+    return succeeded != (condition.until is Milestone.FAILED)
+
+
+def _has_started(state: State, other: StoredMission, task: int | None) -> bool:
+    if other.key not in state.arrays:
+        return not all(each.pending for each in state.records_of(other.key).values())
+    waiting = state.tasks_of(other).pending | unmade_tasks(state, other)
+    return not (waiting if task is None else waiting >> task & 1)
+
+
+def _is_task_by_task(state: State, admitted: StoredMission, other: StoredMission, condition: Condition) -> bool:
+    """Unless both are arrays, such a condition is one on the other's success."""
+    return condition.until is Milestone.EACH_TASK and admitted.key in state.arrays and other.key in state.arrays
+
+
+def _ended_tasks(state: State, array: StoredMission) -> tuple[int, int]:
+    """Those that have succeeded, and those that have not, as bits."""
+    tasks, (succeeded, failed) = state.tasks_of(array), array.pruned_indexes
+    return tasks.succeeded | succeeded, tasks.failed | failed

@@ -1,0 +1,79 @@
+"""Settles at admission what a Module asks of the nodes that there are: an account to run under, or a whole node."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+from constellation.core.ledger.records import Author
+from constellation.core.ledger.state import State
+from constellation.core.ledger.templates import Template
+from orbit_api.model.mission import Module
+from orbit_api.model.node import Node
+from orbit_api.model.proposals import Cause, refused
+from orbit_api.primitives import limits
+from orbit_api.rules.constraints import HOSTNAME, AffinityTerm, Requirement
+from orbit_api.rules.resources import CPU, GPU, Resources
+
+
+def for_these_nodes(
+    state: State, template: Template, modules: tuple[Module, ...], growing: Collection[Module], author: Author
+) -> tuple[Module, ...]:
+    """Raises Refused. Modules that are not `growing` keep what was settled when they were admitted."""
+    inherits = bool(template.job and template.job.environment)
+    settled = []
+    for module in modules:
+        if module in growing:
+            module = _with_account(state, module, author) if module.account else module
+            module = _on_whole_nodes(state, module) if module.exclusive else module
+        settled.append(
+            module if module.inherits_environment == inherits else replace(module, inherits_environment=inherits)
+        )
+    return tuple(settled)
+
+
+def _with_account(state: State, module: Module, author: Author) -> Module:
+    """An operator may name anyone. No agent with --user-accounts runs work as root."""
+    is_verified = module.account != "root" and (not author.is_team or author.verified == module.account)
+    if not any(node.runs_as(module.account, is_verified) for node in state.nodes.values()):
+        advice = "start an agent as root with --user-accounts, or one under that account or with --user for it"
+        raise refused(Cause.NEVER_FITS, f"no node can run work as {module.account}; {advice}")
+    return replace(module, account_verified=is_verified)
+
+
+def _on_whole_nodes(state: State, module: Module) -> Module:
+    """It asks for all the CPUs of the commonest kind of node that holds it, and keeps to nodes of that kind.
+
+    Nodes with no GPUs come first, if it asks for none. If it asks for some, it gets all.
+    """
+    requests, kinds = module.envelope.requests, defaultdict[tuple[int, int], list[str]](list)
+    for node in state.nodes.values():
+        if _could_hold(node, module) and (size := _size_of(state, node))[0] >= max(requests.get(CPU, 0), 1):
+            kinds[size].append(node.name)
+    needed = module.replicas if module.distributed else 1
+    if not (enough := {size: names for size, names in kinds.items() if len(names) >= needed}):
+        what = f"no {needed} alike nodes" if needed > 1 else "no node"
+        raise refused(Cause.NEVER_FITS, f"{what} could hold Module {module.name}, which is exclusive")
+    cpu, gpu = max(enough, key=lambda size: (GPU in requests or not size[1], len(enough[size]), -size[0]))
+    whole = {CPU: cpu} | ({GPU: gpu} if requests.get(GPU) else {})
+    hosts = Requirement(HOSTNAME, values=tuple(enough[cpu, gpu][: limits.LABEL_VALUES]))
+    return replace(
+        module,
+        exclusive=False,
+        requests=Resources(module.requests | whole),
+        limits=Resources(module.limits | {name: whole[name] for name in whole if name in module.envelope.limits}),
+        node_affinity=(AffinityTerm((hosts,)),),
+    )
+
+
+def _could_hold(node: Node, module: Module) -> bool:
+    if module.objection(node.all_labels, node.lasting_taints, node.gpu_model):
+        return False
+    is_allowed = not module.account or node.runs_as(*module.needs_account)
+    return is_allowed and all(node.allocatable.get(name, 0) >= n for name, n in module.envelope.requests.items())
+
+
+def _size_of(state: State, node: Node) -> tuple[int, int]:
+    """Its CPU and GPUs, less those of per-node capsules, which never leave."""
+    staying = [each.requests for each in state.capsules_on(node.name).values() if state.module_of(each).per_node]
+    cpu, gpu = (node.allocatable.get(name, 0) - sum(each.get(name, 0) for each in staying) for name in (CPU, GPU))
+    return cpu, gpu // 1000 * 1000
