@@ -23,7 +23,7 @@ from orbit_api.net.protocol import versioned
 from orbit_api.net.status import calling
 from orbit_api.net.tls.certs import Certs
 from orbit_api.net.tls.renewal import request_if_due, take_renewal
-from orbit_api.primitives.errors import Denied, NameTaken, OrbitError, Retired
+from orbit_api.primitives.errors import Denied, InvalidInput, NameTaken, OrbitError, Retired
 from orbit_api.v1 import agents_pb2 as pb
 from orbit_api.v1.agents_pb2_grpc import AgentsStub
 from orbit_api.v1.enrolment_pb2_grpc import EnrolmentStub
@@ -227,13 +227,20 @@ class Link:
                 if message.HasField("log_request") or message.HasField("run_request"):
                     self._answering.add(task := asyncio.create_task(self._answer(message)))
                     task.add_done_callback(self._answering.discard)
-                elif stream.take(message):
+                elif self._completes(stream, message):
                     if stream.lists > 1 and stream.position.ledger_id != self._links.store.obeyed.ledger_id:
                         return  # Another ledger has given orders since. This one must take a new report first.
                     self._links.obey(stream, message)
                     if not message.only_changes:  # The node may have been deleted, or the ledger be asking about a run.
                         self._links.round += 1
                         self.news.set()
+
+    def _completes(self, stream: OrderStream, message: pb.FollowResponse) -> bool:
+        try:
+            return stream.take(message)
+        except InvalidInput as error:
+            log.error("cannot read its orders, and starts nothing new", cause=str(error))
+            raise
 
     async def _answer(self, message: pb.FollowResponse) -> None:
         with suppress(OrbitError), calling(self._address):

@@ -18,7 +18,7 @@ from orbit_api.primitives.errors import Denied, InvalidInput, OrbitError, quoted
 Place = tuple[str, int]  # An IP address and a port.
 
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST = 4, 20, 1
-_ESTABLISHED = 1
+_OPEN = 1, 4, 5  # Established, and the two states of a socket that has only stopped writing.
 _HEAD = struct.Struct("=IHHII")  # nlmsghdr
 _ENDS = struct.Struct("!HH16s16s")  # How inet_diag_sockid starts.
 _QUESTION = struct.Struct(f"=BBxxI{_ENDS.size}sI8s")  # inet_diag_req_v2
@@ -69,7 +69,7 @@ class LocalAccounts:
         if _HEAD.unpack_from(answer)[1] != _SOCK_DIAG_BY_FAMILY:
             return None
         state, found, uid, inode = _ANSWER.unpack_from(answer, _HEAD.size)
-        return int(uid) if state == _ESTABLISHED and inode and _ENDS.unpack(found)[:2] == ends[:2] else None
+        return int(uid) if state in _OPEN and inode and _ENDS.unpack(found)[:2] == ends[:2] else None
 
     def _look_up(self, uid: int, _period: float) -> Account:
         is_operator = uid in (0, os.geteuid())

@@ -68,11 +68,11 @@ def _with_tasks(row: JobRecord, tasks: int) -> Iterator[JobRecord]:
 
 
 def task_range(row: JobRecord) -> str:
-    """Such as 0-29%4, or 1-9:2 where they are evenly spaced."""
+    """Such as 0-29%4, or 1-13:2 where many are evenly spaced."""
     if not row.tasks:
         return "" if row.task is None else str(row.task)
     spans, text = list(itertools.islice(spans_in(bits := tasks_of(row)), 3)), row.tasks
-    if len(spans) == 3 and len(spans[0]) == 1:
+    if bits.bit_count() > 5 and len(spans[0]) == 1 and bits.bit_length() - 1 - spans[0][0] > 10:
         first, step, last = spans[0][0], spans[1][0] - spans[0][0], bits.bit_length() - 1
         text = f"{first}-{last}:{step}" if parse_indexes(f"{first}-{last}:{step}") == bits else text
     return text + f"%{row.job.at_once}" * bool(row.job.at_once)

@@ -1,7 +1,5 @@
 """With no certificates, a caller is its Unix account, and teams' work is kept apart. These need root."""
 
-import grp
-import os
 import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -12,21 +10,12 @@ import pytest
 from orbit_api import Overloaded, Secret
 from orbit_api.model.secrets import Contents
 from orbit_cli.demo.processes import ORBIT, wait_for
+from tests.harness.accounts import GROUP, as_account, make_accounts
 from tests.harness.making import task, work
 from tests.harness.rig import Rig
 
 pytestmark = pytest.mark.slow
 
-GID = 65534
-GROUP = grp.getgrgid(GID).gr_name
-UIDS = {"ada": 4201, "bob": 4202, "eve": 4203}  # Only the test's own processes know them. Eve is in no group.
-ACCOUNTS = f"""
-import pwd
-known = [(name, "x", uid, uid if name == "eve" else {GID}, "", "/", "/bin/sh") for name, uid in {UIDS}.items()]
-def lookup(real, position):
-    return lambda key: next((pwd.struct_passwd(each) for each in known if each[position] == key), None) or real(key)
-pwd.getpwnam, pwd.getpwuid = lookup(pwd.getpwnam, 0), lookup(pwd.getpwuid, 2)
-"""
 READS_SETTINGS = """
 kind: Mission
 name: reads
@@ -34,19 +23,10 @@ modules: [{restart: Never, payloads: [{command: [sleep, "600"], env_from: [{conf
 """
 
 
-def as_account(name):
-    """It may read all that root may, so that it can run this checkout."""
-    reading = "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"
-    return "setpriv", f"--reuid={UIDS[name]}", f"--regid={GID}", "--clear-groups", *reading
-
-
 @pytest.fixture
 def by(lab, shared, monkeypatch):
-    (shared / "sitecustomize.py").write_text(ACCOUNTS)
+    make_accounts(shared)
     monkeypatch.setenv("PYTHONPATH", str(shared))
-    for name, uid in UIDS.items():
-        (shared / name).mkdir()
-        os.chown(shared / name, uid, GID)
 
     def by(name, *words, **settings):
         own = {"ORBIT_STATE_DIR": str(shared / name), "PYTHONPATH": str(shared), "ORBIT_TEAM": GROUP}

@@ -1,6 +1,5 @@
 """The README's commands take four machines from an installed wheel to a job. Each is a network namespace."""
 
-import os
 import re
 import shlex
 import subprocess
@@ -9,26 +8,19 @@ import sys
 import pytest
 
 from orbit_cli.demo.processes import Server, wait_for
-from tests.harness.lab import ROOT, program, unavailable
+from tests.harness.lab import ROOT
+from tests.harness.machines import HEAD, Namespace, connect
 
-HEAD = "10.77.0.1"
 
-
-class Machine:
+class Machine(Namespace):
     def __init__(self, lab, name, site):
-        self._lab, self._name, self.home = lab, name, lab.directory / "agents" / name
-        holder = lab.adopt(subprocess.Popen(["unshare", "--net", "--uts", "sleep", "600"]))
-        wait_for(lambda: os.readlink(f"/proc/{holder.pid}/ns/net") != os.readlink("/proc/self/ns/net"), "its namespace")  # noqa: PTH115
-        self.pid, self._enter = holder.pid, ["nsenter", f"--target={holder.pid}", "--net", "--uts"]
+        super().__init__(lab, name)
+        self._lab, self.home = lab, lab.directory / "agents" / name
         own = {"PYTHONPATH": site, "XDG_STATE_HOME": self.home / "state", "XDG_CONFIG_HOME": self.home / "config"}
-        self._orbit = [*self._enter, "env", *(f"{key}={value}" for key, value in own.items()), site / "bin/orbit"]
-        self.shell(f"hostname {name} && ip link set lo up")
-
-    def shell(self, script):
-        subprocess.run([*self._enter, "sh", "-c", script], check=True)
+        self._orbit = [*self.enter, "env", *(f"{key}={value}" for key, value in own.items()), site / "bin/orbit"]
 
     def start(self, line):
-        server = Server(shlex.split(line)[1:], self._lab.directory / f"{self._name}.log", self._orbit)
+        server = Server(shlex.split(line)[1:], self._lab.directory / f"{self.name}.log", self._orbit)
         self._lab.adopt(server.process)
         return server
 
@@ -40,18 +32,11 @@ class Machine:
 
 @pytest.mark.slow
 def test_a_head_two_workers_and_a_user_each_need_one_command(lab, tmp_path):
-    program("ip")
-    if os.geteuid():
-        unavailable("network namespaces need root")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index", "--target"]
     subprocess.run([*install, site := tmp_path / "site", *tmp_path.glob("*.whl")], check=True)
     head, *workers, laptop = (Machine(lab, name, site) for name in ("head", "w1", "w2", "laptop"))
-    head.shell(f"ip address add {HEAD}/32 dev lo")
-    for number, other in enumerate((*workers, laptop), start=2):
-        head.shell(f"ip link add to{number} type veth peer name eth0 netns {other.pid} && ip link set to{number} up")
-        other.shell(f"ip address add 10.77.0.{number}/24 dev eth0 && ip link set eth0 up")
-        head.shell(f"ip route add 10.77.0.{number} dev to{number}")
+    connect(head, *workers, laptop)
 
     section = (ROOT / "README.md").read_text().partition("## More machines")[2].partition("\n## ")[0]
     serve, for_nodes, for_ada, join, login, job = re.findall("^orbit .*", section.replace("head:", f"{HEAD}:"), re.M)

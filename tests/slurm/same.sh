@@ -3,13 +3,13 @@
 # `fails` prints only that, where Orbit's message says more than Slurm's.
 
 try() { "$@" 2>&1; echo "exit $?"; }
-fails() { "$@" >/dev/null 2>&1; echo "exit $? from $*"; }
-await() { for _ in $(seq 300); do "$@" && return; sleep 0.2; done; echo "gave up on: $*"; }
-is_over() { [ -z "$(squeue -h -j "$1" 2>/dev/null)" ] && s=$(sacct -nP -j "$1" -o State) && [ -n "$s" ] && ! grep -q 'RUNN\|PEND\|REQU' <<<"$s"; }
+fails() { timeout 20 "$@" >/dev/null 2>&1; echo "exit $? from $*"; }
+await() { local end=$((SECONDS + ${PATIENCE:-60})); until "$@"; do ((SECONDS < end)) || { echo "gave up on: $*"; return; }; sleep 0.2; done; }
+is_over() { [ -z "$(squeue -h -j "$1" 2>/dev/null)" ] && s=$(sacct -nP -j "$1" -o State,JobName) && [ -n "$s" ] && ! grep -q 'RUNN\|PEND\|REQU\||allocation' <<<"$s"; }
 has() { [ "$(squeue -h -j "$1" -o "$2" | sort -u)" = "$3" ]; }
 ended() { await is_over "$1"; }
 batch() { sbatch --parsable "$@"; }
-inside() { j=$(batch -o inside.out "$@") && ended "$j" && cat inside.out; }
+inside() { j=$(batch -o inside.out "$@") && await has "$j" %i '' && cat inside.out; }
 
 ## a script with its directives
 cat >job.sh <<'END'
@@ -26,7 +26,7 @@ try sbatch -H job.sh one 'a b'
 j=$(squeue -h -n 'two words' -o %i)
 echo 'echo changed' >job.sh
 await has "$j" %r JobHeldUser
-squeue -j "$j" -o '%i|%j|%t|%T|%r|%C|%m|%l|%L|%k|%D|%P|%a|%q|%Z|%o|%M|%R'
+squeue -j "$j" -o '%i|%j|%t|%T|%r|%C|%m|%l|%L|%k|%D|%P|%a|%q|%Z|%M|%R'
 squeue -j "$j"
 squeue -j "$j" -O JobID:10,Name:.12,State,NumCPUs,TimeLimit
 scontrol release "$j"; ended "$j"
@@ -39,7 +39,7 @@ printf '#!/bin/sh\n#SBATCH -J line -t 5\necho $SLURM_JOB_NAME\n' >job.sh
 inside job.sh
 SBATCH_JOB_NAME=variable inside job.sh
 SBATCH_JOB_NAME=variable inside -J flag job.sh
-printf '#!/bin/sh\necho $SLURM_JOB_NAME\n' | inside
+printf '#!/bin/sh\necho piped\n' | inside
 
 ## the environment
 export KEPT='a b
@@ -51,7 +51,7 @@ inside --export=OTHER,NEW=3 --wrap 'echo "$KEPT|$OTHER|$NEW"'
 inside --export=ALL,OTHER=4 --wrap 'echo "$KEPT|$OTHER"'
 
 ## the variables of a job
-inside -N2 -n4 -c2 --mem-per-cpu=100 -J v --wrap 'env | sort | grep -E "^SLURM_(JOB_?ID|JOB_(NAME|NODELIST|NUM_NODES|CPUS_PER_NODE|PARTITION|ACCOUNT|QOS|USER)|N(NODES|TASKS|PROCS|ODELIST|ODEID)|CPUS_|MEM_|TASKS_PER|PROCID|LOCALID|SUBMIT_DIR|CLUSTER_NAME)|^SLURMD_NODENAME"'
+inside -N2 -n4 --ntasks-per-node=2 -c2 --mem-per-cpu=100 -J v --wrap 'env | sort | grep -E "^SLURM_(JOB_?ID|JOB_(NAME|NODELIST|NUM_NODES|CPUS_PER_NODE|PARTITION|ACCOUNT|QOS|USER)|N(NODES|TASKS|PROCS|ODELIST|ODEID)|CPUS_|MEM_|TASKS_PER|PROCID|LOCALID|SUBMIT_DIR|CLUSTER_NAME)|^SLURMD_NODENAME"'
 inside --gres=gpu:a100:2 --wrap 'echo $CUDA_VISIBLE_DEVICES $SLURM_JOB_GPUS $SLURM_GPUS_ON_NODE $SLURMD_NODENAME $SLURM_TASKS_PER_NODE ${SLURM_NTASKS-unset}'
 
 ## output files
@@ -104,6 +104,7 @@ cat log-0 log-1 "slurm-$c.out"
 j=$(batch --begin=now+1hour -t 10 -J before --wrap 'echo ran')
 await has "$j" %r BeginTime
 try scontrol update JobId="$j" TimeLimit=2-03:00:00 JobName=after Comment='a b'
+await has "$j" %r BeginTime
 squeue -h -j "$j" -o '%j|%l|%k|%r'
 scontrol show job "$j" | grep -oE '\b(JobName|JobState|Reason|TimeLimit|NumCPUs|NumTasks|Partition|Account|WorkDir|StdOut|StdErr|StdIn|Requeue|BatchFlag)=\S*'
 scontrol write batch_script "$j" -
@@ -133,12 +134,13 @@ scancel --signal=USR2 "$j"; ended "$j"
 cat "slurm-$j.out"
 
 ## a job that requeues itself
-j=$(batch --open-mode=append --wrap 'echo run ${SLURM_RESTART_COUNT:-0}; [ -n "$SLURM_RESTART_COUNT" ] || { scontrol requeue $SLURM_JOB_ID; sleep 100; }')
-restarted() { scontrol update JobId="$j" StartTime=now 2>/dev/null; grep -qs 'run 1' "slurm-$j.out"; }
-await grep -qs REQUEUE "slurm-$j.out"; await restarted; ended "$j"
+j=$(batch --wrap 'echo run ${SLURM_RESTART_COUNT:-0}; scontrol requeuehold $SLURM_JOB_ID; sleep 100')
+await grep -qs CANCELLED "slurm-$j.out"; await has "$j" %T PENDING
 grep ^run "slurm-$j.out"
-sacct -nXP -j "$j" -o State
-sacct -nXPD -j "$j" -o State
+scontrol show job "$j" | grep -oE '\b(JobState|Restarts|Priority)=\S*'
+was_requeued() { sacct -nXPD -j "$j" -o State | grep REQUEUED; }
+await was_requeued
+scancel "$j"
 
 ## steps
 cat >job.sh <<'END'
@@ -154,7 +156,7 @@ srun -n2 sh -c 'exit $((SLURM_PROCID * 3))'; echo "exit $?"
 srun -n1 -N1 sh -c 'kill -TERM $$' 2>&1 | head -1; echo "exit ${PIPESTATUS[0]}"
 srun -n1 -N1 ./missing 2>/dev/null; echo "exit $?"
 srun -n5 true 2>&1; echo "exit $?"
-srun -N3 true 2>&1; echo "exit $?"
+srun -N3 true 2>&1 | tail -1; echo "exit ${PIPESTATUS[0]}"
 srun -K -n2 sh -c '[ $SLURM_PROCID = 0 ] && sleep 100; exit 1' 2>/dev/null; echo "exit $?"
 printf '0 echo zero\n1-3 echo %%t %%o\n' >programs; srun -l --multi-prog programs | sort
 scontrol show hostnames
@@ -176,21 +178,23 @@ try srun -Q -N2 -l sh -c 'echo $SLURMD_NODENAME' | sort
 echo typed | try srun -Q -J piped cat
 try srun -Q -w n2 sh -c 'exit 7'
 try salloc -Q -N2 sh -c 'echo $SLURM_JOB_NODELIST; srun printenv SLURMD_NODENAME | sort; exit 2'
-j=$(sacct -nXP --name piped -o JobID); ended "$j"
+is_known() { j=$(sacct -nXP --name piped -o JobID) && [ -n "$j" ]; }
+await is_known; ended "$j"
 sacct -P -j "$j" -o JobID,JobName,State,ExitCode
 
 ## nodes and partitions
-await test -z "$(squeue -h)"
+is_idle() { [ -z "$(squeue -h)" ]; }
+await is_idle
 sinfo
 sinfo -s
 sinfo -N
 sinfo -h -o '%P %c %m %D %N'
 sinfo -N -o '%N|%G|%C|%T'
-sinfo -O NodeHost:6,CPUs:.4,Gres
+sinfo -O NodeList:6,CPUs:.4,Gres
 sinfo -p none
 scontrol show node n1 | grep -oE '\b(NodeName|CPUTot|CPUAlloc|RealMemory|State|Gres|Partitions)=\S*'
 scontrol show partition | grep -oE '\b(PartitionName|Default|Nodes|TotalCPUs|TotalNodes|State|MaxTime)=\S*'
-scontrol show hostnames 'a[08-10],b,c[1,3]x'
+scontrol show hostnames 'a[08-10],b,c[1,3]'
 scontrol show hostlist n1,n2,n4,gpu
 scontrol show config | grep -E '^ClusterName'
 

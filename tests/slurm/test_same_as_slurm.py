@@ -23,7 +23,7 @@ FIRST_ID = 70_000  # Ids are then easy to tell from other numbers, and equally w
 def slurm():
     slurm = Slurm()
     try:
-        slurm.configure(FirstJobId=FIRST_ID)
+        slurm.configure(FirstJobId=FIRST_ID, EnforcePartLimits="ALL")
         yield slurm
     finally:
         slurm.close()
@@ -55,6 +55,7 @@ def printed(script, folder, user, variables, become=()):
     )
     text = re.sub(r"(?<![1-9])7[0-9]{4}(?![0-9])", "JOBID", done.stdout.replace(str(folder), "FOLDER"))
     text = text.replace(f"by {user.pw_uid}", "by UID").replace(user.pw_name.rjust(8), "    USER")
+    text = re.sub("srun: (Job JOBID step creation|Step created for job).*\n", "", text)  # That depends on timing.
     return text.replace(user.pw_name, "USER").splitlines()
 
 

@@ -22,6 +22,7 @@ from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
+from orbit_api.rules.slurm_notation import host_order
 
 _PLACED, _NO_REASON = CapsuleState.PLACED, Reason.UNSPECIFIED
 
@@ -185,6 +186,8 @@ def placed(
     for capsule in leaving:
         room = rooms.get(capsule.node) or state.rooms[capsule.node]
         rooms[capsule.node] = room.give_back(capsule.requests, capsule.gpus)
+    if placements[1:] and (first := module_of(placements[0].capsule)).allocation and first.distributed:
+        placements = _in_host_order(placements)
     alike = itertools.groupby(placements, lambda each: (each.node, each.gpus, module_of(each.capsule)))
     for (name, gpus, module), group in alike:
         capsules, node = [each.capsule for each in group], state.nodes.get(name)
@@ -215,6 +218,13 @@ def placed(
                     meeting_port = meeting_port or allocator.choose({each.node for each in placements})
                 on_node = on_node.but(port=meeting_port, ports=allocator.allocate(module, node))
             yield on_node
+
+
+def _in_host_order(placements: Sequence[Placement]) -> list[Placement]:
+    """An allocation's ranks are alike, and tools that read Slurm's host lists expect them to be sorted."""
+    ranks = sorted((each.capsule for each in placements), key=lambda each: int(each.slot))
+    places = sorted(placements, key=lambda each: host_order(each.node))
+    return [Placement(rank, each.node, each.gpus) for rank, each in zip(ranks, places, strict=True)]
 
 
 def _has_devices(room: Room, gpus: tuple[int, ...]) -> bool:

@@ -14,6 +14,8 @@ from orbit_api.primitives import limits
 from orbit_api.rules.constraints import HOSTNAME, AffinityTerm, Requirement
 from orbit_api.rules.resources import CPU, GPU, Resources
 
+_ANY = -1  # In place of a number of GPUs.
+
 
 def for_these_nodes(
     state: State, template: Template, modules: tuple[Module, ...], growing: Collection[Module], author: Author
@@ -48,12 +50,14 @@ def _on_whole_nodes(state: State, module: Module) -> Module:
     requests, kinds = module.envelope.requests, defaultdict[tuple[int, int], list[str]](list)
     for node in state.nodes.values():
         if _could_hold(node, module) and (size := _size_of(state, node))[0] >= max(requests.get(CPU, 0), 1):
-            kinds[size].append(node.name)
+            kinds[size if requests.get(GPU) else (size[0], _ANY)].append(node.name)
+            if not size[1]:
+                kinds[size].append(node.name)
     needed = module.replicas if module.distributed else 1
     if not (enough := {size: names for size, names in kinds.items() if len(names) >= needed}):
-        what = f"no {needed} alike nodes" if needed > 1 else "no node"
+        what = f"no {needed} nodes of one size" if needed > 1 else "no node"
         raise refused(Cause.NEVER_FITS, f"{what} could hold Module {module.name}, which is exclusive")
-    cpu, gpu = max(enough, key=lambda size: (GPU in requests or not size[1], len(enough[size]), -size[0]))
+    cpu, gpu = max(enough, key=lambda size: (size[1] != _ANY, len(enough[size]), -size[0]))
     whole = {CPU: cpu} | ({GPU: gpu} if requests.get(GPU) else {})
     hosts = Requirement(HOSTNAME, values=tuple(enough[cpu, gpu][: limits.LABEL_VALUES]))
     return replace(

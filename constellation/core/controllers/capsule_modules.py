@@ -20,7 +20,7 @@ _STREAMS = "input", "output", "error"
 
 
 def module_to_run(state: State, capsule: StoredCapsule, module: Module, constellation: str) -> Module:
-    if module.allocation or module.names_files:
+    if is_its_own := bool(module.allocation or module.names_files):
         module = _for_its_job(state, capsule, module, constellation)
     if capsule.earlier_restarts and module.max_restarts:
         module = replace(module, max_restarts=max(module.max_restarts - capsule.earlier_restarts, 0))
@@ -34,9 +34,9 @@ def module_to_run(state: State, capsule: StoredCapsule, module: Module, constell
     if module.array_values:
         (payload,), value = module.payloads, module.array_values[int(capsule.slot)]
         payload = replace(payload, args=(*payload.args, value))
-        return replace(module, array="", array_values=(), payloads=(payload,))
+        return replace(module, array="", array_values=(), replicas=1, payloads=(payload,))
     if module.array:
-        return _without_array(module)
+        return _as_one_task(module) if is_its_own else _as_any_task(module)
     if module.distributed:
         variables = {} if module.allocation else _rank_variables(state, capsule, module)
         init_payloads, payloads = (
@@ -86,9 +86,11 @@ def _for_its_job(state: State, capsule: StoredCapsule, module: Module, constella
     )
 
 
-@bounded_cache(256)
-def _without_array(module: Module) -> Module:
-    return replace(module, array="")
+def _as_one_task(module: Module) -> Module:
+    return replace(module, array="", replicas=1)
+
+
+_as_any_task = bounded_cache(256)(_as_one_task)
 
 
 def _rank_variables(state: State, capsule: StoredCapsule, module: Module) -> dict[str, str]:

@@ -22,6 +22,7 @@ class Forwarded:
     def __init__(self, client: ConstellationClient, capsule: Capsule, local: socket.socket, tell: Tell) -> None:
         self._client, self._capsule, self._local, self._tell = client, capsule, local, tell
         self._id = secrets.token_hex(16)
+        self._has_hung_up = False
 
     def carry(self, port: int) -> None:
         """Until both sides have finished, or either has failed."""
@@ -37,7 +38,9 @@ class Forwarded:
                 while sending.is_alive():  # The other side has only stopped writing.
                     sending.join(limits.SESSION_SILENCE_S / 3)
                     self._turn(Tunnel(id=self._id))
-            except (OrbitError, OSError):
+            except (OrbitError, OSError) as error:
+                if isinstance(error, OrbitError) and not self._has_hung_up:
+                    self._tell(f"a connection was cut off: {error}")
                 self._break_off()
             with suppress(OrbitError):
                 self._client.jobs.control(self._capsule, Tunnel(id=self._id, hangs_up=True))
@@ -58,7 +61,10 @@ class Forwarded:
                 offset += len(data)
             while not self._turn(Tunnel(id=self._id, offset=offset, ends=True)).ended:
                 pass
-        except (OrbitError, OSError, ValueError):
+        except (OrbitError, OSError, ValueError) as error:
+            if isinstance(error, OrbitError):
+                self._tell(f"a connection was cut off: {error}")
+            self._has_hung_up = True
             with suppress(OrbitError, ValueError):
                 self._client.jobs.control(self._capsule, Tunnel(id=self._id, hangs_up=True))
 
