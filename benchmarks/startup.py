@@ -1,4 +1,4 @@
-"""`orbit hint` as a whole process, beside a process that only imports gRPC."""
+"""`orbit hint` as a whole process, beside a process that only imports gRPC, and beside Slurm's commands."""
 
 import compileall
 import sys
@@ -8,8 +8,10 @@ from statistics import median
 from benchmarks.figures import Figure, tell
 from benchmarks.lab import ANY_PORT, Lab, timed
 from orbit_api import FleetClient, Health, Resources, Summary
+from orbit_cli.slurm.programs import write_programs
 
 REPEATS = 41
+POLLS = "squeue", "sacct -j 1", "sinfo", "scontrol show job"
 
 
 def main() -> bool:
@@ -21,13 +23,18 @@ def main() -> bool:
         with FleetClient(plane.address, timeout_s=10) as fleet:
             fleet.register(Summary(name="c", health=Health.HEALTHY, capacity=Resources.parse({"cpu": "8"})))
         hint = (Path(sys.executable).with_name("orbit"), "hint", "--cpu", "1", "--fleet", plane.address)
-        pairs = [(timed(*hint)[0], timed(sys.executable, "-c", "import grpc")[0]) for _ in range(REPEATS)]
-    hint_s, import_s = map(median, zip(*pairs, strict=True))
+        write_programs(lab.folder)
+        at = "env", f"ORBIT_CONSTELLATION={lab.constellation().address}"
+        polls = [(*at, lab.folder / name, *words) for name, *words in map(str.split, POLLS)]
+        commands = hint, (sys.executable, "-c", "import grpc"), *polls
+        rounds = [[timed(*each)[0] for each in commands] for _ in range(REPEATS)]
+    hint_s, import_s, *polls_s = map(median, zip(*rounds, strict=True))
     return tell(
         [
             Figure("import grpc, ms", import_s * 1000),
             Figure("orbit hint, ms", hint_s * 1000),
             Figure("  times the import", hint_s / import_s, most=3, reached=3.1),
+            *(Figure(f"{poll}, times orbit hint", s / hint_s, most=1) for poll, s in zip(POLLS, polls_s, strict=True)),
         ]
     )
 

@@ -41,6 +41,7 @@ _MISSION_FIELDS = (
     "waits_for_quota",
     "movable",
     "movable_to",
+    "job",
 )
 
 

@@ -126,8 +126,9 @@ class JobListing:
             request=self._request_of(admitted),
             module=admitted.modules[0].name,
         )
-        shown = dict(state.records_of(key))
-        shown |= {e.capsule.key: e.shown for e in state.stopping.of(key) if not _holds_room(shown.get(e.capsule.key))}
+        shown = {own: each for own, each in state.records_of(key).items() if _is_current(admitted, each)}
+        stopping = (each for each in state.stopping.of(key) if _is_current(admitted, each.capsule))
+        shown |= {each.capsule.key: each.shown for each in stopping if not _holds_room(shown.get(each.capsule.key))}
         if key not in state.arrays:
             return iter([self._row(base, admitted, list(shown.values()))])
         started = [each for each in shown.values() if each.node or (each.pending and each.attempts)]
@@ -259,6 +260,12 @@ class JobListing:
         )
         if self._is_wanted(row):
             yield row
+
+
+def _is_current(admitted: StoredMission, capsule: StoredCapsule) -> bool:
+    """Not so for what is left of an earlier definition, or of an earlier Mission with that name."""
+    is_known = any(each.name == capsule.module for each in admitted.modules)
+    return is_known and capsule.revision == admitted.revision(capsule.module) and not 0 < capsule.run < admitted.created
 
 
 def _holds_room(capsule: StoredCapsule | None) -> bool:

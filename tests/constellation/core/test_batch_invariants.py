@@ -7,10 +7,24 @@ import pytest
 
 from constellation.core.changes.endings import has_ended, has_succeeded, is_over
 from constellation.journal.image import Image
-from orbit_api import Kind, Overlap, Ref, Restart, Schedule
+from orbit_api import (
+    Allocation,
+    Condition,
+    JobFilter,
+    JobOptions,
+    Kind,
+    Milestone,
+    Overlap,
+    Ref,
+    Restart,
+    Schedule,
+    wire,
+)
+from orbit_api.model.agents import Order
 from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.status import MissionState
 from orbit_api.primitives import limits
+from orbit_api.v1 import agents_pb2
 from tests.harness.invariants import charges, check_ledger, stored_part
 from tests.harness.making import key, quota, task, work
 from tests.harness.pretend import PretendCluster
@@ -30,6 +44,9 @@ def random_work(rng, name):
             {"replicas": 3, "gang": True, "distributed": True},
             {"replicas": 2, "gang": True, "distributed": True, "restart": Restart.ON_FAILURE, "max_restarts": 1},
             {"per_node": True},
+            {"no_requeue": True},
+            {"array": "0-9", "replicas": 3, "allocation": Allocation()},
+            {"replicas": 2, "gang": True, "distributed": True, "allocation": Allocation(tasks=3)},
         ]
     )
     timing = rng.choice(
@@ -38,6 +55,9 @@ def random_work(rng, name):
             {"after": tuple(rng.sample(others, rng.randint(1, 2)))},
             {"after_any": (rng.choice(others),)},
             {"held": True},
+            {"job": JobOptions(name="alone", singleton=True)},
+            {"job": JobOptions(conditions=(Condition(mission=rng.choice(others), until=rng.choice(list(Milestone))),))},
+            {"job": JobOptions(conditions=tuple(Condition(mission=each) for each in others[:2]), any_condition=True)},
             {"schedule": Schedule(cron="* * * * *", overlap=rng.choice(list(Overlap)), keep_succeeded=1)},
         ]
     )
@@ -56,6 +76,7 @@ def operate(cluster, rng):
             lambda: cluster.put(quota("a", cpu=rng.randint(9, 20), pods=20)),
             lambda: cluster.cancel(own, "ada", parse_indexes("3-6") * (rng.random() < 0.3)),
             lambda: cluster.retry(own),
+            lambda: cluster.requeue(own, "ada", parse_indexes("2-4") * (rng.random() < 0.3)),
             lambda: cluster.hold(own),
             lambda: cluster.release(own),
             lambda: cluster.delete(Ref(Kind.MISSION, name, "a")),
@@ -66,6 +87,16 @@ def operate(cluster, rng):
     )()
 
 
+def check_jobs(cluster, owners):
+    """An agent can read each order, and an id never passes to another job."""
+    for order in cluster.all_orders():
+        assert wire.decode(Order, wire.encode(order, agents_pb2.Order)).run_id == order.run_id
+    rows = list(filter(None, cluster.read.jobs(JobFilter()).live()))
+    assert len({(each.job.id, each.task, each.tasks) for each in rows}) == len(rows)
+    for row in rows:
+        assert owners.setdefault(row.id, (row.job.id, row.key)) == (row.job.id, row.key)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_history_has_each_run_once_and_all_work_can_end(seed, monkeypatch):
     monkeypatch.setattr(limits, "ENDED_TASKS", 7)
@@ -73,10 +104,12 @@ def test_history_has_each_run_once_and_all_work_can_end(seed, monkeypatch):
     cluster.follow(lambda changes: entries.extend(changes.entries))
     cluster.machines = PretendCluster(2, cpu=6).machines
     cluster.end_runs(lambda _: rng.choice([None, None, 0, 0, 0, 1]))
+    owners = {}
     for _ in range(150):
         before = charges(cluster.state)
         operate(cluster, rng)
         check_ledger(cluster.state, before)
+        check_jobs(cluster, owners)
         for (team, name), admitted in cluster.state.missions.items():
             status = cluster.status(name, team)
             if admitted.mission.is_job and status.total:

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from constellation.journal.history.archive import RUNS_A_SEGMENT
-from orbit_api import HistoryFilter, Kind, OrbitError, Ref
+from orbit_api import HistoryFilter, JobFilter, JobState, Kind, OrbitError, Ref
 from orbit_cli.demo.processes import wait_for
 from tests.constellation.server.test_standby import Pair
 from tests.faults.workload import patiently
@@ -23,7 +23,7 @@ def end_many(rig, name="wide", count=MANY, **fields):
 
 
 def segments(rig):
-    return sorted((rig.lab.directory / "lab" / "history").glob("0*"))
+    return sorted((rig.lab.directory / "lab" / "history").glob("0*.2"))
 
 
 def slots(client, **wanted):
@@ -113,3 +113,18 @@ def test_a_restore_beside_later_segments_hides_none_of_them(rig, tmp_path):
     rig.lab.orbit("constellation", "restore", tmp_path / "backup", "--data-dir", rig.lab.directory / "lab")
     rig.restart()
     assert len(rig.client.history.runs()) == 2 * RUNS_A_SEGMENT
+
+
+def test_a_job_is_found_by_id_or_name_without_reading_the_segments_of_others(rig):
+    end_many(rig, "early", 1)
+    (early,) = rig.client.jobs.find()
+    rig.client.delete(Ref(Kind.MISSION, "early"))
+    end_many(rig)
+    wait_for(lambda: len(segments(rig)) == 2, "two segments")
+    rig.restart()
+    segments(rig)[1].write_bytes(b"damaged")
+    (found,) = rig.client.jobs.find(JobFilter(names=("early",), from_history=True))
+    assert (found.id, found.state) == (early.id, JobState.CANCELLED)
+    assert rig.client.jobs.find(JobFilter(ids=(early.id,), names=("early",), from_history=True)) == [found]
+    with pytest.raises(OrbitError, match="damaged"):
+        rig.client.jobs.find(JobFilter(from_history=True))
