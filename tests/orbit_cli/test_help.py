@@ -8,7 +8,7 @@ from orbit_cli.main import _COMMANDS
 
 def test_the_help_lists_each_command_once_under_a_task(lab):
     _, _, tasks = lab.orbit("--help").stdout.partition("Try it and plan:")
-    assert sorted(re.findall(r"^  (\w+)  +\w", tasks, re.M)) == sorted({each.split()[0] for each in _COMMANDS})
+    assert sorted(re.findall(r"^  ([\w-]+)  +\w", tasks, re.M)) == sorted({each.split()[0] for each in _COMMANDS})
     assert re.search(r"^Start work:\n  run ", tasks, re.M)
 
 
@@ -20,10 +20,17 @@ def test_every_flag_has_its_variable_unless_it_chooses_what_to_stop_or_give_up()
             yield from without_variables(each, f"{words}{name} ")
 
     main._read_variables(root := typer.main.get_command(main._app()))
-    verbs, choices = ("cancel", "retry", "hold", "release"), ("--user", "--state", "--label", "--all")
+    verbs, choices = ("cancel", "retry", "requeue", "hold", "release"), ("--user", "--state", "--label", "--all")
     assert set(without_variables(root, "")) == {
         *(f"{verb} {flag}" for verb in verbs for flag in choices),
-        *("cancel --task", "delete --file", "settle --stays", "settle --moved", "certs revoke --user"),
+        *(
+            "cancel --task",
+            "requeue --task",
+            "delete --file",
+            "settle --stays",
+            "settle --moved",
+            "certs revoke --user",
+        ),
         *("retry --force", "delete --force", "delete --delete-volumes"),
         *("submit --adopt", "submit --prune", "submit --delete-volumes"),
     }

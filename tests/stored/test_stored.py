@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -98,7 +99,7 @@ def test_a_data_directory_and_its_agents(stored):
             check_endings(ledger.history.unarchived, "")
         cluster, machine = OpenCluster(ledger, identity=journal.head), ledger.state.nodes["n1"]
         assert not list(stored.glob("agent/runs/*/leaders"))
-        errands = Errands(None, None, None, Checks(Commands(), None))
+        errands = Errands(None, None, None, Checks(Commands(), None), SimpleNamespace())
         agent = Agent(machine, store, Host(user="", work_dir=str(stored), log_bytes=1 << 20), errands, GpuWatch(), 0)
         assert store.agent_id == machine.agent
         assert [each.run_id for each in agent.report(0).runs] == [cluster.run_id(capsules["web-0"])]
