@@ -27,7 +27,11 @@ _OF_SACCTMGR = headings_in(
     DefaultQOS:9:Def_QOS Descr:20 Description:20:Descr Flags:20 GraceTime:10 Name:10 Org:20 Organization:20:Org
     Partition:10 Preempt:10 PreemptMode:11 Priority:10 QOS:20 RPC:5 Share:9 Fairshare:9:Share User:10 UsageFactor:11
     {_LIMITS} MaxNodes:8 MaxCPUs:8 MaxCPUMins:11 GrpTRESRunMins:13 MaxTRESPU:13 MaxTRESPerUser:13:MaxTRESPU MaxJobsPU:9
-    MaxSubmitJobs:9:MaxSubmit MaxSubmitPU:11 MaxWallDurationPerJob:11:MaxWall"""
+    MaxSubmitJobs:9:MaxSubmit MaxSubmitPU:11 MaxWallDurationPerJob:11:MaxWall Acct:10:Account ParentName:10 MinTRES:13
+    MaxTRESPerJob:13:MaxTRES MaxTRESMinsPerJob:13:MaxTRESMins MaxJobsPerUser:9:MaxJobsPU MaxCPUsPerUser:9:MaxCPUsPU
+    MaxSubmitJobsPerUser:11:MaxSubmitPU MaxNodesPerUser:10:MaxNodesPU MaxJobsPA:9 MaxJobsPerAccount:9:MaxJobsPA
+    MaxSubmitPA:11 MaxSubmitJobsPerAccount:11:MaxSubmitPA MaxTRESPA:13 MaxTRESPerAccount:13:MaxTRESPA GrpCPUs:8
+    GrpNodes:8 GrpMemory:7:GrpMem GrpSubmitJobs:9:GrpSubmit"""
 )
 _USUAL = {
     "accounts": "Account,Descr,Org",
@@ -97,7 +101,7 @@ def _entries(cluster: Cluster, entity: str, *, has_associations: bool) -> Iterat
         yield user
     else:
         for team in _teams(cluster):
-            account = common | dict.fromkeys(("Account", "Descr", "Description", "Org", "Organization"), team)
+            account = common | dict.fromkeys(("Account", "Acct", "Descr", "Description", "Org", "Organization"), team)
             if entity != "users":
                 shares = dict.fromkeys(("Share", "Fairshare"), weights.get(team, 1))
                 yield account | shares | ({"User": ""} if entity == "associations" or has_associations else {})

@@ -21,27 +21,30 @@ OF_ALL = """
     mail-type= mail-user= mem= mem-per-cpu= mem-per-gpu= mincpus= F:nodefile= w:nodelist= N:nodes= n:ntasks=
     ntasks-per-gpu= ntasks-per-node= tasks-per-node>ntasks-per-node= O:overcommit p:partition= q:qos= Q:quiet signal=
     t:time= tmp= v:verbose wckey=
-    acctg-freq= get-user-env? gpu-bind= gres-flags= hint= mem-bind= nice? ntasks-per-core= s:oversubscribe prefer=
-    switches= threads-per-core= time-min= use-min-nodes
+    acctg-freq= cores-per-socket= get-user-env? gpu-bind= gres-flags= hint= mem-bind= nice? ntasks-per-core=
+    ntasks-per-socket= s:oversubscribe prefer= sockets-per-node= switches= threads-per-core= time-min= use-min-nodes
 """
 REFUSED = """
-    bb= bbf= cluster-constraint= container= contiguous S:core-spec= cores-per-socket= cpu-freq= deadline= delay-boot=
-    B:extra-node-info= gid= gpu-freq= gpus-per-socket= L:licenses= mcs-label= network= k:no-kill? ntasks-per-socket=
-    power= priority= profile= reboot reservation= sockets-per-node= spread-job thread-spec= uid= x11?
+    bb= bbf= cluster-constraint= container= contiguous S:core-spec= cpu-freq= deadline= delay-boot=
+    B:extra-node-info= gid= gpu-freq= gpus-per-socket= L:licenses= mcs-label= network= k:no-kill?
+    power= priority= profile= reboot reservation= spread-job thread-spec= uid= x11?
 """
-# These state a wish that Slurm is free to pass over, or with these values change nothing where each CPU is a core.
+# These state a wish that Slurm is free to pass over, or with these values change nothing where each CPU is a socket.
 _ONLY = {
+    "cores-per-socket": "1",
     "cpu-bind": "((q|quiet|v|verbose|no|none|rank|cores?|threads?|sockets?|ldoms?)(,|$))+",
     "distribution": r"(\*|block|cyclic)(:(\*|block|cyclic|fcyclic)){0,2}(,nopack)?",
     "exclusive": "",
-    "gpu-bind": "(verbose,)?(none|closest)",
-    "gres-flags": "disable-binding",
+    "gpu-bind": "(verbose,)?(none|closest|single:1|per_task:[1-9][0-9]{0,2})",
+    "gres-flags": "(disable|enforce)-binding",
     "hint": "(no)?multithread|(compute|memory)_bound",
-    "mem-bind": "((q|quiet|v|verbose|no|none)(,|$))+",
+    "mem-bind": "((q|quiet|v|verbose|no|none|local)(,|$))+",
     "mpi": "none|list",
     "nice": "0",
-    "ntasks-per-core": "1",
+    "ntasks-per-core": "[1-9][0-9]*",
+    "ntasks-per-socket": "[1-9][0-9]*",
     "propagate": "none",
+    "sockets-per-node": "1",
     "threads-per-core": "1",
 }
 _RIVALS = ("mem", "mem-per-cpu", "mem-per-gpu"), ("requeue", "no-requeue"), ("exclusive", "oversubscribe")

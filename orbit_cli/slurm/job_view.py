@@ -152,6 +152,15 @@ def cpus_per_task(row: JobRecord) -> int:
     return (row.job.allocation.cpus_per_task or 1) if row.job.allocation else node_cpus(row)
 
 
+def tasks_per_node(row: JobRecord) -> int:
+    """0 unless it was asked for."""
+    return int(text) if (text := asked(row, "ntasks-per-node")).isdecimal() else 0
+
+
+def least_cpus(row: JobRecord) -> int:
+    return cpus_per_task(row) * (tasks_per_node(row) or 1)
+
+
 def memory_bytes(row: JobRecord) -> int:
     return row.requests.get(MEMORY, 0) * max(row.job.capsules, 1)
 

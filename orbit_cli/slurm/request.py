@@ -39,7 +39,7 @@ _MAIL_EVENTS = {
     "ALL": [NoticeEvent.START, NoticeEvent.END, NoticeEvent.FAIL, NoticeEvent.REQUEUE],
     **{each: [] for each in ("NONE", "ARRAY_TASKS", "STAGE_OUT", "TIME_LIMIT_90", "TIME_LIMIT_80", "TIME_LIMIT_50")},
 }
-_AS_VARIABLES = "ntasks-per-node ntasks-per-gpu cpus-per-gpu gpus gpus-per-node gpus-per-task distribution"
+_AS_VARIABLES = "ntasks-per-node ntasks-per-gpu cpus-per-gpu gpus gpus-per-node gpus-per-task gpu-bind distribution"
 
 
 def working_dir(given: Given) -> str:
@@ -142,9 +142,8 @@ def mission_for(
 
 def _labels(given: Given) -> Labels:
     """For listings, and for `orbit accounting --by label:slurm/wckey`."""
-    kept = {
-        name: given[name] for name in ("partition", "wckey", "constraint", "nodelist", "exclude") if given.get(name)
-    }
+    names = "partition", "wckey", "constraint", "nodelist", "exclude", "ntasks-per-node"
+    kept = {name: given[name] for name in names if given.get(name)}
     if mib := value(given, "mem-per-cpu", parse_mib):
         kept["mem-per-cpu"] = spell_bytes(mib * limits.MIB)
     return Labels.parse({LABEL + name: text[: limits.NAME_LENGTH] for name, text in kept.items()})
@@ -156,7 +155,7 @@ def _array(text: str | None) -> dict[str, Any]:
     indexes, percent, at_once = text.strip().removeprefix("[").removesuffix("]").partition("%")
     try:
         tasks = parse_indexes(indexes).bit_count()
-        if percent and not re.fullmatch("[0-9]{1,9}", at_once):
+        if percent and not re.fullmatch("[0-9]{0,9}", at_once):
             raise InvalidInput(f"{quoted(text)} must end with how many run at once, such as %4")
     except InvalidInput as error:
         raise SlurmError(f"Invalid job array specification: {error}") from None

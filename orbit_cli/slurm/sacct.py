@@ -182,7 +182,7 @@ def _timed(started_s: float, ended_s: float, cpus: int, nodes: int) -> _Values:
         "ElapsedRaw": elapsed_s,
         "CPUTime": spell_duration(elapsed_s * cpus),
         "CPUTimeRAW": elapsed_s * cpus,
-        "Suspended": "00:00:00",
+        **dict.fromkeys(("Suspended", "TotalCPU", "UserCPU", "SystemCPU"), "00:00:00"),
     }
 
 

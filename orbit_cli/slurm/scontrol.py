@@ -50,7 +50,7 @@ def scontrol(words: list[str]) -> int:
         return clusters[0]
 
     if verb in ("show", "sho", "sh"):
-        show(cluster, arguments, is_oneliner="oneliner" in given)
+        show(cluster, arguments, is_oneliner="oneliner" in given, has_details="details" in given)
     elif verb in _ON_JOBS:
         return _each(_job_words(cluster(), arguments), partial(_change, cluster(), verb))
     elif verb in ("update", "updat", "upd", "u"):

@@ -26,19 +26,21 @@ _NODE_STATES = {
 }
 
 
-def show(cluster: Callable[[], Cluster], words: list[str], *, is_oneliner: bool) -> None:
+def show(cluster: Callable[[], Cluster], words: list[str], *, is_oneliner: bool, has_details: bool) -> None:
     entity, _, name = (words[0] if words else "").partition("=")
     name = name or " ".join(words[1:])
     if (kind := _entity(entity.lower())) in ("hostnames", "hostlist", "hostlistsorted"):
-        return _show_hosts(kind, name or os.environ.get("SLURM_JOB_NODELIST", ""))
+        is_blank = not name and bool(words[1:])
+        return None if is_blank else _show_hosts(kind, name or os.environ.get("SLURM_JOB_NODELIST", ""))
     if kind == "configuration":
         return _show_config(cluster())
     readers = {"jobs": _jobs, "steps": _steps, "nodes": _nodes, "partitions": _partitions}
     records = list(readers[kind](cluster(), name)) if kind in readers else []
-    for lines in records:
+    for record in records:  # Scripts split a record at its spaces, so Orbit's own sentence is only a detail.
+        lines = [each for each in record if has_details or not each.startswith("SystemComment=")]
         print(" ".join(lines) if is_oneliner else "\n   ".join(lines) + "\n")
     if not records:
-        print(f"No {kind} in the system")
+        print("No licenses configured in Slurm." if kind == "licenses" else f"No {kind} in the system")
     return None
 
 
@@ -54,6 +56,7 @@ def _entity(word: str) -> str:
         "steps",
         "configuration",
         "reservations",
+        "licenses",
     )
     for kind in (*kinds, "hostnames", "hostlist", "hostlistsorted") if word else ():
         if kind.startswith(word):
@@ -141,6 +144,7 @@ def _job(job: JobRecord) -> _Record:
         f"EligibleTime={spell_moment(begin_s or job.submitted_s * is_eligible)}",
         f"StartTime={spell_moment(job.started_s or begin_s)} "
         f"EndTime={spell_moment(view.expected_end_s(job))} Deadline=N/A",
+        "SuspendTime=None SecsPreSuspend=0",
         f"Partition={view.partition_of(job)}",
         f"ReqNodeList={view.asked(job, 'nodelist', '(null)')} ExcNodeList={view.asked(job, 'exclude', '(null)')}",
         f"NodeList={view.node_list(job)}",
@@ -148,7 +152,8 @@ def _job(job: JobRecord) -> _Record:
         f"NumNodes={view.node_count(job)} NumCPUs={view.cpu_count(job)} NumTasks={view.task_count(job)} "
         f"CPUs/Task={view.cpus_per_task(job)} ReqB:S:C:T=0:0:*:*",
         f"TRES={view.spell_tres(view.tres(job).items())}",
-        f"MinCPUsNode={view.cpus_per_task(job)} MinMemory{'CPU' if view.asked(job, 'mem-per-cpu') else 'Node'}="
+        f"Socks/Node=* NtasksPerN:B:S:C={view.tasks_per_node(job)}:0:*:* CoreSpec=*",
+        f"MinCPUsNode={view.least_cpus(job)} MinMemory{'CPU' if view.asked(job, 'mem-per-cpu') else 'Node'}="
         f"{view.least_memory(job)} MinTmpDiskNode=0",
         f"Features={view.asked(job, 'constraint', '(null)')} DelayBoot=00:00:00",
         f"OverSubscribe={'NO' if request and request.exclusive else 'OK'} Contiguous=0 Licenses=(null) Network=(null)",

@@ -17,8 +17,8 @@ _OPTIONS = Options(
     "sinfo",
     """a:all M:clusters= cluster>clusters= d:dead e:exact federation o:format= O:Format= hide i:iterate= R:list-reasons
     local l:long noconvert N:Node n:nodes= h:noheader p:partition= r:responding S:sort= t:states= s:summarize
-    v:verbose""",
-    "json T:reservation yaml",
+    T:reservation v:verbose""",
+    "json yaml",
 )
 _FORMATS = {
     (): "%#P %.5a %.10l %.6D %.6t %N",
@@ -54,12 +54,12 @@ class _Row(NamedTuple):
     nodes: Sequence[SlurmNode]
 
 
-def _of(names: str, title: str, value: Callable[[SlurmNode], object]) -> Field[_Row]:
-    """Where its nodes differ, the least with a plus sign."""
+def _of(names: str, title: str, value: Callable[[SlurmNode], object], empty: str = "n/a") -> Field[_Row]:
+    """Where its nodes differ, the least with a plus sign. A row without nodes has `empty`."""
 
     def shown(row: _Row) -> str:
         values = sorted({str(value(each)) for each in row.nodes}, key=lambda each: (len(each), each))
-        return values[0] + "+" * bool(values[1:]) if values else "n/a"
+        return values[0] + "+" * bool(values[1:]) if values else empty
 
     return Field(names, title, shown, lambda row: (len(text := shown(row).rstrip("+")) * text.isdecimal(), text))
 
@@ -96,20 +96,20 @@ _LAYOUT = Layout(
         Field("V Cluster", "CLUSTER", lambda row: row.cluster.name),
         _of("t StateCompact", "STATE", lambda node: SHORT_STATES.get(node.state, node.state)),
         _of("T StateLong StateComplete", "STATE", lambda node: node.state),
-        _of("c CPUs", "CPUS", lambda node: node.cpus),
+        _of("c CPUs", "CPUS", lambda node: node.cpus, "0"),
         _of("X Sockets", "SOCKETS", lambda node: node.cpus),
         _of("z SocketCoreThread", "S:C:T", lambda node: f"{node.cpus}:1:1"),
-        _of("m Memory", "MEMORY", lambda node: node.memory_mib),
+        _of("m Memory", "MEMORY", lambda node: node.memory_mib, "0"),
         _of("e FreeMem", "FREE_MEM", lambda node: node.free_mib),
         _of("AllocMem", "ALLOCMEM", lambda node: node.used_mib),
         _of("O CPUsLoad", "CPU_LOAD", lambda node: node.load),
-        _of("f Features", "AVAIL_FEATURES", lambda node: node.features),
+        _of("f Features", "AVAIL_FEATURES", lambda node: node.features, "(null)"),
         _of("b features_act", "ACTIVE_FEATURES", lambda node: node.features),
-        _of("G Gres", "GRES", lambda node: node.gres(node.gpus) if node.gpus else "(null)"),
+        _of("G Gres", "GRES", lambda node: node.gres(node.gpus) if node.gpus else "(null)", "(null)"),
         _of("GresUsed", "GRES_USED", lambda node: node.gres(node.used_gpus)),
         _of("n NodeHost", "HOSTNAMES", lambda node: node.name),
         _of("o NodeAddr", "NODE_ADDR", lambda node: node.node.address or node.name),
-        _of("E Reason", "REASON", lambda node: node.reason or "none"),
+        _of("E Reason", "REASON", lambda node: node.reason or "none", "none"),
         *fixed_fields(
             f"""a,Available:AVAIL:up B,MaxCPUsPerNode:MAX_CPUS_PER_NODE:UNLIMITED d,Disk:TMP_DISK:0 g,Groups:GROUPS:all
             h,OverSubscribe:OVERSUBSCRIBE:NO H,TimeStamp:TIMESTAMP:Unknown I,PriorityJobFactor:PRIO_JOB_FACTOR:1
@@ -127,6 +127,9 @@ def sinfo(words: list[str]) -> int:
     given = _OPTIONS.from_variables("SINFO_", "FORMAT PARTITION SORT") | typed
     if rest:
         raise SlurmError(f"Unrecognized option: {rest[0]}")
+    if "reservation" in given:
+        print("No reservations in the system")
+        return 0
     mode = max((each for each in _FORMATS if given.keys() >= set(each)), key=len)
     columns, clusters = _LAYOUT.columns(given, _FORMATS[mode]), Clusters(given.get("clusters"))
     if "Node" in mode and not given.keys() & {"format", "Format"}:
@@ -152,6 +155,7 @@ def _rows(cluster: Cluster, given: Given, columns: Sequence[Column[_Row]]) -> It
     apart = [each.field for each in columns if each.field and each.field.names.split()[0] not in merged]
     groups: dict[tuple[object, ...], tuple[str, dict[str, SlurmNode]]] = {}
     names, wanted = listed(given.get("partition")), _wanted(given)
+    has_partitions = any(each.title == "PARTITION" for each in apart)
     for partition, nodes in partitions_of(nodes_in(cluster.client.snapshot(Kind.NODE))).items():
         if names and partition not in names:
             continue
@@ -159,7 +163,7 @@ def _rows(cluster: Cluster, given: Given, columns: Sequence[Column[_Row]]) -> It
         for node in chosen:
             key = (node.name * ("Node" in given), *(each.value(_Row(cluster, partition, [node])) for each in apart))
             groups.setdefault(key, (partition, {}))[1][node.name] = node
-        if not chosen and not given.keys() & {"Node", "list-reasons"}:
+        if not chosen and has_partitions and not given.keys() & {"Node", "list-reasons"}:
             groups[partition,] = partition, {}
     for partition, by_name in groups.values():
         yield _Row(cluster, partition, [by_name[each] for each in sorted(by_name, key=host_order)])

@@ -103,7 +103,7 @@ _LAYOUT = Layout(
         _of("A JobID", "JOBID", lambda job: job.id, is_number=True),
         _of("b tres-per-node Gres", "TRES_PER_NODE", _gres),
         _of("B BatchHost", "EXEC_HOST", lambda job: job.nodes[0] if job.nodes else "n/a"),
-        _of("c MinCpus", "MIN_CPUS", view.cpus_per_task, is_number=True),
+        _of("c MinCpus", "MIN_CPUS", view.least_cpus, is_number=True),
         _of("C NumCPUs MaxCPUs", "CPUS", view.cpu_count, is_number=True),
         _of("D NumNodes MaxNodes", "NODES", view.node_count, is_number=True),
         _of(
@@ -147,11 +147,13 @@ _LAYOUT = Layout(
         _of("V SubmitTime", "SUBMIT_TIME", lambda job: spell_moment(job.submitted_s)),
         _of("w WCKey", "WCKEY", lambda job: view.asked(job, "wckey", "(null)")),
         _of("x", "EXC_NODES", lambda job: view.asked(job, "exclude")),
+        _of("z SCT", "S:C:T", lambda _: "*:*:*"),
         _of("Z WorkDir", "WORK_DIR", lambda job: job.job.working_dir or "(null)"),
         _of("BatchFlag", "BATCH_FLAG", lambda job: int(job.job.has_script)),
         _of("cpus-per-task", "CPUS_PER_TASK", view.cpus_per_task),
         _of("EligibleTime AccrueTime", "ELIGIBLE_TIME", lambda job: spell_moment(job.submitted_s)),
         _of("exit_code", "EXIT_CODE", lambda job: view.exit_of(job)[0] * 256 + view.exit_of(job)[1]),
+        _of("NTPerNode", "NTASKS_PER_NODE", view.tasks_per_node, is_number=True),
         _of("PendingTime", "PENDING_TIME", lambda job: view.elapsed_s(job.submitted_s, job.started_s), is_number=True),
         _of("Requeue", "REQUEUE", lambda job: int(not (job.request and job.request.no_requeue))),
         _of("RestartCnt", "RESTART_COUNT", lambda job: job.attempts),
@@ -162,11 +164,15 @@ _LAYOUT = Layout(
         *fixed_fields(
             """d,MinTmpDisk:MIN_TMP_DISK:0 H,Sockets:SOCKETS_PER_NODE:* I,Cores:CORES_PER_SOCKET:* s,SelectJobInfo::
             J,Threads:THREADS_PER_CORE:* O,Contiguous:CONTIGUOUS:0 v,Reservation:RESERVATION:(null) y,Nice:NICE:0
-            W,Licenses:LICENSES:(null) X,CoreSpec:CORE_SPEC:N/A Y,SchedNodes:SCHEDNODES:(null) z,SCT:SCT:*:*:*
-            Deadline:DEADLINE:N/A MinTime:TIME_MIN:N/A PreemptTime:PREEMPT_TIME:N/A HetJobID:HET_JOB_ID:N/A
+            W,Licenses:LICENSES:(null) X,CoreSpec:CORE_SPEC:N/A Y,SchedNodes:SCHEDNODES:(null)
+            Deadline:DEADLINE:N/A MinTime:TIME_MIN:0:00 PreemptTime:PREEMPT_TIME:N/A HetJobID:HET_JOB_ID:N/A
             HetJobOffset:HET_JOB_OFFSET:N/A tres-per-job:TRES_PER_JOB:N/A tres-per-task:TRES_PER_TASK:N/A
             tres-per-socket:TRES_PER_SOCKET:N/A cpus-per-tres:CPUS_PER_TRES:N/A mem-per-tres:MEM_PER_TRES:N/A
-            admin_comment:ADMIN_COMMENT:(null) system_comment:SYSTEM_COMMENT:(null) DerivedEC:DERIVED_EC:0:0"""
+            admin_comment:ADMIN_COMMENT:(null) system_comment:SYSTEM_COMMENT:(null) DerivedEC:DERIVED_EC:0:0
+            BurstBuffer:BURST_BUFFER:(null) ClusterFeature:CLUSTER_FEATURES:(null) Container:CONTAINER:(null)
+            MCSLabel:MCSLABEL:(null) Network:NETWORK:(null) Prefer:PREFER:(null) NTPerCore:NTASKS_PER_CORE:N/A
+            NTPerSocket:NTASKS_PER_SOCKET:N/A Reboot:REBOOT:0 ReqSwitch:REQ_SWITCH:0 ResizeTime:RESIZE_TIME:N/A
+            HetJobIDSet:HET_JOB_ID_SET:N/A tres-bind:TRES_BIND:N/A tres-freq:TRES_FREQ:N/A"""
         ),
     ],
 )
@@ -191,11 +197,13 @@ def squeue(words: list[str]) -> int:
             for c in columns
         ]
     has_times = any(each.field and each.field.title == "START_TIME" for each in columns)
+    names_none = bool(rest and not ids) or typed.get("user") == ""  # As from a script's empty variable.
     while True:
         if given.keys() & {"long", "iterate"} and "noheader" not in given:
             print(time.ctime())
         for cluster in clusters:
-            rows = _rows(cluster, given, ids, has_times=has_times, must_exist=len(ids) == len(clusters) == 1)
+            must_exist = len(ids) == len(clusters) == 1
+            rows = [] if names_none else _rows(cluster, given, ids, has_times=has_times, must_exist=must_exist)
             if clusters.are_named and "noheader" not in given:
                 print(f"{os.linesep * (cluster is not clusters[0])}CLUSTER: {cluster.name}")
             _LAYOUT.sort(
@@ -224,17 +232,19 @@ def _states(given: Given) -> set[str]:
 
 
 def _rows(cluster: Cluster, given: Given, ids: list[JobId], *, has_times: bool, must_exist: bool) -> list[_Row]:
-    states = _states(given)
+    """Tools learn that a job is gone from the error, so history must not keep it known."""
+    states, since_s = _states(given), time.time() - _ENDED_SHOWN_S
     wanted = JobFilter(
         ids=tuple({each.id for each in ids}),
         names=tuple(listed(given.get("name"))),
         users=view.user_names([cluster.user] if "me" in given else listed(given.get("user"))),
         teams=tuple(listed(given.get("account"))),
         only_unended=states <= {"PENDING", "RUNNING", "COMPLETING", "CONFIGURING", "SUSPENDED"},
-        since_s=0 if ids else time.time() - _ENDED_SHOWN_S,
+        since_s=since_s,
     )
     jobs = cluster.client.jobs.find(wanted)
-    if must_exist and not jobs and not cluster.client.jobs.find(JobFilter(ids=wanted.ids, from_history=True)):
+    recent = JobFilter(ids=wanted.ids, since_s=since_s, from_history=True)
+    if must_exist and not jobs and not cluster.client.jobs.find(recent):
         raise SlurmError("slurm_load_jobs error: Invalid job id specified", bare=True)
     jobs = [
         each

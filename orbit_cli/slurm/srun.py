@@ -38,9 +38,9 @@ _OPTIONS = Options(
     usage="COMMAND [ARGUMENT...]",
 )
 _VARIABLES = """
-    CPU_BIND DISTRIBUTION EXACT EXPORT_ENV>export GPUS_PER_TASK KILL_BAD_EXIT>kill-on-bad-exit LABELIO>label
-    MPI_TYPE>mpi OPEN_MODE OVERCOMMIT OVERLAP STDERRMODE>error STDINMODE>input STDOUTMODE>output UNBUFFEREDIO>unbuffered
-    WAIT
+    CPU_BIND DISTRIBUTION EXACT EXPORT_ENV>export GPU_BIND GPUS_PER_TASK KILL_BAD_EXIT>kill-on-bad-exit LABELIO>label
+    MPI_TYPE>mpi NTASKS_PER_GPU OPEN_MODE OVERCOMMIT OVERLAP STDERRMODE>error STDINMODE>input STDOUTMODE>output
+    UNBUFFEREDIO>unbuffered WAIT
 """
 _OF_A_NEW_JOB = """
     ACCOUNT CONSTRAINT CPUS_PER_TASK EXCLUSIVE GPUS GPUS_PER_NODE GRES JOB_NAME MEM_PER_CPU MEM_PER_NODE>mem
@@ -107,6 +107,8 @@ def _run_step(
     environment = exported(given.get("export", ""), is_new_job=is_own_job)
     variables = job_variables(given) | {"SLURM_CLUSTER_NAME": cluster.name} if is_own_job else {}
     variables |= {"SLURM_JOB_USER": job.user}
+    if not is_own_job and (address := os.environ.get("SLURM_LAUNCH_NODE_IPADDR")):  # Scripts meet their peers there.
+        variables["SLURM_SRUN_COMM_HOST"] = address
     environment |= {os.fsencode(name): os.fsencode(text) for name, text in variables.items()}
     with ExitStack() as stack:
         step = stack.enter_context(closing(StepRun(cluster.client, job, request)))

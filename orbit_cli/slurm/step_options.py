@@ -14,6 +14,7 @@ from orbit_api.model.control import StepRequest, Task
 from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.job_options import Streams
 from orbit_api.model.jobs import JobRecord
+from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.limits import MIB
 from orbit_api.rules.resources import MEMORY
 from orbit_api.rules.slurm_notation import file_name, file_values
@@ -21,7 +22,7 @@ from orbit_cli.display.keyboard import own_terminal
 from orbit_cli.slurm.arguments import Given
 from orbit_cli.slurm.errors import SlurmError, say
 from orbit_cli.slurm.job_options import count, hosts, node_range, open_mode, value
-from orbit_cli.slurm.job_view import node_cpus
+from orbit_cli.slurm.job_view import node_cpus, node_gpus
 from orbit_cli.slurm.shape import Gpus
 from orbit_cli.slurm.values import parse_mib
 
@@ -44,6 +45,7 @@ def step_request(given: Given, job: JobRecord, program: str, *, is_own_job: bool
     is_exact = not is_own_job and bool(given.keys() & {"exact", "exclusive"})
     of_job = (job.job.allocation and job.job.allocation.cpus_per_task) or 1
     cpus = count(given, "cpus-per-task") or count(given, "cpus-per-gpu") * gpus.per_task or of_job * is_exact
+    gpus = _bound(gpus, given, -(-tasks // nodes)) if node_gpus(job) and gpus.per_node != 0 else gpus
     return StepRequest(
         id=secrets.token_hex(16),
         name=step_name(given.get("job-name") or program),
@@ -59,6 +61,15 @@ def step_request(given: Given, job: JobRecord, program: str, *, is_own_job: bool
         overlaps="overlap" in given,
         overcommits="overcommit" in given,
     )
+
+
+def _bound(gpus: Gpus, given: Given, tasks_a_node: int) -> Gpus:
+    """A task sees only its own GPUs if they are counted per task. NCCL may need it to see all of its node's."""
+    usual = "single:1" * (given.get("ntasks-per-gpu") == "1")
+    how, _, number = given.get("gpu-bind", usual).lower().rpartition(",")[2].partition(":")
+    if how == "none" and gpus.per_task:
+        return gpus._replace(per_node=gpus.per_node or gpus.per_task * tasks_a_node, per_task=0)
+    return gpus._replace(per_task=int(number)) if number else gpus
 
 
 def _task_count(given: Given, job: JobRecord, gpus: Gpus, nodes: int, *, is_narrowed: bool) -> int:
@@ -96,6 +107,7 @@ class TaskMaker:
         self._values |= {"s": step, "J": f"{job.id}.{step}"}
         self._appends = bool(job.attempts) if (mode := open_mode(given)) is None else mode
         self._opened: set[str] = set()
+        self._variables = _own_variables(given)
         output = given.get("output", "")
         self._patterns = {"input": given.get("input", ""), "output": output, "error": given.get("error", output)}
 
@@ -109,6 +121,7 @@ class TaskMaker:
         has_terminal = "pty" in self._given and not place.task
         return Task(
             command=self._command_of(place.task),
+            env=self._variables,
             streams=Streams(**paths, append=appends) if any(paths.values()) else None,
             stdin=has_terminal or (not paths["input"] and "pty" not in self._given),
             terminal=own_terminal() if has_terminal else None,
@@ -149,6 +162,16 @@ class TaskMaker:
                 offset = (tasks & (1 << task) - 1).bit_count()
                 return (*(e.replace("%t", str(task)).replace("%o", str(offset)) for e in words), *self._command[1:])
         raise SlurmError(f"Configuration file {self._command[0]} invalid, no record for task id {task}")
+
+
+def _own_variables(given: Given) -> Labels:
+    """Where a step's options say otherwise than its job's. Programs count their threads and their peers by these."""
+    names = "cpus-per-task", "ntasks-per-node", "job-name"
+    variables = {f"SLURM_{each.upper().replace('-', '_')}": given[each] for each in names if given.get(each)}
+    if "preserve-env" in given:
+        kept = "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NNODES", "SLURM_TASKS_PER_NODE"
+        variables |= {each: os.environ[each] for each in kept if each in os.environ}
+    return Labels.parse(variables)
 
 
 def _is_file(pattern: str) -> bool:

@@ -157,7 +157,7 @@ srun -n1 -N1 sh -c 'kill -TERM $$' 2>&1 | head -1; echo "exit ${PIPESTATUS[0]}"
 srun -n1 -N1 ./missing 2>/dev/null; echo "exit $?"
 srun -n5 true 2>&1; echo "exit $?"
 srun -N3 true 2>&1 | tail -1; echo "exit ${PIPESTATUS[0]}"
-srun -K -n2 sh -c '[ $SLURM_PROCID = 0 ] && sleep 100; exit 1' 2>/dev/null; echo "exit $?"
+srun -K -n2 sh -c '[ $SLURM_PROCID = 0 ] && exec sleep 100; exit 1' 2>/dev/null; echo "exit $?"
 printf '0 echo zero\n1-3 echo %%t %%o\n' >programs; srun -l --multi-prog programs | sort
 scontrol show hostnames
 END
@@ -172,6 +172,24 @@ done
 wait
 END
 inside -n2 --mem=400 --gres=gpu:2 job.sh
+
+## the variables of a step
+cat >job.sh <<'END'
+#!/bin/bash
+show='echo $SLURM_JOB_NAME $SLURM_CPUS_PER_TASK $SLURM_NTASKS $SLURM_NNODES $SLURM_NTASKS_PER_NODE $SLURM_TASKS_PER_NODE'
+srun -N1 -n1 -c1 -J inner sh -c "$show"
+srun -n2 --ntasks-per-node=1 sh -c "$show"
+srun -N1 -n1 --preserve-env sh -c "$show"
+srun -N1 -n1 sh -c 'echo ${SLURM_SRUN_COMM_HOST:+has a host}'
+END
+inside -J outer -N2 --ntasks-per-node=2 -c2 job.sh
+
+## the GPUs that each task sees
+export seen='echo $SLURM_PROCID ${CUDA_VISIBLE_DEVICES:-0,1}' # Without the variable, it sees both.
+inside -n2 --gpus-per-task=1 -N1 --wrap 'srun sh -c "$seen" | sort; srun --gpu-bind=none sh -c "$seen" | sort'
+inside -n2 --gpus-per-task=1 -N1 --gpu-bind=none --wrap 'srun sh -c "$seen" | sort'
+inside -n2 --gres=gpu:2 -N1 --wrap 'for how in single:1 per_task:1; do srun --gpu-bind=$how sh -c "$seen" | sort; done'
+inside --gpus=2 --ntasks-per-gpu=1 --wrap 'srun sh -c "$seen" | sort'
 
 ## srun and salloc from outside
 try srun -Q -N2 -l sh -c 'echo $SLURMD_NODENAME' | sort
@@ -207,6 +225,27 @@ try sbatch -H -M peer -J far --wrap true
 try sbatch -H -M peer -J far --parsable --wrap true
 squeue -M peer -n far -o %j
 scancel -M peer -n far
+
+## what other tools ask
+j=$(batch -H -N2 --ntasks-per-node=2 -c2 --wrap true)
+await has "$j" %r JobHeldUser
+squeue -j "$j" -O MinCpus,NTPerNode,SCT,MinTime,Network,Reboot,tres-bind
+scontrol show job "$j" | grep -oE '\b(MinCPUsNode|NtasksPerN:B:S:C|SuspendTime)=\S*'
+echo "words without a key: $(scontrol -o show job "$j" | tr ' ' '\n' | grep . | grep -vc =)"
+try squeue -h -j ''
+try squeue -h -u ''
+scancel "$j"; ended "$j"
+try squeue -h -j "$j"
+sacct -j "$j" -XP -o TotalCPU,UserCPU,SystemCPU
+wishes='--sockets-per-node=1 --cores-per-socket=1 --ntasks-per-socket=2 --ntasks-per-core=2 --mem-bind=local'
+j=$(batch -H -a 1-3% --gres=gpu:1 --gres-flags=enforce-binding $wishes --wrap true); squeue -h -j "$j" -o %K; scancel "$j"
+try sinfo -h -t down -o %N
+try sinfo -h -t down -o '%R|%D|%c|%m|%T|%G|%C|%f|%E'
+try sinfo -T
+try scontrol show hostnames ''
+try scontrol show lic
+sacctmgr show qos format=Name,MaxJobsPerUser,MaxSubmitJobsPerUser,MaxTRESPerJob,MinTRES,GrpCPUs,GrpMemory
+sacctmgr -P show assoc user="$(id -un)" account=lab format=Acct,ParentName
 
 ## bad input
 try sbatch --bogus
