@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TypeVar
 from orbit_api.model.job_options import unpack_variables
 from orbit_api.primitives.errors import quoted
 from orbit_api.rules.slurm_notation import parse_hosts
-from orbit_cli.slurm.arguments import Given
+from orbit_cli.slurm.arguments import Given, listed
 from orbit_cli.slurm.errors import BAD_OPTION, SlurmError
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ REFUSED = """
     B:extra-node-info= gid= gpu-freq= gpus-per-socket= L:licenses= mcs-label= network= k:no-kill?
     power= priority= profile= reboot reservation= spread-job thread-spec= uid= x11?
 """
+_LIMITS = "AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"
 # These state a wish that Slurm is free to pass over, or with these values change nothing where each CPU is a socket.
 _ONLY = {
     "cores-per-socket": "1",
@@ -43,7 +45,7 @@ _ONLY = {
     "nice": "0",
     "ntasks-per-core": "[1-9][0-9]*",
     "ntasks-per-socket": "[1-9][0-9]*",
-    "propagate": "none",
+    "propagate": f"((all|none|{'|'.join(_LIMITS)})(,|$))*",
     "sockets-per-node": "1",
     "threads-per-core": "1",
 }
@@ -116,6 +118,13 @@ def exported(how: str, *, is_new_job: bool) -> dict[bytes, bytes]:
         if equals or name in own:
             passed[name] = (text[1:-1] if is_quoted else text) if equals else own[name]
     return passed
+
+
+def own_limits(given: Given) -> dict[bytes, bytes]:
+    """The soft limits that --propagate passes on, as the variables that an agent reads."""
+    wanted = listed(given.get("propagate", "").upper()) or ["ALL"]
+    soft = {each: resource.getrlimit(getattr(resource, f"RLIMIT_{each}"))[0] for each in _LIMITS}
+    return {b"SLURM_RLIMIT_%s" % e.encode(): b"%d" % (soft[e] % 2**64) for e in _LIMITS if {e, "ALL"} & set(wanted)}
 
 
 def _of_a_login(own: dict[bytes, bytes]) -> dict[bytes, bytes]:

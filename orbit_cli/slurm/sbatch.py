@@ -20,7 +20,7 @@ from orbit_api.primitives.errors import Overloaded, Unreachable
 from orbit_cli.slurm.arguments import Given, Options
 from orbit_cli.slurm.clusters import Cluster, Clusters
 from orbit_cli.slurm.errors import BAD_OPTION, SlurmError, say
-from orbit_cli.slurm.job_options import OF_ALL, REFUSED, exported, merged, open_mode, own_umask
+from orbit_cli.slurm.job_options import OF_ALL, REFUSED, exported, merged, open_mode, own_limits, own_umask
 from orbit_cli.slurm.job_view import exit_of
 from orbit_cli.slurm.request import mission_for
 from orbit_cli.slurm.sending import Choice, choices, send, starts_now
@@ -61,7 +61,8 @@ def sbatch(words: list[str]) -> int:
         streams=Streams(**dict(zip(("input", "output", "error"), paths, strict=True)), append=open_mode(given)),
         umask=own_umask(),
     )
-    environment = PrivateEnvironment(data=pack_variables(exported(given.get("export", ""), is_new_job=True)))
+    passed = exported(given.get("export", ""), is_new_job=True) | own_limits(given)
+    environment = PrivateEnvironment(data=pack_variables(passed))
     clusters = Clusters(given.get("clusters"))
     try:
         among = choices(clusters, lambda each: mission_for(each, given, payload, "sbatch", environment))

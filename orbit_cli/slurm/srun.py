@@ -22,9 +22,9 @@ from orbit_cli.slurm.arguments import Given, Options
 from orbit_cli.slurm.clusters import Cluster, Clusters
 from orbit_cli.slurm.errors import BAD_OPTION, SlurmError, say
 from orbit_cli.slurm.job_ids import JobId, named_by
-from orbit_cli.slurm.job_options import OF_ALL, REFUSED, exported, merged, own_umask, value
+from orbit_cli.slurm.job_options import OF_ALL, REFUSED, exported, merged, own_limits, own_umask, value
 from orbit_cli.slurm.request import job_variables, working_dir
-from orbit_cli.slurm.step_options import TaskMaker, step_request
+from orbit_cli.slurm.step_options import TaskMaker, shares_gpus, step_request
 from orbit_cli.slurm.values import parse_limit_s
 
 _OPTIONS = Options(
@@ -104,7 +104,7 @@ def _run_step(
     cluster: Cluster, job: JobRecord, given: Given, command: list[str], signals: deque[int], *, is_own_job: bool
 ) -> TaskEnd:
     request, folder = step_request(given, job, command[0], is_own_job=is_own_job), working_dir(given)
-    environment = exported(given.get("export", ""), is_new_job=is_own_job)
+    environment = exported(given.get("export", ""), is_new_job=is_own_job) | own_limits(given)
     variables = job_variables(given) | {"SLURM_CLUSTER_NAME": cluster.name} if is_own_job else {}
     variables |= {"SLURM_JOB_USER": job.user}
     if not is_own_job and (address := os.environ.get("SLURM_LAUNCH_NODE_IPADDR")):  # Scripts meet their peers there.
@@ -124,7 +124,9 @@ def _run_step(
         except OSError as error:
             raise SlurmError(f"Could not open {error.filename}: {error.strerror}") from None
         is_cyclic = given.get("distribution", "").startswith("cyclic")
-        step.start(maker.task_at, environment, folder, umask=own_umask(), cyclic=is_cyclic)
+        step.start(
+            maker.task_at, environment, folder, umask=own_umask(), cyclic=is_cyclic, shares_gpus=shares_gpus(given)
+        )
         if given.get("input", "").lower() != "none":
             sender = InputSender(cluster.client, reads=_may_read_input(), tty="pty" in given)
             sender.capsule, sender.write = step.capsules[0], lambda _, sent: step.write_input(sent)

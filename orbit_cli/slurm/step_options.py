@@ -63,6 +63,11 @@ def step_request(given: Given, job: JobRecord, program: str, *, is_own_job: bool
     )
 
 
+def shares_gpus(given: Given) -> bool:
+    """Whether each task is to see one GPU, which it shares with its neighbours."""
+    return count(given, "ntasks-per-gpu") > 1 and "gpu-bind" not in given
+
+
 def _bound(gpus: Gpus, given: Given, tasks_a_node: int) -> Gpus:
     """A task sees only its own GPUs if they are counted per task. NCCL may need it to see all of its node's."""
     usual = "single:1" * (given.get("ntasks-per-gpu") == "1")

@@ -163,6 +163,12 @@ scontrol show hostnames
 END
 inside -N2 --ntasks-per-node=2 job.sh
 
+## limits and shared GPUs
+ulimit -Sn 777 -Ss 4000
+inside --wrap 'ulimit -n; ulimit -s; ulimit -Ss 5000; srun sh -c "ulimit -s; env | grep -c RLIMIT"' | head -4
+inside --propagate=STACK --wrap 'ulimit -s; ulimit -n | grep -c 777'
+inside --gpus=2 --ntasks-per-gpu=2 --wrap 'srun -l printenv CUDA_VISIBLE_DEVICES | sort'
+
 ## steps that share a job
 cat >job.sh <<'END'
 #!/bin/bash

@@ -97,6 +97,7 @@ def _become(place: Place, start: Start, answer: int, streams: list[int]) -> None
             step = OPENING + number
             os.dup2(_open(path, flags) if path else 1, number)
         resource.setrlimit(resource.RLIMIT_NOFILE, place.open_files)
+        _take_limits(start.variables)
         step = RUNNING
         _run(start)
     except OSError as error:
@@ -105,6 +106,16 @@ def _become(place: Place, start: Start, answer: int, streams: list[int]) -> None
         os.write(answer, b"%d %d\n" % (step, errno.EINVAL))
     finally:
         os._exit(127)
+
+
+def _take_limits(variables: dict[bytes, bytes]) -> None:
+    """The soft limits of whoever submitted it, which travel as in Slurm. The node's hard limits stay."""
+    for variable in [each for each in variables if each.startswith(b"SLURM_RLIMIT_")]:
+        kind, text = getattr(resource, variable[6:].decode("ascii", "replace"), None), variables.pop(variable)
+        if kind is not None and text.isdigit():
+            hard = resource.getrlimit(kind)[1]  # No limit is -1, or as a variable the largest unsigned number.
+            soft = min(int(text), hard % 2**64)
+            resource.setrlimit(kind, (soft if soft < 2**63 else resource.RLIM_INFINITY, hard))
 
 
 def _open(path: bytes, flags: int) -> int:

@@ -102,8 +102,9 @@ class StepRun:
         *,
         umask: int | None = None,
         cyclic: bool = False,
+        shares_gpus: bool = False,
     ) -> None:
-        """Each task gets the `environment`, with Slurm's variables over it."""
+        """Each task gets the `environment`, with Slurm's variables over it. With `shares_gpus` each sees only one."""
         job, number, shares = self._job, self.number or 0, self._shares
         variables = job_variables(job.job, job.task, job.nodes, job.requests.get(CPU, 0), job.team, "")
         variables |= step_variables(number, [job.nodes[e.rank] for e in shares], [e.tasks for e in shares])
@@ -115,7 +116,7 @@ class StepRun:
             packed = pack_variables({**environment, **{k.encode(): v.encode() for k, v in on_node.items()}})
             for first in range(0, len(places), limits.TASKS_A_SESSION):
                 some = places[first : first + limits.TASKS_A_SESSION]
-                tasks = tuple(self._placed(task_at(each), each, share) for each in some)
+                tasks = tuple(self._placed(task_at(each), each, share, shares_gpus=shares_gpus) for each in some)
                 session = _Session(secrets.token_hex(16), self.capsules[share.rank], some, any(e.stdin for e in tasks))
                 asked = StepTasks(
                     id=session.id, step=number, tasks=tasks, environment=packed, working_dir=working_dir, umask=umask
@@ -174,10 +175,12 @@ class StepRun:
             places[node_id].append(TaskPlace(task, local_id, node_id, self._job.nodes[self._shares[node_id].rank]))
         return places
 
-    def _placed(self, task: Task, place: TaskPlace, share: StepShare) -> Task:
+    def _placed(self, task: Task, place: TaskPlace, share: StepShare, *, shares_gpus: bool) -> Task:
         each = self._request.gpus_per_task
         own = {"SLURM_PROCID": str(place.task), "SLURM_LOCALID": str(place.local_id)}
         gpus = share.gpus[place.local_id * each :][:each] if each else share.gpus
+        if shares_gpus and not each:
+            gpus = gpus[place.local_id * len(gpus) // share.tasks :][:1]
         return replace(task, env=Labels(task.env | own), gpus=gpus)
 
     def _start_session(self, session: _Session, asked: StepTasks) -> None:
