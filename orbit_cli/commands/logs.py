@@ -1,5 +1,6 @@
 """`orbit logs`."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import PurePosixPath
 from typing import Annotated
@@ -11,7 +12,9 @@ from orbit_api.client.jobs.follow import Follower
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.client.submit.lookup import find_even_if_expired, latest_run, resolved_task
 from orbit_api.model.proposals import Kind
+from orbit_api.model.records import AdmittedMission
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
+from orbit_api.rules.slurm_notation import file_name, file_values
 from orbit_cli.display.logs import Printers, Reader, prefix_for
 from orbit_cli.display.missions import why_no_task
 from orbit_cli.display.output import note
@@ -46,8 +49,8 @@ def logs(
         if (status := follower.status) is None:
             raise OrbitError(f"{ref} was deleted")
         modules = status.admitted.modules
-        for each in (p for module in modules for p in module.payloads if p.streams and p.streams.output):
-            note(f"its output goes to {PurePosixPath(each.working_dir, each.streams.output if each.streams else '')}")
+        for path in _output_files(status.admitted, slot):
+            note(f"its output goes to {path}")
         is_task = bool(slot and modules[0].indexes >> int(slot) & 1)
         is_to_come = status.pending and (is_task or not capsule or status.admitted.deferred)
         if not follower.all_tails and not (follow and is_to_come):
@@ -68,3 +71,17 @@ def logs(
                 raise OrbitError("; ".join(list(dict.fromkeys(missing))[:5]))
         if follower.has_missed and tail is None:
             raise OrbitError("part of the log is missing: past its node's --log-size, only its start and end are kept")
+
+
+def _output_files(admitted: AdmittedMission, slot: str) -> Iterator[PurePosixPath]:
+    """A pattern stays where it stands for several tasks, ranks or nodes."""
+    job, first = admitted.mission.job, admitted.modules[0]
+    task = int(slot) if first.array and slot else None
+    own_id = admitted.job_id + (task + 1 if task is not None and task < admitted.task_ids else 0)
+    name, user = (job and job.name) or admitted.mission.name, first.account or admitted.verified_user or admitted.user
+    values = file_values(admitted.job_id, own_id, task, name, user)
+    for letter in "ajJb" * bool(first.array and not slot) + "nt" * (first.distributed and not first.allocation):
+        del values[letter]
+    for payload in (each for module in admitted.modules for each in module.payloads):
+        if payload.streams and payload.streams.output:
+            yield PurePosixPath(payload.working_dir, file_name(payload.streams.output, values))

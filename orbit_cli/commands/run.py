@@ -114,7 +114,9 @@ def run(
         bool, Option("--export-env", help="Pass all your variables on, as privately as a Secret.")
     ] = False,
     as_me: Annotated[bool, Option("--as-me", help="Run it under your own Unix account, or not at all.")] = False,
-    stdout: Annotated[str, Option(metavar="FILE", help="A file on the node for its output, such as job-%j.out.")] = "",
+    stdout: Annotated[
+        str, Option(metavar="FILE", help="A file on the node for its output, such as out-%j or out-%a.")
+    ] = "",
     stderr: Annotated[str, Option(metavar="FILE", help="One for its errors. [default: --stdout]")] = "",
     tasks: Annotated[
         int, Option(min=0, help="An allocation for so many tasks: only rank 0 runs the command, and starts steps.")

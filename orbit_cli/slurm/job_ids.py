@@ -10,6 +10,7 @@ from orbit_api.model.indexes import parse_indexes, spans_in, spell_indexes
 from orbit_api.model.jobs import JobRecord
 from orbit_api.primitives.errors import InvalidInput
 
+LONG_ID = 10**9  # After a restore, ids are too long for Slurm's own widths.
 _SPEC = re.compile(r"([0-9]{1,18})(?:_(\*|[0-9]+|\[[0-9,:-]+(?:%[0-9]+)?\]))?(?:\.([0-9]{1,9}|batch|extern))?")
 
 

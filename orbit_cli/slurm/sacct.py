@@ -17,7 +17,7 @@ from orbit_cli.slurm.arguments import Given, Options, listed
 from orbit_cli.slurm.clusters import Cluster, Clusters
 from orbit_cli.slurm.columns import chosen_headings, headings_in, print_accounts
 from orbit_cli.slurm.errors import SlurmError
-from orbit_cli.slurm.job_ids import JobId, named_by, one_by_one, spell_id, split_ids
+from orbit_cli.slurm.job_ids import LONG_ID, JobId, named_by, one_by_one, spell_id, split_ids
 from orbit_cli.slurm.values import parse_moment_s, spell_bytes, spell_duration, spell_limit, spell_moment
 
 _OPTIONS = Options(
@@ -55,8 +55,6 @@ _LONG = """JobID JobIDRaw JobName Partition MaxVMSize MaxVMSizeNode MaxVMSizeTas
     AllocTRES TRESUsageInAve TRESUsageInMax TRESUsageInMaxNode TRESUsageInMaxTask TRESUsageInMin TRESUsageInMinNode
     TRESUsageInMinTask TRESUsageInTot TRESUsageOutMax TRESUsageOutMaxNode TRESUsageOutMaxTask TRESUsageOutAve
     TRESUsageOutTot"""
-_LONG_ID = 10**9  # After a restore, ids are too long for Slurm's own width.
-
 _Values = dict[str, object]
 
 
@@ -79,7 +77,7 @@ def sacct(words: list[str]) -> int:
     )
     since_s, until_s = _period(given, has_ids=bool(ids))
     jobs = [(cluster, job) for cluster in clusters for job in _jobs(cluster, given, ids, since_s, until_s)]
-    if any(job.id >= _LONG_ID for _, job in jobs):
+    if any(job.id >= LONG_ID for _, job in jobs):
         headings = [each._replace(width=-24) if each.width == -12 else each for each in headings]
     window = (since_s, until_s) if "truncate" in given else (0.0, 0.0)
     has_cluster = any(each.name == "Cluster" for each in headings)

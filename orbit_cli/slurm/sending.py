@@ -1,6 +1,7 @@
 """Gets a job admitted exactly once, in the user's cluster or in the best of those that -M names."""
 
 import secrets
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +17,7 @@ from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import OrbitError, Overloaded, Unreachable
 from orbit_cli.slurm.arguments import listed
 from orbit_cli.slurm.clusters import Cluster, Clusters, setting
-from orbit_cli.slurm.errors import SlurmError
+from orbit_cli.slurm.errors import SlurmError, say
 from orbit_cli.slurm.shape import Unfit
 
 T = TypeVar("T")
@@ -34,7 +35,8 @@ def choices(clusters: Clusters, mission_for: Callable[[Cluster], Mission]) -> li
     found, faults = [], []
     for cluster in clusters:
         try:
-            found.append(Choice(cluster, mission_for(cluster)))
+            making = partial(mission_for, cluster)
+            found.append(Choice(cluster, making() if clusters.are_named else _patiently(making)))
         except Unfit as fault:
             faults.append(fault)
     if not found:
@@ -96,11 +98,14 @@ def _hinted(mission: Mission) -> list[str]:
 
 
 def _patiently(call: Callable[[], T]) -> T:
-    backoff, give_up_s = Backoff(0.1, 2.0), time.monotonic() + _PATIENCE_S
+    backoff, give_up_s, has_told = Backoff(0.1, 2.0), time.monotonic() + _PATIENCE_S, False
     while True:
         try:
             return call()
-        except (Unreachable, Overloaded):
+        except (Unreachable, Overloaded) as error:
             if time.monotonic() > give_up_s:
                 raise
+            if not has_told and sys.stderr.isatty():  # Tools take any word on standard error for a failure.
+                say(f"{error}; trying again for {_PATIENCE_S:g}s")
+            has_told = True
         time.sleep(backoff.next_s())

@@ -12,7 +12,7 @@ from orbit_cli.slurm.arguments import Given, Options, listed
 from orbit_cli.slurm.clusters import Cluster, Clusters
 from orbit_cli.slurm.columns import Field, Layout, fixed_fields, print_columns
 from orbit_cli.slurm.errors import SlurmError
-from orbit_cli.slurm.job_ids import JobId, named_by, one_by_one, spell_id, split_ids, task_range
+from orbit_cli.slurm.job_ids import LONG_ID, JobId, named_by, one_by_one, spell_id, split_ids, task_range
 from orbit_cli.slurm.values import spell_duration, spell_limit, spell_moment
 
 _OPTIONS = Options(
@@ -209,6 +209,9 @@ def squeue(words: list[str]) -> int:
             _LAYOUT.sort(
                 rows, given.get("sort") or ("P,i" if "steps" in given else "S,i" if "start" in given else "P,t,-p,i")
             )
+            is_own_format = given.keys() & {"format", "Format"}
+            if not is_own_format and any(len(_id(each)) > columns[1].width for each in rows if each.job.id >= LONG_ID):
+                columns[1] = columns[1]._replace(width=-1)  # An id that is cut short would name another task.
             print_columns(columns, rows, has_header="noheader" not in given)
         if not given.get("iterate", "").isdecimal():
             return clusters.exit_code

@@ -13,7 +13,6 @@ from orbit_api.model.control import Finish
 from orbit_api.model.jobs import JobFilter, JobRecord, JobState
 from orbit_api.model.reasons import Reason
 from orbit_api.net.backoff import Backoff
-from orbit_api.primitives.address import THIS_JOB
 from orbit_api.primitives.errors import Overloaded, TransferFailed, Unreachable
 from orbit_cli.display.keyboard import InputSender
 from orbit_cli.display.task_printer import TaskPrinter
@@ -88,7 +87,7 @@ def _running(cluster: Cluster, text: str, signals: deque[int]) -> JobRecord:
             rows = list(named_by(cluster.client.jobs.find(JobFilter(ids=(wanted.id,))), [wanted]))
             break
         except (Unreachable, Overloaded) as error:
-            if cluster.addresses != (THIS_JOB,) or set(signals) & set(ENDING):
+            if "SLURM_JOB_ID" not in os.environ or set(signals) & set(ENDING):
                 raise
             if not has_told:
                 say(f"srun: {error}; waiting for it")

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -135,6 +137,23 @@ def test_orbit_run_has_the_same_means_without_slurms_commands(front):
     assert (front.folder / "own.log").read_text() == "told\n"
 
 
+def test_tasks_that_share_a_file_keep_each_others_lines_and_logs_names_the_file(front):
+    job = front.sh("sbatch --parsable -W -a 0-2%1 -o all-%A --wrap 'echo $SLURM_ARRAY_TASK_ID'")
+    assert (front.folder / f"all-{job}").read_text().split() == ["0", "1", "2"]
+    assert front.sh(f"orbit logs {job}_1 2>&1").endswith(f"{front.folder}/all-{job}")
+
+
+def test_an_allocation_has_a_cpu_for_each_task_unless_it_says_otherwise(front):
+    assert front.sh("orbit run --tasks 3 --export-env -- srun echo hi").split() == ["hi"] * 3
+
+
+def test_a_name_that_is_also_a_jobs_id_wins_with_a_warning(front):
+    job = front.sh("sbatch --parsable -H --wrap true")
+    front.sh(f"orbit run -d --hold --name {job} -- true")
+    assert f"for job {job}, give wrap-" in front.sh(f"orbit cancel {job} 2>&1")
+    front.sh(f"scancel {job}")
+
+
 def test_installing_replaces_only_orbits_own_programs(lab, write):
     lab.orbit("slurm", "install", lab.directory / "own")
     lab.orbit("slurm", "install", lab.directory / "own")
@@ -160,8 +179,12 @@ def test_steps_go_on_while_the_constellation_and_an_agent_restart_and_ids_are_no
     front.agent("n1", "--memory", "16100Mi", "--gpu", 2, "--gpu-model", "a100")
     front.sh(f"orbit wait {job}; orbit delete mission {job}")
     assert sorted((front.folder / "out").read_text().splitlines()) == ["0: done", "1: done", "again", "again"]
-    front.restart()
-    assert int(front.sh("sbatch --parsable -H --wrap true")) > int(job)
+    front.server.kill()
+    with ThreadPoolExecutor() as pool:
+        later = pool.submit(front.sh, "sbatch --parsable -H --wrap true")
+        time.sleep(2)
+        front.restart()
+    assert int(later.result()) > int(job)
     assert front.sh(f"sacct -nP -j {job} -o JobName,State").split() == [
         f"{e}|COMPLETED" for e in ("wrap", "batch", "sh", "echo")
     ]

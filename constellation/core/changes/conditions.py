@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from constellation.core.changes.endings import is_over, stopped, unmade_tasks, unstarted_record
 from constellation.core.ledger.change import UNCHANGED, Decision, together
-from constellation.core.ledger.records import StoredMission, Write
+from constellation.core.ledger.records import StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
 from orbit_api.model.job_options import Condition, Milestone
 from orbit_api.model.keys import CapsuleKey, MissionKey
@@ -85,7 +85,7 @@ def told_of_end(
 
 def _told(state: State, index: int, admitted: StoredMission, succeeded: Mapping[MissionKey, bool]) -> Decision:
     needs_one = bool(admitted.template.job and admitted.template.job.any_condition)
-    left, missed, delays_s, doomed = [], list[Condition](), list[float](), 0
+    left, missed, due_s, doomed = [], list[Condition](), list[float](), 0
     for name in admitted.awaits:
         other = state.missions[key := admitted.key._replace(name=name)]
         verdicts = {e: _verdict(state, admitted, other, e, succeeded.get(key)) for e in conditions_on(admitted, name)}
@@ -93,23 +93,37 @@ def _told(state: State, index: int, admitted: StoredMission, succeeded: Mapping[
         if (is_open := None in verdicts.values()) and not (needs_one and True in verdicts.values()):
             left.append(name)
         if needs_one or not is_open:
-            delays_s += (each.delay_s for each, verdict in verdicts.items() if verdict)
+            due_s += (_due_s(state, other, each) for each, verdict in verdicts.items() if verdict)
         if not is_open and any(_is_task_by_task(state, admitted, other, each) for each in verdicts):
             doomed |= other.modules[0].indexes & ~_ended_tasks(state, other)[0]
-    if missed and not (needs_one and (left or delays_s)):
+    if missed and not (needs_one and (left or due_s)):
         why = _never(f"{missed[0].mission} {_MISSED.get(missed[0].until, 'did not succeed')}")
         return Decision(
             Effect.CHANGED, [Write(stopped(state, admitted, why))], unstarted_record(state, index, admitted, why)
         )
-    if (awaits := () if needs_one and delays_s else tuple(left)) == admitted.awaits:
+    if (awaits := () if needs_one and due_s else tuple(left)) == admitted.awaits:
         return UNCHANGED
-    delay_s = (min if needs_one else max)(delays_s, default=0.0)
-    after = admitted.but(awaits=awaits, not_before_s=max(admitted.not_before_s, delay_s and state.now_s + delay_s))
+    not_before_s = max(admitted.not_before_s, (min if needs_one else max)(due_s, default=0.0))
+    after = admitted.but(awaits=awaits, not_before_s=not_before_s)
     if not (doomed := doomed & unmade_tasks(state, admitted)):
         return Decision(Effect.CHANGED, [Write(after)])
     passed, failed = admitted.pruned_indexes
     records = unstarted_record(state, index, admitted, _never("the task with its index did not succeed"), doomed)
     return Decision(Effect.CHANGED, [Write(after.but(pruned=PrunedTasks.of(passed, failed | doomed)))], records)
+
+
+def _due_s(state: State, other: StoredMission, condition: Condition) -> float:
+    """A delay runs from when the milestone was reached, which may be before the job that waits was sent. 0 is now."""
+    if not condition.delay_s:
+        return 0.0
+    ran = [e for e in state.records_of(other.key).values() if e.node and condition.task in (None, _task_of(e))]
+    moments_s = [each.placed_s if condition.until is Milestone.STARTED else each.ended_s for each in ran]
+    due_s = (max(moments_s, default=0.0) or state.now_s) + condition.delay_s
+    return due_s if due_s > state.now_s else 0.0
+
+
+def _task_of(capsule: StoredCapsule) -> int | None:
+    return int(capsule.slot) if capsule.slot.isdecimal() else None
 
 
 def _never(cause: str) -> Why:

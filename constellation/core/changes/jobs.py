@@ -85,6 +85,7 @@ class Requeue:
         ended, (succeeded, failed) = [each for each in chosen if each.finished], before.pruned_indexes
         writes = [Write(unplaced(each, self.why)) for each in with_gangs(state, (c for c in chosen if c.holds_room))]
         if ended or (succeeded | failed) & tasks or before.stop_reason:
+            before = before.but(attempts=with_attempts(before, [], succeeded & tasks))
             writes += _again(state, index, before, ended, PrunedTasks.of(succeeded & ~tasks, failed & ~tasks))
         return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
@@ -165,9 +166,11 @@ def cut_short(state: State, capsule: StoredCapsule, why: Why, report: RunReport 
     return finished(state, capsule.because(why), CapsuleState.FAILED, execution)
 
 
-def with_attempts(admitted: StoredMission, going: list[StoredCapsule]) -> SlotSets:
-    """So that the capsules which are made in their place go on counting."""
+def with_attempts(admitted: StoredMission, going: list[StoredCapsule], pruned: int = 0) -> SlotSets:
+    """So that the capsules which are made in their place go on counting. The `pruned` tasks ran at least once."""
     slots = defaultdict(int, {name: int.from_bytes(bits, "little") for name, bits in admitted.attempts.items()})
+    if pruned:
+        slots[f"{admitted.modules[0].name}/1"] |= pruned
     for capsule in (each for each in going if each.slot.isdecimal()):
         ran = capsule.execution
         if count := capsule.attempts + (1 + ran.restarts if ran and ran.started_at else 0):

@@ -74,11 +74,19 @@ def _for_its_job(state: State, capsule: StoredCapsule, module: Module, constella
         variables |= {"SLURM_RESTART_COUNT": str(capsule.attempts)} if capsule.attempts else {}
         module = replace(module, allocation=replace(module.allocation, idle=module.allocation.idle or not is_first))
 
+    # A file that another task or rank also writes is not emptied by default, or it would lose that one's lines.
+    other = values | dict.fromkeys("ajJb" if module.array else "nt", -1)
+    ranks_write = module.distributed and not module.allocation
+
     def own(payload: Payload) -> Payload:
         streams = payload.streams
         if streams:
             paths = {name: file_name(getattr(streams, name), values)[: limits.PATH_LENGTH] for name in _STREAMS}
-            streams = Streams(**paths, append=streams.append)
+            written = filter(None, (streams.output, streams.error))
+            is_shared = bool(module.array or ranks_write) and any(
+                file_name(e, values) == file_name(e, other) for e in written
+            )
+            streams = Streams(**paths, append=True if is_shared and streams.append is None else streams.append)
         return replace(payload, streams=streams, env=Labels(payload.env | variables))
 
     return replace(

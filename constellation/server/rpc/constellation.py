@@ -62,6 +62,7 @@ _APPLIED_AT_ONCE = 50  # Proposals, which take less than a turn.
 _APPLY_TURN_S = 0.025  # Longer than other turns, as each pause is lost to admission.
 _PAUSE_S = 0.002
 
+_GIVE_VALUES = "give them under `variables`, or leave the environment out"
 log = structlog.get_logger()
 
 
@@ -375,7 +376,9 @@ class ConstellationService:
         if given.sealed_by:
             known = self._read.missions.get(mission.key)
             if not (known and known.template.job and (sealed := known.template.job.environment)):
-                raise InvalidInput(f"Mission {mission.key} is from a read, which has no values", "job", "environment")
+                raise InvalidInput(
+                    f"Mission {mission.key} is from a read, which has no values; {_GIVE_VALUES}", "job", "environment"
+                )
         else:
             self._keyring.check_may_store(self._read.by_team(Secret))
             sealed = self._sealed(mission.team, given)

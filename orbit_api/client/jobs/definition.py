@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
+from orbit_api.model.job_options import Allocation
 from orbit_api.model.mission import Mission, Module, Payload, Restart, Spread
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.primitives.frozen import Labels
@@ -18,12 +19,14 @@ def job_mission(
 ) -> Mission:
     """`module` and `mission` are further fields. Its memory is limited to its request, unless it has a limit.
 
-    It asks for one CPU, unless it or a LimitRange says otherwise.
+    It asks for one CPU, or one for each of its tasks, unless it or a LimitRange says otherwise.
     """
     if not any(
         CPU in each for each in (payload.requests, payload.limits, module.get("requests", ()), module.get("limits", ()))
     ):
-        payload = replace(payload, requests=Resources({CPU: 1000} | payload.requests), default_cpu=True)
+        allocation = module.get("allocation") or Allocation()
+        cpus = (-(-allocation.tasks // (ranks or 1)) or 1) * (allocation.cpus_per_task or 1)
+        payload = replace(payload, requests=Resources({CPU: cpus * 1000} | payload.requests), default_cpu=cpus == 1)
     limits = {MEMORY: payload.requests[MEMORY]} if MEMORY in payload.requests else {}
     payload = replace(payload, limits=Resources(limits | payload.limits), needs_image=bool(payload.image))
     fields: dict[str, Any] = {

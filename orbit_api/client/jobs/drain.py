@@ -46,7 +46,9 @@ def drain_nodes(
             leaving.wait(deadline_s)
         if leaving.capsules:
             client.drain(node, evict_jobs=True, if_cordoned=True)
-            tell(f"the deadline has passed: {leaving} stopped, to start again elsewhere")
+            failing = sum(each.key in leaving.unrepeatable for each in leaving.capsules)
+            but = f", except {failing} that may not be requeued and so failed" * bool(failing)
+            tell(f"the deadline has passed: {leaving} stopped, to start again elsewhere{but}")
     for node, capsules in before.items():
         _await_stops(client, node, tell)
         progress = client.wait(dict.fromkeys(Ref(Kind.MISSION, each.mission, each.team) for each in capsules))
@@ -66,6 +68,7 @@ class _Leaving:
         modules = {each: missions[each.mission_key].module_of(each) for each in here if each.mission_key in missions}
         self.capsules = [each for each, module in modules.items() if not module.per_node and not module.node_name]
         self._jobs = {each.key for each, module in modules.items() if module.is_job}
+        self.unrepeatable = {each.key for each, module in modules.items() if module.no_requeue}
         self._gangs = {key for key, each in missions.items() if each.mission.gang}
         self._told: set[str] = set()
 

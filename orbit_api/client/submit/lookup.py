@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
@@ -43,12 +44,12 @@ def resolved_task(discovery: Discovery, ref: Ref) -> tuple[Ref, int | None]:
     """The Mission that a name, a job's id or ID_TASK stands for, and the task if it is one. A name comes first."""
     if not (spelled := _JOB_ID.fullmatch(ref.name)):
         return ref, None
+    wanted = JobFilter(ids=(job_id := int(spelled[1]),), teams=(ref.team,) * (ref.team != DEFAULT_TEAM))
     with suppress(NotFound):
         find(discovery, ref)
+        _warn_of_namesake(discovery, ref.name, wanted)
         return ref, None
-    wanted = JobFilter(
-        ids=(job_id := int(spelled[1]),), teams=(ref.team,) * (ref.team != DEFAULT_TEAM), from_history=True
-    )
+    wanted = replace(wanted, from_history=True)
     answers = discovery.ask_each(lambda client: _job_with_id(client, wanted))
     if not (homes := {endpoint: job for endpoint, job in answers.items() if job}):
         return ref, None
@@ -68,6 +69,13 @@ def as_filter(discovery: Discovery, name: str, team: str) -> tuple[str, str, str
         return name, team, ""
     ref, task = resolved_task(discovery, Ref(Kind.MISSION, name, team or DEFAULT_TEAM))
     return ref.name, team if ref.name == name else ref.team, "" if task is None else str(task)
+
+
+def _warn_of_namesake(discovery: Discovery, name: str, wanted: JobFilter) -> None:
+    with suppress(OrbitError):  # There may be only other kinds of cluster.
+        found = discovery.ask_each(lambda client: client.jobs.find(wanted)).values()
+        for mission in {each.mission for jobs in found for each in jobs} - {name}:
+            discovery.tell(f"warning: this is the Mission named {name}; for job {name}, give {mission}")
 
 
 def _job_with_id(client: ConstellationClient, wanted: JobFilter) -> JobRecord | None:

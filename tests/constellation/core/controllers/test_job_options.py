@@ -1,6 +1,7 @@
 import pytest
 
 from orbit_api import Allocation, Condition, JobFilter, JobOptions, JobState, Milestone, Reason
+from orbit_api.primitives import limits
 from tests.harness.making import key, node, task
 from tests.harness.pretend import PretendCluster, moment
 
@@ -87,3 +88,25 @@ def test_an_exclusive_job_takes_whole_nodes_and_spares_those_with_gpus_if_it_can
     cluster.cancel(key("two"))
     cluster.run_for(2)
     assert [each.nodes for each in rows(cluster, "three")] == [("g", "n0", "n1")]
+
+
+def test_a_delay_runs_from_the_other_jobs_start_though_that_came_first():
+    cluster = PretendCluster()
+    cluster.put(task("a"))
+    cluster.run_for(8)
+    cluster.put_all(*(task(f"b{s}", job=waiting_for("a", Milestone.STARTED, delay_s=s)) for s in (5, 10)))
+    for seconds, running in ((1, ["a", "b5"]), (2, ["a", "b5", "b10"])):
+        cluster.run_for(seconds)
+        assert cluster.running() == running
+
+
+def test_a_task_that_is_requeued_long_after_its_success_still_counts_that_attempt(monkeypatch):
+    monkeypatch.setattr(limits, "ENDED_TASKS", 2)
+    cluster = PretendCluster()
+    cluster.put(task("a", array="0-9", replicas=2))
+    cluster.end_runs(lambda capsule: None if capsule.attempts else 0)
+    cluster.run_for(10)
+    assert "0" not in [each.slot for each in cluster.capsules("a")]
+    cluster.requeue(key("a"), "ada", 1)
+    cluster.run_for(1)
+    assert [(each.capsule.slot, each.capsule.attempts) for each in cluster.all_orders()] == [("0", 1)]
