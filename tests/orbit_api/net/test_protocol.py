@@ -22,7 +22,7 @@ def speaking(number):
 
 def test_another_version_is_refused_by_naming_what_to_upgrade(lab, monkeypatch):
     server, plane = lab.constellation("c"), lab.plane()
-    monkeypatch.setattr(protocol, "PROTOCOL", PROTOCOL + 1)
+    monkeypatch.setattr(protocol, "VERSIONED", ("orbit-protocol", str(PROTOCOL + 1)))
     for call in (lambda: lab.client(server).apply([job("x")]), lambda: lab.fleet(plane).hint(question())):
         with pytest.raises(Unsupported, match=f"and the caller {PROTOCOL + 1}; upgrade Orbit on the server"):
             call()

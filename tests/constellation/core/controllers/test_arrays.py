@@ -90,7 +90,7 @@ def test_pruned_tasks_still_count_and_a_retry_runs_just_those_that_failed(monkey
     assert (cluster.status("sweep").state, cluster.retry(key("sweep")).effect) == ("Succeeded", Effect.UNCHANGED)
 
 
-def test_cancelling_some_tasks_leaves_the_rest_and_cancelling_all_makes_one_record_of_the_unstarted():
+def test_cancelling_some_tasks_leaves_the_rest_and_cancelling_all_makes_one_record_each_of_the_unstarted():
     cluster = PretendCluster()
     cluster.put(task("sweep", array="0-999", replicas=2))
     cluster.cancel(key("sweep"), "ada", parse_indexes("1-3,500"))
@@ -99,9 +99,8 @@ def test_cancelling_some_tasks_leaves_the_rest_and_cancelling_all_makes_one_reco
     assert cluster.cancel(key("sweep"), "ada", parse_indexes("1000")).refusal.cause is Cause.NOT_FOUND
     cluster.cancel(key("sweep"), "ada")
     cluster.run_for(2)
-    assert [(each.name, each.end) for each in cluster.ended()] == [
-        (name, RunEnd.CANCELLED) for name in ("sweep", "sweep-1", "sweep-0", "sweep-4")
-    ]
+    assert {each.end for each in cluster.ended()} == {RunEnd.CANCELLED}
+    assert [each.slot or each.tasks for each in cluster.ended()] == ["2-3,500", "5-499,501-999", "1", "0", "4"]
     assert (cluster.status("sweep").failed, cluster.state.charged, cluster.queue()) == (
         1000,
         {"default": {"missions": 1}},
