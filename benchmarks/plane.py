@@ -133,10 +133,10 @@ def main() -> bool:
         [
             Figure("Empty calls a second", empty.per_s),
             Figure("Hints a second, 1,000 Constellations", real.per_s),
-            Figure("  of the empty rate", real.per_s / empty.per_s, least=0.6, reached=0.47),
+            Figure("  of the empty rate", real.per_s / empty.per_s, least=0.6, reached=0.52),
             Figure("  of the empty rate, by the server's CPU", real.per_cpu_s / empty.per_cpu_s),
             Figure("  p99, ms", real.p99_ms),
-            Figure("  times the empty p99", real.p99_ms / empty.p99_ms, most=2, reached=2.9),
+            Figure("  times the empty p99", real.p99_ms / empty.p99_ms, most=2, reached=2.0),
             Figure("  peak MiB", real.mib, most=200),
             Figure("  a question that fits nowhere, ms", real.hopeless_ms),
             Figure("  a report, ms of CPU", real.report_cpu_ms),
@@ -148,10 +148,10 @@ def main() -> bool:
             Figure("  of the rate with 1,000", large.per_s / real.per_s, least=0.5),
             Figure("  peak MiB", large.mib),
             Figure("  times that with 1,000", large.mib / real.mib, most=10),
-            Figure("  a question that fits nowhere, ms", large.hopeless_ms, most=30, reached=21),
+            Figure("  a question that fits nowhere, ms", large.hopeless_ms, most=30, reached=13),
             Figure("  one that a quarter could queue, ms", large.queueing_ms),
             Figure(
-                "  mostly quiet ones that could report", PERIOD_S * large.mostly_quiet_per_s, least=10_000, reached=8100
+                "  mostly quiet ones that could report", PERIOD_S * large.mostly_quiet_per_s, least=10_000, reached=9000
             ),
             Figure("  of those that empty handlers take", large.mostly_quiet_per_s / empty.mostly_quiet_per_s),
         ]

@@ -186,7 +186,7 @@ def main() -> bool:
             Figure("Capsules a second, at full size", full.capsules_per_s),
             Figure("  of the rate at a tenth", full.capsules_per_s / small.capsules_per_s, least=0.5),
             Figure("Peak MiB", full.mib, most=2048),
-            Figure("Seconds to restart", full.restart_s, most=30, reached=28.1),
+            Figure("Seconds to restart", full.restart_s, most=30, reached=12.1),
             Figure("Seconds for a standby to take over", full.takeover_s, most=10, reached=9.5),
             Figure("Seconds for the slowest read", full.slowest_read_s, most=5),
             *(

@@ -105,7 +105,7 @@ def _script_for(typed: Given, rest: list[str]) -> tuple[str, bytes]:
             f"The Slurm controller does not allow scripts that contain a NULL character, as {source} does",
         ),
         (
-            b"\r\n" in script,
+            b"\r\n" in script or b"\r" in script.partition(b"\n")[0],
             f"Batch script contains DOS line breaks (\\r\\n) instead of UNIX line breaks (\\n): {source}",
         ),
     ):

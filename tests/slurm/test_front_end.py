@@ -91,6 +91,12 @@ def test_a_bad_directive_names_its_file_and_line(front):
     assert front.sh("sbatch bad.sh", code=255).endswith("'--cpus-per-tusk=2' (bad.sh, line 3)")
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_script_with_other_line_ends_is_refused_and_not_run_without_its_directives(front, line_end):
+    (front.folder / "saved.sh").write_text("#!/bin/sh\n#SBATCH -c 2\ntrue\n", newline=line_end)
+    assert "line breaks" in front.sh("sbatch saved.sh", code=1)
+
+
 def test_a_job_submits_and_lists_in_its_own_team_and_is_no_operator(front):
     front.sh("sbatch -H -A other -J theirs --wrap true")
     (front.folder / "inner.sh").write_text(
