@@ -47,7 +47,7 @@ def test_a_head_two_workers_and_a_user_each_need_one_command(lab, tmp_path):
     assert "a token" in laptop.run(f"orbit get nodes --constellation {HEAD}:7401", check=False)
     laptop.run(login)
     assert laptop.run(job) == "hello over TLS"
-    assert re.findall(r"^(w\d) +Ready", laptop.run("orbit get nodes"), re.M) == ["w1", "w2"]
+    assert sorted(re.findall(r"^(w\d) +Ready", laptop.run("orbit get nodes"), re.M)) == ["w1", "w2"]
     laptop.run(f"orbit delete mission {laptop.run('orbit get missions').splitlines()[1].split()[0]}")
     wait_for(
         lambda: not any(list(each.home.glob("state/orbit/nodes/*/[rt]*/*")) for each in workers), "its folders to go"

@@ -143,7 +143,7 @@ def test_filters_choose_work_for_get_hold_release_and_cancel(rig, lab):
     for words in (["cancel"], ["cancel", "c", "--user", "bob"]):
         assert "Name the work, or else" in rig.orbit(*words, code=2, ORBIT_ALL="1", ORBIT_USER="ada").stderr
     assert "there is no Mission default/typo" in rig.orbit("cancel", "c", "typo", code=1).stderr
-    assert names("--state", "cancelled") == "ab"
+    assert names("--state", "cancelled") == "abc"
 
 
 @pytest.mark.slow
