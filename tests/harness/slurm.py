@@ -37,7 +37,10 @@ class Slurm:
         self.become *= os.getuid() == 0
         self.write_program("ssh", SSH.format(home=self.home, become=" ".join(self.become)))
         self._peer = subprocess.Popen(
-            [sys.executable, PEER, self.home / "peer", "--accounting"], stdout=subprocess.PIPE, text=True
+            [sys.executable, PEER, self.home / "peer", "--accounting"],
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"TMPDIR": str(self.home)},  # A MariaDB that starts deletes others' temporary tables.
         )
         self.variables = {
             "SLURM_CONF": self._peer.stdout.readline().strip(),

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from orbit_cli.demo.processes import wait_for
 from tests.harness.front_end import FrontEnd
 from tests.harness.lab import ROOT, program
 
@@ -106,6 +107,7 @@ def test_submitit_runs_an_array_a_checkpoint_and_several_nodes(front):
         "[(0, 0, 4, 2), (1, 1, 4, 2), (2, 0, 4, 2), (3, 1, 4, 2)]",
         "CANCELLED",
     ]
+    wait_for(lambda: not front.sh("squeue --noheader"), "the job that ignores SIGTERM to be killed", 90)
 
 
 def test_dask_has_a_worker_on_each_node_and_gives_them_back(front):
