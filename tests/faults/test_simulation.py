@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import logging
 import random
 from collections import Counter
@@ -98,6 +99,7 @@ def test_the_invariants_hold_all_settles_and_the_plane_makes_no_difference(first
     seen = Counter()
     for seed in range(first_seed, first_seed + SEEDS_A_TEST):
         print("seed", seed)
+        gc.collect()  # Loading a ledger puts all objects in the oldest generation, where earlier worlds would pile up.
         commits, faults = simulate(seed, "up")
         seen += faults
         if seed % COMPARE_EVERY == 0:
