@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from orbit_cli.demo.processes import ORBIT
 from orbit_cli.slurm.programs import source_of, write_programs
 from tests.harness.accounts import GROUP, UIDS, as_account, make_accounts
 from tests.harness.rig import Rig, lines_of
@@ -78,3 +79,22 @@ def test_a_teammate_cannot_enter_signal_or_borrow_a_users_job(rig, by, shared):
     )
     assert "no node can run work as ada" in by("bob", "orbit", "apply", "-f", "claim.yaml", code=1)
     assert by("bob", "squeue", "-h", "-o", "%u %T") == "ada RUNNING"
+
+
+def test_one_user_needs_no_root_and_their_job_can_submit_another(lab, shared, monkeypatch):
+    make_accounts(shared)
+    monkeypatch.setenv("PYTHONPATH", str(shared))
+    write_programs(shared / "bin")
+    home, own = shared / "ada", lab.running((*as_account("ada"), *ORBIT))
+    server = own.constellation("c", "--data-dir", home / "c", nodes=0)
+    flags = "--constellation", server.address, "--data-dir", home / "n", "--work-dir", home, "--stop-on-exit"
+    (agent := own.serve("node", "run", *flags, "--cpu", 2)).await_event("joined")
+    variables = {"PYTHONPATH": str(shared), "ORBIT_CONSTELLATION": server.address, "PATH": "/usr/bin:/bin"}
+    for name in ("sbatch", "srun"):  # These heed PYTHONPATH, and so know the accounts.
+        (shared / "bin" / name).write_text(f"#!{sys.executable}\n{source_of(name)}")
+    inner = f"{shared}/bin/sbatch -Q -W -o inner --wrap '{shared}/bin/srun id -u'"
+    command = [*as_account("ada"), shared / "bin/sbatch", "-W", "-o", "outer", "--wrap", inner]
+    done = subprocess.run(command, env=variables, cwd=home, capture_output=True, timeout=60)
+    assert [(home / each).read_text() for each in ("outer", "inner")] == ["", f"{UIDS['ada']}\n"], done.stderr
+    agent.process.terminate()
+    agent.process.wait(30)
