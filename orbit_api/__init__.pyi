@@ -31,14 +31,9 @@ from .model.job_options import (
     Streams as Streams,
 )
 from .model.jobs import JobFilter as JobFilter, JobRecord as JobRecord, JobState as JobState
-from .model.mission import (
-    Mission as Mission,
-    Module as Module,
-    Payload as Payload,
-    Restart as Restart,
-    Spread as Spread,
-)
+from .model.mission import Mission as Mission, Module as Module, Restart as Restart, Spread as Spread
 from .model.node import Node as Node
+from .model.payload import Payload as Payload
 from .model.policy import (
     Bounds as Bounds,
     FairShare as FairShare,

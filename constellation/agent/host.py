@@ -12,7 +12,7 @@ from constellation.agent.cgroups import CapsuleCgroup
 from constellation.agent.logs import LogSize
 from orbit_api.disk.unpacking import Owner
 from orbit_api.model.agents import Order
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.net.job_access import ACCESS_VARIABLE
 from orbit_api.primitives.address import THIS_JOB
 from orbit_api.primitives.errors import InvalidInput, quoted

@@ -8,7 +8,8 @@ from constellation.core.ledger.records import Author, StoredMission
 from constellation.core.queries.reads import Reads
 from orbit_api.model.job_options import PrivateEnvironment
 from orbit_api.model.keys import DEFAULT_TEAM, CapsuleKey, MissionKey
-from orbit_api.model.mission import Mission, Module, Payload, with_environment
+from orbit_api.model.mission import Mission, Module, with_environment
+from orbit_api.model.payload import Payload
 from orbit_api.model.policy import BUILT_IN_PRIORITIES
 from orbit_api.model.proposals import Kind, Ref, Spec
 from orbit_api.model.records import AdmittedMission, AdmittedTerms

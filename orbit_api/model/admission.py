@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from orbit_api.model.mission import Module, Payload
+from orbit_api.model.mission import Module
+from orbit_api.model.payload import Payload
 from orbit_api.model.policy import Bounds, LimitRange, Ratios
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.primitives.errors import InvalidInput

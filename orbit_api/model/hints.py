@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from orbit_api.model.keys import DEFAULT_TEAM
-from orbit_api.model.mission import Mission, Module, Payload, Spread
+from orbit_api.model.mission import Mission, Module, Spread
+from orbit_api.model.payload import Payload
 from orbit_api.model.reasons import Reason
 from orbit_api.primitives import limits as most
 from orbit_api.primitives.address import check_address

@@ -4,7 +4,8 @@ They are apart from the checks that each value makes on itself, because work tha
 """
 
 from orbit_api.model.images import ImageRef
-from orbit_api.model.mission import Mission, Module, Payload
+from orbit_api.model.mission import Mission, Module
+from orbit_api.model.payload import Payload
 from orbit_api.primitives.errors import InvalidInput, at, quoted
 from orbit_api.primitives.limits import MIB
 from orbit_api.primitives.memory import bounded_cache

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from orbit_api.model.mission import Module, Payload
+from orbit_api.model.mission import Module
+from orbit_api.model.payload import Payload
 from orbit_api.primitives.frozen import Labels
 
 _PORT_REFERENCE = re.compile(r"\$\((PORT\w*)\)")

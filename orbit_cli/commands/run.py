@@ -13,7 +13,8 @@ from orbit_api.client.jobs.definition import job_mission
 from orbit_api.client.jobs.launch import Launch
 from orbit_api.client.login import login_name
 from orbit_api.client.submit.terms import SubmitTerms
-from orbit_api.model.mission import Mission, Payload
+from orbit_api.model.mission import Mission
+from orbit_api.model.payload import Payload
 from orbit_api.primitives.checks import check_inner_path
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_api.primitives.frozen import Labels

@@ -5,7 +5,8 @@ from dataclasses import asdict, fields
 from datetime import datetime
 
 from orbit_api.model.keys import MAIN, MissionKey
-from orbit_api.model.mission import Module, Payload
+from orbit_api.model.mission import Module
+from orbit_api.model.payload import Payload
 from orbit_api.model.records import Snapshot
 from orbit_api.model.services import RESTARTED_AT, ServiceEndpoint, ServiceVersion
 from orbit_cli.display.item import Item

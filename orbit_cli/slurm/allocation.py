@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from orbit_api.client.connections.jobs import capsules_of
 from orbit_api.model.control import Finish
 from orbit_api.model.jobs import JobFilter, JobRecord, JobState
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.reasons import Reason
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import LogUnavailable, Overloaded, TransferFailed, Unreachable

@@ -11,7 +11,8 @@ from typing import Any
 from orbit_api.model.control import signal_name
 from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.job_options import Allocation, JobOptions, NoticeEvent, Notify, PrivateEnvironment
-from orbit_api.model.mission import Mission, Module, Payload, Restart, Spread
+from orbit_api.model.mission import Mission, Module, Restart, Spread
+from orbit_api.model.payload import Payload
 from orbit_api.model.proposals import Kind
 from orbit_api.model.running import WARNING_SIGNALS, WarningSignal
 from orbit_api.primitives import limits

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from orbit_api.model.job_options import PrivateEnvironment, Streams, pack_variables
 from orbit_api.model.jobs import JobFilter, JobRecord, JobState
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.proposals import Proposal
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives import limits

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from orbit_api.model.agents import Order
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.secrets import Provision
 from orbit_api.model.transfers import Terminal
 from orbit_api.model.variables import expanded

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from constellation.agent.drivers.driver import StartError
 from constellation.agent.image_layers import within
 from orbit_api.disk.unpacking import Owner
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.transfers import Terminal
 from orbit_api.primitives.errors import quoted
 

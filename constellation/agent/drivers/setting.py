@@ -11,7 +11,7 @@ from constellation.agent.folder import RunFolder
 from constellation.agent.host import Host
 from orbit_api.disk.unpacking import Owner
 from orbit_api.model.agents import Order
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.secrets import Provision
 
 _IN_MEMORY = Path("/dev/shm")

@@ -23,7 +23,7 @@ from constellation.agent.processes import is_deaf_init, send
 from constellation.agent.tasks import in_thread
 from orbit_api.model.agents import Order
 from orbit_api.model.job_options import Streams as StreamFiles
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.secrets import Provision
 from orbit_api.model.transfers import Terminal
 from orbit_api.net.backoff import Backoff

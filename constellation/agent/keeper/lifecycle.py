@@ -18,7 +18,8 @@ from constellation.agent.keeper.probes import verdicts
 from constellation.agent.tasks import cancelled
 from orbit_api.model.agents import Order, RunReport, as_reason
 from orbit_api.model.execution import QUICK_FAILURE_S, Execution, Step
-from orbit_api.model.mission import Payload, Restart
+from orbit_api.model.mission import Restart
+from orbit_api.model.payload import Payload
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import CapsuleState
 from orbit_api.net.backoff import Backoff

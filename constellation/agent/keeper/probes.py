@@ -12,7 +12,7 @@ from urllib.parse import quote, urljoin, urlsplit
 from constellation.agent.drivers.driver import QUIET, StartError
 from constellation.agent.keeper.children import Children
 from constellation.agent.tasks import outlasting
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.running import Probe
 
 _HOST = "127.0.0.1"

@@ -19,7 +19,7 @@ from constellation.agent.logs import OF_TASKS, LogWriter, note_exit_code
 from constellation.agent.tasks import cancelled, keep
 from orbit_api.model.agents import Order
 from orbit_api.model.control import ENDS, TASK_SOURCES, StepTasks
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.transfers import Input, Session
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import OrbitError, TransferFailed, quoted

@@ -6,7 +6,8 @@ from constellation.core.ledger.history import job_info
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
 from orbit_api.model.job_options import Streams
-from orbit_api.model.mission import Module, Payload, Restart
+from orbit_api.model.mission import Module, Restart
+from orbit_api.model.payload import Payload
 from orbit_api.model.ports import with_ports
 from orbit_api.model.slurm_variables import array_variables, job_variables
 from orbit_api.primitives import limits

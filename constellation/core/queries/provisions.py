@@ -7,7 +7,7 @@ from dataclasses import replace
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
 from orbit_api.model.job_options import PrivateEnvironment
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.secrets import Contents, Provision, Secret, ValuesRef
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import OrbitError

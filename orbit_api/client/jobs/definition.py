@@ -8,8 +8,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from orbit_api.model.job_options import Allocation
-from orbit_api.model.mission import Mission, Module, Payload, Restart, Spread
+from orbit_api.model.mission import Mission, Module, Restart, Spread
 from orbit_api.model.node import AGENT_LABEL
+from orbit_api.model.payload import Payload
 from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 

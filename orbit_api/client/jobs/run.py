@@ -17,7 +17,7 @@ from orbit_api.client.submit.discovery import Discovery
 from orbit_api.client.submit.lookup import find_even_if_expired, resolved
 from orbit_api.client.submit.terms import SubmitTerms
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
-from orbit_api.model.mission import Payload
+from orbit_api.model.payload import Payload
 from orbit_api.model.proposals import Kind, Ref
 from orbit_api.primitives import limits
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION

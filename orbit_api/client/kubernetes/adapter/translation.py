@@ -11,8 +11,9 @@ from orbit_api.client.connections.external import MISSION_TERMS, fields_beyond, 
 from orbit_api.client.kubernetes.adapter.status import ATTACHED_ANNOTATION
 from orbit_api.client.kubernetes.formats.cluster import GPU_MODEL_LABELS
 from orbit_api.client.kubernetes.formats.object_sets import Json
-from orbit_api.model.mission import Mission, Module, Payload
+from orbit_api.model.mission import Mission, Module
 from orbit_api.model.node import AGENT_LABEL
+from orbit_api.model.payload import Payload
 from orbit_api.model.ports import with_ports
 from orbit_api.model.running import Probe
 from orbit_api.model.secrets import ConfigMap, Secret, ValuesRef

@@ -12,7 +12,8 @@ from orbit_api.client.kubernetes.formats.running import (
 )
 from orbit_api.client.kubernetes.formats.secrets import mounts_of, sources_of
 from orbit_api.client.kubernetes.formats.variables import words_and_variables
-from orbit_api.model.mission import Mission, Module, Payload, Restart, Spread
+from orbit_api.model.mission import Mission, Module, Restart, Spread
+from orbit_api.model.payload import Payload
 from orbit_api.primitives.errors import InvalidInput, at
 from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.constraints import HOSTNAME, AffinityTerm, Operator, Requirement, Toleration

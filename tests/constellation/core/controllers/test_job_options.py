@@ -110,3 +110,16 @@ def test_a_task_that_is_requeued_long_after_its_success_still_counts_that_attemp
     cluster.requeue(key("a"), "ada", 1)
     cluster.run_for(1)
     assert [(each.capsule.slot, each.capsule.attempts) for each in cluster.all_orders()] == [("0", 1)]
+
+
+def test_a_job_that_is_requeued_on_a_silent_node_does_not_start_beside_itself():
+    cluster = PretendCluster(2)
+    cluster.put(task("a"))
+    cluster.run_for(1)
+    cluster.silent = set(cluster.nodes_of("a"))
+    cluster.requeue(key("a"), "ada", 0)
+    cluster.run_for(900)
+    assert cluster.nodes_of("a") == [""]
+    cluster.silent = set()
+    cluster.run_for(2)
+    assert cluster.running() == ["a"]
