@@ -78,7 +78,7 @@ def main() -> bool:
         [
             Figure("kube-scheduler, pods a second", peer.pods_per_s),
             Figure("Orbit, pods a second", alone.pods_per_s),
-            Figure("  times kube-scheduler's", alone.pods_per_s / peer.pods_per_s, least=30, reached=12.8),
+            Figure("  times kube-scheduler's", alone.pods_per_s / peer.pods_per_s, least=30, reached=28.8),
             Figure(f"  times that of {RELEASE}", alone.pods_per_s / release.pods_per_s, least=2.5, reached=2.5),
             Figure("Kubernetes' three processes, MiB", peer.mib),
             Figure("Orbit's peak, MiB", alone.mib),

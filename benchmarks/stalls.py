@@ -74,8 +74,8 @@ def main() -> bool:
                 flag.unlink()
                 rows.append({"request": name, "took-s": f"{took_s:.2f}", "slowest-read-ms": round(reading.result())})
                 slowest_ms.append(reading.result())
-    typical = Figure("The median of those, ms", median(slowest_ms), most=STEP_AIM_MS, reached=117, noise=BRIEF_NOISE)
-    slowest = Figure("The slowest, ms", max(slowest_ms), most=STEP_AIM_MS, reached=1791, noise=BRIEF_NOISE)
+    typical = Figure("The median of those, ms", median(slowest_ms), most=STEP_AIM_MS, reached=54, noise=BRIEF_NOISE)
+    slowest = Figure("The slowest, ms", max(slowest_ms), most=STEP_AIM_MS, reached=311, noise=BRIEF_NOISE)
     return tell_table(rows, figures=[typical, slowest])
 
 
