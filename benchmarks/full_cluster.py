@@ -156,14 +156,14 @@ def main() -> bool:
             f"{event}, ms",
             cost.all_ms,
             most=EVENT_AIM_MS,
-            reached=14.7 if "another starts" in event else 4.5,
+            reached=12.8 if "another starts" in event else 4.2,
             noise=BRIEF_NOISE,
         )
         for event, cost in small.items()
         if " ends" in event
     ]
     longest_ms = max(cost.longest_ms for cost in small.values())
-    longest = Figure("The longest step, ms", longest_ms, most=STEP_AIM_MS, reached=75, noise=BRIEF_NOISE)
+    longest = Figure("The longest step, ms", longest_ms, most=STEP_AIM_MS, reached=29, noise=BRIEF_NOISE)
     return tell_table(rows, figures=[*aimed, longest])
 
 
