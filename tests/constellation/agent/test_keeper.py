@@ -149,7 +149,8 @@ def test_a_process_gets_only_its_three_streams_and_no_ignored_signal(launch, tmp
     script = f"grep -E 'SigIgn|SigBlk' /proc/self/status >{tmp_path}/signals; exec sleep 1000"
     sleeper = sleeper_under(keeper_of(launch(work("plain", "sh", "-c", script))))
     assert sleeper.num_fds() == 3
-    assert {int(each, 16) for each in (tmp_path / "signals").read_text().split()[1::2]} == {0}
+    glibcs_own = 0b11 << 31  # Signals 32 and 33. Its posix_spawn, which make uses, leaves them ignored.
+    assert {int(each, 16) & ~glibcs_own for each in (tmp_path / "signals").read_text().split()[1::2]} == {0}
 
 
 def test_a_run_is_settled_unless_the_constellation_has_had_its_end(launch):
