@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -84,6 +85,14 @@ class Lab:
         agent = self.serve("node", "run", "--name", name, *where, *usual, *flags)
         agent.await_event("joined")
         return agent
+
+    def kill_for_good(self, server):
+        """Its port stays taken, or another test's server of the same name could get it and answer in its place."""
+        host, _, port = server.address.rpartition(":")
+        server.kill()
+        self._clients.append(holder := socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((host, int(port)))
 
     def adopt(self, process):
         self._processes.append(process)

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from constellation.journal.history.archive import RUNS_A_SEGMENT
+from constellation.journal.history.keys import KEYS_SUFFIX
 from orbit_api import HistoryFilter, JobFilter, JobState, Kind, OrbitError, Ref
 from orbit_cli.demo.processes import wait_for
 from tests.constellation.server.test_standby import Pair
@@ -120,7 +121,7 @@ def test_a_job_is_found_by_id_or_name_without_reading_the_segments_of_others(rig
     (early,) = rig.client.jobs.find()
     rig.client.delete(Ref(Kind.MISSION, "early"))
     end_many(rig)
-    wait_for(lambda: len(segments(rig)) == 2, "two segments")
+    wait_for(lambda: len(list((rig.lab.directory / "lab" / "history").glob(f"0*{KEYS_SUFFIX}"))) == 2, "their keys")
     rig.restart()
     segments(rig)[1].write_bytes(b"damaged")
     (found,) = rig.client.jobs.find(JobFilter(names=("early",), from_history=True))

@@ -77,13 +77,13 @@ def test_submitting_again_goes_to_the_same_place_until_it_is_deleted(fleet, lab)
 
 def test_work_does_not_move_when_its_constellation_is_down_but_follows_it_to_a_new_address(fleet, lab):
     fleet.submit(web=1)
-    fleet.servers["a"].kill()
+    lab.kill_for_good(fleet.servers["a"])
     assert "work never moves" in fleet.submit(web=1, code=1)[0]["reason"]
     assert fleet.submit(other=1, another=1)[0]["constellation"] == "b"
     moved = lab.constellation("a", "--data-dir", lab.directory / "a")
     (result,) = fleet.submit("--constellation", moved.address, web=1)
     assert (result["address"], result["result"]) == (moved.address, "unchanged")
-    moved.kill()
+    lab.kill_for_good(moved)
     assert fleet.submit("--forget", web=1)[0]["constellation"] == "b"
 
 
