@@ -5,7 +5,15 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from constellation.core.changes.handovers import BeginHandover, EndHandover, ForgetMove, Receive, why_stays
+from constellation.core.changes.handovers import (
+    BeginHandover,
+    DecideHandover,
+    EndArrival,
+    EndHandover,
+    ForgetMove,
+    Receive,
+    why_stays,
+)
 from constellation.core.changes.missions import PutMission
 from constellation.core.ledger.change import Change, Refuse
 from constellation.core.ledger.identity import LedgerIdentity
@@ -16,7 +24,7 @@ from constellation.core.scheduler.scheduler import Scheduler
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.moves import Movable, Opening, Taken, TargetAnswer
-from orbit_api.model.proposals import Cause, Outcome, Refusal, Refused, refused
+from orbit_api.model.proposals import Cause, Effect, Outcome, Refusal, Refused, refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Handover
 from orbit_api.primitives.frozen import Labels
@@ -66,7 +74,7 @@ class Moves:
     def take_over(self, work: Movable, labels: Mapping[str, str] = Labels(), objection: str = "") -> TargetAnswer:
         """The first answer to a handover commits under its request id, and is given again from then on."""
         admitted, handover = work.admitted, work.admitted.handover
-        if handover is None:
+        if handover is None or handover.stage:
             return TargetAnswer(Taken.NO, "it has no handover", Reason.CONFLICT)
         subject, receipts = f"receive Mission {admitted.key}", self._ledger.receipts
         if not (receipt := receipts.find(handover.request_id, subject)) and (
@@ -78,11 +86,37 @@ class Moves:
         else:
             change: Change
             try:
-                change = Receive(self._placed_now(admitted, labels, objection), work.constellation, handover.request_id)
+                placed = self._placed_now(admitted, labels, objection)
+                change = Receive(placed, work.constellation, handover.request_id, admitted.queued_s)
             except Refused as error:
                 change = Refuse(error.refusal)
             refusal = self._ledger.propose(change, handover.request_id, subject).refusal
         return TargetAnswer(Taken.NO, refusal.message, refusal.why.code) if refusal else TargetAnswer(Taken.YES)
+
+    def receive(self, admitted: AdmittedMission, labels: Mapping[str, str] = Labels(), objection: str = "") -> Outcome:
+        """Admits a copy that cannot start yet. Its handover names the source."""
+        arrival, mission = admitted.handover, admitted.mission
+        if arrival is None or not arrival.is_arrival:
+            return self._ledger.propose(Refuse(Refusal(Cause.CONFLICT, "its handover is not that of a copy")))
+        if self.copy_in(mission.key, arrival.request_id):
+            return Outcome(Effect.UNCHANGED, self._ledger.index)
+        if objection := objection or self._objection_to(mission, labels):
+            return self._ledger.propose(Refuse(Refusal(Cause.CONFLICT, objection)))
+        change = PutMission(mission, self._ledger.index + 1, if_version=0, author=Author.of(admitted), returns=True)
+        return self._ledger.propose(
+            Receive(change, arrival.constellation, arrival.request_id, arrival.queued_s, arrival)
+        )
+
+    def decide(self, key: MissionKey, request_id: str, copy: str) -> Outcome:
+        return self._ledger.propose(DecideHandover(key, request_id, copy))
+
+    def copy_in(self, key: MissionKey, request_id: str) -> str:
+        """At a source, the copy that has won that handover. At a target, the copy that is arriving by it."""
+        handover = admitted.handover if (admitted := self._state.missions.get(key)) else None
+        return handover.copy if handover and handover.request_id == request_id else ""
+
+    def end_arrival(self, key: MissionKey, request_id: str, copy: str) -> Outcome:
+        return self._ledger.propose(EndArrival(key, request_id, copy))
 
     def end(self, key: MissionKey, request_id: str, answer: TargetAnswer) -> Outcome:
         return self._ledger.propose(EndHandover(key, request_id, answer))
@@ -105,7 +139,7 @@ class Moves:
         mission, state = leaving.mission, self._state
         if objection := objection or self._objection_to(mission, labels):
             raise refused(Cause.CONFLICT, objection)
-        change = PutMission(mission, self._ledger.index + 1, if_version=0, author=Author.of(leaving))
+        change = PutMission(mission, self._ledger.index + 1, if_version=0, author=Author.of(leaving), returns=True)
         admitted, capsules = change.preview(state, self._ledger.index + 1)
         check_quota(state, [Write(admitted), *map(Write, capsules)])
         placements = self._scheduler.plan_now(admitted, capsules)
@@ -120,7 +154,7 @@ class Moves:
             return "the Mission is not one that moves"
         if not all(each.met_by(labels) for each in mission.movable_to):
             return "its labels do not match the selector"
-        if mission.key in self._state.missions or mission.key in self._state.moved:
+        if mission.key in self._state.missions:
             return "that name is taken there"
         for ref in (r for module in mission.modules for p in module.all_payloads for r in (*p.env_from, *p.mounts)):
             tables = self._state.secrets if ref.secret else self._state.config_maps

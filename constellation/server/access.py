@@ -103,10 +103,14 @@ SERVICE_RULES = {
 }
 MOVE_RULES = {
     "ListMovable": Rule(WRITERS, at_once=limits.QUEUE_LISTINGS),
-    "Offer": Rule(WRITERS, lambda caller, request: _may_change(caller, request.admitted.mission)),
+    **dict.fromkeys(
+        ("Offer", "ReceiveCopy"), Rule(WRITERS, lambda caller, request: _may_change(caller, request.admitted.mission))
+    ),
     "TakeOver": Rule(WRITERS, lambda caller, request: _may_change(caller, request.work.admitted.mission)),
     "ReadUpload": Rule(WRITERS, _may_change, at_once=limits.TRANSFERS_AT_ONCE),
-    **dict.fromkeys(("BeginHandover", "EndHandover", "ForgetMove"), Rule(WRITERS, _may_change)),
+    **dict.fromkeys(
+        ("BeginHandover", "DecideHandover", "EndHandover", "EndArrival", "ForgetMove"), Rule(WRITERS, _may_change)
+    ),
 }
 
 
@@ -251,7 +255,7 @@ def visible(caller: Caller, record: R) -> R:
     if isinstance(record, ConfigMap) and not caller.owns(record.team):
         return cast(R, replace(record, data=record.data.blanked()))
     if isinstance(record, AdmittedMission) and record.past_versions:  # They are large, and have a call of their own.
-        record = replace(record, past_versions=())
+        record = replace(record, past_versions=(), service_version=record.past_versions[-1].number + 1)
     if isinstance(record, AdmittedMission) and record.mission.job and record.mission.job.environment:
         record = replace(record, mission=with_environment(record.mission, PrivateEnvironment(sealed_by=WITHHELD)))
     if not isinstance(record, AdmittedMission) or caller.owns(record.mission.team):

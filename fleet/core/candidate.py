@@ -73,6 +73,8 @@ class Candidate:
         summary = self.summary
         if summary.whole_gpus_only and request.shares_gpus:
             return _WHOLE_GPUS
+        for feature in (each for each in summary.cannot_run if each in request.uses):
+            return Exclusion(Reason.CANNOT_RUN, f"it cannot run {feature}")
         try:
             if self._ranges or summary.tolerates_extended_resources:
                 tolerates = summary.tolerates_extended_resources
@@ -123,6 +125,8 @@ class Candidate:
         """A quick test, for work of one part on which no rule here bears. What fails it may still fit."""
         summary, part = self.summary, request.suspect
         has_rules = self._ranges or self.namespaces or summary.whole_gpus_only or summary.tolerates_extended_resources
+        if summary.cannot_run and not request.uses.isdisjoint(summary.cannot_run):
+            return False
         if has_rules or len(request.parts) > 1 or (self._quotas and request.question.team_of(part) in self._quotas):
             return False
         return bool(self._free and not self.expected.changed and self._free.groups.roomiest_holds(part, part.replicas))

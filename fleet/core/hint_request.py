@@ -6,6 +6,7 @@ from functools import cached_property
 
 from fleet.core.steps import Steps
 from orbit_api.model.admission import check_stated, within_ranges
+from orbit_api.model.features import Feature
 from orbit_api.model.hints import Need, Question
 from orbit_api.model.mission import Module
 from orbit_api.model.policy import LimitRange
@@ -50,6 +51,10 @@ class HintRequest:
     @cached_property
     def shares_gpus(self) -> bool:
         return any(part.demand.is_gpu_share for part in self.parts)
+
+    @cached_property
+    def uses(self) -> set[Feature]:
+        return {*self.question.uses, *[Feature.GPU_SHARES] * self.shares_gpus} - {Feature.UNSPECIFIED}
 
     @cached_property
     def charges(self) -> dict[str, dict[str, int]]:

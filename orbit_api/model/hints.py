@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
+from orbit_api.model.features import Feature, features_of
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission, Module, Spread
 from orbit_api.model.payload import Payload
@@ -106,6 +107,7 @@ class Question(Need):
     selector_requirements: tuple[Requirement, ...] = ()
     prefer: tuple[Requirement, ...] = ()
     movable: bool = False
+    uses: tuple[Feature, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,6 +116,7 @@ class Question(Need):
         check_size(self.selector_requirements, most.RULES, "selector_requirements")
         check_size(self.prefer, most.RULES, "prefer")
         check_id(self.intent_id, "intent_id")
+        check_size(self.uses, most.RULES, "uses")
 
     @classmethod
     def about(cls, missions: Sequence[Mission], **terms: Any) -> "Question":
@@ -128,7 +131,7 @@ class Question(Need):
                     need = Need.of(module if module.replicas == 1 else replace(module, replicas=1), mission.team)
                     replicas[need] = replicas.get(need, 0) + module.least_replicas
         modules = tuple(need if count == 1 else replace(need, replicas=count) for need, count in replicas.items())
-        return cls(modules=(*modules, *spreading), **terms)
+        return cls(modules=(*modules, *spreading), **{"uses": features_of(missions), **terms})
 
     @property
     def parts(self) -> tuple[Need, ...]:

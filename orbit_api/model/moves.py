@@ -1,4 +1,4 @@
-"""What a client and two Constellations say to each other when work that waits is moved."""
+"""What a client and two clusters say to each other when work that waits is moved."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,12 +9,21 @@ from orbit_api.model.records import AdmittedMission
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Movable:
-    """A Mission that has never been placed, at its source. `stays` says why it cannot move now, if it cannot."""
+    """A Mission that has never been placed, or a copy that is arriving. `stays` says why it cannot move now.
+
+    `is_own` says that the user who lists it is the one who sent it.
+    """
 
     admitted: AdmittedMission
     constellation: str
     stays: str = ""
     stays_code: Reason = Reason.UNSPECIFIED
+    is_own: bool = False
+
+    @property
+    def why_only_kubernetes(self) -> str:
+        """Why no other kind of cluster can run it, if none can."""
+        return ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -83,6 +83,7 @@ class Reason(StrEnum):
     DEGRADED = "Degraded"
     NO_CLUSTERS = "NoClusters"
     NOT_MOVABLE = "NotMovable"
+    CANNOT_RUN = "CannotRun"
 
     # Elsewhere.
     EXTERNAL = "External"

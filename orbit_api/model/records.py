@@ -14,13 +14,13 @@ from orbit_api.model.node import Node
 from orbit_api.model.policy import FairShare, LimitRange, PriorityClass, Quota
 from orbit_api.model.queue import TeamShare
 from orbit_api.model.reasons import Reason, Why
-from orbit_api.model.reports import Health
+from orbit_api.model.reports import Health, WorkInterface
 from orbit_api.model.scaling import Autoscaler, AutoscalerStatus
 from orbit_api.model.secrets import ConfigMap, Secret
 from orbit_api.model.services import DisruptionBudget, DisruptionStatus, ServiceVersion
 from orbit_api.primitives import limits
 from orbit_api.primitives.address import check_address
-from orbit_api.primitives.checks import check_id, check_name, check_size, check_text, check_token
+from orbit_api.primitives.checks import check_id, check_name, check_range, check_size, check_text, check_token
 from orbit_api.primitives.frozen import FrozenMap, Labels
 from orbit_api.rules.envelope import Qos
 from orbit_api.rules.quota import QuotaAmounts
@@ -48,9 +48,18 @@ class PrunedTasks:
         return cls(packed(succeeded), packed(failed)) if succeeded or failed else None
 
 
+class HandoverStage(StrEnum):
+    """`objects.proto` explains each. Between two Constellations it is UNSPECIFIED."""
+
+    UNSPECIFIED = ""
+    FROZEN = "frozen"
+    WON = "won"
+    ARRIVING = "arriving"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Handover:
-    """A move that has begun. It names the target as that was before it could have taken the Mission."""
+    """A move that has begun. It names the other cluster, as that was before the move."""
 
     request_id: str
     constellation: str
@@ -58,19 +67,34 @@ class Handover:
     index: int
     addresses: tuple[str, ...] = ()
     doubt: str = ""  # Why the target could not say whether it has the Mission.
+    stage: HandoverStage = HandoverStage.UNSPECIFIED
+    copy: str = ""
+    queued_s: float = 0.0
 
     def __post_init__(self) -> None:
         check_token(self.request_id, "request_id")
         check_name(self.constellation, "constellation")
         check_id(self.ledger_id, "ledger_id")
+        check_id(self.copy, "copy")
+        check_range(self.queued_s, 0, 2**40, "queued_s")
         check_size(self.addresses, limits.PROCESSES + 1, "addresses")
         for address in self.addresses:
-            check_address(address, "addresses")
+            if address.partition("://")[0] in list(WorkInterface):
+                check_text(address, "addresses", longest=2048)
+            else:
+                check_address(address, "addresses")
+
+    @property
+    def is_arrival(self) -> bool:
+        return self.stage is HandoverStage.ARRIVING
+
+    def __str__(self) -> str:
+        return f"moving {'here from' if self.is_arrival else 'to'} {self.constellation}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MovedMission:
-    """The note that a Mission leaves behind, of the Constellation that it went to."""
+    """The note that a Mission leaves behind, of the cluster that it went to."""
 
     team: str
     name: str
@@ -194,6 +218,7 @@ class AdmittedMission(AdmittedTerms):
     task_ids: int = 0
     submitted_s: float = 0.0
     not_before_s: float = 0.0
+    service_version: int = 0
 
     @property
     def key(self) -> MissionKey:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 
+from orbit_api.model.features import Feature
 from orbit_api.model.policy import LimitRange
 from orbit_api.primitives import limits
 from orbit_api.primitives.address import check_address
@@ -155,6 +156,7 @@ class Summary:
     takes_work_by: str = ""
     version: str = ""
     page_url: str = ""
+    cannot_run: tuple[Feature, ...] = ()
 
     def __post_init__(self) -> None:
         check_name(self.name, "name")
@@ -166,6 +168,7 @@ class Summary:
             check_address(standby, "standbys")
         check_size(self.waits, limits.RESOURCE_KINDS, "waits")
         check_size(self.pools, limits.POOLS, "pools")
+        check_size(self.cannot_run, limits.RULES, "cannot_run")
         check_text(self.context, "context", longest=limits.CONTEXT_LENGTH)
         check_id(self.takes_work_by, "takes_work_by")
         check_id(self.version, "version")

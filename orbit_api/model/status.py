@@ -117,7 +117,7 @@ def why_held(admitted: AdmittedMission) -> Why:
     name = admitted.mission.name
     if handover := admitted.handover:
         doubt = f", and it is not known whether it is there ({handover.doubt}); see `orbit settle --help`"
-        return Why(Reason.MOVING, f"Held: it is moving to {handover.constellation}{doubt * bool(handover.doubt)}")
+        return Why(Reason.MOVING, f"Held: it is {handover}{doubt * bool(handover.doubt)}")
     restored = "it may have run or moved since the backup that was restored; " * admitted.may_have_moved
     return Why(Reason.HELD, f"Held: {restored}`orbit release {name}` lets it start")
 

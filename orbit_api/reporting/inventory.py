@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from orbit_api.model.features import Feature
 from orbit_api.model.node import Node
 from orbit_api.model.policy import LimitRange
 from orbit_api.model.reports import Arrival, Health, Pool, QuotaRoom, TeamAmount
@@ -62,6 +63,7 @@ class Inventory:
     retired: bool
     waits: tuple[ResourceWait, ...] = ()
     limit_ranges: Mapping[str, tuple[LimitRange, ...]] = FrozenMap()  # By team.
+    cannot_run: tuple[Feature, ...] = ()
     # The rest are as in `fleet.proto`, and a Constellation has none.
     pools: tuple[Pool, ...] = ()
     namespaces: Labels = Labels()

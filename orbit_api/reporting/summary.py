@@ -55,6 +55,7 @@ def summarise(inventory: Inventory, identity: Identity, sequence: int, cache: Sh
         page_url=identity.page_url,
         context=identity.context,
         takes_work_by=identity.takes_work_by,
+        cannot_run=inventory.cannot_run,
         whole_gpus_only=inventory.whole_gpus_only,
         tolerates_extended_resources=inventory.tolerates_extended_resources,
         node_count=cache.node_count,

@@ -5,6 +5,7 @@ from orbit_api.v1 import common_pb2 as _common_pb2
 from orbit_api.v1 import objects_pb2 as _objects_pb2
 from orbit_api.v1 import reasons_pb2 as _reasons_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from collections.abc import Iterable as _Iterable, Mapping as _Mapping
@@ -12,8 +13,27 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Feature(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    FEATURE_UNSPECIFIED: _ClassVar[Feature]
+    FEATURE_IMAGES: _ClassVar[Feature]
+    FEATURE_OPTIONAL_IMAGES: _ClassVar[Feature]
+    FEATURE_PLAIN_COMMANDS: _ClassVar[Feature]
+    FEATURE_FILES: _ClassVar[Feature]
+    FEATURE_GANGS: _ClassVar[Feature]
+    FEATURE_GPU_SHARES: _ClassVar[Feature]
+    FEATURE_SERVICES: _ClassVar[Feature]
+FEATURE_UNSPECIFIED: Feature
+FEATURE_IMAGES: Feature
+FEATURE_OPTIONAL_IMAGES: Feature
+FEATURE_PLAIN_COMMANDS: Feature
+FEATURE_FILES: Feature
+FEATURE_GANGS: Feature
+FEATURE_GPU_SHARES: Feature
+FEATURE_SERVICES: Feature
+
 class Summary(_message.Message):
-    __slots__ = ("name", "id", "epoch", "sequence", "address", "health", "capacity", "used", "node_count", "mission_count", "labels", "free_shapes", "empty_shapes", "node_classes", "omitted_labels", "quotas", "pending", "settled_intents", "health_reason", "retired", "standbys", "waits", "label_table", "pools", "limit_ranges", "whole_gpus_only", "tolerates_extended_resources", "context", "takes_work_by", "version", "page_url")
+    __slots__ = ("name", "id", "epoch", "sequence", "address", "health", "capacity", "used", "node_count", "mission_count", "labels", "free_shapes", "empty_shapes", "node_classes", "omitted_labels", "quotas", "pending", "settled_intents", "health_reason", "retired", "standbys", "waits", "label_table", "pools", "limit_ranges", "whole_gpus_only", "tolerates_extended_resources", "context", "takes_work_by", "version", "page_url", "cannot_run")
     class CapacityEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -73,6 +93,7 @@ class Summary(_message.Message):
     TAKES_WORK_BY_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     PAGE_URL_FIELD_NUMBER: _ClassVar[int]
+    CANNOT_RUN_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: str
     epoch: int
@@ -104,7 +125,8 @@ class Summary(_message.Message):
     takes_work_by: str
     version: str
     page_url: str
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., epoch: _Optional[int] = ..., sequence: _Optional[int] = ..., address: _Optional[str] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., node_count: _Optional[int] = ..., mission_count: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., free_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., empty_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., node_classes: _Optional[_Iterable[_Union[NodeClass, _Mapping]]] = ..., omitted_labels: _Optional[_Iterable[str]] = ..., quotas: _Optional[_Iterable[_Union[QuotaRoom, _Mapping]]] = ..., pending: _Optional[_Mapping[str, str]] = ..., settled_intents: _Optional[_Iterable[str]] = ..., health_reason: _Optional[str] = ..., retired: _Optional[bool] = ..., standbys: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ..., label_table: _Optional[bytes] = ..., pools: _Optional[_Iterable[_Union[Pool, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[TeamRanges, _Mapping]]] = ..., whole_gpus_only: _Optional[bool] = ..., tolerates_extended_resources: _Optional[bool] = ..., context: _Optional[str] = ..., takes_work_by: _Optional[str] = ..., version: _Optional[str] = ..., page_url: _Optional[str] = ...) -> None: ...
+    cannot_run: _containers.RepeatedScalarFieldContainer[Feature]
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[str] = ..., epoch: _Optional[int] = ..., sequence: _Optional[int] = ..., address: _Optional[str] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., capacity: _Optional[_Mapping[str, str]] = ..., used: _Optional[_Mapping[str, str]] = ..., node_count: _Optional[int] = ..., mission_count: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., free_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., empty_shapes: _Optional[_Iterable[_Union[Shape, _Mapping]]] = ..., node_classes: _Optional[_Iterable[_Union[NodeClass, _Mapping]]] = ..., omitted_labels: _Optional[_Iterable[str]] = ..., quotas: _Optional[_Iterable[_Union[QuotaRoom, _Mapping]]] = ..., pending: _Optional[_Mapping[str, str]] = ..., settled_intents: _Optional[_Iterable[str]] = ..., health_reason: _Optional[str] = ..., retired: _Optional[bool] = ..., standbys: _Optional[_Iterable[str]] = ..., waits: _Optional[_Iterable[_Union[_common_pb2.ResourceWait, _Mapping]]] = ..., label_table: _Optional[bytes] = ..., pools: _Optional[_Iterable[_Union[Pool, _Mapping]]] = ..., limit_ranges: _Optional[_Iterable[_Union[TeamRanges, _Mapping]]] = ..., whole_gpus_only: _Optional[bool] = ..., tolerates_extended_resources: _Optional[bool] = ..., context: _Optional[str] = ..., takes_work_by: _Optional[str] = ..., version: _Optional[str] = ..., page_url: _Optional[str] = ..., cannot_run: _Optional[_Iterable[_Union[Feature, str]]] = ...) -> None: ...
 
 class Pool(_message.Message):
     __slots__ = ("name", "count", "free", "gpu_model", "labels", "taints")
@@ -327,7 +349,7 @@ class Need(_message.Message):
     def __init__(self, needs: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., team: _Optional[str] = ..., limits: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., spread: _Optional[_Iterable[_Union[_objects_pb2.Spread, _Mapping]]] = ..., declared: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ...) -> None: ...
 
 class PlacementHintRequest(_message.Message):
-    __slots__ = ("needs", "replicas", "team", "selector", "intent_id", "limits", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "modules", "explain", "ignore_budget", "spread", "declared", "selector_requirements", "prefer", "movable")
+    __slots__ = ("needs", "replicas", "team", "selector", "intent_id", "limits", "node_selector", "node_affinity", "tolerations", "gpu_models", "gpu_devices", "modules", "explain", "ignore_budget", "spread", "declared", "selector_requirements", "prefer", "movable", "uses")
     class NeedsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -375,6 +397,7 @@ class PlacementHintRequest(_message.Message):
     SELECTOR_REQUIREMENTS_FIELD_NUMBER: _ClassVar[int]
     PREFER_FIELD_NUMBER: _ClassVar[int]
     MOVABLE_FIELD_NUMBER: _ClassVar[int]
+    USES_FIELD_NUMBER: _ClassVar[int]
     needs: _containers.ScalarMap[str, str]
     replicas: int
     team: str
@@ -394,7 +417,8 @@ class PlacementHintRequest(_message.Message):
     selector_requirements: _containers.RepeatedCompositeFieldContainer[_common_pb2.Requirement]
     prefer: _containers.RepeatedCompositeFieldContainer[_common_pb2.Requirement]
     movable: bool
-    def __init__(self, needs: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., team: _Optional[str] = ..., selector: _Optional[_Mapping[str, str]] = ..., intent_id: _Optional[str] = ..., limits: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., modules: _Optional[_Iterable[_Union[Need, _Mapping]]] = ..., explain: _Optional[bool] = ..., ignore_budget: _Optional[bool] = ..., spread: _Optional[_Iterable[_Union[_objects_pb2.Spread, _Mapping]]] = ..., declared: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ..., selector_requirements: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ..., prefer: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ..., movable: _Optional[bool] = ...) -> None: ...
+    uses: _containers.RepeatedScalarFieldContainer[Feature]
+    def __init__(self, needs: _Optional[_Mapping[str, str]] = ..., replicas: _Optional[int] = ..., team: _Optional[str] = ..., selector: _Optional[_Mapping[str, str]] = ..., intent_id: _Optional[str] = ..., limits: _Optional[_Mapping[str, str]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_affinity: _Optional[_Iterable[_Union[_common_pb2.AffinityTerm, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[_common_pb2.Toleration, _Mapping]]] = ..., gpu_models: _Optional[_Iterable[str]] = ..., gpu_devices: _Optional[int] = ..., modules: _Optional[_Iterable[_Union[Need, _Mapping]]] = ..., explain: _Optional[bool] = ..., ignore_budget: _Optional[bool] = ..., spread: _Optional[_Iterable[_Union[_objects_pb2.Spread, _Mapping]]] = ..., declared: _Optional[_Union[_objects_pb2.Module, _Mapping]] = ..., selector_requirements: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ..., prefer: _Optional[_Iterable[_Union[_common_pb2.Requirement, _Mapping]]] = ..., movable: _Optional[bool] = ..., uses: _Optional[_Iterable[_Union[Feature, str]]] = ...) -> None: ...
 
 class Hint(_message.Message):
     __slots__ = ("constellation", "score", "reason", "address", "age", "context", "nodes_must_start")

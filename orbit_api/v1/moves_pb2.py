@@ -27,47 +27,59 @@ from orbit_api.v1 import objects_pb2 as orbit__api_dot_v1_dot_objects__pb2
 from orbit_api.v1 import reasons_pb2 as orbit__api_dot_v1_dot_reasons__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18orbit_api/v1/moves.proto\x12\x08orbit.v1\x1a\x1borbit_api/v1/capsules.proto\x1a\x1aorbit_api/v1/objects.proto\x1a\x1aorbit_api/v1/reasons.proto\"3\n\x12ListMovableRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\"\x82\x01\n\x07Movable\x12+\n\x08\x61\x64mitted\x18\x01 \x01(\x0b\x32\x19.orbit.v1.AdmittedMission\x12\x15\n\rconstellation\x18\x02 \x01(\t\x12\r\n\x05stays\x18\x03 \x01(\t\x12$\n\nstays_code\x18\x04 \x01(\x0e\x32\x10.orbit.v1.Reason\"6\n\x13ListMovableResponse\x12\x1f\n\x04work\x18\x01 \x03(\x0b\x32\x11.orbit.v1.Movable\";\n\x0cOfferRequest\x12+\n\x08\x61\x64mitted\x18\x01 \x01(\x0b\x32\x19.orbit.v1.AdmittedMission\"\xab\x01\n\rOfferResponse\x12\x15\n\rconstellation\x18\x01 \x01(\t\x12\x11\n\tledger_id\x18\x02 \x01(\t\x12\r\n\x05index\x18\x03 \x01(\x04\x12\x10\n\x08standbys\x18\x04 \x03(\t\x12\x11\n\tobjection\x18\x05 \x01(\t\x12\x12\n\nlacks_room\x18\x06 \x01(\x08\x12(\n\x0eobjection_code\x18\x07 \x01(\x0e\x32\x10.orbit.v1.Reason\"A\n\x11ReadUploadRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"6\n\x12ReadUploadResponse\x12 \n\x04part\x18\x01 \x01(\x0b\x32\x12.orbit.v1.FilePart\"l\n\x14\x42\x65ginHandoverRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x04\x12$\n\x08handover\x18\x04 \x01(\x0b\x32\x12.orbit.v1.Handover\";\n\x15\x42\x65ginHandoverResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\"D\n\x0fTakeOverRequest\x12\x1f\n\x04work\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Movable\x12\x10\n\x08withdraw\x18\x02 \x01(\x08\"e\n\x0cTargetAnswer\x12\x1e\n\x05taken\x18\x01 \x01(\x0e\x32\x0f.orbit.v1.Taken\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12%\n\x0breason_code\x18\x03 \x01(\x0e\x32\x10.orbit.v1.Reason\":\n\x10TakeOverResponse\x12&\n\x06\x61nswer\x18\x01 \x01(\x0b\x32\x16.orbit.v1.TargetAnswer\"o\n\x12\x45ndHandoverRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12&\n\x06\x61nswer\x18\x04 \x01(\x0b\x32\x16.orbit.v1.TargetAnswer\"9\n\x13\x45ndHandoverResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\"2\n\x11\x46orgetMoveRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\"8\n\x12\x46orgetMoveResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome*N\n\x05Taken\x12\x15\n\x11TAKEN_UNSPECIFIED\x10\x00\x12\r\n\tTAKEN_YES\x10\x01\x12\x0c\n\x08TAKEN_NO\x10\x02\x12\x11\n\rTAKEN_UNKNOWN\x10\x03\x32\x82\x04\n\x05Moves\x12L\n\x0bListMovable\x12\x1c.orbit.v1.ListMovableRequest\x1a\x1d.orbit.v1.ListMovableResponse0\x01\x12\x38\n\x05Offer\x12\x16.orbit.v1.OfferRequest\x1a\x17.orbit.v1.OfferResponse\x12G\n\nReadUpload\x12\x1b.orbit.v1.ReadUploadRequest\x1a\x1c.orbit.v1.ReadUploadResponse\x12P\n\rBeginHandover\x12\x1e.orbit.v1.BeginHandoverRequest\x1a\x1f.orbit.v1.BeginHandoverResponse\x12\x41\n\x08TakeOver\x12\x19.orbit.v1.TakeOverRequest\x1a\x1a.orbit.v1.TakeOverResponse\x12J\n\x0b\x45ndHandover\x12\x1c.orbit.v1.EndHandoverRequest\x1a\x1d.orbit.v1.EndHandoverResponse\x12G\n\nForgetMove\x12\x1b.orbit.v1.ForgetMoveRequest\x1a\x1c.orbit.v1.ForgetMoveResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18orbit_api/v1/moves.proto\x12\x08orbit.v1\x1a\x1borbit_api/v1/capsules.proto\x1a\x1aorbit_api/v1/objects.proto\x1a\x1aorbit_api/v1/reasons.proto\"3\n\x12ListMovableRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\"\x92\x01\n\x07Movable\x12+\n\x08\x61\x64mitted\x18\x01 \x01(\x0b\x32\x19.orbit.v1.AdmittedMission\x12\x15\n\rconstellation\x18\x02 \x01(\t\x12\r\n\x05stays\x18\x03 \x01(\t\x12$\n\nstays_code\x18\x04 \x01(\x0e\x32\x10.orbit.v1.Reason\x12\x0e\n\x06is_own\x18\x05 \x01(\x08\"6\n\x13ListMovableResponse\x12\x1f\n\x04work\x18\x01 \x03(\x0b\x32\x11.orbit.v1.Movable\";\n\x0cOfferRequest\x12+\n\x08\x61\x64mitted\x18\x01 \x01(\x0b\x32\x19.orbit.v1.AdmittedMission\"\xab\x01\n\rOfferResponse\x12\x15\n\rconstellation\x18\x01 \x01(\t\x12\x11\n\tledger_id\x18\x02 \x01(\t\x12\r\n\x05index\x18\x03 \x01(\x04\x12\x10\n\x08standbys\x18\x04 \x03(\t\x12\x11\n\tobjection\x18\x05 \x01(\t\x12\x12\n\nlacks_room\x18\x06 \x01(\x08\x12(\n\x0eobjection_code\x18\x07 \x01(\x0e\x32\x10.orbit.v1.Reason\"A\n\x11ReadUploadRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"6\n\x12ReadUploadResponse\x12 \n\x04part\x18\x01 \x01(\x0b\x32\x12.orbit.v1.FilePart\"l\n\x14\x42\x65ginHandoverRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x04\x12$\n\x08handover\x18\x04 \x01(\x0b\x32\x12.orbit.v1.Handover\";\n\x15\x42\x65ginHandoverResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\"D\n\x0fTakeOverRequest\x12\x1f\n\x04work\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Movable\x12\x10\n\x08withdraw\x18\x02 \x01(\x08\"e\n\x0cTargetAnswer\x12\x1e\n\x05taken\x18\x01 \x01(\x0e\x32\x0f.orbit.v1.Taken\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12%\n\x0breason_code\x18\x03 \x01(\x0e\x32\x10.orbit.v1.Reason\":\n\x10TakeOverResponse\x12&\n\x06\x61nswer\x18\x01 \x01(\x0b\x32\x16.orbit.v1.TargetAnswer\"o\n\x12\x45ndHandoverRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12&\n\x06\x61nswer\x18\x04 \x01(\x0b\x32\x16.orbit.v1.TargetAnswer\"9\n\x13\x45ndHandoverResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\"X\n\x15\x44\x65\x63ideHandoverRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0c\n\x04\x63opy\x18\x04 \x01(\t\"&\n\x16\x44\x65\x63ideHandoverResponse\x12\x0c\n\x04\x63opy\x18\x01 \x01(\t\"A\n\x12ReceiveCopyRequest\x12+\n\x08\x61\x64mitted\x18\x01 \x01(\x0b\x32\x19.orbit.v1.AdmittedMission\"G\n\x13ReceiveCopyResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\x12\x0c\n\x04\x63opy\x18\x02 \x01(\t\"T\n\x11\x45ndArrivalRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0c\n\x04\x63opy\x18\x04 \x01(\t\"8\n\x12\x45ndArrivalResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome\"2\n\x11\x46orgetMoveRequest\x12\x0c\n\x04team\x18\x01 \x01(\t\x12\x0f\n\x07mission\x18\x02 \x01(\t\"8\n\x12\x46orgetMoveResponse\x12\"\n\x07outcome\x18\x01 \x01(\x0b\x32\x11.orbit.v1.Outcome*N\n\x05Taken\x12\x15\n\x11TAKEN_UNSPECIFIED\x10\x00\x12\r\n\tTAKEN_YES\x10\x01\x12\x0c\n\x08TAKEN_NO\x10\x02\x12\x11\n\rTAKEN_UNKNOWN\x10\x03\x32\xec\x05\n\x05Moves\x12L\n\x0bListMovable\x12\x1c.orbit.v1.ListMovableRequest\x1a\x1d.orbit.v1.ListMovableResponse0\x01\x12\x38\n\x05Offer\x12\x16.orbit.v1.OfferRequest\x1a\x17.orbit.v1.OfferResponse\x12G\n\nReadUpload\x12\x1b.orbit.v1.ReadUploadRequest\x1a\x1c.orbit.v1.ReadUploadResponse\x12P\n\rBeginHandover\x12\x1e.orbit.v1.BeginHandoverRequest\x1a\x1f.orbit.v1.BeginHandoverResponse\x12\x41\n\x08TakeOver\x12\x19.orbit.v1.TakeOverRequest\x1a\x1a.orbit.v1.TakeOverResponse\x12J\n\x0b\x45ndHandover\x12\x1c.orbit.v1.EndHandoverRequest\x1a\x1d.orbit.v1.EndHandoverResponse\x12S\n\x0e\x44\x65\x63ideHandover\x12\x1f.orbit.v1.DecideHandoverRequest\x1a .orbit.v1.DecideHandoverResponse\x12J\n\x0bReceiveCopy\x12\x1c.orbit.v1.ReceiveCopyRequest\x1a\x1d.orbit.v1.ReceiveCopyResponse\x12G\n\nEndArrival\x12\x1b.orbit.v1.EndArrivalRequest\x1a\x1c.orbit.v1.EndArrivalResponse\x12G\n\nForgetMove\x12\x1b.orbit.v1.ForgetMoveRequest\x1a\x1c.orbit.v1.ForgetMoveResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'orbit_api.v1.moves_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TAKEN']._serialized_start=1409
-  _globals['_TAKEN']._serialized_end=1487
+  _globals['_TAKEN']._serialized_start=1839
+  _globals['_TAKEN']._serialized_end=1917
   _globals['_LISTMOVABLEREQUEST']._serialized_start=123
   _globals['_LISTMOVABLEREQUEST']._serialized_end=174
   _globals['_MOVABLE']._serialized_start=177
-  _globals['_MOVABLE']._serialized_end=307
-  _globals['_LISTMOVABLERESPONSE']._serialized_start=309
-  _globals['_LISTMOVABLERESPONSE']._serialized_end=363
-  _globals['_OFFERREQUEST']._serialized_start=365
-  _globals['_OFFERREQUEST']._serialized_end=424
-  _globals['_OFFERRESPONSE']._serialized_start=427
-  _globals['_OFFERRESPONSE']._serialized_end=598
-  _globals['_READUPLOADREQUEST']._serialized_start=600
-  _globals['_READUPLOADREQUEST']._serialized_end=665
-  _globals['_READUPLOADRESPONSE']._serialized_start=667
-  _globals['_READUPLOADRESPONSE']._serialized_end=721
-  _globals['_BEGINHANDOVERREQUEST']._serialized_start=723
-  _globals['_BEGINHANDOVERREQUEST']._serialized_end=831
-  _globals['_BEGINHANDOVERRESPONSE']._serialized_start=833
-  _globals['_BEGINHANDOVERRESPONSE']._serialized_end=892
-  _globals['_TAKEOVERREQUEST']._serialized_start=894
-  _globals['_TAKEOVERREQUEST']._serialized_end=962
-  _globals['_TARGETANSWER']._serialized_start=964
-  _globals['_TARGETANSWER']._serialized_end=1065
-  _globals['_TAKEOVERRESPONSE']._serialized_start=1067
-  _globals['_TAKEOVERRESPONSE']._serialized_end=1125
-  _globals['_ENDHANDOVERREQUEST']._serialized_start=1127
-  _globals['_ENDHANDOVERREQUEST']._serialized_end=1238
-  _globals['_ENDHANDOVERRESPONSE']._serialized_start=1240
-  _globals['_ENDHANDOVERRESPONSE']._serialized_end=1297
-  _globals['_FORGETMOVEREQUEST']._serialized_start=1299
-  _globals['_FORGETMOVEREQUEST']._serialized_end=1349
-  _globals['_FORGETMOVERESPONSE']._serialized_start=1351
-  _globals['_FORGETMOVERESPONSE']._serialized_end=1407
-  _globals['_MOVES']._serialized_start=1490
-  _globals['_MOVES']._serialized_end=2004
+  _globals['_MOVABLE']._serialized_end=323
+  _globals['_LISTMOVABLERESPONSE']._serialized_start=325
+  _globals['_LISTMOVABLERESPONSE']._serialized_end=379
+  _globals['_OFFERREQUEST']._serialized_start=381
+  _globals['_OFFERREQUEST']._serialized_end=440
+  _globals['_OFFERRESPONSE']._serialized_start=443
+  _globals['_OFFERRESPONSE']._serialized_end=614
+  _globals['_READUPLOADREQUEST']._serialized_start=616
+  _globals['_READUPLOADREQUEST']._serialized_end=681
+  _globals['_READUPLOADRESPONSE']._serialized_start=683
+  _globals['_READUPLOADRESPONSE']._serialized_end=737
+  _globals['_BEGINHANDOVERREQUEST']._serialized_start=739
+  _globals['_BEGINHANDOVERREQUEST']._serialized_end=847
+  _globals['_BEGINHANDOVERRESPONSE']._serialized_start=849
+  _globals['_BEGINHANDOVERRESPONSE']._serialized_end=908
+  _globals['_TAKEOVERREQUEST']._serialized_start=910
+  _globals['_TAKEOVERREQUEST']._serialized_end=978
+  _globals['_TARGETANSWER']._serialized_start=980
+  _globals['_TARGETANSWER']._serialized_end=1081
+  _globals['_TAKEOVERRESPONSE']._serialized_start=1083
+  _globals['_TAKEOVERRESPONSE']._serialized_end=1141
+  _globals['_ENDHANDOVERREQUEST']._serialized_start=1143
+  _globals['_ENDHANDOVERREQUEST']._serialized_end=1254
+  _globals['_ENDHANDOVERRESPONSE']._serialized_start=1256
+  _globals['_ENDHANDOVERRESPONSE']._serialized_end=1313
+  _globals['_DECIDEHANDOVERREQUEST']._serialized_start=1315
+  _globals['_DECIDEHANDOVERREQUEST']._serialized_end=1403
+  _globals['_DECIDEHANDOVERRESPONSE']._serialized_start=1405
+  _globals['_DECIDEHANDOVERRESPONSE']._serialized_end=1443
+  _globals['_RECEIVECOPYREQUEST']._serialized_start=1445
+  _globals['_RECEIVECOPYREQUEST']._serialized_end=1510
+  _globals['_RECEIVECOPYRESPONSE']._serialized_start=1512
+  _globals['_RECEIVECOPYRESPONSE']._serialized_end=1583
+  _globals['_ENDARRIVALREQUEST']._serialized_start=1585
+  _globals['_ENDARRIVALREQUEST']._serialized_end=1669
+  _globals['_ENDARRIVALRESPONSE']._serialized_start=1671
+  _globals['_ENDARRIVALRESPONSE']._serialized_end=1727
+  _globals['_FORGETMOVEREQUEST']._serialized_start=1729
+  _globals['_FORGETMOVEREQUEST']._serialized_end=1779
+  _globals['_FORGETMOVERESPONSE']._serialized_start=1781
+  _globals['_FORGETMOVERESPONSE']._serialized_end=1837
+  _globals['_MOVES']._serialized_start=1920
+  _globals['_MOVES']._serialized_end=2668
 # @@protoc_insertion_point(module_scope)

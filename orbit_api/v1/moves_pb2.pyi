@@ -30,16 +30,18 @@ class ListMovableRequest(_message.Message):
     def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ...) -> None: ...
 
 class Movable(_message.Message):
-    __slots__ = ("admitted", "constellation", "stays", "stays_code")
+    __slots__ = ("admitted", "constellation", "stays", "stays_code", "is_own")
     ADMITTED_FIELD_NUMBER: _ClassVar[int]
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     STAYS_FIELD_NUMBER: _ClassVar[int]
     STAYS_CODE_FIELD_NUMBER: _ClassVar[int]
+    IS_OWN_FIELD_NUMBER: _ClassVar[int]
     admitted: _objects_pb2.AdmittedMission
     constellation: str
     stays: str
     stays_code: _reasons_pb2.Reason
-    def __init__(self, admitted: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., constellation: _Optional[str] = ..., stays: _Optional[str] = ..., stays_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ...) -> None: ...
+    is_own: bool
+    def __init__(self, admitted: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ..., constellation: _Optional[str] = ..., stays: _Optional[str] = ..., stays_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., is_own: _Optional[bool] = ...) -> None: ...
 
 class ListMovableResponse(_message.Message):
     __slots__ = ("work",)
@@ -142,6 +144,56 @@ class EndHandoverRequest(_message.Message):
     def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., request_id: _Optional[str] = ..., answer: _Optional[_Union[TargetAnswer, _Mapping]] = ...) -> None: ...
 
 class EndHandoverResponse(_message.Message):
+    __slots__ = ("outcome",)
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    outcome: _objects_pb2.Outcome
+    def __init__(self, outcome: _Optional[_Union[_objects_pb2.Outcome, _Mapping]] = ...) -> None: ...
+
+class DecideHandoverRequest(_message.Message):
+    __slots__ = ("team", "mission", "request_id", "copy")
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    MISSION_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    COPY_FIELD_NUMBER: _ClassVar[int]
+    team: str
+    mission: str
+    request_id: str
+    copy: str
+    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., request_id: _Optional[str] = ..., copy: _Optional[str] = ...) -> None: ...
+
+class DecideHandoverResponse(_message.Message):
+    __slots__ = ("copy",)
+    COPY_FIELD_NUMBER: _ClassVar[int]
+    copy: str
+    def __init__(self, copy: _Optional[str] = ...) -> None: ...
+
+class ReceiveCopyRequest(_message.Message):
+    __slots__ = ("admitted",)
+    ADMITTED_FIELD_NUMBER: _ClassVar[int]
+    admitted: _objects_pb2.AdmittedMission
+    def __init__(self, admitted: _Optional[_Union[_objects_pb2.AdmittedMission, _Mapping]] = ...) -> None: ...
+
+class ReceiveCopyResponse(_message.Message):
+    __slots__ = ("outcome", "copy")
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    COPY_FIELD_NUMBER: _ClassVar[int]
+    outcome: _objects_pb2.Outcome
+    copy: str
+    def __init__(self, outcome: _Optional[_Union[_objects_pb2.Outcome, _Mapping]] = ..., copy: _Optional[str] = ...) -> None: ...
+
+class EndArrivalRequest(_message.Message):
+    __slots__ = ("team", "mission", "request_id", "copy")
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    MISSION_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    COPY_FIELD_NUMBER: _ClassVar[int]
+    team: str
+    mission: str
+    request_id: str
+    copy: str
+    def __init__(self, team: _Optional[str] = ..., mission: _Optional[str] = ..., request_id: _Optional[str] = ..., copy: _Optional[str] = ...) -> None: ...
+
+class EndArrivalResponse(_message.Message):
     __slots__ = ("outcome",)
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     outcome: _objects_pb2.Outcome

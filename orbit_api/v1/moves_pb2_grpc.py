@@ -65,6 +65,21 @@ class MovesStub:
                 request_serializer=orbit__api_dot_v1_dot_moves__pb2.EndHandoverRequest.SerializeToString,
                 response_deserializer=orbit__api_dot_v1_dot_moves__pb2.EndHandoverResponse.FromString,
                 _registered_method=True)
+        self.DecideHandover = channel.unary_unary(
+                '/orbit.v1.Moves/DecideHandover',
+                request_serializer=orbit__api_dot_v1_dot_moves__pb2.DecideHandoverRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_moves__pb2.DecideHandoverResponse.FromString,
+                _registered_method=True)
+        self.ReceiveCopy = channel.unary_unary(
+                '/orbit.v1.Moves/ReceiveCopy',
+                request_serializer=orbit__api_dot_v1_dot_moves__pb2.ReceiveCopyRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_moves__pb2.ReceiveCopyResponse.FromString,
+                _registered_method=True)
+        self.EndArrival = channel.unary_unary(
+                '/orbit.v1.Moves/EndArrival',
+                request_serializer=orbit__api_dot_v1_dot_moves__pb2.EndArrivalRequest.SerializeToString,
+                response_deserializer=orbit__api_dot_v1_dot_moves__pb2.EndArrivalResponse.FromString,
+                _registered_method=True)
         self.ForgetMove = channel.unary_unary(
                 '/orbit.v1.Moves/ForgetMove',
                 request_serializer=orbit__api_dot_v1_dot_moves__pb2.ForgetMoveRequest.SerializeToString,
@@ -118,6 +133,27 @@ class MovesServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DecideHandover(self, request, context):
+        """At the source of a move to Kubernetes or Slurm. Lets a copy win, or calls the move off. The first answer stands.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReceiveCopy(self, request, context):
+        """At the target of a move from Kubernetes or Slurm. Admits a copy that cannot start yet.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndArrival(self, request, context):
+        """At that target. Lets the copy start, or deletes it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ForgetMove(self, request, context):
         """At the source. Drops the note of where a Mission went, which frees its name.
         """
@@ -157,6 +193,21 @@ def add_MovesServicer_to_server(servicer, server):
                     servicer.EndHandover,
                     request_deserializer=orbit__api_dot_v1_dot_moves__pb2.EndHandoverRequest.FromString,
                     response_serializer=orbit__api_dot_v1_dot_moves__pb2.EndHandoverResponse.SerializeToString,
+            ),
+            'DecideHandover': grpc.unary_unary_rpc_method_handler(
+                    servicer.DecideHandover,
+                    request_deserializer=orbit__api_dot_v1_dot_moves__pb2.DecideHandoverRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_moves__pb2.DecideHandoverResponse.SerializeToString,
+            ),
+            'ReceiveCopy': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReceiveCopy,
+                    request_deserializer=orbit__api_dot_v1_dot_moves__pb2.ReceiveCopyRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_moves__pb2.ReceiveCopyResponse.SerializeToString,
+            ),
+            'EndArrival': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndArrival,
+                    request_deserializer=orbit__api_dot_v1_dot_moves__pb2.EndArrivalRequest.FromString,
+                    response_serializer=orbit__api_dot_v1_dot_moves__pb2.EndArrivalResponse.SerializeToString,
             ),
             'ForgetMove': grpc.unary_unary_rpc_method_handler(
                     servicer.ForgetMove,
@@ -327,6 +378,87 @@ class Moves:
             '/orbit.v1.Moves/EndHandover',
             orbit__api_dot_v1_dot_moves__pb2.EndHandoverRequest.SerializeToString,
             orbit__api_dot_v1_dot_moves__pb2.EndHandoverResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecideHandover(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/orbit.v1.Moves/DecideHandover',
+            orbit__api_dot_v1_dot_moves__pb2.DecideHandoverRequest.SerializeToString,
+            orbit__api_dot_v1_dot_moves__pb2.DecideHandoverResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReceiveCopy(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/orbit.v1.Moves/ReceiveCopy',
+            orbit__api_dot_v1_dot_moves__pb2.ReceiveCopyRequest.SerializeToString,
+            orbit__api_dot_v1_dot_moves__pb2.ReceiveCopyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndArrival(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/orbit.v1.Moves/EndArrival',
+            orbit__api_dot_v1_dot_moves__pb2.EndArrivalRequest.SerializeToString,
+            orbit__api_dot_v1_dot_moves__pb2.EndArrivalResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -69,6 +69,13 @@ class Select(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SELECT_MIN: _ClassVar[Select]
     SELECT_DISABLED: _ClassVar[Select]
 
+class HandoverStage(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    HANDOVER_STAGE_UNSPECIFIED: _ClassVar[HandoverStage]
+    HANDOVER_STAGE_FROZEN: _ClassVar[HandoverStage]
+    HANDOVER_STAGE_WON: _ClassVar[HandoverStage]
+    HANDOVER_STAGE_ARRIVING: _ClassVar[HandoverStage]
+
 class CapsuleState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     CAPSULE_STATE_UNSPECIFIED: _ClassVar[CapsuleState]
@@ -142,6 +149,10 @@ SELECT_UNSPECIFIED: Select
 SELECT_MAX: Select
 SELECT_MIN: Select
 SELECT_DISABLED: Select
+HANDOVER_STAGE_UNSPECIFIED: HandoverStage
+HANDOVER_STAGE_FROZEN: HandoverStage
+HANDOVER_STAGE_WON: HandoverStage
+HANDOVER_STAGE_ARRIVING: HandoverStage
 CAPSULE_STATE_UNSPECIFIED: CapsuleState
 CAPSULE_STATE_PENDING: CapsuleState
 CAPSULE_STATE_PLACED: CapsuleState
@@ -982,7 +993,7 @@ class PrunedTasks(_message.Message):
     def __init__(self, succeeded: _Optional[bytes] = ..., failed: _Optional[bytes] = ...) -> None: ...
 
 class AdmittedMission(_message.Message):
-    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by", "images", "verified_user", "first_version", "deferred", "awaits", "queued_s", "stop_reason", "pruned", "scheduled_s", "scheduled_by", "earlier_users", "may_move", "handover", "may_have_moved", "moved_from", "handover_id", "past_versions", "stop_reason_code", "attempts", "passed_from_s", "passed_to_s", "by_team", "id_offset", "task_ids", "submitted_s", "not_before_s")
+    __slots__ = ("mission", "version", "priority", "preempts", "defaulted", "revisions", "outgoing", "submitted_by", "images", "verified_user", "first_version", "deferred", "awaits", "queued_s", "stop_reason", "pruned", "scheduled_s", "scheduled_by", "earlier_users", "may_move", "handover", "may_have_moved", "moved_from", "handover_id", "past_versions", "stop_reason_code", "attempts", "passed_from_s", "passed_to_s", "by_team", "id_offset", "task_ids", "submitted_s", "not_before_s", "service_version")
     class RevisionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -1045,6 +1056,7 @@ class AdmittedMission(_message.Message):
     TASK_IDS_FIELD_NUMBER: _ClassVar[int]
     SUBMITTED_S_FIELD_NUMBER: _ClassVar[int]
     NOT_BEFORE_S_FIELD_NUMBER: _ClassVar[int]
+    SERVICE_VERSION_FIELD_NUMBER: _ClassVar[int]
     mission: Mission
     version: int
     priority: int
@@ -1079,7 +1091,8 @@ class AdmittedMission(_message.Message):
     task_ids: int
     submitted_s: float
     not_before_s: float
-    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ..., images: _Optional[_Mapping[str, str]] = ..., verified_user: _Optional[str] = ..., first_version: _Optional[int] = ..., deferred: _Optional[bool] = ..., awaits: _Optional[_Iterable[str]] = ..., queued_s: _Optional[float] = ..., stop_reason: _Optional[str] = ..., pruned: _Optional[_Union[PrunedTasks, _Mapping]] = ..., scheduled_s: _Optional[float] = ..., scheduled_by: _Optional[str] = ..., earlier_users: _Optional[_Mapping[str, str]] = ..., may_move: _Optional[bool] = ..., handover: _Optional[_Union[Handover, _Mapping]] = ..., may_have_moved: _Optional[bool] = ..., moved_from: _Optional[str] = ..., handover_id: _Optional[str] = ..., past_versions: _Optional[_Iterable[_Union[ServiceVersion, _Mapping]]] = ..., stop_reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., attempts: _Optional[_Mapping[str, bytes]] = ..., passed_from_s: _Optional[float] = ..., passed_to_s: _Optional[float] = ..., by_team: _Optional[bool] = ..., id_offset: _Optional[int] = ..., task_ids: _Optional[int] = ..., submitted_s: _Optional[float] = ..., not_before_s: _Optional[float] = ...) -> None: ...
+    service_version: int
+    def __init__(self, mission: _Optional[_Union[Mission, _Mapping]] = ..., version: _Optional[int] = ..., priority: _Optional[int] = ..., preempts: _Optional[bool] = ..., defaulted: _Optional[_Iterable[_Union[Module, _Mapping]]] = ..., revisions: _Optional[_Mapping[str, int]] = ..., outgoing: _Optional[_Iterable[_Union[Revision, _Mapping]]] = ..., submitted_by: _Optional[str] = ..., images: _Optional[_Mapping[str, str]] = ..., verified_user: _Optional[str] = ..., first_version: _Optional[int] = ..., deferred: _Optional[bool] = ..., awaits: _Optional[_Iterable[str]] = ..., queued_s: _Optional[float] = ..., stop_reason: _Optional[str] = ..., pruned: _Optional[_Union[PrunedTasks, _Mapping]] = ..., scheduled_s: _Optional[float] = ..., scheduled_by: _Optional[str] = ..., earlier_users: _Optional[_Mapping[str, str]] = ..., may_move: _Optional[bool] = ..., handover: _Optional[_Union[Handover, _Mapping]] = ..., may_have_moved: _Optional[bool] = ..., moved_from: _Optional[str] = ..., handover_id: _Optional[str] = ..., past_versions: _Optional[_Iterable[_Union[ServiceVersion, _Mapping]]] = ..., stop_reason_code: _Optional[_Union[_reasons_pb2.Reason, str]] = ..., attempts: _Optional[_Mapping[str, bytes]] = ..., passed_from_s: _Optional[float] = ..., passed_to_s: _Optional[float] = ..., by_team: _Optional[bool] = ..., id_offset: _Optional[int] = ..., task_ids: _Optional[int] = ..., submitted_s: _Optional[float] = ..., not_before_s: _Optional[float] = ..., service_version: _Optional[int] = ...) -> None: ...
 
 class IdOffset(_message.Message):
     __slots__ = ("value",)
@@ -1088,20 +1101,26 @@ class IdOffset(_message.Message):
     def __init__(self, value: _Optional[int] = ...) -> None: ...
 
 class Handover(_message.Message):
-    __slots__ = ("request_id", "constellation", "ledger_id", "index", "addresses", "doubt")
+    __slots__ = ("request_id", "constellation", "ledger_id", "index", "addresses", "doubt", "stage", "copy", "queued_s")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     CONSTELLATION_FIELD_NUMBER: _ClassVar[int]
     LEDGER_ID_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     ADDRESSES_FIELD_NUMBER: _ClassVar[int]
     DOUBT_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    COPY_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_S_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     constellation: str
     ledger_id: str
     index: int
     addresses: _containers.RepeatedScalarFieldContainer[str]
     doubt: str
-    def __init__(self, request_id: _Optional[str] = ..., constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., index: _Optional[int] = ..., addresses: _Optional[_Iterable[str]] = ..., doubt: _Optional[str] = ...) -> None: ...
+    stage: HandoverStage
+    copy: str
+    queued_s: float
+    def __init__(self, request_id: _Optional[str] = ..., constellation: _Optional[str] = ..., ledger_id: _Optional[str] = ..., index: _Optional[int] = ..., addresses: _Optional[_Iterable[str]] = ..., doubt: _Optional[str] = ..., stage: _Optional[_Union[HandoverStage, str]] = ..., copy: _Optional[str] = ..., queued_s: _Optional[float] = ...) -> None: ...
 
 class MovedMission(_message.Message):
     __slots__ = ("team", "name", "constellation", "addresses", "moved_s")

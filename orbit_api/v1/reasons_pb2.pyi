@@ -72,6 +72,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_DEGRADED: _ClassVar[Reason]
     REASON_NO_CLUSTERS: _ClassVar[Reason]
     REASON_NOT_MOVABLE: _ClassVar[Reason]
+    REASON_CANNOT_RUN: _ClassVar[Reason]
     REASON_EXTERNAL: _ClassVar[Reason]
 REASON_UNSPECIFIED: Reason
 REASON_NOT_YET_TRIED: Reason
@@ -139,4 +140,5 @@ REASON_UNREACHABLE: Reason
 REASON_DEGRADED: Reason
 REASON_NO_CLUSTERS: Reason
 REASON_NOT_MOVABLE: Reason
+REASON_CANNOT_RUN: Reason
 REASON_EXTERNAL: Reason

@@ -89,6 +89,9 @@ def report_slurm(
     label: Label = None,
     accept_work: AcceptWork = True,
     partition: Annotated[list[str] | None, Option(help="Report only this one. Repeatable.")] = None,
+    images: Annotated[
+        bool | None, Option(help="Whether its users have Apptainer. [default: whether a login shell here finds it]")
+    ] = None,
     keep_label: KeepLabel = None,
     maintenance: Maintenance = "",
     report_every: ReportEvery = "5s",
@@ -114,7 +117,9 @@ def report_slurm(
 
     shared = _shared_settings(command.params, certs)
     poll_every_s = options.seconds(poll_every, "--poll-every") if poll_every else 3 * shared["report_every_s"]
-    settings = SlurmSettings(**shared, poll_every_s=poll_every_s, partitions=options.split(partition))
+    settings = SlurmSettings(
+        **shared, poll_every_s=poll_every_s, partitions=options.split(partition), runs_images=images
+    )
     if missing := [each for each in ("sinfo", "squeue", "scontrol") if not shutil.which(each)]:
         raise OrbitError(f"this needs Slurm's commands, and {missing[0]} is not on the PATH")
     configure_logs()

@@ -27,5 +27,5 @@ def existing_mission(state: State, key: MissionKey, if_version: int | None = Non
 def check_not_moving(admitted: StoredMission) -> None:
     """The target may have started it already, and would know nothing of a change here."""
     if handover := admitted.handover:
-        cause = f"Mission {admitted.key} is moving to {handover.constellation}; `orbit settle` ends that first"
+        cause = f"Mission {admitted.key} is {handover}; `orbit settle` ends that first"
         raise refused(Cause.CONFLICT, cause)

@@ -32,7 +32,10 @@ from orbit_api.primitives.frozen import Labels
 
 
 class PutMission(Struct, frozen=True, gc=False):
-    """Creates or changes a Mission. With `placements`, a new one is admitted only together with them."""
+    """Creates or changes a Mission. With `placements`, a new one is admitted only together with them.
+
+    Work that `returns` by a move may take the name of the note that it left here.
+    """
 
     mission: Mission
     batch: int
@@ -40,9 +43,10 @@ class PutMission(Struct, frozen=True, gc=False):
     placements: Sequence[Placement] = ()
     author: Author = Author()
     scheduled_by: str = ""
+    returns: bool = False
 
     def decide(self, state: State, index: int) -> Decision:
-        before = current_mission(state, self.mission.key, self.if_version)
+        before = self._current(state)
         if before:
             was = before.mission
             mission = _with_restarts(_with_autoscaled_counts(state, self.mission, was), was)
@@ -66,10 +70,15 @@ class PutMission(Struct, frozen=True, gc=False):
 
     def preview(self, state: State, index: int) -> tuple[StoredMission, list[StoredCapsule]]:
         """A new Mission as it would be admitted, and its first capsules, for the scheduler to plan. Raises Refused."""
-        current_mission(state, self.mission.key, self.if_version)
+        self._current(state)
         admitted, capsules = self._new(state, index)
         check_quota(state, [Write(admitted), *map(Write, () if _starts_later(admitted) else capsules)])
         return admitted, [each for record in capsules for each in record.singles()]
+
+    def _current(self, state: State) -> StoredMission | None:
+        if self.returns and self.mission.key in state.moved:
+            return None
+        return current_mission(state, self.mission.key, self.if_version)
 
     def _new(self, state: State, index: int) -> tuple[StoredMission, list[StoredCapsule]]:
         admitted = admit_new(state, self.mission, index, self.author)

@@ -76,7 +76,7 @@ class State:
         self.capacity: dict[str, int] = {}  # Of schedulable nodes, as is `used`.
         self.used: dict[str, int] = {}
         self.pending: dict[str, int] = {}
-        self.unready_nodes = self.agents = self.image_agents = 0
+        self.unready_nodes = self.agents = self.image_agents = self.agents_ignoring_images = 0
         self.restored_nodes: dict[str, int] = {}  # Those that have a `restored_at`.
         self.restored_and_ready: dict[str, None] = {}
         self._running_shares: dict[str, float] = {}  # Those that have been asked for since they last changed.
@@ -437,6 +437,7 @@ class State:
         self.unready_nodes += sign * (not node.ready)
         self.agents += sign * bool(node.agent)
         self.image_agents += sign * bool(node.agent and Ability.IMAGES in node.abilities)
+        self.agents_ignoring_images += sign * (Ability.IGNORES_IMAGES in node.abilities)
         if node.schedulable:
             add_to(self.capacity, node.allocatable, sign)
             add_to(self.used, self.requested_on(node.name), sign)

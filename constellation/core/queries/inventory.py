@@ -8,6 +8,7 @@ from constellation.core.ledger.quota import hard_limits, remaining
 from constellation.core.ledger.state import State
 from constellation.core.queries.waiting import load_of
 from constellation.core.scheduler.explain.waits import unreserved_rooms
+from orbit_api.model.features import Feature
 from orbit_api.model.reports import RETIRED, Health, QuotaRoom, TeamAmount
 from orbit_api.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, Inventory, NodeRoom, health_by_nodes
 from orbit_api.rules.quota import beyond_requests, requested
@@ -74,10 +75,18 @@ def inventory_of(
         ),
         limit_ranges={team: tuple(ranges.values()) for team, ranges in state.limit_ranges.items()},
         settled_intents=parts.intents.listed(parts.has_tried, state.now_s),
+        cannot_run=_cannot_run(state),
         health=health,
         health_reason=health_reason,
         retired=state.standing.retired,
     )
+
+
+def _cannot_run(state: State) -> tuple[Feature, ...]:
+    """A node with no agent takes any work, since it only reserves room."""
+    if state.image_agents or not state.agents or state.agents < len(state.nodes):
+        return ()
+    return (Feature.IMAGES,) if state.agents_ignoring_images else (Feature.IMAGES, Feature.OPTIONAL_IMAGES)
 
 
 def health_of(state: State, max_unready_percent: int) -> tuple[Health, str]:

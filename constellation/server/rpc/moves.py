@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from functools import partial
 
-from constellation.server.access import check_owner, check_priority, may_act_for
+from constellation.core.ledger.records import Author
+from constellation.server.access import author_of, check_owner, check_priority, may_act_for
 from constellation.server.rpc.changes import audit, key_in, make
 from constellation.server.runtime import Runtime
 from constellation.server.stored_files import StoredFiles
@@ -16,7 +17,7 @@ from orbit_api.model.records import AdmittedMission, Handover
 from orbit_api.model.reports import Health
 from orbit_api.net.callers import Caller, Role
 from orbit_api.primitives import limits
-from orbit_api.primitives.checks import check_digest, check_name, check_text
+from orbit_api.primitives.checks import check_digest, check_id, check_name, check_text
 from orbit_api.primitives.errors import Denied, TransferFailed
 from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import capsules_pb2, moves_pb2 as pb, objects_pb2
@@ -45,7 +46,8 @@ class MoveService:
             if not caller.owns(key.team) or not (work.admitted.handover or self._cluster.has_tried(key)):
                 return None
             stays = "" if may_act_for(caller, work.admitted) else f"it is {work.admitted.verified_user}'s"
-            return wire.encode(replace(work, stays=work.stays or stays), pb.Movable)
+            is_own = Author.of(work.admitted) == author_of(caller, work.admitted.submitted_by)
+            return wire.encode(replace(work, stays=work.stays or stays, is_own=is_own), pb.Movable)
 
         async for turn in self._runtime.in_turns(map(encoded, self._moves.movable(request.team, request.mission))):
             for page in wire.pages(each for each in turn if each is not None):
@@ -94,6 +96,33 @@ class MoveService:
         check_owner(caller, key, self._cluster.read)
         change = partial(self._moves.end, key, request.request_id, answer)
         return pb.EndHandoverResponse(outcome=await self._make(change, caller, f"Mission {key} taken: {answer.taken}"))
+
+    async def DecideHandover(self, request: pb.DecideHandoverRequest, caller: Caller) -> pb.DecideHandoverResponse:
+        check_id(request.copy, "copy")
+        check_owner(caller, key := key_in(request), self._cluster.read)
+        await self._make(
+            partial(self._moves.decide, key, request.request_id, request.copy), caller, f"the move of {key} decided"
+        )
+        copy = self._moves.copy_in(key, request.request_id)
+        await self._runtime.durable()
+        return pb.DecideHandoverResponse(copy=copy)
+
+    async def ReceiveCopy(self, request: pb.ReceiveCopyRequest, caller: Caller) -> pb.ReceiveCopyResponse:
+        objection = await self._missing_upload(request.admitted)
+        admitted = await self._arriving(request.admitted, caller)
+        _, verified, _ = Author() if request.admitted.by_team else author_of(caller)
+        admitted, labels = replace(admitted, verified_user=verified), self._identity().labels
+        change = partial(self._moves.receive, admitted, labels, objection or self._objection(admitted, caller))
+        outcome = await self._make(change, caller, f"Mission {admitted.key} is {admitted.handover}")
+        copy = self._moves.copy_in(admitted.key, request.admitted.handover.request_id)
+        await self._runtime.durable()
+        return pb.ReceiveCopyResponse(outcome=outcome, copy=copy)
+
+    async def EndArrival(self, request: pb.EndArrivalRequest, caller: Caller) -> pb.EndArrivalResponse:
+        check_owner(caller, key := key_in(request), self._cluster.read)
+        change = partial(self._moves.end_arrival, key, request.request_id, request.copy)
+        what = f"the copy of Mission {key} {'released' if request.copy else 'discarded'}"
+        return pb.EndArrivalResponse(outcome=await self._make(change, caller, what))
 
     async def ForgetMove(self, request: pb.ForgetMoveRequest, caller: Caller) -> pb.ForgetMoveResponse:
         change = partial(self._moves.forget, key := key_in(request))

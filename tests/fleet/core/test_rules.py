@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from constellation.core.changes.nodes import JoinNode
 from orbit_api import (
     AffinityTerm,
     Bounds,
@@ -20,10 +21,13 @@ from orbit_api import (
     Pool,
     Question,
     Requirement,
+    Restart,
     Spread,
     Taint,
     Toleration,
 )
+from orbit_api.model.features import Feature
+from orbit_api.model.node import Ability
 from tests.fleet.core.test_plane import consumption, hinted, plane_with, summary
 from tests.harness.making import Bench, amounts, mission, node, question, quota
 from tests.orbit_api.reporting.test_summary import plane_over, summary_of
@@ -221,3 +225,34 @@ def test_a_namespace_and_its_team_share_one_quota_and_only_the_teams_budget():
     plane.register(summary_of(bench), 0)
     assert hinted(plane, question(3, team="training", intent_id="x")) == "c"
     assert reasons(plane, question(3, team="ml")) == ["team ml is short of quota for requests.cpu"]
+
+
+@pytest.mark.parametrize(
+    ("feature", "fields"),
+    [
+        (Feature.IMAGES, {"payloads": (Payload(image="a"),)}),
+        (Feature.OPTIONAL_IMAGES, {"payloads": (Payload(image="a", command=("b",)),)}),
+        (Feature.PLAIN_COMMANDS, {"payloads": (Payload(command=("b",)),)}),
+        (Feature.FILES, {"downloads": ("out",)}),
+        (Feature.GANGS, {"gang": True}),
+        (Feature.GPU_SHARES, {"gpu": "500m"}),
+        (Feature.SERVICES, {"payloads": (Payload(image="a"),), "restart": Restart.ALWAYS}),
+    ],
+)
+def test_no_hint_or_queue_names_a_cluster_that_cannot_run_the_work(feature, fields):
+    silent = summary_of(Bench(node("n", gpu=1)))
+    asked = about(mission("m", **{"restart": Restart.NEVER} | fields))
+    assert hinted(plane_with(silent), asked)
+    plane = plane_with(replace(silent, cannot_run=(feature,)))
+    assert hinted(plane, about(mission("plain")))
+    assert (reasons(plane, asked), plane.hint(asked, 0).queues) == ([f"it cannot run {feature}"], ())
+
+
+def test_a_constellation_says_when_none_of_its_agents_runs_images():
+    def cannot_run(*abilities, more=()):
+        (bench := Bench(*more)).do(JoinNode(node("n", agent="x", abilities=abilities)))
+        return set(summary_of(bench).cannot_run)
+
+    assert cannot_run() == {Feature.IMAGES, Feature.OPTIONAL_IMAGES}
+    assert cannot_run(Ability.IGNORES_IMAGES) == {Feature.IMAGES}
+    assert cannot_run(Ability.IMAGES) == cannot_run(more=[node("declared")]) == set()

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from orbit_api.client.kubernetes.reporter.objects import KubeNode, PodUsage, QuotaUsage, SuspendedJob
 from orbit_api.client.kubernetes.reporter.pools import NodePool, left_to_add
+from orbit_api.model.features import Feature
 from orbit_api.model.policy import LimitRange
 from orbit_api.model.reports import QuotaRoom, TeamAmount
 from orbit_api.primitives import limits
@@ -96,6 +97,7 @@ def inventory_of(objects: Objects, pools: Sequence[NodePool], max_unready_percen
         namespaces=Labels(relabelled[: limits.TEAMS]),
         pools=tuple(left_to_add(pools, [node for node, _ in nodes], waiting)),
         whole_gpus_only=True,
+        cannot_run=(Feature.PLAIN_COMMANDS, Feature.GANGS, Feature.GPU_SHARES),
         tolerates_extended_resources=any(key.startswith(_PROVIDERS) for key in _label_keys(nodes, pools)),
         settled_intents=(),
         health=health,

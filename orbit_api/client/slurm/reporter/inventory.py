@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from orbit_api.client.slurm.queue import SlurmJob
 from orbit_api.client.slurm.reporter.nodes import SlurmNode
+from orbit_api.model.features import Feature
 from orbit_api.model.reports import TeamAmount
 from orbit_api.reporting.inventory import Inventory, NodeRoom, health_by_nodes
 from orbit_api.rules.fit import Room
@@ -38,6 +39,7 @@ def inventory_of(nodes: Sequence[SlurmNode], jobs: Sequence[SlurmJob], max_unrea
         teams=tuple(TeamAmount(team=team, amount=Resources.total(each)) for team, each in sorted(by_team.items())),
         settled_intents=tuple(dict.fromkeys(each.work_id for each in newest))[:_INTENTS_TOLD],
         whole_gpus_only=True,
+        cannot_run=(Feature.GPU_SHARES, Feature.SERVICES),
         tolerates_extended_resources=True,
         health=health,
         health_reason=reason,

@@ -11,6 +11,7 @@ from orbit_api.client.slurm import queue
 from orbit_api.client.slurm.connection import SlurmShell
 from orbit_api.client.slurm.reporter import nodes
 from orbit_api.client.slurm.reporter.inventory import inventory_of
+from orbit_api.model.features import Feature
 from orbit_api.model.reports import WorkInterface
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import OrbitError, Unreachable
@@ -30,6 +31,7 @@ log = structlog.get_logger()
 class SlurmSettings(StandaloneSettings):
     poll_every_s: float
     partitions: Sequence[str]
+    runs_images: bool | None = None
 
 
 class SlurmSource:
@@ -37,6 +39,7 @@ class SlurmSource:
         self.trouble = "it has yet to hear from the controller"
         self._settings = settings
         self._shell = SlurmShell()
+        self._runs_images = settings.runs_images
         self._identity = settings.identity(WorkInterface.SLURM)
         self._inventory = inventory_of((), (), settings.max_unready_percent)
         self._encoder = ReportEncoder(settings.kept_labels)
@@ -78,4 +81,8 @@ class SlurmSource:
         if only and not listed and not self._inventory.nodes:
             raise OrbitError(f"--partition: sinfo lists no node in {', '.join(settings.partitions)}")
         jobs = [each for each in jobs if not only or only.intersection(each.partitions)]
-        self._inventory = inventory_of(listed, jobs, settings.max_unready_percent)
+        if self._runs_images is None:
+            self._runs_images = self._shell.has_apptainer(_TIMEOUT_S)
+        inventory = inventory_of(listed, jobs, settings.max_unready_percent)
+        images = () if self._runs_images else (Feature.IMAGES, Feature.OPTIONAL_IMAGES)
+        self._inventory = replace(inventory, cannot_run=(*inventory.cannot_run, *images))
