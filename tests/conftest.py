@@ -1,6 +1,6 @@
 import os
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from orbit_api.net.callers import Role
 from orbit_api.net.tls import authority
+from tests.harness.bucket import S3
 from tests.harness.etcd import EtcdCluster
 from tests.harness.kubernetes import Kube
 from tests.harness.lab import ROOT, Lab, program, unavailable
@@ -41,9 +42,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
         if {"start_etcd", "start_registry", "grpcurl", "browser"} & set(item.fixturenames):
             item.add_marker("slow")
-        if "mixed" in item.fixturenames:
+        if group := next((each for each in ("mixed", "s3") if each in item.fixturenames), None):
             item.add_marker("slow")
-            item.add_marker(pytest.mark.xdist_group("mixed"))
+            item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
@@ -172,3 +173,9 @@ def kube(start_etcd, lab):
 def mixed(tmp_path_factory):
     with ExitStack() as stack:
         yield MixedFleet(stack, tmp_path_factory.mktemp("mixed"))
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with closing(S3(tmp_path_factory.mktemp("s3") / "weed")) as server:
+        yield server

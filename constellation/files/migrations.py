@@ -1,7 +1,7 @@
 """Brings a folder of files from format 1 to the newest. No other code knows the old format."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from constellation.files.names import RESULTS, name_for
@@ -10,8 +10,8 @@ from orbit_api.model.keys import MissionKey
 _OLD_RESULTS = re.compile(r"results-([0-9a-f]{20})")  # It did not say whose they were.
 
 
-def unnamed_runs(names: Iterable[str]) -> set[str]:
-    return {match[1] for each in names if (match := _OLD_RESULTS.fullmatch(each))}
+def unnamed_runs(folder: Path) -> set[str]:
+    return {match[1] for each in folder.glob("results-*") if (match := _OLD_RESULTS.fullmatch(each.name))}
 
 
 def migrate(folder: Path, missions: Mapping[str, MissionKey]) -> None:

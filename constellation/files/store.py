@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
 from constellation.files.names import KINDS, LATEST, RESULTS, UPLOAD, kind_in, mission_in, team_in
-from orbit_api.disk.atomic_write import write_whole
+from orbit_api.disk.atomic_write import sync_folder, write_whole
 from orbit_api.disk.space import FOR_THE_JOURNAL
 from orbit_api.model.transfers import FilePart
 from orbit_api.primitives import limits
@@ -30,7 +30,7 @@ class StoreFull(Exception):
     """The file would take more than its team may have of the room that is left."""
 
 
-class _Stored(NamedTuple):
+class Stored(NamedTuple):
     name: str
     size_bytes: int
     idle_s: float
@@ -43,15 +43,25 @@ class FileStore:
     With no `most_bytes`, only the disk's reserve bounds it. It knows what it holds once `expired` has been called.
     """
 
+    is_local = True
+
     def __init__(self, folder: Path, most_bytes: int | None, keep_s: float) -> None:
         self.folder = folder
         self._most_bytes = most_bytes
         self.keep_s = keep_s
-        self._lock = threading.RLock()
+        self._lock, self._lock_for_small_files = threading.RLock(), threading.Lock()
         self._sizes: dict[str, int] = {}  # A file that is still coming counts at what has come.
         self._by_team = Counter[str]()
         self._by_mission: dict[str, set[str]] = {}
         self._checking: set[str] = set()
+
+    @property
+    def unsent_folder(self) -> Path:
+        """Where files that were stored by other means lie."""
+        return self.folder
+
+    def reopen(self) -> None:
+        """Called when its process begins to lead."""
 
     def names(self) -> list[str]:
         return list(self._sizes)
@@ -78,7 +88,7 @@ class FileStore:
                 self._checking.add(name)
             try:
                 self._check(partial, part)
-                partial.replace(whole)
+                self._commit(name, partial)
                 self._count(partial.name, None)
                 self._count(name, stored)
             finally:
@@ -87,8 +97,12 @@ class FileStore:
 
     def put(self, name: str, content: bytes) -> None:
         """For the small files that say what the others are. They are not refused for room."""
-        with self._reporting():
-            write_whole(self.folder / name, content)
+        with self._reporting(partial := self.folder / (name + PARTIAL)):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._lock_for_small_files:
+                write_whole(partial, content)
+                self._commit(name, partial)
+            sync_folder(self.folder)
             self._count(name, len(content))
 
     def put_short(self, name: str, content: bytes) -> bool:
@@ -101,7 +115,7 @@ class FileStore:
         with suppress(TransferFailed), self._reporting(partial := self.folder / (name + PARTIAL)):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             partial.write_bytes(content)
-            partial.replace(self.folder / name)
+            self._commit(name, partial)
             self._count(name, len(content))
         return self.has(name)
 
@@ -118,7 +132,7 @@ class FileStore:
             file.seek(start := min(offset, size))
             part = FilePart(size=size, offset=start, data=file.read(limits.FILE_PART_BYTES))
             if is_for_its_user and file.tell() == size:
-                os.fchmod(file.fileno(), stat.S_IRUSR)  # The mark of a file that has been fetched.
+                self._note_fetched(name, file)
             return part
 
         return self.using(name, part_of)
@@ -127,9 +141,9 @@ class FileStore:
         """For a backup. Results can be replaced meanwhile, so each that is named as the latest comes with its name."""
         names, given = sorted(self.names(), key=lambda each: kind_in(each) == LATEST), set()
         for name in (each for each in names if not each.endswith(PARTIAL)):
-            with suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
+            with suppress(FileNotFoundError), self._opened(name) as file:
                 if kind_in(name) == LATEST and (results := file.read().decode()) not in given:
-                    with (self.folder / results).open("rb") as named:
+                    with self._opened(results) as named:
                         yield results, named
                 file.seek(0)
                 given.add(name)
@@ -164,7 +178,19 @@ class FileStore:
         free = FOR_THE_JOURNAL.room_on(self.folder)
         if self._most_bytes is not None:
             free = min(free, self._most_bytes - self._by_team.total())
+        return self._share_of(name, free)
+
+    def _share_of(self, name: str, free: int) -> int:
         return most_more(self._by_team[team_in(name)], free)
+
+    def _commit(self, name: str, draft: Path) -> None:
+        draft.replace(self.folder / name)
+
+    def _opened(self, name: str) -> IO[bytes]:
+        return (self.folder / name).open("rb")
+
+    def _note_fetched(self, name: str, file: IO[bytes]) -> None:
+        os.fchmod(file.fileno(), stat.S_IRUSR)
 
     def _append(self, partial: Path, part: FilePart) -> int:
         stored = partial.stat().st_size if partial.exists() else 0
@@ -205,7 +231,7 @@ class FileStore:
             self.delete([partial.name])
             raise TransferFailed("the files were damaged on their way, or changed while they were sent")
 
-    def _list(self) -> list[_Stored]:
+    def _list(self) -> list[Stored]:
         """It also counts the files again, since another of the Constellation's processes may share the folder."""
         found = []
         for name in {*self.names(), *(each.name for each in self.folder.glob("*-*") if kind_in(each.name) in KINDS)}:
@@ -216,7 +242,7 @@ class FileStore:
                     self._count(name, None)
                     continue
                 self._count(name, info.st_size)
-            found.append(_Stored(name, info.st_size, time.time() - info.st_mtime, not info.st_mode & stat.S_IWUSR))
+            found.append(Stored(name, info.st_size, time.time() - info.st_mtime, not info.st_mode & stat.S_IWUSR))
         return found
 
     @contextmanager

@@ -20,6 +20,7 @@ import structlog
 
 from constellation.core.ledger.identity import WentBack
 from constellation.core.ledger.ledger import Ledger
+from constellation.files.bucket_store import BucketStore
 from constellation.files.store import FileStore
 from constellation.journal.bulk_load import bulk_load
 from constellation.journal.errors import Deposed, JournalSilent
@@ -43,7 +44,7 @@ from constellation.server.leader_term import LeaderTerm, Succession
 from constellation.server.metrics import Activity, cluster_gauges
 from constellation.server.rpc import agents, capsules, constellation, history, jobs, moves, services
 from constellation.server.runtime import ClockJumped
-from constellation.server.settings import Settings, files_dir_for, usual_data_dir
+from constellation.server.settings import Settings, bucket_for, files_dir_for, usual_data_dir
 from constellation.server.standby import Standby
 from orbit_api.model.node import Node
 from orbit_api.net.callers import Caller, Role
@@ -133,6 +134,9 @@ def _file_store(settings: Settings, stack: ExitStack) -> FileStore:
         folder = settings.files_dir or files_dir_for(settings.name, settings.data_dir)
     else:
         folder = _temporary_folder("files", stack)
+    if settings.files_store:
+        (bucket := bucket_for(settings.name, settings.files_store)).check()
+        return BucketStore(bucket, folder.absolute(), settings.files_bytes, settings.keep_files_s)
     return FileStore(folder.absolute(), settings.files_bytes, settings.keep_files_s)
 
 

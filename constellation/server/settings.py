@@ -12,6 +12,7 @@ from constellation.core.scheduler.queue.order import QueueOrder
 from constellation.core.timing import DEFAULT_RESERVE_AFTER_S, Timing
 from constellation.server.sealing import Keyring
 from orbit_api.model.node import Node
+from orbit_api.net.bucket import Bucket, parse_store
 from orbit_api.net.tls.certs import Certs
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION, is_loopback
 from orbit_api.primitives.checks import check_name
@@ -50,6 +51,7 @@ class Settings:
     kept_labels: Sequence[str] = ()
     timing: Timing = Timing()
     files_dir: Path | None = None
+    files_store: str = ""
     files_bytes: int | None = None
     keep_files_s: float = 30 * 86400
     keep_history_s: float = 366 * 86400
@@ -61,6 +63,8 @@ class Settings:
         check_identity(self.name, self.labels)
         if self.history_bytes < MIB:
             raise InvalidInput("must be at least 1Mi", "--history-size")
+        if self.files_store and not (self.data_dir or self.etcd):
+            raise InvalidInput("cannot go with --no-journal", "--files-store")
         if self.data_dir and self.etcd:
             raise InvalidInput("the journal is in one place: give --data-dir or --etcd, and not both")
         for group in self.allowed_groups:
@@ -90,6 +94,11 @@ def usual_data_dir(name: str) -> Path:
 def files_dir_for(name: str, data_dir: Path | None) -> Path:
     """Beside the journal or, if that is in etcd, in the user's state directory."""
     return data_dir / "files" if data_dir else user_state_path("orbit") / "files" / _folder_name(name)
+
+
+def bucket_for(name: str, files_store: str) -> Bucket:
+    """Constellations and their users can share one store."""
+    return Bucket(f"{parse_store(files_store)}/constellations/{_folder_name(name)}")
 
 
 def _folder_name(name: str) -> str:

@@ -6,8 +6,9 @@ Uploads stay while work needs them. Logs and results outlast their Mission, unle
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import IO
+from typing import IO, TypeVar
 
 import structlog
 
@@ -27,14 +28,16 @@ from orbit_api.model.records import Snapshot
 from orbit_api.model.transfers import FilePart
 from orbit_api.net.callers import Caller
 from orbit_api.primitives.checks import check_digest
-from orbit_api.primitives.errors import OrbitError, TransferFailed
+from orbit_api.primitives.errors import TransferFailed, Unreachable
 from orbit_api.v1.constellation_pb2 import SnapshotResponse
 
-_SWEEP_EVERY_S = 600.0
+_SWEEP_EVERY_S, _TRY_AGAIN_S = 600.0, 5.0
 _LOOKED_AT_PER_S = 1000  # Files, on average, in searches for room.
-_GONE = "is not in the Constellation: it has expired, or another of its processes took it (see --files-dir)"
+_GONE = "is not in the Constellation: it has expired, or another of its processes took it (see --files-store)"
 
 log = structlog.get_logger()
+T = TypeVar("T")
+_threads = ThreadPoolExecutor(16, "files")  # Its own, so that a store that hangs does not hold up the journal.
 
 
 class StoredFiles:
@@ -67,7 +70,8 @@ class StoredFiles:
         return await self._write(upload_name(team, part.digest), part)
 
     async def get_upload(self, team: str, digest: str, offset: int) -> FilePart:
-        return _found(await asyncio.to_thread(self._store.read, upload_name(team, digest), offset), "its upload")
+        await self._is_open.wait()
+        return _found(await _in_thread(self._store.read, upload_name(team, digest), offset), "its upload")
 
     async def put_log(self, ran: StoredCapsule, part: FilePart) -> int:
         return await self._write(name_for(LOG, ran.mission_key, self._cluster.run_id(ran)), part)
@@ -82,42 +86,44 @@ class StoredFiles:
                 if not (self._store.has(name) or self._store.put_short(name, logs[ran]))
             ]
 
+        if not self._store.is_local:  # A heartbeat must not wait for a bucket. The agent sends them on their own.
+            return list(logs)
         named = {name_for(LOG, ran.mission_key, self._cluster.run_id(ran)): ran for ran in logs}
         await self._is_open.wait()
-        return await asyncio.to_thread(put_all)
+        return await _in_thread(put_all)
 
     async def get_log(self, mission: MissionKey, run_id: str, offset: int) -> LogChunk | None:
         await self._is_open.wait()
         if not self._store.has(name := name_for(LOG, mission, run_id)):
             return None
-        return await asyncio.to_thread(self._store.using, name, partial(read_packed_log, offset=offset))
+        return await _in_thread(self._store.using, name, partial(read_packed_log, offset=offset))
 
     async def put_results(self, ran: StoredCapsule, part: FilePart, *, is_lacking: bool) -> int:
         """Once they are whole they replace those that it had started with, unless they lack one of their paths."""
         latest, name = self._latest_of(ran), name_for(RESULTS, ran.mission_key, self._cluster.run_id(ran))
         stored = await self._write(name, part)
         if stored == part.size and not is_lacking and (earlier := await self._named_in(latest)) != name:
-            await asyncio.to_thread(self._store.put, latest, name.encode())
-            await asyncio.to_thread(self._store.delete, [earlier] if earlier else [])
+            await _in_thread(self._store.put, latest, name.encode())
+            await _in_thread(self._store.delete, [earlier] if earlier else [])
         return stored
 
     async def get_results(self, mission: MissionKey, run_id: str, offset: int) -> FilePart:
         await self._is_open.wait()
         name = name_for(RESULTS, mission, run_id)
-        part = await asyncio.to_thread(self._store.read, name, offset, is_for_its_user=True)
+        part = await _in_thread(self._store.read, name, offset, is_for_its_user=True)
         return _found(part, "its archive of results")
 
     async def get_earlier_results(self, capsule: StoredCapsule, offset: int) -> FilePart:
         """An empty part if it has none."""
         name = await self._named_in(self._latest_of(capsule))
-        return (await asyncio.to_thread(self._store.read, name, offset) if name else None) or FilePart()
+        return (await _in_thread(self._store.read, name, offset) if name else None) or FilePart()
 
     async def as_it_ended(self, key: MissionKey) -> Snapshot | None:
         """A Mission that has expired, while any of its files is kept."""
         await self._is_open.wait()
         if key in self._unrecorded or not self._store.has(name := name_for(RECORD, key)):
             return self._unrecorded.get(key)
-        return await asyncio.to_thread(
+        return await _in_thread(
             self._store.using, name, lambda file: wire.decode(Snapshot, SnapshotResponse.FromString(file.read()))
         )
 
@@ -126,21 +132,31 @@ class StoredFiles:
         await self._is_open.wait()
         self._unrecorded.pop(key, None)
         names = [] if key in self._read.missions else self._store.names_of(mission_part(key))
-        await asyncio.to_thread(self._store.delete, names)
+        await _in_thread(self._store.delete, names)
         return bool(names)
 
     async def sweep(self) -> None:
         """For ever."""
-        await self._open()
+        await _in_thread(self._store.reopen)
+        while True:
+            try:
+                await self._sweep()
+            except Unreachable as error:
+                log.warning("its files cannot be reached for now", cause=error.cause)
+                await asyncio.sleep(_TRY_AGAIN_S)
+
+    async def _sweep(self) -> None:
+        if not self._is_open.is_set():
+            await self._open()
         loop, next_s = asyncio.get_running_loop(), 0.0
         while True:
             self._due.clear()
             while self._unrecorded:
                 await self._record(*next(iter(self._unrecorded.items())))
-            if deleted := self._deleted:
-                self._deleted = []
+            if deleted := list(self._deleted):
                 await self._runtime.durable()
-                await asyncio.to_thread(self._store.delete, deleted)
+                await _in_thread(self._store.delete, deleted)
+                del self._deleted[: len(deleted)]
             if loop.time() >= next_s:
                 await self._expire()
                 next_s = loop.time() + min(_SWEEP_EVERY_S, max(self._store.keep_s / 2, 0.5))
@@ -149,8 +165,8 @@ class StoredFiles:
             timer.cancel()
 
     async def _open(self) -> None:
-        await asyncio.to_thread(self._store.expired)
-        if unnamed := migrations.unnamed_runs(self._store.names()):
+        await _in_thread(self._store.expired)
+        if unnamed := migrations.unnamed_runs(self._store.unsent_folder):
             stored = (each for key in self._read.missions for each in self._read.capsules_of(key))
             runs: list[StoredCapsule | EndedRun] = [*stored, *await self._past_runs()]
             keys = ((CapsuleKey(each.team, each.mission, each.module, each.slot), each.run) for each in runs)
@@ -159,8 +175,8 @@ class StoredFiles:
                 for key, run in keys
                 if (run_id := self._cluster.past_run_id(key, run)) in unnamed
             }
-            await asyncio.to_thread(migrations.migrate, self._store.folder, missions)
-            await asyncio.to_thread(self._store.expired)
+            await _in_thread(migrations.migrate, self._store.unsent_folder, missions)
+            await _in_thread(self._store.expired)
         self._is_open.set()
         while self._early:
             self._observe(self._early.popleft())
@@ -170,8 +186,8 @@ class StoredFiles:
             self._store.put(name_for(RECORD, key), wire.encode(snapshot, SnapshotResponse).SerializeToString())
 
         try:
-            await asyncio.to_thread(write)
-        except OrbitError as error:
+            await _in_thread(write)
+        except TransferFailed as error:
             log.warning(
                 "the logs and results of an expired Mission cannot be found by name", mission=str(key), cause=str(error)
             )
@@ -179,23 +195,23 @@ class StoredFiles:
             del self._unrecorded[key]
 
     async def _expire(self) -> None:
-        if expired := set(await asyncio.to_thread(self._store.expired)):
-            await asyncio.to_thread(self._store.keep, expired & (await self._in_use() | await self._of_unended()))
-            await asyncio.to_thread(lambda: self._store.delete(expired.intersection(self._store.expired())))
+        if expired := set(await _in_thread(self._store.expired)):
+            await _in_thread(self._store.keep, expired & (await self._in_use() | await self._of_unended()))
+            await _in_thread(lambda: self._store.delete(expired.intersection(self._store.expired())))
 
     async def _write(self, name: str, part: FilePart) -> int:
         check_digest(part.digest, "part", "digest")
         await self._is_open.wait()
         try:
-            return await asyncio.to_thread(self._store.write, name, part)
+            return await _in_thread(self._store.write, name, part)
         except StoreFull:
             if (now_s := self._runtime.now_s()) >= self._make_room_at_s:
                 self._make_room_at_s = now_s + len(self._store.names()) / _LOOKED_AT_PER_S
-                await asyncio.to_thread(self._store.make_room, name, part.size - part.offset, await self._in_use())
+                await _in_thread(self._store.make_room, name, part.size - part.offset, await self._in_use())
         try:
-            return await asyncio.to_thread(self._store.write, name, part)
+            return await _in_thread(self._store.write, name, part)
         except StoreFull as error:
-            await asyncio.to_thread(self._store.delete, [name + PARTIAL])
+            await _in_thread(self._store.delete, [name + PARTIAL])
             raise TransferFailed(str(error)) from None
 
     def _latest_of(self, capsule: StoredCapsule) -> str:
@@ -207,7 +223,7 @@ class StoredFiles:
         await self._is_open.wait()
         if not self._store.has(latest):
             return None
-        return await asyncio.to_thread(self._store.using, latest, lambda file: file.read().decode())
+        return await _in_thread(self._store.using, latest, lambda file: file.read().decode())
 
     async def _in_use(self) -> set[str]:
         """As `make_room` takes it. Every Mission counts, finished or not, since any may be scaled or tried again."""
@@ -254,6 +270,10 @@ class StoredFiles:
             else:
                 self._deleted += names
             self._due.set()
+
+
+async def _in_thread(work: Callable[..., T], *arguments: object, **named: object) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_threads, partial(work, *arguments, **named))
 
 
 def _found(part: FilePart | None, what: str) -> FilePart:

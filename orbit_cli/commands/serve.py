@@ -102,6 +102,9 @@ def serve_constellation(
     keep_history: Annotated[str, Option(help="How long the record of ended work is kept.")] = "366d",
     history_size: Annotated[str, Option(help="The most that this may take. The oldest goes first.")] = "256Mi",
     files_dir: Annotated[Path | None, Option(help="For uploads, results and logs. [default: in --data-dir]")] = None,
+    files_store: Annotated[
+        str, Option(metavar="s3://BUCKET/PREFIX", help="Keep those in a bucket, and only a cache in --files-dir.")
+    ] = "",
     files_size: Annotated[str, Option(help="The most that those may take. [default: their disk, less a reserve]")] = "",
     keep_files: Annotated[str, Option(help="How long one of them is kept after its last use.")] = "30d",
     secret_key: Annotated[
@@ -193,6 +196,7 @@ def serve_constellation(
         max_unready_percent=max_unready_percent,
         kept_labels=label_keys(keep_label),
         files_dir=files_dir,
+        files_store=files_store,
         files_bytes=options.amount(MEMORY, files_size, "--files-size") if files_size else None,
         keep_files_s=options.seconds(keep_files, "--keep-files"),
         keep_history_s=options.seconds(keep_history, "--keep-history"),
