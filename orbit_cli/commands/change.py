@@ -12,11 +12,11 @@ from orbit_api.model.proposals import Kind
 from orbit_api.primitives import limits
 from orbit_cli.display.output import note, show
 from orbit_cli.flags import connect, options
-from orbit_cli.flags.profiles import as_client
+from orbit_cli.flags.profiles import as_client, as_client_of_any_cluster
 from orbit_cli.flags.refs import ref_from
 
 
-@as_client
+@as_client_of_any_cluster
 def scale(
     discovery: Discovery,
     what: Annotated[list[str], typer.Argument(metavar="[mission] NAME")],
@@ -30,7 +30,7 @@ def scale(
     """
     ref = resolved(discovery, ref_from(what, team, [Kind.MISSION]))
     endpoint = find_one(discovery, ref)
-    with connect.constellation(endpoint.address) as client:
+    with connect.cluster(endpoint.address) as client:
         client.scale(ref.name, replicas, team=ref.team, module=module)
         for warning in scaling_warnings(client, MissionKey(ref.team, ref.name), module, replicas):
             note(f"warning: {warning}")

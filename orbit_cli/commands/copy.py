@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.submit.discovery import Discovery
@@ -15,11 +16,11 @@ from orbit_api.model.records import Capsule
 from orbit_api.primitives.checks import check_inner_path
 from orbit_api.primitives.errors import OrbitError, TransferFailed, quoted
 from orbit_cli.flags import connect, options
-from orbit_cli.flags.profiles import as_client
+from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.refs import ref_from, slot_in
 
 
-@as_client
+@as_client_of_any_cluster
 def copy(
     discovery: Discovery,
     source: Annotated[
@@ -42,7 +43,7 @@ def copy(
     check_inner_path(path or ".", "PATH")
     ref, task = resolved_task(discovery, ref_from([name], team, [Kind.MISSION]))
     endpoint, capsule = find_even_if_expired(discovery, ref), capsule if task is None else str(task)
-    with connect.constellation(endpoint.address, timeout_s=10) as client:
+    with connect.cluster(endpoint.address, timeout_s=10) as client:
         reader = MissionReader(client, key := latest_run(client, ref), slot_in(capsule, key.name))
         status = reader.status()
         chosen = [each for each in reader.capsules(status) if capsule in ("", each.name, each.slot)] if status else []
@@ -59,16 +60,14 @@ def copy(
         raise OrbitError("; ".join(problems[:5]) + f"; and {len(problems) - 5} more" * bool(problems[5:]))
 
 
-def _copy_from(
-    client: ConstellationClient, capsule: Capsule, downloads: tuple[str, ...], path: str, target: str
-) -> None:
+def _copy_from(client: ClusterClient, capsule: Capsule, downloads: tuple[str, ...], path: str, target: str) -> None:
     """From the Constellation what it keeps, and from the node all else."""
     folder, name = Path(target), PurePosixPath(path).name
     if name and not target.endswith("/") and not folder.is_dir():
         folder, name = folder.parent, folder.name
     places = {path: name} if path else {each: each for each in downloads or ["."]}
     if capsule.finished and all(any(map(PurePosixPath(each).is_relative_to, downloads)) for each in places):
-        with suppress(TransferFailed):
+        with suppress(*[TransferFailed] * isinstance(client, ConstellationClient)):
             return _check_found(client.capsules.download(capsule, places, folder))
     return _check_found(client.capsules.download(capsule, places, folder, from_node=True))
 

@@ -22,7 +22,7 @@ from orbit_api.wire.service_discovery import FORMATS
 from orbit_cli.commands.gaps import check_listing
 from orbit_cli.display.item import Item
 from orbit_cli.display.listings import LISTINGS, across, consumption_item, member_item
-from orbit_cli.display.missions import with_duplicates_marked
+from orbit_cli.display.missions import with_copies_marked
 from orbit_cli.display.output import note, show_json, show_table
 from orbit_cli.display.services import endpoint_items
 from orbit_cli.display.watch import watch_items
@@ -85,7 +85,7 @@ def get(
 
     def snapshots(wanted: "Kind") -> dict[Endpoint, Snapshot]:
         read = _reader(wanted, WorkFilter.of(user, state, label, _states_of(wanted)), name, team, mission, node)
-        return (discovery.ask_all if wanted in (Kind.MISSION, Kind.CAPSULE) else discovery.ask_each)(read)
+        return (discovery.ask_all if wanted in (Kind.MISSION, Kind.CAPSULE, Kind.SECRET) else discovery.ask_each)(read)
 
     def look() -> list[Item]:
         if is_from_plane or is_endpoints:
@@ -97,7 +97,7 @@ def get(
         else:
             wanted = kind_named(kind, list(LISTINGS), "constellation", "consumption", "endpoints")
             items = across(snapshots(wanted), LISTINGS[wanted], named=bool(discovery.planes))
-            items = with_duplicates_marked(items) if wanted is Kind.MISSION else items
+            items = with_copies_marked(items) if wanted is Kind.MISSION else items
         by_team = singular.endswith(("consumption", "share"))
         return [item for item in items if name in ("", item.data.get("name"), by_team and item.data["team"])]
 

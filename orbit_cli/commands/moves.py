@@ -10,23 +10,23 @@ from typer import Argument, Option
 
 from orbit_api.client.moves import locate as following
 from orbit_api.client.moves.one_pass import Move, MoveResult
-from orbit_api.client.moves.rebalance import rebalance as one_pass
+from orbit_api.client.moves.rebalance import Mover
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.client.submit.lookup import find_mission, resolved
-from orbit_api.model.moves import Taken, TargetAnswer
+from orbit_api.model.moves import Taken
 from orbit_api.model.proposals import Kind
 from orbit_api.primitives.address import DEFAULT_FLEET
 from orbit_api.primitives.errors import OrbitError
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import each_note_once, note, show, show_json, tallied
 from orbit_cli.flags import connect, options
-from orbit_cli.flags.profiles import as_client
+from orbit_cli.flags.profiles import as_client_of_any_cluster, as_sender
 from orbit_cli.flags.refs import ref_from
 
 _REASONS_TOLD = 10
 
 
-@as_client
+@as_sender
 def rebalance(
     context: typer.Context,
     fleet: options.Planes = None,
@@ -40,19 +40,20 @@ def rebalance(
     state_dir: options.StateDir = None,
     output: options.Format = options.Output.TABLE,
 ) -> None:
-    """Move work that was submitted with --movable, and still waits, to Constellations where it can start now.
+    """Move work that was submitted with --movable, and still waits, to clusters where it can start now.
 
     It also finishes moves that another client began. It exits 6 if one is left in doubt.
 
     Example: orbit rebalance --fleet 127.0.0.1:7400 --watch
     """
     pause_s, planes = options.seconds(every, "--every"), options.addresses(fleet, "--fleet") or [DEFAULT_FLEET]
+    mover = Mover(planes, connect.dialer())
     with each_note_once() as next_round:
         while True:
             sources = connect.discovery(context, None if constellation else planes, constellation)
             moves = []
             try:
-                for move in one_pass(sources, planes, team=team, dry_run=dry_run):
+                for move in mover.one_pass(sources, team=team, dry_run=dry_run):
                     moves.append(move)
                     _tell(move, output, watch=watch)
             except OrbitError as error:
@@ -101,7 +102,7 @@ def _as_json(move: Move) -> dict[str, object]:
     return {"name": move.mission.name, "team": move.mission.team, **fields}
 
 
-@as_client
+@as_client_of_any_cluster
 def settle(
     context: typer.Context,
     discovery: Discovery,
@@ -114,7 +115,7 @@ def settle(
     ] = False,
     team: options.Team = "default",
 ) -> None:
-    """End a move whose target cannot say whether it took the Mission: it is gone, restored, or has forgotten.
+    """End a move whose other cluster cannot say whether it took the Mission: it is gone, restored, or has forgotten.
 
     The target is asked once more, and an answer from it stands. Otherwise your word does, so look there first, with
     `orbit get missions` and `orbit history`. A wrong --stays runs the work twice, and a wrong --moved loses it.
@@ -127,13 +128,15 @@ def settle(
     endpoint, admitted = find_mission(discovery, ref)
     if not (handover := admitted.handover):
         return show(f"{ref} is in {endpoint.name}, and is not moving")
-    with connect.constellation(endpoint.address) as client:
+    with connect.cluster(endpoint.address) as client:
         answer = following.settle(client, admitted, withdraw=True)
         if answer.taken is Taken.UNKNOWN and not (stays or moved):
             cause = f"{handover.constellation} cannot say whether it has {ref} ({answer.reason})"
             raise OrbitError(f"{cause}; look there, and then give --stays or --moved")
         if answer.taken is Taken.UNKNOWN:
-            answer = TargetAnswer(Taken.YES if moved else Taken.NO)
-            client.moves.end(admitted.key, handover.request_id, answer)
-    has_moved = answer.taken is Taken.YES
-    return show(f"{ref} {f'has moved to {handover.constellation}' if has_moved else f'stays in {endpoint.name}'}")
+            following.settle_by_word(client, admitted, has_moved=moved)
+    has_moved = answer.taken is Taken.YES or (answer.taken is Taken.UNKNOWN and moved)
+    source, target = (
+        (handover.constellation, endpoint.name) if handover.is_arrival else (endpoint.name, handover.constellation)
+    )
+    return show(f"{ref} {f'has moved to {target}' if has_moved else f'stays in {source}'}")

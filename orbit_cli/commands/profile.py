@@ -19,13 +19,16 @@ def save(
     kube_context: options.KubeContexts = None,
     kubeconfig: options.Kubeconfig = None,
     slurm: options.SlurmHosts = None,
+    files_store: options.FilesStore = "",
+    default_image: options.DefaultImage = "",
+    files_image: options.FilesImage = "",
 ) -> None:
     """Save addresses and certificates under a name, and use them from now on.
 
     Example: orbit profile save lab --constellation eu-1.example.org:7401 --certs ~/ml --team ml
     """
     check_name(name, "NAME")
-    connect.use(connect.Credentials(certs))
+    connect.use(connect.Credentials(certs, files_store=files_store))
     values = {
         "fleet": ",".join(options.addresses(fleet, "--fleet")),
         "constellation": ",".join(options.addresses(constellation, "--constellation")),
@@ -34,6 +37,9 @@ def save(
         "kube_context": ",".join(options.split(kube_context)),
         "kubeconfig": str(kubeconfig.absolute()) if kubeconfig else "",
         "slurm": pairs(options.slurm_hosts(slurm)),
+        "files_store": files_store,
+        "default_image": default_image,
+        "files_image": files_image,
     }
     profiles = Profiles.read()
     profiles.saved[name], profiles.current = {flag: value for flag, value in values.items() if value}, name

@@ -9,19 +9,20 @@ from typing import Annotated
 
 import typer
 
-from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.rollouts import NotReady, await_rollouts
 from orbit_api.client.login import login_name
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.client.submit.lookup import find_mission
+from orbit_api.client.submit.lookup import find, find_mission
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.proposals import Effect, Kind
-from orbit_api.model.services import RolloutStatus
+from orbit_api.model.proposals import Effect, Kind, Ref
+from orbit_api.model.records import AdmittedMission
 from orbit_api.primitives.errors import OrbitError
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import show, show_json, show_table
-from orbit_cli.display.services import module_name, version_items
+from orbit_cli.display.services import version_items
 from orbit_cli.flags import connect, options
-from orbit_cli.flags.profiles import as_client
+from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.refs import ref_from
 
 Name = Annotated[list[str], typer.Argument(metavar="[mission] NAME")]
@@ -29,20 +30,32 @@ Timeout = Annotated[str, typer.Option(help="Give up after this long, with exit c
 Wait = Annotated[bool, typer.Option("--wait", help="Until the rollout is complete, as `orbit rollout status` does.")]
 
 
-@as_client
+@as_client_of_any_cluster
 def status(discovery: Discovery, what: Name, timeout: Timeout = "", team: options.Team = "default") -> None:
-    """Wait until every replica of a service runs its latest version, and is available.
+    """Wait until every replica of a service runs its latest version, and is available, in each cluster that has it.
 
     It exits 1 once the rollout has got no further for its progress deadline.
 
     Example: orbit rollout status web --timeout 5m
     """
-    timeout_s = timeout_in(timeout)
-    with _service(discovery, what, team) as (client, key):
-        wait_until_ready(client, [key], timeout_s, show)
+    deadline_s, ref = time.monotonic() + timeout_in(timeout), ref_from(what, team, [Kind.MISSION])
+    copies, key = find(discovery, ref), MissionKey(ref.team, ref.name)
+    for endpoint, snapshot in copies.items():
+        _check_is_service(next(each for each in snapshot.missions if each.key == key))
+        where = f"{endpoint.name}: " * (len(copies) > 1)
+        with connect.cluster(endpoint.address) as client:
+            try:
+                wait_until_ready(client, [key], deadline_s - time.monotonic(), partial(_show_in, where))
+            except OrbitError as error:
+                code = error.code if isinstance(error, CommandFailed) else Exit.ERROR
+                raise CommandFailed(f"{where}{error}", code) from None
 
 
-@as_client
+def _show_in(where: str, line: str) -> None:
+    show(where + line)
+
+
+@as_client_of_any_cluster
 def history(
     discovery: Discovery, what: Name, team: options.Team = "default", output: options.Format = options.Output.TABLE
 ) -> None:
@@ -58,7 +71,7 @@ def history(
         show_table([each.row for each in items])
 
 
-@as_client
+@as_client_of_any_cluster
 def undo(
     discovery: Discovery,
     what: Name,
@@ -80,7 +93,7 @@ def undo(
         wait_until_ready(client, [key] * wait, math.inf, show)
 
 
-@as_client
+@as_client_of_any_cluster
 def restart(discovery: Discovery, what: Name, wait: Wait = False, team: options.Team = "default") -> None:
     """Replace every capsule of a service, within its budgets. The new ones read its Secrets and ConfigMaps afresh.
 
@@ -97,31 +110,26 @@ def timeout_in(text: str) -> float:
 
 
 def wait_until_ready(
-    client: ConstellationClient, services: Sequence[MissionKey], timeout_s: float, tell: Callable[[str], None]
+    client: ClusterClient, services: Sequence[MissionKey], timeout_s: float, tell: Callable[[str], None]
 ) -> None:
     """Raises OrbitError for the first that fails, or is not ready in time."""
-
-    def report(key: MissionKey, each: RolloutStatus) -> None:
-        done = f"version {each.version} is rolled out, with {each.available} of {each.replicas} replicas available"
-        tell(f"{module_name(key, each.module)}: {each.waiting_for or done}")
-
-    deadline_s = time.monotonic() + timeout_s
     client.status()  # It names the standbys, so that the wait outlasts a takeover.
-    for key in services:
-        left_s = deadline_s - time.monotonic()
-        statuses = client.services.wait_ready(key.name, team=key.team, timeout_s=left_s, on_change=partial(report, key))
-        for each in (each for each in statuses if each.has_failed):
-            way_back = f"; `orbit rollout undo {key.name}` goes back" * (each.version > 1)
-            raise OrbitError(f"{module_name(key, each.module)} has passed its progress deadline{way_back}")
-        if any(each.waiting_for for each in statuses):
-            raise CommandFailed(f"timed out while {key} was not ready; its rollout goes on", Exit.TIMED_OUT)
+    try:
+        await_rollouts(client.services, services, timeout_s, tell)
+    except NotReady as error:
+        raise CommandFailed(str(error), Exit.TIMED_OUT) from None
 
 
 @contextmanager
-def _service(discovery: Discovery, what: list[str], team: str) -> Iterator[tuple[ConstellationClient, MissionKey]]:
-    ref = ref_from(what, team, [Kind.MISSION])
-    endpoint, admitted = find_mission(discovery, ref)
-    if admitted.mission.is_job:
-        raise OrbitError(f"{ref} is a job, which has no rollouts; see `orbit wait` and `orbit retry`")
-    with connect.constellation(endpoint.address) as client:
+def _service(discovery: Discovery, what: list[str], team: str) -> Iterator[tuple[ClusterClient, MissionKey]]:
+    endpoint, admitted = find_mission(discovery, ref_from(what, team, [Kind.MISSION]))
+    _check_is_service(admitted)
+    with connect.cluster(endpoint.address) as client:
         yield client, admitted.key
+
+
+def _check_is_service(admitted: AdmittedMission) -> None:
+    if admitted.mission.is_job:
+        raise OrbitError(
+            f"{Ref.to(admitted.mission)} is a job, which has no rollouts; see `orbit wait` and `orbit retry`"
+        )

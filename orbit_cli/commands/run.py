@@ -25,7 +25,7 @@ from orbit_cli.commands import terminal
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note, show
 from orbit_cli.flags import batch_flags, connect, job_flags, options, secret_flags
-from orbit_cli.flags.profiles import as_client_of_any_cluster
+from orbit_cli.flags.profiles import as_sender
 
 # The first word that is not one of Orbit's flags starts the command, with or without `--`.
 SETTINGS = {"allow_interspersed_args": False}
@@ -40,7 +40,7 @@ _FLAGS: dict[str | int, str] = {
 }
 
 
-@as_client_of_any_cluster
+@as_sender
 def run(
     context: typer.Context,
     command: Annotated[

@@ -5,17 +5,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 from orbit_api.client.connections.constellation import check_sendable
+from orbit_api.client.connections.values import stored_keys
 from orbit_api.client.submit.discovery import Discovery
-from orbit_api.model.proposals import Kind, Ref
-from orbit_api.model.secrets import Secret
+from orbit_api.model.proposals import Ref
+from orbit_api.model.secrets import Secret, ValuesRef
 from orbit_api.primitives.errors import OrbitError
 from orbit_cli.display.output import show
 from orbit_cli.flags import options
-from orbit_cli.flags.profiles import as_client
+from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.secret_flags import contents_of
 
 
-@as_client
+@as_client_of_any_cluster
 def set_secret(
     discovery: Discovery,
     name: str,
@@ -30,18 +31,18 @@ def set_secret(
     ] = False,
     team: options.Team = "default",
 ) -> None:
-    """Store a Secret, in place of any of that name. With --fleet, it goes to every Constellation.
+    """Store a Secret, in place of any of that name. With --fleet, it goes to every cluster that you can reach.
 
     Example: orbit secret set wandb WANDB_API_KEY --team ml
     """
     check_sendable(secret := Secret(name=name, team=team, data=contents_of(values or (), from_file or ())))
-    for endpoint, snapshot in discovery.ask_each(lambda client: client.snapshot(Kind.SECRET, team=team)).items():
-        lost = [key for each in snapshot.secrets if each.name == name for key in each.data if key not in secret.data]
+    for endpoint, keys in discovery.ask_all(lambda client: stored_keys(client, team, ValuesRef(secret=name))).items():
+        lost = [key for key in keys or () if key not in secret.data]
         if lost and not drop_other_keys:
             advice = "give those too, or --drop-other-keys"
             raise OrbitError(f"{Ref.to(secret)} in {endpoint.name} also has the keys {', '.join(lost)}; {advice}")
     problems = []
-    for endpoint, (outcome,) in discovery.ask_each(lambda client: client.apply([secret])).items():
+    for endpoint, (outcome,) in discovery.ask_all(lambda client: client.apply([secret])).items():
         if outcome.refusal:
             problems.append(f"{endpoint.name} refused it: {outcome.refusal.message}")
         else:

@@ -1,10 +1,12 @@
 """`orbit submit`."""
 
+import math
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Option
@@ -20,10 +22,10 @@ from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import counted, note, progress, show, show_json
 from orbit_cli.flags import connect, options
-from orbit_cli.flags.profiles import as_client_of_any_cluster
+from orbit_cli.flags.profiles import as_sender
 
 
-@as_client_of_any_cluster
+@as_sender
 def submit(
     context: typer.Context,
     file: options.Files,
@@ -38,6 +40,16 @@ def submit(
     prefer: options.Prefer = None,
     now: Annotated[bool, Option("--now", help="Refuse work that fits nowhere now, and do not queue it.")] = False,
     movable: options.Movable = False,
+    copies: Annotated[
+        str, Option(metavar="N|all", help="Keep its services in so many of the clusters that match, or in all.")
+    ] = "",
+    spread_by: Annotated[
+        str, Option(metavar="LABEL", help="With --copies: a label, such as region, that differs among their clusters.")
+    ] = "",
+    wait_ready: Annotated[
+        bool, Option("--wait-ready", help="Change one cluster at a time, and stop at the first rollout that fails.")
+    ] = False,
+    ready_timeout: Annotated[str, Option(help="With --wait-ready: how long to wait for each service.")] = "",
     strict: Annotated[
         bool, Option("--strict", help="Refuse work if a cluster that may have it already cannot be looked in.")
     ] = False,
@@ -86,6 +98,10 @@ def submit(
         delete_volumes=delete_volumes,
         timeout_s=options.seconds(timeout, "--timeout"),
         user=login_name(),
+        copies=_count_in(copies),
+        spread_by=spread_by,
+        wait_ready=wait_ready,
+        ready_timeout_s=options.seconds(ready_timeout, "--ready-timeout") if ready_timeout else math.inf,
     )
     specs = options.in_team((bundle := read_submission(*file)).specs, team)
     if not (missions := sum(isinstance(spec, Mission) for spec in specs)) and not bundle.manifests:
@@ -104,6 +120,14 @@ def submit(
         note(f"stopped, with {counted(left, 'later Mission')} not submitted")
     if codes := [Exit[each.failure.name] for each in ended if each.failure]:
         raise typer.Exit(max(codes))
+
+
+def _count_in(copies: str) -> int | Literal["all"]:
+    if copies.strip().lower() == "all":
+        return "all"
+    if copies and not re.fullmatch("[1-9][0-9]{0,3}", copies.strip()):
+        raise InvalidInput("must be a number from 1, or all", "--copies")
+    return int(copies or 0)
 
 
 def _tell_each(

@@ -31,7 +31,6 @@ def run(launch: Launch) -> int:
         with Signals(signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * module.payloads[0].stdin) as signals:
             endpoint = launch.submit(signals)
             note(f"Mission {mission.key} -> {endpoint.name}")
-            launch.check_secrets()
             _tell_standing(mission, endpoint)
             if not module.attached:
                 return 0

@@ -41,6 +41,7 @@ def mission_item(status: MissionStatus) -> Item:
         "job_name": mission.job.name if mission.job else "",
         "comment": mission.job.comment if mission.job else "",
         "version": admitted.version,
+        "is_job": mission.is_job,
         "gang": mission.gang,
         "images": admitted.images,
         "labels": mission.labels,
@@ -57,25 +58,37 @@ def mission_item(status: MissionStatus) -> Item:
         "next_run": next_run(mission, status.admitted.scheduled_s) if status.state is MissionState.SCHEDULED else "",
         "scheduled_by": admitted.scheduled_by,
         "movable": admitted.may_move,
-        "moving_to": admitted.handover.constellation if admitted.handover else "",
+        "moving_to": handover.constellation if (handover := admitted.handover) and not handover.is_arrival else "",
+        "moving_from": handover.constellation if handover and handover.is_arrival else "",
+        "service_version": None if mission.is_job else admitted.service_version or int(admitted.job_id > 0) or None,
+        "runs_images": sorted({image for module in admitted.modules for image in module.images}),
         "moved_from": admitted.moved_from,
         "modules": [module_item(module).data for module in admitted.modules],
     }
     return Item({name: value for name, value in row.items() if name != "job-id"} | data, row)
 
 
-def with_duplicates_marked(items: Sequence[Item]) -> list[Item]:
-    """Each says which other clusters have its team and name, and a warning names them. One in mid-move is not two."""
+def with_copies_marked(items: Sequence[Item]) -> list[Item]:
+    """Each says which other clusters have its team and name. One in mid-move is not two.
+
+    The copies of a service show their versions. Those of a job are a mistake, and a warning names them.
+    """
     homes: dict[tuple[str, str], list[str]] = {}
-    for data in (data for data, _ in items if not data["moving_to"]):
+    for data in (data for data, _ in items if not (data["moving_to"] or data["moving_from"])):
         homes.setdefault((data["team"], data["name"]), []).append(data["constellation"])
     twice = {key: names for key, names in homes.items() if names[1:]}
-    for (team, name), names in list(twice.items())[:_DUPLICATES_TOLD]:
-        note(f"warning: Mission {team}/{name} has duplicates: it is in {' and '.join(names)}")
+    jobs = {(data["team"], data["name"]) for data, _ in items if data["is_job"]}
+    for team, name in [each for each in twice if each in jobs][:_DUPLICATES_TOLD]:
+        note(f"warning: Mission {team}/{name} has duplicates: it is in {' and '.join(twice[team, name])}")
     marked = []
     for data, row in items:
         others = [each for each in twice.get((data["team"], data["name"]), ()) if each != data["constellation"]]
-        marked.append(Item(data | {"duplicate_in": others}, row | {"duplicate-in": ",".join(others)} if twice else row))
+        more = {
+            "version": data["service_version"] or "",
+            "images": ",".join(data["runs_images"]),
+            "also-in": ",".join(others),
+        }
+        marked.append(Item(data | {"duplicate_in": others}, row | more if twice else row))
     return marked
 
 

@@ -4,16 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
 
-from orbit_api.model.keys import MAIN, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.model.payload import Payload
 from orbit_api.model.records import Snapshot
 from orbit_api.model.services import RESTARTED_AT, ServiceEndpoint, ServiceVersion
 from orbit_cli.display.item import Item
-
-
-def module_name(key: MissionKey, module: str) -> str:
-    return str(key) if module == MAIN else f"{key}, Module {module}"
 
 
 def endpoint_items(endpoints: Iterable[ServiceEndpoint]) -> Iterator[Item]:

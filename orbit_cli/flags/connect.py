@@ -24,13 +24,16 @@ _OWN_LIST = ("constellation", "kube_context", "slurm")
 
 
 class Credentials(NamedTuple):
-    """From --certs, --kubeconfig, --kube-context, --slurm and --state-dir."""
+    """The flags that make a Dialer, in its order."""
 
     certs: Path | None = None
     kubeconfig: Path | None = None
     contexts: tuple[str, ...] = ()
     slurm_hosts: Labels = Labels()
     state_dir: Path | None = None
+    files_store: str = ""
+    default_image: str = ""
+    files_image: str = ""
 
 
 _own = Credentials()
@@ -42,6 +45,10 @@ def use(credentials: Credentials) -> None:
         from orbit_api.net.tls.certs import Certs
 
         Certs(credentials.certs)  # So that a fault in them is told as that, and not as a server that did not answer.
+    if credentials.files_store:
+        from orbit_api.net.bucket import parse_store
+
+        parse_store(credentials.files_store)
     _own = credentials
 
 
@@ -87,7 +94,7 @@ def submit_terms(context: typer.Context, *, tries_default: bool = False) -> dict
         "constellations": named or [DEFAULT_CONSTELLATION] * (tries_default and not planes),
         "only_named": only_named,
         "is_own_list": bool(named),
-        **{name: getattr(_own, name) for name in ("certs", "kubeconfig", "slurm_hosts", "state_dir")},
+        **{name: value for name, value in _own._asdict().items() if name != "contexts"},
     }
 
 

@@ -97,9 +97,14 @@ UploadFolder = Annotated[
 ]
 Interactive = Annotated[bool, Option("--interactive", "-i", help="Pass standard input on to it.")]
 Tty = Annotated[bool, Option("--tty", "-t", help="Give it a terminal, with your keys.")]
-Movable = Annotated[
-    bool, Option("--movable", help="While it waits, it may move to another Constellation that has room.")
+FilesStore = Annotated[
+    str, Option(metavar="s3://BUCKET/PREFIX", help="Where uploads and downloads go, for Kubernetes clusters.")
 ]
+DefaultImage = Annotated[str, Option(metavar="IMAGE", help="In Kubernetes, the image for work that has none.")]
+FilesImage = Annotated[
+    str, Option(metavar="IMAGE", help="In Kubernetes, the image that copies files. It needs sh, curl and tar.")
+]
+Movable = Annotated[bool, Option("--movable", help="While it waits, it may move to another cluster that has room.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would happen, and change nothing.")]
 DeleteVolumes = Annotated[
     bool, Option("--delete-volumes", help="In Kubernetes, delete volume claims too, with their data.", **TYPED_ONLY)

@@ -10,7 +10,18 @@ from orbit_api.disk.atomic_write import save
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 
 FORMAT_VERSION = 1
-FLAGS = ("fleet", "constellation", "certs", "team", "kube_context", "kubeconfig", "slurm")
+FLAGS = (
+    "fleet",
+    "constellation",
+    "certs",
+    "team",
+    "kube_context",
+    "kubeconfig",
+    "slurm",
+    "files_store",
+    "default_image",
+    "files_image",
+)
 
 
 @dataclass

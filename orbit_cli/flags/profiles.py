@@ -39,7 +39,9 @@ _OTHER_CLUSTER_FLAGS = {
     "kube_context": (None, options.KubeContexts),
     "kubeconfig": (None, options.Kubeconfig),
     "slurm": (None, options.SlurmHosts),
+    "files_store": ("", options.FilesStore),
 }
+_SENDING_FLAGS = {"default_image": ("", options.DefaultImage), "files_image": ("", options.FilesImage)}
 
 
 def as_client(command: Callable[..., None]) -> Callable[..., None]:
@@ -50,6 +52,11 @@ def as_client(command: Callable[..., None]) -> Callable[..., None]:
 def as_client_of_any_cluster(command: Callable[..., None], more: _Flags | None = None) -> Callable[..., None]:
     """Gives it the flags for Kubernetes and Slurm too, and any `more`, which it reads from its context."""
     return _with_flags(command, (more or {}) | _OTHER_CLUSTER_FLAGS | _CLIENT_FLAGS)
+
+
+def as_sender(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives it those, and the flags for making new work in Kubernetes."""
+    return as_client_of_any_cluster(command, _SENDING_FLAGS)
 
 
 def _with_flags(command: Callable[..., None], flags: _Flags) -> Callable[..., None]:
@@ -65,7 +72,8 @@ def _with_flags(command: Callable[..., None], flags: _Flags) -> Callable[..., No
     def wrapped(**given: Any) -> None:
         contexts, hosts = tuple(options.split(given.get("kube_context"))), options.slurm_hosts(given.get("slurm"))
         state_dir, arguments = given.get("state_dir"), {name: given[name] for name in own}
-        connect.use(connect.Credentials(given["certs"], given.get("kubeconfig"), contexts, hosts, state_dir))
+        choices = (given.get(name, "") for name in ("files_store", *_SENDING_FLAGS))
+        connect.use(connect.Credentials(given["certs"], given.get("kubeconfig"), contexts, hosts, state_dir, *choices))
         if contexts and given.get("team") == DEFAULT_TEAM and not options.is_given(given["context"], "team"):
             arguments["team"] = given["context"].params["team"] = (
                 connect.namespace_named(given["context"]) or DEFAULT_TEAM

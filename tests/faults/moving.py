@@ -67,6 +67,8 @@ class Actor:
 class Remote:
     """Stands for a ConstellationClient, and for its `moves`."""
 
+    kind = None
+
     def __init__(self, world, name, pause):
         self._world, self._name, self._pause, self.moves = world, name, pause, self
 
@@ -116,6 +118,12 @@ class LyingFleet:
             raise Unreachable("plane", "it is dead")
         return ()
 
+    def address_of(self, hint):
+        return hint.address
+
+    def pause(self):
+        self._pause()
+
     def site(self, _, addresses):
         return Remote(self._world, addresses[0].partition(":")[0], self._pause)
 
@@ -154,11 +162,12 @@ class World:
         """All that is late arrives, a person who knows the truth settles what is in doubt, and everything runs."""
         self.is_stormy = False
         self._rebalance(lambda: None)
-        for name, cluster in self.clusters.items():
-            for admitted in list(cluster.state.missions.values()):
-                self._decide(name, admitted)
-        while self.late:
-            self.late.pop()()
+        for _ in range(2):  # A late request may begin a handover.
+            for name, cluster in self.clusters.items():
+                for admitted in list(cluster.state.missions.values()):
+                    self._decide(name, admitted)
+            while self.late:
+                self._arrive(-1)
         self._rebalance(lambda: None)
         for name in NAMES * MISSIONS:
             self._finish_one(name)
@@ -188,7 +197,7 @@ class World:
         if self.happens(0.02):
             self._finish_one(name)
         if self.late and self.happens(0.02):
-            self.late.pop(self.random.randrange(len(self.late)))()
+            self._arrive(self.random.randrange(len(self.late)))
         if self.happens(0.02):
             self._backups[name] = self._image(name)
         if self.happens(0.02):
@@ -200,6 +209,10 @@ class World:
             restored.ledger.propose(MarkUnaccounted())
             self._serve(restored)
         self.clusters[name].settle()
+
+    def _arrive(self, which):
+        with suppress(Refused):
+            self.late.pop(which)()
 
     def _finish_one(self, name):
         (cluster := self.clusters[name]).settle()

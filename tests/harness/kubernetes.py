@@ -53,7 +53,9 @@ class Kube:
     def start_controllers(self):
         flags = (f"--kubeconfig={self.admin_config}", "--leader-elect=false", "--secure-port=0")
         self._start(
-            "kube-controller-manager", *flags, "--controllers=job,cronjob,deployment,replicaset,garbagecollector"
+            "kube-controller-manager",
+            *flags,
+            "--controllers=job,cronjob,deployment,replicaset,statefulset,garbagecollector",
         )
 
     def call(self, method, path, body=None):

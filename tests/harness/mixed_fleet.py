@@ -15,9 +15,12 @@ from tests.harness.slurm import Slurm
 
 
 class MixedFleet:
-    """`east` runs its pods. `west` only stores objects. Each cluster has its name as the label `site`."""
+    """`east` runs its pods. `west` only stores objects. Each cluster has its name as the label `site`.
 
-    def __init__(self, stack, folder):
+    With a `registry`, all four run work, from its images too.
+    """
+
+    def __init__(self, stack, folder, registry=None):
         self.slurm = Slurm()
         stack.callback(self.slurm.close)
         etcd = EtcdCluster(program("etcd"), folder / "etcd", 1, (), None)
@@ -36,13 +39,31 @@ class MixedFleet:
         self.east.start_scheduler()
         self.east.start_controllers()
         stack.callback(Kubelet(self.east).close)
-        self.west.add_node("w1", cpu="8", memory="16Gi")
+        if registry:
+            self.slurm.give_apptainer()
+            self.west.start_scheduler()
+            self.west.start_controllers()
+            stack.callback(Kubelet(self.west, "w1").close)
+        else:
+            self.west.add_node("w1", cpu="8", memory="16Gi")
         for kube in (self.east, self.west):
-            kube.report_to(self.plane, "--accept-work", "--label", f"site={kube.name}", "--report-every", "500ms")
+            labels = ("--label", f"site={kube.name}", "--label", f"region={'us' if kube is self.west else 'eu'}")
+            kube.report_to(self.plane, "--accept-work", *labels, "--report-every", "500ms")
         to_plane = ("--fleet", self.plane.address, "--report-every", "500ms")
-        lab.serve("slurm", "report", "--name", "hpc", "--label", "site=hpc", *to_plane)
-        self.rig = Rig(lab, *to_plane, "--label", "site=lab")
-        self.rig.agent("n1", "--ignore-images")
+        lab.serve(
+            "slurm",
+            "report",
+            "--name",
+            "hpc",
+            "--label",
+            "site=hpc",
+            "--images" if registry else "--no-images",
+            *to_plane,
+        )
+        self.rig = Rig(lab, *to_plane, "--label", "site=lab", "--label", "region=eu")
+        self.rig.agent(
+            "n1", *("--images", "--insecure-registry", registry.address) if registry else ["--ignore-images"]
+        )
         self.client = lab.fleet(self.plane)
 
         def is_whole():

@@ -15,8 +15,10 @@ ACCOUNTS = "physics,ml,slow"  # Beside the default one, lab.
 # It notes its arguments, and may lose the reply to a script that runs sbatch.
 SSH = """#!/bin/sh
 echo "$*" >>{home}/ssh-calls
-script=$(cat)
 echo "Welcome to the login node"
+for last do :; done
+[ "$last" = -s ] || exec {become} env -u XDG_STATE_HOME HOME={home} sh -c "$last"
+script=$(cat)
 printf '%s\\n' "$script" | {become} env -u XDG_STATE_HOME HOME={home} sh -s >{home}/reply-$$; code=$?
 case $script in *sbatch*) rm {home}/lose-reply 2>/dev/null && exit 255 ;; esac
 cat {home}/reply-$$; rm {home}/reply-$$; exit $code
@@ -53,6 +55,11 @@ class Slurm:
     def write_program(self, name, text):
         (self.home / name).write_text(text)
         (self.home / name).chmod(0o755)
+
+    def give_apptainer(self):
+        """As a site's module would. Here it cannot mount images, and the registry speaks plain HTTP."""
+        folder = Path(program("apptainer")).resolve().parent
+        (self.home / ".profile").write_text(f"export PATH=$PATH:{folder} APPTAINER_UNSQUASH=1 APPTAINER_NOHTTPS=1\n")
 
     def run(self, *words):
         command, variables = [*self.become, *map(str, words)], os.environ | self.variables

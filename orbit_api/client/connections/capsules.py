@@ -1,36 +1,27 @@
 """The client of one Constellation's files, input and sessions."""
 
 import secrets
-import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
-from pathlib import Path, PurePosixPath
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from google.protobuf.message import Message
 
 from orbit_api import wire
+from orbit_api.client.connections.archives import Uploadable, unpack_download
 from orbit_api.client.connections.leader import LeaderFinder
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.records import Capsule
 from orbit_api.model.transfers import Copy, FilePart, Input, Session
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives import limits
-from orbit_api.primitives.errors import LogUnavailable, Overloaded, TransferFailed, Unreachable
+from orbit_api.primitives.errors import LogUnavailable, Overloaded, Unreachable
 from orbit_api.v1 import capsules_pb2 as pb
 
 _PART_TIMEOUT_S = 120.0  # The last part of a large file waits for the whole to be checked.
 _BUSY_PAUSE_S = 0.1
-
-
-class Uploadable(Protocol):
-    """A packed folder that can be read in parts, as an Upload can."""
-
-    digest: str
-    size: int
-
-    def part(self, offset: int) -> FilePart: ...
 
 
 class CapsuleClient:
@@ -62,27 +53,7 @@ class CapsuleClient:
 
         They come from the Module's `downloads`, as the Constellation keeps them, or else `from_node`, as they are now.
         """
-        from orbit_api.disk.unpacking import Unpacker
-
-        wanted = {PurePosixPath(source): PurePosixPath(target) for source, target in places.items()}
-
-        def place_of(path: PurePosixPath) -> PurePosixPath | None:
-            """A node may send anything, so what was not asked for is left out."""
-            return next(
-                (wanted[each] / path.relative_to(each) for each in (path, *path.parents) if each in wanted), None
-            )
-
-        try:
-            with tempfile.TemporaryFile() as archive:
-                self._fetch(capsule, list(places) if from_node else (), archive)
-                archive.seek(0)
-                Path(folder).mkdir(parents=True, exist_ok=True)
-                found = {
-                    each for path in Unpacker(Path(folder)).unpack(archive, place_of) for each in (path, *path.parents)
-                }
-        except OSError as error:
-            raise TransferFailed(f"cannot write {error.filename or 'the files'}: {error.strerror}") from None
-        return [each for each in places if PurePosixPath(each) not in found and PurePosixPath(each).parts]
+        return unpack_download(partial(self._fetch, capsule, list(places) if from_node else ()), places, folder)
 
     def exec(self, capsule: Capsule, session: Session) -> None:
         """Starts it. `read_log` with its id has its output, and at the end its exit code."""

@@ -11,6 +11,7 @@ from os import PathLike
 from typing import IO, Any, Self
 
 from orbit_api import wire
+from orbit_api.client.connections.any_cluster import Siblings
 from orbit_api.client.connections.capsules import CapsuleClient
 from orbit_api.client.connections.history import HistoryClient
 from orbit_api.client.connections.jobs import JobsClient
@@ -21,6 +22,7 @@ from orbit_api.client.connections.tokens import TokensClient
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.mission import Mission
+from orbit_api.model.moves import Opening
 from orbit_api.model.new_work import check_new_work
 from orbit_api.model.proposals import Kind, Outcome, Proposal, Ref, Spec
 from orbit_api.model.queue import QueuedWork
@@ -29,6 +31,7 @@ from orbit_api.model.scaling import Recommendation
 from orbit_api.net.protocol import mismatch
 from orbit_api.net.status import calling
 from orbit_api.net.tls.certs import Certs
+from orbit_api.primitives import limits
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION, THIS_JOB, parse_address
 from orbit_api.primitives.errors import InvalidInput, Overloaded
 from orbit_api.primitives.frozen import FrozenMap
@@ -53,17 +56,15 @@ class ConstellationClient:
         self.capsules = CapsuleClient(self._finder)
         self.history = HistoryClient(self._finder)
         self.jobs = JobsClient(self._finder)
-        self.moves = MovesClient(self._finder, self.capsules)
+        self.moves = MovesClient(self._finder, self.capsules, self._identity)
         self.services = ServicesClient(self._finder)
         self.tokens = TokensClient(self._finder)
-        self._certs = certs
-        self._siblings: dict[tuple[str, ...], ConstellationClient] = {}
+        self.sibling = Siblings(lambda others: ConstellationClient(*others, timeout_s=timeout_s, certs=certs))
 
-    def sibling(self, *addresses: str) -> "ConstellationClient":
-        """A client of another Constellation, with the same settings. It is closed with this one."""
-        if addresses not in self._siblings:
-            self._siblings[addresses] = ConstellationClient(*addresses, timeout_s=self._timeout_s, certs=self._certs)
-        return self._siblings[addresses]
+    def _identity(self) -> Opening:
+        status = self.status()
+        addresses = tuple(dict.fromkeys((*self.addresses, *status.standbys)))[: limits.PROCESSES]
+        return Opening(constellation=status.name, ledger_id=status.id, index=status.index, standbys=addresses)
 
     def apply(
         self,
@@ -272,8 +273,7 @@ class ConstellationClient:
 
     def close(self) -> None:
         self._finder.close()
-        for each in self._siblings.values():
-            each.close()
+        self.sibling.close()
 
     def __enter__(self) -> Self:
         return self

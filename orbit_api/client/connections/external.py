@@ -1,12 +1,17 @@
 """What the clients of Kubernetes and Slurm have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, fields
-from typing import Any, NamedTuple, NoReturn, Self
+from functools import partial
+from os import PathLike
+from typing import IO, Any, NamedTuple, NoReturn, Self
 
 from orbit_api.client.connections.addresses import External
-from orbit_api.client.connections.any_cluster import History
+from orbit_api.client.connections.any_cluster import Downloads, History, Siblings
+from orbit_api.client.connections.archives import Uploadable, unpack_download
+from orbit_api.client.connections.move_site import Site
+from orbit_api.client.connections.rollouts import Rollouts
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal, Refused, Spec, refused
@@ -14,9 +19,10 @@ from orbit_api.model.queue import QueuedWork
 from orbit_api.model.reasons import Why, cancelled
 from orbit_api.model.records import AdmittedMission, Capsule, Status
 from orbit_api.model.reports import Health
-from orbit_api.model.secrets import ConfigMap, Secret
+from orbit_api.model.secrets import ConfigMap, Secret, ValuesRef
 from orbit_api.primitives.errors import OrbitError, Unsupported
-from orbit_api.primitives.frozen import Labels
+from orbit_api.primitives.frozen import FrozenMap, Labels
+from orbit_api.rules.constraints import Requirement
 from orbit_api.rules.resources import Resources
 
 # These say where work goes, or how a client treats it. They ask nothing of the cluster.
@@ -31,6 +37,7 @@ class ApplyTerms(NamedTuple):
     """How one Mission is sent. Kubernetes takes `objects` in its place, or else the `values` along with it.
 
     `tell` is given notes and warnings, and `show` the differences that a dry run finds, or what is deleted.
+    `uploads` are by digest. With `movable_to`, the Jobs among the `objects` may move to clusters that meet it.
     `spared` is the kind, namespace and name of what the command's files have, which is never pruned.
     """
 
@@ -43,12 +50,21 @@ class ApplyTerms(NamedTuple):
     spared: Collection[tuple[str, str, str]] = ()
     tell: Callable[[str], None] = lambda _: None
     show: Callable[[str], None] = lambda _: None
+    uploads: Mapping[str, Uploadable] = FrozenMap()
+    movable_to: tuple[Requirement, ...] | None = None
+
+    def upload_for(self, mission: Mission) -> Uploadable | None:
+        """Raises Refused if it names one that is not here."""
+        if (digest := mission.modules[0].upload) and digest not in self.uploads:
+            raise refused(Cause.CONFLICT, "it names an upload; send that folder with --upload")
+        return self.uploads.get(digest)
 
 
 class ExternalClient(ABC):
     def __init__(self, where: External) -> None:
         self.where = where
         self.addresses: tuple[str, ...] = (where.address,)
+        self.sibling = Siblings()
 
     @abstractmethod
     def cluster_id(self, timeout_s: float | None = None) -> str:
@@ -63,7 +79,38 @@ class ExternalClient(ABC):
         """Every user's, in order. It need not leave out other teams than `team`."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def keys_in(self, team: str, ref: ValuesRef) -> Collection[str] | None:
+        """Those of a Secret or ConfigMap, or None if there is none. Raises Refused if the user may not look."""
+
+    @abstractmethod
+    def fetch(self, capsule: Capsule, paths: Sequence[str], archive: IO[bytes], *, from_node: bool) -> None:
+        """Writes an archive that has those of the capsule's paths which exist."""
+
+    @property
+    @abstractmethod
+    def moves(self) -> Site: ...
+
+    def close(self) -> None:
+        self.sibling.close()
+
+    @property
+    def capsules(self) -> Downloads:
+        return self
+
+    def download(
+        self, capsule: Capsule, places: dict[str, str], folder: str | PathLike[str] = ".", *, from_node: bool = False
+    ) -> list[str]:
+        return unpack_download(partial(self.fetch, capsule, list(places), from_node=from_node), places, folder)
+
+    def keep_files_reachable(self, admitted: AdmittedMission) -> None:  # noqa: B027 (most kinds need nothing)
+        """Called while a client follows the work."""
+
+    @property
+    def services(self) -> Rollouts:
+        self.cannot("roll out services")
+
+    def scale(self, mission: str, replicas: int, *, team: str = DEFAULT_TEAM, module: str = "") -> Outcome:
+        self.cannot("scale work")
 
     def status(self, *, timeout_s: float | None = None) -> Status:
         """It shows only that the cluster answers. Its labels and load are known to its reporter alone."""

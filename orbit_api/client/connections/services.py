@@ -1,21 +1,15 @@
 """The client of one Constellation's rollouts and endpoints."""
 
-import time
-from collections.abc import Callable
-
 from orbit_api import wire
 from orbit_api.client.connections.leader import LeaderFinder
+from orbit_api.client.connections.rollouts import Rollouts
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.model.proposals import Outcome
 from orbit_api.model.services import RolloutStatus, ServiceEndpoint, ServiceVersion
-from orbit_api.primitives.errors import OrbitError, Unreachable
 from orbit_api.v1 import services_pb2 as pb
 
-_LOOK_EVERY_S = 0.25
-_OUTAGE_S = 60.0
 
-
-class ServicesClient:
+class ServicesClient(Rollouts):
     """It is a ConstellationClient's `services`."""
 
     def __init__(self, finder: LeaderFinder) -> None:
@@ -26,38 +20,6 @@ class ServicesClient:
         request = pb.GetRolloutRequest(mission=mission, team=team)
         reply = self._finder.ask("GetRollout", request)
         return list(wire.decode_all(RolloutStatus, reply.modules, "modules"))
-
-    def wait_ready(
-        self,
-        mission: str,
-        *,
-        team: str = DEFAULT_TEAM,
-        timeout_s: float = float("inf"),
-        on_change: Callable[[RolloutStatus], None] = lambda _: None,
-    ) -> list[RolloutStatus]:
-        """Returns once all are complete, one has failed or the time is up. It waits out a short outage.
-
-        Raises OrbitError if the service is deleted, or another version is applied meanwhile.
-        """
-        deadline_s, heard_s, before = time.monotonic() + timeout_s, time.monotonic(), list[RolloutStatus]()
-        while True:
-            try:
-                statuses, heard_s = self.rollout(mission, team=team), time.monotonic()
-            except Unreachable:
-                if not before or time.monotonic() > min(deadline_s, heard_s + _OUTAGE_S):
-                    raise
-                statuses = before
-            if not statuses:
-                raise OrbitError(f"there is no service {team}/{mission}")
-            if before and statuses[0].version != before[0].version:
-                raise OrbitError(f"version {before[0].version} of {team}/{mission} was replaced while it rolled out")
-            for status in (each for each in statuses if each not in before):
-                on_change(status)
-            is_over = any(each.has_failed for each in statuses) or not any(each.waiting_for for each in statuses)
-            if is_over or time.monotonic() >= deadline_s:
-                return statuses
-            before = statuses
-            time.sleep(_LOOK_EVERY_S)
 
     def versions(self, mission: str, *, team: str = DEFAULT_TEAM) -> list[ServiceVersion]:
         """The earliest first, and the current one last."""

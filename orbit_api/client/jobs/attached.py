@@ -12,7 +12,7 @@ from orbit_api.client.jobs.interrupts import Interrupts
 from orbit_api.client.jobs.launch import Launch
 from orbit_api.client.jobs.results import MissingResults, download_results
 from orbit_api.client.moves.locate import follow
-from orbit_api.client.moves.rebalance import move_one
+from orbit_api.client.moves.rebalance import Mover
 from orbit_api.client.submit.dialer import Tell
 from orbit_api.model.execution import LogPiece
 from orbit_api.model.keys import MAIN, CapsuleKey
@@ -22,7 +22,7 @@ from orbit_api.model.status import MissionStatus
 from orbit_api.primitives.errors import OrbitError
 
 _NOT_FOUND = 127
-_MOVE_EVERY_S = 2.0
+_MOVE_EVERY_S, _MOVE_ELSEWHERE_S = 2.0, 5.0  # Kubernetes and Slurm take more to ask.
 
 
 class Attached:
@@ -31,11 +31,10 @@ class Attached:
     def __init__(self, launch: Launch, client: ClusterClient, tell: Tell) -> None:
         self.on_look: Callable[[ConstellationClient, Capsule | None], None] = lambda _client, _capsule: None
         self._launch = launch
-        self._address = client.addresses[0]
         self._tell, self._tell_once = tell, cache(tell)
         self._follower = Follower(client, launch.mission.key, tell, consumes=True)
         self._follower.on_look = self._look
-        self._move_s = 0.0
+        self._mover, self._move_s = Mover(launch.terms.planes, launch.terms.dialer), 0.0
 
     def output(self, interrupts: Interrupts) -> Iterator[tuple[Capsule, LogPiece]]:
         """Until the job has ended."""
@@ -63,18 +62,22 @@ class Attached:
 
     def _look(self) -> None:
         follower, terms, key = self._follower, self._launch.terms, self._launch.mission.key
-        if not isinstance(client := follower.client, ConstellationClient):
-            return
-        if terms.planes and follower.status and follower.status.admitted.may_move and time.monotonic() >= self._move_s:
-            move_one(client, key, terms.planes, terms.dialer, self._tell_once)
-            self._move_s = time.monotonic() + _MOVE_EVERY_S
-        first = follower.tails.get(CapsuleKey(*key, MAIN, "0"))
-        self.on_look(client, first.capsule if first else None)
+        client, is_due = follower.client, terms.planes and time.monotonic() >= self._move_s
+        if is_due and follower.status and follower.status.admitted.may_move:
+            for move in self._mover.move_one(client, key, self._tell_once):
+                if move.reason_code is Reason.NOT_MOVABLE:
+                    self._tell_once(f"it cannot move: {move.reason}")
+            self._move_s = time.monotonic() + (
+                _MOVE_EVERY_S if isinstance(client, ConstellationClient) else _MOVE_ELSEWHERE_S
+            )
+        if isinstance(client, ConstellationClient):
+            first = follower.tails.get(CapsuleKey(*key, MAIN, "0"))
+            self.on_look(client, first.capsule if first else None)
 
     def _download(self, status: MissionStatus) -> None:
         key = status.admitted.key
         try:
-            with self._launch.terms.dialer.constellation(self._address, timeout_s=60) as client:
+            with self._launch.terms.dialer.sibling(self._follower.client.addresses, 60) as client:
                 download_results(follow(client, key)[0], status, Path(), self._tell)
         except MissingResults:
             raise

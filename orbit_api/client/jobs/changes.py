@@ -104,7 +104,7 @@ def send_signal(client: ConstellationClient, key: MissionKey, signal: Signal, ta
         client.jobs.control(capsule, signal)
 
 
-def scaling_warnings(client: ConstellationClient, key: MissionKey, module: str, replicas: int) -> Iterator[str]:
+def scaling_warnings(client: ClusterClient, key: MissionKey, module: str, replicas: int) -> Iterator[str]:
     """What works against the count that a Module has just been given."""
     kinds = Kind.MISSION, Kind.AUTOSCALER, Kind.DISRUPTION_BUDGET
     found = client.snapshot(*kinds, team=key.team, mission=key.name)

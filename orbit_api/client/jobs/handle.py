@@ -79,7 +79,7 @@ class Job:
         """Fetches the `downloads` of what has ended, and gives where. Of several, each has a folder of its name."""
         with self._client() as client:
             status = self._existing(MissionReader(client, self._key).status())
-            if not status.admitted.modules[0].downloads or not isinstance(client, ConstellationClient):
+            if not status.admitted.modules[0].downloads:
                 raise OrbitError(f"Mission {self._key} was given no downloads")
             return download_results(client, status, Path(folder), partial(warnings.warn, stacklevel=3))
 

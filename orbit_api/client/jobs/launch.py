@@ -103,24 +103,11 @@ class Launch:
             with interrupts.cutting_in():
                 time.sleep(backoff.next_s())
 
-    def check_secrets(self) -> None:
-        """The capsule would wait for one that is missing, and a name that was just typed is more likely wrong."""
-        team, payload, endpoint = self.mission.team, self.mission.modules[0].payloads[0], self.endpoint
-        if not endpoint or endpoint.external or not payload.uses_secrets:
-            return
-        with self.terms.dialer.constellation(endpoint.address, timeout_s=_TIMEOUT_S) as client:
-            keys = {each.name: each.data for each in client.snapshot(Kind.SECRET, team=team).secrets}
-        for ref in (each for each in (*payload.env_from, *payload.mounts) if each.secret and not each.optional):
-            if ref.secret not in keys or ref.key not in ("", *keys[ref.secret]):
-                self.cancel(keeps_it=False)
-                lacks = f"has no key {ref.key}" if ref.secret in keys else f"is not in {endpoint.name}"
-                raise OrbitError(f"{ref} of team {team} {lacks} (see `orbit secret set`)")
-
-    def cancel(self, *, keeps_it: bool = True) -> None:
+    def cancel(self) -> None:
         """Its log and its downloads are kept with it. Detached work that is called off at once is deleted."""
         if not (endpoint := self.endpoint):
             return
-        team, name = key = self.mission.key
+        (team, name), key, keeps_it = self.mission.key, self.mission.key, True
         try:
             with self.terms.dialer.cluster(endpoint.address, _TIMEOUT_S) as client, suppress(Refused):
                 try:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.connections.external import ExternalClient
 from orbit_api.client.moves.locate import follow
 from orbit_api.model.execution import Execution
 from orbit_api.model.history import EndedRun, HistoryFilter, RunEnd
@@ -32,6 +33,8 @@ class MissionReader:
         self.client, snapshot = follow(self.client, self._key, Kind.CAPSULE)
         if not snapshot.missions and isinstance(self.client, ConstellationClient):
             snapshot = self.client.kept(self._key.name, team=self._key.team)
+        if snapshot.missions and isinstance(self.client, ExternalClient):
+            self.client.keep_files_reachable(snapshot.missions[0])
         self._index = snapshot.index
         return next(statuses_in(snapshot), None)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from orbit_api.client.connections.constellation import ConstellationClient
+from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.submit.dialer import Tell
 from orbit_api.model.reasons import Reason
@@ -15,7 +15,7 @@ class MissingResults(OrbitError):
     """Work succeeded, and did not leave a path that it was to leave."""
 
 
-def download_results(client: ConstellationClient, status: MissionStatus, folder: Path, tell: Tell) -> list[Path]:
+def download_results(client: ClusterClient, status: MissionStatus, folder: Path, tell: Tell) -> list[Path]:
     """Returns where they are. Of several capsules, each gets a folder of its name.
 
     In a distributed job it is enough that one rank left a path.

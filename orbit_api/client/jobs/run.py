@@ -29,7 +29,8 @@ from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
 class Jobs:
     """Sends one team's work to the Constellations at these addresses or, with `planes`, wherever a fleet has room.
 
-    The work goes on without this program, and `get` finds it again.
+    The work goes on without this program, and `get` finds it again. `terms` are more fields of SubmitTerms, such
+    as `files_store` and `slurm_hosts`.
     """
 
     def __init__(
@@ -38,11 +39,12 @@ class Jobs:
         planes: Sequence[str] = (),
         team: str = DEFAULT_TEAM,
         certs: str | PathLike[str] | None = None,
+        **terms: Any,
     ) -> None:
         named = constellations or (() if planes else (DEFAULT_CONSTELLATION,))
         self._team = team
         self._terms = SubmitTerms(
-            planes=planes, constellations=named, certs=Path(certs) if certs else None, user=login_name()
+            planes=planes, constellations=named, certs=Path(certs) if certs else None, user=login_name(), **terms
         )
         self._dialer = self._terms.dialer
 
@@ -105,7 +107,6 @@ class Jobs:
             if name:
                 launch.check_name_is_free()
             endpoint = launch.submit()
-        launch.check_secrets()
         return Job(mission.key, endpoint.address, self._dialer)
 
     def map(self, command: Sequence[str], values: Iterable[object], *, at_once: int = 0, **options: Any) -> Job:

@@ -1,1 +1,1 @@
-"""Moving work that waits from one Constellation to another. The client that does it may die at any step."""
+"""Moving work that waits from one cluster to another. The client that does it may die at any step."""

@@ -1,41 +1,29 @@
-"""The steps of one move. Each is committed in a ledger before the next, so any client can finish what another began."""
+"""A move between two Constellations, in which the target decides. Any client can finish what another began."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol, Self
 
-from orbit_api.model.keys import MissionKey
-from orbit_api.model.mission import Mission
+from orbit_api.client.connections.move_site import Site
 from orbit_api.model.moves import Movable, Opening, Taken, TargetAnswer
-from orbit_api.model.proposals import Outcome, Refused
 from orbit_api.model.reasons import Reason
-from orbit_api.model.records import AdmittedMission, Handover
+from orbit_api.model.records import Handover
 from orbit_api.primitives.errors import OrbitError
 
 
-class Site(Protocol):
-    """A Constellation as a source or a target: a MovesClient, or a simulated one. `moves.proto` explains each call."""
-
-    def movable(self, team: str = "", mission: str = "") -> Sequence[Movable]: ...
-    def offer(self, admitted: AdmittedMission) -> Opening: ...
-    def copy_uploads(self, mission: Mission, source: Self) -> None: ...
-    def begin(self, key: MissionKey, version: int, handover: Handover) -> Outcome: ...
-    def take_over(self, work: Movable, *, withdraw: bool) -> TargetAnswer: ...
-    def end(self, key: MissionKey, request_id: str, answer: TargetAnswer) -> None: ...
-
-
-def begin(source: Site, work: Movable, opening: Opening, address: str) -> Movable:
-    """Returns the work with its open handover. Raises Refused if it has been placed or changed meanwhile."""
-    handover = Handover(
+def handover_to(opening: Opening, address: str) -> Handover:
+    return Handover(
         request_id=secrets.token_hex(16),
         constellation=opening.constellation,
         ledger_id=opening.ledger_id,
         index=opening.index,
         addresses=tuple(dict.fromkeys(filter(None, (address, *opening.standbys)))),
     )
-    if refusal := source.begin(work.admitted.key, work.admitted.version, handover).refusal:
-        raise Refused(refusal)
+
+
+def begin(source: Site, work: Movable, handover: Handover) -> Movable:
+    """Returns the work with its open handover. Raises Refused if it has been placed or changed meanwhile."""
+    source.begin(work.admitted, handover)
     return replace(work, admitted=replace(work.admitted, handover=handover))
 
 

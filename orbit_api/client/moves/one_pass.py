@@ -1,20 +1,27 @@
 """One pass over the work that waits in a fleet, which moves what fits elsewhere now.
 
-The plane only suggests targets. Each target checks the selector, quota, room and its own queue itself.
+The plane only suggests targets. A Constellation checks the selector, quota, room and its own queue itself. Kubernetes
+and Slurm cannot, so a wrong hint can make work wait in one of those instead.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from orbit_api.client.moves.handover import Site, begin, finish
+from orbit_api.client.connections.move_site import Site
+from orbit_api.client.moves.handover import begin, finish, handover_to
+from orbit_api.client.moves.held_copy import SiteOf, hand_over, resume
+from orbit_api.model.features import features_of
 from orbit_api.model.hints import Answer, Hint, Question
 from orbit_api.model.keys import MissionKey
-from orbit_api.model.moves import Movable, Opening, Taken, TargetAnswer
+from orbit_api.model.mission import Mission
+from orbit_api.model.moves import Movable, Taken, TargetAnswer
 from orbit_api.model.proposals import Refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Handover
+from orbit_api.model.reports import WorkInterface
 from orbit_api.primitives.errors import OrbitError, Unreachable
+from orbit_api.primitives.frozen import FrozenMap
 from orbit_api.rules.selectors import Selector
 
 _TARGETS_TRIED = 4
@@ -25,7 +32,13 @@ class Fleet(Protocol):
 
     def hint(self, question: Question) -> Answer: ...
     def teams_over_budget(self) -> Collection[str]: ...
+    def address_of(self, hint: Hint) -> str:
+        """Empty if that cluster takes no work."""
+
     def site(self, name: str, addresses: tuple[str, ...]) -> Site: ...
+
+    def pause(self) -> None:
+        """For a moment, to let another client finish its step."""
 
 
 class MoveResult(StrEnum):
@@ -46,10 +59,37 @@ class Move(NamedTuple):
     reason_code: Reason = Reason.UNSPECIFIED
 
 
-class Rebalancer:
-    """Makes one pass. `plane_error` is why it could begin no move, if it could not."""
+class _PassedOver(Exception):
+    def __init__(self, why: Why) -> None:
+        self.why = why
 
-    def __init__(self, fleet: Fleet, *, dry_run: bool = False) -> None:
+
+def finish_any(
+    here: Site, work: Movable, site_of: SiteOf, pause: Callable[[], None], *, withdraw: bool
+) -> TargetAnswer:
+    """Finishes an open handover of either kind."""
+    if work.admitted.handover and work.admitted.handover.stage:
+        return resume(here, work, site_of, pause, withdraw=withdraw)
+    return finish(here, work, site_of, withdraw=withdraw)
+
+
+class Rebalancer:
+    """Makes one pass. `plane_error` is why it could begin no move, if it could not.
+
+    `unreported` has, by cluster, the work that has moved to Kubernetes or Slurm too lately for a summary to show it.
+    """
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        *,
+        dry_run: bool = False,
+        has_default_image: bool = False,
+        unreported: Mapping[str, Sequence[Mission]] = FrozenMap(),
+    ) -> None:
+        self.sent: list[tuple[str, Mission]] = []  # What this pass has added to that.
+        self._unreported = unreported
+        self._has_default_image = has_default_image
         self.plane_error: OrbitError | None = None
         self._fleet = fleet
         self._dry_run = dry_run
@@ -61,6 +101,8 @@ class Rebalancer:
     def run(self, waiting: Mapping[Site, Collection[Movable]]) -> Iterator[Move]:
         """Open handovers come first. Then the highest priority, and within that what has waited longest."""
         listed = [(source, work) for source, works in waiting.items() for work in works]
+        leaving = {e.request_id for _, work in listed if (e := work.admitted.handover) and not e.is_arrival}
+        listed = [each for each in listed if not _is_arriving_by(each[1], leaving)]
         lost: dict[Site, Why] = {}
         for source, work in sorted(listed, key=lambda each: _rank(each[1].admitted)):
             if source in lost:
@@ -76,32 +118,50 @@ class Rebalancer:
                     lost[source] = why
                 yield _in_doubt(work, why)
 
-    def _resume(self, source: Site, work: Movable) -> Move:
-        if self._dry_run:
-            return _move_of(work, TargetAnswer(Taken.UNKNOWN, "its handover is open", Reason.MOVING))
-        return _move_of(work, finish(source, work, self._target_of, withdraw=False))
+    def _resume(self, here: Site, work: Movable) -> Move:
+        answer = TargetAnswer(Taken.UNKNOWN, "its handover is open", Reason.MOVING)
+        if not self._dry_run:
+            answer = finish_any(here, work, self._other_end, self._fleet.pause, withdraw=False)
+        return _move_of(work, work.admitted.handover, answer)
 
     def _move(self, source: Site, work: Movable) -> Move:
         if why := Why(work.stays_code, work.stays) or self._why_not_now(work.admitted):
             return _stays(work, why)
-        question, setbacks = _question_for(work.admitted), []
-        for hint in self._hints(question, work.constellation):
-            place = question, work.admitted.priority, hint.constellation
-            opening = self._full.get(place) or self._prepare(source, work, hint)
-            if isinstance(opening, Why) or opening.objection:
-                why = opening if isinstance(opening, Why) else Why(opening.objection_code, opening.objection)
-                setbacks.append(why.reworded(f"{hint.constellation}: {why}"))
-                if isinstance(opening, Opening) and opening.lacks_room:
-                    self._full[place] = why
-            elif self._dry_run:
-                return Move(work.admitted.key, work.constellation, MoveResult.WOULD_MOVE, opening.constellation)
-            elif (move := self._resume(source, begin(source, work, opening, hint.address))).result is MoveResult.STAYS:
-                setbacks.append(Why(move.reason_code, move.reason))
-            else:
+        setbacks = []
+        for hint in self._hints(self._question_for(work), work.constellation):
+            try:
+                move = self._move_to(source, work, hint)
+            except _PassedOver as passed:
+                move = _stays(work, passed.why.reworded(f"{hint.constellation}: {passed.why}"))
+            if move.result is not MoveResult.STAYS:
                 return move
+            setbacks.append(Why(move.reason_code, move.reason))
         if setbacks:
             return _stays(work, setbacks[0].reworded("; ".join(map(str, setbacks))))
         return _stays(work, self._why_not_now(work.admitted) or Why(Reason.NO_ROOM, "it fits nowhere else now"))
+
+    def _move_to(self, source: Site, work: Movable, hint: Hint) -> Move:
+        target, handover = self._prepare(source, work, hint)
+        if self._dry_run:
+            return Move(work.admitted.key, work.constellation, MoveResult.WOULD_MOVE, handover.constellation)
+        if not (source.kind or target.kind):
+            return self._resume(source, begin(source, work, handover))
+        answer = hand_over(source, work, target, handover)
+        if target.kind and answer.taken is not Taken.NO:
+            self.sent.append((hint.constellation, work.admitted.mission))
+        return _move_of(work, handover, answer)
+
+    def _question_for(self, work: Movable, *beside: Mission) -> Question:
+        mission, (labels, others) = work.admitted.mission, Selector.of(work.admitted.mission.movable_to)
+        return Question.about(
+            [*beside, mission],
+            team=mission.team,
+            selector=labels,
+            selector_requirements=others,
+            ignore_budget=True,
+            movable=True,
+            uses=features_of([mission], has_default_image=self._has_default_image and work.is_own),
+        )
 
     def _why_not_now(self, admitted: AdmittedMission) -> Why:
         """Waiting work counts towards its team's budget already, so a move adds nothing to that."""
@@ -122,22 +182,42 @@ class Rebalancer:
             self.plane_error = error
             return []
         hints = (answer.hint, *answer.alternatives) if answer.hint else ()
-        return [each for each in hints if each.address and each.constellation != source][:_TARGETS_TRIED]
+        return [each for each in hints if each.constellation != source][:_TARGETS_TRIED]
 
-    def _prepare(self, source: Site, work: Movable, hint: Hint) -> Opening | Why:
-        """The target's word, or what is wrong. If it has no objection, it has been given the uploads."""
+    def _prepare(self, source: Site, work: Movable, hint: Hint) -> tuple[Site, Handover]:
+        """A target that would take the work, and has been given its uploads. Raises _PassedOver."""
+        mission = work.admitted.mission
+        place = self._question_for(work), work.admitted.priority, hint.constellation
+        if why := self._full.get(place):
+            raise _PassedOver(why)
         try:
-            target = self._site(hint.constellation, (hint.address,))
-            opening = target.offer(work.admitted)
-            if opening.constellation != hint.constellation:
-                return Why(Reason.UNREACHABLE, f"that address is {opening.constellation}'s")
-            if not opening.objection and not self._dry_run:
-                target.copy_uploads(work.admitted.mission, source)
+            if not (address := self._fleet.address_of(hint)):
+                raise _PassedOver(Why(Reason.UNREACHABLE, "it takes no work from Orbit"))
+            target = self._site(hint.constellation, (address,))
+            if why := _why_not_there(source, work, target) or (self._why_taken(work, hint) if target.kind else Why()):
+                raise _PassedOver(why)
+            if (opening := target.offer(work)).constellation != hint.constellation and not target.kind:
+                raise _PassedOver(Why(Reason.UNREACHABLE, f"that address is {opening.constellation}'s"))
+            if why := Why(opening.objection_code, opening.objection):
+                self._full |= {place: why} if opening.lacks_room else {}
+                raise _PassedOver(why)
+            handover = handover_to(opening, "" if target.kind else address)
+            for digest in () if self._dry_run else mission.uploads:
+                with source.upload(mission, digest) as upload:
+                    target.stage(mission, upload, handover.request_id)
         except OrbitError as error:
-            return Why(Reason.UNREACHABLE, str(error))
-        return opening
+            raise _PassedOver(Why(Reason.UNREACHABLE, str(error))) from None
+        return target, handover
 
-    def _target_of(self, handover: Handover) -> Site:
+    def _why_taken(self, work: Movable, hint: Hint) -> Why:
+        """The hint is from a summary that does not show what has moved there since."""
+        name = hint.constellation
+        since = [*self._unreported.get(name, ()), *(each for target, each in self.sent if target == name)]
+        if since and all(each.constellation != name for each in self._hints(self._question_for(work, *since), "")):
+            return Why(Reason.NO_ROOM, "work that has just moved there takes its room")
+        return Why()
+
+    def _other_end(self, handover: Handover) -> Site:
         return self._site(handover.constellation, handover.addresses)
 
     def _site(self, name: str, addresses: tuple[str, ...]) -> Site:
@@ -155,11 +235,26 @@ def _rank(admitted: AdmittedMission) -> tuple[bool, int, float]:
     return not admitted.handover, -admitted.priority, admitted.queued_s
 
 
-def _question_for(admitted: AdmittedMission) -> Question:
-    mission, (labels, others) = admitted.mission, Selector.of(admitted.mission.movable_to)
-    return Question.about(
-        [mission], team=mission.team, selector=labels, selector_requirements=others, ignore_budget=True, movable=True
-    )
+def _is_arriving_by(work: Movable, request_ids: Collection[str]) -> bool:
+    return bool((each := work.admitted.handover) and each.is_arrival and each.request_id in request_ids)
+
+
+def _why_not_there(source: Site, work: Movable, target: Site) -> Why:
+    """What rules a kind of cluster out. A move must give no one's work the rights of whoever moves it."""
+    mission, is_beyond_constellations = work.admitted.mission, source.kind or target.kind
+    is_between_kubernetes = source.kind is target.kind is WorkInterface.KUBERNETES
+    causes = {
+        work.why_only_kubernetes: work.why_only_kubernetes and not is_between_kubernetes,
+        "a service moves only between Constellations": is_beyond_constellations and not mission.is_job,
+        "its deadline would start again": is_beyond_constellations and mission.deadline_s,
+        "it would run under your account there, and you did not submit it from here": (
+            target.kind is WorkInterface.SLURM and not work.is_own
+        ),
+        "it has a priority, and you did not submit it from here": (
+            source.kind and not target.kind and not work.is_own and (mission.priority or mission.priority_class)
+        ),
+    }
+    return next((Why(Reason.NOT_MOVABLE, cause) for cause, holds in causes.items() if holds), Why())
 
 
 def _stays(work: Movable, why: Why) -> Move:
@@ -170,9 +265,11 @@ def _in_doubt(work: Movable, why: Why) -> Move:
     return Move(work.admitted.key, work.constellation, MoveResult.IN_DOUBT, reason=why.text, reason_code=why.code)
 
 
-def _move_of(work: Movable, answer: TargetAnswer) -> Move:
-    target = work.admitted.handover.constellation if work.admitted.handover else ""
+def _move_of(work: Movable, handover: Handover | None, answer: TargetAnswer) -> Move:
+    source, target = work.constellation, handover.constellation if handover else ""
+    if handover and handover.is_arrival:
+        source, target = target, source
     if answer.taken is Taken.NO:
-        return _stays(work, Why(answer.reason_code, f"{target}: {answer.reason}"))
+        return Move(work.admitted.key, source, MoveResult.STAYS, "", f"{target}: {answer.reason}", answer.reason_code)
     result = MoveResult.MOVED if answer.taken is Taken.YES else MoveResult.IN_DOUBT
-    return Move(work.admitted.key, work.constellation, result, target, answer.reason, answer.reason_code)
+    return Move(work.admitted.key, source, result, target, answer.reason, answer.reason_code)

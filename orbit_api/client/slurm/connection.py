@@ -1,9 +1,16 @@
 """Runs Slurm's own commands as an ordinary user, on this machine or over ssh."""
 
+import base64
 import hashlib
+import io
 import re
+import shlex
+import shutil
 import subprocess
-from typing import NamedTuple
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, NamedTuple, cast
 
 from orbit_api.primitives.errors import InvalidInput, OrbitError, Unreachable, quoted
 
@@ -18,6 +25,7 @@ echo '--- orbit ---'
 %s
 } </dev/null
 """
+_READS_ONE_LINE = 'read -r line; exec 3<&0; eval "$(echo "$line" | base64 -d)"'
 
 
 class CommandError(OrbitError):
@@ -35,21 +43,59 @@ class SlurmShell(NamedTuple):
 
     def run(self, script: str, timeout_s: float) -> bytes:
         """Gives its output. Raises CommandError, or Unreachable if it is not known how far it got."""
-        ssh = ["ssh", "-T", "-o", "BatchMode=yes", "--", self.host] if self.host else []
-        text, where = (_FRAME % script).encode(errors="surrogateescape"), self.host or "Slurm"
-        try:
-            result = subprocess.run([*ssh, "sh", "-s"], input=text, capture_output=True, timeout=timeout_s)
-        except subprocess.TimeoutExpired:
-            raise Unreachable(where, "no reply in time") from None
-        except OSError as error:
-            raise Unreachable(where, str(error)) from None
-        said = "; ".join(result.stderr.decode(errors="replace").strip().splitlines()[-3:])[:500]
+        text = (_FRAME % script).encode(errors="surrogateescape")
+        with self._reporting():
+            result = subprocess.run([*self._ssh, "sh", "-s"], input=text, capture_output=True, timeout=timeout_s)
         _, started, output = result.stdout.partition(_START)
-        if not started or result.returncode < 0 or result.returncode == 255:
-            raise Unreachable(where, said or "the connection was lost")
-        if result.returncode:
-            raise CommandError(said or f"it exited with code {result.returncode}", result.returncode)
+        self._check(result.returncode, result.stderr, has_started=bool(started))
         return output
+
+    def transfer(self, script: str, sent: IO[bytes] | None = None, received: IO[bytes] | None = None) -> None:
+        """For files, which take as long as they take. The script reads what is `sent` from its descriptor 3."""
+        words = ["sh", "-c", _READS_ONE_LINE]
+        command = [*self._ssh, shlex.join(words)] if self.host else words
+        with self._reporting(), tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as output:
+            line = base64.b64encode((_FRAME % script).encode(errors="surrogateescape")) + b"\n"
+            with (
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=errors) as process,
+                suppress(BrokenPipeError),  # Its exit code says why.
+                cast(IO[bytes], process.stdin) as stdin,
+            ):
+                for stream in filter(None, (io.BytesIO(line), sent)):
+                    shutil.copyfileobj(stream, stdin)
+            output.seek(0)
+            errors.seek(0)
+            has_started = any(each.endswith(_START) for each in iter(output.readline, b""))
+            self._check(process.returncode, errors.read(), has_started=has_started)
+            if received:
+                shutil.copyfileobj(output, received)
+
+    def has_apptainer(self, timeout_s: float) -> bool:
+        """In a login shell, as a job has."""
+        script = """"$(command -v bash || echo sh)" -l -c 'command -v apptainer' >/dev/null 2>&1 && echo yes; true"""
+        return "yes" in self.ask(script, timeout_s)
+
+    @property
+    def _ssh(self) -> list[str]:
+        return (
+            ["ssh", "-T", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=30", "--", self.host] if self.host else []
+        )
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except subprocess.TimeoutExpired:
+            raise Unreachable(self.host or "Slurm", "no reply in time") from None
+        except OSError as error:
+            raise Unreachable(self.host or "Slurm", str(error)) from None
+
+    def _check(self, code: int, errors: bytes, *, has_started: bool) -> None:
+        said = "; ".join(errors.decode(errors="replace").strip().splitlines()[-3:])[:500]
+        if not has_started or code < 0 or code == 255:
+            raise Unreachable(self.host or "Slurm", said or "the connection was lost")
+        if code:
+            raise CommandError(said or f"it exited with code {code}", code)
 
     def ask(self, script: str, timeout_s: float) -> str:
         """For commands that only read, whose failure means that the controller gave no answer."""

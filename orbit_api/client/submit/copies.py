@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from orbit_api.client.connections.any_cluster import ClusterClient
-from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.moves.locate import follow
 from orbit_api.client.submit.discovery import in_parallel, merged, trouble_with
 from orbit_api.client.submit.route import Destinations
@@ -65,7 +64,7 @@ class Copies:
                     self.doubts[
                         f"{endpoint} has Mission {key}, and only the plane says that it does not match the selector"
                     ] = None
-                elif all(each.home.name != copy.home.name for each in found.setdefault(key, [])):
+                elif not any(self._is_same(each.home, copy.home) for each in found.setdefault(key, [])):
                     found[key].append(copy)
         return {
             key: [each for each in copies if not each.admitted or each.admitted.version] or copies
@@ -137,8 +136,14 @@ class Copies:
                     continue
                 if there.missions:
                     yield key, Copy(Endpoint(home.status().name, home.addresses[0]), there.missions[0])
-                elif isinstance(client, ConstellationClient):
+                else:
                     client.moves.forget(key)
+
+    def _is_same(self, one: Endpoint, other: Endpoint) -> bool:
+        """Kubernetes goes by its name in the fleet, and by that of any context."""
+        if one.external and other.external and (cluster_id := self._connections.id_of(one)):
+            return cluster_id == self._connections.id_of(other)
+        return one.name == other.name
 
     def _of_team(self, client: ClusterClient, endpoint: Endpoint, team: str) -> Snapshot:
         if (endpoint, team) not in self._teams:

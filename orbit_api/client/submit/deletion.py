@@ -31,8 +31,8 @@ def delete_from_fleet(discovery: Discovery, ref: Ref, *, force: bool = False) ->
         raise InvalidInput("is for a node", "--force")
     if ref.kind is not Kind.MISSION:
         endpoint = _still_waiting_for(discovery, ref) if force else None
-        with discovery.dialer.constellation((endpoint := endpoint or find_one(discovery, ref)).address) as client:
-            client.delete(ref, force=force)
+        with discovery.dialer.cluster((endpoint := endpoint or find_one(discovery, ref)).address) as client:
+            _ = client.delete(ref, force=force) if isinstance(client, ConstellationClient) else client.delete(ref)
         return endpoint
     key = MissionKey(ref.team, ref.name)
     try:
@@ -61,12 +61,12 @@ def _still_waiting_for(discovery: Discovery, node: Ref) -> Endpoint | None:
 
 
 def _forget_moves(discovery: Discovery, key: MissionKey) -> list[Endpoint]:
-    def forget(client: ConstellationClient) -> bool:
+    def forget(client: ClusterClient) -> bool:
         if has_note := bool(_named(client, key).moved_missions):
             client.moves.forget(key)
         return has_note
 
-    return [endpoint for endpoint, had_note in discovery.ask_each(forget).items() if had_note]
+    return [endpoint for endpoint, had_note in discovery.ask_all(forget).items() if had_note]
 
 
 def _named(client: ClusterClient, key: MissionKey) -> Snapshot:

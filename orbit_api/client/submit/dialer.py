@@ -1,9 +1,10 @@
 """Opens clients with one user's credentials."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from orbit_api.client.connections.addresses import External
 from orbit_api.client.connections.any_cluster import ClusterClient
@@ -14,22 +15,30 @@ from orbit_api.model.reports import WorkInterface
 from orbit_api.primitives.errors import Unsupported
 from orbit_api.primitives.frozen import Labels
 
+C = TypeVar("C", bound=ClusterClient)
 Tell = Callable[[str], None]  # Takes a line for the user: a warning, or what is being waited for.
 
 
 class Dialer(NamedTuple):
-    """`contexts` are those that the user has listed. `slurm_hosts` has login nodes, by their clusters' names."""
+    """`contexts` are those that the user has listed. `slurm_hosts` has login nodes, by their clusters' names.
+
+    The last three are for Kubernetes: the bucket for files, the image for work that has none, and the image that
+    copies files.
+    """
 
     certs: str | PathLike[str] | None = None
     kubeconfig: Path | None = None
     contexts: Sequence[str] = ()
     slurm_hosts: Mapping[str, str] = Labels()
     state_dir: Path | None = None
+    files_store: str = ""
+    default_image: str = ""
+    files_image: str = ""
 
     def constellation(self, *addresses: str, timeout_s: float = 30.0) -> ConstellationClient:
         if external := next(filter(None, map(External.parse, addresses)), None):
             raise Unsupported(f"that is in the {external}, and this command works only in a Constellation")
-        return ConstellationClient(*addresses, timeout_s=timeout_s, certs=self.certs)
+        return self._with_siblings(ConstellationClient(*addresses, timeout_s=timeout_s, certs=self.certs), timeout_s)
 
     def cluster(self, address: str, timeout_s: float = 30.0) -> ClusterClient:
         """A client of any kind of cluster."""
@@ -38,14 +47,28 @@ class Dialer(NamedTuple):
         if where.kind is WorkInterface.SLURM:
             from orbit_api.client.slurm.adapter.client import SlurmClient
 
-            return SlurmClient(where, self.slurm_hosts.get(where.name), self.state_dir, timeout_s)
+            host = self.slurm_hosts.get(where.name)
+            return self._with_siblings(SlurmClient(where, host, self.state_dir, timeout_s), timeout_s)
         try:
             from orbit_api.client.kubernetes.adapter.client import KubernetesClient
         except ModuleNotFoundError:
             raise NoAccess(
                 "it needs the kubernetes extra; pip install the wheel, or '.' in a clone, with [kubernetes] after it"
             ) from None
-        return KubernetesClient(where, self.kubeconfig, self.contexts, timeout_s)
+        choices = self.files_store, self.default_image, self.files_image
+        return self._with_siblings(
+            KubernetesClient(where, self.kubeconfig, self.contexts, timeout_s, *choices), timeout_s
+        )
+
+    def sibling(self, addresses: Sequence[str], timeout_s: float) -> ClusterClient:
+        """A client of the cluster at a handover's or a note's addresses."""
+        if addresses and External.parse(addresses[0]):
+            return self.cluster(addresses[0], timeout_s)
+        return self.constellation(*addresses, timeout_s=timeout_s)
+
+    def _with_siblings(self, client: C, timeout_s: float) -> C:
+        client.sibling.dial = partial(self.sibling, timeout_s=timeout_s)
+        return client
 
     def fleet(self, *addresses: str, timeout_s: float = 1.0) -> FleetClient:
         return FleetClient(*addresses, timeout_s=timeout_s, certs=self.certs)

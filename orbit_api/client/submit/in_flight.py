@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from orbit_api.client.connections.values import values_named_by
 from orbit_api.client.submit.route import Route
 from orbit_api.client.submit.state.store import Endpoint, SentRequest
 from orbit_api.client.submit.terms import SubmitFailure, Submitted
@@ -13,7 +14,7 @@ from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Effect, Ref, Spec
 from orbit_api.model.reports import WorkInterface
 from orbit_api.model.scaling import Autoscaler, at_least_replicas
-from orbit_api.model.secrets import ConfigMap, Secret
+from orbit_api.model.secrets import ConfigMap, Secret, ValuesRef
 
 if TYPE_CHECKING:
     from orbit_api.client.kubernetes.formats.object_sets import ObjectSet
@@ -82,6 +83,13 @@ class Submission:
     def values(self) -> list[Secret | ConfigMap]:
         return [each for each in self.companions if isinstance(each, Secret | ConfigMap)]
 
+    def secrets_needed(self, endpoint: Endpoint) -> dict[str, list[ValuesRef]]:
+        """By team: those that the cluster must have already, since they do not come with the work."""
+        if self.leads and is_kubernetes(endpoint):
+            return self.leads.secrets_needed
+        brought = {each.name for each in self.companions if isinstance(each, Secret)}
+        return {self.key.team: [each for each in values_named_by(self.mission) if each.secret not in ("", *brought)]}
+
     @property
     def must_be_single(self) -> bool:
         """Whether a second copy would do a job twice, or start on an empty volume."""
@@ -100,7 +108,7 @@ class Submission:
         return cannot_take([(Ref.to(e).kind, e.name) for e in lost]) if lost and not skips_unsupported else ""
 
     def travels_to(self, companion: Spec, endpoint: Endpoint) -> bool:
-        return not endpoint.external or (is_kubernetes(endpoint) and isinstance(companion, Secret | ConfigMap))
+        return not endpoint.external or isinstance(companion, Secret | ConfigMap)
 
     def fail(self, failure: SubmitFailure, reason: str) -> None:
         self.effect, self.failure, self.reason, self.done = None, failure, reason, True

@@ -99,7 +99,7 @@ def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Sn
     if mission:
         snapshots = _after_moves(discovery, discovery.ask_all(read), MissionKey(ref.team, mission), with_kinds)
     else:
-        snapshots = discovery.ask_each(read)
+        snapshots = (discovery.ask_all if ref.kind is Kind.SECRET else discovery.ask_each)(read)
     refs = {endpoint: list(map(Ref.to, specs_in(snapshot, ref.kind))) for endpoint, snapshot in snapshots.items()}
     if found := {endpoint: snapshots[endpoint] for endpoint in snapshots if str(ref) in map(str, refs[endpoint])}:
         return found
@@ -112,26 +112,40 @@ def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Sn
 def _after_moves(
     discovery: Discovery, snapshots: dict[Endpoint, Snapshot], key: MissionKey, kinds: Sequence[Kind]
 ) -> dict[Endpoint, Snapshot]:
-    """In place of a Constellation that the Mission is leaving, or has left, the one where it is now."""
-    by_name = {endpoint.name: (endpoint, snapshot) for endpoint, snapshot in snapshots.items()}
-    arrived = {each.handover_id for snapshot in snapshots.values() for each in snapshot.missions if each.key == key}
-    for endpoint, snapshot in snapshots.items():
-        handover = next((each.handover for each in snapshot.missions if each.key == key), None)
-        note = next((each for each in snapshot.moved_missions if each.key == key), None)
-        if not handover and not (note and note.constellation not in by_name):
-            continue
+    """In place of each cluster that the Mission is leaving or has left, the one where it is now.
+
+    The snapshots are of different moments, so each that is touched by a move is taken again.
+    """
+    found = {at: each for at, snapshot in snapshots.items() for each in snapshot.missions if each.key == key}
+    notes = {at: each for at, snapshot in snapshots.items() for each in snapshot.moved_missions if each.key == key}
+    is_settled = not any(each.handover or (each.moved_from and len(found) > 1) for each in found.values())
+    names = {each.name for each in snapshots}
+    if is_settled and (all(each.constellation in names for each in notes.values()) if found else not notes):
+        return snapshots
+    homes: dict[str, tuple[Endpoint, Snapshot]] = {}
+    for endpoint in (*found, *(at for at, each in notes.items() if not found or each.constellation not in names)):
         try:
-            with discovery.dialer.constellation(endpoint.address) as client:
-                home, found = follow(client, key, *kinds)
-                there = endpoint if home is client else Endpoint(home.status().name, home.addresses[0])
+            with discovery.dialer.cluster(endpoint.address) as client:
+                home, snapshot = follow(client, key, *kinds)
+                status = home.status()
         except Unreachable as error:
             discovery.tell(f"warning: {error}")
+            note = notes.get(endpoint)
             discovery.silent.append(Endpoint(note.constellation, note.addresses[0]) if note else endpoint)
             continue
-        by_name[there.name] = there, found
-        if there != endpoint or (handover and handover.request_id in arrived):
-            del by_name[endpoint.name]
-    return dict(by_name.values())
+        if home is client or status.id not in homes:
+            homes[status.id] = endpoint if home is client else Endpoint(status.name, home.addresses[0]), snapshot
+    missions = [each for _, snapshot in homes.values() for each in snapshot.missions]
+    return {at: each for at, each in homes.values() if not any(_is_superseded(one, missions) for one in each.missions)}
+
+
+def _is_superseded(admitted: AdmittedMission, missions: Sequence[AdmittedMission]) -> bool:
+    """Of the two ends of an open handover, the copy counts once it has been released, and the original until then."""
+    if (handover := admitted.handover) is None:
+        return False
+    if handover.is_arrival:
+        return any(each is not admitted for each in missions)
+    return any(each.handover_id == handover.request_id and not each.handover for each in missions)
 
 
 def find_one(discovery: Discovery, ref: Ref) -> Endpoint:

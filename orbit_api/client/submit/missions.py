@@ -1,8 +1,9 @@
 """Submits Missions to a fleet, as `orbit submit` does."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,12 @@ from orbit_api.client.connections.addresses import parse_any_address
 from orbit_api.client.connections.constellation import check_sendable
 from orbit_api.client.files.bundle import Bundle
 from orbit_api.client.submit.companions import companions_of
-from orbit_api.client.submit.dialer import Tell
+from orbit_api.client.submit.dialer import Dialer, Tell
 from orbit_api.client.submit.hint_source import HintSource
 from orbit_api.client.submit.in_flight import Submission, cannot_take, is_kubernetes
 from orbit_api.client.submit.pool import Connections
 from orbit_api.client.submit.send_once import Sender
+from orbit_api.client.submit.several_clusters import SeveralClusters
 from orbit_api.client.submit.state.store import ClientState, ClientStateError, Endpoint
 from orbit_api.client.submit.terms import SubmitFailure, Submitted, SubmitTerms
 from orbit_api.client.submit.whole_files import WholeFiles
@@ -52,17 +54,45 @@ def submit_in_batches(
     `default`.
     """
     specs, files = list(specs), Bundle() if files is None else files
+    if not (terms.copies or terms.spread_by or terms.wait_ready):
+        return _submit(specs, files, team, terms, tell, terms.dialer)
+    has_job = any(isinstance(each, Mission) and each.is_job for each in specs)
+    has_job = has_job or any(each.has_named_job for each in (_sets_in(files, team) if files.manifests else ()))
+    several = SeveralClusters(
+        terms, partial(_submit, specs, files, team), partial(_sending, terms, terms.dialer, tell), tell
+    )
+    return several.run(has_job=has_job)
+
+
+@contextmanager
+def _sending(
+    terms: SubmitTerms, dialer: Dialer, tell: Tell, *, is_copy: bool = False
+) -> Iterator[tuple[Sender, Connections, HintSource]]:
+    """The client's notes keep a Mission to one cluster, so they are not used for a copy."""
+    planes, named = list(map(parse_address, terms.planes)), list(map(parse_any_address, terms.constellations))
+    with (
+        closing(ClientState(terms.state_dir, planes, dry_run=terms.dry_run, is_blank=is_copy)) as state,
+        closing(HintSource(planes, dialer, tell)) as hints,
+        closing(Connections(dialer, terms.timeout_s, terms.uploads, hints.roster)) as connections,
+    ):
+        yield Sender(replace(terms, constellations=named), state, hints, connections, tell), connections, hints
+
+
+def _submit(
+    specs: Sequence[Spec],
+    files: Bundle,
+    team: str,
+    terms: SubmitTerms,
+    tell: Tell,
+    dialer: Dialer,
+    *,
+    is_copy: bool = False,
+) -> Iterator[list[Submitted]]:
     missions = [_on_terms(each, terms) for each in _missions_in(specs)]
     companions, unsent = companions_of(missions, specs)
     waiting = [Submission(e, companions[e.key], is_generated=e.name in files.generated_names) for e in missions]
     dropped = [*files.unknown, *((Ref.to(each).kind, each.name) for each in unsent)]
-    planes, named = list(map(parse_address, terms.planes)), list(map(parse_any_address, terms.constellations))
-    with (
-        closing(ClientState(terms.state_dir, planes, dry_run=terms.dry_run)) as state,
-        closing(HintSource(planes, terms.dialer, tell)) as hints,
-        closing(Connections(terms.dialer, terms.timeout_s, terms.uploads, hints.roster)) as connections,
-    ):
-        sender = Sender(replace(terms, constellations=named), state, hints, connections, tell)
+    with _sending(terms, dialer, tell, is_copy=is_copy) as (sender, connections, _):
         sets = _sets_in(files, team) if files.manifests and sender.knows_kubernetes and not terms.uploads else []
         in_sets = {each for objects in sets for each in (*objects.files.read, *objects.files.unknown)}
         if (homeless := [each for each in dropped if each not in in_sets]) and waiting and not terms.skip_unsupported:

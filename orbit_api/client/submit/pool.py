@@ -1,7 +1,7 @@
 """Connections to clusters, and what each has lately said of itself."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
@@ -9,6 +9,7 @@ from itertools import repeat
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.connections.external import ApplyTerms, ExternalClient, NoAccess
+from orbit_api.client.connections.values import first_lack
 from orbit_api.client.files.upload import Upload
 from orbit_api.client.submit.dialer import Dialer
 from orbit_api.client.submit.discovery import PROBE_TIMEOUT_S, in_parallel, merged, trouble_with
@@ -18,6 +19,7 @@ from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Kind, Outcome, Proposal
 from orbit_api.model.records import Status
 from orbit_api.model.reports import Roster
+from orbit_api.model.secrets import ValuesRef
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import Denied, OrbitError, TransferFailed, Unsupported
 
@@ -42,9 +44,11 @@ class Connections:
         self._statuses: dict[str, Status] = {}
         self._silent: dict[str, tuple[float, str]] = {}
         self._out_of_reach: set[str] = set()
+        self._lacks: dict[tuple[object, ...], str] = {}
 
     def forget_statuses(self) -> None:
         self._statuses.clear()
+        self._lacks.clear()
         self._silent = {address: each for address, each in self._silent.items() if each[0] > time.monotonic()}
 
     def probe(self, endpoints: Sequence[Endpoint]) -> None:
@@ -93,6 +97,18 @@ class Connections:
             return not client.snapshot(Kind.MISSION, team=team, mission=name).missions
         return False
 
+    def first_lack(self, endpoint: Endpoint, needed: Mapping[str, Sequence[ValuesRef]]) -> str:
+        """Of these Secrets, by team. It is empty if the cluster has them all, or does not answer at all."""
+        for team, refs in needed.items() if self.id_of(endpoint) else ():
+            if refs and (question := (endpoint.address, team, *refs)) not in self._lacks:
+                try:
+                    self._lacks[question] = first_lack(self.client(endpoint.address), team, refs)
+                except OrbitError as error:
+                    return f"its Secrets cannot be checked: {error}"
+            if refs and self._lacks[question]:
+                return self._lacks[question]
+        return ""
+
     def send(
         self,
         endpoint: Endpoint,
@@ -119,7 +135,8 @@ class Connections:
             try:
                 if not isinstance(client, ExternalClient):
                     return client.apply(proposals, dry_run=dry_run)
-                outcomes = list(map(client.send, proposals, terms or repeat(ApplyTerms(dry_run))))
+                own = (each._replace(uploads=self._uploads) for each in terms or repeat(ApplyTerms(dry_run)))
+                outcomes = list(map(client.send, proposals, own))
                 return (self._doubt_of(endpoint, proposals, outcomes) if resumes or failures else None) or outcomes
             except NOT_SENT as error:
                 return failures[0] if failures else error  # An earlier try may have been let in.

@@ -124,7 +124,8 @@ class Route:
     def _usable(self, endpoint: Endpoint, *, hinted: bool) -> Endpoint | None:
         """The endpoint under its own name, if it is worth trying."""
         if why := self._why_not(endpoint):
-            self.setbacks[endpoint] = why
+            name = status.name if isinstance(status := self._destinations.connections.status(endpoint), Status) else ""
+            self.setbacks[endpoint._replace(name=endpoint.name or name)] = why
             return None
         # A remembered name may be out of date, or a wrong plane's. Whoever is at that address will do.
         status = self._destinations.connections.status(endpoint if hinted else endpoint._replace(name=""))

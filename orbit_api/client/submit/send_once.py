@@ -21,6 +21,7 @@ from orbit_api.client.submit.pool import NOT_SENT, Connections
 from orbit_api.client.submit.route import Destinations, Route
 from orbit_api.client.submit.state.store import ClientState, Endpoint, SentRequest
 from orbit_api.client.submit.terms import SubmitFailure, Submitted, SubmitTerms
+from orbit_api.model.features import features_of
 from orbit_api.model.hints import Question
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, Effect, Outcome, Proposal, Ref
@@ -124,7 +125,8 @@ class Sender:
             selector=terms.selector,
             selector_requirements=terms.selector_requirements,
             prefer=terms.prefer,
-            movable=each.mission.movable,
+            movable=each.mission.movable or (terms.movable and bool(each.leads)),
+            uses=features_of(each.sized, has_default_image=bool(terms.default_image)),
             intent_id=intent_id,
             ignore_budget=terms.ignore_budget,
         )
@@ -146,7 +148,7 @@ class Sender:
 
     def _route_for(self, each: Submission) -> Route:
         """A chain stays where this client sent its earlier links."""
-        team, destinations, why_not = each.mission.team, self._destinations, partial(self._why_not, each)
+        team, destinations, why_not = each.mission.team, self._destinations, partial(self._why_not_new, each)
         if self._terms.only_named:
             return Route(self._allowed, each.mission, None, why_not)
         if not each.mission.dependencies:
@@ -239,7 +241,8 @@ class Sender:
             before = next((admitted.mission for admitted in copies if admitted), None)
             each.diffs.append(mission_diff(before, each.mission))
         flags = terms.dry_run, terms.adopt, terms.prune, terms.delete_volumes
-        return ApplyTerms(*flags, objects, each.values, each.spared, self._destinations.tell, each.diffs.append)
+        own = ApplyTerms(*flags, objects, each.values, each.spared, self._destinations.tell, each.diffs.append)
+        return own._replace(movable_to=self._destinations.selector.all_requirements) if terms.movable else own
 
     def _with_companions(self, each: Submission) -> Submission:
         """They follow a Mission to where it landed, so that no Constellation that refused it is given a Secret."""
@@ -261,6 +264,9 @@ class Sender:
         own = each.why_not(endpoint, skips_unsupported=self._terms.skip_unsupported)
         beyond = (why for ids, why in each.bounds if self._connections.id_of(endpoint) not in ("", *ids))
         return own or next(beyond, "")
+
+    def _why_not_new(self, each: Submission, endpoint: Endpoint) -> str:
+        return self._why_not(each, endpoint) or self._connections.first_lack(endpoint, each.secrets_needed(endpoint))
 
     def _against_file(self, each: Submission, endpoint: Endpoint) -> str:
         return f"but {why}" if (why := self._why_not(each, endpoint)) else ""

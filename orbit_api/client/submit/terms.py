@@ -1,9 +1,11 @@
 """What a caller says of a submission, and what it is told of each Mission."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 from orbit_api.client.connections.addresses import External
 from orbit_api.client.files.upload import Upload
@@ -32,17 +34,21 @@ class SubmitTerms:
     state_dir: where the client remembers what went where. By default, where the command does.
     certs: a folder of certificates, for TLS.
     only_named: use no Constellation but `constellations`. The planes still say whether the team is over its budget.
-    movable: until it is first placed, each may be moved to another Constellation that matches the selector.
+    movable: until it is first placed, each may be moved to another cluster that matches the selector.
     strict: refuse a Mission if a cluster that may have it already cannot be looked in.
     kubeconfig: the file that has the user's contexts. By default, as for kubectl.
     slurm_hosts: for each Slurm cluster's name, its login node as ssh takes it. Others are tried on this machine.
-    uploads: the folders that Modules name. Each is sent to a Constellation before a Mission that needs it.
+    uploads: the folders that Modules name. Each is sent to a cluster before a Mission that needs it.
     awaits_image_agent: queue work with an image where no agent could run that yet.
     is_own_list: the user chose `constellations`, so work that must not run twice is refused while one is silent.
     dry_run: change nothing, and give each result a `diff`.
     skip_unsupported: send work to a cluster that cannot take all that came with it, and drop the rest.
     adopt, prune, delete_volumes: in Kubernetes, take over others' objects; delete those that have left the file; and
         among those, volume claims too.
+    files_store, default_image, files_image: for Kubernetes, the s3://BUCKET/PREFIX that files go through, the image for
+        work that has none, and the image that copies files.
+    copies, spread_by: in how many matching clusters the services are to be, or "all", and a label that must differ.
+    wait_ready: change one cluster at a time, wait up to `ready_timeout_s` for its rollouts, and stop if one fails.
     """
 
     planes: Sequence[str] = ()
@@ -71,6 +77,13 @@ class SubmitTerms:
     adopt: bool = False
     prune: bool = False
     delete_volumes: bool = False
+    files_store: str = ""
+    default_image: str = ""
+    files_image: str = ""
+    copies: int | Literal["all"] = 0
+    spread_by: str = ""
+    wait_ready: bool = False
+    ready_timeout_s: float = math.inf
 
     @property
     def own_list(self) -> Sequence[str]:
@@ -80,7 +93,8 @@ class SubmitTerms:
     def dialer(self) -> Dialer:
         listed = filter(None, map(External.parse, self.constellations))
         contexts = [each.name for each in listed if each.kind is WorkInterface.KUBERNETES and not each.id]
-        return Dialer(self.certs, self.kubeconfig, contexts, self.slurm_hosts, self.state_dir)
+        choices = self.files_store, self.default_image, self.files_image
+        return Dialer(self.certs, self.kubeconfig, contexts, self.slurm_hosts, self.state_dir, *choices)
 
 
 class SubmitFailure(StrEnum):
@@ -88,6 +102,7 @@ class SubmitFailure(StrEnum):
     NO_ROOM = "no_room"
     OVER_BUDGET = "over_budget"
     NO_PLANE = "no_plane"  # And no Constellation is known either.
+    TIMED_OUT = "timed_out"  # It was changed, and its rollout goes on.
     OUTCOME_UNKNOWN = "outcome_unknown"  # Submitting it again goes to the same place, and settles it.
 
 

@@ -1,11 +1,16 @@
 """What may leave a Constellation, and what another takes."""
 
+from dataclasses import replace
+
 import pytest
 
+from constellation.core.changes.holds import MarkUnaccounted
 from constellation.core.ledger.identity import LedgerIdentity
+from constellation.core.scheduler.queue.order import QueueOrder
 from orbit_api import Cause, EnvSource, Kind, Reason, Ref, Refused, Requirement, Restart, Secret
-from orbit_api.client.moves.handover import begin, finish
+from orbit_api.client.moves.handover import begin, finish, handover_to
 from orbit_api.model.moves import Taken, TargetAnswer
+from orbit_api.model.records import Handover, HandoverStage
 from orbit_cli.simulator.timed.moving import SimulatedSite
 from tests.harness.making import Bench, job, key, node, quota, share, task
 
@@ -21,7 +26,7 @@ def full(*waiting, **settings):
 
 def leaving(source, target):
     (work,) = source.moves.movable()
-    return begin(SimulatedSite(source), work, target.moves.offer(work.admitted), "b:1")
+    return begin(SimulatedSite(source), work, handover_to(target.moves.offer(work.admitted), "b:1"))
 
 
 def move(source, target):
@@ -60,7 +65,7 @@ def test_work_that_was_placed_or_changed_meanwhile_is_not_handed_over():
         (work,) = source.moves.movable()
         meanwhile(source)
         with pytest.raises(Refused, match=why):
-            begin(SimulatedSite(source), work, named("b").moves.offer(work.admitted), "b:1")
+            begin(SimulatedSite(source), work, handover_to(named("b").moves.offer(work.admitted), "b:1"))
 
 
 def test_work_that_has_run_and_was_preempted_does_not_move():
@@ -160,3 +165,51 @@ def test_no_timer_ends_a_handover_but_one_drops_an_old_note():
         source.settle(year_s)
     assert moving.state.missions[key("m")].handover
     assert not moved.state.moved
+
+
+def arriving(name, queued_s):
+    (work,) = full(job(name, 4, movable=True)).moves.movable()
+    fields = {"constellation": "hpc", "ledger_id": "hpc", "index": 1, "addresses": ("slurm:///hpc",)}
+    return replace(
+        work.admitted, handover=Handover(request_id="a" * 32, stage=HandoverStage.ARRIVING, queued_s=queued_s, **fields)
+    )
+
+
+@pytest.mark.parametrize("order", list(QueueOrder))
+def test_work_that_has_waited_elsewhere_takes_the_place_that_it_would_have_had(order):
+    target = full(order=order)
+    for time_s, name in ((100.0, "early"), (300.0, "late")):
+        target.tick(time_s)
+        target.put(job(name, 4))
+    target.moves.receive(arriving("moved", 200.0))
+    target.moves.end_arrival(key("moved"), "a" * 32, target.moves.copy_in(key("moved"), "a" * 32))
+    assert [target.finish(each) for each in ("filler", "early", "moved")] == [["early"], ["moved"], ["late"]]
+
+
+def test_a_copy_starts_only_once_that_very_copy_is_released():
+    target = named("b")
+    target.moves.receive(arriving("m", 0.0))
+    assert target.moves.end_arrival(key("m"), "a" * 32, "another").refusal
+    assert all("moving here from hpc" in each(key("m")).refusal.message for each in (target.cancel, target.hold))
+    target.release(key("m"))
+    target.settle()
+    assert target.nodes_of("m") == [""]
+    target.moves.end_arrival(key("m"), "a" * 32, target.moves.copy_in(key("m"), "a" * 32))
+    target.moves.end_arrival(key("m"), "a" * 32, "")
+    target.settle()
+    assert target.nodes_of("m") == ["n"]
+
+
+def test_a_restored_source_lets_no_copy_win_and_a_restored_target_deletes_none():
+    source, target = full(job("m", movable=True)), named("b")
+    (work,) = source.moves.movable()
+    frozen = replace(arriving("m", 0.0).handover, stage=HandoverStage.FROZEN)
+    source.moves.begin(key("m"), work.admitted.version, frozen)
+    target.moves.receive(arriving("m", 0.0))
+    for each in (source, target):
+        each.ledger.propose(MarkUnaccounted())
+    assert SimulatedSite(source).decide(key("m"), replace(frozen, copy="7")) == ""
+    SimulatedSite(target).discard(key("m"), frozen.request_id)
+    assert [(e.state.missions[key("m")].handover, e.state.missions[key("m")].is_held) for e in (source, target)] == [
+        (None, True)
+    ] * 2

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -18,10 +18,12 @@ from orbit_api.model.proposals import Cause, Refused, refused
 from orbit_api.primitives.errors import Denied, Unreachable
 
 MANAGER = "orbit"
+FILE_MANAGER = "orbit-file"  # For what Orbit writes in a file's place by other means than apply.
 _PAGE = 500
 _JSON = "application/json"
 _APPLY = "application/apply-patch+yaml"
 _MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
 
 _FIXED = re.compile(r"is immutable|^Forbidden: (pod updates may not change|updates to statefulset spec)")
 _NO_VERDICTS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, 499)  # The last is a proxy's own timeout.
@@ -50,6 +52,8 @@ EVENTS = Resource("v1", "Event", "events")
 LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")
 NAMESPACES = Resource("v1", "Namespace", "namespaces", is_namespaced=False)
 PODS = Resource("v1", "Pod", "pods")
+SECRETS = Resource("v1", "Secret", "secrets")
+SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts")
 JOBS = Resource("batch/v1", "Job", "jobs")
 WORKLOADS = (
     JOBS,
@@ -64,6 +68,10 @@ WORKLOADS = (
 
 class Forbidden(Refused):
     """The user's roles do not allow it."""
+
+
+class Outdated(Refused):
+    """The object has changed since it was read, or its name is taken."""
 
 
 class Immutable(Refused):
@@ -101,16 +109,47 @@ class Api:
         params = {"fieldManager": manager, "force": "true"} | ({"dryRun": "All"} if dry_run else {})
         return self._json(Request("PATCH", resource.path_of(each), params, _encoded(each), _APPLY))
 
-    def patch(self, resource: Resource, each: Json, changes: Json) -> None:
-        self._json(Request("PATCH", resource.path_of(each), {"fieldManager": MANAGER}, _encoded(changes), _MERGE))
+    def create(self, resource: Resource, each: Json, *, dry_run: bool = False) -> Json:
+        """Unlike an apply, it is refused if the name is taken."""
+        params = {"fieldManager": FILE_MANAGER} | ({"dryRun": "All"} if dry_run else {})
+        return self._json(Request("POST", resource.path(each["metadata"]["namespace"]), params, _encoded(each), _JSON))
+
+    def patch(self, resource: Resource, each: Json, changes: Json, manager: str = MANAGER, form: str = _MERGE) -> Json:
+        return self._json(Request("PATCH", resource.path_of(each), {"fieldManager": manager}, _encoded(changes), form))
+
+    def patch_unchanged(self, resource: Resource, each: Json, changes: Json) -> Json:
+        """Raises Outdated if the object has changed since it was read."""
+        metadata = changes.get("metadata", {}) | {"resourceVersion": each["metadata"]["resourceVersion"]}
+        return self.patch(resource, each, changes | {"metadata": metadata})
+
+    def list_now(self, resource: Resource, namespace: str, labels: str) -> tuple[Sequence[Json], str]:
+        """With the version from which `changes_since` goes on."""
+        page = self._json(Request("GET", resource.path(namespace), {"labelSelector": labels}))
+        return page["items"] or (), page["metadata"]["resourceVersion"]
+
+    def changes_since(
+        self, resource: Resource, namespace: str, labels: str, version: str, until: str
+    ) -> Sequence[Json] | None:
+        """Every state that the objects have had between two versions, or None if the server has forgotten some."""
+        path, selected, lines = resource.path(namespace), {"labelSelector": labels}, bytearray()
+        # Watches are served from a cache, and this waits until that is up to date.
+        self._json(Request("GET", path, selected | {"resourceVersion": until, "resourceVersionMatch": "NotOlderThan"}))
+        watch = selected | {"watch": "true", "resourceVersion": version, "timeoutSeconds": "1"}
+        try:
+            self.read(Request("GET", path, watch), lambda data: lines.extend(data) is None)  # type: ignore[func-returns-value]
+            events = list(map(json.loads, lines.splitlines()))
+        except (Refused, ValueError):
+            return None
+        return None if any(each["type"] == "ERROR" for each in events) else [each["object"] for each in events]
 
     def try_in_place(self, resource: Resource, each: Json) -> Json:
         """What the server would make of it as the whole object, with its defaults. Nothing is changed."""
         return self._json(Request("PUT", resource.path_of(each), {"dryRun": "All"}, _encoded(each), _JSON))
 
-    def delete(self, resource: Resource, each: Json) -> None:
+    def delete(self, resource: Resource, each: Json, *, if_unchanged: bool = False) -> None:
         """Only this very object, and not one that has taken its name since."""
-        options = {"propagationPolicy": "Background", "preconditions": {"uid": each["metadata"]["uid"]}}
+        same = {key: each["metadata"][key] for key in ("uid", *["resourceVersion"] * if_unchanged)}
+        options = {"propagationPolicy": "Background", "preconditions": same}
         self._unless_missing(Request("DELETE", resource.path_of(each), {}, _encoded(options), _JSON))
 
     def resource_of(self, api_version: str, kind: str) -> Resource | None:
@@ -174,7 +213,7 @@ class Api:
         if code == HTTPStatus.FORBIDDEN and "exceeded quota" in message:
             raise refused(Cause.OVER_QUOTA, message)
         error = refused(Cause.NOT_FOUND if code == HTTPStatus.NOT_FOUND else Cause.CONFLICT, message)
-        raise Forbidden(error.refusal) if code == HTTPStatus.FORBIDDEN else error
+        raise {HTTPStatus.FORBIDDEN: Forbidden, HTTPStatus.CONFLICT: Outdated}.get(code, Refused)(error.refusal)  # type: ignore[call-overload]
 
 
 def _path(*steps: str) -> str:

@@ -4,6 +4,7 @@ import base64
 import copy
 import hashlib
 import json
+import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 
 from orbit_api.client.connections.external import ApplyTerms
 from orbit_api.client.files.diff import unified_diff
-from orbit_api.client.kubernetes.adapter import sets
+from orbit_api.client.kubernetes.adapter import marks, sets
 from orbit_api.client.kubernetes.adapter.api import Api, Immutable, Resource
 from orbit_api.client.kubernetes.adapter.deleting import VOLUMES, Deletion
 from orbit_api.client.kubernetes.adapter.membership import Membership, membership_of
@@ -29,6 +30,7 @@ _MARKS = (
     sets.USER_ANNOTATION,
     sets.REQUEST_ANNOTATION,
     sets.DIGEST_ANNOTATION,
+    marks.SIGNATURE_ANNOTATION,
 )
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # It has a Secret's values.
 _ESTABLISHING_S = 10.0
@@ -50,6 +52,8 @@ def apply_set(api: Api, objects: Sequence[Json], user: str, terms: ApplyTerms) -
     """Raises Refused if nothing has been changed, but for Namespaces and definitions that were missing."""
     steps = [_Step(each, found.live if (found := sets.find(api, each)) else None, each) for each in objects]
     steps = _own_steps(steps, adopts=terms.adopt)
+    for step in steps:
+        marks.check_not_moving(step.old or step.written)
     workloads = [each for each in steps if is_workload(each.written)]
     own = membership_of(api, [each.written for each in workloads], [each.old for each in steps if each.old])
     if terms.prune and own.unread:
@@ -134,7 +138,7 @@ def _mark(api: Api, step: _Step, own_ids: Sequence[str], notes: Json, user: str,
     if not is_workload(written):
         return
     noted = old["metadata"].get("annotations", {}) if old else {}
-    digest = hashlib.sha256(json.dumps(_content(written), sort_keys=True).encode()).hexdigest()[:16]
+    digest = _digest_of(written)
     metadata["labels"][sets.WORKLOAD_LABEL] = own_ids[0]
     metadata["annotations"] = (metadata.get("annotations") or {}) | {
         **notes,
@@ -145,6 +149,22 @@ def _mark(api: Api, step: _Step, own_ids: Sequence[str], notes: Json, user: str,
     if old and (written["kind"].endswith(("Job", "JobSet")) or _is_queued(old)) and written["kind"] != "CronJob":
         step.is_skipped = noted.get(sets.DIGEST_ANNOTATION) == digest and not step.adopts
         _keep_suspension(body, old)
+
+
+def as_only_member(written: Json, user: str) -> Json:
+    """A workload with the marks that `apply_set` would give it, if it were new and alone in its file."""
+    metadata, set_id = written["metadata"], secrets.token_hex(8)
+    notes = {sets.MEMBERS_ANNOTATION: json.dumps([sets.place_of(written)]), sets.LEFT_ANNOTATION: ""}
+    notes |= {sets.USER_ANNOTATION: user, sets.DIGEST_ANNOTATION: _digest_of(written)}
+    marked = {
+        "labels": (metadata.get("labels") or {}) | {sets.SET_PREFIX + set_id: "", sets.WORKLOAD_LABEL: set_id},
+        "annotations": (metadata.get("annotations") or {}) | notes,
+    }
+    return {**copy.deepcopy(written), "metadata": metadata | marked}
+
+
+def _digest_of(written: Json) -> str:
+    return hashlib.sha256(json.dumps(_content(written), sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _is_queued(live: Json) -> bool:
@@ -218,9 +238,9 @@ def _send(api: Api, step: _Step) -> None:
     with _explaining(step):
         resource, body = _addressed(api, step.body)
         if step.old and step.is_skipped:
-            marks = {key: body["metadata"][key] for key in ("labels", "annotations")}
-            if not _is_within(marks, step.old["metadata"]):
-                api.patch(resource, body, {"metadata": marks})
+            noted = {key: body["metadata"][key] for key in ("labels", "annotations")}
+            if not _is_within(noted, step.old["metadata"]):
+                api.patch(resource, body, {"metadata": noted})
             return
         live = api.get(resource.path_of(body)) if step.old and takeover(step.old, "", adopts=step.adopts) else None
         if live and (patch := takeover(live, body["apiVersion"], adopts=step.adopts)):

@@ -1,45 +1,61 @@
 """The client of one Kubernetes cluster."""
 
+import math
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from typing import IO
 
 from orbit_api.client.connections.addresses import External
 from orbit_api.client.connections.external import ApplyTerms, ExternalClient, NoAccess, not_carried
-from orbit_api.client.kubernetes.adapter import deleting, logs, sets, status
-from orbit_api.client.kubernetes.adapter.api import CLAIMS, EVENTS, JOBS, LIMIT_RANGES, NAMESPACES, PODS, Api, Forbidden
+from orbit_api.client.kubernetes.adapter import deleting, logs, marks, sets, status, values
+from orbit_api.client.kubernetes.adapter.api import CLAIMS, EVENTS, JOBS, NAMESPACES, PODS, Api, Forbidden
 from orbit_api.client.kubernetes.adapter.applying import apply_set
+from orbit_api.client.kubernetes.adapter.job_files import token_of
+from orbit_api.client.kubernetes.adapter.moves import KubernetesMoves
 from orbit_api.client.kubernetes.adapter.ownership import other_owner
-from orbit_api.client.kubernetes.adapter.translation import values_manifest, workload_manifest
+from orbit_api.client.kubernetes.adapter.pod_files import has_files
+from orbit_api.client.kubernetes.adapter.retrying import replace_job
+from orbit_api.client.kubernetes.adapter.rollouts import KubernetesRollouts
+from orbit_api.client.kubernetes.adapter.sending import Sender
 from orbit_api.client.kubernetes.adapter.waiting import waiting_work
 from orbit_api.client.kubernetes.connection.cluster_id import SYSTEM_NAMESPACE, cluster_id_in
 from orbit_api.client.kubernetes.connection.kubeconfig import find_access
 from orbit_api.client.kubernetes.formats.object_sets import Json, key_of
-from orbit_api.model.admission import without_default_cpu
 from orbit_api.model.execution import LogChunk
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Effect, Kind, Outcome, Proposal, Ref, Refused, refused
 from orbit_api.model.queue import QueuedWork
-from orbit_api.model.records import Capsule, Snapshot
-from orbit_api.model.secrets import ConfigMap, Secret
+from orbit_api.model.records import AdmittedMission, Capsule, Snapshot
+from orbit_api.model.secrets import ConfigMap, Secret, ValuesRef
 from orbit_api.model.status import statuses_in
-from orbit_api.primitives.errors import InvalidInput, LogUnavailable, OrbitError, Unreachable
-from orbit_api.rules.resources import CPU
+from orbit_api.primitives.errors import InvalidInput, LogUnavailable, OrbitError, TransferFailed, Unreachable
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _LOG_PAUSE_S = 0.5
+_RENEW_EVERY_S = 300.0  # Temporary credentials last 15 minutes or more.
 
 
 class KubernetesClient(ExternalClient):
     """A team is the namespace of that name. `contexts` are the user's own, to try after those that `where` names."""
 
-    def __init__(self, where: External, kubeconfig: Path | None, contexts: Sequence[str], timeout_s: float) -> None:
+    def __init__(
+        self,
+        where: External,
+        kubeconfig: Path | None,
+        contexts: Sequence[str],
+        timeout_s: float,
+        files_store: str = "",
+        default_image: str = "",
+        files_image: str = "",
+    ) -> None:
         super().__init__(where)
+        self.sender = Sender(files_store, default_image, files_image)
+        self._renewed_s: dict[MissionKey, float] = {}
         self._kubeconfig = kubeconfig
         self._contexts = list(dict.fromkeys(filter(None, (where.context, where.name, *(contexts if where.id else ())))))
         self._timeout_s = timeout_s
@@ -65,81 +81,108 @@ class KubernetesClient(ExternalClient):
     @property
     def namespace(self) -> str:
         """The context's, for objects that name none."""
-        return self._api.namespace
+        return self.api.namespace
+
+    @cached_property
+    def moves(self) -> KubernetesMoves:
+        return KubernetesMoves(self)
+
+    @property
+    def services(self) -> KubernetesRollouts:
+        return KubernetesRollouts(self.api, self._workload, self._own_workload)
 
     def put(self, proposal: Proposal, terms: ApplyTerms) -> Effect:
-        spec = proposal.spec
-        if terms.objects:
-            return apply_set(self._api, terms.objects, proposal.user, terms)
+        spec, objects = proposal.spec, terms.objects
+        if objects and terms.movable_to is not None:
+            objects = [marks.as_movable(each, terms.movable_to, is_alone=not objects[1:]) for each in objects]
+        if objects:
+            return apply_set(self.api, objects, proposal.user, terms)
         if isinstance(spec, Secret | ConfigMap):
-            return self._put_values(values_manifest(spec), terms)
+            return values.put_values(self.api, spec, dry_run=terms.dry_run)
         if not isinstance(spec, Mission):
             raise not_carried("Kubernetes", [f"Orbit's own {Ref.to(spec).kind}"])
-        if any(each.default_cpu for module in spec.modules for each in module.payloads) and self._gives_cpu(spec.team):
-            spec = replace(spec, modules=tuple(map(without_default_cpu, spec.modules)))
-        there = list(sets.workloads_in(self._api, spec.team, spec.name)) if _are_names(spec.team, spec.name) else []
-        expires = proposal.if_version == 0 or any("ttlSecondsAfterFinished" in each.get("spec", ()) for each in there)
-        manifest = workload_manifest(spec, expires=expires)
-        for found in there:
-            is_retry = found["metadata"].get("annotations", {}).get(sets.REQUEST_ANNOTATION) == proposal.request_id
-            if proposal.if_version == 0 and is_retry:
-                return Effect.CREATED
-            if proposal.if_version == 0 or found["kind"] != manifest["kind"]:
-                raise refused(Cause.CONFLICT, f"it already has a {found['kind']} {spec.key}")
-        if proposal.if_version == 0:
-            manifest["metadata"]["annotations"][sets.REQUEST_ANNOTATION] = proposal.request_id or "none"
-        return apply_set(self._api, [*map(values_manifest, terms.values), manifest], proposal.user, terms)
+        return self.sender.send(self.api, spec, proposal, terms, self.workloads(*spec.key))
+
+    def workloads(self, team: str, name: str, labels: str = sets.WORKLOAD_LABEL) -> list[Json]:
+        """Those with these labels or, by name, any."""
+        return list(sets.workloads_in(self.api, team, name, labels)) if _are_names(team, name) else []
+
+    def keys_in(self, team: str, ref: ValuesRef) -> Collection[str] | None:
+        return values.keys_in(self.api, team, ref)
+
+    def fetch(self, capsule: Capsule, paths: Sequence[str], archive: IO[bytes], *, from_node: bool) -> None:
+        if from_node:
+            self.cannot("copy other files than the downloads of work that has ended")
+        if not self.sender.files.get(self._workload(*capsule.mission_key), f"results-{capsule.slot}", archive):
+            raise TransferFailed(f"the downloads of {capsule.name} are not in the bucket")
+
+    def keep_files_reachable(self, admitted: AdmittedMission) -> None:
+        """It renews the Job's links, which running pods see too."""
+        key, files = admitted.key, self.sender.files
+        if has_files(admitted.modules[0]) and time.monotonic() >= self._renewed_s.get(key, -math.inf) + _RENEW_EVERY_S:
+            self._renewed_s[key] = time.monotonic()
+            with suppress(OrbitError):  # One who may only read, or has no bucket, goes on without it.
+                if status.should_have_pods(job := self._own_workload(*key)):
+                    files.link(self.api, admitted.mission, files.own_token(job), job)
 
     def has_claim(self, claims: Sequence[MissionKey]) -> bool:
         """Whether it has any of these volume claims, by namespace and name, that the user may read."""
         with suppress(Forbidden):
-            return any(self._api.get(CLAIMS.path(*each)) for each in claims)
+            return any(self.api.get(CLAIMS.path(*each)) for each in claims)
         return False
 
     def own_objects(self, objects: Sequence[Json]) -> list[Json]:
-        return deleting.own_objects(self._api, objects)
+        return deleting.own_objects(self.api, objects)
 
     def delete_objects(self, objects: Sequence[Json], terms: ApplyTerms) -> bool:
-        return deleting.delete_set(self._api, objects, terms)
+        return deleting.delete_set(self.api, objects, terms)
 
     def waiting_work(self, team: str) -> Iterable[QueuedWork]:
         try:
-            return list(waiting_work(self._api, team)) if _are_names(team) else []
+            return list(waiting_work(self.api, team)) if _are_names(team) else []
         except Forbidden as error:
             raise OrbitError(f"{error}{'; give --team' * (not team)}") from None
 
     def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot:
-        """It has only Missions and capsules."""
+        """It has only Missions, capsules and notes of moves or, if they alone are asked for, Secrets."""
+        if kinds == (Kind.SECRET,) and _are_names(team):
+            return Snapshot(index=0, secrets=tuple(values.own_secrets(self.api, team)))
         kinds = kinds or tuple(Kind)
         if not {Kind.MISSION, Kind.CAPSULE} & set(kinds) or not _are_names(team, mission):
             return Snapshot(index=0)
         found: dict[tuple[str, str], Json] = {}
-        for each in sets.workloads_in(self._api, team, mission):
+        for each in sets.workloads_in(self.api, team, mission):
             if key_of(each) not in found or (sets.set_id_of(each) and not sets.set_id_of(found[key_of(each)])):
                 found[key_of(each)] = each
         missions, capsules, pods = [], list[Capsule](), dict[str, list[Json]]()
-        failures_in = cache(self._failures_to_create)
+        failures_in = cache(self.failures_to_create)
         for (namespace, _), workload in found.items():
             missions.append(admitted := status.admitted_of(workload))
             if Kind.CAPSULE in kinds:
                 if namespace not in pods:
-                    pods[namespace] = list(self._api.list(PODS, namespace, _labels_of(workload) if mission else ""))
+                    pods[namespace] = list(self.api.list(PODS, namespace, _labels_of(workload) if mission else ""))
                 own = [each for each in pods[namespace] if _is_pod_of(workload, each)]
                 self._pods |= {status.run_of(each): PODS.path_of(each) for each in own}
                 failures = () if own or not status.should_have_pods(workload) else failures_in(namespace)
                 made = status.capsules_of(admitted, workload, own, failures)
                 capsules += (each for each in made if node in ("", each.node))
-        return Snapshot(index=0, missions=tuple(missions) * (Kind.MISSION in kinds), capsules=tuple(capsules))
+        notes = self.moves.notes(team, mission) if Kind.MISSION in kinds and not (mission and found) else ()
+        return Snapshot(
+            index=0,
+            missions=tuple(missions) * (Kind.MISSION in kinds),
+            capsules=tuple(capsules),
+            moved_missions=tuple(each for each in notes if each.key not in found),
+        )
 
     def read_log(
         self, capsule: Capsule, offset: int = 0, *, wait_s: float = 0.0, session: str = "", consumes: bool = False
     ) -> LogChunk:
         if capsule.run not in self._pods:
             self.snapshot(Kind.CAPSULE, team=capsule.team, mission=capsule.mission)
-        if not (pod := capsule.run in self._pods and self._api.get(self._pods[capsule.run])):
+        if not (pod := capsule.run in self._pods and self.api.get(self._pods[capsule.run])):
             raise LogUnavailable(f"capsule {capsule.name} has no pod now, and so no log")
         places = dict(self._places.get((capsule.run, offset), {}))
-        pieces = logs.read_after(self._api, pod, places)
+        pieces = logs.read_after(self.api, pod, places)
         self._places.pop((capsule.run, offset), None)
         size = sum(len(each.data) for each in pieces)
         self._places[capsule.run, offset + size] = places
@@ -158,30 +201,67 @@ class KubernetesClient(ExternalClient):
             return Outcome(Effect.UNCHANGED, 0)
         if status.CANCELLED_ANNOTATION in workload["metadata"].get("annotations", ()):
             return Outcome(Effect.UNCHANGED, 0)
-        marks = {status.CANCELLED_ANNOTATION: user or "a client"}
-        marks[status.PARALLELISM_ANNOTATION] = str(workload["spec"].get("parallelism", 1))
+        notes = {
+            status.CANCELLED_ANNOTATION: user or "a client",
+            status.DEADLINE_ANNOTATION: str(workload["spec"].get("activeDeadlineSeconds", 0)),
+            marks.PARALLELISM_ANNOTATION: str(workload["spec"].get("parallelism", 1)),
+        }
         ending = {"activeDeadlineSeconds": 1}
+        patch = self.api.patch_unchanged if _may_move(workload) else self.api.patch
         try:
-            self._api.patch(JOBS, workload, {"metadata": {"annotations": marks}, "spec": ending | {"parallelism": 0}})
+            patch(JOBS, workload, {"metadata": {"annotations": notes}, "spec": ending | {"parallelism": 0}})
         except Refused:  # Kueue fixes the count of a Job that it has admitted in part.
-            self._api.patch(JOBS, workload, {"metadata": {"annotations": marks}, "spec": ending})
+            patch(JOBS, workload, {"metadata": {"annotations": notes}, "spec": ending})
         return Outcome(Effect.CHANGED, 0)
 
+    def retry(self, mission: str, *, team: str = DEFAULT_TEAM, force: bool = False) -> Outcome:
+        job = self._own_workload(team, mission)
+        if job["apiVersion"] != JOBS.api_version or job["kind"] != JOBS.kind:
+            self.cannot(f"retry a {job['kind']}")
+        ended = next(statuses_in(self.snapshot(team=team, mission=mission)), None)
+        if not ended or not (ended.failed or ended.admitted.stop_reason):
+            return Outcome(Effect.UNCHANGED, 0)
+        pods = self.api.list(PODS, team, _labels_of(job))
+        if not ended.has_ended or any(each["status"]["phase"] not in ("Succeeded", "Failed") for each in pods):
+            raise refused(Cause.CONFLICT, "some of its pods have not stopped; retry it once they have")
+        replace_job(self.api, job, ended, self.sender.files)
+        return Outcome(Effect.CHANGED, 0)
+
+    def scale(self, mission: str, replicas: int, *, team: str = DEFAULT_TEAM, module: str = "") -> Outcome:
+        workload = self._own_workload(team, mission)
+        if workload["kind"] not in ("Deployment", "StatefulSet", "ReplicaSet") or not (
+            found := sets.find(self.api, workload)
+        ):
+            self.cannot(f"scale a {workload['kind']}")
+        if replicas < workload["spec"]["replicas"] and (
+            workload["spec"].get("persistentVolumeClaimRetentionPolicy", {}).get("whenScaled") == "Delete"
+        ):
+            raise refused(Cause.CONFLICT, "volume claims would go with its replicas; use `kubectl scale` if they may")
+        self.api.patch(found.resource, workload, {"spec": {"replicas": replicas}})
+        return Outcome(Effect.UNCHANGED if replicas == workload["spec"]["replicas"] else Effect.CHANGED, 0)
+
     def delete(self, ref: Ref) -> Outcome:
-        """Only the workload itself."""
-        if ref.kind is not Kind.MISSION:
+        """Of a Mission, only the workload itself and its files in the bucket."""
+        if ref.kind is Kind.SECRET:
+            values.delete_secret(self.api, ref.team, ref.name)
+        elif ref.kind is not Kind.MISSION:
             self.cannot(f"delete a {ref.kind}")
-        if found := sets.find(self._api, self._own_workload(ref.team, ref.name)):
-            deleting.check_keeps_volumes(self._api, found.live)
-            self._api.delete(*found)
+        elif found := sets.find(self.api, self._own_workload(ref.team, ref.name)):
+            marks.check_not_moving(found.live)
+            deleting.check_keeps_volumes(self.api, found.live)
+            token = token_of(found.live) and self.sender.files.own_token(found.live)
+            self.api.delete(*found, if_unchanged=_may_move(found.live))
+            if token:
+                self.sender.files.delete(self.api, ref.team, token)
         return Outcome(Effect.DELETED, 0)
 
     def close(self) -> None:
+        super().close()
         if self._checked:
             self._checked.close()
 
     @property
-    def _api(self) -> Api:
+    def api(self) -> Api:
         """Nothing else is asked of a cluster before its id has been checked."""
         self.cluster_id()
         if self._checked is None:
@@ -202,41 +282,29 @@ class KubernetesClient(ExternalClient):
         self._checked, self._id = api, found
         return found
 
-    def _gives_cpu(self, namespace: str) -> bool:
-        """Whether a LimitRange has a default for it. The API server has filled that in from any bounds."""
-        with suppress(Refused):
-            ranges = self._api.list(LIMIT_RANGES, namespace)
-            return any(
-                CPU in item.get("defaultRequest", ()) for each in ranges for item in each["spec"].get("limits") or ()
-            )
-        return False
-
-    def _put_values(self, manifest: Json, terms: ApplyTerms) -> Effect:
-        found = sets.find(self._api, manifest)
-        if found and (owner := other_owner(found.live)):
-            raise refused(Cause.CONFLICT, f"{found} belongs to {owner}")
-        labels = {sets.SET_PREFIX + each: "" for each in sets.set_ids_of(found.live)} if found else {}
-        if resource := self._api.resource_of("v1", manifest["kind"]):
-            manifest["metadata"]["labels"] = labels
-            self._api.apply(resource, manifest, dry_run=terms.dry_run)
-        return Effect.CHANGED if found else Effect.CREATED
-
-    def _failures_to_create(self, namespace: str) -> list[Json]:
+    def failures_to_create(self, namespace: str) -> list[Json]:
         with suppress(Forbidden):
-            return list(self._api.list(EVENTS, namespace, fields="reason=FailedCreate"))
+            return list(self.api.list(EVENTS, namespace, fields="reason=FailedCreate"))
         return []
 
+    def _workload(self, team: str, name: str) -> Json:
+        """Orbit's own comes before another of that name."""
+        if not (found := self.workloads(team, name)):
+            raise refused(Cause.NOT_FOUND, f"there is no Mission {name} in team {team}")
+        return min(found, key=lambda each: bool(other_owner(each)))
+
     def _own_workload(self, team: str, name: str) -> Json:
-        why = ""
-        for each in sets.workloads_in(self._api, team, name) if _are_names(team, name) else ():
-            if not (owner := other_owner(each)):
-                return each
-            why = f"Orbit did not submit the {each['kind']} {team}/{name}, which belongs to {owner}"
-        raise (
-            refused(Cause.CONFLICT, why)
-            if why
-            else refused(Cause.NOT_FOUND, f"there is no Mission {name} in team {team}")
-        )
+        if owner := other_owner(found := self._workload(team, name)):
+            raise refused(
+                Cause.CONFLICT, f"Orbit did not submit the {found['kind']} {team}/{name}, which belongs to {owner}"
+            )
+        marks.check_not_moving(found)
+        return found
+
+
+def _may_move(workload: Json) -> bool:
+    """If so, a change to it must fail if a move has begun since it was read."""
+    return marks.MOVABLE_LABEL in workload["metadata"].get("labels", ()) and status.is_unstarted(workload)
 
 
 def _are_names(*texts: str) -> bool:

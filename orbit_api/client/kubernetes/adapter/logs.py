@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from orbit_api.client.kubernetes.adapter.api import PODS, Api
+from orbit_api.client.kubernetes.adapter.pod_files import FAULTS
 from orbit_api.client.kubernetes.connection.api_server import Request
 from orbit_api.client.kubernetes.formats.object_sets import Json
 from orbit_api.model.execution import LogPiece
@@ -24,7 +25,8 @@ def read_after(api: Api, pod: Json, places: dict[str, Place]) -> list[LogPiece]:
     """What each container that has started has written since its place, which moves on. Its two streams are one."""
     status, pieces = pod.get("status", {}), []
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
-        if "waiting" in container.get("state", {}) and not container.get("restartCount"):
+        is_waiting = "waiting" in container.get("state", {}) and not container.get("restartCount")
+        if is_waiting or container["name"] in FAULTS:
             continue
         lines = _NewLines(places.get(name := container["name"], Place()))
         params = {"container": name, "timestamps": "true"}

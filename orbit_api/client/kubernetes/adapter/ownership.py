@@ -10,7 +10,7 @@ from functools import reduce
 from typing import Any
 
 from orbit_api.client.kubernetes.adapter.api import MANAGER
-from orbit_api.client.kubernetes.adapter.sets import was_applied
+from orbit_api.client.kubernetes.adapter.sets import is_orbits_file, was_applied
 from orbit_api.client.kubernetes.formats.object_sets import Json
 
 _CLAIMS = {  # The annotations and labels by which tools say that an object is theirs.
@@ -71,7 +71,7 @@ def _entries(live: Json, *, adopts: bool) -> tuple[list[Json], list[Json]]:
     taken, kept = list[Json](), list[Json]()
     for each in live["metadata"].get("managedFields", ()):
         name = each["manager"]
-        is_orbits = name.partition("-")[0] == MANAGER and each["operation"] == "Apply"
+        is_orbits = is_orbits_file(each)
         is_adopted = adopts and name.startswith(_FILE_APPLIERS) and name not in _BY_HAND
         (taken if (is_orbits or is_adopted) and not each.get("subresource") else kept).append(each)
     return taken, kept

@@ -10,7 +10,15 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from orbit_api.client.kubernetes.adapter.api import CONFIG_MAPS, MANAGER, WORKLOADS, Api, Forbidden, Resource
+from orbit_api.client.kubernetes.adapter.api import (
+    CONFIG_MAPS,
+    FILE_MANAGER,
+    MANAGER,
+    WORKLOADS,
+    Api,
+    Forbidden,
+    Resource,
+)
 from orbit_api.client.kubernetes.formats.object_sets import Json
 from orbit_api.primitives.errors import OrbitError
 
@@ -123,9 +131,14 @@ def members(api: Api, set_id: str, workloads: Iterable[Json]) -> tuple[list[Foun
 
 
 def was_applied(live: Json) -> bool:
-    """By Orbit. Release 0.2.0 had a manager for each set."""
-    entries = live["metadata"].get("managedFields", ())
-    return any(each["manager"].partition("-")[0] == MANAGER and each["operation"] == "Apply" for each in entries)
+    """By Orbit."""
+    return any(map(is_orbits_file, live["metadata"].get("managedFields", ())))
+
+
+def is_orbits_file(entry: Json) -> bool:
+    """Whether the fields of this manager stand for a file of Orbit's. Release 0.2.0 had a manager for each set."""
+    name = entry["manager"]
+    return bool(name == FILE_MANAGER or (name.partition("-")[0] == MANAGER and entry["operation"] == "Apply"))
 
 
 def place_of(each: Json) -> Place:

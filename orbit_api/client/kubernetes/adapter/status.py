@@ -7,8 +7,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from orbit_api.client.connections.external import as_admitted, capsule_of
+from orbit_api.client.connections.external_site import handover_in, with_move
 from orbit_api.client.files.bundle import Bundle
 from orbit_api.client.files.documents import Document
+from orbit_api.client.kubernetes.adapter import marks
+from orbit_api.client.kubernetes.adapter.pod_files import FAULTS
 from orbit_api.client.kubernetes.adapter.sets import KUEUE_LABEL, SET_PREFIX, USER_ANNOTATION, WORKLOAD_LABEL, set_id_of
 from orbit_api.client.kubernetes.formats.manifests import manifests_in, read_manifests
 from orbit_api.client.kubernetes.formats.object_sets import Json, key_of
@@ -18,12 +21,14 @@ from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.mission import Mission, Module, Restart
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
+from orbit_api.model.status import why_held
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.primitives.frozen import Labels
 
 CANCELLED_ANNOTATION = "orbit/cancelled-by"
-PARALLELISM_ANNOTATION = "orbit/parallelism"  # What it was before it was cancelled.
+DEADLINE_ANNOTATION = "orbit/deadline"  # What it was before it was cancelled.
 ATTACHED_ANNOTATION = "orbit/attached"
+REVISION_ANNOTATION = "deployment.kubernetes.io/revision"
 _INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 _VERDICTS = {
     **dict.fromkeys(("Complete", "Completed", "Succeeded"), CapsuleState.SUCCEEDED),
@@ -45,7 +50,25 @@ def admitted_of(workload: Json) -> AdmittedMission:
     has_succeeded = _verdict_on(workload)[0] is CapsuleState.SUCCEEDED  # Before a cancel could take effect.
     cancelled_by = None if has_succeeded else annotations.get(CANCELLED_ANNOTATION)
     admitted = as_admitted(_mission_of(workload), annotations.get(USER_ANNOTATION, ""), cancelled_by)
+    created = workload["metadata"].get("creationTimestamp")
+    admitted = replace(
+        admitted,
+        submitted_s=datetime.fromisoformat(created).timestamp() if created else 0.0,
+        may_move=admitted.mission.movable and is_unstarted(workload),
+        service_version=int(version) if (version := annotations.get(REVISION_ANNOTATION, "")).isdecimal() else 0,
+    )
+    admitted = with_move(
+        admitted, marks.handover_of(workload), handover_in(annotations.get(marks.ARRIVED_ANNOTATION, ""))
+    )
     return admitted if set_id_of(workload) else replace(admitted, version=0)
+
+
+def is_unstarted(workload: Json) -> bool:
+    """As far as a Job itself shows. Suspending one deletes its pods, so others' changes count as a start."""
+    seen = workload.get("status", {})
+    counts = (seen.get(key) for key in ("succeeded", "failed", "ready", "uncountedTerminatedPods", "completedIndexes"))
+    generation = marks.notes_on(workload).get(marks.UNSTARTED_ANNOTATION, "1")
+    return str(workload["metadata"].get("generation")) == generation and not (any(counts) or _verdict_on(workload)[0])
 
 
 def should_have_pods(workload: Json) -> bool:
@@ -77,7 +100,7 @@ def capsules_of(
     modules = [module for module, count in counts.items() for _ in range(count)]
     slots = sorted({*range(len(modules)), *by_slot})
     ends = _ends_in_status(workload, slots, by_slot, verdict)
-    no_pod, capsules = {"why": why_no_pod(workload, failures)}, []
+    no_pod, capsules = {"why": why_held(admitted) if admitted.handover else why_no_pod(workload, failures)}, []
     for slot in slots:
         module, pod = modules[slot] if slot < len(modules) else mission.modules[0], by_slot.get(slot)
         capsule = capsule_of(mission, module, str(slot), **_seen_of(pod) if pod else no_pod)
@@ -110,6 +133,8 @@ def _ended_as(capsule: Capsule, end: CapsuleState | None, why: Why) -> Capsule:
     """`why` is that of the whole workload's end."""
     if end is None:
         return replace(capsule, state=CapsuleState.PLACED) if capsule.finished else capsule
+    if capsule.reason_code is Reason.DOWNLOAD_ERROR:  # Kubernetes does not count a sidecar's failure.
+        return capsule
     is_timed_out = end is CapsuleState.FAILED and why.code is Reason.DEADLINE_EXCEEDED
     if end is CapsuleState.FAILED and capsule.state is CapsuleState.RUNNING:
         return replace(capsule.because(why), state=CapsuleState.STOPPING)
@@ -124,14 +149,16 @@ def _ended_as(capsule: Capsule, end: CapsuleState | None, why: Why) -> Capsule:
 def _mission_of(workload: Json) -> Mission:
     """As a file of it would be read or, failing that, with as much as can be told."""
     team, name = key_of(workload)
+    if marks.MANIFEST_ANNOTATION not in marks.notes_on(workload) and (definition := marks.definition_of(workload)):
+        return definition
     own = {
         k: v
         for k, v in workload["metadata"].get("labels", {}).items()
-        if not k.startswith((SET_PREFIX, WORKLOAD_LABEL))
+        if not k.startswith((SET_PREFIX, WORKLOAD_LABEL, marks.MOVABLE_LABEL))
     }
     spec = {key: value for key, value in workload.get("spec", {}).items() if key != "suspend"}
     notes = workload["metadata"].get("annotations", {})
-    spec |= {"parallelism": notes[PARALLELISM_ANNOTATION]} if PARALLELISM_ANNOTATION in notes else {}
+    spec |= {"parallelism": notes[marks.PARALLELISM_ANNOTATION]} if marks.PARALLELISM_ANNOTATION in notes else {}
     plain = {**workload, "metadata": {"name": name, "namespace": team}, "spec": spec, "status": {}}
     mission = Mission(name=name, team=team, modules=(Module(),))
     for read in (size_manifests, read_manifests):
@@ -145,7 +172,7 @@ def _mission_of(workload: Json) -> Mission:
         with suppress(InvalidInput):
             modules = (replace(modules[0], completions=0, array=f"0-{spec['completions'] - 1}"),)
     modules = tuple(replace(each, attached=True) for each in modules) if ATTACHED_ANNOTATION in notes else modules
-    return replace(mission, modules=modules, labels=Labels(own))
+    return marks.with_selector(replace(mission, modules=modules, labels=Labels(own)), workload)
 
 
 def _verdict_on(workload: Json) -> tuple[CapsuleState | None, Why]:
@@ -176,6 +203,8 @@ def _seen_of(pod: Json) -> Json:
         return {"why": why_unscheduled(pod)}
     sidecars = {each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy") == "Always"}
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    if fault := next(filter(None, map(_fault_of, containers if phase in ("Succeeded", "Failed") else ())), None):
+        return {"state": CapsuleState.FAILED, "node": node, "run": run_of(pod), "why": fault, "execution": Execution()}
     containers = [each for each in containers if each["name"] not in sidecars or "waiting" in each.get("state", ())]
     states = {
         kind: [c["state"][kind] for c in containers if kind in c.get("state", {})]
@@ -201,6 +230,15 @@ def _seen_of(pod: Json) -> Json:
     why = _told(status) or (ending if has_ended else next(filter(None, map(_told, states["waiting"])), Why()))
     state = CapsuleState(phase) if phase in ("Running", "Succeeded", "Failed") else CapsuleState.PLACED
     return {"state": state, "node": node, "run": run_of(pod), "why": why, "execution": execution}
+
+
+def _fault_of(container: Json) -> Why:
+    """Of one that copies files."""
+    ending, code = container.get("state", {}).get("terminated", {}), FAULTS.get(container["name"])
+    if not code or not ending.get("exitCode"):
+        return Why()
+    said = "; ".join(list(dict.fromkeys(ending.get("message", "").strip().splitlines()))[-2:])
+    return Why(code, f"{code}: {said or 'the files were not copied in time'}"[:500])
 
 
 def why_unscheduled(pod: Json) -> Why:

@@ -2,12 +2,14 @@
 
 import base64
 import math
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orbit_api.client.connections.any_cluster import work_id
 from orbit_api.client.connections.external import MISSION_TERMS, fields_beyond, not_carried
+from orbit_api.client.kubernetes.adapter import pod_files
 from orbit_api.client.kubernetes.adapter.status import ATTACHED_ANNOTATION
 from orbit_api.client.kubernetes.formats.cluster import GPU_MODEL_LABELS
 from orbit_api.client.kubernetes.formats.object_sets import Json
@@ -36,7 +38,7 @@ _MODULE_FIELDS = (
         "annotations",
         "stop_delay_s",
     ),
-    *("node_selector", "node_affinity", "tolerations", "gpu_models"),
+    *("node_selector", "node_affinity", "tolerations", "gpu_models", "upload", "downloads"),
 )
 _PAYLOAD_FIELDS = (
     *(
@@ -80,13 +82,13 @@ def values_manifest(values: Secret | ConfigMap) -> Json:
     }
 
 
-def workload_manifest(mission: Mission, *, expires: bool) -> Json:
+def workload_manifest(mission: Mission, files_token: str = "", files_image: str = "", *, expires: bool) -> Json:
     """Raises Refused, naming all that would be lost. A Job that `expires` is deleted a week after it has ended."""
     if left_out := list(_left_out(mission)):
         raise not_carried("Kubernetes", left_out)
     module, labels = mission.modules[0], {_POD_LABEL: work_id(mission.key)}
     pod_metadata = _set(labels={**mission.labels, **module.labels, **labels}, annotations=dict(module.annotations))
-    template = {"metadata": pod_metadata, "spec": _pod(mission, module)}
+    template = {"metadata": pod_metadata, "spec": _pod(mission, module, files_token, files_image)}
     metadata = {"name": mission.name, "namespace": mission.team, "labels": dict(mission.labels)}
     metadata["annotations"] = {ATTACHED_ANNOTATION: "true"} if module.attached else {}
     if not module.is_job:
@@ -117,13 +119,14 @@ def _left_out(mission: Mission) -> Iterator[str]:
     yield from fields_beyond(module.rollout, _ROLLOUT_FIELDS)
     troubles = {
         "several Modules": others,
-        "work with no image (see --image)": not module.payloads or not all(each.image for each in module.all_payloads),
+        "work with no image (see --image and --default-image)": not module.payloads
+        or not all(each.image for each in module.all_payloads),
         "a share of a GPU": module.envelope.requests.get(GPU, 0) % DEVICE_MILLI,
         "an array with gaps, or that does not start at 0": module.indexes & (module.indexes + 1),
         "a port that Orbit chooses": not all(each.number for each in module.ports),
         "rollout.in_place": module.rollout.in_place and not module.rollout.recreates,
         "a service's time limit": module.time_limit_s and not module.is_job,
-        "a file in the scratch folder": any(m.path[:1] != "/" for each in module.all_payloads for m in each.mounts),
+        "files for a service or a schedule": pod_files.has_files(module) and (mission.schedule or not module.is_job),
     }
     yield from filter(troubles.get, troubles)
 
@@ -154,16 +157,25 @@ def _job(module: Module) -> Json:
     }
 
 
-def _pod(mission: Mission, module: Module) -> Json:
+def _pod(mission: Mission, module: Module, files_token: str, files_image: str) -> Json:
     mounts = list(dict.fromkeys(each for payload in module.all_payloads for each in payload.mounts))
     volumes = {each: f"values-{number}" for number, each in enumerate(mounts)}
     tolerations = (
         _set(key=each.key, operator=each.operator, value=each.value, effect=each.effect) for each in module.tolerations
     )
+    sending_s = pod_files.SENDING_S if module.downloads else 0
     return _set(
         containers=[_container(each, volumes, module) for each in module.payloads],
-        initContainers=[_container(each, volumes, module) for each in module.init_payloads],
-        volumes=[{"name": name} | _volume(ref) for ref, name in volumes.items()],
+        initContainers=[
+            *pod_files.containers(module, files_image),
+            *(_container(each, volumes, module) for each in module.init_payloads),
+        ],
+        volumes=[
+            *({"name": name} | _volume(ref) for ref, name in volumes.items()),
+            *pod_files.volumes(module, files_token),
+        ],
+        # A first process ignores SIGTERM unless it handles that, and would use up the time for sending its downloads.
+        shareProcessNamespace=bool(module.downloads),
         restartPolicy="Never"
         if module.is_job
         else "Always",  # A Job retries in a new pod, and keeps the old one's log.
@@ -173,7 +185,7 @@ def _pod(mission: Mission, module: Module) -> Json:
         nodeSelector={key: value for key, value in module.node_selector.items() if key != AGENT_LABEL},
         affinity=_affinity(module),
         tolerations=list(tolerations),
-    ) | {"terminationGracePeriodSeconds": math.ceil(module.grace_s + module.stops_after_s)}
+    ) | {"terminationGracePeriodSeconds": math.ceil(module.grace_s + module.stops_after_s + sending_s)}
 
 
 def _container(payload: Payload, volumes: Mapping[Any, str], module: Module) -> Json:
@@ -199,10 +211,14 @@ def _container(payload: Payload, volumes: Mapping[Any, str], module: Module) -> 
         image=payload.image,
         command=list(map(literal, payload.command)),
         args=list(map(literal, payload.args)),
-        workingDir=payload.working_dir,
+        workingDir=payload.working_dir or pod_files.SCRATCH * pod_files.has_scratch(module),
         env=[*by_key, *variables],
         envFrom=[_set(prefix=each.name) | source(each, "Ref") for each in payload.env_from if not each.key],
-        volumeMounts=[_set(name=volumes[m], mountPath=m.path, subPath=m.key, readOnly=True) for m in payload.mounts],
+        volumeMounts=[pod_files.SCRATCH_MOUNT] * pod_files.has_scratch(module)
+        + [
+            _set(name=volumes[m], mountPath=posixpath.join(pod_files.SCRATCH, m.path), subPath=m.key, readOnly=True)
+            for m in payload.mounts
+        ],
         resources=_set(requests=_spelled(requests), limits=_spelled(Resources(devices | payload.limits))),
         restartPolicy="Always" * payload.sidecar,
         ports=ports,

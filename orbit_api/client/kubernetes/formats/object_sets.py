@@ -17,6 +17,7 @@ from orbit_api.client.kubernetes.formats.templates import seems_to_hold_pods
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.scaling import Autoscaler, at_least_replicas
+from orbit_api.model.secrets import ValuesRef
 from orbit_api.primitives.errors import InvalidInput
 
 Json = dict[str, Any]
@@ -27,6 +28,10 @@ _TRUTHS = {
     for words, value in (("y yes on true", True), ("n no off false", False))
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
+}
+_VALUES: dict[Any, str] = {
+    **dict.fromkeys(("secret", "secretRef", "secretKeyRef"), "secret"),
+    **dict.fromkeys(("configMap", "configMapRef", "configMapKeyRef"), "config_map"),
 }
 _OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,18}|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,22}|0b[01]{1,64})")
@@ -79,6 +84,17 @@ class ObjectSet:
         """The namespace and name of each volume claim that it makes or mounts. Of a StatefulSet's, only the first."""
         names = ((each, name) for each in self.objects for name in claims_in(each))
         return list(dict.fromkeys(MissionKey(each["metadata"]["namespace"], name) for each, name in names))
+
+    @cached_property
+    def secrets_needed(self) -> dict[str, list[ValuesRef]]:
+        """By namespace: those that its pods name, and that it does not have. A custom object may make any."""
+        if any(_is_custom(each) and not is_workload(each) for each in self.objects):
+            return {}
+        own, needed = set(map(identity_of, self.objects)), dict[str, list[ValuesRef]]()
+        for each in filter(is_workload, self.objects):
+            namespace, named = each["metadata"]["namespace"], (ref for ref in values_in(each["spec"]) if ref.secret)
+            needed.setdefault(namespace, []).extend(e for e in named if ("Secret", namespace, e.secret) not in own)
+        return needed
 
     @property
     def is_generated(self) -> bool:
@@ -139,6 +155,21 @@ def claims_in(each: Json) -> Iterator[str]:
     with suppress(KeyError, TypeError):
         for template in each["spec"]["volumeClaimTemplates"] if each["kind"] == "StatefulSet" else ():
             yield f"{template['metadata']['name']}-{each['metadata']['name']}-0"
+
+
+def values_in(spec: Any) -> Iterator[ValuesRef]:
+    """The Secrets and ConfigMaps without which its pods cannot start."""
+    for key, inner in spec.items() if isinstance(spec, dict) else enumerate(spec) if isinstance(spec, list) else ():
+        if key in _VALUES and isinstance(inner, dict) and not inner.get("optional"):
+            with suppress(InvalidInput):  # The API server says what is wrong with it.
+                name = str(inner.get("secretName") or inner.get("name") or "")
+                yield ValuesRef(**{_VALUES[key]: name}, key=str(inner.get("key") or ""), optional=False)
+        yield from values_in(inner)
+
+
+def _is_custom(each: Json) -> bool:
+    group = each["apiVersion"].rpartition("/")[0]
+    return "." in group and not group.endswith(".k8s.io")
 
 
 def identity_of(each: Json) -> tuple[str, str, str]:

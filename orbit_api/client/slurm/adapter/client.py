@@ -3,28 +3,40 @@
 import base64
 import math
 import re
+import secrets
 import shlex
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from orbit_api.client.connections.addresses import External
 from orbit_api.client.connections.any_cluster import work_id
+from orbit_api.client.connections.archives import Uploadable, as_stream
 from orbit_api.client.connections.external import ApplyTerms, ExternalClient, NoAccess, not_carried
 from orbit_api.client.slurm import queue
+from orbit_api.client.slurm.adapter import values
+from orbit_api.client.slurm.adapter.moves import SlurmMoves
 from orbit_api.client.slurm.adapter.records import (
     QUEUE_COMMAND,
     QueueRow,
     Record,
     accounted_command,
     accounted_rows,
-    encoded,
     queue_rows,
     records_in,
 )
-from orbit_api.client.slurm.adapter.sbatch_script import batch_job
-from orbit_api.client.slurm.connection import COMMENT_PREFIX, CommandError, SlurmShell
+from orbit_api.client.slurm.adapter.sbatch_script import BatchJob, batch_job
+from orbit_api.client.slurm.adapter.submitting import (
+    ALREADY_THERE,
+    NO_FOLDER,
+    stage_script,
+    submit_script,
+    trial_script,
+)
+from orbit_api.client.slurm.connection import CommandError, SlurmShell
 from orbit_api.client.slurm.history import SlurmHistory
 from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.indexes import parse_indexes, spell_indexes
@@ -34,8 +46,9 @@ from orbit_api.model.proposals import Cause, Effect, Kind, Outcome, Proposal, Re
 from orbit_api.model.queue import QueuedWork
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule, CapsuleState, Snapshot
+from orbit_api.model.secrets import ConfigMap, Secret, ValuesRef
 from orbit_api.primitives import limits
-from orbit_api.primitives.errors import LogUnavailable, OrbitError, Unreachable
+from orbit_api.primitives.errors import LogUnavailable, OrbitError, TransferFailed, Unreachable
 
 _LEAST_TIMEOUT_S = 15.0  # For a login over ssh, and a controller that is busy.
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 15.0  # Between two looks at the queue. It grows while a client waits.
@@ -44,46 +57,34 @@ _ACCOUNTS_TIMEOUT_S = 120.0
 _JOBS_AT_ONCE = 500
 _STREAM_BITS = 48  # An offset holds a place in each of the two streams.
 _NO_ANSWER = re.compile(r"timed out|Unable to contact|Connection|Communication|Zero Bytes|temporarily", re.IGNORECASE)
-_NO_FOLDER, _ALREADY_THERE = 3, 4
 
 _READ_FOLDERS = """
 for folder in %s; do
-    job= mission= by=
+    job= mission= by= claim= arrival= arrived=
     { read -r mission <"$folder/mission"; } 2>/dev/null || continue
-    { job=$(readlink "$folder/claim") || read -r job <"$folder/job"; read -r by <"$folder/cancelled"; } 2>/dev/null
-    printf 'F %%s %%s %%s %%s\\n' "$job" "$mission" "$by" "$folder"
+    [ -L "$folder/claim" ] && claim=$(readlink "$folder/claim")
+    {
+        case $claim in '' | moved:*) read -r job <"$folder/job" ;; *) job=$claim ;; esac
+        read -r by <"$folder/cancelled"; read -r arrival <"$folder/arrival"; read -r arrived <"$folder/arrived"
+    } 2>/dev/null
+    printf 'F %%s %%s %%s %%s\\nM %%s,%%s,%%s\\n' "$job" "$mission" "$by" "$folder" "$claim" "$arrival" "$arrived"
     for file in "$folder"/*.run; do
         start= end= task=${file##*/}
         { { read -r start; read -r end; } <"$file"; } 2>/dev/null
-        echo "R ${task%%.run} $start $end"
+        printf '%%s\\n' "R ${task%%.run} $start $end"
     done
 done
 true
 """
-_SUBMIT = """
-(umask 077; mkdir -p %(folder)s) && cd %(folder)s || exit %(no_folder)d
-exec 9>>lock
-flock -w 10 9 2>/dev/null
-[ -s job ] || [ -L claim ] && exit %(already_there)d
-if [ -e mission ]; then
-    queue=$(squeue --me --all --noheader --format='%%k %%F') || exit 1
-    printf '%%s\\n' "$queue" | sed -n 's/^%(comment)s //p' | head -n 1 >job
-    [ -s job ] && exit %(already_there)d
-fi
-printf %%s %(batch)s >batch && printf %%s %(task)s >task && echo %(mission)s >mission || exit %(no_folder)d
-srun=$(IFS=:; for each in $PATH; do  # The first that is not Orbit's own.
-    [ -x "$each/srun" ] && ! grep -qs 'orbit slurm install' "$each/srun" && echo "$each/srun" && break
-done)
-printf '%%s\\0' "HOME=$HOME" "USER=$(id -un)" "LOGNAME=$(id -un)" "SHELL=$SHELL" "ORBIT_UMASK=$(umask)" \\
-    "ORBIT_SRUN=$srun" PATH=/usr/local/bin:/usr/bin:/bin ${SLURM_CONF:+"SLURM_CONF=$SLURM_CONF"} \\
-    >environment || exit %(no_folder)d
-set -- --export=ALL --export-file=environment %(options)s
-if %(wants_gpu_partition)s; then
-    found=$(sinfo --noheader --format='%%P %%a %%G' | awk '$2 == "up" && $3 ~ /gpu/ {print $1}' | sort -u)
-    case $found in *'*'* | '') ;; *) set -- "$@" "--partition=$(echo $found | tr ' ' ,)" ;; esac
-fi
-id=$(sbatch --parsable "$@" batch 9>&-) || exit 1
-echo "${id%%%%;*}" >job
+# A job that has the claim can no longer be moved, and one whose move has it can no longer be changed.
+_PIN = """ln -sn %(job)s %(folder)s/claim 2>/dev/null
+case $(readlink %(folder)s/claim) in moved:* | '') echo 'it is moving' >&2; exit 1 ;; esac
+"""
+_PACK = """cd %s || exit 1
+for path in %s; do
+    if [ -e "$path" ] || [ -L "$path" ]; then set -- "$@" "./$path"; fi
+done
+if [ $# = 0 ]; then head -c 10240 /dev/zero; else tar -c --hard-dereference -f - "$@" || [ $? = 1 ]; fi
 """
 
 
@@ -122,54 +123,96 @@ class SlurmClient(ExternalClient):
         return SlurmHistory(self._ask_accounts)
 
     def waiting_work(self, team: str) -> Iterable[QueuedWork]:
-        return queue.queued_work(queue.jobs_in(self._ask(queue.COMMAND)))
+        return queue.queued_work(queue.jobs_in(self.ask(queue.COMMAND)))
+
+    @cached_property
+    def moves(self) -> SlurmMoves:
+        return SlurmMoves(self)
+
+    @property
+    def root(self) -> str:
+        """The folder that holds this user's Missions here, as a word for the shell."""
+        return f"{self._state_dir}/slurm/{self.cluster_id()}"
 
     def put(self, proposal: Proposal, terms: ApplyTerms) -> Effect:
-        if not isinstance(mission := proposal.spec, Mission):
+        if isinstance(mission := proposal.spec, Secret | ConfigMap):
+            return self._put_values(mission, dry_run=terms.dry_run)
+        if not isinstance(mission, Mission):
             raise not_carried("Slurm", [f"a {Ref.to(mission).kind}"])
-        job = batch_job(mission)
-        if record := self._find(mission.key):
-            return _effect_beside(record, proposal)
-        if terms.dry_run:
-            return Effect.CREATED
-        script = _SUBMIT % {
-            "folder": self._folder(work_id(mission.key)),
-            "comment": COMMENT_PREFIX + work_id(mission.key),
-            "batch": shlex.quote(job.batch),
-            "task": shlex.quote(job.task),
-            "mission": encoded(proposal),
-            "options": shlex.join([*job.options, *self._dependencies(mission)]),
-            "wants_gpu_partition": str(job.wants_gpu_partition).lower(),
-            "no_folder": _NO_FOLDER,
-            "already_there": _ALREADY_THERE,
-        }
+        job, upload, token = self.job_for(mission), terms.upload_for(mission), secrets.token_hex(16)
+        effect = _effect_beside(record, proposal) if (record := self._find(mission.key)) else Effect.CREATED
+        if not record and (terms.values or upload):
+            self.command(trial_script(job))  # So that a cluster which refuses the job is given nothing.
+        for each in terms.values:
+            self._put_values(each, dry_run=terms.dry_run)
+        if record or terms.dry_run:
+            return effect
+        if upload:
+            self.stage(token, upload)
+        return self.submit(mission, proposal, token)
+
+    def job_for(self, mission: Mission, *, is_copy: bool = False) -> BatchJob:
+        """Raises Refused."""
+        job = batch_job(mission, is_copy=is_copy)
+        if mission.modules[0].names_images and not self._has_apptainer:
+            raise refused(Cause.CONFLICT, "it runs images with Apptainer, and your login shell there has no apptainer")
+        return job
+
+    def stage(self, token: str, upload: Uploadable) -> None:
+        self.transfer(stage_script(self.root, token, upload), sent=as_stream(upload))
+
+    def submit(self, mission: Mission, proposal: Proposal, token: str, arrival: str = "") -> Effect:
+        """Its upload has been staged under the token."""
+        job, staged = self.job_for(mission, is_copy=bool(arrival)), f"{self.root}/incoming/{token}"
         try:
-            self._change(script)
+            self._change(
+                submit_script(self.root, mission, proposal, job, list(self._dependencies(mission)), token, arrival)
+            )
         except CommandError as error:
-            if error.code == _ALREADY_THERE:  # From another client, or from a try whose reply was lost.
+            if error.code == ALREADY_THERE:  # From another client, or from a try whose reply was lost.
+                self._change(f"rm -f {staged}")
                 if record := self._find(mission.key):
                     return _effect_beside(record, proposal)
                 # No refusal, which would send the Mission elsewhere while that job may run.
                 raise OrbitError(f"its folder for {mission.key} has a job that cannot be read") from None
-            is_refused = error.code == _NO_FOLDER or "sbatch: error" in str(error)
+            is_refused = error.code == NO_FOLDER or "sbatch: error" in str(error)
             if not is_refused or _NO_ANSWER.search(str(error)):
                 raise Unreachable(str(self.where), str(error)) from None
-            self._change(f"rm -rf -- {self._folder(work_id(mission.key))}")
+            self._change(f"rm -rf -- {self.root}/{work_id(mission.key)} {staged}")
             raise refused(Cause.CONFLICT, str(error)) from None
         return Effect.CREATED
 
+    def keys_in(self, team: str, ref: ValuesRef) -> Collection[str] | None:
+        listed = values.listed_in(self.ask(values.list_script(self.root, values.folder_of(team, ref))))
+        return next((each.data for each in listed), None)
+
+    def fetch(self, capsule: Capsule, paths: Sequence[str], archive: IO[bytes], *, from_node: bool) -> None:
+        scratch = shlex.quote(f"{self._existing(capsule.mission_key).folder}/{capsule.slot}")
+        self.transfer(_PACK % (scratch, shlex.join(paths)), received=archive)
+
+    def records(self, team: str, mission: str, *, is_fresh: bool = False) -> list[Record]:
+        """Either may be empty. Unless they must be fresh, what the controller said a moment ago will do."""
+        self._rows_until_s = -math.inf if is_fresh else self._rows_until_s
+        read = self._read(work_id(MissionKey(team, mission)) if team and mission else "")
+        return [each for each in read if team in ("", each.mission.team) and mission in ("", each.mission.name)]
+
     def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot:
-        """It has only this user's Missions, and their capsules."""
+        """It has only this user's Missions, capsules and notes of moves or, if they alone are asked for, Secrets."""
+        if kinds == (Kind.SECRET,):
+            listed = values.listed_in(self.ask(values.list_script(self.root)))
+            return Snapshot(index=0, secrets=tuple(each for each in listed if team in ("", each.team)))
         kinds = kinds or tuple(Kind)
         if not {Kind.MISSION, Kind.CAPSULE} & set(kinds):
             return Snapshot(index=0)
-        read = self._read(work_id(MissionKey(team, mission)) if team and mission else "")
-        records = [each for each in read if team in ("", each.mission.team) and mission in ("", each.mission.name)]
+        records = self.records(team, mission)
         capsules = (each for record in records for each in record.capsules() if node in ("", each.node))
+        notes = self.moves.notes(team, mission) if Kind.MISSION in kinds and not (mission and records) else ()
+        keys = {each.mission.key for each in records}
         return Snapshot(
             index=0,
             missions=tuple(each.admitted() for each in records if Kind.MISSION in kinds),
             capsules=tuple(capsules if Kind.CAPSULE in kinds else ()),
+            moved_missions=tuple(each for each in notes if each.key not in keys),
         )
 
     def read_log(
@@ -195,45 +238,68 @@ class SlurmClient(ExternalClient):
         return LogChunk(pieces=pieces, next_offset=following, ended=has_ended, end_offset=end)
 
     def cancel(self, mission: str, *, team: str = DEFAULT_TEAM, tasks: str = "", user: str = "") -> Outcome:
-        record = self._existing(MissionKey(team, mission))
+        record = self._settled(MissionKey(team, mission))
         if tasks and not record.mission.modules[0].array:
             raise refused(Cause.CONFLICT, "it is not an array")
         jobs = [f"{job}_[{spell_indexes(parse_indexes(tasks))}]" if tasks else job for job in _live_jobs(record)]
         who = base64.b64encode((user or "a client").encode()).decode()
         noted = "" if tasks else f"&& echo {who} >{shlex.quote(record.folder)}/cancelled"
-        return self._command(jobs, f"scancel {shlex.join(jobs)} {noted}")
+        return self._command(jobs, f"{_pinned(record)}scancel {shlex.join(jobs)} {noted}")
 
     def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
-        rows = self._existing(MissionKey(team, mission)).rows
+        rows = self._settled(MissionKey(team, mission)).rows
         jobs = [each.job for each in rows if each.waits not in (None, Reason.HELD)]
         return self._command(jobs, f"scontrol uhold {','.join(jobs)}")
 
     def release(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
-        rows = self._existing(MissionKey(team, mission)).rows
+        rows = self._settled(MissionKey(team, mission)).rows
         jobs = [each.job for each in rows if each.waits is Reason.HELD]
         return self._command(jobs, f"scontrol release {','.join(jobs)}")
 
     def delete(self, ref: Ref) -> Outcome:
         """It cancels the job, and removes its folder."""
+        if ref.kind is Kind.SECRET:
+            self.command(f"rm -rf {self.root}/{values.folder_of(ref.team, ValuesRef(secret=ref.name))}")
+            return Outcome(Effect.DELETED, 0)
         if ref.kind is not Kind.MISSION:
             self.cannot(f"delete a {ref.kind}")
-        record = self._existing(MissionKey(ref.team, ref.name))
+        record = self._settled(MissionKey(ref.team, ref.name))
         folder, gone = shlex.quote(record.folder), shlex.quote(f"{record.folder}.deleted-{record.job}")
         stop = f"scancel {' '.join(jobs)} &&" if (jobs := _live_jobs(record)) else ""
         self._command(
-            [record.folder], f"{stop} rm -f {folder}/mission && mv {folder} {gone} && {{ rm -rf {gone}; true; }}"
+            [record.folder],
+            f"{_pinned(record)}{stop} rm -f {folder}/mission && mv {folder} {gone} && {{ rm -rf {gone}; true; }}",
         )
         return Outcome(Effect.DELETED, 0)
 
-    def close(self) -> None:
-        """It holds no connection."""
+    def command(self, script: str) -> str:
+        """Gives its output. Raises Refused if it fails, unless the controller gave no answer."""
+        try:
+            return self._change(script).decode(errors="replace")
+        except CommandError as error:
+            if _NO_ANSWER.search(str(error)):
+                raise Unreachable(str(self.where), str(error)) from None
+            raise refused(Cause.CONFLICT, str(error)) from None
 
-    def _folder(self, name: str) -> str:
-        return f"{self._state_dir}/slurm/{self.cluster_id()}/{name}"
+    def transfer(self, script: str, sent: IO[bytes] | None = None, received: IO[bytes] | None = None) -> None:
+        try:
+            self._shell.transfer(script, sent, received)
+        except (CommandError, Unreachable) as error:
+            raise TransferFailed(f"its files could not be copied: {error}") from None
+
+    @cached_property
+    def _has_apptainer(self) -> bool:
+        self.cluster_id()
+        return self._shell.has_apptainer(self._timeout_s)
+
+    def _put_values(self, each: Secret | ConfigMap, *, dry_run: bool) -> Effect:
+        if dry_run:
+            return Effect.CREATED if self.keys_in(each.team, values.ref_to(each)) is None else Effect.CHANGED
+        return Effect.CHANGED if self.command(values.put_script(self.root, each)) else Effect.CREATED
 
     def _read(self, only: str) -> list[Record]:
         """The queue is read before the folders, so that a job which has left the one has written in the other."""
-        pattern = self._folder(only or "*")
+        pattern = f"{self.root}/{only or '*'}"
         if time.monotonic() >= self._rows_until_s:
             self._rows = list(queue_rows(self._shell.ask(QUEUE_COMMAND, self._timeout_s)))
             self._rows_until_s, self._pause_s = (
@@ -266,13 +332,13 @@ class SlurmClient(ExternalClient):
         jobs = [each.job for each in forgotten if each.job not in self._accounted]
         for start in range(0, len(jobs), _JOBS_AT_ONCE):
             asked = jobs[start : start + _JOBS_AT_ONCE]
-            rows = list(accounted_rows(self._ask(accounted_command(asked))))
+            rows = list(accounted_rows(self.ask(accounted_command(asked))))
             self._accounted |= {job: [each for each in rows if each.job == job] for job in asked}
         for record in forgotten:
             own = work_id(record.mission.key), ""  # A job that ended before it was recorded has no folder there.
             record.rows = [each for each in self._accounted[record.job] if each.work_id in own]
 
-    def _ask(self, script: str) -> str:
+    def ask(self, script: str) -> str:
         self.cluster_id()
         return self._shell.ask(script, self._timeout_s)
 
@@ -297,12 +363,18 @@ class SlurmClient(ExternalClient):
             return record
         raise refused(Cause.NOT_FOUND, f"there is no Mission {key.name} in team {key.team}")
 
+    def _settled(self, key: MissionKey) -> Record:
+        if handover := (record := self._existing(key)).handover:
+            raise refused(Cause.CONFLICT, f"Mission {key} is {handover}; `orbit settle` ends that first")
+        return record
+
     def _dependencies(self, mission: Mission) -> Iterator[str]:
         """Slurm soon forgets a job that has ended, so only those that have not are named to it."""
         awaited = []
         for name in mission.dependencies:
-            record = self._existing(MissionKey(mission.team, name))
+            record = self._settled(MissionKey(mission.team, name))
             if _live_jobs(record):
+                self._command([pin] if (pin := _pinned(record)) else [], pin)
                 awaited.append(
                     f"{'afterok' if name in mission.after else 'afterany'}:{record.job or _live_jobs(record)[0]}"
                 )
@@ -311,18 +383,19 @@ class SlurmClient(ExternalClient):
         yield from [f"--dependency={','.join(awaited)}", "--kill-on-invalid-dep=yes"] * bool(awaited)
 
     def _command(self, subjects: list[str], script: str) -> Outcome:
-        try:
-            if subjects:
-                self._change(script)
-        except CommandError as error:
-            if _NO_ANSWER.search(str(error)):
-                raise Unreachable(str(self.where), str(error)) from None
-            raise refused(Cause.CONFLICT, str(error)) from None
+        if subjects:
+            self.command(script)
         return Outcome(Effect.CHANGED if subjects else Effect.UNCHANGED, 0)
 
-    def _change(self, script: str) -> None:
+    def _change(self, script: str) -> bytes:
         self._rows_until_s, self._pause_s = -math.inf, _FIRST_PAUSE_S
-        self._shell.run(script, self._timeout_s)
+        return self._shell.run(script, self._timeout_s)
+
+
+def _pinned(record: Record) -> str:
+    """Lines to put before a change, so that no move can win while it is made."""
+    is_at_risk = record.mission.movable and record.job and not record.is_claimed
+    return _PIN % {"job": shlex.quote(record.job), "folder": shlex.quote(record.folder)} if is_at_risk else ""
 
 
 def _live_jobs(record: Record) -> list[str]:

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -10,21 +10,34 @@ from google.protobuf.message import DecodeError
 
 from orbit_api import wire
 from orbit_api.client.connections.external import as_admitted, capsule_of
+from orbit_api.client.connections.external_site import handover_in, with_move
+from orbit_api.client.slurm.adapter.task_script import FAULTS
 from orbit_api.client.slurm.connection import COMMENT_PREFIX
-from orbit_api.client.slurm.rows import exit_code_in, rows_in, sacct, squeue
+from orbit_api.client.slurm.rows import exit_code_in, rows_in, sacct, squeue, whole
 from orbit_api.client.slurm.states import ENDED, WAITING, why_waiting
 from orbit_api.model.execution import TIMED_OUT, Execution
 from orbit_api.model.indexes import parse_indexes, spans_in
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Proposal
 from orbit_api.model.reasons import Reason, Why, cancelled
-from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Handover
 from orbit_api.primitives.errors import InvalidInput
 from orbit_api.v1 import constellation_pb2
 
-_QUEUE_FIELDS = ("Comment", "ArrayJobID", "ArrayTaskID", "State", "exit_code", "PriorityLong", "Reason", "WorkDir")
+_QUEUE_FIELDS = (
+    "Comment",
+    "ArrayJobID",
+    "ArrayTaskID",
+    "State",
+    "exit_code",
+    "PriorityLong",
+    "Reason",
+    "SubmitTime",
+    "WorkDir",
+)
 _ACCOUNTED_FIELDS = ("JobID", "State", "ExitCode", "WorkDir")
 QUEUE_COMMAND = squeue(_QUEUE_FIELDS, "--me --states=all")
+MOVED = "moved:"  # How the claim of a move starts.
 _TERMINATED = 143
 _NEVER = "DependencyNeverSatisfied"
 _TEXTS = {
@@ -45,6 +58,7 @@ class QueueRow(NamedTuple):
     waits: Reason | None
     reason: str
     folder: str
+    submitted_s: int = 0
 
     @property
     def work_id(self) -> str:
@@ -56,10 +70,12 @@ class QueueRow(NamedTuple):
 
 
 def queue_rows(text: str) -> Iterator[QueueRow]:
-    for comment, job, tasks, state, code, priority, reason, folder in map(dict.values, rows_in(text, _QUEUE_FIELDS)):
+    for comment, job, tasks, state, code, priority, reason, submitted, folder in map(
+        dict.values, rows_in(text, _QUEUE_FIELDS)
+    ):
         waits = why_waiting(reason, priority) if state in WAITING else None
         if comment == COMMENT_PREFIX + folder.rpartition("/")[2]:
-            yield QueueRow(job, _tasks_in(tasks), state, exit_code_in(code), waits, reason, folder)
+            yield QueueRow(job, _tasks_in(tasks), state, exit_code_in(code), waits, reason, folder, whole(submitted))
 
 
 def accounted_command(jobs: Sequence[str]) -> str:
@@ -84,13 +100,17 @@ def encoded(proposal: Proposal) -> str:
 
 
 class Run(NamedTuple):
-    """The words of a task's `.run` file. `stopped` is there if it was sent SIGTERM."""
+    """The words of a task's `.run` file.
+
+    `stopped` is there if it was sent SIGTERM. If its command never ran, it is one of FAULTS, which `cause` explains.
+    """
 
     node: str = ""
     started: str = ""
     code: str = ""
     finished: str = ""
     stopped: str = ""
+    cause: str = ""
 
 
 @dataclass
@@ -104,6 +124,9 @@ class Record:
     cancelled_by: str
     runs: dict[int, Run] = field(default_factory=dict)
     rows: Sequence[QueueRow] = ()
+    is_claimed: bool = False
+    handover: Handover | None = None
+    arrived: Handover | None = None
 
     @property
     def is_submitted(self) -> bool:
@@ -112,10 +135,13 @@ class Record:
 
     def admitted(self) -> AdmittedMission:
         """One that scancel has stopped as a whole is cancelled too."""
-        if self.cancelled_by:
-            return as_admitted(self.mission, self.proposal.user, self.cancelled_by)
         is_cancelled = all(each.reason_code is Reason.CANCELLED for each in self.capsules())
-        return as_admitted(self.mission, self.proposal.user, "Slurm" if is_cancelled else None)
+        admitted = replace(
+            as_admitted(self.mission, self.proposal.user, self.cancelled_by or ("Slurm" if is_cancelled else None)),
+            submitted_s=float(min((each.submitted_s for each in self.rows), default=0)),
+            may_move=self.mission.movable and not self.is_claimed and any(each.waits is not None for each in self.rows),
+        )
+        return with_move(admitted, self.handover, self.arrived)
 
     def capsules(self) -> Iterator[Capsule]:
         module = self.mission.modules[0]
@@ -127,6 +153,17 @@ class Record:
 
     def _seen(self, run: Run, row: QueueRow | None, job: str) -> dict[str, Any]:
         """As arguments of `capsule_of`."""
+        if self.handover:
+            return {"why": Why(Reason.MOVING, f"Held: it is {self.handover}")}
+        if run.stopped in FAULTS:
+            fault = Why(Reason(run.stopped), f"{run.stopped}: {run.cause}")
+            return {
+                "node": run.node,
+                "run": whole(run.started),
+                "state": CapsuleState.FAILED,
+                "why": fault,
+                "execution": Execution(),
+            }
         if row and row.waits is not None and not self.cancelled_by:
             is_held = row.waits is Reason.HELD
             return {"why": Why(row.waits, f"{'Held: ' * is_held}Slurm job {job}: {row.reason}"), "unaccounted": is_held}
@@ -172,9 +209,9 @@ class Record:
 
 
 def records_in(text: str) -> Iterator[Record]:
-    """From lines of `F job mission cancelled-by folder`, each followed by those of its `R task words...`."""
+    """From lines of `F job mission cancelled-by folder`, `M claim,arrival,arrived` and `R task words...`."""
     for block in f"\n{text}".split("\nF ")[1:]:
-        head, *runs = block.splitlines()
+        head, moves, *runs = block.splitlines()
         job, mission, cancelled_by, folder = head.split(" ", 3)
         try:
             proposal = wire.decode(Proposal, constellation_pb2.Proposal.FromString(base64.b64decode(mission)))
@@ -182,10 +219,14 @@ def records_in(text: str) -> Iterator[Record]:
         except (DecodeError, InvalidInput, ValueError):
             continue
         if isinstance(proposal.spec, Mission):
-            by_task = {
-                int(words[1]): Run(*words[2:7]) for words in map(str.split, runs) if words[1:] and words[1].isdecimal()
-            }
-            yield Record(folder, proposal.spec, proposal, job, who, by_task)
+            split = (each.split(maxsplit=7) for each in runs)
+            by_task = {int(words[1]): Run(*words[2:]) for words in split if words[1:] and words[1].isdecimal()}
+            claim, arrival, arrived = moves.removeprefix("M ").split(",")[-3:]
+            copy = replace(found, copy=job) if (found := handover_in(arrival)) else None
+            handover = handover_in(claim.rpartition(":")[2]) if claim.startswith(MOVED) else copy
+            yield Record(
+                folder, proposal.spec, proposal, job, who, by_task, (), bool(claim), handover, handover_in(arrived)
+            )
 
 
 def _indexes(bits: int) -> list[int]:

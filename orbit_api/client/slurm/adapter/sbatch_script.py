@@ -2,12 +2,12 @@
 
 import math
 import re
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from orbit_api.client.connections.any_cluster import work_id
 from orbit_api.client.connections.external import MISSION_TERMS, fields_beyond, not_carried
+from orbit_api.client.slurm.adapter.task_script import VARIABLE, task_script
 from orbit_api.client.slurm.connection import COMMENT_PREFIX
 from orbit_api.model.indexes import spell_indexes
 from orbit_api.model.keys import DEFAULT_TEAM
@@ -21,37 +21,38 @@ from orbit_api.rules.slurm_notation import FEATURE_PREFIX, PARTITION_PREFIX
 _MISSION_FIELDS = (*MISSION_TERMS, "labels", "after", "after_any", "held", "gang", "deadline_s")
 _MODULE_FIELDS = (
     *("name", "replicas", "payloads", "restart", "time_limit_s", "max_restarts", "array", "array_values"),
-    "requeue_if_lost",
+    *("requeue_if_lost", "upload", "downloads"),
     *("distributed", "attached", "node_name", "node_selector", "node_affinity", "tolerations", "gpu_models"),
 )
-_PAYLOAD_FIELDS = ("name", "requests", "limits", "command", "args", "env", "working_dir", "default_cpu")
+_PAYLOAD_FIELDS = (
+    "name",
+    "requests",
+    "limits",
+    "command",
+    "args",
+    "env",
+    "working_dir",
+    "default_cpu",
+    "image",
+    "needs_image",
+    "env_from",
+    "mounts",
+)
 _WORD = re.compile(r"[\w.+-]+", re.ASCII)  # Slurm reads commas, colons, brackets and the like as syntax.
 
 # If a lost reply has led to a second job, only one of the two gets the claim. A login shell then sets the site's and
 # the user's environment. Slurm's own way to do that, --export=NONE, needs su, and holds the job if it is slow.
 _BATCH = """#!/bin/sh
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}
-ln -s "$job" claim 2>/dev/null || [ "$(readlink claim)" = "$job" ] || exit 0
+%sln -sn "$job" claim 2>/dev/null
+case $(readlink claim) in "$job") ;; moved:*) exit 1 ;; *) exit 0 ;; esac
 export MASTER_ADDR="$SLURMD_NODENAME" MASTER_PORT=$((20000 + SLURM_JOB_ID %% 10000))
 exec "$(command -v bash || echo sh)" -l -c '
 cd "$1" && umask "$2" && export PATH="$PATH:${3%%/*}" && unset ORBIT_UMASK ORBIT_SRUN && exec %s /bin/sh task
 ' sh "$PWD" "$ORBIT_UMASK" "$ORBIT_SRUN"
 """
+_GATE = '[ "$(readlink gate)" = released ] || exit 1\n'  # Someone may release a copy's hold by hand.
 _SRUN = 'srun --quiet --kill-on-bad-exit --export=ALL --cpus-per-task="$SLURM_CPUS_PER_TASK"'
-_TASK = """task=%(index)s
-mkdir -p "$task"
-echo "$SLURMD_NODENAME $(date +%%s)" >"$task.run"
-%(exports)s
-stopped= tries=0
-trap stopped=stopped TERM
-while
-    (cd -- %(folder)s || exit 126; exec env -- %(words)s) >>"$task.out" 2>>"$task.err"
-    code=$?
-    [ $code != 0 ] && [ -z "$stopped" ] && [ $((tries += 1)) -le %(retries)d ]
-do :; done
-echo "$code $(date +%%s) $stopped" >>"$task.run"
-exit $code
-"""
 
 
 class BatchJob(NamedTuple):
@@ -61,14 +62,19 @@ class BatchJob(NamedTuple):
     wants_gpu_partition: bool
 
 
-def batch_job(mission: Mission) -> BatchJob:
-    """Raises Refused, naming all that would be lost."""
+def batch_job(mission: Mission, *, is_copy: bool = False) -> BatchJob:
+    """Raises Refused, naming all that would be lost. A copy cannot start until its move releases it."""
     if left_out := list(_left_out(mission)):
         raise not_carried("Slurm", left_out)
     module = mission.modules[0]
-    batch = _BATCH % (_SRUN if module.distributed else "")
+    batch = _BATCH % (_GATE * is_copy, _SRUN if module.distributed else "")
     wants_gpu_partition = bool(module.envelope.requests.get(GPU)) and not _selected(module, PARTITION_PREFIX)
-    return BatchJob(list(_options(mission, module)), batch, _task(module), wants_gpu_partition)
+    return BatchJob(
+        [*_options(mission, module), *["--hold"] * is_copy],
+        batch,
+        task_script(mission.team, module),
+        wants_gpu_partition,
+    )
 
 
 def _left_out(mission: Mission) -> Iterator[str]:
@@ -89,10 +95,18 @@ def _left_out(mission: Mission) -> Iterator[str]:
     )
     names = [*_selected(module, *known), *module.gpu_models, *filter(None, [_node_of(module)])]
     yield from (f"the name {name!r}" for name in names if not _WORD.fullmatch(name))
+    mounts = [each for payload in module.payloads for each in payload.mounts]
+    variables = [each.name or each.key for payload in module.payloads for each in payload.env_from if each.key]
     troubles = {
         "several Modules": others,
         "a service": not module.is_job,
-        "work without one command": len(module.payloads) != 1 or not module.payloads[0].command,
+        "work without one command": len(module.payloads) != 1
+        or not (module.payloads[0].command or module.names_images),
+        "a Secret's file outside the scratch folder, with no image": any(m.path[:1] == "/" for m in mounts)
+        and not module.names_images,
+        "a Secret's files in place of the scratch folder": any(not each.path.strip("/.") for each in mounts),
+        "a colon or a comma in a Secret's path": any({":", ","} & set(each.path) for each in mounts),
+        "a variable's name that no shell takes": not all(map(VARIABLE.fullmatch, variables)),
         "replicas that are neither an array nor distributed": module.replicas != 1
         and not (module.array or module.distributed),
         "a time limit that does not end before the deadline": 0 < mission.deadline_s <= module.time_limit_s,
@@ -145,23 +159,3 @@ def _options(mission: Mission, module: Module) -> Iterator[str]:
     }
     yield from (f"--{name}={value}" for name, value in values.items() if value)
     yield from ["--hold"] * mission.held + ["--requeue"] * module.requeue_if_lost
-
-
-def _task(module: Module) -> str:
-    payload, exports = module.payloads[0], []
-    if module.array:
-        exports.append("export JOB_COMPLETION_INDEX=$task")
-    if module.distributed:
-        exports.append("export RANK=$task WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=0")  # Each sees only its own GPUs.
-    if module.array_values:
-        cases = "".join(f"{index}) value={shlex.quote(word)};;\n" for index, word in enumerate(module.array_values))
-        exports.append(f"case $task in\n{cases}esac")
-    # `env` would take a first word with = in it for a variable.
-    words = [*(f"{name}={value}" for name, value in payload.env.items()), "sh", "-c", 'exec "$@"', "sh"]
-    return _TASK % {
-        "index": "$SLURM_PROCID" if module.distributed else "$SLURM_ARRAY_TASK_ID" if module.array else "0",
-        "exports": "\n".join(exports),
-        "folder": shlex.quote(payload.working_dir) if payload.working_dir else '"./$task"',
-        "words": shlex.join([*words, *payload.command, *payload.args]) + ' "$value"' * bool(module.array_values),
-        "retries": module.max_restarts or 0,
-    }

@@ -65,11 +65,14 @@ class ClientState:
     """One user may work with several fleets, so entries are kept by plane.
 
     A submission is also this fleet's if it went to one of the `addresses` that a caller passes.
-    In a `dry_run`, all changes are to a copy in memory.
+    In a `dry_run`, all changes are to a copy in memory. One that `is_blank` is only in memory.
     """
 
-    def __init__(self, directory: Path | None, planes: Sequence[str], *, dry_run: bool = False) -> None:
+    def __init__(
+        self, directory: Path | None, planes: Sequence[str], *, dry_run: bool = False, is_blank: bool = False
+    ) -> None:
         self._dry_run = dry_run
+        self._is_blank = is_blank
         self._path = (directory or user_state_path("orbit")) / "client.sqlite"
         self._planes = planes
         self._db: sqlite3.Connection | None = None
@@ -143,8 +146,9 @@ class ClientState:
             raise ClientStateError(f"cannot keep notes in {self._path}: {error}; choose a --state-dir") from None
 
     def _open(self) -> sqlite3.Connection:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        db = sqlite3.connect(self._path, timeout=30, isolation_level=None)
+        if not self._is_blank:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        db = sqlite3.connect(":memory:" if self._is_blank else self._path, timeout=30, isolation_level=None)
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise ClientStateError(f"{self._path} was written by a newer Orbit")

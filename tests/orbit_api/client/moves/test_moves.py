@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from orbit_api import Kind
-from orbit_api.client.moves.handover import begin
+from orbit_api.client.moves.handover import begin, handover_to
 from orbit_cli.demo.processes import wait_for
 from tests.harness.lab import Lab
 from tests.harness.making import job, key
@@ -38,7 +38,7 @@ class Pair:
     def begin(self, name):
         """As a mover that dies next."""
         (work,) = wait_for(lambda: self.a.client.moves.movable("default", name), "it to be movable")
-        return begin(self.a.client.moves, work, self.b.client.moves.offer(work.admitted), self.b.server.address)
+        return begin(self.a.client.moves, work, handover_to(self.b.client.moves.offer(work), self.b.server.address))
 
     def rebalance(self, *flags, **settings):
         return {each["name"]: each for each in self.lab.json("rebalance", *self.fleet, *flags, **settings)}

@@ -1,0 +1,65 @@
+"""What a cluster does as one end of a move."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from orbit_api.client.connections.archives import Uploadable
+from orbit_api.model.keys import MissionKey
+from orbit_api.model.mission import Mission
+from orbit_api.model.moves import Movable, Opening, TargetAnswer
+from orbit_api.model.records import AdmittedMission, Handover
+from orbit_api.model.reports import WorkInterface
+
+
+class Site(Protocol):
+    """Any call may be repeated, and may arrive long after its client has given up on it. Each raises OrbitError."""
+
+    @property
+    def kind(self) -> WorkInterface | None:
+        """None for a Constellation."""
+
+    def identity(self) -> Opening:
+        """Its name and id. Its `standbys` are all of its addresses."""
+
+    def movable(self, team: str = "", mission: str = "") -> Sequence[Movable]:
+        """Movable work that has never started, with its open handovers, and copies that are arriving."""
+
+    # As the source.
+
+    def upload(self, mission: Mission, digest: str) -> AbstractContextManager[Uploadable]: ...
+
+    def begin(self, admitted: AdmittedMission, handover: Handover) -> None:
+        """Freezes the work. Raises Refused if it has started or changed since it was listed, or is moving."""
+
+    def decide(self, key: MissionKey, handover: Handover) -> str:
+        """Lets the handover's `copy` win if the work has never started, and otherwise lets the work go on here.
+
+        Returns the copy that has won. If that is empty, no copy of this handover that is still held can ever win.
+        """
+
+    def end(self, key: MissionKey, request_id: str, answer: TargetAnswer) -> None:
+        """After a yes, replaces the work with a note of where it went. After a no, it goes on here."""
+
+    def forget(self, key: MissionKey) -> None:
+        """Drops that note."""
+
+    # As the target.
+
+    def offer(self, work: Movable) -> Opening:
+        """Whether it would take the work. It changes nothing."""
+
+    def stage(self, mission: Mission, upload: Uploadable, request_id: str) -> None:
+        """Stores an upload for the copy that is to come."""
+
+    def take_over(self, work: Movable, *, withdraw: bool) -> TargetAnswer:
+        """Between two Constellations: admits and places the work, or commits a refusal."""
+
+    def receive(self, work: Movable, arrival: Handover) -> str:
+        """Makes a copy that cannot start, and returns its id."""
+
+    def release(self, key: MissionKey, request_id: str, copy: str) -> bool:
+        """Lets that very copy start. Returns False if there is no trace of it."""
+
+    def discard(self, key: MissionKey, request_id: str) -> None:
+        """Deletes the handover's copy and staged files, unless the copy has been released."""

@@ -1,0 +1,68 @@
+"""Suspends a Job that waits, and finds out whether any of its pods was ever given a node."""
+
+import time
+from collections.abc import Callable
+
+from orbit_api.client.kubernetes.adapter.api import JOBS, PODS, Api
+from orbit_api.client.kubernetes.adapter.marks import FROZEN_ANNOTATION, UNSTARTED_ANNOTATION, notes_on
+from orbit_api.client.kubernetes.adapter.status import is_unstarted
+from orbit_api.client.kubernetes.formats.object_sets import Json
+from orbit_api.model.proposals import Cause, refused
+
+_LOOKS, _PAUSE_S = 50, 0.2
+
+
+def pods_selector(job: Json) -> str:
+    return ",".join(f"{key}={value}" for key, value in job["spec"]["selector"]["matchLabels"].items())
+
+
+def freeze(api: Api, job: Json, notes: dict[str, str]) -> None:
+    """Raises Refused if it has started, or Outdated. It notes the version from which any client can watch its pods."""
+    pods, version = api.list_now(PODS, job["metadata"]["namespace"], pods_selector(job))
+    if not is_unstarted(job) or job["spec"].get("suspend") or _is_confirmed(job) or any(map(_is_bound, pods)):
+        raise refused(Cause.CONFLICT, "it has started, or been changed")
+    frozen = {FROZEN_ANNOTATION: f"{job['metadata']['generation'] + 1} {version}"}
+    api.patch_unchanged(JOBS, job, {"metadata": {"annotations": notes | frozen}, "spec": {"suspend": True}})
+
+
+def has_never_started(api: Api, job: Json, pause: Callable[[float], None] = time.sleep) -> bool:
+    """Of a frozen Job, once its controller has confirmed that. A gap in what is known of its pods counts as a start."""
+    namespace, labels, frozen = (
+        job["metadata"]["namespace"],
+        pods_selector(job),
+        notes_on(job).get(FROZEN_ANNOTATION, ""),
+    )
+    for _ in range(_LOOKS):
+        if (
+            not (now := api.get(JOBS.path_of(job)))
+            or notes_on(now).get(FROZEN_ANNOTATION) != frozen
+            or not is_as_frozen(now)
+        ):
+            return False
+        pods, version = api.list_now(PODS, namespace, labels)  # After the Job, whose controller makes no more.
+        if any(map(_is_bound, pods)) or any(now.get("status", {}).get(key) for key in ("succeeded", "failed")):
+            return False
+        if _is_confirmed(now) and not pods:
+            states = api.changes_since(PODS, namespace, labels, frozen.partition(" ")[2], version)
+            return states is not None and not any(map(_is_bound, states))
+        pause(_PAUSE_S)
+    return False
+
+
+def is_as_frozen(job: Json) -> bool:
+    """Whether no one else has changed it since, as by resuming it."""
+    return str(job["metadata"]["generation"]) == notes_on(job).get(FROZEN_ANNOTATION, "").partition(" ")[0]
+
+
+def unstarted_after_change(job: Json) -> dict[str, str]:
+    """The note for a change to its spec that leaves it movable."""
+    return {UNSTARTED_ANNOTATION: str(job["metadata"]["generation"] + 1)}
+
+
+def _is_confirmed(job: Json) -> bool:
+    conditions = job.get("status", {}).get("conditions") or ()
+    return any(each["type"] == "Suspended" and each["status"] == "True" for each in conditions)
+
+
+def _is_bound(pod: Json) -> bool:
+    return bool(pod["spec"].get("nodeName"))
