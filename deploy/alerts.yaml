@@ -6,6 +6,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Every plane has {{ $labels.constellation }} as degraded or unreachable, so it gets no hints."}
+      - alert: OrbitConstellationMissing
+        expr: min by (constellation) (orbit_constellation_missing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "No plane has heard from {{ $labels.constellation }}, so totals and budgets leave it out."}
       - alert: OrbitNoLeader
         # A process that is dead has no series, so this goes by the Constellations that were seen in the last week.
         expr: max by (constellation) (max_over_time(orbit_leading[7d])) unless max by (constellation) (orbit_leading) == 1

@@ -55,7 +55,7 @@ def cluster_gauges(cluster: Cluster) -> Iterator[Gauge]:
         "orbit_capacity", "The allocatable of ready, uncordoned nodes.", by_resource(totals.capacity), ("resource",)
     )
     yield Gauge("orbit_used", "The requests placed on those nodes.", by_resource(totals.used), ("resource",))
-    yield Gauge("orbit_pending", "The requests that wait for room.", by_resource(totals.pending), ("resource",))
+    yield Gauge("orbit_pending", "The requests that wait for room.", by_resource(read.pending()), ("resource",))
     yield Gauge(
         "orbit_evictions_held", "Whether too many nodes are silent to evict any.", {(): totals.holds_back_evictions}
     )

@@ -37,7 +37,9 @@ class PlaneTiming:
 
 
 class Plane:
-    def __init__(self, timing: PlaneTiming, started_s: float) -> None:
+    def __init__(self, timing: PlaneTiming, started_s: float, expected: Collection[str] = ()) -> None:
+        self.started_s = started_s
+        self.expected = sorted(set(expected))
         self.budgets: Mapping[str, Resources] = {}
         self._registry = Registry(timing.stale_after_s, timing.forget_after_s)
         self._intents = Intents(timing.intent_ttl_s)
@@ -52,6 +54,11 @@ class Plane:
     def names(self) -> Collection[str]:
         """Those of its members, as they come and go."""
         return self._candidates.keys()
+
+    @property
+    def missing(self) -> list[str]:
+        """The clusters that are expected, and that it has not heard from or has forgotten."""
+        return [each for each in self.expected if each not in self._candidates]
 
     def warming_up(self, now_s: float) -> bool:
         return now_s < self._warm_s

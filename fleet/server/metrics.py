@@ -18,6 +18,10 @@ def fleet_gauges(plane: Plane, now_s: float) -> Iterator[Gauge]:
     yield Gauge("orbit_constellations", "Constellations, by health.", counts, ("health",))
     healthy: Values = {(name,): each.health is Health.HEALTHY for name, each in members.items()}
     yield Gauge("orbit_constellation_healthy", "Whether it gets new work.", healthy, ("constellation",))
+    missing: Values = {(name,): name not in members for name in plane.expected}
+    yield Gauge(
+        "orbit_constellation_missing", "Whether it is expected, and has not reported.", missing, ("constellation",)
+    )
     ages: Values = {(name,): each.age.total_seconds() for name, each in members.items()}
     yield Gauge("orbit_constellation_age_seconds", "The time since its last summary.", ages, ("constellation",))
     for part in ("capacity", "used", "pending"):

@@ -37,6 +37,7 @@ async def serve(
     *,
     insecure: bool,
     allowed_groups: Sequence[str],
+    expected: Sequence[str],
 ) -> None:
     """Serves until SIGTERM or Ctrl-C. Raises OrbitError if it cannot start."""
     for address in filter(None, (listen, http)):
@@ -48,7 +49,7 @@ async def serve(
     if allowed_groups and (certs or insecure):
         raise InvalidInput("is for plaintext on loopback, and cannot go with --certs or --insecure", "--allow-group")
     local = None if certs or insecure else LocalAccess(local_caller, allowed_groups)
-    plane = Plane(timing, time.monotonic())
+    plane = Plane(timing, time.monotonic(), expected)
     if read_budgets:
         plane.budgets = read_budgets()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _reload_budgets, plane, read_budgets)

@@ -69,6 +69,7 @@ class FleetService:
             next_page_token=page[-1].summary.name if more else "",
             warming_up=self._plane.warming_up(now_s),
             version=VERSION,
+            missing=self._plane.missing,
         )
 
     async def GetConsumption(self, request: pb.GetConsumptionRequest, _: Caller) -> pb.GetConsumptionResponse:

@@ -194,6 +194,20 @@ class Answer:
         return next((f"{each.reason} ({each.nearest_miss})" for each in found), "")
 
     @property
+    def why_no_hint(self) -> str:
+        """The main cause, in a few words."""
+        if self.over_budget:
+            return "over budget"
+        if self.matches_no_cluster:
+            return "no cluster matches the selector"
+        if omitted := ", ".join(each.omitted_label for each in self.rejections if each.omitted_label):
+            return f"cannot tell, as summaries leave out {omitted} (a reporter's --keep-label keeps one)"
+        matching = [each for each in self.rejections if each.reason_code is not Reason.SELECTOR]
+        if self.short_of_quota or not matching or any(each.reason_code is Reason.NO_ROOM for each in matching):
+            return self.short_of_quota or "no Constellation has room"
+        return matching[0].reason if self.knows_no_cluster else f"no cluster can take it: {matching[0].reason}"
+
+    @property
     def matches_no_cluster(self) -> bool:
         """Whether the selector alone ruled them all out."""
         return bool(self.rejections) and all(each.reason_code is Reason.SELECTOR for each in self.rejections)

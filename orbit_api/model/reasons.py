@@ -1,7 +1,10 @@
 """Why work waits, has ended or was refused: a code for programs, beside a text for people."""
 
+import re
 from enum import StrEnum
 from typing import NamedTuple
+
+from orbit_api.model.keys import MissionKey
 
 
 class Reason(StrEnum):
@@ -107,3 +110,17 @@ class Why(NamedTuple):
 
 def cancelled(how: str) -> Why:
     return Why(Reason.CANCELLED, f"Cancelled: {how}")
+
+
+_PREEMPTOR = re.compile(r"(?<=preempted by )([^/]+)/(.+?)(?=, (?:which has a higher priority|whose team is below))")
+
+
+def preempted(by: MissionKey, *, has_higher_priority: bool) -> Why:
+    cause = "which has a higher priority" if has_higher_priority else "whose team is below its guarantee"
+    return Why(Reason.PREEMPTED, f"preempted by {by}, {cause}")
+
+
+def split_at_preemptor(text: str) -> tuple[str, MissionKey | None, str]:
+    """For a page to make a link of: the words before the Mission that `preempted` named, it, and the words after."""
+    found = _PREEMPTOR.search(text)
+    return (text[: found.start()], MissionKey(found[1], found[2]), text[found.end() :]) if found else (text, None, "")

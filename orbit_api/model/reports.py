@@ -247,6 +247,7 @@ class Roster:
     constellations: tuple[Member, ...]
     warming_up: bool
     version: str = ""
+    missing: tuple[str, ...] = ()  # Those that it was told to expect, and has not heard from.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 
+from orbit_api.model.advice import command_for
 from orbit_api.model.indexes import spell_indexes
 from orbit_api.model.job_options import Milestone
 from orbit_api.model.keys import MissionKey
@@ -114,12 +115,12 @@ def status_of(
 
 
 def why_held(admitted: AdmittedMission) -> Why:
-    name = admitted.mission.name
     if handover := admitted.handover:
-        doubt = f", and it is not known whether it is there ({handover.doubt}); see `orbit settle --help`"
+        advice = f"{command_for('settle', admitted.key)} asks again"
+        doubt = f", and it is not known whether it is there ({handover.doubt}); {advice}"
         return Why(Reason.MOVING, f"Held: it is {handover}{doubt * bool(handover.doubt)}")
     restored = "it may have run or moved since the backup that was restored; " * admitted.may_have_moved
-    return Why(Reason.HELD, f"Held: {restored}`orbit release {name}` lets it start")
+    return Why(Reason.HELD, f"Held: {restored}{command_for('release', admitted.key)} lets it start")
 
 
 def why_deferred(admitted: AdmittedMission, note: Why = Why()) -> Why:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_label_key, check_labels, check_range, check_size, check_text
-from orbit_api.primitives.errors import InvalidInput
+from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_api.primitives.frozen import Labels
 from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.resources import GPU
@@ -283,3 +283,18 @@ _own_fields = attrgetter(*Constraints.__dataclass_fields__)
 def _shared(values: tuple[Any, ...], *of_agent: Any) -> Constraints:
     fields = dict(zip(Constraints.__dataclass_fields__, values, strict=True))
     return _OnAgents(**fields, of_agent=of_agent) if any(of_agent[:3]) or of_agent[3][0] else Constraints(**fields)
+
+
+def parse_taint(text: str) -> tuple[str, str | None, TaintEffect | None]:
+    """The parts of KEY[=VALUE][:EFFECT]."""
+    pair, _, effect = text.partition(":")
+    key, equals, value = pair.partition("=")
+    if effect and effect not in list(TaintEffect):
+        raise InvalidInput(f"{quoted(effect)} is not one of {', '.join(TaintEffect)}")
+    return key, value if equals else None, TaintEffect(effect) if effect else None
+
+
+def parse_toleration(text: str) -> Toleration:
+    """From the taint, written the same way. A part that is left out matches anything."""
+    key, value, effect = parse_taint(text)
+    return Toleration(key, Operator.EXISTS if value is None else Operator.EQUAL, value or "", effect)

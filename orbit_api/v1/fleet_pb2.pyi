@@ -487,16 +487,18 @@ class Member(_message.Message):
     def __init__(self, summary: _Optional[_Union[Summary, _Mapping]] = ..., health: _Optional[_Union[_common_pb2.Health, str]] = ..., age: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class ListConstellationsResponse(_message.Message):
-    __slots__ = ("constellations", "next_page_token", "warming_up", "version")
+    __slots__ = ("constellations", "next_page_token", "warming_up", "version", "missing")
     CONSTELLATIONS_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     WARMING_UP_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
     constellations: _containers.RepeatedCompositeFieldContainer[Member]
     next_page_token: str
     warming_up: bool
     version: str
-    def __init__(self, constellations: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., warming_up: _Optional[bool] = ..., version: _Optional[str] = ...) -> None: ...
+    missing: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, constellations: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., warming_up: _Optional[bool] = ..., version: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetConsumptionRequest(_message.Message):
     __slots__ = ("team", "page_token", "with_idle")

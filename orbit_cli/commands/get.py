@@ -175,9 +175,10 @@ def _narrowed(snapshot: Snapshot, kind: "Kind", wanted: WorkFilter) -> Snapshot:
 
 def _from_plane(kind: str, planes: list[str], team: str, state_dir: Path | None) -> list[Item]:
     with connect.fleet(*planes, timeout_s=5) as fleet:
+        if (roster := fleet.constellations(brief=True)).missing:
+            note(f"warning: this leaves out the missing clusters: {', '.join(roster.missing)}")
         if kind == "consumption":
             return list(map(consumption_item, fleet.consumption(team)))
-        roster = fleet.constellations(brief=True)
     Discovery(fleet.addresses, [], state_dir, connect.dialer(), note).remember(endpoints_in(roster))
     if roster.warming_up:
         note("the plane is warming up, and may not have heard from every Constellation yet")

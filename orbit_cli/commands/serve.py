@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET, is_loopback
+from orbit_api.primitives.checks import check_name
 from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import counted, note
 from orbit_cli.flags import options
@@ -36,6 +37,9 @@ def serve_fleet(
     forget_after: Annotated[str, Option(help="The silence after which it and its consumption are dropped.")] = "1h",
     intent_ttl: Annotated[str, Option(help="How long an intent that no summary settles still counts.")] = "30s",
     budgets: Annotated[Path | None, Option(help="A YAML file of teams' budgets. SIGHUP reloads it.")] = None,
+    expect: Annotated[
+        list[str] | None, Option(metavar="NAME,...", help="Clusters to show as missing while they have not reported.")
+    ] = None,
     http: Http = "",
     certs: options.Certs = None,
     insecure: Insecure = False,
@@ -54,6 +58,8 @@ def serve_fleet(
     from orbit_api.client.files.budgets import read_budgets
     from orbit_api.net.logs import configure_logs
 
+    for name in options.split(expect):
+        check_name(name, "--expect")
     timing = PlaneTiming(
         stale_after_s=options.seconds(stale_after, "--stale-after"),
         forget_after_s=options.seconds(forget_after, "--forget-after"),
@@ -69,6 +75,7 @@ def serve_fleet(
             certs_in(certs),
             insecure=insecure,
             allowed_groups=options.split(allow_group),
+            expected=options.split(expect),
         )
     )
 

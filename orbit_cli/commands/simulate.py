@@ -5,7 +5,7 @@ import os
 import re
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from constellation.core.scheduler.queue.order import QueueOrder
     from orbit_api.client.files.job_logs.log import JobLog
     from orbit_cli.simulator.scenario import Scenario
+    from orbit_cli.simulator.timed.report import TimedResult
 
 _MOST_RUNS = 500
 
@@ -88,9 +89,11 @@ def simulate(
     if html and (not timed or html.is_dir() or not os.access(html.parent, os.W_OK | os.X_OK)):
         raise InvalidInput(f"{html} is no file that can be written" if timed else "needs --timed", "--html")
 
-    scenario, log = _read(nodes, workload, constellations, timed=timed, repack=repack)
+    scenario, log, notes = _read(nodes, workload, constellations, timed=timed, repack=repack)
     if log:
-        _replay(scenario, log, policies, orders, constellations or 1, output, html, rebalances=rebalance)
+        replays = _replay(scenario, log, policies, orders, constellations or 1, output, rebalances=rebalance)
+        sources = [each.name for each in nodes], [each.name for each in workload or ()]
+        _write_report(html, replays, *sources, len(scenario.nodes), constellations or 1, notes)
         return
 
     terms = FleetTerms(
@@ -113,7 +116,7 @@ def simulate(
 
 def _read(
     nodes: list[Path], workload: list[Path] | None, constellations: int | None, *, timed: bool, repack: bool
-) -> tuple["Scenario", "JobLog | None"]:
+) -> tuple["Scenario", "JobLog | None", list[str]]:
     from orbit_api.client.files.job_logs.reader import read_job_logs
     from orbit_api.client.files.reader import read_files
     from orbit_api.client.files.tables import Table
@@ -122,7 +125,7 @@ def _read(
     cluster = read_files(*nodes, table=Table.NODES)
     paths = [path for path in workload or () if path not in nodes]
     log, work = read_job_logs(*paths) if timed else (None, read_files(*paths, table=Table.WORKLOAD))
-    for line in (*cluster.notes, *work.notes, *(log.notes if log else ())):
+    for line in (notes := [*cluster.notes, *work.notes, *(log.notes if log else ())]):
         note(line)
     scenario = Scenario.of(cluster, work, repack=repack)
     if not scenario.nodes:
@@ -131,7 +134,7 @@ def _read(
         raise InvalidInput("there is no work to simulate", "--workload")
     if constellations and constellations > len(scenario.nodes):
         raise InvalidInput(f"is more than the {len(scenario.nodes)} nodes", "--constellations")
-    return scenario, log
+    return scenario, log, notes
 
 
 def _replay(
@@ -141,10 +144,9 @@ def _replay(
     orders: list["QueueOrder"],
     count: int,
     output: options.Output,
-    html: Path | None,
     *,
     rebalances: bool,
-) -> None:
+) -> list["TimedResult"]:
     from orbit_api.rules.resources import Resources
     from orbit_cli.simulator.timed import report
     from orbit_cli.simulator.timed.replay import Replay
@@ -165,11 +167,15 @@ def _replay(
         report.show_comparison(results)
     else:
         report.show_run(results[0])
-    if html:
-        from orbit_api.disk.atomic_write import save
-        from orbit_cli.simulator.timed.html_report import as_html
+    return results
 
-        save(html, as_html(results).encode(), private=False)
+
+def _write_report(path: Path | None, replays: list["TimedResult"], *inputs: Any) -> None:
+    if path:
+        from orbit_api.disk.atomic_write import save
+        from orbit_cli.simulator.timed.html_report import Inputs, as_html
+
+        save(path, as_html(replays, Inputs(*inputs)).encode(), private=False)
 
 
 def _factors(values: list[str] | None, flag: str, least: int) -> list[Fraction]:

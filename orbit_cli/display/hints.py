@@ -62,15 +62,7 @@ def _omitted_labels(answer: "Answer") -> list[str]:
 
 
 def _headline(answer: "Answer") -> str:
-    if answer.over_budget:
-        return "no hint: over budget"
-    if answer.matches_no_cluster:
-        return "no hint: no cluster matches the selector"
-    if omitted := _omitted_labels(answer):
-        return (
-            f"no hint: cannot tell, as summaries leave out {', '.join(omitted)} (a reporter's --keep-label keeps one)"
-        )
-    return f"no hint: {answer.short_of_quota or 'no Constellation has room'}"
+    return f"no hint: {answer.why_no_hint}"
 
 
 def _explanation(answer: "Answer") -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -17,7 +17,14 @@ from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET, p
 from orbit_api.primitives.errors import InvalidInput, at, quoted
 from orbit_api.primitives.frozen import Labels
 from orbit_api.rules import selectors
-from orbit_api.rules.constraints import AffinityTerm, Operator, Taint, TaintEffect, Toleration
+from orbit_api.rules.constraints import (
+    AffinityTerm,
+    Taint,
+    TaintEffect,
+    Toleration,
+    parse_taint,
+    parse_toleration,
+)
 from orbit_api.rules.resources import Resources, parse_amount
 from orbit_cli.display.output import note
 
@@ -193,26 +200,14 @@ def amount(resource: str, value: str, flag: str) -> int:
 def taints(values: Iterable[str] | None, flag: str) -> tuple[Taint, ...]:
     with at(flag):
         return tuple(
-            Taint(key, value or "", effect or TaintEffect.NO_SCHEDULE) for key, value, effect in _marks(values)
+            Taint(key, value or "", effect or TaintEffect.NO_SCHEDULE)
+            for key, value, effect in map(parse_taint, split(values))
         )
 
 
 def tolerations(values: Iterable[str] | None, flag: str) -> tuple[Toleration, ...]:
     with at(flag):
-        return tuple(
-            Toleration(key, Operator.EXISTS if value is None else Operator.EQUAL, value or "", effect)
-            for key, value, effect in _marks(values)
-        )
-
-
-def _marks(values: Iterable[str] | None) -> Iterator[tuple[str, str | None, TaintEffect | None]]:
-    """Reads KEY[=VALUE][:EFFECT]."""
-    for text in split(values):
-        pair, _, effect = text.partition(":")
-        key, equals, value = pair.partition("=")
-        if effect and effect not in list(TaintEffect):
-            raise InvalidInput(f"{quoted(effect)} is not one of {', '.join(TaintEffect)}")
-        yield key, value if equals else None, TaintEffect(effect) if effect else None
+        return tuple(map(parse_toleration, split(values)))
 
 
 def seconds(value: str, flag: str) -> float:

@@ -48,6 +48,14 @@ CASES = [
             'up{job="other"}': "0x90",
         },
     ),
+    (
+        "OrbitConstellationMissing",
+        {'orbit_constellation_missing{constellation="c",instance="p"}': "1x90"},
+        {
+            'orbit_constellation_missing{constellation="c",instance="p"}': "1x90",
+            'orbit_constellation_missing{constellation="c",instance="q"}': "0x90",
+        },
+    ),
     ("OrbitEvictionsHeld", {"orbit_evictions_held": "1x90"}, {"orbit_evictions_held": "0x87 1x3"}),
     ("OrbitNodesNotReady", {'orbit_nodes{ready="false"}': "2x90"}, {'orbit_nodes{ready="true"}': "2x90"}),
     ("OrbitWorkWaiting", {'orbit_pending{resource="pods"}': "1x90"}, {'orbit_pending{resource="pods"}': "0x45 1x45"}),
@@ -80,7 +88,7 @@ def test_each_alert_fires_when_it_should_and_only_then(write):
 
 
 def test_each_query_of_the_dashboard_has_data_and_the_alerts_metrics_exist(lab, write):
-    plane = lab.plane(*HTTP, "--budgets", write("b.yaml", "teams: {default: {cpu: 100}}"))
+    plane = lab.plane(*HTTP, "--expect", "c", "--budgets", write("b.yaml", "teams: {default: {cpu: 100}}"))
     cluster = lab.constellation("c", *HTTP, "--fleet", plane.address, "--data-dir", lab.directory / "c")
     targets = [url_of(each).removeprefix("http://") for each in (plane, cluster)]
     job = {"job_name": "orbit", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}

@@ -37,7 +37,7 @@ class PretendKubernetes:
 
     def __init__(self, name, on_start):
         self.name, self._on_start, self.forgotten_before = name, on_start, 0
-        self.objects, self._pod_states, self.version = {}, [], 0
+        self.objects, self._pod_events, self.version = {}, [], 0
 
     def get(self, path, timeout_s=None):
         return copy.deepcopy(self.objects.get(path))
@@ -54,13 +54,13 @@ class PretendKubernetes:
     def list_now(self, resource, namespace, labels):
         return self.list(resource, namespace, labels), str(self.version)
 
-    def changes_since(self, resource, namespace, labels, version, until):
-        own = (each for each in self._pod_states if labels == f"job={each['metadata']['labels']['job']}")
-        return (
-            None
-            if int(version) < self.forgotten_before
-            else [e for e in own if int(e["metadata"]["resourceVersion"]) > int(version)]
+    def changes_since(self, resource, namespace, labels, version):
+        own = (
+            e
+            for at, e in self._pod_events
+            if at > int(version) and labels == f"job={e['object']['metadata']['labels']['job']}"
         )
+        return None if int(version) < self.forgotten_before else list(own)
 
     def create(self, resource, each, *, dry_run=False):
         if resource.path_of(each) in self.objects:
@@ -92,7 +92,8 @@ class PretendKubernetes:
         if if_unchanged:
             self._check_unchanged(resource, each)
         if self.objects.get(resource.path_of(each), each)["metadata"]["uid"] == each["metadata"]["uid"]:
-            self.objects.pop(resource.path_of(each), None)
+            gone, self.version = self.objects.pop(resource.path_of(each), None), self.version + 1
+            self._pod_events += [(self.version, {"type": "DELETED", "object": gone})] * bool(gone and resource is PODS)
 
     def submit(self, mission):
         sender = client_of(self).sender
@@ -146,11 +147,11 @@ class PretendKubernetes:
             raise Outdated(refused(Cause.CONFLICT, "it has changed").refusal)
 
     def _store(self, resource, each):
-        self.version += 1
+        self.version, kind = self.version + 1, "MODIFIED" if resource.path_of(each) in self.objects else "ADDED"
         self.objects[resource.path_of(each)] = stored = merged(
             each, {"metadata": {"resourceVersion": str(self.version)}}
         )
-        self._pod_states += [stored] * (resource is PODS)
+        self._pod_events += [(self.version, {"type": kind, "object": stored})] * (resource is PODS)
         if resource is JOBS:
             self._collect_pods()
         return copy.deepcopy(stored)

@@ -8,7 +8,7 @@ from orbit_api.client.connections import external_site
 from orbit_api.client.kubernetes.adapter import freezing
 from orbit_api.client.moves import held_copy, locate
 from tests.faults.mixed_moving import simulate
-from tests.faults.pretend_clusters import PretendKubernetes, SlurmScripts
+from tests.faults.pretend_clusters import SlurmScripts
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,7 @@ def test_no_mission_runs_in_two_clusters_or_vanishes(request):
 
 
 MISTAKES = {
-    "a gap in the watch is no start": (PretendKubernetes, "changes_since", lambda *_: []),
+    "a Job with no pods has never started": (freezing, "has_never_started", lambda *_: True),
     "no one looks for a start": (freezing, "_is_bound", lambda _: False),
     "the copy wins without the claim": (SlurmScripts, "decide", lambda _, __, handover: handover.copy),
     "a copy is deleted without asking its source": (

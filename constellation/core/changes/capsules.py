@@ -18,7 +18,7 @@ from orbit_api.model.keys import CapsuleKey, MissionKey, new_key
 from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, Effect, refused
-from orbit_api.model.reasons import Reason, Why
+from orbit_api.model.reasons import Reason, Why, preempted
 from orbit_api.model.records import CapsuleState
 from orbit_api.rules.constraints import TaintEffect
 from orbit_api.rules.fit import Room
@@ -62,8 +62,10 @@ class Bind:
         leaving = with_gangs(state, self.victims)
         first = self.placements[0].capsule
         self._check_whole_gangs(state, {capsule.mission_key for capsule in leaving})
+        priority = state.missions[first.mission_key].priority
+        whys = [preempted(first.mission_key, has_higher_priority=each) for each in (False, True)]
         writes: list[Write] = [
-            Write(unplaced(each, Why(Reason.PREEMPTED, f"preempted by {first.team}/{first.name}"))) for each in leaving
+            Write(unplaced(each, whys[priority > state.missions[each.mission_key].priority])) for each in leaving
         ]
         if state.movable:
             staying = dict.fromkeys(

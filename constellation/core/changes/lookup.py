@@ -2,6 +2,7 @@
 
 from constellation.core.ledger.records import StoredMission
 from constellation.core.ledger.state import State
+from orbit_api.model.advice import command_for
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Cause, refused
 
@@ -10,7 +11,9 @@ def current_mission(state: State, key: MissionKey, if_version: int | None) -> St
     """None if the name is free."""
     if (current := state.missions.get(key)) is None and (note := state.moved.get(key)):
         where = f"{note.constellation} ({', '.join(note.addresses[:1])})"
-        raise refused(Cause.CONFLICT, f"Mission {key} has moved to {where}; `orbit delete mission` frees its name")
+        raise refused(
+            Cause.CONFLICT, f"Mission {key} has moved to {where}; {command_for('delete mission', key)} frees its name"
+        )
     version = current.version if current else 0
     if if_version is not None and if_version != version:
         found = f"is at version {version}" if current else "does not exist"
@@ -27,5 +30,5 @@ def existing_mission(state: State, key: MissionKey, if_version: int | None = Non
 def check_not_moving(admitted: StoredMission) -> None:
     """The target may have started it already, and would know nothing of a change here."""
     if handover := admitted.handover:
-        cause = f"Mission {admitted.key} is {handover}; `orbit settle` ends that first"
+        cause = f"Mission {admitted.key} is {handover}; {command_for('settle', admitted.key)} ends that first"
         raise refused(Cause.CONFLICT, cause)

@@ -19,6 +19,7 @@ from constellation.core.ledger.quota import check_could_ever_start, check_quota
 from constellation.core.ledger.records import Author, IdOffset, StoredCapsule, StoredMission, Write
 from constellation.core.ledger.state import State
 from constellation.core.ledger.templates import Template
+from orbit_api.model.advice import command_for
 from orbit_api.model.job_options import PrivateEnvironment
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Mission, Module, with_environment
@@ -102,7 +103,10 @@ class Scale:
         before = existing_mission(state, self.key, self.if_version)
         mission = before.mission
         if before.stop_reason:
-            raise refused(Cause.CONFLICT, f"it has been stopped ({before.stop_reason}); `orbit retry` starts it again")
+            raise refused(
+                Cause.CONFLICT,
+                f"it has been stopped ({before.stop_reason}); {command_for('retry', self.key)} starts it again",
+            )
         names = [module.name for module in mission.modules]
         name = self.module or (names[0] if len(names) == 1 else "")
         if name not in names:

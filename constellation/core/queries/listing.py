@@ -1,5 +1,6 @@
 """Reads the ledger at one index, and adds what the agents last said."""
 
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -133,7 +134,9 @@ def _as_seen(parts: Components, capsule: StoredCapsule, reasons: Reasons, now_s:
         return capsule.because(reasons.of(capsule))
     if capsule.holds_room and capsule.node not in parts.state.nodes:
         text = f"node {capsule.node} was deleted, and its agent has yet to say that this has stopped"
-        return capsule.because(capsule.why.reworded(f"{text} (see `orbit delete node --force`)"))
+        return capsule.because(
+            capsule.why.reworded(f"{text} (`orbit delete node {shlex.quote(capsule.node)} --force` vouches for that)")
+        )
     if not capsule.holds_room or not (node := parts.state.nodes.get(capsule.node)) or not node.agent:
         return capsule
     observations = parts.state.observed

@@ -27,6 +27,7 @@ from constellation.core.queries.listing import (
 )
 from constellation.core.queries.provisions import Unseal, provisions_for
 from constellation.core.scheduler.explain.forecast import QueueFilter
+from orbit_api.model.downtime import Downtime
 from orbit_api.model.history import EndedRun
 from orbit_api.model.job_options import PrivateEnvironment
 from orbit_api.model.jobs import JobFilter
@@ -43,6 +44,7 @@ from orbit_api.model.secrets import Provision
 from orbit_api.model.services import RolloutStatus, ServiceEndpoint
 from orbit_api.model.status import MissionStatus
 from orbit_api.reporting.inventory import DEFAULT_MAX_UNREADY_PERCENT, Inventory
+from orbit_api.rules.resources import Resources
 
 
 class Totals(NamedTuple):
@@ -67,6 +69,7 @@ class Reads:
         self.missions: Mapping[MissionKey, StoredMission] = state.missions
         self.priority_classes: Mapping[str, PriorityClass] = state.priority_classes
         self.fair_shares: Mapping[str, FairShare] = state.fair_shares
+        self.downtimes: Mapping[str, Downtime] = state.downtimes
         self.unarchived: Sequence[EndedRun] = parts.ledger.history.unarchived
 
     @property
@@ -85,6 +88,10 @@ class Reads:
         state, holds_back = self._state, self._parts.liveness.holding_back
         counts = state.unready_nodes, state.agents, state.image_agents, len(state.movable)
         return Totals(state.capacity, state.used, state.pending, *counts, holds_back)
+
+    def pending(self) -> Resources:
+        """What all waiting work asks for, as in a summary. That includes arrays' tasks that have no capsule yet."""
+        return waiting.pending_in(self._parts)
 
     def records(self) -> list[object]:
         """All that a journal or a backup holds."""

@@ -35,9 +35,13 @@ class ClusterLoad(NamedTuple):
     waits: tuple[ResourceWait, ...]
 
 
+def pending_in(parts: Components) -> Resources:
+    return Resources.total([parts.state.pending, *parts.scheduler.backlog.by_team.values()])
+
+
 def load_of(parts: Components) -> ClusterLoad:
     state, backlog = parts.state, parts.scheduler.backlog
-    pending = Resources.total([state.pending, *backlog.by_team.values()])
+    pending = pending_in(parts)
     waits = waits_of(parts.scheduler, backlog)
     return ClusterLoad(Resources.total([state.capacity]), Resources.total([state.used]), pending, waits)
 

@@ -32,7 +32,12 @@ async def overview(term: LeaderTerm, query: Query) -> dict[str, Any]:
     team, user = query.get("team", ""), query.get("user", "")
 
     paging = Paging.of(query, "queue", _MOST_QUEUED, ROWS)
-    queued = await _gather(term, read.queue(QueueFilter(team=team, user=user, limit=paging.rows.stop + 1)))
+
+    def is_found(admitted: StoredMission) -> bool:
+        return search.text == str(admitted.job_id) or search.finds(admitted.template.labels, *admitted.key)
+
+    wanted = QueueFilter(team=team, user=user, limit=paging.rows.stop + 1, also=is_found if search.text else None)
+    queued = (await _gather(term, read.queue(wanted)))[paging.rows.start :]
 
     shares = sorted(read.team_shares(team), key=lambda each: (not each.waiting, -each.running_share))
     team_paging = Paging.of(query, "teams", len(shares), ROWS)
@@ -42,16 +47,15 @@ async def overview(term: LeaderTerm, query: Query) -> dict[str, Any]:
     names = [name for rank in range(4) for name in sorted(itertools.chain(*(each[rank] for each in found)))]
     node_paging = Paging.of(query, "nodes", len(names), ROWS)
 
-    def is_wanted(admitted: StoredMission) -> bool:
-        is_own = team in ("", admitted.key.team) and user in ("", admitted.user)
-        return is_own and search.finds(admitted.template.labels, *admitted.key)
-
     missions = list(read.missions.values())[::-1]
     if team or user or search.text:
-        missions = [*itertools.chain(*await _gather(term, ([*filter(is_wanted, some)] for some in _chunks(missions))))]
+        missions = [
+            *itertools.chain(*await _gather(term, ([*filter(wanted.passes, some)] for some in _chunks(missions))))
+        ]
     mission_paging = Paging.of(query, "missions", len(missions), ROWS)
     statuses = await _gather(term, (read.status(each.key) for each in missions[mission_paging.rows]))
-    totals = read.totals()
+    totals, waiting = read.totals(), (read.missions.get(MissionKey(each.team, each.mission)) for each in queued)
+    is_known = not team or bool(shares) or team in read.teams() or any(each.team == team for each in read.missions)
     return {
         "now_s": read.now_s,
         "maintenance": read.standing.maintenance,
@@ -61,12 +65,17 @@ async def overview(term: LeaderTerm, query: Query) -> dict[str, Any]:
             nodes=len(read.nodes),
             unready=totals.unready_nodes,
             missions=len(read.missions),
-            pending=totals.pending.get(PODS, 0),
+            pending=read.pending().get(PODS, 0),
             reserved=len(reserved),
         ),
-        "queue": queued[paging.rows],
+        "unknown_team": "" if is_known else team,
+        "is_narrowed": bool(team or user or search.text),
+        "downtimes": sorted(read.downtimes.values(), key=lambda each: each.start_s)[:ROWS],
+        "job_ids": {each.key: each.job_id for each in waiting if each and each.template.is_job},
+        "versions": {each.key: each.current_version.number for each in missions[mission_paging.rows]},
+        "queue": queued[:ROWS],
         "queue_page": paging.number,
-        "queue_has_more": len(queued) > paging.rows.stop,
+        "queue_has_more": len(queued) > ROWS,
         "queue_may_go_on": paging.number < paging.pages,
         "teams": [(each, read.fair_shares.get(each.team, FairShare())) for each in shares[team_paging.rows]],
         "team_paging": team_paging,
@@ -98,6 +107,7 @@ async def mission_view(term: LeaderTerm, query: Query) -> dict[str, Any]:
     return {
         "now_s": read.now_s,
         "status": status,
+        "version_number": admitted.current_version.number if admitted else 1,
         "notes": read.module_notes(key),
         "capsules": seen,
         "paging": paging,
@@ -120,9 +130,13 @@ def _nodes_found(nodes: Sequence[Node], search: Search, reserved: Collection[str
         ranked: list[list[str]] = [[], [], [], []]
         for node in some:
             if search.finds(node.all_labels if search.selector else node.labels, node.name, node.gpu_model):
-                ranked[0 if not node.ready else 3 - (node.name in reserved) if node.schedulable else 1].append(
-                    node.name
-                )
+                ranked[
+                    0
+                    if not node.ready
+                    else 3 - (node.name in reserved)
+                    if node.schedulable and not node.failed_gpus
+                    else 1
+                ].append(node.name)
         yield ranked
 
 

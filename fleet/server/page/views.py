@@ -10,6 +10,7 @@ from orbit_api.model.hints import Question
 from orbit_api.model.reports import Health, Member, NodeClass, Shape, Summary, TeamConsumption
 from orbit_api.net.pages.parts import SHOWN, Paging, Query, Search, bars
 from orbit_api.primitives.errors import InvalidInput, at, quoted
+from orbit_api.rules.constraints import parse_toleration
 from orbit_api.rules.resources import GPU, PODS, Resources, highest_share
 from orbit_api.rules.selectors import Selector
 
@@ -33,6 +34,10 @@ def fleet_view(plane: Plane, query: Query, now_s: float) -> dict[str, Any]:
     return {
         "counts": Counter(each.health for each in members),
         "warming_up": plane.warming_up(now_s),
+        "listening_s": now_s - plane.started_s,
+        "expects": bool(plane.expected),
+        "missing": plane.missing,
+        "is_unknown_team": bool(team := query.get("team")) and all(each.team != team for each in teams),
         "search_error": search_error,
         "rows": list(map(_row, found[paging.rows])),
         "paging": paging,
@@ -63,7 +68,7 @@ def question_in(query: Query) -> Question | None:
     query.check()
     needs = {name: query[name] for name in SHOWN if name in query}
     if not needs:
-        if query.keys() & {"ask", "replicas", "team", "selector"}:
+        if query.keys() & {"ask", "replicas", "team", "selector", "tolerate"}:
             raise InvalidInput("say how much CPU, memory or GPU each replica needs")
         return None
     replicas = query.get("replicas", "1")
@@ -71,7 +76,10 @@ def question_in(query: Query) -> Question | None:
         raise InvalidInput(f"{quoted(replicas)} is not a whole number", "replicas")
     with at("selector"):
         labels, requirements = Selector.parse(query.get("selector", ""))
+    with at("tolerate"):
+        tolerations = tuple(map(parse_toleration, query.get("tolerate", "").replace(",", " ").split()))
     return Question(
+        tolerations=tolerations,
         needs=Resources.parse(needs),
         replicas=int(replicas),
         team=query.get("team", ""),
@@ -119,7 +127,7 @@ def _size(shape: Shape, summary: Summary) -> float:
 
 def _largest_free(summary: Summary) -> str:
     if not summary.free_shapes:
-        return "not told"
+        return "not reported"
     shape = max(
         (each for each in summary.free_shapes if each.count), key=lambda each: _size(each, summary), default=None
     )

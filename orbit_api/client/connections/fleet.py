@@ -59,6 +59,7 @@ class FleetClient:
                 constellations=wire.decode_all(Member, members, "constellations"),
                 warming_up=pages[0].warming_up,
                 version=pages[0].version,
+                missing=tuple(pages[0].missing),
             )
 
         return self._ask(read)

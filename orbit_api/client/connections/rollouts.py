@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from orbit_api.model.advice import command_for
 from orbit_api.model.keys import DEFAULT_TEAM, MAIN, MissionKey
 from orbit_api.model.proposals import Outcome
 from orbit_api.model.services import RolloutStatus, ServiceVersion
@@ -79,7 +80,7 @@ def await_rollouts(
         left_s = deadline_s - time.monotonic()
         statuses = rollouts.wait_ready(key.name, team=key.team, timeout_s=left_s, on_change=partial(report, key))
         for each in (each for each in statuses if each.has_failed):
-            way_back = f"; `orbit rollout undo {key.name}` goes back" * (each.version > 1)
+            way_back = f"; {command_for('rollout undo', key)} goes back" * (each.version > 1)
             raise OrbitError(f"{module_name(key, each.module)} has passed its progress deadline{way_back}")
         if any(each.waiting_for for each in statuses):
             raise NotReady(f"timed out while {key} was not ready; its rollout goes on")

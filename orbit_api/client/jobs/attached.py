@@ -14,6 +14,7 @@ from orbit_api.client.jobs.results import MissingResults, download_results
 from orbit_api.client.moves.locate import follow
 from orbit_api.client.moves.rebalance import Mover
 from orbit_api.client.submit.dialer import Tell
+from orbit_api.model.advice import command_for
 from orbit_api.model.execution import LogPiece
 from orbit_api.model.keys import MAIN, CapsuleKey
 from orbit_api.model.reasons import Reason
@@ -82,4 +83,4 @@ class Attached:
         except MissingResults:
             raise
         except OrbitError as error:
-            raise OrbitError(f"{error}; `orbit cp {key.name}` tries the download again") from None
+            raise OrbitError(f"{error}; {command_for('cp', key)} tries the download again") from None

@@ -23,6 +23,7 @@ from orbit_api.client.submit.missions import submit_new
 from orbit_api.client.submit.silence import refusal_for, suspects
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.client.submit.terms import SubmitTerms
+from orbit_api.model.advice import command_for
 from orbit_api.model.mission import Mission
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.model.proposals import Cause, Kind, Ref, Refusal, Refused
@@ -123,7 +124,8 @@ class Launch:
         has_downloads = keeps_it and self.mission.modules[0].attached and self.mission.modules[0].downloads
         self.tell(
             f"Mission {key} cancelled"
-            + "; `orbit retry` resumes it, and `orbit cp` fetches its files" * bool(has_downloads)
+            + f"; {command_for('retry', key)} resumes it, and {command_for('cp', key)} fetches its files"
+            * bool(has_downloads)
         )
 
     def _check_none_is_silent(self) -> None:

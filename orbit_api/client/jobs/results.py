@@ -5,6 +5,7 @@ from pathlib import Path
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.jobs.mission_reader import MissionReader
 from orbit_api.client.submit.dialer import Tell
+from orbit_api.model.advice import command_for
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule, CapsuleState
 from orbit_api.model.status import MissionState, MissionStatus
@@ -22,7 +23,8 @@ def download_results(client: ClusterClient, status: MissionStatus, folder: Path,
     """
     module, reader = status.admitted.modules[0], MissionReader(client, status.admitted.key)
     paths, places, missing = {each: each for each in module.downloads}, [], dict[Capsule, list[str]]()
-    later = f"`orbit cp {status.admitted.mission.name}:PATH` copies any one path"
+    key = status.admitted.key
+    later = f"{command_for('cp', key._replace(name=f'{key.name}:PATH'))} copies any one path"
     for capsule in filter(_has_results, reader.capsules(reader.status() or status)):
         places.append(place := folder if status.total == 1 else folder / capsule.name)
         missing[capsule] = client.capsules.download(capsule, paths, place)

@@ -6,6 +6,8 @@ from typing import Any
 
 import jinja2
 
+from orbit_api.model.advice import command_for
+from orbit_api.model.reasons import split_at_preemptor
 from orbit_api.net.pages.parts import SHOWN
 from orbit_api.primitives.version import VERSION
 from orbit_api.rules.quantity import describe_duration
@@ -25,8 +27,8 @@ class Templates:
             lstrip_blocks=True,
         )
         self._environment.filters |= {"duration": lambda seconds: describe_duration(round(seconds)), "utc": _utc}
-        self._environment.filters["number"] = "{:,}".format
-        self._environment.globals |= {"shown": SHOWN, "version": VERSION}
+        self._environment.filters |= {"number": "{:,}".format, "split_at_preemptor": split_at_preemptor}
+        self._environment.globals |= {"shown": SHOWN, "version": VERSION, "command_for": command_for}
 
     def render(self, template: str, /, *, only_live: bool = False, **values: Any) -> str:
         """`only_live` gives only the part that the page's script fetches again."""

@@ -1,8 +1,9 @@
 """A replay's results as one HTML file that loads nothing else: utilisation over time, and waits by team and size."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,20 @@ from orbit_cli.simulator.timed.report import Figures, TimedResult, figures_of, s
 
 _STEPS = 160
 _MOST_GROUPS = 50
+_REASONS_SHOWN = 5
 
 
-def as_html(results: Sequence[TimedResult]) -> str:
+class Inputs(NamedTuple):
+    """`notes` are the lines that the command printed about what it left out of the files, or changed."""
+
+    node_files: Sequence[str]
+    log_files: Sequence[str]
+    nodes: int
+    constellations: int
+    notes: Sequence[str]
+
+
+def as_html(results: Sequence[TimedResult], inputs: Inputs) -> str:
     fates = [fate for each in results for fate in each.fates]
     first_s = min(fate.job.submit_s for fate in fates)
     last_s = max([first_s + 1, *(fate.start_s + fate.run_s for fate in fates if fate.start_s is not None)])
@@ -24,18 +36,41 @@ def as_html(results: Sequence[TimedResult]) -> str:
     resources = [name for name in (CPU, MEMORY, GPU) if results[0].capacity.get(name) and asked.get(name)]
     edges_s = np.linspace(first_s, last_s, _STEPS + 1)
     has_policies = len({each.settings["policy"] for each in results}) > 1
+    names = [", ".join(each.settings.values()) if has_policies else each.settings["order"] for each in results]
     busiest_first = {team: position for position, team in enumerate(results[0].figures()[1])}
     return Templates(Path(__file__).parent).render(
         "report.html",
         style=(STATIC / "page.css").read_text(),
         jobs=len(results[0].fates),
-        names=[", ".join(each.settings.values()) if has_policies else each.settings["order"] for each in results],
+        inputs=inputs,
+        capacity=Resources({name: n for name, n in results[0].capacity.items() if name in (CPU, MEMORY, GPU)}),
+        verdict=_verdict(names, [each.figures()[0] for each in results]),
+        never_started=Counter(e.reason for e in results[0].fates if e.start_s is None).most_common(_REASONS_SHOWN),
+        names=names,
         totals=[shown(each.figures()[0]) for each in results],
         charts={name: [_utilisation(each, name, edges_s) for each in results] for name in resources},
         ticks=[describe_duration((last_s - first_s) * part / 4) for part in range(5)],
         by_team=_waits(results, lambda fate: (busiest_first[fate.job.mission.team], fate.job.mission.team)),
         by_size=_waits(results, _size_class),
     )
+
+
+def _verdict(names: Sequence[str], totals: Sequence[Figures]) -> str:
+    """The result, in one sentence."""
+    waits = sorted((wait_s, n) for n, each in enumerate(totals) if (wait_s := each["mean_wait_s"]) is not None)
+    if not waits:
+        return "No job could start on these nodes."
+    (best_s, best), (worst_s, worst) = waits[0], waits[-1]
+    others = ""
+    if waits[1:]:
+        same = "as under the other settings" if waits[2:] else f"as under {names[worst]}"
+        others = (
+            f", {same}"
+            if round(best_s) == round(worst_s)
+            else f", against {describe_duration(round(worst_s))} under {names[worst]}"
+        )
+    stuck = f", and {count:,.0f} never started" if (count := totals[best]["not_started"]) else ""
+    return f"Under {names[best]}, jobs waited {describe_duration(round(best_s))} on average{others}{stuck}."
 
 
 def _utilisation(result: TimedResult, resource: str, edges_s: Any) -> list[float]:

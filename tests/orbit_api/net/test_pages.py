@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import time
 
 import pytest
@@ -11,7 +12,7 @@ from selenium.webdriver.common.keys import Keys
 from orbit_api import Consumption, Health, InvalidInput, Kind, Labels, Proposal, Ref, TeamAmount
 from orbit_cli.demo.processes import wait_for
 from tests.harness.busy_fleet import full_cluster
-from tests.harness.lab import program
+from tests.harness.lab import ROOT, program
 from tests.harness.making import amounts, job, mission, node
 from tests.harness.web import HOSTILE, HTTP, browsing, get, set_width, summary, text_of, url_of
 
@@ -258,3 +259,126 @@ def test_a_constellations_page_follows_the_roles(lab, issue):
 
     for path in ("/", "/endpoints/traefik"):
         assert [status(path, holder) for holder in (None, "node", "reader", "team")] == [403, 403, 200, 200]
+
+
+def is_on_screen(browser, selector):
+    script = "const box = document.querySelector(arguments[0]).getBoundingClientRect();"
+    return browser.execute_script(
+        f"{script} return box.width > 0 && box.left >= 0 && box.right <= innerWidth", selector
+    )
+
+
+def test_the_plane_the_page_and_the_metrics_count_the_same_pending_work(lab, browser):
+    plane = lab.plane(*HTTP)
+    cluster = lab.constellation("c", *HTTP, "--fleet", plane.address)
+    lab.client(cluster).apply([job("filler", 8, replicas=2), job("sweep", array="0-499", replicas=500)])
+    browser.get(url_of(plane))
+    wait_for(lambda: text_of(browser, "#constellations td:nth-child(5)").startswith("500"), "the plane's count")
+    browser.get(url_of(cluster))
+    assert "500 Pending" in text_of(browser, "#counts")
+    assert 'orbit_pending{resource="pods"} 500.0' in get(url_of(cluster) + "/metrics").text
+
+
+def test_asking_gives_the_real_cause_takes_edits_and_tolerations_and_outlasts_the_plane(lab, browser):
+    plane = lab.plane(*HTTP)
+    cluster = lab.constellation(
+        "eu-1", "--fleet", plane.address, "--label", "region=eu", "--nodes", ROOT / "examples/nodes.yaml", nodes=0
+    )
+    taint = next(each for known in lab.client(cluster).snapshot().nodes for each in known.taints)
+    wait_for(lambda: "eu-1" in get(url_of(plane)).text, "a report")
+    browser.get(url_of(plane) + "/?gpu=1&selector=regoin%3Deu&team=mll")
+    assert "No hint: no cluster matches the selector" in text_of(browser, "#answer")
+    assert "The team mll is unknown" in text_of(browser, "#answer")
+    type_into(browser, "selector", "region=eu")
+    browser.find_element(By.XPATH, "//button[text()='Ask again']").click()
+    wait_for(lambda: "No hint: no cluster can take it: only tainted nodes" in text_of(browser, "#answer"), "the edit")
+    type_into(browser, "tolerate", f"{taint}\n")
+    assert "eu-1, score" in text_of(browser, "#answer")
+    plane.kill()
+    type_into(browser, "gpu", "2")
+    browser.find_element(By.XPATH, "//button[text()='Ask for a hint']").click()
+    wait_for(browser.find_element(By.ID, "down").is_displayed, "the notice")
+    assert "The plane is down" in text_of(browser, "#down")
+    assert browser.find_element(By.NAME, "gpu").get_attribute("value") == "2"
+
+
+def test_a_plane_that_has_restarted_says_since_when_it_listens_and_who_is_missing(lab, browser):
+    plane = lab.plane(*HTTP, "--expect", "eu-1,us-1")
+    lab.fleet(plane).register(summary("eu-1"))
+    browser.get(url_of(plane))
+    assert re.match(r"Listening since 20.* UTC, for [0-9]", text_of(browser, "#listening"))
+    assert ("1 missing" in text_of(browser, "#counts"), text_of(browser, "#missing")[:14]) == (True, "Missing: us-1.")
+    assert 'orbit_constellation_missing{constellation="us-1"} 1.0' in get(url_of(plane) + "/metrics").text
+    assert "missing clusters: us-1" in lab.orbit("get", "consumption", "--fleet", plane.address).stderr
+    lab.fleet(plane).register(summary("us-1"))
+    wait_for(lambda: not text_of(browser, "#missing"), "it to report")
+    browser.switch_to.active_element.send_keys(Keys.TAB)
+    browser.switch_to.active_element.send_keys(Keys.ENTER)
+    assert browser.switch_to.active_element.get_attribute("id") == "content"
+
+
+def test_finding_a_job_shows_its_row_in_the_queue_with_all_of_it_on_the_screen(lab, browser):
+    cluster = lab.constellation("c", *HTTP)
+    client = lab.client(cluster)
+    client.apply([job("filler", 8, 600, replicas=2), *(job(f"job-{n}", 8, 60, team="ml") for n in range(60))])
+    client.wait([Ref(Kind.MISSION, "job-59", "ml")])
+    (admitted,) = client.snapshot(Kind.MISSION, mission="job-47").missions
+    browser.get(url_of(cluster))
+    for typed in (str(admitted.job_id), "job-47"):
+        type_into(browser, "find", f"{typed}\n")
+        assert "job-47" in column(browser, "queue")
+    assert (column(browser, "queue"), f"job {admitted.job_id}" in text_of(browser, "#queue th[scope=row]")) == (
+        ["job-47"],
+        True,
+    )
+    assert (text_of(browser, "#queue .estimate").strip()[:3], "cpu" in text_of(browser, "#queue .long")) == (
+        "in ",
+        True,
+    )
+    assert all(is_on_screen(browser, f"#queue tbody {each}") for each in ("th", ".estimate", ".long"))
+    browser.execute_script("document.querySelector('#missions-box').scrollLeft = 999")
+    assert is_on_screen(browser, "#missions tbody th")
+    type_into(browser, "team", "mll\n")
+    assert ("mll is unknown" in text_of(browser, "#unknown-team"), "Nothing waits" in text_of(browser, "main")) == (
+        True,
+        False,
+    )
+
+
+def test_a_page_links_to_the_preemptor_shows_downtimes_and_its_commands_work(lab, browser):
+    cluster = lab.constellation("c", *HTTP, nodes=1)
+    client = lab.client(cluster)
+    for each in (job("low", 8, team="ml"), job("urgent, now", 8, priority=9), job("it's held", team="ml", held=True)):
+        client.apply([each])
+        client.wait([Ref.to(each)])
+    lab.orbit("downtime", "add", "power", "--start", "+2d", "--duration", "2h", "--constellation", cluster.address)
+    browser.get(url_of(cluster))
+    assert re.search(r"power.*in (1d|2d|47h|48h).*2h\s+all", text_of(browser, "#downtimes"), re.S)
+    assert "preempted by default/urgent, now, which has a higher priority" in text_of(browser, "#queue")
+    (command,) = set(re.findall("`orbit (.*?)`", text_of(browser, "#missions")))
+    assert "released" in lab.orbit(*shlex.split(command), ORBIT_CONSTELLATION=cluster.address).stdout
+    browser.find_element(By.CSS_SELECTOR, "#queue .long a").send_keys(Keys.ENTER)
+    wait_for(lambda: browser.title == "Mission default/urgent, now", "the preemptor's page")
+    assert "Job id" in text_of(browser, "#facts")
+
+
+def test_a_replays_report_names_its_inputs_and_omissions_and_states_its_result(lab, write, browser):
+    nodes = write("nodes.csv", "name,cpu_milli,memory_mib\nn,4000,4096\n")
+    jobs = ((1, 0, 100, 4, 100), (2, 0, 100, 4, 100), (3, 0, -1, -1, 100), (4, 0, 10, 9, 10))
+    log = write(
+        "year.swf",
+        "".join(
+            f"{n} {at} 0 {run} {cpus} -1 -1 {cpus} {limit} -1 1 1 1 -1 -1 -1 -1 -1\n"
+            for n, at, run, cpus, limit in jobs
+        ),
+    )
+    lab.orbit(
+        "simulate", "--timed", "--nodes", nodes, "--workload", log, "--html", report := log.with_name("report.html")
+    )
+    browser.get(report.as_uri())
+    assert text_of(browser, "#verdict") == "Under fair, jobs waited 50s on average, and 1 never started."
+    assert all(
+        each in text_of(browser, "#inputs") for each in ("year.swf", "nodes.csv", "left out: 1", "Never started")
+    )
+    assert all(each in text_of(browser, "#terms") for each in ("Slowdown", "p95", "Cut short"))
+    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")

@@ -107,7 +107,12 @@ def test_describe_tells_who_preempted_a_capsule_after_it_runs_again(rig, tmp_pat
     rig.apply(work("urgent", "true", cpu=1, priority=9, team="ops", restart=Restart.NEVER))
     rig.finished("urgent"), rig.ready("low")
     story = [each["event"] for each in rig.lab.json("describe", "low", *rig.at)["events"]]
-    assert story == ["queued", "placed on n1", "back in the queue: preempted by ops/urgent-0", "placed on n1"]
+    assert story == [
+        "queued",
+        "placed on n1",
+        "back in the queue: preempted by ops/urgent, which has a higher priority",
+        "placed on n1",
+    ]
 
 
 def test_describe_keeps_to_a_screen_for_1000_capsules(rig):

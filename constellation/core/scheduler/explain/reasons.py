@@ -3,6 +3,7 @@
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.scheduler.queue.subqueue import SubQueue
 from constellation.core.scheduler.scheduler import Scheduler
+from orbit_api.model.advice import command_for
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.status import why_held
 
@@ -21,7 +22,7 @@ class Reasons:
     def of(self, capsule: StoredCapsule) -> Why:
         """Why a capsule is Pending, or was when the query began."""
         if capsule.unaccounted:
-            return Why(Reason.HELD, f"{capsule.reason}; `orbit release {capsule.mission}` runs it again")
+            return Why(Reason.HELD, f"{capsule.reason}; {command_for('release', capsule.mission_key)} runs it again")
         if capsule.awaits_stop:
             node = next(iter(self._scheduler.ledger.state.restored_nodes), "")
             text = f"node {node} has yet to say whether it was given this after the backup that was restored"

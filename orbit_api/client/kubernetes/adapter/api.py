@@ -127,20 +127,14 @@ class Api:
         page = self._json(Request("GET", resource.path(namespace), {"labelSelector": labels}))
         return page["items"] or (), page["metadata"]["resourceVersion"]
 
-    def changes_since(
-        self, resource: Resource, namespace: str, labels: str, version: str, until: str
-    ) -> Sequence[Json] | None:
-        """Every state that the objects have had between two versions, or None if the server has forgotten some."""
-        path, selected, lines = resource.path(namespace), {"labelSelector": labels}, bytearray()
-        # Watches are served from a cache, and this waits until that is up to date.
-        self._json(Request("GET", path, selected | {"resourceVersion": until, "resourceVersionMatch": "NotOlderThan"}))
-        watch = selected | {"watch": "true", "resourceVersion": version, "timeoutSeconds": "1"}
+    def changes_since(self, resource: Resource, namespace: str, labels: str, version: str) -> Sequence[Json] | None:
+        """The events of a watch from that version until a second from now, or None if the server has forgotten some."""
+        watch = {"labelSelector": labels, "watch": "true", "resourceVersion": version, "timeoutSeconds": "1"}
         try:
-            self.read(Request("GET", path, watch), lambda data: lines.extend(data) is None)  # type: ignore[func-returns-value]
-            events = list(map(json.loads, lines.splitlines()))
+            events = list(map(json.loads, self._body(Request("GET", resource.path(namespace), watch)).splitlines()))
         except (Refused, ValueError):
             return None
-        return None if any(each["type"] == "ERROR" for each in events) else [each["object"] for each in events]
+        return None if any(each["type"] == "ERROR" for each in events) else events
 
     def try_in_place(self, resource: Resource, each: Json) -> Json:
         """What the server would make of it as the whole object, with its defaults. Nothing is changed."""
@@ -179,9 +173,13 @@ class Api:
     def close(self) -> None:
         self._stack.close()
 
-    def _json(self, request: Request, timeout_s: float | None = None) -> Json:
+    def _body(self, request: Request, timeout_s: float | None = None) -> bytearray:
         body = bytearray()
         self.read(request, lambda data: body.extend(data) is None, timeout_s)  # type: ignore[func-returns-value]
+        return body
+
+    def _json(self, request: Request, timeout_s: float | None = None) -> Json:
+        body = self._body(request, timeout_s)
         try:
             return dict(json.loads(body))
         except (ValueError, TypeError):

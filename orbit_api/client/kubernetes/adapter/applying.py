@@ -17,7 +17,8 @@ from orbit_api.client.kubernetes.adapter.api import Api, Immutable, Resource
 from orbit_api.client.kubernetes.adapter.deleting import VOLUMES, Deletion
 from orbit_api.client.kubernetes.adapter.membership import Membership, membership_of
 from orbit_api.client.kubernetes.adapter.ownership import after_takeover, other_owner, takeover
-from orbit_api.client.kubernetes.formats.object_sets import Json, identity_of, is_workload
+from orbit_api.client.kubernetes.formats.object_sets import Json, identity_of, is_workload, key_of
+from orbit_api.model.advice import command_for
 from orbit_api.model.proposals import Cause, Effect, Refused, refused
 from orbit_api.primitives.errors import OrbitError
 
@@ -262,7 +263,7 @@ def _explaining(step: _Step) -> Iterator[None]:
     try:
         yield
     except Immutable as error:
-        how = f"`orbit delete mission {name}`" if is_workload(step.written) else "delete it"
+        how = command_for("delete mission", key_of(step.written)) if is_workload(step.written) else "delete it"
         other = ", or give it a new name or a generateName" if kind in ("Job", "Pod") else ""
         raise refused(Cause.CONFLICT, f"{kind} {name} cannot be changed ({error}); {how} first{other}") from None
     except Refused as error:

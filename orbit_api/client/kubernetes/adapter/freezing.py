@@ -1,6 +1,7 @@
 """Suspends a Job that waits, and finds out whether any of its pods was ever given a node."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from orbit_api.client.kubernetes.adapter.api import JOBS, PODS, Api
@@ -21,7 +22,7 @@ def freeze(api: Api, job: Json, notes: dict[str, str]) -> None:
     pods, version = api.list_now(PODS, job["metadata"]["namespace"], pods_selector(job))
     if not is_unstarted(job) or job["spec"].get("suspend") or _is_confirmed(job) or any(map(_is_bound, pods)):
         raise refused(Cause.CONFLICT, "it has started, or been changed")
-    frozen = {FROZEN_ANNOTATION: f"{job['metadata']['generation'] + 1} {version}"}
+    frozen = {FROZEN_ANNOTATION: f"{job['metadata']['generation'] + 1} {len(pods)} {version}"}
     api.patch_unchanged(JOBS, job, {"metadata": {"annotations": notes | frozen}, "spec": {"suspend": True}})
 
 
@@ -39,12 +40,18 @@ def has_never_started(api: Api, job: Json, pause: Callable[[float], None] = time
             or not is_as_frozen(now)
         ):
             return False
-        pods, version = api.list_now(PODS, namespace, labels)  # After the Job, whose controller makes no more.
+        pods, _ = api.list_now(PODS, namespace, labels)  # After the Job, whose controller makes no more.
         if any(map(_is_bound, pods)) or any(now.get("status", {}).get(key) for key in ("succeeded", "failed")):
             return False
         if _is_confirmed(now) and not pods:
-            states = api.changes_since(PODS, namespace, labels, frozen.partition(" ")[2], version)
-            return states is not None and not any(map(_is_bound, states))
+            _, count, version = frozen.split(" ", 2)
+            if (events := api.changes_since(PODS, namespace, labels, version)) is None:
+                return False
+            if any(_is_bound(each["object"]) for each in events):
+                return False
+            kinds = Counter(each["type"] for each in events)
+            if kinds["DELETED"] == kinds["ADDED"] + int(count):  # If not, the watch lags behind the list.
+                return True
         pause(_PAUSE_S)
     return False
 

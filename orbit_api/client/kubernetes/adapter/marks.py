@@ -11,6 +11,7 @@ from orbit_api import wire
 from orbit_api.client.connections.external_site import handover_in
 from orbit_api.client.kubernetes.formats.object_sets import Json, is_workload, key_of
 from orbit_api.client.signing import signature_of
+from orbit_api.model.advice import command_for
 from orbit_api.model.mission import Mission, Module
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.records import Handover
@@ -24,7 +25,7 @@ MANIFEST_ANNOTATION = "orbit/manifest"  # The Job as its file had it. It is empt
 SIGNATURE_ANNOTATION = "orbit/signature"  # Of those two, since anyone in the namespace can write them.
 HANDOVER_ANNOTATION = "orbit/handover"
 ARRIVED_ANNOTATION = "orbit/arrived"  # The handover by which it came.
-FROZEN_ANNOTATION = "orbit/frozen"  # Its generation once frozen, and its pods' resourceVersion from before.
+FROZEN_ANNOTATION = "orbit/frozen"  # Its generation once frozen, and its pods' count and resourceVersion from before.
 UNSTARTED_ANNOTATION = "orbit/unstarted"  # The generation at which it is known never to have started. By default, 1.
 PARALLELISM_ANNOTATION = "orbit/parallelism"  # What it was before it was set to 0.
 
@@ -82,7 +83,8 @@ def handover_of(workload: Json) -> Handover | None:
 
 def check_not_moving(workload: Json) -> None:
     if handover := handover_of(workload):
-        raise refused(Cause.CONFLICT, f"Mission {key_of(workload)} is {handover}; `orbit settle` ends that first")
+        key = key_of(workload)
+        raise refused(Cause.CONFLICT, f"Mission {key} is {handover}; {command_for('settle', key)} ends that first")
 
 
 def _signature(notes: dict[str, str]) -> str:

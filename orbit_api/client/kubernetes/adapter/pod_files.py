@@ -18,7 +18,7 @@ task=${{JOB_COMPLETION_INDEX:-0}} archive=$(mktemp)
 fail() {{ rm -f "$archive"; echo "$*" >&2; exit 1; }}
 ask() {{
     [ "$(date +%s)" -lt "$(cat {_LINKS}/expires)" ] ||
-        fail 'its links to the bucket have expired; `orbit retry` makes new ones'
+        fail 'its links to the bucket have expired; a retry makes new ones'
     link=$1; shift
     code=$(curl -sS --retry 4 --retry-connrefused --connect-timeout 10 -w '%{{http_code}}' -K "{_LINKS}/$link" "$@") ||
         fail 'the pod cannot reach the bucket'

@@ -38,6 +38,7 @@ from orbit_api.client.slurm.adapter.submitting import (
 )
 from orbit_api.client.slurm.connection import CommandError, SlurmShell
 from orbit_api.client.slurm.history import SlurmHistory
+from orbit_api.model.advice import command_for
 from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.indexes import parse_indexes, spell_indexes
 from orbit_api.model.keys import DEFAULT_TEAM, MAIN, MissionKey
@@ -365,7 +366,7 @@ class SlurmClient(ExternalClient):
 
     def _settled(self, key: MissionKey) -> Record:
         if handover := (record := self._existing(key)).handover:
-            raise refused(Cause.CONFLICT, f"Mission {key} is {handover}; `orbit settle` ends that first")
+            raise refused(Cause.CONFLICT, f"Mission {key} is {handover}; {command_for('settle', key)} ends that first")
         return record
 
     def _dependencies(self, mission: Mission) -> Iterator[str]:

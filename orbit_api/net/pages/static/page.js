@@ -65,17 +65,37 @@ function show(html) {
   for (const [each, left] of scrolled) if (each.scrollLeft !== left) each.scrollLeft = left;
 }
 
+async function fetchLive() {
+  const address = new URL(location);
+  address.searchParams.set("live", "1");
+  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (!response.ok) throw new Error(response.statusText);
+  return response.text();
+}
+
+// Sending a form to a server that is down would replace the page with the browser's own error.
+async function submitIfUp(event) {
+  event.preventDefault();
+  const fields = [...new FormData(event.target, event.submitter)].filter(([, value]) => value.trim());
+  try {
+    await fetchLive();
+    location.assign(`?${new URLSearchParams(fields)}`);
+  } catch {
+    isLost = true;
+    element("down").hidden = false;
+    element("down").scrollIntoView({ block: "nearest" });
+    showAges();
+  }
+}
+
 async function refresh() {
   if (document.hidden || isFetching) return;
   isFetching = true;
   try {
-    const address = new URL(location);
-    address.searchParams.set("live", "1");
-    const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    if (!response.ok) throw new Error(response.statusText);
-    const html = await response.text();
+    const html = await fetchLive();
     const selection = getSelection();
     isLost = false;
+    element("down").hidden = true;
     isPaused = !selection.isCollapsed && parts.some((each) => selection.containsNode(each, true));
     if (!isPaused) {
       show(html);
@@ -92,3 +112,4 @@ showAges();
 setInterval(showAges, 1000);
 setInterval(refresh, EVERY_MS);
 document.addEventListener("visibilitychange", refresh);
+element("query")?.addEventListener("submit", submitIfUp);

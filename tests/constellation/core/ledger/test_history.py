@@ -21,7 +21,11 @@ def test_a_preempted_run_is_recorded_with_who_took_its_room_and_counts_until_it_
     cluster.run_for(0.5)
     (run,) = cluster.ended()
     assert (run.name, run.user, run.user_verified, run.node, run.run_s) == ("low-0", "ada", False, "n0", 10.5)
-    assert (run.end, run.reason, run.exit_code) == (RunEnd.REQUEUED, "preempted by ops/urgent-0", None)
+    assert (run.end, run.reason, run.exit_code) == (
+        RunEnd.REQUEUED,
+        "preempted by ops/urgent, which has a higher priority",
+        None,
+    )
 
 
 @pytest.mark.parametrize("skew_s", [0, -86400, 86400])

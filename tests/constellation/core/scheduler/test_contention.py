@@ -32,7 +32,7 @@ def test_preemption_takes_the_lowest_victims_even_if_they_are_more():
     bench = filled(a=[(4, 5)], b=[(2, 1), (2, 2)])
     bench.put(mission("urgent", 4, priority=9))
     assert pending(bench) == ["b0", "b1"]
-    assert bench.reason("b0").endswith("(preempted by default/urgent-0)")
+    assert bench.reason("b0").endswith("(preempted by default/urgent, which has a higher priority)")
 
 
 def test_among_equals_preemption_takes_the_fewest():

@@ -22,7 +22,7 @@ def test_idle_room_is_lent_and_taken_back_up_to_the_guarantee(order):
     assert cpus(bench) == {"a": 8}
     bench.put_all(*jobs("b", 5))
     assert cpus(bench) == {"a": 5, "b": 3}
-    assert bench.reason("a7").endswith("(preempted by b/b0-0)")
+    assert bench.reason("a7").endswith("(preempted by b/b0, whose team is below its guarantee)")
 
 
 def test_a_guarantee_that_is_given_later_takes_effect_at_once():
