@@ -21,6 +21,12 @@ class Movable:
     is_own: bool = False
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it only runs a command: it reads no Secret or ConfigMap, has no files and is no manifest."""
+        modules = self.admitted.mission.modules
+        return not any(m.upload or m.downloads or any(each.uses_secrets for each in m.all_payloads) for m in modules)
+
+    @property
     def why_only_kubernetes(self) -> str:
         """Why no other kind of cluster can run it, if none can."""
         return ""

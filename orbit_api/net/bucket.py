@@ -1,6 +1,7 @@
 """A folder in an S3-compatible bucket. Its endpoint and credentials are found as the AWS command line finds them."""
 
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -48,7 +49,7 @@ class Bucket:
         """Returns whether there is such an object."""
         with self._reporting():
             try:
-                self._s3.download_fileobj(self._name, self._prefix + name, into)
+                shutil.copyfileobj(self._s3.get_object(Bucket=self._name, Key=self._prefix + name)["Body"], into)
             except self._s3.exceptions.ClientError as error:
                 if error.response["Error"]["Code"] not in _MISSING:
                     raise
@@ -91,15 +92,18 @@ class Bucket:
 
     @cached_property
     def _signer(self) -> Any:
-        """A call is redirected to the bucket's region, and a link is not."""
+        """A call is redirected to the bucket's region, and a link is not. So at AWS a link names the region's own host."""
         reply = self._s3.list_objects_v2(Bucket=self._name, Prefix=self._prefix, MaxKeys=1)
-        return self._client(reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region"))
+        is_at_aws = self._s3.meta.endpoint_url.endswith((".amazonaws.com", ".amazonaws.com.cn"))
+        region = reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region")
+        return self._client(region, {"addressing_style": "virtual"} if is_at_aws else None)
 
-    def _client(self, region: str | None) -> Any:
+    def _client(self, region: str | None, addressing: dict[str, str] | None = None) -> Any:
         from botocore.config import Config
 
         config = Config(
             signature_version="s3v4",
+            s3=addressing,
             connect_timeout=5,
             retries={"mode": "standard", "total_max_attempts": 3},
             request_checksum_calculation="when_required",  # Many stores lack the newer checksums.

@@ -218,11 +218,14 @@ def test_a_manifest_moves_as_it_was_written_and_what_cannot_move_says_why(fleet)
     assert "-> west (unchanged)" in fleet.orbit(*submit, stdin=file_of(fancy)).stdout
 
 
-def test_only_its_own_user_moves_work_into_slurm(fleet, tmp_path):
+def test_a_move_gives_no_ones_work_the_movers_rights(fleet, tmp_path):
     queue(fleet, "hers", "east", "hpc")
     stranger = {"XDG_CONFIG_HOME": str(tmp_path)}
     assert "under your account" in rebalance(fleet, "hers", **stranger)["reason"]
     assert rebalance(fleet, "hers")["target"] == "hpc"
+    queue(fleet, "with-files", "east", "west", "--download", "out")
+    assert "your rights" in rebalance(fleet, "with-files", "--files-store", fleet.store, **stranger)["reason"]
+    fleet.orbit("delete", "mission", "with-files")
 
 
 def test_a_pass_moves_no_more_than_the_target_has_room_for(fleet):

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from orbit_cli.demo.processes import wait_for
+from tests.harness.manifests import an_object, file_of
 from tests.harness.web import free_port
 
 SITES = ["lab", "east", "west", "hpc"]
@@ -180,6 +181,8 @@ def test_a_job_whose_results_the_bucket_refused_has_failed(fleet):
         "DownloadError: the bucket answered with status 403"
         in fleet.orbit("wait", "lost", "--files-store", "", code=1).stdout
     )
+    fleet.east.kubectl("delete", "pods", "--selector=job-name=lost")
+    assert "not in the bucket" in fleet.orbit("wait", "lost", code=1).stdout
 
 
 def test_a_cancelled_job_is_retried_as_it_was(fleet):
@@ -188,3 +191,29 @@ def test_a_cancelled_job_is_retried_as_it_was(fleet):
     fleet.orbit("wait", "again", code=1)
     wait_for(lambda: not fleet.orbit("retry", "again", code=None).returncode, "its pods to stop")
     fleet.orbit("wait", "again", "--timeout", "60s")
+
+
+def test_the_containers_that_copy_files_keep_within_a_limit_range(fleet, write, tmp_path):
+    bounds = {"type": "Container", "min": {"cpu": "50m", "memory": "16Mi"}, "max": {"cpu": "500m", "memory": "1Gi"}}
+    limits = an_object("LimitRange", "tight", spec={"limits": [bounds | {"maxLimitRequestRatio": {"cpu": "1500m"}}]})
+    fleet.east.kubectl("apply", "-f", write("range.yaml", file_of(limits)))
+    try:
+        flags = "--kube-context", "east", "--image", "x", "--upload", ".", "--download", "out"
+        fleet.orbit("run", *flags, "--", "cp", "range.yaml", "out")
+    finally:
+        fleet.east.kubectl("delete", "limitrange", "tight")
+    assert (tmp_path / "out").read_text() == file_of(limits)
+
+
+def test_detached_work_is_refused_links_that_would_expire_with_temporary_credentials(fleet):
+    run = "run", "-d", *at("east"), "--image", "x", "--download", "out", "--", "true"
+    assert "credentials are temporary" in fleet.orbit(*run, code=125, AWS_SESSION_TOKEN="x").stderr
+
+
+def test_a_slurm_job_whose_profile_ends_the_shell_has_not_succeeded(fleet):
+    usual = (profile := fleet.slurm.home / ".profile").read_text()
+    profile.write_text('[ -z "$SLURM_JOB_ID" ] || exit 0')
+    try:
+        assert fleet.orbit("run", *at("hpc"), "--", "true", code=None).returncode
+    finally:
+        profile.write_text(usual)

@@ -269,6 +269,7 @@ class SlurmScripts:
         verdict = folder.verdicts.setdefault(handover.request_id, wanted)
         self._between()
         folder.claim = folder.claim or verdict
+        folder.state = "HELD" if folder.claim not in (None, folder.job) and folder.state == "PENDING" else folder.state
         return folder.claim.copy if getattr(folder.claim, "request_id", "") == handover.request_id else ""
 
     def end(self, key, request_id, answer):

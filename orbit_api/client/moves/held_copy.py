@@ -116,7 +116,12 @@ def _conclude(source: Site, key: MissionKey, handover: Handover, site_of: SiteOf
             answer = TargetAnswer(Taken.UNKNOWN, "its copy has been deleted there, and may have run", Reason.MOVING)
     except OrbitError as error:
         answer = TargetAnswer(Taken.UNKNOWN, str(error), Reason.UNREACHABLE)
-    source.end(key, handover.request_id, answer)
+    try:
+        source.end(key, handover.request_id, answer)
+    except Refused as error:
+        return TargetAnswer(
+            Taken.UNKNOWN, f"its copy has won, and the original cannot be removed: {error}", Reason.MOVING
+        )
     return answer
 
 

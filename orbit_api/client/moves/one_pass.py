@@ -250,8 +250,11 @@ def _why_not_there(source: Site, work: Movable, target: Site) -> Why:
         "it would run under your account there, and you did not submit it from here": (
             target.kind is WorkInterface.SLURM and not work.is_own
         ),
+        "it would have your rights there, for its files, Secrets or manifest, and you did not submit it from here": (
+            is_beyond_constellations and not work.is_own and not work.is_plain
+        ),
         "it has a priority, and you did not submit it from here": (
-            source.kind and not target.kind and not work.is_own and (mission.priority or mission.priority_class)
+            is_beyond_constellations and not work.is_own and (mission.priority or mission.priority_class)
         ),
     }
     return next((Why(Reason.NOT_MOVABLE, cause) for cause, holds in causes.items() if holds), Why())

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import IO
@@ -25,18 +26,20 @@ from orbit_api.client.kubernetes.adapter.waiting import waiting_work
 from orbit_api.client.kubernetes.connection.cluster_id import SYSTEM_NAMESPACE, cluster_id_in
 from orbit_api.client.kubernetes.connection.kubeconfig import find_access
 from orbit_api.client.kubernetes.formats.object_sets import Json, key_of
-from orbit_api.model.execution import LogChunk
+from orbit_api.model.execution import Execution, LogChunk
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Cause, Effect, Kind, Outcome, Proposal, Ref, Refused, refused
 from orbit_api.model.queue import QueuedWork
-from orbit_api.model.records import AdmittedMission, Capsule, Snapshot
+from orbit_api.model.reasons import Reason, Why
+from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState, Snapshot
 from orbit_api.model.secrets import ConfigMap, Secret, ValuesRef
 from orbit_api.model.status import statuses_in
 from orbit_api.primitives.errors import InvalidInput, LogUnavailable, OrbitError, TransferFailed, Unreachable
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _LOG_PAUSE_S = 0.5
+_STOPPING_S = 120.0
 _RENEW_EVERY_S = 300.0  # Temporary credentials last 15 minutes or more.
 
 
@@ -165,6 +168,7 @@ class KubernetesClient(ExternalClient):
                 self._pods |= {status.run_of(each): PODS.path_of(each) for each in own}
                 failures = () if own or not status.should_have_pods(workload) else failures_in(namespace)
                 made = status.capsules_of(admitted, workload, own, failures)
+                made = self._checked_in_bucket(workload, made) if admitted.modules[0].downloads else made
                 capsules += (each for each in made if node in ("", each.node))
         notes = self.moves.notes(team, mission) if Kind.MISSION in kinds and not (mission and found) else ()
         return Snapshot(
@@ -252,6 +256,7 @@ class KubernetesClient(ExternalClient):
             token = token_of(found.live) and self.sender.files.own_token(found.live)
             self.api.delete(*found, if_unchanged=_may_move(found.live))
             if token:
+                self._await_no_pods(found.live)
                 self.sender.files.delete(self.api, ref.team, token)
         return Outcome(Effect.DELETED, 0)
 
@@ -281,6 +286,23 @@ class KubernetesClient(ExternalClient):
             stack.pop_all()
         self._checked, self._id = api, found
         return found
+
+    def _checked_in_bucket(self, job: Json, capsules: list[Capsule]) -> list[Capsule]:
+        """Only a pod shows that its downloads were not sent, and Kubernetes collects pods."""
+        unproven = {each.slot for each in capsules if each.state is CapsuleState.SUCCEEDED and not each.node}
+        try:
+            lacking = unproven and unproven - self.sender.files.tasks_with_results(job)
+        except TransferFailed:  # This user cannot look, or download anything.
+            return capsules
+        why = Why(Reason.DOWNLOAD_ERROR, "DownloadError: its downloads are not in the bucket")
+        failed = {"state": CapsuleState.FAILED, "execution": Execution()}
+        return [replace(each.because(why), **failed) if each.slot in lacking else each for each in capsules]  # type: ignore[arg-type]
+
+    def _await_no_pods(self, job: Json) -> None:
+        """A pod that is being stopped still sends its downloads."""
+        give_up_s = time.monotonic() + _STOPPING_S
+        while any(self.api.list(PODS, job["metadata"]["namespace"], _labels_of(job))) and time.monotonic() < give_up_s:
+            time.sleep(_LOG_PAUSE_S)
 
     def failures_to_create(self, namespace: str) -> list[Json]:
         with suppress(Forbidden):

@@ -5,6 +5,7 @@ import json
 import re
 import time
 from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from typing import IO
 
@@ -21,6 +22,7 @@ from orbit_api.primitives.errors import OrbitError, TransferFailed
 FILES_ANNOTATION = "orbit/files"  # STORE/jobs/TOKEN
 LINKS_LABEL = "orbit/links"
 _PLACE = re.compile(r"(.*)/jobs/([0-9a-f]{32})")
+_CLOCK_SKEW_S = 5.0
 _MOST_TASKS = 1000  # Each has two links, and a Secret holds 1 MiB.
 
 
@@ -49,6 +51,20 @@ class JobFiles:
     @cached_property
     def bucket(self) -> Bucket:
         return Bucket(self._store)
+
+    def check_links_will_last(self) -> None:
+        """Raises Refused. It is for work that no client stays with, to renew its links."""
+        if self.bucket.has_temporary_credentials:
+            cause = "your S3 credentials are temporary, and its links to the bucket would expire with them"
+            raise refused(Cause.CONFLICT, f"{cause}; use access keys, or run it without --detach")
+
+    def tasks_with_results(self, workload: Json) -> set[str]:
+        """Those that have sent any since this very Job was made."""
+        folder = f"jobs/{self.own_token(workload)}/results-"
+        made_s = datetime.fromisoformat(workload["metadata"]["creationTimestamp"]).timestamp() - _CLOCK_SKEW_S
+        return {
+            e.name.removeprefix(folder).removesuffix(".tar") for e in self.bucket.list(folder) if e.written_s >= made_s
+        }
 
     def put_upload(self, token: str, upload: Uploadable) -> None:
         self.bucket.put(f"jobs/{token}/upload.tar", as_stream(upload))

@@ -41,7 +41,7 @@ from orbit_api.client.kubernetes.formats.object_sets import Json, claims_in, key
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.mission import Mission
 from orbit_api.model.moves import Movable, Taken, TargetAnswer
-from orbit_api.model.proposals import Cause, refused
+from orbit_api.model.proposals import Cause, Refused, refused
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import AdmittedMission, Handover, HandoverStage, MovedMission
 from orbit_api.primitives.errors import InvalidInput, OrbitError
@@ -60,6 +60,10 @@ class MovableManifest(Movable):
 
     manifest: Json
     lost_elsewhere: str
+
+    @property
+    def is_plain(self) -> bool:
+        return False
 
     @property
     def why_only_kubernetes(self) -> str:
@@ -151,6 +155,8 @@ class KubernetesMoves(ExternalSite):
         if self._client.workloads(*mission.key):
             raise refused(Cause.CONFLICT, "that name is taken there")
         self._api.create(JOBS, job := self._held_copy(work, "0" * 32), dry_run=True)
+        if has_files(mission.modules[0]):
+            self._sender.files.check_links_will_last()
         named = values_in(job["spec"]) if isinstance(work, MovableManifest) else values_named_by(mission)
         if lack := first_lack(self._client, mission.team, named):
             raise refused(Cause.CONFLICT, lack)
@@ -268,7 +274,7 @@ class KubernetesMoves(ExternalSite):
     def _leave_note(self, key: MissionKey, handover: Handover) -> None:
         metadata = {"name": _note_name(key), "namespace": key.team, "labels": {_NOTE_LABEL: "true"}}
         data = {"mission": key.name, "handover": handover_text(handover)}
-        with suppress(Forbidden):  # Without it, the Job is still found by asking every cluster.
+        with suppress(Refused):  # Without it, the Job is still found by asking every cluster.
             for each in self._note_objects(key.team, ""):
                 if (
                     time.time() - datetime.fromisoformat(each["metadata"]["creationTimestamp"]).timestamp()

@@ -1,14 +1,20 @@
 """Runs a Job again. Kubernetes cannot restart one that has ended, so it is replaced by a new one like it."""
 
 import copy
+import json
+import shlex
+
+from platformdirs import user_state_path
 
 from orbit_api.client.kubernetes.adapter import marks, status
 from orbit_api.client.kubernetes.adapter.api import JOBS, Api
 from orbit_api.client.kubernetes.adapter.job_files import JobFiles, token_of
 from orbit_api.client.kubernetes.adapter.sets import KUEUE_LABEL
 from orbit_api.client.kubernetes.formats.object_sets import Json
+from orbit_api.disk.atomic_write import save
 from orbit_api.model.proposals import Cause, refused
 from orbit_api.model.status import MissionStatus
+from orbit_api.primitives.errors import OrbitError
 
 _SET_BY_SERVER = tuple(
     f"{prefix}{key}" for prefix in ("", "batch.kubernetes.io/") for key in ("controller-uid", "job-name")
@@ -25,8 +31,15 @@ def replace_job(api: Api, job: Json, ended: MissionStatus, files: JobFiles) -> N
     api.create(JOBS, again | {"metadata": again["metadata"] | {"name": "", "generateName": "retry-"}}, dry_run=True)
     if token:
         files.link(api, ended.admitted.mission, token)  # With no owner now, so that they outlast the old Job.
-    api.delete(JOBS, job)
-    made = api.create(JOBS, again)
+    saved = user_state_path("orbit", ensure_exists=True) / f"retry-{job['metadata']['uid'][:36].replace('/', '')}.json"
+    save(saved, json.dumps(again).encode(), private=True)  # In case this process goes no further than the delete.
+    try:
+        api.delete(JOBS, job)
+        made = api.create(JOBS, again)
+    except (OrbitError, KeyboardInterrupt) as error:
+        advice = f"if the Job has gone, `kubectl create -f {shlex.quote(str(saved))}` makes the new one"
+        raise OrbitError(f"the retry was cut short ({error or 'interrupted'}); {advice}") from None
+    saved.unlink()
     if token:
         files.link(api, ended.admitted.mission, token, made)
 

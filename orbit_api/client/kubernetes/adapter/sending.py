@@ -9,7 +9,7 @@ from orbit_api.client.kubernetes.adapter import marks, sets
 from orbit_api.client.kubernetes.adapter.api import JOBS, LIMIT_RANGES, Api
 from orbit_api.client.kubernetes.adapter.applying import apply_set
 from orbit_api.client.kubernetes.adapter.job_files import FILES_ANNOTATION, JobFiles, token_of
-from orbit_api.client.kubernetes.adapter.pod_files import has_files
+from orbit_api.client.kubernetes.adapter.pod_files import Helpers, has_files
 from orbit_api.client.kubernetes.adapter.translation import values_manifest, workload_manifest
 from orbit_api.client.kubernetes.formats.object_sets import Json
 from orbit_api.model.admission import without_default_cpu
@@ -18,8 +18,6 @@ from orbit_api.model.payload import Payload
 from orbit_api.model.proposals import Cause, Effect, Proposal, Refused, refused
 from orbit_api.primitives.errors import InvalidInput, TransferFailed
 from orbit_api.rules.resources import CPU
-
-_TEMPORARY = "warning: your S3 credentials are temporary, so its links expire with them unless `orbit wait` follows it"
 
 
 class Sender:
@@ -34,9 +32,11 @@ class Sender:
         """Raises Refused. Another user's work gets neither this user's image nor their signature."""
         mission = _with_image(mission, self._default_image) if is_own and self._default_image else mission
         module, sized = mission.modules[0], mission
-        if any(each.default_cpu for one in mission.modules for each in one.payloads) and _gives_cpu(api, mission.team):
+        has_default_cpu = any(each.default_cpu for one in mission.modules for each in one.payloads)
+        ranges = _limit_ranges(api, mission.team) if has_default_cpu or has_files(module) else []
+        if has_default_cpu and any(CPU in each.get("defaultRequest", ()) for each in ranges):
             sized = replace(mission, modules=tuple(map(without_default_cpu, mission.modules)))
-        manifest = workload_manifest(sized, token, self._files_image, expires=expires)
+        manifest = workload_manifest(sized, Helpers(token, self._files_image, ranges), expires=expires)
         if has_files(module):
             manifest["metadata"]["annotations"][FILES_ANNOTATION] = self.files.place(mission, token)
         return (
@@ -60,12 +60,12 @@ class Sender:
         if there or terms.dry_run or not has_files(mission.modules[0]):
             return apply_set(api, objects, proposal.user, terms)
         apply_set(api, objects, proposal.user, terms._replace(dry_run=True, show=lambda _: None, tell=lambda _: None))
+        if mission.modules[0].downloads and not mission.modules[0].attached:
+            self.files.check_links_will_last()
         try:
             if upload := terms.upload_for(mission):
                 self.files.put_upload(token, upload)
             self.files.link(api, mission, token)
-            if self.files.bucket.has_temporary_credentials:
-                terms.tell(_TEMPORARY)
             effect = apply_set(api, objects, proposal.user, terms)
         except (Refused, TransferFailed):  # After any other error, the Job may be there.
             self.files.clean_up(api, mission.team, token)
@@ -90,11 +90,8 @@ def _with_image(mission: Mission, image: str) -> Mission:
         return mission
 
 
-def _gives_cpu(api: Api, namespace: str) -> bool:
-    """Whether a LimitRange has a default for it. The API server has filled that in from any bounds."""
+def _limit_ranges(api: Api, namespace: str) -> list[Json]:
+    """Their items. The API server has filled in defaults from any bounds."""
     with suppress(Refused):
-        ranges = api.list(LIMIT_RANGES, namespace)
-        return any(
-            CPU in item.get("defaultRequest", ()) for each in ranges for item in each["spec"].get("limits") or ()
-        )
-    return False
+        return [item for each in api.list(LIMIT_RANGES, namespace) for item in each["spec"].get("limits") or ()]
+    return []

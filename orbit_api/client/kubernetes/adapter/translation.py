@@ -82,13 +82,16 @@ def values_manifest(values: Secret | ConfigMap) -> Json:
     }
 
 
-def workload_manifest(mission: Mission, files_token: str = "", files_image: str = "", *, expires: bool) -> Json:
-    """Raises Refused, naming all that would be lost. A Job that `expires` is deleted a week after it has ended."""
+def workload_manifest(mission: Mission, helpers: pod_files.Helpers, *, expires: bool) -> Json:
+    """Raises Refused, naming all that would be lost.
+
+    A Job that `expires` is deleted a week after it has ended, unless it has files, which only it leads to.
+    """
     if left_out := list(_left_out(mission)):
         raise not_carried("Kubernetes", left_out)
     module, labels = mission.modules[0], {_POD_LABEL: work_id(mission.key)}
     pod_metadata = _set(labels={**mission.labels, **module.labels, **labels}, annotations=dict(module.annotations))
-    template = {"metadata": pod_metadata, "spec": _pod(mission, module, files_token, files_image)}
+    template = {"metadata": pod_metadata, "spec": _pod(mission, module, helpers)}
     metadata = {"name": mission.name, "namespace": mission.team, "labels": dict(mission.labels)}
     metadata["annotations"] = {ATTACHED_ANNOTATION: "true"} if module.attached else {}
     if not module.is_job:
@@ -99,7 +102,7 @@ def workload_manifest(mission: Mission, files_token: str = "", files_image: str 
     if module.requeue_if_lost:
         job["podFailurePolicy"] = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
     if (schedule := mission.schedule) is None:
-        job |= _set(ttlSecondsAfterFinished=_KEPT_S * expires)
+        job |= _set(ttlSecondsAfterFinished=_KEPT_S * expires * (not pod_files.has_files(module)))
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": job}
     times = {"schedule": schedule.cron, "timeZone": schedule.time_zone, "concurrencyPolicy": schedule.overlap}
     spec = _set(**times, startingDeadlineSeconds=math.ceil(schedule.starting_deadline_s), jobTemplate={"spec": job})
@@ -157,7 +160,7 @@ def _job(module: Module) -> Json:
     }
 
 
-def _pod(mission: Mission, module: Module, files_token: str, files_image: str) -> Json:
+def _pod(mission: Mission, module: Module, helpers: pod_files.Helpers) -> Json:
     mounts = list(dict.fromkeys(each for payload in module.all_payloads for each in payload.mounts))
     volumes = {each: f"values-{number}" for number, each in enumerate(mounts)}
     tolerations = (
@@ -167,12 +170,12 @@ def _pod(mission: Mission, module: Module, files_token: str, files_image: str) -
     return _set(
         containers=[_container(each, volumes, module) for each in module.payloads],
         initContainers=[
-            *pod_files.containers(module, files_image),
+            *pod_files.containers(module, helpers),
             *(_container(each, volumes, module) for each in module.init_payloads),
         ],
         volumes=[
             *({"name": name} | _volume(ref) for ref, name in volumes.items()),
-            *pod_files.volumes(module, files_token),
+            *pod_files.volumes(module, helpers.token),
         ],
         # A first process ignores SIGTERM unless it handles that, and would use up the time for sending its downloads.
         shareProcessNamespace=bool(module.downloads),

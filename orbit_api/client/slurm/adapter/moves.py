@@ -1,6 +1,6 @@
 """A Slurm cluster as one end of a move.
 
-The job is never held at its source. It and the move race for the folder's claim, which is one atomic link. So it starts
+The job is not held at its source until the move has won. It and the move race for the folder's claim, which is one atomic link. So it starts
 by itself whatever becomes of the client, and a job that starts after the move has won exits at once.
 """
 
@@ -56,12 +56,13 @@ echo "$listed" | awk '$1 == %(job)s { seen = 1; if ($2 != "PENDING" || $3 == 0) 
     END { exit !seen || busy }' || wanted=stays
 ln -sn "$wanted" verdict-%(request)s 2>/dev/null
 case $(readlink verdict-%(request)s) in moved:*) ln -sn "$(readlink verdict-%(request)s)" claim 2>/dev/null ;; esac
+case $(readlink claim) in moved:*) scontrol uhold %(job)s >/dev/null 2>&1 ;; esac
 readlink claim || true
 """
 _END = """case $(readlink claim) in moved:%(request)s:*) %(step)s ;; esac"""
 _LEAVE = f"""find ../moved -type f ! -name lock -mtime +{NOTES_KEPT_DAYS} -exec rm -f {{}} +
 claim=$(readlink claim) && echo "${{claim##*:}}" %(key)s >../moved/%(id)s && scancel "$(cat job)" && remove || exit 1"""
-_STAY = "ln -sfn stays verdict-%(request)s && rm claim"
+_STAY = "ln -sfn stays verdict-%(request)s && rm claim && scontrol release $(cat job)"
 _RELEASE = """own_jobs
 echo "$own" | grep -qx %(job)s && is_live=yes || is_live=
 [ -s job ] || [ -z "$is_live" ] || echo %(job)s >job

@@ -45,11 +45,13 @@ _WORD = re.compile(r"[\w.+-]+", re.ASCII)  # Slurm reads commas, colons, bracket
 _BATCH = """#!/bin/sh
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}
 %sln -sn "$job" claim 2>/dev/null
-case $(readlink claim) in "$job") ;; moved:*) exit 1 ;; *) exit 0 ;; esac
+case $(readlink claim) in "$job") ;; moved:* | '') exit 1 ;; *) exit 0 ;; esac
 export MASTER_ADDR="$SLURMD_NODENAME" MASTER_PORT=$((20000 + SLURM_JOB_ID %% 10000))
-exec "$(command -v bash || echo sh)" -l -c '
+trap : TERM
+"$(command -v bash || echo sh)" -l -c '
 cd "$1" && umask "$2" && export PATH="$PATH:${3%%/*}" && unset ORBIT_UMASK ORBIT_SRUN && exec %s /bin/sh task
-' sh "$PWD" "$ORBIT_UMASK" "$ORBIT_SRUN"
+' sh "$PWD" "$ORBIT_UMASK" "$ORBIT_SRUN" || exit
+[ -e "${SLURM_ARRAY_TASK_ID:-0}.run" ]  # A profile may have ended the shell before it ran the task.
 """
 _GATE = '[ "$(readlink gate)" = released ] || exit 1\n'  # Someone may release a copy's hold by hand.
 _SRUN = 'srun --quiet --kill-on-bad-exit --export=ALL --cpus-per-task="$SLURM_CPUS_PER_TASK"'
