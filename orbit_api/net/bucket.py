@@ -92,7 +92,7 @@ class Bucket:
 
     @cached_property
     def _signer(self) -> Any:
-        """A call is redirected to the bucket's region, and a link is not. So at AWS a link names the region's own host."""
+        """AWS redirects calls to the bucket's region, but not links. So a link must name the region's own host."""
         reply = self._s3.list_objects_v2(Bucket=self._name, Prefix=self._prefix, MaxKeys=1)
         is_at_aws = self._s3.meta.endpoint_url.endswith((".amazonaws.com", ".amazonaws.com.cn"))
         region = reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region")

@@ -98,7 +98,7 @@ def volumes(module: Module, token: str) -> list[Json]:
 
 
 class Helpers(NamedTuple):
-    """`token` names the Job's files, `image` is that of the containers, and `ranges` the namespace's LimitRange items."""
+    """`token` names the Job's files, `image` runs the containers, and `ranges` has the namespace's LimitRanges."""
 
     token: str = ""
     image: str = ""

@@ -1,7 +1,7 @@
 """A Slurm cluster as one end of a move.
 
-The job is not held at its source until the move has won. It and the move race for the folder's claim, which is one atomic link. So it starts
-by itself whatever becomes of the client, and a job that starts after the move has won exits at once.
+The job is not held at its source until the move has won. The job and the move race for the folder's claim, which is
+one atomic link. So the job still starts if the client dies, and a job that starts after the move has won exits at once.
 """
 
 import hashlib
