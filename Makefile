@@ -11,7 +11,7 @@ PYTEST := PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n $(WORKERS) --dist 
 # Tests start thousands of processes, and each would compile Orbit again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all test-current-slurm test-cgroups test-faults lint format stubs bench
+.PHONY: demo test test-slow test-all test-current-slurm test-cgroups test-faults lint format stubs docs bench
 
 demo: .venv/runtime
 	$(BIN)/orbit demo
@@ -41,6 +41,8 @@ lint: .venv/dev
 	$(BIN)/buf lint
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && mkdir -p "$$fresh/orbit_api/v1" && $(call protoc,"$$fresh") && \
 		diff -r -x __pycache__ -x __init__.py "$$fresh/orbit_api/v1" orbit_api/v1
+	$(BIN)/python -m orbit_cli.reference | diff - docs/reference/commands.md
+	$(BIN)/mkdocs build
 
 format: .venv/dev
 	$(BIN)/ruff format
@@ -48,6 +50,10 @@ format: .venv/dev
 
 stubs: .venv/dev
 	$(call protoc,.)
+
+docs: .venv/dev
+	$(BIN)/python -m orbit_cli.reference > docs/reference/commands.md
+	$(BIN)/mkdocs build
 
 # One at a time, and all of them even when one has regressed. `make bench BENCHMARKS=plane` runs only that one.
 bench: export OPENBLAS_NUM_THREADS = 1

@@ -101,7 +101,7 @@ _GROUPS = {
     "profile": "Save addresses and certificates under a name.",
 }
 # The headings of `orbit --help`, and the first words of the commands under each.
-_TASKS = {
+TASKS = {
     "Try it and plan": "demo simulate recommend",
     "Start work": "run submit apply hint secret",
     "Follow work": "get describe queue logs wait top exec port-forward cp",
@@ -115,7 +115,7 @@ _TASKS = {
 
 class _ByTask(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for task, names in _TASKS.items():
+        for task, names in TASKS.items():
             with formatter.section(task):
                 formatter.write_dl(
                     [(name.ljust(13), self.commands[name].get_short_help_str(limit=200)) for name in names.split()]
@@ -126,8 +126,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The scheduler's arrays are too small to gain from more.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     gc.set_threshold(*GC_THRESHOLDS)
-    command = typer.main.get_command(_app(first_word="".join(sys.argv[1:2])))
-    _read_variables(command)
+    command = command_tree(first_word="".join(sys.argv[1:2]))
     try:
         command(prog_name="orbit")
     except OrbitError as error:
@@ -141,12 +140,18 @@ def main() -> None:
         gc.freeze()  # Or the interpreter would search all that it has for cycles, only to exit.
 
 
+def command_tree(first_word: str = "") -> Any:
+    root = typer.main.get_command(_app(first_word))
+    _read_variables(root)
+    return root
+
+
 def _came_of_ctrl_c(error: BaseException | None) -> bool:
     return error is not None and (isinstance(error, KeyboardInterrupt) or _came_of_ctrl_c(error.__context__))
 
 
 def _app(first_word: str = "") -> typer.Typer:
-    """With only the commands that start with that word, if any do, so that the others are never imported."""
+    """If some commands start with `first_word`, the app has only those, so that the others are never imported."""
     groups = {"": _group("")}
     groups[""].callback()(_root)
     for words in [each for each in _COMMANDS if each.split()[0] == first_word] or _COMMANDS:

@@ -1,4 +1,4 @@
-"""Every limit on what Orbit accepts. `docs/limits.md` lists them for users."""
+"""Every limit on what Orbit accepts. `docs/reference/limits.md` lists them for users."""
 
 KIB = 1024
 MIB = 1024 * KIB

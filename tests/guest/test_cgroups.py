@@ -1,6 +1,6 @@
 """Boots a QEMU guest with no network on this machine's files, read-only, and runs a test on the guest's cgroups.
 
-Run it with `make test-cgroups`. docs/nodes.md lists the packages that it needs.
+Run it with `make test-cgroups`. docs/design/testing.md lists the packages that it needs.
 """
 
 import shlex

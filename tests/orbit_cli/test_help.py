@@ -1,7 +1,5 @@
 import re
 
-import typer
-
 from orbit_cli import main
 from orbit_cli.main import _COMMANDS
 
@@ -19,7 +17,7 @@ def test_every_flag_has_its_variable_unless_it_chooses_what_to_stop_or_give_up()
             yield from (f"{words}{name} {flag.opts[0]}" for flag in flags)
             yield from without_variables(each, f"{words}{name} ")
 
-    main._read_variables(root := typer.main.get_command(main._app()))
+    root = main.command_tree()
     verbs, choices = ("cancel", "retry", "requeue", "hold", "release"), ("--user", "--state", "--label", "--all")
     assert set(without_variables(root, "")) == {
         *(f"{verb} {flag}" for verb in verbs for flag in choices),

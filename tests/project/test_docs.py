@@ -12,11 +12,13 @@ from orbit_api import read_files
 from orbit_cli.demo.processes import wait_for
 from tests.harness.lab import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "deploy" / "README.md"]
+MANUAL = [ROOT / "docs" / each for each in re.findall(r"- (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.M)]
+OTHER_PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "deploy" / "README.md"]
+PAGES = [*OTHER_PAGES, *MANUAL]
 
 
 def test_the_examples_work_as_pasted(lab, grpcurl, write, monkeypatch):
-    addresses, output, ran = {}, "", 0
+    addresses, output, ran = {}, "", []
     (lab.directory / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(lab.directory)
     lab.working_dir = lab.directory
@@ -30,8 +32,10 @@ def test_the_examples_work_as_pasted(lab, grpcurl, write, monkeypatch):
                 program = [sys.executable, "-c", readdress(block, addresses)]
                 assert subprocess.check_output(program, env=lab.environment, timeout=60)
             for line in block.splitlines() if language == "sh" else ():
-                output, ran = run(lab, line, addresses), ran + 1
-    assert ran > 15
+                if not (line in ran and re.search(" serve | node run ", line)):
+                    output = run(lab, line, addresses)
+                ran.append(line)
+    assert len(ran) > 40
 
 
 def readdress(text, addresses):
@@ -62,8 +66,9 @@ def run(lab, line, addresses):
     return ""
 
 
-def test_links_between_pages_lead_somewhere():
-    for page in PAGES:
+def test_links_into_the_manual_lead_somewhere():
+    """MkDocs checks the links within it."""
+    for page in OTHER_PAGES:
         for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / (target or page.name)).read_text(errors="replace")
             headings = [
@@ -86,7 +91,9 @@ def test_the_commands_for_slurm_users_work_in_their_order(rig, lab, write):
     mended = lab.directory / "mended"
     write("work/task.sh", f"until [ -e {mended} ]; do sleep 0.1; done; echo task $JOB_COMPLETION_INDEX")
     said = {}
-    for slurm, command in re.findall(r"^\| `(.*)` \| `orbit (.*)` \|$", (ROOT / "docs/slurm.md").read_text(), re.M):
+    for slurm, command in re.findall(
+        r"^\| `(.*)` \| `orbit (.*)` \|$", (ROOT / "docs/guides/from-slurm.md").read_text(), re.M
+    ):
         if slurm == "scontrol requeue ID":
             mended.touch()
         variables = {"ORBIT_CONSTELLATION": rig.server.address, "LOGNAME": "ada"}

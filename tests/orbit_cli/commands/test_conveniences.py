@@ -10,7 +10,7 @@ from constellation.core.scheduler.placement.policies.catalogue import POLICIES
 from orbit_api import Kind, Ref
 from orbit_cli.demo.processes import wait_for
 from orbit_cli.flags.server_options import POLICY_HELP
-from orbit_cli.main import _app
+from orbit_cli.main import command_tree
 from tests.harness.etcd import free_addresses
 from tests.harness.making import mission
 
@@ -21,7 +21,7 @@ def commands(group, *words):
 
 
 def test_every_command_has_an_example_that_parses():
-    found = list(commands(typer.main.get_command(_app())))
+    found = list(commands(command_tree()))
     assert len(found) > 30
     for words, command in found:
         example = shlex.split(command.help.partition("Example: ")[2])

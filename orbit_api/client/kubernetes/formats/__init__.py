@@ -1,1 +1,1 @@
-"""Kubernetes objects, read as Orbit's. `docs/kubernetes.md` lists the differences."""
+"""Kubernetes objects, read as Orbit's. `docs/reference/manifests.md` lists the differences."""

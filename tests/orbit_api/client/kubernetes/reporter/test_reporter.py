@@ -194,7 +194,9 @@ def test_one_fleet_holds_both_kinds_and_a_pipeline_uses_the_hint(kube, lab, writ
         True,
     )
 
-    (script,) = re.findall(r"```bash\n(ctx=.*?)```", (ROOT / "docs/kubernetes-clusters.md").read_text(), re.DOTALL)
+    (script,) = re.findall(
+        r"```bash\n(ctx=.*?)```", (ROOT / "docs/guides/kubernetes-clusters.md").read_text(), re.DOTALL
+    )
     script = f'orbit() {{ {shlex.join(ORBIT)} "$@"; }}\n{script.replace("prod-eu", "k8s")}'
 
     def pipeline(name, cpu):
