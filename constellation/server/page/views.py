@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from constellation.core.ledger.records import StoredMission
@@ -27,16 +28,21 @@ _EVENTS = 200
 _AT_A_TIME = 500  # Nodes or Missions, between two chances to pause.
 
 
+@dataclass(frozen=True, kw_only=True)
+class _SearchedQueue(QueueFilter):
+    search: Search
+
+    def passes(self, admitted: StoredMission) -> bool:
+        is_job_id = self.search.text == str(admitted.job_id)
+        return super().passes(admitted) and (is_job_id or self.search.finds(admitted.template.labels, *admitted.key))
+
+
 async def overview(term: LeaderTerm, query: Query) -> dict[str, Any]:
     read, search = term.cluster.read, Search(query.get("find", ""))
     team, user = query.get("team", ""), query.get("user", "")
 
     paging = Paging.of(query, "queue", _MOST_QUEUED, ROWS)
-
-    def is_found(admitted: StoredMission) -> bool:
-        return search.text == str(admitted.job_id) or search.finds(admitted.template.labels, *admitted.key)
-
-    wanted = QueueFilter(team=team, user=user, limit=paging.rows.stop + 1, also=is_found if search.text else None)
+    wanted = _SearchedQueue(team=team, user=user, limit=paging.rows.stop + 1, search=search)
     queued = (await _gather(term, read.queue(wanted)))[paging.rows.start :]
 
     shares = sorted(read.team_shares(team), key=lambda each: (not each.waiting, -each.running_share))

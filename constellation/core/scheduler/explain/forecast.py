@@ -6,7 +6,7 @@ a copy of the entries, and pauses between them. Reasons are those of the moment 
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -35,12 +35,10 @@ class QueueFilter:
     user: str = ""
     mission: str = ""
     limit: int = 0
-    also: Callable[[StoredMission], bool] | None = None
 
     def passes(self, admitted: StoredMission) -> bool:
         team, name = admitted.key
-        is_named = self.team in ("", team) and self.user in ("", admitted.user) and self.mission in ("", name)
-        return is_named and (self.also is None or self.also(admitted))
+        return self.team in ("", team) and self.user in ("", admitted.user) and self.mission in ("", name)
 
 
 class Forecast:
