@@ -10,6 +10,11 @@ from orbit_api.model.mission import Mission
 from orbit_api.model.moves import Movable, Opening, TargetAnswer
 from orbit_api.model.records import AdmittedMission, Handover
 from orbit_api.model.reports import WorkInterface
+from orbit_api.primitives.errors import OrbitError
+
+
+class CopyNeverRan(OrbitError):
+    """The copy has ended without running its work, and never will run it."""
 
 
 class Site(Protocol):
@@ -59,7 +64,7 @@ class Site(Protocol):
         """Makes a copy that cannot start, and returns its id."""
 
     def release(self, key: MissionKey, request_id: str, copy: str) -> bool:
-        """Lets that very copy start. Returns False if there is no trace of it."""
+        """Lets that copy start. Returns False if there is no trace of it, and raises CopyNeverRan if it is dead."""
 
     def discard(self, key: MissionKey, request_id: str) -> None:
         """Deletes the handover's copy and staged files, unless the copy has been released."""

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from orbit_api.client.connections.move_site import Site
+from orbit_api.client.connections.move_site import CopyNeverRan, Site
 from orbit_api.model.keys import MissionKey
 from orbit_api.model.moves import Movable, Taken, TargetAnswer
 from orbit_api.model.proposals import Refused
@@ -114,6 +114,8 @@ def _conclude(source: Site, key: MissionKey, handover: Handover, site_of: SiteOf
             answer = TargetAnswer(Taken.YES)
         else:
             answer = TargetAnswer(Taken.UNKNOWN, "its copy has been deleted there, and may have run", Reason.MOVING)
+    except CopyNeverRan as error:
+        answer = TargetAnswer(Taken.NO, str(error), Reason.CONFLICT)
     except OrbitError as error:
         answer = TargetAnswer(Taken.UNKNOWN, str(error), Reason.UNREACHABLE)
     try:
@@ -122,6 +124,8 @@ def _conclude(source: Site, key: MissionKey, handover: Handover, site_of: SiteOf
         return TargetAnswer(
             Taken.UNKNOWN, f"its copy has won, and the original cannot be removed: {error}", Reason.MOVING
         )
+    if answer.taken is Taken.NO:
+        _discard(key, handover, site_of)
     return answer
 
 

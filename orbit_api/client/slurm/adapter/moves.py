@@ -22,6 +22,7 @@ from orbit_api.client.connections.external_site import (
     note_of,
     why_rests,
 )
+from orbit_api.client.connections.move_site import CopyNeverRan
 from orbit_api.client.connections.values import first_lack, values_named_by
 from orbit_api.client.slurm.adapter.records import MOVED, Record
 from orbit_api.client.slurm.adapter.submitting import trial_script
@@ -68,9 +69,9 @@ echo "$own" | grep -qx %(job)s && is_live=yes || is_live=
 [ -s job ] || [ -z "$is_live" ] || echo %(job)s >job
 [ "$(cat job)" = %(job)s ] || exit 0
 if [ -e arrival ]; then
+    if [ -n "$is_live" ] || [ -L claim ]; then ln -sn released gate; else ln -sn discarded gate; fi 2>/dev/null
+    [ "$(readlink gate)" != discarded ] || { echo never; exit; }
     [ -n "$is_live" ] || [ -L claim ] || exit 0
-    ln -sn released gate 2>/dev/null
-    [ "$(readlink gate)" = released ] || exit 0
     [ -L claim ] || scontrol release %(job)s || exit 1
     mv arrival arrived
 fi
@@ -155,7 +156,10 @@ class SlurmMoves(ExternalSite):
 
     def release(self, key: MissionKey, request_id: str, copy: str) -> bool:
         inside = _RELEASE % {"job": shlex.quote(copy)}
-        return bool(self._run(key, inside, after=f"[ ! -e moved/{work_id(key)} ] || echo it has moved on"))
+        said = self._run(key, inside, after=f"[ ! -e moved/{work_id(key)} ] || echo it has moved on")
+        if said == "never":
+            raise CopyNeverRan("its copy was cancelled there before it could run")
+        return bool(said)
 
     def discard(self, key: MissionKey, request_id: str) -> None:
         copy = self._arriving(key, request_id)
