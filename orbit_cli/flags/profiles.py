@@ -71,13 +71,12 @@ def _with_flags(command: Callable[..., None], flags: _Flags) -> Callable[..., No
     @functools.wraps(command)
     def wrapped(**given: Any) -> None:
         contexts, hosts = tuple(options.split(given.get("kube_context"))), options.slurm_hosts(given.get("slurm"))
-        state_dir, arguments = given.get("state_dir"), {name: given[name] for name in own}
+        state_dir = given.get("state_dir")
         choices = (given.get(name, "") for name in ("files_store", *_SENDING_FLAGS))
         connect.use(connect.Credentials(given["certs"], given.get("kubeconfig"), contexts, hosts, state_dir, *choices))
         if contexts and given.get("team") == DEFAULT_TEAM and not options.is_given(given["context"], "team"):
-            arguments["team"] = given["context"].params["team"] = (
-                connect.namespace_named(given["context"]) or DEFAULT_TEAM
-            )
+            given["team"] = given["context"].params["team"] = connect.namespace_named(given["context"]) or DEFAULT_TEAM
+        arguments = {name: given[name] for name in own}
         if discovers:
             arguments["discovery"] = connect.discovery(given["context"], given["fleet"], given["constellation"])
         command(**arguments)
