@@ -13,6 +13,7 @@ from .client.submit.missions import submit as submit
 from .client.submit.terms import SubmitFailure as SubmitFailure, Submitted as Submitted, SubmitTerms as SubmitTerms
 from .model.downtime import Downtime as Downtime
 from .model.execution import Execution as Execution, LogChunk as LogChunk, Step as Step, Usage as Usage
+from .model.features import Feature as Feature
 from .model.hints import Answer as Answer, Hint as Hint, Need as Need, Question as Question, Rejection as Rejection
 from .model.history import (
     EndedRun as EndedRun,

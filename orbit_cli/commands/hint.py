@@ -45,7 +45,10 @@ def hint(
     node_selector: Annotated[
         list[str] | None, Option(metavar="SELECTOR", help="The nodes' labels, written as for --selector.")
     ] = None,
-    toleration: Annotated[list[str] | None, Option(metavar="KEY[=VALUE][:EFFECT]", help="A taint to accept.")] = None,
+    toleration: Annotated[
+        list[str] | None,
+        Option("--toleration", "--tolerate", metavar="KEY[=VALUE][:EFFECT]", help="A taint to accept."),
+    ] = None,
     team: Annotated[str, Option(help="The team, for its budget and quotas.")] = "",
     selector: options.Selector = None,
     prefer: options.Prefer = None,

@@ -130,6 +130,6 @@ def test_force_gives_up_the_jobs_of_a_deleted_node_whose_agent_has_gone(lab):
     rig.orbit("run", "-d", "--name", "job", "sleep", "600")
     rig.ready("job"), rig.agent("n2"), agent.kill()
     lab.orbit("delete", "node", "n1", *rig.at)
-    assert "delete node --force" in rig.capsules("job")[0].reason
+    assert "orbit delete node n1 --force" in rig.capsules("job")[0].reason
     lab.orbit("delete", "node", "n1", "--force", *rig.at)
     rig.until("job", lambda each: each.node == "n2")

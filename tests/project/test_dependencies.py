@@ -16,7 +16,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 FLOORS = dict(
     re.match(r"([\w-]+)>=([\w.]+)", each).groups()
-    for each in (*PROJECT["dependencies"], *EXTRAS["etcd"], *EXTRAS["kubernetes"])
+    for each in (*PROJECT["dependencies"], *EXTRAS["etcd"], *EXTRAS["kubernetes"], *EXTRAS["s3"])
 )
 PACKAGES = {"orbit_api", "fleet", "constellation", "orbit_cli"}
 SYSTEM_PYTHON = "/usr/bin/python3.11"

@@ -293,7 +293,7 @@ def _dead_end(route: Route) -> tuple[SubmitFailure, str]:
     if not route.setbacks:
         return SubmitFailure.NO_PLANE, "no Constellation is known; name one with --constellation"
     quotas_first = sorted(route.setbacks, key=lambda each: each not in route.over_quota)
-    told = [f"{each.name or each.address}: {route.setbacks[each]}" for each in quotas_first]
+    told = list(dict.fromkeys(f"{each.name or each.address}: {route.setbacks[each]}" for each in quotas_first))
     more = f"; and {len(told) - _SETBACKS_TOLD} more" if told[_SETBACKS_TOLD:] else ""
     no_room = any(each.cause in (Cause.NO_ROOM, Cause.NEVER_FITS) for each in route.refusals)
     return (

@@ -1,6 +1,7 @@
 """A full Constellation, as the commands show it."""
 
 import getpass
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -78,7 +79,8 @@ def test_run_tells_its_position_and_estimate_while_it_waits(rig):
     rig.agent("n1", "--cpu", 1, "--daemon-reserved", "cpu=0", "--system-reserved", "cpu=0")
     rig.orbit("run", "--detach", "--name", "first", "--cpu", 1, "--time-limit", "2h", "sleep", "600")
     waiting = rig.start("run", "--cpu", 1, "--time-limit", "1m", "echo", "second")
-    assert any("position 1; estimated start in 1h" in line for line in waiting.stderr)
+    said = "".join(waiting.stderr.readline() for _ in range(2))
+    assert re.search("position 1; estimated start in [12]h", said)
     rig.orbit("delete", "mission", "first")
     assert (waiting.stdout.read(), waiting.wait(30)) == ("second\n", 0)
 

@@ -166,7 +166,8 @@ class Record:
             }
         if row and row.waits is not None and not self.cancelled_by:
             is_held = row.waits is Reason.HELD
-            return {"why": Why(row.waits, f"{'Held: ' * is_held}Slurm job {job}: {row.reason}"), "unaccounted": is_held}
+            reason = "Slurm has yet to try it" if row.waits is Reason.NOT_YET_TRIED else row.reason
+            return {"why": Why(row.waits, f"{'Held: ' * is_held}Slurm job {job}: {reason}"), "unaccounted": is_held}
         placed: dict[str, object] = {"node": run.node, "run": int(run.started)} if run.started.isdecimal() else {}
         if row and row.is_live and row.waits is None:
             state = CapsuleState.RUNNING if placed else CapsuleState.PLACED

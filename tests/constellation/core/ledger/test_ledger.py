@@ -162,7 +162,10 @@ def test_the_stored_forms_have_every_field_of_the_public_ones():
 
     in_key_or_size = {"team", "mission", "module", "slot", "requests", "limits", "qos", "holds_secret"}
     assert names(Capsule) - set(StoredCapsule.__struct_fields__) == in_key_or_size
-    assert names(AdmittedMission) - set(StoredMission.__struct_fields__) == {"mission"}
+    assert names(AdmittedMission) - set(StoredMission.__struct_fields__) == {
+        "mission",
+        "service_version",
+    }  # It is derived.
     assert names(StoppingRun) == set(StoredStop.__struct_fields__)
     assert names(Mission) - set(Template.__struct_fields__) == {"name", "team"}
 
