@@ -28,11 +28,9 @@ def apply(
     team: options.FilesTeam = "",
     upload: options.UploadFolder = None,
     wait: Annotated[
-        bool, typer.Option("--wait", help="Until each capsule is placed, or Pending with a reason.")
+        bool, typer.Option("--wait", help="Wait until each capsule is placed, or has a reason to wait.")
     ] = False,
-    wait_ready: Annotated[
-        bool, typer.Option("--wait-ready", help="Until each service is rolled out, as `orbit rollout status` does.")
-    ] = False,
+    wait_ready: Annotated[bool, typer.Option("--wait-ready", help="Wait until each service is rolled out.")] = False,
     timeout: Timeout = "",
     dry_run: options.DryRun = False,
     output: options.Format = options.Output.TABLE,

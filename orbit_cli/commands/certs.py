@@ -27,7 +27,7 @@ def init(
 
 
 def issue(
-    folder: Annotated[Path, Argument(help="Where to put it, for --certs. One that is there is renewed.")],
+    folder: Annotated[Path, Argument(help="The folder to write, for --certs. A certificate there is renewed.")],
     ca: Annotated[Path, Option(metavar="DIR", help="The CA's folder.")],
     role: Annotated[Role, Option(help="What its holder may do.")],
     name: Annotated[str, Option(help="The team, Constellation or node that it is for, or else who holds it.")],
@@ -60,9 +60,9 @@ def revoke(
     certificates: Annotated[
         list[Path] | None, Argument(metavar="[CERTIFICATE]...", help="A holder's folder, or its tls.crt.")
     ] = None,
-    role: Annotated[Role | None, Option(help="With --name: all that were issued to that holder until now.")] = None,
+    role: Annotated[Role | None, Option(help="With --name: revoke all of that holder's certificates.")] = None,
     name: Annotated[str, Option(help="The holder's name.")] = "",
-    user: Annotated[str, Option(help="With those: only that member's, of a team's.", **options.TYPED_ONLY)] = "",
+    user: Annotated[str, Option(help="With --role team: only this member's certificates.", **options.TYPED_ONLY)] = "",
     into: Annotated[
         list[Path] | None, Option(metavar="DIR", help="A server's --certs folder, to put the list in. Repeatable.")
     ] = None,

@@ -24,7 +24,7 @@ def scale(
     module: Annotated[str, typer.Option(help="Which Module, if the Mission has several.")] = "",
     team: options.Team = "default",
 ) -> None:
-    """Set a Module's number of replicas. Those that serve least are the first to go.
+    """Set a Module's number of replicas. Replicas that are not ready are removed first.
 
     Example: orbit scale web --replicas 5 --team shop
     """
@@ -44,7 +44,7 @@ def update(
     time_limit: Annotated[str, typer.Option(help="The new time limit, such as 12h. It counts from the start.")],
     team: options.Team = "default",
 ) -> None:
-    """Change the time limit of work that waits or runs. It goes on from where it is.
+    """Change the time limit of waiting or running work, without restarting it.
 
     Example: orbit update train --time-limit 12h
     """

@@ -29,7 +29,7 @@ def copy(
     ],
     destination: Annotated[str, Argument(help="A folder to copy into, or the copy's name.")] = ".",
     capsule: Annotated[
-        str, Option("--capsule", "--task", "--rank", help="Only this capsule's, by name or by index.")
+        str, Option("--capsule", "--task", "--rank", help="Only this capsule, by name or by index.")
     ] = "",
     team: options.Team = "default",
 ) -> None:
@@ -61,7 +61,7 @@ def copy(
 
 
 def _copy_from(client: ClusterClient, capsule: Capsule, downloads: tuple[str, ...], path: str, target: str) -> None:
-    """From the Constellation what it keeps, and from the node all else."""
+    """Copies saved downloads from the Constellation, and any other path from the node."""
     folder, name = Path(target), PurePosixPath(path).name
     if name and not target.endswith("/") and not folder.is_dir():
         folder, name = folder.parent, folder.name

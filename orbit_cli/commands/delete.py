@@ -39,7 +39,9 @@ def delete(
     dry_run: options.DryRun = False,
     force: Annotated[
         bool,
-        typer.Option("--force", help="For a silent node. You vouch that its jobs have stopped.", **options.TYPED_ONLY),
+        typer.Option(
+            "--force", help="Delete a silent node. You confirm that its jobs have stopped.", **options.TYPED_ONLY
+        ),
     ] = False,
 ) -> None:
     """Delete one thing, or what a file holds. A deleted node's capsules are placed elsewhere, and its agent exits.

@@ -26,10 +26,10 @@ def add(
     node_selector: Annotated[
         list[str] | None, Option(metavar="SELECTOR", help="Only nodes with these labels. [default: all]")
     ] = None,
-    reason: Annotated[str, Option(help="For those who wait.")] = "",
+    reason: Annotated[str, Option(help="The reason, which the queue shows.")] = "",
     constellation: options.Constellation = None,
 ) -> None:
-    """Plan a time in which nodes run nothing. Only jobs that will end before it start there, and it drains the rest.
+    """Plan a time in which nodes run nothing. Until then, jobs start there only if they will end in time.
 
     Example: orbit downtime add power-cut --start 2026-01-31T09:00 --duration 2h --node-selector rack=b
     """

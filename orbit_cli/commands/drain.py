@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from orbit_api.client.connections.constellation import ConstellationClient
 
 NodeNames = Annotated[list[str], typer.Argument(metavar="NODE...")]
-Why = Annotated[str, typer.Option("--reason", help="Why, which `orbit get nodes` shows.")]
+Why = Annotated[str, typer.Option("--reason", help="The reason, which `orbit get nodes` shows.")]
 
 
 @as_client
@@ -67,7 +67,7 @@ def drain(
 
 
 def _names_in(words: list[str], client: "ConstellationClient") -> list[str]:
-    """They may follow the word `node`. If one of several is unknown, none is changed."""
+    """Reads node names, which can follow the word `node`. Fails if any of several is unknown."""
     is_kind = len(words) > 1 and words[0].lower() in ("node", "nodes")
     names = list(dict.fromkeys(ref_from([each], "default", [Kind.NODE]).name for each in words[is_kind:]))
     if names[1:] and (unknown := [each for each in names if not client.snapshot(Kind.NODE, node=each).nodes]):

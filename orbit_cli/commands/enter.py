@@ -38,14 +38,14 @@ _LOG_WAIT_S = 5.0
 @as_client
 def enter(
     context: typer.Context,
-    name: Annotated[str, Argument(help="The Mission's.")],
+    name: Annotated[str, Argument(help="The Mission's name.")],
     command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="It is run as it is, with no shell.")],
     interactive: options.Interactive = False,
     tty: options.Tty = False,
     capsule: Annotated[str, Option(help="Which capsule, by name or by slot. [default: the first that runs]")] = "",
     payload: Annotated[str, Option(help="Which Payload. [default: the first]")] = "",
     tasks: Annotated[
-        int, Option(min=0, max=limits.STEP_TASKS, help="Run it as a step of so many tasks, in a job with --tasks.")
+        int, Option(min=0, max=limits.STEP_TASKS, help="Run the command as a step with this many tasks.")
     ] = 0,
     constellation: options.Constellations = None,
     fleet: options.Planes = None,

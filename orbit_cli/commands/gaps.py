@@ -7,9 +7,9 @@ from orbit_api.primitives.errors import OrbitError
 
 
 def check_listing(discovery: Discovery, items: Sized) -> None:
-    """Call it once they are shown. A script would take an empty listing with exit code 0 for "there is none"."""
+    """Fails an empty listing that lacks a cluster, because a script would read exit code 0 as "there is none"."""
     if not len(items) and discovery.silent:
-        raise OrbitError(f"nothing was found, but that leaves out {', '.join(map(str, discovery.silent))}")
+        raise OrbitError(f"nothing was found, but the answer leaves out {', '.join(map(str, discovery.silent))}")
 
 
 def check_totals(discovery: Discovery) -> None:

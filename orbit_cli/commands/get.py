@@ -49,16 +49,18 @@ class Output(StrEnum):
 def get(
     context: typer.Context,
     kind: Annotated[str, typer.Argument(help=_KINDS)],
-    name: Annotated[str, typer.Argument(help="Only the one of this name.")] = "",
+    name: Annotated[str, typer.Argument(help="Only the object with this name.")] = "",
     constellation: options.Constellations = None,
     fleet: options.Planes = None,
-    team: Annotated[str, typer.Option(help="Only this team's.")] = "",
+    team: Annotated[str, typer.Option(help="Only this team.")] = "",
     mission: Annotated[str, typer.Option(help="Only this Mission's capsules.")] = "",
     node: Annotated[str, typer.Option(help="Only the capsules on this node.")] = "",
     user: User = "",
     state: States = None,
     label: LabelSelector = None,
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Go on, with a line for each that changes.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", "-w", help="Keep running, and print a line for each change.")
+    ] = False,
     state_dir: options.StateDir = None,
     output: Annotated[
         Output,

@@ -52,7 +52,7 @@ def hint(
     team: Annotated[str, Option(help="The team, for its budget and quotas.")] = "",
     selector: options.Selector = None,
     prefer: options.Prefer = None,
-    intent: Annotated[str, Option(metavar="ID", help="Say that you are about to submit this.")] = "",
+    intent: Annotated[str, Option(metavar="ID", help="Have later hints count this work's room as taken.")] = "",
     fallback: Annotated[
         list[str] | None,
         Option(metavar="NAME,...", help="The answer, best first, if no plane answers or knows of any cluster."),
@@ -109,7 +109,7 @@ def hint(
 
 
 def _missions_in(files: list[Path], team: str) -> list["Mission"]:
-    """Each as the Autoscalers and LimitRanges beside it will make it."""
+    """The files' Missions, with the counts and defaults of the files' Autoscalers and LimitRanges."""
     from orbit_api.client.files.reader import read_sizes
     from orbit_api.model.admission import within_ranges
     from orbit_api.model.mission import Mission

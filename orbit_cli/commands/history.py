@@ -33,24 +33,25 @@ _NONE_OF_THAT_NAME = (
 )
 
 Format = Annotated[Output, Option("--output", "-o", help="A table for people, JSON, or CSV.")]
-OnlyTeam = Annotated[str, Option("--team", help="Only this team's.")]
-OnlyUser = Annotated[str, Option("--user", "-u", help="Only this user's.")]
+OnlyTeam = Annotated[str, Option("--team", help="Only this team.")]
+OnlyUser = Annotated[str, Option("--user", "-u", help="Only this user's work.")]
 Since = Annotated[str, Option(metavar="TIME", help="A date such as 2026-01-31, or how long ago, such as 7d.")]
-Until = Annotated[str, Option(metavar="TIME", help="The same, for the period's end. [default: now]")]
+Until = Annotated[str, Option(metavar="TIME", help="The period's end, written as for --since. [default: now]")]
 
 
 @as_client_of_any_cluster
 def history(
     discovery: Discovery,
-    name: Annotated[str, Argument(help="Only this Mission's.")] = "",
-    task: Annotated[str, Option("--task", "--rank", metavar="INDEX", help="Only this one's.")] = "",
+    name: Annotated[str, Argument(help="Only this Mission.")] = "",
+    task: Annotated[str, Option("--task", "--rank", metavar="INDEX", help="Only this task or rank.")] = "",
     team: OnlyTeam = "",
     user: OnlyUser = "",
     state: Annotated[list[str] | None, Option(help="succeeded, failed, cancelled or requeued. Repeatable.")] = None,
     since: Since = "",
     until: Until = "",
     last: Annotated[
-        int | None, Option(min=0, max=10**9, help="Only the latest so many. 0 is all. [default: 1000 in a table]")
+        int | None,
+        Option(min=0, max=10**9, help="Only this many of the latest rows. 0 is all. [default: 1000 in a table]"),
     ] = None,
     output: Format = Output.TABLE,
 ) -> None:
@@ -98,7 +99,7 @@ def accounting(
     until: Until = "",
     output: Format = Output.TABLE,
 ) -> None:
-    """Total what work requested, times how long it ran within a period. Work that is running counts so far.
+    """Total the CPU, GPU and memory hours that work reserved in a period, including running work.
 
     It exits 1 if the totals lack a cluster. Kubernetes keeps no history.
 

@@ -39,7 +39,7 @@ _CHOICES = {
         None,
         Annotated[_Words, Argument(metavar="[NAME]...", help="Missions, or jobs' ids. Or choose them with the flags.")],
     ),
-    "user": ("", Annotated[str, _typed("--user", "-u", help="Only this user's.")]),
+    "user": ("", Annotated[str, _typed("--user", "-u", help="Only this user's work.")]),
     "state": (None, Annotated[_Words, _typed("--state", help="Only in this state, such as pending. Repeatable.")]),
     "label": (None, Annotated[_Words, _typed("--label", "-l", metavar="SELECTOR", help="Only with these labels.")]),
     "everything": (False, Annotated[bool, _typed("--all", help="All of the team's work.")]),
@@ -115,10 +115,12 @@ def retry(
     discovery: Discovery,
     force: Annotated[
         bool,
-        Option("--force", help="Also what is on a silent node. You vouch that it has stopped.", **options.TYPED_ONLY),
+        Option(
+            "--force", help="Also retry jobs on silent nodes. You confirm that they have stopped.", **options.TYPED_ONLY
+        ),
     ] = False,
 ) -> None:
-    """Run again what failed or was cancelled. Of an array, that is only those tasks.
+    """Run failed or cancelled jobs again. In an array, tasks that succeeded are kept.
 
     Example: orbit retry sweep
     """
@@ -133,7 +135,7 @@ def requeue(
         str, Option(metavar="INDEXES", help="Only these tasks of an array, such as 3,7-9.", **options.TYPED_ONLY)
     ] = "",
 ) -> None:
-    """Stop a job that runs, and queue it again. One that has ended runs again too, even if it succeeded.
+    """Run a whole job again, even if it succeeded. A running job is stopped first.
 
     Example: orbit requeue train
     """
@@ -161,7 +163,7 @@ def signal(
 
 @_chooses_work
 def hold(context: typer.Context, discovery: Discovery) -> None:
-    """Let no more of some work start, until it is released. What runs goes on, and a schedule makes no runs.
+    """Keep work from starting until it is released. Running tasks go on, and a schedule is paused.
 
     Example: orbit hold sweep
     """
@@ -170,7 +172,7 @@ def hold(context: typer.Context, discovery: Discovery) -> None:
 
 @_chooses_work
 def release(context: typer.Context, discovery: Discovery) -> None:
-    """Let held work start, whether a person held it, or a restored Constellation that cannot tell if it has run.
+    """Let held work start, including jobs that were held after a restore.
 
     Example: orbit release nightly --team shop
     """
@@ -180,7 +182,7 @@ def release(context: typer.Context, discovery: Discovery) -> None:
 def _change_each(
     context: typer.Context, discovery: Discovery, unchanged: str, tasks: str = "", *, force: bool = False
 ) -> None:
-    """All are looked for before any is changed. One that is missing or refused does not hold up the others."""
+    """Finds all Missions before changing any. A missing or refused Mission does not stop the others."""
     flags, action = context.params, Action[str(context.info_name).upper()]
     done = action + f" in its tasks {tasks}" * bool(tasks)
     own_tasks: dict[MissionKey, str] = {}
@@ -213,7 +215,7 @@ def _change_each(
 def _chosen(
     context: typer.Context, discovery: Discovery, action: Action, done: str, tasks: dict[MissionKey, str]
 ) -> tuple[dict[Endpoint, list[AdmittedMission]], int]:
-    """With how many of several names were not found. It tells of each, and adds to `tasks` those named by id."""
+    """The chosen Missions, and the number of names that were not found. Adds tasks named by id to `tasks`."""
     flags, chosen = context.params, dict[Endpoint, list[AdmittedMission]]()
     team, wanted = flags["team"], WorkFilter.of(flags["user"], flags["state"], flags["label"], list(MissionState))
     if bool(flags["names"]) == (wanted.narrows or flags["everything"]):

@@ -27,12 +27,12 @@ from orbit_cli.flags.refs import ref_from, slot_in
 def logs(
     discovery: Discovery,
     what: Annotated[list[str], typer.Argument(metavar="[mission] NAME")],
-    follow: Annotated[bool, Option("--follow", "-f", help="Go on until its capsules end.")] = False,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing until the work ends.")] = False,
     tail: Annotated[int | None, Option(min=0, help="Start with only this many of the last lines.")] = None,
     capsule: Annotated[
-        str, Option("--capsule", "--task", "--rank", help="Only this capsule's, by name or by index.")
+        str, Option("--capsule", "--task", "--rank", help="Only this capsule, by name or by index.")
     ] = "",
-    payload: Annotated[str, Option(help="Only this Payload's.")] = "",
+    payload: Annotated[str, Option(help="Only this Payload's output.")] = "",
     team: options.Team = "default",
 ) -> None:
     """Print a Mission's output. With several capsules, each line starts with its capsule, task or rank.
@@ -74,7 +74,7 @@ def logs(
 
 
 def _output_files(admitted: AdmittedMission, slot: str) -> Iterator[PurePosixPath]:
-    """A pattern stays where it stands for several tasks, ranks or nodes."""
+    """The job's output files. A pattern that covers several tasks, ranks or nodes is left unexpanded."""
     job, first = admitted.mission.job, admitted.modules[0]
     task = int(slot) if first.array and slot else None
     own_id = admitted.job_id + (task + 1 if task is not None and task < admitted.task_ids else 0)

@@ -34,9 +34,9 @@ def rebalance(
         list[str] | None, Option(metavar="HOST:PORT", help="Move only work that waits here. Repeatable.")
     ] = None,
     team: Annotated[str, Option(help="Only this team's work.")] = "",
-    watch: Annotated[bool, Option("--watch", "-w", help="Go on, with a pass after each pause.")] = False,
+    watch: Annotated[bool, Option("--watch", "-w", help="Keep running, and repeat the pass.")] = False,
     every: Annotated[str, Option(help="With --watch: the pause between passes.")] = "5s",
-    dry_run: Annotated[bool, Option("--dry-run", help="Say what could move, each taken alone.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say which jobs could move, and move none.")] = False,
     state_dir: options.StateDir = None,
     output: options.Format = options.Output.TABLE,
 ) -> None:
@@ -106,18 +106,18 @@ def _as_json(move: Move) -> dict[str, object]:
 def settle(
     context: typer.Context,
     discovery: Discovery,
-    name: Annotated[str, Argument(help="The Mission's.")],
+    name: Annotated[str, Argument(help="The Mission's name.")],
     stays: Annotated[
-        bool, Option("--stays", help="The target does not have it. It waits again here.", **options.TYPED_ONLY)
+        bool, Option("--stays", help="The target never had the job. Queue it here again.", **options.TYPED_ONLY)
     ] = False,
     moved: Annotated[
-        bool, Option("--moved", help="The target has it, or had. It is dropped here.", **options.TYPED_ONLY)
+        bool, Option("--moved", help="The target has or had the job. Remove it here.", **options.TYPED_ONLY)
     ] = False,
     team: options.Team = "default",
 ) -> None:
-    """End a move whose other cluster cannot say whether it took the Mission: it is gone, restored, or has forgotten.
+    """End a move by hand, when the other cluster is gone, was restored, or no longer knows of the move.
 
-    The target is asked once more, and an answer from it stands. Otherwise your word does, so look there first, with
+    The target is asked once more. If it cannot answer, your flag decides, so first check the target with
     `orbit get missions` and `orbit history`. A wrong --stays runs the work twice, and a wrong --moved loses it.
 
     Example: orbit settle train --stays --constellation 127.0.0.1:7401

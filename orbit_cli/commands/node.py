@@ -36,7 +36,7 @@ def run_node(
     capacity: Annotated[list[str] | None, _amounts("Any other resource, or pods.")] = None,
     system_reserved: Annotated[list[str] | None, _amounts("Kept for the machine's other users.")] = None,
     daemon_reserved: Annotated[list[str] | None, _amounts("Kept for the agent and its keepers.")] = None,
-    eviction_threshold: Annotated[str, Option(help="It evicts when less memory than this is left.")] = "100Mi",
+    eviction_threshold: Annotated[str, Option(help="Evict work when less memory than this is free.")] = "100Mi",
     label: Label = None,
     taint: Annotated[list[str] | None, Option(metavar="KEY[=VALUE][:EFFECT]", help="A taint. Repeatable.")] = None,
     cgroup_root: Annotated[Path | None, Option(help="A delegated cgroup v2 folder, to enforce limits in.")] = None,
@@ -53,8 +53,8 @@ def run_node(
     data_dir: Annotated[Path | None, Option(help="For runs and logs. [default: in the user's state directory]")] = None,
     work_dir: Annotated[Path | None, Option(help="For capsules' scratch folders. [default: the temporary one]")] = None,
     log_size: Annotated[str, Option(help="The most output that is kept of each capsule.")] = "1Gi",
-    spool_size: Annotated[str, Option(help="The most that is kept for an attached reader that is behind.")] = "1Gi",
-    cache_size: Annotated[str, Option(help="The most that images and uploads take, unless in use.")] = "50Gi",
+    spool_size: Annotated[str, Option(help="The most output to hold for a slow `orbit run`.")] = "1Gi",
+    cache_size: Annotated[str, Option(help="The most disk for cached images and uploads.")] = "50Gi",
     images: Annotated[bool, Option("--images", help="Run container images. It needs skopeo and runc.")] = False,
     ignore_images: Annotated[
         bool, Option("--ignore-images", help="Run the command of work that names an image on the machine itself.")
@@ -69,15 +69,13 @@ def run_node(
         list[Path] | None, Option(help="Where the GPUs' CDI files are. [default: /etc/cdi, /var/run/cdi]")
     ] = None,
     health_check: Annotated[
-        str, Option(metavar="COMMAND", help="While it fails or hangs, the node takes no new work.")
+        str, Option(metavar="COMMAND", help="While this command fails or hangs, the node takes no new work.")
     ] = "",
     health_check_every: Annotated[str, Option(help="The time between health checks.")] = "1m",
     before_job: Annotated[
-        str, Option(metavar="COMMAND", help="It runs before each job. If it fails, the job goes to another node.")
+        str, Option(metavar="COMMAND", help="A command to run before each job. If it fails, the job is requeued.")
     ] = "",
-    after_job: Annotated[
-        str, Option(metavar="COMMAND", help="It runs after each job, before the next in its room.")
-    ] = "",
+    after_job: Annotated[str, Option(metavar="COMMAND", help="A command to run after each job.")] = "",
     stop_on_exit: Annotated[
         bool, Option("--stop-on-exit", help="Stop the capsules too, on SIGTERM or Ctrl-C.")
     ] = False,
@@ -198,7 +196,7 @@ def _checked_work_dir(given: Path | None) -> Path:
 
 
 def _enrol(addresses: list[str], text: str, data_dir: Path, name: str) -> None:
-    """A node that has joined goes on as it is, whatever has become of the token. A new one replaces what is revoked."""
+    """Trades the token for a certificate, unless the node has one. A new token replaces a revoked certificate."""
     from orbit_api.client.connections.enrolment import came_by, enrol, is_from_its_ca
     from orbit_api.net.callers import Role
     from orbit_api.net.tls.authority import make_folder
@@ -214,7 +212,7 @@ def _enrol(addresses: list[str], text: str, data_dir: Path, name: str) -> None:
     except OrbitError as error:
         if not is_from_its_ca(folder, token):
             raise
-        note(f"warning: the token was not used, and the node goes on with the certificate that it has: {error}")
+        note(f"warning: the token was not used, and the node keeps its current certificate: {error}")
 
 
 def _start_again_without_token() -> None:

@@ -16,8 +16,8 @@ from orbit_cli.flags.profiles import as_client_of_any_cluster
 @as_client_of_any_cluster
 def queue(
     discovery: Discovery,
-    team: Annotated[str, typer.Option(help="Only this team's.")] = "",
-    user: Annotated[str, typer.Option(help="Only this user's.")] = "",
+    team: Annotated[str, typer.Option(help="Only this team.")] = "",
+    user: Annotated[str, typer.Option(help="Only this user's work.")] = "",
     limit: Annotated[int, typer.Option(min=0, max=10**9, help="The most rows of each cluster. 0 is all.")] = 0,
     output: options.Format = options.Output.TABLE,
 ) -> None:

@@ -28,7 +28,7 @@ def recommend(
     risk: Annotated[
         str,
         typer.Option(
-            metavar="PERCENT", help="Of days on which the memory limit may be passed, 0.5 to 20. [default: 1.75]"
+            metavar="PERCENT", help="The percent of days on which usage may pass the limit: 0.5 to 20. [default: 1.75]"
         ),
     ] = "",
     output: options.Format = options.Output.TABLE,

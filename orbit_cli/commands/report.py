@@ -41,7 +41,7 @@ def report_kubernetes(
     keep_label: KeepLabel = None,
     pools: Annotated[Path | None, Option(help="A YAML file of the nodes that its autoscaler could add.")] = None,
     extended_resource_toleration: Annotated[
-        bool | None, Option(help="Whether it runs that admission plugin. [default: yes on EKS, GKE and AKS]")
+        bool | None, Option(help="Whether the cluster runs that admission plugin. [default: yes on EKS, GKE and AKS]")
     ] = None,
     accept_work: AcceptWork = False,
     maintenance: Maintenance = "",
@@ -88,7 +88,7 @@ def report_slurm(
     fleet: options.Planes = None,
     label: Label = None,
     accept_work: AcceptWork = True,
-    partition: Annotated[list[str] | None, Option(help="Report only this one. Repeatable.")] = None,
+    partition: Annotated[list[str] | None, Option(help="Report only this partition. Repeatable.")] = None,
     images: Annotated[
         bool | None, Option(help="Whether its users have Apptainer. [default: whether a login shell here finds it]")
     ] = None,
@@ -96,7 +96,7 @@ def report_slurm(
     maintenance: Maintenance = "",
     report_every: ReportEvery = "5s",
     poll_every: Annotated[
-        str, Option(help="The least time between looks at the controller. [default: 3 reports, and 1s or more]")
+        str, Option(help="The shortest time between polls of Slurm. [default: 3 reports, and 1s or more]")
     ] = "",
     max_unready_percent: MaxUnreadyPercent = 50,
     http: Http = "",

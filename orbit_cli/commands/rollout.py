@@ -27,14 +27,14 @@ from orbit_cli.flags.refs import ref_from
 
 Name = Annotated[list[str], typer.Argument(metavar="[mission] NAME")]
 Timeout = Annotated[str, typer.Option(help="Give up after this long, with exit code 124. The rollout goes on.")]
-Wait = Annotated[bool, typer.Option("--wait", help="Until the rollout is complete, as `orbit rollout status` does.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait until the rollout is complete.")]
 
 
 @as_client_of_any_cluster
 def status(discovery: Discovery, what: Name, timeout: Timeout = "", team: options.Team = "default") -> None:
     """Wait until every replica of a service runs its latest version, and is available, in each cluster that has it.
 
-    It exits 1 once the rollout has got no further for its progress deadline.
+    It exits 1 if the rollout makes no progress within its progress deadline.
 
     Example: orbit rollout status web --timeout 5m
     """
@@ -76,7 +76,10 @@ def undo(
     discovery: Discovery,
     what: Name,
     to_version: Annotated[
-        int, typer.Option("--to-version", "--to-revision", min=0, max=2**31, help="By default, the one before.")
+        int,
+        typer.Option(
+            "--to-version", "--to-revision", min=0, max=2**31, help="The version to return to. 0 is the previous one."
+        ),
     ] = 0,
     wait: Wait = False,
     team: options.Team = "default",

@@ -65,7 +65,7 @@ def run(
     cpu: Annotated[str, Option(help="The CPU to reserve, such as 2 or 500m. [default: 1, or a LimitRange's]")] = "",
     memory: Annotated[str, Option(help="The memory to reserve, such as 4Gi. It is also the limit.")] = "",
     gpu: Annotated[str, Option(help="Whole devices, or a share of one such as 0.5.")] = "",
-    gpu_model: Annotated[list[str] | None, Option(help="A model that will do. Repeatable.")] = None,
+    gpu_model: Annotated[list[str] | None, Option(help="An allowed GPU model. Repeatable.")] = None,
     cpu_limit: Annotated[str, Option(help="The most CPU that it may use. [default: none]")] = "",
     memory_limit: Annotated[str, Option(help="The memory at which it is killed, if not --memory.")] = "",
     env: Annotated[
@@ -80,7 +80,7 @@ def run(
         str, Option(metavar="INDEXES[%N]", help="A task for each index, N at a time, such as 0-29%4 or 1,5,10-50:10.")
     ] = "",
     replicas: Annotated[
-        int | None, Option(min=1, max=CAPSULES_PER_MISSION, help="So many ranks, which start and fail together.")
+        int | None, Option(min=1, max=CAPSULES_PER_MISSION, help="The number of ranks, which start and fail together.")
     ] = None,
     retries: Annotated[int, Option(min=0, max=1000, help="How often it, or each task, runs again if it fails.")] = 0,
     requeue_if_lost: Annotated[
@@ -94,23 +94,29 @@ def run(
         list[str] | None, Option(metavar="NAME", help="An array whose task of the same index must succeed first.")
     ] = None,
     after_one: Annotated[bool, Option("--after-one", help="One of the --after flags is enough.")] = False,
-    singleton: Annotated[bool, Option("--singleton", help="It waits for your earlier jobs of its --job-name.")] = False,
-    begin: Annotated[str, Option(metavar="TIME", help="It starts no earlier, such as 18:00 or 2h.")] = "",
-    hold: Annotated[bool, Option("--hold", help="It waits for `orbit release`.")] = False,
+    singleton: Annotated[
+        bool, Option("--singleton", help="Wait for your earlier jobs with the same --job-name.")
+    ] = False,
+    begin: Annotated[str, Option(metavar="TIME", help="The earliest start, such as 18:00 or 2h.")] = "",
+    hold: Annotated[bool, Option("--hold", help="Hold the job until `orbit release`.")] = False,
     schedule: Annotated[str, Option(metavar="CRON", help="Run it at these times, such as '30 2 * * *'.")] = "",
-    time_zone: Annotated[str, Option(help="The schedule's, such as Europe/Berlin. [default: UTC]")] = "",
+    time_zone: Annotated[str, Option(help="The schedule's zone, such as Europe/Berlin. [default: UTC]")] = "",
     overlap: Annotated[
         str, Option(help="If an earlier run has not ended: allow (the default), forbid or replace.")
     ] = "",
     starting_deadline: Annotated[
         str, Option(help="How late a run that was missed may start. [default: any time]")
     ] = "",
-    label: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="To find it by. Repeatable.")] = None,
-    detach: Annotated[bool, Option("--detach", "-d", help="Print its name once it is admitted, and leave it.")] = False,
+    label: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A label to find the job by. Repeatable.")
+    ] = None,
+    detach: Annotated[
+        bool, Option("--detach", "-d", help="Print the job's name once it is admitted, and return.")
+    ] = False,
     name: Annotated[str, Option(help="The Mission's name. [default: made from the command]")] = "",
     job_name: Annotated[str, Option(help="A name for listings, which may repeat.")] = "",
-    comment: Annotated[str, Option(help="For listings.")] = "",
-    script: Annotated[bool, Option("--script", help="The command is a script here, which is copied now.")] = False,
+    comment: Annotated[str, Option(help="A comment for listings.")] = "",
+    script: Annotated[bool, Option("--script", help="The command is a local script. Send a copy of it.")] = False,
     export_env: Annotated[
         bool, Option("--export-env", help="Pass all your variables on, as privately as a Secret.")
     ] = False,
@@ -118,20 +124,22 @@ def run(
     stdout: Annotated[
         str, Option(metavar="FILE", help="A file on the node for its output, such as out-%j or out-%a.")
     ] = "",
-    stderr: Annotated[str, Option(metavar="FILE", help="One for its errors. [default: --stdout]")] = "",
+    stderr: Annotated[str, Option(metavar="FILE", help="A file on the node for its errors. [default: --stdout]")] = "",
     tasks: Annotated[
-        int, Option(min=0, help="An allocation for so many tasks: only rank 0 runs the command, and starts steps.")
+        int, Option(min=0, help="Allocate this many tasks. Only rank 0 runs the command, which starts steps.")
     ] = 0,
-    exclusive: Annotated[bool, Option("--exclusive", help="It has each of its nodes to itself.")] = False,
-    no_requeue: Annotated[bool, Option("--no-requeue", help="If it is preempted or drained, it fails.")] = False,
+    exclusive: Annotated[bool, Option("--exclusive", help="Share the job's nodes with no other work.")] = False,
+    no_requeue: Annotated[bool, Option("--no-requeue", help="Fail the job if it is preempted or drained.")] = False,
     notify_on: Annotated[
         list[str] | None, Option(metavar="EVENT", help="start, end, fail, requeue or time_limit. Repeatable.")
     ] = None,
     notify_to: Annotated[str, Option(help="Passed on to the Constellation's --notify command.")] = "",
     team: options.Team = "default",
     priority_class: Annotated[str, Option(help="Its PriorityClass.")] = "",
-    node_selector: Annotated[list[str] | None, Option(metavar="SELECTOR", help="Its node's labels.")] = None,
-    tolerate: Annotated[list[str] | None, Option(metavar="KEY", help="A taint that it tolerates.")] = None,
+    node_selector: Annotated[
+        list[str] | None, Option(metavar="SELECTOR", help="Labels that its node must have.")
+    ] = None,
+    tolerate: Annotated[list[str] | None, Option(metavar="KEY", help="A taint to tolerate.")] = None,
     selector: options.Selector = None,
     prefer: options.Prefer = None,
     now: Annotated[bool, Option("--now", help="Fail if it cannot start now, and do not wait.")] = False,
@@ -228,7 +236,7 @@ def run(
 
 
 def _check(mission: Mission) -> None:
-    """A fault is told by its flag."""
+    """Checks the Mission, and names the flag that caused any error."""
     try:
         check_sendable(mission)
     except InvalidInput as error:

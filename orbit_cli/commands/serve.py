@@ -34,8 +34,8 @@ from orbit_cli.flags.server_options import (
 def serve_fleet(
     listen: Listen = DEFAULT_FLEET,
     stale_after: Annotated[str, Option(help="The silence after which a Constellation is unreachable.")] = "15s",
-    forget_after: Annotated[str, Option(help="The silence after which it and its consumption are dropped.")] = "1h",
-    intent_ttl: Annotated[str, Option(help="How long an intent that no summary settles still counts.")] = "30s",
+    forget_after: Annotated[str, Option(help="The silence after which a cluster is forgotten.")] = "1h",
+    intent_ttl: Annotated[str, Option(help="How long an unused intent counts.")] = "30s",
     budgets: Annotated[Path | None, Option(help="A YAML file of teams' budgets. SIGHUP reloads it.")] = None,
     expect: Annotated[
         list[str] | None, Option(metavar="NAME,...", help="Clusters to show as missing while they have not reported.")
@@ -93,7 +93,7 @@ def serve_constellation(
     etcd_certs: EtcdCerts = None,
     advertise: Annotated[str, Option(metavar="HOST:PORT", help="The address for clients, if not --listen.")] = "",
     replaces_ledger: Annotated[
-        list[str] | None, Option(metavar="ID", help="A ledger that is lost for good. Agents stop its work, and join.")
+        list[str] | None, Option(metavar="ID", help="The id of a lost ledger, whose work agents are to stop.")
     ] = None,
     label: Label = None,
     keep_label: KeepLabel = None,
@@ -107,23 +107,23 @@ def serve_constellation(
     ] = "",
     keep_finished: Annotated[str, Option(help="How long finished jobs are listed, and keep their names.")] = "24h",
     keep_history: Annotated[str, Option(help="How long the record of ended work is kept.")] = "366d",
-    history_size: Annotated[str, Option(help="The most that this may take. The oldest goes first.")] = "256Mi",
+    history_size: Annotated[str, Option(help="The most disk for history. The oldest runs are dropped.")] = "256Mi",
     files_dir: Annotated[Path | None, Option(help="For uploads, results and logs. [default: in --data-dir]")] = None,
     files_store: Annotated[
-        str, Option(metavar="s3://BUCKET/PREFIX", help="Keep those in a bucket, and only a cache in --files-dir.")
+        str, Option(metavar="s3://BUCKET/PREFIX", help="Keep files in a bucket, and a cache in --files-dir.")
     ] = "",
-    files_size: Annotated[str, Option(help="The most that those may take. [default: their disk, less a reserve]")] = "",
-    keep_files: Annotated[str, Option(help="How long one of them is kept after its last use.")] = "30d",
+    files_size: Annotated[str, Option(help="The most room for files. [default: their disk, less a reserve]")] = "",
+    keep_files: Annotated[str, Option(help="How long a file is kept after its last use.")] = "30d",
     secret_key: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A key to encrypt Secrets with. Further ones are earlier keys.")
+        list[Path] | None, Option(metavar="FILE", help="A key to encrypt Secrets with. Repeat it to give earlier keys.")
     ] = None,
     notify: Annotated[
-        str, Option(metavar="COMMAND", help="It gets a line of JSON when a job that asks for that starts or ends.")
+        str, Option(metavar="COMMAND", help="A command to run for each notice. It reads a line of JSON.")
     ] = "",
     policy: Annotated[str, Option(help=POLICY_HELP)] = "pack",
     order: Annotated[str, Option(help=ORDER_HELP)] = "fair",
     reserve_after: Annotated[
-        str, Option(help="The wait after which room is kept where time limits reserve none.")
+        str, Option(help="The wait after which work with no time limit gets a reservation.")
     ] = "5m",
     max_unready_percent: MaxUnreadyPercent = 50,
     http: Http = "",

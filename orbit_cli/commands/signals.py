@@ -1,4 +1,4 @@
-"""Ctrl-C and its kin, for commands that must clear up after themselves.
+"""Ctrl-C and other signals, for commands that must clear up after themselves.
 
 An exception from a signal's handler may come at any line, and can leave the locks of gRPC and `threading` broken. So
 a signal is only noted, and the command acts on it between its steps.

@@ -46,8 +46,10 @@ def simulate(
     limit_factor: Annotated[
         list[str] | None, Option(metavar="VALUE,...", help="Set limits to this times the request: 1,1.5.")
     ] = None,
-    repack: Annotated[bool, Option("--repack", help="Place bound pods afresh too.")] = False,
-    constellations: Annotated[int | None, Option(min=1, help="Deal the nodes to this many, and place by hint.")] = None,
+    repack: Annotated[bool, Option("--repack", help="Also place pods that are already bound to a node.")] = False,
+    constellations: Annotated[
+        int | None, Option(min=1, help="Split the nodes among this many Constellations, and place by hint.")
+    ] = None,
     rebalance: Annotated[
         bool, Option("--rebalance", help="With --timed and --constellations: move work that waits.")
     ] = False,
@@ -55,8 +57,12 @@ def simulate(
         Path | None, Option(metavar="FILE", help="With --timed: also write a report with charts, as one HTML file.")
     ] = None,
     refresh_every: Annotated[int, Option(min=1, help="With --constellations: rows between summaries.")] = 200,
-    by_totals: Annotated[bool, Option("--by-totals", help="With --constellations: leave shapes out.")] = False,
-    no_intents: Annotated[bool, Option("--no-intents", help="With --constellations: ask plain questions.")] = False,
+    by_totals: Annotated[
+        bool, Option("--by-totals", help="With --constellations: judge clusters by their totals only.")
+    ] = False,
+    no_intents: Annotated[
+        bool, Option("--no-intents", help="With --constellations: ask for hints without intents.")
+    ] = False,
     bars: Annotated[int, Option(min=0, help="How many nodes to draw.")] = 20,
     output: options.Format = options.Output.TABLE,
 ) -> None:

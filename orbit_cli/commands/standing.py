@@ -12,7 +12,7 @@ from orbit_cli.flags.profiles import as_client
 
 @as_client
 def maintain(
-    reason: Annotated[str, typer.Option(help="Why. Hints and listings show it.")],
+    reason: Annotated[str, typer.Option(help="The reason, which hints and listings show.")],
     constellation: options.Constellation = None,
 ) -> None:
     """Take a Constellation out for maintenance. It reports itself degraded, and its work goes on.

@@ -41,7 +41,7 @@ def submit(
     now: Annotated[bool, Option("--now", help="Refuse work that fits nowhere now, and do not queue it.")] = False,
     movable: options.Movable = False,
     copies: Annotated[
-        str, Option(metavar="N|all", help="Keep its services in so many of the clusters that match, or in all.")
+        str, Option(metavar="N|all", help="Place each service in this many matching clusters, or in all.")
     ] = "",
     spread_by: Annotated[
         str, Option(metavar="LABEL", help="With --copies: a label, such as region, that differs among their clusters.")
@@ -51,15 +51,15 @@ def submit(
     ] = False,
     ready_timeout: Annotated[str, Option(help="With --wait-ready: how long to wait for each service.")] = "",
     strict: Annotated[
-        bool, Option("--strict", help="Refuse work if a cluster that may have it already cannot be looked in.")
+        bool, Option("--strict", help="Refuse work unless every cluster can be checked for a copy.")
     ] = False,
     ignore_budget: options.IgnoreBudget = False,
     forget: Annotated[
-        bool, Option("--forget", help="Forget where these went before. They may then run twice.")
+        bool, Option("--forget", help="Submit as new work, even if an earlier copy could still run.")
     ] = False,
     dry_run: options.DryRun = False,
     skip_unsupported: Annotated[
-        bool, Option("--skip-unsupported", help="Let it go to a cluster that cannot take all of it, and drop the rest.")
+        bool, Option("--skip-unsupported", help="Drop the objects that the chosen cluster cannot take.")
     ] = False,
     adopt: Annotated[
         bool, Option("--adopt", help="In Kubernetes, take over objects that another tool made.", **options.TYPED_ONLY)
@@ -133,7 +133,7 @@ def _count_in(copies: str) -> int | Literal["all"]:
 def _tell_each(
     batches: Iterable[list[Submitted]], total: int, notes: list[str], output: options.Output, *, dry_run: bool
 ) -> list[Submitted]:
-    """The `notes` on the files wait for work that does not go to Kubernetes, where nothing is skipped."""
+    """Prints each result. The files' `notes` are printed only if some work goes outside Kubernetes."""
     ended: list[Submitted] = []
     with progress("submitting", total) as done:
         for batch in batches:

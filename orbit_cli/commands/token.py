@@ -29,13 +29,14 @@ DataDir = Annotated[
 @as_client
 def create(
     role: Annotated[str, Option(metavar="node|team|operator|reader", help="What its holder may do.")],
-    name: Annotated[str, Option(help="The team, or who holds it. For a node, the only name that it may take.")] = "",
+    name: Annotated[str, Option(help="The team or holder. For a node, the only name that it may use.")] = "",
     user: Annotated[str, Option(help="For a team: the one member that it is for.")] = "",
     valid_for: Annotated[
         str, Option(help="How long it can be used. The certificates that it gives outlast it.")
     ] = "24h",
     uses: Annotated[
-        int | None, Option(min=1, max=2**31, help="How often. [default: once, or for nodes any number]")
+        int | None,
+        Option(min=1, max=2**31, help="How many times it can be used. [default: once, or for nodes any number]"),
     ] = None,
     constellation: options.Constellation = None,
     data_dir: DataDir = None,
@@ -130,7 +131,7 @@ def _operator(addresses: list[str] | None, data_dir: Path | None) -> Iterator["C
 
 
 def _connect(addresses: list[str] | None, data_dir: Path | None) -> "ConstellationClient":
-    """On the head, whoever can read the data directory is an operator. With no other directions, it is looked for."""
+    """Connects with the given credentials, or else as an operator through the data directory on the head."""
     from constellation.server.enrolment.own_ca import CA_FOLDER, OPERATOR_FOLDER, SERVED_FILE
 
     if not (data_dir or addresses or connect.certs()):

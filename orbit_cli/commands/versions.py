@@ -33,7 +33,7 @@ def _row(kind: str, name: str, version: str, count: int = 1) -> Row:
 
 
 def _of_plane(address: str) -> Iterator[Row]:
-    """With its reporters, which have no address to be asked at."""
+    """The versions of a plane and of its reporters, which cannot be asked directly."""
     try:
         with connect.fleet(address, timeout_s=5) as plane:
             roster = plane.constellations(brief=True)

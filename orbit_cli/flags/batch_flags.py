@@ -65,7 +65,7 @@ def _array(text: str) -> dict[str, Any]:
 
 
 def _warning(text: str) -> WarningSignal:
-    """As Slurm writes it: [B:]SIGNAL[@SECONDS], by name or number."""
+    """Reads Slurm's form: [B:]SIGNAL[@SECONDS], by name or number."""
     name, _, before = text.removeprefix("B:").partition("@")
     name = {str(each.value): each.name for each in signal.Signals}.get(name, name.upper()).removeprefix("SIG")
     try:

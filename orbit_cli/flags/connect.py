@@ -24,7 +24,7 @@ _OWN_LIST = ("constellation", "kube_context", "slurm")
 
 
 class Credentials(NamedTuple):
-    """The flags that make a Dialer, in its order."""
+    """The flags from which a Dialer is made, in the order of its arguments."""
 
     certs: Path | None = None
     kubeconfig: Path | None = None
@@ -77,7 +77,7 @@ def fleet(*addresses: str, timeout_s: float = 1.0) -> "FleetClient":
 
 
 def discovery(context: typer.Context, planes: list[str] | None, named: list[str] | None) -> "Discovery":
-    """What was typed wins over variables and the profile, so that `delete` looks only where it is told."""
+    """The clusters to ask. Typed flags win over variables and the profile, so `delete` looks only where it is told."""
     from orbit_api.client.submit.discovery import Discovery
 
     planes = [] if is_only_named(context) else options.addresses(planes, "--fleet")
@@ -86,7 +86,7 @@ def discovery(context: typer.Context, planes: list[str] | None, named: list[str]
 
 
 def submit_terms(context: typer.Context, *, tries_default: bool = False) -> dict[str, Any]:
-    """Where work may go, as fields of SubmitTerms. With nothing given, that may include the default Constellation."""
+    """The clusters that work can go to, as fields of SubmitTerms. With no flags, these include the default address."""
     planes, only_named = options.addresses(context.params["fleet"], "--fleet"), is_only_named(context)
     named = _own_list(context.params["constellation"], _typed_places(context) if only_named else _OWN_LIST)
     return {
@@ -99,7 +99,7 @@ def submit_terms(context: typer.Context, *, tries_default: bool = False) -> dict
 
 
 def namespace_named(context: typer.Context) -> str:
-    """That of the contexts which were typed, if nothing else was, and they agree. It is then the default team."""
+    """The default team: the typed contexts' namespace, if they agree and no other cluster was typed."""
     if _typed_places(context) != ("kube_context",):
         return ""
     with suppress(OrbitError, ModuleNotFoundError):

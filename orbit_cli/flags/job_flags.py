@@ -86,7 +86,7 @@ def mission_fields(flags: Mapping[str, Any], discovery: Discovery) -> dict[str, 
 
 
 def _conditions(flags: Mapping[str, Any], flag: str, discovery: Discovery) -> list[Condition]:
-    """An empty name is most likely a script's variable, left so by a command that failed."""
+    """Refuses an empty name, which usually comes from a script's variable after a failed command."""
     spelled, found = "--" + flag.replace("_", "-"), []
     if any(not each.strip(" ,") for each in flags[flag] or ()):
         raise InvalidInput("is empty", spelled)

@@ -86,18 +86,18 @@ Files = Annotated[
     Option("--file", "-f", metavar="PATH", help="YAML, JSON or CSV; a folder of them; or - for standard input."),
 ]
 Team = Annotated[str, Option("--team", help="The team.")]
-FilesTeam = Annotated[str, Option("--team", help="The team of objects that would be in the team `default`.")]
+FilesTeam = Annotated[str, Option("--team", help="The team for objects that name none.")]
 Selector = Annotated[
     list[str] | None,
     Option(
         "--selector",
         metavar="SELECTOR",
-        help="The Constellation's labels, as for kubectl: a=b, a!=b, a in (b,c), a, !a.",
+        help="Labels that the cluster must have, as for kubectl: a=b, a!=b, a in (b,c), a, !a.",
     ),
 ]
 Prefer = Annotated[
     list[str] | None,
-    Option("--prefer", metavar="KEY=VALUE", help="Rank Constellations with this label first. Repeatable."),
+    Option("--prefer", metavar="KEY=VALUE", help="Rank clusters with this label first. Repeatable."),
 ]
 UploadFolder = Annotated[
     Path | None, Option("--upload", metavar="DIR", help="A folder to send, which becomes the working directory.")
@@ -111,7 +111,7 @@ DefaultImage = Annotated[str, Option(metavar="IMAGE", help="In Kubernetes, the i
 FilesImage = Annotated[
     str, Option(metavar="IMAGE", help="In Kubernetes, the image that copies files. It needs sh, curl and tar.")
 ]
-Movable = Annotated[bool, Option("--movable", help="While it waits, it may move to another cluster that has room.")]
+Movable = Annotated[bool, Option("--movable", help="Let the job move to another cluster while it waits.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would happen, and change nothing.")]
 DeleteVolumes = Annotated[
     bool, Option("--delete-volumes", help="In Kubernetes, delete volume claims too, with their data.", **TYPED_ONLY)
@@ -134,7 +134,7 @@ def address(value: str, flag: str) -> str:
 
 
 def is_given(context: Context, parameter: str) -> bool:
-    """By a flag, a variable or a profile."""
+    """Whether a flag, a variable or a profile gave the value."""
     return (source := context.get_parameter_source(parameter)) is not None and source.name != "DEFAULT"
 
 
@@ -150,7 +150,7 @@ def one_constellation(values: Iterable[str] | None) -> list[str]:
 
 
 def slurm_hosts(values: Iterable[str] | None) -> Labels:
-    """A name alone has the empty host, which is this machine."""
+    """Reads NAME[=HOST] values. An empty host means this machine."""
     hosts = labels([each if "=" in each else f"{each}=" for each in split(values)], "--slurm")
     for host in hosts.values():
         from orbit_api.client.slurm.connection import check_host
@@ -269,7 +269,7 @@ def specs_of(bundle: "Bundle", team: str) -> list["Spec"]:
 
 
 def in_team(specs: list["Spec"], team: str) -> list["Spec"]:
-    """`team` takes the place of `default`."""
+    """Moves the objects of the team `default` into `team`."""
     from orbit_api.model.keys import DEFAULT_TEAM
 
     if not team:
@@ -281,7 +281,7 @@ def in_team(specs: list["Spec"], team: str) -> list["Spec"]:
 
 
 def with_upload(specs: list["Spec"], digest: str) -> list["Spec"]:
-    """Every Module that runs anything starts from that folder."""
+    """Gives the upload to every Module that runs a command."""
     from orbit_api.model.mission import Mission
 
     return [
@@ -302,7 +302,7 @@ def upload_of(folder: Path) -> "Upload":
 
 
 def coming_s(text: str, flag: str) -> float:
-    """A length of time is from now. A time of day that has passed is tomorrow's."""
+    """Reads a future time. A duration counts from now, and a time of day that has passed means tomorrow."""
     text = text.strip()
     if found := re.fullmatch(r"(?:now ?\+|\+|in )? ?((?:[0-9.]+(?:ms|[smhd]))+)", text, re.IGNORECASE):
         return time.time() + seconds(found[1].lower(), flag)

@@ -50,12 +50,12 @@ def as_client(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def as_client_of_any_cluster(command: Callable[..., None], more: _Flags | None = None) -> Callable[..., None]:
-    """Gives it the flags for Kubernetes and Slurm too, and any `more`, which it reads from its context."""
+    """Also gives a command the flags for Kubernetes and Slurm, and `more` flags that it reads from its context."""
     return _with_flags(command, (more or {}) | _OTHER_CLUSTER_FLAGS | _CLIENT_FLAGS)
 
 
 def as_sender(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives it those, and the flags for making new work in Kubernetes."""
+    """Also gives a command the flags for creating work in Kubernetes."""
     return as_client_of_any_cluster(command, _SENDING_FLAGS)
 
 

@@ -34,6 +34,6 @@ def names_from(words: Sequence[str], team: str) -> list[Ref]:
 
 
 def slot_in(capsule: str, mission: str) -> str:
-    """The index in what --capsule was given, which is that or the capsule's name. Empty if it has none."""
+    """The index in a value of --capsule, which is an index or a capsule's name. Empty if there is none."""
     slot = capsule.removeprefix(f"{mission}-")
     return slot if slot.isascii() and slot.isdecimal() and len(slot) < 8 else ""

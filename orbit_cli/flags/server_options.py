@@ -16,19 +16,17 @@ if TYPE_CHECKING:
     from orbit_api.net.tls.certs import Certs
 
 Listen = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")]
-Http = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve metrics and health checks, and a plane's page.")]
+Http = Annotated[str, Option(metavar="HOST:PORT", help="Where to serve metrics, health checks and the page.")]
 Insecure = Annotated[bool, Option("--insecure", help="Allow plaintext on any address, and let in all who reach it.")]
-KeepLabel = Annotated[
-    list[str] | None, Option(metavar="KEY,...", help="A node label that summaries always tell, whatever else must go.")
-]
+KeepLabel = Annotated[list[str] | None, Option(metavar="KEY,...", help="A node label that summaries must never drop.")]
 Label = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A label for selectors. Repeatable.")]
 ReportEvery = Annotated[str, Option(help="The time between reports to each plane.")]
 MaxUnreadyPercent = Annotated[
-    int, Option(min=0, max=100, help="With more of its nodes not ready, it reports itself degraded.")
+    int, Option(min=0, max=100, help="Report the cluster as degraded if more nodes are not ready.")
 ]
 Etcd = Annotated[
     list[str] | None,
-    Option(metavar="HOST:PORT", help="Keep the journal in etcd, so that others can stand by. Repeatable."),
+    Option(metavar="HOST:PORT", help="Keep the journal in etcd, which allows standbys. Repeatable."),
 ]
 EtcdCerts = Annotated[Path | None, Option(metavar="DIR", help="As --certs, for the link to etcd.")]
 POLICY_HELP = "pack, best-fit, first-fit or spread."
@@ -42,7 +40,7 @@ def certs_in(folder: Path | None) -> "Certs | None":
 
 
 def etcd_members(values: list[str] | None, certs: Path | None) -> list[str]:
-    """They may be written as etcd's own URLs are."""
+    """Reads etcd's addresses, which can also be written as URLs."""
     members = options.split(values)
     if not certs and any(each.startswith("https://") for each in members):
         raise InvalidInput("https needs --etcd-certs", "--etcd")

@@ -12,7 +12,7 @@ from orbit_cli.flags import options
 if TYPE_CHECKING:
     from orbit_api.model.records import AdmittedMission
 
-User = Annotated[str, Option("--user", "-u", help="Only this user's.")]
+User = Annotated[str, Option("--user", "-u", help="Only this user's work.")]
 States = Annotated[list[str] | None, Option("--state", help="Only in this state, such as pending. Repeatable.")]
 LabelSelector = Annotated[
     list[str] | None, Option("--label", "-l", metavar="SELECTOR", help="Only with these labels, such as a=b.")
@@ -26,7 +26,7 @@ class WorkFilter(NamedTuple):
 
     @classmethod
     def of(cls, user: str, states: list[str] | None, labels: list[str] | None, known: list[str]) -> "WorkFilter":
-        """`known` are the states that there are."""
+        """`known` lists the valid states."""
         with at("--label"):
             selector = Selector.parse(",".join(labels or ()))
         return cls(user, frozenset(chosen_among(states, known, "--state")), selector)
@@ -41,7 +41,7 @@ class WorkFilter(NamedTuple):
 
 
 def chosen_among(words: list[str] | None, known: list[str], flag: str) -> list[str]:
-    """In any letter case."""
+    """Matches the typed states to the known ones, in any letter case."""
     spellings: Mapping[str, str] = {each.lower(): each for each in known}
     for word in options.split(words):
         if word.lower() not in spellings:
