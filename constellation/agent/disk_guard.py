@@ -60,7 +60,7 @@ class DiskGuard:
         if culprit is None or sizes[culprit] < FOR_A_NODE.on(disk) or FOR_A_NODE.room_on(disk) >= 0:
             await asyncio.sleep(_LOOK_AGAIN_S)
             return
-        why = f"the node's disk was full, and this had {describe_bytes(sizes[culprit])} on it"
+        why = f"the node's disk was full, and this capsule had {describe_bytes(sizes[culprit])} on it"
         log.warning("evicting", capsule=culprit.order.capsule.name, team=culprit.order.capsule.team, reason=why)
         kept, is_alive = list(map(PurePosixPath, culprit.order.module.downloads)), True
         while is_alive:  # Its keeper needs room too, for the last of its output.

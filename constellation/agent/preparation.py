@@ -131,7 +131,7 @@ class Preparer:
             request = pb.GetEarlierResultsRequest(node=self._node, run_id=run.order.run_id, offset=archive.tell())
             part = (await self._leader.call("GetEarlierResults", request)).part
             if not part.data and (part.size or archive.tell()):
-                raise TransferFailed("the downloads of its last attempt went while they were being read")
+                raise TransferFailed("the downloads of its last attempt were deleted while they were being read")
             await in_thread(partial(archive.write, part.data))
             if archive.tell() >= part.size:
                 return bool(part.size)

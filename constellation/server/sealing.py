@@ -29,7 +29,7 @@ class Keyring:
 
     def seal(self, secret: Secret) -> Secret:
         if secret.sealed_by:
-            raise InvalidInput(f"Secret {secret.name} is from a read, and has no values", "sealed_by")
+            raise InvalidInput(f"Secret {secret.name} came from a listing, which hides its values", "sealed_by")
         if not self._current:
             return secret
         encrypt = self._ciphers[self._current].encrypt

@@ -33,7 +33,7 @@ from orbit_api.v1.constellation_pb2 import SnapshotResponse
 
 _SWEEP_EVERY_S, _TRY_AGAIN_S = 600.0, 5.0
 _LOOKED_AT_PER_S = 1000  # Files, on average, in searches for room.
-_GONE = "is not in the Constellation: it has expired, or another of its processes took it (see --files-store)"
+_GONE = "is not in the Constellation: it has expired, or it was sent to an earlier leader (see --files-store)"
 
 log = structlog.get_logger()
 T = TypeVar("T")

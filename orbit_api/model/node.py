@@ -157,7 +157,7 @@ class Node:
 def upgrade_advice(node: Node) -> str:
     """For a Constellation to say of a node that `needs_upgrade`."""
     if node.agent_protocol > PROTOCOL:
-        return f"its agent runs Orbit {node.agent_version}, to which the Constellation needs upgrading"
+        return f"its agent runs Orbit {node.agent_version}, so upgrade the Constellation"
     return f"its agent needs upgrading to Orbit {VERSION}"
 
 

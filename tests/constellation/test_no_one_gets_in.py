@@ -142,7 +142,7 @@ def test_an_agent_under_the_servers_account_runs_only_operators_work_and_keeps_t
         assert "under an operator's account" in by("bob", "run", *at, "--now", "id", code=125).stderr
         client.apply([Secret(name="s", team="a", data=Contents({"TOKEN": b"hunter2"}))])
         lab.orbit("run", *at, "-d", "--name", "holder", "--team", "a", "--secret", "s", "sleep", "600")
-        assert "would share one account" in lab.orbit("run", *at, "--team", "b", "--now", "id", code=125).stderr
+        assert "would share a Unix account" in lab.orbit("run", *at, "--team", "b", "--now", "id", code=125).stderr
         lab.orbit("run", *at, "-d", "--name", "other", "--team", "b", "true")
         client.cancel("holder", team="a")
         lab.orbit("wait", *at, "other", "--team", "b", "--timeout", "30s")

@@ -72,7 +72,7 @@ def test_a_teammate_cannot_enter_signal_or_borrow_a_users_job(rig, by, shared):
     assert "ada" in by("bob", "orbit", "port-forward", "--team", GROUP, job, "0:80", code=1)
     copy = by("bob", "orbit", "get", "missions", "--team", GROUP, "-o", "yaml")
     (shared / "bob/copy.yaml").write_text(copy.replace("name: wrap-", "name: copy-"))
-    assert "which has no values" in by("bob", "orbit", "apply", "-f", "copy.yaml", code=1)
+    assert "came from a listing" in by("bob", "orbit", "apply", "-f", "copy.yaml", code=1)
     (shared / "bob/claim.yaml").write_text(
         f"{{kind: Mission, name: claim, team: {GROUP}, modules: "
         "[{restart: Never, account: ada, account_verified: true, payloads: [{command: [id]}]}]}"

@@ -44,7 +44,7 @@ class ImageDriver:
         self.warning = ""
         if self._user != _ROOT and not setting.owner:
             self.warning = (
-                f"it is root in its container and not user {self._user.uid}, which needs an agent run as root"
+                f"it runs as root in its container, not as user {self._user.uid}, which needs an agent run as root"
             )
             self._user = _ROOT
 

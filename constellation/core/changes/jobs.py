@@ -182,7 +182,9 @@ def _made_again(state: State, index: int, admitted: StoredMission, going: list[S
     gone = {each.key for each in going}
     staying = {key: each for key, each in state.records_of(admitted.key).items() if key not in gone}
     if admitted.template.gang and any(not each.finished for each in staying.values()):
-        raise refused(Cause.CONFLICT, "its gang starts together, and some of it has not ended; cancel it, or wait")
+        raise refused(
+            Cause.CONFLICT, "part of its gang is still running, and a gang starts together; cancel it, or wait"
+        )
     made = []
     for module in admitted.modules:
         own = [each for each in staying.values() if each.module == module.name]

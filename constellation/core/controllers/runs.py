@@ -82,7 +82,7 @@ class Runs:
         if last and last.session == report.session and report.sequence < last.sequence:
             return
         if report.unchanged and not (last and (last.session, last.sequence + 1) == (report.session, report.sequence)):
-            raise InvalidInput("it follows a report that this Constellation has not taken", "unchanged")
+            raise InvalidInput("it builds on an earlier report that this Constellation did not receive", "unchanged")
         if known and known.agent not in ("", report.node.agent):
             self._hand_over(name)
 

@@ -133,9 +133,9 @@ def _as_seen(parts: Components, capsule: StoredCapsule, reasons: Reasons, now_s:
     if capsule.pending:
         return capsule.because(reasons.of(capsule))
     if capsule.holds_room and capsule.node not in parts.state.nodes:
-        text = f"node {capsule.node} was deleted, and its agent has yet to say that this has stopped"
+        text = f"node {capsule.node} was deleted, and its agent has not confirmed that this capsule has stopped"
         return capsule.because(
-            capsule.why.reworded(f"{text} (`orbit delete node {shlex.quote(capsule.node)} --force` vouches for that)")
+            capsule.why.reworded(f"{text} (`orbit delete node {shlex.quote(capsule.node)} --force` confirms it)")
         )
     if not capsule.holds_room or not (node := parts.state.nodes.get(capsule.node)) or not node.agent:
         return capsule
@@ -144,7 +144,7 @@ def _as_seen(parts: Components, capsule: StoredCapsule, reasons: Reasons, now_s:
         report = observations.report_on(capsule)
         capsule = capsule.but(execution=replace(report.execution, ready=False) if report else None)
     elif capsule.unaccounted:
-        text = f"restored; node {node.name} has yet to say whether it has this run"
+        text = f"restored; node {node.name} has not yet reported whether this capsule is running there"
         return capsule.because(Why(Reason.UNACCOUNTED, text))
     elif report := observations.report_on(capsule):
         usage, ready = observations.usage_of(capsule, now_s), is_ready(parts.state, capsule)

@@ -26,7 +26,7 @@ from orbit_api.model.reasons import Reason, Why
 from orbit_api.rules.fit import Demand, Room
 
 _CROWDED = Why(Reason.SPREAD, "crowded by its own replicas")
-_SECLUDED = Why(Reason.NO_ROOM, "where another team's work and a Secret would share one account")
+_SECLUDED = Why(Reason.NO_ROOM, "where it would share a Unix account with another team, and one of them has a Secret")
 _SHUNNED = Why(Reason.NO_ROOM, "where it has failed at once")
 _UNKNOWN = np.inf, 0
 _UNSCORED_COST = 1e12  # Where only victims make room, which the policy knows nothing of.

@@ -377,7 +377,9 @@ class ConstellationService:
             known = self._read.missions.get(mission.key)
             if not (known and known.template.job and (sealed := known.template.job.environment)):
                 raise InvalidInput(
-                    f"Mission {mission.key} is from a read, which has no values; {_GIVE_VALUES}", "job", "environment"
+                    f"Mission {mission.key} came from a listing, which hides its variables' values; {_GIVE_VALUES}",
+                    "job",
+                    "environment",
                 )
         else:
             self._keyring.check_may_store(self._read.by_team(Secret))

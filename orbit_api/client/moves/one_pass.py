@@ -214,7 +214,7 @@ class Rebalancer:
         name = hint.constellation
         since = [*self._unreported.get(name, ()), *(each for target, each in self.sent if target == name)]
         if since and all(each.constellation != name for each in self._hints(self._question_for(work, *since), "")):
-            return Why(Reason.NO_ROOM, "work that has just moved there takes its room")
+            return Why(Reason.NO_ROOM, "its free room is needed by work that has just moved there")
         return Why()
 
     def _other_end(self, handover: Handover) -> Site:

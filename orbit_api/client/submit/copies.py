@@ -61,9 +61,8 @@ class Copies:
                 self._doubt(endpoint, trouble_with(result))
             for key, copy in () if isinstance(result, OrbitError) else result:
                 if endpoint in self._unmatched:
-                    self.doubts[
-                        f"{endpoint} has Mission {key}, and only the plane says that it does not match the selector"
-                    ] = None
+                    doubt = f"{endpoint} has Mission {key}, but the plane says its labels do not match the selector"
+                    self.doubts[doubt] = None
                 elif not any(self._is_same(each.home, copy.home) for each in found.setdefault(key, [])):
                     found[key].append(copy)
         return {

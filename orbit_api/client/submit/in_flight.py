@@ -99,7 +99,7 @@ class Submission:
 
     def why_not(self, endpoint: Endpoint, *, skips_unsupported: bool) -> str:
         if is_kubernetes(endpoint) and self.is_parted:
-            return "a file's objects go there together, and some of this one's are elsewhere"
+            return "a file's objects must stay together, and some of this file's are in another cluster"
         if is_kubernetes(endpoint) and self.leads:
             return ""
         if self.beyond_others and not is_kubernetes(endpoint):

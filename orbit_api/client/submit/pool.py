@@ -160,7 +160,7 @@ class Connections:
                 and not self.lacks(endpoint, mission.key)
             ):
                 return OrbitError(
-                    f"an earlier try seems to have got in, and this was refused: {outcome.refusal.message}"
+                    f"an earlier attempt seems to have been accepted, but this was refused: {outcome.refusal.message}"
                 )
         return None
 

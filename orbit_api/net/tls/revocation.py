@@ -71,7 +71,7 @@ class Revocations:
                     self._serials = self._read()
                     log.info("revocations taken up", certificates=len(self._serials))
                 except InvalidInput as error:
-                    log.error("revocations not taken up; the old ones stand", cause=str(error))
+                    log.error("cannot load the new revocation list; the old list still applies", cause=str(error))
         return self._serials
 
     def _version_now(self) -> object:

@@ -105,7 +105,7 @@ def test_a_value_shows_in_no_listing_log_or_error(rig, write):
         event.record for each in rig.client.watch(0) for event in each.events if isinstance(event.record, Secret)
     )
     assert dict(seen.data) == dict(watched.data) == {"cert": b"", "password": b""}
-    with pytest.raises(InvalidInput, match="has no values"):
+    with pytest.raises(InvalidInput, match="came from a listing"):
         rig.client.apply([seen])
     texts = [*(each.stdout + each.stderr for each in said), rig.server.log.read_text(), agent.log.read_text()]
     assert [each for each in (*texts, repr(Secret(name="s", data={"k": VALUE}))) if VALUE in each] == []

@@ -43,7 +43,7 @@ def test_a_caller_with_no_version_is_served_and_sees_every_kind_of_event(lab):
 
 
 @pytest.mark.parametrize(
-    ("number", "advice"), [(0, "its agent needs upgrading"), (PROTOCOL + 1, "the Constellation needs upgrading")]
+    ("number", "advice"), [(0, "its agent needs upgrading"), (PROTOCOL + 1, "upgrade the Constellation")]
 )
 def test_an_agent_of_another_version_is_heard_and_gets_no_work_or_secret(lab, number, advice):
     client = lab.client(server := lab.constellation("c", nodes=0))

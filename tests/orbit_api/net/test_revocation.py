@@ -40,7 +40,7 @@ def test_a_revoked_holder_is_denied_and_its_idle_stream_ends_with_no_restart(lab
         lab.orbit("certs", "trust", top, tmp_path / "ca" / "ca.crl")
         wait_for(lambda: is_denied(fleet.constellations), "the plane to take up the list")
         (top / "ca.crl").write_text("-----BEGIN X509 CRL-----")
-        plane.await_event("revocations not taken up; the old ones stand")
+        plane.await_event("cannot load the new revocation list; the old list still applies")
         assert is_denied(fleet.constellations)
     assert lab.client(cluster, certs=issue("team", "ml")).status().name == "c"
 

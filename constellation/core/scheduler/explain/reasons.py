@@ -25,7 +25,7 @@ class Reasons:
             return Why(Reason.HELD, f"{capsule.reason}; {command_for('release', capsule.mission_key)} runs it again")
         if capsule.awaits_stop:
             node = next(iter(self._scheduler.ledger.state.restored_nodes), "")
-            text = f"node {node} has yet to say whether it was given this after the backup that was restored"
+            text = f"node {node} has not reported since the restore, and could be running this job"
             return _AWAITS_STOP.reworded(text) if node else _AWAITS_STOP
         queue = self._scheduler.queue
         entry = queue.entries.get((self._scheduler.ledger.state.record_for(capsule.key) or capsule).key)

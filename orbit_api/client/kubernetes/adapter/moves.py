@@ -311,7 +311,7 @@ def _why_stays(workload: Json, admitted: AdmittedMission) -> Why:
             notes.get(marks.MANIFEST_ANNOTATION), workload
         ),
         "its volume claims are here": any(claims_in(workload)),
-        "a pod of it could have run and left no trace": any(each.get("action") == "Ignore" for each in rules),
+        "Orbit cannot be sure that none of its pods has run": any(each.get("action") == "Ignore" for each in rules),
         "it is tied to this cluster's nodes": spec.get("template", {}).get("spec", {}).get("nodeName"),
     }
     if spec.get("suspend") and not admitted.handover and not any(causes.values()):

@@ -97,7 +97,7 @@ def read_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
                 if isinstance(read, schema.Node):
                     _add_node(read, document.source, bundle)
                 elif isinstance(read, schema.PodDisruptionBudget) and not read.spec.guards_anything:
-                    bundle.warn("has no selector, or no count, and so guards nothing", f"{document.source}: {kind}")
+                    bundle.warn("has no selector or no count, so it protects nothing", f"{document.source}: {kind}")
                     bundle.skip(f"empty {kind}")
                 else:
                     bundle.add(convert(read), document.source)

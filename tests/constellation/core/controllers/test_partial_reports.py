@@ -37,7 +37,7 @@ def test_what_was_said_of_an_unchanged_run_stands_and_grows_older(cluster):
 
 @pytest.mark.parametrize("fields", [{"sequence": 3}, {"sequence": 2, "session": "b"}])
 def test_one_that_follows_a_lost_report_is_refused(cluster, fields):
-    with pytest.raises(InvalidInput, match="has not taken"):
+    with pytest.raises(InvalidInput, match="did not receive"):
         report_unchanged(cluster, *cluster.state.all_capsules(), **fields)
 
 

@@ -241,7 +241,7 @@ def test_under_one_account_work_that_holds_a_secret_has_no_other_team_beside_it(
     bench.do(JoinNode(node("shared", 8, agent="x", abilities=(Ability.SHARED_ACCOUNT,))))
     bench.put(task("first", team="b"))
     bench.put_all(task("plain", team="a"), task("holder", team="a", **secret))
-    assert (bench.running(), "share one account" in bench.reason("holder")) == (["first", "plain"], True)
+    assert (bench.running(), "share a Unix account" in bench.reason("holder")) == (["first", "plain"], True)
     assert bench.finish("first") == ["holder"]
     bench.put(task("later", team="b"))
     assert bench.finish("holder") == ["later"]

@@ -132,4 +132,8 @@ def test_a_changed_request_after_a_lost_reply_is_never_a_refusal_that_would_send
     again = [Proposal(replace(suited(client, job("false")), name=first.name), request_id="again")]
     with closing(Connections(Dialer(slurm_hosts={"hpc": "login"}), 30, (), None)) as connections:
         answer = connections.send(Endpoint(client.site, client.addresses[0]), again, resumes=True)
-    assert "an earlier try seems to have got in" in str(answer) if client.site != "lab" else not answer[0].refusal
+    assert (
+        "an earlier attempt seems to have been accepted" in str(answer)
+        if client.site != "lab"
+        else not answer[0].refusal
+    )

@@ -191,7 +191,7 @@ def test_a_pipeline_with_its_own_list_has_one_copy_with_the_plane_dead_or_wrong(
         in mixed.fresh("submit", "-f", "-", "--fleet", wrong, *own, stdin=app("piped", "web:2")).stdout
     )
     mislabelled = mixed.fresh("submit", "-f", "-", "--selector", "site=east", *own, stdin=app("piped"), code=1)
-    assert "has Mission default/piped, and only the plane says" in mislabelled.stderr
+    assert "has Mission default/piped, but the plane says" in mislabelled.stderr
     assert names_in(mixed.east, "piped") == list(mixed.rig.capsules("piped")) == []
 
     mixed.fresh("submit", "-f", "-", "--kube-context", "east", stdin=app("piped"))

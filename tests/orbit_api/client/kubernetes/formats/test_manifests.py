@@ -233,7 +233,7 @@ def test_a_disruption_budget_selects_by_the_labels_of_pods(read, selector, cover
     assert (budget.covers("web", mission.modules[0]), budget.least_ready(7), budget.team) == (covers, 4, "shop")
     with pytest.raises(InvalidInput, match="matchLabel"):
         read(head | {"spec": {"selector": {"matchLabel": {"app": "web"}}, "minAvailable": 1}})
-    assert "guards nothing" in read(workload(), head | {"spec": {"minAvailable": 1}}).notes[0]
+    assert "protects nothing" in read(workload(), head | {"spec": {"minAvailable": 1}}).notes[0]
 
 
 @pytest.mark.parametrize(("kind", "field"), [("Secret", "data"), ("ConfigMap", "binaryData")])
