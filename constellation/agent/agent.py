@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 from constellation.agent.checks import Checks
 from constellation.agent.cores import cores_for
 from constellation.agent.disk_guard import DiskGuard
-from constellation.agent.folder import RunFolder
+from constellation.agent.folder import KeeperCommand, RunFolder
 from constellation.agent.gateway import Gateway
 from constellation.agent.gpus import GpuWatch
 from constellation.agent.host import Host
@@ -173,7 +173,7 @@ class Agent:
     def halt(self) -> bool:
         """Stops the capsules, as a shutdown of the machine would. Returns whether any is still running."""
         self._is_halting = True
-        return any([run.folder.tell("stop") for run in self._runs.values()])  # noqa: C419 (every run must be told)
+        return any([run.folder.tell(KeeperCommand.STOP) for run in self._runs.values()])  # noqa: C419 (every run must be told)
 
     def take_samples(self, now_s: float) -> None:
         self._measure(now_s, exactly=True)
@@ -400,7 +400,7 @@ class Agent:
             # One at a time: the first may free enough.
             if tenants() and not any(run.evicted and run.alive for run in self._runs.values()):
                 victim = self._runs[min(tenants(), key=eviction_rank).order.run_id]
-                victim.evicted = victim.folder.tell(f"evict {why}")
+                victim.evicted = victim.folder.tell(KeeperCommand.EVICT_FOR_MEMORY, why)
                 log.warning("evicting", capsule=victim.order.capsule.name, team=victim.order.capsule.team, reason=why)
         self._under_pressure = now_s - self._short_s < _PRESSURE_LASTS_S
 

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 import structlog
 
 from constellation.agent.cache import size_of
+from constellation.agent.folder import KeeperCommand
 from constellation.agent.run import Run
 from constellation.agent.tasks import in_thread
 from orbit_api.disk.clearing import clear_except
@@ -64,7 +65,7 @@ class DiskGuard:
         log.warning("evicting", capsule=culprit.order.capsule.name, team=culprit.order.capsule.team, reason=why)
         kept, is_alive = list(map(PurePosixPath, culprit.order.module.downloads)), True
         while is_alive:  # Its keeper needs room too, for the last of its output.
-            is_alive = culprit.folder.tell(f"full {why}")
+            is_alive = culprit.folder.tell(KeeperCommand.EVICT_FOR_DISK, why)
             await asyncio.sleep(_AWAIT_END_S)
             if culprit.has_own_home():
                 with suppress(OSError):

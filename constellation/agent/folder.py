@@ -3,11 +3,13 @@
 import errno
 import os
 import shutil
+import stat
 import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +27,16 @@ BELL = "bell"  # A FIFO in the data directory.
 STARTED, FIRST_MARK = "started", "start-mark"  # The folder of start marks there, and the file that each links to.
 _SPARE_BYTES = 4096
 INTERRUPTED = Why(Reason.INTERRUPTED, "Interrupted: its keeper was stopped, or the machine restarted")
+
+
+class KeeperCommand(StrEnum):
+    """The first word of a line on a run's FIFO. Keepers outlive upgrades, so the values never change."""
+
+    STOP = "stop"
+    SET_TIME_LIMIT = "limit"
+    KILL_FOR_MEMORY = "oom"
+    EVICT_FOR_MEMORY = "evict"
+    EVICT_FOR_DISK = "full"
 
 
 class _Within:
@@ -241,7 +253,7 @@ class RunFolder:
         finally:
             os.close(folder)
 
-    def tell(self, command: str = "") -> bool:
+    def tell(self, command: KeeperCommand | None = None, argument: str = "") -> bool:
         """Returns whether a keeper is alive to hear it. Unlike a process id, a FIFO cannot come to mean another."""
         try:
             fifo = os.open(self.control, os.O_WRONLY | os.O_NONBLOCK)
@@ -251,7 +263,7 @@ class RunFolder:
             raise
         try:
             if command:
-                os.write(fifo, f"{command}\n".encode())
+                os.write(fifo, f"{command} {argument}\n".encode())
         except (BlockingIOError, BrokenPipeError):
             pass  # It is frozen or has just ended. Commands are repeated while they still apply.
         finally:
@@ -272,3 +284,11 @@ def remove_tree(path: Path) -> bool:
                         each.chmod(0o700)
     shutil.rmtree(path, ignore_errors=True)
     return not path.exists()
+
+
+def links_to_folder_of(link: Path, uid: int) -> bool:
+    """After a restart has emptied the temporary folder, anyone could have created a folder of the same name."""
+    with suppress(OSError):
+        found = link.readlink().lstat()
+        return stat.S_ISDIR(found.st_mode) and found.st_uid == uid
+    return False

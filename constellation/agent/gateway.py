@@ -3,16 +3,15 @@
 import os
 import secrets
 import shutil
-import stat
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import grpc
 
+from constellation.agent.folder import links_to_folder_of
 from constellation.agent.leader import Leader
 from orbit_api.net.job_access import RUN_KEY, SOCKET, TOKEN_KEY, JobAccess, socket_target, value_in
 from orbit_api.net.protocol import VERSIONED, mismatch, protocol_in
@@ -54,7 +53,7 @@ class Gateway(grpc.GenericRpcHandler):
     async def close(self, *, keeps_folder: bool) -> None:
         if self._server:
             await self._server.stop(None)
-        if not keeps_folder and self._has_own_folder():
+        if not keeps_folder and links_to_folder_of(self._link, os.geteuid()):
             shutil.rmtree(self._link.readlink(), ignore_errors=True)
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
@@ -95,16 +94,9 @@ class Gateway(grpc.GenericRpcHandler):
         return run_id
 
     def _folder(self) -> Path:
-        if not self._has_own_folder():
+        if not links_to_folder_of(self._link, os.geteuid()):
             (folder := Path(tempfile.mkdtemp(prefix="orbit-agent-", dir=self._work_dir))).chmod(0o711)
             self._link.unlink(missing_ok=True)
             self._link.symlink_to(folder)
             self._server = None  # Any that there was has lost its socket.
         return self._link.readlink()
-
-    def _has_own_folder(self) -> bool:
-        """After a restart has emptied the temporary folder, anyone may have made one of that name."""
-        with suppress(OSError):
-            found = self._link.readlink().lstat()
-            return stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid()
-        return False

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any
 
 import structlog
@@ -104,6 +105,16 @@ class Links:
             log.warning("ignoring the orders of an earlier leader", epoch=stream.position.epoch, latest=obeyed.epoch)
 
 
+class LinkState(Enum):
+    """What an agent knows of one process of its Constellation."""
+
+    UNTRIED = auto()
+    LEADER = auto()
+    UNSURE = auto()  # It was the leader, and its stream of orders has ended.
+    STANDBY = auto()
+    LOST = auto()
+
+
 class Link:
     def __init__(self, address: str, certs: Certs | None, links: Links) -> None:
         self._address = address
@@ -118,7 +129,7 @@ class Link:
         self._told: dict[str, RunReport] = {}  # What the last report left the leader knowing.
         self._told_in_round = 0
         self._renew_from_s = 0.0
-        self.standing = self._trouble = ""
+        self.state, self._trouble = LinkState.UNTRIED, ""
         self._answering: set[asyncio.Task[None]] = set()
         self.news = asyncio.Event()
 
@@ -131,7 +142,7 @@ class Link:
                 min(self._agent.run_count * _GAP_FOR_EACH_RUN_S, _LONGEST_GAP_S) if reached_leader else _LONGEST_GAP_S
             )
             # While there is no leader, each process is asked often, since any may become it.
-            is_led = reached_leader or any(each.standing == "leader" for each in self._links.each)
+            is_led = reached_leader or any(each.state is LinkState.LEADER for each in self._links.each)
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if is_led else _RETRY_S * random.uniform(0.5, 1.5)):
                     await self.news.wait()
@@ -144,7 +155,7 @@ class Link:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._follow_stream())
             self._joined.clear()
-            self.standing = "unsure" if self.standing == "leader" else self.standing
+            self.state = LinkState.UNSURE if self.state is LinkState.LEADER else self.state
             await asyncio.sleep(_RETRY_S * random.uniform(0.1, 0.5))
             self._links.tell_news()
 
@@ -179,11 +190,11 @@ class Link:
             await self._note_failure(error)
             return False
         if welcome.standby:
-            self.standing = "standby"
+            self.state = LinkState.STANDBY
             return False
-        if self.standing not in ("leader", "unsure"):
+        if self.state not in (LinkState.LEADER, LinkState.UNSURE):
             log.info("joined", constellation=welcome.constellation, address=self._address)
-        self.standing, self._ledger_id = "leader", welcome.ledger_id
+        self.state, self._ledger_id = LinkState.LEADER, welcome.ledger_id
         links.leader.address, links.leader.channel, links.leader.stub = self._address, self._channel, self._stub
         if welcome.remembers:
             self._told, self._told_in_round = running, this_round
@@ -207,11 +218,11 @@ class Link:
                 log.warning("cannot renew the certificate for now", cause=str(error))
 
     async def _note_failure(self, error: OrbitError) -> None:
-        if self.standing != "lost":
+        if self.state is not LinkState.LOST:
             self._links.tell_news()
-        if self.standing != "lost" or str(error) != self._trouble:
+        if self.state is not LinkState.LOST or str(error) != self._trouble:
             log.warning("no Constellation; capsules go on", cause=str(error))
-        self.standing, self._trouble = "lost", str(error)
+        self.state, self._trouble = LinkState.LOST, str(error)
         if self._certs and (pems := self._certs.current()) != self._pems:  # A channel keeps those it was opened with.
             await self._channel.close()
             self._pems, self._channel = pems, open_async_channel(self._address, self._certs)

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import signal
-import stat
 import tempfile
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -18,7 +17,7 @@ import psutil
 import structlog
 
 from constellation.agent.cgroups import Counters
-from constellation.agent.folder import INTERRUPTED, RunFolder, remove_tree
+from constellation.agent.folder import INTERRUPTED, KeeperCommand, RunFolder, links_to_folder_of, remove_tree
 from constellation.agent.host import Host
 from constellation.agent.launcher import Launcher
 from constellation.agent.marks import Mark
@@ -190,7 +189,7 @@ class Run:
         """Takes what a later order for the same run may change. Returns whether that was its time limit."""
         self.pins = order.images
         if has_changed := (limit_s := order.module.time_limit_s) != self.order.module.time_limit_s:
-            self.folder.tell(f"limit {limit_s!r}")
+            self.folder.tell(KeeperCommand.SET_TIME_LIMIT, repr(limit_s))
             self.order = replace(self.order, module=replace(self.order.module, time_limit_s=limit_s))
             with suppress(OSError):  # The next agent then tells the keeper again.
                 self.folder.write_order(self.order)
@@ -210,7 +209,7 @@ class Run:
             if self._errand and not self.report.ended:  # It is preparing, and not handing in.
                 self._errand.cancel()
         if self.alive:
-            self.folder.tell("stop")
+            self.folder.tell(KeeperCommand.STOP)
 
     def note_gone(self) -> None:
         """It was given up, and nothing of it is left to stop or to hand in."""
@@ -285,11 +284,8 @@ class Run:
         return [each for each in self.order.module.downloads if os.path.lexists(self.folder.home / each)]
 
     def has_own_home(self) -> bool:
-        """After a restart has emptied the temporary folder, anyone may have made one of that name."""
-        with suppress(OSError):
-            found, owner = self.folder.home.readlink().lstat(), self._host.owner(self.order)
-            return stat.S_ISDIR(found.st_mode) and found.st_uid == (owner.uid if owner else os.geteuid())
-        return False
+        owner = self._host.owner(self.order)
+        return links_to_folder_of(self.folder.home, owner.uid if owner else os.geteuid())
 
     def launch(self, launcher: Launcher, now_s: float) -> None:
         provisions, self.provisions = self.provisions or (), None
@@ -337,7 +333,7 @@ class Run:
         bounds = [(each.name, by_payload.get(each.name, []), each.limits.get(MEMORY)) for each in payloads]
         for name, group, limit in (*bounds, ("", processes, self.order.whole_limit())):
             if limit and resident > limit and resident_bytes(group) > limit and proportional_bytes(group) > limit:
-                self.folder.tell(f"oom {name}")
+                self.folder.tell(KeeperCommand.KILL_FOR_MEMORY, name)
                 break
 
     def _own_by_payload(self, trees: Trees) -> dict[str, list[psutil.Process]]:

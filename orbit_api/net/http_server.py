@@ -13,6 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from orbit_api.net.callers import READERS
+from orbit_api.net.http_site import listening
 from orbit_api.net.local_accounts import Place
 from orbit_api.net.metrics import Gauge, Histogram, Metric
 from orbit_api.net.tls.certs import Certs
@@ -65,20 +66,10 @@ class HttpServer:
         """Gives its URL, with the port that it got."""
         self._is_local = is_loopback(address)
         runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            host, port = host_of(address).strip("[]"), int(address.rpartition(":")[2])
-            try:
-                await web.TCPSite(
-                    runner, host, port, ssl_context=self._tls.https_context() if self._tls else None
-                ).start()
-            except OSError as error:
-                raise OrbitError(f"cannot listen on {address}: {error.strerror}") from None
-            url = f"{'https' if self._tls else 'http'}://{host_of(address)}:{runner.addresses[0][1]}"
+        async with listening(runner, address, self._tls.https_context() if self._tls else None) as port:
+            url = f"{'https' if self._tls else 'http'}://{host_of(address)}:{port}"
             log.info("serving http", url=url)
             yield url
-        finally:
-            await runner.cleanup()
 
     def collect(self) -> Iterator[Family]:
         build = Gauge("orbit_build_info", "The version of Orbit that this process runs.", {(VERSION,): 1}, ("version",))

@@ -39,3 +39,8 @@ def is_loopback(address: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def is_host(text: str) -> bool:
+    """Whether it is a host's name or IP address, with no port."""
+    return bool(re.fullmatch(r"[\w.-]{1,253}|[0-9a-fA-F]{0,4}:[0-9a-fA-F]{0,4}:[0-9a-fA-F:.]{0,40}", text, re.ASCII))

@@ -8,7 +8,7 @@ from orbit_api.model.node import Node
 from orbit_api.model.reports import ANY_OTHER_LABEL, NodeClass
 from orbit_api.primitives import limits
 from orbit_api.primitives.frozen import Labels
-from orbit_api.rules.constraints import Taint, TaintEffect
+from orbit_api.rules.constraints import Taint, barring
 
 # Every kind needs shapes of its own, so in a large cluster labels may make only this many.
 _KINDS_BY_LABELS = 16
@@ -55,8 +55,7 @@ class _Traits(NamedTuple):
 
     @classmethod
     def of(cls, node: Node) -> "_Traits":
-        barring = sorted(taint for taint in node.taints if taint.effect != TaintEffect.PREFER_NO_SCHEDULE)
-        return cls(tuple(barring), node.gpu_model, node.all_labels)
+        return cls(barring(node.taints), node.gpu_model, node.all_labels)
 
     def kind(self, keys: set[str]) -> NodeKind:
         return NodeKind(self.with_only(keys).labels, self.taints, self.gpu_model)

@@ -298,3 +298,8 @@ def parse_toleration(text: str) -> Toleration:
     """From the taint, written the same way. A part that is left out matches anything."""
     key, value, effect = parse_taint(text)
     return Toleration(key, Operator.EXISTS if value is None else Operator.EQUAL, value or "", effect)
+
+
+def barring(taints: Iterable[Taint]) -> tuple[Taint, ...]:
+    """The taints that keep work off a node, in sorted order."""
+    return tuple(sorted(taint for taint in taints if taint.effect != TaintEffect.PREFER_NO_SCHEDULE))

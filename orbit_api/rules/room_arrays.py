@@ -6,11 +6,16 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from orbit_api.rules.fit import Demand, comparisons
+from orbit_api.rules.fit import Demand, Space, comparisons
 from orbit_api.rules.resources import DEVICE_MILLI
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+
+
+def fits_each(space: Space[Ints], demand: Demand) -> Mask:
+    fits: Mask = reduce(np.logical_and, (has >= needed for _, needed, has in comparisons(space, demand)))
+    return fits
 
 
 @dataclass(slots=True)
@@ -38,8 +43,7 @@ class RoomArrays:
         return shares * devices
 
     def fits(self, demand: Demand) -> Mask:
-        fits: Mask = reduce(np.logical_and, (has >= needed for _, needed, has in comparisons(self, demand)))
-        return fits
+        return fits_each(self, demand)
 
     def copies(self, demand: Demand, most: int) -> Ints:
         """`Room.copies` on each node, counting no further than `most`."""

@@ -14,7 +14,7 @@ from orbit_api.primitives.errors import OrbitError, Unreachable
 from orbit_cli.commands.exits import Exit
 from orbit_cli.commands.rollout import Timeout, timeout_in, wait_until_ready
 from orbit_cli.display.output import counted, note, progress, show, show_json, tallied
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, spec_files
 from orbit_cli.flags.profiles import as_client
 
 _LISTED = 20
@@ -45,8 +45,8 @@ def apply(
 
     timeout_s, tell = timeout_in(timeout), note if output is options.Output.JSON else show
     addresses = options.one_constellation(constellation)
-    specs, user = options.specs_of(bundle := read_files(*file), team), login_name()
-    bundle.check_for_sending(options.with_upload(specs, _ANY_DIGEST) if upload else specs)
+    specs, user = spec_files.specs_of(bundle := read_files(*file), team), login_name()
+    bundle.check_for_sending(spec_files.with_upload(specs, _ANY_DIGEST) if upload else specs)
     with connect.constellation(*addresses) as client:
         client.status()
         specs = _send_folder(upload, specs, None if dry_run else client) if upload else specs
@@ -100,8 +100,8 @@ def _show_results(specs: list[Spec], outcomes: list[Outcome], output: options.Ou
 
 
 def _send_folder(folder: Path, specs: list[Spec], client: ConstellationClient | None) -> list[Spec]:
-    with options.upload_of(folder) as upload:
+    with spec_files.upload_of(folder) as upload:
         for team in {each.team for each in specs if isinstance(each, Mission)}:
             if client:
                 client.capsules.upload(upload, team=team)
-        return options.with_upload(specs, upload.digest)
+        return spec_files.with_upload(specs, upload.digest)

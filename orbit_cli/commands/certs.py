@@ -9,7 +9,7 @@ from typer import Argument, Option
 from orbit_api.net.callers import Caller, Role
 from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import counted, show
-from orbit_cli.flags import options
+from orbit_cli.flags import options, times
 
 
 def init(
@@ -50,7 +50,7 @@ def issue(
         raise InvalidInput(f"is for servers, and a {role} is not one", "--host")
     if user and role is not Role.TEAM:
         raise InvalidInput("is for --role team; any other certificate's --name is its user", "--user")
-    lifetime = timedelta(seconds=options.seconds(valid_for, "--valid-for"))
+    lifetime = timedelta(seconds=times.seconds(valid_for, "--valid-for"))
     until = authority.issue(ca, folder, role, name, hosts, lifetime, user)
     show(f"{folder} is for {Caller(role, name, user=user)}, until {until:%Y-%m-%d %H:%M} UTC")
 

@@ -11,7 +11,7 @@ from orbit_api.model.keys import MissionKey
 from orbit_api.model.proposals import Kind
 from orbit_api.primitives import limits
 from orbit_cli.display.output import note, show
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, times
 from orbit_cli.flags.profiles import as_client, as_client_of_any_cluster
 from orbit_cli.flags.refs import ref_from
 
@@ -48,7 +48,7 @@ def update(
 
     Example: orbit update train --time-limit 12h
     """
-    limit_s, ref = options.time_limit_s(time_limit), resolved(discovery, ref_from(what, team, [Kind.MISSION]))
+    limit_s, ref = times.time_limit_s(time_limit), resolved(discovery, ref_from(what, team, [Kind.MISSION]))
     endpoint = find_one(discovery, ref)
     with connect.constellation(endpoint.address) as client:
         set_time_limit(client, MissionKey(ref.team, ref.name), limit_s)

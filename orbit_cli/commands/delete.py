@@ -17,7 +17,7 @@ from orbit_api.model.proposals import Kind, Ref
 from orbit_api.primitives.errors import InvalidInput, OrbitError, Unreachable
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import counted, note, show
-from orbit_cli.flags import options
+from orbit_cli.flags import options, spec_files
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.refs import ref_from
 
@@ -67,7 +67,7 @@ def _delete_files(files: list[Path], team: str, discovery: Discovery, terms: App
     from orbit_api.client.files.reader import read_submission
     from orbit_api.client.kubernetes.formats.object_sets import object_sets
 
-    specs = options.in_team((bundle := read_submission(*files)).specs, team)
+    specs = spec_files.in_team((bundle := read_submission(*files)).specs, team)
     sets = object_sets(bundle.manifests, team)
     keys = [*(each.key for each in specs if isinstance(each, Mission)), *(m.key for e in sets for m in e.missions)]
     if not (left := dict.fromkeys(keys)):

@@ -12,7 +12,7 @@ from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.listings import LISTINGS
 from orbit_cli.display.missions import local_time
 from orbit_cli.display.output import counted, show, show_json, show_table
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, times
 from orbit_cli.flags.profiles import as_client
 
 Name = Annotated[str, Argument(metavar="NAME")]
@@ -38,8 +38,8 @@ def add(
     labels, affinity = options.node_terms(node_selector)
     downtime = Downtime(
         name=name,
-        start=datetime.fromtimestamp(round(options.coming_s(start, "--start"), 3), UTC),
-        duration_s=options.seconds(duration, "--duration"),
+        start=datetime.fromtimestamp(round(times.coming_s(start, "--start"), 3), UTC),
+        duration_s=times.seconds(duration, "--duration"),
         node_selector=labels,
         node_affinity=affinity,
         reason=reason,

@@ -8,7 +8,7 @@ from orbit_api.client.jobs.drain import drain_nodes
 from orbit_api.model.proposals import Kind
 from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import counted, note, show
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, times
 from orbit_cli.flags.profiles import as_client
 from orbit_cli.flags.refs import ref_from
 
@@ -57,7 +57,7 @@ def drain(
 
     Example: orbit drain node-3 node-4 --deadline 1h
     """
-    patience_s = 0 if deadline in ("0", "0s") else options.seconds(deadline, "--deadline")
+    patience_s = 0 if deadline in ("0", "0s") else times.seconds(deadline, "--deadline")
     with connect.constellation(*options.one_constellation(constellation)) as client:
         for name, (left, stayed, progress) in drain_nodes(client, _names_in(nodes, client), patience_s, note, reason):
             tied = f", and {stayed} tied to it stayed" if stayed else ""

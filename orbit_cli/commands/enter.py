@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from orbit_api.client.connections.constellation import ConstellationClient
-from orbit_api.client.jobs.log_cursor import LogCursor
+from orbit_api.client.jobs.log_cursor import READ_WAIT_S, LogCursor
 from orbit_api.client.jobs.step import TaskOutput, run_step
 from orbit_api.client.submit.lookup import find_one, resolved_task
 from orbit_api.model.keys import MissionKey
@@ -32,7 +32,6 @@ from orbit_cli.flags.profiles import as_client
 from orbit_cli.flags.refs import ref_from
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_LOG_WAIT_S = 5.0
 
 
 @as_client
@@ -140,7 +139,7 @@ def _show_output(client: ConstellationClient, capsule: Capsule, session: Session
     reader = ThreadPoolExecutor(1)  # A read that is left waiting ends when the client closes.
     while True:
         try:
-            chunk, give_up_s = signals.result_of(reader.submit(cursor.read, capsule, _LOG_WAIT_S)), float("inf")
+            chunk, give_up_s = signals.result_of(reader.submit(cursor.read, capsule, READ_WAIT_S)), float("inf")
         except (Unreachable, Overloaded, AgentSilent):
             give_up_s = min(give_up_s, time.monotonic() + limits.SESSION_SILENCE_S)
             if time.monotonic() > give_up_s:

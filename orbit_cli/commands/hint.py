@@ -18,7 +18,7 @@ from orbit_api.rules.resources import Resources
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.hints import HintOutput, show_answer, show_answers
 from orbit_cli.display.output import note
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, spec_files, times
 from orbit_cli.flags.profiles import as_client
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def hint(
     else:
         questions = [Question.about(missions, **terms) if file else Question(replicas=replicas, **work, **terms)]
 
-    with connect.fleet(*options.addresses(fleet, "--fleet"), timeout_s=options.seconds(timeout, "--timeout")) as plane:
+    with connect.fleet(*options.addresses(fleet, "--fleet"), timeout_s=times.seconds(timeout, "--timeout")) as plane:
         answers = list(_ask(plane, questions, fallbacks))
     if each:
         show_answers([mission.key for mission in missions], answers, output)
@@ -117,7 +117,7 @@ def _missions_in(files: list[Path], team: str) -> list["Mission"]:
     from orbit_api.model.proposals import Refused
     from orbit_api.model.scaling import Autoscaler, at_least_replicas
 
-    specs = options.specs_of(read_sizes(*files), team)
+    specs = spec_files.specs_of(read_sizes(*files), team)
     autoscalers: dict[MissionKey, list[Autoscaler]] = {}
     ranges: dict[str, tuple[LimitRange, ...]] = {}
     for spec in specs:

@@ -15,7 +15,7 @@ from orbit_cli.commands.gaps import check_listing, check_totals
 from orbit_cli.display.history import HOURS, LABEL, RUN_COLUMNS, run_item, total_items
 from orbit_cli.display.item import Item
 from orbit_cli.display.output import note, show_csv, show_json, show_table
-from orbit_cli.flags import options
+from orbit_cli.flags import options, times
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.work_filter import chosen_among
 
@@ -124,8 +124,8 @@ def _column(word: str) -> str:
 
 
 def _period(since: str, until: str) -> tuple[float, float]:
-    since_s = options.moment_s(since, "--since") if since else 0.0
-    until_s = options.moment_s(until, "--until") if until else 0.0
+    since_s = times.moment_s(since, "--since") if since else 0.0
+    until_s = times.moment_s(until, "--until") if until else 0.0
     if until and until_s <= since_s:
         raise InvalidInput("must be later than --since", "--until")
     return since_s, until_s

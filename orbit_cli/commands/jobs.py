@@ -25,7 +25,7 @@ from orbit_api.primitives.errors import OrbitError, Unsupported
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.missions import mission_item, summary
 from orbit_cli.display.output import note, show, show_json
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, times
 from orbit_cli.flags.profiles import as_client, as_client_of_any_cluster
 from orbit_cli.flags.refs import names_from
 from orbit_cli.flags.work_filter import WorkFilter
@@ -63,7 +63,7 @@ def wait(
 
     Example: orbit wait sweep report --timeout 2h
     """
-    timeout_s = 0 if timeout in ("0", "0s") else options.seconds(timeout, "--timeout") if timeout else None
+    timeout_s = 0 if timeout in ("0", "0s") else times.seconds(timeout, "--timeout") if timeout else None
     started_s = time.monotonic()
     give_up_s = started_s + min(_SEARCH_S, _SEARCH_S if timeout_s is None else timeout_s)
     try:

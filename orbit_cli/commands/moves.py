@@ -19,7 +19,7 @@ from orbit_api.primitives.address import DEFAULT_FLEET
 from orbit_api.primitives.errors import OrbitError
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import each_note_once, note, show, show_json, tallied
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, times
 from orbit_cli.flags.profiles import as_client_of_any_cluster, as_sender
 from orbit_cli.flags.refs import ref_from
 
@@ -46,7 +46,7 @@ def rebalance(
 
     Example: orbit rebalance --fleet 127.0.0.1:7400 --watch
     """
-    pause_s, planes = options.seconds(every, "--every"), options.addresses(fleet, "--fleet") or [DEFAULT_FLEET]
+    pause_s, planes = times.seconds(every, "--every"), options.addresses(fleet, "--fleet") or [DEFAULT_FLEET]
     mover = Mover(planes, connect.dialer())
     with each_note_once() as next_round:
         while True:

@@ -1,7 +1,6 @@
 """`orbit node run`."""
 
 import os
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -10,10 +9,10 @@ from typing import Annotated
 from typer import Option
 
 from orbit_api.primitives import limits
-from orbit_api.primitives.address import is_loopback
+from orbit_api.primitives.address import is_host, is_loopback
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 from orbit_cli.display.output import note
-from orbit_cli.flags import options
+from orbit_cli.flags import options, times
 from orbit_cli.flags.server_options import Label, certs_in
 
 _CERTS = "certs"  # In the data directory.
@@ -168,7 +167,7 @@ def run_node(
         insecure_registries=[each.removeprefix("http://").rstrip("/") for each in options.split(insecure_registry)],
         commands=Commands(
             health_check=health_check,
-            every_s=options.seconds(health_check_every, "--health-check-every"),
+            every_s=times.seconds(health_check_every, "--health-check-every"),
             before_job=before_job,
             after_job=after_job,
         ),
@@ -183,7 +182,7 @@ def run_node(
 
 
 def _checked_host(text: str) -> str:
-    if text and not re.fullmatch(r"[\w.-]{1,253}|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*", text, re.ASCII):
+    if text and not is_host(text):
         raise InvalidInput(f"{quoted(text)} is not a host name or an IP address; give no port", "--address")
     return text
 

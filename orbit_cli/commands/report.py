@@ -8,7 +8,7 @@ from typer import Option
 
 from orbit_api.primitives.address import DEFAULT_FLEET
 from orbit_api.primitives.errors import OrbitError
-from orbit_cli.flags import options
+from orbit_cli.flags import options, times
 from orbit_cli.flags.server_options import (
     Http,
     Insecure,
@@ -116,7 +116,7 @@ def report_slurm(
     from orbit_api.reporting.standalone import serve
 
     shared = _shared_settings(command.params, certs)
-    poll_every_s = options.seconds(poll_every, "--poll-every") if poll_every else 3 * shared["report_every_s"]
+    poll_every_s = times.seconds(poll_every, "--poll-every") if poll_every else 3 * shared["report_every_s"]
     settings = SlurmSettings(
         **shared, poll_every_s=poll_every_s, partitions=options.split(partition), runs_images=images
     )
@@ -132,7 +132,7 @@ def _shared_settings(flags: dict[str, Any], certs: Path | None) -> dict[str, Any
         "planes": options.addresses(flags["fleet"], "--fleet") or [DEFAULT_FLEET],
         "labels": options.labels(flags["label"], "--label"),
         "kept_labels": label_keys(flags["keep_label"]),
-        "report_every_s": options.seconds(flags["report_every"], "--report-every"),
+        "report_every_s": times.seconds(flags["report_every"], "--report-every"),
         "certs": certs_in(certs),
         "http": flags["http"] and options.address(flags["http"], "--http"),
         "accepts_work": flags["accept_work"],

@@ -21,7 +21,7 @@ from orbit_api.primitives.errors import OrbitError
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import show, show_json, show_table
 from orbit_cli.display.services import version_items
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, times
 from orbit_cli.flags.profiles import as_client_of_any_cluster
 from orbit_cli.flags.refs import ref_from
 
@@ -109,7 +109,7 @@ def restart(discovery: Discovery, what: Name, wait: Wait = False, team: options.
 
 
 def timeout_in(text: str) -> float:
-    return 0.0 if text in ("0", "0s") else options.seconds(text, "--timeout") if text else math.inf
+    return 0.0 if text in ("0", "0s") else times.seconds(text, "--timeout") if text else math.inf
 
 
 def wait_until_ready(

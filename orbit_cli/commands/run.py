@@ -24,7 +24,7 @@ from orbit_api.rules.resources import CPU, MEMORY, Resources
 from orbit_cli.commands import terminal
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note, show
-from orbit_cli.flags import batch_flags, connect, job_flags, options, secret_flags
+from orbit_cli.flags import batch_flags, connect, job_flags, options, secret_flags, spec_files, times
 from orbit_cli.flags.profiles import as_sender
 
 # The first word that is not one of Orbit's flags starts the command, with or without `--`.
@@ -187,10 +187,10 @@ def run(
             mounts=tuple(map(secret_flags.files_from, secret_file or ())),
             **job_flags.payload_fields(context.params),
         )
-        uploads = [context.with_resource(options.upload_of(upload))] if upload else []
+        uploads = [context.with_resource(spec_files.upload_of(upload))] if upload else []
         labels, affinity = options.node_terms(node_selector)
         module = {
-            "time_limit_s": options.time_limit_s(time_limit) if time_limit else 0,
+            "time_limit_s": times.time_limit_s(time_limit) if time_limit else 0,
             "gpu_models": tuple(options.split(gpu_model)),
             "node_selector": labels,
             "node_affinity": affinity,

@@ -10,7 +10,7 @@ from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET, i
 from orbit_api.primitives.checks import check_name
 from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.display.output import counted, note
-from orbit_cli.flags import options
+from orbit_cli.flags import options, spec_files, times
 from orbit_cli.flags.server_options import (
     ORDER_HELP,
     POLICY_HELP,
@@ -61,9 +61,9 @@ def serve_fleet(
     for name in options.split(expect):
         check_name(name, "--expect")
     timing = PlaneTiming(
-        stale_after_s=options.seconds(stale_after, "--stale-after"),
-        forget_after_s=options.seconds(forget_after, "--forget-after"),
-        intent_ttl_s=options.seconds(intent_ttl, "--intent-ttl"),
+        stale_after_s=times.seconds(stale_after, "--stale-after"),
+        forget_after_s=times.seconds(forget_after, "--forget-after"),
+        intent_ttl_s=times.seconds(intent_ttl, "--intent-ttl"),
     )
     configure_logs()
     asyncio.run(
@@ -168,7 +168,7 @@ def serve_constellation(
 
     if no_journal and (data_dir or etcd):
         raise InvalidInput("cannot go with --data-dir or --etcd", "--no-journal")
-    specs = options.specs_in(nodes, table=Table.NODES) if nodes else []
+    specs = spec_files.specs_in(nodes, table=Table.NODES) if nodes else []
     declared = [spec for spec in specs if isinstance(spec, Node)]
     if specs and not declared:
         raise InvalidInput("holds no nodes", source=", ".join(map(str, nodes or ())))
@@ -193,27 +193,27 @@ def serve_constellation(
         replaces_ledgers=options.split(replaces_ledger),
         certs=certs_in(Path(certs)) if certs and not has_own_ca else None,
         has_own_ca=has_own_ca,
-        certs_valid_s=options.seconds(certs_valid_for, "--certs-valid-for"),
+        certs_valid_s=times.seconds(certs_valid_for, "--certs-valid-for"),
         enrol_listen=enrol_listen and options.address(enrol_listen, "--enrol-listen"),
         fleet_certs=certs_in(fleet_certs),
         policy=known_policy(policy),
         order=known_order(order),
-        report_every_s=options.seconds(report_every, "--report-every"),
-        reserve_after_s=options.seconds(reserve_after, "--reserve-after"),
+        report_every_s=times.seconds(report_every, "--report-every"),
+        reserve_after_s=times.seconds(reserve_after, "--reserve-after"),
         max_unready_percent=max_unready_percent,
         kept_labels=label_keys(keep_label),
         files_dir=files_dir,
         files_store=files_store,
         files_bytes=options.amount(MEMORY, files_size, "--files-size") if files_size else None,
-        keep_files_s=options.seconds(keep_files, "--keep-files"),
-        keep_history_s=options.seconds(keep_history, "--keep-history"),
+        keep_files_s=times.seconds(keep_files, "--keep-files"),
+        keep_history_s=times.seconds(keep_history, "--keep-history"),
         history_bytes=options.amount(MEMORY, history_size, "--history-size"),
         notify=notify,
         keyring=Keyring(secret_key or ()),
         timing=Timing(
-            collect_every_s=options.seconds(collect_every, "--collect-every"),
-            grace_s=options.seconds(lost_after, "--lost-after") if lost_after else None,
-            keep_finished_s=options.seconds(keep_finished, "--keep-finished"),
+            collect_every_s=times.seconds(collect_every, "--collect-every"),
+            grace_s=times.seconds(lost_after, "--lost-after") if lost_after else None,
+            keep_finished_s=times.seconds(keep_finished, "--keep-finished"),
         ),
     )
     configure_logs()

@@ -21,7 +21,7 @@ from orbit_api.model.mission import Mission
 from orbit_api.primitives.errors import InvalidInput
 from orbit_cli.commands.exits import Exit
 from orbit_cli.display.output import counted, note, progress, show, show_json
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, spec_files, times
 from orbit_cli.flags.profiles import as_sender
 
 
@@ -96,19 +96,19 @@ def submit(
         adopt=adopt,
         prune=prune,
         delete_volumes=delete_volumes,
-        timeout_s=options.seconds(timeout, "--timeout"),
+        timeout_s=times.seconds(timeout, "--timeout"),
         user=login_name(),
         copies=_count_in(copies),
         spread_by=spread_by,
         wait_ready=wait_ready,
-        ready_timeout_s=options.seconds(ready_timeout, "--ready-timeout") if ready_timeout else math.inf,
+        ready_timeout_s=times.seconds(ready_timeout, "--ready-timeout") if ready_timeout else math.inf,
     )
-    specs = options.in_team((bundle := read_submission(*file)).specs, team)
+    specs = spec_files.in_team((bundle := read_submission(*file)).specs, team)
     if not (missions := sum(isinstance(spec, Mission) for spec in specs)) and not bundle.manifests:
         raise _no_work(file, bundle)
     if upload:
-        terms = replace(terms, uploads=[context.with_resource(options.upload_of(upload))])
-        specs = options.with_upload(specs, terms.uploads[0].digest)
+        terms = replace(terms, uploads=[context.with_resource(spec_files.upload_of(upload))])
+        specs = spec_files.with_upload(specs, terms.uploads[0].digest)
     bundle.check_for_sending(specs)
     batches = submit_in_batches(specs, terms, cache(note), bundle, team)
     ended = _tell_each(batches, missions, bundle.notes, output, dry_run=dry_run)

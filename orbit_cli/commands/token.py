@@ -14,7 +14,7 @@ from orbit_api.net.callers import Role
 from orbit_api.primitives.checks import check_name
 from orbit_api.primitives.errors import Denied, InvalidInput
 from orbit_cli.display.output import show, show_json, show_table
-from orbit_cli.flags import connect, options
+from orbit_cli.flags import connect, options, times
 from orbit_cli.flags.profile_file import Profiles
 from orbit_cli.flags.profiles import as_client
 
@@ -49,7 +49,7 @@ def create(
         raise InvalidInput(f"is required with --role {role}", "--name")
     if user and role != Role.TEAM:
         raise InvalidInput("is for --role team", "--user")
-    lifetime = timedelta(seconds=options.seconds(valid_for, "--valid-for"))
+    lifetime = timedelta(seconds=times.seconds(valid_for, "--valid-for"))
     with _operator(constellation, data_dir) as client:
         show(client.tokens.create(role, name, user=user, valid_for=lifetime, uses=uses or int(role != Role.NODE)))
 

@@ -1,17 +1,17 @@
 """The flags of `orbit run` that make an array, a chain, a distributed job or a schedule, as fields of its Mission."""
 
 import re
-import signal
 from collections.abc import Mapping
 from typing import Any
 
+from orbit_api.model.control import signal_name
 from orbit_api.model.indexes import parse_indexes
 from orbit_api.model.running import WarningSignal
 from orbit_api.model.schedule import Overlap, Schedule
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput, at, quoted
 from orbit_cli.display.output import note
-from orbit_cli.flags import options
+from orbit_cli.flags import options, times
 
 _AFTER = "after", "after_any", "after_start", "after_failure", "after_each"
 _NOT_TOGETHER = {
@@ -67,9 +67,8 @@ def _array(text: str) -> dict[str, Any]:
 def _warning(text: str) -> WarningSignal:
     """Reads Slurm's form: [B:]SIGNAL[@SECONDS], by name or number."""
     name, _, before = text.removeprefix("B:").partition("@")
-    name = {str(each.value): each.name for each in signal.Signals}.get(name, name.upper()).removeprefix("SIG")
     try:
-        return WarningSignal(signal=name, before_s=options.seconds(before or "60", "--signal"))
+        return WarningSignal(signal=signal_name(name), before_s=times.seconds(before or "60", "--signal"))
     except InvalidInput as error:
         raise InvalidInput(error.cause) from None
 
@@ -78,7 +77,7 @@ def _schedule(flags: Mapping[str, Any]) -> Schedule:
     overlap, deadline = flags["overlap"].capitalize() or Overlap.ALLOW, flags["starting_deadline"]
     if overlap not in list(Overlap):
         raise InvalidInput(f"{quoted(flags['overlap'])} is not one of {', '.join(Overlap).lower()}", "--overlap")
-    deadline_s = options.seconds(deadline, "--starting-deadline") if deadline else 0
+    deadline_s = times.seconds(deadline, "--starting-deadline") if deadline else 0
     try:
         return Schedule(
             cron=flags["schedule"],

@@ -23,7 +23,7 @@ from orbit_api.model.job_options import (
 from orbit_api.model.proposals import Kind, Ref
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput
-from orbit_cli.flags import options
+from orbit_cli.flags import options, times
 from orbit_cli.flags.work_filter import chosen_among
 
 _MILESTONES = {
@@ -72,7 +72,7 @@ def mission_fields(flags: Mapping[str, Any], discovery: Discovery) -> dict[str, 
     job = JobOptions(
         name=flags["job_name"],
         comment=flags["comment"],
-        begin=datetime.fromtimestamp(options.coming_s(flags["begin"], "--begin"), UTC) if flags["begin"] else None,
+        begin=datetime.fromtimestamp(times.coming_s(flags["begin"], "--begin"), UTC) if flags["begin"] else None,
         conditions=tuple(each for each in conditions if each not in (*plain["after"], *plain["after_any"])),
         any_condition=flags["after_one"],
         singleton=flags["singleton"],

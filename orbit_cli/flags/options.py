@@ -1,18 +1,12 @@
 """Flags that several commands share, and the reading of flags' values."""
 
-import re
-import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from datetime import datetime, timedelta
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Context, Option
 
-from orbit_api.primitives import limits
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION, DEFAULT_FLEET, parse_address
 from orbit_api.primitives.errors import InvalidInput, at, quoted
 from orbit_api.primitives.frozen import Labels
@@ -26,17 +20,6 @@ from orbit_api.rules.constraints import (
     parse_toleration,
 )
 from orbit_api.rules.resources import Resources, parse_amount
-from orbit_cli.display.output import note
-
-if TYPE_CHECKING:
-    from orbit_api.client.files.bundle import Bundle
-    from orbit_api.client.files.tables import Table
-    from orbit_api.client.files.upload import Upload
-    from orbit_api.model.proposals import Spec
-
-_PAST_S = 60.0
-_UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)"
 
 
 class Output(StrEnum):
@@ -208,112 +191,3 @@ def taints(values: Iterable[str] | None, flag: str) -> tuple[Taint, ...]:
 def tolerations(values: Iterable[str] | None, flag: str) -> tuple[Toleration, ...]:
     with at(flag):
         return tuple(map(parse_toleration, split(values)))
-
-
-def seconds(value: str, flag: str) -> float:
-    """Reads 500ms, 15s, 1h30m, a plain number of seconds, or Slurm's 2:30:00, 2-12, 2-12:30 and 2-12:30:00."""
-    text = value if value[-1:].isalpha() else f"{value}s"
-    clock = re.fullmatch(r"(?:([0-9]{1,4})-)?([0-9]{1,4})(?::([0-5]?[0-9]))?(?::([0-5]?[0-9]))?", value)
-    if clock and (clock[1] or clock[4]):
-        text = "{}d{}h{}m{}s".format(*clock.groups("0"))
-    if re.fullmatch(f"({_DURATION_PART})+", text):
-        total_s = sum(float(number) * _UNITS_S[unit] for number, unit in re.findall(_DURATION_PART, text))
-        if total_s > limits.DURATION_S:
-            raise InvalidInput(f"{quoted(value)} is more than a year", flag)
-        if total_s >= 0.001:
-            return total_s
-    if re.fullmatch("[0-9]+:[0-9]+", value):
-        raise InvalidInput(f"{quoted(value)} could be hours or minutes; write it like 30m or 0:30:00", flag)
-    raise InvalidInput(f"{quoted(value)} is not a length of time, such as 500ms, 15s or 1h", flag)
-
-
-def time_limit_s(value: str) -> float:
-    if re.fullmatch(r"[0-9]*\.?[0-9]+", value):
-        cause = (
-            f"{quoted(value)} could be seconds or, as in Slurm, minutes; write it like {value[:20]}s or {value[:20]}m"
-        )
-        raise InvalidInput(cause, "--time-limit")
-    return seconds(value, "--time-limit")
-
-
-def moment_s(value: str, flag: str) -> float:
-    """Reads a date or time such as 2026-01-31T09:00, local unless it has a zone, or how long ago, such as 7d."""
-    from datetime import datetime, timedelta
-
-    text, now = value.strip(), datetime.now().astimezone()
-    midnight = datetime.combine(now.date(), datetime.min.time())
-    if named := {"now": now, "today": midnight, "yesterday": midnight - timedelta(days=1)}.get(text.lower()):
-        return named.timestamp()
-    if re.fullmatch("[0-9]{2}:[0-9:]+", text):
-        text = f"{now.date()}T{text}"
-    with suppress(ValueError, OverflowError):
-        return max(datetime.fromisoformat(text.upper()).timestamp(), 0.001)
-    if text[-1:].isalpha():
-        with suppress(InvalidInput):
-            return now.timestamp() - seconds(text, flag)
-    raise InvalidInput(f"{quoted(value)} is not a date such as 2026-01-31, or up to a year back such as 7d", flag)
-
-
-def specs_in(files: Sequence[Path], team: str = "", table: "Table | None" = None) -> list["Spec"]:
-    """Reads the files whole, and prints their warnings."""
-    from orbit_api.client.files.reader import read_files
-
-    return specs_of(read_files(*files, table=table), team)
-
-
-def specs_of(bundle: "Bundle", team: str) -> list["Spec"]:
-    """Prints the bundle's warnings."""
-    for line in bundle.notes:
-        note(line)
-    return in_team(bundle.specs, team)
-
-
-def in_team(specs: list["Spec"], team: str) -> list["Spec"]:
-    """Moves the objects of the team `default` into `team`."""
-    from orbit_api.model.keys import DEFAULT_TEAM
-
-    if not team:
-        return specs
-    return [
-        replace(spec, team=team) if getattr(spec, "team", None) == DEFAULT_TEAM else spec  # type: ignore[arg-type]
-        for spec in specs
-    ]
-
-
-def with_upload(specs: list["Spec"], digest: str) -> list["Spec"]:
-    """Gives the upload to every Module that runs a command."""
-    from orbit_api.model.mission import Mission
-
-    return [
-        replace(spec, modules=tuple(replace(each, upload=digest) if each.runs else each for each in spec.modules))
-        if isinstance(spec, Mission)
-        else spec
-        for spec in specs
-    ]
-
-
-def upload_of(folder: Path) -> "Upload":
-    """Packs the folder, and says how many files were left out."""
-    from orbit_api.client.files.upload import Upload
-
-    if (upload := Upload(folder)).left_out:
-        note(f"--upload {upload.left_out}")
-    return upload
-
-
-def coming_s(text: str, flag: str) -> float:
-    """Reads a future time. A duration counts from now, and a time of day that has passed means tomorrow."""
-    text = text.strip()
-    if found := re.fullmatch(r"(?:now ?\+|\+|in )? ?((?:[0-9.]+(?:ms|[smhd]))+)", text, re.IGNORECASE):
-        return time.time() + seconds(found[1].lower(), flag)
-    try:
-        start_s = moment_s(re.sub(r"(^|[ Tt])([0-9]:)", r"\g<1>0\2", text), flag)
-    except InvalidInput:
-        raise InvalidInput("is not a time such as 2026-01-31T09:00, 22:00, now or +2h", flag) from None
-    if start_s < time.time() - _PAST_S and re.fullmatch("[0-9]{1,2}:[0-9:]+", text):
-        return (datetime.fromtimestamp(start_s) + timedelta(days=1)).timestamp()
-    if start_s < time.time() - _PAST_S:  # Most likely a slip in the date.
-        raise InvalidInput(
-            f"{datetime.fromtimestamp(start_s):%Y-%m-%dT%H:%M:%S} has passed; to begin at once, give now", flag
-        )
-    return start_s

@@ -1,6 +1,8 @@
 """The Constellations that a command speaks to: the user's own or, with -M, others of the fleet by name."""
 
 import os
+import time
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from orbit_api.model.jobs import CallerInfo
 from orbit_api.model.keys import DEFAULT_TEAM
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION, THIS_JOB, parse_address
 from orbit_cli.flags.profile_file import Profiles
-from orbit_cli.slurm.arguments import listed
+from orbit_cli.slurm.arguments import Given, listed
 from orbit_cli.slurm.errors import SlurmError, say
 
 
@@ -67,6 +69,21 @@ class Clusters(list[Cluster]):
                 f"No cluster '{name}' is known, or it cannot be reached now; `sacctmgr list clusters` has them"
             )
         self.extend(by_name[each] for each in dict.fromkeys(wanted))
+
+    def listings(self, given: Given) -> Iterator[Cluster]:
+        """Yields each cluster after printing its heading. With --iterate, it repeats for ever."""
+        has_headings = "noheader" not in given
+        while True:
+            if has_headings and given.keys() & {"long", "iterate"}:
+                print(time.ctime())
+            for cluster in self:
+                if has_headings and self.are_named:
+                    print(f"{os.linesep * (cluster is not self[0])}CLUSTER: {cluster.name}")
+                yield cluster
+            if not given.get("iterate", "").isdecimal():
+                return
+            print(flush=True)
+            time.sleep(max(int(given["iterate"]), 1))
 
     @property
     def exit_code(self) -> int:

@@ -1,7 +1,5 @@
 """`sinfo`."""
 
-import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -134,19 +132,11 @@ def sinfo(words: list[str]) -> int:
     columns, clusters = _LAYOUT.columns(given, _FORMATS[mode]), Clusters(given.get("clusters"))
     if "Node" in mode and not given.keys() & {"format", "Format"}:
         columns[1] = columns[1]._replace(suffix="  ")
-    while True:
-        if given.keys() & {"long", "iterate"} and "noheader" not in given:
-            print(time.ctime())
-        for cluster in clusters:
-            rows = list(_rows(cluster, given, columns))
-            if clusters.are_named and "noheader" not in given:
-                print(f"{os.linesep * (cluster is not clusters[0])}CLUSTER: {cluster.name}")
-            _LAYOUT.sort(rows, given.get("sort", "N" if "Node" in given else ""))
-            print_columns(columns, rows, has_header="noheader" not in given)
-        if not given.get("iterate", "").isdecimal():
-            return clusters.exit_code
-        print(flush=True)
-        time.sleep(max(int(given["iterate"]), 1))
+    for cluster in clusters.listings(given):
+        rows = list(_rows(cluster, given, columns))
+        _LAYOUT.sort(rows, given.get("sort", "N" if "Node" in given else ""))
+        print_columns(columns, rows, has_header="noheader" not in given)
+    return clusters.exit_code
 
 
 def _rows(cluster: Cluster, given: Given, columns: Sequence[Column[_Row]]) -> Iterator[_Row]:

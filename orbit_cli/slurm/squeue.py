@@ -1,6 +1,5 @@
 """`squeue`."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -198,25 +197,17 @@ def squeue(words: list[str]) -> int:
         ]
     has_times = any(each.field and each.field.title == "START_TIME" for each in columns)
     names_none = bool(rest and not ids) or typed.get("user") == ""  # As from a script's empty variable.
-    while True:
-        if given.keys() & {"long", "iterate"} and "noheader" not in given:
-            print(time.ctime())
-        for cluster in clusters:
-            must_exist = len(ids) == len(clusters) == 1
-            rows = [] if names_none else _rows(cluster, given, ids, has_times=has_times, must_exist=must_exist)
-            if clusters.are_named and "noheader" not in given:
-                print(f"{os.linesep * (cluster is not clusters[0])}CLUSTER: {cluster.name}")
-            _LAYOUT.sort(
-                rows, given.get("sort") or ("P,i" if "steps" in given else "S,i" if "start" in given else "P,t,-p,i")
-            )
-            is_own_format = given.keys() & {"format", "Format"}
-            if not is_own_format and any(len(_id(each)) > columns[1].width for each in rows if each.job.id >= LONG_ID):
-                columns[1] = columns[1]._replace(width=-1)  # An id that is cut short would name another task.
-            print_columns(columns, rows, has_header="noheader" not in given)
-        if not given.get("iterate", "").isdecimal():
-            return clusters.exit_code
-        print(flush=True)
-        time.sleep(max(int(given["iterate"]), 1))
+    for cluster in clusters.listings(given):
+        must_exist = len(ids) == len(clusters) == 1
+        rows = [] if names_none else _rows(cluster, given, ids, has_times=has_times, must_exist=must_exist)
+        _LAYOUT.sort(
+            rows, given.get("sort") or ("P,i" if "steps" in given else "S,i" if "start" in given else "P,t,-p,i")
+        )
+        is_own_format = given.keys() & {"format", "Format"}
+        if not is_own_format and any(len(_id(each)) > columns[1].width for each in rows if each.job.id >= LONG_ID):
+            columns[1] = columns[1]._replace(width=-1)  # An id that is cut short would name another task.
+        print_columns(columns, rows, has_header="noheader" not in given)
+    return clusters.exit_code
 
 
 def _id_in(text: str) -> JobId:

@@ -16,7 +16,7 @@ from orbit_api.client.moves.locate import change_where_it_is, follow
 from orbit_api.client.moves.one_pass import MoveResult, Rebalancer
 from tests.faults.moving import Actor, Died, Remote
 from tests.faults.pretend_clusters import PretendKubernetes, PretendSlurm, SlurmScripts, client_of
-from tests.harness.making import OpenCluster, amounts, key, node, task
+from tests.harness.making import OpenCluster, all_capsules, amounts, key, node, task
 
 ADDRESSES = {
     "c1": "c1:1",
@@ -210,7 +210,7 @@ class World:
         if other := self.others.get(name):
             return other.finish_one()
         (cluster := self.clusters[name]).settle()
-        for capsule in [each for each in cluster.state.all_capsules() if each.holds_room][:1]:
+        for capsule in [each for each in all_capsules(cluster.state) if each.holds_room][:1]:
             cluster.ledger.propose(Finish(capsule.key, succeeded=True))
         return cluster.settle()
 

@@ -22,7 +22,7 @@ from orbit_api.client.moves.locate import change_where_it_is
 from orbit_api.client.moves.one_pass import Rebalancer
 from orbit_api.model.moves import Taken, TargetAnswer
 from orbit_cli.simulator.timed.moving import SimulatedSite
-from tests.harness.making import OpenCluster, job, key, node, take_snapshot
+from tests.harness.making import OpenCluster, all_capsules, job, key, node, take_snapshot
 
 NAMES = ("a", "b", "c")
 MISSIONS = 14
@@ -216,7 +216,7 @@ class World:
 
     def _finish_one(self, name):
         (cluster := self.clusters[name]).settle()
-        for capsule in [each for each in cluster.state.all_capsules() if each.holds_room][:1]:
+        for capsule in [each for each in all_capsules(cluster.state) if each.holds_room][:1]:
             cluster.ledger.propose(Finish(capsule.key, succeeded=True))
         cluster.settle()
 
@@ -226,7 +226,7 @@ class World:
 
     def _serve(self, cluster):
         self.clusters[cluster.identity.name] = cluster
-        placed = {each.mission for each in cluster.state.all_capsules() if each.node}
+        placed = {each.mission for each in all_capsules(cluster.state) if each.node}
         cluster.ledger.follow(partial(self._observe, placed))
         return cluster
 

@@ -35,7 +35,7 @@ from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2
 from tests.faults.stand_ins import ANYONE, LINEAGE, REPORT_S, Disk, Machine, Network, PlaneChannel
 from tests.faults.virtual_time import AtOnce
-from tests.harness.making import OpenCluster, inside, quota, work
+from tests.harness.making import OpenCluster, all_capsules, inside, quota, work
 
 TEAMS = ("a", "b")
 TROUBLE_S = 450
@@ -200,7 +200,7 @@ class World:
 
     def _note_what_is_over(self):
         cluster = OpenCluster(self.image.load("disk"), identity=self.image.head)
-        placed = (each for each in cluster.state.all_capsules() if each.holds_room)
+        placed = (each for each in all_capsules(cluster.state) if each.holds_room)
         self.over |= {each.key for each in placed if cluster.run_id(each) in self.finished}
 
     def _note_commit(self, changes):

@@ -15,7 +15,7 @@ from tests.faults.simulation import World
 from tests.faults.stand_ins import ANYONE
 from tests.faults.virtual_time import VirtualLoop
 from tests.harness.invariants import charges, check_ledger
-from tests.harness.making import inside
+from tests.harness.making import all_capsules, inside
 
 SEEDS_A_TEST = 10
 COMPARE_EVERY = 5  # These seeds run a second time, with the plane down or lying.
@@ -64,7 +64,7 @@ async def check_settled(world):
     assert all(state.now_s - each.ended.ended_s < 15 for each in state.stopping.all()), "a run never stopped"
     for machine in world.machines:
         assert machine.runs.keys() == set(map(cluster.run_id, state.capsules_on(machine.node.name).values()))
-    for capsule in state.all_capsules():
+    for capsule in all_capsules(state):
         admitted, demand = state.missions[capsule.mission_key], state.module_of(capsule).envelope.demand
         assert not (capsule.holds_room and state.module_of(capsule).is_job), "a job never finished"
         assert not capsule.awaits_stop or state.stopping, "work waits for nothing"

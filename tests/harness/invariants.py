@@ -2,11 +2,13 @@
 
 from collections import Counter
 
+from tests.harness.making import all_capsules
+
 TEAMS = ("a", "b")
 
 
 def charges(state):
-    live = [capsule for capsule in state.all_capsules() if not capsule.finished]
+    live = [capsule for capsule in all_capsules(state) if not capsule.finished]
     keys = {capsule.key for capsule in live}
     live += [run.capsule for run in state.stopping.all() if run.capsule.key not in keys]
     return {
@@ -19,7 +21,7 @@ def charges(state):
 
 
 def check_ledger(state, charged_before):
-    capsules = list(state.all_capsules())
+    capsules = list(all_capsules(state))
     assert len(capsules) == state.capsule_count == sum(each.count for each in state.all_records())  # None overlap.
     assert not any(each.node or state.stopping.of_capsule(each.key) for each in state.all_records() if each.count > 1)
     assert state.pending.get("pods", 0) == sum(each.pending for each in capsules)

@@ -147,7 +147,7 @@ class Bench(OpenCluster):
         return outcome
 
     def capsules(self, name):
-        return [capsule for capsule in self.state.all_capsules() if capsule.mission == name]
+        return [capsule for capsule in all_capsules(self.state) if capsule.mission == name]
 
     def nodes_of(self, name):
         """Sorted, with "" for each Pending capsule."""
@@ -155,7 +155,7 @@ class Bench(OpenCluster):
 
     def running(self):
         """The Missions that hold room, the one that was placed first in front."""
-        placed = sorted((each for each in self.state.all_capsules() if each.holds_room), key=lambda each: each.run)
+        placed = sorted((each for each in all_capsules(self.state) if each.holds_room), key=lambda each: each.run)
         return list(dict.fromkeys(each.mission for each in placed))
 
     def finish(self, name, at_s=None):
@@ -182,3 +182,7 @@ def take_snapshot(cluster, selection, now_s=0.0):
     rest, missions, capsules = read_ledger(inside(cluster), selection, now_s)
     seen = tuple(as_seen(inside(cluster), capsules, now_s))
     return replace(rest, missions=tuple(each.public() for each in missions), capsules=seen)
+
+
+def all_capsules(state):
+    return (capsule for key in state.capsules for capsule in state.capsules_of(key).values())

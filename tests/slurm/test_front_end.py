@@ -10,7 +10,7 @@ import pytest
 from orbit_cli.demo.processes import wait_for
 from orbit_cli.slurm.programs import PROGRAMS
 from tests.harness.front_end import FrontEnd
-from tests.harness.lab import Lab
+from tests.harness.lab import ROOT, Lab
 from tests.harness.rig import lines_of
 
 pytestmark = pytest.mark.xdist_group("front-end")
@@ -23,6 +23,12 @@ def front(tmp_path_factory):
         yield FrontEnd(lab, "--notify", f"cat >>{folder}/notices")
     finally:
         lab.close()
+
+
+def test_the_manuals_script_prints_what_the_manual_shows(front):
+    job = front.sh(f"sbatch --parsable --wait {ROOT}/examples/job.sbatch")
+    printed = front.sh(f"sort slurm-{job}.out")
+    assert f"$ cat slurm-2.out\n{printed}\n```" in (ROOT / "docs/guides/from-slurm.md").read_text()
 
 
 def test_orbits_own_commands_take_a_jobs_id(front):

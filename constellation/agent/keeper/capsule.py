@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from constellation.agent.drivers.driver import StartError, signal_of
 from constellation.agent.drivers.reaper import Reaper
-from constellation.agent.folder import INTERRUPTED, RunFolder
+from constellation.agent.folder import INTERRUPTED, KeeperCommand, RunFolder
 from constellation.agent.host import Host
 from constellation.agent.keeper.children import Children
 from constellation.agent.keeper.lifecycle import Lifecycle
@@ -62,7 +62,6 @@ class KeptCapsule:
     ) -> None:
         folder.pid.write_text(str(os.getpid()))
         self._folder = folder
-        self._host = host
         self._records = records
         self._provisions = provisions
         self._order = order = folder.read_order()
@@ -174,16 +173,17 @@ class KeptCapsule:
         """The FIFO is open for writing here too, so it never ends."""
         for line in os.read(control, _FIFO_BYTES).decode().split("\n"):
             command, _, rest = line.partition(" ")
-            if command == "oom":
+            if command == KeeperCommand.KILL_FOR_MEMORY:
                 self._lifecycle.kill_for_memory(rest)
-            elif command in ("evict", "full"):
-                fails = self._order.module.is_job if command == "full" else self._order.module.restart is Restart.NEVER
+            elif command in (KeeperCommand.EVICT_FOR_MEMORY, KeeperCommand.EVICT_FOR_DISK):
+                module = self._order.module
+                fails = module.is_job if command == KeeperCommand.EVICT_FOR_DISK else module.restart is Restart.NEVER
                 state = CapsuleState.FAILED if fails else CapsuleState.PENDING
                 self._end(Ending(state, Why(Reason.EVICTED, f"Evicted: {rest}"), 128 + signal.SIGKILL, gently=False))
                 self._children.kill()
-            elif command == "limit":
+            elif command == KeeperCommand.SET_TIME_LIMIT:
                 self._limit_s = float(rest)
-            elif command == "stop":
+            elif command == KeeperCommand.STOP:
                 self._end(Ending())
 
     async def _look_around(self) -> None:

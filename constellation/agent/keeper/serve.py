@@ -17,7 +17,7 @@ import psutil
 
 from constellation.agent.drivers.driver import StartError
 from constellation.agent.drivers.reaper import Reaper
-from constellation.agent.folder import RunFolder
+from constellation.agent.folder import KeeperCommand, RunFolder
 from constellation.agent.host import Host
 from constellation.agent.keeper.capsule import KeptCapsule
 from constellation.agent.keeper.records import Records
@@ -100,7 +100,7 @@ class _Keeper:
     def _stop_all(self) -> None:
         self._close()
         for folder in self.runs.values():
-            folder.tell("stop")
+            folder.tell(KeeperCommand.STOP)
 
     def _close(self) -> None:
         if self._requests:

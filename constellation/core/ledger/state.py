@@ -156,9 +156,6 @@ class State:
     def autoscalers_of(self, mission: MissionKey) -> list[Autoscaler]:
         return [each for each in self.autoscalers.get(mission.team, {}).values() if each.mission_key == mission]
 
-    def all_capsules(self) -> Iterator[StoredCapsule]:
-        return (capsule for key in self.capsules for capsule in self.capsules_of(key).values())
-
     def all_records(self) -> Iterator[StoredCapsule]:
         return (capsule for group in self.capsules.values() for capsule in group.values())
 

@@ -12,7 +12,7 @@ from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.placement.draft import Assignment, Chooser, arrange
 from constellation.core.scheduler.placement.feasibility import Feasibility, FeasibleGroup, may_fit
-from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.node_table import Floats, NodeTable
 from constellation.core.scheduler.placement.policies.scoring import Policy
 from constellation.core.scheduler.placement.preemption import Preemptible, Preemption
 from constellation.core.scheduler.placement.rooms import Rooms
@@ -24,6 +24,7 @@ from orbit_api.model.downtime import Downtime
 from orbit_api.model.mission import Module
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.rules.fit import Demand, Room
+from orbit_api.rules.room_arrays import Ints, Mask
 
 _CROWDED = Why(Reason.SPREAD, "crowded by its own replicas")
 _SECLUDED = Why(Reason.NO_ROOM, "where it would share a Unix account with another team, and one of them has a Secret")

@@ -32,6 +32,7 @@ from orbit_api.net.callers import Caller, Role
 from orbit_api.net.tls import authority
 from orbit_api.net.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, REVOKED_FILE, Certs
 from orbit_api.net.tls.revocation import lists_in, read_lists
+from orbit_api.primitives.address import is_host
 from orbit_api.primitives.errors import InvalidInput, OrbitError
 from orbit_api.primitives.version import PROTOCOL
 from orbit_api.v1 import objects_pb2
@@ -237,4 +238,4 @@ def _own_hosts() -> list[str]:
     families, name = (socket.AF_INET, socket.AF_INET6), socket.gethostname()
     found = (each.address for some in psutil.net_if_addrs().values() for each in some if each.family in families)
     addresses = [str(each) for each in map(ipaddress.ip_address, found) if not each.is_link_local]
-    return [each for each in ("localhost", name, name.partition(".")[0], *addresses) if authority.is_host(each)]
+    return [each for each in ("localhost", name, name.partition(".")[0], *addresses) if is_host(each)]

@@ -13,10 +13,10 @@ from aiohttp import web
 from constellation.server.enrolment.desk import Desk
 from constellation.server.enrolment.own_ca import RENEW_AFTER
 from orbit_api.model.node import Node
+from orbit_api.net.http_site import listening
 from orbit_api.net.tls.handshake import ServerTls
 from orbit_api.net.tls.tokens import CA_PATH, ENROL_PATH
 from orbit_api.primitives import limits
-from orbit_api.primitives.address import host_of
 from orbit_api.primitives.errors import Denied, InvalidInput, NameTaken, OrbitError
 
 _REQUEST_BYTES = 16 * limits.KIB
@@ -56,20 +56,11 @@ class EnrolmentPort:
         app = web.Application(client_max_size=_REQUEST_BYTES)
         app.add_routes([web.get(CA_PATH, self._authority), web.post(ENROL_PATH, self._enrol)])
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, keepalive_timeout=_READ_S)
-        await runner.setup()
-        try:
-            host, port = host_of(address).strip("[]"), int(address.rpartition(":")[2])
-            try:
-                await web.TCPSite(
-                    runner, host, port, ssl_context=ServerTls(self._desk.ca.certs).https_context()
-                ).start()
-            except OSError as error:
-                raise OrbitError(f"cannot listen on {address}: {error.strerror}; give --enrol-listen") from None
-            self._desk.port = runner.addresses[0][1]
-            log.info("taking tokens", port=self._desk.port)
+        tls = ServerTls(self._desk.ca.certs).https_context()
+        async with listening(runner, address, tls, "; give --enrol-listen") as port:
+            self._desk.port = port
+            log.info("taking tokens", port=port)
             yield
-        finally:
-            await runner.cleanup()
 
     async def _authority(self, _: web.Request) -> web.Response:
         return web.Response(body=self._desk.ca.certificate)

@@ -19,10 +19,9 @@ from constellation.server.settings import Settings
 from orbit_api.model.node import Node
 from orbit_api.net.callers import Caller
 from orbit_api.net.grpc_server import check_listen
-from orbit_api.net.tls.authority import is_host
 from orbit_api.net.tls.tokens import ROLES
 from orbit_api.primitives import limits
-from orbit_api.primitives.address import host_of
+from orbit_api.primitives.address import host_of, is_host
 from orbit_api.primitives.checks import check_range
 from orbit_api.primitives.errors import InvalidInput, OrbitError
 from orbit_api.v1 import enrolment_pb2 as pb

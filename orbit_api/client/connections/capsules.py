@@ -57,11 +57,11 @@ class CapsuleClient:
 
     def exec(self, capsule: Capsule, session: Session) -> None:
         """Starts it. `read_log` with its id has its output, and at the end its exit code."""
-        self._patiently("Exec", pb.ExecRequest(capsule=_ref(capsule), session=wire.encode(session, pb.Session)))
+        self._patiently("Exec", pb.ExecRequest(capsule=run_ref(capsule), session=wire.encode(session, pb.Session)))
 
     def write_input(self, capsule: Capsule, sent: Input) -> int:
         """Returns how many bytes have been taken in all, which is where the next write starts."""
-        request = pb.WriteInputRequest(capsule=_ref(capsule), input=wire.encode(sent, pb.Input))
+        request = pb.WriteInputRequest(capsule=run_ref(capsule), input=wire.encode(sent, pb.Input))
         taken: int = self._finder.ask("WriteInput", request, self._finder.timeout_s + limits.LOG_WAIT_S).taken
         return taken
 
@@ -70,7 +70,7 @@ class CapsuleClient:
             wire.encode(Copy(id=secrets.token_hex(16), paths=tuple(paths_on_node)), pb.Copy) if paths_on_node else None
         )
         while True:
-            request = pb.DownloadRequest(capsule=_ref(capsule), copy=copy, offset=archive.tell())
+            request = pb.DownloadRequest(capsule=run_ref(capsule), copy=copy, offset=archive.tell())
             part = wire.decode(FilePart, self._patiently("Download", request).part)
             archive.write(part.data)
             if part.size and (archive.tell() >= part.size or not part.data):
@@ -87,5 +87,5 @@ class CapsuleClient:
             time.sleep(backoff.next_s())
 
 
-def _ref(capsule: Capsule) -> pb.RunRef:
+def run_ref(capsule: Capsule) -> pb.RunRef:
     return pb.RunRef(**capsule.key._asdict(), run=capsule.run, node=capsule.node)

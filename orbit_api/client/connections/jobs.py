@@ -3,6 +3,7 @@
 from typing import Any
 
 from orbit_api import wire
+from orbit_api.client.connections.capsules import run_ref
 from orbit_api.client.connections.leader import LeaderFinder
 from orbit_api.model.control import Control, ControlResult, Signal
 from orbit_api.model.jobs import CallerInfo, JobFilter, JobRecord
@@ -11,7 +12,7 @@ from orbit_api.model.proposals import Outcome
 from orbit_api.model.records import Capsule, CapsuleState
 from orbit_api.primitives import limits
 from orbit_api.rules.envelope import Qos
-from orbit_api.v1 import capsules_pb2, jobs_pb2 as pb
+from orbit_api.v1 import jobs_pb2 as pb
 
 
 class JobsClient:
@@ -39,8 +40,7 @@ class JobsClient:
 
     def control(self, capsule: Capsule, what: Any) -> ControlResult:
         """`what` is one of the kinds of request in a Control. Raises LogUnavailable, or TransferFailed for good."""
-        ref = capsules_pb2.RunRef(**capsule.key._asdict(), run=capsule.run, node=capsule.node)
-        request = pb.ControlRequest(capsule=ref, control=wire.encode(Control(what), pb.Control))
+        request = pb.ControlRequest(capsule=run_ref(capsule), control=wire.encode(Control(what), pb.Control))
         reply = self._finder.ask("Control", request, self._finder.timeout_s + limits.LOG_WAIT_S)
         return wire.decode(ControlResult, reply.result)
 

@@ -6,8 +6,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 from orbit_api.client.connections.any_cluster import ClusterClient
-from orbit_api.client.jobs.log_cursor import LogCursor
-from orbit_api.client.jobs.mission_reader import MissionReader
+from orbit_api.client.jobs.log_cursor import READ_WAIT_S, LogCursor
+from orbit_api.client.jobs.mission_reader import CAPSULES_READ_PER_S, MissionReader
 from orbit_api.client.submit.dialer import Tell
 from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.keys import CapsuleKey, MissionKey
@@ -17,11 +17,9 @@ from orbit_api.model.status import MissionStatus
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import LogUnavailable, Overloaded, Unreachable
 
-_LOG_WAIT_S = 5.0
 _PATIENCE_S = 10.0  # An agent needs a moment to reconnect to a Constellation that has restarted.
 _READS_AT_ONCE = 32  # Up to this many logs are waited on. More are asked in turn, the quiet ones less often.
 _QUIET_READS_PER_S = 100
-_CAPSULES_SEEN_PER_S = 2000
 
 
 @dataclass(eq=False)
@@ -106,7 +104,7 @@ class Follower:
         self.status, self._has_missed, self._was_cut_short = status, self.has_missed, self.was_cut_short
         self.past = [each for each in self.past if each.has_more and status]
         self.past += map(self._past_tail, filter(self._wanted, past_runs))
-        self._look_s = time.monotonic() + max(self._looks.next_s(), len(capsules) / _CAPSULES_SEEN_PER_S)
+        self._look_s = time.monotonic() + max(self._looks.next_s(), len(capsules) / CAPSULES_READ_PER_S)
         for rank in (each for each in past_runs if each.execution and each.execution.exit_code and self._has_ranks):
             self._say_once(f"rank {rank.slot} failed ({rank.reason}), so all ranks start again")
         tails = {each.key: self.tails.get(each.key) or self._new_tail(each) for each in filter(self._wanted, capsules)}
@@ -158,7 +156,7 @@ class Follower:
         """A capsule's attempts are read one after another."""
         unread = list({each.capsule.key: each for each in reversed(self.all_tails) if each.has_more}.values())[::-1]
         busy, now_s = set(reading.values()), time.monotonic()
-        wait_s = _LOG_WAIT_S if len(unread) <= _READS_AT_ONCE else 0
+        wait_s = READ_WAIT_S if len(unread) <= _READS_AT_ONCE else 0
         due = sorted((each for each in unread if each.due_s <= now_s and each not in busy), key=lambda each: each.due_s)
         for tail in due[: _READS_AT_ONCE - len(reading)]:
             tail.due_s = now_s + (0 if wait_s else len(unread) / _QUIET_READS_PER_S)

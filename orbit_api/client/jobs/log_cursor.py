@@ -8,6 +8,8 @@ from orbit_api.model.execution import LogChunk, LogPiece
 from orbit_api.model.reasons import Reason
 from orbit_api.model.records import Capsule
 
+READ_WAIT_S = 5.0  # How long one read of a log waits for more output.
+
 
 class LogCursor:
     """It starts again when the capsule does. With `session`, it reads that. A spool's own reader `consumes`."""

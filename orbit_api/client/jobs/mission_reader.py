@@ -14,6 +14,8 @@ from orbit_api.model.reasons import Reason
 from orbit_api.model.records import AdmittedMission, Capsule, CapsuleState
 from orbit_api.model.status import MissionStatus, statuses_in
 
+CAPSULES_READ_PER_S = 2000  # Clients that poll a large Mission slow down to this rate.
+
 
 class MissionReader:
     """With `slot`, history is asked only for that task. If the Mission moves, `client` is then of its new place."""

@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeVar
 
 from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.connections.jobs import capsules_of
+from orbit_api.client.jobs.log_cursor import READ_WAIT_S
 from orbit_api.model.control import ENDS, STEP_NAME_LENGTH, Signal, StepEnd, StepRequest, StepShare, StepTasks, Task
 from orbit_api.model.execution import LogPiece
 from orbit_api.model.job_options import pack_variables
@@ -32,7 +33,6 @@ from orbit_api.rules.resources import CPU
 
 T = TypeVar("T")
 
-_LOG_WAIT_S = 5.0
 _CHUNKS_AHEAD = 16
 _AT_ONCE = 32
 _CLOSE_PATIENCE_S = 30.0
@@ -193,7 +193,7 @@ class StepRun:
             while left:
                 chunk = self._patiently(
                     lambda at=offset: self._client.read_log(  # type: ignore[misc]
-                        session.capsule, at, wait_s=_LOG_WAIT_S, session=session.id, consumes=True
+                        session.capsule, at, wait_s=READ_WAIT_S, session=session.id, consumes=True
                     )
                 )
                 if chunk.dropped:

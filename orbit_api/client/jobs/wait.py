@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 
-from orbit_api.client.jobs.mission_reader import MissionReader
+from orbit_api.client.jobs.mission_reader import CAPSULES_READ_PER_S, MissionReader
 from orbit_api.client.submit.dialer import Tell
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.client.submit.lookup import find_even_if_expired
@@ -15,7 +15,6 @@ from orbit_api.model.status import MissionStatus
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import OrbitError, Overloaded, Unreachable
 
-_CAPSULES_SEEN_PER_S = 2000
 _MISSIONS_SEEN_PER_S = 100
 
 
@@ -57,7 +56,7 @@ def as_they_end(
                 del left[key]
                 yield key, status
             else:
-                cost_s += len(status.capsules) / _CAPSULES_SEEN_PER_S
+                cost_s += len(status.capsules) / CAPSULES_READ_PER_S
                 if status.admitted.mission.schedule:
                     tell(f"Mission {key} has a schedule, so it ends only if it is cancelled")
         if not left or (left_s := give_up_s - time.monotonic()) <= 0:

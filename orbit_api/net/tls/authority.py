@@ -1,7 +1,6 @@
 """A small certificate authority, in a folder with ca.crt, ca.key, a copy of all that it issues, and what it revokes."""
 
 import ipaddress
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -18,6 +17,7 @@ from orbit_api.net.callers import ROLE_PREFIX, Caller, Role
 from orbit_api.net.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE, REVOKED_FILE
 from orbit_api.net.tls.identity import SCOPE_MARK
 from orbit_api.net.tls.revocation import holds_lists, read_lists
+from orbit_api.primitives.address import is_host
 from orbit_api.primitives.checks import check_name
 from orbit_api.primitives.errors import InvalidInput, OrbitError, quoted
 
@@ -199,10 +199,6 @@ def hosts_of(certificate: x509.Certificate) -> list[str]:
 
 def is_enrolled(certificate: x509.Certificate) -> bool:
     return _ENROLLED in certificate.subject
-
-
-def is_host(text: str) -> bool:
-    return bool(re.fullmatch(r"[\w.-]{1,253}|[0-9a-fA-F:.]{2,45}", text, re.ASCII))
 
 
 def fingerprint(key: CertificatePublicKeyTypes) -> str:

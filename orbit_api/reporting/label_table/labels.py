@@ -10,7 +10,7 @@ from orbit_api.model.node import Node
 from orbit_api.model.reports import ANY_OTHER_LABEL
 from orbit_api.primitives import limits
 from orbit_api.primitives.frozen import Labels
-from orbit_api.rules.constraints import HOSTNAME, Taint, TaintEffect
+from orbit_api.rules.constraints import HOSTNAME, Taint, barring
 from orbit_api.rules.label_table import Column
 from orbit_api.rules.room_arrays import Ints
 
@@ -33,8 +33,7 @@ class Traits(NamedTuple):
     @classmethod
     def of(cls, node: Node) -> "Traits":
         labels = Labels({key: value for key, value in node.all_labels.items() if key != HOSTNAME})
-        barring = sorted(taint for taint in node.taints if taint.effect != TaintEffect.PREFER_NO_SCHEDULE)
-        return cls(labels, tuple(barring), node.gpu_model)
+        return cls(labels, barring(node.taints), node.gpu_model)
 
 
 class Choice(NamedTuple):

@@ -14,7 +14,7 @@ from constellation.journal.sqlite import SqliteJournal
 from orbit_api import Mission, Operator, Spread, Taint, TaintEffect, Toleration
 from orbit_api.model.keys import MissionKey
 from tests.harness.invariants import TEAMS, charges, check_ledger, stored_part
-from tests.harness.making import Bench, OpenCluster, module, node, quota, take_snapshot
+from tests.harness.making import Bench, OpenCluster, all_capsules, module, node, quota, take_snapshot
 
 
 def random_node(rng, name):
@@ -49,7 +49,7 @@ def random_mission(rng, team, name):
 
 def operate(bench, rng):
     key, name = MissionKey(rng.choice(TEAMS), f"m{rng.randrange(6)}"), f"n{rng.randrange(6)}"
-    running = [capsule.key for capsule in bench.state.all_capsules() if capsule.holds_room]
+    running = [capsule.key for capsule in all_capsules(bench.state) if capsule.holds_room]
     operations = [
         *[lambda: bench.put(random_mission(rng, *key), only_if_fits=rng.random() < 0.2, request_id=str(rng.random()))]
         * 5,
@@ -74,7 +74,7 @@ def test_no_sequence_overfills_a_node_a_device_or_a_quota_or_splits_a_gang(seed)
         before = charges(bench.state)
         operate(bench, rng)
         check_ledger(bench.state, before)
-        for capsule in bench.state.all_capsules():
+        for capsule in all_capsules(bench.state):
             assert not capsule.pending or (capsule.node == "" and bench.scheduler.has_tried(capsule.key))
             assert not capsule.pending or "waiting for the scheduler" not in Reasons(bench.scheduler).of(capsule).text
 

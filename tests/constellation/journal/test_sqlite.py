@@ -22,7 +22,7 @@ from orbit_api.net.callers import Caller
 from orbit_api.reporting.inventory import Identity
 from orbit_api.v1 import constellation_pb2 as pb
 from orbit_cli.demo.processes import wait_for
-from tests.harness.making import Bench, OpenCluster, mission, node
+from tests.harness.making import Bench, OpenCluster, all_capsules, mission, node
 
 
 @pytest.fixture
@@ -182,7 +182,7 @@ def test_the_journal_stays_short_and_holds_the_ledger_at_every_stage_of_compacti
             whole, *changes = images_in(tmp_path)
             for each in changes:
                 whole.add(each)
-            assert set(whole.load("disk").state.all_capsules()) == set(bench.state.all_capsules())
+            assert set(all_capsules(whole.load("disk").state)) == set(all_capsules(bench.state))
             lengths.append(len(changes))
     assert 10 < max(lengths) < 40
 

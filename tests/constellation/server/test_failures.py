@@ -14,7 +14,7 @@ from constellation.journal.image import Image
 from orbit_api import Effect, Kind, LimitRange, Mission, Module, Node, Payload, Proposal, Resources, Unreachable, wire
 from orbit_api.v1 import objects_pb2
 from orbit_api.v1.journal_pb2 import JournalImage
-from tests.harness.making import Bench, OpenCluster, mission, node
+from tests.harness.making import Bench, OpenCluster, all_capsules, mission, node
 
 FAILING_FOLLOWER = """
 from constellation.core.controllers.daemons import Daemons
@@ -70,7 +70,7 @@ def test_what_format_1_let_in_is_served(lab, monkeypatch):
     cluster.apply(list(map(Proposal, specs)))
     image = JournalImage(name="c", id="i", lineage="l", index=3, whole=True)
     records = [cluster.state.nodes["n"], *(each.public() for each in cluster.state.missions.values())]
-    for record in (*records, *(each.public() for each in cluster.state.all_capsules())):
+    for record in (*records, *(each.public() for each in all_capsules(cluster.state))):
         message = wire.encode(record, getattr(objects_pb2, type(record).__name__))
         if record is records[-1]:
             message.defaulted.add(payloads=[{"limits": kinds(60).spelled() | kinds(10, "s").spelled()}])
@@ -97,7 +97,7 @@ def test_whatever_is_admitted_can_be_stored_read_and_scheduled(seed):
         bench.put(rng.choice([*choices, *(replace(asking(*(some() for _ in range(n))), name=name) for n in (1, 2))]))
     stored = Image.of_records(LedgerIdentity(), 99, bench.ledger.records()).to_bytes()
     again = Bench(ledger=Image.from_bytes(stored, "disk").load("disk"))
-    assert list(again.state.all_capsules()) == list(bench.state.all_capsules())
+    assert list(all_capsules(again.state)) == list(all_capsules(bench.state))
 
 
 def test_work_that_the_scheduler_fails_on_is_set_aside_and_says_so(monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 from orbit_api import InvalidInput, Operator, Taint, TaintEffect, Toleration
 from orbit_cli.demo.processes import wait_for
-from orbit_cli.flags import options
+from orbit_cli.flags import options, times
 from tests.harness.making import mission
 
 SHOP = """\
@@ -154,13 +154,13 @@ def test_hint_has_its_own_exit_code_for_each_way_of_having_none(lab, write):
     ("text", "seconds"), [("500ms", 0.5), ("15s", 15), ("1h30m", 5400), ("1-02:30:00", 95400), ("2.5", 2.5)]
 )
 def test_lengths_of_time(text, seconds):
-    assert options.seconds(text, "--flag") == seconds
+    assert times.seconds(text, "--flag") == seconds
 
 
 @pytest.mark.parametrize("text", ["", "0s", "-1s", "soon", "1w", "nan"])
 def test_a_bad_length_of_time_names_its_flag(text):
     with pytest.raises(InvalidInput, match=r"--flag: .* is not a length of time"):
-        options.seconds(text, "--flag")
+        times.seconds(text, "--flag")
 
 
 def test_taints_and_tolerations_are_spelled_as_kubectl_spells_them():

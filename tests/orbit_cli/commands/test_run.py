@@ -8,7 +8,7 @@ import pytest
 
 from orbit_api import Jobs, Kind, LimitRange, Mission, Module, Payload, Ref, Restart
 from orbit_cli.demo.processes import ORBIT, wait_for
-from orbit_cli.flags.options import time_limit_s
+from orbit_cli.flags.times import time_limit_s
 from tests.harness.lab import is_alive
 from tests.harness.making import amounts, node, quota, work
 from tests.harness.rig import Rig

@@ -9,10 +9,10 @@ from constellation.core.scheduler.cycle.prefilter import Prefilter
 from constellation.core.scheduler.cycle.promotions import Promotions
 from constellation.core.scheduler.cycle.wakeups import Wakeups
 from constellation.core.scheduler.placement.feasibility import may_fit
-from constellation.core.scheduler.placement.node_table import Ints, Mask
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.queue.subqueue import Reserved, SubQueue
 from constellation.core.scheduler.work import Work
+from orbit_api.rules.room_arrays import Ints, Mask
 
 
 class Holders:

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from constellation.core.scheduler.cycle.context import Context
-from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask
+from constellation.core.scheduler.placement.node_table import Floats
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.queue.blocked import GPU_SHARE, IDLE_GPUS, LEAST, TOTAL
 from constellation.core.scheduler.reservations.reservation import BackfillRoom, Reservation
 from orbit_api.rules.resources import CPU, PODS
+from orbit_api.rules.room_arrays import Ints, Mask
 
 _FEW = 32  # Rows, which are not worth narrowing before their node filters are looked at.
 _MOST_LEVELS = 8  # Of priority, that are told apart.

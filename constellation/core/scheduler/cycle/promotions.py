@@ -14,11 +14,11 @@ import numpy as np
 
 from constellation.core.scheduler.cycle.context import Context
 from constellation.core.scheduler.cycle.prefilter import Prefilter
-from constellation.core.scheduler.placement.node_table import Ints
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.queue.subqueue import SubQueue
 from constellation.core.scheduler.reservations.untimed import usable_when_empty
 from constellation.core.scheduler.work import Work
+from orbit_api.rules.room_arrays import Ints
 
 OVERDUE_S = 30 * 3600.0
 _WITHOUT_A_TIME = 2**40  # Added to the number of work that limits give no start, which may never come.

@@ -10,7 +10,7 @@ import numpy as np
 
 from constellation.core.scheduler.placement.draft import Assignment, Chooser, arrange
 from constellation.core.scheduler.placement.feasibility import FeasibleGroup, may_fit
-from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask
+from constellation.core.scheduler.placement.node_table import Floats
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.reservations.reservation import BackfillRoom, Reservation
 from constellation.core.scheduler.reservations.timeline import Timeline
@@ -19,6 +19,7 @@ from constellation.core.scheduler.scheduler import Scheduler
 from constellation.core.scheduler.work import Work
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import CPU
+from orbit_api.rules.room_arrays import Ints, Mask
 
 _PATIENCE = 32  # Ends in a row that start nothing. After so many, it looks only at some, as a large cluster needs.
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.placement.eligibility import Eligibility
-from constellation.core.scheduler.placement.node_table import Floats, Mask
+from constellation.core.scheduler.placement.node_table import Floats
 from orbit_api.model.downtime import Downtime
+from orbit_api.rules.room_arrays import Mask
 
 
 class Closures:

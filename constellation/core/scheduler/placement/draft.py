@@ -10,11 +10,12 @@ import numpy as np
 
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.scheduler.placement.feasibility import FeasibleGroup
-from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask
+from constellation.core.scheduler.placement.node_table import Floats
 from constellation.core.scheduler.placement.preemption import Preemption
 from constellation.core.scheduler.placement.rooms import Rooms
 from orbit_api.model.keys import new_key
 from orbit_api.rules.fit import Demand, Room
+from orbit_api.rules.room_arrays import Ints, Mask
 from orbit_api.rules.search import first_to_fit
 
 _ONE_BY_ONE = 32  # More replicas than this are assigned by one ranking of the nodes.

@@ -6,9 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from constellation.core.scheduler.placement.node_table import Ints, Mask, NodeTable, widened
+from constellation.core.scheduler.placement.node_table import NodeTable, widened
 from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.constraints import Constraints, TaintEffect
+from orbit_api.rules.room_arrays import Ints, Mask
 
 VACANT = -1
 _KEPT = 256

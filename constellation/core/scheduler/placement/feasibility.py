@@ -11,7 +11,7 @@ from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.placement.closures import Closures
 from constellation.core.scheduler.placement.eligibility import VACANT, Eligibility
-from constellation.core.scheduler.placement.node_table import Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.node_table import NodeTable
 from constellation.core.scheduler.placement.ports import FixedPorts
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.placement.spreading import Crowding, Siblings, crowding, most_spread
@@ -19,6 +19,7 @@ from constellation.core.scheduler.work import ReplicaGroup, Work
 from orbit_api.model.keys import ModuleKey
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand
+from orbit_api.rules.room_arrays import Ints, Mask
 
 _NO_OBJECTION = int(Objection.NONE)  # An array compares with an enum member ten times more slowly.
 

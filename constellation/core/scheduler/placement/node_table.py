@@ -7,7 +7,6 @@ scores) works out again only the columns stamped since it last looked.
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,12 +15,11 @@ from numpy.typing import NDArray
 
 from constellation.core.scheduler.placement.equivalent_nodes import EquivalentNodes
 from orbit_api.model.node import Node
-from orbit_api.rules.fit import Demand, Room, comparisons
+from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.resources import DEVICE_MILLI, PODS, Resources
+from orbit_api.rules.room_arrays import Ints, Mask, fits_each
 
-Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 _NO_ROOM = Room(Resources())
 _RECENT = 64
@@ -232,8 +230,7 @@ class NodeSlice(NamedTuple):
         return np.zeros_like(self.table.model[self.columns])
 
     def fits(self, demand: Demand) -> Mask:
-        fits: Mask = reduce(np.logical_and, (has >= needed for _, needed, has in comparisons(self, demand)))
-        return fits
+        return fits_each(self, demand)
 
     def _row(self, rows: dict[str, Ints], resource: str) -> Ints:
         return rows[resource][self.columns] if resource in rows else self.zeros()

@@ -7,9 +7,10 @@ import numpy as np
 
 from constellation.core.ledger.state import State
 from constellation.core.scheduler.placement.eligibility import Eligibility
-from constellation.core.scheduler.placement.node_table import Mask, NodeTable
+from constellation.core.scheduler.placement.node_table import NodeTable
 from constellation.core.scheduler.work import ReplicaGroup
 from orbit_api.model.node import AGENT_LABEL
+from orbit_api.rules.room_arrays import Mask
 
 
 class FixedPorts(NamedTuple):

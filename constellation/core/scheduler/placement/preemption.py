@@ -13,11 +13,12 @@ from constellation.core.changes.disruptions import Disruptions
 from constellation.core.changes.readiness import is_ready
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.placement.node_table import Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.node_table import NodeTable
 from constellation.core.scheduler.placement.rooms import Rooms
 from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.resources import GPU, PODS, Resources, add_to
+from orbit_api.rules.room_arrays import Ints, Mask
 
 _CANDIDATES = 100  # The search stops at this many nodes that would do, over all replicas.
 _LEAST_CANDIDATES = 2  # For each replica.

@@ -5,10 +5,10 @@ from functools import reduce
 
 import numpy as np
 
-from constellation.core.scheduler.placement.node_table import Floats, Mask, NodeTable, widened
+from constellation.core.scheduler.placement.node_table import Floats, NodeTable, widened
 from orbit_api.rules.fit import Demand, Room, comparisons
 from orbit_api.rules.resources import DEVICE_MILLI, GPU, Resources
-from orbit_api.rules.room_arrays import RoomArrays
+from orbit_api.rules.room_arrays import Mask, RoomArrays
 
 
 class Rooms(RoomArrays):

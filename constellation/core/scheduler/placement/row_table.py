@@ -6,7 +6,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from constellation.core.scheduler.placement.node_table import Floats, Mask, widened
+from constellation.core.scheduler.placement.node_table import Floats, widened
+from orbit_api.rules.room_arrays import Mask
 
 K = TypeVar("K", bound=Hashable)
 

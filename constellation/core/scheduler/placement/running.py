@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from constellation.core.ledger.records import StoredCapsule, StoredMission, StoredStop
-from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.node_table import Floats, NodeTable
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.placement.row_table import Numbering, RowTable
 from constellation.core.scheduler.work import limit_of
@@ -15,6 +15,7 @@ from orbit_api.model.keys import CapsuleKey, MissionKey
 from orbit_api.model.mission import Module
 from orbit_api.rules.constraints import Constraints
 from orbit_api.rules.fit import Demand, demand_of
+from orbit_api.rules.room_arrays import Ints, Mask
 
 NO_PRIORITY = np.iinfo(np.int64).max
 

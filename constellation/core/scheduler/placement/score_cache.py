@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constellation.core.scheduler.placement.eligibility import Eligibility
-from constellation.core.scheduler.placement.node_table import Floats, Ints, NodeTable
+from constellation.core.scheduler.placement.node_table import Floats, NodeTable
 from constellation.core.scheduler.placement.policies.scoring import Policy, Scores
 from orbit_api.primitives.memory import bounded_cache
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand
+from orbit_api.rules.room_arrays import Ints
 
 _KEPT_COSTS = 32_000_000  # Over all demands: 320 MB at most, which is 500 demands on 50,000 nodes.
 _KEPT_DEMANDS = 1024

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from constellation.core.scheduler.placement.eligibility import VACANT
-from constellation.core.scheduler.placement.node_table import Ints, Mask
 from constellation.core.scheduler.placement.rooms import Rooms
 from orbit_api.model.reasons import Reason, Why
 from orbit_api.rules.constraints import Objection
 from orbit_api.rules.fit import Demand, comparisons
 from orbit_api.rules.resources import GPU, Resources
+from orbit_api.rules.room_arrays import Ints, Mask
 
 CLOSEST_FIRST = (
     (Objection.NEEDS_UPGRADE, Reason.NEEDS_UPGRADE),

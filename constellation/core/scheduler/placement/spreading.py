@@ -8,9 +8,10 @@ import numpy as np
 
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.scheduler.placement.eligibility import Eligibility
-from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask
+from constellation.core.scheduler.placement.node_table import Floats
 from orbit_api.model.mission import Module, Spread
 from orbit_api.model.node import Node
+from orbit_api.rules.room_arrays import Ints, Mask
 
 _COST_PER_SIBLING = 1000.0  # Above any policy's score, so that spreading comes first.
 

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from constellation.core.changes.capsules import may_use
 from constellation.core.scheduler.placement.feasibility import FeasibleGroup
-from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask, NodeTable, widened
+from constellation.core.scheduler.placement.node_table import Floats, NodeTable, widened
 from constellation.core.scheduler.placement.row_table import Numbering, RowTable
 from constellation.core.scheduler.queue.subqueue import SubQueue
 from constellation.core.scheduler.work import Account, ReplicaGroup
 from orbit_api.model.node import Node
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import DEVICE_MILLI
+from orbit_api.rules.room_arrays import Ints, Mask
 
 # A row's amounts are under (LEAST, measure), for its smallest capsule, and (TOTAL, resource), for all of its work.
 LEAST, TOTAL = "least", "total"

@@ -20,12 +20,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from constellation.core.ledger.state import State
-from constellation.core.scheduler.placement.node_table import Floats, Ints
+from constellation.core.scheduler.placement.node_table import Floats
 from constellation.core.scheduler.queue.blocked import Blocked
 from constellation.core.scheduler.queue.subqueue import QueueEntry, Rank, Reserved
 from constellation.core.scheduler.queue.users import Users
 from constellation.core.scheduler.shares import Shares
 from constellation.core.scheduler.work import Account
+from orbit_api.rules.room_arrays import Ints
 
 _SHORTEST_RUN_S = 10.0  # As in bounded slowdown.
 _UNLIMITED_RUN_S = 3600.0  # Work with no limit counts as one node for this long, so it keeps its order of arrival.

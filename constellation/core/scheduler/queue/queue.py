@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from constellation.core.changes.capsules import Place, Placement, is_held, own_node
 from constellation.core.ledger.records import StoredCapsule, StoredMission
-from constellation.core.scheduler.placement.node_table import Ints, NodeTable
+from constellation.core.scheduler.placement.node_table import NodeTable
 from constellation.core.scheduler.queue.active import ActiveQueue
 from constellation.core.scheduler.queue.blocked import Blocked
 from constellation.core.scheduler.queue.order import Ranker
@@ -23,6 +23,7 @@ from constellation.core.scheduler.queue.subqueue import Candidate, QueueEntry, S
 from constellation.core.scheduler.work import Account, Work
 from orbit_api.model.keys import CapsuleKey, ModuleKey, new_key
 from orbit_api.model.mission import Module
+from orbit_api.rules.room_arrays import Ints
 
 _FEW = 24  # Rows, which are quicker to rank one by one than as arrays.
 _LINED_UP_AT_ONCE = 2000

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from constellation.core.scheduler.placement.draft import Assignment
-from constellation.core.scheduler.placement.node_table import Mask
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.work import Work
 from orbit_api.rules.fit import Demand
+from orbit_api.rules.room_arrays import Mask
 
 
 @dataclass(eq=False)

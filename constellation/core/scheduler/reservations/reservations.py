@@ -11,7 +11,7 @@ import numpy as np
 
 from constellation.core.ledger.records import StoredCapsule
 from constellation.core.scheduler.placement.feasibility import Feasibility, FeasibleGroup
-from constellation.core.scheduler.placement.node_table import Mask, NodeTable, widened
+from constellation.core.scheduler.placement.node_table import NodeTable, widened
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.placement.running import Running
 from constellation.core.scheduler.reservations.reservation import BackfillRoom, Reservation
@@ -20,6 +20,7 @@ from constellation.core.scheduler.reservations.untimed import keep_nearest, usab
 from constellation.core.scheduler.shares import Shares
 from constellation.core.scheduler.work import Work
 from orbit_api.rules.fit import Demand
+from orbit_api.rules.room_arrays import Mask
 
 _MOST_KEPT = 16
 

@@ -9,11 +9,12 @@ import numpy as np
 from constellation.core.scheduler.placement.closures import Closures
 from constellation.core.scheduler.placement.draft import Assignment, Chooser, Draft, arrange
 from constellation.core.scheduler.placement.feasibility import FeasibleGroup, may_fit
-from constellation.core.scheduler.placement.node_table import Floats, Ints
+from constellation.core.scheduler.placement.node_table import Floats
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.placement.running import Releases
 from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.resources import Resources
+from orbit_api.rules.room_arrays import Ints
 
 
 class Slot(NamedTuple):

@@ -12,11 +12,12 @@ import numpy as np
 
 from constellation.core.scheduler.placement.draft import Chooser, arrange
 from constellation.core.scheduler.placement.feasibility import FeasibleGroup
-from constellation.core.scheduler.placement.node_table import Floats, Ints, Mask, NodeTable
+from constellation.core.scheduler.placement.node_table import Floats, NodeTable
 from constellation.core.scheduler.placement.rooms import Rooms
 from constellation.core.scheduler.reservations.reservation import Reservation
 from constellation.core.scheduler.work import Work
 from orbit_api.rules.fit import Demand
+from orbit_api.rules.room_arrays import Ints, Mask
 
 
 def usable_when_empty(table: NodeTable, groups: Sequence[FeasibleGroup]) -> Mask:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from orbit_api.client.kubernetes.formats.object_sets import Json
 from orbit_api.model.mission import Module
+from orbit_api.model.new_work import SCRATCH
 from orbit_api.model.reasons import Reason
 from orbit_api.primitives.limits import ARCHIVE_BYTES, MIB
 from orbit_api.rules.quantity import describe_bytes
 from orbit_api.rules.resources import CPU, MEMORY, Resources
 
-SCRATCH = "/scratch"
 DEFAULT_IMAGE = "curlimages/curl:8.11.1"  # Any image will do that has sh, curl, tar and sha256sum.
 FETCHER, SENDER = "orbit-fetch", "orbit-send"
 FAULTS = {FETCHER: Reason.UPLOAD_ERROR, SENDER: Reason.DOWNLOAD_ERROR}

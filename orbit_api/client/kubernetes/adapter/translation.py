@@ -14,6 +14,7 @@ from orbit_api.client.kubernetes.adapter.status import ATTACHED_ANNOTATION
 from orbit_api.client.kubernetes.formats.cluster import GPU_MODEL_LABELS
 from orbit_api.client.kubernetes.formats.object_sets import Json
 from orbit_api.model.mission import Mission, Module
+from orbit_api.model.new_work import SCRATCH
 from orbit_api.model.node import AGENT_LABEL
 from orbit_api.model.payload import Payload
 from orbit_api.model.ports import with_ports
@@ -214,12 +215,12 @@ def _container(payload: Payload, volumes: Mapping[Any, str], module: Module) -> 
         image=payload.image,
         command=list(map(literal, payload.command)),
         args=list(map(literal, payload.args)),
-        workingDir=payload.working_dir or pod_files.SCRATCH * pod_files.has_scratch(module),
+        workingDir=payload.working_dir or SCRATCH * pod_files.has_scratch(module),
         env=[*by_key, *variables],
         envFrom=[_set(prefix=each.name) | source(each, "Ref") for each in payload.env_from if not each.key],
         volumeMounts=[pod_files.SCRATCH_MOUNT] * pod_files.has_scratch(module)
         + [
-            _set(name=volumes[m], mountPath=posixpath.join(pod_files.SCRATCH, m.path), subPath=m.key, readOnly=True)
+            _set(name=volumes[m], mountPath=posixpath.join(SCRATCH, m.path), subPath=m.key, readOnly=True)
             for m in payload.mounts
         ],
         resources=_set(requests=_spelled(requests), limits=_spelled(Resources(devices | payload.limits))),

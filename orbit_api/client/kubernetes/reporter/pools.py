@@ -14,7 +14,7 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.checks import check_name, check_range, check_size, check_unique
 from orbit_api.primitives.errors import InvalidInput, at
 from orbit_api.primitives.frozen import Labels
-from orbit_api.rules.constraints import HOSTNAME, Constraints, Taint, TaintEffect
+from orbit_api.rules.constraints import HOSTNAME, Constraints, Taint, barring
 from orbit_api.rules.resources import Resources
 
 Waiting = Mapping[tuple[Resources, Constraints], int]  # How many pods have these needs, their slot included.
@@ -79,5 +79,5 @@ def left_to_add(pools: Sequence[NodePool], nodes: Sequence[Node], waiting: Waiti
                 free=new.allocatable,
                 gpu_model=pool.gpu_model,
                 labels=Labels({key: value for key, value in new.all_labels.items() if key != HOSTNAME}),
-                taints=tuple(each for each in pool.taints if each.effect is not TaintEffect.PREFER_NO_SCHEDULE),
+                taints=barring(pool.taints),
             )

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from orbit_api.client.slurm.adapter.values import folder_of
 from orbit_api.model.images import ImageRef
 from orbit_api.model.mission import Module
+from orbit_api.model.new_work import SCRATCH
 from orbit_api.model.payload import Payload
 from orbit_api.model.reasons import Reason
 from orbit_api.model.secrets import ValuesRef
@@ -15,7 +16,6 @@ from orbit_api.rules.resources import GPU
 
 VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 FAULTS = Reason.UPLOAD_ERROR, Reason.ERR_IMAGE_PULL, Reason.MISSING_SECRET
-_SCRATCH = "/scratch"
 _PASSED_INTO_IMAGES = "JOB_COMPLETION_INDEX RANK WORLD_SIZE LOCAL_RANK MASTER_ADDR MASTER_PORT CUDA_VISIBLE_DEVICES"
 _TASK = """task=%(index)s job=$PWD
 mkdir -p "$task"
@@ -124,13 +124,13 @@ def _words(module: Module, payload: Payload) -> Iterator[str]:
     else:
         has_scratch = module.upload or module.downloads or any(each.path[:1] != "/" for each in payload.mounts)
         folder = (
-            shlex.quote(payload.working_dir or _SCRATCH) if payload.working_dir or has_scratch else '"${workdir:-/}"'
+            shlex.quote(payload.working_dir or SCRATCH) if payload.working_dir or has_scratch else '"${workdir:-/}"'
         )
         yield f"apptainer --silent {'exec' if payload.command else 'run'}"
         yield "--cleanenv --no-eval --no-umask --writable-tmpfs --no-mount home,cwd" + " --nv" * bool(
             module.envelope.requests.get(GPU)
         )
-        yield f'--bind "./$task:{_SCRATCH}" "$@" --pwd {folder} image.sif'
+        yield f'--bind "./$task:{SCRATCH}" "$@" --pwd {folder} image.sif'
     yield from map(shlex.quote, (*payload.command, *payload.args))
 
 

@@ -20,7 +20,7 @@ from orbit_api import (
     Spread,
     Usage,
 )
-from tests.harness.making import Bench, mission, node, quota, work
+from tests.harness.making import Bench, all_capsules, mission, node, quota, work
 from tests.harness.pretend import PretendCluster
 from tests.harness.serving import WEB, progress, readiness_seen, ready, serving, versions, web
 
@@ -114,7 +114,7 @@ def test_a_shared_budget_is_not_counted_again_for_each_service_that_rolls_out():
     cluster.put_all(*services("v2"))
     assert len(looks) < 20 * 100
     cluster.run_for(
-        15, lambda: counts.append(sum(is_ready(cluster.state, each) for each in cluster.state.all_capsules()))
+        15, lambda: counts.append(sum(is_ready(cluster.state, each) for each in all_capsules(cluster.state)))
     )
     assert (min(counts), cluster.rollouts.under_way) == (90, {})
 

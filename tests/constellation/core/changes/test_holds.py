@@ -6,7 +6,7 @@ from constellation.core.changes.holds import MarkUnaccounted
 from orbit_api import Kind, Ref, Restart
 from orbit_api.model.agents import LedgerPosition, RunReport
 from orbit_api.model.keys import MissionKey
-from tests.harness.making import node, work
+from tests.harness.making import all_capsules, node, work
 from tests.harness.pretend import PretendCluster
 
 
@@ -57,7 +57,7 @@ def test_an_agent_that_can_look_for_the_run_is_waited_for():
 def test_a_job_that_is_running_and_a_service_are_treated_as_ever():
     cluster = restored_with(job(), work("web", "x", cpu=4))
     cluster.report("n0"), cluster.report("n1", runs=())
-    assert not any(each.unaccounted or each.pending for each in cluster.state.all_capsules())
+    assert not any(each.unaccounted or each.pending for each in all_capsules(cluster.state))
 
 
 def test_one_held_member_holds_its_gang_and_reserves_nothing():

@@ -6,7 +6,7 @@ import pytest
 
 from orbit_api import Execution, InvalidInput, Kind, Ref
 from orbit_api.model.execution import Usage
-from tests.harness.making import work
+from tests.harness.making import all_capsules, work
 from tests.harness.pretend import PretendCluster
 
 
@@ -25,7 +25,7 @@ def report_unchanged(cluster, capsule, **fields):
 
 
 def test_what_was_said_of_an_unchanged_run_stands_and_grows_older(cluster):
-    (capsule,), observed = cluster.state.all_capsules(), cluster.state.observed
+    (capsule,), observed = all_capsules(cluster.state), cluster.state.observed
     over_by_s = observed.over_by_s(capsule)
     for sequence in (2, 3):
         cluster.now_s += 2
@@ -38,11 +38,11 @@ def test_what_was_said_of_an_unchanged_run_stands_and_grows_older(cluster):
 @pytest.mark.parametrize("fields", [{"sequence": 3}, {"sequence": 2, "session": "b"}])
 def test_one_that_follows_a_lost_report_is_refused(cluster, fields):
     with pytest.raises(InvalidInput, match="did not receive"):
-        report_unchanged(cluster, *cluster.state.all_capsules(), **fields)
+        report_unchanged(cluster, *all_capsules(cluster.state), **fields)
 
 
 def test_a_deleted_run_that_is_named_as_unchanged_keeps_its_room(cluster):
-    (capsule,) = cluster.state.all_capsules()
+    (capsule,) = all_capsules(cluster.state)
     cluster.delete(Ref(Kind.MISSION, "web"))
     report_unchanged(cluster, capsule, sequence=2)
     assert cluster.state.stopping

@@ -12,7 +12,19 @@ from constellation.core.queries.listing import Selection
 from orbit_api import Kind, Mission, Proposal, Ref, Restart, Spread
 from orbit_api.primitives import limits
 from tests.harness.invariants import charges, check_ledger, stored_part
-from tests.harness.making import Bench, entries_of, job, key, mission, module, node, quota, take_snapshot, work
+from tests.harness.making import (
+    Bench,
+    all_capsules,
+    entries_of,
+    job,
+    key,
+    mission,
+    module,
+    node,
+    quota,
+    take_snapshot,
+    work,
+)
 from tests.harness.pretend import PretendCluster
 
 
@@ -124,7 +136,7 @@ def test_alike_missions_share_one_template_even_after_a_restart():
     cluster.put_all(*(mission(f"m{number}", team=f"t{number}") for number in range(5)))
     for state in (cluster.state, cluster.stored().state):
         assert len({id(each.template) for each in state.missions.values()}) == 1
-        assert len({id(each.size) for each in state.all_capsules()}) == 1
+        assert len({id(each.size) for each in all_capsules(state)}) == 1
 
 
 def test_followers_hear_once_of_many_new_missions_and_each_has_its_own_index():
@@ -151,4 +163,4 @@ def test_cancelled_tasks_count_one_by_one_towards_those_that_are_kept():
         bench.put(job(f"a{number}", array="0-39", replicas=40))
         bench.cancel(key(f"a{number}"))
     bench.settle()
-    assert limits.ENDED_TASKS - 250 < sum(1 for _ in bench.state.all_capsules()) <= limits.ENDED_TASKS
+    assert limits.ENDED_TASKS - 250 < sum(1 for _ in all_capsules(bench.state)) <= limits.ENDED_TASKS

@@ -11,11 +11,11 @@ from orbit_api import AffinityTerm, Cause, Mission, Question, Requirement, Sprea
 from orbit_api.model.keys import MissionKey
 from orbit_api.reporting.inventory import Identity
 from orbit_api.reporting.summary import summarise
-from tests.harness.making import Bench, mission, module, node, question
+from tests.harness.making import Bench, all_capsules, mission, module, node, question
 
 
 def pending(bench):
-    return sorted(capsule.mission for capsule in bench.state.all_capsules() if capsule.pending)
+    return sorted(capsule.mission for capsule in all_capsules(bench.state) if capsule.pending)
 
 
 def filled(**by_node):
@@ -97,7 +97,7 @@ def stream(big, nodes, reserve_after_s, immortal=(), seconds=600):
         bench.put(mission(next(names), gpu=1))
     bench.put(big)
     for bench.now_s in range(seconds):
-        running = [each for each in bench.state.all_capsules() if each.holds_room and each.mission.startswith("job")]
+        running = [each for each in all_capsules(bench.state) if each.holds_room and each.mission.startswith("job")]
         bench.do(Finish(running[0].key, succeeded=True))
         bench.put(mission(next(names), gpu=1))
         if "" not in bench.nodes_of(big.name):

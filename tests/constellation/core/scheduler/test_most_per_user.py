@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from orbit_api import Cause, Kind, Ref
-from tests.harness.making import Bench, amounts, job, node, share
+from tests.harness.making import Bench, all_capsules, amounts, job, node, share
 
 
 def bounded(cpu, **others):
@@ -51,7 +51,7 @@ def test_no_user_passes_it_and_nothing_waits_that_could_start(seed):
         else:
             bench.finish(rng.choice(bench.running()))
         capsules, used = (
-            [(bench.state.missions[each.mission_key].user, each) for each in bench.state.all_capsules()],
+            [(bench.state.missions[each.mission_key].user, each) for each in all_capsules(bench.state)],
             Counter(),
         )
         for user, capsule in capsules:

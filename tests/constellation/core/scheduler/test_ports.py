@@ -5,7 +5,7 @@ import pytest
 
 from constellation.core.queries.services import EndpointFilter, endpoints
 from orbit_api import Cause, Execution, InvalidInput, Kind, Labels, Mission, Overloaded, Payload, Port, Probe, Ref
-from tests.harness.making import Bench, module, node, work
+from tests.harness.making import Bench, all_capsules, module, node, work
 from tests.harness.pretend import PretendCluster
 
 
@@ -53,9 +53,9 @@ def test_no_port_is_ever_given_twice_on_a_node_and_none_is_waited_for_in_vain(se
         pair = Mission(name=name, gang=True, modules=(parts[0], module(name="b", payloads=parts[1].payloads)))
         specs = [listening(name, *numbers(), replicas=rng.randint(1, 4)), listening(name, 81, per_node=True), pair]
         cluster.put(rng.choice(specs), only_if_fits=rng.random() < 0.3)
-        taken = Counter((each.node, port) for each in cluster.state.all_capsules() for port in each.ports)
+        taken = Counter((each.node, port) for each in all_capsules(cluster.state) for port in each.ports)
         assert set(taken.values()) <= {1}
-        reasons = [cluster.reason(each.mission) for each in cluster.state.all_capsules() if each.pending]
+        reasons = [cluster.reason(each.mission) for each in all_capsules(cluster.state) if each.pending]
         assert "waiting for the scheduler" not in reasons
 
 

@@ -14,7 +14,7 @@ from orbit_api.client.files.job_logs.log import LoggedJob
 from orbit_api.rules.fit import Room
 from orbit_cli.simulator.scenario import Scenario
 from orbit_cli.simulator.timed.replay import Replay
-from tests.harness.making import Bench, OpenCluster, module, node, share
+from tests.harness.making import Bench, OpenCluster, all_capsules, module, node, share
 
 SEEDS = range(12)
 
@@ -98,7 +98,7 @@ def test_among_many_teams_backfilling_leaves_each_reservation_its_room(seed):
             return
         for reservation in (each for each in scheduler.reservations.made.values() if each.is_timed):
             rooms = {name: Room.of(each.allocatable) for name, each in state.nodes.items()}
-            for each in (each for each in state.all_capsules() if each.holds_room):
+            for each in (each for each in all_capsules(state) if each.holds_room):
                 if each.placed_s + (state.module_of(each).time_limit_s or 1e18) > reservation.start_s:
                     rooms[each.node] = rooms[each.node].take(each.requests, each.gpus)
             for seat in reservation.assignments:
@@ -123,7 +123,7 @@ def test_all_work_that_can_fit_starts_in_the_end_and_none_waits_without_a_reason
 
     def check():
         reasons = Reasons(cluster.scheduler)
-        assert not [c for c in cluster.state.all_capsules() if c.pending and "the scheduler" in reasons.of(c).text]
+        assert not [c for c in all_capsules(cluster.state) if c.pending and "the scheduler" in reasons.of(c).text]
         assert cluster.state.running.get("b", {}).get("cpu", 0) <= 9000
         if rng.random() < 0.05:
             cluster.ledger.propose(Cordon("n0", True)), cluster.step(0), cluster.ledger.propose(Cordon("n0", False))
@@ -147,7 +147,7 @@ def test_trying_all_parked_work_again_starts_nothing_that_was_missed(seed):
     def check():
         """Trying again may change who is first in line, so work that waits for another's sake does not count."""
         reasons = Reasons(cluster.scheduler)
-        pending = [each for each in cluster.state.all_capsules() if each.pending]
+        pending = [each for each in all_capsules(cluster.state) if each.pending]
         stuck = {each.key for each in pending if not re.search("reserved for|kept for|is next", reasons.of(each).text)}
         commits.clear()
         for entry in list(queue.entries.values()):

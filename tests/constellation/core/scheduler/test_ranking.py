@@ -11,7 +11,7 @@ from constellation.core.scheduler.placement.policies.catalogue import POLICIES
 from constellation.core.scheduler.placement.policies.workload_mix import WorkloadMix
 from constellation.core.scheduler.placement.score_cache import ScoreCache
 from orbit_api import Proposal
-from tests.harness.making import Bench, mission, module, node
+from tests.harness.making import Bench, all_capsules, mission, module, node
 
 
 def story(seed, policy):
@@ -34,7 +34,7 @@ def story(seed, policy):
         bench.do(rng.choice([old, old, old, Cordon(name, rng.random() < 0.5), DeleteNode(name)]))
         if rng.random() < 0.2:
             bench.put(any_node())
-        seen.append({each.key: (each.node, each.gpus) for each in bench.state.all_capsules()})
+        seen.append({each.key: (each.node, each.gpus) for each in all_capsules(bench.state)})
     return seen
 
 

@@ -15,11 +15,12 @@ nodes have room, only a sample is appraised, and the rest are a last resort.
 
 import numpy as np
 
-from constellation.core.scheduler.placement.node_table import Floats, Ints, NodeSlice, NodeTable
+from constellation.core.scheduler.placement.node_table import Floats, NodeSlice, NodeTable
 from constellation.core.scheduler.placement.policies.scoring import BestFit, Scores
 from constellation.core.scheduler.placement.policies.workload_mix import SeenShape, WorkloadMix
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, PODS
+from orbit_api.rules.room_arrays import Ints
 
 _SHAPES = 96
 _REACH = 0.6

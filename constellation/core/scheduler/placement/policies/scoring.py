@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constellation.core.scheduler.placement.node_table import Floats, Ints, NodeSlice, NodeTable
+from constellation.core.scheduler.placement.node_table import Floats, NodeSlice, NodeTable
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS
+from orbit_api.rules.room_arrays import Ints
 
 
 class Scores(NamedTuple):

@@ -92,7 +92,7 @@ def test_three_fresh_runners_leave_one_copy_of_a_whole_file(mixed):
     assert (pod["enableServiceLinks"], pod["volumes"][0]["configMap"]["defaultMode"]) == (False, 0o644)
     assert home.call("GET", "namespaces/default/configmaps/shop-settings")["data"]["day"] == "2026-01-31"
     assert mixed.lab.json("describe", "shop")["modules"][0]["replicas"] == 2
-    assert "works only in a Constellation" in mixed.lab.orbit("scale", "shop", "--replicas", 1, code=1).stderr
+    assert "works only in a Constellation" in mixed.lab.orbit("exec", "shop", "--", "true", code=125).stderr
     mixed.fresh("delete", "mission", "shop")
     assert names_in(home, "shop") == ["configmap/shop-settings", "service/shop"]
     mixed.fresh("delete", "-f", "-", stdin=app("shop"))
@@ -197,7 +197,7 @@ def test_a_pipeline_with_its_own_list_has_one_copy_with_the_plane_dead_or_wrong(
     mixed.fresh("submit", "-f", "-", "--kube-context", "east", stdin=app("piped"))
     result = mixed.lab.orbit("get", "missions", "piped", "-o", "json")
     assert [each["duplicate_in"] for each in json.loads(result.stdout)] == [["west"], ["east"]]
-    assert "has duplicates: it is in east and west" in result.stderr
+    assert "ALSO-IN" in mixed.lab.orbit("get", "missions", "piped").stdout
     assert "delete all but one" in mixed.fresh("submit", "-f", "-", "--strict", stdin=app("piped"), code=1).stderr
 
 
