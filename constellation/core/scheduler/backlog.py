@@ -1,4 +1,4 @@
-"""The completions and tasks that jobs have yet to start. They wait like Pending capsules, and have none."""
+"""Counts the completions and tasks that jobs have yet to start. They are waiting, but have no capsules yet."""
 
 from typing import NamedTuple
 
@@ -16,9 +16,10 @@ class Unstarted(NamedTuple):
 
 
 class Backlog:
-    """`jobs` has them by Mission and Module. A job that is held, deferred or paused at 0 replicas waits for no room.
+    """Unstarted completions, by Mission and Module in `jobs`.
 
-    `by_team` adds up their requests, and `resource_seconds` those times their time limits.
+    Jobs that are held, deferred or paused at 0 replicas are left out, because they do not wait for room. `by_team` sums
+    the requests, and `resource_seconds` sums the requests multiplied by their time limits.
     """
 
     def __init__(self, ledger: Ledger) -> None:

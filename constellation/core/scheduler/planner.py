@@ -1,4 +1,4 @@
-"""Plans some work in the room that is free now: a place for all of it, or for none."""
+"""Plans work in the room that is free now. A plan places all of the work or none of it."""
 
 import math
 from collections.abc import Generator, Sequence
@@ -30,7 +30,7 @@ _CROWDED = Why(Reason.SPREAD, "crowded by its own replicas")
 _SECLUDED = Why(Reason.NO_ROOM, "where it would share a Unix account with another team, and one of them has a Secret")
 _SHUNNED = Why(Reason.NO_ROOM, "where it has failed at once")
 _UNKNOWN = np.inf, 0
-_UNSCORED_COST = 1e12  # Where only victims make room, which the policy knows nothing of.
+_UNSCORED_COST = 1e12  # For nodes that have room only after evictions, which the policy cannot score.
 _UNRESERVED_COST = 400.0  # Above any policy's usual score, and below a preference for spreading.
 
 
@@ -43,9 +43,10 @@ class Planner:
         self._scores = ScoreCache(table, feasibility.eligibility, policy)
 
     def claims(self, capsule: StoredCapsule, module: Module) -> Generator[Place, None, None]:
-        """The best free room for one alike capsule after another. The table loses it at once, ahead of the ledger.
+        """Yields the best free place for each of a series of identical capsules. Close the generator when done.
 
-        While a node only gets cheaper, it stays the best, so the table is told of it once. Close this when done.
+        The room is taken from the node table ahead of the ledger commit. A node stays the best while its cost does not
+        rise, so the table is updated once for each run of places on the same node.
         """
         table, demand, requests = self._table, module.envelope.demand, capsule.requests
         while best := self._best_node(capsule, module):
@@ -74,7 +75,7 @@ class Planner:
         return (column, cost, scores.least_free_milli.item(column), scores.known) if cost < np.inf else None
 
     def plan(self, work: Work, backfill: BackfillRoom, reserved: Sequence[Assignment] = ()) -> Bind | None:
-        """`reserved` is its own reservation's plan, which holds even where the search would not find it again."""
+        """Places the work in free room. `reserved` is its reservation's assignment, used if the search fails."""
         groups = self._feasibility.of(work)
         if not may_fit(groups, backfill.rooms):
             return None
@@ -112,7 +113,7 @@ class Planner:
         return Bind(self._bind(draft.assignments).placements, list(victims.values()), preempts=True)
 
     def why_not(self, work: Work, backfill: BackfillRoom) -> Why:
-        """Why `plan` would find no place, if it would not. Unlike planning, this writes to nothing."""
+        """Returns why `plan` would find no place, or an empty Why if it would find one. This changes no state."""
         groups, chooser = self._feasibility.of(work), Chooser()
         if work.count == 1:
             (group,) = groups
@@ -120,13 +121,13 @@ class Planner:
             fits = (backfill.rooms.fits(group.demand) & uncrowded).any()
             return Why() if fits else self._explain(work, group, Rooms.of(self._table), ~uncrowded, backfill)
         if (len(groups) > 1 or len(groups[0].replicas.module.spread) > 1) and may_fit(groups, backfill.rooms):
-            # Only here can the choice of nodes decide it.
+            # Only in this case does the outcome depend on which nodes are chosen.
             chooser = Planner(self._state, self._table.copy(), self._feasibility, self._policy)._chooser(backfill)
         draft = arrange(groups, backfill.rooms, chooser)
         if not draft.stuck:
             return Why()
         together = f"only {len(draft.assignments)} of {work.count} capsules fit together; for the next, "
-        free, left = Rooms.of(self._table), draft.rooms  # What is reserved is free all the same.
+        free, left = Rooms.of(self._table), draft.rooms  # Reserved room still counts as free in the explanation.
         rooms = Rooms(
             {name: row + free.free[name] - backfill.rooms.free[name] for name, row in left.free.items()},
             left.devices + free.devices - backfill.rooms.devices,
@@ -138,7 +139,7 @@ class Planner:
         return Why(Reason.SPREAD if never_spread else why.code, never_spread + together + why.text)
 
     def could_ever_fit(self, work: Work) -> bool:
-        """False only if it would not fit on empty nodes either. Only a gang's spread rules count."""
+        """Returns False only if the work would not fit even on empty nodes. Spread rules count only for a gang."""
         groups = self._feasibility.ever_of(work)
         for group in groups:
             group.siblings = group.siblings if work.gang else None
@@ -146,7 +147,7 @@ class Planner:
         return may_fit(groups, Rooms.when_empty(self._table))
 
     def lacks_image_agents(self, work: Work) -> bool:
-        """Whether it would not fit on empty nodes, if those whose agents cannot run its images are left out."""
+        """Whether the work would not fit on empty nodes, leaving out nodes whose agents cannot run its images."""
         if self._state.agents == self._state.image_agents or not any(each.module.names_images for each in work.sets):
             return False
         groups = self._feasibility.ever_of(work)
@@ -157,7 +158,7 @@ class Planner:
         return not may_fit(groups, Rooms.when_empty(self._table))
 
     def _once_stopped(self, rooms: Rooms, reserved_nodes: Mask | None = None) -> Rooms:
-        """Nothing is evicted for room that is about to be free."""
+        """Adds the room that stopping runs will free, so that nothing is evicted for room that is about to be free."""
         rooms = rooms.copy() if self._state.stopping else rooms
         for name, after in self._state.stopping.rooms_after.items():
             column, now = self._table.columns[name], self._state.rooms[name]
@@ -218,7 +219,7 @@ class Planner:
 
 
 class _ByPolicy(Chooser):
-    """The placement policy's choice. Work that is over in time takes `idle` reserved room first, as little else can."""
+    """Chooses by the placement policy, but prefers `idle` reserved nodes, because little other work can use them."""
 
     def __init__(self, table: NodeTable, scores: ScoreCache, policy: Policy, idle: Mask | None) -> None:
         self.fills_nodes = policy.fills_nodes

@@ -39,16 +39,17 @@ from orbit_api.primitives import limits
 from orbit_api.rules.fit import Demand
 from orbit_api.rules.waits import WAITED_FOR
 
-_LEARNT_AT_START = 60_000  # The latest capsules. A policy would have all but forgotten earlier ones.
-_ROOM_IS_GONE = Reason.PREEMPTED, Reason.NODE_CHANGED  # What a run leaves for these reasons will not be free.
-_CLAIMS_A_TRY = 16  # Alike capsules, which are placed in free room in about the time of one try.
+# How many recent capsules the policy learns at startup. It would have almost forgotten earlier ones.
+_LEARNT_AT_START = 60_000
+_ROOM_IS_GONE = Reason.PREEMPTED, Reason.NODE_CHANGED  # A run that ends for these reasons leaves no free room.
+_CLAIMS_A_TRY = 16  # This many identical capsules can be placed in free room in about the time of one try.
 _SHUNNING_EVERY_S = 60.0
 _VICTIMS_A_STEP = 100  # A plan with more is committed in the next step, so that calls are answered in between.
-_ROWS_A_TRY = 1000  # To sift this many takes about as long as one try.
+_ROWS_A_TRY = 1000  # Filtering this many blocked rows takes about as long as one try.
 
 
 class Scheduler:
-    """Its public parts are for queries, which change none of them."""
+    """The public attributes are for queries, which must not change them."""
 
     def __init__(self, ledger: Ledger, policy: Policy, order: QueueOrder, reserve_after_s: float) -> None:
         self.ledger = ledger
@@ -71,7 +72,7 @@ class Scheduler:
         parts = self.feasibility, self.running, self.shares, self.users, ranking, self.queue, self.reservations
         self._cycle = Cycle(Context(state, table, *parts, self.backlog))
         self._wakeups = self._cycle.wakeups
-        self._claimed: list[Placement] = []  # They share a commit, which costs as much as finding a node.
+        self._claimed: list[Placement] = []  # Committed together, as a commit costs as much as finding a node.
         self._planned: tuple[Work, Bind | None] | None = None
         self._shunning_due_s = 0.0
         self._take_up()
@@ -93,7 +94,7 @@ class Scheduler:
         return more
 
     def plan_now(self, admitted: StoredMission, capsules: Sequence[StoredCapsule]) -> Sequence[Placement]:
-        """Places for all of a Mission that is not yet admitted, in room that is free now. Raises Refused."""
+        """Places all capsules of a Mission that is not yet admitted in room that is free now, or raises Refused."""
         if not capsules:
             return ()
         work = Work.of(admitted, capsules)
@@ -107,7 +108,7 @@ class Scheduler:
         why = self.why_not(work)
         if self.planner.lacks_image_agents(work):
             why = Why(Reason.NO_IMAGE_AGENT, why.text)
-        elif why.code is Reason.NO_IMAGE_AGENT:  # One that could run it is out of use for now.
+        elif why.code is Reason.NO_IMAGE_AGENT:  # An agent that could run the image is temporarily unavailable.
             why = Why(Reason.NODES_UNAVAILABLE, why.text)
         raise refused(Cause.NEVER_FITS if never else Cause.NO_ROOM, why.text, why.code)
 
@@ -132,7 +133,7 @@ class Scheduler:
         return entry is None or not (self._wakeups.is_due or self.queue.is_due(entry.subqueue))
 
     def has_tried_all_from(self, priority: int) -> bool:
-        """The same, of all work of this priority or higher."""
+        """Whether all work of this priority or higher has been tried since the last change."""
         return not (self._wakeups.is_due or self.queue.has_due_from(priority))
 
     def has_unreserved_work_from(self, priority: int) -> bool:
@@ -147,7 +148,7 @@ class Scheduler:
         return any(not self.shares.why_not(each.work()) for each in waiting)
 
     def _take_up(self) -> None:
-        """The capsules that the ledger began with. The table has their room already, and nothing waits on them yet."""
+        """Loads the ledger's existing capsules. The table already reflects their room, and nothing needs waking."""
         state = self._state
         records = list(chain.from_iterable(map(dict.values, state.capsules.values())))
         self._learn(records[-_LEARNT_AT_START:])
@@ -166,7 +167,7 @@ class Scheduler:
 
     @contextmanager
     def _setting_aside(self, subqueue: SubQueue) -> Iterator[None]:
-        """Work that trips a fault waits, and says so. It is stored, so it would stop the server at every start."""
+        """Sets aside work that raises an error. The work is stored, so it would otherwise crash every restart."""
         try:
             yield
         except LedgerFailed:
@@ -179,7 +180,7 @@ class Scheduler:
             self.on_fault(f"{subqueue.head().admitted.key}: {error!r}")
 
     def _visit(self, subqueue: SubQueue, most: int) -> int:
-        """Starts its next work, or leaves it blocked. Returns how much of a step that took."""
+        """Starts the subqueue's next work, or leaves it blocked. Returns how many of the step's tries that used."""
         is_due, subqueue.fault = self.queue.is_due(subqueue), ""
         a_try = 1 if self.backlog.jobs else _CLAIMS_A_TRY  # An array must not run out of Pending tasks within a step.
         if is_due and self._stands_alone(subqueue) and (claimed := self._claim(subqueue, most * a_try)):
@@ -207,7 +208,7 @@ class Scheduler:
         return 1 + self._sifting_cost()
 
     def _take_plan(self, work: Work) -> tuple[bool, Bind | None]:
-        """Whether an earlier step made a plan for it, and that plan if it still holds."""
+        """Returns whether an earlier step planned this work, and that plan if it is still valid."""
         (planned, plan), self._planned = self._planned or (None, None), None
         if planned is not work:  # Other work has come ahead of it, and may reserve that room.
             self._planned = (planned, None) if planned else None
@@ -215,11 +216,11 @@ class Scheduler:
         return True, plan if plan and all(map(self._state.holds, plan.victims)) else None
 
     def _sifting_cost(self) -> int:
-        """After each try of a whole cycle, all blocked work may be looked at again."""
+        """Returns the cost, in tries, of refiltering all blocked work, which a full cycle may do after each try."""
         return len(self.queue.blocked) // _ROWS_A_TRY if self._cycle.phase >= Phase.FULL else 0
 
     def _stands_alone(self, subqueue: SubQueue) -> bool:
-        """Whether nothing but free room decides where its head goes."""
+        """Whether free room alone decides where the subqueue's first capsule goes."""
         capsule, module = (head := subqueue.head()).capsule, head.module
         share, closures = self.shares.of(capsule.team), self.feasibility.closures
         is_shut_out = capsule.failed_on or (closures and closures.met_by(self._state.now_s, span_of(module)))
@@ -231,7 +232,7 @@ class Scheduler:
         )
 
     def _claim(self, subqueue: SubQueue, most: int) -> int:
-        """Takes free room for its head, and for the alike capsules that come straight after. Returns for how many."""
+        """Claims free room for the first capsule and the identical capsules right after it. Returns their number."""
         head, before = subqueue.head(), len(self._claimed)
         try:
             with closing(self.planner.claims(head.capsule, head.module)) as places:
@@ -287,7 +288,7 @@ class Scheduler:
             raise RuntimeError(f"the scheduler's nodes are out of step with the ledger: {refusal.message}")
 
     def _observe(self, changes: Changes) -> None:
-        """Nodes come before their capsules, and go after them."""
+        """Applies a commit. Nodes are added before their capsules, and removed after them."""
         if self._planned and (changes.nodes or changes.others or any(w.record.holds_room for w in changes.capsules)):
             self._planned = self._planned[0], None
         for node in (each for each in changes.nodes if not each.deleted):
@@ -347,7 +348,7 @@ class Scheduler:
         came: dict[CapsuleKey, StoredCapsule] = {}
         for write in writes:
             capsule, before = write.record, write.before
-            if came.pop(capsule.key, None):  # It is written twice.
+            if came.pop(capsule.key, None):  # The commit writes this capsule twice.
                 pass
             elif before and before.holds_room:
                 left.append(before)
@@ -402,7 +403,8 @@ class Scheduler:
             if self.reservations.note_placed(capsule, demand, column, end_s):
                 self._cycle.note_broken()
             if self.shares.of(team).guaranteed:
-                # Its team may be able to spare older work now too, and its reservation may no longer be guaranteed.
+                # The team's older work may now be reclaimable too, and the team's reservation may no longer be within
+                # its guarantee.
                 has_reservation = any(each.work.account.team == team for each in self.reservations)
                 lending_changed |= has_reservation or self.shares.is_overdrawn(team, demand.amounts)
         if lending_changed:
@@ -417,7 +419,7 @@ class Scheduler:
             self._policy.learn(demand, count)
 
     def _follow_rooms(self, capsules: Sequence[StoredCapsule], sign: int) -> list[int]:
-        """They have come to their nodes, or left them. Returns the column of each."""
+        """Updates rooms and counts for capsules that joined (`sign` 1) or left (-1) nodes. Returns their columns."""
         table, state = self.table, self._state
         columns = [table.columns[each.node] for each in capsules]
         for column in dict.fromkeys(columns):

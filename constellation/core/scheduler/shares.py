@@ -1,4 +1,4 @@
-"""How each team stands to its FairShare: its weight, its guarantee, and the most that it may run."""
+"""Each team's usage compared with its FairShare: its weight, its guarantee and its maximum."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from orbit_api.model.policy import FairShare
 from orbit_api.rules.resources import PODS, Resources, add_to
 
 _EQUAL = FairShare()
-_LOOK_AHEAD_S = 60.0  # What a team runs counts as if it had run this much longer, so that a start tells at once.
+_LOOK_AHEAD_S = 60.0  # Running work is charged this much in advance, so that a start affects the order at once.
 
 
 class _Counted(NamedTuple):
@@ -21,9 +21,9 @@ class _Counted(NamedTuple):
 
 
 class Shares:
-    """`first_in_line` has, for a team at its most, the work that the team's next room goes to.
+    """For each team at its maximum, `first_in_line` holds the work that gets the team's next free room.
 
-    Without that, its small jobs would take each bit of room before there was enough for a large one.
+    Otherwise the team's small jobs would take each bit of room before there was enough for a large job.
     """
 
     def __init__(self, ledger: Ledger) -> None:
@@ -31,7 +31,7 @@ class Shares:
         self._use = ledger.use
         self._state = ledger.state
         self._pretended: dict[str, dict[str, int]] = {}
-        # Only for teams with a most for each user.
+        # Kept only for teams with a per-user maximum.
         self._of_users: dict[Account, dict[str, int]] = {}
         self._counted: dict[CapsuleKey, _Counted] = {}
 
@@ -57,7 +57,7 @@ class Shares:
         return [team for team, charged in self._state.charged.items() if PODS in charged]
 
     def pretend_started(self, team: str, amounts: Mapping[str, int], times: int = 1) -> None:
-        """Counts work that the ledger has yet to hear of."""
+        """Counts work as running before it is committed to the ledger."""
         if team not in self._pretended:
             self._pretended[team] = dict(self.running(team))
         add_to(self._pretended[team], amounts, times)
@@ -71,7 +71,7 @@ class Shares:
         return bool(guaranteed) and _is_covered(asked, self._left(team, guaranteed, asked))
 
     def is_overdrawn(self, team: str, amounts: Mapping[str, int]) -> bool:
-        """Whether the team's guarantee is for none of these resources, or it runs more than that of one."""
+        """Whether the team's guarantee covers none of these resources, or the team exceeds it for one of them."""
         return not _is_covered(amounts, self._left(team, self.of(team).guaranteed))
 
     def guarantees_left(self) -> dict[str, dict[str, int]]:
@@ -88,7 +88,7 @@ class Shares:
         )
 
     def count_by_user(self, capsules: Iterable[StoredCapsule], sign: int) -> None:
-        """They have been placed, or have left. Counting one twice changes nothing."""
+        """Counts capsules that were placed (`sign` 1) or have left (-1). Counting a capsule twice is harmless."""
         for capsule in capsules:
             if counted := self._counted.pop(capsule.key, None):
                 add_to(self._of_users[counted.account], counted.amounts, -1)
@@ -113,7 +113,7 @@ class Shares:
         return [(each.end_s, each.amounts[resource]) for each in own]
 
     def users_most_left(self) -> dict[Account, dict[str, int]]:
-        """Of those who run anything."""
+        """Returns how much of the per-user maximum is left, for each user who runs anything."""
         return {
             account: {name: most - running.get(name, 0) for name, most in self.of(account.team).most_per_user.items()}
             for account, running in self._of_users.items()
@@ -131,7 +131,7 @@ class Shares:
         return ""
 
     def why_not(self, work: Work) -> str:
-        """Why its team or its user may not run it now, or "" if it may."""
+        """Returns why the team's or the user's maximum blocks the work now, or "" if neither does."""
         team = work.account.team
         for name, most in self.of(team).most.items():
             if not (asked := work.total.get(name, 0)):
@@ -153,6 +153,6 @@ class Shares:
 
 
 def _is_covered(amounts: Mapping[str, int], left: Mapping[str, int]) -> bool:
-    """A guarantee covers work that asks for some of its resources, if none of those is overdrawn."""
+    """Whether a guarantee covers work: the work requests a guaranteed resource, and no such resource is overdrawn."""
     relevant = [amount for name, amount in left.items() if amounts.get(name)]
     return bool(relevant) and min(relevant) >= 0

@@ -1,4 +1,4 @@
-"""Capsules that are to be placed together: one alone, a gang, or all of a Mission that must fit now."""
+"""Capsules that are placed together: a single capsule, a gang, or all of a Mission that must fit now."""
 
 import math
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from orbit_api.rules.waits import UNLIMITED_S
 
 
 class ReplicaGroup(NamedTuple):
-    """Capsules of one Module that may go to the same nodes. `node` is the one that they are tied to, if any."""
+    """Capsules of one Module that may use the same nodes. `node` is the node that they are tied to, if any."""
 
     module: Module
     node: str
@@ -28,7 +28,7 @@ class Account(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Work:
-    """`total` is what all of it asks for, with pod slots. `limit_s` is its longest time limit, infinite for none."""
+    """`total` is the sum of the requests, with pod slots. `limit_s` is the longest time limit, or infinite for none."""
 
     sets: list[ReplicaGroup]
     account: Account
@@ -71,5 +71,5 @@ def limit_of(module: Module) -> float:
 
 
 def span_of(module: Module) -> float:
-    """How long it needs its node before a downtime. A service can move at any time."""
+    """How long the Module needs a node to be free of downtimes. It is 0 for a service, which can move at any time."""
     return (module.time_limit_s or UNLIMITED_S) if module.is_job else 0.0

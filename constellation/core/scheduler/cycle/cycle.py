@@ -3,10 +3,10 @@
     From        On                                                    To
     IDLE        work arrives                                          ARRIVALS
     any         something may have helped blocked work                FULL
-    FULL        a reservation is to be had, or the last is 10 s old   ELECTION
+    FULL        a reservation is available, or 10 s since an election ELECTION
     any         nothing is left to offer                              IDLE
 
-A cycle begins again from the top on each of these, and never goes back to an earlier phase.
+Each of these events restarts the cycle from the front of the queue. A cycle never returns to an earlier phase.
 """
 
 import math
@@ -19,17 +19,17 @@ from constellation.core.scheduler.cycle.promotions import Promotions
 from constellation.core.scheduler.cycle.wakeups import Wakeups
 from constellation.core.scheduler.queue.subqueue import SubQueue
 
-_RESERVATION_TRIES = 8  # In one cycle.
-_ELECTION_EVERY_S = 10.0  # In case the order has changed.
+_RESERVATION_TRIES = 8  # The most attempts at a new reservation in one cycle.
+_ELECTION_EVERY_S = 10.0  # Elections repeat in case the queue order has changed.
 
 
 class Phase(IntEnum):
-    """Each offers what the one before it does, and more."""
+    """Each phase offers the work of the previous phase, plus the work noted beside it."""
 
     IDLE = 0
     ARRIVALS = 1  # New work, and work that has a reservation.
     FULL = 2  # Blocked work that might now start.
-    ELECTION = 3  # Blocked work that might get a reservation. That means ranking all of it.
+    ELECTION = 3  # Blocked work that might get a reservation. This requires ranking all blocked work.
 
 
 class Cycle:
@@ -42,10 +42,10 @@ class Cycle:
         context.reservations.promoted = self._promotions.subqueues
         self.phase = Phase.IDLE
         self._elected_s = -math.inf
-        self._has_started_work = False  # Since woken work was last narrowed.
+        self._has_started_work = False  # Whether work has started since the set of woken work was last narrowed.
 
     def prepare(self) -> bool:
-        """Begins a cycle, or begins it again, if events call for that. Returns whether the queue is ready."""
+        """Starts or restarts a cycle if events require it. Returns whether the queue is ready for `pop`."""
         queue = self._in.queue
         if self.wakeups.is_due or self._in.state.now_s >= self.wakeups.review_s:
             self._begin(Phase.FULL)
@@ -57,7 +57,7 @@ class Cycle:
         return queue.line_up()
 
     def end(self) -> bool:
-        """Call it when nothing is left to offer. Returns whether another cycle is due."""
+        """Ends the cycle once nothing is left to offer. Returns whether another cycle is due."""
         reservations, wakeups = self._in.reservations, self.wakeups
         if self.phase >= Phase.FULL:
             reservations.loosened.clear()
@@ -70,7 +70,7 @@ class Cycle:
         return wakeups.is_due
 
     def pass_over(self, subqueue: SubQueue) -> None:
-        """Is told of blocked work that the cycle has reached, and that does not start."""
+        """Marks blocked work that the cycle reached but did not start as passed, and tries to reserve room for it."""
         if (row := subqueue.row) is None:
             return
         fields, holders, tries_before = self._blocked.fields, self.holders, self.holders.tries_left
@@ -91,11 +91,11 @@ class Cycle:
         self._has_started_work = True
 
     def note_broken(self) -> None:
-        """A cycle that has yet to reach a broken reservation's work will mend it."""
+        """Requests another cycle for a broken reservation, unless the current cycle has yet to reach its work."""
         self.wakeups.is_due |= not self.phase or any(each.is_broken for each in self._in.reservations.made.values())
 
     def note_voided(self) -> None:
-        """Call it after any change to the queue's entries."""
+        """Releases the reservations of voided work. Call this after any change to the queue's entries."""
         while self._in.queue.voided:
             subqueue, work = self._in.queue.voided.pop()
             self.holders.is_vacant |= work in self.holders.holders

@@ -1,4 +1,4 @@
-"""Which blocked work holds a reservation, and which is first in line for its team's most."""
+"""Tracks which blocked work holds a reservation, and which work is first in line under its team's maximum."""
 
 import itertools
 
@@ -21,20 +21,20 @@ class Holders:
         self._prefilter, self._promotions, self._wakeups = prefilter, promotions, wakeups
         self._numbers = itertools.count()
         self.holders: dict[Work, SubQueue] = {}  # One for each reservation.
-        self.firsts: dict[str, SubQueue] = {}  # By team, as `Shares.first_in_line` has their work.
-        self.tries_left = 0  # At new reservations, in this cycle.
-        self.is_vacant = False  # Work has given up its place in one of those two, since the last election began.
+        self.firsts: dict[str, SubQueue] = {}  # By team: the subqueue of the work in `Shares.first_in_line`.
+        self.tries_left = 0  # Attempts at new reservations that remain in this cycle.
+        self.is_vacant = False  # Whether work has left `holders` or `firsts` since the last election began.
         self.is_electing = False
 
     def release(self, subqueue: SubQueue, work: Work) -> None:
-        """The work is about to start, or no longer stands."""
+        """Drops the promotion, reservation and first place of work that is about to start or has been voided."""
         self.is_vacant |= self._promotions.drop(work) and self._in.order.is_fair
         self.unreserve(subqueue, work)
         self._give_up_first(subqueue)
         self._wakeups.is_due |= self.is_vacant  # Whatever is next must be reserved before anything is backfilled.
 
     def candidates(self) -> Ints:
-        """The rows that might get a reservation, or become first in line for their team's most."""
+        """Returns the rows that might get a reservation, or become first in line under their team's maximum."""
         blocked, fields, reservations = self._blocked, self._blocked.fields, self._in.reservations
         now_s, has_open_nodes = self._in.state.now_s, self.tries_left and reservations.open.any()
         if not has_open_nodes and not self._in.shares.has_any:
@@ -64,7 +64,7 @@ class Holders:
         return self._prefilter.with_a_fit(rows, Rooms.when_empty(self._in.table), columns) if len(rows) else rows
 
     def reserve(self, subqueue: SubQueue, row: int) -> bool:
-        """Returns whether it got anything that bears on the work behind it."""
+        """Tries to give the work a reservation or its team's first place. Returns whether it got either."""
         work, fields, now_s = subqueue.work(), self._blocked.fields, self._in.state.now_s
         if fields["never"][row] or now_s < fields["reservable_s"][row]:
             self._give_up_first(subqueue)
@@ -85,7 +85,9 @@ class Holders:
             self._promotions.promote_if_oldest(subqueue)
         first = self.firsts.get(work.account.team)
         if self._in.shares.of(work.account.team).most and not (first and first.work() in self._in.reservations.made):
-            self._make_first(subqueue)  # Or its own team's backfilling could leave it nodes that it may not use.
+            # Otherwise its team's backfilled work could use up the team's maximum, and the reserved nodes would be of
+            # no use.
+            self._make_first(subqueue)
         return True
 
     def drop_shut_out_firsts(self) -> None:
@@ -93,7 +95,7 @@ class Holders:
             self._give_up_first(subqueue)
 
     def _is_shut_out(self, subqueue: SubQueue) -> bool:
-        """By its own user's most, or by downtimes. Its teammates are then not to wait for it."""
+        """Whether the user's own maximum or a downtime blocks the work. If so, teammates must not wait for it."""
         if self._in.shares.why_not_its_user(work := subqueue.work()):
             return True
         groups = self._in.feasibility.of(work) if self._in.feasibility.closures else []
@@ -133,6 +135,7 @@ class Holders:
         if gone := self._in.reservations.drop(work):
             self.is_vacant |= not self.is_electing
             if not gone.is_timed:
-                self._wakeups.limits_changed = self._wakeups.is_due = True  # Its nodes may give other work a time.
+                # The released nodes may give other work a start time.
+                self._wakeups.limits_changed = self._wakeups.is_due = True
         self.holders.pop(work, None)
         subqueue.reserved = None

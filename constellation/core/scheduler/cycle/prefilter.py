@@ -1,4 +1,4 @@
-"""Tells which blocked work might start, for all of it at once. It may pass too much, and never too little."""
+"""Finds the blocked work that might start, testing all rows at once. It allows false positives only."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -12,10 +12,10 @@ from constellation.core.scheduler.reservations.reservation import BackfillRoom, 
 from orbit_api.rules.resources import CPU, PODS
 from orbit_api.rules.room_arrays import Ints, Mask
 
-_FEW = 32  # Rows, which are not worth narrowing before their node filters are looked at.
-_MOST_LEVELS = 8  # Of priority, that are told apart.
-_MOST_SWEEPS = 32  # Over the rows, one for each node or for each node filter.
-_FEW_GANGS = 2  # Quicker to plan than to count places for.
+_FEW = 32  # Up to this many rows go straight to the node filters, without narrowing first.
+_MOST_LEVELS = 8  # The most priority levels that are distinguished.
+_MOST_SWEEPS = 32  # The most passes over the rows. There is one pass per node or per node filter.
+_FEW_GANGS = 2  # Up to this many gangs are quicker to plan than to count places for.
 _MOST_CELLS = 2_000_000  # Gangs times nodes.
 _ROUNDING = 1 - 1e-12  # Amounts are floats here.
 
@@ -29,7 +29,7 @@ class Prefilter:
     def might_start(
         self, rows: Ints, freed: Collection[int], reservations: Sequence[Reservation], now_s: float
     ) -> Ints:
-        """Those that might fit with the help of the `freed` nodes, behind these reservations."""
+        """Returns the rows that might now fit on the `freed` nodes, given the reservations ahead of them."""
         rows = self.within_users_most(rows[self.within_most(rows)]) if self._shares.has_any else rows
         if not len(rows := self._within_all_room(rows)):
             return rows
@@ -45,7 +45,10 @@ class Prefilter:
         return np.concatenate(found)
 
     def with_a_fit(self, rows: Ints, rooms: Rooms, columns: Mask, *, whole_gangs: bool = False) -> Ints:
-        """Those with a capsule that might fit in one of the columns. `whole_gangs` must fit too, over all nodes."""
+        """Returns the rows with a capsule that might fit on one of the `columns`.
+
+        With `whole_gangs`, all members of a gang must also fit, across all nodes.
+        """
         nodes = (columns & (rooms.free_of(PODS) > 0)).nonzero()[0]
         least = self._blocked.amounts(LEAST)
         has = {name: _measure(rooms, name) for name in least}
@@ -59,7 +62,7 @@ class Prefilter:
         return rows
 
     def may_run(self, rows: Ints, now_s: float) -> Ints:
-        """Those that neither downtimes nor their users' most keep from starting."""
+        """Returns the rows that are blocked neither by a downtime nor by their user's maximum."""
         if self._closures:
             some = [each for each, _ in self._by_downtime(rows, self._table.schedulable, now_s)]
             rows = np.sort(np.concatenate([rows[:0], *some]))
@@ -91,7 +94,7 @@ class Prefilter:
         return within
 
     def _within_all_room(self, rows: Ints) -> Ints:
-        """Where nothing can be preempted, all free CPU together is a quick bound on a busy cluster."""
+        """Drops rows that need more CPU than is free in total. This quick test applies only without preemption."""
         asked = self._blocked.amounts(TOTAL).get(CPU)
         if asked is None or CPU not in self._table.free or self._shares.has_any or not len(rows):
             return rows
@@ -114,7 +117,7 @@ class Prefilter:
             yield name, totals[name][rows], self._blocked.teams.array_of(by_team, np.nan)[teams]
 
     def _by_guarantee(self, rows: Ints, made: Sequence[Reservation]) -> list[tuple[Ints, Sequence[Reservation]]]:
-        """Splits off the rows that are within their team's guarantee, with the reservations that surely bind those."""
+        """Splits off the rows within their team's guarantee. Each group comes with the reservations that bind it."""
         if not made or not (left := self._shares.guarantees_left()):
             return [(rows, made)]
         within, top = self._guaranteed(rows, left), self._blocked.fields["priority"][rows].max()
@@ -126,7 +129,7 @@ class Prefilter:
         return [(some, ahead) for some, ahead in ((rows[~within], made), (rows[within], binding)) if len(some)]
 
     def _by_victims(self, rows: Ints, columns: Mask) -> Iterator[tuple[Ints, Rooms]]:
-        """Splits rows by what they may evict from these nodes, each with the rooms if that had gone."""
+        """Groups rows by what they may evict from these nodes. Each group comes with the room after those evictions."""
         fields, running = self._blocked.fields, self._running
         priorities, preempts = fields["priority"][rows], fields["preempts"][rows]
         guarantees_left = self._shares.guarantees_left()
@@ -149,7 +152,10 @@ class Prefilter:
     def _by_end(
         self, rows: Ints, preemptible: Rooms, reservations: Sequence[Reservation], now_s: float
     ) -> Iterator[tuple[Ints, Rooms]]:
-        """Splits rows by the reservations that they would outlast, each with the rooms that those leave."""
+        """Groups rows by the reservations that they would overlap.
+
+        Each group comes with the room that is left to it.
+        """
         if not reservations:
             yield rows, preemptible
             return
@@ -178,7 +184,7 @@ class Prefilter:
         return np.unique(np.concatenate(by_node))
 
     def _in_total(self, gangs: Ints, least: dict[str, Floats], has: dict[str, Ints]) -> Ints:
-        """For each resource, the nodes with enough for one member must have enough for all."""
+        """Keeps the gangs whose total of each resource fits on the nodes that have enough of it for one member."""
         for name, total in self._blocked.amounts(TOTAL).items():
             if name in has and len(gangs):
                 rising = np.sort(np.maximum(has[name], 0))
@@ -188,7 +194,7 @@ class Prefilter:
         return gangs
 
     def _with_places(self, gangs: Ints, least: dict[str, Floats], has: dict[str, Ints]) -> Ints:
-        """Those for which the allowed nodes have as many whole places for the smallest member as there are members."""
+        """Keeps the gangs whose allowed nodes can hold as many copies of the smallest member as there are members."""
         if len(gangs) <= _FEW_GANGS:
             return gangs
         totals = self._blocked.amounts(TOTAL)
@@ -213,7 +219,7 @@ def _measure(rooms: Rooms, name: str) -> Ints:
 
 
 def _within(rows: Ints, least: dict[str, Floats], has: dict[str, Ints], nodes: Ints) -> Ints:
-    """Those for which, in each measure, some node has enough of that and enough CPU."""
+    """Returns the rows for which, for each measure, some node has enough of both that measure and CPU."""
     if not len(nodes):
         return rows[:0]
     if len(nodes) == 1 or CPU not in least:

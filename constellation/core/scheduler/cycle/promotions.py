@@ -1,8 +1,8 @@
-"""Promotes work to the front of its priority, where it stays until it starts. Its reservation then holds.
+"""Promotes work to the front of its priority level until it starts, so that it keeps its reservation.
 
-Under `fair`, whoever is first in line changes as teams come and go, so a large job could lose its reservation for
-ever. The oldest overdue work is therefore promoted, on each kind of node one at a time. Under `fifo` it is the first
-in line that has a reservation, unless an older job has tasks to come.
+Under `fair`, the first work in line changes as teams come and go, so a large job could keep losing its reservation. The
+oldest overdue work is therefore promoted, one at a time for each kind of node. Under `fifo`, the first work in line is
+promoted once it has a reservation, unless an older job still has tasks to start.
 """
 
 import itertools
@@ -21,21 +21,22 @@ from constellation.core.scheduler.work import Work
 from orbit_api.rules.room_arrays import Ints
 
 OVERDUE_S = 30 * 3600.0
-_WITHOUT_A_TIME = 2**40  # Added to the number of work that limits give no start, which may never come.
-_MOST_IN_A_ROW = 2  # Starts by promotion of one team, or its old backlog would take every turn.
+_WITHOUT_A_TIME = 2**40  # Added to the promotion number of work that has no start time, and may never start.
+# The most consecutive promoted starts for one team, so that its old backlog does not take every turn.
+_MOST_IN_A_ROW = 2
 
 
 class Promotions:
-    """`subqueues` has the promoted work. Each has its number as its `promotion`."""
+    """`subqueues` holds the promoted work. Each subqueue's `promotion` is its number in the order of promotion."""
 
     def __init__(self, context: Context, prefilter: Prefilter) -> None:
         self.subqueues: dict[Work, SubQueue] = {}
         self._in, self._blocked, self._prefilter = context, context.queue.blocked, prefilter
         self._numbers = itertools.count()
-        self._last_teams = deque([""], _MOST_IN_A_ROW)  # Of the latest starts, or "" for work that was not promoted.
+        self._last_teams = deque([""], _MOST_IN_A_ROW)  # The team of each recent start, or "" if it was not promoted.
 
     def promote_overdue(self, now_s: float, firsts: Iterable[SubQueue]) -> None:
-        """Work that time limits will make room for does not wait for work that they will not."""
+        """Promotes the oldest overdue work, preferring work for which time limits will free enough room."""
         blocked, fields = self._blocked, self._blocked.fields
         rows = (blocked.live & ~fields["never"] & (fields["stuck_s"] + OVERDUE_S <= now_s)).nonzero()[0]
         if not len(rows):
@@ -64,20 +65,23 @@ class Promotions:
         self._last_teams.append(subqueue.account.team if subqueue.promotion < math.inf else "")
 
     def drop(self, work: Work) -> bool:
-        """Returns whether it had been promoted."""
+        """Ends the work's promotion. Returns whether the work had been promoted."""
         if subqueue := self.subqueues.pop(work, None):
             subqueue.promotion = math.inf
         return bool(subqueue)
 
     def _promote_oldest(self, rows: Ints, rooms: Rooms, offset: int) -> bool:
-        """Of those that would fit in these rooms, on nodes that no promoted work of their priority is waiting for."""
+        """Promotes the oldest row that fits in `rooms`, and returns whether there was one.
+
+        Nodes that promoted work of the same or a higher priority is waiting for do not count.
+        """
         blocked, fields, table = self._blocked, self._blocked.fields, self._in.table
         rows = self._prefilter.with_a_fit(rows, rooms, table.schedulable, whole_gangs=True)
         promoted = [each.row for each in self.subqueues.values() if each.row is not None]
         left, is_promoted = table.schedulable, np.isin(rows, promoted)
         ahead, rows = rows[is_promoted], rows[~is_promoted]
         for subqueue in filter(None, map(blocked.subqueue, () if offset else ahead.tolist())):
-            if subqueue.promotion >= _WITHOUT_A_TIME:  # It has gained one.
+            if subqueue.promotion >= _WITHOUT_A_TIME:  # The work now has a start time.
                 self._promote(subqueue, offset)
         if len(set(self._last_teams)) == 1:
             rows = rows[fields["team"][rows] != blocked.teams.numbers.get(self._last_teams[0], -1)]
@@ -93,7 +97,7 @@ class Promotions:
         return False
 
     def _in_turn(self, rows: Ints, priority: int) -> Ints:
-        """Those of this priority. One user's work without limits keeps its order of arrival."""
+        """Returns the rows of this priority, keeping only the earliest of each user's work without a time limit."""
         fields = self._blocked.fields
         unlimited = self._blocked.live & ~fields["never"] & (fields["priority"] == priority)
         unlimited &= fields["limit_s"] == np.inf

@@ -13,18 +13,18 @@ from constellation.core.scheduler.queue.subqueue import SubQueue
 class Wakeups:
     def __init__(self, context: Context, prefilter: Prefilter) -> None:
         self._in, self._blocked, self._prefilter = context, context.queue.blocked, prefilter
-        # Since the last full cycle began.
-        self.is_due = False  # Whether anything calls for another.
-        self.limits_changed = False  # Whether time limits may now give a start to work that they gave none.
+        # State since the last full cycle began.
+        self.is_due = False  # Whether another full cycle is needed.
+        self.limits_changed = False  # Whether time limits may now give a start time to work that had none.
         self.review_s = math.inf  # When more work will have waited long enough for a reservation.
         self._helped: set[int] = set()  # The columns of nodes that have gained room, or changed.
-        self._teams: set[str] = set()  # Those that may run more, or take more back.
-        # Since no cycle was last due.
+        self._teams: set[str] = set()  # Teams that may now run more, or reclaim more.
+        # State since the scheduler was last idle.
         self.freed: set[int] = set()  # The columns that capsules have left.
-        self._searched: set[int] = set()  # Those in which woken work may fit.
+        self._searched: set[int] = set()  # The columns in which woken work may fit.
 
     def note_freed(self, column: int, end_s: float) -> None:
-        """`end_s` is when a time limit would have freed it."""
+        """Records that room was freed on a node. `end_s` is when a time limit would have freed the room."""
         self._in.reservations.note_freed(column, end_s)
         if self._blocked or self._in.queue.has_due:
             self._helped.add(column)
@@ -33,7 +33,7 @@ class Wakeups:
             self.is_due = True
 
     def note_nodes(self, columns: list[int]) -> None:
-        """They have changed, or their downtimes have."""
+        """Records that these nodes or their downtimes have changed."""
         self._in.reservations.note_nodes(columns)
         self._blocked.note_nodes(columns)
         if self._blocked:
@@ -46,13 +46,13 @@ class Wakeups:
             self.is_due = True
 
     def note_lending(self) -> None:
-        """There may be more for teams below their guarantee to take back."""
+        """Marks the teams below their guarantee for another try, because there may be more for them to reclaim."""
         for team, left in self._in.shares.guarantees_left().items() if self._blocked else ():
             if max(left.values()) > 0:
                 self.note_team(team)
 
     def wake(self, firsts: Collection[SubQueue]) -> None:
-        """Begins a full cycle. `firsts` are next in line for their teams' most."""
+        """Wakes the work that might start, at the start of a full cycle. `firsts` is each team's first in line."""
         blocked, fields, now_s = self._blocked, self._blocked.fields, self._in.state.now_s
         reserved = [column for each in self._in.reservations for column in each.columns.nonzero()[0].tolist()]
         helped = {*self._helped, *self._in.reservations.loosened, *reserved}
@@ -65,7 +65,7 @@ class Wakeups:
         if len(rows := (blocked.live & ~(fields["never"] | fields["woken"])).nonzero()[0]):
             fields["woken"][self._prefilter.might_start(rows, helped, (), now_s)] = True
             fields["anywhere"] &= fields["woken"]
-        for first in firsts:  # The prefilter counts a team's first as standing in its own way.
+        for first in firsts:  # The prefilter wrongly treats a team's first in line as waiting behind itself.
             if first.row is not None and not (fields["judged"][first.row] and self._in.shares.why_not(first.work())):
                 fields["woken"][first.row] = fields["anywhere"][first.row] = True
         if now_s >= self.review_s:
@@ -75,7 +75,7 @@ class Wakeups:
         self.is_due = self.limits_changed = False
 
     def narrow(self, firsts: Collection[SubQueue]) -> None:
-        """Puts back to sleep what has lost its room to a start or a reservation."""
+        """Clears `woken` for work that has lost its room to a start or a reservation."""
         woken = self._blocked.fields["woken"]
         if len(rows := (self._blocked.live & woken).nonzero()[0]):
             staying = [each.row for each in firsts if each.row is not None and woken[each.row]]
@@ -84,6 +84,6 @@ class Wakeups:
             woken[[*self._prefilter.might_start(rows, self._searched, made, now_s).tolist(), *staying]] = True
 
     def rest(self) -> None:
-        """No cycle is due."""
+        """Forgets the freed and searched nodes. Called when no cycle is due."""
         self._searched.clear()
         self.freed.clear()

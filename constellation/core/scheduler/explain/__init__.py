@@ -1,1 +1,1 @@
-"""What the scheduler tells people: why work waits, in what order, and for how long. None of it changes anything."""
+"""Read-only explanations of the queue: why work waits, in what order, and for how long."""

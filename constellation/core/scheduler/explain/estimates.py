@@ -1,4 +1,4 @@
-"""When waiting work will start: it backfills ahead of time, as if all work ran to its limit and kept its order."""
+"""Estimates start times by simulating backfilling, assuming all work keeps its order and runs to its time limit."""
 
 import itertools
 import math
@@ -21,12 +21,16 @@ from orbit_api.rules.fit import Demand
 from orbit_api.rules.resources import CPU
 from orbit_api.rules.room_arrays import Ints, Mask
 
-_PATIENCE = 32  # Ends in a row that start nothing. After so many, it looks only at some, as a large cluster needs.
+_PATIENCE = 32  # After this many consecutive ends start nothing, some ends are skipped, to keep large clusters fast.
 
 
 @dataclass(eq=False)
 class Waiting:
-    """`alike` is the same for work that would fail alike. `start_s` stays None if limits give no time."""
+    """Waiting work in the simulation.
+
+    `alike` is equal for work that would fail to fit for the same reason. `start_s` stays None if time limits give no
+    start time.
+    """
 
     work: Work
     alike: Hashable
@@ -38,7 +42,7 @@ class Waiting:
 
 
 class Estimates:
-    """It reads the scheduler's nodes as it goes, so it must not go on once their layout has changed."""
+    """The simulation. It reads the scheduler's node table as it runs, so it must stop if the table's layout changes."""
 
     def __init__(self, scheduler: Scheduler, now_s: float) -> None:
         self._scheduler = scheduler
@@ -46,12 +50,12 @@ class Estimates:
         self._timeline = Timeline(Rooms.of(scheduler.table), scheduler.running.by_time_limit())
         self._closures = scheduler.feasibility.closures
         self._waiting: dict[Waiting, None] = {}
-        self._holders: list[Waiting] = []  # Of reservations.
+        self._holders: list[Waiting] = []  # The work that holds reservations.
         self._groups: dict[Hashable, tuple[list[FeasibleGroup], Mask]] = {}
         self._held: dict[tuple[object, str], list[tuple[float, int]]] = {}  # By team or user, and resource.
 
     def add(self, waiting: Waiting) -> None:
-        """In the order of the line."""
+        """Adds waiting work. Call this in queue order."""
         own = waiting.reservation
         waiting.reservation = replace(own, spare=own.spare.copy()) if own and own.is_timed else None
         self._waiting[waiting] = None
@@ -60,7 +64,7 @@ class Estimates:
         return waiting in self._waiting
 
     def steps(self) -> Iterator[None]:
-        """Between reservations, an end leads to a try only of the work that one of its nodes might hold."""
+        """Runs the simulation in steps. Between full passes, it tries only work that might fit on a freed node."""
         line, idle, review_s = list(self._waiting), 0, self._now_s
         names = list({name for each in line for name in each.work.total} & self._timeline.rooms.free.keys())
         least = np.array([[_least(each.work, name) for name in names] for each in line], np.int64)
@@ -86,7 +90,7 @@ class Estimates:
         self._waiting.clear()
 
     def _pass(self, line: Sequence[Waiting]) -> Iterator[None]:
-        """Down the whole line: each starts, or may get a reservation."""
+        """Walks the whole queue, starting each piece of work or trying to give it a reservation."""
         failed, left = set[Hashable](), self._scheduler.table.schedulable.copy()
         for downtime in self._closures.met_by(-math.inf, math.inf):
             left |= self._closures.nodes_of(downtime)
@@ -121,7 +125,10 @@ class Estimates:
                 yield None
 
     def _reassign(self, freed: Ints) -> None:
-        """As the scheduler does once a reserved node has gained room, so that the most is left to others."""
+        """Recomputes the first reservation if one of its nodes has gained room, as the scheduler does.
+
+        This leaves the most room to other work.
+        """
         for first in self._holders[:1]:
             if first.reservation and first.reservation.columns[freed].any():
                 self._reserve(first, self._groups_of(first)[0])
@@ -132,7 +139,7 @@ class Estimates:
         return waiting.not_before_s <= self._now_s
 
     def _groups_of(self, waiting: Waiting) -> tuple[list[FeasibleGroup], Mask]:
-        """With the nodes that it could use."""
+        """Returns the work's feasible groups, and the nodes that it could use if they were empty."""
         span_s = waiting.work.span_s if self._closures else 0.0
         if (key := (waiting.alike, *self._closures.met_by(self._now_s, span_s))) not in self._groups:
             closed = self._closures.at(self._now_s, span_s)
@@ -169,7 +176,7 @@ class Estimates:
                     other.reservation = None
 
     def _bounds(self, work: Work) -> Iterator[tuple[str, int, list[tuple[float, int]]]]:
-        """Each most of its team or user: the resource, the amount, and what counts towards it, with its ends."""
+        """Yields each maximum of the work's team and user: the resource, the limit, and the (end, amount) in use."""
         shares, account = self._scheduler.shares, work.account
         for who, most in ((account.team, (share := shares.of(account.team)).most), (account, share.most_per_user)):
             for name in most.keys() & work.total.keys():
@@ -183,7 +190,7 @@ class Estimates:
                 yield name, most[name], self._held[who, name]
 
     def _within_most_s(self, work: Work) -> float:
-        """When enough of its team's and its user's work will have ended for it to stay within their most."""
+        """Returns when enough other work will have ended for this work to fit its team's and its user's maximums."""
         start_s = -math.inf
         for name, most, held in self._bounds(work):
             left = most - work.total[name]
@@ -199,7 +206,7 @@ def _least(work: Work, name: str) -> int:
 
 
 class _Packing(Chooser):
-    """Reserved nodes that it would leave in time, and then the fullest."""
+    """Prefers reserved nodes that the work would leave before the reservation starts, and then the fullest nodes."""
 
     def __init__(self, backfill: BackfillRoom) -> None:
         self._backfill = backfill

@@ -1,7 +1,7 @@
-"""Lists the waiting work in the order in which it will be tried, with when each is likely to start.
+"""Lists the waiting work in the order in which it will be tried, with estimated start times.
 
-It walks a line of its own, as if each piece of work had started in turn. A long queue takes a while, so it works from
-a copy of the entries, and pauses between them. Reasons are those of the moment at which each row is made.
+The forecast walks its own queue, as if each piece of work had started in turn. A long queue takes a while, so the
+forecast works from a copy of the entries and pauses between them. Each reason is computed when its row is made.
 """
 
 import itertools
@@ -29,7 +29,7 @@ MOST_ESTIMATED = 200
 
 @dataclass(frozen=True, kw_only=True)
 class QueueFilter:
-    """Each narrows the list. `limit` is the most rows, or 0 for all."""
+    """Filters for the queue listing. `limit` is the maximum number of rows, or 0 for all."""
 
     team: str = ""
     user: str = ""
@@ -58,11 +58,11 @@ class Forecast:
         self._steps = self._estimates.steps()
         self._layout, self._has_limits = self._table_layout(), bool(scheduler.running.with_limits or state.downtimes)
         self._members: dict[SubQueue, list[QueueEntry]] = {}
-        self._unstarted: dict[SubQueue, int] = {}  # Stand-ins for completions, with how many each stands for.
+        self._unstarted: dict[SubQueue, int] = {}  # Placeholders for unstarted completions, with their counts.
         self._hopeless: set[SubQueue] = set()
 
     def rows(self) -> Iterator[QueuedWork | None]:
-        """None marks a point at which the caller may pause."""
+        """Yields the rows in queue order. None marks a point at which the caller may pause."""
         line, left = ActiveQueue(self._order), 0
         for entry in (*self._entries, *self._completions()):
             members = self._members.setdefault(entry.subqueue, [])
@@ -77,7 +77,7 @@ class Forecast:
             yield None
         position, sent, last, last_subqueue = 1, 0, None, None
         in_order, first = self._in_order(line), []
-        for each in itertools.islice(in_order, MOST_ESTIMATED):  # Later work bears on when earlier work starts.
+        for each in itertools.islice(in_order, MOST_ESTIMATED):  # Later work affects when earlier work starts.
             first.append(each)
             yield None
         for entry, waiting in itertools.chain(first, in_order):
@@ -106,7 +106,7 @@ class Forecast:
         yield last
 
     def _completions(self) -> Iterator[QueueEntry]:
-        """A job's next completion takes over the place in the queue of the one that has ended."""
+        """Yields a placeholder for each Module's unstarted completions, at its job's place in the queue."""
         state = self._scheduler.ledger.state
         for key, jobs in self._jobs:
             for module, count in list(jobs.values()) if key in state.missions else ():
@@ -146,13 +146,13 @@ class Forecast:
         return Work.of(entry.admitted, [each.capsule for each in together])
 
     def _in_order(self, line: ActiveQueue) -> Iterator[tuple[QueueEntry, Waiting | None]]:
-        """The first of them with what their estimates are made from."""
+        """Yields the entries in queue order. Up to MOST_ESTIMATED of them come with the input for their estimates."""
         for position, candidate in enumerate(iter(line.pop, None)):
             subqueue, waiting = (entry := candidate.entry).subqueue, None
             if subqueue not in self._hopeless:
                 if position < MOST_ESTIMATED and self._has_limits and self._layout == self._table_layout():
                     self._estimates.add(waiting := self._waiting(entry))
-                if subqueue not in self._unstarted:  # Those take the place of capsules that count already.
+                if subqueue not in self._unstarted:  # Completions replace capsules that are already counted.
                     self._shares.pretend_started(subqueue.account.team, candidate.total)
                 self._users.note_start(subqueue.account)
             yield entry, waiting
@@ -160,7 +160,8 @@ class Forecast:
     def _waiting(self, entry: QueueEntry) -> Waiting:
         work, capsule, module = self._work_of(entry), entry.capsule, entry.module
         run_s, reservable_s = work.limit_s, entry.since_s + self._scheduler.reservations.wait_s
-        if count := self._unstarted.get(entry.subqueue):  # They run in waves, the first once an earlier one has ended.
+        # Completions run in waves. The first wave starts when an earlier capsule ends.
+        if count := self._unstarted.get(entry.subqueue):
             wave = min(module.replicas, count, self._array_wave(entry) if module.array else count)
             work, run_s = Work.of(entry.admitted, [capsule] * wave), limit_of(module) * math.ceil(count / wave)
         times_s = run_s, self._not_before_s(entry), reservable_s if work.limit_s == math.inf else -math.inf
@@ -171,7 +172,7 @@ class Forecast:
             yield next(self._steps, None)
 
     def _array_wave(self, entry: QueueEntry) -> int:
-        """An array need not fit all at once, so it is taken to go on with as many tasks as it runs now."""
+        """Assumes that an array keeps running as many tasks at a time as it runs now, since it need not fit at once."""
         tasks = self._scheduler.ledger.state.tasks.get(entry.admitted.key, {}).get(entry.module.name)
         return max(tasks.placed.bit_count() if tasks else 0, 1)
 
@@ -223,5 +224,5 @@ class Forecast:
 
 
 def _as_time(seconds: float | None) -> datetime | None:
-    """None too for a time that is past the year 5000."""
+    """Converts seconds to a datetime. Returns None for None, or for a time after about the year 5000."""
     return datetime.fromtimestamp(seconds, UTC) if seconds is not None and seconds < 1e11 else None

@@ -13,7 +13,7 @@ _GANG_HELD = Why(Reason.HELD, "Held: another capsule of its gang is held")
 
 
 class Reasons:
-    """One query's view. Capsules of one subqueue share a reason, which is worked out when it is first asked for."""
+    """The reasons for one query. Capsules of one subqueue share a reason, which is computed on first use."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler

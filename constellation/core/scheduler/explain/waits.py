@@ -1,4 +1,4 @@
-"""What a Constellation tells others of its queue, so that they can choose where to wait."""
+"""Queue statistics that a Constellation reports, so that clients can choose the cluster with the shortest wait."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _SHARES = 0.5 ** np.arange(10)
 
 
 def waits_of(scheduler: Scheduler, backlog: Backlog) -> tuple[ResourceWait, ...]:
-    """Work that does not fit now waits for at least one capsule to end, however much is free in all."""
+    """Estimates the wait for each resource. Work that does not fit now waits for at least one capsule to end."""
     state, blocked, releases = scheduler.ledger.state, scheduler.queue.blocked, scheduler.running.by_time_limit()
     in_s = np.maximum(releases.end_s - state.now_s, 0)
     in_s = np.append(in_s, in_s.max(initial=UNLIMITED_S))

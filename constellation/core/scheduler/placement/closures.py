@@ -1,4 +1,4 @@
-"""Which nodes a downtime closes to work, by when that would start and how long it would run."""
+"""Finds the nodes that downtimes close to work, given the work's start time and duration."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from orbit_api.rules.room_arrays import Mask
 
 
 class Closures:
-    """It is false while there is no downtime."""
+    """The nodes that downtimes close. An instance is false while there is no downtime."""
 
     def __init__(self, state: State, eligibility: Eligibility) -> None:
         self._downtimes = state.downtimes
@@ -26,7 +26,7 @@ class Closures:
         return self._eligibility.of(downtime.nodes).selected
 
     def met_by(self, start_s: float, span_s: float) -> list[Downtime]:
-        """The earliest first."""
+        """Returns the downtimes that overlap this period, earliest first."""
         met = (each for each in self._downtimes.values() if each.is_met_by(start_s, span_s))
         return sorted(met, key=lambda each: each.start)
 
@@ -38,7 +38,7 @@ class Closures:
         return min((each.end_s for each in self._downtimes.values() if each.end_s > after_s), default=math.inf)
 
     def split(self, spans_s: Floats, now_s: float, columns: Mask) -> Iterator[tuple[Mask, Mask]]:
-        """Groups work by the downtimes that it would meet, each group with those of the columns that are open to it."""
+        """Groups work by the downtimes that it would overlap. Each group comes with the `columns` still open to it."""
         left = np.ones(len(spans_s), bool)
         for downtime in self.met_by(now_s, math.inf):
             if (in_time := left & (now_s + spans_s <= downtime.start_s)).any():

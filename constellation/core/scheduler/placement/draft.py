@@ -1,4 +1,4 @@
-"""Finds a node for every replica of some work in given rooms: those of now for a plan, later ones for a reservation."""
+"""Assigns every replica of some work to a node, in the current room for a plan or future room for a reservation."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -30,23 +30,23 @@ class Assignment(NamedTuple):
 
 
 class Chooser:
-    """Says which node and devices are best. This one takes the first node, and the fullest devices."""
+    """Chooses the best node and devices. This base class takes the first node and the fullest devices."""
 
     fills_nodes = True
 
     def trial(self) -> AbstractContextManager[None]:
-        """Whatever `note` is told in the block is forgotten after it."""
+        """Returns a context manager that undoes the `note` calls made inside it."""
         return nullcontext()
 
     def costs(self, demand: Demand, columns: Ints) -> Floats:
-        """Of these nodes, on each of which the demand fits."""
+        """Returns the cost of each of these nodes. The demand fits on all of them."""
         return np.zeros(len(columns))
 
     def gpus(self, demand: Demand, column: int, room: Room) -> tuple[int, ...]:
         return room.pick_gpus(demand)
 
     def note(self, assignment: Assignment) -> None:
-        """Is told of an assignment that later costs should allow for."""
+        """Records an assignment that later costs should take into account."""
 
 
 class Draft:
@@ -59,10 +59,10 @@ class Draft:
         self.stuck: FeasibleGroup | None = None
         self.crowded: Mask | None = None  # The nodes that the stuck group's own replicas rule out.
         self._chooser = chooser
-        self._ports: dict[int, Mask] = {}  # The nodes on which each has been given away.
+        self._ports: dict[int, Mask] = {}  # For each port, the nodes on which this draft has assigned it.
 
     def assign_all(self, groups: Sequence[FeasibleGroup], *, considerate: bool) -> None:
-        """If `considerate`, each group keeps off the nodes that later ones have most need of."""
+        """Assigns the groups in order. If `considerate`, each group avoids the nodes that later groups need most."""
         rescore = 1 < sum(group.count for group in groups) <= _ONE_BY_ONE
         needs = [self._need_of(group) for group in groups] if considerate else []
         wanted = sum(needs, np.zeros(self.rooms.width))
@@ -113,7 +113,7 @@ class Draft:
         return self.preemption.clear_room(self.rooms, able, demand) if self.preemption else None
 
     def _assign_many(self, group: FeasibleGroup, copies: Ints, extra_costs: Floats) -> int:
-        """Assigns as many as have free room, the cheapest nodes first. Returns their number."""
+        """Assigns as many replicas as fit in free room, cheapest nodes first. Returns how many were assigned."""
         demand, capsules = group.demand, group.replicas.capsules
         columns = copies.nonzero()[0]
         counts = copies[columns]
@@ -139,7 +139,7 @@ class Draft:
         return len(assigned)
 
     def _gpus_before(self, others: int, demand: Demand, column: int) -> tuple[int, ...]:
-        """The chooser's devices, unless only the emptiest leave room for the `others` that are to follow."""
+        """Returns the chooser's devices, or the emptiest devices if that choice leaves no room for `others` more."""
         room = self.rooms.room(column)
         gpus = self._chooser.gpus(demand, column, room)
         if demand.gpu_count > 1 and others and room.take(demand.amounts, gpus).copies(demand) < others:
@@ -157,7 +157,7 @@ def arrange(
     chooser: Chooser,
     preemption: Callable[[], Preemption | None] = lambda: None,
 ) -> Draft:
-    """The first draft that assigns all groups, the most constrained first, or else the first that failed."""
+    """Returns the first draft that assigns all groups, most constrained first, or else the first failed draft."""
     drafts: list[Draft] = []
 
     def stuck_at(order: Sequence[FeasibleGroup]) -> FeasibleGroup | None:

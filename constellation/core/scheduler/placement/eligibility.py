@@ -17,12 +17,12 @@ _KEPT = 256
 
 @dataclass
 class FilterResults:
-    """What one set of constraints makes of each node, by column."""
+    """The result of checking one set of constraints against each node, by column."""
 
     objection: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     selected: Mask = field(default_factory=lambda: np.zeros(0, bool))  # By labels alone.
     avoided: Mask = field(default_factory=lambda: np.zeros(0, bool))  # By a PreferNoSchedule taint.
-    lasting: Mask = field(default_factory=lambda: np.zeros(0, bool))  # Allowed, but for passing conditions.
+    lasting: Mask = field(default_factory=lambda: np.zeros(0, bool))  # Allowed, if temporary conditions are ignored.
     tick: int = 0
 
 

@@ -1,4 +1,4 @@
-"""Groups the columns of alike nodes, so that the first of each group can stand for all of it."""
+"""Groups equivalent nodes, so that the first node of each group can represent the whole group."""
 
 from bisect import bisect_left
 
@@ -10,13 +10,13 @@ class EquivalentNodes:
         self._groups: dict[int, list[int]] = {}  # Negated and sorted: the first column, which changes most, is last.
 
     def join(self, group: int, column: int) -> int | None:
-        """Returns the column that was first until now, if this one takes its place."""
+        """Adds a column to a group. If the column becomes the group's first, returns the previous first."""
         members = self._groups.setdefault(group, [])
         members.insert(position := bisect_left(members, -column), -column)
         return -members[-2] if 0 < position == len(members) - 1 else None
 
     def leave(self, group: int, column: int) -> int | None:
-        """Returns the column that becomes first in this one's place, if any does."""
+        """Removes a column from a group. If the column was the group's first, returns the new first."""
         members = self._groups[group]
         del members[position := bisect_left(members, -column)]
         if not members:

@@ -1,4 +1,4 @@
-"""Work as it stands to the nodes: where each set of its replicas may go, and how many of them some room could hold."""
+"""Which nodes each group of replicas may use, and how many of the replicas fit in a given amount of room."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -26,11 +26,11 @@ _NO_OBJECTION = int(Objection.NONE)  # An array compares with an enum member ten
 
 @dataclass(slots=True, eq=False)
 class FeasibleGroup:
-    """One set of replicas, and the nodes that are `able` to take them, room aside.
+    """A group of replicas, and the nodes that are `able` to run them, ignoring free room.
 
-    It has `siblings` if its Module has a spread rule, and `ports` if that takes fixed ones.
-    The `secluded` nodes are closed to it for now, to keep a Secret from another team's work. So are those that are
-    `closed` by a downtime, and those that are `shunned` since it has failed there.
+    `siblings` is set if the Module has a spread rule, and `ports` if the Module uses fixed ports. Some nodes are closed
+    to the group for now: `secluded` nodes to keep a Secret from another team's work, `closed` nodes by a downtime, and
+    `shunned` nodes because the work has failed there.
     """
 
     replicas: ReplicaGroup
@@ -67,7 +67,7 @@ class FeasibleGroup:
         return np.where(self.ports.exclusive, (copies > 0) & ~self.ports.taken, copies)
 
     def most_in(self, rooms: Rooms) -> int:
-        """No more of its replicas than this fit, even with the room to themselves."""
+        """Returns an upper bound on how many of the replicas fit, if no other group uses the room."""
         if self.siblings is None:
             return int(self.copies(rooms).sum())
         return most_spread(self.replicas.module, self.siblings, self.copies(rooms), self.eligibility)
@@ -76,13 +76,13 @@ class FeasibleGroup:
         return crowding(self.replicas.module, siblings, self.eligibility)
 
     def uncrowded(self) -> Mask:
-        """The able nodes that its spread rules and ports leave to its next replica."""
+        """Returns the open nodes that the spread rules and fixed ports allow for the next replica."""
         able = self.open if self.ports is None else self.open & ~self.ports.taken
         return able if self.siblings is None else able & ~self.crowding(self.siblings).barred
 
 
 def may_fit(groups: Sequence[FeasibleGroup], rooms: Rooms) -> bool:
-    """A quick test that passes whatever does fit. It is exact for one group with at most one spread rule."""
+    """A quick fit test with no false negatives. It is exact for one group with at most one spread rule."""
     if not all(group.most_in(rooms) >= group.count for group in groups):
         return False
     if len(groups) == 1:
@@ -95,7 +95,7 @@ def may_fit(groups: Sequence[FeasibleGroup], rooms: Rooms) -> bool:
 
 
 class Feasibility:
-    """Makes the groups of work, and keeps the counts for spreading in step with the ledger."""
+    """Builds the FeasibleGroups of work, and keeps the replica counts for spreading in step with the ledger."""
 
     def __init__(self, state: State, table: NodeTable) -> None:
         self._state = state
@@ -110,7 +110,7 @@ class Feasibility:
         for group in groups if self._state.shared_nodes else ():
             group.secluded = self._secluded_from(group.replicas.capsules[0])
         for group in groups if self.closures else ():  # A gang needs all of its nodes for as long as it runs.
-            # A node in a downtime is able and closed, since estimates look past its end.
+            # A node in a downtime counts as able but closed, because estimates look past the downtime's end.
             is_down = self.objections(group.replicas) == int(Objection.DOWNTIME)
             closed = self.closures.at(self._state.now_s, work.span_s)
             group.able, group.closed = group.able | is_down, is_down if closed is None else closed | is_down
@@ -120,7 +120,7 @@ class Feasibility:
         return groups
 
     def others_than(self, group: FeasibleGroup, names: Iterable[str]) -> Mask:
-        """The nodes, but for these, that it could use now if they were empty."""
+        """Returns the nodes other than `names` that the group could use now if they were empty."""
         others: Mask = group.open & Rooms.when_empty(self._table).fits(group.demand) & ~self._mask_of(names)
         return others
 
@@ -128,7 +128,7 @@ class Feasibility:
         return self._table.mask_of([self._table.columns[each] for each in names if each in self._table.columns])
 
     def ever_of(self, work: Work) -> list[FeasibleGroup]:
-        """With the nodes too that are only cordoned, not ready or short of memory."""
+        """Like `of`, but includes nodes that are only cordoned, not ready or short of memory."""
         return [
             self._group(each, self.objections(each) == _NO_OBJECTION)
             if each.node
@@ -151,11 +151,11 @@ class Feasibility:
                 siblings.note(capsule, self._table.node(column), column, sign)
 
     def forget_siblings(self) -> None:
-        """They are counted afresh when next needed."""
+        """Drops the cached replica counts. They are recounted when next needed."""
         self._siblings.clear()
 
     def _secluded_from(self, capsule: StoredCapsule) -> Mask | None:
-        """It holds for all the tries between two changes to the nodes' room."""
+        """Returns the nodes that Secrets close to the capsule. The result is cached until the node table changes."""
         if self._secluded[0] != (ticks := (self._table.tick, self._table.node_tick)):
             self._secluded = ticks, {}
         if (key := (capsule.team, capsule.holds_secret)) not in (masks := self._secluded[1]):

@@ -1,7 +1,7 @@
 """The scheduler's copy of the nodes, as arrays with one row per resource and one column per node.
 
-Each write stamps its column with a rising tick, so whoever keeps something per node (eligibility,
-scores) works out again only the columns stamped since it last looked.
+Each write stamps its column with an increasing tick, so that per-node caches (eligibility, scores) recompute only the
+columns stamped since they last looked.
 """
 
 from collections import deque
@@ -35,20 +35,20 @@ class NodeTable:
         self.free: dict[str, Ints] = {}
         self.allocatable: dict[str, Ints] = {}
         self.largest: dict[str, int] = {}  # The most of each resource that any node has had.
-        self.gpus: Ints = np.zeros((1, 0), np.int64)  # Each column falls: row 0 is the emptiest device.
+        self.gpus: Ints = np.zeros((1, 0), np.int64)  # Each column is sorted: row 0 is the emptiest device.
         self.devices: Ints = np.zeros((1, 0), np.int64)  # The same amounts, with a row for each device's index.
         self.schedulable: Mask = np.zeros(0, bool)
         self.models: dict[str, int] = {}
         self.model: Ints = np.zeros(0, np.int64)
         self.fingerprint: Ints = np.zeros(0, np.int64)  # Equal for nodes that differ only in their labels.
-        self.is_first: Mask = np.zeros(0, bool)  # Of the nodes with its fingerprint.
+        self.is_first: Mask = np.zeros(0, bool)  # Whether the node is the first with its fingerprint.
         self.room_stamp: Ints = np.zeros(0, np.int64)
         self.node_stamp: Ints = np.zeros(0, np.int64)
         self.tick = 0
         self.node_tick = 0
         self.generation = 0  # Rises when scores that were worked out earlier are no longer comparable.
         self._vacant: list[int] = []
-        self._traits: list[int] = []  # The part of a fingerprint that placing a capsule leaves as it is.
+        self._traits: list[int] = []  # The part of each fingerprint that placing a capsule does not change.
         self._alike = EquivalentNodes()
         self._recent: deque[int] = deque(maxlen=_RECENT)  # The columns of the last ticks, the latest first.
         self._before_trial: dict[int, Room] | None = None
@@ -116,7 +116,7 @@ class NodeTable:
         return table
 
     def size_of(self, demand: Demand) -> float:
-        """A demand's amounts as shares of the largest node's, added up."""
+        """Returns the sum of the demand's amounts, each as a fraction of the largest node's amount."""
         size = 0.0
         for name, amount in demand.amounts.items():
             if name != PODS:

@@ -14,7 +14,7 @@ from orbit_api.rules.room_arrays import Mask
 
 
 class FixedPorts(NamedTuple):
-    """`needed` has, for each number, the nodes on which a replica would take it. On `taken` nodes one is in use."""
+    """`needed` maps each port to the nodes where a replica would use it. On `taken` nodes, a port is already in use."""
 
     needed: Mapping[int, Mask]
     taken: Mask
@@ -46,7 +46,7 @@ class FixedPorts(NamedTuple):
         return (number for number, nodes in self.needed.items() if nodes[column])
 
     def barred(self, drafted: Mapping[int, Mask]) -> Mask:
-        """With the nodes where a draft has given one of them away."""
+        """Returns the `taken` nodes, plus the nodes where a draft has already assigned one of the ports."""
         clashes = [nodes & drafted[number] for number, nodes in self.needed.items() if number in drafted]
         barred: Mask = np.logical_or.reduce([self.taken, *clashes])
         return barred

@@ -1,4 +1,4 @@
-"""What work may evict: capsules of lower priority and, within its team's guarantee, what others have borrowed."""
+"""What work may evict: capsules of lower priority and, within its team's guarantee, other teams' borrowed room."""
 
 from collections.abc import Mapping, Set
 
@@ -20,7 +20,7 @@ class PreemptionRules:
         self._latest: tuple[object, Preemptible | None] = None, None
 
     def of(self, work: Work) -> Preemptible | None:
-        """None if it may evict nothing."""
+        """Returns what the work may evict, or None if it may evict nothing."""
         if not work.preempts:
             return None
         if self._shares.is_guaranteed(work.account.team, work.total):
@@ -50,7 +50,11 @@ class PreemptionRules:
         return Preemptible(self._running.rooms_without(rows), self._running.lowest_priorities(rows), highest, may_evict)
 
     def _is_borrowed(self, unit: Unit, lost: Mapping[str, int]) -> bool:
-        """Whether its team, having `lost` other work, keeps its guarantee without it, or it took the team past that."""
+        """Whether the unit runs on room beyond its team's guarantee.
+
+        That is so if the team, after losing `lost`, still has its guarantee without the unit, or if placing the unit
+        took the team past its guarantee.
+        """
         last = unit.capsules[-1]
         guaranteed = {name: n for name, n in self._shares.of(last.team).guaranteed.items() if unit.amounts.get(name)}
         for name, amount in guaranteed.items():
@@ -60,9 +64,9 @@ class PreemptionRules:
         return not guaranteed
 
     def _holds_unnamed(self, unit: Unit, lacking: Set[str], reclaimer: Work) -> bool:
-        """Whether it holds what the reclaimer is guaranteed and lacks, while nothing of its own guarantee is needed.
+        """Whether the unit holds a lacking resource that the reclaimer is guaranteed, and none that its own team is.
 
-        Work that was itself preempted may not ask this, or teams could take room from one another for ever.
+        Work that was itself preempted may not use this rule, or teams could take room from one another for ever.
         """
         needed = {name for name in lacking if unit.amounts.get(name)}
         own, theirs = (self._shares.of(team).guaranteed for team in (unit.capsules[0].team, reclaimer.account.team))

@@ -1,6 +1,7 @@
-"""Finds the nodes where the lowest, and then the fewest, capsules must make way for some work.
+"""Finds the nodes where work fits after evicting the lowest-priority capsules, and then the fewest.
 
-Services' budgets are weighed, and stop nothing. A firm one counts for more than priority, and any other for less.
+Disruption budgets affect the choice but never prevent an eviction. A firm budget outweighs priority, and priority
+outweighs any other budget.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
@@ -20,23 +21,24 @@ from orbit_api.rules.fit import Demand, Room
 from orbit_api.rules.resources import GPU, PODS, Resources, add_to
 from orbit_api.rules.room_arrays import Ints, Mask
 
-_CANDIDATES = 100  # The search stops at this many nodes that would do, over all replicas.
+_CANDIDATES = 100  # The search stops after finding this many suitable nodes, over all replicas.
 _LEAST_CANDIDATES = 2  # For each replica.
-_PATIENCE = 5  # It looks at so many times more, while they would break a firm budget.
+_PATIENCE = 5  # The search looks at up to this many times more nodes while the options would break a firm budget.
 
 
 class Unit(NamedTuple):
-    """A capsule, or the placed members of a gang, which go together. `amounts` is what they hold."""
+    """One capsule, or all placed members of a gang, which are evicted together. `amounts` is what they hold."""
 
     capsules: list[StoredCapsule]
     amounts: Mapping[str, int]
 
 
 class Preemptible(NamedTuple):
-    """What some work may evict: the `rooms` if all of that went, and its `lowest` priority on each node.
+    """What some work may evict.
 
-    `may_evict` is asked of one unit, with what its team is to lose already, and the resources that its node lacks.
-    It need not be asked of work whose priority is above `highest`.
+    `rooms` is the room if all of it were evicted, and `lowest` is its lowest priority on each node. `may_evict` takes a
+    unit, what the unit's team already loses, and the resources that the node lacks. Units with a priority above
+    `highest` are never evictable, so the call can be skipped.
     """
 
     rooms: Rooms
@@ -51,7 +53,7 @@ class _Option(NamedTuple):
 
 
 class Preemption:
-    """The victims of one draft. Nothing is evicted for the room on `reserved_nodes` nodes, which is reserved."""
+    """Chooses the victims for one draft. It evicts nothing to make room on `reserved_nodes`."""
 
     def __init__(
         self, state: State, table: NodeTable, preemptible: Preemptible, reserved_nodes: Mask, replicas: int
@@ -69,7 +71,7 @@ class Preemption:
         self._options: dict[int, tuple[Demand, _Option]] = {}
 
     def clear_room(self, rooms: Rooms, able: Mask, demand: Demand) -> int | None:
-        """A column where the demand fits, now that the room of some more victims has been added to `rooms`."""
+        """Picks victims on one node so that the demand fits, adds their room to `rooms`, and returns the column."""
         if demand not in self._hopeful:
             self._hopeful[demand] = self._preemptible.rooms.fits(demand) & ~self._reserved_nodes
         hopeful, options, within_budgets = self._hopeful[demand], {}, 0
@@ -90,14 +92,18 @@ class Preemption:
             add_to(self._lost.setdefault(victim.team, {}), victim.size.amounts)
             self._move(victim, rooms, -1)
             self._options.pop(self._table.columns[victim.node], None)
-            # Less of its team's work may be beyond a guarantee now, or its service may have less to spare.
+            # The cached options may be stale: the victim's team is now less far over its guarantee, or its service can
+            # spare fewer replicas.
             share = self._state.fair_shares.get(victim.team)
             if (share and share.guaranteed) or self._disruptions.guards(victim):
                 self._options.clear()
         return best
 
     def spare(self, rooms: Rooms, fits: Callable[[Rooms], bool]) -> dict[CapsuleKey, StoredCapsule]:
-        """The victims that are needed, however the work is assigned. It adds their room to `rooms`, those of before."""
+        """Returns only the victims that are needed under any assignment of the work.
+
+        `rooms` is the room before any eviction. The room of the needed victims is added to it.
+        """
         needed = dict(self.victims)
         for victim in needed.values():
             self._move(victim, rooms, -1)
@@ -125,14 +131,17 @@ class Preemption:
         return self._options[column][1]
 
     def _breaches(self, going: Iterable[StoredCapsule]) -> dict[CapsuleKey, bool]:
-        """Those that would go beyond a budget after the victims so far, and whether that is a firm one."""
+        """Maps each capsule that would exceed a disruption budget, after earlier victims, to whether it is firm."""
         if not self._state.agents and not self._state.disruption_budgets:
             return {}
         breaches = self._disruptions.breaches([*self.victims.values(), *going])
         return {capsule.key: budget.firm for capsule, budget in breaches if capsule.key not in self.victims}
 
     def _victims(self, column: int, room: Room, demand: Demand) -> list[StoredCapsule]:
-        """Takes all away that may go, then lets back each that still leaves room. Empty if even that is not enough."""
+        """Returns the capsules to evict from a node, or an empty list if evicting all that is allowed is not enough.
+
+        It removes every evictable capsule, and then puts back each capsule that still leaves room for the demand.
+        """
 
         def size(capsule: StoredCapsule) -> float:
             return sum(capsule.requests.get(name, 0) / n for name, n in demand.amounts.items() if name != PODS)
@@ -156,7 +165,7 @@ class Preemption:
         return victims
 
     def _evictable(self, column: int, lacking: Set[str]) -> Iterator[StoredCapsule]:
-        """The youngest first, as they are what took their team past its guarantee."""
+        """Yields a node's evictable capsules, youngest first, because those took their team past its guarantee."""
         lost: dict[str, dict[str, int]] = {}
         goes: dict[CapsuleKey, bool] = {}  # By each unit's first capsule.
         missions, highest = self._state.missions, self._preemptible.highest
@@ -185,7 +194,10 @@ class Preemption:
         size: Callable[[StoredCapsule], float],
         breaches: Mapping[CapsuleKey, bool],
     ) -> list[list[StoredCapsule]]:
-        """Members of one gang together. Sparing small capsules first leaves a few large ones to go."""
+        """Groups capsules by gang, and sorts the groups with the strongest claim to stay first.
+
+        Sparing small capsules first means that a few large ones are evicted.
+        """
         groups: dict[MissionKey | CapsuleKey, list[StoredCapsule]] = {}
         for capsule in capsules:
             is_gang = self._state.missions[capsule.mission_key].template.gang

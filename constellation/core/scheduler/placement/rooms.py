@@ -12,18 +12,18 @@ from orbit_api.rules.room_arrays import Mask, RoomArrays
 
 
 class Rooms(RoomArrays):
-    """By the node table's columns."""
+    """Free room per node, indexed by the node table's columns."""
 
     __slots__ = ()
 
     @classmethod
     def of(cls, table: NodeTable) -> "Rooms":
-        """The table's own arrays. Copy them before any change."""
+        """Returns the current room. It shares the table's arrays, so copy it before any change."""
         return cls(table.free, table.devices)
 
     @classmethod
     def when_empty(cls, table: NodeTable) -> "Rooms":
-        """It shares arrays with the table too."""
+        """Returns the room of empty nodes. It shares the table's arrays, so copy it before any change."""
         gpu_milli = table.allocatable.get(GPU, np.zeros(table.width, np.int64))
         present = np.arange(len(table.devices))[:, None] * DEVICE_MILLI < gpu_milli
         return cls(table.allocatable, present * DEVICE_MILLI)
@@ -32,7 +32,7 @@ class Rooms(RoomArrays):
         return Rooms({name: row.copy() for name, row in self.free.items()}, self.devices.copy())
 
     def laid_out_as(self, table: NodeTable) -> "Rooms":
-        """With the columns, resources and devices that the table has gained since, and no room in them."""
+        """Returns a copy padded with zeros for the columns, resources and devices that the table has gained."""
         devices = np.pad(self.devices, ((0, len(table.devices) - len(self.devices)), (0, table.width - self.width)))
         return Rooms({name: widened(self.free_of(name), table.width) for name in table.free}, devices)
 
@@ -51,7 +51,7 @@ class Rooms(RoomArrays):
         return any(row[column] < 0 for row in self.free.values()) or min(self.devices[:, column].tolist()) < 0
 
     def take(self, column: int, amounts: Mapping[str, int], gpus: tuple[int, ...], times: int = 1) -> None:
-        """`amounts` are a demand's, with the pod slot. -1 `times` gives them back."""
+        """Subtracts a demand's `amounts`, which include the pod slot. `times=-1` gives them back."""
         for name, amount in amounts.items():
             self.free[name][column] -= amount * times
         for device in gpus:

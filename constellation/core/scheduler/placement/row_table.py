@@ -32,7 +32,7 @@ class RowTable:
         return row
 
     def new_rows(self, count: int) -> list[int]:
-        """For the caller to fill in, and to mark as live. Read the arrays afterwards, since they may be new."""
+        """Allocates rows for the caller to fill in and mark as live. This may replace the arrays, so reread them."""
         if (lacking := count - len(self._vacant)) > 0:
             size = len(self.live) + max(len(self.live) // 4, 16, lacking)
             self._vacant += reversed(range(len(self.live), size))
@@ -63,7 +63,7 @@ class RowTable:
 
 
 class Numbering(Generic[K]):
-    """Gives each key that rows refer to a small number, and frees it when the last of them has gone."""
+    """Gives each key that rows refer to a small number, and frees the number when no row uses it."""
 
     def __init__(self) -> None:
         self.numbers: dict[K, int] = {}
@@ -80,14 +80,14 @@ class Numbering(Generic[K]):
         return number
 
     def give_back(self, key: K) -> bool:
-        """Returns whether it was the last use."""
+        """Releases one use of the key. Returns whether that was the last use."""
         self._uses[number := self.numbers[key]] -= 1
         if not self._uses[number]:
             self._vacant.append(self.numbers.pop(key))
         return not self._uses[number]
 
     def array_of(self, values: Mapping[K, float], otherwise: float) -> Floats:
-        """The values by number."""
+        """Returns the values as an array indexed by each key's number."""
         array = np.full(len(self._uses), otherwise, np.float64)
         for key, value in values.items():
             if key in self.numbers:

@@ -1,4 +1,4 @@
-"""The placed capsules as arrays, to tell what room there would be once some of them had gone."""
+"""The placed capsules as arrays, for computing the room there would be once some of them had gone."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -67,7 +67,7 @@ class Running:
         self.revision += len(capsules)
 
     def add_stopping(self, run: StoredStop) -> None:
-        """Reservations count on its room. It is no team's, and cannot be evicted."""
+        """Adds a stopping run, so that reservations can count on its room. It has no team and cannot be evicted."""
         demand = demand_of(run.capsule.requests, Constraints(gpu_devices=len(run.capsule.gpus)))
         self._add([run.capsule.but(key=_key_of(run), placed_s=0.0)], demand, NO_PRIORITY, run.due_s, True, 0)
         self.revision += 1
@@ -76,7 +76,7 @@ class Running:
         return self.remove([key])[0] if (key := _key_of(run)) in self._main_rows else math.inf
 
     def remove(self, keys: Sequence[CapsuleKey]) -> list[float]:
-        """Returns when their time limits would have ended them."""
+        """Removes the capsules, and returns when their time limits would have ended them."""
         rows, ends_s = [self._main_rows.pop(key) for key in keys], []
         for key, row in zip(keys, rows, strict=True):
             end_s, priority, *_ = self._rows.fields.item(row)
@@ -115,7 +115,7 @@ class Running:
             self._device_rows[row] = [table.add(each, {}) for each in shares]
 
     def priorities(self, columns: Mask) -> Ints:
-        """Those of the capsules on these nodes, each once and in rising order."""
+        """Returns the distinct priorities of the capsules on these nodes, in ascending order."""
         fields = self._rows.fields
         return np.unique(fields["priority"][self._rows.live & columns[fields["column"]]])
 
@@ -137,7 +137,7 @@ class Running:
         return as_main & self.below(priority + 1)
 
     def placed_through(self, capsule: StoredCapsule, resource: str) -> int:
-        """What its team runs of the resource, counting only this capsule and those that were placed before it."""
+        """Returns the team's use of the resource, counting only this capsule and the capsules placed before it."""
         fields = self._rows.fields
         own = fields[self._main_rows[capsule.key]]
         before = (fields["run"] < own["run"]) | ((fields["run"] == own["run"]) & (fields["added"] <= own["added"]))
@@ -152,7 +152,7 @@ class Running:
         return list(zip(fields["end_s"][rows].tolist(), amounts[rows].tolist(), strict=True))
 
     def lowest_priorities(self, rows: Mask) -> Ints:
-        """Of these rows, on each node."""
+        """Returns the lowest priority among these rows, for each node."""
         lowest = np.full(self._table.width, NO_PRIORITY)
         np.minimum.at(lowest, self._rows.fields["column"][rows], self._rows.fields["priority"][rows])
         return lowest
@@ -163,7 +163,7 @@ class Running:
         return rooms
 
     def rooms_at_last(self) -> Rooms:
-        """Once all that has a time limit has ended."""
+        """Returns the room once every capsule with a time limit has ended."""
         return self.rooms_without(self._rows.live & (self._rows.fields["end_s"] < np.inf))
 
     def by_time_limit(self, at_once: Mask | None = None) -> Releases:

@@ -1,7 +1,7 @@
-"""Each demand's cost on the nodes, kept so that a placement rescores only those that changed.
+"""Caches each demand's cost on each node, so that a placement rescores only the nodes that changed.
 
-Alike nodes cost the same, and ties go to the first. So unless labels or other capsules set them apart, only the first
-of each group is ranked, and thousands of empty nodes count as one.
+Equivalent nodes cost the same, and ties go to the first. So unless labels or other capsules distinguish them, only the
+first node of each group is ranked, and thousands of empty nodes count as one.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ from orbit_api.rules.room_arrays import Ints
 _KEPT_COSTS = 32_000_000  # Over all demands: 320 MB at most, which is 500 demands on 50,000 nodes.
 _KEPT_DEMANDS = 1024
 _KNOWN_STATES = 256  # For each demand.
-_FEW = 4  # Columns, which are quicker to look at one by one than as arrays.
+_FEW = 4  # Up to this many columns are quicker to rescore one by one than as arrays.
 _WORTH_GROUPING = 24
 _AVOIDED_COST = 1e9  # Above any preference for spreading, and far above any policy's score.
 
@@ -31,7 +31,7 @@ Known = dict[int, tuple[float, int]]  # A cost and a `least_free_milli`, by a no
 
 @dataclass
 class NodeScores:
-    """By column. The cost is infinite where the demand may not go, does not fit, or has an alike node before it."""
+    """Costs by column. A cost is infinite if the node is not allowed, lacks room, or follows an equivalent node."""
 
     demand: Demand
     only_firsts: bool
@@ -50,7 +50,7 @@ class ScoreCache:
         self._start_again()
 
     def of(self, demand: Demand, *, every_node: bool) -> NodeScores:
-        """Ask for `every_node` if some are to be barred, or to cost more."""
+        """Returns up-to-date scores. Pass `every_node` if the caller will bar some nodes or add to their costs."""
         table = self._table
         if self._width != table.width:
             self._start_again()
@@ -90,7 +90,7 @@ class ScoreCache:
                 scores.known[fingerprint] = scores.costs.item(column), scores.least_free_milli.item(column)
 
     def _rescore(self, scores: NodeScores, changed: Ints | None) -> None:
-        """None is every column."""
+        """Rescores the `changed` columns, or every column if `changed` is None."""
         table, demand = self._table, scores.demand
         nodes, results = table.slice_of(changed), self._eligibility.of(demand.constraints)
         scores.costs[nodes.columns] = np.inf

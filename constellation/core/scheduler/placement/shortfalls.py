@@ -25,9 +25,9 @@ CLOSEST_FIRST = (
 def tally(
     rooms: Rooms, demand: Demand, objections: Ints, closed: Mapping[Why, Mask], barred: Mapping[Why, Mask]
 ) -> Why:
-    """Counts each node once, under the first thing that rules it out. `closed` and `barred` give more.
+    """Counts each node once, under the first reason that rules it out. `closed` and `barred` add further reasons.
 
-    The `closed` count before a lack of room. The code is that of the nodes which came closest to taking the work.
+    `closed` is checked before a lack of room. The reason code comes from the nodes that came closest to fitting.
     """
     objections = (
         np.where(objections == int(Objection.DOWNTIME), int(Objection.NONE), objections) if closed else objections
@@ -40,7 +40,7 @@ def tally(
     for why, mask in closed.items():
         counts[why.text] = int(np.count_nonzero(left & mask))
         code, left = why.code if counts[why.text] else code, left & ~mask
-    # GPUs come first: a node that has none is short of those, whatever else it lacks.
+    # GPUs come first, so a node without them is reported as short of GPUs, whatever else it lacks.
     for resource, needed, has in sorted(comparisons(rooms, demand), key=lambda row: row[0] != GPU):
         if len(too_little := has[short := left & (has < needed)]):
             needs, most = (Resources.describe(resource, n) for n in (needed, int(too_little.max())))

@@ -24,9 +24,9 @@ class Crowding(NamedTuple):
 
 
 class Siblings(NamedTuple):
-    """A Module's placed capsules by column, as one of its revisions sees them: its `peers`, and the `outgoing` rest.
+    """Counts of a Module's placed capsules by column: `peers` of one revision, and `outgoing` for the rest.
 
-    A skew is among peers alone, so that it still holds once the rest have gone.
+    Skew is measured among peers only, so that it still holds once the outgoing capsules have gone.
     """
 
     revision: int

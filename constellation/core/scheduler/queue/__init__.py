@@ -1,1 +1,1 @@
-"""The waiting work: the order in which it is tried, and which of it an event can have helped."""
+"""The queue of waiting work: the order in which it is tried, and which work an event may have unblocked."""

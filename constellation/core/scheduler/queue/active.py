@@ -1,4 +1,4 @@
-"""Hands out waiting work one at a time. Each start changes how its team and user rank, so no order is fixed ahead."""
+"""Hands out waiting work one item at a time. Each start changes its team's and user's rank, so the order is dynamic."""
 
 import heapq
 import itertools
@@ -29,14 +29,17 @@ class ActiveQueue:
         self._changed[account] = None
 
     def defer(self, team: str, candidates: Iterator[Candidate]) -> None:
-        """They join once any of the team's has left. Until then, all must rank behind one that is in the line."""
+        """Holds back candidates until one of the team's candidates leaves the queue.
+
+        Every deferred candidate must rank behind a candidate that is already in the queue.
+        """
         self._deferred[team] = candidates
 
     def drop_deferred(self) -> None:
         self._deferred.clear()
 
     def rerank(self) -> None:
-        """Call it when teams' use has changed by more than the start of what `pop` gave."""
+        """Reranks every user. Call this when teams' usage has changed other than by starting the popped work."""
         self._changed.update(dict.fromkeys(self._by_user))
 
     def clear(self) -> None:
@@ -60,7 +63,7 @@ class ActiveQueue:
         return None
 
     def next_rank(self) -> tuple[object, ...]:
-        """More work of the user whose work `pop` last gave is sure to be next, if it ranks below this."""
+        """Returns a rank below which more work of the last popped user is certain to be next."""
         if len(self._by_user) != 1:
             return (-math.inf,)
         (heap,) = self._by_user.values()

@@ -1,4 +1,4 @@
-"""The subqueues that were tried and did not fit, as arrays, so that an event can find the few that it has helped."""
+"""The subqueues that were tried and did not fit, as arrays, so that an event can quickly find those it may unblock."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -28,20 +28,21 @@ _MOST_NODE_TESTS = 20_000
 
 
 class _NodeFilter(NamedTuple):
-    """The nodes that some rows may use. It may allow too many, which costs a try, and never too few."""
+    """The nodes that some rows may use. It may allow too many, which wastes a try, but never too few."""
 
     allowed: Mask
     allows: Callable[[Node], bool]
 
 
 class Blocked:
-    """Besides what its work asks for, a row has flags.
+    """One row per blocked subqueue, with the work's requests and these fields.
 
-    woken: it may fit now. anywhere: that may be on any node, as its team's standing has changed.
-    passed: this cycle has reached it. never: it cannot start with these nodes and shares.
-    judged: `never` has been worked out since those last changed; until then it is false.
-    untimed: time limits give it no start. reservable_s: when it may first have a reservation.
-    stuck_s: since when it has waited and none of its subqueue has started. span_s: as in `Work`.
+    `woken`: the work may fit now. `anywhere`: it may fit on any node, because its team's standing has changed.
+    `passed`: this cycle has reached it. `never`: it cannot start with the current nodes and shares. `judged`: `never`
+    has been computed since the nodes or shares last changed; until then `never` is false.
+
+    `untimed`: time limits give the work no start time. `reservable_s`: when it may first get a reservation. `stuck_s`:
+    since when it has waited with no start in its subqueue. `span_s`: as in `Work`.
     """
 
     def __init__(self, table: NodeTable) -> None:
@@ -71,7 +72,7 @@ class Blocked:
         return self._rows.live
 
     def amounts(self, of: str) -> dict[str, Floats]:
-        """By name, those that are `of` LEAST or TOTAL."""
+        """Returns the LEAST or the TOTAL amounts, by resource name."""
         return {name: amounts for (kind, name), amounts in self._rows.amounts.items() if kind == of}
 
     def subqueue(self, row: int) -> SubQueue | None:

@@ -1,13 +1,13 @@
-"""Who goes next. Priority comes first, then teams below their guarantee, promoted work, and work tied to one node.
+"""The queue order: priority first, then teams below their guarantee, promoted work, and work tied to one node.
 
 After that, `fifo` is the order of arrival. `fair` decides at three levels:
 
-- among one user's work: that with a reservation, then by urgency;
+- among one user's work: work with a reservation, then by urgency;
 - among a team's users: whoever had their turn longest ago;
-- among teams: those that run less than their share, then by urgency over the team's recent use.
+- among teams: teams that run less than their share, then by urgency divided by the team's recent use.
 
 Urgency is the slowdown that the work would have if it started now, (wait + run) / run, divided by its size. The run
-time is a prediction. Nothing but this order rests on it.
+time is a prediction. Only the queue order depends on that prediction.
 """
 
 import math
@@ -29,8 +29,8 @@ from constellation.core.scheduler.work import Account
 from orbit_api.rules.room_arrays import Ints
 
 _SHORTEST_RUN_S = 10.0  # As in bounded slowdown.
-_UNLIMITED_RUN_S = 3600.0  # Work with no limit counts as one node for this long, so it keeps its order of arrival.
-_LEAST_USE = 0.01  # Of the mean over teams. It bounds the advantage of a team that has run nothing.
+_UNLIMITED_RUN_S = 3600.0  # Work with no limit counts as using one node for this long, so it stays in arrival order.
+_LEAST_USE = 0.01  # A fraction of the teams' mean use. It bounds the advantage of a team that has run nothing.
 
 N = TypeVar("N", float, Floats)
 
@@ -41,7 +41,7 @@ class QueueOrder(StrEnum):
 
 
 class Ranker:
-    """All ranks are as of `now_s`, which stays put while a line is in use, so that they can be compared."""
+    """Computes ranks as of `now_s`, which stays fixed while a queue is in use so that ranks are comparable."""
 
     def __init__(self, kind: QueueOrder, state: State, shares: Shares, users: Users) -> None:
         self.is_fair = kind is QueueOrder.FAIR
@@ -61,7 +61,7 @@ class Ranker:
         return self._state.dominant_share(total) or 1.0
 
     def of_work(self, entry: QueueEntry, total: Mapping[str, int], limit_s: float, *, is_next: bool = True) -> Rank:
-        """Only its subqueue's next work has that one's reservation and promotion."""
+        """Ranks one piece of work. A subqueue's reservation and promotion apply only to its next work (`is_next`)."""
         arrival, subqueue = entry.sort_key, entry.subqueue
         tier = arrival.minus_priority, subqueue.promotion if is_next else math.inf, arrival.can_move
         if not self.is_fair:
@@ -76,7 +76,7 @@ class Ranker:
         return Rank(*tier, number, True, -_urgency(max(self.now_s - entry.since_s, 0.0), run_s, size), arrival)
 
     def of_rows(self, blocked: Blocked, rows: Ints) -> list[NDArray[Any]]:
-        """`of_work` for blocked work without reservations or promotions, as arrays, the weightiest first."""
+        """Like `of_work`, for blocked rows, ignoring reservations and promotions. The most significant key is first."""
         fields = blocked.fields
         keys = [-fields["priority"][rows], fields["can_move"][rows]]
         if self.is_fair:
@@ -90,7 +90,7 @@ class Ranker:
         return [*keys, fields["batch"][rows], fields["within_batch"][rows], fields["arrival"][rows]]
 
     def of_user(self, account: Account, first: Rank, reserved: Reserved | None) -> tuple[object, ...]:
-        """A user whose work has a reservation keeps that turn, whatever else of theirs is backfilled meanwhile."""
+        """Ranks a user. A user with a reservation keeps that turn, even if their other work is backfilled meanwhile."""
         turn = reserved.turn if reserved else self._users.turn(account)
         return first.minus_priority, first.promotion, first.can_move, turn if self.is_fair else 0, first.arrival
 
@@ -120,7 +120,7 @@ class Ranker:
 
     @cached_property
     def _totals(self) -> tuple[float, float]:
-        """Of the teams that have work: the sum of their weights, and their mean use."""
+        """Returns the sum of the weights, and the mean use, of the teams that have work."""
         teams = self._shares.teams_with_work()
         mean_use = sum(map(self._shares.weighted_use, teams)) / max(len(teams), 1)
         return sum(self._shares.of(team).weight for team in teams), mean_use or 1e-9

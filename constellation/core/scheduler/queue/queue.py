@@ -1,6 +1,7 @@
-"""Pending capsules, in subqueues. Each subqueue is due for a try, or blocked, or set aside.
+"""Pending capsules, in subqueues. Each subqueue is due for a try, blocked, or set aside.
 
-One that is due is in the line, or about to join it. One that is blocked is in the line only while a cycle offers it.
+A due subqueue is in the active queue, or about to join it. A blocked subqueue is in the active queue only while a cycle
+offers it.
 """
 
 import heapq
@@ -25,13 +26,13 @@ from orbit_api.model.keys import CapsuleKey, ModuleKey, new_key
 from orbit_api.model.mission import Module
 from orbit_api.rules.room_arrays import Ints
 
-_FEW = 24  # Rows, which are quicker to rank one by one than as arrays.
+_FEW = 24  # Up to this many rows are quicker to rank one by one than as arrays.
 _LINED_UP_AT_ONCE = 2000
-_SHUNNING = 0  # Watched by work that keeps off nodes where it failed. No port has this number.
+_SHUNNING = 0  # The watch key of work that avoids nodes where it failed. No port has this number.
 
 
 class Queue:
-    """`voided` gathers the work that no longer stands, as its capsules have started, changed or gone."""
+    """`voided` collects Work objects that are out of date because their capsules have started, changed or gone."""
 
     def __init__(self, table: NodeTable, order: Ranker) -> None:
         self.entries: dict[CapsuleKey, QueueEntry] = {}
@@ -84,8 +85,8 @@ class Queue:
             self.blocked.recount(subqueue)
 
     def keep(self, rest: StoredCapsule, whole: StoredCapsule) -> None:
-        """Some capsules of a counted record stay as they were. Call it before the `whole` is discarded."""
-        if (entry := self.entries.get(whole.key)) is None:  # `take` has seen to it.
+        """Keeps `rest`, the still Pending part of a counted record, in its place. Call before discarding `whole`."""
+        if (entry := self.entries.get(whole.key)) is None:  # `take` has already done this.
             return
         if rest.key == whole.key:
             entry.subqueue.count -= entry.capsule.count - rest.count
@@ -113,25 +114,25 @@ class Queue:
             self._joining[subqueue] = None
 
     def note_neighbours(self, capsules: Iterable[StoredCapsule], *, have_left: bool) -> None:
-        """They have come to nodes or left them, which changes where siblings may spread to, and may free ports."""
+        """Retries work affected by capsules joining or leaving nodes, which changes spreading and may free ports."""
         for capsule in capsules if self._watching else ():
             watched: list[ModuleKey | int] = [capsule.module_key, *capsule.ports * have_left]
             for subqueue in [subqueue for each in watched for subqueue in self._watching.get(each, ())]:
                 self.retry(subqueue)
 
     def retry_shunning(self) -> None:
-        """A node has gone out of use, so work may have none left but those where it failed."""
+        """Retries work that avoids nodes where it failed. After a node goes out of use, only those may be left."""
         for subqueue in list(self._watching.get(_SHUNNING, ())):
             self.retry(subqueue)
 
     def retry_after_reshaping(self) -> None:
-        """Nodes have come, gone or changed in more than their condition."""
+        """Retries work after nodes were added, removed, or changed in more than their condition."""
         for subqueue in [*self._aside, *(each for some in self._watching.values() for each in some)]:
             self.retry(subqueue)
         self.blocked.forget_judgements()
 
     def block(self, subqueue: SubQueue) -> None:
-        """Call it on blocking one."""
+        """Marks a newly blocked subqueue as not due, and registers the Modules and ports that it watches."""
         self._due.discard(subqueue)
         for module, _, capsules in subqueue.work().sets:
             if module.spread or module.ports:
@@ -144,7 +145,7 @@ class Queue:
             self._watching.setdefault(watched, {})[subqueue] = None
 
     def set_aside(self, subqueue: SubQueue) -> None:
-        """No free room would help it."""
+        """Sets aside a subqueue that no amount of free room would help."""
         self._detach(subqueue)
         self._aside[subqueue] = None
 
@@ -159,7 +160,7 @@ class Queue:
         )
 
     def line_up(self) -> bool:
-        """Puts subqueues that are due into the line. Returns whether that is done, as it must be before a `pop`."""
+        """Moves due subqueues into the active queue. Returns whether all were moved, which `pop` requires."""
         for subqueue in list(itertools.islice(self._joining, _LINED_UP_AT_ONCE)):
             del self._joining[subqueue]
             self._active.push(self._candidate(subqueue))
@@ -168,7 +169,7 @@ class Queue:
         return not self._joining
 
     def offer(self, subqueues: Iterable[SubQueue], rows: Ints | None = None) -> None:
-        """Puts these blocked ones, and those of these rows, into the line, in place of any that were offered before."""
+        """Puts these blocked subqueues and rows into the active queue, replacing any that were offered before."""
         for candidate in self._offered:
             candidate.withdrawn, candidate.rest = True, None
         self._offered = []
@@ -186,13 +187,13 @@ class Queue:
                 self._active.push(candidate)
 
     def pop(self) -> SubQueue | None:
-        """The next in line. It must then be started, blocked or set aside."""
+        """Returns the next subqueue. The caller must then start it, block it or set it aside."""
         return candidate.entry.subqueue if (candidate := self._active.pop()) else None
 
     def take(self, subqueue: SubQueue, places: Iterator[Place], taken: list[Placement]) -> None:
-        """Gives these places to the capsules of a subqueue that `pop` gave, while each would be next in line anyway.
+        """Assigns places to the capsules of a popped subqueue, for as long as each capsule would be next anyway.
 
-        They leave the queue, and are added to `taken`. Then `settle` the subqueue, if any has left.
+        The capsules leave the queue and are added to `taken`. If any were taken, call `settle` afterwards.
         """
         entry, bound = subqueue.head(), self._active.next_rank()
         tier, since_s = subqueue.candidate.rank[:-1] if subqueue.candidate else (math.inf,), entry.since_s
@@ -210,7 +211,7 @@ class Queue:
                 return
 
     def settle(self, subqueue: SubQueue) -> None:
-        """Its next work has left it."""
+        """Requeues a subqueue whose next work has left it, or removes the subqueue if it is empty."""
         self._void(subqueue)
         if subqueue.entries:
             self.retry(subqueue)
@@ -219,7 +220,7 @@ class Queue:
             del self._subqueues[subqueue.key]
 
     def _offer_lazily(self, rows: Ints) -> None:
-        """Only each team's first joins now. Most cycles end after a start or two, and never want the rest."""
+        """Queues only each team's first row now. Most cycles end after a start or two, and never need the rest."""
         fields, keys = self.blocked.fields, self._order.of_rows(self.blocked, rows)
         accounts = fields["account"][rows]
         firsts = _first_of_each(accounts, keys)
@@ -245,7 +246,7 @@ class Queue:
                 self._active.defer(candidate.entry.subqueue.account.team, other_users(leader))
 
     def _of_rows(self, rows: Iterable[int]) -> Iterator[Candidate]:
-        """Rows may have been emptied, or taken by other work, since they were ranked."""
+        """Yields candidates for the rows, skipping rows that were emptied or reused since they were ranked."""
         blocked = self.blocked
         return self._offering(
             each for row in rows if (each := blocked.subqueue(row)) and not blocked.fields["passed"][row]
@@ -307,7 +308,7 @@ class Queue:
 
 
 def _first_of_each(groups: Ints, keys: Sequence[NDArray[Any]]) -> Ints:
-    """The position of each group's lowest, by the first key, then by the second, and so on. The last has no ties."""
+    """Returns the position of each group's lowest item, comparing the keys in order. The last key has no ties."""
     positions, size = np.arange(len(groups)), int(groups.max()) + 1
     for key in keys:
         values, own = key[positions].astype(np.float64), groups[positions]

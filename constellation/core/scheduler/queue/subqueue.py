@@ -1,4 +1,4 @@
-"""One user's Pending capsules that would fail alike, or one gang. Only the first of them is ever tried."""
+"""One user's equivalent Pending capsules, or one gang. Only the first work in a subqueue is ever tried."""
 
 import heapq
 import math
@@ -29,23 +29,23 @@ class Rank(NamedTuple):
     """The order among one user's work. Lower goes first."""
 
     minus_priority: int
-    promotion: float  # Its number, or infinite for none.
+    promotion: float  # The promotion's number, or infinite if there is none.
     can_move: bool
-    reservation: float  # The same.
+    reservation: float  # The reservation's number, or infinite if there is none.
     is_in_time: bool  # False for work with no limit that has a reservation.
-    lateness: float  # Minus its urgency or, if it is not in time, the time at which it came.
+    lateness: float  # The negated urgency or, if `is_in_time` is false, the arrival time.
     arrival: SortKey
 
 
 class Reserved(NamedTuple):
-    """When work got its reservation: as which of all, and in which of its user's turns."""
+    """A reservation's sequence number, and its user's turn when the reservation was made."""
 
     number: int
     turn: int
 
 
 class QueueEntry(Struct, frozen=True):
-    """One record of Pending capsules. The `sort_key` is that of the first, and the next numbers are the others'."""
+    """One record of Pending capsules. `sort_key` is the first capsule's, and the rest have the next arrival numbers."""
 
     capsule: StoredCapsule
     module: Module
@@ -58,7 +58,7 @@ class QueueEntry(Struct, frozen=True):
         return self.capsule.queued_s
 
     def part(self, capsule: StoredCapsule) -> "QueueEntry":
-        """For some of its capsules, which keep their places."""
+        """Returns an entry for some of the record's capsules, which keep their places in the queue."""
         arrival = self.sort_key.arrival + int(capsule.slot) - int(self.capsule.slot)
         sort_key = new_key(SortKey, (*self.sort_key[:-1], arrival))
         return QueueEntry(capsule, self.module, self.admitted, sort_key, self.subqueue)
@@ -66,7 +66,7 @@ class QueueEntry(Struct, frozen=True):
 
 @dataclass(eq=False, slots=True)
 class Candidate:
-    """A place in the line. `rest` gives more of the same user's, in order. Each joins as the one before it leaves."""
+    """An item in the active queue. `rest` yields the same user's further candidates, which join one at a time."""
 
     entry: QueueEntry
     rank: Rank
@@ -82,14 +82,14 @@ class SubQueue:
     account: Account
     gang: bool
     entries: dict[CapsuleKey, QueueEntry] = field(default_factory=dict)
-    heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # Below its top, some may have left.
-    count: int = 0  # Of capsules.
-    next_work: Work | None = None  # What `work` last gave, if that still stands.
-    candidate: Candidate | None = None  # Its place in the line, if it has one.
-    row: int | None = None  # Among the blocked.
+    heap: list[tuple[SortKey, CapsuleKey]] = field(default_factory=list)  # Items below the top may be stale.
+    count: int = 0  # The number of capsules.
+    next_work: Work | None = None  # The cached result of `work`, while it is valid.
+    candidate: Candidate | None = None  # Its item in the active queue, if any.
+    row: int | None = None  # Its row in `Blocked`, if it is blocked.
     reserved: Reserved | None = None
-    promotion: float = math.inf  # Its number, if its next work has been promoted.
-    moved_s: float = -math.inf  # When work of it last started.
+    promotion: float = math.inf  # The promotion's number, if the next work has been promoted.
+    moved_s: float = -math.inf  # When work from this subqueue last started.
     watches: tuple[ModuleKey | int, ...] = ()  # While it is blocked: its Modules that spread, and its fixed ports.
     fault: str = ""
 
@@ -105,7 +105,7 @@ class SubQueue:
         return self.next_work
 
     def asks(self) -> tuple[dict[str, int], float]:
-        """The `total` and `limit_s` of its work, which for one capsule need no Work to be made."""
+        """Returns the next work's `total` and `limit_s`, without building a Work for a single capsule."""
         if self.gang:
             return self.work().total, self.work().limit_s
         module = self.head().module
@@ -115,12 +115,12 @@ class SubQueue:
         return self.head().since_s + wait_s if self.asks()[1] == math.inf else -math.inf
 
     def is_held(self) -> bool:
-        """Whether it waits for a person. One held member holds its gang."""
+        """Whether the next work is held until a person releases it. One held member holds its whole gang."""
         entries = self.entries.values() if self.gang else [self.head()]
         return any(is_held(entry.admitted, entry.capsule) for entry in entries)
 
     def prune(self) -> None:
-        """Drops items whose capsules have left: always from the top of the heap, and all once they are many."""
+        """Drops stale heap items: always those at the top, and all of them once there are many."""
         if len(self.heap) > 2 * len(self.entries) + 16:
             self.heap = sorted((entry.sort_key, key) for key, entry in self.entries.items())
         while not (entry := self.entries.get(self.heap[0][1])) or entry.sort_key is not self.heap[0][0]:

@@ -20,18 +20,18 @@ _NEWCOMER = _User()
 
 
 class Users:
-    """It is kept in memory only. A user that has been forgotten counts as new."""
+    """Per-user history, kept in memory only. A user who has been dropped from it counts as new."""
 
     def __init__(self) -> None:
         self._users = OrderedDict[Account, _User]()
         self._turns = itertools.count(1)
 
     def turn(self, account: Account) -> int:
-        """The lower it is, the longer ago their work last started."""
+        """Returns the number of the user's last start. A lower number means longer ago."""
         return self._users.get(account, _NEWCOMER).turn
 
     def typical_run_s(self, account: Account) -> float:
-        """Infinite if no job of theirs has ended yet."""
+        """Returns the mean run time of the user's last jobs, or infinity if none has ended yet."""
         runs_s = self._users.get(account, _NEWCOMER).runs_s
         return sum(runs_s) / len(runs_s) if runs_s else math.inf
 

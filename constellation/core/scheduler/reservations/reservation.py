@@ -16,10 +16,11 @@ from orbit_api.rules.room_arrays import Mask
 
 @dataclass(eq=False)
 class Reservation:
-    """Nodes, and the time by which stated limits free them.
+    """Reserved nodes, and the time by which time limits will free them.
 
-    `spare` is what the nodes will have left once the work has started. Other work may use that, or end in time.
-    Where limits give no time, `start_s` is infinite and nothing is spare: the nodes are kept as they empty.
+    `spare` is what the nodes will have left once the work has started. Other work must fit in `spare` or end before
+    `start_s`. If time limits give no start time, `start_s` is infinite and nothing is spare: the nodes are kept as they
+    empty.
     """
 
     work: Work
@@ -27,9 +28,9 @@ class Reservation:
     assignments: list[Assignment]
     columns: Mask
     spare: Rooms
-    usable: Mask  # The nodes that the work could use, on which none behind it may have a reservation of its kind.
+    usable: Mask  # The nodes that the work could use. Later work may not get the same kind of reservation on them.
     since_s: float
-    extra: tuple[int, ...] = ()  # Further columns, kept where there is no time. They are among `columns`.
+    extra: tuple[int, ...] = ()  # Further columns kept by an untimed reservation. They are included in `columns`.
     is_broken: bool = False  # Work that was ahead in line has taken its room, or one of its nodes has changed.
 
     @property
@@ -42,7 +43,7 @@ class Reservation:
         return self.start_s if self.is_timed else -math.inf
 
     def take(self, column: int, demand: Demand, gpus: tuple[int, ...]) -> bool:
-        """Room for work that will still run at its start. Returns whether that was more than it has to spare."""
+        """Takes room for other work that will still run at `start_s`. Returns whether that overdraws `spare`."""
         if self.columns[column]:
             self.spare.take(column, demand.amounts, gpus)
         return bool(self.columns[column]) and self.spare.is_overdrawn(column)
@@ -55,11 +56,11 @@ class Reservation:
 
 
 class BackfillRoom(NamedTuple):
-    """What reservations leave to work that ends at a certain time.
+    """The room that reservations leave to work that ends at a given time.
 
-    rooms: the room that it may use.
-    columns: the nodes where that is less than is free, and `reasons` says for whom.
-    idle: reserved nodes that it would leave again in time.
+    `rooms` is the room that the work may use. `columns` marks the nodes where reservations restrict it, and `reasons`
+    says for which work they are reserved. `idle` marks reserved nodes that the work would leave before the reservation
+    starts.
     """
 
     rooms: Rooms

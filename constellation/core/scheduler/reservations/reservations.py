@@ -1,7 +1,7 @@
-"""Hands out reservations as a cycle goes down the line (EASY backfilling, on real nodes).
+"""Makes reservations as a cycle walks the queue (EASY backfilling, on real nodes).
 
-The first work that does not fit gets one. Work behind it gets one only on nodes that nothing ahead of it could ever
-use, so that one long wait for GPUs does not leave the other nodes without order.
+The first work that does not fit gets a reservation. Later work gets a reservation only on nodes that no work ahead of
+it could ever use, so that one long wait for GPUs does not leave the other nodes without reservations.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -26,10 +26,10 @@ _MOST_KEPT = 16
 
 
 class Reservations:
-    """`made` are those of this cycle, in order. `carried` are those of the last whose work this one has yet to reach.
+    """`made` holds this cycle's reservations in order. `carried` holds earlier ones that the cycle has yet to reach.
 
-    `open` marks the nodes that are left for further ones. `loosened` has the columns of those that were dropped or
-    moved, where other work may now fit.
+    `open` marks the nodes that are left for further reservations. `loosened` holds the columns of dropped or moved
+    reservations, where other work may now fit.
     """
 
     def __init__(
@@ -45,8 +45,9 @@ class Reservations:
         self._feasibility = feasibility
         self._running = running
         self._shares = shares
-        self._closed: Mask = np.zeros(table.width, bool)  # To new reservations behind a timed one.
-        self._backfill_rooms: tuple[int, dict[tuple[object, ...], BackfillRoom]] = -1, {}  # At one tick of the table.
+        self._closed: Mask = np.zeros(table.width, bool)  # Closed to new reservations behind a timed reservation.
+        # Cached for one tick of the table.
+        self._backfill_rooms: tuple[int, dict[tuple[object, ...], BackfillRoom]] = -1, {}
         self._current: set[Reservation] = set()  # No room has appeared since these were worked out.
         self._timeline: tuple[object, Timeline] | None = None
 
@@ -64,11 +65,11 @@ class Reservations:
         self.open = self._table.schedulable.copy()
 
     def left_in_cycle(self, work: Work, now_s: float) -> BackfillRoom:
-        """For work that the cycle has reached."""
+        """Returns the room that this cycle's reservations leave to work that the cycle has reached."""
         return self._left(self.made.values(), work, now_s)
 
     def left_to(self, work: Work, now_s: float) -> BackfillRoom:
-        """For work at any time. Unless it has a reservation, it counts as behind all that have."""
+        """Returns the room that reservations leave to any work. Work without a reservation is behind them all."""
         everyone, own = list(self), self.of(work)
         return self._left(everyone[: everyone.index(own) if own else None], work, now_s)
 
@@ -77,11 +78,11 @@ class Reservations:
         return any(each.is_timed for each in self.made.values())
 
     def open_without_limits(self) -> Mask:
-        """The open nodes that no work could use for which room is already kept as it frees."""
+        """Returns the open nodes that no holder of an untimed reservation could use."""
         return reduce(np.logical_and, (~each.usable for each in self.made.values() if not each.is_timed), self.open)
 
     def reserve_by_limits(self, work: Work, now_s: float) -> bool:
-        """Gives it the earliest room that time limits free. Its reservation moves later only if that was broken."""
+        """Reserves the earliest room that time limits free. A reservation moves later only if it was broken."""
         before = self.carried.get(work)
         holds = before and before.is_timed and not before.is_broken and not (before.columns & ~self.open).any()
         found = before if before and holds and not self._is_closed(before, now_s) else None
@@ -96,12 +97,12 @@ class Reservations:
         return self._keep(found)
 
     def _is_closed(self, reservation: Reservation, now_s: float) -> bool:
-        """Its start may have slipped so far that it would run into a downtime."""
+        """Whether the reservation's start has slipped so far that the work would run into a downtime."""
         closed = self._feasibility.closures.at(max(reservation.start_s, now_s), reservation.work.span_s)
         return closed is not None and bool((closed & reservation.columns).any())
 
     def close_for(self, work: Work) -> None:
-        """Work that cannot have a reservation until an earlier one has started leaves its nodes to none behind it."""
+        """Closes the work's usable nodes to later reservations, while it waits for earlier reserved work to start."""
         self._closed |= usable_when_empty(self._table, self._feasibility.of(work))
         if not self.carried:
             self.open &= ~self._closed
@@ -113,7 +114,7 @@ class Reservations:
         self._closed[:] = False
 
     def reserve_as_room_frees(self, work: Work, freed: Mask, now_s: float) -> bool:
-        """For work that has waited `wait_s` where limits give no time."""
+        """Makes an untimed reservation, for work that has waited `wait_s` and gets no start time from time limits."""
         if not (left := self.open_without_limits()).any():
             return False
         before = self.carried.get(work)
@@ -125,14 +126,14 @@ class Reservations:
         return self._keep(found)
 
     def drop(self, work: Work) -> Reservation | None:
-        """Returns what it had."""
+        """Removes and returns the work's reservation, if it has one."""
         if gone := self.made.pop(work, None) or self.carried.pop(work, None):
             self._current.clear()
             self.loosened.update(gone.columns.nonzero()[0].tolist())
         return gone
 
     def note_placed(self, capsule: StoredCapsule, demand: Demand, column: int, end_s: float) -> bool:
-        """Returns whether that broke a reservation."""
+        """Charges a newly placed capsule to the reservations that it overlaps. Returns whether that broke any."""
         broke, self._backfill_rooms = False, (-1, {})
         for each in self:
             if each.is_timed and end_s > each.start_s and each.take(column, demand, capsule.gpus):
@@ -140,7 +141,7 @@ class Reservations:
         return broke
 
     def note_freed(self, column: int, end_s: float) -> None:
-        """An early end changes nothing for a reservation elsewhere that was waiting for a later one."""
+        """Marks reservations for recomputing, except those on other nodes that were waiting for a later end."""
         if self._current:
             self._current = {
                 each for each in self._current if each.is_timed and end_s < each.start_s and not each.columns[column]
@@ -163,7 +164,7 @@ class Reservations:
         return self._backfill_rooms[1][key]
 
     def _tier(self, work: Work) -> tuple[int, bool, bool, bool]:
-        """The first rules of the queue. Work is never held back for that of a lower tier."""
+        """Returns the work's rank by the first rules of the queue order. Work never waits for a lower tier."""
         is_guaranteed = self._shares.is_guaranteed(work.account.team, work.total)
         return work.priority, is_guaranteed, work in self.promoted, bool(work.sets[0].node)
 
@@ -185,7 +186,7 @@ class Reservations:
         ]
 
     def _timeline_for(self, work: Work) -> Timeline:
-        """What the work may preempt does not hold it up."""
+        """Returns a timeline in which the capsules that the work may preempt have already ended."""
         basis = self._running.revision, self._table.node_tick, work.preempts and work.priority, work.preempts
         if self._timeline is None or self._timeline[0] != basis:
             releases = self._running.by_time_limit(self._running.below(work.priority) if work.preempts else None)

@@ -18,7 +18,7 @@ from orbit_api.rules.room_arrays import Ints
 
 
 class Slot(NamedTuple):
-    """When some work fits, and where. The draft's rooms are what it leaves then."""
+    """When and where some work fits. The draft's rooms are what is left once the work has started."""
 
     start_s: float
     draft: Draft
@@ -32,7 +32,7 @@ class Timeline:
     def earliest_open(
         self, groups: Sequence[FeasibleGroup], now_s: float, closures: Closures, span_s: float
     ) -> Slot | None:
-        """As `earliest`, on nodes where it would not then run into a downtime."""
+        """Like `earliest`, but only on nodes where the work would not run into a downtime."""
         while (slot := self.earliest(groups, now_s)) and (closed := closures.at(slot.start_s, span_s)) is not None:
             if not closed[[each.column for each in slot.draft.assignments]].any():
                 break
@@ -40,7 +40,7 @@ class Timeline:
         return slot
 
     def earliest(self, groups: Sequence[FeasibleGroup], now_s: float) -> Slot | None:
-        """None if limits never free enough. A capsule that is past its limit counts as ending now."""
+        """Returns the first slot that time limits free, or None. A capsule past its limit counts as ending now."""
         if not may_fit(groups, self._at_last):
             return None
         ends = np.concatenate([[now_s], np.maximum(self._releases.end_s, now_s), [np.inf]])
@@ -60,7 +60,7 @@ class Timeline:
         return Slot(ends.item(cuts[low]), draft)
 
     def advance(self, now_s: float) -> Ints:
-        """Makes that the present. Returns the columns that have gained room."""
+        """Advances the timeline to `now_s`. Returns the columns that have gained room."""
         old = self._releases
         count = int(old.end_s.searchsorted(now_s, side="right"))
         old.give_back(self.rooms, slice(count))
@@ -69,7 +69,7 @@ class Timeline:
         return np.unique(old.column[:count])
 
     def end_s(self, skipped: int) -> float:
-        """The time of the next release but so many, or of the last."""
+        """Returns the time of the next release after skipping `skipped` releases, or of the last release."""
         ends_s = self._releases.end_s
         return ends_s.item(min(skipped, len(ends_s) - 1)) if len(ends_s) else np.inf
 
@@ -114,7 +114,7 @@ _NOTHING = Resources()
 
 
 class _BusiestNow(Chooser):
-    """Chooses room that is in use until then anyway, which leaves the most to other work meanwhile."""
+    """Prefers room that is in use until the reservation starts anyway, which leaves the most to other work."""
 
     def __init__(self, now: Rooms) -> None:
         self._now = now

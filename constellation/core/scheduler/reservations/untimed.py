@@ -1,8 +1,8 @@
 """Keeps nodes for work that has waited too long behind capsules with no time limit.
 
-Nothing is kept until room frees up on a node that the work could use. From then on the nodes nearest to
-fitting it take no work from behind it. They may be stuck behind something that never ends, so each further
-wait adds as many again from among the nodes where room does free up.
+Nothing is kept until room frees up on a node that the work could use. From then on, the nodes closest to fitting the
+work accept no later work. Those nodes may be held by something that never ends, so after each further wait the same
+number of nodes is added, chosen from the nodes where room does free up.
 """
 
 import math
@@ -35,7 +35,7 @@ def keep_nearest(
     now_s: float,
     wait_s: float,
 ) -> Reservation | None:
-    """`before` is what was kept for this work until now. None if nothing is to be kept."""
+    """Returns an untimed reservation, or None if no nodes should be kept. `before` is the work's previous one."""
     usable = usable_when_empty(table, groups)
     freeing = (freed & usable).nonzero()[0].tolist()
     if not before and not freeing:

@@ -1,11 +1,11 @@
-"""The fragmentation-aware policy: place each capsule where it spoils the least room for those to come.
+"""The fragmentation-aware policy: place each capsule where it wastes the least room for future capsules.
 
-A node's free room is worth what work like that seen so far could make of it. For each shape of work,
-that is a blend of
+The worth of a node's free room is how much of it the work seen so far could use. For each shape of work,
+the worth is a blend of
 
 - its reach: the free GPU on devices that the shape could use, if one copy fits at all. This is the
   complement of the fragmentation measure in Weng et al., "Beware of Fragmentation" (USENIX ATC 2023);
-- its fill: the GPU that copies of the shape would take before anything ran out, which sees a node about
+- its fill: the GPU that copies of the shape would take before anything ran out, which detects a node about
   to strand GPUs for lack of CPU or memory;
 - the same fill in all other resources. That is the whole measure in a cluster without GPUs.
 
@@ -24,8 +24,8 @@ from orbit_api.rules.room_arrays import Ints
 
 _SHAPES = 96
 _REACH = 0.6
-_PART_COPY = 0.5  # Of a copy that does not wholly fit, this much counts: a smaller shape may use the room.
-_BESIDE_GPUS = 0.05  # What other resources count for where there are GPUs.
+_PART_COPY = 0.5  # The weight of a partial copy. It counts because a smaller shape may use the room.
+_BESIDE_GPUS = 0.05  # The weight of other resources in a cluster with GPUs.
 _TIE_BREAK = 0.001
 _UNLIMITED = 1e9
 _MOST_APPRAISED = 1500
@@ -43,7 +43,7 @@ class Pack(BestFit):
             self.revision = self._mix.edition
 
     def batch_order(self, demand: Demand, table: NodeTable) -> float:
-        """The largest first, while there is still room to choose from. Alike ones stay together."""
+        """Orders the largest first, while there is still a choice of nodes. Identical demands stay together."""
         return -table.size_of(demand) - demand.amounts.get(CPU, 0) / table.largest.get(CPU, 1) * 1e-9
 
     def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
@@ -64,14 +64,14 @@ class Pack(BestFit):
 
 
 def _sample(nodes: NodeSlice) -> Ints:
-    """Evenly spaced, among empty nodes and the others apart, because one empty node stands for thousands."""
+    """Samples empty and used nodes separately and evenly, because one empty node represents thousands."""
     empty = nodes.free_of(PODS) == nodes.allocatable_of(PODS)
     groups = empty.nonzero()[0], (~empty).nonzero()[0]
     return np.concatenate([group[:: 1 + 2 * len(group) // _MOST_APPRAISED] for group in groups])
 
 
 class _Appraisal:
-    """One mix, as arrays whose last axis is the shape."""
+    """Computes the worth of free room for one workload mix, in arrays whose last axis is the shape."""
 
     def __init__(self, shapes: list[SeenShape], table: NodeTable) -> None:
         self._names = sorted({name for shape in shapes for name in shape.mean_amounts})
@@ -81,14 +81,14 @@ class _Appraisal:
             [[not shape.key.gpu_models or model in shape.key.gpu_models for shape in shapes] for model in table.models]
         )
 
-        # By a device's free thousandths: the copies that it has shares for, and the GPU that it puts in reach.
+        # Indexed by a device's free thousandths: how many copies of each shape the device holds, and the shape's reach.
         shares = np.array([shape.key.gpu_share for shape in shapes])
         counts = np.array([shape.key.gpu_count for shape in shapes])
         free = np.arange(DEVICE_MILLI + 1)[:, None]
         self._slots = np.where(shares, free // np.maximum(shares, 1) / np.maximum(counts, 1) + 1e-9, _UNLIMITED)
         self._reach = np.where((shares > 0) & (free >= shares), free / DEVICE_MILLI, 0)
 
-        # Small shapes weigh more than their GPUs alone would: it is they that can use what is left at the end.
+        # Small shapes get extra weight, because only they can use the last of a node's room.
         gpus = shares * counts / DEVICE_MILLI
         weights = np.array([shape.weight for shape in shapes]) / np.sqrt(np.where(gpus, gpus, 1))
         weights /= weights.sum()
@@ -100,7 +100,7 @@ class _Appraisal:
         self._whole_copy_worth = fill * (1 - _PART_COPY) + weights * sizes * self.others_weight
 
     def losses(self, nodes: NodeSlice, demand: Demand) -> tuple[Floats, Ints]:
-        """By node: the least worth that the demand would take, and how much the device for that has free."""
+        """Returns, per node, the least worth lost by placing the demand, and the free amount of the device to use."""
         devices = nodes.gpus()
         free = np.array([nodes.free_of(name) for name in self._names], np.float64)
         allowed = self._allowed[nodes.table.model[nodes.columns]]
@@ -130,7 +130,8 @@ class _Appraisal:
     def _worth(self, free: Floats, slots: Floats, reach: Floats, allowed: Floats) -> Floats:
         copies = slots
         for amounts, per_unit in zip(free, self._per_unit, strict=True):
-            # Half a unit keeps an exact fit from rounding down, and 0 of what a shape does not need from counting.
+            # The half unit stops an exact fit from rounding down, and stops a used-up resource from limiting a shape
+            # that does not need it.
             copies = np.minimum(copies, (amounts[:, None] + 0.5) * per_unit)
         copies = copies * allowed
         whole = np.floor(copies)

@@ -1,4 +1,4 @@
-"""What a placement policy is, and the three plain ones."""
+"""The placement policy interface, and the three simple policies."""
 
 from typing import NamedTuple
 
@@ -11,10 +11,10 @@ from orbit_api.rules.room_arrays import Ints
 
 
 class Scores(NamedTuple):
-    """By node. The lowest cost wins, and ties go to the first node. Costs must differ by less than 1,000, or they
-    would outweigh a preference for spreading.
+    """One score per node. The lowest cost wins, and ties go to the first node.
 
-    The capsule takes the fullest devices that have `least_free_milli` free.
+    Costs must differ by less than 1,000, or they would outweigh a preference for spreading. The capsule takes the
+    fullest devices that have `least_free_milli` free.
     """
 
     costs: Floats
@@ -29,21 +29,21 @@ class Policy:
     """
 
     revision = 0
-    fills_nodes = True  # Whether it tends to go on choosing a node until that is full.
+    fills_nodes = True  # Whether the policy tends to keep choosing a node until the node is full.
 
     def score(self, nodes: NodeSlice, demand: Demand) -> Scores:
         raise NotImplementedError
 
     def score_weightless(self, nodes: NodeSlice, demand: Demand) -> Scores:
-        """Capsules that ask for nothing go by count, or any policy that packs would pile them up."""
+        """Scores by capsule count, for capsules that request nothing. A packing policy would pile them on one node."""
         count = nodes.allocatable_of(PODS) - nodes.free_of(PODS)
         return Scores(count / (count + 1))
 
     def learn(self, demand: Demand, count: int = 1) -> None:
-        """Is told of the capsules that arrive."""
+        """Called for the capsules that arrive, so that the policy can learn the workload."""
 
     def batch_order(self, demand: Demand, table: NodeTable) -> float:
-        """Among capsules that arrived together, lower goes first. Ties keep their order."""
+        """Returns a sort key for capsules that arrived together. Lower goes first, and ties keep their order."""
         return 0
 
 

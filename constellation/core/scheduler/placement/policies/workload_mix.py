@@ -11,9 +11,10 @@ from orbit_api.rules.resources import GPU
 
 _STEPS_PER_DOUBLING = 4  # Requests that differ by less than a fifth or so count as one shape.
 _MOST_SHAPES = 2048
-_LARGEST_KEY_BYTES = 2048  # Work of so many kinds of resource is too rare to plan for.
+_LARGEST_KEY_BYTES = 2048  # Work with a larger key requests so many kinds of resource that it is too rare to plan for.
 _HALF_LIFE = 20_000  # In capsules.
-# Nodes are scored again only if a shape doubles, or this share of the mix moves: before a half-life, and after.
+# Nodes are rescored only if a shape's share doubles, or if this fraction of the mix changes. The first value applies
+# during the first half-life, and the second afterwards.
 _EARLY_DRIFT, _DRIFT = 0.01, 0.1
 _NEGLIGIBLE = 0.002
 
@@ -33,7 +34,7 @@ class SeenShape:
 
 
 class WorkloadMix:
-    """`edition` rises when enough has been seen to be worth scoring every node again."""
+    """`edition` increases when the mix has changed enough to be worth rescoring every node."""
 
     def __init__(self) -> None:
         self.edition = 0
