@@ -1,4 +1,4 @@
-"""Settles a Mission's defaults, priority, revisions and dependencies, and what a change to it carries over."""
+"""Decides a Mission's defaults, priority, revisions and dependencies, and what carries over when it is changed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -47,7 +47,11 @@ def admit_new(state: State, mission: Mission, index: int, author: Author) -> Sto
 
 
 def admit_change(state: State, before: StoredMission, mission: Mission, index: int, author: Author) -> StoredMission:
-    """Whoever changes what it runs takes it over, or a teammate could have code run under its user's account."""
+    """Admits a changed Mission.
+
+    Whoever changes what a Mission runs becomes its user. Otherwise a teammate could run code under the original user's
+    account.
+    """
     after = _admit(state, mission, before, index, author)
     is_redefined, was = _definitions(after) != _definitions(before), before.mission
     if not is_redefined:
@@ -87,7 +91,7 @@ def admit_change(state: State, before: StoredMission, mission: Mission, index: i
 
 
 def _not_before_s(state: State, before: StoredMission, mission: Mission, *, is_redefined: bool) -> float:
-    """A new time to begin counts only for a job that has yet to start."""
+    """Returns the changed Mission's earliest start. A future begin time is refused if the job has already started."""
     was_s, begin_s = (each.job.begin_s if each.job else 0.0 for each in (before.template, mission))
     if was_s == begin_s:
         return before.not_before_s
@@ -98,7 +102,7 @@ def _not_before_s(state: State, before: StoredMission, mission: Mission, *, is_r
 
 
 def _past_versions(state: State, before: StoredMission, mission: Mission) -> tuple[ServiceVersion, ...]:
-    """A version that comes back is listed only under its new number."""
+    """Returns a changed service's version history. A version that is restored is listed only under its new number."""
     if mission.is_job or before.template.is_job:
         return ()
 
@@ -114,7 +118,7 @@ def _past_versions(state: State, before: StoredMission, mission: Mission) -> tup
 
 
 def _is_untouched(state: State, admitted: StoredMission) -> bool:
-    """Whether it has only waited since it came. A capsule that was taken off a node has a reason."""
+    """Whether the Mission has only waited since it was submitted. A capsule that was taken off a node has a reason."""
     capsules = state.records_of(admitted.key).values()
     return not (admitted.first_version or admitted.pruned) and all(
         each.pending and not each.reason for each in capsules
@@ -130,7 +134,7 @@ def _earlier_users(before: StoredMission, after: StoredMission) -> Labels:
 def _still_awaited(
     state: State, before: StoredMission, mission: Mission, *, is_redefined: bool
 ) -> tuple[bool, tuple[str, ...]]:
-    """Whether the changed Mission is deferred, and for which dependencies. A job that runs afresh waits afresh."""
+    """Returns whether the changed Mission is deferred, and what it awaits. A job that reruns waits again."""
     was, key = before.mission, mission.key
     if key in state.dependents and (mission.schedule or not mission.is_job):
         raise refused(Cause.CONFLICT, f"it would never end, and {min(state.dependents[key]).name} waits for that")
@@ -151,7 +155,7 @@ def _still_awaited(
 
 
 def retimed(state: State, before: StoredMission, mission: Mission) -> StoredMission:
-    """`before`, with the Mission's time limit in each Module whose capsules differ in nothing else, and so go on."""
+    """Returns `before` with the new time limit in each Module that is otherwise unchanged, so its capsules stay."""
     wanted, ranges = (
         {each.name: each for each in mission.modules},
         tuple(state.limit_ranges.get(mission.team, {}).values()),
@@ -170,7 +174,7 @@ def retimed(state: State, before: StoredMission, mission: Mission) -> StoredMiss
 
 
 def check_dependencies(state: State, key: MissionKey, names: Sequence[str]) -> None:
-    """Each must be here, must be able to end, and must not itself be waiting for this Mission."""
+    """Refuses unless each dependency exists here, can end, and is not itself waiting for this Mission."""
     for name in names:
         if (other := current_mission(state, MissionKey(key.team, name), None)) is None:
             cause = f"it is to run after {name}, and team {key.team} has no Mission of that name in this Constellation"
@@ -197,7 +201,7 @@ def _times(mission: Mission) -> object:
 
 
 def _admit(state: State, mission: Mission, before: StoredMission | None, index: int, author: Author) -> StoredMission:
-    """Settles a Mission's defaults and priority. Those of an earlier admission stay, so scaling replaces no capsule."""
+    """Decides a Mission's defaults and priority. Earlier decisions are kept, so that scaling replaces no capsule."""
     template, team = Template.of(mission), mission.team
     ranges = tuple(state.limit_ranges[team].values()) if team in state.limit_ranges else ()
     if before:
@@ -219,7 +223,7 @@ def _admit(state: State, mission: Mission, before: StoredMission | None, index: 
 
 @bounded_cache(4096, lambda template, *_: template.footprint)
 def _defaulted(template: Template, ranges: tuple[LimitRange, ...], is_teams: bool) -> tuple[Module, ...]:
-    """Each template is checked and given its defaults once."""
+    """Checks a template's Modules and applies their defaults. The result is cached per template."""
     return tuple(_with_defaults(each, ranges, is_teams) for each in template.modules)
 
 
@@ -232,7 +236,7 @@ def _with_defaults(module: Module, ranges: tuple[LimitRange, ...], is_teams: boo
 def _carried_over(
     before: StoredMission, template: Template, ranges: tuple[LimitRange, ...], is_teams: bool
 ) -> tuple[tuple[Module, ...], tuple[Module, ...]]:
-    """A changed Mission's Modules, and those of them that are new or have more replicas."""
+    """Returns all Modules of a changed Mission, and the Modules that are new, redefined or have more replicas."""
     declared, modules, growing = {each.name: each for each in before.template.modules}, [], []
     for module in template.modules:
         if (old := declared.get(module.name)) and old.same_capsules(module):
@@ -269,7 +273,7 @@ def _revisions(before: StoredMission, modules: Sequence[Module], index: int) -> 
 
 
 def priority_of(state: State, mission: Mission) -> tuple[int, bool]:
-    """The priority that it would be admitted with, and whether it preempts. Raises Refused."""
+    """Returns the priority that the Mission would be admitted with, and whether it preempts. Raises Refused."""
     name = mission.priority_class
     if not (name or state.priority_classes):
         return mission.priority or 0, mission.preempts is not False

@@ -1,4 +1,4 @@
-"""Changes that keep a Mission to the capsules it needs now: they are made when it may start, and pruned once ended."""
+"""Changes that create a Mission's capsules only when they may start, and prune them once they have ended."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ from orbit_api.model.proposals import Effect
 from orbit_api.model.records import CapsuleState, PrunedTasks
 from orbit_api.primitives import limits
 
-PENDING_TASKS = 32  # Of each array. The scheduler places no more in one step, so it never runs out of them.
+PENDING_TASKS = 32  # Per array. The scheduler places no more than this in one step, so it never runs out.
 
 
 @dataclass(frozen=True, slots=True)
 class MakeCapsules:
-    """Gives a deferred Mission its first capsules, or an array its next. It is refused if the quota allows none."""
+    """Creates a deferred Mission's first capsules, or an array's next tasks. Refused if the quota allows none."""
 
     key: MissionKey
 
@@ -46,7 +46,7 @@ class MakeCapsules:
 
 @dataclass(frozen=True, slots=True)
 class PruneTasks:
-    """Keeps a bit in place of each of these ended tasks of one array."""
+    """Replaces the records of one array's ended tasks with one bit each."""
 
     capsules: Sequence[StoredCapsule]
 

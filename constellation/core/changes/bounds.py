@@ -1,4 +1,4 @@
-"""How much one ledger, and one capsule, may hold. Only growth is refused."""
+"""Size limits for a ledger and for a capsule. Only growth is refused."""
 
 from collections.abc import Collection, Iterable
 
@@ -15,7 +15,7 @@ def check_room(held: int, added: int, most: int, what: str) -> None:
 
 
 def check_kinds(module: Module) -> None:
-    """A capsule's pod slot is a kind of resource too, so it may name one fewer than a map can hold."""
+    """Refuses a Module with too many kinds of resource. One kind is kept for the capsule's pod slot."""
     if (kinds := len(module.envelope.requests.keys() | module.envelope.limits.keys())) >= limits.RESOURCE_KINDS:
         raise refused(
             Cause.CONFLICT,

@@ -38,9 +38,9 @@ class Placement(Struct, frozen=True, gc=False):
 
 @dataclass(frozen=True, slots=True)
 class Bind:
-    """Places capsules on nodes, and evicts `victims` for them. The scheduler proposes it; this checks it again.
+    """Places capsules on nodes, and evicts `victims` for them. The scheduler proposes it, and `decide` rechecks it.
 
-    A preemptor is given room whose runs are still stopping, and its agent starts it once they are gone.
+    A preempting capsule gets room whose runs are still stopping. Its agent starts it once those runs are gone.
     """
 
     placements: Sequence[Placement]
@@ -85,17 +85,17 @@ class Bind:
 
 @dataclass(frozen=True, slots=True)
 class Finish:
-    """The verdict that a capsule has ended. From then on it holds no room and no quota.
+    """Records that a capsule has ended, which frees its room and its quota.
 
-    In a job with completions to go, the next capsule takes its share of the quota in the same step.
-    A job that was given up for lost takes its node's verdict, if that comes after all.
+    In a job with completions left, the next capsule takes over the quota in the same commit. If a job was given up as
+    lost and its node later reports a result, that result is recorded.
     """
 
     key: CapsuleKey
     succeeded: bool
     why: Why = Why()
     execution: Execution | None = None
-    ran_as: StoredCapsule | None = None  # For one that is Pending again: as it was on the node that has finished it.
+    ran_as: StoredCapsule | None = None  # If the capsule is Pending again: its record on the node that finished it.
 
     def decide(self, state: State, index: int) -> Decision:
         capsule = state.capsule(self.key)
@@ -118,7 +118,7 @@ class Finish:
 
 @dataclass(frozen=True, slots=True)
 class Evict:
-    """Sends a placed capsule back to the scheduler, on its agent's word that it is not running."""
+    """Sends a placed capsule back to the scheduler, after its agent reports that it is not running."""
 
     key: CapsuleKey
     why: Why
@@ -136,7 +136,7 @@ class RetryElsewhere:
     """Sends a job that has failed at once, and has a retry left, back to the scheduler for another node."""
 
     capsule: StoredCapsule
-    restarts: int  # On its node.
+    restarts: int  # The number of restarts on the node that it is leaving.
     why: Why
 
     def decide(self, state: State, index: int) -> Decision:
@@ -168,7 +168,7 @@ def new_capsule(
 
 
 def _attempts_of(admitted: StoredMission, module: str, slot: str) -> int:
-    """How many a slot had had when it was last retried."""
+    """Returns how many attempts a slot had made when it was last retried."""
     counts = (key.partition("/") for key, bits in admitted.attempts.items() if has_slot(bits, slot))
     return max((int(count) for name, _, count in counts if name == module), default=0)
 
@@ -182,7 +182,7 @@ def placed(
     *,
     preempts: bool = False,
 ) -> Iterator[StoredCapsule]:
-    """The capsules on their nodes. Raises Refused unless all fit together once `leaving` have gone."""
+    """Yields the capsules as placed on their nodes. Raises Refused unless all fit once `leaving` have gone."""
     rooms: dict[str, Room] = dict(state.stopping.rooms_after) if preempts else {}
     meeting_port, allocator, now_s = 0, None, state.now_s
     for capsule in leaving:
@@ -223,7 +223,7 @@ def placed(
 
 
 def _in_host_order(placements: Sequence[Placement]) -> list[Placement]:
-    """An allocation's ranks are alike, and tools that read Slurm's host lists expect them to be sorted."""
+    """Reassigns an allocation's identical ranks in host order, because tools expect sorted Slurm host lists."""
     ranks = sorted((each.capsule for each in placements), key=lambda each: int(each.slot))
     places = sorted(placements, key=lambda each: host_order(each.node))
     return [Placement(rank, each.node, each.gpus) for rank, each in zip(ranks, places, strict=True)]
@@ -262,7 +262,7 @@ def may_use(capsule: StoredCapsule, module: Module, node: Node) -> bool:
 
 
 def with_gangs(state: State, capsules: Iterable[StoredCapsule]) -> list[StoredCapsule]:
-    """These placed capsules, and the rest of any gang among them, which cannot stay without them."""
+    """Returns these placed capsules plus the other placed members of their gangs, which must leave with them."""
     found: dict[CapsuleKey, StoredCapsule] = {}
     for capsule in capsules:
         if capsule.key not in found and state.missions[capsule.mission_key].template.gang:

@@ -1,4 +1,4 @@
-"""Moves the ledger's times when the clock has been corrected, so that what was a minute ago still is."""
+"""Shifts the ledger's timestamps after a clock correction, so that elapsed times stay the same."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ _OF_A_CAPSULE = "queued_s", "placed_s", "ended_s", "over_by_s"
 
 @dataclass(frozen=True, slots=True)
 class ShiftTimes:
-    """Those from `since_s` on were read from the clock that has jumped. `state.now_s` is the new time."""
+    """Shifts the times from `since_s` on, which came from the clock that jumped. `state.now_s` is the new time."""
 
     by_s: float
     since_s: float
@@ -48,7 +48,7 @@ class ShiftTimes:
 
 
 def _rescheduled(admitted: StoredMission, now_s: float) -> StoredMission:
-    """After a jump back, a schedule runs at the times that it has not had, and passes over those that it has."""
+    """After a backward jump, makes a schedule skip the times that it has already handled, and run at the others."""
     if not admitted.template.schedule or admitted.scheduled_s <= now_s:
         return admitted
     first_s = min(admitted.queued_s, admitted.passed_from_s or admitted.queued_s)

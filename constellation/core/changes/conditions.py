@@ -1,6 +1,7 @@
-"""What a Mission waits for, and what becomes of it as other Missions start and end.
+"""What a Mission waits for, and what happens to it as other Missions start and end.
 
-A Mission's `awaits` has the names that it still waits for. Each has a verdict: met, never to be met, or not yet known.
+A Mission's `awaits` names the Missions that it still waits for. Each condition is met, can never be met, or is not yet
+decided.
 """
 
 from collections.abc import Collection, Mapping
@@ -22,7 +23,7 @@ _MISSED = {Milestone.STARTED: "did not start", Milestone.FAILED: "did not fail"}
 
 
 def check_conditions(state: State, mission: Mission, awaits: Collection[str] | None = None) -> None:
-    """Call it once the Missions that it `awaits`, by default all that it names, are known to exist."""
+    """Refuses conditions on tasks that do not exist. The `awaits` Missions (by default all) must be known to exist."""
     for each in mission.job.conditions if mission.job else ():
         if each.task is not None and (awaits is None or each.mission in awaits):
             other = state.missions[MissionKey(mission.team, each.mission)]
@@ -44,7 +45,7 @@ def namesakes(state: State, admitted: StoredMission) -> list[str]:
 
 
 def conditions_on(admitted: StoredMission, name: str) -> list[Condition]:
-    """Those that a Mission has on one that it awaits. `after`, `after_any` and a singleton's are conditions too."""
+    """Returns a Mission's conditions on one awaited Mission, including `after`, `after_any` and singleton waits."""
     template = admitted.template
     found = [each for each in template.job.conditions if each.mission == name] if template.job else []
     if name in template.after:
@@ -55,7 +56,7 @@ def conditions_on(admitted: StoredMission, name: str) -> list[Condition]:
 
 
 def startable_tasks(state: State, admitted: StoredMission) -> int:
-    """As bits, those that what it still awaits allows already. Only conditions on each task allow any."""
+    """Returns a bitmask of the tasks that may already start. While anything is awaited, only EACH_TASK allows any."""
     tasks = -1
     for name in admitted.awaits:
         other = state.missions[admitted.key._replace(name=name)]
@@ -67,10 +68,10 @@ def startable_tasks(state: State, admitted: StoredMission) -> int:
 
 @dataclass(frozen=True, slots=True)
 class SettleDependencies:
-    """Strikes out those of a Mission's dependencies that are met, or stops it if they no longer can be."""
+    """Removes the dependencies that a Mission has met, or stops the Mission if they can no longer be met."""
 
     key: MissionKey
-    succeeded: Mapping[MissionKey, bool]  # For each that has ended.
+    succeeded: Mapping[MissionKey, bool]  # For each Mission that has ended.
 
     def decide(self, state: State, index: int) -> Decision:
         return told_of_end(state, index, self.succeeded, [self.key])
@@ -79,7 +80,7 @@ class SettleDependencies:
 def told_of_end(
     state: State, index: int, succeeded: Mapping[MissionKey, bool], dependents: Collection[MissionKey]
 ) -> Decision:
-    """What becomes of `dependents` now that these Missions have ended, or are being deleted."""
+    """Decides what happens to `dependents` now that the Missions in `succeeded` have ended or are being deleted."""
     return together(Effect.CHANGED, [_told(state, index, state.missions[key], succeeded) for key in sorted(dependents)])
 
 
@@ -113,7 +114,10 @@ def _told(state: State, index: int, admitted: StoredMission, succeeded: Mapping[
 
 
 def _due_s(state: State, other: StoredMission, condition: Condition) -> float:
-    """A delay runs from when the milestone was reached, which may be before the job that waits was sent. 0 is now."""
+    """Returns when the condition's delay ends, or 0 if there is none left.
+
+    The delay runs from when the milestone was reached, which may be before the waiting job was submitted.
+    """
     if not condition.delay_s:
         return 0.0
     ran = [e for e in state.records_of(other.key).values() if e.node and condition.task in (None, _task_of(e))]
@@ -133,7 +137,7 @@ def _never(cause: str) -> Why:
 def _verdict(
     state: State, admitted: StoredMission, other: StoredMission, condition: Condition, succeeded: bool | None
 ) -> bool | None:
-    """`succeeded` is None unless the other Mission has ended."""
+    """Returns whether the condition is met, or None if undecided. `succeeded` is None until `other` has ended."""
     task = condition.task if other.key in state.arrays else None
     if task is not None:
         passed, failed = (bits >> task & 1 for bits in _ended_tasks(state, other))
@@ -154,11 +158,11 @@ def _has_started(state: State, other: StoredMission, task: int | None) -> bool:
 
 
 def _is_task_by_task(state: State, admitted: StoredMission, other: StoredMission, condition: Condition) -> bool:
-    """Unless both are arrays, such a condition is one on the other's success."""
+    """Whether the condition applies per task. Unless both Missions are arrays, EACH_TASK means `other` succeeded."""
     return condition.until is Milestone.EACH_TASK and admitted.key in state.arrays and other.key in state.arrays
 
 
 def _ended_tasks(state: State, array: StoredMission) -> tuple[int, int]:
-    """Those that have succeeded, and those that have not, as bits."""
+    """Returns bitmasks of the array's succeeded tasks and of its failed tasks."""
     tasks, (succeeded, failed) = state.tasks_of(array), array.pruned_indexes
     return tasks.succeeded | succeeded, tasks.failed | failed

@@ -1,6 +1,6 @@
-"""The one rule for taking a replica away: which goes first, and how many may go.
+"""The shared rule for removing replicas: which go first, and how many may go.
 
-Rollouts, drains, scaling and the autoscaler keep to it. Preemption weighs it.
+Rollouts, drains, scaling and the autoscaler obey the rule. Preemption only takes it into account.
 """
 
 import heapq
@@ -26,7 +26,7 @@ class Leeway(NamedTuple):
 
 
 class Budget(NamedTuple):
-    """`spare` more replicas that serve may go. It is `firm` if someone wrote it for that, and is no rollout default."""
+    """Allows `spare` more serving replicas to go. It is `firm` if a user asked for it, unlike a rollout default."""
 
     name: str
     spare: int
@@ -38,7 +38,7 @@ def may_surge(module: Module) -> bool:
 
 
 def leeway_of(module: Module, replicas: int) -> Leeway:
-    """One of the two is always above 0, or nothing could ever be replaced."""
+    """Returns the Module's leeway. At least one value is above 0, or no replica could ever be replaced."""
     leeway = Leeway(module.rollout.surge(replicas) * may_surge(module), module.rollout.unavailable(replicas))
     if any(leeway):
         return leeway
@@ -46,19 +46,19 @@ def leeway_of(module: Module, replicas: int) -> Leeway:
 
 
 def is_drained(state: State, admitted: StoredMission, capsule: StoredCapsule) -> bool:
-    """Whether it is a replica of a service, on a node that it is to leave."""
+    """Whether the capsule is a service replica that must leave a draining node."""
     if not capsule.holds_room or not state.nodes[capsule.node].draining or admitted.template.gang:
         return False
     return not (module := admitted.module_of(capsule)).is_job and not own_node(capsule, module)
 
 
 def is_outgoing(state: State, admitted: StoredMission, capsule: StoredCapsule) -> bool:
-    """Whether a rollout or a drain is to replace it."""
+    """Whether a rollout or a drain will replace the capsule."""
     return capsule.revision != admitted.revision(capsule.module) or is_drained(state, admitted, capsule)
 
 
 class Tallies:
-    """What each DisruptionBudget covers, counted once and then only for the Missions that are said to have changed."""
+    """Cached replica counts for each DisruptionBudget. Only Missions passed to `note_change` are recounted."""
 
     def __init__(self) -> None:
         self._counts: dict[DisruptionBudget, dict[MissionKey, tuple[int, int]]] = {}
@@ -86,7 +86,7 @@ class Tallies:
 
 
 class Disruptions:
-    """The budgets as they stand for one decision. `changed` is a Mission as that decision is to leave it."""
+    """The disruption budgets as of one decision. `changed` is a Mission as that decision will leave it."""
 
     def __init__(self, state: State, changed: StoredMission | None = None, tallies: Tallies | None = None) -> None:
         self._state = state
@@ -95,7 +95,7 @@ class Disruptions:
         self._tallies = Tallies() if tallies is None else tallies
 
     def serves(self, capsule: StoredCapsule) -> bool:
-        """One that is to stay must have proved itself. One that is to go counts as long as it is ready."""
+        """Whether the capsule counts as serving. An outgoing capsule must be ready, and any other must be available."""
         readiness = readiness_of(self._state, capsule)
         if readiness is Readiness.READY:
             return is_outgoing(self._state, self._admitted(capsule.mission_key), capsule)
@@ -125,7 +125,7 @@ class Disruptions:
         return [Budget(f"DisruptionBudget {s.team}/{s.name}", s.available - s.least, firm=True) for s in statuses]
 
     def fewest_replicas(self, key: MissionKey, module: Module) -> tuple[int, str]:
-        """The count below which the Module could not meet a DisruptionBudget, and that one's name."""
+        """Returns the fewest replicas with which the Module meets its DisruptionBudgets, and the binding budget."""
         needs = [
             (each.least_count - (self.status(each).replicas - module.replicas), each.name)
             for each in self.covering(key, module)
@@ -133,7 +133,7 @@ class Disruptions:
         return max(needs, default=(0, ""))
 
     def guards(self, capsule: StoredCapsule) -> bool:
-        """Whether any budget counts it. Where nothing runs, only a DisruptionBudget does."""
+        """Whether any budget covers the capsule. If the capsule runs no process, only a DisruptionBudget can."""
         module = self._admitted(capsule.mission_key).module(capsule.module)
         if module.is_job or not capsule.holds_room:
             return False
@@ -141,7 +141,7 @@ class Disruptions:
         return bool(is_running or self.covering(capsule.mission_key, module))
 
     def breaches(self, going: Iterable[StoredCapsule]) -> Iterator[tuple[StoredCapsule, Budget]]:
-        """Each that would go beyond a budget, if they were taken away in this order."""
+        """Yields each capsule, with the budget that it would exceed, if the capsules were removed in this order."""
         spent = Counter[str]()
         for capsule in (each for each in going if self.guards(each) and self.serves(each)):
             budgets = self._budgets_of(capsule)
@@ -157,9 +157,9 @@ class Disruptions:
         *,
         by_spread: bool = False,
     ) -> Iterator[StoredCapsule]:
-        """Then those on a draining node, those that are the most crowded, and the highest ordinals.
+        """Yields candidates in removal order: least ready, on a draining node, most crowded, then highest ordinal.
 
-        `others` stay, and add to the crowding. `by_spread` puts crowding before all else.
+        `others` stay, and add to the crowding. `by_spread` puts crowding before everything else.
         """
         crowds, own = Counter(self._domains(module, [*candidates, *others])), Counter(self._domains(module, candidates))
         ranks = [self._rank(each) for each in candidates]
@@ -175,7 +175,7 @@ class Disruptions:
         heapq.heapify(heap := [(key(each), each) for each in alike])
         while heap:
             known, domains = heapq.heappop(heap)
-            if known == key(domains):  # Or it is less crowded than it was, and only takes its new place.
+            if known == key(domains):  # Otherwise the group has become less crowded, and is only reranked.
                 yield candidates[alike[domains].pop()]
                 crowds.subtract(domains)
                 own.subtract(domains)
@@ -183,7 +183,7 @@ class Disruptions:
                 heapq.heappush(heap, (key(domains), domains))
 
     def surplus(self, module: Module, capsules: Sequence[StoredCapsule]) -> list[StoredCapsule]:
-        """Those to give up to come down to the Module's replicas. A required spread is kept if the budgets allow."""
+        """Returns the capsules to remove to reach the replica count. A required spread is kept if budgets allow."""
         if (count := len(capsules) - module.replicas) <= 0:
             return []
         going = list(itertools.islice(self.least_serving_first(module, capsules), count))
@@ -198,7 +198,7 @@ class Disruptions:
         return self._changed if self._changed and self._changed.key == key else self._state.missions[key]
 
     def _count(self, key: MissionKey, module: Module) -> tuple[int, int]:
-        """The replicas that the Module is to have, and the capsules that serve."""
+        """Returns the Module's desired replicas, and the number of its capsules that serve."""
         own = [each for each in self._state.records_of(key).values() if each.module == module.name]
         return len(own) if module.per_node else module.replicas, sum(map(self.serves, own))
 
@@ -217,14 +217,14 @@ class Disruptions:
         return (readiness, stays), -int(capsule.slot) if capsule.slot.isdecimal() else 0
 
     def _domains(self, module: Module, capsules: Iterable[StoredCapsule]) -> Iterator[tuple[int, str]]:
-        """For each placed capsule and each spread rule, the required ones first: its place, and the node's value."""
+        """Yields (rule position, node's label value) for each placed capsule and spread rule, required rules first."""
         rules = sorted(enumerate(module.spread), key=lambda each: not each[1].required)
         for capsule in (each for each in capsules if each.holds_room) if rules else ():
             labels = self._state.nodes[capsule.node].all_labels
             yield from ((position, labels.get(rule.key, "")) for position, rule in rules)
 
     def _skew_without(self, module: Module, capsules: Sequence[StoredCapsule], going: Sequence[StoredCapsule]) -> int:
-        """By how much those that are left would be beyond their required skews."""
+        """Returns how far the remaining capsules would exceed their required maximum skews."""
         left = Counter(self._domains(module, capsules))
         left.subtract(self._domains(module, going))
         beyond = 0

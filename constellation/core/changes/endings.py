@@ -27,12 +27,12 @@ def has_ended(state: State, admitted: StoredMission) -> bool:
 
 
 def unmade_tasks(state: State, admitted: StoredMission) -> int:
-    """Those of its array that have neither a capsule nor an end, as bits."""
+    """Returns a bitmask of the array's tasks that have no capsule and have not ended."""
     return state.unmade(admitted, admitted.modules[0]) if admitted.key in state.arrays else 0
 
 
 def is_over(state: State, admitted: StoredMission) -> bool:
-    """Whether it has ended, and none of its processes is left."""
+    """Whether the Mission has ended and none of its runs is still stopping."""
     return admitted.key not in state.stopping.by_mission and has_ended(state, admitted)
 
 
@@ -43,7 +43,7 @@ def has_succeeded(state: State, admitted: StoredMission) -> bool:
 
 
 def stopped(state: State, admitted: StoredMission, why: Why) -> StoredMission:
-    """An array's tasks that have no capsule count as failed, so that a retry finds them."""
+    """Returns the Mission marked as stopped. Array tasks without a capsule count as failed, so a retry finds them."""
     succeeded, failed = admitted.pruned_indexes
     unmade = unmade_tasks(state, admitted)
     pruned = None if admitted.template.schedule else PrunedTasks.of(succeeded, failed | unmade)
@@ -51,7 +51,7 @@ def stopped(state: State, admitted: StoredMission, why: Why) -> StoredMission:
 
 
 def unstarted_record(state: State, index: int, admitted: StoredMission, why: Why, tasks: int = -1) -> list[EndedRun]:
-    """For history: one record of all that a Mission has yet to start, or of those of an array's `tasks`, if any."""
+    """Returns one history record for all of a Mission's unstarted work, or for an array's unstarted `tasks`."""
     if admitted.stop_reason or admitted.template.schedule:
         return []
     is_array = admitted.key in state.arrays

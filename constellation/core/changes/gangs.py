@@ -18,12 +18,15 @@ _NOT_WORTH_A_RESTART = (Reason.DEADLINE_EXCEEDED, Reason.START_ERROR, Reason.ERR
 
 @dataclass(frozen=True, slots=True)
 class EndGang:
-    """Once one rank has failed, or all have succeeded. Until then each keeps its room, in case all must restart."""
+    """Ends or restarts a gang once one rank has failed or all have succeeded.
+
+    Until then each rank keeps its room, in case all ranks must restart.
+    """
 
     key: MissionKey
-    failed_on: str = ""  # A node that will not report its ranks, which then count as failed for this reason.
+    failed_on: str = ""  # A node that will not report its ranks. They count as failed, with `why` as the reason.
     why: Why = Why()
-    is_gone: bool = False  # Whether none of it is running there any more.
+    is_gone: bool = False  # Whether the gang's processes on that node are known to be gone.
 
     def decide(self, state: State, index: int) -> Decision:
         reports = {
@@ -64,14 +67,14 @@ class EndGang:
 
 
 def _succeeded(rank: StoredCapsule) -> StoredCapsule:
-    """The other ranks of an allocation run nothing of their own, so they succeed with the first."""
+    """Marks a rank as succeeded. An allocation's other ranks run nothing of their own, so they succeed with rank 0."""
     if rank.state is CapsuleState.SUCCEEDED:
         return rank
     return rank.because(Why(Reason.COMPLETED)).but(state=CapsuleState.SUCCEEDED)
 
 
 def failing(capsule: StoredCapsule, why: Why, *, is_gone: bool) -> Change:
-    """The verdict on a job that its node will not report, and with it on the rest of a distributed job."""
+    """Returns the change that fails a job that its node will not report, with the other ranks if it is distributed."""
     if is_gone and not capsule.port:
         return Finish(capsule.key, succeeded=False, why=why)
     return EndGang(capsule.mission_key, capsule.node, why, is_gone)

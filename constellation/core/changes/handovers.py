@@ -1,7 +1,7 @@
-"""The changes by which a Mission that waits leaves one ledger and enters another.
+"""The changes that move a waiting Mission from one ledger to another.
 
-From the first to the last of them the source does not place it, and one end decides once. Between two Constellations
-that is the target. If the other end is Kubernetes or Slurm, it is the source.
+The source does not place the Mission during a move, and one side decides the outcome, once. Between two Constellations
+the target decides. If the other side is Kubernetes or Slurm, the source decides.
 """
 
 import itertools
@@ -21,12 +21,12 @@ from orbit_api.model.reasons import Reason, Why
 from orbit_api.model.records import Handover, HandoverStage, MovedMission
 from orbit_api.primitives import limits
 
-_LONGEST_CARRIED_S = 30 * 86400.0  # The time that work has waited is the client's word.
+_LONGEST_CARRIED_S = 30 * 86400.0  # A cap, because the waiting time is reported by the client.
 _MOST_OVERTAKEN = 20_000
 
 
 def why_stays(state: State, admitted: StoredMission) -> Why:
-    """Why it cannot move now, if it cannot."""
+    """Returns why the Mission cannot move now, or an empty Why if it can."""
     mission, key = admitted.mission, admitted.key
     if admitted.handover and admitted.handover.is_arrival:
         return Why(Reason.MOVING, f"it is {admitted.handover}")
@@ -69,7 +69,10 @@ class BeginHandover:
 
 @dataclass(frozen=True, slots=True)
 class DecideHandover:
-    """Lets a copy win or, with none, calls the move off. A restored source may have decided before, so it calls off."""
+    """Declares `copy` the winner or, if `copy` is empty, calls the move off.
+
+    A source restored from a backup may have decided before, so it always calls the move off.
+    """
 
     key: MissionKey
     request_id: str
@@ -89,7 +92,7 @@ class DecideHandover:
 class Receive:
     """Admits a Mission from another cluster, with its placements or else as a copy that cannot start yet.
 
-    It has waited since `queued_s`, and takes the place in the queue that it would have had if it had come then.
+    The Mission takes the place in the queue that it would have had if it had been submitted at `queued_s`.
     """
 
     change: PutMission
@@ -118,7 +121,7 @@ class Receive:
 
 
 def _batch_at(state: State, time_s: float) -> int:
-    """The batch before those that came after that time, or 0 if none did."""
+    """Returns a batch number just ahead of the work queued after `time_s`, or 0 if there is no such work."""
     batch = 0
     for admitted in itertools.islice(reversed(state.missions.values()), _MOST_OVERTAKEN):
         first = next(iter(state.records_of(admitted.key).values()), None)
@@ -131,7 +134,7 @@ def _batch_at(state: State, time_s: float) -> int:
 
 @dataclass(frozen=True, slots=True)
 class EndArrival:
-    """Lets the `copy` that has won start or, with none, deletes the copy that has lost."""
+    """Lets the winning `copy` start or, if `copy` is empty, deletes the copy that lost."""
 
     key: MissionKey
     request_id: str
@@ -152,7 +155,7 @@ class EndArrival:
 
 @dataclass(frozen=True, slots=True)
 class EndHandover:
-    """A Mission that was not taken has its old place in the queue. One that was leaves a note."""
+    """Applies the target's answer. A rejected Mission keeps its place in the queue, and a moved one leaves a note."""
 
     key: MissionKey
     request_id: str

@@ -1,4 +1,4 @@
-"""Jobs that a restored ledger cannot vouch for. Each is found running by its agent, or else held for a person."""
+"""Jobs whose state is unknown after a restore. Each is confirmed by its agent, or held until a person releases it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +16,10 @@ from orbit_api.model.reasons import Reason, Why
 
 @dataclass(frozen=True, slots=True)
 class MarkUnaccounted:
-    """A restore's first change. From then on, whatever takes one of these jobs off its node holds it.
+    """The first change after a restore. Marks placed jobs, so that any that is taken off its node is held.
 
-    Schedules pass over their times until now, since those runs may have been made too. Work that could move is
-    held, since it may have left. Other waiting jobs may be running, so they wait until every node is accounted for.
+    Schedules skip their times up to now, because those runs may already have happened. Movable work is held, because it
+    may have moved away. Other waiting jobs may be running, so they wait until every node is accounted for.
     """
 
     def decide(self, state: State, index: int) -> Decision:
@@ -37,7 +37,7 @@ class MarkUnaccounted:
 
 @dataclass(frozen=True, slots=True)
 class AccountFor:
-    """Their agent has these runs."""
+    """Records that the capsules' agent has confirmed their runs."""
 
     capsules: Sequence[StoredCapsule]
 
@@ -47,7 +47,7 @@ class AccountFor:
 
 @dataclass(frozen=True, slots=True)
 class AccountForNode:
-    """Its agent runs nothing but what this ledger has there or, if it `is_in_doubt`, something else too."""
+    """Records that a node's agent runs only what this ledger placed there or, if `is_in_doubt`, other work too."""
 
     name: str
     is_in_doubt: bool = False
@@ -58,7 +58,7 @@ class AccountForNode:
 
 @dataclass(frozen=True, slots=True)
 class Release:
-    """A person's word that a Mission may run, whether a restore or a person held it."""
+    """Lets a held Mission run, whether a restore or a person held it."""
 
     key: MissionKey
 

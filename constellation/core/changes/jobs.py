@@ -26,7 +26,7 @@ from orbit_api.primitives import limits
 
 @dataclass(frozen=True, slots=True)
 class Cancel:
-    """Ends a Mission with the runs that its schedule has made or, if `tasks` has any bits, only those of an array."""
+    """Cancels a Mission and the runs that its schedule has made or, if the `tasks` bitmask is set, only those tasks."""
 
     key: MissionKey
     why: Why
@@ -64,7 +64,7 @@ class Cancel:
 
 @dataclass(frozen=True, slots=True)
 class Requeue:
-    """Queues a job again, or only `tasks` of an array. What runs is stopped, and what has ended runs again."""
+    """Queues a job again, or only `tasks` of an array. Running capsules are stopped, and ended capsules run again."""
 
     key: MissionKey
     why: Why
@@ -92,9 +92,9 @@ class Requeue:
 
 @dataclass(frozen=True, slots=True)
 class Retry:
-    """Queues again what failed or was cancelled. What succeeded stays, except in a distributed job.
+    """Queues failed and cancelled capsules again. Succeeded capsules stay, except in a distributed job.
 
-    With `force`, what it has on silent nodes is taken to be gone, and is queued again too.
+    With `force`, capsules on nodes that are not reporting are assumed to be gone, and are queued again too.
     """
 
     key: MissionKey
@@ -131,7 +131,7 @@ class Retry:
 def _again(
     state: State, index: int, before: StoredMission, going: list[StoredCapsule], pruned: PrunedTasks | None
 ) -> list[Write]:
-    """Makes new capsules in place of those that are `going`, and of the tasks that are no longer `pruned`."""
+    """Creates new capsules to replace `going` and the tasks that are no longer in `pruned`."""
     key = before.key
     check_dependencies(state, key, before.awaits)
     for name in set(before.awaits) & set(before.template.after):
@@ -155,7 +155,7 @@ def _again(
 
 
 def cut_short(state: State, capsule: StoredCapsule, why: Why, report: RunReport | None) -> StoredCapsule:
-    """The capsule, ended by the Constellation. `report` is the last that its agent said of it."""
+    """Returns the capsule as ended by the Constellation. `report` is its agent's last report on it."""
     now, execution = datetime.fromtimestamp(state.now_s, UTC), report.execution if report else None
     if report and report.has_verdict:  # A rank that had already ended.
         return finished(state, capsule.because(report.why), report.state, execution)
@@ -167,7 +167,7 @@ def cut_short(state: State, capsule: StoredCapsule, why: Why, report: RunReport 
 
 
 def with_attempts(admitted: StoredMission, going: list[StoredCapsule], pruned: int = 0) -> SlotSets:
-    """So that the capsules which are made in their place go on counting. The `pruned` tasks ran at least once."""
+    """Returns attempt counts that include `going`, for the replacements to continue. `pruned` tasks count as 1."""
     slots = defaultdict(int, {name: int.from_bytes(bits, "little") for name, bits in admitted.attempts.items()})
     if pruned:
         slots[f"{admitted.modules[0].name}/1"] |= pruned

@@ -8,7 +8,7 @@ from orbit_api.model.proposals import Cause, refused
 
 
 def current_mission(state: State, key: MissionKey, if_version: int | None) -> StoredMission | None:
-    """None if the name is free."""
+    """Returns the Mission, or None if the name is free. Refuses a moved Mission or the wrong version."""
     if (current := state.missions.get(key)) is None and (note := state.moved.get(key)):
         where = f"{note.constellation} ({', '.join(note.addresses[:1])})"
         raise refused(
@@ -28,7 +28,7 @@ def existing_mission(state: State, key: MissionKey, if_version: int | None = Non
 
 
 def check_not_moving(admitted: StoredMission) -> None:
-    """The target may have started it already, and would know nothing of a change here."""
+    """Refuses to change a moving Mission: the target may have started it already, and would miss the change."""
     if handover := admitted.handover:
         cause = f"Mission {admitted.key} is {handover}; {command_for('settle', admitted.key)} ends that first"
         raise refused(Cause.CONFLICT, cause)

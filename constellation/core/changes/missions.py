@@ -33,9 +33,9 @@ from orbit_api.primitives.frozen import Labels
 
 
 class PutMission(Struct, frozen=True, gc=False):
-    """Creates or changes a Mission. With `placements`, a new one is admitted only together with them.
+    """Creates or changes a Mission. With `placements`, a new Mission is admitted and placed in one commit.
 
-    Work that `returns` by a move may take the name of the note that it left here.
+    A Mission that `returns` by a move may reuse its name, despite the note that it left here.
     """
 
     mission: Mission
@@ -51,7 +51,7 @@ class PutMission(Struct, frozen=True, gc=False):
         if before:
             was = before.mission
             mission = _with_restarts(_with_autoscaled_counts(state, self.mission, was), was)
-            # Any change starts an ended job afresh. Not an array, though, nor one that its sender took to be running.
+            # Any change reruns an ended job, unless the job is an array or the sender expected it to be running.
             starts_afresh = self.if_version is None and before.key not in state.arrays and has_ended(state, before)
             return change_mission(state, index, before, mission, self.batch, self.author, retimes=not starts_afresh)
         admitted, capsules = self._new(state, index)
@@ -131,7 +131,7 @@ class SetHeld:
 
 @dataclass(frozen=True, slots=True)
 class DeleteMission:
-    """With the runs that its schedule has made."""
+    """Deletes a Mission and the runs that its schedule has made."""
 
     key: MissionKey
     if_version: int | None = None
@@ -148,7 +148,7 @@ class DeleteMission:
 
 @dataclass(frozen=True, slots=True)
 class PinImages:
-    """Settles the digests of a Mission's images, so that all of its capsules run the same. The first one counts."""
+    """Pins the digests of a Mission's images, so that all its capsules run the same images. The first digest wins."""
 
     key: MissionKey
     digests: Labels
@@ -161,7 +161,7 @@ class PinImages:
 
 @dataclass(frozen=True, slots=True)
 class Reseal:
-    """Gives a Mission the same private environment under another key. Nothing else changes, not even its version."""
+    """Stores a Mission's private environment sealed with another key. Nothing else changes, not even the version."""
 
     key: MissionKey
     environment: PrivateEnvironment
@@ -196,7 +196,7 @@ class CoverNode:
 
 
 def _starts_later(admitted: StoredMission) -> bool:
-    """Whether a controller makes its capsules, and so waits for its quota."""
+    """Whether a controller creates the Mission's capsules later, in which case the Mission waits for quota."""
     return bool(admitted.deferred or admitted.template.schedule or admitted.template.modules[0].array)
 
 
@@ -228,7 +228,7 @@ def change_mission(
     writes: list[Write] = [Write(after), *capsule_writes(state, basis, after, batch, is_retimed=is_retimed)]
     check_room(state.capsule_count, _capsules_added(state, writes), limits.CAPSULES, "capsules")
     if (rolling := with_outgoing(state, basis, after)).outgoing:
-        check_quota(state, writes)  # Where the rollout ends, so that one which cannot finish never starts.
+        check_quota(state, writes)  # Checks the end state, so that a rollout that cannot finish never starts.
         writes = [Write(after := rolling), *capsule_writes(state, basis, rolling, batch, is_retimed=is_retimed)]
     if before.images:
         writes[0] = Write(_with_pins(after, before.images))
@@ -236,7 +236,7 @@ def change_mission(
 
 
 def _check_no_firm_budget_is_bypassed(state: State, before: StoredMission, mission: Mission) -> None:
-    """A Module that is renamed, or becomes per-node or stops being so, cannot be rolled out."""
+    """Refuses to rename a Module or toggle `per_node` against a firm budget, as neither can be rolled out."""
     was, now = (
         {(each.name, each.per_node) for each in m.modules if not each.is_job} for m in (before.mission, mission)
     )
@@ -283,5 +283,5 @@ def _with_restarts(mission: Mission, before: Mission) -> Mission:
 
 
 def _may_stay(capsule: StoredCapsule, module: Module, node: Node) -> bool:
-    """Whether a per-node capsule still belongs on its node. A later NoSchedule taint does not move a placed one."""
+    """Whether a per-node capsule still belongs on its node. A later NoSchedule taint does not move it once placed."""
     return covers(module, node) if capsule.pending else module.selects(node.all_labels)

@@ -1,4 +1,4 @@
-"""Settles at admission what a Module asks of the nodes that there are: an account to run under, or a whole node."""
+"""Resolves, at admission, the needs of a Module that depend on the current nodes: an account, or whole nodes."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -20,7 +20,7 @@ _ANY = -1  # In place of a number of GPUs.
 def for_these_nodes(
     state: State, template: Template, modules: tuple[Module, ...], growing: Collection[Module], author: Author
 ) -> tuple[Module, ...]:
-    """Raises Refused. Modules that are not `growing` keep what was settled when they were admitted."""
+    """Resolves the needs of the `growing` Modules, or raises Refused. Other Modules keep their earlier results."""
     inherits = bool(template.job and template.job.environment)
     settled = []
     for module in modules:
@@ -34,7 +34,10 @@ def for_these_nodes(
 
 
 def _with_account(state: State, module: Module, author: Author) -> Module:
-    """An operator may name anyone. No agent with --user-accounts runs work as root."""
+    """Checks that a node can run the Module's account, and records whether the account is verified.
+
+    An operator may name any account. Root is never verified, because no agent with --user-accounts runs work as root.
+    """
     is_verified = module.account != "root" and (not author.is_team or author.verified == module.account)
     if not any(node.runs_as(module.account, is_verified) for node in state.nodes.values()):
         advice = "start an agent as root with --user-accounts, or one under that account or with --user for it"
@@ -43,9 +46,9 @@ def _with_account(state: State, module: Module, author: Author) -> Module:
 
 
 def _on_whole_nodes(state: State, module: Module) -> Module:
-    """It asks for all the CPUs of the commonest kind of node that holds it, and keeps to nodes of that kind.
+    """Makes an exclusive Module request all CPUs of the commonest node size that fits it, and use only those nodes.
 
-    Nodes with no GPUs come first, if it asks for none. If it asks for some, it gets all.
+    If the Module requests no GPUs, nodes without GPUs are preferred. If it requests any, it gets all of a node's GPUs.
     """
     requests, kinds = module.envelope.requests, defaultdict[tuple[int, int], list[str]](list)
     for node in state.nodes.values():
@@ -77,7 +80,7 @@ def _could_hold(node: Node, module: Module) -> bool:
 
 
 def _size_of(state: State, node: Node) -> tuple[int, int]:
-    """Its CPU and GPUs, less those of per-node capsules, which never leave."""
+    """Returns the node's CPU and GPUs, minus the requests of per-node capsules, which never leave."""
     staying = [each.requests for each in state.capsules_on(node.name).values() if state.module_of(each).per_node]
     cpu, gpu = (node.allocatable.get(name, 0) - sum(each.get(name, 0) for each in staying) for name in (CPU, GPU))
     return cpu, gpu // 1000 * 1000

@@ -28,7 +28,7 @@ _PLAIN = Node(name="plain", capacity=Resources())
 
 @dataclass(frozen=True, slots=True)
 class PutNode:
-    """Declares a node. One that would no longer hold its capsules is refused."""
+    """Declares a node. Refused if the node would no longer hold its capsules."""
 
     node: Node
 
@@ -64,7 +64,10 @@ class Vacate:
 
 @dataclass(frozen=True, slots=True)
 class MarkUnready:
-    """It notes by when each job's time limit will have ended it, and no longer waits for a service there to stop."""
+    """Marks a node as not ready, and stops waiting for services there to stop.
+
+    It also records the time by which each job's time limit will have ended the job.
+    """
 
     name: str
 
@@ -83,7 +86,7 @@ class MarkUnready:
 
 @dataclass(frozen=True, slots=True)
 class LoseNode:
-    """The verdict that a silent node is gone. Jobs stay in case it returns, as do capsules that are tied to it."""
+    """Evicts work from a silent node that is considered lost. Jobs stay in case it returns, as do tied capsules."""
 
     name: str
 
@@ -96,7 +99,7 @@ class LoseNode:
 
 @dataclass(frozen=True, slots=True)
 class Cordon:
-    """An uncordon also takes back a node that was set aside."""
+    """Cordons or uncordons a node. Uncordoning also returns a node that was set aside to use."""
 
     name: str
     cordoned: bool
@@ -113,7 +116,7 @@ class Cordon:
 
 @dataclass(frozen=True, slots=True)
 class SetAside:
-    """With no reason, it takes the node back."""
+    """Sets a node aside or, if `reason` is empty, returns the node to use."""
 
     name: str
     reason: str
@@ -125,7 +128,7 @@ class SetAside:
 
 @dataclass(frozen=True, slots=True)
 class SetDowntime:
-    """Marks the node as in that downtime, or as in none. All leaves at once, but services that are tied to it."""
+    """Sets or clears a node's downtime. Setting it evicts everything at once, except services tied to the node."""
 
     name: str
     downtime: str
@@ -181,14 +184,14 @@ class Drain:
 
 @dataclass(frozen=True, slots=True)
 class DeleteNode:
-    """Its jobs start again once its agent has stopped them or, with `force`, at once."""
+    """Deletes a node. Its jobs start again once its agent has stopped them or, with `force`, at once."""
 
     name: str
     force: bool = False
 
     def decide(self, state: State, index: int) -> Decision:
         here, stopping = state.capsules_on(self.name), state.stopping.on(self.name)
-        if self.force and stopping and self.name not in state.nodes:  # Its agent went before it could say.
+        if self.force and stopping and self.name not in state.nodes:  # The agent left before confirming the stops.
             return Decision(Effect.DELETED, given_up(stopping))
         node = _existing(state, self.name)
         jobs = [each.name for each in here.values() if state.module_of(each).outlasts_loss]
@@ -252,7 +255,7 @@ def _put(state: State, node: Node, *, may_shed: bool) -> Decision:
 
 
 def _excess(state: State, node: Node, leaving: Sequence[StoredCapsule]) -> Iterator[StoredCapsule]:
-    """The capsules that do not fit the node as it is to be, once those of higher priority have their room."""
+    """Yields the capsules that no longer fit on the changed node, giving room to higher priorities first."""
     room = node.empty_room()
     gone = {capsule.key for capsule in leaving}
     staying = [capsule for key, capsule in state.capsules_on(node.name).items() if key not in gone]

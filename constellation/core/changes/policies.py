@@ -1,4 +1,4 @@
-"""Changes to what operators and teams set beside their work. None of them touches work that is already admitted."""
+"""Changes to policy objects, such as quotas and Secrets. None of them affects work that is already admitted."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -9,25 +9,25 @@ from orbit_api.model.mission import Module
 from orbit_api.model.node import Node
 from orbit_api.model.proposals import Cause, refused
 
-_CHOSEN = range(20000, 30000)  # Below those that Linux hands out to connections.
+_CHOSEN = range(20000, 30000)  # Below the ephemeral ports that Linux gives to connections.
 
 
 class PortAllocator:
-    """For one commit. `fixed` are the numbers that any of its capsules ask for, which are never chosen."""
+    """Allocates ports for one commit. `fixed` are the ports that its capsules ask for, which `choose` never picks."""
 
     def __init__(self, state: State, seed: str, fixed: Iterable[int]) -> None:
         self._state = state
         self._fixed = set(fixed)
         self._given: dict[int, set[str]] = {}
-        self._next = zlib.crc32(seed.encode())  # Anywhere, since another Constellation may share the machine.
+        self._next = zlib.crc32(seed.encode())  # An arbitrary start, as another Constellation may share the machine.
 
     def allocate(self, module: Module, node: Node) -> tuple[int, ...]:
-        """Raises Refused."""
+        """Returns the ports for one capsule on the node. Raises Refused if a port is not available."""
         ports = module.ports_taken(with_agent=bool(node.agent))
         return tuple(self._take(each.number or self.choose([node.name]), node.name) for each in ports)
 
     def choose(self, nodes: Collection[str]) -> int:
-        """One that is free on these nodes and, while there are such, on all: several may share a machine."""
+        """Picks a port that is free on these nodes, and on all nodes if possible, as nodes may share a machine."""
         is_crowded = len(self._state.ports) + len(self._given) > len(_CHOSEN) // 2
         taken = self._fixed | {each.port for node in nodes for each in self._state.capsules_on(node).values()}
         first = self._next % len(_CHOSEN)

@@ -8,7 +8,7 @@ from constellation.core.ledger.state import State
 
 
 class Readiness(IntEnum):
-    """The lowest is the first to be taken away."""
+    """Capsules with the lowest readiness are removed first."""
 
     UNPLACED = 0
     UNREADY = 1

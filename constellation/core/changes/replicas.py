@@ -33,7 +33,8 @@ def capsule_writes(
     if after.template.gang and any(capsule.pending for capsule in wanted):
         changed = Why(Reason.GANG_CHANGED, "its gang changed")
         wanted = [unplaced(each, changed) if each.holds_room else each for each in wanted]
-    # They are written again if their terms have changed, for the scheduler to take those up. What runs goes on.
+    # The capsules are rewritten if their scheduling terms changed, so that the scheduler sees the new terms. Running
+    # capsules keep running.
     return differences(state, existing, wanted, rewrites=is_retimed or _standing(before) != _standing(after))
 
 
@@ -46,10 +47,10 @@ def requeued(state: State, admitted: StoredMission) -> list[Write]:
 
 
 def first_capsules(state: State, admitted: StoredMission, batch: int) -> list[StoredCapsule]:
-    """The capsules that a Mission starts with. Of an array that is its first task."""
+    """Returns the capsules that a Mission starts with. For an array, that is the first task."""
     modules = admitted.modules
     is_plain = not (modules[1:] or admitted.template.is_per_node or admitted.template.has_tasks or admitted.attempts)
-    if is_plain and modules[0].replicas and admitted.key not in state.stopping.by_mission:  # As most are.
+    if is_plain and modules[0].replicas and admitted.key not in state.stopping.by_mission:  # The common case.
         return [new_capsule(admitted, modules[0], "0", batch, state.now_s, modules[0].replicas)]
     capsules = [each for one in modules for each in _filling(state, admitted, one, (), one.least_replicas, batch)]
     _check_count(capsules)
@@ -59,9 +60,9 @@ def first_capsules(state: State, admitted: StoredMission, batch: int) -> list[St
 def new_capsules(
     state: State, admitted: StoredMission, module: Module, spans: Iterable[range], batch: int, queued_s: float
 ) -> list[StoredCapsule]:
-    """A counted record for each span of slots. Replicas, completions and an array's tasks are all made here.
+    """Returns a counted record for each span of slots, for replicas, completions or an array's tasks.
 
-    Spans are cut wherever a slot's past differs from its neighbour's, since its future may too.
+    Spans are split wherever neighbouring slots have different histories, because they may then be treated differently.
     """
     past = [each.capsule for each in state.stopping.of(admitted.key)]
     past += () if module.array else state.records_of(admitted.key).values()  # An array's new slots have no record.
@@ -76,7 +77,7 @@ def new_capsules(
 
 
 def with_outgoing(state: State, before: StoredMission, after: StoredMission) -> StoredMission:
-    """With the earlier revisions that are serving on real machines, which a rollout replaces a few at a time."""
+    """Returns `after` with `outgoing` set to the earlier revisions still serving under agents, for a rollout."""
     if after.template.gang:
         return after
     modules = {module.name: module for module in after.modules}
@@ -122,7 +123,7 @@ def covers(module: Module, node: Node) -> bool:
 
 
 def free_slots(state: State, module: Module, taken: Collection[StoredCapsule]) -> Iterable[str]:
-    """Of a service."""
+    """Returns a service's unused slots: node names for a per-node Module, and otherwise ordinals."""
     used = {capsule.slot for capsule in taken}
     if module.per_node:
         return (name for name, node in state.nodes.items() if name not in used and covers(module, node))
@@ -132,7 +133,7 @@ def free_slots(state: State, module: Module, taken: Collection[StoredCapsule]) -
 def capsules_for(
     state: State, after: StoredMission, module: Module, own: list[StoredCapsule], batch: int
 ) -> list[StoredCapsule]:
-    """Those that a Module is to have, given those that it has."""
+    """Returns the capsules that a Module should have, given the capsules that it has (`own`)."""
     kept, done = [each for each in own if each.revision == after.revision(module.name)], []
     if module.array:  # Tasks that have started go on, even if fewer are now to run at once. A controller makes more.
         kept = _within(kept, module.indexes)
@@ -150,7 +151,7 @@ def capsules_for(
 
 
 def _enough_jobs(module: Module, capsules: Sequence[StoredCapsule]) -> list[StoredCapsule]:
-    """Those that have started come first, and one that has succeeded is always kept."""
+    """Returns the job capsules to keep. Started capsules are preferred, and succeeded capsules are always kept."""
     kept = _first(sorted(capsules, key=lambda each: (each.pending, int(each.slot))), module.replicas)
     keys = {each.key for each in kept}
     return kept + [each for each in capsules if each.state is CapsuleState.SUCCEEDED and each.key not in keys]
@@ -159,7 +160,7 @@ def _enough_jobs(module: Module, capsules: Sequence[StoredCapsule]) -> list[Stor
 def _enough_replicas(
     state: State, after: StoredMission, module: Module, capsules: Sequence[StoredCapsule]
 ) -> list[StoredCapsule]:
-    """Those on no node go first. Those that are being drained go as their replacements get ready."""
+    """Returns the replicas to keep, dropping unplaced ones first. Draining replicas stay until they are replaced."""
     staying = [each for each in capsules if each.holds_room and not is_drained(state, after, each)]
     surplus = {each.key for each in Disruptions(state, after).surplus(module, staying)}
     waiting = sorted((each for each in capsules if not each.holds_room), key=lambda each: int(each.slot))
@@ -200,7 +201,7 @@ def _bits_of(capsules: Iterable[StoredCapsule]) -> int:
 
 
 def _is_ordinal(slot: str) -> bool:
-    """A node's name may be a number too."""
+    """Whether a slot is an ordinal. The range is checked because a node's name may be a number too."""
     return slot.isdecimal() and int(slot) < 2 * limits.ARRAY_TASKS
 
 

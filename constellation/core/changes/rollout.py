@@ -44,7 +44,7 @@ class Replicas:
 
     @property
     def failed(self) -> list[StoredCapsule]:
-        """The old ones of a revision that serves nowhere, while another old one does. So the fault is its own."""
+        """The old capsules of a revision that serves nowhere while another old revision does, so it must be faulty."""
         serving = {each.revision for each in self.old if self.disruptions.serves(each)}
         failed = {each.revision for each in self.old if serving} - serving - {self.revision}
         return [each for each in self.old if each.revision in failed]
@@ -59,16 +59,16 @@ class Replicas:
 
     @property
     def down_beforehand(self) -> int:
-        """How many of the unavailable are older than a drain's replacements, which are made together and last."""
+        """The number of unavailable replicas older than a drain's replacements, which form the latest batch."""
         latest = max((each.batch for each in self.new), default=0) if len(self.new) >= self.wanted else 0
         return sum(each.batch < latest and not each.pending for each in self.unavailable)
 
 
 @dataclass(frozen=True, slots=True)
 class Roll:
-    """The next step of a rollout or a drain. It is refused when only quota stands in its way.
+    """The next step of a rollout or a drain. It is refused if quota alone prevents progress.
 
-    `has_tried` tells whether the scheduler has looked for a place for a Pending capsule.
+    `has_tried` returns whether the scheduler has looked for a place for a Pending capsule.
     """
 
     key: MissionKey
@@ -90,7 +90,7 @@ class Roll:
         return Decision(Effect.CHANGED, writes) if writes else UNCHANGED
 
     def _step(self, state: State, index: int, replicas: Replicas, stuck: int) -> list[Write]:
-        """`stuck` replacements cannot start beside the capsules that they replace."""
+        """Returns one step's writes. `stuck` counts replacements that cannot start beside the old capsules."""
         admitted, module = state.missions[self.key], replicas.module
         going = self._going(replicas, stuck)
         if not replicas.is_rolling and not may_surge(module):
@@ -121,14 +121,14 @@ class Roll:
         module, disruptions = replicas.module, replicas.disruptions
         unavailable = leeway_of(module, replicas.wanted).unavailable
         if stuck and module.fixed_ports(with_agent=True) and not module.rollout.wants_all_ready:
-            unavailable = max(unavailable, 1)  # It may be waiting for an old one's port.
+            unavailable = max(unavailable, 1)  # The replacement may be waiting for an old capsule's port.
         if not replicas.is_rolling and may_surge(module):  # A drain spends its budget only where it must.
             unavailable = min(unavailable, stuck + replicas.down_beforehand)
         failed = {each.key: each for each in replicas.failed}
         old = [each for each in replicas.old if each.key not in failed]
-        # Those count as serving even when unready, or a fault that they share would sweep them all away.
+        # Old capsules count as serving even when unready, or a shared fault would remove them all at once.
         most = len(old) + replicas.available - max(replicas.wanted - unavailable, 0)
-        if replicas.is_rolling:  # The budget is spent only to make room for a new one, which may never get ready.
+        if replicas.is_rolling:  # Spend the budget only to make room for a new capsule, which may never be ready.
             untried = self._surge(replicas, set()) + unavailable - len(replicas.unavailable)
             to_make = max(min(replicas.wanted - len(replicas.new), untried), 0)
             beyond = max(len(old) + replicas.available - replicas.wanted, 0)

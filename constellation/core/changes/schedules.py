@@ -1,4 +1,4 @@
-"""Makes the run of a schedule that is due. The run and the time that it is for commit together, so none is doubled."""
+"""Creates a schedule's due run. The run and its scheduled time commit together, so no run is created twice."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ from orbit_api.model.schedule import Overlap
 
 @dataclass(frozen=True, slots=True)
 class RunSchedule:
-    """If it is refused, the run stays due until its deadline or the schedule's next time."""
+    """Creates the due run. If refused, the run stays due until its deadline or the schedule's next time."""
 
     key: MissionKey
 

@@ -16,7 +16,7 @@ from orbit_api.model.reasons import Reason
 
 @dataclass(frozen=True, slots=True)
 class EndStops:
-    """These runs are gone. Each comes with its agent's last word on it, if there is any."""
+    """Records that these runs are gone. Each comes with its agent's last report on it, if any."""
 
     runs: Sequence[tuple[StoredStop, RunReport | None]]
 
@@ -34,12 +34,12 @@ class GiveUp:
 
 
 def given_up(runs: Iterable[StoredStop]) -> list[Write]:
-    """For runs whose agent will never say. History has them as ending when they were told to."""
+    """Drops stopping runs whose agent will never report. History shows them ending when they were told to stop."""
     return [Write(each, deleted=True) for each in runs]
 
 
 def _ended(state: State, run: StoredStop, report: RunReport | None) -> Iterator[Write]:
-    """Its record and its capsule take what happened after it was told to stop."""
+    """Updates the run's history record and its capsule with what happened after the run was told to stop."""
     was, ended = run.capsule, replace(run.ended, ended_s=state.now_s)
     execution = replace(report.execution, ready=False, usage=None, exit_code=None) if report else None
     if execution:

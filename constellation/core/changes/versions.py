@@ -1,4 +1,4 @@
-"""Changes that start a rollout with no new file: going back to an earlier version, and restarting."""
+"""Changes that start a rollout without a new definition: going back to an earlier version, and restarting."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -16,7 +16,7 @@ from orbit_api.primitives.frozen import Labels
 
 @dataclass(frozen=True, slots=True)
 class Undo:
-    """`number` is the version to go back to, or 0 for the last. Replica counts and rollout settings stay."""
+    """Rolls back to version `number`, or to the previous version if 0. Replica counts and rollout settings stay."""
 
     key: MissionKey
     number: int
