@@ -14,24 +14,24 @@ from orbit_api.model.proposals import Effect, Refusal, Refused
 
 
 class Decision(Struct, frozen=True, gc=False):
-    """The records to write, in order: a node or Mission before its capsules come, and after they go.
+    """The records to write, in order: a node or Mission is created before its capsules, and deleted after them.
 
-    `unstarted` are records for history, of work that this ends before it has run.
-    `gone` are capsules that this takes off their nodes, and whose processes need not be waited for.
+    `unstarted` holds history records for work that the decision ends before it has run. `gone` holds capsules that it
+    takes off their nodes without waiting for their processes to stop.
     """
 
     effect: Effect
     writes: Sequence[Write]
     unstarted: Sequence[EndedRun] = ()
     gone: Collection[CapsuleKey] = ()
-    is_expiry: bool = False  # The logs and results of what it deletes are kept.
+    is_expiry: bool = False  # If set, the logs and results of the deleted work are kept.
 
 
 UNCHANGED = Decision(Effect.UNCHANGED, ())
 
 
 def together(effect: Effect, decisions: Sequence[Decision]) -> Decision:
-    """Decisions on different Missions, as one."""
+    """Combines decisions on different Missions into one decision."""
     writes = [write for each in decisions for write in each.writes]
     unstarted = [run for each in decisions for run in each.unstarted]
     return (
@@ -41,12 +41,12 @@ def together(effect: Effect, decisions: Sequence[Decision]) -> Decision:
 
 class Change(Protocol):
     def decide(self, state: State, index: int) -> Decision:
-        """Reads the state and changes nothing. `index` is the one it would commit at. Raises Refused."""
+        """Returns the writes to commit at `index`, or raises Refused. It must not modify the state."""
 
 
 @dataclass(frozen=True, slots=True)
 class Refuse:
-    """A refusal that was decided outside the ledger. Proposing it keeps it under its request id."""
+    """A refusal that was decided outside the ledger. Proposing it stores the refusal under its request id."""
 
     refusal: Refusal
 

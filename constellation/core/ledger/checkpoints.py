@@ -1,4 +1,4 @@
-"""What controllers have learnt from reports, stored so that it outlasts a restart. No client sees it."""
+"""State that controllers have learnt from reports, stored so that it survives a restart. No client sees it."""
 
 import json
 import zlib
@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
-    """One with no `data` deletes the one of its key. A key starts with its controller's own word and a slash."""
+    """A stored value. Saving empty `data` deletes the key. Keys start with the controller's prefix and a slash."""
 
     key: str
     data: bytes = b""

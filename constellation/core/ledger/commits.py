@@ -1,4 +1,4 @@
-"""What the ledger has committed, as its journal, its watches and its followers get it."""
+"""The ledger's commits, in the form that its journal, watches and followers receive."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from constellation.core.ledger.records import StoredCapsule, StoredMission, Stor
 from orbit_api.model.node import Node
 from orbit_api.primitives.memory import footprint
 
-_RECORD_BYTES = 400  # Of a capsule, whose maps are its Module's, or of a Mission apart from its Modules.
+_RECORD_BYTES = 400  # The size of a capsule, which shares its Module's maps, or of a Mission without its Modules.
 
 
 class Entry(Struct, gc=False):
@@ -18,11 +18,11 @@ class Entry(Struct, gc=False):
     writes: Sequence[Write]
     private: Sequence[Write]
     size_bytes: int  # Roughly, in memory.
-    is_expiry: bool  # The logs and results of what it deletes are kept.
+    is_expiry: bool  # If set, the logs and results of the deleted work are kept.
 
 
 class Changes:
-    """The writes of one commit, or of several that only made new records, by kind. The state is as they left it."""
+    """The writes of one commit, or of several that only created records, by kind. The state already includes them."""
 
     __slots__ = ("capsules", "entries", "missions", "nodes", "others", "stops")
 
@@ -49,7 +49,7 @@ class Changes:
 
 
 def footprint_of(writes: Sequence[Write]) -> int:
-    """Roughly the bytes of memory that they hold."""
+    """Estimates the memory that the writes hold, in bytes."""
     size = _RECORD_BYTES
     for write in writes:
         if (kind := type(record := write.record)) is StoredCapsule or kind is StoredStop:

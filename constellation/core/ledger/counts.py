@@ -8,7 +8,7 @@ from orbit_api.model.keys import CapsuleKey
 
 
 def remainders(state: State, writes: Sequence[Write]) -> list[Write[StoredCapsule]]:
-    """The writes that keep what these leave of counted records."""
+    """Returns the writes that preserve the slots of counted records that `writes` do not touch."""
     written: dict[CapsuleKey, tuple[StoredCapsule, list[range]]] = {}
     for capsule in (each.record for each in writes if type(each.record) is StoredCapsule):
         if capsule.mission_key in state.counted and (whole := state.record_for(capsule.key)) and whole.count > 1:

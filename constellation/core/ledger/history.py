@@ -27,7 +27,7 @@ class RunEnding(NamedTuple):
 
 
 class History:
-    """`unarchived` has the earliest first. Whoever does not archive them must turn `is_kept` off."""
+    """`unarchived` holds records oldest first. A caller that does not archive them must turn `is_kept` off."""
 
     def __init__(self, state: State, unarchived: Iterable[EndedRun] = ()) -> None:
         self.unarchived = deque(unarchived)
@@ -37,7 +37,10 @@ class History:
     def record(
         self, index: int, endings: Sequence[RunEnding], writes: Sequence[Write], unstarted: Sequence[EndedRun]
     ) -> Sequence[EndedRun]:
-        """A run that is stopping gets its record once it is gone. `unstarted` are those of work that never ran."""
+        """Adds a commit's history records. A stopping run is recorded only once it is gone.
+
+        `unstarted` holds the records of work that never ran.
+        """
         if not self.is_kept:
             return ()
         stopping = self._state.stopping.by_capsule
@@ -55,7 +58,7 @@ class History:
         return self._record_of(0, admitted, capsule, RunEnd.CANCELLED, Why())
 
     def endings(self, index: int, writes: Sequence[Write]) -> list[RunEnding]:
-        """Call it once the state has the writes."""
+        """Returns the runs that the writes end. Call this after the writes have been applied to the state."""
         ended = [each for each in writes if type(each.before) is StoredCapsule and _ends_a_run(each.before, each)]
         earlier = {was.key: was for each in writes if type(was := each.before) is StoredMission} if ended else {}
         endings = []
@@ -81,7 +84,7 @@ class History:
         execution = capsule.execution
         if report := self._state.observed.report_on(capsule):
             execution = report.execution
-            if report.state in _VERDICTS:  # A rank of a distributed job, which had ended of itself.
+            if report.state in _VERDICTS:  # A rank of a distributed job that had already ended on its own.
                 end, why = _VERDICTS[report.state], report.why
         started_s, ended_s = span_of(capsule, execution, self._state.now_s)
         execution, verified = execution or Execution(), admitted.verified_user_of(capsule.module, capsule.revision)
@@ -153,9 +156,10 @@ def _ends_a_run(before: StoredCapsule, write: Write[StoredCapsule]) -> bool:
 
 
 def span_of(capsule: StoredCapsule, execution: Execution | None, now_s: float) -> tuple[float, float]:
-    """Its node knows how long it ran, even while the Constellation was down. That node's clock may be off, though.
+    """Returns when a run started and ended, using the node's times where there are any.
 
-    So the node's times are moved, or else cut, to lie between the placing and now.
+    The node knows the duration even if the Constellation was down, but its clock may be off. So its times are shifted,
+    or else clipped, to lie between the placement and now.
     """
     if execution is None:
         return capsule.placed_s, now_s

@@ -1,4 +1,4 @@
-"""What tells one ledger from another, and whether an agent's last orders are part of this one's past."""
+"""A ledger's identity, and the check that an agent's last orders came from this ledger's history."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class LedgerIdentity(NamedTuple):
 
 
 class OtherLedger(OrbitError):
-    """An agent follows a ledger that this one is neither the same as, nor restored from."""
+    """An agent follows another ledger, which this ledger was not restored from."""
 
 
 class WentBack(OrbitError):

@@ -1,4 +1,4 @@
-"""The ledger itself: it commits each change whole or refuses it, and tells its followers."""
+"""The ledger: it commits each change atomically or refuses it, and notifies its followers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -52,19 +52,19 @@ class Ledger:
         self._followers.insert(0 if first else len(self._followers), follower)
 
     def drop_followers(self) -> None:
-        """They and the ledger hold one another, so without this its memory would wait for a search for cycles."""
+        """Breaks the reference cycle with the followers, so that memory is freed without a garbage collection."""
         self._followers.clear()
 
     def check_sound(self) -> None:
-        """Raises LedgerFailed if any commit has."""
+        """Raises LedgerFailed if any commit has failed."""
         if self._failure:
             raise LedgerFailed(self._failure)
 
     def propose(self, change: Change, request_id: str = "", subject: str = "", *, in_bulk: bool = False) -> Outcome:
-        """Commits the change whole, or refuses it. A request id commits with its answer.
+        """Commits the change atomically, or refuses it. A request id is committed together with its outcome.
 
-        `in_bulk`, followers do not hear of a commit that makes something new until the caller has it `announce`d.
-        Such a commit must place nothing.
+        With `in_bulk`, followers are not notified of a commit that creates something until `announce` is called. Such a
+        commit must place nothing.
         """
         if self._failure:
             raise LedgerFailed(self._failure)
@@ -93,7 +93,7 @@ class Ledger:
         return outcome
 
     def announce(self) -> None:
-        """Tells the followers of the commits that they have not heard of."""
+        """Notifies the followers of the commits that have not been announced yet."""
         if self.unannounced:
             self.state.add_up()
             changes, self.unannounced = Changes(self.unannounced), []
@@ -104,12 +104,12 @@ class Ledger:
                 raise self._failed(error) from error
 
     def note_archived(self, count: int) -> None:
-        """The earliest so many records of history are safe elsewhere, so the journal may drop them."""
+        """Drops the oldest `count` history records from the journal, once they have been archived elsewhere."""
         self.check_sound()
         self._commit(UNCHANGED, [Write(self.history.unarchived.popleft(), deleted=True) for _ in range(count)])
 
     def save(self, checkpoints: Sequence[Checkpoint]) -> None:
-        """Commits those that change anything."""
+        """Commits the checkpoints that differ from the stored values."""
         self.check_sound()
         changed = [each for each in checkpoints if each != self.checkpoints.get(each.key, Checkpoint(each.key))]
         for each in changed:
@@ -126,7 +126,7 @@ class Ledger:
         return self._recent.after(index)
 
     def records(self) -> list[object]:
-        """All that it holds now. They are immutable, so they can be stored while the ledger moves on."""
+        """Returns every record. Records are immutable, so they can be stored while the ledger keeps changing."""
         state = self.state
         by_team = [each for kind in TEAM_TABLES for each in state.by_team(kind).values()]
         tables: list[Mapping[Any, object]] = [state.nodes, *by_team, state.priority_classes, state.fair_shares]
@@ -142,7 +142,7 @@ class Ledger:
         return [*(each for table in tables for each in table.values()), *others]
 
     def fork(self) -> "Ledger":
-        """A copy with no past and no followers."""
+        """Returns a copy with no history and no followers."""
         return Ledger(self.index, self.state.fork(), self.receipts, self.use)
 
     def _commit(
@@ -162,11 +162,11 @@ class Ledger:
             self.announce()
 
     def _write(self, decision: Decision, private: list[Write], may_wait: bool) -> list[Write]:
-        """Returns all that it wrote to the state, and adds to the `private` writes."""
+        """Applies a decision to the state. Returns all writes that were made, and appends to `private`."""
         state, history, writes = self.state, self.history, list(decision.writes)
         if state.unrepeatable:
             fail_unrepeatable(state, writes)
-        if not may_wait:  # Work that is new and waits changes neither.
+        if not may_wait:  # New waiting work changes neither recent use nor counted records.
             self.use.bring_up_to_date(writes, private)
             writes += remainders(state, writes) if state.counted else ()
         may_stop = state.agents or state.stopping.by_node

@@ -1,4 +1,4 @@
-"""The latest that each agent has said. It is in memory only: the next round of reports rebuilds it."""
+"""The latest report from each agent. It is kept in memory only, because the next round of reports rebuilds it."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -16,10 +16,10 @@ _KILLING_S = 5.0
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodeObservation:
-    """One node's last report. `runs` is by capsule and run, so a capsule that was placed again has no entry.
+    """One node's last report. `runs` is keyed by capsule and run, so a capsule that was placed again has no entry.
 
-    Of runs that have ended it has only the ranks of distributed jobs, which wait for one another.
-    `told_s` says when each run that was named as unchanged was last described.
+    Ended runs are included only for ranks of distributed jobs, which wait for one another. `told_s` holds when each run
+    that was reported as unchanged was last reported in full.
     """
 
     heard_s: float
@@ -39,9 +39,9 @@ class NodeObservation:
 
 
 class ReadySpell(NamedTuple):
-    """When a run was first seen ready, and since when without a break. That is infinite while it is not ready.
+    """A run's readiness: when it was first ready, and since when it has been ready without a break.
 
-    `longest_s` is that of its spells that have ended.
+    `since_s` is infinite while the run is not ready. `longest_s` is its longest completed period of readiness.
     """
 
     first_s: float
@@ -85,7 +85,7 @@ class Observations:
         return observed.runs.get((capsule.key, capsule.run)) if observed else None
 
     def over_by_s(self, capsule: StoredCapsule) -> float:
-        """When its time limit will certainly have ended it, or 0 if that is not known."""
+        """Returns when the capsule's time limit will certainly have ended it, or 0 if that is not known."""
         report = self.report_on(capsule)
         if report is None or report.over_in_s is None:
             return 0.0

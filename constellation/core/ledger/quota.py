@@ -24,7 +24,7 @@ def remaining(state: State, team: str) -> QuotaAmounts:
 
 
 def remaining_but_for_arrays(state: State, team: str) -> dict[str, int]:
-    """What would remain once the tasks that its arrays now have had ended."""
+    """Returns the quota that would remain once the current tasks of the team's arrays had ended."""
     used = dict(state.charged.get(team, {}))
     for admitted in (state.missions[key] for key in state.arrays if key.team == team):
         tasks = state.tasks_of(admitted)
@@ -39,7 +39,7 @@ def room_for(state: State, team: str, size: Size, most: int) -> int:
 
 
 def check_could_ever_start(state: State, team: str, capsules: Sequence[StoredCapsule]) -> None:
-    """For work that will wait for its quota: it must be within it when the team has nothing else."""
+    """Refuses work that waits for quota if it would exceed the quota even with no other work in the team."""
     hard, describe = hard_limits(state, team), QuotaAmounts.describe
     asked = QuotaAmounts.total(each.size.charge.times(each.count) for each in capsules if hard)
     if keys := exceeded(asked, hard):

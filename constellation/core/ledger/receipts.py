@@ -30,13 +30,16 @@ class Receipt:
 
 
 def key_of(request_id: str, subject: str) -> str:
-    """An id counts within the team of the object, whoever sends it. No name has a slash, and no id a line break."""
+    """Returns a receipt's key. An id is scoped to the object's team, whoever sends the request.
+
+    The key is unambiguous because no name contains a slash, and no id contains a line break.
+    """
     before, slash, _ = subject.partition("/")
     return f"{before.split(' ', 2)[-1] if slash else ''}\n{request_id}"
 
 
 class Receipts:
-    """The latest ones, oldest first. Once it is full, a team that has a quarter of them makes way for its own."""
+    """The latest receipts, oldest first. When full, a team that has over a quarter of them evicts its own first."""
 
     def __init__(self, receipts: Iterable[Receipt]) -> None:
         self._by_key = OrderedDict[str, Receipt]()
@@ -52,7 +55,7 @@ class Receipts:
         return self._by_key.get(key_of(request_id, subject))
 
     def has_all_after(self, index: int, team: str) -> bool:
-        """Whether it is certain that none of the team's from a later commit has made way."""
+        """Whether it is certain that none of the team's receipts from after `index` has been evicted."""
         if len(self._by_key) <= limits.REQUEST_IDS // 2 and self._bytes <= limits.RECEIPT_BYTES // 2:
             return True
         oldest = self._by_key[
@@ -61,7 +64,7 @@ class Receipts:
         return oldest.outcome.index <= index
 
     def add(self, receipt: Receipt) -> list[Receipt]:
-        """Returns those that had to make way."""
+        """Adds a receipt, and returns the receipts that were evicted to make room."""
         team, expired = self._put(receipt), []
         while len(self._by_key) > limits.REQUEST_IDS or self._bytes > limits.RECEIPT_BYTES:
             has_its_share = self._share_of(team) > _MOST_SHARE and len(self._by_team[team]) > 1

@@ -8,7 +8,7 @@ from orbit_api.primitives.errors import HistoryGone
 
 
 class RecentCommits:
-    """It drops the oldest to stay within its limits, and always keeps the last."""
+    """Drops the oldest commits to stay within its limits, but always keeps the latest commit."""
 
     def __init__(self, index: int) -> None:
         self._last_index = index

@@ -1,7 +1,7 @@
-"""Missions and capsules as the ledger keeps them. `public` gives each in the form that clients see.
+"""Missions and capsules as the ledger stores them. `public` returns each in the form that clients see.
 
-They are made by the million, so they are msgspec's structs, and they share their templates. `objects.proto` explains
-the fields that they have in common with the public forms.
+There can be millions, so they are msgspec structs and share their templates. `objects.proto` explains the fields that
+they have in common with the public forms.
 """
 
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ from orbit_api.rules.resources import Resources
 
 R = TypeVar("R", default=Any)
 
-# Naming a member of an enum takes as long as a call, and these are asked of every capsule many times.
+# Looking up an enum member is as slow as a call, and these are checked many times for every capsule.
 _PENDING = CapsuleState.PENDING
 _FINISHED = frozenset({CapsuleState.SUCCEEDED, CapsuleState.FAILED})
 _HOLDING_ROOM = frozenset({CapsuleState.PLACED, CapsuleState.RUNNING, CapsuleState.STOPPING})
@@ -48,7 +48,7 @@ class _Record(Struct, frozen=True, gc=False):
 
 
 class StoredCapsule(_Record, frozen=True):
-    """One capsule or, for replicas that have not been placed, `count` alike ones with the slots from its own up."""
+    """One capsule, or a counted record: `count` identical unplaced replicas in consecutive slots from this slot."""
 
     key: CapsuleKey
     mission_key: MissionKey
@@ -82,7 +82,7 @@ class StoredCapsule(_Record, frozen=True):
         return cls(capsule.key, capsule.mission_key, size, **_common(capsule, _OF_CAPSULES))
 
     def public(self) -> Capsule:
-        """Its first capsule."""
+        """Returns the public form of the record's first capsule."""
         (team, mission, module, slot), size = self.key, self.size
         return Capsule(
             team=team,
@@ -98,7 +98,7 @@ class StoredCapsule(_Record, frozen=True):
 
     @property
     def slots(self) -> range:
-        """Only for a capsule whose slot is an ordinal, as is `bits`."""
+        """The slots that the record covers. Like `bits`, it is valid only if the slot is an ordinal."""
         return range(first := int(self.key.slot), first + self.count)
 
     @property
@@ -109,14 +109,14 @@ class StoredCapsule(_Record, frozen=True):
         return structs.replace(self, key=new_key(CapsuleKey, (*self.key[:3], str(slots.start))), count=len(slots))
 
     def shared_with(self, other: Self) -> int:
-        """How many slots it has in common with a record that begins at one of them."""
+        """Returns how many slots this record shares with `other`, which must begin at one of this record's slots."""
         return 1 if self.count == 1 else min(other.count, self.slots.stop - int(other.key.slot))
 
     def first(self) -> Self:
         return self if self.count == 1 else structs.replace(self, count=1)
 
     def singles(self) -> Iterator[Self]:
-        """A record for each capsule that it stands for."""
+        """Yields a separate record for each capsule that this record counts."""
         if self.count == 1:
             yield self
             return
@@ -181,7 +181,7 @@ class StoredCapsule(_Record, frozen=True):
 
 
 class StoredMission(_Record, AdmittedTerms, frozen=True):
-    """A Mission with what admission settled."""
+    """A Mission together with what was decided at admission."""
 
     key: MissionKey
     template: Template
@@ -228,7 +228,7 @@ class StoredMission(_Record, AdmittedTerms, frozen=True):
 
     @property
     def mission(self) -> Mission:
-        """It is made anew each time. Read single fields from `template`."""
+        """The Mission, rebuilt on each access. Read single fields from `template` instead."""
         return self.template.named(self.key)
 
     @property
@@ -250,18 +250,18 @@ class StoredMission(_Record, AdmittedTerms, frozen=True):
         return ServiceVersion(number=number, modules=self.template.modules, user=user or self.submitted_by)
 
     def verified_user_of(self, module: str, revision: int) -> str:
-        """Who sent that definition. It stays theirs when a teammate changes the rest of the Mission."""
+        """Returns the verified user who sent a Module's revision. A teammate's change to other Modules keeps it."""
         return self.earlier_users.get(f"{module}/{revision}", self.verified_user)
 
     def runs_for(self, capsule: StoredCapsule) -> str:
-        """The verified user under whose account an agent with --user-accounts runs it."""
+        """Returns the verified user under whose account an agent with --user-accounts runs the capsule."""
         module = self.module_of(capsule)
         if module.account and module.account_verified:
             return module.account
         return self.verified_user_of(capsule.module, capsule.revision)
 
     def id_of(self, capsule: StoredCapsule) -> int:
-        """Its job's id or, in an array, its task's."""
+        """Returns the capsule's job id or, in an array, its task's id."""
         is_numbered = self.task_ids and self.modules[0].array and int(capsule.slot) < self.task_ids
         return self.job_id + (int(capsule.slot) + 1 if is_numbered else 0)
 
@@ -320,7 +320,7 @@ class IdOffset:
 
 
 class Author(NamedTuple):
-    """Who sends a Mission: by their own word, and by their certificate or account. An operator is no team."""
+    """Who sent a Mission: `login` as claimed, and `verified` by certificate or account. An operator is not a team."""
 
     login: str = ""
     verified: str = ""
@@ -332,10 +332,10 @@ class Author(NamedTuple):
 
 
 class Write(Struct, Generic[R], gc=False):
-    """A record's new value or, if it is deleted, its last. The ledger fills in the record that it replaces.
+    """A record's new value or, if it is deleted, its last value. The ledger fills in `before`.
 
-    A capsule's write may be for only some of the slots of a counted record. The ledger then adds a write for each
-    run of the other slots, with the whole record as `split_from`. Those capsules have not changed.
+    A capsule's write may cover only some slots of a counted record. The ledger then adds a write for each range of the
+    other slots, with the whole record as `split_from`. The capsules in those writes have not changed.
     """
 
     record: R

@@ -42,7 +42,7 @@ TEAM_TABLES: dict[type, str] = {
 }
 
 
-# Capsules that have come or, if negative, gone: by size, team, node and devices. Pending ones have no node.
+# The change in the number of capsules, by size, team, node and devices. Pending capsules have no node.
 Tally = dict[tuple[Size, str, str, tuple[int, ...]], int]
 
 
@@ -66,8 +66,8 @@ class State:
         self.stopping = StoppingRuns()
         self.standing = Standing()
         self.id_offset = IdOffset()
-        self.now_s = 0.0  # The time of the change that is being decided. It is no record.
-        self.observed = Observations()  # Nor is this, which agents' reports fill.
+        self.now_s = 0.0  # The time of the change that is being decided. It is not stored.
+        self.observed = Observations()  # Filled from agents' reports. It is not stored.
 
         self.rooms: dict[str, Room] = {}
         self.on_node: dict[str, dict[CapsuleKey, StoredCapsule]] = {}
@@ -77,9 +77,9 @@ class State:
         self.used: dict[str, int] = {}
         self.pending: dict[str, int] = {}
         self.unready_nodes = self.agents = self.image_agents = self.agents_ignoring_images = 0
-        self.restored_nodes: dict[str, int] = {}  # Those that have a `restored_at`.
+        self.restored_nodes: dict[str, int] = {}  # The nodes that have a `restored_at`.
         self.restored_and_ready: dict[str, None] = {}
-        self._running_shares: dict[str, float] = {}  # Those that have been asked for since they last changed.
+        self._running_shares: dict[str, float] = {}  # A cache for `running_share`, by team.
         self.capsule_count = 0
         self.counted: dict[MissionKey, dict[CapsuleKey, StoredCapsule]] = {}  # The records of more than one capsule.
         self._tally: Tally = {}
@@ -88,28 +88,28 @@ class State:
         self.arrays: dict[MissionKey, None] = {}
         self.jobs: dict[int, MissionKey] = {}  # By id.
         self.job_names: dict[tuple[str, str], dict[MissionKey, None]] = {}  # By team, and the name in their options.
-        self.unrepeatable: dict[MissionKey, None] = {}  # Those with a Module that is never requeued.
-        self.dependents: dict[MissionKey, dict[MissionKey, None]] = {}  # Those that still wait for each Mission.
+        self.unrepeatable: dict[MissionKey, None] = {}  # Missions with a Module that is never requeued.
+        self.dependents: dict[MissionKey, dict[MissionKey, None]] = {}  # The Missions that still await each Mission.
         self.scheduled_runs: dict[MissionKey, dict[MissionKey, None]] = {}  # The Missions that each schedule has made.
-        self.movable: dict[MissionKey, None] = {}  # Those that may still move, in the order in which they came.
+        self.movable: dict[MissionKey, None] = {}  # Missions that may still move, in arrival order.
         self.services: dict[str, dict[MissionKey, None]] = {}  # By team: the Missions that are not only jobs.
-        self.shared_nodes: dict[str, None] = {}  # Those that run all their work under one account.
+        self.shared_nodes: dict[str, None] = {}  # Nodes that run all their work under one account.
         self.secret_holders: dict[str, dict[CapsuleKey, None]] = {}  # By node.
-        self.ports: dict[int, dict[str, CapsuleKey]] = {}  # Which capsule has each, by node.
+        self.ports: dict[int, dict[str, CapsuleKey]] = {}  # The capsule that uses each port, by node.
 
     def records_of(self, mission: MissionKey) -> Mapping[CapsuleKey, StoredCapsule]:
         """A Mission's capsules as they are stored, so that one record may stand for many."""
         return self.capsules.get(mission, _NONE)
 
     def capsules_of(self, mission: MissionKey) -> dict[CapsuleKey, StoredCapsule]:
-        """A record for each, by Module and slot."""
+        """Returns a separate record for each of a Mission's capsules, ordered by Module and slot."""
         return {each.key: each for record in in_order(self.records_of(mission).values()) for each in record.singles()}
 
     def capsules_on(self, node: str) -> Mapping[CapsuleKey, StoredCapsule]:
         return self.on_node.get(node, _NONE)
 
     def record_for(self, key: CapsuleKey) -> StoredCapsule | None:
-        """The record that the capsule is, or is counted in."""
+        """Returns the capsule's own record, or the counted record that includes the capsule."""
         records = self.capsules.get(mission := key[:2], _NONE)  # type: ignore[call-overload]
         record: StoredCapsule | None = records.get(key)
         if record is None and mission in self.counted and key.slot.isdecimal():
@@ -127,7 +127,7 @@ class State:
         return record.part(range(slot := int(key.slot), slot + 1)) if record and record.count > 1 else record
 
     def holds(self, capsule: StoredCapsule) -> bool:
-        """Whether the capsule, or each that it stands for, is as the ledger now has it."""
+        """Whether this record matches the ledger's current state, for every capsule that it counts."""
         if (record := self.record_for(capsule.key)) is capsule or record is None:
             return record is capsule
         if record.count == 1:
@@ -141,7 +141,7 @@ class State:
         return self.tasks[array.key][array.modules[0].name]
 
     def unmade(self, admitted: StoredMission, module: Module) -> int:
-        """The tasks or completions of a Module that have neither a capsule nor an end, as bits."""
+        """Returns a bitmask of a Module's tasks or completions that have no capsule and have not ended."""
         if not (module.array or module.completions):
             return 0
         succeeded, failed = admitted.pruned_indexes
@@ -149,7 +149,7 @@ class State:
         return wanted & ~(self.tasks[admitted.key][module.name].made | succeeded | failed)
 
     def by_team(self, kind: type) -> dict[str, dict[str, Any]]:
-        """The table of a kind of which each team may have several, by name."""
+        """Returns the table of one kind of per-team object, by team and then by name."""
         table: dict[str, dict[str, Any]] = getattr(self, TEAM_TABLES[kind])
         return table
 
@@ -172,7 +172,7 @@ class State:
         return () if (capsule := self.record_for(key)) and not capsule.finished else self.stopping.of_capsule(key)
 
     def closed_to(self, capsule: StoredCapsule) -> list[str]:
-        """The nodes where it would share an account with another team's work, and one of the two holds a Secret."""
+        """Returns the nodes where the capsule would share an account with another team and either has a Secret."""
         rivals = self.on_node if capsule.holds_secret else self.secret_holders
         return [
             node
@@ -181,11 +181,11 @@ class State:
         ]
 
     def is_silent(self, node: str) -> bool:
-        """Whether it is not ready, or has been deleted."""
+        """Whether the node is not ready, or has been deleted."""
         return node not in self.nodes or not self.nodes[node].ready
 
     def dominant_share(self, amounts: Mapping[str, int]) -> float:
-        """The largest part of the capacity that they take in any one resource."""
+        """Returns the largest fraction of the capacity that the amounts take in any one resource."""
         share, capacity = 0.0, self.capacity
         for name, amount in amounts.items():
             if name in capacity and amount > share * capacity[name]:
@@ -200,7 +200,7 @@ class State:
         return self._running_shares[team]
 
     def write(self, writes: Iterable[Write], *, adds_up: bool = True) -> None:
-        """Fills in what each replaces. The rooms and totals follow once it `adds_up`, for alike capsules together."""
+        """Applies the writes and fills in each `before`. Rooms and totals are updated in bulk, if `adds_up`."""
         for write in writes:
             if (kind := type(record := write.record)) is StoredCapsule:
                 write.before = self._write_capsule(record, not write.deleted)
@@ -373,7 +373,7 @@ class State:
                 add_to(self.pending, size.amounts, count)
                 _add_for_team(self.charged, team, size.charge, count)
                 continue
-            if is_stopping := node in self.stopping.by_node:  # Then the room that is in use is counted as it is set.
+            if is_stopping := node in self.stopping.by_node:  # In this case `_set_room` updates `used`.
                 self._set_room(node, self.room_once_stopped(node).take(size.requests, gpus, count))
             elif count:
                 self.rooms[node] = self.rooms[node].take(size.requests, gpus, count)
@@ -441,7 +441,7 @@ class State:
 
 
 def in_order(records: Collection[StoredCapsule]) -> Collection[StoredCapsule]:
-    """One Mission's, by Module and ordinal. Splitting a counted record leaves them in another order."""
+    """Sorts one Mission's records by Module and ordinal. Splitting a counted record leaves them out of order."""
     if len(records) < 2:
         return records
     modules = {name: at for at, name in enumerate(dict.fromkeys(each.key.module for each in records))}

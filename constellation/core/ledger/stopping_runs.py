@@ -1,4 +1,4 @@
-"""The runs that are stopping, by each thing that asks after them, and the room that they keep."""
+"""The runs that are stopping, indexed by node, Mission and capsule, and the room that they still hold."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -14,10 +14,11 @@ RunKey = tuple[CapsuleKey, int]
 
 @dataclass
 class StoppingRuns:
-    """It is false when there are none. `waiting` has the Pending capsules that await any.
+    """The stopping runs. An instance is false when there are none.
 
-    `followers` has those of them that could be waiting for another Mission's, by team.
-    `rooms_after` has the room on each of their nodes once they have gone.
+    `waiting` holds the Pending capsules that wait for a run to stop. `followers` holds, by team, the waiting capsules
+    that may be waiting for another Mission's run. `rooms_after` holds each affected node's room once its stopping runs
+    are gone.
     """
 
     by_node: dict[str, dict[RunKey, StoredStop]] = field(default_factory=dict)
@@ -56,7 +57,10 @@ class StoppingRuns:
         return before
 
     def left_of(self, room: Room, node: str) -> Room:
-        """What they leave of it. They keep less than they had where a preemptor has taken some, or the node shrank."""
+        """Returns `room` minus what the node's stopping runs hold.
+
+        Amounts stop at 0, because a preemptor may have taken some of their room, or the node may have shrunk.
+        """
         amounts = self._amounts[node]
         free = {name: max(amount - amounts.get(name, 0), 0) for name, amount in room.free.items()}
         gpus = tuple(max(amount - amounts.get(str(device), 0), 0) for device, amount in enumerate(room.gpus))

@@ -1,7 +1,7 @@
-"""One live copy: a run that is taken off its node is stopping until its agent says that it is gone.
+"""Prevents two live copies: a run that is taken off its node is stopping until its agent reports it gone.
 
-No change has to think of that. `follow_up` sees what each has done, and adds to its commit the runs that now stop,
-and the marks on the capsules that must wait for them.
+Individual changes need not handle this. `follow_up` inspects each commit, and adds the runs that are now stopping and
+the marks on the capsules that must wait for them.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -20,7 +20,7 @@ from orbit_api.model.schedule import Overlap
 
 
 def follow_up(state: State, endings: Sequence[RunEnding], gone: Collection[CapsuleKey], writes: list[Write]) -> None:
-    """Call it once the state has the `writes`. It writes more, and brings that list up to date."""
+    """Adds stopping runs and `awaits_stop` marks to the state and to `writes`. Call it after applying `writes`."""
     nodes_before = {each.before.name: each.before for each in writes if type(each.before) is Node}
     for ending in endings:
         node = nodes_before.get(ending.capsule.node) or state.nodes.get(ending.capsule.node)
@@ -45,7 +45,7 @@ def follow_up(state: State, endings: Sequence[RunEnding], gone: Collection[Capsu
 
 
 def fail_unrepeatable(state: State, writes: Sequence[Write]) -> None:
-    """Call it before the state has the `writes`. A job with `no_requeue` that they would send back to wait fails."""
+    """Rewrites `writes` so that a `no_requeue` job fails instead of being requeued. Call it before applying them."""
     for write in writes:
         again = write.record
         if type(again) is not StoredCapsule or write.deleted or again.mission_key not in state.unrepeatable:
@@ -94,16 +94,17 @@ def _concerned(state: State, writes: Sequence[Write]) -> Iterator[CapsuleKey]:
 
 
 def _begins_or_ends_restore(state: State, before: Collection[Node]) -> bool:
-    """Whether a node that is ready has come into doubt, or the last of those has left it."""
+    """Whether a ready node has come into doubt after a restore, or the last such node has been accounted for."""
     ready = state.restored_and_ready
     came = (each.name in ready and not (each.restored_at and each.ready) for each in before)
     return any(came) if ready else any(each.restored_at for each in before)
 
 
 def _awaits_restore(state: State, admitted: StoredMission, module: Module) -> bool:
-    """Whether a job could be running from after the backup.
+    """Whether a job must wait because it may have been started after the restored backup was taken.
 
-    Silent nodes hold up neither work that is new since the restore, nor work that asks to be requeued if it is lost.
+    Nodes that are not reporting delay neither work submitted since the restore, nor work that asks to be requeued if it
+    is lost.
     """
     is_old = admitted.created < next(iter(state.restored_nodes.values()))
     return bool(state.restored_and_ready) or (is_old and module.outlasts_loss)
@@ -122,7 +123,7 @@ def _must_wait(state: State, capsule: StoredCapsule) -> bool:
 
 
 def _overlaps(state: State, admitted: StoredMission) -> bool:
-    """Whether it is a run of a schedule that allows one at a time, and an earlier one is still stopping."""
+    """Whether the Mission is a run of a schedule that forbids overlap, and another of its runs is still stopping."""
     parent = state.missions.get(MissionKey(admitted.key.team, admitted.scheduled_by)) if admitted.scheduled_by else None
     if not parent or not parent.template.schedule or parent.template.schedule.overlap is Overlap.ALLOW:
         return False

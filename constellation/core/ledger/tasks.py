@@ -1,4 +1,4 @@
-"""Which of a Module's numbered tasks have a capsule, and in what state. An array has them, and so do completions."""
+"""Which of a Module's numbered tasks have a capsule, and in what state. It covers arrays and completions."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ _POSITIONS = {CapsuleState.PENDING: 0, CapsuleState.PLACED: 1, CapsuleState.SUCC
 
 
 class Tasks(NamedTuple):
-    """Each has a bit for each slot."""
+    """One bitmask per state, with one bit per slot."""
 
     pending: int = 0
     placed: int = 0
@@ -22,7 +22,7 @@ class Tasks(NamedTuple):
         return self.pending | self.placed | self.succeeded | self.failed
 
     def toggled(self, capsule: StoredCapsule) -> "Tasks":
-        """Once a record has come or gone. The order of one commit's writes then makes no difference."""
+        """Flips a record's bits when it is added or removed, so the order of a commit's writes does not matter."""
         # Tasks may replace a per-node Module, whose slots are names. Its capsules go in the same commit.
         if not capsule.slot.isdecimal() or int(capsule.slot) >= limits.ARRAY_TASKS:
             return self

@@ -1,4 +1,4 @@
-"""What many records have in common. Each is made once, and the records share it."""
+"""The data that many records have in common. Each value is created once, and the records share it."""
 
 from dataclasses import fields
 from operator import attrgetter
@@ -19,7 +19,7 @@ from orbit_api.rules.resources import PODS, Resources
 
 _FIELDS = [each.name for each in fields(Mission) if each.name not in ("name", "team")]
 _fields_of = attrgetter(*_FIELDS)
-_RULE_BYTES = 200  # Of a Module's place, a label, a dependency or a requirement.
+_RULE_BYTES = 200  # The size of one Module reference, label, dependency or requirement.
 
 
 class Template(Struct, frozen=True, cache_hash=True, gc=False):
@@ -44,7 +44,7 @@ class Template(Struct, frozen=True, cache_hash=True, gc=False):
     is_job: bool
     is_batch: bool
     has_tasks: bool  # Whether a Module has an array or completions.
-    is_per_node: bool  # Whether any Module is.
+    is_per_node: bool  # Whether any Module is per-node.
     needs_settling: bool  # Whether admission has more to settle than defaults: an account, whole nodes, an environment.
     footprint: int
 

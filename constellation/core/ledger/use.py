@@ -1,4 +1,4 @@
-"""What each team has lately run, which is stored with the commits that change what it runs."""
+"""Each team's recent use of the cluster. It is stored with the commits that change what the team runs."""
 
 import heapq
 import math
@@ -23,7 +23,7 @@ class TeamUse:
 
 
 class RecentUse:
-    """What a team runs has been the same since its record was written, so its use at any later time follows."""
+    """Computes a team's current use from its last record, since what the team runs has not changed after that."""
 
     def __init__(self, state: State, records: Iterable[TeamUse] = ()) -> None:
         self._state = state
@@ -41,7 +41,7 @@ class RecentUse:
         return record.used_s * (1 - lost) + share * lost / _DECAY
 
     def bring_up_to_date(self, writes: Iterable[Write], own: list[Write]) -> None:
-        """Call it before the state has these writes. It adds its `own` to that list."""
+        """Updates the use of the teams that `writes` affect, and appends to `own`. Call it before applying `writes`."""
         state, team = self._state, None
         for write in writes:
             if type(capsule := write.record) is not StoredCapsule or capsule.key.team == team:
