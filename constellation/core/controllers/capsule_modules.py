@@ -50,7 +50,7 @@ def module_to_run(state: State, capsule: StoredCapsule, module: Module, constell
 
 
 def nodes_of(state: State, capsule: StoredCapsule) -> tuple[str, ...]:
-    """Those of its allocation, by rank."""
+    """Returns the nodes of the capsule's allocation, in rank order."""
     if not (module := state.module_of(capsule)).distributed:
         return (capsule.node,)
     ranks = (state.capsule(capsule.key._replace(slot=str(rank))) for rank in range(module.replicas))
@@ -58,7 +58,7 @@ def nodes_of(state: State, capsule: StoredCapsule) -> tuple[str, ...]:
 
 
 def _for_its_job(state: State, capsule: StoredCapsule, module: Module, constellation: str) -> Module:
-    """With the patterns in its files' names filled in and, for an allocation, with Slurm's variables."""
+    """Returns the Module with its file name patterns expanded and, for an allocation, Slurm's variables set."""
     admitted, is_first = state.missions[capsule.mission_key], not module.distributed or capsule.slot == "0"
     job, task = job_info(admitted), int(capsule.slot) if module.array else None
     values = file_values(job.id, job.id_of(task), task, job.name, module.account or admitted.owner)
@@ -75,7 +75,7 @@ def _for_its_job(state: State, capsule: StoredCapsule, module: Module, constella
         variables |= {"SLURM_RESTART_COUNT": str(capsule.attempts)} if capsule.attempts else {}
         module = replace(module, allocation=replace(module.allocation, idle=module.allocation.idle or not is_first))
 
-    # A file that another task or rank also writes is not emptied by default, or it would lose that one's lines.
+    # A file that another task or rank also writes is appended to by default, so that their lines are not lost.
     other = values | dict.fromkeys("ajJb" if module.array else "nt", -1)
     ranks_write = module.distributed and not module.allocation
 
@@ -103,7 +103,7 @@ _as_any_task = bounded_cache(256)(_as_one_task)
 
 
 def _rank_variables(state: State, capsule: StoredCapsule, module: Module) -> dict[str, str]:
-    """Those that `torch.distributed` reads. Each rank sees only its own GPUs, so its local rank is 0."""
+    """Returns the variables that `torch.distributed` reads. Each rank sees only its own GPUs, so LOCAL_RANK is 0."""
     return {
         "RANK": capsule.slot,
         "LOCAL_RANK": "0",
@@ -116,7 +116,7 @@ def _rank_variables(state: State, capsule: StoredCapsule, module: Module) -> dic
 def _address_of_first(state: State, capsule: StoredCapsule) -> str:
     first = state.capsule(capsule.key._replace(slot="0")) if capsule.port else None
     master, own = state.nodes[(first or capsule).node], state.nodes[capsule.node]
-    # An agent on the Constellation's own machine knows itself by a loopback address, which is no use from another.
+    # An agent on the Constellation's own machine has a loopback address, which other machines cannot use.
     is_reachable = master.address and (not _is_local(master.address) or _is_local(own.address))
     return master.address if is_reachable else master.name
 

@@ -16,7 +16,7 @@ class Daemons:
         self._ledger = ledger
         state = ledger.state
         self._missions = {key: None for key, admitted in state.missions.items() if _is_per_node(admitted)}
-        # A restart may have come between a node's change and this loop's answer to it.
+        # A restart may have happened after a node changed but before this controller reacted.
         slots = [capsule.slot for key in self._missions for capsule in state.records_of(key).values()]
         self._due = {(key, node): None for key in self._missions for node in (*state.nodes, *slots)}
         self._over_quota: dict[str, dict[tuple[MissionKey, str], None]] = {}

@@ -17,7 +17,7 @@ class Deadlines:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._due_s: dict[MissionKey, float] = {}
-        self._alarms: list[tuple[float, MissionKey]] = []  # A heap. One that `_due_s` does not have is void.
+        self._alarms: list[tuple[float, MissionKey]] = []  # A heap. Entries that do not match `_due_s` are stale.
         for admitted in (each for each in ledger.state.missions.values() if each.template.deadline_s):
             self._note(admitted)
         ledger.follow(self._observe)
@@ -31,7 +31,7 @@ class Deadlines:
                 del self._due_s[key]
                 deadline_s = self._ledger.state.missions[key].template.deadline_s
                 why = Why(Reason.DEADLINE_EXCEEDED, f"DeadlineExceeded: it had not ended after {deadline_s:g}s")
-                if self._ledger.propose(Cancel(key, why)).refusal:  # It is moving.
+                if self._ledger.propose(Cancel(key, why)).refusal:  # The Mission is moving.
                     self._set(key, now_s + _TRY_AGAIN_S)
 
     def _note(self, admitted: StoredMission) -> None:

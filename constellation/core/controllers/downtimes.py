@@ -1,4 +1,4 @@
-"""Begins and ends downtimes: it empties their nodes, marks them, and deletes a downtime once it is over."""
+"""Begins and ends downtimes: empties and marks their nodes, and deletes each downtime once it is over."""
 
 import math
 
@@ -11,7 +11,7 @@ from orbit_api.model.proposals import Ref
 
 
 class Downtimes:
-    """`next_s` is when one next begins or ends."""
+    """`next_s` is when the next downtime begins or ends."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger

@@ -1,8 +1,8 @@
 """Decides when a silent node is not ready, and when it is lost.
 
-Silence may be the Constellation's own fault, or the network's, while the machines work on. So time in which the
-Constellation was not listening does not count, and nothing is evicted while much of the cluster is silent.
-A job stays on a lost node, and fails only once its time limit has certainly ended it.
+Silence may be the fault of the Constellation or the network, while the machines keep working. So time in which the
+Constellation was not listening does not count, and nothing is evicted while much of the cluster is silent. A job stays
+on a lost node, and fails only once its time limit has certainly ended it.
 """
 
 import heapq
@@ -21,7 +21,7 @@ from orbit_api.model.reasons import Reason, Why
 
 
 class Liveness:
-    """A node with an agent is live, then silent, then lost. The first two are ordered by when it was last heard."""
+    """A node with an agent is live, then silent, then lost. Live and silent nodes are ordered by last report."""
 
     def __init__(self, ledger: Ledger, timing: Timing) -> None:
         self._ledger = ledger
@@ -34,18 +34,18 @@ class Liveness:
         )
         self._live = OrderedDict((node.name, 0.0) for node in agents if node.ready)
         self._silent = OrderedDict((n.name, 0.0) for n in agents if not n.ready and self._work_on(n.name))
-        self._unheard_since_s = dict(self._silent)  # Of lost nodes too.
+        self._unheard_since_s = dict(self._silent)  # Includes lost nodes.
         self._deadlines = sorted({(each.over_by_s, name) for name in self._silent for each in self._timed_on(name)})
         self._last_tick_s = self._last_loss_s = self._listening_since_s = self._calm_since_s = float("-inf")
         ledger.follow(self._observe)
 
     @property
     def holding_back(self) -> bool:
-        """Whether too many are silent at once for it to be their fault: all, or two and at least half."""
+        """Whether so many nodes are silent that the fault is likely elsewhere: all, or at least two and half."""
         return bool(self._silent) and (not self._live or len(self._silent) >= max(len(self._live), 2))
 
     def is_lost(self, name: str, now_s: float) -> bool:
-        """Whether it has been silent for long enough, even if its services are kept there for now."""
+        """Whether the node has been silent long enough to be lost, even if its services are not evicted yet."""
         since_s = self._unheard_since_s.get(name, now_s)
         return now_s - max(since_s, self._listening_since_s) > self._timing.lost_after_s
 
@@ -57,13 +57,13 @@ class Liveness:
 
     def tick(self, now_s: float) -> None:
         timing = self._timing
-        if now_s - self._last_tick_s > timing.unready_after_s / 2:  # It has just started, or was frozen.
+        if now_s - self._last_tick_s > timing.unready_after_s / 2:  # The server has just started, or was frozen.
             self._listening_since_s = self._calm_since_s = now_s
         self._last_tick_s = now_s
         while name := _overdue(self._live, self._listening_since_s, now_s - timing.unready_after_s):
             self._unheard_since_s[name] = heard_s = self._live.pop(name)
             self._ledger.propose(MarkUnready(name))
-            if self._work_on(name):  # One that was drained and switched off says nothing of the rest.
+            if self._work_on(name):  # An empty node may have been switched off, so it does not count as silent.
                 self._silent[name] = heard_s
             for over_by_s in {each.over_by_s for each in self._timed_on(name)}:
                 heapq.heappush(self._deadlines, (over_by_s, name))
@@ -94,13 +94,13 @@ class Liveness:
         return [each for each in self._work_on(name) if each.over_by_s]
 
     def _jobs_on(self, name: str) -> Iterator[StoredCapsule]:
-        """Each as long as it is still there."""
+        """Yields the node's capsules that outlast its loss, skipping any that change during the iteration."""
         state = self._ledger.state
         here = list(state.capsules_on(name).values())
         return (each for each in here if state.holds(each) and state.module_of(each).outlasts_loss)
 
     def _stop_gangs(self, name: str) -> None:
-        """Those that have members elsewhere, which would wait for the lost ones in vain."""
+        """Ends or restarts the node's gangs that have members elsewhere, which would otherwise wait in vain."""
         state, why = self._ledger.state, Why(Reason.NODE_LOST, f"NodeLost: node {name} stopped reporting")
         for capsule in self._jobs_on(name):
             if any(each.node != name for each in with_gangs(state, [capsule])):
@@ -112,7 +112,7 @@ class Liveness:
             self._ledger.propose(failing(capsule, why, is_gone=not capsule.port))
         state = self._ledger.state
         self._ledger.propose(GiveUp(over := [e for e in state.stopping.on(name) if 0 < e.capsule.over_by_s <= now_s]))
-        # One that was drained never heard of that, and may well have finished. So it is not run again unasked.
+        # A drained job's agent never got the order to stop, so the job may have finished. It is failed, not rerun.
         for ran in (
             each.capsule for each in over if each.ended.reason_code is Reason.DRAINED and not each.capsule.port
         ):

@@ -1,4 +1,4 @@
-"""Notices for jobs that asked to be told of: that one has started, has been requeued or has ended."""
+"""Notices for jobs that asked for them: that a job has started, has been requeued or has ended."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from orbit_api.primitives import limits
 
 
 class Notice(NamedTuple):
-    """`task` is set if it is of one task of an array."""
+    """`task` is set if the notice is about one task of an array."""
 
     event: NoticeEvent
     job_id: int
@@ -35,13 +35,13 @@ class Notice(NamedTuple):
 
 
 class Notices:
-    """`unsent` is for the caller to empty. It keeps the latest, if that falls behind."""
+    """The caller must empty `unsent`. If the caller falls behind, only the latest notices are kept."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.unsent = deque[Notice](maxlen=limits.UNSENT_NOTICES)
         self._state = state = ledger.state
         asking = [each for each in map(state.missions.__getitem__, state.jobs.values()) if _wishes(each)]
-        # For each job that asks and has not ended: whether any of it has started.
+        # For each unended job that asked for notices: whether any of its capsules has started.
         self._open = {each.key: self._has_started(each) for each in asking if not has_ended(state, each)}
         ledger.follow(self._observe)
 
@@ -93,7 +93,7 @@ class Notices:
     def _note_end(
         self, admitted: StoredMission, last: StoredCapsule | None, why: Why, *, succeeded: bool, task: int | None = None
     ) -> None:
-        """One notice, for the most exact of the events that it asked for."""
+        """Adds one notice, for the most specific of the end events that the job asked for."""
         events = (
             *[NoticeEvent.TIME_LIMIT] * (why.code is Reason.DEADLINE_EXCEEDED),
             *[NoticeEvent.FAIL] * (not succeeded),
@@ -119,5 +119,5 @@ class Notices:
 
 
 def _wishes(admitted: StoredMission) -> Notify | None:
-    """A schedule runs nothing itself."""
+    """Returns the job's notification settings. A schedule has none, because it runs nothing itself."""
     return job.notify if (job := admitted.template.job) and not admitted.template.schedule else None

@@ -1,4 +1,4 @@
-"""Deletes Missions that ended or moved long enough ago, and prunes the tasks of arrays that ended first."""
+"""Deletes Missions that ended or moved long enough ago, and prunes the oldest ended tasks of arrays."""
 
 from collections import OrderedDict
 
@@ -34,7 +34,7 @@ class Retention:
         self._now_s = now_s
 
     def prune(self) -> bool:
-        """Prunes some tasks, if the ledger has too many that have ended. Returns whether it had."""
+        """Prunes some tasks if the ledger has too many that have ended. Returns whether it pruned any."""
         if self._ended_count <= limits.ENDED_TASKS:
             return False
         by_array: dict[MissionKey, list[StoredCapsule]] = {}
@@ -48,7 +48,7 @@ class Retention:
         return True
 
     def step(self) -> bool:
-        """Deletes one Mission, or the note of one. Returns whether one was due."""
+        """Deletes one expired Mission, or one note of a move. Returns whether anything was due."""
         notes = self._ledger.state.moved
         oldest = next(iter(notes.values()), None)
         if oldest and (self._now_s - oldest.moved_s >= self._keep_s or len(notes) > limits.FINISHED_MISSIONS):
@@ -62,7 +62,7 @@ class Retention:
         return False
 
     def over_since_s(self, key: MissionKey) -> float:
-        """0 for one that has not ended, or still has processes."""
+        """Returns when the Mission was over, or 0 if it has not ended or still has processes."""
         return min(self._over_since_s.get(key, 0.0), self._ledger.state.now_s)
 
     def _is_over(self, key: MissionKey) -> bool:
@@ -70,12 +70,13 @@ class Retention:
         return admitted is not None and is_over(self._ledger.state, admitted)
 
     def _finished_s(self, key: MissionKey) -> float:
-        """By the Constellation's own clock, since a node's may be wrong."""
+        """Returns when the Mission's last capsule ended, by the Constellation's clock, as a node's may be wrong."""
         return max((each.ended_s for each in self._ledger.state.records_of(key).values()), default=float("inf"))
 
     def _observe(self, changes: Changes) -> None:
         arrays = self._ledger.state.arrays
-        touched = {each.record.key: None for each in changes.missions if each.before}  # A new one has ended nothing.
+        # A new Mission cannot have ended.
+        touched = {each.record.key: None for each in changes.missions if each.before}
         for write in changes.capsules:
             if (capsule := write.record).finished or self._over_since_s:
                 touched[capsule.mission_key] = None

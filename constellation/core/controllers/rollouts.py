@@ -1,4 +1,4 @@
-"""Takes each rollout, and each drain of a service, a step further whenever it may be able to move."""
+"""Advances each rollout, and each drain of a service, whenever it may be able to make progress."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ from orbit_api.model.node import Node
 
 
 class Rollouts:
-    """`under_way` has each Mission that is being looked at, with the quota that last held back each of its Modules."""
+    """`under_way` maps each Mission that is being watched to the last quota refusal for each of its Modules."""
 
     def __init__(self, ledger: Ledger, liveness: Liveness, has_tried: Callable[[CapsuleKey], bool]) -> None:
         self._ledger = ledger
@@ -37,11 +37,11 @@ class Rollouts:
 
     @property
     def is_blind(self) -> bool:
-        """Whether it is unknown what is serving. No replica is taken away meanwhile."""
+        """Whether it is unknown which replicas are serving. No replica is removed while that is so."""
         return bool(self._observations.unheard) or self._liveness.holding_back
 
     def tick(self) -> None:
-        """Makes all of them due. Readiness is not in the ledger, so no commit tells when one can move."""
+        """Makes every rollout due. Readiness is not in the ledger, so no commit signals that a rollout can go on."""
         self._due |= dict.fromkeys(self.under_way)
         self.tallies = Tallies()  # Capsules become available as time passes.
 
@@ -50,7 +50,7 @@ class Rollouts:
             self.tallies.note_change(key.mission_key)
 
     def step(self) -> bool:
-        """Looks at one Mission. Returns whether there was one."""
+        """Advances one Mission's rollouts. Returns whether any Mission was due."""
         if not self._due or self.is_blind:
             return False
         key, _ = self._due.popitem()
@@ -67,7 +67,7 @@ class Rollouts:
         return True
 
     def _is_unsettled(self, admitted: StoredMission, module: Module) -> bool:
-        """A drain that is cut short, or called off, leaves more capsules than replicas."""
+        """Whether the Module needs a rollout step. That includes extra capsules left by an interrupted drain."""
         if any(each.module.name == module.name for each in admitted.outgoing):
             return True
         if module.is_job or module.per_node or admitted.template.gang or admitted.stop_reason or admitted.deferred:
@@ -92,7 +92,7 @@ class Rollouts:
         for each in changes.capsules if self.tallies or self.under_way else ():
             self.tallies.note_change(key := each.record.mission_key)
             if each.record.pending and each.before and key in self.under_way:
-                self._due[key] = None  # It may have a replacement, and need no new place.
+                self._due[key] = None  # The capsule may already have a replacement, and need no new place.
         for node in changes.nodes:
             self.note_report(node.record.name)
             self._note_node(node.record)

@@ -1,6 +1,6 @@
-"""Turns agents' reports into verdicts on their runs, and the ledger into orders for the agents.
+"""Turns agents' reports into the results of their runs, and the ledger into orders for the agents.
 
-A run is one placing of a capsule on a node. Of a report, only the verdicts reach the ledger.
+A run is one placement of a capsule on a node. Only the results in a report are written to the ledger.
 """
 
 import hashlib
@@ -33,11 +33,11 @@ from orbit_api.primitives.errors import InvalidInput, NameTaken, Overloaded, Ret
 from orbit_api.primitives.frozen import Labels
 
 _MOST_MOVES = 3
-_REJOINING_S = 3.0  # An agent that has no Constellation tries about once a second.
+_REJOINING_S = 3.0  # An agent that has lost its Constellation retries about once a second.
 
 
 class Runs:
-    """The job controller. Run ids include the lineage, so a new ledger never takes an old run for its own."""
+    """The job controller. Run ids include the lineage, so a new ledger never mistakes an old run for its own."""
 
     def __init__(
         self,
@@ -124,7 +124,10 @@ class Runs:
                 )
 
     def _may_retry_elsewhere(self, capsule: StoredCapsule) -> bool:
-        """After a few nodes the fault is its own, and further retries wait out their backoff where they are."""
+        """Whether a failed job may retry on another node.
+
+        After a few nodes the job itself is at fault, and further retries wait out their backoff on the same node.
+        """
         admitted, module = self._state.missions[capsule.mission_key], self._state.module_of(capsule)
         is_alone = not admitted.template.gang and not module.payloads[1:] and module.restart is Restart.ON_FAILURE
         return (
@@ -171,7 +174,10 @@ class Runs:
                     self._ledger.propose(PinImages(capsule.mission_key, run.images))
 
     def _end_stops(self, report: NodeReport) -> None:
-        """That a run is not listed says something only once the agent has had the orders that left it out."""
+        """Ends the stopping runs that are gone.
+
+        A run that the report omits counts as gone only once the agent has received the orders that left it out.
+        """
         if not (stopping := self._state.stopping.on(report.node.name)):
             return
         listed, gone = {run.run_id: run for run in report.runs}, []
@@ -189,7 +195,7 @@ class Runs:
             self._ledger.propose(GiveUp(strays))  # The node was deleted, and has come back with a new agent.
 
     def _record_endings(self, report: NodeReport, here: dict[str, StoredCapsule]) -> None:
-        """Evictions come last, because each takes the rest of its gang along."""
+        """Records the results in a report. Evictions come last, because each also evicts the rest of its gang."""
         for run in report.runs:
             if (
                 run.has_verdict
@@ -218,9 +224,11 @@ class Runs:
             self._ledger.propose(RetryElsewhere(ran, run.execution.restarts, why))
 
     def _account_for(self, report: NodeReport, here: dict[str, StoredCapsule]) -> None:
-        """Silence is no answer: an agent first looks among its finished runs, and then says "unknown".
+        """After a restore, confirms the unaccounted runs that the agent has, and evicts those it reports as unknown.
 
-        Nor is a report from before it had this ledger's orders, since the old ledger may have stopped the run since.
+        Omitting a run proves nothing, because an agent first searches its finished runs and then reports "unknown".
+        Reports from before the agent had this ledger's orders are ignored, because the old ledger may have stopped the
+        run since.
         """
         doubted = {run_id: each for run_id, each in here.items() if each.unaccounted and self._state.holds(each)}
         if not doubted or report.obeyed.ledger_id != self._identity.id:
@@ -232,7 +240,10 @@ class Runs:
                 self._ledger.propose(Evict(capsule.key, Why(Reason.INTERRUPTED, "its agent has no record of the run")))
 
     def _account_for_node(self, report: NodeReport, *, is_new: bool) -> None:
-        """After a restore. Nodes that joined after the backup was made are given a moment to make themselves known."""
+        """After a restore, records whether a node runs work that this ledger does not know.
+
+        No node is cleared for the first few seconds, so that nodes that joined after the backup have time to report.
+        """
         name, obeyed = report.node.name, report.obeyed
         if report.unchanged or (not is_new and name not in self._state.restored_nodes):
             return
@@ -251,7 +262,7 @@ class Runs:
         self._ledger.propose(Vacate(node))
 
     def _observe(self, changes: Changes) -> None:
-        """A job that was taken off its node, or given up for lost, may yet turn out to have finished there."""
+        """Tracks jobs that were taken off their node or given up as lost, which may yet turn out to have finished."""
         for write in changes.capsules:
             if (before := write.before) is None or not (self._displaced_ids or before.node):
                 continue
@@ -273,7 +284,7 @@ def _id_of(lineage: str, key: CapsuleKey, run: int) -> str:
 
 
 def _is_open(capsule: StoredCapsule) -> bool:
-    """Whether its last run's verdict would still count. One that was requeued on request is to run again regardless."""
+    """Whether the result of the capsule's last run would still count. A requested requeue reruns it regardless."""
     return (capsule.pending and capsule.reason_code is not Reason.REQUEUED) or _was_given_up(capsule)
 
 
@@ -282,5 +293,5 @@ def _was_given_up(capsule: StoredCapsule) -> bool:
 
 
 def _is_rank(capsule: StoredCapsule | None) -> bool:
-    """Whether it is placed as part of a distributed job, whose verdicts are passed together."""
+    """Whether the capsule is a placed rank of a distributed job, whose ranks' results are recorded together."""
     return capsule is not None and bool(capsule.port)

@@ -1,4 +1,4 @@
-"""Makes each schedule's runs when they are due, and deletes the ended ones that it does not keep."""
+"""Creates each schedule's runs when they are due, and deletes ended runs beyond the number that it keeps."""
 
 import heapq
 from collections import OrderedDict
@@ -23,7 +23,7 @@ class Schedules:
         self._ledger = ledger
         self._state = ledger.state
         self._due = OrderedDict.fromkeys(key for key, each in ledger.state.missions.items() if each.template.schedule)
-        self._alarms: list[tuple[float, MissionKey]] = []  # A heap. One that `_alarm_s` does not have is void.
+        self._alarms: list[tuple[float, MissionKey]] = []  # A heap. Entries that do not match `_alarm_s` are stale.
         self._alarm_s: dict[MissionKey, float] = {}
         ledger.follow(self._observe)
 
@@ -34,7 +34,7 @@ class Schedules:
                 self._due[key] = None
 
     def step(self) -> bool:
-        """Looks at one schedule. Returns whether there was one."""
+        """Handles one schedule. Returns whether any schedule was due."""
         if not self._due:
             return False
         key, _ = self._due.popitem(last=False)

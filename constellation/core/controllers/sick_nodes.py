@@ -1,8 +1,8 @@
-"""Sets aside a node on which jobs keep failing at once while the same work runs elsewhere, and tries it again later.
+"""Sets aside a node on which jobs keep failing at once while the same work runs elsewhere, and retries it later.
 
-A failure counts against a node only with a witness: another node where that work has not failed at once, and has since
-succeeded or is plainly outlasting it. A broken script fails everywhere and so has none, and a node is taken back as
-soon as it loses its witnesses. All this is in memory, so a restart only begins the count, or the wait, again.
+A failure counts against a node only if it has a witness: another node where the same work has not failed at once, and
+has since succeeded or has clearly run for longer. A broken script fails everywhere and so has no witness. A node
+returns to use as soon as it has no witnesses. The state is in memory, so a restart resets the count or the wait.
 """
 
 import itertools
@@ -44,7 +44,7 @@ class _Failure(NamedTuple):
 
 @dataclass
 class _Record:
-    """Of one kind of work on one node."""
+    """The outcomes of one kind of work on one node."""
 
     ran_well_s: float = -math.inf
     failed_s: float = -math.inf
@@ -55,14 +55,14 @@ class SickNodes:
         self._ledger = ledger
         self._state = state = ledger.state
         self._records = BoundedDict[Hashable, dict[str, _Record]]()
-        # By node, since its last job that ran well. The first is the next to be judged.
+        # Each node's failures since its last job that ran well. The first node is the next to be judged.
         self._failures = OrderedDict[str, deque[_Failure]]()
-        self._rests_s: dict[str, float] = {}  # The last of each node that has run nothing well since.
+        self._rests_s: dict[str, float] = {}  # The last rest period of each node that has run nothing well since.
         self._aside_until_s = {name: state.now_s + FIRST_REST_S for name, node in state.nodes.items() if node.set_aside}
         ledger.follow(self._observe)
 
     def note_end(self, capsule: StoredCapsule, report: RunReport) -> None:
-        """Of a job, or of one try of it."""
+        """Records the end of a job, or of one attempt at it."""
         if self._state.agents < 2 or report.reason_code in _THE_WORKS_OWN:
             return
         now_s, node, execution = self._state.now_s, capsule.node, report.execution
@@ -99,7 +99,7 @@ class SickNodes:
                 self._judge(node, self._witnessed(node, failures))
 
     def _judge(self, node: str, failures: list[_Failure]) -> None:
-        """However many seem sick, half of the nodes stay in use."""
+        """Sets the node aside if enough jobs failed there. At least half of the nodes always stay in use."""
         count = len({each.capsule for each in failures})
         if count >= FAILURES_IN_A_ROW and 2 * (len(self._aside_until_s) + 1) <= self._state.agents:
             rest_s = self._rests_s[node] = min(2 * self._rests_s.get(node, FIRST_REST_S / 2), LONGEST_REST_S)
@@ -134,7 +134,7 @@ class SickNodes:
         )
 
     def _work_of(self, capsule: StoredCapsule) -> Hashable:
-        """Separate Missions with one command are the same work."""
+        """Returns a key for the capsule's work. A team's Missions with the same image and command share a key."""
         payloads = self._state.module_of(capsule).payloads
         return hash((capsule.team, *((each.image, each.command, each.args) for each in payloads)))
 

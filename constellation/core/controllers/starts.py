@@ -18,11 +18,12 @@ from orbit_api.model.proposals import Cause, Refusal
 from orbit_api.model.reasons import Why
 from orbit_api.rules.quota import exceeded
 
-_WOKEN_AT_ONCE = 16  # Of a team's Missions that wait for its quota. They take turns, so an end costs the same.
+# How many of a team's Missions that wait for quota are woken at once. They take turns, which bounds the cost.
+_WOKEN_AT_ONCE = 16
 
 
 class Starts:
-    """`deferred` has the Missions that have no capsules yet, in the order in which they came."""
+    """`deferred` holds the Missions that have no capsules yet, in arrival order."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -30,8 +31,9 @@ class Starts:
         self.deferred = {key: None for key, each in state.missions.items() if each.deferred and not each.stop_reason}
         self._due = OrderedDict.fromkeys([*self.deferred, *state.arrays])
         self._refused: dict[str, OrderedDict[MissionKey, Refusal]] = {}  # By team, with why.
-        self._verdicts: dict[MissionKey, bool | None] = {}  # Of Missions that others wait for. None has not ended.
-        self._watchers: dict[MissionKey, dict[MissionKey, None]] = {}  # Who may go on before that Mission has ended.
+        self._verdicts: dict[MissionKey, bool | None] = {}  # Whether each awaited Mission succeeded. None if not ended.
+        # By Mission: the dependents that may start before it has ended.
+        self._watchers: dict[MissionKey, dict[MissionKey, None]] = {}
         self._alarms: list[tuple[float, MissionKey]] = []  # A heap, of the times that Missions are deferred until.
         self._alarmed: dict[MissionKey, float] = {}
         ledger.follow(self._observe)
@@ -40,7 +42,7 @@ class Starts:
         return key in self._due
 
     def note(self, key: MissionKey) -> Why:
-        """Why it was last refused capsules, if it was."""
+        """Returns why the Mission was last refused capsules, or an empty Why."""
         refusal = self._refused[key.team].get(key) if key.team in self._refused else None
         return refusal.why.reworded(f"waiting for quota: {refusal.message}") if refusal else Why()
 
@@ -89,14 +91,17 @@ class Starts:
             self._alarms = sorted((at_s, each) for each, at_s in self._alarmed.items())
 
     def _verdict(self, key: MissionKey) -> bool | None:
-        """Worked out once for all who wait, as it reads every capsule."""
+        """Returns whether the Mission succeeded, or None if it is not over. Cached, as it reads every capsule."""
         if key not in self._verdicts:
             state, admitted = self._state, self._state.missions[key]
             self._verdicts[key] = has_succeeded(state, admitted) if is_over(state, admitted) else None
         return self._verdicts[key]
 
     def _giving_way(self, key: MissionKey) -> Refusal | None:
-        """An array would take quota back as fast as it frees, so it pauses for larger work which that would admit."""
+        """Returns a refusal if an array should pause for other work that its tasks' quota would admit.
+
+        Otherwise the array would take the quota back as fast as its tasks free it.
+        """
         state = self._state
         if key not in state.arrays or key.team not in self._refused:
             return None
@@ -138,7 +143,7 @@ class Starts:
         for each in writes:
             touched[(record := each.record).mission_key] = None
             if record.team in self._refused and (each.deleted or (type(record) is StoredCapsule and record.finished)):
-                self._wake(record.team)  # Ahead of its own array, which would take the quota straight back.
+                self._wake(record.team)  # Before the task's own array, which would take the quota straight back.
         for key in touched:
             self._verdicts.pop(key, None)
             if self._watchers:

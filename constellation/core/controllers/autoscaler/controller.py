@@ -1,4 +1,4 @@
-"""Once a period, decides for each Autoscaler, and keeps what it decided in a sentence."""
+"""Makes a decision for each Autoscaler once a period, and keeps a one-sentence explanation of it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -56,7 +56,7 @@ class Autoscaling:
 
     def step(self) -> bool:
         """Decides for one Autoscaler. Returns whether one was due."""
-        if not self._due or self._observations.unheard:  # With no samples, a window would only be made longer.
+        if not self._due or self._observations.unheard:  # Deciding without samples would only prolong a window.
             return False
         team, name = self._due.pop()
         if autoscaler := self._state.autoscalers.get(team, {}).get(name):
@@ -100,11 +100,11 @@ class Autoscaling:
                 self._memories[team, name] = _Memory(status, Pacer.resumed(pacer, self._state.now_s))
 
     def _target_of(self, autoscaler: Autoscaler) -> str:
-        """It differs for a Mission that was deleted and made again."""
+        """Returns an id for the scaled Module, which changes if the Mission is deleted and created again."""
         return "" if isinstance(found := self._find(autoscaler), str) else f"{found[0].created}/{found[1].name}"
 
     def _find(self, autoscaler: Autoscaler) -> tuple[StoredMission, Module] | str:
-        """What it scales, or why there is nothing to."""
+        """Returns the Mission and Module that the Autoscaler scales, or a message saying why it is idle."""
         admitted = self._state.missions.get(autoscaler.mission_key)
         if admitted is None:
             return f"Idle: there is no Mission {autoscaler.mission_key.name}."
@@ -148,7 +148,7 @@ class Autoscaling:
         return decision
 
     def _fresh(self, capsules: list[StoredCapsule], memory: _Memory, now_s: float) -> dict[StoredCapsule, Usage | None]:
-        """A sample that is stale, already counted, or from before the last change is as good as none."""
+        """Returns each capsule's sample, or None if it is stale, already counted, or older than the last change."""
         fresh: dict[StoredCapsule, Usage | None] = dict.fromkeys(capsules)
         counted = {}
         for capsule in capsules:
@@ -187,7 +187,7 @@ class Autoscaling:
         return Reading(capsule.requests.get(resource), used, unready=unstarted or warming_up)
 
     def _observe(self, changes: Changes) -> None:
-        """A window holds counts of one Module, so it does not outlive that Module's being the target."""
+        """Forgets an Autoscaler's history when its target changes or is deleted. The history is for one Module."""
         for write in changes.others if self._memories else ():
             if not isinstance(now := write.record, Autoscaler) or not (before := write.before):
                 continue
@@ -203,6 +203,6 @@ def _key_of(team_and_name: tuple[str, str]) -> str:
 
 
 def _largest(wishes: Iterator[tuple[Wish | Blind, str]], current: int) -> tuple[int, str]:
-    """A target that cannot be judged stops a step down, and not a step up."""
+    """Returns the largest wanted count. A target that cannot be evaluated blocks scaling down, but not scaling up."""
     counts = [(current if isinstance(wish, Blind) else wish.replicas, why) for wish, why in wishes]
     return max(counts, key=lambda each: each[0])

@@ -10,7 +10,7 @@ from orbit_api.rules.quota import charge
 
 
 def execute(ledger: Ledger, seen: StoredMission, module: str, replicas: int) -> Step:
-    """Scales the Module, if the Mission is still as `seen`. Short of quota, it goes as far as the quota allows."""
+    """Scales the Module if the Mission is still as `seen`. If quota is short, scales as far as the quota allows."""
     current, envelope = seen.module(module).replicas, seen.module(module).envelope
     try:
         refusal = ledger.propose(Scale(seen.key, module, replicas, seen.version)).refusal

@@ -1,4 +1,4 @@
-"""Holds an Autoscaler's wishes to its windows, rate limits and bounds."""
+"""Limits an Autoscaler's desired replica count by its stabilisation windows, rate limits and bounds."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -14,16 +14,16 @@ _DOWN_LIMITS = (RateLimit(change=Portion("100%")),)
 
 
 class Step(NamedTuple):
-    """`held_by` says what stood between the wish and this count, if anything did."""
+    """A replica count. `held_by` names what kept it from the desired count, if anything did."""
 
     replicas: int
     held_by: str = ""
 
 
 class Window:
-    """The highest value in a span of time.
+    """The highest value in a sliding time window.
 
-    A value is dropped once a later one is as high, so the ring holds a falling run of replica counts and no more.
+    A value is dropped once a later value is at least as high, so the ring holds only decreasing replica counts.
     """
 
     def __init__(self, values: Iterable[tuple[float, int]] = ()) -> None:
@@ -38,30 +38,30 @@ class Window:
         self._ring.append((time_s, value))
 
     def highest(self, after_s: float) -> int:
-        """The latest value counts however short the span."""
+        """Returns the highest value after `after_s`. The latest value always counts, however short the window."""
         while len(self._ring) > 1 and self._ring[0][0] <= after_s:
             self._ring.popleft()
         return self._ring[0][1]
 
 
 class Pacer:
-    """One Autoscaler's recent wishes and changes. A new one starts from the present count, and so hurries nothing."""
+    """One Autoscaler's recent desired counts and changes. A new Pacer starts its windows at the current count."""
 
     def __init__(self, current: int, now_s: float) -> None:
-        self._down, self._up = Window(), Window()  # The second holds negatives, to give the lowest.
+        self._down, self._up = Window(), Window()  # `_up` holds negated counts, so its highest is the lowest count.
         self._changes: deque[tuple[float, int]] = deque()
         self._note(current, now_s)
 
     @classmethod
     def resumed(cls, saved: Any, now_s: float) -> "Pacer":
-        """From what `saved` gave. The time between the two does not count, as no usage was seen then."""
+        """Restores a Pacer from `saved`. The time since saving does not count, because no usage was seen in it."""
         down, up, changes = ([(now_s - age_s, value) for age_s, value in each] for each in saved)
         pacer = cls(0, now_s)
         pacer._down, pacer._up, pacer._changes = Window(down), Window(up), deque(changes)
         return pacer
 
     def saved(self, autoscaler: Autoscaler, now_s: float) -> object:
-        """With ages in place of times, so that it stays the same while the count is steady."""
+        """Returns the state to store. It uses ages instead of times, so it is unchanged while the count is steady."""
         rates = (*(autoscaler.up.limits or _UP_LIMITS), *(autoscaler.down.limits or _DOWN_LIMITS))
         changes = [each for each in self._changes if each[0] > now_s - max(rate.period_s for rate in rates)]
         return [[(now_s - time_s, value) for time_s, value in each] for each in (self._down, self._up, changes)]

@@ -1,4 +1,4 @@
-"""The replica count that one target asks for. All of it is exact: in floats, 25 at 14% for 50% would be 8."""
+"""The replica count that one target asks for. It uses fractions: in floats, 25 * 14% / 50% would round up to 8."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Reading(NamedTuple):
-    """One capsule's. `usage` is None with no fresh sample. `unready` ones have not begun to take load."""
+    """One capsule's reading. `usage` is None without a fresh sample. An `unready` capsule takes no load yet."""
 
     request: int | None
     usage: int | None
@@ -16,14 +16,14 @@ class Reading(NamedTuple):
 
 
 class Target(NamedTuple):
-    """`amount` is a percent of the request, or else each capsule's mean."""
+    """`amount` is a percentage of the request if `is_share`, and otherwise the mean usage per capsule."""
 
     amount: int
     is_share: bool
 
 
 class Wish(NamedTuple):
-    """`level` is what was measured, in the target's terms."""
+    """A desired replica count. `level` is the measured usage, in the target's unit."""
 
     replicas: int
     level: int
@@ -49,7 +49,7 @@ def wish_for(
 
     level = level_of(measured)
     missing = [each for each in readings if not each.unready and each.usage is None]
-    # What is not known is taken to be whatever argues against moving.
+    # Unknown usage is assumed to have whichever value argues against scaling.
     if level > target.amount:
         counted = measured + [each._replace(usage=0) for each in readings if each.unready or each.usage is None]
     else:
