@@ -15,7 +15,7 @@ from orbit_api.rules.quota import beyond_requests, requested
 
 
 class LedgerSource:
-    """Its first inventory is whole. Each later one has only the nodes that changed."""
+    """Produces inventories. The first is complete, and each later inventory has only the nodes that changed."""
 
     def __init__(self, parts: Components, max_unready_percent: int = DEFAULT_MAX_UNREADY_PERCENT) -> None:
         self._parts = parts
@@ -51,7 +51,7 @@ def inventory_of(
     state, kept = parts.state, unreserved_rooms(parts.scheduler)
 
     def node_room(name: str) -> NodeRoom | None:
-        """Room that is kept for work which is already here is no room."""
+        """Returns the node's room, not counting room that is reserved for work already waiting here."""
         node = state.nodes.get(name)
         return NodeRoom(node, kept.get(name) or state.rooms[name]) if node else None
 
@@ -83,7 +83,7 @@ def inventory_of(
 
 
 def _cannot_run(state: State) -> tuple[Feature, ...]:
-    """A node with no agent takes any work, since it only reserves room."""
+    """Returns the features that no node can run. A node without an agent takes any work, as it only reserves room."""
     if state.image_agents or not state.agents or state.agents < len(state.nodes):
         return ()
     return (Feature.IMAGES,) if state.agents_ignoring_images else (Feature.IMAGES, Feature.OPTIONAL_IMAGES)

@@ -1,4 +1,4 @@
-"""Lists jobs by id: those that the ledger has, and then what only history has of them."""
+"""Lists jobs by id: first the jobs in the ledger, and then the jobs and runs that only history has."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -22,19 +22,19 @@ _PASSED_OVER_AT_ONCE = 500
 
 
 class JobListing:
-    """One question. Read `live` to its end first, and then give `past` all of history's runs, the latest first."""
+    """One listing. Read `live` to its end first, and then pass `past` all of history's runs, latest first."""
 
     def __init__(self, parts: Components, wanted: JobFilter) -> None:
         self._parts, self._state, self._wanted = parts, parts.state, wanted
         self._ids, self._names = frozenset(wanted.ids), frozenset(wanted.names)
         self._users, self._teams = frozenset(wanted.users), frozenset(wanted.teams)
         self._reasons = Reasons(parts.scheduler)
-        self._listed_tasks: dict[int, int] = {}  # By job id, as bits. A job that is no array has bit 0.
+        self._listed_tasks: dict[int, int] = {}  # A bitmask by job id. A job that is not an array uses bit 0.
         self._listed_runs: dict[tuple[int, int | None], int] = {}
-        self._ranks: dict[tuple[int, int], list[EndedRun]] = {}  # By job id and run, until all have come.
+        self._ranks: dict[tuple[int, int], list[EndedRun]] = {}  # By job id and run, until all ranks have been read.
 
     def live(self) -> Iterator[JobRecord | None]:
-        """None marks a point at which to pause."""
+        """Yields the jobs in the ledger. None marks a point at which the caller may pause."""
         is_over = self._parts.retention.over_since_s
         for position, key in enumerate(self._candidates()):
             admitted = self._state.missions.get(key)
@@ -58,7 +58,7 @@ class JobListing:
             yield from self._past_row(job, ranks)
 
     def rest(self) -> Iterator[JobRecord]:
-        """Of jobs whose capsules did not all start together."""
+        """Yields the rows left over after `past`: jobs whose capsules did not all start together."""
         by_job: dict[int, list[EndedRun]] = {}
         for (job_id, _), ranks in self._ranks.items():
             by_job.setdefault(job_id, []).extend(ranks)
@@ -92,7 +92,7 @@ class JobListing:
         )
 
     def _is_new_and_wanted(self, row: JobRecord) -> bool:
-        """It also notes that history need not list the same again."""
+        """Whether the row passes the filter. It also records the row, so that history does not list it again."""
         if self._wanted.from_history:
             bits = parse_indexes(row.tasks) if row.tasks else 1 << (row.task or 0)
             self._listed_tasks[row.job.id] = self._listed_tasks.get(row.job.id, 0) | bits
@@ -112,7 +112,7 @@ class JobListing:
         return any(0 <= each < row.job.task_ids and parse_indexes(row.tasks) >> each & 1 for each in offsets)
 
     def _rows_of(self, admitted: StoredMission) -> Iterator[JobRecord]:
-        """All are made before the first is given, since the ledger may move on in between."""
+        """Returns a job's rows. All are built at once, because the ledger may change while they are read."""
         state, key = self._state, admitted.key
         base = JobRecord(
             job=(job := job_info(admitted)),
@@ -263,7 +263,7 @@ class JobListing:
 
 
 def _is_current(admitted: StoredMission, capsule: StoredCapsule) -> bool:
-    """Not so for what is left of an earlier definition, or of an earlier Mission with that name."""
+    """False for a capsule left from an earlier revision, or from an earlier Mission with the same name."""
     is_known = any(each.name == capsule.module for each in admitted.modules)
     return is_known and capsule.revision == admitted.revision(capsule.module) and not 0 < capsule.run < admitted.created
 

@@ -1,4 +1,4 @@
-"""Reads the ledger at one index, and adds what the agents last said."""
+"""Reads the ledger at one index, and adds the agents' latest reports."""
 
 import shlex
 from collections import Counter
@@ -35,7 +35,7 @@ from orbit_api.rules.resources import Resources
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """Every kind unless some are named. Each filter narrows the kinds that it applies to."""
+    """What to list: every kind unless `kinds` names some. Each filter narrows the kinds that it applies to."""
 
     kinds: tuple[Kind, ...] = ()
     team: str = ""
@@ -50,7 +50,7 @@ class Selection:
 
 
 class Listing(NamedTuple):
-    """The ledger at one index. The Missions and capsules are as stored, since to show them all takes a while."""
+    """The ledger at one index. Missions and capsules are in stored form, because converting them all is slow."""
 
     rest: Snapshot
     missions: Sequence[StoredMission]
@@ -100,7 +100,7 @@ def read_ledger(parts: Components, selection: Selection, now_s: float) -> Listin
 
 
 def _capsules_of(state: State, missions: Iterable[MissionKey], selection: Selection) -> Iterable[StoredCapsule]:
-    """A run that is stopping stands in for its capsule, unless that is on a node again."""
+    """Returns the Missions' capsules. A stopping run is shown in place of its capsule, unless that is placed again."""
     stored = (each for key in missions for each in in_order(state.records_of(key).values()))
     if not (runs := [run for key in _named(state.stopping.by_mission, selection) for run in state.stopping.of(key)]):
         return stored
@@ -110,13 +110,16 @@ def _capsules_of(state: State, missions: Iterable[MissionKey], selection: Select
 
 
 def as_seen(parts: Components, capsules: Iterable[StoredCapsule], now_s: float) -> Iterator[Capsule]:
-    """One by one, with their reasons and their agents' reports. The ledger may move on between two of them."""
+    """Yields public capsules with their reasons and agents' reports. The ledger may change between items."""
     reasons = Reasons(parts.scheduler)
     return (one.public() for each in capsules for one in _as_seen(parts, each, reasons, now_s).singles())
 
 
 def as_watched(entry: Entry) -> Iterator[Event]:
-    """A capsule whose run begins to stop is shown as Stopping. The commit that ends the run writes it again."""
+    """Yields a commit's watch events.
+
+    A capsule whose run begins to stop is shown as Stopping. The commit that ends the run writes the capsule again.
+    """
     runs = (each.record for each in entry.writes if type(each.record) is StoredStop and not each.deleted)
     shown = {each.capsule.key: each.shown for each in runs}
     for write in (each for each in entry.writes if not each.split_from):
@@ -129,7 +132,7 @@ def as_watched(entry: Entry) -> Iterator[Event]:
 
 
 def _as_seen(parts: Components, capsule: StoredCapsule, reasons: Reasons, now_s: float) -> StoredCapsule:
-    """The reason for waiting changes with every placement, so like process status it is never stored."""
+    """Adds the capsule's reason for waiting, or its process status. Both change too often to be stored."""
     if capsule.pending:
         return capsule.because(reasons.of(capsule))
     if capsule.holds_room and capsule.node not in parts.state.nodes:
@@ -206,7 +209,7 @@ def _named(missions: Collection[MissionKey], selection: Selection) -> list[Missi
 
 
 def mission_status(parts: Components, key: MissionKey) -> MissionStatus | None:
-    """It has only those of the capsules that bear on its state and reason."""
+    """Returns a Mission's status, which includes only the capsules that determine its state and reason."""
     if (admitted := parts.state.missions.get(key)) is None:
         return None
     counts, samples = Counter[CapsuleState](), dict[object, StoredCapsule]()

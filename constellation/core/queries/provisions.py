@@ -20,11 +20,11 @@ Lookup = Callable[[ValuesRef], Mapping[str, bytes]]
 
 
 class NotProvided(OrbitError):
-    """The capsule cannot start until someone stores or mends what it names."""
+    """The capsule cannot start until someone stores or fixes a Secret or ConfigMap that it uses."""
 
 
 def provisions_for(state: State, capsule: StoredCapsule, unseal: Unseal) -> list[Provision]:
-    """One for each Payload. Raises NotProvided."""
+    """Returns one Provision for each of the capsule's Payloads. Raises NotProvided."""
     size_bytes = 0
 
     def lookup(ref: ValuesRef) -> Mapping[str, bytes]:
@@ -56,7 +56,7 @@ def as_environment(secret: Secret) -> PrivateEnvironment:
 
 
 def _provision(payload: Payload, lookup: Lookup) -> Provision:
-    """As in Kubernetes, a variable that is named by itself wins over one that comes with a whole Secret."""
+    """Builds a Payload's variables and files. As in Kubernetes, a single named key overrides a whole Secret's."""
     env = {}
     for source in sorted(payload.env_from, key=lambda each: bool(each.key)):
         for key, value in lookup(source).items():

@@ -1,6 +1,6 @@
-"""Everything that can be asked of a Cluster. What it gives are values, or views that cannot be changed.
+"""All queries on a Cluster. They return values or read-only views.
 
-An iterator may be read over several turns, while the ledger moves on. None in one marks a point at which to pause.
+An iterator may be read over several turns, while the ledger changes. A None item marks a point at which to pause.
 """
 
 import itertools
@@ -48,7 +48,7 @@ from orbit_api.rules.resources import Resources
 
 
 class Totals(NamedTuple):
-    """`capacity` and `used` are those of schedulable nodes. `pending` is of capsules alone."""
+    """`capacity` and `used` cover schedulable nodes. `pending` counts only work that already has capsules."""
 
     capacity: Mapping[str, int]
     used: Mapping[str, int]
@@ -90,11 +90,11 @@ class Reads:
         return Totals(state.capacity, state.used, state.pending, *counts, holds_back)
 
     def pending(self) -> Resources:
-        """What all waiting work asks for, as in a summary. That includes arrays' tasks that have no capsule yet."""
+        """Returns the total requests of waiting work, as in a summary, including array tasks with no capsule yet."""
         return waiting.pending_in(self._parts)
 
     def records(self) -> list[object]:
-        """All that a journal or a backup holds."""
+        """Returns every record that a journal or a backup holds."""
         return self._ledger.records()
 
     def commit_after(self, index: int) -> Iterator[Event] | None:
@@ -104,14 +104,14 @@ class Reads:
     # Single objects.
 
     def by_team(self, kind: type) -> Mapping[str, Mapping[str, Any]]:
-        """The objects of a kind of which each team may have several, by name."""
+        """Returns the objects of one per-team kind, by team and then by name."""
         return self._state.by_team(kind)
 
     def capsule(self, key: CapsuleKey) -> StoredCapsule | None:
         return self._state.capsule(key)
 
     def capsules_of(self, mission: MissionKey) -> Collection[StoredCapsule]:
-        """One record may stand for many that have not been placed."""
+        """Returns a Mission's capsule records. One record may count many capsules that have not been placed."""
         return in_order(self._state.records_of(mission).values())
 
     def capsules_on(self, node: str) -> Collection[StoredCapsule]:
@@ -153,7 +153,7 @@ class Reads:
         return JobListing(self._parts, wanted)
 
     def teams(self) -> list[str]:
-        """Those that have work, a quota or a FairShare."""
+        """Returns the teams that have work, a quota or a FairShare."""
         return sorted({*self._state.charged, *self._state.quotas, *self.fair_shares})
 
     def environments(self) -> list[tuple[MissionKey, PrivateEnvironment]]:
@@ -168,7 +168,7 @@ class Reads:
         return itertools.chain(itertools.starmap(self._ledger.history.so_far, running), stopping)
 
     def measured_missions(self, team: str, name: str) -> list[MissionKey]:
-        """Those that have run, narrowed by whichever of the two is given."""
+        """Returns the Missions that have a usage history, filtered by `team` and `name` if they are given."""
         return self._parts.recommender.missions(team, name)
 
     def recommendations(self, mission: MissionKey, now_s: float, risk_percent: float) -> Iterator[Recommendation]:

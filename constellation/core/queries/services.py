@@ -1,4 +1,4 @@
-"""Reads how services stand: what their rollouts wait for, and where they can be reached."""
+"""The status of services: what their rollouts wait for, and where they can be reached."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from orbit_api.primitives.errors import Overloaded
 
 @dataclass(frozen=True, kw_only=True)
 class EndpointFilter:
-    """Each that is given narrows the list."""
+    """Filters for the endpoint list. An empty field matches everything."""
 
     team: str = ""
     mission: str = ""
@@ -25,9 +25,10 @@ class EndpointFilter:
 
 
 def endpoints(parts: Components, wanted: EndpointFilter) -> Iterator[ServiceEndpoint | None]:
-    """None marks a point at which to pause. Raises Overloaded rather than leave out capsules that may well be ready.
+    """Yields the endpoints of ready replicas. None marks a point at which the caller may pause.
 
-    While most nodes are silent at once, their last reports stand: the fault is likelier the Constellation's.
+    It raises Overloaded rather than leave out capsules that may be ready. While most nodes are silent at once, their
+    last reports are trusted, because the fault is more likely the Constellation's.
     """
     state, observations = parts.state, parts.state.observed
     trusts_silent = parts.liveness.holding_back
@@ -110,15 +111,16 @@ def _trouble_with(parts: Components, capsule: StoredCapsule, available_after_s: 
 
 
 def _stalled_s(parts: Components, admitted: StoredMission, replicas: Replicas) -> float:
-    """Progress is a capsule that is made or placed, or is ready for the first time. One that flaps makes none.
+    """Returns how long a rollout has made no progress, or 0 if none is under way.
 
-    Trouble that comes after a rollout is complete is no part of it, and is not timed.
+    Progress is a capsule being created, being placed, or becoming ready for the first time, so flapping does not count.
+    Trouble after a rollout is complete is not timed.
     """
     observations, after_s = parts.state.observed, replicas.module.available_after_s
 
     def has_served(capsule: StoredCapsule) -> bool:
         if capsule.pending:
-            return bool(capsule.reason)  # It was taken off a node.
+            return bool(capsule.reason)  # The capsule was taken off a node.
         spell = observations.spell_of(capsule)
         return spell is not None and max(spell.longest_s, parts.state.now_s - spell.since_s) >= after_s
 

@@ -1,4 +1,4 @@
-"""Reads what waits and why, and how the teams stand."""
+"""Queries on waiting work and its reasons, and on each team's share of the cluster."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ from orbit_api.rules.resources import Resources, add_to
 from orbit_api.rules.waits import ResourceWait
 
 _MOST_REASONS = 1000
-_LEAST_LISTED_USE = 1e-4  # Of all teams' use, for a team with no work and no FairShare.
+_LEAST_LISTED_USE = 1e-4  # A team with no work and no FairShare is listed only above this share of all use.
 
 
 class ClusterLoad(NamedTuple):
@@ -47,7 +47,10 @@ def load_of(parts: Components) -> ClusterLoad:
 
 
 def reasons_of(parts: Components, missions: Iterable[MissionKey]) -> Iterator[tuple[Why, int]]:
-    """Why their capsules wait, or no reason, each with a count. The ledger may move on between two of them."""
+    """Yields (reason, count) for the Missions' capsules, with an empty reason for those that are not waiting.
+
+    The ledger may change between items.
+    """
     capsules = [capsule for key in missions for capsule in parts.state.records_of(key).values()]
     reasons, waiting = Reasons(parts.scheduler), [each for each in capsules if each.pending]
     yield Why(), count_of(capsules) - count_of(waiting)
@@ -124,7 +127,7 @@ def team_shares(parts: Components, only: str) -> Iterator[TeamShare]:
 
 class ReservedNode(NamedTuple):
     mission: MissionKey
-    in_s: float | None  # None where time limits give no time.
+    in_s: float | None  # Seconds until the reservation starts, or None if time limits give no start time.
 
 
 def reserved_nodes(parts: Components) -> dict[str, ReservedNode]:
