@@ -1,4 +1,4 @@
-"""Requests and a memory limit from a Module's history, and what is wrong with those that it has."""
+"""Recommends requests and a memory limit from a Module's history, and lists the risks of its current values."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,23 +16,23 @@ _LEAST_SAMPLED_HOURS = 8
 _PERCENTILE = 95
 _CPU_MARGIN = 0.10
 _LEAST_CPU_MILLI = 10
-# After an OOM kill, the larger of these, as in Kubernetes' VerticalPodAutoscaler.
+# After an OOM kill the limit rises by the larger of these, as in Kubernetes' VerticalPodAutoscaler.
 _OOM_RAISE = 1.2
 _OOM_LEAST_RAISE_BYTES = 100 * MIB
 
 
 def history_of(samples: Iterable[tuple[float, int | None, int | None]]) -> UsageHistory:
-    """From a table's (seconds, CPU, memory), which age from the last of them."""
+    """Builds a history from (seconds, CPU, memory) samples, with times relative to the last sample."""
     ordered, history = sorted(samples, key=lambda each: (each[0], each[1] or 0, each[2] or 0)), UsageHistory()
     for time_s, cpu_milli, memory_bytes in ordered:
-        history.add(time_s - ordered[-1][0] - 0.5, cpu_milli, memory_bytes)  # The last one closes an hour.
+        history.add(time_s - ordered[-1][0] - 0.5, cpu_milli, memory_bytes)  # The last sample ends an hour.
     return history
 
 
 def advise(
     about: Recommendation, history: UsageHistory, now_s: float = 0.0, risk_percent: float = 0.0
 ) -> Recommendation:
-    """`about` has the names and today's values."""
+    """Returns `about`, which holds the names and the current values, with the advice filled in."""
     hours = {CPU: history.cpu_hours, MEMORY: history.memory_hours}
     lacking = [name for name, each in hours.items() if _span(each) < LEAST_HOURS or len(each) < _LEAST_SAMPLED_HOURS]
     requests, limit = {}, 0.0
@@ -41,7 +41,7 @@ def advise(
     if MEMORY not in lacking:
         limit = max(memory_limit(history.memory_days(), risk_percent), 1)
         requests[MEMORY] = _whole_mib(min(history.memory.percentile(_PERCENTILE), limit))
-    if killed_at := history.killed_at_bytes(now_s):  # It wanted more than any sample could show.
+    if killed_at := history.killed_at_bytes(now_s):  # The Module needed more than any sample could show.
         limit = max(limit, killed_at * _OOM_RAISE, killed_at + _OOM_LEAST_RAISE_BYTES)
     advice = replace(
         about,

@@ -1,4 +1,4 @@
-"""A memory limit from daily peaks, at a chosen risk of being passed. `benchmarks/sizing.py` derives the constants."""
+"""A memory limit from daily peaks, at a chosen risk of being exceeded. `benchmarks/sizing.py` derives the constants."""
 
 import itertools
 import statistics
@@ -9,7 +9,7 @@ from constellation.core.sizing.usage_history import Day
 from orbit_api.primitives.checks import check_range
 
 DEFAULT_RISK_PERCENT = 1.75
-# By the percent of job-days on which a limit is passed: how many margins it stands above the expected peak.
+# Maps the percentage of job-days on which a limit is exceeded to how many margins it is above the expected peak.
 MARGINS = {0.5: 2.54, 1.0: 1.4, 1.75: 0.96, 2.0: 0.88, 5.0: 0.4, 10.0: 0.19, 20.0: 0.05}
 
 
@@ -20,11 +20,11 @@ class Formula(NamedTuple):
     least_margin: float
 
     def expected_and_margin(self, days: Sequence[Day]) -> tuple[float, float]:
-        """Tomorrow's likely peak, and how unsure that is, as a share of it. `days` has the newest first.
+        """Returns tomorrow's likely peak, and its uncertainty as a fraction of that peak. `days` is newest first.
 
-        Old peaks fade slowly towards the latest one, so the limit follows a job that has shrunk. The highest also
-        fades quickly towards the second highest: a spike that came once is soon let go, and one that recurs is not.
-        The margin grows with how far peaks stand above the mean.
+        Old peaks fade slowly towards the latest peak, so the limit follows a job that has shrunk. The highest peak also
+        fades quickly towards the second highest, so a single spike is soon forgotten but a recurring spike is not. The
+        margin grows with how far the peaks are above the mean.
         """
         weights: list[float] = [0.5 ** (day.age / self.peak_half_life_days) for day in days]
         latest = days[0].peak_bytes
@@ -42,7 +42,7 @@ FORMULA = Formula(peak_half_life_days=14, lone_peak_half_life_days=0.5, most_spr
 
 
 def check_risk(percent: float, *place: str) -> None:
-    """0 stands for the default."""
+    """Checks that a risk percentage is in range. 0 means the default."""
     check_range(percent or DEFAULT_RISK_PERCENT, min(MARGINS), max(MARGINS), *place)
 
 

@@ -17,7 +17,7 @@ from orbit_api.rules.resources import MEMORY
 
 _KEY_PREFIX = "usage/"
 _SAVE_AFTER_SAMPLES = 4
-_BYTES_A_SAMPLE = 200  # A history that has grown is saved less often, so that each costs the journal the same.
+_BYTES_A_SAMPLE = 200  # A larger history is saved less often, so that all cost the journal the same.
 _SAVED_A_TICK = 20
 
 
@@ -28,7 +28,7 @@ class Recommender:
         self._timing = timing
         self._histories: dict[
             MissionKey, dict[str, UsageHistory | None]
-        ] = {}  # None is one that is yet to be unpacked.
+        ] = {}  # None is a history that is not unpacked yet.
         self._unsaved: set[ModuleKey] = set()
         self._save_times: list[tuple[float, ModuleKey]] = []
         self._forgotten: list[str] = []
@@ -41,14 +41,14 @@ class Recommender:
         ledger.follow(self._observe)
 
     def note(self, capsule: StoredCapsule, before: RunReport | None, report: RunReport, now_s: float) -> None:
-        """Takes what is new since the run's report before."""
+        """Records the usage sample and the OOM kills that are new since the run's previous report."""
         history = self._history_of(key := capsule.module_key)
         usage, last = report.execution.usage, before.execution.usage if before else None
         if usage and not (last and last.sample == usage.sample):
             cpu_milli = None if usage.warming_up else usage.cpu_milli
             history.add(now_s, cpu_milli, usage.memory_bytes, usage.peak_memory_bytes)
             self._save_later(key, now_s)
-        # With no report before, as after a restart, a kill that is already known would seem to be a new one.
+        # Without a previous report, as after a restart, a known kill would otherwise look like a new kill.
         kills = (
             before.execution.oom_kills if before else report.execution.oom_kills * bool(history.killed_at_bytes(now_s))
         )
@@ -68,7 +68,7 @@ class Recommender:
         self._ledger.save(checkpoints)
 
     def missions(self, team: str, name: str) -> list[MissionKey]:
-        """Those that have run, narrowed by whichever of the two is given."""
+        """Returns the Missions that have a usage history, filtered by `team` and `name` if they are given."""
         return [key for key in self._histories if team in ("", key.team) and name in ("", key.name)]
 
     def recommendations(self, key: MissionKey, now_s: float, risk_percent: float = 0.0) -> Iterator[Recommendation]:
@@ -98,7 +98,7 @@ class Recommender:
             heapq.heappush(self._save_times, (now_s + samples * self._timing.collect_every_s, key))
 
     def _checkpoint_key(self, key: ModuleKey) -> str:
-        """Empty if the Module is gone."""
+        """Returns the key of the Module's checkpoint, or "" if the Module is gone."""
         admitted = self._state.missions.get(MissionKey(*key[:2]))
         return _key_in(admitted, key.module) if admitted and any(m.name == key.module for m in admitted.modules) else ""
 
@@ -114,5 +114,5 @@ class Recommender:
 
 
 def _key_in(admitted: StoredMission, module: str) -> str:
-    """It differs for a Mission that was deleted and made again."""
+    """Returns a Module's checkpoint key, which changes if the Mission is deleted and created again."""
     return f"{_KEY_PREFIX}{admitted.key}/{module}/{admitted.created}"

@@ -19,7 +19,7 @@ class DecayingHistogram:
         self._reference_s = float("-inf")
 
     def add(self, value: int, time_s: float) -> None:
-        if time_s - self._reference_s > _HALF_LIFE_S:  # Newer samples weigh more, and this keeps that in range.
+        if time_s - self._reference_s > _HALF_LIFE_S:  # Rescale, so that the growing weights stay in range.
             fade = 2 ** ((self._reference_s - time_s) / _HALF_LIFE_S)
             self._weights = {bucket: left for bucket, weight in self._weights.items() if (left := weight * fade) > 1e-3}
             self._reference_s = time_s
@@ -33,7 +33,7 @@ class DecayingHistogram:
         self._reference_s, self._weights = saved[0], dict(saved[1])
 
     def percentile(self, percent: int) -> float:
-        """The top of its bucket, or 0 with no samples."""
+        """Returns the upper bound of the percentile's bucket, or 0 if there are no samples."""
         left = sum(self._weights.values()) * (100 - percent) / 100
         for bucket in sorted(self._weights, reverse=True):
             if (left := left - self._weights[bucket]) < 0:
@@ -83,7 +83,7 @@ class UsageHistory:
             hour.memory_peak = max(hour.memory_peak, memory_bytes, peak_bytes)
 
     def saved(self) -> object:
-        """As plain lists and numbers, which `resumed` reads."""
+        """Returns the history as plain lists and numbers, which `resumed` reads."""
         hours = [(number, *astuple(hour)) for number, hour in self._hours.items()]
         return self.cpu.saved(), self.memory.saved(), hours, self._last_oom
 
@@ -100,7 +100,7 @@ class UsageHistory:
         self._last_oom = time_s, max(limit_bytes, self.killed_at_bytes(time_s))
 
     def killed_at_bytes(self, now_s: float) -> int:
-        """The highest limit at which it was lately killed for memory, or 0."""
+        """Returns the highest limit at which the Module was recently OOM-killed, or 0."""
         return self._last_oom[1] if self._last_oom and now_s - self._last_oom[0] < KEPT_DAYS * DAY_S else 0
 
     @property
@@ -112,7 +112,7 @@ class UsageHistory:
         return sorted(number for number, hour in self._hours.items() if hour.memory_samples)
 
     def memory_days(self) -> list[Day]:
-        """The newest first. A day with no samples is left out."""
+        """Returns each day's memory use, newest first. Days with no samples are left out."""
         numbers, by_age = self.memory_hours, dict[int, list[_Hour]]()
         for number in reversed(numbers):
             by_age.setdefault((numbers[-1] - number) // 24, []).append(self._hours[number])
