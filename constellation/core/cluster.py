@@ -1,4 +1,4 @@
-"""The one door to a Constellation's decisions: changes, node reports and the time go in; commits and orders come out.
+"""The entry point to a Constellation's logic: changes, node reports and the time go in; commits and orders come out.
 
 It has no I/O and no clock. The server, the simulator and the benchmarks all drive this same class.
 """
@@ -48,7 +48,7 @@ _ANYONE = Author()
 
 
 class Cluster:
-    """Its own methods make changes, and `read` answers questions. `moves` does both for work that moves."""
+    """A Cluster's own methods make changes, and `read` answers queries. `moves` does both for work that moves."""
 
     def __init__(
         self,
@@ -80,15 +80,15 @@ class Cluster:
         self._ledger.follow(follower, first=first)
 
     def log_with(self, on_scaling: Callable[[Autoscaler, str], None], on_fault: Callable[[str], None]) -> None:
-        """They are told of each Autoscaler's decisions, and of work that trips a fault in the scheduler."""
+        """Sets the callbacks for Autoscalers' scaling decisions, and for work that raises an error in the scheduler."""
         self._parts.autoscaling.on_change, self._scheduler.on_fault = on_scaling, on_fault
 
     def close(self) -> None:
-        """Its followers and its ledger hold one another, so without this its memory would wait for the collector."""
+        """Breaks the reference cycle between the ledger and its followers, so that memory is freed promptly."""
         self._ledger.drop_followers()
 
     def check_sound(self) -> None:
-        """Raises LedgerFailed if any commit has."""
+        """Raises LedgerFailed if any commit has failed."""
         self._ledger.check_sound()
 
     def advance(self, now_s: float) -> None:
@@ -96,16 +96,16 @@ class Cluster:
         self._state.now_s = max(self._state.now_s, now_s)
 
     def follow_clock(self, now_s: float, jump_s: float, since_s: float) -> None:
-        """The clock that had been in use `since_s` was wrong. Afterwards, make a new Cluster of the ledger."""
+        """Shifts the times recorded since `since_s` after a clock jump. Then build a new Cluster on the ledger."""
         self._state.now_s = now_s
         self._ledger.propose(ShiftTimes(jump_s, since_s))
 
     def apply(self, proposals: Sequence[Proposal]) -> list[Outcome]:
-        """Proposes each in order. Together they are one batch for the scheduler."""
+        """Commits the proposals in order. Together they form one batch for the scheduler."""
         return [outcome for part in self.apply_in_parts(proposals) for outcome in part]
 
     def apply_in_parts(self, proposals: Sequence[Proposal], sender: Author = _ANYONE) -> Iterator[list[Outcome]]:
-        """The same, a few at a time, as their outcomes are asked for. Followers hear of each part once."""
+        """Like `apply`, but lazily yields the outcomes in parts. Followers are notified once for each part."""
         ledger, outcomes, batch = self._ledger, [], self._ledger.index + 1
         try:
             for proposal in proposals:
@@ -177,7 +177,7 @@ class Cluster:
         return self._ledger.propose(Reseal(key, environment))
 
     def take_notices(self) -> list[Notice]:
-        """Those since it was last asked. Send none before the ledger is durable."""
+        """Returns the notices since the last call. Do not send them before the ledger is durable."""
         unsent = self._parts.notices.unsent
         return [unsent.popleft() for _ in range(len(unsent))]
 
@@ -195,21 +195,21 @@ class Cluster:
         return self._ledger.propose(Finish(key, succeeded=True))
 
     def note_archived(self, count: int) -> None:
-        """The earliest so many of `read.unarchived` are safe elsewhere, so the journal may drop them."""
+        """Drops the oldest `count` records of `read.unarchived` from the journal, once they have been archived."""
         self._ledger.note_archived(count)
 
     def take_report(self, report: NodeReport, now_s: float) -> None:
-        """Joins an agent's node, and passes the verdicts that its report calls for. Raises OrbitError to refuse it."""
+        """Registers an agent's node, and records the results in its report. Raises OrbitError to refuse the report."""
         self.advance(now_s)
         self._parts.runs.take(report, now_s)
         self._parts.rollouts.note_report(report.node.name)
 
     def recall_report(self, report: NodeReport, heard_s: float) -> None:
-        """Takes a report that this process had as a standby. It may be out of date, so it leads to no verdict."""
+        """Loads a report that this process received as a standby. It may be out of date, so it ends no run."""
         self._parts.runs.recall(report, heard_s)
 
     def orders(self, node: str, agent: str, only: Iterable[CapsuleKey] | None = None) -> list[Order]:
-        """What a node's agent should be running: all of it, or `only` of some capsules."""
+        """Returns what a node's agent should be running, for all capsules or `only` for some."""
         return list(self._parts.runs.orders(node, agent, only))
 
     def run_id(self, capsule: StoredCapsule) -> str:
@@ -217,15 +217,15 @@ class Cluster:
         return self._parts.runs.run_id(capsule)
 
     def past_run_id(self, key: CapsuleKey, run: int) -> str:
-        """The same, for a run that the ledger may no longer have."""
+        """Like `run_id`, for a run that the ledger may no longer have."""
         return self._parts.runs.id_of(key, run)
 
     def run_known_on(self, node: str, run_id: str) -> StoredCapsule | None:
-        """A capsule that is placed there, or that has left and may still have something to hand in."""
+        """Returns the run's capsule if it is on the node, or has left it but may still report a result."""
         return self._parts.runs.run_known_on(node, run_id)
 
     def tick(self, now_s: float) -> None:
-        """Call it every `timing.tick_s`, with seconds since 1970 that never run backwards, and then `step`."""
+        """Runs the timers. Call it every `timing.tick_s` with Unix time that never goes back, and then call `step`."""
         self.advance(now_s)
         self._parts.tick(now_s)
 
@@ -236,7 +236,7 @@ class Cluster:
 
     @property
     def next_downtime_s(self) -> float:
-        """When one next begins or ends, for a caller that steps only when something happens."""
+        """When the next downtime begins or ends, for a caller that steps only when something happens."""
         return self._parts.downtimes.next_s
 
     def settle(self, now_s: float = 0.0) -> None:
@@ -244,15 +244,15 @@ class Cluster:
             pass
 
     def has_tried(self, mission: MissionKey) -> bool:
-        """Whether each of its capsules is placed, or Pending with a reason."""
+        """Whether each of the Mission's capsules is placed, or Pending with a reason."""
         return self._parts.has_tried(mission)
 
     def has_tried_ahead_of(self, proposals: Sequence[Proposal]) -> bool:
-        """Whether all waiting work that has first call on room, before any of these Missions, has had its try."""
+        """Whether the scheduler has tried all waiting work that would come before any of these Missions."""
         try:
             missions = [each.spec for each in proposals if isinstance(each.spec, Mission)]
             return self._scheduler.has_tried_all_from(min(priority_of(self._state, each)[0] for each in missions))
-        except Refused:  # Its PriorityClass may be among the proposals.
+        except Refused:  # The Mission's PriorityClass may be among the proposals.
             return False
 
     def fits_now(self, mission: Mission) -> bool:
@@ -263,7 +263,7 @@ class Cluster:
             return False
 
     def prepare_fork(self) -> Callable[[], "Cluster"]:
-        """Copies the ledger now. What it returns makes a Cluster of the copy, which is slow, in any thread."""
+        """Copies the ledger now, and returns a slow function that builds a Cluster from the copy in any thread."""
         return partial(Cluster, self._ledger.fork(), policy=self._policy, order=self._scheduler.order)
 
     def _change(self, proposal: Proposal, batch: int, sender: Author) -> Change:
@@ -283,9 +283,10 @@ class Cluster:
                 return PutPolicy(policy)
 
     def _placed_now(self, change: PutMission) -> Change:
-        """The change with places for all of its capsules, or a refusal. A Mission that exists is only changed.
+        """Returns the change with places for all of its capsules, or a refusal.
 
-        One that is not to start yet is refused only if it could never fit.
+        A change to an existing Mission is returned as it is. A Mission that is not to start yet is refused only if it
+        could never fit.
         """
         mission = change.mission
         if mission.key in self._state.missions:

@@ -65,6 +65,6 @@ class Components:
         return self.retention.step() or self.daemons.step(0) or self.starts.step(0)
 
     def has_tried(self, mission: MissionKey) -> bool:
-        """Whether each of its capsules is placed, or Pending with a reason."""
+        """Whether each of the Mission's capsules is placed, or Pending with a reason."""
         records = self.state.capsules.get(mission, {})
         return not self.starts.is_due(mission) and all(map(self.scheduler.has_tried, reversed(records)))

@@ -1,4 +1,4 @@
-"""The intents that lately came with Missions. Summaries list them, so that planes stop counting them."""
+"""The intents that recently arrived with Missions. Summaries list them, so that planes stop counting them."""
 
 from collections import deque
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from orbit_api.model.keys import MissionKey
 from orbit_api.primitives import limits
 
-_BYTES = 20 * limits.KIB  # Their share of a summary: over a thousand of the ids that `orbit submit` makes.
+_BYTES = 20 * limits.KIB  # The intents' share of a summary: over a thousand ids from `orbit submit`.
 _TOLD_FOR_S = 120.0
 
 
@@ -19,7 +19,7 @@ class _Settled:
 
 
 class SettledIntents:
-    """The most recent intent ids. They are in memory only: one that a restart forgets just lapses at the plane."""
+    """The most recent intent ids, in memory only. An id that a restart forgets simply expires at the plane."""
 
     def __init__(self) -> None:
         self._recent: deque[_Settled] = deque()
@@ -34,9 +34,10 @@ class SettledIntents:
             self._bytes -= _size(self._recent.popleft().intent_id)
 
     def listed(self, has_tried: Callable[[MissionKey], bool], now_s: float) -> tuple[str, ...]:
-        """The ids to report, each as often as it came, since a Mission has the same id whenever it is submitted.
+        """Returns the ids to report, repeated per arrival, because a Mission has the same id on every submission.
 
-        One is left out until the scheduler has tried its work, which no shape shows till then.
+        An id is left out until the scheduler has tried its work, because until then the summary's shapes do not reflect
+        that work.
         """
         recent = self._recent
         while recent and recent[0].told_s is not None and now_s - recent[0].told_s > _TOLD_FOR_S:
@@ -47,7 +48,7 @@ class SettledIntents:
         return tuple(each.intent_id for each in recent if each.told_s is not None)
 
     def crowded_since(self, bytes_then: int) -> bool:
-        """Whether ids would soon drop out unreported, if the last report was made at `bytes_ever` == this."""
+        """Whether ids would soon be dropped unreported. `bytes_then` is `bytes_ever` at the last report."""
         return self.bytes_ever - bytes_then > _BYTES // 4
 
 

@@ -1,4 +1,4 @@
-"""A Constellation's part in moving work that waits: what may leave it, and what it takes from others."""
+"""A Constellation's part in moving waiting work: which work may leave, and which work it accepts from others."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -33,7 +33,7 @@ _NO_JOURNAL = Why(Reason.NOT_MOVABLE, "its Constellation has no journal, and so 
 
 
 class Moves:
-    """As a target it is given its own `labels`, and an `objection` if it has one that the ledger does not show."""
+    """Both sides of a move. Target methods take this cluster's `labels`, and any `objection` not in the ledger."""
 
     def __init__(self, ledger: Ledger, scheduler: Scheduler, identity: LedgerIdentity, *, has_journal: bool) -> None:
         self._ledger = ledger
@@ -43,7 +43,7 @@ class Moves:
         self._has_journal = has_journal
 
     def movable(self, team: str = "", mission: str = "") -> Iterator[Movable]:
-        """By priority, and then by age. The ledger may move on between two of them."""
+        """Yields movable Missions by priority, and then by age. The ledger may change between items."""
         state = self._state
         named = state.movable.keys() & {MissionKey(team, mission)} if team and mission else state.movable
         keys = [key for key in named if team in ("", key.team) and mission in ("", key.name)]
@@ -72,7 +72,7 @@ class Moves:
         return self._ledger.propose(BeginHandover(key, version, handover))
 
     def take_over(self, work: Movable, labels: Mapping[str, str] = Labels(), objection: str = "") -> TargetAnswer:
-        """The first answer to a handover commits under its request id, and is given again from then on."""
+        """Answers a handover as its target. The first answer is committed under the request id, and then repeated."""
         admitted, handover = work.admitted, work.admitted.handover
         if handover is None or handover.stage:
             return TargetAnswer(Taken.NO, "it has no handover", Reason.CONFLICT)
@@ -111,7 +111,7 @@ class Moves:
         return self._ledger.propose(DecideHandover(key, request_id, copy))
 
     def copy_in(self, key: MissionKey, request_id: str) -> str:
-        """At a source, the copy that has won that handover. At a target, the copy that is arriving by it."""
+        """Returns the handover's copy: at a source the copy that won, and at a target the copy that is arriving."""
         handover = admitted.handover if (admitted := self._state.missions.get(key)) else None
         return handover.copy if handover and handover.request_id == request_id else ""
 
@@ -125,7 +125,7 @@ class Moves:
         return self._ledger.propose(ForgetMove(key))
 
     def _why_unknown(self, handover: Handover, team: str) -> str:
-        """Why having no answer on record does not show that none was given."""
+        """Returns why a missing receipt does not prove that the handover was never answered, or "" if it does."""
         if self._identity.name != handover.constellation:
             return f"its address is now {self._identity.name}'s"
         if self._identity.id != handover.ledger_id or self._ledger.index < handover.index:
@@ -135,7 +135,7 @@ class Moves:
         )
 
     def _placed_now(self, leaving: AdmittedMission, labels: Mapping[str, str], objection: str) -> PutMission:
-        """The change that would admit it here, with places for its first capsules. Raises Refused."""
+        """Returns the change that would admit the Mission here, with places for its first capsules. Raises Refused."""
         mission, state = leaving.mission, self._state
         if objection := objection or self._objection_to(mission, labels):
             raise refused(Cause.CONFLICT, objection)

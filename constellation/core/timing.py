@@ -1,4 +1,4 @@
-"""The periods by which a Constellation deals with its agents and its queue."""
+"""The time intervals that a Constellation uses for its agents and its queue."""
 
 from dataclasses import dataclass
 
