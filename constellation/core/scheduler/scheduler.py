@@ -16,17 +16,17 @@ from constellation.core.ledger.state import in_order
 from constellation.core.scheduler.backlog import Backlog
 from constellation.core.scheduler.cycle.context import Context
 from constellation.core.scheduler.cycle.cycle import Cycle, Phase
+from constellation.core.scheduler.placement.eviction_rules import PreemptionRules
 from constellation.core.scheduler.placement.feasibility import Feasibility
 from constellation.core.scheduler.placement.node_table import NodeTable
 from constellation.core.scheduler.placement.policies.scoring import Policy
-from constellation.core.scheduler.placement.preemptible import PreemptionRules
 from constellation.core.scheduler.placement.running import Running
 from constellation.core.scheduler.planner import Planner
 from constellation.core.scheduler.queue.order import QueueOrder, Ranker
 from constellation.core.scheduler.queue.queue import Queue
 from constellation.core.scheduler.queue.subqueue import SubQueue
 from constellation.core.scheduler.queue.users import Users
-from constellation.core.scheduler.reservations.reservations import Reservations
+from constellation.core.scheduler.reservations.backfilling import Reservations
 from constellation.core.scheduler.shares import Shares
 from constellation.core.scheduler.work import Account, Work, limit_of, span_of
 from orbit_api.model.downtime import Downtime

@@ -10,7 +10,7 @@ from constellation.core.scheduler.placement.running import Running
 from constellation.core.scheduler.queue.order import Ranker
 from constellation.core.scheduler.queue.queue import Queue
 from constellation.core.scheduler.queue.users import Users
-from constellation.core.scheduler.reservations.reservations import Reservations
+from constellation.core.scheduler.reservations.backfilling import Reservations
 from constellation.core.scheduler.shares import Shares
 
 

@@ -66,10 +66,7 @@ class Holders:
     def reserve(self, subqueue: SubQueue, row: int) -> bool:
         """Tries to give the work a reservation or its team's first place. Returns whether it got either."""
         work, fields, now_s = subqueue.work(), self._blocked.fields, self._in.state.now_s
-        if fields["never"][row] or now_s < fields["reservable_s"][row]:
-            self._give_up_first(subqueue)
-            return False
-        if self._is_shut_out(subqueue):
+        if fields["never"][row] or now_s < fields["reservable_s"][row] or self._is_shut_out(subqueue):
             self._give_up_first(subqueue)
             return False
         if self._in.shares.why_not(work):
