@@ -1,1 +1,1 @@
-"""The `orbit` command, with its demo and simulator. Only this package may import both sides."""
+"""The `orbit` command, with its demo and simulator. Only this package may import both fleet and constellation."""

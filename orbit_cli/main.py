@@ -15,8 +15,8 @@ from orbit_api.primitives.version import VERSION
 from orbit_cli.commands.exits import CommandFailed, Exit
 from orbit_cli.display.output import note
 
-# Records are many and hold no cycles, so the defaults search them in vain, for seconds at a time in a full ledger.
-# The young ones are searched often, so that no one search keeps a server's callers waiting.
+# Records are numerous and have no cycles, so with the default thresholds a full ledger wastes seconds at a time on
+# collections. Young objects are collected often, so that no single collection keeps a server's callers waiting.
 GC_THRESHOLDS = (10_000, 1, 1000)
 
 # Each command's words, and its function in `orbit_cli.commands`.
@@ -133,11 +133,12 @@ def main() -> None:
         note(f"error: {error}")
         sys.exit(error.code if isinstance(error, CommandFailed) else Exit.ERROR)
     except BaseException as error:
-        if _came_of_ctrl_c(error):  # That can break any lock, so an orderly exit might wait for a thread for ever.
+        # Ctrl-C can leave any lock broken, so an orderly exit might wait for a thread forever.
+        if _came_of_ctrl_c(error):
             os._exit(128 + signal.SIGINT)
         raise
     finally:
-        gc.freeze()  # Or the interpreter would search all that it has for cycles, only to exit.
+        gc.freeze()  # Otherwise the interpreter would scan every object for cycles just before it exits.
 
 
 def command_tree(first_word: str = "") -> Any:

@@ -1,4 +1,4 @@
-"""Brings the machine's runs into line with its orders, if it has any, and guards its memory and disks."""
+"""Starts and stops the machine's runs to match the Constellation's orders, and guards its memory and disks."""
 
 import time
 from collections.abc import Callable, Collection, Coroutine, Iterable
@@ -39,7 +39,8 @@ from orbit_api.rules.resources import DEVICE_MILLI
 
 _MEASURE_EVERY_S = 0.25
 _PRESSURE_LASTS_S = 30.0
-_AWAIT_ORDERS_S = 5.0  # After a reboot, before it restarts work that may have been placed elsewhere meanwhile.
+# After a reboot, wait this long for orders before restarting work, which may have been placed elsewhere meanwhile.
+_AWAIT_ORDERS_S = 5.0
 _RETRY_AFTER_S = 5.0
 _STARTS_AT_ONCE = 16
 _MOST_GPU_NOTES = 16
@@ -48,7 +49,7 @@ log = structlog.get_logger()
 
 
 class Errands(NamedTuple):
-    """Those that do the slow work on a run, before and after its keeper's."""
+    """The helpers that do a run's slow work, before and after the keeper runs it."""
 
     launcher: Launcher
     preparer: Preparer
@@ -76,7 +77,8 @@ class Agent:
         self._orders: dict[str, Order] | None = None
         self._runs: dict[str, Run] = {}
         self.kept = KeptRuns(store)
-        self.on_news: Callable[[Collection[str]], None] = lambda _: None  # It is given run ids.
+        # Called with the ids of runs that appeared, ended or were released.
+        self.on_news: Callable[[Collection[str]], None] = lambda _: None
         self._disks = DiskGuard(Path(host.work_dir), store.directory)
         self._setbacks: dict[str, tuple[float, str]] = {}
         self._table = ProcessTable()
@@ -85,7 +87,8 @@ class Agent:
         self._started_s = now_s
         self._measured_s = self._short_s = float("-inf")
         self._under_pressure = self._is_halting = False
-        self.is_retired = self.is_alone = False  # Its node was deleted; no one is left to hear of its runs.
+        # Retired: the node was deleted. Alone: no Constellation is left to report runs to.
+        self.is_retired = self.is_alone = False
         errands.gateway.access_of = self._access_of
         self._adopt()
         self._lost = store.lost_runs()
@@ -118,9 +121,10 @@ class Agent:
         return run.order.access if (run := self._runs.get(run_id)) and run.alive else ""
 
     def obey(self, orders: Iterable[Order]) -> bool:
-        """Returns whether a time limit has changed, and with it when the run will certainly be over."""
+        """Replaces the orders. Returns whether a time limit changed, and so the time by which a run must be over."""
         self._orders = {order.run_id: order for order in orders}
-        for run_id in filter(self.kept.get, self._orders):  # A ledger restored from a backup has yet to hear of it.
+        # A ledger restored from a backup does not know that the run ended.
+        for run_id in filter(self.kept.get, self._orders):
             folder = self.kept.pop(run_id)
             if (status := folder.read_status()) and status.has_verdict:
                 folder.unwanted.unlink(missing_ok=True)
@@ -136,7 +140,7 @@ class Agent:
         return any(changes)
 
     def forget(self, deleted: Iterable[str], superseded: Iterable[str]) -> None:
-        """The folders of these runs can go, but for a superseded one that has the only copy of something."""
+        """Allows these runs' folders to be deleted, unless a superseded run has the only copy of its results."""
         for run_id, is_deleted in (dict.fromkeys(superseded, False) | dict.fromkeys(deleted, True)).items():
             if folder := self.kept.get(run_id):
                 if is_deleted or not folder.has_only_copy.exists():
@@ -145,11 +149,15 @@ class Agent:
                 run.is_forgotten, run.is_deleted = True, is_deleted
 
     def cached(self) -> set[str]:
-        """The names of what its runs use in the node's cache."""
+        """The names of the entries in the node's cache that the runs use."""
         return {name for run in self._runs.values() for name in run.cached}
 
     def turn(self, now_s: float, rung: Collection[str] | None = None) -> bool:
-        """Call it often, and with the runs that have `rung` whenever any has. Returns whether there is news."""
+        """Does one pass over the runs, and returns whether there is news to report.
+
+        Call it often. When keepers ring the bell, pass their run ids as `rung` to refresh only those runs and ended
+        ones.
+        """
         before, known = (self._under_pressure, self._disks.note, dict(self._setbacks)), self._standing()
         looked_at = [run for each, run in self._runs.items() if rung is None or each in rung or run.report.ended]
         news = any([run.refresh() for run in looked_at])  # noqa: C419 (every run must be refreshed)
@@ -183,7 +191,7 @@ class Agent:
             run.save_peaks()
 
     def running(self) -> dict[str, RunReport]:
-        """What a report would now say of the runs that are simply running, without their usage."""
+        """The current reports of the runs that are running normally, without their usage."""
         return {
             run_id: run.shown
             for run_id, run in self._runs.items()
@@ -211,13 +219,13 @@ class Agent:
         )
 
     def note_heard(self, report: NodeReport, logs_refused: Collection[str] = ()) -> None:
-        """The leader has taken it."""
+        """Records that the leader has accepted the report."""
         for each in report.runs:
             if each.ended and (run := self._runs.get(each.run_id)):
                 run.note_heard(has_only_copy=each.run_id in logs_refused)
 
     def find(self, run_id: str) -> Found | None:
-        """None for a run that is ordered, and has no folder yet. Raises LogUnavailable."""
+        """Returns None for a run that is ordered but has no folder yet. Raises LogUnavailable for an unknown run."""
         if run := self._runs.get(run_id):
             return Found(run.folder, run.order, run.report.ended)
         if folder := self.kept.get(run_id):
@@ -230,7 +238,7 @@ class Agent:
         return {(run_id, run.report.ended) for run_id, run in self._runs.items()}
 
     def _unknown(self) -> list[Order]:
-        """Orders that a restored ledger is unsure of, for runs that are not here. They are never started."""
+        """Orders for runs that are not on this node and that a restored ledger is unsure of. They are never started."""
         orders = (self._orders or {}).values()
         return [each for each in orders if self._is_unknown(each)]
 
@@ -246,13 +254,16 @@ class Agent:
             raise OrbitError(f"{folder.path} is damaged ({error}); deleting it stops that capsule") from None
         for run in sorted((each for each in self._runs.values() if each.unwanted), key=_finished_s):
             is_done = not (run.alive or run.owes_results or run.owes_clean_up)
-            if is_done and run.clear_orphans():  # Reports say so by leaving it out.
+            if is_done and run.clear_orphans():  # Leaving the run out of reports shows that it is gone.
                 self._release(run)
         if adopted := sum(run.alive for run in self._runs.values()):
             log.info("adopted", capsules=adopted)
 
     def _let_go(self, run: Run, now_s: float) -> bool:
-        """It is listed until the Constellation has heard that it is gone. Returns whether there is news."""
+        """Stops an unwanted run, and returns whether there is news.
+
+        The run stays in reports until the Constellation has acknowledged that it is gone.
+        """
         run.give_up()
         if run.is_reaped and run.clear_orphans():
             if run.owes_clean_up or (run.awaits_delivery and not self.is_alone):
@@ -323,7 +334,10 @@ class Agent:
             run.launch(self._errands.launcher, now_s)
 
     def _as_its_own(self, order: Order) -> Order:
-        """With its cores, its credentials and, once a device has failed and CUDA may renumber the rest, GPUs' UUIDs."""
+        """Adds what only this node knows to an order: cores, credentials and GPU UUIDs.
+
+        UUIDs are added only after a GPU has failed, because CUDA may then renumber the others.
+        """
         others = (run.order for run in self._runs.values() if not run.report.ended)
         cores = () if self._host.cgroup_root else cores_for(order, others)
         found = (
@@ -338,9 +352,10 @@ class Agent:
         )
 
     def _must_wait(self, order: Order) -> bool:
-        """A preemptor is placed at once, while its victims still hold their memory, GPUs and ports.
+        """Whether the order must wait for other runs on the node to end.
 
-        So is the next job, while the operator's command is still clearing up after the last.
+        A preemptor is placed while its victims still hold their memory, GPUs and ports. Likewise, a job is placed while
+        the --after-job command is still cleaning up after the previous job.
         """
         live = [
             run
@@ -357,7 +372,7 @@ class Agent:
         devices, room = self._device_count, self._node.empty_room()
         for capsule in (run.order.capsule for run in live):
             room = room.take(capsule.requests, tuple(device for device in capsule.gpus if device < devices))
-        # Only a Module that names its ports is known not to want those of the capsule that it replaces.
+        # A replica may overlap with the capsule that it replaces only if its Module declares its ports.
         may_overlap = order.module.ports and not order.module.rollout.in_place
         replaces = not may_overlap and any(
             run.alive and run.unwanted and run.order.capsule.module_key == order.capsule.module_key for run in live
@@ -397,7 +412,7 @@ class Agent:
             self._measure(now_s, exactly=True)
         if why := shortage(self._node, available, tenants()):
             self._short_s = now_s
-            # One at a time: the first may free enough.
+            # Evict one capsule at a time, because the first may free enough memory.
             if tenants() and not any(run.evicted and run.alive for run in self._runs.values()):
                 victim = self._runs[min(tenants(), key=eviction_rank).order.run_id]
                 victim.evicted = victim.folder.tell(KeeperCommand.EVICT_FOR_MEMORY, why)
@@ -406,7 +421,7 @@ class Agent:
 
 
 def _would_expose(one: Order, other: Order) -> bool:
-    """Under one account, each could read the other's environment."""
+    """Whether the runs could read another team's secrets from each other's environment, under a shared account."""
     return one.capsule.team != other.capsule.team and (one.module.holds_secret or other.module.holds_secret)
 
 
@@ -423,7 +438,7 @@ def _as_reported(run: Run, now_s: float) -> RunReport:
 
 
 def _finished_s(run: Run) -> float:
-    """Or when it was stopped, if it was."""
+    """When the run finished or, failing that, when it was told to stop, as a Unix time."""
     if finished_at := run.report.execution.finished_at:
         return finished_at.timestamp()
     with suppress(OSError):

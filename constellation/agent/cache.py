@@ -18,7 +18,7 @@ _DRAFT, _SIZE = "draft-", "size"
 
 
 class Cache:
-    """Past `most_bytes`, those that were used longest ago go, unless a capsule still uses them."""
+    """When the cache exceeds `most_bytes`, the least recently used entries that no capsule uses are deleted."""
 
     def __init__(self, folder: Path, most_bytes: int) -> None:
         self.most_bytes = most_bytes
@@ -30,10 +30,13 @@ class Cache:
             each for each in folder.iterdir() if not (each / _SIZE).exists() or each.name.startswith(_DRAFT)
         ]
         whole = sorted(set(folder.iterdir()).difference(self._doomed), key=lambda each: each.stat().st_mtime)
-        self._sizes = {each.name: int((each / _SIZE).read_text()) for each in whole}  # The longest unused first.
+        self._sizes = {each.name: int((each / _SIZE).read_text()) for each in whole}  # Least recently used first.
 
     async def get(self, name: str, fill: Fill) -> Path:
-        """`fill` puts the entry's files in an empty folder, and on the disk. Whatever it raises is raised here."""
+        """Returns an entry's folder, calling `fill` first if the entry is missing.
+
+        `fill` must write the entry's files to an empty folder and sync them. Its exceptions are raised here.
+        """
         if name not in self._sizes:
             if name not in self._filling:
                 self._filling[name] = task = asyncio.create_task(self._fill(name, fill))
@@ -70,7 +73,7 @@ class Cache:
 
 
 def size_of(folder: Path) -> int:
-    """On the disk."""
+    """The bytes that a folder's contents occupy on disk."""
     total = 0
     for parent, folders, files in os.walk(folder):
         for name in folders + files:

@@ -28,7 +28,7 @@ class Counters(NamedTuple):
 
 
 def cpu_weight(request_milli: int) -> int:
-    """As container runtimes convert Kubernetes' CPU shares: one core is the default weight of 100."""
+    """Converts a CPU request to a cgroup weight as container runtimes do: one core is the default weight of 100."""
     level = math.log2(min(max(request_milli * 1024 // 1000, 2), 262_144))
     return min(math.ceil(round(10 ** ((level * level + 125 * level) / 612 - 7 / 34), 6)), 10_000)
 
@@ -38,13 +38,13 @@ def cpu_max(limit_milli: int) -> str:
 
 
 def take_root(root: Path) -> None:
-    """Makes the subtree ready for capsules, or says why it cannot be."""
+    """Prepares the cgroup subtree for capsules. Raises InvalidInput if the subtree cannot be used."""
     try:
         if not (root / "cgroup.controllers").exists():
             raise InvalidInput(f"{root} is not a cgroup v2 folder", "--cgroup-root")
         if missing := [each for each in _CONTROLLERS if each not in (root / "cgroup.controllers").read_text().split()]:
             raise InvalidInput(f"{root} was not delegated the {missing[0]} controller", "--cgroup-root")
-        # A cgroup that hands controllers down may hold no process itself.
+        # A cgroup that enables controllers for its children cannot contain processes itself.
         if (root / "cgroup.procs").exists() and str(os.getpid()) in (root / "cgroup.procs").read_text().split():
             (root / "agent").mkdir(exist_ok=True)
             join(root / "agent")
@@ -67,7 +67,7 @@ class CapsuleCgroup:
         return self.path / f"payload-{position}"
 
     def create(self) -> None:
-        """It may be called again: systemd removes a unit's empty cgroups when the unit stops."""
+        """Creates the cgroups. Safe to repeat, because systemd removes a unit's empty cgroups when the unit stops."""
         order = self._order
         _hand_down(self.path.parent)
         _configure(self.path, order.capsule.requests.get(CPU, 0), order.whole_limit(CPU), order.whole_limit(MEMORY))
@@ -78,7 +78,7 @@ class CapsuleCgroup:
             (cgroup / "memory.oom.group").write_text("1")
 
     def counters(self) -> Counters | None:
-        """Memory is the working set, as in Kubernetes: file cache that is not in use does not count."""
+        """Reads the capsule's usage. Memory is the working set, as in Kubernetes: inactive file cache is excluded."""
         try:
             charged = int((self.path / "memory.current").read_text())
             idle = _keyed(self.path / "memory.stat").get("inactive_file", 0)
@@ -118,7 +118,8 @@ def _configure(cgroup: Path, cpu_request_milli: int, cpu_limit_milli: int, memor
     (cgroup / "cpu.weight").write_text(str(cpu_weight(cpu_request_milli)))
     (cgroup / "cpu.max").write_text(cpu_max(cpu_limit_milli))
     (cgroup / "memory.max").write_text(str(memory_limit_bytes or "max"))
-    if memory_limit_bytes and (cgroup / "memory.swap.max").exists():  # Or the limit would only start the swapping.
+    # Otherwise a process at the limit would swap instead of being killed.
+    if memory_limit_bytes and (cgroup / "memory.swap.max").exists():
         (cgroup / "memory.swap.max").write_text("0")
 
 

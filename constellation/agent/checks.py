@@ -1,4 +1,4 @@
-"""The operator's own commands: a health check, and those before and after each job. They run as the agent does."""
+"""Runs the operator's health check and --before-job and --after-job commands, as the agent's user."""
 
 import asyncio
 import math
@@ -38,7 +38,7 @@ class Commands:
 
 
 class Checks:
-    """A job's command that fails counts as a failed health check until the next one is due."""
+    """A failed --before-job or --after-job command makes the node unhealthy for one health check interval."""
 
     def __init__(self, commands: Commands, host: Host) -> None:
         self.commands = commands
@@ -46,12 +46,13 @@ class Checks:
         self._host = host
         self._health = "its health check has yet to finish" if commands.health_check else ""
         self._job_fault, self._job_fault_until_s = "", -math.inf
-        self._passes = 0  # Of --before-job.
-        self._strikes = BoundedDict[CapsuleKey, tuple[int, int]]()  # Each with the passes at its last.
+        self._passes = 0  # How often --before-job has succeeded.
+        # Per capsule: its counted failures, and the value of `_passes` at its last failure.
+        self._strikes = BoundedDict[CapsuleKey, tuple[int, int]]()
 
     @property
     def fault(self) -> str:
-        """Why the node should take no work, if it should not."""
+        """Why the node should take no work, or "" if it is healthy."""
         return self._health or (self._job_fault if time.monotonic() < self._job_fault_until_s else "")
 
     async def check_health(self) -> None:
@@ -66,9 +67,10 @@ class Checks:
         self.has_checked.set()
 
     async def before(self, run: Run) -> None:
-        """If it fails, the job goes back to the queue, unless it keeps failing for this job and passing for others.
+        """Runs --before-job. If the command fails, the job goes back to the queue.
 
-        A rank fails instead, since the others may have started, and only a retry may start them again.
+        The job fails instead if the command keeps failing for this job while passing for others. A rank also fails,
+        because the other ranks may have started, and only a retry may start them again.
         """
         if not (fault := await self._for_job("--before-job", self.commands.before_job, run)):
             run.has_had_before_job, self._passes = True, self._passes + 1
@@ -105,7 +107,10 @@ class Checks:
 
 
 async def _failure_of(what: str, command: str, variables: Mapping[str, str], patience_s: float) -> str:
-    """Empty if it succeeds. What it leaves running is killed unless that has begun a session of its own."""
+    """Runs a command, and returns why it failed, or "" on success.
+
+    Processes that the command leaves running are killed, unless they have started their own session.
+    """
     loop, tail, (reading, writing) = asyncio.get_running_loop(), bytearray(), os.pipe2(os.O_CLOEXEC)
 
     def read() -> None:

@@ -1,4 +1,4 @@
-"""Finds out as the agent starts whether this machine can run images, so that no job has to."""
+"""Checks at agent startup whether this machine can run images, so that a job is not the first to find out."""
 
 import shutil
 import tempfile
@@ -19,7 +19,7 @@ def program(name: str) -> str:
 
 
 def parse_mount(text: str) -> str:
-    """HOST[:CONTAINER][:ro|:rw], with nothing left out."""
+    """Parses HOST[:CONTAINER][:ro|:rw], and returns it with the defaults filled in."""
     paths, mode = (text[:-3], text[-2:]) if text.endswith((":ro", ":rw")) else (text, "rw")
     source, _, target = paths.partition(":")
     if not source.startswith("/") or not (target := target or source).startswith("/") or ":" in target:

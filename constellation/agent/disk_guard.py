@@ -1,4 +1,4 @@
-"""Keeps a reserve free on the node's disks: it stops the capsule that fills one, and takes no work without it."""
+"""Keeps a reserve free on the node's disks: stops the capsule that fills a disk, and takes no work until it clears."""
 
 import asyncio
 import math
@@ -19,7 +19,7 @@ from orbit_api.disk.space import FOR_A_NODE
 from orbit_api.model.records import CapsuleState
 from orbit_api.rules.quantity import describe_bytes
 
-_LOOK_AGAIN_S = 2.0  # After finding that no capsule is to blame.
+_LOOK_AGAIN_S = 2.0  # The pause after finding that no capsule is to blame.
 _AWAIT_END_S = 0.1
 _LATELY_S = 10.0
 
@@ -27,14 +27,16 @@ log = structlog.get_logger()
 
 
 class DiskGuard:
-    """`is_short` says whether a reserve is eaten into, and `note` where."""
+    """`is_short` says whether a disk has less free space than its reserve, and `note` says which disk."""
 
     def __init__(self, *folders: Path) -> None:
         self.note = ""
         self._folders = folders
         self._relieving: asyncio.Task[None] | None = None
-        self._relieved_at = math.inf  # No second capsule is blamed for one shortage, unless the room falls below this.
-        self._failed: dict[Run, float] = {}  # When each was first seen. It may have failed of the full disk itself.
+        # No second capsule is blamed for the same shortage unless free space falls below this.
+        self._relieved_at = math.inf
+        # When each failed run was first seen. Such a run may have filled the disk and failed because of that.
+        self._failed: dict[Run, float] = {}
 
     @property
     def is_short(self) -> bool:
@@ -55,7 +57,7 @@ class DiskGuard:
             self._failed.setdefault(run, time.monotonic())
 
     async def _relieve(self, disk: Path, suspects: Sequence[Run]) -> None:
-        """One that holds less than the reserve is not to blame: something else has filled the disk."""
+        """Evicts the run that uses the most disk space, unless it uses less than the reserve and so is not to blame."""
         sizes = {run: await in_thread(partial(_size_on, disk, run)) for run in suspects}
         culprit = max(sizes, key=sizes.__getitem__, default=None)
         if culprit is None or sizes[culprit] < FOR_A_NODE.on(disk) or FOR_A_NODE.room_on(disk) >= 0:

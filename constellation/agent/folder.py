@@ -24,7 +24,8 @@ from orbit_api.primitives.errors import InvalidInput
 from orbit_api.v1 import agents_pb2 as pb
 
 BELL = "bell"  # A FIFO in the data directory.
-STARTED, FIRST_MARK = "started", "start-mark"  # The folder of start marks there, and the file that each links to.
+# The data directory's folder of start marks, and the file that each mark is a hard link to.
+STARTED, FIRST_MARK = "started", "start-mark"
 _SPARE_BYTES = 4096
 INTERRUPTED = Why(Reason.INTERRUPTED, "Interrupted: its keeper was stopped, or the machine restarted")
 
@@ -40,7 +41,7 @@ class KeeperCommand(StrEnum):
 
 
 class _Within:
-    """A path in the folder. It is made when it is first used, since most runs use few of them."""
+    """A path in the run's folder. The Path is built on first use, because most runs use only a few."""
 
     def __set_name__(self, _: type, name: str) -> None:
         self._attribute, self._name = name, name.strip("_").replace("_", "-")
@@ -51,10 +52,10 @@ class _Within:
 
 
 class RunFolder:
-    """It is *settled* once it is on the disk for certain. Until then, a power cut may leave any part of it."""
+    """A run's folder is *settled* once it is synced to disk. Until then, a power cut may lose any part of it."""
 
     _order = _Within()
-    _unsettled_order = _Within()  # In place of that. It is in zlib's form, for the checksum.
+    _unsettled_order = _Within()  # Used until the folder is settled. It is in zlib format, for the checksum.
     status = _Within()
     control = _Within()  # A FIFO, which is open for as long as a keeper has the run.
     pid = _Within()
@@ -62,18 +63,18 @@ class RunFolder:
     log = _Within()
     keeper_errors = _Within()
     home = _Within()  # A link to the scratch folder, which the Payloads' user must be able to reach.
-    unwanted = _Within()  # Made when the Constellation stops asking for the run.
+    unwanted = _Within()  # Created when the Constellation stops ordering the run.
     images = _Within()  # Where each of its images is unpacked, as JSON.
-    secret_paths = _Within()  # Of its files from Secrets and ConfigMaps, one to a line.
-    socket = _Within()  # The keeper's, for input and sessions.
-    sessions = _Within()  # A log for each, with its exit code once it has ended.
+    secret_paths = _Within()  # The paths of its Secret and ConfigMap files, one per line.
+    socket = _Within()  # The keeper's socket, for input and sessions.
+    sessions = _Within()  # A log for each session, with its exit code once it has ended.
     copies = _Within()  # Archives that clients are reading.
-    peaks = _Within()  # Of its CPU and memory, so that they outlast an agent.
+    peaks = _Within()  # Peak CPU and memory, saved so that they survive an agent restart.
     delivered = _Within()  # Made when the Constellation has its results.
     has_only_copy = _Within()  # Made if the Constellation did not take its log or downloads.
-    started_with = _Within()  # Those of its downloads that were there at its start, as JSON.
+    started_with = _Within()  # The downloads that already existed when the run started, as JSON.
     owes_clean_up = _Within()  # There from before a job starts until the operator's --after-job command has run.
-    _spare = _Within()  # Room for its verdict, on a disk that is full by then.
+    _spare = _Within()  # Reserves disk space for the verdict, in case the disk fills up.
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -81,7 +82,10 @@ class RunFolder:
 
     @cached_property
     def start_mark(self) -> Path:
-        """It is made before anything of the run is started, and is outside the folder so that it can outlast it."""
+        """A file that is created before the run starts.
+
+        It is outside the run's folder, so it can outlast the folder.
+        """
         return self.path.parents[1] / STARTED / self.path.name
 
     @property
@@ -94,7 +98,7 @@ class RunFolder:
 
     @property
     def is_torn(self) -> bool:
-        """Whether a power cut has left too little of it to go on with, such as no sign of whether it has run."""
+        """Whether a power cut has left the folder unusable, for example with no sign of whether the run started."""
         if self.is_settled:
             return False
         try:
@@ -110,7 +114,7 @@ class RunFolder:
         self._unsettled_order.write_bytes(zlib.compress(wire.encode(order, pb.Order).SerializeToString(), 0))
 
     def mark_started(self) -> None:
-        """The mark is a second name for a file that is already on the disk, so only its folder needs a sync."""
+        """Creates the start mark as a hard link to an already synced file, so that only its folder needs a sync."""
         try:
             self.start_mark.hardlink_to(first := self.path.parents[1] / FIRST_MARK)
         except FileExistsError:
@@ -165,13 +169,13 @@ class RunFolder:
         self._spare.replace(self.status)
 
     def status_stamp(self) -> tuple[int, int] | None:
-        """It changes with each status that is written."""
+        """A value that changes whenever the status is written."""
         with suppress(FileNotFoundError):
             return (found := self.status.stat()).st_ino, found.st_mtime_ns
         return None
 
     def read_status(self) -> RunReport | None:
-        """None means that nothing has been started. A run with only its start mark began when its folder changed."""
+        """Returns None if the run never started. With only a start mark, the folder's mtime is the start time."""
         try:
             if content := self.status.read_bytes():
                 return wire.decode(RunReport, pb.RunReport.FromString(content))
@@ -185,7 +189,7 @@ class RunFolder:
         return RunReport(run_id=self.path.name, execution=Execution(started_at=started_at))
 
     def note_reaped_cpu(self, seconds: float) -> None:
-        """Of the run's processes that the keeper has waited for. It is one write, so it is never read in part."""
+        """Saves the CPU time of the run's reaped processes, in a single write so that it is never read in part."""
         file = os.open(self._reaped_cpu, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             os.write(file, b"%20.3f" % seconds)
@@ -193,7 +197,7 @@ class RunFolder:
             os.close(file)
 
     def forget_keeper(self) -> None:
-        """Before it is given to another."""
+        """Removes the previous keeper's files, before the run is given to another keeper."""
         self.pid.unlink(missing_ok=True)
         self._reaped_cpu.unlink(missing_ok=True)
 
@@ -203,7 +207,7 @@ class RunFolder:
         return 0.0
 
     def make_private(self, purpose: str, within: Path, mode: int = 0o711) -> Path:
-        """A folder that is deleted once the run's processes have ended."""
+        """Creates a folder that is deleted once the run's processes have ended."""
         folder = Path(tempfile.mkdtemp(prefix="orbit-", dir=within))
         (self.path / f"private-{purpose}").symlink_to(folder)
         self._private.add(folder)
@@ -214,7 +218,7 @@ class RunFolder:
         return [each.readlink() for each in self._links_to_private()]
 
     def remove_private_if_empty(self) -> bool:
-        """It is quick. Returns whether all are gone."""
+        """Removes the private folders if they are empty, which is quick. Returns whether all are gone."""
         with suppress(OSError):
             for link in self._links_to_private():
                 (folder := link.readlink()).rmdir()
@@ -236,7 +240,7 @@ class RunFolder:
         return []
 
     def ring(self) -> None:
-        """Tells the agent that the status has changed, if it is there to hear. It also looks unasked."""
+        """Tells the agent, if it is running, that the status has changed. The agent also polls."""
         with suppress(OSError):
             bell = os.open(self.path.parent.parent / BELL, os.O_WRONLY | os.O_NONBLOCK)
             try:
@@ -246,7 +250,7 @@ class RunFolder:
 
     @contextmanager
     def socket_address(self) -> Iterator[str]:
-        """An address is limited to 108 bytes, which the folder's path may pass."""
+        """Yields a short path to the socket, because a socket address is limited to 108 bytes."""
         folder = os.open(self.path, os.O_PATH)
         try:
             yield f"/proc/self/fd/{folder}/{self.socket.name}"
@@ -254,7 +258,7 @@ class RunFolder:
             os.close(folder)
 
     def tell(self, command: KeeperCommand | None = None, argument: str = "") -> bool:
-        """Returns whether a keeper is alive to hear it. Unlike a process id, a FIFO cannot come to mean another."""
+        """Sends a command to the keeper, and returns whether one is alive. Unlike a pid, a FIFO is never reused."""
         try:
             fifo = os.open(self.control, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
@@ -265,18 +269,18 @@ class RunFolder:
             if command:
                 os.write(fifo, f"{command} {argument}\n".encode())
         except (BlockingIOError, BrokenPipeError):
-            pass  # It is frozen or has just ended. Commands are repeated while they still apply.
+            pass  # The keeper is frozen or has just ended. Commands are repeated while they still apply.
         finally:
             os.close(fifo)
         return True
 
 
 def remove_tree(path: Path) -> bool:
-    """Also one with read-only folders, which some package managers leave in a home. Returns whether it is gone."""
+    """Deletes a tree, even with the read-only folders that some package managers leave. Returns whether it is gone."""
     shutil.rmtree(path, ignore_errors=True)
     if path.is_symlink() or not path.exists():
         return True
-    if os.geteuid():  # Root needs no such help, and must not be led along another user's links.
+    if os.geteuid():  # Root needs no chmod, and must not follow another user's links.
         for folder, inner, _ in os.walk(path):
             for each in (Path(folder), *(Path(folder, name) for name in inner)):
                 with suppress(OSError):

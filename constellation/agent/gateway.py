@@ -1,4 +1,4 @@
-"""The socket through which jobs call their Constellation. It passes each call on, in the name of the job's run."""
+"""The socket through which jobs call their Constellation. It forwards each call on behalf of the job's run."""
 
 import os
 import secrets
@@ -26,9 +26,9 @@ _LONGEST_CALL_S = 3600.0
 
 
 class Gateway(grpc.GenericRpcHandler):
-    """Its folder is in the work directory, where jobs can reach it, and outlasts an agent that leaves jobs running.
+    """The socket's folder is in the work directory, where jobs can reach it.
 
-    `access_of` gives the credentials of a run that has not ended, by its id.
+    The folder remains if the agent exits with jobs running. `access_of` returns the credentials of a live run, by id.
     """
 
     def __init__(self, node: str, leader: Leader, link: Path, work_dir: str) -> None:
@@ -37,11 +37,11 @@ class Gateway(grpc.GenericRpcHandler):
         self._server: grpc.aio.Server | None = None
 
     def new_access(self, run_id: str) -> str:
-        """Raises OSError."""
+        """Creates credentials for a run. Raises OSError."""
         return str(JobAccess(f"{run_id}.{secrets.token_hex(16)}", self._folder()))
 
     async def open(self) -> None:
-        """Raises OSError."""
+        """Starts listening on the socket, unless already listening. Raises OSError."""
         if self._server is None:
             (path := self._folder() / SOCKET).unlink(missing_ok=True)
             server = grpc.aio.server(handlers=[self], options=_OPTIONS, maximum_concurrent_rpcs=limits.LOG_READS)
@@ -60,7 +60,7 @@ class Gateway(grpc.GenericRpcHandler):
         return grpc.unary_stream_rpc_method_handler(partial(self._pass_on, details.method))
 
     async def _pass_on(self, method: str, request: bytes, context: Any) -> AsyncIterator[bytes]:
-        """On the wire, a call with one reply is a stream of one."""
+        """Forwards a call to the leader. On the wire, a unary reply is a stream of one message."""
         try:
             run_id = self._caller(method, context.invocation_metadata())
             if not (channel := self._leader.channel):
@@ -98,5 +98,5 @@ class Gateway(grpc.GenericRpcHandler):
             (folder := Path(tempfile.mkdtemp(prefix="orbit-agent-", dir=self._work_dir))).chmod(0o711)
             self._link.unlink(missing_ok=True)
             self._link.symlink_to(folder)
-            self._server = None  # Any that there was has lost its socket.
+            self._server = None  # Any existing server has lost its socket.
         return self._link.readlink()

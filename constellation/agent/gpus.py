@@ -30,7 +30,7 @@ _HUNG_AFTER_S = 60.0
 _MOST_UNKNOWN_ERRORS = 3
 _GONE = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_NOT_FOUND, pynvml.NVML_ERROR_RESET_REQUIRED)
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
-# The Xid errors that are the device's own. Most others are a program's, which must not take a GPU out of use.
+# The Xid errors that mean a faulty device. Most others are caused by programs, and must not take a GPU out of use.
 _FATAL_XIDS = {
     48: "a double-bit ECC error",
     62: "its microcontroller has halted",
@@ -53,7 +53,7 @@ class Device(NamedTuple):
     uuid: str
     model: str
     memory_bytes: int
-    is_split: bool = False  # By MIG, so that CUDA can use only its parts.
+    is_split: bool = False  # Split by MIG, so that CUDA can use only its parts.
 
 
 class GpuUse(NamedTuple):
@@ -65,11 +65,11 @@ class GpuUse(NamedTuple):
 
 class Reading(NamedTuple):
     whole: GpuUse
-    by_run: dict[int, GpuUse]  # By the run in a process's mark.
+    by_run: dict[int, GpuUse]  # Keyed by `Mark.run`.
 
 
 def choose_gpus(data_dir: Path, count: int | None, ids: Sequence[str]) -> dict[str, Device | None]:
-    """The node's GPUs, by the names that CUDA is given. Flags win over CUDA_VISIBLE_DEVICES, and that over NVML."""
+    """The node's GPUs, by their names for CUDA. Flags override CUDA_VISIBLE_DEVICES, which overrides NVML."""
     if ids and count not in (None, len(ids)):
         raise InvalidInput(f"names {len(ids)} devices, and --gpu says {count}", "--gpu-ids")
     devices = _find_devices(data_dir) if count != 0 else []
@@ -87,19 +87,19 @@ def choose_gpus(data_dir: Path, count: int | None, ids: Sequence[str]) -> dict[s
         return {str(each): _named(str(each), devices) for each in range(min(count, limits.GPUS_PER_NODE))}
     for each in (each for each in devices if each.is_split):
         log.warning("a GPU is split by MIG, and is not used; give its parts' UUIDs to --gpu-ids", number=each.number)
-    numbers = Counter(each.number for each in devices)  # One that has vanished may have lost its number to the next.
+    numbers = Counter(each.number for each in devices)  # A vanished device's number may have passed to the next device.
     return {each.uuid if max(numbers.values()) > 1 else str(each.number): each for each in devices if not each.is_split}
 
 
 def _named(name: str, devices: Sequence[Device]) -> Device | None:
-    """As for CUDA, the start of a UUID will do."""
+    """Finds a device by its number or, as CUDA allows, by a prefix of its UUID."""
     return next(
         (e for e in devices if (e.uuid.startswith(name) if name.startswith("GPU-") else name == str(e.number))), None
     )
 
 
 def _find_devices(data_dir: Path) -> list[Device]:
-    """One that an earlier agent of this boot saw keeps its position even if it has vanished, as capsules go by that."""
+    """Lists the GPUs. A GPU seen since boot keeps its position even if it vanishes, because capsules use positions."""
     file, boot = data_dir / "gpus.json", Path("/proc/sys/kernel/random/boot_id").read_text()
     known, found = [], _present()
     with suppress(OSError, ValueError, KeyError, TypeError):
@@ -113,7 +113,7 @@ def _find_devices(data_dir: Path) -> list[Device]:
 
 
 def labels_for(devices: Sequence[Device]) -> Labels:
-    """As NVIDIA's tools label a Kubernetes node. With several models, the least memory counts."""
+    """The labels that NVIDIA's tools give a Kubernetes node. With several models, the smallest memory is reported."""
     if not devices:
         return Labels()
     labels = {"count": len(devices), "memory": min(each.memory_bytes for each in devices) // MIB}
@@ -141,7 +141,7 @@ def _present() -> list[Device]:
         except pynvml.NVMLError as error:
             log.warning("cannot use a GPU", number=number, cause=str(error))
             continue
-        with suppress(pynvml.NVMLError):  # Some share the machine's memory, and most have no MIG.
+        with suppress(pynvml.NVMLError):  # Some GPUs share the machine's memory, and most have no MIG.
             memory_bytes = pynvml.nvmlDeviceGetMemoryInfo(handle).total
             is_split = pynvml.nvmlDeviceGetMigMode(handle)[0] == pynvml.NVML_DEVICE_MIG_ENABLE
         devices.append(Device(number, uuid, model, memory_bytes, is_split))
@@ -149,9 +149,10 @@ def _present() -> list[Device]:
 
 
 class GpuWatch:
-    """`devices` has one for each of the node's GPUs, or None where NVML does not know it. Both others are by position.
+    """Polls NVML in its own thread, because a faulty driver may never answer.
 
-    It asks in a thread of its own, since a sick driver may never answer.
+    `devices` has an entry for each of the node's GPUs, which is None if NVML does not know the GPU. `readings` and
+    `faults` are keyed by position in `devices`.
     """
 
     def __init__(self, devices: Sequence[Device | None] = ()) -> None:
@@ -159,8 +160,9 @@ class GpuWatch:
         self.readings: dict[int, Reading] = {}
         self.faults: dict[int, str] = {}
         self._handles: dict[str, Any] = {}  # By UUID.
-        self._unknown_errors = Counter[int]()  # In a row. Some drivers say no more of a device that is lost.
-        self._xids: dict[int | None, str] = {}  # By handle. They stand until the agent is started again.
+        # Consecutive errors. Some drivers report a lost device only as an unknown error.
+        self._unknown_errors = Counter[int]()
+        self._xids: dict[int | None, str] = {}  # By handle. These faults last until the agent restarts.
         self._read_s = math.inf
 
     def start(self) -> None:
@@ -181,13 +183,13 @@ class GpuWatch:
         ]
 
     def use_of(self, positions: Sequence[int], run: int | None = None) -> GpuUse | None:
-        """With a `run`, only what its processes use, as on a device that is shared."""
+        """The total use of these GPUs. With `run`, only the use by that run's processes, as needed for a shared GPU."""
         readings = list(filter(None, map(self.readings.get, positions)))
         uses = [each.whole if run is None else each.by_run.get(run, GpuUse()) for each in readings]
         return GpuUse(*map(sum, zip(*uses, strict=True))) if uses else None
 
     def _find_handles(self, events: Any) -> None:
-        """By number, since a search by UUID fails for all devices once any is lost."""
+        """Looks devices up by number, because a lookup by UUID fails for all devices once any device is lost."""
         with suppress(pynvml.NVMLError):
             for number in range(pynvml.nvmlDeviceGetCount()):
                 with suppress(pynvml.NVMLError):
@@ -205,7 +207,7 @@ class GpuWatch:
     def _read(self, events: Any) -> None:
         if any(each and each.uuid not in self._handles for each in self.devices):
             self._find_handles(events)
-        with suppress(pynvml.NVMLError):  # It times out when there is no more.
+        with suppress(pynvml.NVMLError):  # The wait times out when no events are left.
             for _ in range(1000 if events else 0):
                 event = pynvml.nvmlEventSetWait(events, 0)
                 if cause := _FATAL_XIDS.get(event.eventData):
@@ -228,14 +230,14 @@ class GpuWatch:
 
 
 def _address(handle: Any) -> int | None:
-    """A lost device answers no question, not even for its UUID."""
+    """Identifies a device by its handle's address, because a lost device does not even report its UUID."""
     return ctypes.cast(handle, ctypes.c_void_p).value
 
 
 def _reading_of(handle: Any) -> Reading:
     milli, memory = Counter[int](), Counter[int]()
     whole = GpuUse(10 * pynvml.nvmlDeviceGetUtilizationRates(handle).gpu, pynvml.nvmlDeviceGetMemoryInfo(handle).used)
-    with suppress(pynvml.NVMLError):  # Not every device tells these.
+    with suppress(pynvml.NVMLError):  # Not every device reports per-process use.
         for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle):
             memory[process.pid] = process.usedGpuMemory or 0
         since_us = int((time.time() - 2 * _READ_EVERY_S) * 1e6)

@@ -1,4 +1,4 @@
-"""What a machine's operator has set for every capsule there, and the environment that comes of it."""
+"""The operator's settings for every capsule on a machine, and the environment that results from them."""
 
 import hashlib
 import os
@@ -20,7 +20,8 @@ from orbit_api.primitives.limits import MIB
 
 HOME_VARIABLE = "CAPSULE_HOME"
 _UNPRIVILEGED = "nobody"
-_SYSTEM_IDS = range(1000), range(60001, 65536)  # The second are systemd's, nobody's and those that Debian allots.
+# The second range holds systemd's ids, `nobody` and Debian's reserved ids.
+_SYSTEM_IDS = range(1000), range(60001, 65536)
 _TEAM_IDS = range(1_900_000_000, 2_100_000_000)  # systemd leaves these unused, and they are below 2**31.
 
 
@@ -55,7 +56,10 @@ class Host:
         return bool(self.runc and order.module.images)
 
     def owner(self, order: Order) -> Owner | None:
-        """Whom a capsule runs as, if not as the agent. One with a container never runs as the machine's root."""
+        """The user that a capsule runs as, or None for the agent's user.
+
+        A container never runs as the machine's root.
+        """
         if account := self.account(order):
             return Owner(account.pw_uid, account.pw_gid)
         if self.team_uids:
@@ -63,7 +67,7 @@ class Host:
         return self.container_owner() if self.runs_in_images(order) else _owner_named(self.user)
 
     def account(self, order: Order) -> pwd.struct_passwd | None:
-        """That of the capsule's verified user, if it is to run under one. A system account is never given."""
+        """The account of the capsule's verified user, if the capsule is to run under it. Never a system account."""
         try:
             account = pwd.getpwnam(order.user) if self.user_accounts and order.user else None
         except KeyError:
@@ -74,7 +78,7 @@ class Host:
 
     @property
     def usual_account(self) -> str:
-        """The one that all work runs under, unless it has its user's own. Empty if each team has a uid."""
+        """The account for all work that does not run under its user's own account. Empty if each team has a uid."""
         with suppress(KeyError):
             return "" if self.team_uids else self.user or pwd.getpwuid(os.geteuid()).pw_name
         return ""
@@ -83,7 +87,7 @@ class Host:
         return own.pw_name if (own := self.account(order)) else self.usual_account
 
     def user_variables(self, order: Order) -> dict[str, str]:
-        """A team's uid has no entry in the machine's list of users, and programs then go by these."""
+        """Variables that name the user. Programs rely on them for a team's uid, which has no passwd entry."""
         if own := self.account(order):
             return {"HOME": own.pw_dir, "USER": own.pw_name, "LOGNAME": own.pw_name}
         name = f"orbit-{order.capsule.team}" if self.team_uids else self.user
@@ -93,7 +97,7 @@ class Host:
         return _owner_named(self.user or _UNPRIVILEGED * (os.geteuid() == 0))
 
     def may_reach_work_dir(self) -> bool:
-        """For whoever runs Payloads, by the modes of the folders on the way."""
+        """Whether the Payloads' user can reach the work directory, judging by the modes of the folders on its path."""
         if (owner := owner_for_team("") if self.team_uids else _owner_named(self.user)) is None:
             return True
         work_dir, groups = Path(self.work_dir).resolve(), groups_of(owner)
@@ -109,7 +113,7 @@ class Host:
 def capsule_variables(
     order: Order, payload: Payload, home: Path, devices: Sequence[str], restarts: int
 ) -> dict[str, str]:
-    """Those that a Payload cannot set for itself."""
+    """The variables that Orbit sets and a Payload cannot override."""
     of_job = {"CAPSULE_JOB_ID": str(order.job_id)} if order.job_id else {}
     if order.access:
         of_job |= {ACCESS_VARIABLE: order.access, "ORBIT_CONSTELLATION": THIS_JOB, "ORBIT_TEAM": order.capsule.team}
@@ -129,7 +133,7 @@ def _owner_named(name: str) -> Owner | None:
 
 
 def owner_for_team(team: str) -> Owner:
-    """The same on every node, so that a team's files on a shared disk stay its own."""
+    """Derives a team's uid from its name. The uid is the same on every node, so the team owns its shared files."""
     number = _TEAM_IDS[int.from_bytes(hashlib.sha256(team.encode()).digest()) % len(_TEAM_IDS)]
     return Owner(number, number)
 
@@ -139,7 +143,7 @@ def groups_of(owner: Owner) -> list[int]:
 
 
 def check_team_uids() -> None:
-    """In a user namespace, root may have only a few ids to give."""
+    """Raises InvalidInput if the team uids are not available, as in a user namespace with only a few ids."""
     for kind in ("uid", "gid"):
         spans = (map(int, line.split()) for line in Path(f"/proc/self/{kind}_map").read_text().splitlines())
         if not any(first <= _TEAM_IDS.start and _TEAM_IDS.stop <= first + count for first, _, count in spans):

@@ -13,10 +13,10 @@ _MOST_LINKS = 40  # In one path, as in Linux.
 
 
 class LayerUnpacker(Unpacker):
-    """Layers do write through links, such as /lib to usr/lib. Those are followed as if the root were `/`."""
+    """Layers may write through links, such as /lib to usr/lib. Links are followed as if the unpack root were `/`."""
 
     def add_layer(self, layer: IO[bytes]) -> None:
-        """A whiteout hides only what lower layers hold, wherever it stands in its own, so those go first."""
+        """Unpacks one layer. Whiteouts are applied first, because they hide only the files of lower layers."""
         left_bytes, paths = self._left_bytes, {path for path, _, _ in self.members(layer)}
         for marker in sorted(
             (each for each in paths if each.name.startswith(_WHITEOUT)), key=lambda each: len(each.parts)
@@ -38,7 +38,7 @@ class LayerUnpacker(Unpacker):
                 made.chmod(member.mode & 0o1777 | 0o700)
             elif member.isreg():
                 mtime = min(max(member.mtime, 0), 2**33)
-                os.utime(made, (mtime, mtime))  # Python's bytecode is checked by it.
+                os.utime(made, (mtime, mtime))  # Python validates cached bytecode by mtime.
 
     def _white_out(self, marker: PurePosixPath) -> None:
         folder, name = within(self.root, marker.parent), marker.name.removeprefix(_WHITEOUT)
@@ -66,7 +66,7 @@ class LayerUnpacker(Unpacker):
 
 
 def within(root: Path, path: PurePath) -> Path:
-    """Where a path leads for a process whose root this is. The result has no link in it."""
+    """Resolves a path as a process with this root would. The result contains no links."""
     reached, ahead, links = list[str](), list(reversed(path.parts)), 0
     while ahead:
         if (name := ahead.pop()).startswith("/"):

@@ -9,12 +9,12 @@ from orbit_api.primitives import limits
 
 
 class KeptRuns:
-    """One that has handed all in is kept for `keep_s`, and one that has the only copy for `keep_logs_s`."""
+    """Keeps a run's folder for `keep_s`, or for at least `keep_logs_s` if it has the only copy of the run's results."""
 
     def __init__(self, store: Store) -> None:
         self.keep_s = self.keep_logs_s = math.inf
         self._store = store
-        # Each with when it finished, by the wall clock. The oldest are first.
+        # By run id: the folder, and when the run finished by the wall clock. Oldest first.
         self._usual: dict[str, tuple[RunFolder, float]] = {}
         self._with_logs: dict[str, tuple[RunFolder, float]] = {}
 

@@ -1,4 +1,4 @@
-"""The agent's handle on its keeper. Runs that an earlier agent started stay with that one's keeper."""
+"""The agent's handle on its keeper. Runs that an earlier agent started stay with that agent's keeper."""
 
 import json
 import os
@@ -25,12 +25,13 @@ class Launcher:
         self._start()
 
     def launch(self, folder: RunFolder, provisions: Sequence[Provision]) -> int:
-        """Returns the keeper's id. Raises OSError.
+        """Hands a run to the keeper, and returns the keeper's pid. Raises OSError.
 
-        The FIFO is open from now on, so the run counts as alive even before the keeper has it.
+        The FIFO is open from now on, so the run counts as alive even before the keeper receives it.
         """
         folder.keeper_errors.unlink(missing_ok=True)
-        if self._keeper.poll() is not None:  # If it cannot even start, the run is to say why.
+        # The keeper died. Save its errors, so that the run can report why if no keeper can start.
+        if self._keeper.poll() is not None:
             from_end = max(os.fstat(self._errors).st_size - _LAST_WORDS_BYTES, 0)
             folder.keeper_errors.write_bytes(os.pread(self._errors, _LAST_WORDS_BYTES, from_end))
             self.close()
@@ -43,7 +44,7 @@ class Launcher:
         return self._keeper.pid
 
     def close(self) -> None:
-        """The keeper ends once its runs have."""
+        """Closes the connection. The keeper exits once its runs have ended."""
         self._requests.close()
         os.close(self._errors)
 

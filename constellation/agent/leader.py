@@ -1,4 +1,4 @@
-"""Calls to whichever of the Constellation's processes leads, tried until one answers."""
+"""Calls the Constellation's current leader, and retries until a leader answers."""
 
 import asyncio
 from typing import Any
@@ -22,19 +22,20 @@ class Leader:
         self.stub: Any = None
 
     async def call(self, method: str, request: Message) -> Any:
-        """Raises OrbitError only for a refusal that will stand."""
+        """Calls a method, with retries. Raises OrbitError only for a permanent refusal."""
         backoff = Backoff(0.1, 5.0, jitter=0.3)
         while True:
             try:
                 if self.stub:
                     with calling(self.address):
                         return await self._ask(method, request)
-            except (Unreachable, NotLeader, Overloaded, LogUnavailable, Unsupported):  # An upgrade ends the last.
+            # Unsupported stops once the server is upgraded.
+            except (Unreachable, NotLeader, Overloaded, LogUnavailable, Unsupported):
                 pass
             await asyncio.sleep(backoff.next_s())
 
     async def _ask(self, method: str, request: Message) -> Any:
-        """Closing a channel cancels its calls, which must not cancel their callers."""
+        """Makes one call. Closing a channel cancels its calls, which is raised as Unreachable to spare the caller."""
         try:
             return await getattr(self.stub, method)(request, timeout=_TIMEOUT_S)
         except (asyncio.CancelledError, UsageError):

@@ -1,4 +1,4 @@
-"""The agent's side of its link with the Constellation. Losing it stops nothing."""
+"""The agent's side of its link with the Constellation. Capsules keep running if the link is lost."""
 
 import asyncio
 import itertools
@@ -32,7 +32,7 @@ from orbit_api.v1.enrolment_pb2_grpc import EnrolmentStub
 _TIMEOUT_S = 5.0
 _RETRY_S = 1.0
 _RENEW_AGAIN_S = 60.0
-# Even unchanged runs cost a report something, so a busy node gathers more news in each.
+# Even unchanged runs add to a report's cost, so a busy node waits longer and batches more news in each report.
 _GAP_FOR_EACH_RUN_S, _LONGEST_GAP_S = 0.0002, 0.05
 
 log = structlog.get_logger()
@@ -57,7 +57,7 @@ class Links:
         self.store = store
         self.session = secrets.token_hex(8)
         self.welcome: Welcome | None = None
-        self.round = 0  # The first report of each is whole. One begins with each sample, and with some orders.
+        self.round = 0  # The first report of a round is complete. Each sample begins a round, as do some orders.
         self.each = [Link(address, certs, self) for address in addresses]
         self._period_known = asyncio.Event()
 
@@ -66,7 +66,7 @@ class Links:
             link.news.set()
 
     async def sample(self) -> None:
-        """Each period, jittered so that agents which started together do not stay together."""
+        """Samples usage once per period, with jitter so that agents that started together drift apart."""
         while True:
             self.agent.take_samples(asyncio.get_running_loop().time())
             self.round += 1
@@ -84,7 +84,7 @@ class Links:
         self._period_known.set()
 
     def retire(self, report: NodeReport) -> None:
-        """The node was deleted. Reports go on until its work has stopped, as that may then start elsewhere."""
+        """Stops the work of a deleted node. Reports continue until the work has stopped and can start elsewhere."""
         if not self.agent.is_retired:
             log.info("the node was deleted; stopping its capsules")
             self.tell_news()
@@ -126,7 +126,7 @@ class Link:
         self._stub: Any = versioned(AgentsStub(self._channel))
         self._joined = asyncio.Event()
         self._ledger_id = ""
-        self._told: dict[str, RunReport] = {}  # What the last report left the leader knowing.
+        self._told: dict[str, RunReport] = {}  # The running runs as the leader knows them from the last report.
         self._told_in_round = 0
         self._renew_from_s = 0.0
         self.state, self._trouble = LinkState.UNTRIED, ""
@@ -134,14 +134,14 @@ class Link:
         self.news = asyncio.Event()
 
     async def report(self) -> None:
-        """Reports whenever there is news, which each sample is. Raises Retired or NameTaken, which are final."""
+        """Reports after each sample or other news. Raises Retired or NameTaken, which are final."""
         for sequence in itertools.count(1):
             self.news.clear()
             reached_leader = await self._send_report(sequence)
             await asyncio.sleep(
                 min(self._agent.run_count * _GAP_FOR_EACH_RUN_S, _LONGEST_GAP_S) if reached_leader else _LONGEST_GAP_S
             )
-            # While there is no leader, each process is asked often, since any may become it.
+            # While there is no leader, each process is asked often, because any of them may become the leader.
             is_led = reached_leader or any(each.state is LinkState.LEADER for each in self._links.each)
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if is_led else _RETRY_S * random.uniform(0.5, 1.5)):
@@ -205,7 +205,7 @@ class Link:
         return True
 
     async def _renew_if_due(self) -> None:
-        """The channel goes on with the old certificate until that is refused, and is then opened again."""
+        """Renews the certificate if due. The channel uses the old certificate until it is refused, and then reopens."""
         now_s = asyncio.get_running_loop().time()
         if self._certs and now_s >= self._renew_from_s and (request := request_if_due(self._certs)):
             try:
@@ -223,7 +223,7 @@ class Link:
         if self.state is not LinkState.LOST or str(error) != self._trouble:
             log.warning("no Constellation; capsules go on", cause=str(error))
         self.state, self._trouble = LinkState.LOST, str(error)
-        if self._certs and (pems := self._certs.current()) != self._pems:  # A channel keeps those it was opened with.
+        if self._certs and (pems := self._certs.current()) != self._pems:  # A channel never reloads certificates.
             await self._channel.close()
             self._pems, self._channel = pems, open_async_channel(self._address, self._certs)
             self._stub = versioned(AgentsStub(self._channel))
@@ -240,9 +240,10 @@ class Link:
                     task.add_done_callback(self._answering.discard)
                 elif self._completes(stream, message):
                     if stream.lists > 1 and stream.position.ledger_id != self._links.store.obeyed.ledger_id:
-                        return  # Another ledger has given orders since. This one must take a new report first.
+                        return  # Another ledger has given orders since, so this ledger must accept a new report first.
                     self._links.obey(stream, message)
-                    if not message.only_changes:  # The node may have been deleted, or the ledger be asking about a run.
+                    # The node may have been deleted, or the ledger may be asking about a run.
+                    if not message.only_changes:
                         self._links.round += 1
                         self.news.set()
 

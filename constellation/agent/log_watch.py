@@ -1,4 +1,4 @@
-"""Wakes the readers of a log when it grows or its run changes, so that a quiet one costs nothing."""
+"""Wakes the readers of a log when it grows or its run changes, so that a quiet log costs nothing."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -11,12 +11,12 @@ from inotify_simple import INotify, flags
 class LogWatch:
     def __init__(self) -> None:
         self._kernel = INotify()
-        self._readers: dict[int | str, set[asyncio.Event]] = {}  # By the kernel's number for a folder, and by run id.
+        self._readers: dict[int | str, set[asyncio.Event]] = {}  # By inotify watch descriptor, and by run id.
         asyncio.get_running_loop().add_reader(self._kernel, self._hear)
 
     @contextmanager
     def watching(self, run_id: str, folder: Path | None) -> Iterator[asyncio.Event]:
-        """Raises OSError."""
+        """Yields an event that is set when the log or the run changes. Raises OSError."""
         changed = asyncio.Event()
         keys: list[int | str] = [run_id]
         keys += [self._kernel.add_watch(folder, flags.MODIFY | flags.CREATE)] if folder else []

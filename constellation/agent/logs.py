@@ -1,9 +1,10 @@
-"""A capsule's output on disk, within a size.
+"""A capsule's output on disk, limited in size.
 
-It is a run of frames, cut into segment files that are named by the offset at which they start. Past its size, the
-first half is kept and the oldest segment after that is deleted. So an offset keeps its meaning, and a reader can tell
-that it has missed some.
-For a reader that is attached, more is spooled: what it has not consumed is kept, up to a larger size.
+A log is a sequence of frames, split into segment files that are named by their starting offset. When a log exceeds its
+size, the first half is kept and the oldest segment after it is deleted. Offsets therefore stay valid, and a reader can
+tell that it has missed output.
+
+For an attached reader, output that it has not consumed is kept (spooled) up to a larger size.
 """
 
 import errno
@@ -38,14 +39,14 @@ class LogWriter:
         self._folder = folder
         self._size = size
         self._segment_bytes = size.kept_bytes // _SEGMENTS
-        # After another writer it starts a segment of its own, because that one may have died in mid-frame.
+        # Start a new segment, because an earlier writer may have died in the middle of a frame.
         self._start = _end(folder)
         self._written = 0
         self._unwritten = bytearray()
         self._has_lost = False
 
     def append(self, payload: int, stderr: bool, data: bytes) -> None:
-        """A full disk does not stop the work. Some output waits in memory, and the rest leaves a gap in the offsets."""
+        """Appends a frame. On a full disk, some output waits in memory, and the rest leaves a gap in the offsets."""
         if len(self._unwritten) > _MOST_UNWRITTEN_BYTES:
             self._unwritten.clear()
             if self._written or not self._has_lost:
@@ -71,7 +72,8 @@ class LogWriter:
         if self._written and self._written + len(self._unwritten) > self._segment_bytes:
             self._start, self._written = self._start + self._written, 0
             held_bytes = trim(self._folder, self._size, self._start)
-            self._segment_bytes = max(self._size.kept_bytes, held_bytes) // _SEGMENTS  # So a spool's stay few.
+            # Segments grow with the spool, so that there are few of them.
+            self._segment_bytes = max(self._size.kept_bytes, held_bytes) // _SEGMENTS
         with (self._folder / str(self._start)).open("ab", buffering=0) as segment:
             if segment.write(self._unwritten) < len(self._unwritten):
                 segment.truncate(self._written)
@@ -81,7 +83,7 @@ class LogWriter:
 
 
 def trim(folder: Path, size: LogSize, end: int) -> int:
-    """Deletes from the middle of a log that ends there. Returns how many bytes are left after its first half."""
+    """Deletes segments from the middle of a log that ends at `end`. Returns the bytes left after its first half."""
     half, consumed = size.kept_bytes // 2, _consumed(folder) if size.spooled_bytes else end
     starts = [each for each in _starts(folder) if each >= half]
     for start, stop in itertools.pairwise(starts):
@@ -92,7 +94,7 @@ def trim(folder: Path, size: LogSize, end: int) -> int:
 
 
 def consume(folder: Path, size: LogSize, offset: int) -> None:
-    """The attached reader has no more need of what comes before the offset."""
+    """Records that the attached reader no longer needs the output before `offset`, and trims the log."""
     with suppress(OSError):
         if offset > _consumed(folder) and len(_starts(folder)) > 1:
             (folder / _CONSUMED).write_text(str(offset))
@@ -100,7 +102,7 @@ def consume(folder: Path, size: LogSize, offset: int) -> None:
 
 
 def note_exit_code(folder: Path, code: int) -> None:
-    """A session's. It follows the last of its output."""
+    """Records a session's exit code. Call it after the last of the session's output is written."""
     (folder / _EXIT_CODE).symlink_to(str(code))  # Unlike a file, a link is never seen half written.
 
 
@@ -115,7 +117,7 @@ def _consumed(folder: Path) -> int:
 
 
 def read_log(folder: Path, offset: int, payloads: Sequence[str]) -> LogChunk:
-    """At most a page, from `offset` or from the next output that is left."""
+    """Reads at most a page, from `offset` or, if that output was dropped, from the next output that remains."""
 
     def page_of(start: int, at: int) -> bytes:
         with (folder / str(start)).open("rb") as segment:
@@ -128,7 +130,7 @@ def read_log(folder: Path, offset: int, payloads: Sequence[str]) -> LogChunk:
 def read_segments(
     starts: Sequence[int], page_of: Callable[[int, int], bytes], offset: int, payloads: Sequence[str]
 ) -> LogChunk:
-    """`page_of` is given a segment's start, and a place within it."""
+    """Reads at most a page from a log's segments. `page_of` takes a segment's start and an offset within it."""
     dropped = False
     for start in [each for each in starts if each <= offset][-1:] + [each for each in starts if each > offset]:
         offset, dropped = max(offset, start), dropped or offset < start
@@ -143,12 +145,12 @@ def read_segments(
 
 
 def segments_in(folder: Path) -> dict[int, int]:
-    """Their sizes, by their starts."""
+    """Maps each segment's start offset to its size."""
     return {start: (folder / str(start)).stat().st_size for start in _starts(folder)}
 
 
 def _frames(block: bytes, payloads: Sequence[str]) -> tuple[tuple[LogPiece, ...], int]:
-    """The whole frames in a block, with neighbours from one stream joined, and the bytes that they take."""
+    """Returns a block's complete frames, with adjacent frames of one stream joined, and their size in bytes."""
     runs: list[tuple[int, bool, bytearray]] = []
     at = 0
     while at + _HEADER.size <= len(block) and len(runs) < limits.BATCH_OBJECTS:

@@ -1,7 +1,7 @@
-"""Tells which Payload of which run a process belongs to, wherever it has strayed.
+"""Identifies the run and Payload that a process belongs to, even after the process has detached.
 
-The mark is a process's limit on file locks. Linux has not enforced that since 2.4, and hands it down through fork,
-exec, a new session and a cleared environment alike. Anyone can read it, even of a process that has just ended.
+The mark is the process's limit on file locks. Linux has not enforced that limit since 2.4, and it is inherited through
+fork, exec, a new session and a cleared environment. Anyone can read it, even for a process that has just ended.
 """
 
 import hashlib
@@ -13,17 +13,21 @@ from typing import NamedTuple
 from orbit_api.primitives import limits
 
 _RLIMIT_LOCKS = 10
-_SAFE_CEILING = 2**48  # Two of a thousand runs then share a mark about once in ten million times.
+# With this ceiling, the chance that two of a thousand runs share a mark is about one in ten million.
+_SAFE_CEILING = 2**48
 _LIMIT = re.compile(rb"^Max file locks +\S+ +([0-9]+)", re.MULTILINE)
 
 
 class Mark(NamedTuple):
     run: int
-    position: int  # The Payload's, in its Module.
+    position: int  # The Payload's index in its Module.
 
     @classmethod
     def of(cls, home: Path) -> "Mark":
-        """From a run's scratch folder. Its id would not do: a ledger and a restore of it may share a machine."""
+        """Derives a mark from a run's scratch folder.
+
+        Run ids can collide if a ledger and its restore share a machine.
+        """
         return cls(int.from_bytes(hashlib.sha256(bytes(home)).digest()) % (_ceiling() // limits.PAYLOADS), 0)
 
     @property
@@ -44,6 +48,6 @@ def are_marks_scarce() -> bool:
 
 
 def _ceiling() -> int:
-    """A limit can only be lowered."""
+    """The bound on marks: the current hard limit, because a limit can only be lowered."""
     hard = resource.getrlimit(_RLIMIT_LOCKS)[1]
     return 2**62 if hard == resource.RLIM_INFINITY else max(hard, limits.PAYLOADS)

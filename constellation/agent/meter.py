@@ -21,7 +21,7 @@ _MOST_GPU_READINGS = 1000
 
 
 class Peaks(NamedTuple):
-    """The use of GPUs is a mean, so it is kept as a sum over so many readings."""
+    """Peak usage. GPU use is reported as a mean, so it is kept as a sum and a count of readings."""
 
     cpu_milli: int = 0
     memory_bytes: int = 0
@@ -31,11 +31,11 @@ class Peaks(NamedTuple):
 
 
 class Meter:
-    """`peaks` are over its whole life. That of CPU is over any second or, until one has passed, over all so far."""
+    """`peaks` cover the whole run. Peak CPU is the busiest second or, in the first second, the average so far."""
 
     def __init__(self, peaks: Peaks | None = None) -> None:
         self.peaks = peaks or Peaks()
-        self._second: tuple[float, float] | None = None  # When the current one began, and the CPU time then.
+        self._second: tuple[float, float] | None = None  # When the current second began, and the CPU time then.
         self._has_whole_second = bool(self.peaks.cpu_milli)
         self._baseline: tuple[float, float] | None = None
         self._latest: tuple[float, Counters] | None = None
@@ -49,7 +49,7 @@ class Meter:
         return self._latest[1].memory_bytes if self._latest else 0
 
     def note_readiness(self, *, ready: bool, restarted: bool) -> None:
-        """One that was ready and no longer is stays warm: it may be its load that fails its probe."""
+        """Tracks warm-up. A capsule that stops being ready stays warm, because load may be what fails its probe."""
         self._warm = ready or (self._warm and not restarted)
         self._began_warm = (self._began_warm and not restarted) if self._baseline else self._warm
 
@@ -104,7 +104,7 @@ def machine_counters() -> Counters:
 
 
 def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
-    """A process that has ended is counted in the one that waited for it."""
+    """Total CPU time. An ended process's time is counted in the process that waited for it."""
     total_s = 0.0
     for process in processes:
         with suppress(psutil.Error):
@@ -113,19 +113,22 @@ def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
 
 
 def resident_bytes(processes: Iterable[psutil.Process]) -> int:
-    """Without pages of files, which the kernel can take back. It is quick, and counts a shared page once for each."""
+    """Resident memory, without reclaimable file pages. It is quick, but counts a shared page once per process."""
     return sum(_sum_of(each, "status", b"RssAnon:", b"RssShmem:") for each in processes)
 
 
 def proportional_bytes(processes: Sequence[psutil.Process]) -> int:
-    """The same, with each shared page split among its users. The kernel walks all their page tables for it."""
+    """Like `resident_bytes`, but splits each shared page among its users.
+
+    It is slow, as the kernel walks page tables.
+    """
     return sum(
         _sum_of(each, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:") or resident_bytes([each]) for each in processes
     )
 
 
 def _sum_of(process: psutil.Process, file: str, *names: bytes) -> int:
-    """0 if it has ended, or may not be looked at."""
+    """Sums fields of a /proc file, in bytes. Returns 0 if the process has ended or cannot be read."""
     with suppress(OSError):
         lines = Path(f"/proc/{process.pid}/{file}").read_bytes().splitlines()
         return sum(int(each.split()[1]) for each in lines if each.startswith(names)) * KIB

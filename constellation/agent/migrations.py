@@ -1,4 +1,4 @@
-"""Brings an agent's data directory from an older format to the newest. No other code knows those."""
+"""Upgrades an agent's data directory to the newest format. No other code knows the older formats."""
 
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,8 @@ def migrate(runs: Path, head: dict[str, Any]) -> dict[str, Any]:
         )
     for leaders in unmarked:
         leaders.unlink()
-    for folder in map(RunFolder, runs.iterdir()):  # Logs were not handed in, and it is too late for these.
+    # The old agent did not deliver logs, and it is too late for these runs.
+    for folder in map(RunFolder, runs.iterdir()):
         if folder.unwanted.exists():
             folder.has_only_copy.touch()
             folder.delivered.touch()

@@ -1,4 +1,4 @@
-"""Puts an agent's orders together from its streams, and decides whose it obeys. It does no I/O."""
+"""Assembles an agent's orders from its streams, and decides which leader's orders to obey. It does no I/O."""
 
 from orbit_api import wire
 from orbit_api.model.agents import LedgerPosition, Order
@@ -15,7 +15,7 @@ class OrderStream:
         self._pages: list[Order] = []
 
     def take(self, message: pb.FollowResponse) -> bool:
-        """Returns whether it completes a list."""
+        """Adds a message, and returns whether it completes a list of orders."""
         self._pages += wire.decode_all(Order, message.orders, "orders")
         if message.more:
             return False

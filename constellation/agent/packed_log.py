@@ -17,16 +17,17 @@ from orbit_api.disk.packing import Packed
 from orbit_api.model.execution import LogChunk
 from orbit_api.primitives import limits
 
-_SHORT_BYTES = limits.KIB  # All of a node's runs may end at once, and their report must fit in one message.
+# The largest log that goes in a report. All of a node's runs may end at once, and must fit in one message.
+_SHORT_BYTES = limits.KIB
 
 
 class PackedLog:
-    """It is read straight from the segments, so it needs no room on the disk. Its methods block, and raise OSError."""
+    """Reads straight from the segments, so packing needs no disk space. The methods block, and raise OSError."""
 
     def __init__(self, folder: Path, payloads: Sequence[str], stack: ExitStack) -> None:
         sizes = segments_in(folder)
         self._head = json.dumps({"payloads": payloads, "segments": list(sizes.items())}).encode() + b"\n"
-        # They are held open, since a reader that consumes a spool may delete some meanwhile.
+        # The segments are held open, because a reader that consumes a spool may delete some of them.
         self._segments = [(stack.enter_context((folder / str(start)).open("rb")), n) for start, n in sizes.items()]
 
     def packed(self) -> Packed:
@@ -48,7 +49,7 @@ class PackedLog:
 
 
 def read_packed_log(file: IO[bytes], offset: int) -> LogChunk | None:
-    """None if it is damaged, as by a power cut just after it was written."""
+    """Reads a page. Returns None if the file is damaged, for example by a power cut just after it was written."""
 
     def page_of(start: int, at: int) -> bytes:
         file.seek(places[start] + min(at, sizes[start]))
@@ -65,7 +66,7 @@ def read_packed_log(file: IO[bytes], offset: int) -> LogChunk | None:
 
 
 def packed_if_short(folder: Path, payloads: Sequence[str]) -> bytes:
-    """Empty if it is too long to go in a report. Raises OSError."""
+    """Returns the packed log, or b"" if it is too long to go in a report. Raises OSError."""
     with ExitStack() as stack:
         return (
             whole

@@ -55,10 +55,10 @@ class Preparer:
         return bool(module.upload or module.downloads or _has_secrets(module) or module.images or module.allocation)
 
     async def prepare(self, run: Run) -> None:
-        """Ends with the run prepared or, for a job that cannot be, failed. A service is tried again."""
+        """Prepares a run. If preparation fails, a job fails and a service is tried again."""
         if not self._registries and (
             run.order.module.needs_images or (run.order.module.images and not self._host.ignores_images)
-        ):  # It did when this was placed.
+        ):  # The node did run images when this run was placed.
             run.end(CapsuleState.PENDING, Why(Reason.EVICTED, f"Evicted: node {self._node} no longer runs images"))
             return
         backoff = Backoff(1.0, 300.0)
@@ -126,7 +126,7 @@ class Preparer:
             raise TransferFailed("the Constellation's copy is damaged")
 
     async def _fetch_earlier(self, run: Run, archive: IO[bytes]) -> bool:
-        """The downloads that its last attempt left. Returns whether there are any."""
+        """Fetches the downloads that the run's last attempt left. Returns whether there are any."""
         while True:
             request = pb.GetEarlierResultsRequest(node=self._node, run_id=run.order.run_id, offset=archive.tell())
             part = (await self._leader.call("GetEarlierResults", request)).part
@@ -150,7 +150,7 @@ def _has_secrets(module: Module) -> bool:
 
 
 def _upload_name(order: Order) -> str:
-    """Each team has its own, as in the Constellation."""
+    """The cache name of an upload. Uploads are kept per team, as in the Constellation."""
     return f"upload-{hashlib.sha256(f'{order.capsule.team}/{order.module.upload}'.encode()).hexdigest()}"
 
 

@@ -1,4 +1,4 @@
-"""When a node is short of memory, and which capsule goes first."""
+"""Decides when a node is short of memory, and which capsule to evict first."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Tenant(NamedTuple):
 
 
 def shortage(node: Node, available_bytes: int, tenants: Iterable[Tenant]) -> str:
-    """What is wrong, or "" if the node has memory enough."""
+    """Describes the memory shortage, or returns "" if the node has enough memory."""
     if available_bytes < node.eviction_threshold.get(MEMORY, 0):
         return f"the node had only {describe_bytes(available_bytes)} of memory left"
     used, allocatable = sum(tenant.memory_bytes for tenant in tenants), node.allocatable.get(MEMORY, 0)
@@ -26,7 +26,7 @@ def shortage(node: Node, available_bytes: int, tenants: Iterable[Tenant]) -> str
 
 
 def eviction_rank(tenant: Tenant) -> tuple[int, int, int]:
-    """The lowest goes first: by class, then by priority, then the furthest above its request."""
+    """The sort key for eviction, lowest first: QoS class, then priority, then the most memory above the request."""
     capsule = tenant.order.capsule
     excess = tenant.memory_bytes - capsule.requests.get(MEMORY, 0)
     by_class = {Qos.BEST_EFFORT: 0, Qos.BURSTABLE: 1 if excess > 0 else 2, Qos.GUARANTEED: 3}

@@ -1,4 +1,4 @@
-"""Finds a capsule's processes, wherever they have strayed."""
+"""Finds a capsule's processes, including those that have detached."""
 
 import os
 from collections.abc import Collection, Iterable
@@ -33,7 +33,7 @@ def with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process
 
 
 def is_deaf_init(pid: int, number: int) -> bool:
-    """Whether it is a container's first process and has no handler for the signal, which the kernel then withholds."""
+    """Whether the kernel would drop the signal, because the process is a container's PID 1 with no handler for it."""
     with suppress(OSError):
         status = dict(
             line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text("latin-1").split("\n") if line
@@ -44,12 +44,12 @@ def is_deaf_init(pid: int, number: int) -> bool:
 
 
 def identity(process: psutil.Process) -> str:
-    """Unlike an id alone, it never comes to mean another process."""
+    """Identifies a process by pid and start time, because a pid alone can be reused."""
     return f"{process.pid}@{process.create_time():.2f}"
 
 
 def orphans(home: Path, known: Collection[str]) -> list[psutil.Process]:
-    """What a keeper that was killed has left: those known by mark, identity or scratch folder, and their sessions."""
+    """The processes that a killed keeper left: those found by mark, identity or scratch folder, and their sessions."""
     sessions: dict[int, list[psutil.Process]] = {}
     marked, run = set(), Mark.of(home).run
     for process in psutil.process_iter():
@@ -59,12 +59,12 @@ def orphans(home: Path, known: Collection[str]) -> list[psutil.Process]:
                 is_marked = (mark := mark_on(process.pid)) and mark.run == run
                 if is_marked or identity(process) in known or variable_of(process, HOME_VARIABLE) == str(home):
                     marked.add(session)
-    # Each Payload starts a session of its own, so no stranger can be in one of these.
+    # Each Payload starts its own session, so these sessions contain no unrelated process.
     return with_descendants(process for session in marked for process in sessions[session])
 
 
 class ProcessTable:
-    """Finds each keeper's processes. Keepers adopt their orphans, so those are exactly its descendants."""
+    """Finds each keeper's processes. A keeper adopts its orphans, so its processes are exactly its descendants."""
 
     def __init__(self) -> None:
         self._foreign: set[int] = set()
@@ -80,7 +80,7 @@ class ProcessTable:
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
                 children.setdefault(process.ppid(), []).append(process)
-        # Each look learns one more generation of the rest of the machine, which is then not read again.
+        # Each scan identifies one more generation of unrelated processes, which later scans skip.
         self._foreign |= {
             each.pid for parent, group in children.items() if parent in self._foreign or not parent for each in group
         } - self._keepers

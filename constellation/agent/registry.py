@@ -30,7 +30,7 @@ _WATCH_EVERY_S = 0.25
 
 
 class Registries:
-    """Its methods raise TransferFailed, with the registry's reason. `insecure` ones may speak plain HTTP."""
+    """The methods raise TransferFailed with the registry's reason. `insecure` registries may use plain HTTP."""
 
     def __init__(self, skopeo: str, insecure: Collection[str], most_bytes: int) -> None:
         # skopeo wants a policy on signatures. A machine that has none takes any image, as Docker does.
@@ -41,11 +41,11 @@ class Registries:
         self._looking_up: dict[ImageRef, asyncio.Task[bytes]] = {}
 
     def cache_name(self, digest: str, owner: Owner | None) -> str:
-        """An image's files are its user's."""
+        """The cache name of an image. It includes the uid, because the user owns the unpacked files."""
         return f"image-{digest.removeprefix('sha256:')}-{owner.uid if owner else os.geteuid()}"
 
     async def digest_of(self, image: ImageRef) -> str:
-        """Of its manifest or, for several platforms, of their index. Capsules that ask together share one request."""
+        """The digest of the image's manifest or multi-platform index. Concurrent callers share one request."""
         if image.digest:
             return image.digest
         if image not in self._looking_up:
@@ -57,7 +57,7 @@ class Registries:
         return f"sha256:{hashlib.sha256(await asyncio.shield(self._looking_up[image])).hexdigest()}"
 
     async def pull(self, image: ImageRef, owner: Owner | None, folder: Path) -> None:
-        """Leaves `rootfs` and `config.json` there."""
+        """Pulls an image, and unpacks it to `rootfs` and `config.json` in `folder`."""
         blobs, flags = folder / "blobs", ["--quiet", "--retry-times=2", "--remove-signatures", "--dest-decompress"]
         flags.append(f"--src-tls-verify={self._verifies(image)}")
         copying = asyncio.create_task(self._run(["copy", *flags, f"docker://{image}", f"dir:{blobs}"]))
@@ -114,11 +114,11 @@ class Registries:
                 unpacker.add_layer(file)
         remove_tree(blobs)
         with (folder / "config.json").open("rb") as file:
-            libc.syncfs(file.fileno())  # One call for all of its files.
+            libc.syncfs(file.fileno())  # One call syncs all of the image's files.
 
 
 def _reason_in(errors: str) -> str:
-    """skopeo puts what it was doing in front of what the registry said."""
+    """Extracts the registry's message from skopeo's errors, without the context that skopeo puts in front."""
     said = re.sub(r"\\(.)", r"\1", found[1][1:-1]) if (found := _SAID.search(errors)) else errors
     said = re.sub(r'^(Error parsing image name "[^"]*"|initializing source \S+): ', "", said)
     return said + " (see `orbit node run --insecure-registry`)" * ("HTTP response to HTTPS" in said)

@@ -26,15 +26,16 @@ from orbit_api.primitives.errors import LogUnavailable, OrbitError, TransferFail
 from orbit_api.v1 import agents_pb2 as pb, capsules_pb2
 
 _AWAIT_PACKING_S = 5.0
-_ABANDONED_S, _LAST_PART_S = 600.0, 30.0  # The answer with the last part may be lost too.
-_COPIES_AT_ONCE = 8  # Of one capsule.
+# An archive is kept briefly after its last part is read, because that reply may be lost.
+_ABANDONED_S, _LAST_PART_S = 600.0, 30.0
+_COPIES_AT_ONCE = 8  # Per capsule.
 _TRIES_ON_A_FULL_DISK, _AWAIT_ROOM_S = 4, 2.0
 
 log = structlog.get_logger()
 
 
 async def deliver(node: str, leader: Leader, run: Run) -> None:
-    """Hands in a job's downloads and log, however it stopped. It has not ended for the Constellation until then."""
+    """Sends a job's downloads and log, however it stopped. The Constellation sees the job end only after this."""
     request = pb.PutResultsRequest(node=node, run_id=run.order.run_id)
     try:
         if run.order.module.downloads:
@@ -61,7 +62,7 @@ async def deliver(node: str, leader: Leader, run: Run) -> None:
 
 
 async def _send_downloads(leader: Leader, request: pb.PutResultsRequest, run: Run) -> None:
-    """It gives the agent a while to make room on a disk that another job has filled."""
+    """Packs and sends the downloads. On a full disk it retries, to give the agent time to make room."""
     for tries_left in reversed(range(_TRIES_ON_A_FULL_DISK)):
         try:
             with tempfile.TemporaryFile(dir=run.folder.path) as archive:
@@ -90,7 +91,7 @@ class CopyArchives:
         self._read_whole: set[Path] = set()
 
     async def read(self, folder: RunFolder, copy: Copy, offset: int) -> FilePart:
-        """Its size is 0 while the files are being packed. Raises OrbitError or OSError."""
+        """Returns a part of the archive, with size 0 while it is still being packed. Raises OrbitError or OSError."""
         path = folder.copies / copy.id
         if not path.exists() and path not in self._packing:
             self._begin(folder, copy, offset)
@@ -118,7 +119,7 @@ class CopyArchives:
             raise LogUnavailable("it has not started")
         folder.copies.mkdir(exist_ok=True)
         for each in folder.copies.iterdir():
-            if each.with_suffix("") not in self._timers:  # An earlier agent's.
+            if each.with_suffix("") not in self._timers:  # An earlier agent left this archive.
                 each.unlink()
         if sum(each.parent == folder.copies for each in self._timers.keys() - self._read_whole) >= _COPIES_AT_ONCE:
             raise TransferFailed(f"{_COPIES_AT_ONCE} copies of its files are being read, which is the limit")
@@ -137,7 +138,7 @@ class CopyArchives:
 
 
 def _pack_scratch(folder: RunFolder, paths: Iterable[str], archive: IO[bytes]) -> Packed:
-    """Without what stands in for files from Secrets, which would overwrite the user's real ones."""
+    """Packs files from the scratch folder, except the links to Secret files, which would overwrite the user's own."""
     listed = folder.secret_paths.read_text().split("\n") if folder.secret_paths.exists() else ()
     stand_ins = {str(PurePosixPath(each.lstrip("/"))) for each in listed}
     return pack(folder.home.readlink(), paths, archive, lambda path, _: path in stand_ins)

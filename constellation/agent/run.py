@@ -38,22 +38,22 @@ from orbit_api.rules.resources import MEMORY
 _TRY_AGAIN_S = 5.0
 _MOST_FAILED_LAUNCHES = 3
 
-Trees = list[tuple[Mark | None, list[psutil.Process]]]  # Each child of a keeper's: its mark, and it with its own.
+# For each child of a keeper: its mark, and the child with its descendants.
+Trees = list[tuple[Mark | None, list[psutil.Process]]]
 
 log = structlog.get_logger()
 
 
 class Run:
-    """`report` is the keeper's, and `shown` what the Constellation is told.
+    """`report` is the keeper's report, and `shown` is the report that the Constellation gets.
 
-    pins: the digests in its latest order.
-    cached: the names of what it uses in the node's cache.
-    is_forgotten: its folder can go once it has been stopped, and has handed all in or `is_deleted`.
-    provisions: for its next keeper, once all that it needs has been prepared.
+    `pins` holds the image digests in the latest order. `cached` names the cache entries that the run uses.
+    `is_forgotten` means that the folder can be deleted once the run has stopped, and has delivered its results or
+    `is_deleted`. `provisions` is set for the next keeper once preparation is complete.
     """
 
     def __init__(self, folder: RunFolder, host: Host, order: Order | None = None) -> None:
-        """`order` is given with a folder that has just been made."""
+        """Pass `order` for a folder that was just created. Without it, the run is loaded from the folder."""
         self.folder = folder
         self.order = order or folder.read_order()
         self.report = self.shown = RunReport(run_id=self.order.run_id)
@@ -86,14 +86,16 @@ class Run:
             self.refresh()
 
     def refresh(self) -> bool:
-        """Returns whether there is news."""
-        if self.alive or not self.report.ended:  # After that, nothing changes in its folder.
+        """Rereads the run's status, and returns whether `shown` has changed."""
+        # Once the run has ended and its keeper is gone, the folder does not change.
+        if self.alive or not self.report.ended:
             self._read_status()
         shown_before, self.shown = self.shown, self._as_shown()
         return self.shown is not shown_before and self.shown != shown_before
 
     def _read_status(self) -> None:
-        # In this order: a keeper writes its verdict before it goes, so one that is gone without has died.
+        # Check the keeper first. A keeper writes its verdict before it leaves, so a missing keeper with no verdict has
+        # died.
         self.alive = self.folder.tell()
         before = self.report
         if (seen := self.folder.status_stamp()) != self._status_seen or not (self.alive or before.ended):
@@ -109,22 +111,22 @@ class Run:
 
     @property
     def is_reaped(self) -> bool:
-        """Whether nothing is at work on it: no keeper, and no errand of the agent's."""
+        """Whether the run has neither a keeper nor an errand in progress."""
         return not self.alive and self._errand is None
 
     @property
     def is_under_way(self) -> bool:
-        """Whether it has processes, or is about to."""
+        """Whether the run has processes, or is about to have some."""
         return not self.is_reaped or self.provisions is not None
 
     @property
     def owes_results(self) -> bool:
-        """Whether it is a job that has run, and that has yet to hand in its downloads and its log."""
+        """Whether this is a job that has started and has not yet delivered its downloads and log."""
         return bool(self.order.module.is_job and self.report.execution.started_at) and not self._is_delivered
 
     @property
     def awaits_delivery(self) -> bool:
-        """Call it once the processes are gone. Whether what it owes is more than can go with its report."""
+        """Whether the run has results that are too large for its report. Read it only after the processes are gone."""
         return self.owes_results and not self.short_log
 
     @cached_property
@@ -135,7 +137,7 @@ class Run:
         return b""
 
     def note_heard(self, *, has_only_copy: bool) -> None:
-        """The Constellation has had a report that it has ended."""
+        """Records that the Constellation has accepted a report of the run's end."""
         with suppress(OSError):
             if has_only_copy and not self.is_heard:
                 self.folder.has_only_copy.touch()
@@ -173,12 +175,12 @@ class Run:
         self._errand.add_done_callback(note_end)
 
     def say(self, code: Reason, text: str) -> None:
-        """While it has no keeper."""
+        """Sets the reason that is shown while the run has no keeper."""
         self._note = Why(code, as_reason(text))
         self.folder.ring()
 
     def end(self, state: CapsuleState, why: Why) -> None:
-        """A verdict of the agent's own. An exit code of 0 would say that all went well, so it is dropped."""
+        """Records a verdict that the agent reached. An exit code of 0 is dropped, because it would suggest success."""
         execution = self.report.execution
         execution = replace(execution, finished_at=datetime.now(UTC), exit_code=execution.exit_code or None)
         report = self.report.because(why.reworded(as_reason(why.text)))
@@ -186,12 +188,12 @@ class Run:
         self.report = report
 
     def follow(self, order: Order) -> bool:
-        """Takes what a later order for the same run may change. Returns whether that was its time limit."""
+        """Applies a later order's image digests and time limit. Returns whether the time limit changed."""
         self.pins = order.images
         if has_changed := (limit_s := order.module.time_limit_s) != self.order.module.time_limit_s:
             self.folder.tell(KeeperCommand.SET_TIME_LIMIT, repr(limit_s))
             self.order = replace(self.order, module=replace(self.order.module, time_limit_s=limit_s))
-            with suppress(OSError):  # The next agent then tells the keeper again.
+            with suppress(OSError):  # If the write fails, the next agent tells the keeper again.
                 self.folder.write_order(self.order)
         return has_changed
 
@@ -206,13 +208,13 @@ class Run:
             self.unwanted = True
             with suppress(OSError):  # A full disk is no reason to keep work running.
                 self.folder.unwanted.touch()
-            if self._errand and not self.report.ended:  # It is preparing, and not handing in.
+            if self._errand and not self.report.ended:  # The errand is a preparation, not a delivery.
                 self._errand.cancel()
         if self.alive:
             self.folder.tell(KeeperCommand.STOP)
 
     def note_gone(self) -> None:
-        """It was given up, and nothing of it is left to stop or to hand in."""
+        """Records that an unwanted run has nothing left to stop or to deliver."""
         self._gone_at = self._gone_at or datetime.now(UTC)
 
     def over_in_s(self) -> float | None:
@@ -223,7 +225,7 @@ class Run:
         return min(max(left_s, 0), module.time_limit_s) + module.stops_after_s + module.grace_s
 
     def is_start_due(self, now_s: float) -> bool:
-        """It is then not due again for a while."""
+        """Whether to try starting the run now. After returning True, it returns False for `_TRY_AGAIN_S`."""
         if now_s - self._tried_s < _TRY_AGAIN_S or not self.clear_orphans():
             return False
         self._tried_s = now_s
@@ -236,7 +238,11 @@ class Run:
         return True
 
     def may_start(self) -> bool:
-        """If not, it fails: a job that must not run twice has had a keeper, or one after another has failed."""
+        """Whether the run may start. If not, the run is failed.
+
+        A run may not start if it has already started and must not restart, or if it is a job whose keepers keep
+        failing.
+        """
         module, last_words = self.order.module, self._last_words()
         if last_words:
             errors = self.folder.keeper_errors.read_text(errors="replace")[-2000:]
@@ -250,13 +256,13 @@ class Run:
         return False
 
     def pack_earlier_start(self, archive: IO[bytes]) -> bool:
-        """The downloads of a job that had been started here before the machine restarted. Returns whether it had."""
+        """Packs the downloads of a job that started here before a reboot. Returns whether there was such a start."""
         if had := self.folder.has_started and self.has_own_home():
             pack(self.folder.home.readlink(), self.order.module.downloads, archive)
         return had
 
     def make_home(self, *archives: IO[bytes]) -> None:
-        """Always a new one: the old path, in a folder that others can write to, may be someone else's by now."""
+        """Creates a new scratch folder. An old path is never reused, because another user may have taken it."""
         if self.folder.home.is_symlink():
             self._remove_home()
         home, owner = Path(tempfile.mkdtemp(prefix="orbit-", dir=self._host.work_dir)), self._host.owner(self.order)
@@ -268,14 +274,14 @@ class Run:
             if archives and (paths := self._downloads_there()):
                 self.folder.started_with.write_text(json.dumps(paths))
         except BaseException:
-            remove_tree(home)  # At once, as it may have filled the disk.
+            remove_tree(home)  # Delete it at once, because it may have filled the disk.
             self._remove_home()
             raise
         if owner:  # Last, so that no one else can write there meanwhile.
             os.chown(home, *owner)
 
     def has_lost_a_download(self) -> bool:
-        """As when it was stopped between moving a checkpoint aside and writing the next."""
+        """Whether a download that existed at the start is gone, as after a stop while replacing a checkpoint."""
         with suppress(FileNotFoundError, ValueError):
             return not set(json.loads(self.folder.started_with.read_text())) <= set(self._downloads_there())
         return False
@@ -320,7 +326,10 @@ class Run:
             self.meter.note(counters, now_s)
 
     def watch(self, trees: Trees, now_s: float, *, exactly: bool) -> None:
-        """Stands in for a cgroup: counts usage, and kills what is over its memory limit. `trees` are its keeper's."""
+        """Without a cgroup, measures usage and has Payloads over their memory limit killed.
+
+        `trees` are the keeper's.
+        """
         by_payload = self._own_by_payload(trees)
         processes = [process for group in by_payload.values() for process in group]
         self._known = set(map(identity, processes)) or self._known
@@ -354,7 +363,7 @@ class Run:
                 report, state=CapsuleState.PENDING, execution=replace(report.execution, finished_at=self._gone_at)
             )
         if report.ended and self.awaits_delivery and not self.order.module.downloads:
-            return self.shown  # Its log takes a moment, and is not worth a report.
+            return self.shown  # Sending the log takes only a moment, so it is not worth a report.
         if report.ended and self.awaits_delivery:
             execution = replace(report.execution, finished_at=None, exit_code=None)
             report = report.because(self._note or Why(Reason.SENDING_RESULTS, "Sending its results"))
@@ -363,7 +372,7 @@ class Run:
         return replace(report, images=Labels(unsettled)) if unsettled else report
 
     def _last_words(self) -> Why:
-        """Why the last keeper failed, if it said."""
+        """Why the last keeper failed, if it left an error."""
         with suppress(FileNotFoundError):
             for line in self.folder.keeper_errors.read_text(errors="replace").strip().splitlines()[-1:]:
                 return Why(Reason.START_ERROR, f"StartError: its keeper failed: {line!r}"[: limits.REASON_LENGTH])
@@ -377,13 +386,13 @@ class Run:
 
 
 def _peaks_in(folder: RunFolder) -> Peaks | None:
-    with suppress(FileNotFoundError, ValueError, TypeError):  # It is not written for certain.
+    with suppress(FileNotFoundError, ValueError, TypeError):  # The file is not synced, so it may be damaged.
         return Peaks(*map(int, folder.peaks.read_text().split()))
     return None
 
 
 def _images_of(folder: RunFolder) -> list[str]:
-    """The file may have been cut short by a power cut, after which no container is left to use them."""
+    """The folders of the run's images. A power cut may truncate the list, but then no container is left to use them."""
     with suppress(FileNotFoundError, ValueError):
         return list(json.loads(folder.images.read_bytes()).values())
     return []

@@ -60,7 +60,7 @@ def measure_machine(work_dir: Path) -> tuple[Resources, Labels]:
 
 
 def address_towards(constellation: str) -> str:
-    """This machine's address on its route there, or "" if it has none now. No packet is sent."""
+    """This machine's address on its route to the Constellation, or "" if there is no route. No packet is sent."""
     with suppress(OSError):
         family, _, _, _, target = socket.getaddrinfo(host_of(constellation).strip("[]"), 1, type=socket.SOCK_DGRAM)[0]
         with socket.socket(family, socket.SOCK_DGRAM) as probe:
@@ -71,7 +71,7 @@ def address_towards(constellation: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What the agent itself goes by. `skopeo` is that program's path, on a node that runs images."""
+    """The agent's own settings. `skopeo` is that program's path, on a node that runs images."""
 
     addresses: Sequence[str]
     certs: Certs | None
@@ -142,7 +142,7 @@ def _errands(node: str, host: Host, settings: Settings, leader: Leader, cache: C
 
 
 async def _take_turns(links: Links) -> None:
-    """At once when orders come or a keeper rings, and now and then for every run, since one that dies does not ring."""
+    """Runs a turn when orders arrive or a keeper rings. Also polls every run, because a dead keeper does not ring."""
     loop, bell, rung, look_at_all_s = asyncio.get_running_loop(), links.store.open_bell(), set[str](), 0.0
 
     def hear() -> None:
@@ -179,7 +179,7 @@ async def _work(links: Links, cache: Cache, stop: asyncio.Event, stop_on_exit: b
             linking = [work for link in links.each for work in (link.report(), link.follow())]
             tasks = list(map(group.create_task, (_take_turns(links), erase_discarded(), links.sample(), *linking)))
             await stop.wait()
-            # It goes on reporting meanwhile, so that capsules leave the endpoints before they stop.
+            # Reporting continues meanwhile, so that capsules leave the endpoints before they stop.
             while stop_on_exit and links.agent.halt():  # noqa: ASYNC110 (the keepers are other processes)
                 await asyncio.sleep(_TURN_S)
             for task in tasks:

@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 
 class Store:
-    """Opening it makes this process the directory's only agent."""
+    """Opening the store locks the directory against other agents."""
 
     def __init__(self, directory: Path, node: str) -> None:
         self.directory = directory = directory.absolute()
@@ -32,7 +32,8 @@ class Store:
         self._head = directory / "agent.json"
         self._runs = directory / "runs"
         self._started = directory / STARTED
-        self._trash = directory / "trash"  # Folders are made and unmade here, so that each under runs is whole.
+        # Folders are created and deleted here, so that every folder under `runs` is complete.
+        self._trash = directory / "trash"
         self._lock = FileLock(directory / "lock", thread_local=False)
         self.agent_id, self.constellation = secrets.token_hex(8), ""
         self.obeyed = self._obeyed_on_disk = LedgerPosition()
@@ -54,7 +55,7 @@ class Store:
             raise OrbitError(f"cannot use the data directory {directory}: {error.strerror}") from None
 
     def open_bell(self) -> int:
-        """The FIFO on which keepers say whose status has changed."""
+        """Opens the FIFO to which keepers write the ids of runs whose status has changed."""
         with suppress(FileExistsError):
             os.mkfifo(self.directory / BELL, 0o600)
         return os.open(self.directory / BELL, os.O_RDWR | os.O_NONBLOCK)
@@ -64,7 +65,7 @@ class Store:
             raise OrbitError(f"the data directory {self.directory} was deleted, which stops the node's capsules")
 
     def folders(self) -> Iterator[RunFolder]:
-        """It discards any that a power cut has torn, and keeps their start marks."""
+        """Yields the runs' folders. Folders that a power cut has torn are discarded, but their start marks are kept."""
         for folder in map(RunFolder, self._runs.iterdir()):
             if folder.is_torn and not folder.tell():
                 folder.path.rename(self._trash / secrets.token_hex(8))
@@ -72,14 +73,14 @@ class Store:
                 yield folder
 
     def lost_runs(self) -> set[str]:
-        """Those that were started, and whose folders a power cut has taken."""
+        """The ids of runs that were started, but whose folders were lost in a power cut."""
         return {each.name for each in self._started.iterdir() if not (self._runs / each.name).exists()}
 
     def forget_start(self, run_id: str) -> None:
         (self._started / run_id).unlink(missing_ok=True)
 
     def create(self, order: Order) -> RunFolder:
-        """Which ledger its order is from is on disk first."""
+        """Creates a run's folder, after saving which ledger the order came from."""
         if (self.obeyed.ledger_id, self.obeyed.term) != (self._obeyed_on_disk.ledger_id, self._obeyed_on_disk.term):
             self._write_head()
         draft = RunFolder(self._trash / secrets.token_hex(8))
@@ -92,7 +93,8 @@ class Store:
         return folder
 
     def discard(self, folder: RunFolder) -> None:
-        if self.obeyed != self._obeyed_on_disk:  # From now on only this shows a ledger that it has gone back in time.
+        # Once the folder is gone, only the saved position can show that a ledger has gone back in time.
+        if self.obeyed != self._obeyed_on_disk:
             with suppress(OSError):
                 self._write_head()
         with suppress(FileNotFoundError):
@@ -108,7 +110,7 @@ class Store:
             self._write_head()
 
     def note_orders(self, position: LedgerPosition) -> None:
-        """A full disk must not keep orders to stop from being obeyed."""
+        """Records the position of the latest orders. Write errors are ignored, so a full disk cannot block a stop."""
         self.obeyed = position
         if (position.ledger_id, position.term) != (self._obeyed_on_disk.ledger_id, self._obeyed_on_disk.term):
             with suppress(OSError):
@@ -133,10 +135,11 @@ class Store:
 
     def _write_head(self) -> None:
         head = {"format": FORMAT_VERSION, "node": self._node, "id": self.agent_id, "constellation": self.constellation}
-        # Nothing is kept of a ledger that has no journal: it may be back with a lower epoch.
+        # The position of a ledger with no journal is not saved, because the ledger may return with a lower epoch.
         obeyed = asdict(self.obeyed) if self.obeyed.lineage else {}
         content = json.dumps(head | {"obeyed": obeyed}).encode()
-        if not self._head.exists() or self._head.read_bytes() != content:  # So that it can start on a full disk.
+        # Skip a needless write, so that the agent can start on a full disk.
+        if not self._head.exists() or self._head.read_bytes() != content:
             write_whole(self._head, content)
         self._obeyed_on_disk = self.obeyed
 

@@ -1,4 +1,4 @@
-"""Work beside the loop that is never left half done: whoever cancels it also waits for it."""
+"""Asyncio helpers that never leave work half done: cancelling the work also waits for it."""
 
 import asyncio
 from collections.abc import Callable, Collection, Coroutine
@@ -8,21 +8,21 @@ T = TypeVar("T")
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """If it is cancelled it still waits for the thread, so that no one deletes files under that."""
+    """Runs `work` in a thread. If cancelled, it still waits, so that no caller deletes files that the thread uses."""
     running = asyncio.get_running_loop().run_in_executor(None, work)
     await outlasting([running])
     return running.result()
 
 
 async def cancelled(tasks: Collection[asyncio.Task[Any]]) -> None:
-    """Returns once they have ended, so that none can start a process afterwards."""
+    """Cancels the tasks and waits for them to end, so that none can start a process afterwards."""
     for task in tasks:
         task.cancel()
     await outlasting(tasks)
 
 
 async def outlasting(work: Collection[asyncio.Future[Any]]) -> None:
-    """Waits for all of it. If it is cancelled meanwhile, however often, it raises that only afterwards."""
+    """Waits for all of the futures. Any cancellation is raised only after they are done."""
     interruption = None
     while not all(each.done() for each in work):
         try:

@@ -18,16 +18,16 @@ from orbit_api.net.bucket import Bucket
 from orbit_api.primitives.errors import TransferFailed, Unreachable
 
 T = TypeVar("T")
-_USED, _FETCHED = ".used", ".fetched"  # Empty objects beside a file, since a bucket keeps no time of last use.
+_USED, _FETCHED = ".used", ".fetched"  # Suffixes of empty marker objects, because a bucket records no time of last use.
 _CACHED_S = 600.0
 _LOCKS = 64
 
 
 class BucketStore(FileStore):
-    """A file counts as stored once the bucket has it. `folder` only keeps what is arriving, or was used lately.
+    """A file counts as stored once the bucket has it. `folder` holds only incoming and recently used files.
 
-    Files that lie in the `earlier` folder, from before there was a bucket or from a restore, are moved into it.
-    While the bucket does not answer, its methods raise Unreachable, which agents and clients wait out.
+    Files in the `earlier` folder, from before there was a bucket or from a restore, are moved into the bucket. While
+    the bucket does not answer, the methods raise Unreachable, and agents and clients retry.
     """
 
     is_local = False
@@ -38,7 +38,7 @@ class BucketStore(FileStore):
         self._earlier = earlier
         self._marked_s: dict[str, float] = {}
         self._name_locks = [threading.RLock() for _ in range(_LOCKS)]
-        self._changed: set[str] = set()  # Since the listing that is under way began.
+        self._changed: set[str] = set()  # The names that changed since the current listing began.
         self._listing = threading.Lock()
 
     @property
@@ -46,7 +46,7 @@ class BucketStore(FileStore):
         return self._earlier
 
     def reopen(self) -> None:
-        """Another process may have led since this one last did."""
+        """Clears the cache, because another process may have led since this process last did."""
         shutil.rmtree(self.folder, ignore_errors=True)
         self._marked_s.clear()
 
@@ -91,7 +91,7 @@ class BucketStore(FileStore):
             is_spare = not (self.folder / name).exists()
             self._cache(name)
             file = super()._opened(name)
-            if is_spare:  # A backup reads more than the disk may hold.
+            if is_spare:  # A backup may read more than the disk can hold.
                 (self.folder / name).unlink()
             return file
 
@@ -99,7 +99,7 @@ class BucketStore(FileStore):
         self._mark(name + _FETCHED)
 
     def _room_for(self, name: str) -> int:
-        """The disk bounds one file, and only --files-size bounds them all."""
+        """The disk limits the size of one file. Only --files-size limits the total."""
         on_disk = FOR_THE_JOURNAL.room_on(self.folder)
         return (
             on_disk
@@ -119,13 +119,13 @@ class BucketStore(FileStore):
                         self._count(name, objects[name].size_bytes if name in objects else None)
                         if name in objects:
                             used_s = max(e.written_s for e in (objects[name], objects.get(name + _USED)) if e)
-                            # The mark of its last use may be this much older than that use.
+                            # The last use may be up to `keep_s / 30` later than its marker.
                             idle_s = time.time() - used_s - self.keep_s / 30
                             found.append(Stored(name, objects[name].size_bytes, idle_s, name + _FETCHED in objects))
             return found
 
     def _list_cache(self) -> Iterator[Stored]:
-        """It drops the copies that have not been used lately."""
+        """Lists the cached files, and deletes those that have not been used recently."""
         for path in list(self.folder.glob("*-*")):
             with self._holding(path.name), suppress(FileNotFoundError):
                 idle_s = time.time() - (info := path.stat()).st_mtime
@@ -141,7 +141,7 @@ class BucketStore(FileStore):
                 path.unlink()
 
     def _cache(self, name: str) -> bool:
-        """Returns whether the bucket has it."""
+        """Fetches a file into the cache if needed. Returns whether the file exists."""
         if not (path := self.folder / name).exists():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with suppress(FileNotFoundError), writing_whole(path) as file, _patiently():

@@ -1,4 +1,4 @@
-"""Brings a folder of files from format 1 to the newest. No other code knows the old format."""
+"""Upgrades a folder of files from format 1 to the newest. No other code knows the old format."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from pathlib import Path
 from constellation.files.names import RESULTS, name_for
 from orbit_api.model.keys import MissionKey
 
-_OLD_RESULTS = re.compile(r"results-([0-9a-f]{20})")  # It did not say whose they were.
+_OLD_RESULTS = re.compile(r"results-([0-9a-f]{20})")  # Old names did not include the Mission.
 
 
 def unnamed_runs(folder: Path) -> set[str]:
@@ -15,6 +15,6 @@ def unnamed_runs(folder: Path) -> set[str]:
 
 
 def migrate(folder: Path, missions: Mapping[str, MissionKey]) -> None:
-    """`missions` are by run id."""
+    """Renames old results files. `missions` maps each run id to its Mission."""
     for run_id, mission in missions.items():
         (folder / f"results-{run_id}").rename(folder / name_for(RESULTS, mission, run_id))

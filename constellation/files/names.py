@@ -5,13 +5,13 @@ import hashlib
 from orbit_api.model.keys import MissionKey
 
 UPLOAD, RESULTS, LOG = "upload", "results", "log"
-LATEST = "latest"  # It holds the name of the results that one capsule last left.
-RECORD = "record"  # It holds an expired Mission, as it ended.
+LATEST = "latest"  # A file that holds the name of one capsule's latest results.
+RECORD = "record"  # A file that holds an expired Mission's final state.
 KINDS = UPLOAD, RESULTS, LOG, LATEST, RECORD
 
 
 def upload_name(team: str, digest: str) -> str:
-    """Each team has its own, so that knowing a digest does not give another team's files."""
+    """Uploads are named per team, so that knowing a digest does not give access to another team's files."""
     return f"{UPLOAD}-{_hashed(team)}-{digest.removeprefix('sha256:')}"
 
 
@@ -36,7 +36,7 @@ def team_in(name: str) -> str:
 
 
 def mission_in(name: str) -> str:
-    """As `mission_part` gives it."""
+    """The `mission_part` of a file's name."""
     return "-".join(name.split("-")[1:-1])
 
 

@@ -22,12 +22,13 @@ from orbit_api.rules.sharing import most_more
 
 T = TypeVar("T")
 PARTIAL = ".part"
-_LEAST_COUNTED_BYTES = 4 * limits.KIB  # So that small files are bounded in number too.
-_GRACE_S = 600.0  # In which the rest of a file, or the Mission that it is for, is expected.
+# Each file counts as at least this size, which also limits the number of small files.
+_LEAST_COUNTED_BYTES = 4 * limits.KIB
+_GRACE_S = 600.0  # The time within which the rest of a file, or the Mission that uses it, should arrive.
 
 
 class StoreFull(Exception):
-    """The file would take more than its team may have of the room that is left."""
+    """The file would exceed its team's share of the remaining space."""
 
 
 class Stored(NamedTuple):
@@ -38,9 +39,10 @@ class Stored(NamedTuple):
 
 
 class FileStore:
-    """A file appears under its name only once it is whole, and has its digest.
+    """A file appears under its name only once it is complete and matches its digest.
 
-    With no `most_bytes`, only the disk's reserve bounds it. It knows what it holds once `expired` has been called.
+    Without `most_bytes`, only the disk's reserve limits the store. The store knows its contents only after `expired`
+    has been called.
     """
 
     is_local = True
@@ -50,18 +52,18 @@ class FileStore:
         self._most_bytes = most_bytes
         self.keep_s = keep_s
         self._lock, self._lock_for_small_files = threading.RLock(), threading.Lock()
-        self._sizes: dict[str, int] = {}  # A file that is still coming counts at what has come.
+        self._sizes: dict[str, int] = {}  # A partial file counts at its current size.
         self._by_team = Counter[str]()
         self._by_mission: dict[str, set[str]] = {}
         self._checking: set[str] = set()
 
     @property
     def unsent_folder(self) -> Path:
-        """Where files that were stored by other means lie."""
+        """The folder for files that were stored by other means, such as a restore."""
         return self.folder
 
     def reopen(self) -> None:
-        """Called when its process begins to lead."""
+        """Called when this process becomes the leader."""
 
     def names(self) -> list[str]:
         return list(self._sizes)
@@ -73,7 +75,7 @@ class FileStore:
         return list(self._by_mission.get(mission_part, ()))
 
     def write(self, name: str, part: FilePart) -> int:
-        """Returns how much of the file is there. A part that does not start there is passed over."""
+        """Appends a part, and returns how many bytes of the file are stored. A part at another offset is ignored."""
         whole, partial = self.folder / name, self.folder / (name + PARTIAL)
         with self._reporting(partial):
             with self._lock:
@@ -96,7 +98,7 @@ class FileStore:
             return stored
 
     def put(self, name: str, content: bytes) -> None:
-        """For the small files that say what the others are. They are not refused for room."""
+        """Stores a small file that describes other files. It is never refused for lack of room."""
         with self._reporting(partial := self.folder / (name + PARTIAL)):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._lock_for_small_files:
@@ -106,9 +108,10 @@ class FileStore:
             self._count(name, len(content))
 
     def put_short(self, name: str, content: bytes) -> bool:
-        """For a short log. Returns whether it is stored.
+        """Stores a short log, and returns whether it is stored.
 
-        A job's end does not wait for the disk, since the node keeps its own copy for much longer than that takes.
+        The file is not synced, so a job's end does not wait for the disk. The node keeps its own copy for much longer
+        than the disk needs.
         """
         if self._room_for(name) < max(len(content), _LEAST_COUNTED_BYTES):
             return False
@@ -120,7 +123,7 @@ class FileStore:
         return self.has(name)
 
     def using(self, name: str, use: Callable[[IO[bytes]], T]) -> T | None:
-        """None if there is no such file."""
+        """Calls `use` on the open file, and returns its result, or None if there is no such file."""
         with self._reporting(), suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
             os.utime(file.fileno())
             return use(file)
@@ -138,7 +141,10 @@ class FileStore:
         return self.using(name, part_of)
 
     def each_file(self) -> Iterator[tuple[str, IO[bytes]]]:
-        """For a backup. Results can be replaced meanwhile, so each that is named as the latest comes with its name."""
+        """Yields every file, for a backup.
+
+        Results may be replaced meanwhile, so each LATEST file follows its results.
+        """
         names, given = sorted(self.names(), key=lambda each: kind_in(each) == LATEST), set()
         for name in (each for each in names if not each.endswith(PARTIAL)):
             with suppress(FileNotFoundError), self._opened(name) as file:
@@ -163,9 +169,9 @@ class FileStore:
             _touched(self.folder / name)
 
     def make_room(self, name: str, size_bytes: int, in_use: Collection[str]) -> None:
-        """By deleting, the longest unused first, uploads and fetched results. Nothing that is unread goes for room.
+        """Deletes uploads and fetched results, least recently used first. Unread files are never deleted for room.
 
-        `in_use` has the uploads that Missions name, and the `mission_part` of each that has downloads.
+        `in_use` holds the uploads that Missions name, and the `mission_part` of each Mission that has downloads.
         """
         for each in sorted(self._list(), key=lambda each: -each.idle_s):
             if size_bytes <= self._room_for(name) or each.idle_s < _GRACE_S:
@@ -208,7 +214,7 @@ class FileStore:
             return file.tell()
 
     def _count(self, name: str, size_bytes: int | None) -> None:
-        """None is for a file that has gone."""
+        """Updates the totals with a file's size, or None if the file is gone."""
         with self._lock:
             self._by_team[team_in(name)] -= self._sizes.pop(name, 0)
             own = self._by_mission.setdefault(mission_in(name), set())
@@ -232,7 +238,7 @@ class FileStore:
             raise TransferFailed("the files were damaged on their way, or changed while they were sent")
 
     def _list(self) -> list[Stored]:
-        """It also counts the files again, since another of the Constellation's processes may share the folder."""
+        """Lists and recounts the files, because another of the Constellation's processes may share the folder."""
         found = []
         for name in {*self.names(), *(each.name for each in self.folder.glob("*-*") if kind_in(each.name) in KINDS)}:
             with self._lock:
@@ -247,7 +253,7 @@ class FileStore:
 
     @contextmanager
     def _reporting(self, *drafts: Path) -> Iterator[None]:
-        """What is cut short is deleted at once, since the journal may be on that disk."""
+        """Turns an OSError into TransferFailed, and deletes `drafts` at once because the journal may share the disk."""
         try:
             yield
         except OSError as error:
@@ -256,7 +262,7 @@ class FileStore:
 
 
 def _touched(path: Path) -> bool:
-    """Whether it exists. A file's time is that of its last use."""
+    """Marks a file as used by updating its mtime. Returns whether the file exists."""
     with suppress(FileNotFoundError):
         os.utime(path)
         return True

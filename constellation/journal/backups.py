@@ -1,4 +1,4 @@
-"""A backup: one zip file with the ledger, history's segments, the uploads, results and logs, and any CA of its own."""
+"""A backup: one zip file with the ledger, history, uploads, results, logs, and the Constellation's own CA, if any."""
 
 import re
 import shutil
@@ -28,7 +28,7 @@ def backup_parts(
     files: Iterable[tuple[str, IO[bytes]]],
     ca: CaStore | None,
 ) -> Iterator[bytes]:
-    """Taking each part blocks."""
+    """Yields the zip file in parts. Advancing the iterator blocks."""
 
     def members() -> Iterator[tuple[str, IO[bytes]]]:
         yield _LEDGER, BytesIO(ledger().to_bytes())
@@ -49,7 +49,7 @@ def backup_parts(
 
 
 class Backup:
-    """A backup file, checked in full. One of formats 1 and 2 is a ledger alone."""
+    """A backup file, verified when it is opened. A backup in format 1 or 2 contains only the ledger."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -68,7 +68,7 @@ class Backup:
             archive.put(name, content.read())
 
     def restore_ca(self, store: CaStore) -> None:
-        """Without its tokens, which may have been used up or deleted since."""
+        """Restores the CA without its tokens, which may have been used up or deleted since the backup."""
         for name, content in self._members(_CA):
             if not name.startswith((TOKEN, USE)):
                 store.put(name, content.read())
@@ -102,7 +102,7 @@ class Backup:
 
 
 class _Sink:
-    """What zipfile takes for a pipe."""
+    """A write-only buffer, which zipfile treats as a pipe."""
 
     def __init__(self) -> None:
         self._data = bytearray()
@@ -112,7 +112,7 @@ class _Sink:
         return len(data)
 
     def flush(self) -> None:
-        """Its pages are taken as they are needed."""
+        """Does nothing, because `pages` takes the data as it is needed."""
 
     def pages(self, least_bytes: int) -> Iterator[bytes]:
         while len(self._data) >= least_bytes:

@@ -1,4 +1,4 @@
-"""Room that a journal holds back, for when something else has filled its disk."""
+"""Disk space that a journal reserves, for use when something else has filled its disk."""
 
 import os
 from contextlib import suppress
@@ -8,11 +8,11 @@ from orbit_api.disk.space import FOR_THE_JOURNAL, Reserve
 from orbit_api.primitives.limits import MIB
 
 _SIZE = Reserve(0.02, 8 * MIB)
-_PORTIONS = 8  # It is given up a little at a time, since whatever filled the disk takes the rest.
+_PORTIONS = 8  # The ballast is released in portions, because whatever filled the disk takes any spare space.
 
 
 class Ballast:
-    """One that a crash has left is dropped at once, so that the journal can open."""
+    """A ballast file that a crash left behind is deleted at once, so that the journal can open."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -21,7 +21,7 @@ class Ballast:
         self.close()
 
     def take(self) -> None:
-        """Unless it has it all, or the disk is still short."""
+        """Grows the ballast to its full size, unless the disk is still short of space."""
         if self._held_bytes < self._size_bytes < FOR_THE_JOURNAL.room_on(self._path.parent):
             with suppress(OSError), self._path.open("ab") as file:
                 file.write(bytes(self._size_bytes - file.tell()))
@@ -29,7 +29,7 @@ class Ballast:
                 self._held_bytes = self._size_bytes
 
     def drop(self) -> bool:
-        """Returns whether there was any left."""
+        """Releases one portion. Returns False if none was left."""
         if not self._held_bytes:
             return False
         self._held_bytes = max(self._held_bytes - self._size_bytes // _PORTIONS - 1, 0)

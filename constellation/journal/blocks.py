@@ -1,7 +1,7 @@
-"""The stored form of records: blocks of one kind each, in MessagePack.
+"""The stored form of records: MessagePack blocks that each hold one kind of record.
 
-Most kinds are a protobuf message for each record. Missions and capsules come by the million and differ in few fields,
-so a block has those fields as columns, and one message for each distinct rest.
+Most kinds store a protobuf message for each record. Missions and capsules number in the millions and differ in few
+fields, so a block stores those fields as columns, plus one message for each distinct combination of the other fields.
 """
 
 import itertools
@@ -31,11 +31,11 @@ from orbit_api.model.services import DisruptionBudget
 from orbit_api.primitives.memory import BoundedDict
 from orbit_api.v1 import history_pb2, objects_pb2 as pb
 
-_ROWS = 4096  # In a block.
+_ROWS = 4096  # Rows per block.
 
 
 class Layout(NamedTuple):
-    """`key` gives text, or a tuple of texts. Names have no slash, so joining with one is unambiguous."""
+    """How a kind of record is stored. `key` returns a string or a tuple. Names have no slash, so keys can use one."""
 
     kind: str
     message_type: type[Message]
@@ -77,7 +77,7 @@ _COLUMNS: dict[type, tuple[str, ...]] = {
 
 
 class _Block(Struct, array_like=True, gc=False):
-    """Its columns are each row's message by position, the parts of its key, and then those of `_COLUMNS`."""
+    """`columns` holds each row's index into `messages`, then the parts of its key, then the fields in `_COLUMNS`."""
 
     kind: str
     messages: list[bytes] = []
@@ -109,7 +109,7 @@ def blocks_of(contents: Contents) -> Iterator[bytes]:
 
 
 def contents_of(data: bytes | memoryview, missions: Sequence[Mapping[Any, StoredMission]]) -> Contents:
-    """Capsules share the keys of the `missions` that have been read so far."""
+    """Decodes a block. To save memory, capsules reuse the keys of the `missions` that have been read so far."""
     record_type = TYPES[(block := _read_block(data)).kind]
     if not block.columns:
         read = LAYOUTS[record_type].message_type.FromString
@@ -155,7 +155,7 @@ def _shared_message(shared: Hashable, sample: StoredMission | StoredCapsule) -> 
 
 def _template_in(record_type: type, data: bytes) -> Any:
     message: Any = LAYOUTS[record_type].message_type.FromString(data)
-    if record_type is StoredMission:  # Any name will do, but for one that it waits for.
+    if record_type is StoredMission:  # The template needs a name, which must not be that of a Mission it waits for.
         mission = message.mission
         taken = {*mission.after, *mission.after_any, *(each.mission for each in mission.job.conditions)}
         message.mission.name = next(itertools.filterfalse(taken.__contains__, map(str, itertools.count())))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def bulk_load() -> Iterator[None]:
-    """What is made inside counts as old at once. It would be searched for cycles twice on its way there."""
+    """Moves objects created inside straight to the oldest generation, which saves two scans of them for cycles."""
     gc.disable()
     try:
         yield

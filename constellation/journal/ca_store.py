@@ -1,4 +1,4 @@
-"""What a Constellation's processes share of their own CA, beside the journal: small values by name."""
+"""The store through which a Constellation's processes share their own CA. It holds small values by name."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,11 +6,12 @@ from typing import Protocol
 
 from orbit_api.disk.atomic_write import save
 
-TOKEN, USE = "token.", "use."  # How names begin. A token's has its digest, and a use's then the key's.
+# Name prefixes. Both are followed by the token's digest, and USE then by the key's fingerprint.
+TOKEN, USE = "token.", "use."
 
 
 class CaStore(Protocol):
-    """Its methods block, and raise OrbitError."""
+    """The methods block, and raise OrbitError."""
 
     def names(self) -> list[str]: ...
 
@@ -38,7 +39,7 @@ class FolderCaStore:
         return None
 
     def put(self, name: str, value: bytes) -> None:
-        with suppress(OSError):  # Saving then says why.
+        with suppress(OSError):  # If this fails, `save` reports the error.
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         save(self._folder / name, value, private=True)
 

@@ -1,4 +1,4 @@
-"""When a run of images is due to be replaced by one whole image."""
+"""Decides when a sequence of images should be replaced by one whole image."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ _LEAST_BYTES = limits.MIB
 
 @dataclass
 class Growth:
-    """The changes since the last whole image. A restart reads at most twice what is live."""
+    """The size of the changes since the last whole image. A restart reads at most twice the live size."""
 
     whole_bytes: int = 0
     changes_bytes: int = 0

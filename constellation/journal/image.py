@@ -1,7 +1,7 @@
-"""A ledger's records, or the changes to them, as one checksummed run of bytes. A journal is a run of images.
+"""A ledger's records, or the changes to them, as checksummed bytes. A journal is a sequence of images.
 
-After its first line, which gives the format, an image is a zlib stream of frames: its heading, and then its blocks.
-Each frame is four bytes of length, and MessagePack.
+An image's first line gives the format. The rest is a zlib stream of frames: the heading, and then the blocks. Each
+frame is a four-byte length followed by MessagePack.
 """
 
 import itertools
@@ -35,15 +35,15 @@ FORMAT_VERSION = 3
 _MAGIC = b"Orbit journal "
 _MOST_BYTES = 2**32
 _PART_BYTES = 128 * limits.KIB
-_PRIVATE = Receipt, TeamUse, EndedRun, Checkpoint  # As a Ledger takes them.
+_PRIVATE = Receipt, TeamUse, EndedRun, Checkpoint  # In the order of Ledger's arguments.
 _Heading = tuple[LedgerIdentity, int, bool]
 
 
 @dataclass
 class Image:
-    """One that is not `whole` holds the changes since the image before: it deletes some keys, and then has records.
+    """An image that is not `whole` holds the changes since the previous image: deletions first, then records.
 
-    Each table is in the order in which its records were first written, on which first-fit and the queue rest.
+    Each table keeps the order in which its records were first written, which first-fit and the queue depend on.
     """
 
     head: LedgerIdentity
@@ -75,7 +75,7 @@ class Image:
 
     @classmethod
     def from_bytes(cls, data: bytes, source: object, before: "Image | None" = None) -> "Image":
-        """`before` is the image that it will be added to, if any. Their records then share memory."""
+        """Decodes an image. Pass the image that it will be added to as `before`, so that their records share memory."""
         first_line, _, packed = data.partition(b"\n")
         version = first_line.removeprefix(_MAGIC)
         if version == first_line or not version.isdigit() or len(version) > 9:
@@ -102,14 +102,14 @@ class Image:
         return image
 
     def keys_of(self, record_type: type) -> list[Hashable]:
-        """Those that it writes or deletes."""
+        """The keys of this type that the image writes or deletes."""
         return [*self.tables.get(record_type, ()), *self.deleted.get(record_type, ())]
 
     def to_bytes(self) -> bytes:
         return b"".join(self.parts())
 
     def parts(self) -> Iterator[bytes]:
-        """Its bytes as it is now, made as they are asked for."""
+        """Yields the bytes of the image as it is at this call. The parts are encoded lazily."""
         heading = msgspec.msgpack.encode((self.head, self.index, self.whole))
         contents = [
             Contents(each, list(self.tables.get(each, {}).values()), self.deleted.get(each, ()))
@@ -160,7 +160,7 @@ def reading(source: object) -> Iterator[None]:
 
 
 def _packed(frames: Iterable[bytes]) -> Iterator[bytes]:
-    """Each call of zlib gives up the interpreter's lock, and may wait milliseconds for it, so there are few."""
+    """Compresses frames in large batches, because each zlib call releases the GIL and may wait milliseconds for it."""
     packer, unpacked = zlib.compressobj(1), bytearray()
     yield b"%s%d\n" % (_MAGIC, FORMAT_VERSION)
     for frame in frames:

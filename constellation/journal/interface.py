@@ -16,17 +16,17 @@ def new_identity(name: str, lineage: str = "") -> LedgerIdentity:
 
 class Journal(Protocol):
     head: LedgerIdentity
-    epoch: int  # It rises whenever a process becomes the writer.
+    epoch: int  # Increases whenever a process becomes the writer.
     is_shared: bool  # Whether another process could become the writer while this one lives.
 
     @property
     def has_upkeep(self) -> bool:
-        """Whether it has work of its own that must not wait for a write. Each `append` does some."""
+        """Whether the journal has maintenance that must not wait for the next write. Each `append` does some."""
 
     def load(self) -> Ledger: ...
 
     def append(self, entries: Sequence[Entry]) -> None:
-        """Blocks until the entries are durable, all or none. Even with none, it raises Deposed if it does not lead."""
+        """Blocks until the entries are durable, all or none. Raises Deposed if not leading, even with no entries."""
 
     def replace(self, image: Image) -> None:
-        """Makes it hold a whole image, with that one's head, in place of all that it held."""
+        """Replaces all of the journal's contents, including its head, with a whole image."""

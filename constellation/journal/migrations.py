@@ -23,8 +23,8 @@ from orbit_api.v1 import objects_pb2 as pb, reasons_pb2 as codes
 from orbit_api.v1.history_pb2 import RUN_END_SUCCEEDED, EndedRun
 from orbit_api.v1.journal_pb2 import JournalImage
 
-Row = tuple[str, bytes]  # Its kind and its value.
-# Before format 3 a reason was only its text. These match how each text that was ever stored begins.
+Row = tuple[str, bytes]  # A record's kind and value.
+# Before format 3, a reason was only text. These patterns match the start of every text that was ever stored.
 _REASONS = {
     "Error": codes.REASON_ERROR,
     "OOMKilled": codes.REASON_OOM_KILLED,
@@ -61,7 +61,7 @@ def add_code(run: EndedRun) -> None:
 
 
 def image_in(content: bytes) -> tuple[LedgerIdentity, int, bool, list[Contents]]:
-    """The head of an image, its index, whether it is whole, and what it holds."""
+    """Reads an old image. Returns its head, its index, whether it is whole, and its contents."""
     image = JournalImage.FromString(content)
     deleted = [
         Contents(TYPES[row.kind], (), [_key(row.kind, row.key)]) for row in image.rows if not row.HasField("value")
@@ -97,7 +97,7 @@ def _migrated(rows: Sequence[Row]) -> list[Contents]:
 
 def _update(message: Message, first_s: float, now_s: float) -> None:
     match message:
-        case pb.Node():  # Format 2 also listed what only showed that an agent was new enough.
+        case pb.Node():  # Format 2 also listed abilities that only showed that an agent was new enough.
             message.abilities[:] = [each for each in message.abilities if each in list(Ability)]
         case pb.AdmittedMission():
             _trim_defaults(message)
@@ -113,7 +113,7 @@ def _update(message: Message, first_s: float, now_s: float) -> None:
 
 
 def _trim_defaults(admitted: pb.AdmittedMission) -> None:
-    """In format 1, defaults could give a Payload more kinds of resource than were ever read back or counted."""
+    """Drops the kinds of resource beyond the limit, which format 1's defaults could add but which never counted."""
     for module in (*admitted.defaulted, *(each.module for each in admitted.outgoing)):
         for payload in (*module.payloads, *module.init_payloads):
             for amounts in (payload.requests, payload.limits):
@@ -122,7 +122,7 @@ def _trim_defaults(admitted: pb.AdmittedMission) -> None:
 
 
 def _mark_as_a_teams(admitted: pb.AdmittedMission) -> None:
-    """Neither format says whose certificate was an operator's, so none is taken for one."""
+    """Marks a verified user's Mission as a team's, because neither format says who was an operator."""
     if admitted.verified_user:
         admitted.by_team = True
         admitted.defaulted.extend([] if admitted.defaulted else admitted.mission.modules)
@@ -131,9 +131,10 @@ def _mark_as_a_teams(admitted: pb.AdmittedMission) -> None:
 
 
 def _fill_times(capsule: pb.Capsule, first_s: float, now_s: float) -> None:
-    """Format 1 stored none. Its capsules came before all others, and were placed before now.
+    """Fills in a capsule's missing times.
 
-    Neither format has when one ended by the Constellation's clock, so it is kept as if it had just done so.
+    Format 1 stored no times, so its capsules count as queued before all others and as placed now. Neither format has
+    end times by the Constellation's clock, so a finished capsule is kept as if it had just ended.
     """
     if capsule.state not in (pb.CAPSULE_STATE_SUCCEEDED, pb.CAPSULE_STATE_FAILED):
         capsule.queued_s = capsule.queued_s or first_s

@@ -29,7 +29,10 @@ def open_etcd(
     insecure: bool,
     serves_tls: bool | None = None,
 ) -> "EtcdJournal":
-    """`address` is where this process serves and `serves_tls` how, if it does."""
+    """`address` is where this process serves, and `serves_tls` whether it uses TLS.
+
+    Both are unset if it does not serve.
+    """
     try:
         from constellation.journal.etcd.client import Etcd
         from constellation.journal.etcd.journal import EtcdJournal
@@ -45,10 +48,10 @@ def open_etcd(
 
 
 def restored(head: LedgerIdentity, ledger: Ledger) -> Image:
-    """The ledger under a new id, with its placed jobs in doubt.
+    """Returns an image of the ledger under a new id, with its placed jobs marked as unaccounted for.
 
-    Its index jumps to the time in microseconds. That is past any index which the original or an earlier restore has
-    reached, so no run is taken for another, and an agent can tell which restore came last.
+    The index jumps to the time in microseconds, which is past any index that the original or an earlier restore has
+    reached. So no run is mistaken for another, and an agent can tell which restore came last.
     """
     ledger.state.now_s = (now_ns := time.time_ns()) / 1e9
     ledger.propose(MarkUnaccounted())
@@ -62,11 +65,11 @@ def restore_in_place(journal: Journal) -> Ledger:
 
 
 def restore_into(journal: "EtcdJournal", image: Image, with_it: Callable[[], None] = lambda: None) -> None:
-    """`with_it` is called once it is certain that there is no journal, and before this one is there."""
+    """Restores into etcd. `with_it` is called once etcd is known to hold no journal, before the image is written."""
     from constellation.journal.etcd.lease import keep_lease
 
     async def write() -> bool:
-        renewing = asyncio.create_task(keep_lease(journal.election))  # A large image takes longer than a lease.
+        renewing = asyncio.create_task(keep_lease(journal.election))  # Writing a large image takes longer than a lease.
         try:
             return await asyncio.to_thread(journal.try_to_lead, image, with_it)
         finally:

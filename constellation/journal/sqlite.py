@@ -1,7 +1,8 @@
 """The journal in a data directory.
 
-It is one whole image, and then an image of the changes of each write. Images hold records' values, so a restart never
-runs an old change through new rules. A new whole image is made a little with each write, and then replaces the rest.
+It holds one whole image, followed by an image of the changes in each write. Images hold records' values, so a restart
+never runs an old change through new rules. A new whole image is built a little with each write, and then replaces the
+earlier images.
 """
 
 import os
@@ -32,12 +33,13 @@ _HEAD = """CREATE TABLE head (
     name TEXT NOT NULL, id TEXT NOT NULL, lineage TEXT NOT NULL, epoch INTEGER NOT NULL, last_index INTEGER NOT NULL
 )"""
 _IMAGES = "CREATE TABLE images (position INTEGER PRIMARY KEY, data BLOB NOT NULL)"
-_PART_A_WRITE_BYTES = 4 * limits.KIB  # For each of these in a write, one more part of the whole image is made.
+# Each time this many bytes are written, one more part of the whole image is built.
+_PART_A_WRITE_BYTES = 4 * limits.KIB
 _PARTS_WHEN_IDLE = 4
 
 
 class _Compaction(NamedTuple):
-    """A whole image in the making, which is to replace those up to `position`."""
+    """A whole image that is being built, to replace the images up to `position`."""
 
     position: int
     parts: Iterator[bytes]
@@ -46,9 +48,9 @@ class _Compaction(NamedTuple):
 
 
 class SqliteJournal:
-    """Opening it makes this process the directory's only writer, and raises the epoch.
+    """Opening the journal makes this process the directory's only writer, and increases the epoch.
 
-    With `restoring`, the directory must hold no journal, and gets that one once `before_it` has returned.
+    With `restoring`, the directory must hold no journal. That image is written after `before_it` has returned.
     """
 
     is_shared = False
@@ -57,9 +59,9 @@ class SqliteJournal:
         self, directory: Path, name: str, restoring: Image | None = None, before_it: Callable[[], None] = lambda: None
     ) -> None:
         self._path = directory / "journal.sqlite"
-        # SQLite takes a damaged log for one that a crash cut short, and a missing file for a new one.
+        # This file reveals lost writes: SQLite treats a damaged log as cut short by a crash, and a missing file as new.
         self._mark = directory / "last-index"
-        self._image: Image | None = None  # All that it holds. Its records are the ledger's own.
+        self._image: Image | None = None  # The whole journal. Its records are shared with the ledger.
         self._position, self._growth = 0, Growth()
         self._compaction: _Compaction | None = None
         self._has_old_secrets = self._lacked_room = False
@@ -99,7 +101,8 @@ class SqliteJournal:
         image, changes = self._image or self._read(), Image.of_changes(self.head, entries)
         with self._reporting("write"):
             self._write_with_room(data := changes.to_bytes(), changes.index)
-            os.pwrite(self._mark_file, b"%020d\n" % changes.index, 0)  # It may lag, and never lead.
+            # The mark may lag the journal, but never leads it.
+            os.pwrite(self._mark_file, b"%020d\n" % changes.index, 0)
             self._add(image, changes)
             self._growth.note(changes, len(data))
             self._compact(image, 2 + len(data) // _PART_A_WRITE_BYTES)
@@ -153,7 +156,10 @@ class SqliteJournal:
             self._ballast.take()
 
     def _compact(self, image: Image, parts: int) -> None:
-        """The old value of a Secret is wiped from the files at once. On a full disk, that waits for more writes."""
+        """Advances compaction. A changed Secret starts a compaction at once, to wipe the old value from the files.
+
+        On a full disk, the wipe waits for more writes.
+        """
         if not self._compaction and (self._growth.is_due or self._has_old_secrets):
             self._compaction = _Compaction(
                 self._position, image.parts(), [], self._has_old_secrets or self._lacked_room
@@ -178,7 +184,7 @@ class SqliteJournal:
                 raise
 
     def _create(self, image: Image, *, fresh: bool) -> None:
-        """It appears whole or not at all, so that an empty file is always damage and never a fresh start."""
+        """Creates the journal atomically, so that an empty file always means damage and never a fresh start."""
         if fresh and (reached := self._marked_index()):
             raise JournalError(f"{self._path} is missing, and had reached index {reached}; restore a backup")
         draft = self._path.with_suffix(".new")
@@ -192,7 +198,7 @@ class SqliteJournal:
         sync_folder(self._path.parent)
 
     def _migrate(self) -> None:
-        """In one transaction, so that a crash leaves the old format whole."""
+        """Upgrades the format in one transaction, so that a crash leaves the old format intact."""
         (index,) = self._db.execute("SELECT last_index FROM head").fetchone()
         with self._db, reading(self._path):
             self._db.execute("BEGIN")

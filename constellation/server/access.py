@@ -139,12 +139,12 @@ def author_of(caller: Caller, login: str = "") -> Author:
 
 
 def may_act_for(caller: Caller, admitted: AdmittedTerms) -> bool:
-    """Work keeps its verified user when it moves, so a teammate may not be the one to vouch for that."""
+    """Whether the caller may move this work. Work keeps its verified user, so a teammate may not vouch for it."""
     return caller.role is not Role.TEAM or admitted.verified_user in ("", caller.person)
 
 
 def check_priority(caller: Caller, mission: Mission, read: Reads) -> None:
-    """Preemption changes other teams' work, so a team may go only as high as the operator's own classes do."""
+    """Limits a team's priority to the operator's highest PriorityClass, because preemption affects other teams."""
     if caller.role is Role.TEAM:
         most = max(
             [0, *(each.value for each in read.priority_classes.values() if each.name not in BUILT_IN_PRIORITIES)]
@@ -159,13 +159,13 @@ def check_scaling(caller: Caller, key: MissionKey, read: Reads) -> None:
 
 
 def check_scaled_priority(caller: Caller, key: MissionKey, read: Reads) -> None:
-    """An operator may have given a team's Mission a priority that the team could not."""
+    """Checks an existing Mission's priority, which an operator may have set higher than the team is allowed."""
     if admitted := read.missions.get(key):
         check_priority(caller, admitted.mission, read)
 
 
 def check_running(caller: Caller, key: CapsuleKey, node_name: str, read: Reads) -> None:
-    """To enter a capsule is to act as its account, which may be its user's own, or an operator's."""
+    """Checks that the caller may enter a capsule, which means acting as its user's or an operator's account."""
     admitted, node, capsule = read.missions.get(key.mission_key), read.nodes.get(node_name), read.capsule(key)
     if caller.role is not Role.TEAM or not admitted or not node:
         return
@@ -186,13 +186,13 @@ def check_owner(caller: Caller, key: MissionKey, read: Reads) -> None:
 
 
 def check_own(caller: Caller, admitted: AdmittedMission | StoredMission) -> None:
-    """A member's work is theirs. What an operator, or a certificate of the whole team, has sent is the team's."""
+    """Denies changes to a teammate's work. Work from an operator or a team-wide certificate belongs to the team."""
     if caller.role is Role.TEAM and _is_a_teammates(caller, admitted):
         raise Denied(f"Mission {admitted.key} is {_whose(admitted)}'s, and only they and operators may change it")
 
 
 def check_changes(caller: Caller, changes: Iterable[tuple[Ref, Spec | None]], read: Reads) -> None:
-    """Each object comes with what it is to be, or None if it is to be deleted. Anyone may apply what is already so."""
+    """Checks changes, each a ref with its new spec or None for a deletion. Anyone may apply an unchanged spec."""
     values: set[Ref] = set()
     for ref, spec in changes if caller.role is Role.TEAM else ():
         if ref.kind is Kind.MISSION:
@@ -209,12 +209,15 @@ def check_changes(caller: Caller, changes: Iterable[tuple[Ref, Spec | None]], re
 
 
 def _is_a_teammates(caller: Caller, admitted: AdmittedMission | StoredMission) -> bool:
-    """A job has no more rights than over its owner's work. An operator's own account and environment stay theirs."""
+    """Whether the Mission belongs to someone other than the caller.
+
+    A job has rights only over its owner's work. Work with an operator's account or environment stays the operator's.
+    """
     if job := caller.job:
         return admitted.key.name != job.mission and _whose(admitted) != (job.verified or job.login)
     if not admitted.by_team and any(each.account or each.inherits_environment for each in admitted.modules):
         return admitted.modules[0].account != caller.person
-    if admitted.by_team and not admitted.verified_user:  # An operator's job has sent it.
+    if admitted.by_team and not admitted.verified_user:  # An operator's job submitted the Mission.
         return any(each.inherits_environment for each in admitted.modules)
     return admitted.by_team and admitted.verified_user not in ("", admitted.key.team, caller.person)
 
@@ -225,7 +228,10 @@ def _whose(admitted: AdmittedMission | StoredMission) -> str:
 
 
 def _check_readers(caller: Caller, values: Collection[Ref], read: Reads) -> None:
-    """An operator's Module counts even once it has ended, since the team may retry it."""
+    """Denies changes to Secrets and ConfigMaps that a teammate's or an operator's Mission reads.
+
+    An operator's Module counts even after it has ended, because the team may retry it.
+    """
     teams, is_privileged = {each.team for each in values}, _has_privileged_nodes(read)
     for admitted in (each for key, each in read.missions.items() if key.team in teams):
         is_a_teammates = _is_a_teammates(caller, admitted) and not read.has_ended(admitted)
@@ -249,12 +255,16 @@ def _has_privileged_nodes(read: Reads) -> bool:
 
 
 def visible(caller: Caller, record: R) -> R:
-    """An environment often holds secrets, so only its team and operators see the values. A Secret's, no one."""
+    """Returns a record without the values that the caller may not see.
+
+    Environments often hold secrets, so only the team and operators see their values. No one sees a Secret's values.
+    """
     if isinstance(record, Secret):
         return cast(R, replace(record, data=record.data.blanked(), sealed_by=WITHHELD))
     if isinstance(record, ConfigMap) and not caller.owns(record.team):
         return cast(R, replace(record, data=record.data.blanked()))
-    if isinstance(record, AdmittedMission) and record.past_versions:  # They are large, and have a call of their own.
+    # Past versions are large, and ListVersions returns them.
+    if isinstance(record, AdmittedMission) and record.past_versions:
         record = replace(record, past_versions=(), service_version=record.past_versions[-1].number + 1)
     if isinstance(record, AdmittedMission) and record.mission.job and record.mission.job.environment:
         record = replace(record, mission=with_environment(record.mission, PrivateEnvironment(sealed_by=WITHHELD)))

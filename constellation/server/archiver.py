@@ -1,4 +1,4 @@
-"""Moves history from the journal into the archive, reads both back as one, and drops what is past keeping."""
+"""Moves history from the journal into the archive, reads both as one history, and drops expired segments."""
 
 import asyncio
 import itertools
@@ -22,13 +22,17 @@ _EXPIRE_EVERY_S = 3600.0
 _TRY_AGAIN_S = 10.0
 _LEAST_JUMP = 1_000_000
 _identity = attrgetter("index", "position", "ended_s")
-_MOST_UNARCHIVED = 500_000  # An archive that fails for longer stops the process, as a journal that fails does.
+# Beyond this many unarchived runs, a failing archive stops the process, as a failing journal does.
+_MOST_UNARCHIVED = 500_000
 
 log = structlog.get_logger()
 
 
 class _Once:
-    """A run that spans a restore may be recorded on both sides of it. Indexes jump there, so few need remembering."""
+    """Removes duplicates of runs that span a restore, which may be recorded both before and after it.
+
+    Indexes jump at a restore, so only the few runs that span a jump need to be remembered.
+    """
 
     def __init__(self) -> None:
         self._seen: set[tuple[object, ...]] = set()
@@ -49,14 +53,14 @@ def _is_long(run: pb.EndedRun) -> bool:
 
 
 def _is_among(run: EndedRun, ids: Collection[int], names: Collection[str]) -> bool:
-    """It may also pass other tasks of an array."""
+    """Whether a run matches the job ids and names. Tasks of any array pass the test on ids."""
     if not (job := run.job):
         return not (ids or names)
     return (not ids or job.id in ids or job.is_array) and (not names or run.mission in names or job.name in names)
 
 
 class Archiver:
-    """A segment is durable before the journal drops its runs."""
+    """A segment is made durable before the journal drops its runs."""
 
     def __init__(self, archive: Archive, runtime: Runtime, keep_s: float, most_bytes: int) -> None:
         self._archive = archive
@@ -76,7 +80,7 @@ class Archiver:
         return self._runtime.now_s() - self._keep_s
 
     async def run(self) -> None:
-        """For ever."""
+        """Archives and expires history until cancelled."""
         while True:
             self._due.clear()
             try:
@@ -94,10 +98,10 @@ class Archiver:
     async def read(
         self, wanted: HistoryFilter, ids: Collection[int] = (), names: Collection[str] = ()
     ) -> AsyncIterator[Sequence[pb.EndedRun]]:
-        """Runs that the filter may pass, the latest first and each once, in lists that each take about a turn.
+        """Yields runs that may match the filter, newest first and without duplicates, in lists of about one turn.
 
-        They are those that have ended when this first yields, which it does at once and with none.
-        With jobs' `ids` or `names`, it passes over segments that have none of them.
+        The first list is empty and comes at once. The later lists hold the runs that had ended at that moment. With job
+        `ids` or `names`, segments that contain none of those jobs are skipped.
         """
         segments, recent = list(await self._listed()), list(self._unarchived)
         yield ()
@@ -113,7 +117,7 @@ class Archiver:
             yield once_each((await asyncio.to_thread(self._runs_in, segment, wanted))[::-1])
 
     async def segments(self) -> Iterator[tuple[str, bytes]]:
-        """The names and data of those that there are now. Taking each one blocks."""
+        """Returns an iterator over the name and data of each current segment. Advancing the iterator blocks."""
         names = [each.name for each in await self._listed()]
         return ((name, data) for name in names if (data := self._archive.get(name)) is not None)
 
@@ -121,7 +125,7 @@ class Archiver:
         return [each for each in segments if has_any(self._keys_of(each), keys)]
 
     def _keys_of(self, segment: Segment) -> Sequence[int]:
-        """One from a backup or an earlier version has none stored, and gets them now."""
+        """Returns a segment's keys, and builds them if none are stored, as for a backup or an earlier version."""
         if (keys := self._keys.get(segment)) is None:
             if (data := self._archive.get(segment.name + KEYS_SUFFIX)) is None:
                 data = self._put_keys(segment)
@@ -130,7 +134,7 @@ class Archiver:
 
     def _put_keys(self, segment: Segment) -> bytes:
         data = keys_of(runs := self._runs_in(segment, HistoryFilter()))
-        with suppress(JournalError):  # They can be made again.
+        with suppress(JournalError):  # The keys can be rebuilt.
             if runs:
                 self._archive.put(segment.name + KEYS_SUFFIX, data)
         return data
@@ -153,7 +157,7 @@ class Archiver:
         return self._segments
 
     def _count_archived(self, runs: Sequence[EndedRun], segments: Sequence[Segment]) -> int:
-        """How many of the first runs are in a segment too, as after a crash or a restore."""
+        """How many of the first `runs` are already in a segment, as happens after a crash or a restore."""
         count = 0
         for segment in segments:
             if count < len(runs) and (segment.last_index, segment.position) >= (

@@ -1,4 +1,4 @@
-"""Group commit: while one write is on its way to the journal, the next gathers behind it."""
+"""Group commit: while one write to the journal is in progress, entries collect for the next write."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,7 +17,7 @@ class GroupCommit:
         self._journal = journal
         self._durable_index = cluster.read.index
         self._waiting: list[Entry] = []
-        self._backlog_bytes = 0  # Of those, and of the write that is under way.
+        self._backlog_bytes = 0  # The size of the waiting entries and of the write in progress.
         self._rounds_begun = self._rounds_done = 0
         self._work = asyncio.Event()
         self._written = Notifier()
@@ -25,10 +25,10 @@ class GroupCommit:
         cluster.follow(self._note, first=True)
 
     async def durable(self, index: int, *, confirm: bool) -> None:
-        """Raises if it never will be, so that nothing that rests on the index leaves.
+        """Waits until `index` is durable. Raises if it never will be, so that no reply that depends on it is sent.
 
-        With `confirm`, a shared journal must also show, after this call, that the process still leads. Then no other
-        has changed anything, and what was read before the call was current. That needs no trust in any clock.
+        With `confirm`, a shared journal must also show, after this call, that the process is still the leader. Then no
+        other process has changed anything, and what was read before the call was current. This relies on no clock.
         """
         rounds = self._rounds_begun + 1 if confirm and self._journal.is_shared else 0
         if rounds:
@@ -67,7 +67,7 @@ class GroupCommit:
             try:
                 await asyncio.shield(write)
             finally:
-                await asyncio.gather(write, return_exceptions=True)  # The journal must not close under it.
+                await asyncio.gather(write, return_exceptions=True)  # The journal must not be closed during the write.
             if entries:
                 self._durable_index = entries[-1].index
                 self.on_write(asyncio.get_running_loop().time() - began_s)

@@ -1,4 +1,4 @@
-"""What a job may do with its own credentials: act as its owner in its own team, and reach into itself alone."""
+"""What a job may do with its own credentials: act as its owner in its own team, and enter only its own capsules."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -12,7 +12,7 @@ from orbit_api.rules.constraints import Ability
 
 
 def job_caller(cluster: Cluster, sender: Caller, named: bytes) -> Caller:
-    """`named` is NODE/RUN_ID, from that node's agent or an operator. Raises Denied once the run is gone."""
+    """The caller for a job, which its agent or an operator has `named` as NODE/RUN_ID. Raises Denied once it ends."""
     node_name, _, run_id = named.decode(errors="replace").partition("/")
     if sender.role not in (None, Role.NODE):
         raise Denied(f"{sender} may not call for a job")
@@ -39,7 +39,7 @@ def job_caller(cluster: Cluster, sender: Caller, named: bytes) -> Caller:
 
 
 def _as_its_team(_caller: Caller, _request: Any) -> None:
-    """The method's own rule, and the checks on whose work it is, are enough."""
+    """Checks nothing more, because the method's own rule and the ownership checks are enough."""
 
 
 def _only_missions(caller: Caller, request: Any) -> None:
@@ -48,7 +48,7 @@ def _only_missions(caller: Caller, request: Any) -> None:
 
 
 def _in_its_team(caller: Caller, request: Any) -> None:
-    """A listing is narrowed to that team."""
+    """Limits a listing to the job's team."""
     wanted = getattr(request, "filter", request)
     if hasattr(wanted, "teams"):
         wanted.teams.extend([] if wanted.teams else [caller.name])

@@ -44,7 +44,7 @@ log = structlog.get_logger()
 
 
 class Succession(NamedTuple):
-    """What a term passes on when it starts afresh for a jump of the clock, so that agents see no change of leader."""
+    """What a term passes to the next when it restarts after a clock jump, so that agents see no change of leader."""
 
     identity: LedgerIdentity
     start: LedgerPosition
@@ -79,7 +79,8 @@ class LeaderTerm:
         start = LedgerPosition(
             lineage=journal.head.lineage if journal else "",
             ledger_id=self.cluster.identity.id,
-            term=f"{identity().epoch}@{wall_clock_s:.6f}",  # A journal that is put back repeats its epochs.
+            # The time is included because a journal that is restored from a snapshot repeats its epochs.
+            term=f"{identity().epoch}@{wall_clock_s:.6f}",
             epoch=identity().epoch,
             index=ledger.index,
         )
@@ -128,7 +129,7 @@ class LeaderTerm:
             log.error("no --secret-key opens some Secrets, so capsules that need them cannot start", count=len(locked))
 
     async def run(self, on_ready: Callable[[], Awaitable[None]]) -> None:
-        """Until it is cancelled. `on_ready` is called once all so far is durable.
+        """Runs the term until cancelled. `on_ready` is called once the ledger so far is durable.
 
         Raises ClockJumped, Deposed, JournalError, LedgerFailed or WentBack.
         """

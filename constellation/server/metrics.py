@@ -35,7 +35,7 @@ class Activity:
         yield Gauge("orbit_moves_total", "Missions that moved here, or away.", self._moves, ("direction",))
 
     def _note_capsule(self, capsule: StoredCapsule, before: StoredCapsule | None) -> None:
-        """One that has been taken off a node has a reason."""
+        """Counts a preemption or a first placement. A capsule that has a reason was placed before and then removed."""
         if before and before.holds_room:
             self._preemptions += capsule.reason_code is Reason.PREEMPTED
         elif capsule.holds_room and not (before and before.reason):

@@ -19,7 +19,7 @@ log = structlog.get_logger()
 
 
 async def send_notices(runtime: Runtime, command: str) -> None:
-    """For ever, one at a time and in order. A command that fails or hangs holds up no job, and is not run again."""
+    """Sends notices in order until cancelled. A command that fails or hangs delays no job, and is not retried."""
     while True:
         if notices := runtime.cluster.take_notices():
             await runtime.durable()

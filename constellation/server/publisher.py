@@ -37,7 +37,7 @@ class Publisher:
             return await self._encoder.write(inventory, self._identity())
 
     def _observe(self, changes: Changes) -> None:
-        """A change of standing is told at once, and so is a burst of intents that a summary could not hold."""
+        """Reports at once when the standing changes, or when there are more intents than a summary can hold."""
         if self._source.is_crowded or any(isinstance(each.record, Standing) for each in changes.others):
             for reporter in self.reporters:
                 reporter.hurry()

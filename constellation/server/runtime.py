@@ -1,4 +1,4 @@
-"""The asyncio shell around a Cluster: it gives it turns and the time, and holds answers until they are durable."""
+"""The asyncio shell around a Cluster. It supplies turns and the time, and holds replies until they are durable."""
 
 import asyncio
 import copy
@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 
 class ClockJumped(Exception):
-    """The ledger's times have been moved with it. Every timer in memory is wrong, so the term must start afresh."""
+    """The wall clock jumped, and the ledger's times were shifted. Timers in memory are wrong, so the term restarts."""
 
     def __init__(self, by_s: float) -> None:
         self.by_s = by_s
@@ -53,16 +53,16 @@ class Runtime:
         return self._epoch_s + self._loop.time()
 
     async def durable(self, index: int | None = None) -> None:
-        """Call it before any answer. It waits until the ledger as it is now is durable, and known to be the real one.
+        """Waits until the current ledger is durable and this process is confirmed as leader. Call it before replying.
 
-        An earlier `index` need only be durable: history stays true whoever leads.
+        An earlier `index` only needs to be durable, because history stays true under any leader.
         """
         self._check_not_over()
         if self._writer:
             await self._writer.durable(self.cluster.read.index if index is None else index, confirm=index is None)
 
     async def writable(self) -> None:
-        """Call it before any change."""
+        """Waits until the journal can take more, and advances the ledger's clock. Call it before any change."""
         self._check_not_over()
         if self._writer:
             await self._writer.writable()
@@ -79,11 +79,11 @@ class Runtime:
             await self._stepped.wait()
 
     def holding_scheduler(self) -> AbstractAsyncContextManager[None]:
-        """For a batch that is admitted over several turns, and that the scheduler is to see whole."""
+        """Pauses the scheduler, so that it sees the whole of a batch that is admitted over several turns."""
         return self._scheduling
 
     async def in_turns(self, items: Iterable[T], turn_s: float = _TURN_S) -> AsyncIterator[list[T]]:
-        """Takes items for a turn at a time, and lets other calls and the scheduler in between."""
+        """Yields the items in lists that each take one turn, and lets other calls and the scheduler run in between."""
         taken, turn_ends_s = [], self._loop.time() + turn_s
         for item in items:
             taken.append(item)
@@ -95,7 +95,7 @@ class Runtime:
         yield taken
 
     def close(self, cause: OrbitError | None = None) -> None:
-        """Whoever waits, or asks from now on, gets an error. That includes the scheduler, which ends the term."""
+        """Makes current and future waiters raise an error. That includes the scheduler, which ends the term."""
         self._ending = self._ending or cause or OrbitError("this process is stopping, or no longer leads")
         self._work.set()
         self._committed.notify_all()

@@ -18,9 +18,9 @@ _LEAST_KEY_BYTES, _MOST_KEY_BYTES = 32, 4096
 
 
 class Keyring:
-    """The first key seals, and each opens what it sealed. With none, Secrets stay as they are.
+    """The first key encrypts, and every key decrypts what it encrypted. With no keys, Secrets are stored as given.
 
-    AES-SIV gives the same result for the same value, so applying a Secret again is seen to change nothing.
+    AES-SIV is deterministic, so applying the same Secret again is recognized as no change.
     """
 
     def __init__(self, files: Sequence[Path] = ()) -> None:
@@ -47,7 +47,7 @@ class Keyring:
         return replace(secret, data=Contents(data), sealed_by="")
 
     def resealed(self, secrets: ByTeam) -> list[Secret]:
-        """Those that are plain or under an earlier key, under the current one."""
+        """Returns the Secrets that are plain or under an earlier key, encrypted with the current key."""
         return [self.seal(self.unseal(each)) for each in _all(secrets) if self.is_stale(each)]
 
     def is_stale(self, secret: Secret) -> bool:
@@ -57,7 +57,7 @@ class Keyring:
         return [each for each in _all(secrets) if not self._opens(each)]
 
     def check_may_store(self, secrets: ByTeam) -> None:
-        """An operator who has left out the key by mistake must not get plain values in the journal."""
+        """Refuses new Secrets if --secret-key was left out by mistake, so that no plain values reach the journal."""
         if not self._current and self.locked(secrets):
             raise InvalidInput("this Constellation's Secrets are encrypted, and it was started without --secret-key")
 
@@ -66,7 +66,7 @@ class Keyring:
 
 
 def _cipher_in(file: Path) -> tuple[str, "AESSIV"]:
-    """With its id. A line end that an editor adds does not change the key."""
+    """Reads a key file, and returns the key's id and cipher. Surrounding whitespace does not change the key."""
     from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
     try:
@@ -84,7 +84,7 @@ def _cipher_in(file: Path) -> tuple[str, "AESSIV"]:
 
 
 def _place(secret: Secret, key: str) -> list[bytes]:
-    """A sealed value opens only where it was put."""
+    """The associated data that binds an encrypted value to its team, Secret and key."""
     return [each.encode() for each in (secret.team, secret.name, key)]
 
 

@@ -63,7 +63,7 @@ if TYPE_CHECKING:
 
 _CAMPAIGN_EVERY_S = 0.25
 _AWAIT_ETCD_S = 30.0
-_SWITCH_S = 0.001  # The journal's thread waits this long for the interpreter's lock, several times in each write.
+_SWITCH_S = 0.001  # The journal's thread waits up to this long for the GIL, several times in each write.
 
 log = structlog.get_logger()
 
@@ -111,7 +111,7 @@ async def serve(settings: Settings) -> None:
 
 
 async def _open_own_ca(settings: Settings, stack: ExitStack) -> "EnrolmentService":
-    """With etcd it waits for that to answer, since the CA may be there already."""
+    """Loads or creates the CA. With etcd, it waits for etcd to answer, because the CA may already be there."""
     from constellation.journal.ca_store import FolderCaStore
     from constellation.server.enrolment.service import EnrolmentService
 
@@ -129,7 +129,7 @@ async def _open_own_ca(settings: Settings, stack: ExitStack) -> "EnrolmentServic
 
 
 def _file_store(settings: Settings, stack: ExitStack) -> FileStore:
-    """Files last as long as the ledger does."""
+    """Creates the file store. Its folder is temporary only if the ledger is not kept either."""
     if settings.files_dir or settings.data_dir or settings.etcd:
         folder = settings.files_dir or files_dir_for(settings.name, settings.data_dir)
     else:
@@ -141,14 +141,14 @@ def _file_store(settings: Settings, stack: ExitStack) -> FileStore:
 
 
 def _temporary_folder(purpose: str, stack: ExitStack) -> Path:
-    """It is made with its first file."""
+    """Returns the path of a temporary folder. The folder is created with its first file."""
     folder = Path(tempfile.gettempdir(), f"orbit-{purpose}-{secrets.token_hex(16)}")
     stack.callback(shutil.rmtree, folder, ignore_errors=True)
     return folder
 
 
 def _reachable(bound: str, own_host: str) -> str:
-    """An address that others can use for one that is bound, which may be every interface's."""
+    """Turns a bound address into one that others can dial, by replacing a wildcard host with `own_host`."""
     return bound.replace(host_of(bound), own_host) if host_of(bound) in ("0.0.0.0", "[::]") else bound
 
 
@@ -227,7 +227,7 @@ class _Process:
             yield from (*cluster_gauges(self.term.cluster), *plane_gauges(self.term.publisher.reporters))
 
     async def lead(self, ledger: Ledger, journal: Journal | None) -> None:
-        """Until it is cancelled or deposed. A journal that proves to have gone back in time is treated as a restore."""
+        """Leads until cancelled or deposed. A journal that turns out to have gone back in time counts as restored."""
         identity, earlier = self._identity(journal), None
         while True:
             try:
@@ -247,7 +247,7 @@ class _Process:
     async def _serve_term(
         self, ledger: Ledger, journal: Journal | None, identity: Identity, earlier: Succession | None
     ) -> None:
-        settings = self._settings  # No plane knows a CA that a Constellation has made for itself.
+        settings = self._settings  # No plane trusts a CA that a Constellation created for itself.
         dial = partial(
             open_async_channel, certs=settings.fleet_certs or (None if settings.has_own_ca else settings.certs)
         )
@@ -274,7 +274,8 @@ class _Process:
             if self._settings.http:
                 term.count_in(self._activity)
             term.seal_secrets()
-            if not self._has_followed:  # A takeover must not undo what was done to the nodes since.
+            # A takeover must not undo changes that were made to the nodes since the first start.
+            if not self._has_followed:
                 self._has_followed = True
                 term.declare_nodes()
 
@@ -313,7 +314,8 @@ class _Process:
                     except Deposed as error:
                         log.warning("no longer leading", cause=str(error))
                         await asyncio.to_thread(journal.election.resign)
-                    gc.collect()  # A ledger and its followers are a cycle, and the next term loads another.
+                    # A ledger and its followers form a reference cycle, and the next term loads a new ledger.
+                    gc.collect()
         finally:
             await asyncio.to_thread(journal.election.resign)  # So that a standby need not wait for the lease.
 
@@ -350,6 +352,7 @@ class _Process:
         )
         if journal:
             return replace(identity, id=journal.head.id, epoch=journal.epoch)
-        # Two processes cannot share one machine's port, so a restart there is the same cluster and is heard at once.
+        # Two processes cannot share a port on one machine, so a restart there gets the same id, and planes accept it at
+        # once.
         place = hashlib.sha256(f"{socket.gethostname()} {self._listener.address} {self._address}".encode())
         return replace(identity, id=place.hexdigest()[:16], epoch=time.time_ns() // 1000)

@@ -1,4 +1,4 @@
-"""What an operator says when starting a Constellation."""
+"""The operator's settings for a Constellation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Settings:
     advertise: str = ""
     http: str = ""
     certs: Certs | None = None
-    has_own_ca: bool = False  # Its `certs` are then made as it starts.
+    has_own_ca: bool = False  # If true, `certs` are created at startup.
     certs_valid_s: float = 365 * 86400
     enrol_listen: str = ""
     fleet_certs: Certs | None = None
@@ -83,7 +83,7 @@ class Settings:
 
     @property
     def knows_accounts(self) -> bool:
-        """Whether it has a loopback port on which a caller's Unix account is its identity."""
+        """Whether the Constellation has a loopback port on which callers are identified by their Unix accounts."""
         return bool(self.local_listen) or not (self.has_tls or self.insecure)
 
 
@@ -92,12 +92,12 @@ def usual_data_dir(name: str) -> Path:
 
 
 def files_dir_for(name: str, data_dir: Path | None) -> Path:
-    """Beside the journal or, if that is in etcd, in the user's state directory."""
+    """The default folder for files: beside the journal or, if the journal is in etcd, in the user's state directory."""
     return data_dir / "files" if data_dir else user_state_path("orbit") / "files" / _folder_name(name)
 
 
 def bucket_for(name: str, files_store: str) -> Bucket:
-    """Constellations and their users can share one store."""
+    """The Constellation's own prefix in the store, so that Constellations and their users can share one store."""
     return Bucket(f"{parse_store(files_store)}/constellations/{_folder_name(name)}")
 
 

@@ -14,7 +14,7 @@ from orbit_api.v1 import agents_pb2 as pb
 
 
 class Standby:
-    """Refuses every call but agents' reports. It keeps the latest of those, to have usage as soon as it takes over."""
+    """Refuses every call but agents' reports. It keeps each node's latest report, to have usage at a takeover."""
 
     def __init__(self, leader: Callable[[], str], keep_s: float) -> None:
         self._leader = leader
@@ -23,7 +23,8 @@ class Standby:
 
     async def Report(self, request: pb.ReportRequest, caller: Caller) -> pb.ReportResponse:  # noqa: N802
         report, now_s = report_from(request, caller), time.monotonic()
-        if report.unchanged:  # It was meant for the leader that this process was. The next is whole.
+        # A partial report, meant for this process when it was the leader. The next report is complete.
+        if report.unchanged:
             return pb.ReportResponse(standby=True)
         self._reports.pop(report.node.name, None)
         self._reports[report.node.name] = now_s, report

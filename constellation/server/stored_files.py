@@ -32,16 +32,16 @@ from orbit_api.primitives.errors import TransferFailed, Unreachable
 from orbit_api.v1.constellation_pb2 import SnapshotResponse
 
 _SWEEP_EVERY_S, _TRY_AGAIN_S = 600.0, 5.0
-_LOOKED_AT_PER_S = 1000  # Files, on average, in searches for room.
+_LOOKED_AT_PER_S = 1000  # The average rate at which searches for room may examine files.
 _GONE = "is not in the Constellation: it has expired, or it was sent to an earlier leader (see --files-store)"
 
 log = structlog.get_logger()
 T = TypeVar("T")
-_threads = ThreadPoolExecutor(16, "files")  # Its own, so that a store that hangs does not hold up the journal.
+_threads = ThreadPoolExecutor(16, "files")  # A separate pool, so that a hung store does not block the journal.
 
 
 class StoredFiles:
-    """`past_runs` gives all that history has."""
+    """`past_runs` returns all of the runs in history."""
 
     def __init__(
         self, store: FileStore, runtime: Runtime, past_runs: Callable[[], Awaitable[Sequence[EndedRun]]]
@@ -55,7 +55,7 @@ class StoredFiles:
         self._deleted: list[str] = []
         self._unrecorded: dict[MissionKey, Snapshot] = {}
         self._is_open, self._due = asyncio.Event(), asyncio.Event()
-        self._early = deque[Changes]()  # Those that came before the store knew what it holds.
+        self._early = deque[Changes]()  # Changes that arrived before the store had listed its files.
         runtime.cluster.follow(self._observe)
 
     @property
@@ -77,7 +77,7 @@ class StoredFiles:
         return await self._write(name_for(LOG, ran.mission_key, self._cluster.run_id(ran)), part)
 
     async def put_short_logs(self, logs: Mapping[StoredCapsule, bytes]) -> list[StoredCapsule]:
-        """Returns the runs of those that were not stored."""
+        """Stores the logs that came in a report. Returns the runs whose logs were not stored."""
 
         def put_all() -> list[StoredCapsule]:
             return [
@@ -86,7 +86,7 @@ class StoredFiles:
                 if not (self._store.has(name) or self._store.put_short(name, logs[ran]))
             ]
 
-        if not self._store.is_local:  # A heartbeat must not wait for a bucket. The agent sends them on their own.
+        if not self._store.is_local:  # A heartbeat must not wait for a bucket. The agent sends these logs separately.
             return list(logs)
         named = {name_for(LOG, ran.mission_key, self._cluster.run_id(ran)): ran for ran in logs}
         await self._is_open.wait()
@@ -99,7 +99,7 @@ class StoredFiles:
         return await _in_thread(self._store.using, name, partial(read_packed_log, offset=offset))
 
     async def put_results(self, ran: StoredCapsule, part: FilePart, *, is_lacking: bool) -> int:
-        """Once they are whole they replace those that it had started with, unless they lack one of their paths."""
+        """Stores a part of a run's results. Complete results replace the earlier ones, unless they lack a path."""
         latest, name = self._latest_of(ran), name_for(RESULTS, ran.mission_key, self._cluster.run_id(ran))
         stored = await self._write(name, part)
         if stored == part.size and not is_lacking and (earlier := await self._named_in(latest)) != name:
@@ -114,12 +114,12 @@ class StoredFiles:
         return _found(part, "its archive of results")
 
     async def get_earlier_results(self, capsule: StoredCapsule, offset: int) -> FilePart:
-        """An empty part if it has none."""
+        """Reads a part of the capsule's latest results. The part is empty if there are none."""
         name = await self._named_in(self._latest_of(capsule))
         return (await _in_thread(self._store.read, name, offset) if name else None) or FilePart()
 
     async def as_it_ended(self, key: MissionKey) -> Snapshot | None:
-        """A Mission that has expired, while any of its files is kept."""
+        """Returns the final state of an expired Mission, for as long as any of its files is kept."""
         await self._is_open.wait()
         if key in self._unrecorded or not self._store.has(name := name_for(RECORD, key)):
             return self._unrecorded.get(key)
@@ -128,7 +128,7 @@ class StoredFiles:
         )
 
     async def delete_expired(self, key: MissionKey) -> bool:
-        """Returns whether anything of that Mission was left."""
+        """Deletes an expired Mission's files. Returns whether there were any."""
         await self._is_open.wait()
         self._unrecorded.pop(key, None)
         names = [] if key in self._read.missions else self._store.names_of(mission_part(key))
@@ -136,7 +136,7 @@ class StoredFiles:
         return bool(names)
 
     async def sweep(self) -> None:
-        """For ever."""
+        """Opens the store, and then deletes expired and unwanted files until cancelled."""
         await _in_thread(self._store.reopen)
         while True:
             try:
@@ -226,7 +226,7 @@ class StoredFiles:
         return await _in_thread(self._store.using, latest, lambda file: file.read().decode())
 
     async def _in_use(self) -> set[str]:
-        """As `make_room` takes it. Every Mission counts, finished or not, since any may be scaled or tried again."""
+        """The `in_use` for `make_room`. Finished Missions count too, because any Mission may be scaled or retried."""
         modules = (
             (admitted.key, module)
             for admitted in list(self._read.missions.values())
@@ -242,7 +242,10 @@ class StoredFiles:
         return uploads | {mission_part(key) for key, module in used if module.downloads}
 
     async def _of_unended(self) -> set[str]:
-        """A job's checkpoints must outlast any wait, and an array's first results its last task."""
+        """The names of unfinished jobs' files.
+
+        Checkpoints and an array's early results must last until the job ends.
+        """
         read = self._read
         jobs = (each.key for each in list(read.missions.values()) if each.template.is_job and not read.has_ended(each))
         names = (name for key in jobs for name in self._store.names_of(mission_part(key)))
@@ -264,7 +267,8 @@ class StoredFiles:
                     capsules=tuple(one.public() for each in capsules for one in each.singles()),
                 )
             elif admitted.key in self._unrecorded or name_for(RECORD, admitted.key) in names:
-                # The other files are those of an earlier Mission of that name, which may be someone else's.
+                # Delete only this Mission's runs. The other files belong to an earlier Mission of that name, which may
+                # be someone else's.
                 run_ids = set(map(self._cluster.run_id, capsules))
                 self._deleted += [each for each in names if each.rpartition("-")[2] in run_ids]
             else:

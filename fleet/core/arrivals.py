@@ -1,4 +1,4 @@
-"""Settles the intents for a Kubernetes cluster by the pods that appear there, since no request brings it their ids."""
+"""Settles a Kubernetes cluster's intents by the pods that appear there, since no request carries the intent ids."""
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ _Queue = deque[tuple[Intent, Claim]]  # The oldest first.
 
 
 def settle_arrivals(intents: Intents, candidate: Candidate, arrivals: Sequence[Arrival]) -> None:
-    """Each pod stands for one replica. With an id it is that intent's, else the oldest's of its team and size."""
+    """Counts each new pod as one replica of the intent with its id, or else of the oldest with its team and size."""
     index = _Index(cast("Iterable[Intent]", candidate.expected.claims))
     awaited: dict[Claim, int] = {}
     touched: dict[Intent, None] = {}
@@ -40,14 +40,17 @@ class _Index:
                 asked = {name: n for name, n in claim.part.demand.amounts.items() if name != PODS}
                 size, name_sets[tuple(asked)] = tuple(asked.items()), None
                 self._queues[claim.owner, "", size].append((intent, claim))
-                # `orbit hint --each` puts a workload's own mark after the id.
+                # `orbit hint --each` appends a suffix for each workload to the id.
                 for intent_id in {intent.key.id, intent.key.id.rpartition("/")[0]} - {""}:
                     self._queues[claim.owner, intent_id, size].append((intent, claim))
                     self._queues[claim.owner, intent_id, None].append((intent, claim))
         self._name_sets = sorted(name_sets, key=len, reverse=True)
 
     def queues_for(self, arrival: Arrival, owner: str) -> Iterator[_Queue]:
-        """A question may name fewer resources than its pods ask for. Pods with an id may be of any size."""
+        """The queues that an arrival may settle. A question may name fewer resources than its pods request.
+
+        Pods with an id may be of any size.
+        """
         requests = arrival.requests
         sizes = (tuple((n, requests.get(n, 0)) for n in names) for names in self._name_sets if names or not requests)
         return filter(None, (self._queues.get((owner, arrival.intent_id, size)) for size in (*sizes, None)))

@@ -30,9 +30,9 @@ _empty_nodes_of = attrgetter("empty_shapes", "capacity", *_NODE_FIELDS)
 
 
 class Candidate:
-    """Its groups of nodes are worked out only when asked for: most summaries are replaced before a question comes.
+    """Node groups are built only on demand, because most summaries are replaced before a question comes.
 
-    `version` rises with each summary, and each intent that is added.
+    `version` increases with each summary and each new intent.
     """
 
     def __init__(self, summary: Summary, heard_s: float, most_in_label_table: Mapping[str, int]) -> None:
@@ -58,7 +58,7 @@ class Candidate:
         self.recount()
 
     def recount(self) -> None:
-        """Call it after any change to `expected`."""
+        """Recomputes usage and clears the cached hints. Call it after any change to `expected`."""
         self._hints: dict[tuple[str, ...], Hint] = {}
         self._used = dict(self.summary.used)
         add_to(self._used, self.expected.used)
@@ -89,7 +89,7 @@ class Candidate:
         return request
 
     def most_free(self, resource: str) -> float:
-        """What the node with the most of it has free, leaving intents aside. It is infinite if that is not told."""
+        """The most that any one node has free of a resource, ignoring intents. Infinite if the summary does not say."""
         if (most := self._most_free.get(resource)) is None:
             if self.summary.label_table:
                 most = self.most_in_label_table.get(resource, 0)
@@ -105,7 +105,7 @@ class Candidate:
         return most
 
     def is_plainly_short(self, request: HintRequest) -> bool:
-        """A quick test, by the most that any one node has. What it passes may still not fit."""
+        """Whether a replica needs more than any node has free. Work that passes this quick test may still not fit."""
         known = self._most_free
         for name, needed in request.largest.items():
             if (known[name] if name in known else self.most_free(name)) < needed:
@@ -113,16 +113,19 @@ class Candidate:
         return False
 
     def plain_shortage(self, request: HintRequest) -> Exclusion:
-        """Of one that is plainly short: what it lacks most."""
+        """For a Constellation that is plainly short, an exclusion that names the resource it lacks most."""
         name, needed = min(request.largest.items(), key=lambda each: self.most_free(each[0]) / each[1])
         return short_of(name, needed, int(self.most_free(name)))
 
     def is_plainly_too_small(self, request: HintRequest) -> bool:
-        """The same test, of its nodes when empty."""
+        """Like `is_plainly_short`, but with the nodes empty."""
         return any(self.most_when_empty(name) < needed for name, needed in request.largest.items())
 
     def plainly_holds(self, request: HintRequest) -> bool:
-        """A quick test, for work of one part on which no rule here bears. What fails it may still fit."""
+        """A quick test that single-part work fits, where no admission rule applies.
+
+        Work that fails it may still fit.
+        """
         summary, part = self.summary, request.suspect
         has_rules = self._ranges or self.namespaces or summary.whole_gpus_only or summary.tolerates_extended_resources
         if summary.cannot_run and not request.uses.isdisjoint(summary.cannot_run):
@@ -132,7 +135,7 @@ class Candidate:
         return bool(self._free and not self.expected.changed and self._free.groups.roomiest_holds(part, part.replicas))
 
     def free(self) -> Steps[NodeGroups]:
-        """Only the shapes of work whose count has changed are placed again, unless the nodes' room has."""
+        """The free room after intents. Only shapes whose count changed are placed again, unless the nodes changed."""
         while self._free is None or self.expected.changed:
             if self._free is None:
                 self._free = FreeRoom(free_groups(self.summary), self.expected)
@@ -143,7 +146,7 @@ class Candidate:
 
     @contextmanager
     def without(self, claims: Sequence[Claim]) -> Iterator[None]:
-        """As if these were settled. Do not pause within it, or another search would take their room."""
+        """Treats these claims as settled. Do not pause inside the block, or another search would take their room."""
         awaited = {claim: claim.awaited for claim in claims if claim.awaited}
         try:
             for claim in awaited:
@@ -156,8 +159,8 @@ class Candidate:
             self.recount()
 
     def could_ever_hold(self, request: HintRequest) -> Steps[bool]:
-        """True too where it depends on labels that the summary leaves out: the Constellation will know."""
-        if self.summary.label_table:  # It tells of more labels than the empty shapes do.
+        """Whether the work would fit on empty nodes. Labels that the summary omits are assumed to match."""
+        if self.summary.label_table:  # The label table has more labels than the empty shapes do.
             kinds = (yield from self.free()).layout.kinds
             for part in request.parts:
                 if not kinds.untold_labels(part) and not kinds.selected(part, grown=True).any():
@@ -169,7 +172,7 @@ class Candidate:
         return not isinstance((yield from arranged(groups, request, grown=True)), Shortage)
 
     def hint(self, judged_on: tuple[str, ...], now_s: float) -> Hint:
-        """For work that fits. The same few Constellations head most answers, so it is kept until its age changes."""
+        """The hint for work that fits. It is cached until its age changes, as a few Constellations top most answers."""
         hint = self._hints.get(judged_on)
         if hint is None or hint.age != self._age(now_s):
             if len(self._hints) >= _MOST_HINTS:
@@ -182,13 +185,13 @@ class Candidate:
         return self._named(judged_on, now_s, reason, nodes_must_start=True)
 
     def queue(self, judged_on: tuple[str, ...], now_s: float, *, is_unknown: bool) -> Hint:
-        """For work that would have to wait or, if its room `is_unknown`, might."""
+        """The hint for work that would have to wait or, if the room `is_unknown`, might have to."""
         outlook = "it may fit, now or later" if is_unknown else "no room now, but it could fit later"
         reason = f"{outlook}; {self.summary.pending.get(PODS, 0)} already Pending"
         return self._named(judged_on, now_s, reason)
 
     def _exclusion_for_quota(self, request: HintRequest, team: str) -> Exclusion | None:
-        """A namespace and the team that it is labelled with are two names for one quota."""
+        """Checks the team's remaining quota. A namespace and the team that it is labelled with share one quota."""
         charges, expected = request.charges[team], dict[str, int]()
         for name, charged in self.expected.charged.items():
             if team in (name, self.namespaces.get(name)) or name == self.namespaces.get(team):

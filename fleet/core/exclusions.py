@@ -21,7 +21,7 @@ _ANY_TAINT = (Toleration(operator=Operator.EXISTS),)
 
 
 class Exclusion(NamedTuple):
-    """Why a Constellation was passed over. Of those with one reason, the least `distance` came closest."""
+    """Why a Constellation was passed over. Among exclusions with one reason, the least `distance` came closest."""
 
     code: Reason
     reason: str
@@ -35,7 +35,7 @@ OTHER_LABELS = Exclusion(Reason.SELECTOR, "its labels do not match the selector"
 
 
 class Passed(NamedTuple):
-    """So many Constellations were passed over for one reason, and this one came closest."""
+    """`times` Constellations were passed over for one reason, and the Constellation `name` came closest."""
 
     why: Exclusion
     name: str
@@ -49,7 +49,7 @@ def short_of(name: str, needed: int, has: int, where: str = "on one node") -> Ex
 
 
 def exclusion_for(shortage: Shortage, parts: Sequence[Need]) -> Steps[Exclusion]:
-    """An omitted label, a taint or a spread rule is named only if each part would fit but for such things."""
+    """Explains a shortage. An omitted label, taint or spread rule is blamed only if every part would otherwise fit."""
     exclusion, groups = _of_one_part(shortage), shortage.groups
     for part in parts if exclusion.would_fit_otherwise and not shortage.is_beside_others else ():
         if part is not shortage.part and (room := groups.room_for(part, part.replicas)) < part.replicas:
@@ -98,7 +98,7 @@ def _of_one_part(shortage: Shortage) -> Exclusion:
 
 
 def without_labels(part: Need, keys: list[str]) -> Need:
-    """As if every node had whatever the part asks of these labels."""
+    """Removes the part's constraints on these labels, as if every node met them."""
     terms = [
         AffinityTerm(tuple(each for each in term.requirements if each.key not in keys))
         for term in part.node_affinity
@@ -117,7 +117,7 @@ def _fits(groups: NodeGroups, part: Need) -> bool:
 
 
 def _nearest(groups: NodeGroups, part: Need, nodes: Mask, besides: str) -> Exclusion | None:
-    """The largest gap of the group whose largest gap is least. None if one of them has room for a replica."""
+    """Names the worst shortage of the group that comes closest to fitting. None if a group has room for a replica."""
     compared = sorted(comparisons(groups.rooms, groups.demand_of(part)), key=lambda row: row[0], reverse=True)
     gaps = np.array([1 - has[nodes] / needed for _, needed, has in compared])
     group = gaps.max(axis=0).argmin()

@@ -12,9 +12,10 @@ from orbit_api.rules.resources import add_to
 
 @dataclass(eq=False, slots=True)
 class Claim:
-    """One part of an intent. `team` is as the question named it, and `owner` is whose budget it counts against.
+    """One part of an intent. `team` is the name in the question, and `owner` is the team whose budget it uses.
 
-    `awaited` is how many of its replicas have yet to appear. One claim of each team `bears_mission`, for quotas.
+    `awaited` is how many of its replicas have yet to appear. For quotas, one claim of each team has `bears_mission`
+    set, and is charged for the Mission.
     """
 
     part: Need
@@ -26,18 +27,18 @@ class Claim:
 
     @property
     def shape(self) -> Hashable:
-        """The same for claims whose replicas can be placed together."""
+        """A key that is equal for claims whose replicas can be placed together."""
         return self if self.part.spread else self.part.demand
 
     def charge(self, replicas: int) -> dict[str, int]:
-        """By quota key."""
+        """What this many replicas count against a quota, by quota key."""
         charged = {MISSIONS: int(self.bears_mission and replicas > 0)}
         add_to(charged, charge_of(self.part), replicas)
         return charged
 
 
 class Expected:
-    """`replicas` has a sample and a count for each shape. `changed` gathers the shapes whose count has changed."""
+    """`replicas` has a sample claim and a count for each shape. `changed` collects the shapes whose count changed."""
 
     def __init__(self) -> None:
         self.claims: dict[Hashable, list[Claim]] = {}  # By intent, the oldest first.
@@ -47,7 +48,7 @@ class Expected:
         self.charged: dict[str, dict[str, int]] = {}  # By team, then by quota key.
 
     def set_awaited(self, claim: Claim, awaited: int) -> dict[str, int]:
-        """Returns what that adds to its owner's budget, which may be less than nothing."""
+        """Sets a claim's awaited replicas. Returns the change in its owner's budget use, which may be negative."""
         more, charged = awaited - claim.awaited, claim.charge(awaited)
         add_to(charged, claim.charge(claim.awaited), -1)
         claim.awaited, shape = awaited, claim.shape

@@ -1,4 +1,4 @@
-"""A Constellation's free room, kept up with its open intents as they come and go."""
+"""A Constellation's free room, updated as its intents open and close."""
 
 from collections.abc import Hashable
 
@@ -7,17 +7,18 @@ from fleet.core.nodes.groups import NodeGroups, Taken
 
 
 class FreeRoom:
-    """`groups` lack what the intents take, once `expected` lists no shape as changed."""
+    """`groups` is the free room minus the intents, once `expected.changed` is empty."""
 
     def __init__(self, groups: NodeGroups, expected: Expected) -> None:
         self.groups = groups
         self._expected = expected
-        self._taken: dict[Hashable, tuple[int, list[Taken]]] = {}  # By shape, with how many replicas.
+        # By shape: how many replicas were placed, and what they took.
+        self._taken: dict[Hashable, tuple[int, list[Taken]]] = {}
         self._without_room: dict[Hashable, None] = {}
         expected.changed = dict.fromkeys(reversed(expected.replicas))
 
     def place_one_shape(self) -> None:
-        """Replicas that found no room get any that another shape gives back."""
+        """Updates the placement of one changed shape. If it frees room, the shapes that found none are tried again."""
         shape, _ = self._expected.changed.popitem()
         claim, wanted = self._expected.replicas.get(shape, (None, 0))
         placed, taken = self._taken.pop(shape, (0, []))
@@ -31,7 +32,8 @@ class FreeRoom:
         if claim is None:
             return
         if wanted > placed:
-            # Nodes that have yet to start are taken last, but they would change how replicas spread.
+            # Unstarted nodes are taken last. Work that spreads avoids them unless it needs them, as they would change
+            # the spread.
             more = self.groups.take(claim.part, wanted - placed, grown=claim.needs_new_nodes or not claim.part.spread)
             placed += sum(each.replicas for each in more)
             taken += more

@@ -20,9 +20,9 @@ Ranges = tuple[LimitRange, ...]
 
 
 class HintRequest:
-    """`parts` are its sets of replicas, the hardest to place first. `judged_on` count towards utilisation.
+    """`parts` are the sets of replicas, hardest to place first. `judged_on` names the resources for utilisation.
 
-    `suspect` is the part that last fitted nowhere in a Constellation. It most likely rules out the next one too.
+    `suspect` is the part that last failed to fit in a Constellation, and so is most likely to rule out the next.
     """
 
     def __init__(self, question: Question, parts: Sequence[Need] = ()) -> None:
@@ -40,7 +40,7 @@ class HintRequest:
 
     @cached_property
     def largest(self) -> dict[str, int]:
-        """Of each resource, the most that any one replica needs."""
+        """For each resource, the most that any one replica needs."""
         largest: dict[str, int] = {}
         for part in self.parts:
             for name, amount in part.demand.amounts.items():
@@ -58,21 +58,21 @@ class HintRequest:
 
     @cached_property
     def charges(self) -> dict[str, dict[str, int]]:
-        """By team as the question names it, then by quota key."""
+        """The work's quota charges, by team as the question names it, then by quota key."""
         by_team: dict[str, dict[str, int]] = {}
         for part in self.parts:
             add_to(by_team.setdefault(self.question.team_of(part), {MISSIONS: 1}), charge_of(part), part.replicas)
         return by_team
 
     def budgeted(self, namespaces: Mapping[str, str]) -> dict[str, dict[str, int]]:
-        """By the team whose budget it counts against, then by budget key."""
+        """The work's budget charges, by the team whose budget it uses, then by budget key."""
         by_owner: dict[str, dict[str, int]] = {}
         for team, charged in self.charges.items():
             add_to(by_owner.setdefault(namespaces.get(team, team), {}), as_budgeted(charged))
         return by_owner
 
     def as_admitted(self, ranges: Mapping[str, Ranges], *, tolerates_extended_resources: bool) -> Steps["HintRequest"]:
-        """With the defaults of each team's LimitRanges, and any tolerations that the cluster adds. Raises Refused."""
+        """Applies each team's LimitRange defaults, and any tolerations that the cluster adds. Raises Refused."""
         key = tuple(ranges.get(team, ()) for team in self.charges), tolerates_extended_resources
         if key not in self._admitted:
             parts = []
@@ -85,7 +85,7 @@ class HintRequest:
         return self._admitted[key]
 
     def check_stated(self, team: str, quota: Mapping[str, int]) -> None:
-        """Raises Refused."""
+        """Raises Refused if the team's quota requires a request or limit that the work does not state."""
         if (key := (team, frozenset(quota))) not in self._stated:
             for part in self.parts:
                 if self.question.team_of(part) == team:
@@ -94,12 +94,12 @@ class HintRequest:
 
 
 def charge_of(part: Need) -> Mapping[str, int]:
-    """Of one replica."""
+    """The quota charge of one replica."""
     return charge(Resources({name: n for name, n in part.demand.amounts.items() if name != PODS}), part.limits)
 
 
 def as_budgeted(charged: Mapping[str, int]) -> dict[str, int]:
-    """A budget's keys are a quota's, with a request under its resource's bare name."""
+    """Converts quota keys to budget keys, in which a request has its resource's bare name."""
     return {key.removeprefix(REQUESTS): amount for key, amount in charged.items()}
 
 

@@ -20,12 +20,13 @@ from orbit_api.rules.waits import likely_wait_s
 _ALTERNATIVES = 3
 _MOST_REASONS = 32
 _NO_CLUSTERS = Rejection(reason="no Constellation has reported to this plane", reason_code=Reason.NO_CLUSTERS, count=0)
-_LOOKED_AT_CLOSELY = 16  # Once this many have had no room, a quick test's reason will do for the rest.
-_SIFT_AFTER = 64  # Once this many are plainly short, all others that are get ruled out at once.
-_SIFTED_A_LOOK = 8  # To look at one takes about as long as to sift this many.
-_QUICK_A_STEP = 32  # Quick tests, or likely waits.
+_LOOKED_AT_CLOSELY = 16  # After this many Constellations had no room, the quick test's reason is used for the rest.
+_SIFT_AFTER = 64  # After this many are plainly short, the prefilter rules out all other short ones at once.
+_SIFTED_A_LOOK = 8  # Examining one Constellation takes about as long as sifting this many.
+_QUICK_A_STEP = 32  # How many quick tests or wait estimates run between pauses.
 
-Overruns = Callable[[HintRequest, Mapping[str, str]], list[str]]  # The budgets that it would pass, by these namespaces.
+# Returns the budgets that a request would exceed, given a map of namespaces to teams.
+Overruns = Callable[[HintRequest, Mapping[str, str]], list[str]]
 
 
 class Fit(NamedTuple):
@@ -38,9 +39,9 @@ class Fit(NamedTuple):
 
 
 class HintSearch:
-    """Answers one question, at one time. `fits` are the Constellations with room, the best first.
+    """Answers one question at one point in time. `fits` are the Constellations with room, best first.
 
-    An `earlier` intent, which the answer would replace, leaves its room to this search alone.
+    If the answer would replace an `earlier` intent, only this search treats that intent's room as free.
     """
 
     def __init__(
@@ -65,12 +66,13 @@ class HintSearch:
         self._passed: dict[Candidate, Exclusion | Shortage] = {}
         self._full: dict[Candidate, HintRequest] = {}
         self._seen: dict[Candidate, None] = {}  # The best first.
-        self._put_off = deque[Candidate]()  # They plainly have no room, and why is worked out only if none has.
+        # Candidates that plainly have no room. Their reasons are worked out only if no candidate has room.
+        self._put_off = deque[Candidate]()
         self._prefilter = prefilter
         self._sifted = Sifted()
 
     def answer(self, best_first: Iterator[Candidate], *, warming_up: bool) -> Steps[Answer]:
-        """For an intent, the first fit holds as this returns, whatever other intents came during its pauses."""
+        """Runs the search. For an intent, the first fit is still valid on return, despite intents made in pauses."""
         question = self._request.question
         yield from self._look_through(best_first)
         while question.intent_id and self.fits and not (yield from self._confirm_first()):
@@ -89,7 +91,10 @@ class HintSearch:
         )
 
     def _look_through(self, best_first: Iterator[Candidate]) -> Steps[None]:
-        """It stops once it has enough, unless it was asked to explain. Room now ranks above room that must be added."""
+        """Collects fits until there are enough, or all with `explain`.
+
+        Free room ranks above room that must be added.
+        """
         explain, sift_after = self._request.question.explain, max(_SIFT_AFTER, len(self._prefilter) // _SIFTED_A_LOOK)
         for candidate in best_first:
             if candidate in self._sifted.ruled_out:
@@ -114,7 +119,8 @@ class HintSearch:
                 self.fits.append(fit)
             yield
         while self._put_off and not self.fits:
-            if fit := (yield from self._try(self._put_off.popleft(), grown=False)):  # It has reported meanwhile.
+            # It may have sent a new summary meanwhile.
+            if fit := (yield from self._try(self._put_off.popleft(), grown=False)):
                 self.fits.append(fit)
             yield
         if self._request.question.explain:
@@ -141,7 +147,7 @@ class HintSearch:
         return Fit(candidate, request.parts, candidate.version, candidate.hint(request.judged_on, self._now_s))
 
     def _confirm_first(self) -> Steps[bool]:
-        """Drops fits whose room has gone, until the first still holds. It does not pause after finding that."""
+        """Drops fits whose room has gone, until the first fit is valid. There is no pause after it is confirmed."""
         while self.fits:
             candidate, _, version, hint = self.fits[0]
             if version == candidate.version:
@@ -188,7 +194,7 @@ class HintSearch:
         return Fit(candidate, found, version, name_it(self._request.judged_on, self._now_s))
 
     def _bar(self, candidate: Candidate) -> Exclusion | None:
-        """What rules a Constellation out whatever the work."""
+        """What rules a Constellation out regardless of its room: the selector, or its health."""
         summary, age_s = candidate.summary, self._now_s - candidate.heard_s
         if self._has_selector and not self._selector.match(summary.labels):
             return OTHER_LABELS
@@ -199,7 +205,7 @@ class HintSearch:
         )
 
     def _admitted(self, candidate: Candidate) -> Steps[HintRequest | Exclusion]:
-        """Its defaults, or the team that it takes a namespace for, may take the work past a budget."""
+        """Applies a Constellation's admission rules, then budgets, which its defaults or namespaces may affect."""
         found, overruns = (yield from candidate.admitted(self._request)), self.overruns_as_asked
         if candidate.namespaces or found is not self._request:
             overruns = self._overruns(found if isinstance(found, HintRequest) else self._request, candidate.namespaces)
@@ -236,7 +242,7 @@ class HintSearch:
             if position % _QUICK_A_STEP == 0:
                 yield
         for candidate in sorted(waits_s, key=waits_s.__getitem__):
-            if candidate not in full:  # It was sifted out, and may have a quota that bars the work too.
+            if candidate not in full:  # The prefilter ruled it out for room, but its quota may also bar the work.
                 yield from self._try(candidate, grown=False)
             if candidate in full and (yield from candidate.could_ever_hold(full[candidate])):
                 why = self._passed[candidate]

@@ -16,7 +16,7 @@ from orbit_api.rules.resources import add_to
 
 
 class IntentKey(NamedTuple):
-    """An id counts within the teams that its question names."""
+    """An intent's id is unique only within the teams that its question names."""
 
     id: str
     teams: frozenset[str]
@@ -37,15 +37,15 @@ class Intent:
     size_bytes: int
 
     def is_about(self, question: Question) -> bool:
-        """Whether it asks the same, however it wants to be answered."""
+        """Whether `question` is this intent's question, apart from `explain` and `ignore_budget`."""
         own = self.question
         return own in (question, replace(question, explain=own.explain, ignore_budget=own.ignore_budget))
 
 
 class Intents:
-    """The intents of the last `ttl_s` seconds. One that is settled no longer counts, but a retry gets its answer.
+    """The intents of the last `ttl_s` seconds. A settled intent no longer counts, but a retry gets its answer.
 
-    `changed` gathers the Constellations whose intents have changed.
+    `changed` collects the Constellations whose intents have changed.
     """
 
     def __init__(self, ttl_s: float) -> None:
@@ -60,7 +60,7 @@ class Intents:
         return self._all.get(key)
 
     def budgeted(self, team: str, *, but_for: Intent | None) -> dict[str, int]:
-        """What they add to the team's budget."""
+        """What the open intents, except `but_for`, count against the team's budget."""
         held = dict(self._by_team.get(team, {}))
         for claim in (each for each in (but_for.claims if but_for else ()) if each.owner == team):
             add_to(held, as_budgeted(claim.charge(claim.awaited)), -1)
@@ -69,7 +69,7 @@ class Intents:
     def add(
         self, question: Question, parts: Sequence[Need], candidate: Candidate, answer: Answer, now_s: float
     ) -> None:
-        """It takes the place of any with the same key. `parts` are in an order in which they fit."""
+        """Adds an intent, replacing any with the same key. `parts` are in an order in which they fit."""
         if before := self._all.get(key := IntentKey.of(question)):
             self._drop(before)
         claims, teams, needs_new_nodes = [], set(), bool(answer.hint and answer.hint.nodes_must_start)
@@ -86,7 +86,7 @@ class Intents:
         self.set_awaited(intent, [part.replicas for part in parts])
 
     def set_awaited(self, intent: Intent, replicas: Iterable[int]) -> None:
-        """For each of its claims. With none awaited, it is settled."""
+        """Sets the awaited replicas of each of the intent's claims. An intent that awaits none is settled."""
         expected = intent.candidate.expected
         for claim, awaited in reversed(list(zip(intent.claims, replicas, strict=True))):
             if awaited != claim.awaited:
@@ -101,7 +101,7 @@ class Intents:
         self.set_awaited(intent, [0] * len(intent.claims))
 
     def settle(self, intent_ids: Iterable[str], reporter: str) -> None:
-        """Work may have gone elsewhere than it was hinted. Of several teams' intents, only the reporter's is meant."""
+        """Settles intents by id, wherever they were hinted. If teams share an id, settles only the reporter's."""
         for intent_id in self._by_id.keys() & intent_ids:
             for intent in (namesakes := self._by_id[intent_id]):
                 candidate = intent.candidate
@@ -109,7 +109,7 @@ class Intents:
                     self.close(intent)
 
     def lapse(self, now_s: float) -> None:
-        """Drops those that are too old, or too many."""
+        """Drops the intents that have expired, and the oldest while there are too many."""
         while self._all:
             oldest = next(iter(self._all.values()))
             if oldest.lapses_s > now_s and len(self._all) < limits.INTENTS and self._bytes <= limits.INTENT_BYTES:

@@ -47,24 +47,24 @@ class Plane:
         self._sieve = Prefilter()
         self._candidates = self._index.by_name
         self._stale_after_s = timing.stale_after_s
-        # By then every Constellation that does not count as silent has been heard.
+        # By then, every Constellation that is not stale has reported.
         self._warm_s = started_s + timing.stale_after_s
 
     @property
     def names(self) -> Collection[str]:
-        """Those of its members, as they come and go."""
+        """A live view of the members' names."""
         return self._candidates.keys()
 
     @property
     def missing(self) -> list[str]:
-        """The clusters that are expected, and that it has not heard from or has forgotten."""
+        """The expected clusters that have not reported, or that the plane has forgotten."""
         return [each for each in self.expected if each not in self._candidates]
 
     def warming_up(self, now_s: float) -> bool:
         return now_s < self._warm_s
 
     def register(self, summary: Summary, now_s: float) -> None:
-        """Raises NameTaken, or InvalidInput for a label table that cannot be read."""
+        """Takes a summary. Raises NameTaken, or InvalidInput for a label table that cannot be read."""
         self.tick(now_s)
         candidate = self._candidates.get(summary.name)
         if candidate and candidate.summary.label_table == summary.label_table:
@@ -73,7 +73,8 @@ class Plane:
             with at("summary", "label_table"):
                 most = most_in_label_table(LabelTable.unpack(summary.label_table)) if summary.label_table else {}
         if self._registry.register(summary, now_s):
-            # An id is listed for a while, in which it may be used again.
+            # Summaries repeat a settled id for a while, and the id may be reused in that time, so only new entries
+            # count.
             heard_before = candidate.summary.settled_intents if candidate else ()
             if summary.settled_intents != heard_before:
                 self._intents.settle(Counter(summary.settled_intents) - Counter(heard_before), summary.name)
@@ -89,17 +90,17 @@ class Plane:
         self._refresh()
 
     def tick(self, now_s: float) -> None:
-        """Lets old intents lapse, and forgets Constellations that have long been silent. Reads never do that."""
+        """Expires old intents, and forgets Constellations that have long been silent. Reads never do this."""
         self._intents.lapse(now_s)
         self._registry.forget_silent(now_s)
         self._refresh()
 
     def hint(self, question: Question, now_s: float) -> Answer:
-        """Only a question with an intent changes anything."""
+        """Answers a question. Only a question with an intent changes the plane's state."""
         return finished(self.hint_in_steps(question, now_s))
 
     def hint_in_steps(self, question: Question, now_s: float) -> Steps[Answer]:
-        """The plane may take other calls between the steps. Closing them part of the way changes nothing."""
+        """Like `hint`, but other calls may run between the steps. Closing the generator early changes nothing."""
         if not question.intent_id:
             return (yield from self._search(question, now_s, None))[0]
         self.tick(now_s)
@@ -107,7 +108,8 @@ class Plane:
         if earlier and earlier.is_about(question):
             return earlier.answer
         answer, fit = yield from self._search(question, now_s, earlier)
-        if (earlier := self._intents.find(key)) and earlier.is_about(question):  # It was asked twice at once.
+        # The same question was asked concurrently.
+        if (earlier := self._intents.find(key)) and earlier.is_about(question):
             return earlier.answer
         if fit:
             if overruns := self._overruns(HintRequest(question, fit.parts), fit.candidate.namespaces, earlier):
@@ -117,7 +119,7 @@ class Plane:
         return answer
 
     def members(self, now_s: float, after: str = "") -> Iterator[Member]:
-        """By name, from the first one after `after`."""
+        """Yields the members in name order, starting after `after`."""
         for name in sorted(name for name in self._candidates if name > after):
             if member := self.member(name, now_s):
                 yield member
@@ -131,7 +133,7 @@ class Plane:
     def consumption(
         self, now_s: float, team: str = "", after: str = "", *, with_idle: bool = False
     ) -> Iterator[TeamConsumption]:
-        """By team, from the first one after `after`. Open intents are not consumption, and are left out."""
+        """Yields each team's consumption in name order, starting after `after`. Open intents are not included."""
         shares: dict[str, list[Share]] = {name: [] for name in self.budgets}
         for name, registration in sorted(self._registry.registrations.items()):
             stale = self._registry.is_stale(registration.teams_heard.at_s, now_s)
@@ -151,7 +153,7 @@ class Plane:
             )
 
     def _shown(self, team: str, amounts: Mapping[str, int]) -> Resources:
-        """A team's requests and pods, and whatever else its budget binds."""
+        """A team's requests and pods, and any other amounts that its budget limits."""
         unbound = beyond_requests(amounts).keys() - self.budgets.get(team, {}).keys()
         return Resources.total([{key: amount for key, amount in amounts.items() if key not in unbound}])
 
@@ -188,7 +190,7 @@ class Plane:
         return answer, next(iter(search.fits), None)
 
     def _names_a_labelled_namespace(self, request: HintRequest) -> bool:
-        """If so, the work counts against another team's budget there."""
+        """Whether the request names a namespace that some cluster counts against another team's budget."""
         return any(not each.namespaces.keys().isdisjoint(request.charges) for each in self._candidates.values())
 
     def _over_budget(self, overruns: list[str], now_s: float) -> Answer:

@@ -14,7 +14,7 @@ from orbit_api.rules.resources import CPU, GPU, MEMORY
 from orbit_api.rules.selectors import Selector
 
 _RESOURCES = (CPU, MEMORY, GPU)
-_HEARD, _FREE, _EMPTY = 0, 1, 1 + len(_RESOURCES)  # Columns.
+_HEARD, _FREE, _EMPTY = 0, 1, 1 + len(_RESOURCES)  # Column numbers in the table.
 
 
 class Sifted(NamedTuple):
@@ -26,7 +26,7 @@ class Sifted(NamedTuple):
 
 
 class Prefilter:
-    """It leaves to a closer look any Constellation that is silent or degraded, or that could add nodes."""
+    """Never rules out for lack of room a Constellation that is silent or degraded, or that could add nodes."""
 
     def __init__(self) -> None:
         self._rows: dict[str, int] = {}
@@ -37,7 +37,7 @@ class Prefilter:
         return len(self._rows)
 
     def put(self, name: str, candidate: Candidate | None) -> None:
-        """Call it after each summary. None drops the name."""
+        """Updates a Constellation's row. Call it after each summary. None removes the row."""
         if candidate is None:
             if (row := self._rows.pop(name, None)) is not None and row != (last := len(self._rows)):
                 self._members[row], self._table[row] = self._members[last], self._table[last]

@@ -9,7 +9,7 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.errors import NameTaken, Overloaded
 from orbit_api.rules.resources import Resources, add_to
 
-_SWEEP_EVERY_S = 0.25  # At most.
+_SWEEP_EVERY_S = 0.25  # The shortest time between sweeps.
 
 
 class Version(NamedTuple):
@@ -37,10 +37,10 @@ class Registration:
     retired: bool = False
     namespaces: Mapping[str, str] = field(default_factory=dict)
     arrivals: Sequence[Arrival] = ()
-    arrivals_shown: tuple[int, Sequence[Arrival]] | None = None  # By the last summary, with its epoch.
+    arrivals_shown: tuple[int, Sequence[Arrival]] | None = None  # The epoch and the arrivals as of the last summary.
 
     def take_arrivals(self) -> list[Arrival]:
-        """The pods that the summary now shows and the one before did not. Call it once for each summary."""
+        """The pods that this summary includes and the previous summary did not. Call it once for each summary."""
         version, shown = self.teams_heard.version, self.arrivals_shown
         if version > self.summary_heard.version:
             return []
@@ -53,9 +53,9 @@ class Registration:
 
 
 class Registry:
-    """Reports by Constellation name. It stamps them with the plane's own time, so senders' clocks never matter.
+    """Reports by Constellation name. They are stamped with the plane's own time, so senders' clocks never matter.
 
-    `dropped` gathers the names that it has forgotten.
+    `dropped` collects the names that the registry has forgotten.
     """
 
     def __init__(self, stale_after_s: float, forget_after_s: float) -> None:
@@ -68,14 +68,14 @@ class Registry:
         self._names: dict[str, str] = {}  # By id.
 
     def register(self, summary: Summary, now_s: float) -> bool:
-        """Returns whether the summary was news. Raises NameTaken."""
+        """Stores a summary, unless it is older than the last. Returns whether it was stored. Raises NameTaken."""
         registration = self._registration(summary.name, summary.id, now_s)
         heard = Heard(Version(summary.epoch, summary.sequence), now_s)
         if not self._is_news(heard, registration.summary_heard):
             return False
         registration.summary, registration.summary_heard, registration.retired = summary, heard, summary.retired
         if summary.retired:
-            # The emptied entry stays for a while, so that a report that was overtaken cannot bring it back.
+            # The emptied entry stays for a while, so that a delayed report cannot bring the cluster back.
             registration.summary, registration.teams_heard = None, heard
             self._set_teams(registration, {})
         return True
@@ -120,7 +120,7 @@ class Registry:
         elif claimed_id and registration.id and claimed_id != registration.id:
             if not registration.retired and not self.is_stale(registration.heard_s, now_s):
                 raise NameTaken(f"a Constellation named {name}, with another id, is still reporting")
-            # The old reports stand until they are replaced, but they no longer order the new ones.
+            # The old reports stay until they are replaced, but new reports are not compared with their versions.
             registration.summary_heard = registration.summary_heard._replace(version=NEVER.version)
             registration.teams_heard = registration.teams_heard._replace(version=NEVER.version)
             registration.retired = False
@@ -130,7 +130,7 @@ class Registry:
         return registration
 
     def _rename(self, old: str, new: str, now_s: float) -> None:
-        """One cluster counts once, under whichever name goes on reporting."""
+        """Handles an id that reports under a new name. Raises NameTaken while the old name is still reporting."""
         if self.registrations[old].retired or self.is_stale(self.registrations[old].heard_s, now_s):
             self._drop(old)
             return
@@ -156,14 +156,14 @@ class Registry:
 
 
 def _new_arrivals(before: Sequence[Arrival], now: Sequence[Arrival]) -> list[Arrival]:
-    """What one report counts beyond the last. A count that has fallen was forgotten, and has begun again."""
+    """The arrivals added since the previous report. A count that has fallen was reset, and counts from zero."""
     counts = {(each.namespace, each.requests, each.intent_id): each.count for each in before}
     earlier = ((each, counts.get((each.namespace, each.requests, each.intent_id), 0)) for each in now)
     return [replace(each, count=each.count - n * (n < each.count)) for each, n in earlier if n != each.count]
 
 
 def _budgeted(reported: TeamAmount) -> Resources:
-    """All that a budget can bind, in one map."""
+    """All of the amounts that a budget can limit, in one map."""
     return Resources(reported.beyond_requests | reported.amount) if reported.beyond_requests else reported.amount
 
 

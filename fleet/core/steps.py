@@ -4,11 +4,11 @@ from collections.abc import Generator
 from typing import TypeVar
 
 T = TypeVar("T")
-Steps = Generator[None, None, T]  # It yields wherever it may be paused, and returns its result.
+Steps = Generator[None, None, T]  # A generator that yields wherever it may be paused, and returns its result.
 
 
 def finished(steps: Steps[T]) -> T:
-    """The result, with no pause."""
+    """Runs the steps without pausing, and returns the result."""
     while True:
         try:
             next(steps)

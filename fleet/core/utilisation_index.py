@@ -1,4 +1,4 @@
-"""The Constellations in order of utilisation, kept as reports come, so that a hint can stop at the first few."""
+"""Keeps the Constellations sorted by utilisation as reports arrive, so that a search can stop at the first few."""
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ class UtilisationIndex:
         return self._candidates
 
     def put(self, name: str, candidate: Candidate | None) -> None:
-        """Call it again whenever the candidate's use changes. None drops the name."""
+        """Adds or reranks a candidate. Call it whenever the candidate's usage changes. None removes the name."""
         if candidate:
             self._candidates[name] = candidate
         else:
@@ -36,7 +36,10 @@ class UtilisationIndex:
 
 
 def _as_they_stand(rows: list[tuple[float, str, Candidate]]) -> Iterator[Candidate]:
-    """Each once, though reports may move them while a search pauses. Most searches end among the first few."""
+    """Yields each candidate once, even if reports reorder them during a pause.
+
+    Most searches need only the first few.
+    """
     given: set[Candidate] = set()
     for count in (*_FIRST_FEW, None):
         more = [row[2] for row in rows[:count] if row[2] not in given]

@@ -20,7 +20,7 @@ def _may_register(caller: Caller, request: pb.RegisterRequest) -> None:
 
 
 def _may_ask(caller: Caller, question: pb.PlacementHintRequest) -> None:
-    """An intent changes later hints, and counts against the budget of each team that it names."""
+    """Requires the caller to own each team in an intent, because intents change later hints and use budgets."""
     if question.intent_id:
         own = question.team or DEFAULT_TEAM
         is_a_part = question.team or question.needs or question.limits or not question.modules

@@ -1,4 +1,4 @@
-"""The plane's figures for /metrics. Constellations are bounded by the plane's limit."""
+"""The plane's figures for /metrics. The plane's limit on Constellations bounds the number of series."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ def fleet_gauges(plane: Plane, now_s: float) -> Iterator[Gauge]:
 
 
 def _team_gauges(teams: list[TeamConsumption], capacity: Resources) -> Iterator[Gauge]:
-    """Anyone can name a team, so only those with budgets, and then the largest, get series of their own."""
+    """Anyone can name a team, so only a limited number get their own series: teams with budgets, then the largest."""
     teams.sort(key=lambda each: (not each.budget, -highest_share(each.amount, capacity, RESOURCES)))
     named, others = teams[: limits.TEAMS_IN_METRICS], teams[limits.TEAMS_IN_METRICS :]
     used = {k: v for each in named for k, v in by_resource(each.amount, each.team).items()}

@@ -1,4 +1,4 @@
-"""Reads reports only where they have changed. Their lists and maps are most of the work, and most stay as they were."""
+"""Decodes only the changed parts of reports. Lists and maps are most of the work, and they rarely change."""
 
 import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,12 +16,12 @@ T = TypeVar("T")
 
 class _Last(NamedTuple):
     value: Any
-    digest: int  # Of all of it but its sequence.
+    digest: int  # A hash of the whole report except its sequence.
     collections: bytes  # Its lists and maps, as they were sent.
 
 
 class ReportDecoder(Generic[T]):
-    """It keeps the last report of each Constellation in `members`. `most_items` is checked before any is read."""
+    """Keeps the last report of each Constellation in `members`. `most_items` is checked before items are decoded."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class ReportDecoder(Generic[T]):
         self._last: dict[str, _Last] = {}
 
     def read(self, name: str, message: Any) -> T:
-        """Raises InvalidInput."""
+        """Decodes a report from the Constellation `name`. Raises InvalidInput."""
         if len(self._last) > 2 * len(self._members):
             self._last = {name: last for name, last in self._last.items() if name in self._members}
         if len(serialized := _without_sequence(message)) > self._most_bytes:
@@ -62,7 +62,7 @@ class ReportDecoder(Generic[T]):
         return value
 
     def _kept(self, last: _Last, message: Message, unparsed: Any) -> Iterator[tuple[str, object]]:
-        """The fields of which all or some can be taken from the last report."""
+        """Yields the fields that can be reused from the last report, in whole or in part."""
         for field, items in self._unparsed.FromString(last.collections).ListFields():
             name, before, now = field.name, items[:], getattr(unparsed, field.name)[:]
             if now == before:
@@ -100,7 +100,7 @@ def _with_unparsed_items(message_type: type[Message]) -> Any:
 
 
 def _with_sequence(report: T, sequence: int) -> T:
-    """No rule bears on that field, so the copy is not checked again as `replace` would check it."""
+    """Copies a report with a new sequence. It skips the validation of `replace`, as no rule involves that field."""
     again = copy.copy(report)
     object.__setattr__(again, "sequence", sequence)
     return again

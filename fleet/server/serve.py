@@ -77,9 +77,10 @@ async def serve(
 
 
 def _collect_garbage(tick: int) -> None:
-    """Python searches its young objects only once they grow in number, and each report frees as many as it makes.
+    """Collects garbage on a timer.
 
-    Left to that, all of the fleet would count as young, and every search would keep callers waiting.
+    Python scans young objects only when their number grows, and each report frees as many objects as it creates.
+    Without the timer, the whole fleet would stay young, and every collection would keep callers waiting.
     """
     if tick % _TICKS_A_SEARCH == 0:
         gc.collect(1 if tick % _TICKS_A_WHOLE_SEARCH else 2)

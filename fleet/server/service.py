@@ -1,4 +1,4 @@
-"""The gRPC face of the plane."""
+"""The plane's gRPC service."""
 
 import time
 from collections.abc import Iterable

@@ -13,13 +13,13 @@ _PAUSE_S = 0.001  # One pass of the loop is too little for a gRPC call, which ta
 
 
 class Turns:
-    """Searches that outlast their first turn queue for further ones, so that many cost others no more than one."""
+    """A search that outlasts its first turn queues for more, so many searches delay other calls no more than one."""
 
     def __init__(self) -> None:
         self._next_turn = asyncio.Lock()
 
     async def run(self, steps: Steps[T]) -> T:
-        """A caller that has gone cancels this, which ends the search."""
+        """Runs a search in turns. If the caller hangs up, the call is cancelled, which ends the search."""
         with closing(steps):
             try:
                 _take_turn(steps, _FIRST_TURN_S)

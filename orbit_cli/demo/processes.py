@@ -18,7 +18,7 @@ _PATIENCE_S = 30.0
 
 
 def clean_environment() -> dict[str, str]:
-    """Without the user's ORBIT_* variables, which could point a child at their real fleet."""
+    """The environment without the user's ORBIT_* variables, which could point a child at their real fleet."""
     return {name: value for name, value in os.environ.items() if not name.startswith("ORBIT_")}
 
 
@@ -32,7 +32,7 @@ def wait_for(condition: Callable[[], T | None], what: str, patience_s: float = _
 
 
 class Server:
-    """Starts at once. `address` waits until it listens."""
+    """A server process, which starts at once. Reading `address` waits until the server listens."""
 
     patience_s = _PATIENCE_S
 

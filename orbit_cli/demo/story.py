@@ -42,7 +42,7 @@ def tell_story(*, keep: bool) -> None:
             if keep:
                 demo.stay()
     except OrbitError:
-        if not signals:  # Ctrl-C reaches the children too, and what fails because of that is no news.
+        if not signals:  # Ctrl-C also reaches the children, and the resulting failures are expected.
             raise
     if signals:
         sys.exit(128 + signals[0])
@@ -150,7 +150,8 @@ class _Demo:
     def _orbit(self, *arguments: str) -> str:
         _say(f"\n   $ orbit {shlex.join(arguments)}")
         variables = clean_environment() | {"ORBIT_FLEET": self._fleet, "ORBIT_STATE_DIR": str(self._directory)}
-        variables["XDG_CONFIG_HOME"] = str(self._directory)  # Nor may a saved profile point it at their real fleet.
+        # A saved profile must not point the command at the user's real fleet.
+        variables["XDG_CONFIG_HOME"] = str(self._directory)
         result = subprocess.run(
             [*ORBIT, *arguments], cwd=_FILES, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
@@ -172,7 +173,7 @@ class _Demo:
         return {(each.name, each.node) for each in capsules}
 
     def _plane_is_right(self) -> bool:
-        """Whether it lists all three, and its sums of use and of consumption are the ledgers' own."""
+        """Whether the plane lists all three Constellations, and its totals of use and consumption match the ledgers."""
         _check(not self._signals, "it was left to run")
         try:
             with FleetClient(self._fleet) as plane:

@@ -14,7 +14,7 @@ def event_item(event: CapsuleEvent) -> Item:
 
 
 def event_rows(events: Sequence[CapsuleEvent], most: int) -> list[dict[str, object]]:
-    """The latest. Those that say the same, one after another, share a row."""
+    """Rows for the latest events. Consecutive events with the same text share a row."""
     rows: list[dict[str, object]] = []
     for what, group in itertools.groupby(events, key=lambda each: each.what):
         *earlier, last = group

@@ -35,7 +35,7 @@ def show_answer(answer: "Answer", output: HintOutput) -> None:
 
 
 def show_answers(keys: Sequence["MissionKey"], answers: Sequence["Answer"], output: HintOutput) -> None:
-    """One for each workload."""
+    """Shows an answer for each workload."""
     if any(answer.warming_up for answer in answers):
         note(_WARMING_UP)
     pairs = list(zip(keys, answers, strict=True))

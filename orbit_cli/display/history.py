@@ -77,7 +77,7 @@ def run_item(run: EndedRun) -> Item:
 
 
 def total_items(totals: Iterable[tuple[str, UsageTotal]], by: Sequence[str]) -> list[Item]:
-    """Each comes with its Constellation. It adds up those that agree in the columns `by`."""
+    """Adds up the totals that agree in the columns `by`. Each total is paired with its Constellation's name."""
     sums: dict[tuple[str, ...], dict[str, Any]] = {}
     for where, total in totals:
         own = {"team": total.team, "user": total.user, "constellation": where}

@@ -31,9 +31,9 @@ def own_terminal() -> Terminal:
 
 
 class InputSender:
-    """It runs in a thread while it is entered, for whichever run `capsule` is set to. `write` may be replaced.
+    """Sends input from a thread, while the context is entered, to the run in `capsule`. `write` may be replaced.
 
-    With `tty`, this terminal is raw only while the other side answers, so Ctrl-C works in a queue or an outage.
+    With `tty`, the local terminal is raw only while the other side answers, so Ctrl-C works in a queue or an outage.
     """
 
     def __init__(self, client: ConstellationClient, *, reads: bool, tty: bool, session: str = "") -> None:
@@ -48,7 +48,8 @@ class InputSender:
         self._run = self._offset = 0
         self._unsent = b""
         self._has_ended = False
-        self._told: tuple[Terminal | None, bool] | None = None  # The size, and whether the input has ended.
+        # The last terminal size and end-of-input flag that were sent.
+        self._told: tuple[Terminal | None, bool] | None = None
         self._told_s = 0.0
         self._cooked = termios.tcgetattr(_STDIN) if tty and os.isatty(_STDIN) else None
         self._is_raw = self._is_over = False
@@ -64,7 +65,7 @@ class InputSender:
 
     @property
     def is_lost(self) -> bool:
-        """Whether the capsule has started again, after input that cannot be read a second time."""
+        """Whether the capsule restarted after taking input that cannot be read a second time."""
         capsule = self.capsule
         return bool(capsule and capsule.run not in (0, self._run) and self._offset and not self._tty)
 
@@ -76,7 +77,8 @@ class InputSender:
                     self._send(capsule)
                     backoff.reset()
                     continue
-            except OrbitError:  # It has yet to start, is out of reach or has ended. Whoever follows its output tells.
+            # The capsule has not started, is unreachable or has ended. The code that follows its output reports that.
+            except OrbitError:
                 pass
             except ValueError:  # The channel has closed, as the command ends.
                 return

@@ -41,7 +41,7 @@ def _others(amounts: Mapping[str, int], show: Callable[[str], str]) -> str:
 
 
 def across(answers: Mapping[Endpoint, T], listing: Callable[[T], Iterator[Item]], *, named: bool) -> list[Item]:
-    """A table has a column for the Constellation if there are several, or if `named`."""
+    """Lists all answers. Rows get a Constellation column if there are several Constellations, or if `named`."""
     named = named or len(answers) > 1
     return [
         Item(data | {"constellation": endpoint.name}, {"constellation": endpoint.name} | row if named else row)

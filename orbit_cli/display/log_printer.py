@@ -12,9 +12,9 @@ _HARMLESS = re.compile(r"(\x1b\[(?:[0-9;]{0,32}m|[0-2]?K)|[\n\r\t\b])")  # Colou
 
 
 class Printer:
-    """Gives each stream back to the stream that it was written to: exactly in a pipe, and made safe on a terminal.
+    """Writes a capsule's stdout and stderr to the same local streams: unchanged to a pipe, sanitized to a terminal.
 
-    A program that was given a terminal of its own `has_terminal`, and may control this one.
+    With `has_terminal`, the program was given its own terminal, and may control the local terminal.
     """
 
     def __init__(self, prefix: str = "", *, has_terminal: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Shows the output of several capsules: what they have written, and then what they write."""
+"""Shows the output of several capsules: first the output so far, and then new output."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -18,7 +18,7 @@ _EXPLAIN_A_SHORT_LOG = (Reason.START_ERROR, Reason.ERR_IMAGE_PULL, Reason.UPLOAD
 
 
 def prefix_for(module: Module, capsule: Capsule) -> str:
-    """What marks a line as one capsule's, among several."""
+    """The prefix that shows which capsule a line came from."""
     return (
         f"[{'rank' if module.distributed else 'task'} {capsule.slot}] "
         if module.distributed or module.array
@@ -27,7 +27,7 @@ def prefix_for(module: Module, capsule: Capsule) -> str:
 
 
 class Printers:
-    """One for each capsule, so that lines of several are not mixed."""
+    """Keeps a Printer for each capsule, so that different capsules' lines are not mixed."""
 
     def __init__(self, prefix_of: Callable[[Capsule], str], *, has_terminal: bool = False) -> None:
         self._prefix_of = prefix_of
@@ -45,7 +45,7 @@ class Printers:
 
 
 class Reader:
-    """`payload` is the only one to show, or "" for all. With `skips_unstarted`, such a capsule's log is not missed."""
+    """`payload` is the only Payload to show, or "" for all. `skips_unstarted` ignores capsules that have no node."""
 
     def __init__(self, follower: Follower, payload: str, printers: Printers, *, skips_unstarted: bool) -> None:
         self._follower = follower
@@ -54,7 +54,7 @@ class Reader:
         self._skips_unstarted = skips_unstarted
 
     def show_so_far(self, lines: int | None) -> list[str]:
-        """Only the last `lines` of each, if given. Returns why each log that is missing could not be had."""
+        """Prints each log so far, or only its last `lines`. Returns the reason for each log that is unavailable."""
         missing = []
         for tail in self._follower.all_tails:
             if not (capsule := tail.capsule).node and self._skips_unstarted:

@@ -69,9 +69,9 @@ def mission_item(status: MissionStatus) -> Item:
 
 
 def with_copies_marked(items: Sequence[Item]) -> list[Item]:
-    """Each says which other clusters have its team and name. One in mid-move is not two.
+    """Marks each Mission with the other clusters that have its team and name. A moving Mission is not a copy.
 
-    The copies of a service show their versions. Those of a job are a mistake, and a warning names them.
+    The copies of a service show their versions. Copies of a job are a mistake, and get a warning.
     """
     homes: dict[tuple[str, str], list[str]] = {}
     for data in (data for data, _ in items if not (data["moving_to"] or data["moving_from"])):
@@ -108,13 +108,13 @@ def module_item(module: Module) -> Item:
 
 
 def summary(status: MissionStatus) -> str:
-    """How it ended, in a line."""
+    """How a Mission ended, in one line."""
     counts = tallied([("succeeded", status.succeeded), ("failed", status.failed)]) if status.total > 1 else ""
     return f"{status.state}{f' ({counts})' * bool(counts)}{f': {status.reason}' * bool(status.reason)}"
 
 
 def why_no_task(admitted: AdmittedMission, slot: str) -> str:
-    """To follow "has no capsule". Empty if its array has no such task."""
+    """Explains why a task has no capsule, as text to append to the error. Empty if the array has no such task."""
     if not slot or not admitted.modules[0].indexes >> int(slot) & 1:
         return ""
     return ": it was cancelled, or history has dropped it" if admitted.has_pruned(slot) else ": it has not started"
@@ -129,5 +129,5 @@ def next_run(mission: Mission, since_s: float) -> str:
 
 
 def local_time(seconds: float) -> str:
-    """Empty for 0."""
+    """Formats a Unix time in the local time zone. Returns "" for 0."""
     return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds") if 0 < seconds < 1e11 else ""

@@ -10,7 +10,7 @@ _rounds: list[set[str]] = []
 
 
 def plain(text: str) -> str:
-    """Text from a file or a server, with anything that a terminal would obey spelled out."""
+    """Escapes control characters in text from a file or a server, so that a terminal does not act on them."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
@@ -29,7 +29,7 @@ def note(line: str) -> None:
 
 @contextmanager
 def each_note_once() -> Iterator[Callable[[], None]]:
-    """Gives a function that starts a round. A note is not repeated while every round has it."""
+    """Yields a function that starts a new round. A note is not printed again if the previous round had it too."""
 
     def next_round() -> None:
         _rounds[:] = [*_rounds[-1:], set()]
@@ -49,7 +49,7 @@ class _Unused(str):
     __slots__ = ()
 
 
-UNUSED = _Unused()  # An empty cell. A column that has no others is left out.
+UNUSED = _Unused()  # An empty cell. A column whose cells are all UNUSED is left out.
 
 
 def show_table(rows: Sequence[Mapping[str, object]], empty: str = "") -> None:
@@ -99,7 +99,7 @@ def counted(count: int, noun: str) -> str:
 
 @contextmanager
 def progress(doing: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with the number done: a bar on a terminal, and a line for each tenth in a log."""
+    """Yields a function to call with the number done. It shows a bar on a terminal, or else a line every 10%."""
     if total < _BIG:
         yield lambda _: None
     elif sys.stderr.isatty():

@@ -47,7 +47,7 @@ def queued_item(work: QueuedWork) -> Item:
 
 
 def standing(work: QueuedWork) -> str:
-    """Its position and estimate, in one line."""
+    """The work's queue position and estimated start, in one line."""
     if not (start := work.estimated_start):
         return f"position {work.position}; no estimated start"
     local = start.astimezone().isoformat(timespec="seconds")

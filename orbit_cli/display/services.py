@@ -42,7 +42,7 @@ def version_items(versions: Sequence[ServiceVersion]) -> Iterator[Item]:
 
 
 def _changes(before: Sequence[Module], after: Sequence[Module]) -> Iterator[str]:
-    """The names of fields, and never their values, which may be secret."""
+    """The names of the fields that changed, without their values, which may be secret."""
     earlier = {each.name: each for each in before}
     if earlier.keys() != {each.name for each in after}:
         yield "modules"

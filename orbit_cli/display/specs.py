@@ -1,4 +1,4 @@
-"""Shows objects as YAML that `orbit apply` takes back."""
+"""Shows objects as YAML that `orbit apply` accepts."""
 
 import sys
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Writes the output of a step's tasks, a whole line at a time so that theirs do not mix."""
+"""Writes the output of a step's tasks a whole line at a time, so that their lines do not mix."""
 
 import sys
 from typing import IO

@@ -1,4 +1,4 @@
-"""`orbit get --watch`. It looks again and again: the ledger's own watch lacks what agents and planes know."""
+"""`orbit get --watch`. It polls, because the ledger's own watch lacks what agents and planes know."""
 
 import json
 import time
@@ -15,7 +15,7 @@ _ALWAYS_CHANGING = ("age", "age_s", "used_s", "use_share")
 
 
 def watch_items(look: Callable[[], list[Item]], *, as_json: bool) -> NoReturn:
-    """JSON is one object a line, each with `deleted`. Only a failure of the first look ends it."""
+    """Prints changes forever. JSON has one object per line, with `deleted`. Only the first look's error is fatal."""
     known: dict[tuple[Any, ...], Item] = {}
     widths: dict[str, int] = {}
     with each_note_once() as next_round:

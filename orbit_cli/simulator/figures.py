@@ -1,4 +1,4 @@
-"""What a run came to. A figure that rests on usage is None unless every placed capsule has its usage."""
+"""A simulation's results. A figure that depends on usage is None unless every placed capsule's usage is known."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -43,7 +43,7 @@ def run_fleet(scenario: Scenario, policy: str, terms: FleetTerms) -> Simulation:
             counts["hints"] += 1
             counts["wrong_hints"] += not offer(run, clusters[answer.hint.constellation], proposal)
         else:
-            # Nothing leaves, so what once fitted nowhere need not be tried again.
+            # No work ever ends here, so a Mission that once fitted nowhere need not be tried again.
             sort = replace(mission, name="any")
             if sort not in hopeless and any(cluster.fits_now(mission) for cluster in run.clusters):
                 counts["missed_hints"] += 1

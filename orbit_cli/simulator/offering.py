@@ -33,7 +33,7 @@ def run_one(scenario: Scenario, policy: str) -> Simulation:
 def prepare(
     scenario: Scenario, policy: str, hands: Sequence[Sequence[Node]], order: QueueOrder = QueueOrder.FAIR
 ) -> Simulation:
-    """One Constellation for each hand of nodes, with what is bound to those already in place."""
+    """Creates a Constellation for each list of nodes in `hands`, and places the work that is bound to them."""
     names = (f"c{number + 1:0{len(str(len(hands)))}}" for number in range(len(hands)))
     run = Simulation(
         [
@@ -52,7 +52,7 @@ def prepare(
 
 
 def offer(run: Simulation, cluster: Cluster, proposal: Proposal) -> bool:
-    """Returns whether it was admitted."""
+    """Applies a proposal and runs the scheduler. Returns whether the proposal was admitted."""
     (outcome,) = cluster.apply([proposal])
     cluster.settle()
     if outcome.refusal and isinstance(proposal.spec, Mission):

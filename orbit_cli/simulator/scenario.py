@@ -17,7 +17,7 @@ from orbit_api.rules.resources import CPU, MEMORY, Resources
 
 @dataclass(frozen=True)
 class Factors:
-    """`request` scales CPU and memory requests and limits. `limit`, if given, makes limits that times the request."""
+    """`request` scales CPU and memory requests and limits. `limit`, if given, sets limits to `limit` * requests."""
 
     request: Fraction = Fraction(1)
     usage: Fraction = Fraction(1)
@@ -32,12 +32,12 @@ class Scenario:
     bound: list[Mission] = field(default_factory=list)
     priority_classes: list[PriorityClass] = field(default_factory=list)
     policies: list[Quota | LimitRange | FairShare] = field(default_factory=list)
-    downtimes: list[Downtime] = field(default_factory=list)  # Only a replay has a clock for them.
+    downtimes: list[Downtime] = field(default_factory=list)  # Only a replay has a clock, so only a replay uses these.
     usage: dict[MissionKey, Resources] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cluster: Bundle, workload: Bundle, *, repack: bool) -> "Scenario":
-        """An object that is in both is taken from the workload."""
+        """Combines a cluster and a workload. An object that is in both is taken from the workload."""
         specs = list({Ref.to(spec): spec for spec in (*cluster.specs, *workload.specs)}.values())
         node_bound = cluster.node_bound | workload.node_bound
         bound, missions = [], []
@@ -67,20 +67,20 @@ class Scenario:
 
 
 def _ready_to_start(mission: Mission) -> Mission:
-    """Work that waits for a time, a person or other work has no capsules to place, and would seem to fit anywhere."""
+    """Removes schedules, holds and dependencies, because work that waits has no capsules and would seem to fit."""
     if not mission.is_batch:
         return mission
     return replace(mission, schedule=None, held=False, after=(), after_any=(), waits_for_quota=False)
 
 
 def _staying(module: Module) -> Module:
-    """It is on its node already, whatever labels and taints that has come by since."""
+    """Removes the constraints of a Module that is already on its node, whose labels and taints may have changed."""
     everything = Toleration(operator=Operator.EXISTS)
     return replace(module, node_selector=Labels(), node_affinity=(), tolerations=(everything,))
 
 
 def _scaled_module(module: Module, factors: Factors) -> Module:
-    """The capsule is scaled as a whole, so that rounding cannot set its parts against each other."""
+    """Scales the capsule as a whole, so that rounding cannot make its parts inconsistent."""
     requests, limits = (
         _times(module.envelope.requests, factors.request),
         _times(module.envelope.limits, factors.request),

@@ -79,7 +79,7 @@ def sacctmgr(words: list[str]) -> int:
 
 
 def _teams(cluster: Cluster) -> list[str]:
-    """An operator may use any, so these are the ones that are known."""
+    """The caller's teams. An operator may use any team, so this lists the known teams."""
     return sorted({*cluster.caller.teams, *[cluster.default_team] * cluster.caller.is_operator})
 
 
@@ -122,7 +122,10 @@ def sshare(words: list[str]) -> int:
 
 
 def _shares(cluster: Cluster, given: Given) -> Iterator[_Values]:
-    """Usage is a team's, in CPU seconds after decay. FairShare is 1 for no use, and a half for just its share."""
+    """The rows of sshare. Usage is per team, in decayed CPU seconds.
+
+    FairShare is 1 for a team with no usage, and 0.5 for a team that has used exactly its share.
+    """
     shares = {each.team: each for each in cluster.client.snapshot(Kind.FAIR_SHARE).team_shares}
     cpus, own, wanted = (
         cluster.client.status().capacity.get("cpu", 0) / 1000,

@@ -38,7 +38,10 @@ _WORDS = {
 
 
 def noted_signals(*numbers: int) -> deque[int]:
-    """They are only noted, since an exception from a handler could break gRPC's locks. One that is ignored stays so."""
+    """Returns a queue that records these signals. A signal that is ignored stays ignored.
+
+    The handlers only record, because an exception from a handler could break gRPC's locks.
+    """
     received = deque[int]()
     for number in (each for each in numbers if signal.getsignal(each) is not signal.SIG_IGN):
         signal.signal(number, lambda number, _: received.append(number))
@@ -47,7 +50,7 @@ def noted_signals(*numbers: int) -> deque[int]:
 
 @contextmanager
 def cancelled_if_killed(cluster: Cluster, what: str) -> Iterator[None]:
-    """A small shell outlives this process, and runs scancel unless it has been told that all is cleared up."""
+    """Starts a small shell that runs scancel if this process dies before leaving the block."""
     scancel = [sys.executable, "-I", "-c", source_of("scancel"), what]
     watcher = subprocess.Popen(
         ["/bin/sh", "-c", 'trap "" INT QUIT HUP USR1 USR2; read -r _ || exec "$@"', "sh", *scancel],
@@ -74,7 +77,7 @@ class Held:
     is_left_running: bool = False
 
     def look(self) -> JobRecord:
-        """An outage leaves it as it was last seen."""
+        """Refreshes and returns the job's record. During an outage, it returns the last known record."""
         with suppress(Unreachable, Overloaded):
             found = self.cluster.client.jobs.find(JobFilter(ids=(self.job.id,)))
             self.job = found[0] if found else replace(self.job, state=JobState.CANCELLED, reason="it was deleted")
@@ -83,7 +86,7 @@ class Held:
 
 @contextmanager
 def allocation(given: Given, name: str, program: str, signals: deque[int]) -> Iterator[Held]:
-    """Once it has its nodes. A signal before that calls it off."""
+    """Submits a job, and yields it once it has its nodes. A signal before then cancels the job."""
     payload, patience_s = Payload(command=(name,)), value(given, "immediate", lambda text: int(text or 0))
     try:
         among = choices(Clusters(given.get("clusters")), lambda each: mission_for(each, given, payload, program))
@@ -118,7 +121,7 @@ def _await_nodes(held: Held, program: str, signals: deque[int], patience_s: floa
 
 
 def _give_back(held: Held, program: str) -> None:
-    """It returns once the job has ended, so that sacct agrees with this command's exit."""
+    """Releases the allocation and waits for the job to end, so that sacct agrees with this command's exit."""
     client, job = held.cluster.client, held.job
     backoff, give_up_s = Backoff(0.01, 1.0), time.monotonic() + _FINISH_PATIENCE_S
     while time.monotonic() < give_up_s:

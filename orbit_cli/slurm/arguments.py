@@ -1,4 +1,4 @@
-"""Reads a command line as getopt_long does, which Python's own cannot: an option's value may be optional."""
+"""Parses a command line as getopt_long does. Python's getopt does not support options with optional values."""
 
 import os
 from collections import deque
@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from orbit_cli.slurm.errors import SlurmError
 
-SLURM_VERSION = "22.05.8"  # The one whose output these commands follow.
+SLURM_VERSION = "22.05.8"  # The Slurm version whose output these commands follow.
 
 Given = dict[str, str]  # By long name. An option without a value has "".
 
 
 class Options:
-    """`table` has a word for each option: [LETTER:]NAME, and then = if it takes a value or ? if it may.
+    """`table` has a word for each option: [LETTER:]NAME, then = if it takes a value, or ? if the value is optional.
 
-    NAME>OTHER is another name for an option. `refused` lists in the same way those that Orbit cannot honour.
+    NAME>OTHER makes NAME an alias of OTHER. `refused` lists, in the same way, the options that Orbit cannot honour.
     """
 
     def __init__(self, program: str, table: str, refused: str = "", *, code: int = 1, usage: str = "") -> None:
@@ -33,9 +33,10 @@ class Options:
     def read(
         self, words: Sequence[str], *, anywhere: bool = False, joins: Sequence[str] = ()
     ) -> tuple[Given, list[str]]:
-        """The options, and the other words. They end at the first other word, unless they may be `anywhere`.
+        """Returns the options and the other words. Options end at the first other word, unless `anywhere` is set.
 
-        The last of an option that repeats counts, but for those in `joins`, whose values are joined with commas.
+        If an option is repeated, the last value wins, except that the values of options in `joins` are joined with
+        commas.
         """
         given, left, others = Given(), deque(words), []
         while left and (word := left.popleft()) != "--":
@@ -52,7 +53,7 @@ class Options:
         return given, [*others, *left]
 
     def from_variables(self, prefix: str, names: str) -> Given:
-        """`names` has a word for each variable: its name after the prefix, and >OPTION if that is not the same."""
+        """Reads options from variables. `names` has each name after the prefix, with >OPTION if the option differs."""
         given = Given()
         for variable, _, option in (each.partition(">") for each in names.split()):
             name, value = option or variable.lower().replace("_", "-"), os.environ.get(prefix + variable)

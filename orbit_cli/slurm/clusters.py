@@ -17,7 +17,7 @@ from orbit_cli.slurm.errors import SlurmError, say
 
 
 def setting(flag: str) -> str:
-    """From its variable, as `orbit` reads it, or else from the profile. A job needs no profile."""
+    """A setting from its ORBIT_* variable, or else from the profile. Inside a job, the profile is not read."""
     if (value := os.environ.get(f"ORBIT_{flag.upper()}")) or os.environ.get("ORBIT_CONSTELLATION") == THIS_JOB:
         return (value or "").replace(" ", ",") if flag in ("fleet", "constellation") else value or ""
     profiles = Profiles.read()
@@ -26,7 +26,7 @@ def setting(flag: str) -> str:
 
 
 class Cluster:
-    """By default, the one that the user's variables or profile name."""
+    """One Constellation. By default, it is the Constellation that the user's variables or profile name."""
 
     def __init__(self, *addresses: str, caller: CallerInfo | None = None) -> None:
         self.addresses = addresses or tuple(listed(setting("constellation"))) or (DEFAULT_CONSTELLATION,)
@@ -52,7 +52,10 @@ class Cluster:
 
 
 class Clusters(list[Cluster]):
-    """Those that -M names. `are_named` is false without it. `are_all_here` is false if one of `all` did not answer."""
+    """The clusters that -M names, or else the user's own cluster.
+
+    `are_named` is false without -M. `are_all_here` is false if a cluster did not answer under `-M all`.
+    """
 
     def __init__(self, names: str | None) -> None:
         names = names or os.environ.get("SLURM_CLUSTERS")

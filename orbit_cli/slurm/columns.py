@@ -14,7 +14,7 @@ _MOST_WIDTH = 10_000
 
 
 class Field(NamedTuple, Generic[R]):
-    """`names` has any letter for --format, and then its names for --Format. Without an `order` it sorts as text."""
+    """`names` has the --format letter, if any, and then the --Format names. Without `order`, it sorts as text."""
 
     names: str
     title: str
@@ -23,13 +23,13 @@ class Field(NamedTuple, Generic[R]):
 
 
 def fixed_fields(table: str) -> Iterator[Field[Any]]:
-    """For what Orbit does not have. Each word is NAMES:TITLE:VALUE, with commas between the names."""
+    """Constant fields for things that Orbit lacks. Each word is NAMES:TITLE:VALUE, with commas between the names."""
     for names, title, value in (each.split(":", 2) for each in table.split()):
         yield Field(names.replace(",", " "), title, lambda _, value=value: value)  # type: ignore[misc]
 
 
 class Column(NamedTuple, Generic[R]):
-    """A `width` of 0 is any, and -1 that of the longest value. Without a field it is only its suffix."""
+    """A `width` of 0 means no padding, and -1 fits the longest value. With no field, only the suffix is printed."""
 
     field: Field[R] | None
     width: int = 0
@@ -110,7 +110,7 @@ def headings_in(table: str) -> list[Heading]:
 
 
 def chosen_headings(known: Sequence[Heading], text: str, fault: str) -> list[Heading]:
-    """Each is NAME[%WIDTH], and may be cut short. `fault` is the message for one that is unknown."""
+    """Parses a list of NAME[%WIDTH]. Names may be abbreviated. `fault` is the message for an unknown name."""
     chosen = []
     for name, _, width in (each.partition("%") for each in re.split(r"[,\s]+", text.lower()) if each):
         found = [each for each in known if each.name.lower() == name] or [
@@ -124,7 +124,7 @@ def chosen_headings(known: Sequence[Heading], text: str, fault: str) -> list[Hea
 
 
 def print_accounts(headings: Sequence[Heading], rows: Iterable[Mapping[str, object]], given: Given) -> None:
-    """Each row has its values by the headings' names. It heeds --parsable, --parsable2, --delimiter and --noheader."""
+    """Prints rows that are keyed by heading name. It obeys --parsable, --parsable2, --delimiter and --noheader."""
     style = next((each for each in reversed(given) if each in ("parsable", "parsable2")), "")
     delimiter = given.get("delimiter") or "|"
 

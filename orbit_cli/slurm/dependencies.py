@@ -17,7 +17,7 @@ _PROBLEM = "Job dependency problem"
 
 
 class Dependencies(NamedTuple):
-    """As fields of JobOptions."""
+    """The dependency fields of JobOptions."""
 
     conditions: tuple[Condition, ...] = ()
     any_condition: bool = False
@@ -31,7 +31,10 @@ class _Wish(NamedTuple):
 
 
 def dependencies_in(text: str, cluster: Cluster, team: str) -> Dependencies:
-    """One on a job that only history still has is settled here. Raises Unfit for a job that is not in the cluster."""
+    """Parses --dependency. Raises Unfit for a job that is not in the cluster.
+
+    A dependency on a job that is only in history is resolved here.
+    """
     needs_one, parts = "?" in text, [each for each in re.split("[,?]", text.strip()) if each not in ("", "0")]
     singleton = "singleton" in map(str.lower, parts)
     wishes = [wish for each in parts if each.lower() != "singleton" for wish in _wishes(each)]

@@ -4,7 +4,7 @@ import sys
 
 from orbit_api.primitives.errors import OrbitError
 
-BAD_OPTION = 255  # As sbatch, srun and salloc exit.
+BAD_OPTION = 255  # The exit code of sbatch, srun and salloc for a bad option.
 
 
 class SlurmError(OrbitError):
@@ -17,7 +17,7 @@ class SlurmError(OrbitError):
 
 
 def say(text: str) -> None:
-    """On standard error. A user's words in it cannot drive the terminal."""
+    """Prints to standard error, with control characters escaped so that a user's text cannot control the terminal."""
     print(
         "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text),
         file=sys.stderr,

@@ -15,7 +15,7 @@ _SPEC = re.compile(r"([0-9]{1,18})(?:_(\*|[0-9]+|\[[0-9,:-]+(?:%[0-9]+)?\]))?(?:
 
 
 class JobId(NamedTuple):
-    """`tasks` has a bit for each that it names, or is -1 for all. `id` may be one task's own."""
+    """`tasks` has a bit for each named task, or is -1 for all tasks. `id` may be the id of a single task."""
 
     id: int
     tasks: int = -1
@@ -36,12 +36,12 @@ def split_ids(texts: Iterable[str]) -> list[str]:
 
 
 def tasks_of(row: JobRecord) -> int:
-    """As bits. A job that is no array has none."""
+    """The row's tasks as a bit set, which is empty for a job that is not an array."""
     return parse_indexes(row.tasks) if row.tasks else 0 if row.task is None else 1 << row.task
 
 
 def named_by(rows: Iterable[JobRecord], ids: Sequence[JobId]) -> Iterator[JobRecord]:
-    """Those rows, each with only the tasks that are named."""
+    """Yields the rows that `ids` name, each narrowed to the named tasks."""
     by_id: dict[int, int] = {}
     for each in ids:
         by_id[each.id] = by_id.get(each.id, 0) | each.tasks
@@ -69,7 +69,7 @@ def _with_tasks(row: JobRecord, tasks: int) -> Iterator[JobRecord]:
 
 
 def task_range(row: JobRecord) -> str:
-    """Such as 0-29%4, or 1-13:2 where many are evenly spaced."""
+    """The row's tasks as text, such as 0-29%4, or 1-13:2 if many are evenly spaced."""
     if not row.tasks:
         return "" if row.task is None else str(row.task)
     spans, text = list(itertools.islice(spans_in(bits := tasks_of(row)), 3)), row.tasks

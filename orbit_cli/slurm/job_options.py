@@ -31,7 +31,8 @@ REFUSED = """
     power= priority= profile= reboot reservation= spread-job thread-spec= uid= x11?
 """
 _LIMITS = "AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"
-# These state a wish that Slurm is free to pass over, or with these values change nothing where each CPU is a socket.
+# The values that Orbit accepts for these options. Either Slurm is free to ignore the option, or these values change
+# nothing when each CPU is a socket.
 _ONLY = {
     "cores-per-socket": "1",
     "cpu-bind": "((q|quiet|v|verbose|no|none|rank|cores?|threads?|sockets?|ldoms?)(,|$))+",
@@ -50,7 +51,7 @@ _ONLY = {
     "threads-per-core": "1",
 }
 _RIVALS = ("mem", "mem-per-cpu", "mem-per-gpu"), ("requeue", "no-requeue"), ("exclusive", "oversubscribe")
-# What Slurm says of one job or step. A job that is submitted from inside another must not inherit them.
+# Slurm's variables for one job or step. A job that is submitted from inside another job must not inherit them.
 _OF_ANOTHER_JOB = re.compile(
     rb"SLURMD_|SLURM_(JOB|ARRAY|STEP|TASK|N(ODE|TASKS|PROCS)|NNODES|CPUS|GPUS|MEM_PER|GTIDS|LOCALID|PROCID|RESTART|LAUNCH"
     rb"|OPEN_MODE|EXPORT_ENV|OVERCOMMIT|DISTRIBUTION|SUBMIT_)"
@@ -58,7 +59,7 @@ _OF_ANOTHER_JOB = re.compile(
 
 
 def merged(*layers: Given) -> Given:
-    """Each layer wins over those before it, also where it names a rival of their option."""
+    """Merges options. Each layer overrides earlier layers, including any options that conflict with its own."""
     given = Given()
     for layer in layers:
         if len(layer.keys() & set(_RIVALS[0])) > 1:
@@ -73,7 +74,7 @@ def merged(*layers: Given) -> Given:
 
 
 def value(given: Given, name: str, parse: Callable[[str], T]) -> T | None:
-    """`parse` raises ValueError."""
+    """Parses an option's value, or returns None if it is not given. `parse` raises ValueError for a bad value."""
     try:
         return parse(given[name]) if name in given else None
     except (ValueError, OverflowError):
@@ -81,14 +82,14 @@ def value(given: Given, name: str, parse: Callable[[str], T]) -> T | None:
 
 
 def count(given: Given, name: str) -> int:
-    """0 if it is not given."""
+    """An option's positive integer value, or 0 if the option is not given."""
     if name in given and not re.fullmatch(r"0*[1-9][0-9]{0,8}", given[name].strip()):
         raise SlurmError(f'Invalid numeric value "{given[name][:100]}" for --{name}.')
     return int(given.get(name, 0))
 
 
 def node_range(given: Given) -> tuple[int, int]:
-    """The least and the most. Both are 0 if it is not given."""
+    """The minimum and maximum of --nodes. Both are 0 if it is not given."""
     if "nodes" not in given:
         return 0, 0
     found = re.fullmatch(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", given["nodes"].strip())
@@ -98,7 +99,7 @@ def node_range(given: Given) -> tuple[int, int]:
 
 
 def own_environment() -> dict[bytes, bytes]:
-    """As this process was given it, before Python and Orbit set variables of their own."""
+    """The environment that this process started with, before Python and Orbit added variables."""
     try:
         return unpack_variables(Path("/proc/self/environ").read_bytes())
     except OSError:
@@ -128,14 +129,14 @@ def own_limits(given: Given) -> dict[bytes, bytes]:
 
 
 def _of_a_login(own: dict[bytes, bytes]) -> dict[bytes, bytes]:
-    """Without the submitter's PATH, a job must still find srun."""
+    """A minimal login environment. Its PATH includes this command's folder, so that the job can find srun."""
     kept = (b"HOME", b"USER", b"LOGNAME", b"SHELL")
     path = os.fsencode(Path(sys.argv[0]).absolute().parent) + b":/usr/local/bin:/usr/bin:/bin"
     return {name: each for name, each in own.items() if name in kept or name.startswith(b"SLURM")} | {b"PATH": path}
 
 
 def hosts(given: Given, name: str) -> list[str]:
-    """A value with a slash, and that of --nodefile, name a file of them."""
+    """The hosts that an option names. A value with a slash, or --nodefile, names a file of hosts."""
     text = given.get(name, "")
     if name == "nodelist" and not text and "nodefile" in given:
         text = str(Path(given["nodefile"]).absolute())
@@ -146,7 +147,7 @@ def hosts(given: Given, name: str) -> list[str]:
 
 
 def open_mode(given: Given) -> bool | None:
-    """Whether files are appended to, if that is given."""
+    """Whether --open-mode says to append, or None if it is not given."""
     if (mode := given.get("open-mode", "")[:1].lower()) not in ("a", "t") and "open-mode" in given:
         raise SlurmError(f"Invalid --open-mode specification: {quoted(given['open-mode'])}", BAD_OPTION)
     return mode == "a" if mode else None

@@ -18,7 +18,7 @@ from orbit_cli.slurm.arguments import Given, listed
 from orbit_cli.slurm.nodes import DEFAULT_PARTITION
 from orbit_cli.slurm.values import spell_bytes
 
-LABEL = "slurm/"  # Of a Mission's labels that keep what was asked for, in Slurm's words.
+LABEL = "slurm/"  # The prefix of the Mission labels that record the requested options, in Slurm's terms.
 DEFAULT_QOS = "normal"
 SHORT_STATES = {
     "PENDING": "PD",
@@ -86,7 +86,7 @@ _NOT_LAUNCHED, _OUT_OF_MEMORY = 53, 125  # Slurm shows these in place of a signa
 
 
 def states_in(words: Iterable[str]) -> set[str]:
-    """From long or short names in any case. Raises ValueError, with the word that is neither."""
+    """Parses long or short state names, in any case. Raises ValueError with the first unknown word."""
     longs = {name: long for long, short in SHORT_STATES.items() for name in (long, short)}
     for word in (each for each in words if each.upper() not in longs):
         raise ValueError(word)
@@ -103,7 +103,7 @@ def reason_of(row: JobRecord) -> str:
 
 
 def exit_of(row: JobRecord) -> tuple[int, int]:
-    """Its exit code and signal. A job that was stopped has neither."""
+    """The job's exit code and signal. Both are 0 for a job that was stopped."""
     if row.reason_code in (Reason.START_ERROR, Reason.OOM_KILLED):
         return 0, _NOT_LAUNCHED if row.reason_code is Reason.START_ERROR else _OUT_OF_MEMORY
     if state_of(row) != "FAILED":
@@ -124,7 +124,7 @@ def qos_of(row: JobRecord) -> str:
 
 
 def priority_of(row: JobRecord) -> int:
-    """Slurm's are positive, and 0 means held."""
+    """Slurm's priorities are positive, and 0 means held."""
     return 0 if reason_of(row) == "JobHeldUser" else max(row.request.priority if row.request else 0, 0) + 1
 
 
@@ -153,7 +153,7 @@ def cpus_per_task(row: JobRecord) -> int:
 
 
 def tasks_per_node(row: JobRecord) -> int:
-    """0 unless it was asked for."""
+    """The value of --ntasks-per-node, or 0 if it was not given."""
     return int(text) if (text := asked(row, "ntasks-per-node")).isdecimal() else 0
 
 
@@ -166,7 +166,7 @@ def memory_bytes(row: JobRecord) -> int:
 
 
 def least_memory(row: JobRecord) -> str:
-    """Of a CPU, if that is how it was asked for, or else of a node."""
+    """The memory per CPU if the job used --mem-per-cpu, and otherwise per node."""
     return asked(row, "mem-per-cpu") or spell_bytes(row.requests.get(MEMORY, 0))
 
 
@@ -185,7 +185,7 @@ def spell_tres(amounts: Iterable[tuple[str, object]]) -> str:
 
 
 def elapsed_s(started_s: float, ended_s: float) -> int:
-    """From whole seconds, so that it agrees with the times that are shown."""
+    """Subtracts whole seconds, so that the result agrees with the times that are shown."""
     return max(int(ended_s or time.time()) - int(started_s), 0) if started_s else 0
 
 
@@ -207,7 +207,7 @@ def dependency_of(row: JobRecord) -> str:
 
 
 def stream_path(row: JobRecord, stream: str) -> str:
-    """Of its input, output or error."""
+    """The path of the job's "input", "output" or "error" file."""
     streams = (row.request and row.request.streams) or Streams()
     pattern = getattr(streams, stream) or {"input": "/dev/null", "error": streams.output}.get(stream, "")
     values = file_values(row.job.id, row.id, row.task, row.job.name, row.user)
@@ -217,7 +217,7 @@ def stream_path(row: JobRecord, stream: str) -> str:
 
 @cache
 def ids_of(user: str) -> tuple[str, str, str]:
-    """Its uid, gid and group on this machine. They are empty for a user who has no account here."""
+    """A user's uid, gid and group on this machine. All are empty for a user who has no account here."""
     with suppress(KeyError, ValueError):
         entry = pwd.getpwnam(user)
         with suppress(KeyError):
@@ -227,7 +227,7 @@ def ids_of(user: str) -> tuple[str, str, str]:
 
 
 def user_names(words: Iterable[str]) -> tuple[str, ...]:
-    """Each is a name or a uid."""
+    """Converts words that are user names or uids to user names."""
 
     def name_of(word: str) -> str:
         with suppress(KeyError, ValueError, OverflowError):
@@ -238,7 +238,7 @@ def user_names(words: Iterable[str]) -> tuple[str, ...]:
 
 
 def passes(job: JobRecord, given: Given) -> bool:
-    """--partition, --qos and --nodelist, which several commands have."""
+    """Whether a job matches --partition, --qos and --nodelist, which several commands have."""
     partitions, classes = listed(given.get("partition")), listed(given.get("qos"))
     return (
         (not partitions or not set(partitions).isdisjoint(listed(partition_of(job))))

@@ -44,4 +44,4 @@ def main(program: str) -> None:
     try:
         sys.stdout.flush()
     finally:
-        os._exit(code or 0)  # No thread that is still reading may hold it up.
+        os._exit(code or 0)  # A thread that is still reading must not delay the exit.

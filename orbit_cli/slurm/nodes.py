@@ -10,7 +10,7 @@ from orbit_api.primitives.limits import MIB
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY
 from orbit_api.rules.slurm_notation import FEATURE_PREFIX, PARTITION_PREFIX, host_order
 
-DEFAULT_PARTITION = "main"  # It has every node.
+DEFAULT_PARTITION = "main"  # This partition contains every node.
 SHORT_STATES = {"allocated": "alloc", "mixed": "mix", "drained": "drain", "draining": "drng"}
 
 
@@ -89,7 +89,7 @@ class SlurmNode:
 
 
 def nodes_in(snapshot: Snapshot) -> list[SlurmNode]:
-    """Those with an agent, since no other runs anything."""
+    """The nodes that have an agent, because other nodes run nothing."""
     nodes = (SlurmNode(node, usage) for node, usage in zip(snapshot.nodes, snapshot.node_usage, strict=True))
     return sorted((each for each in nodes if each.node.agent), key=lambda each: host_order(each.name))
 

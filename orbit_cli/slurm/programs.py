@@ -14,7 +14,7 @@ _LONGEST_FIRST_LINE = 120
 
 
 def source_of(program: str) -> str:
-    """Its import path is this process's, whatever PYTHONPATH a user or a job has set."""
+    """A program's source. It uses this process's import path, whatever PYTHONPATH a user or a job has set."""
     path = [each for each in sys.path if Path(each).is_absolute() and each != str(Path.cwd())]
     home = str(Path(__file__).parents[2])
     path = [*dict.fromkeys([*path, home])]
@@ -22,7 +22,10 @@ def source_of(program: str) -> str:
 
 
 def write_programs(folder: Path) -> None:
-    """It replaces only its own. No shell comes between, since one would drop variables that it cannot name."""
+    """Writes the programs, and replaces only Orbit's own.
+
+    No shell wraps them, as it would drop oddly named variables.
+    """
     if taken := [name for name in PROGRAMS if os.path.lexists(folder / name) and not _is_ours(folder / name)]:
         raise OrbitError(f"{folder} has another {taken[0]}, which Orbit does not replace; choose a folder of their own")
     is_plain = " " not in sys.executable and len(sys.executable) < _LONGEST_FIRST_LINE
@@ -37,7 +40,7 @@ def write_programs(folder: Path) -> None:
 
 
 def real_program(name: str) -> Path | None:
-    """The first on PATH that is not Orbit's."""
+    """The first program of this name on PATH that is not Orbit's."""
     paths = (Path(folder, name) for folder in os.get_exec_path())
     return next((each for each in paths if os.access(each, os.X_OK) and not _is_ours(each)), None)
 

@@ -29,7 +29,8 @@ from orbit_cli.slurm.nodes import DEFAULT_PARTITION, nodes_in
 from orbit_cli.slurm.shape import Unfit, shape_of
 from orbit_cli.slurm.values import parse_limit_s, parse_mib, parse_moment_s, spell_bytes
 
-_EARLIEST_WARNING_S = 30.0  # Slurm looks at time limits about this often, so a program has had time to set handlers.
+# Slurm checks time limits about this often, so programs expect this long to set their handlers.
+_EARLIEST_WARNING_S = 30.0
 _MAIL_EVENTS = {
     "BEGIN": [NoticeEvent.START],
     "END": [NoticeEvent.END],
@@ -51,7 +52,7 @@ def working_dir(given: Given) -> str:
 
 
 def job_variables(given: Given) -> dict[str, str]:
-    """Those that only repeat what was asked for. The Constellation adds those that tell of the allocation."""
+    """The variables that repeat the job's options. The Constellation adds those that describe the allocation."""
     variables = {name.upper().replace("-", "_"): given[name] for name in _AS_VARIABLES.split() if name in given}
     for name, variable in (("mem", "MEM_PER_NODE"), ("mem-per-cpu", "MEM_PER_CPU"), ("mem-per-gpu", "MEM_PER_GPU")):
         variables |= {variable: str(value(given, name, parse_mib))} if name in given else {}
@@ -71,14 +72,14 @@ def job_variables(given: Given) -> dict[str, str]:
 
 
 def _names_in(export: str) -> str:
-    """Their values are private, and are in the job's environment anyway."""
+    """The names in --export, without their values, which are private and are in the job's environment anyway."""
     return ",".join(re.findall(r"(?:^|,)(\w+)(?=[=,]|$)", re.sub(r"""'[^']*'|"[^"]*["]""", "", export))) or "NONE"
 
 
 def mission_for(
     cluster: Cluster, given: Given, payload: Payload, program: str, environment: PrivateEnvironment | None = None
 ) -> Mission:
-    """Without a script in its `payload`, it is an idle allocation. Raises Unfit."""
+    """Builds a job's Mission, which is an idle allocation if `payload` has no script. Raises Unfit."""
     time_limit_s, notify = value(given, "time", parse_limit_s) or 0.0, value(given, "mail-type", _notify_for)
     warning, begin_s = value(given, "signal", _warning), value(given, "begin", parse_moment_s)
     name = given.get("job-name") or Path(payload.command[0]).name
@@ -142,7 +143,7 @@ def mission_for(
 
 
 def _labels(given: Given) -> Labels:
-    """For listings, and for `orbit accounting --by label:slurm/wckey`."""
+    """Labels that record the options, for listings and for `orbit accounting --by label:slurm/wckey`."""
     names = "partition", "wckey", "constraint", "nodelist", "exclude", "ntasks-per-node"
     kept = {name: given[name] for name in names if given.get(name)}
     if mib := value(given, "mem-per-cpu", parse_mib):
@@ -164,7 +165,7 @@ def _array(text: str | None) -> dict[str, Any]:
 
 
 def _warning(text: str) -> WarningSignal:
-    """[B:]SIGNAL[@SECONDS]. R: is about reservations, of which there are none."""
+    """Parses [B:]SIGNAL[@SECONDS]. R: is accepted and ignored, because it applies only to Slurm's reservations."""
     flags, _, rest = text.rpartition(":")
     name, _, before = rest.partition("@")
     if not set(flags.upper()) <= set("BR") or not re.fullmatch("[0-9]{0,5}", before):

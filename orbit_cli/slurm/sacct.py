@@ -98,7 +98,7 @@ def _id_in(text: str) -> JobId:
 
 
 def _period(given: Given, *, has_ids: bool) -> tuple[float, float]:
-    """By default it is all time for ids, this moment for states, and else today."""
+    """The period to report. It defaults to all time for job ids, to now for --state, and otherwise to today."""
     try:
         since_s, until_s = (
             parse_moment_s(given[e], is_past=True) if e in given else 0.0 for e in ("starttime", "endtime")
@@ -141,7 +141,7 @@ def _jobs(cluster: Cluster, given: Given, ids: list[JobId], since_s: float, unti
 
 
 def _was_in(job: JobRecord, states: set[str], since_s: float, until_s: float, *, is_period: bool) -> bool:
-    """Within a period, a job that has since ended was running, and was pending."""
+    """Whether a job matches `states`. For a period, a job also matches if it was running or pending in it."""
     if _state(job).partition(" ")[0] in states:
         return not 0 < until_s < job.ended_s
     was_running = "RUNNING" in states and 0 < job.started_s <= (until_s or job.started_s)
@@ -221,7 +221,7 @@ def _job_row(job: JobRecord, unit: str) -> _Values:
 
 
 def _step_rows(job: JobRecord, unit: str) -> Iterator[tuple[str, _Values]]:
-    """Memory is measured for a whole node, and is shown with the script."""
+    """The rows of a job's steps. Memory is measured per node, so it is shown on the batch step."""
     if not (job.job.allocation and job.job.allocation.idle):
         state, code = view.state_of(job), view.exit_of(job)
         was_stopped = job.has_ended and state not in ("COMPLETED", "FAILED", "OUT_OF_MEMORY")

@@ -50,11 +50,11 @@ def salloc(words: list[str]) -> int:
 
 
 def _run(command: list[str], given: Given, held: Held, signals: deque[int], kill_with: int | None) -> int:
-    """On this machine. Its exit code is negative if a signal has killed it."""
+    """Runs the command on this machine. Returns its exit code, which is negative if a signal killed it."""
     job, cluster = held.job, held.cluster
     variables = allocation_variables(job.job, None, job.nodes, job.requests.get(CPU, 0), job.team, cluster.name)
     variables |= job_variables(given) | {"ORBIT_CONSTELLATION": ",".join(cluster.addresses)}
-    del variables["SLURM_CPUS_ON_NODE"]  # This is not one of its nodes.
+    del variables["SLURM_CPUS_ON_NODE"]  # This machine is not one of the job's nodes.
     environment = exported("ALL", is_new_job=True) | {os.fsencode(k): os.fsencode(v) for k, v in variables.items()}
     try:
         process = subprocess.Popen(command, env=environment, cwd=working_dir(given))
@@ -63,7 +63,8 @@ def _run(command: list[str], given: Given, held: Held, signals: deque[int], kill
     look_s = time.monotonic() + _LOOK_EVERY_S
     while (code := process.poll()) is None:
         while signals:
-            if (number := signals.popleft()) not in (signal.SIGINT, signal.SIGQUIT):  # A terminal sends those to both.
+            # A terminal also sends these two to the child.
+            if (number := signals.popleft()) not in (signal.SIGINT, signal.SIGQUIT):
                 process.send_signal(number)
         if held.job.state is JobState.RUNNING and time.monotonic() > look_s:
             look_s = time.monotonic() + _LOOK_EVERY_S

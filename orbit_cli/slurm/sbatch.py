@@ -41,7 +41,7 @@ _VARIABLES = """
     MEM_PER_CPU MEM_PER_GPU MEM_PER_NODE>mem NETWORK NO_KILL NO_REQUEUE OPEN_MODE OUTPUT OVERCOMMIT PARTITION POWER
     PROFILE QOS REQUEUE RESERVATION SIGNAL SPREAD_JOB THREAD_SPEC THREADS_PER_CORE TIMELIMIT>time WAIT WCKEY
 """
-_MOST_SCRIPT_BYTES = limits.OBJECT_BYTES // 2  # The rest is for its environment.
+_MOST_SCRIPT_BYTES = limits.OBJECT_BYTES // 2  # The rest of the size limit is for the job's environment.
 
 
 def sbatch(words: list[str]) -> int:
@@ -79,7 +79,7 @@ def sbatch(words: list[str]) -> int:
 
 
 def _script_for(typed: Given, rest: list[str]) -> tuple[str, bytes]:
-    """With its path, or else the name that its job gets."""
+    """Returns the script's path, or else a default job name, and the script."""
     if "wrap" in typed:
         if rest:
             raise SlurmError("Script arguments not permitted with --wrap option")
@@ -115,7 +115,7 @@ def _script_for(typed: Given, rest: list[str]) -> tuple[str, bytes]:
 
 
 def _directives(script: bytes, source: str, others: Given) -> Given:
-    """From the #SBATCH lines before the first command."""
+    """The options in the #SBATCH lines before the first command."""
     given, words, has_pbs = Given(), list[str](), False
     for number, line in enumerate(os.fsdecode(script).split("\n") if "wrap" not in others else (), start=1):
         if line.strip() and not line.lstrip().startswith("#"):
@@ -157,7 +157,7 @@ def _tell_start(choice: Choice) -> int:
 
 
 def _await_end(cluster: Cluster, job: JobRecord) -> int:
-    """The highest of its tasks' exit codes. One that ended in any other way counts as 1."""
+    """Waits for the job, and returns its tasks' highest exit code. A task that failed with no code counts as 1."""
     backoff = Backoff(0.05, 2.0, factor=1.5)
     while True:
         with suppress(Unreachable, Overloaded):

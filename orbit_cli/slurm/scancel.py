@@ -31,7 +31,7 @@ def scancel(words: list[str]) -> int:
     )
     ids = list(map(_id_in, split_ids(rest)))
     for name in (each for each in sorted(given.keys() & _FILTERS - {"me"}) if not listed(given[each])):
-        raise SlurmError(f"--{name} is empty")  # Most likely a script's variable. It must not come to mean every job.
+        raise SlurmError(f"--{name} is empty")  # Probably a script's empty variable, which must not match every job.
     if not ids and not given.keys() & _FILTERS:
         raise SlurmError("No job identification provided")
     try:
@@ -53,7 +53,10 @@ def _id_in(text: str) -> JobId:
 
 
 def _in_cluster(cluster: Cluster, given: Given, ids: Sequence[JobId], signal: str) -> int:
-    """Returns how many it failed for. The latest go first, or cancelling one could start another that waits for it."""
+    """Cancels or signals the matching jobs, and returns the number of failures.
+
+    The newest jobs go first, because cancelling an older job could start a job that waits for it.
+    """
     is_own = "me" in given or not (ids or cluster.caller.is_operator or "user" in given)
     wanted = JobFilter(
         ids=tuple({each.id for each in ids}),

@@ -69,7 +69,7 @@ def scontrol(words: list[str]) -> int:
 
 
 def _job_words(cluster: Cluster, words: list[str]) -> list[str]:
-    """Ids, with or without JobId= in front, or Name= for each of the user's jobs of that name."""
+    """Returns job ids. The words are ids, with or without JobId=, or Name= for the user's jobs of that name."""
     if not words:
         raise SlurmError("too few arguments: name a job", bare=True)
     key, _, text = " ".join(words).rpartition("=")
@@ -80,7 +80,7 @@ def _job_words(cluster: Cluster, words: list[str]) -> list[str]:
 
 
 def _each(words: list[str], act: Callable[[str], None]) -> int:
-    """One that fails does not hold up the others."""
+    """Calls `act` on each job, continuing after failures. Returns the exit code."""
     code = 0
     for word in words:
         try:
@@ -94,7 +94,7 @@ def _each(words: list[str], act: Callable[[str], None]) -> int:
 
 
 def _named(cluster: Cluster, word: str) -> tuple[list[JobRecord], str]:
-    """Its rows and, if it names only some tasks of an array, those."""
+    """Returns a job's rows, and the named tasks if `word` names only part of an array."""
     rows, named = jobs_named(cluster, word, "Invalid job id specified"), JobId.parse(word)
     is_whole = named.tasks == -1 and named.id == rows[0].job.id
     return rows, "" if is_whole else spell_indexes(sum(map(tasks_of, rows)))
@@ -127,7 +127,7 @@ def _change(cluster: Cluster, verb: str, word: str) -> None:
 
 
 def _update(cluster: Cluster, words: list[str]) -> int:
-    """Each word is KEY=VALUE, but for the first, which may be two."""
+    """Runs `scontrol update`. Each word is KEY=VALUE, but the first pair may also be written as two words."""
     if words[1:] and "=" not in words[0]:
         words = [f"{words[0]}={words[1]}", *words[2:]]
     settings = {key.lower(): text for key, _, text in (each.partition("=") for each in words)}

@@ -16,7 +16,7 @@ from orbit_cli.slurm.job_ids import JobId, named_by, spell_id, task_range
 from orbit_cli.slurm.nodes import DEFAULT_PARTITION, SlurmNode, nodes_in, partitions_of
 from orbit_cli.slurm.values import spell_duration, spell_limit, spell_moment
 
-_Record = list[str]  # Its lines.
+_Record = list[str]  # A record's lines.
 _STREAMS = {"error": "StdErr", "input": "StdIn", "output": "StdOut"}
 _NODE_STATES = {
     "drained": "IDLE+DRAIN",
@@ -36,7 +36,7 @@ def show(cluster: Callable[[], Cluster], words: list[str], *, is_oneliner: bool,
         return _show_config(cluster())
     readers = {"jobs": _jobs, "steps": _steps, "nodes": _nodes, "partitions": _partitions}
     records = list(readers[kind](cluster(), name)) if kind in readers else []
-    for record in records:  # Scripts split a record at its spaces, so Orbit's own sentence is only a detail.
+    for record in records:  # Scripts split a record at its spaces, so Orbit's reason is shown only with --details.
         lines = [each for each in record if has_details or not each.startswith("SystemComment=")]
         print(" ".join(lines) if is_oneliner else "\n   ".join(lines) + "\n")
     if not records:
@@ -45,7 +45,7 @@ def show(cluster: Callable[[], Cluster], words: list[str], *, is_oneliner: bool,
 
 
 def _entity(word: str) -> str:
-    """Each may be cut short."""
+    """Resolves an entity's name, which may be abbreviated."""
     kinds = (
         "jobs",
         "jobid",
@@ -74,7 +74,7 @@ def _show_hosts(kind: str, text: str) -> None:
 
 
 def _show_config(cluster: Cluster) -> None:
-    """The settings that tools ask about, as Orbit behaves."""
+    """Prints the settings that tools ask about, with values that describe how Orbit behaves."""
     host, _, port = cluster.addresses[0].rpartition(":")
     settings = {
         "AccountingStorageEnforce": "none",
@@ -109,7 +109,7 @@ def _show_config(cluster: Cluster) -> None:
 
 
 def jobs_named(cluster: Cluster, text: str, fault: str) -> list[JobRecord]:
-    """`fault` is the message for one that there is not."""
+    """The rows of the job that `text` names. `fault` is the error message if there is no such job."""
     try:
         wanted = JobId.parse(text)
     except ValueError:

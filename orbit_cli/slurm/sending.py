@@ -31,7 +31,7 @@ class Choice(NamedTuple):
 
 
 def choices(clusters: Clusters, mission_for: Callable[[Cluster], Mission]) -> list[Choice]:
-    """Those that could take the job, the best first. Raises the first one's fault if none could."""
+    """The clusters that could take the job, best first. Raises the first cluster's error if none could."""
     found, faults = [], []
     for cluster in clusters:
         try:
@@ -51,7 +51,7 @@ def choices(clusters: Clusters, mission_for: Callable[[Cluster], Mission]) -> li
 
 
 def starts_now(choice: Choice) -> bool:
-    """By the cluster's own word, since a hint may be out of date or missing."""
+    """Asks the cluster itself whether the job would start now, because a hint may be out of date or missing."""
     with suppress(Unreachable, Overloaded):
         mission = replace(choice.mission, waits_for_quota=False)
         return not choice.cluster.client.apply([Proposal(mission, only_if_fits=True)], dry_run=True)[0].refusal
@@ -59,7 +59,7 @@ def starts_now(choice: Choice) -> bool:
 
 
 def send(among: list[Choice], *, now: bool = False) -> tuple[Cluster, JobRecord]:
-    """A cluster that refuses it is passed over. One that falls silent is not, since it may have taken the job."""
+    """Submits to the first cluster that accepts. Stops at a silent cluster, because it may have taken the job."""
     refusals = []
     for cluster, mission in among:
         mission = replace(mission, waits_for_quota=not now)
@@ -81,7 +81,7 @@ def send(among: list[Choice], *, now: bool = False) -> tuple[Cluster, JobRecord]
 
 
 def _hinted(mission: Mission) -> list[str]:
-    """The names of clusters with room, and then of those with the shortest queues. None with no plane."""
+    """The names of clusters with room, and then of those with the shortest queues. Empty without a plane."""
     if not (planes := listed(setting("fleet"))):
         return []
     from orbit_api.client.connections.fleet import FleetClient
@@ -105,7 +105,7 @@ def _patiently(call: Callable[[], T]) -> T:
         except (Unreachable, Overloaded) as error:
             if time.monotonic() > give_up_s:
                 raise
-            if not has_told and sys.stderr.isatty():  # Tools take any word on standard error for a failure.
+            if not has_told and sys.stderr.isatty():  # Tools treat any output on standard error as a failure.
                 say(f"{error}; trying again for {_PATIENCE_S:g}s")
             has_told = True
         time.sleep(backoff.next_s())

@@ -29,7 +29,7 @@ from orbit_cli.slurm.job_options import count, hosts, node_range, value
 from orbit_cli.slurm.nodes import DEFAULT_PARTITION, SlurmNode, gpu_type, partitions_of
 from orbit_cli.slurm.values import parse_mib
 
-_Terms = list[tuple[Requirement, ...]]  # A node must meet all the requirements of one.
+_Terms = list[tuple[Requirement, ...]]  # A node must meet all the requirements of at least one term.
 _NOT_AVAILABLE = "Requested node configuration is not available"
 _ORDINARY_UIDS = range(1000, 60001)
 
@@ -39,7 +39,7 @@ class Unfit(SlurmError):
 
 
 class Gpus(NamedTuple):
-    """As the options count them. `others` are further generic resources of each node."""
+    """The GPUs that the options ask for. `others` holds the other generic resources of each node."""
 
     per_node: int | None
     in_all: int
@@ -68,7 +68,7 @@ class Gpus(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """`tasks` is 0 unless the options say how many there are. `requests` are of each node."""
+    """`tasks` is 0 unless the options say how many there are. `requests` are per node."""
 
     nodes: int
     tasks: int
@@ -77,7 +77,7 @@ class Shape(NamedTuple):
 
 
 def shape_of(given: Given, nodes: Sequence[SlurmNode], user: str, *, is_verified: bool, program: str) -> Shape:
-    """On as few nodes as hold it. Raises Unfit."""
+    """Fits the job on as few nodes as possible. Raises Unfit."""
     gpus, usable = Gpus.of(given), _running_as(nodes, user, is_verified=is_verified)
     for name in (each for each in gpus.others if not any(each in node.node.allocatable for node in nodes)):
         raise Unfit(f"Invalid generic resource (gres) specification: no node has {quoted(name)}")
@@ -99,7 +99,7 @@ def shape_of(given: Given, nodes: Sequence[SlurmNode], user: str, *, is_verified
 
 
 def _running_as(nodes: Sequence[SlurmNode], user: str, *, is_verified: bool) -> list[SlurmNode]:
-    """An agent with --user-accounts runs no work under a system account."""
+    """The nodes that can run work as `user`. An agent with --user-accounts runs no work under a system account."""
     is_ordinary = user != "root" and (user != account_name() or os.getuid() in _ORDINARY_UIDS or os.getuid() > 65535)
     if usable := [each for each in nodes if each.node.runs_as(user, is_verified and is_ordinary)]:
         return usable
@@ -125,7 +125,7 @@ def _tasks(given: Given, gpus: Gpus, nodes: int) -> int:
 
 
 def _requests(given: Given, gpus: Gpus, nodes: int, tasks: int, least_memory: int) -> Resources:
-    """Every node is asked for what the fullest needs."""
+    """The request for each node, which is what the node with the most tasks needs."""
     here, per_gpu = -(-(tasks or nodes) // nodes), count(given, "ntasks-per-gpu")
     devices = gpus.per_node or -(-gpus.in_all // nodes) or gpus.per_task * here or (per_gpu and -(-here // per_gpu))
     for_tasks = (1 if "overcommit" in given else here) * (count(given, "cpus-per-task") or 1)
@@ -137,7 +137,7 @@ def _requests(given: Given, gpus: Gpus, nodes: int, tasks: int, least_memory: in
 
 
 def _constraints(given: Given, gpus: Gpus, nodes: Sequence[SlurmNode]) -> Constraints:
-    """A job tolerates a taint that is named as the label of a partition that it asks for."""
+    """The job's node constraints. It tolerates any taint whose key is the label of a partition that it asks for."""
     partitions, known = listed(given.get("partition")), partitions_of(nodes)
     for name in (each for each in partitions if each not in known):
         raise Unfit(f"Invalid partition name specified: there is no partition {quoted(name)}, only {', '.join(known)}")
@@ -160,7 +160,7 @@ def _constraints(given: Given, gpus: Gpus, nodes: Sequence[SlurmNode]) -> Constr
 
 
 def _models(kind: str, nodes: Sequence[SlurmNode]) -> tuple[str, ...]:
-    """A type is a model's whole name or, as in a100, some words of that."""
+    """The GPU models that match a type: a model's whole name or, as in a100, some of its words."""
     models, words = sorted({each.node.gpu_model for each in nodes}), re.escape(gpu_type(kind))
     found = [each for each in models if gpu_type(each) == gpu_type(kind)]
     if found := found or [each for each in models if re.search(rf"(^|[_-]){words}($|[_-])", gpu_type(each))]:
@@ -169,7 +169,7 @@ def _models(kind: str, nodes: Sequence[SlurmNode]) -> tuple[str, ...]:
 
 
 def _features(text: str, nodes: Sequence[SlurmNode]) -> _Terms:
-    """With & and | read from left to right, as Slurm does, and parentheses."""
+    """Parses --constraint, with parentheses. As in Slurm, & and | are read from left to right."""
     if re.search(r"[\[\]*]", text):
         raise SlurmError("Orbit cannot honour a --constraint with brackets or counts")
     outer: list[tuple[_Terms, str]] = []
@@ -192,7 +192,7 @@ def _features(text: str, nodes: Sequence[SlurmNode]) -> _Terms:
 
 
 def _feature(word: str, nodes: Sequence[SlurmNode]) -> _Terms:
-    """The label feature.slurm/WORD, or else any label of a node's, as KEY or KEY=VALUE."""
+    """Matches the label feature.slurm/WORD, or else any node label, given as KEY or KEY=VALUE."""
     key, equals, wanted = word.partition("=")
     own = Requirement(key, values=(wanted,)) if equals else Requirement(key, Operator.EXISTS)
     for each in (Requirement(FEATURE_PREFIX + word, Operator.EXISTS), own):

@@ -41,9 +41,10 @@ _STATE_WORDS = {
     "down": "down*",
     "no_respond": "down*",
 }
-_OTHER_STATES = "unknown unk future reserved resv completing comp fail cloud reboot planned power_down"  # No node's.
-_SUMMED = "N D A F C"  # These tell of a whole row, and do not keep nodes apart.
-_LEAST = "c m e O X z"  # Nor do these, without --exact.
+# No Orbit node is ever in these states.
+_OTHER_STATES = "unknown unk future reserved resv completing comp fail cloud reboot planned power_down"
+_SUMMED = "N D A F C"  # These fields summarize a whole row, so they never split nodes into separate rows.
+_LEAST = "c m e O X z"  # These fields split rows only with --exact.
 
 
 class _Row(NamedTuple):
@@ -53,7 +54,7 @@ class _Row(NamedTuple):
 
 
 def _of(names: str, title: str, value: Callable[[SlurmNode], object], empty: str = "n/a") -> Field[_Row]:
-    """Where its nodes differ, the least with a plus sign. A row without nodes has `empty`."""
+    """A field that shows the least value and a plus sign if a row's nodes differ, or `empty` if it has no nodes."""
 
     def shown(row: _Row) -> str:
         values = sorted({str(value(each)) for each in row.nodes}, key=lambda each: (len(each), each))
@@ -63,7 +64,7 @@ def _of(names: str, title: str, value: Callable[[SlurmNode], object], empty: str
 
 
 def _counts(row: _Row) -> list[int]:
-    """Of its nodes: allocated, idle, other and all."""
+    """Counts a row's nodes: allocated, idle, other and total."""
     busy = sum(each.state in ("allocated", "mixed", "draining") for each in row.nodes)
     idle = sum(each.state == "idle" for each in row.nodes)
     return [busy, idle, len(row.nodes) - busy - idle, len(row.nodes)]

@@ -226,7 +226,7 @@ def _states(given: Given) -> set[str]:
 
 
 def _rows(cluster: Cluster, given: Given, ids: list[JobId], *, has_times: bool, must_exist: bool) -> list[_Row]:
-    """Tools learn that a job is gone from the error, so history must not keep it known."""
+    """The matching rows. Old jobs in history count as unknown, because tools rely on the error to see a job is gone."""
     states, since_s = _states(given), time.time() - _ENDED_SHOWN_S
     wanted = JobFilter(
         ids=tuple({each.id for each in ids}),

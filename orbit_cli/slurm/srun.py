@@ -45,7 +45,7 @@ _OF_A_NEW_JOB = """
     ACCOUNT CONSTRAINT CPUS_PER_TASK EXCLUSIVE GPUS GPUS_PER_NODE GRES JOB_NAME MEM_PER_CPU MEM_PER_NODE>mem
     NNODES>nodes NTASKS NTASKS_PER_NODE PARTITION QOS RESERVATION TIMELIMIT>time WCKEY
 """
-_GRACE_S = 32.0  # From when its tasks are asked to end until they are killed.
+_GRACE_S = 32.0  # The time between asking the tasks to end and killing them.
 
 
 def srun(words: list[str]) -> int:
@@ -76,7 +76,7 @@ def srun(words: list[str]) -> int:
 
 
 def _running(cluster: Cluster, text: str, signals: deque[int]) -> JobRecord:
-    """Inside a job it waits for a Constellation that is down, since failing would lose the job's work."""
+    """Finds the running job. Inside a job it waits out an outage, because failing would lose the job's work."""
     backoff, has_told = Backoff(0.1, 2.0), False
     try:
         wanted = JobId.parse(text)
@@ -106,7 +106,8 @@ def _run_step(
     environment = exported(given.get("export", ""), is_new_job=is_own_job) | own_limits(given)
     variables = job_variables(given) | {"SLURM_CLUSTER_NAME": cluster.name} if is_own_job else {}
     variables |= {"SLURM_JOB_USER": job.user}
-    if not is_own_job and (address := os.environ.get("SLURM_LAUNCH_NODE_IPADDR")):  # Scripts meet their peers there.
+    # Scripts use this address to reach their peers.
+    if not is_own_job and (address := os.environ.get("SLURM_LAUNCH_NODE_IPADDR")):
         variables["SLURM_SRUN_COMM_HOST"] = address
     environment |= {os.fsencode(name): os.fsencode(text) for name, text in variables.items()}
     with ExitStack() as stack:
@@ -155,14 +156,17 @@ def _allocate(step: StepRun, job: JobRecord, given: Given, signals: deque[int]) 
 
 
 def _may_read_input() -> bool:
-    """A background process that reads its terminal is stopped."""
+    """False in the background, where reading the terminal would stop this process."""
     with suppress(OSError):
         return os.tcgetpgrp(0) == os.getpgrp()
     return True
 
 
 def _follow(step: StepRun, given: Given, printer: TaskPrinter, signals: deque[int]) -> TaskEnd:
-    """Returns the end with the highest exit code. It passes signals on, and kills tasks that outlast an ending."""
+    """Follows a step, and returns the TaskEnd with the highest exit code.
+
+    It forwards signals, and kills tasks that are still running a grace period after they were told to end.
+    """
     stop_s = time.monotonic() + (value(given, "time", parse_limit_s) or math.inf)
     kill_s, wait_s, worst = math.inf, value(given, "wait", int) or math.inf, step.worst
     for event in step.events():
@@ -188,7 +192,7 @@ def _follow(step: StepRun, given: Given, printer: TaskPrinter, signals: deque[in
 
 
 def _told(end: TaskEnd) -> TaskEnd:
-    """As in Slurm, a task that could not be started exits with the number of the error."""
+    """Reports a task's failure. As in Slurm, a task that could not be started exits with the error's number."""
     if not end.started:
         end = end._replace(exit_code=errno.ENOENT if end.exit_code == 127 else errno.EACCES)
     if end.exit_code:

@@ -28,7 +28,7 @@ from orbit_cli.slurm.values import parse_mib
 
 
 def step_request(given: Given, job: JobRecord, program: str, *, is_own_job: bool) -> StepRequest:
-    """In a job that srun has made for itself, the step is all of that. Raises SlurmError."""
+    """Builds a step's request. If srun created the job, the step uses the whole job. Raises SlurmError."""
     gpus, (required, excluded) = Gpus.of(given), ((), ()) if is_own_job else _ranks(given, job)
     (least, most), usable = (0, 0) if is_own_job else node_range(given), len(job.nodes) - len(excluded)
     if least > len(job.nodes):
@@ -40,7 +40,7 @@ def step_request(given: Given, job: JobRecord, program: str, *, is_own_job: bool
     if tasks < least:
         say(f"srun: Warning: can't run {tasks} processes on {least} nodes, setting nnodes to {tasks}")
     nodes = min(nodes, tasks)
-    if nodes < len(required):  # Any of those will do.
+    if nodes < len(required):  # Any of the listed nodes will do.
         required, excluded = (), tuple(each for each in range(len(job.nodes)) if each not in required)
     is_exact = not is_own_job and bool(given.keys() & {"exact", "exclusive"})
     of_job = (job.job.allocation and job.job.allocation.cpus_per_task) or 1
@@ -69,7 +69,7 @@ def shares_gpus(given: Given) -> bool:
 
 
 def _bound(gpus: Gpus, given: Given, tasks_a_node: int) -> Gpus:
-    """A task sees only its own GPUs if they are counted per task. NCCL may need it to see all of its node's."""
+    """Applies --gpu-bind. A task sees only its own GPUs if they are counted per task, but NCCL may need them all."""
     usual = "single:1" * (given.get("ntasks-per-gpu") == "1")
     how, _, number = given.get("gpu-bind", usual).lower().rpartition(",")[2].partition(":")
     if how == "none" and gpus.per_task:
@@ -78,7 +78,7 @@ def _bound(gpus: Gpus, given: Given, tasks_a_node: int) -> Gpus:
 
 
 def _task_count(given: Given, job: JobRecord, gpus: Gpus, nodes: int, *, is_narrowed: bool) -> int:
-    """A step on only some of the job's nodes has no more of the job's tasks than those hold."""
+    """The step's task count. On only some of the job's nodes, the default is no more than those nodes hold."""
     if tasks := count(given, "ntasks") or count(given, "ntasks-per-node") * nodes:
         return tasks
     if gpus.in_all and gpus.per_task:
@@ -94,7 +94,7 @@ def _task_count(given: Given, job: JobRecord, gpus: Gpus, nodes: int, *, is_narr
 
 
 def _ranks(given: Given, job: JobRecord) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Those of the nodes that it must use, and of those that it may not."""
+    """The ranks of the nodes that the step must use, and of the nodes that it may not use."""
     required, excluded, first = hosts(given, "nodelist"), hosts(given, "exclude"), value(given, "relative", int) or 0
     if not set(required) <= set(job.nodes) or set(job.nodes[first:]) <= set(excluded):
         raise SlurmError(f"Unable to create step for job {job.id}: Requested node configuration is not available")
@@ -103,7 +103,7 @@ def _ranks(given: Given, job: JobRecord) -> tuple[tuple[int, ...], tuple[int, ..
 
 
 class TaskMaker:
-    """A file that has a task's or a node's pattern is opened on that node. srun itself writes any other."""
+    """Builds a step's tasks. Files named with %t, %n or %N are opened on the node, and srun opens all others."""
 
     def __init__(self, given: Given, command: list[str], job: JobRecord, step: int) -> None:
         self._given, self._command = given, command
@@ -133,7 +133,7 @@ class TaskMaker:
         )
 
     def own_streams(self, stack: ExitStack, folder: str) -> tuple[IO[bytes], IO[bytes]]:
-        """For standard output and standard error. Raises OSError."""
+        """Opens the files to which srun writes standard output and standard error. Raises OSError."""
         files: dict[str, IO[bytes]] = {}
         for pattern in {self._patterns["output"], self._patterns["error"]}:
             if _is_file(pattern) and not _is_for_each(pattern):
@@ -153,7 +153,7 @@ class TaskMaker:
         )
 
     def _on_node(self, stream: str, pattern: str, place: TaskPlace, values: dict[str, int | str]) -> str:
-        """Empty where the stream goes through srun."""
+        """The path that a task opens on its node for a stream, or "" if the stream goes through srun."""
         is_left_out = pattern.lower() == "none" or (pattern.isdecimal() and int(pattern) != place.task)
         if is_left_out or ("pty" in self._given and place.task):
             return os.devnull
@@ -170,7 +170,7 @@ class TaskMaker:
 
 
 def _own_variables(given: Given) -> Labels:
-    """Where a step's options say otherwise than its job's. Programs count their threads and their peers by these."""
+    """Variables for step options that override the job's. Programs use them to count their threads and peers."""
     names = "cpus-per-task", "ntasks-per-node", "job-name"
     variables = {f"SLURM_{each.upper().replace('-', '_')}": given[each] for each in names if given.get(each)}
     if "preserve-env" in given:

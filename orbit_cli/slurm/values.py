@@ -16,7 +16,7 @@ _CLOCK = re.compile(r"(?:^|[t -])([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? ?(am|pm
 
 
 def parse_limit_s(text: str) -> float:
-    """MINUTES[:SECONDS], H:M:S or D-H[:M[:S]], rounded up to whole minutes. 0 is no limit."""
+    """Parses MINUTES[:SECONDS], H:M:S or D-H[:M[:S]], rounded up to whole minutes. 0 means no limit."""
     if text.lower() in ("infinite", "unlimited", "-1"):
         return 0.0
     if not (found := re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9})(?::([0-9]{1,9}))?(?::([0-9]{1,9}))?", text)):
@@ -27,7 +27,7 @@ def parse_limit_s(text: str) -> float:
 
 
 def parse_moment_s(text: str, *, is_past: bool = False) -> float:
-    """A time of day alone is the next such time or, if it `is_past`, today's."""
+    """Parses a date or time. A time of day alone means its next occurrence or, with `is_past`, that time today."""
     text, now = text.strip().lower(), datetime.now().replace(microsecond=0)
     if found := re.fullmatch(r"now(?:([+-][0-9]{1,9}) ?(?:(second|minute|hour|day|week)s?)?)?", text):
         return time.time() + int(found[1] or 0) * _UNITS_S[found[2] or "second"]
@@ -56,14 +56,14 @@ def _date_in(text: str, now: datetime) -> datetime:
 
 
 def parse_mib(text: str) -> int:
-    """Megabytes by default. Slurm's units are powers of 1,024."""
+    """Parses an amount of memory into MiB, which is the default unit. Slurm's units are powers of 1,024."""
     if not (found := re.fullmatch(r"([0-9]{1,12})(?:([KMGT])(?:I?B)?)?", text.strip().upper())):
         raise ValueError(text)
     return -(-int(found[1]) * 1024 ** _UNITS.index(found[2] or "M") // 1024)  # type: ignore[no-any-return]
 
 
 def spell_bytes(size: int, unit: str = "", *, least: str = "M") -> str:
-    """In the largest unit that shows it in whole halves, or else in `unit`."""
+    """Formats a size in `unit` if given, or else in the largest unit in which it is a multiple of 0.5."""
     position, amount = _UNITS.index(least), math.ceil(size / 1024 ** (_UNITS.index(least) + 1)) * 1.0
     if unit:
         position, amount = _UNITS.index(unit), amount * 1024 ** (position - _UNITS.index(unit))
@@ -78,7 +78,7 @@ def spell_moment(seconds: float, missing: str = "Unknown") -> str:
 
 
 def spell_duration(seconds: float, *, is_short: bool = False) -> str:
-    """[D-]HH:MM:SS or, if it `is_short`, without leading zeros or hours of 0."""
+    """Formats as [D-]HH:MM:SS. With `is_short`, leading zeros and zero hours are left out."""
     minutes, second = divmod(max(int(seconds), 0), 60)
     (days, hour), minute = divmod(minutes // 60, 24), minutes % 60
     if days or not is_short:

@@ -14,9 +14,9 @@ _KIND = "nvidia.com/gpu"  # Another vendor's devices have the same names.
 
 
 def add_gpus(edits: Edits, names: Sequence[str], folders: Sequence[str]) -> None:
-    """Each name is a device's index or UUID. Raises StartError."""
-    found: dict[str, tuple[Path, Json, Json]] = {}  # A later folder wins.
-    faults = []  # Another vendor's file may be bad, so they count only if a device is missing.
+    """Adds the GPUs to a container's edits. Each name is a device's index or UUID. Raises StartError."""
+    found: dict[str, tuple[Path, Json, Json]] = {}  # By device name. A later folder overrides an earlier one.
+    faults = []  # Another vendor's file may be invalid, so these errors are reported only if a device is missing.
     for file in (each for folder in folders for each in sorted(Path(folder).glob("*"))):
         try:
             devices = _gpus_in(file) if file.suffix in (".json", ".yaml") else {}
@@ -35,7 +35,7 @@ def add_gpus(edits: Edits, names: Sequence[str], folders: Sequence[str]) -> None
 
 
 def _gpus_in(file: Path) -> dict[str, tuple[Json, Json]]:
-    """By name: the edits for all of the file's devices, and the device's own."""
+    """Maps each GPU's name to the edits that all of the file's devices share, and the GPU's own edits."""
     try:
         spec: Any = yaml.safe_load(file.read_bytes())
         devices = spec["devices"] if spec["kind"] == _KIND else ()

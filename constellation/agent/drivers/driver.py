@@ -1,4 +1,4 @@
-"""What every driver does. `tests/constellation/agent/test_drivers.py` holds each of them to it."""
+"""The interface of a driver. `tests/constellation/agent/test_drivers.py` checks each driver against it."""
 
 import asyncio
 import re
@@ -16,7 +16,7 @@ _REFERENCE = re.compile(r"\$\(([\w.-]+)\)")
 
 
 class StartError(Exception):
-    """`code` is the one that a shell would give."""
+    """A process could not be started. `code` is the exit code that a shell would give."""
 
     def __init__(self, message: str, code: int = 126) -> None:
         super().__init__(message)
@@ -42,7 +42,7 @@ QUIET = Pipes(subprocess.DEVNULL, subprocess.DEVNULL, subprocess.DEVNULL)
 
 
 class Child(NamedTuple):
-    """It leads a session. `terminal` is the other side of its terminal, if it has one, for the caller to close."""
+    """A started process, which leads its own session. The caller must close `terminal`, its pty master, if any."""
 
     pid: int
     exit_code: asyncio.Future[int]
@@ -55,17 +55,17 @@ class Driver(Protocol):
     stop_signal: int
 
     async def start(self, streams: Streams) -> Child:
-        """Its own command, afresh. Raises StartError."""
+        """Starts the Payload's own command from scratch. Raises StartError."""
 
     async def enter(self, command: Sequence[str], streams: Streams) -> Child:
-        """Another command beside that one, which sees the same files and variables. Raises StartError."""
+        """Starts another command with the same files and variables as the Payload's command. Raises StartError."""
 
     async def release(self) -> None:
-        """Frees what `start` took, once its processes have ended."""
+        """Frees what `start` allocated. Call it after the Payload's processes have ended."""
 
 
 def environment(order: Order, payload: Payload, provision: Provision, streams: Streams) -> dict[str, str]:
-    """The variables that the work and its client set. A driver puts its own under and over them."""
+    """The variables that the work and its client set. A driver adds its own defaults and overrides."""
     usual = _index_of(order)
     if isinstance(streams, Terminal):
         usual["TERM"] = streams.kind or "xterm"
@@ -74,7 +74,10 @@ def environment(order: Order, payload: Payload, provision: Provision, streams: S
 
 
 def filled(texts: Iterable[str], order: Order, payload: Payload, provision: Provision) -> list[str]:
-    """With the variables that no reader of a file can know. Unless it `expands`, those are its provision's."""
+    """Substitutes the `$(NAME)` references whose values are known only at run time.
+
+    Only the provision's variables are substituted, unless the Payload has `expands` set.
+    """
     if payload.expands:
         known = {"CAPSULE_NAME": order.capsule.name} | _index_of(order) | provision.env
         return [expanded(each, known.get) for each in texts]
@@ -82,7 +85,7 @@ def filled(texts: Iterable[str], order: Order, payload: Payload, provision: Prov
 
 
 def own_words(order: Order, payload: Payload, provision: Provision) -> list[str]:
-    """In Orbit's own form, the program's name is never filled in."""
+    """The Payload's command and arguments, substituted. The program's name is substituted only with `expands`."""
     words, kept = payload.command + payload.args, bool(payload.command and not payload.expands)
     return [*words[:kept], *filled(words[kept:], order, payload, provision)]
 

@@ -26,7 +26,7 @@ _NAME_SERVICE = ("/etc/resolv.conf", "/etc/hosts")
 
 
 class ImageDriver:
-    """Each start has a fresh writable layer, as in Kubernetes. `warning` is for the capsule's reason."""
+    """Each start gets a fresh writable layer, as in Kubernetes. `warning` is added to the capsule's reason."""
 
     def __init__(self, setting: Setting, image: Path) -> None:
         self._setting = setting
@@ -75,7 +75,8 @@ class ImageDriver:
     def _process(self, command: Sequence[str], streams: Streams) -> Json:
         setting = self._setting
         order, payload = setting.order, setting.payload
-        devices = list(map(str, range(len(order.capsule.gpus))))  # It sees only its own.
+        # The container sees only its own GPUs, numbered from 0.
+        devices = list(map(str, range(len(order.capsule.gpus))))
         variables = (
             {"HOME": self._user_home}
             | self._image.env
@@ -92,7 +93,7 @@ class ImageDriver:
         return str(PurePosixPath("/", usual, self._setting.payload.working_dir))
 
     def _prepare_stage(self) -> dict[str, Path]:
-        """Returns what to mount there. From there, `_edits` take the container's own mounts on into it."""
+        """Creates the stage, and returns what to mount on it. `_edits` then binds those mounts into the container."""
         setting, self._edits = self._setting, Edits()
         wanted = [(setting.home, SCRATCH, False)]
         wanted += [
@@ -113,7 +114,7 @@ class ImageDriver:
         return binds
 
     def _copy_name_service(self) -> None:
-        """It is on the machine's network, so it finds hosts as the machine does."""
+        """Copies resolv.conf and hosts into the container, which shares the machine's network."""
         for path in _NAME_SERVICE:
             with suppress(FileNotFoundError):
                 shutil.copy(path, copy := self._stage / os.path.basename(path))  # noqa: PTH119

@@ -1,7 +1,8 @@
 """The user and mount namespaces in which runc runs, with no privilege on the machine.
 
-runc alone could neither lay a writable layer over an image, nor map any user but root. So a keeper makes these first,
-mounts what the container needs on one folder, and shows that at STAGE, where runc can reach it whoever it runs as.
+On its own, runc could neither put a writable layer over an image nor map any user but root. So a keeper first creates
+these namespaces, mounts what the container needs in one folder (the stage), and binds that folder to STAGE, where runc
+can reach it as any user.
 """
 
 import ctypes
@@ -17,23 +18,24 @@ from constellation.agent.drivers.reaper import libc
 from constellation.agent.host import groups_of
 from orbit_api.disk.unpacking import Owner
 
-STAGE = Path("/dev/shm")  # Any folder that every machine has would do. Only runc sees it covered.
-IMAGE, ROOTFS, STATE = "image", "rootfs", "state"  # In it: the image, the same made writable, and runc's own.
-BUNDLE = "bundle"  # Also in it: memory that only these namespaces can see.
+STAGE = Path("/dev/shm")  # Any folder that every machine has would do. Only runc sees the mount over it.
+# Folders in the stage: the image, its writable overlay, and runc's state.
+IMAGE, ROOTFS, STATE = "image", "rootfs", "state"
+BUNDLE = "bundle"  # Also in the stage: a tmpfs that only these namespaces can see.
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _RECURSIVE_BIND, _RECURSIVE_SLAVE = 0x5000, 0x84000
 _UPPER, _WORK = "upper", "work"
-_SPARE_ID = 65533  # No system gives it out. It is the container's root, where that is not the container's user.
+_SPARE_ID = 65533  # An id that no system assigns. The container's root maps to it if the container's user is not root.
 
 
 def make_stage(stage: Path, owner: Owner | None, binds: Mapping[str, Path]) -> None:
-    """A new folder with a place for each of `binds`, and for what the container changes."""
+    """Creates the stage folder, with a mount point for each of `binds` and folders for the container's changes."""
     stage.mkdir()
     stage.chmod(0o711)
     for name in (_UPPER, _WORK, ROOTFS, STATE, BUNDLE):
         (stage / name).mkdir()
-        (stage / name).chmod(0o755 if name == _UPPER else 0o700)  # The first becomes the container's root folder.
+        (stage / name).chmod(0o755 if name == _UPPER else 0o700)  # _UPPER becomes the container's root folder.
         if owner:
             os.chown(stage / name, *owner)
     for name, source in binds.items():
@@ -41,10 +43,10 @@ def make_stage(stage: Path, owner: Owner | None, binds: Mapping[str, Path]) -> N
 
 
 class Namespaces:
-    """`inside` is who `owner`, or else this process's user, is there. Only root can make that anyone but root."""
+    """Maps `owner`, or else this process's user, to the user `inside`. Only root can map to a user other than root."""
 
     def __init__(self, owner: Owner | None, inside: Owner, stage: Path, binds: Mapping[str, Path]) -> None:
-        """Each of `binds`, which has an IMAGE, is mounted on that name in the stage. Raises StartError."""
+        """Mounts each of `binds` under its name in the stage. `binds` must include IMAGE. Raises StartError."""
         self._groups = groups_of(owner) if owner else None
         ours, theirs = socket.socketpair()
         if not (pid := os.fork()):
@@ -64,14 +66,14 @@ class Namespaces:
             os.waitpid(pid, 0)
 
     def enter(self) -> None:
-        """For a process that is about to become runc."""
+        """Enters the namespaces as their root. Call it in a process that is about to exec runc."""
         self._take_groups()
         for handle in self._handles:
             _check("setns", libc.setns(handle, 0))
         _become_root()
 
     def close(self) -> None:
-        """Their mounts go with them."""
+        """Releases the namespaces, and with them their mounts."""
         while self._handles:
             os.close(self._handles.pop())
 
@@ -82,7 +84,7 @@ class Namespaces:
     def _set_up(self, parent: socket.socket, stage: Path, binds: Mapping[str, Path]) -> NoReturn:
         try:
             self._take_groups()
-            if is_root := os.geteuid() == 0:  # It can reach any path now, and could not afterwards.
+            if is_root := os.geteuid() == 0:  # Root can reach any path now, but not from inside the new user namespace.
                 _check("unshare", libc.unshare(_NEW_MOUNTS))
                 _show_stage(stage, binds)
             _check("unshare", libc.unshare(_NEW_USERS | _NEW_MOUNTS))
@@ -109,7 +111,8 @@ def _await_step(child: socket.socket) -> None:
 
 
 def _map_ids(pid: int, outside: Owner, inside: Owner) -> None:
-    Path(f"/proc/{pid}/setgroups").write_text("deny")  # So the user's own groups stay, for the operator's mounts.
+    # The user keeps its groups, which the operator's mounts may need.
+    Path(f"/proc/{pid}/setgroups").write_text("deny")
     for name, inner, outer in zip(("uid_map", "gid_map"), inside, outside, strict=True):
         Path(f"/proc/{pid}/{name}").write_text(f"{inner} {outer} 1\n" + f"0 {_SPARE_ID} 1\n" * bool(inner))
 
@@ -120,7 +123,7 @@ def _become_root() -> None:
 
 
 def _show_stage(stage: Path, binds: Mapping[str, Path]) -> None:
-    _mount("", "/", "", _RECURSIVE_SLAVE)  # So that none of this shows on the machine.
+    _mount("", "/", "", _RECURSIVE_SLAVE)  # So that these mounts do not propagate to the machine.
     for name, source in binds.items():
         _mount(source, stage / name, "", _RECURSIVE_BIND)
     _mount(stage, STAGE, "", _RECURSIVE_BIND)

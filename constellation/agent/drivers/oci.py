@@ -18,7 +18,7 @@ from orbit_api.primitives.errors import quoted
 Json = dict[str, Any]
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-# Those that container runtimes give by default. They count only within the container's own user namespace.
+# The default capabilities of container runtimes. They apply only within the container's own user namespace.
 _CAPABILITIES = [
     f"CAP_{name}"
     for name in "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETFCAP SETGID SETPCAP SETUID SYS_CHROOT".split()  # noqa: SIM905
@@ -72,7 +72,7 @@ class UnpackedImage:
 
     @property
     def stop_signal(self) -> int:
-        """Such as SIGQUIT, quit, 3 or SIGRTMIN+3. Raises ValueError."""
+        """Parses the image's StopSignal, such as SIGQUIT, quit, 3 or SIGRTMIN+3. Raises ValueError."""
         text = self._config.get("StopSignal") or "SIGTERM"
         name, offset = re.split("(?=[+-])|$", f"SIG{text.upper().removeprefix('SIG')}", maxsplit=1)
         number = int(text) if text.isdecimal() else signal.Signals.__members__.get(name, -999) + int(offset or 0)
@@ -81,7 +81,7 @@ class UnpackedImage:
         return number
 
     def command(self, payload: Payload, own: list[str]) -> list[str]:
-        """Of the Payload's `own` words, a command replaces the entrypoint too, and `args` only the arguments."""
+        """The command to run. A Payload's `command` replaces the entrypoint and Cmd; `args` alone replace only Cmd."""
         if payload.command:
             return own
         entrypoint = self._config.get("Entrypoint") or []
@@ -90,7 +90,7 @@ class UnpackedImage:
         raise StartError(f"the image {quoted(payload.image)} has no entrypoint, so it needs a command")
 
     def user(self, payload: Payload) -> User:
-        """Each of USER[:GROUP] is a number, or a name in the image."""
+        """Resolves the USER[:GROUP] to run as. Each part is a number, or a name in the image."""
         in_image = self._config.get("User") or "0"
         name, _, group = (payload.run_as or in_image).partition(":")
         name = name or in_image.partition(":")[0] or "0"
@@ -130,7 +130,7 @@ def process_of(
 
 
 def config_of(process: Json, rootfs: Path, edits: Edits) -> Json:
-    """It shares the machine's network and name, as a process does."""
+    """The container's configuration. The container shares the machine's network and host name, as a process does."""
     return {
         "ociVersion": "1.0.2",
         "root": {"path": str(rootfs)},

@@ -20,15 +20,15 @@ from orbit_api.model.job_options import Streams as StreamFiles, unpack_variables
 from orbit_api.model.transfers import Terminal
 from orbit_api.primitives.errors import TransferFailed, quoted
 
-_OWN_TMPDIR = "CAPSULE_TMPDIR"  # By which a process that inherits TMPDIR tells that it is not its user's choice.
+_OWN_TMPDIR = "CAPSULE_TMPDIR"  # Shows that an inherited TMPDIR was set by a capsule, and not by the user.
 
 
 class Launch(NamedTuple):
-    """What may differ between one process of a Payload and another.
+    """The settings that may differ between the processes of one Payload.
 
-    inherited: variables, as `pack_variables` gives them. A step's task also has its `own`, in place of the Payload's.
-    is_again: it has been started before, so that its files are not emptied by default.
-    gpus: the positions of those of the capsule's that it sees, if not all.
+    `inherited` holds variables in the form of `pack_variables`. `own` holds a step task's variables, which replace the
+    Payload's. `is_again` marks a restart, which by default does not truncate output files. `gpus` holds the positions
+    of the capsule's GPUs that the process sees, or None for all.
     """
 
     inherited: bytes
@@ -41,7 +41,7 @@ class Launch(NamedTuple):
 
 
 class ProcessDriver:
-    """Make it before any of the capsule's processes run, since it writes in the scratch folder."""
+    """Create the driver before any of the capsule's processes run, because it writes to the scratch folder."""
 
     def __init__(self, setting: Setting) -> None:
         self.stop_signal: int = signal.SIGTERM
@@ -69,7 +69,7 @@ class ProcessDriver:
         return await self.launch(command, streams, self._usual)
 
     async def launch(self, command: Sequence[str], streams: Streams, how: Launch) -> Child:
-        """Raises StartError."""
+        """Starts a process with the given settings. Raises StartError."""
         setting, variables = self._setting, self._variables(streams, how)
         directory = setting.home / how.working_dir
         with ExitStack() as undo, ExitStack() as finish:
@@ -84,7 +84,7 @@ class ProcessDriver:
                 variables={os.fsencode(name): os.fsencode(value) for name, value in variables.items()},
                 directory=bytes(directory),
                 account=(*setting.owner, self._groups) if setting.owner else None,
-                # A user's own folder is entered as that user: root may be shut out of it, or let in where they are not.
+                # Enter a user's folder as that user, because root's access to it may differ either way.
                 enters_as_user=bool((self._account or setting.order.module.account) and how.working_dir),
                 has_terminal=terminal is not None,
                 files=_files_of(how),
@@ -100,14 +100,14 @@ class ProcessDriver:
         return child._replace(terminal=terminal)
 
     async def release(self) -> None:
-        """A process holds nothing once it has ended."""
+        """Does nothing, because a process holds nothing after it has ended."""
 
     def _variables(self, streams: Streams, how: Launch) -> dict[str, str]:
         setting = self._setting
         order, payload, devices = setting.order, setting.payload, setting.host.devices(setting.order)
         devices = devices if how.gpus is None else [devices[each] for each in how.gpus if 0 <= each < len(devices)]
         inherited = {os.fsdecode(name): os.fsdecode(value) for name, value in unpack_variables(how.inherited).items()}
-        if inherited.get("TMPDIR") == inherited.get(_OWN_TMPDIR):  # It is another capsule's.
+        if inherited.get("TMPDIR") == inherited.get(_OWN_TMPDIR):  # This TMPDIR belongs to another capsule.
             inherited.pop("TMPDIR", None)
         return (
             {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(setting.home)}
@@ -122,7 +122,7 @@ class ProcessDriver:
         )
 
     def _of_allocation(self, devices: Sequence[str], *, is_task: bool) -> dict[str, str]:
-        """Those of Slurm's that only the node knows."""
+        """The Slurm variables whose values only the node knows."""
         uid, gid = self._setting.owner or (os.geteuid(), os.getegid())
         variables = {"SLURM_JOB_UID": str(uid), "SLURM_JOB_GID": str(gid), "SLURM_TASK_PID": ""}
         if devices:
@@ -141,7 +141,7 @@ class ProcessDriver:
         return path
 
     def _link_secret_files(self) -> None:
-        """Outside a container, even a path that starts with a slash is in the scratch folder."""
+        """Links Secret and ConfigMap files into the scratch folder, even if their paths start with a slash."""
         scratch = Unpacker(self._setting.home, self._setting.owner)
         for name, file in self._setting.secret_files.items():
             path = PurePosixPath(name.lstrip("/"))
@@ -171,13 +171,13 @@ class ProcessDriver:
 
 
 def _interpreter_of(script: bytes) -> list[str]:
-    """As the kernel reads the first line. It is not left to that, since the work directory may allow no programs."""
+    """Parses the `#!` line as the kernel does. The script is not run directly, as its folder may be mounted noexec."""
     words = os.fsdecode(script.partition(b"\n")[0][2:]).strip(" \t")
     return re.split("[ \t]+", words, maxsplit=1) if words else ["/bin/sh"]
 
 
 def _files_of(how: Launch) -> list[tuple[int, bytes, int]]:
-    """Files are always opened to append, so that processes which share one do not overwrite each other."""
+    """The files to open as streams. Output is always appended, so processes that share a file do not overwrite it."""
     if not (files := how.files):
         return []
     appends = how.is_again if files.append is None else files.append
@@ -189,6 +189,9 @@ def _files_of(how: Launch) -> list[tuple[int, bytes, int]]:
 
 
 def _paths_of(program: str, search_path: str) -> list[bytes]:
-    """Where it may be. Only the new process looks, so that a file system which hangs holds up no other capsule."""
+    """The paths to try for a program.
+
+    Only the new process tries them, so a hung file system blocks no other capsule.
+    """
     folders = [""] if "/" in program else search_path.split(os.pathsep)
     return [os.fsencode(f"{folder}/{program}" if folder else program) for folder in folders]

@@ -1,4 +1,4 @@
-"""Waits for all of a keeper's children and for every orphan that they leave, and knows whose each process is."""
+"""Reaps a keeper's children and the orphans that they leave, and tracks which Payload each process belongs to."""
 
 import asyncio
 import ctypes
@@ -17,19 +17,19 @@ from constellation.agent.marks import Mark, mark_on
 libc = ctypes.CDLL(None, use_errno=True)
 
 _PR_SET_CHILD_SUBREAPER = 36
-_REST = 3  # Between two looks through the process table, in times as long as one takes.
+_REST = 3  # The pause between two scans of the process table, as a multiple of the time that a scan takes.
 
-OnEnd = Callable[[int, int, float], None]  # Given a process's id, its exit code and its seconds of CPU.
+OnEnd = Callable[[int, int, float], None]  # Called with a process's id, exit code and CPU seconds.
 ByMark = dict[Mark, list[int]]
 
 
 class _Seen(NamedTuple):
-    inode: int  # Of its folder in /proc, which is new with each use of an id.
+    inode: int  # The inode of the process's folder in /proc, which changes when a pid is reused.
     mark: Mark | None
 
 
 class Reaper:
-    """`listeners` are by the run in a mark. `claimed` has the marks that children had when they were started."""
+    """`listeners` is keyed by `Mark.run`. `claimed` maps each child's pid to the mark that it was started with."""
 
     def __init__(self) -> None:
         self.listeners: dict[int, OnEnd] = {}
@@ -44,14 +44,14 @@ class Reaper:
         self.starter = Starter()
 
     async def next_look(self) -> ByMark:
-        """One that begins after this call. All who wait share it, so that many capsules can stop at once."""
+        """Waits for a scan that begins after this call. Waiters share one scan, so many capsules can stop at once."""
         if self._next_look is None:
             self._next_look = self._loop.create_future()
             self._loop.call_at(self._rested_s, self._look_for, self._next_look)
         return await asyncio.shield(self._next_look)
 
     def look(self) -> ByMark:
-        """The ids of the processes with each mark. A process is read only when it is first seen."""
+        """Scans the process table, and returns the pids for each mark. A process is read only when it is first seen."""
         self._reap()
         with os.scandir("/proc") as listed:
             inodes = {int(each.name): each.inode() for each in listed if each.name.isdigit()}
@@ -71,7 +71,10 @@ class Reaper:
         self._rested_s = self._loop.time() + _REST * (time.thread_time() - began_s)
 
     def _mark_of(self, pid: int, inodes: dict[int, int]) -> Mark | None:
-        """Its parent's counts before its own, which a program such as `su` resets."""
+        """Returns a process's mark.
+
+        Its parent's mark takes precedence, because programs such as `su` reset the mark.
+        """
         line, own = [], os.getpid()
         while pid in inodes and pid not in self._seen and pid != own and pid not in line:
             line.append(pid)
@@ -81,7 +84,7 @@ class Reaper:
             mark = mark or self.claimed.get(each) or mark_on(each)
             if (
                 mark or pid != own or each == self.starter.pid
-            ):  # A child that is being started may have yet to mark itself.
+            ):  # A child that is being started may not have marked itself yet.
                 self._seen[each] = _Seen(inodes[each], mark)
         return mark
 
@@ -89,7 +92,7 @@ class Reaper:
         with suppress(ChildProcessError):
             while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 mark = self.claimed.pop(pid := ended.si_pid, None) or mark_on(pid)
-                with suppress(ChildProcessError):  # One that could not be started is waited for by what started it.
+                with suppress(ChildProcessError):  # A child that failed to start is reaped by the code that started it.
                     _, status, usage = os.wait4(pid, 0)
                     code = os.waitstatus_to_exitcode(status)
                     if mark and (listener := self.listeners.get(mark.run)):

@@ -1,4 +1,4 @@
-"""Calls runc for one container. runc ends once the process has started, and leaves that to the keeper."""
+"""Calls runc for one container. runc exits once the container's process has started, and the keeper adopts it."""
 
 import asyncio
 import itertools
@@ -17,7 +17,7 @@ from constellation.agent.drivers.oci import Json
 from constellation.agent.drivers.setting import Setting
 from orbit_api.primitives.errors import quoted
 
-PROGRAM = "runc"  # In the stage.
+PROGRAM = "runc"  # The name of runc in the stage.
 
 _NOT_FOUND = re.compile(r'exec: ".*(executable file not found|no such file or directory)')
 
@@ -37,7 +37,7 @@ class Runc:
             self._namespaces.enter()
             (STAGE / BUNDLE / "config.json").write_text(json.dumps(config))  # Hooks read it there too.
 
-        # runc gives a container all cores, so one with its own is made first, and started once it is kept to those.
+        # runc gives a container all cores, so a pinned container is created, then pinned, and only then started.
         verb = ("create",) if self._setting.order.cores else ("run", "--detach")
         arguments = (*verb, "--no-new-keyring", "--bundle", str(STAGE / BUNDLE))
         child = await self._start(arguments, enter, streams, config["process"]["args"][0])
@@ -81,7 +81,7 @@ class Runc:
                 raise StartError(f"cannot run runc: {error.strerror}") from None
 
     async def _call(self, arguments: Sequence[str], enter: Callable[[], None], pipes: Pipes, *handles: int) -> Child:
-        """From a leaf of the Payload's cgroup: where runc may make a cgroup, it does so beside its own."""
+        """Runs runc in a leaf of the Payload's cgroup, because runc creates any cgroup next to its own."""
         spawner, usual = self._setting.spawner, ("--root", str(STAGE / STATE), "--rootless", "true")
         return await spawner.fork(
             self._setting.position,
@@ -95,7 +95,7 @@ class Runc:
 
     @contextmanager
     def _console(self, name: str) -> Iterator[socket.socket]:
-        """runc sends the terminal that it makes to this socket."""
+        """Yields the socket to which runc sends the terminal that it creates."""
         stage, path = os.open(self._stage, os.O_PATH), self._stage / f"{name}.sock"
         try:
             with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as listener:

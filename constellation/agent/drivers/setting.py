@@ -19,7 +19,7 @@ _IN_MEMORY = Path("/dev/shm")
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
-    """`position` is the Payload's among all of its Module's, and `owner` whom it runs as, if not the keeper's user."""
+    """`position` is the Payload's index in its Module. `owner` is the user to run as, or None for the keeper's user."""
 
     order: Order
     position: int
@@ -28,7 +28,7 @@ class Setting:
     host: Host
     owner: Owner | None
     spawner: Spawner
-    restarts: Callable[[], int]  # Within this run, so far.
+    restarts: Callable[[], int]  # Returns the number of restarts so far in this run.
 
     @property
     def payload(self) -> Payload:
@@ -40,7 +40,7 @@ class Setting:
 
     @cached_property
     def secret_files(self) -> dict[str, Path]:
-        """Where each of the Payload's files from Secrets and ConfigMaps is, by the path that it asks for."""
+        """Writes the Payload's Secret and ConfigMap files, and maps each requested path to the real file."""
         if not self.provision.files:
             return {}
         folder = self.folder.make_private(f"secrets-{self.position}", _IN_MEMORY)

@@ -1,4 +1,4 @@
-"""Starts one capsule's processes as children of the keeper, and learns of their ends."""
+"""Starts one capsule's processes as children of the keeper, and collects their exit codes."""
 
 import asyncio
 import resource
@@ -25,18 +25,22 @@ from orbit_api.model.agents import Order
 from orbit_api.rules.envelope import Qos
 
 _MOST_UNCLAIMED = 256
-_NOTE_CPU_AFTER_S = 0.02  # Most often the run has ended by then, and there is no need.
+_NOTE_CPU_AFTER_S = 0.02  # Usually the run has ended by then, so the CPU time need not be written.
 _USUAL_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)
-# If the kernel runs out of memory before the agent has evicted, it follows the same order.
+# If memory runs out before the agent evicts a capsule, the kernel kills in the same order as the agent would.
 _OOM_SCORES = {Qos.BEST_EFFORT: b"1000", Qos.BURSTABLE: b"500"}
 
 
 def ready_to_spawn() -> None:
-    """Ignored and blocked signals pass through exec, as from `nohup orbit node run &`. Python undoes two itself."""
+    """Resets signals and raises the open file limit.
+
+    Ignored and blocked signals survive exec, as after `nohup orbit node run &`. Python itself resets SIGPIPE and
+    SIGXFSZ in children.
+    """
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    resource.setrlimit(resource.RLIMIT_NOFILE, (_USUAL_OPEN_FILES[1],) * 2)  # Each capsule takes several.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (_USUAL_OPEN_FILES[1],) * 2)  # Each capsule needs several open files.
 
 
 class Spawner:
@@ -47,9 +51,9 @@ class Spawner:
         self._cgroup, self._cores = host.cgroup(order), order.cores
         self._oom_score = _OOM_SCORES.get(order.capsule.qos, b"")
         self._awaited: dict[int, asyncio.Future[int]] = {}
-        self._unclaimed: dict[int, tuple[float, int]] = {}  # When each ended, and its code.
+        self._unclaimed: dict[int, tuple[float, int]] = {}  # By pid: when the process ended, and its exit code.
         self._starts = 0
-        self._may_have_processes: set[int] = set()  # By position. It spares most looks through the process table.
+        self._may_have_processes: set[int] = set()  # Payload positions. This avoids most scans of the process table.
         self._reaped_cpu_s = 0.0
         self._noting: asyncio.TimerHandle | None = None
         reaper.listeners[self._mark.run] = self._note_end
@@ -60,7 +64,7 @@ class Spawner:
             self._noting.cancel()
 
     def _cgroup_of(self, position: int, leaf: str = "") -> Path | None:
-        """A Payload's, or one under it."""
+        """Returns a Payload's cgroup, or the `leaf` under it, and creates the cgroup if needed."""
         if not self._cgroup:
             return None
         try:
@@ -72,15 +76,15 @@ class Spawner:
         return path
 
     async def start(self, position: int, start: Start, pipes: Pipes) -> Child:
-        """A program on the machine itself. Raises OSError or StartError."""
+        """Starts a program outside any container. Raises OSError or StartError."""
         return await self._spawn(position, self._reaper.starter.start(self._place(position), start, pipes))
 
     async def fork(
         self, position: int, command: Sequence[str], confine: Callable[[], None], leaf: str = "", **how: Any
     ) -> Child:
-        """As `start`, for a program that needs more set-up than a starter can do. It costs a fork of the keeper.
+        """Like `start`, for a program that needs more setup than the starter can do. It costs a fork of the keeper.
 
-        That is in a thread, so that a file system which hangs holds up no other capsule. `confine` runs between fork
+        The fork is made in a thread, so that a hung file system blocks no other capsule. `confine` runs between fork
         and exec, so it must take no lock that another thread might have held.
         """
         place = self._place(position, leaf)
@@ -107,17 +111,17 @@ class Spawner:
             self._starts += 1
 
     def adopt(self, position: int, pid: int, began_s: float) -> Child:
-        """A child of the keeper's that was started after the monotonic time `began_s`. It may have ended."""
+        """Tracks a child of the keeper that started after the monotonic time `began_s`. The child may have ended."""
         exit_code = asyncio.get_running_loop().create_future()
         ended_s, code = self._unclaimed.pop(pid, (0.0, 0))
-        if ended_s >= began_s:  # An earlier one only had the same id.
+        if ended_s >= began_s:  # An earlier exit belongs to another process with the same pid.
             exit_code.set_result(code)
         else:
             self._awaited[pid], self._reaper.claimed[pid] = exit_code, self._mark._replace(position=position)
         return Child(pid, exit_code)
 
     async def processes(self, positions: Collection[int]) -> list[psutil.Process]:
-        """Those of these Payloads."""
+        """The processes of the Payloads at these positions."""
         if not (positions := self._may_have_processes.intersection(positions)):
             return []
         starts = self._starts
@@ -135,7 +139,7 @@ class Spawner:
         found = []
         for pid in pids:
             with suppress(psutil.Error):
-                (process := psutil.Process(pid)).create_time()  # Which it then remembers.
+                (process := psutil.Process(pid)).create_time()  # psutil caches the result for the sort below.
                 found.append(process)
         # Parents first: a shell that saw its child die before it was signalled would run its next command.
         return sorted(found, key=lambda each: (each.create_time(), each.pid))
@@ -158,5 +162,5 @@ class Spawner:
 
 def _fork(command: Sequence[str], prepare: Callable[[], None], how: dict[str, Any]) -> int:
     process = subprocess.Popen(command, start_new_session=True, preexec_fn=prepare, **how)
-    process.returncode = 0  # Or it would wait for the process itself, which is the reaper's job.
+    process.returncode = 0  # Otherwise Popen would wait for the process, which is the reaper's job.
     return process.pid

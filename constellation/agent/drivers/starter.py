@@ -14,7 +14,7 @@ from constellation.agent.drivers.starter_process import CONFINING, ENTERING, OPE
 from constellation.agent.tasks import outlasting
 
 _TRIES = 3
-_QUEUED = 64  # Fewer than its socket holds.
+_QUEUED = 64  # Fewer requests than the starter's socket can buffer.
 _ANSWER_BYTES = 64
 
 
@@ -27,7 +27,7 @@ class NotOpened(OSError):
 
 
 class Starter:
-    """If its process is killed, the next start makes another."""
+    """If the starter process is killed, the next start launches a new starter."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -36,9 +36,9 @@ class Starter:
         self._launch()
 
     async def start(self, place: Place, start: Start, pipes: Pipes) -> int:
-        """Returns the id of a new child, once it runs the program. Raises OSError or NotConfined.
+        """Returns a new child's pid once the child runs the program. Raises OSError or NotConfined.
 
-        If it is cancelled it still waits for that, so that no process appears later.
+        If cancelled, the call still waits for the child, so that no process appears later.
         """
         for _ in range(_TRIES):
             async with self._turns:
@@ -70,7 +70,8 @@ class Starter:
             try:
                 socket.send_fds(self._requests, [b"\0"], handles)
             except ConnectionError:
-                dead = self._requests  # It stays if this fails, so that the next start tries again.
+                # The dead socket is kept if the launch fails, so that the next start tries again.
+                dead = self._requests
                 self._launch()
                 dead.close()
                 socket.send_fds(self._requests, [b"\0"], handles)
@@ -84,11 +85,12 @@ class Starter:
             process = subprocess.Popen([sys.executable, "-I", "-S", starter_process.__file__], stdin=theirs.fileno())
             undo.pop_all()
         self._requests = ours
-        self.pid, process.returncode = process.pid, 0  # Or it would wait for the process, which is the reaper's job.
+        # Otherwise Popen would wait for the process, which is the reaper's job.
+        self.pid, process.returncode = process.pid, 0
 
 
 class _Answer:
-    """`begun` says whether the starter took the request. `whole` comes when the new process has run its program."""
+    """`begun` says whether the starter took the request. `whole` is the full answer, ready after exec or a failure."""
 
     def __init__(self, pipe: int, loop: asyncio.AbstractEventLoop) -> None:
         self.begun: asyncio.Future[bool] = loop.create_future()

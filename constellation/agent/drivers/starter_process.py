@@ -18,8 +18,9 @@ import termios
 from contextlib import suppress
 from typing import NamedTuple
 
-CONFINING, ENTERING, RUNNING, OPENING = range(4)  # The last is for standard input, and the next two for the others.
-OWN_ID = b"SLURM_TASK_PID"  # A variable that the new process sets to its id, if it is given it.
+# The steps that can fail. OPENING is for stdin, and the next two numbers are for stdout and stderr.
+CONFINING, ENTERING, RUNNING, OPENING = range(4)
+OWN_ID = b"SLURM_TASK_PID"  # If this variable is present, the new process sets it to its own pid.
 
 _RLIMIT_LOCKS = 10
 _CLONE_PARENT = 0x8000
@@ -27,7 +28,7 @@ _STACK_BYTES = 1 << 20
 
 
 class Place(NamedTuple):
-    """What makes a process part of a capsule. `cgroup`, `oom_score` and `cores` are empty if it has none of its own."""
+    """The settings that make a process part of a capsule. `cgroup`, `oom_score` and `cores` may be empty."""
 
     mark: int
     cgroup: str
@@ -55,12 +56,12 @@ class Start(NamedTuple):
 
 
 def take_place(place: Place) -> None:
-    """Call it between fork and exec. The limit on open files is left to the caller, to set last."""
+    """Applies `place` between fork and exec, except for the open file limit, which the caller must set last."""
     resource.setrlimit(_RLIMIT_LOCKS, (place.mark, place.mark))
     if place.cgroup:
         os.write(os.open(f"{place.cgroup}/cgroup.procs", os.O_WRONLY | os.O_CREAT), b"%d" % os.getpid())
     if place.cores:
-        with suppress(OSError):  # They may have gone offline since.
+        with suppress(OSError):  # The cores may have gone offline.
             os.sched_setaffinity(0, place.cores)
     if place.oom_score:
         with suppress(OSError):
@@ -74,7 +75,8 @@ def _become(place: Place, start: Start, answer: int, streams: list[int]) -> None
         try:
             take_place(place)
         finally:
-            # This kills it if the keeper has died. So nothing runs that was unmarked when the agent looked for orphans.
+            # This write kills the process if the keeper has died. So no process survives that was still unmarked when
+            # the agent looked for orphans.
             os.write(answer, b"%d\n" % os.getpid())
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
@@ -109,24 +111,24 @@ def _become(place: Place, start: Start, answer: int, streams: list[int]) -> None
 
 
 def _take_limits(variables: dict[bytes, bytes]) -> None:
-    """The soft limits of whoever submitted it, which travel as in Slurm. The node's hard limits stay."""
+    """Applies the submitter's soft limits from SLURM_RLIMIT_* variables, up to the node's hard limits."""
     for variable in [each for each in variables if each.startswith(b"SLURM_RLIMIT_")]:
         kind, text = getattr(resource, variable[6:].decode("ascii", "replace"), None), variables.pop(variable)
         if kind is not None and text.isdigit():
-            hard = resource.getrlimit(kind)[1]  # No limit is -1, or as a variable the largest unsigned number.
+            hard = resource.getrlimit(kind)[1]  # Unlimited is -1 here, and the largest unsigned number in a variable.
             soft = min(int(text), hard % 2**64)
             resource.setrlimit(kind, (soft if soft < 2**63 else resource.RLIM_INFINITY, hard))
 
 
 def _open(path: bytes, flags: int) -> int:
-    """It makes the folders of a file that is to be written."""
+    """Opens a file, first creating its parent folders if the file is to be written."""
     if flags & os.O_CREAT and (folder := os.path.dirname(path)):  # noqa: PTH120
         os.makedirs(folder, exist_ok=True)  # noqa: PTH103
     return os.open(path, flags, 0o666)
 
 
 def _run(start: Start) -> None:
-    """As a shell does, it passes over a path that is missing or denied, and reports the first that was not missing."""
+    """Execs the first path that works, as a shell does. Otherwise raises the first error other than "not found"."""
     if OWN_ID in start.variables:
         start.variables[OWN_ID] = b"%d" % os.getpid()
     first = None
@@ -139,7 +141,7 @@ def _run(start: Start) -> None:
 
 
 def _serve(requests: socket.socket) -> None:
-    """Until the keeper has gone."""
+    """Serves requests until the keeper exits."""
 
     def in_child(_: object) -> int:
         _become(place, start, answer, streams)
@@ -162,6 +164,6 @@ def _serve(requests: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):  # Python has set these.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):  # Python changed these handlers.
         signal.signal(ignored, signal.SIG_DFL)
     _serve(socket.socket(fileno=0))

@@ -10,5 +10,5 @@ from constellation.agent.host import Host
 from constellation.agent.keeper.serve import serve
 
 ready_to_spawn()
-gc.freeze()  # Or each full collection would look through all that was imported.
+gc.freeze()  # Otherwise each full collection would scan everything that was imported.
 asyncio.run(serve(Host(**json.loads(sys.argv[1]))))

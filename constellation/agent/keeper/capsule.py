@@ -33,13 +33,13 @@ from orbit_api.model.secrets import Provision
 
 _LOOK_EVERY_S = 1.0
 _AWAIT_ROOM_LOOKS = 3
-_PUBLISH_AFTER_S = 0.05  # So that of a job which ends at once, only the verdict is written and reported.
+_PUBLISH_AFTER_S = 0.05  # So that a job that ends at once writes and reports only its verdict.
 _OF_ITSELF = Reason.COMPLETED, Reason.ERROR, Reason.START_ERROR
-_FIFO_BYTES = 65536  # All that it holds, and so only whole lines.
+_FIFO_BYTES = 65536  # The FIFO's whole capacity, so a read returns only whole lines.
 
 
 class Ending(NamedTuple):
-    """With no state there is no verdict: the run is unwanted, or the machine is going down."""
+    """How a capsule ends. With no `state` there is no verdict: the run is unwanted, or the machine is shutting down."""
 
     state: CapsuleState | None = None
     why: Why = Why()
@@ -48,7 +48,7 @@ class Ending(NamedTuple):
 
 
 def _last_words(order: Order, ending: Ending) -> str:
-    """For the output file of a job that was stopped. It is in Slurm's words, which people search their logs for."""
+    """The line to add to a stopped job's output file. It uses Slurm's wording, which people search their logs for."""
     if not order.module.allocation or order.module.allocation.idle or ending.why.code in _OF_ITSELF:
         return ""
     cause = "TIME LIMIT" if ending.why.code is Reason.DEADLINE_EXCEEDED else ending.why.text
@@ -74,7 +74,7 @@ class KeptCapsule:
             )
         self._changed = asyncio.Event()
         self._limit_s = order.module.time_limit_s
-        self._was_listed = False  # Among the endpoints, when its ending came.
+        self._was_listed = False  # Whether the capsule was an endpoint when it began to end.
         self._children = Children(order, folder, host, reaper)
         self._lifecycle = Lifecycle(order, self._children, self._cgroup, before, self._changed.set)
         self._sessions = Sessions(order, folder, host, self._children, self._lifecycle)
@@ -82,7 +82,7 @@ class KeptCapsule:
         self._ending: asyncio.Future[Ending] = self._loop.create_future()
 
     async def run(self, control: int) -> None:
-        """Whatever it raises, it leaves no process and no open file. A fault in clearing up loses no verdict."""
+        """Runs the capsule. Even after an error, no process or open file is left, and any verdict is recorded."""
         try:
             await self._keep(control)
         finally:
@@ -98,7 +98,7 @@ class KeptCapsule:
             stack.push_async_callback(requests.close)
             stack.push_async_callback(self._children.stop)
             await self._records.begin(self._folder, self._lifecycle.report())
-            # To the last: memory limits hold in the grace period too.
+            # Read commands until the very end, because memory limits also apply in the grace period.
             self._loop.add_reader(control, self._obey, control)
             stack.callback(self._loop.remove_reader, control)
             ending = await self._until_ending()
@@ -129,7 +129,7 @@ class KeptCapsule:
         return await self._ending
 
     async def _close_log(self) -> None:
-        """On a full disk it gives the agent a while to make room."""
+        """Flushes and closes the log. On a full disk, it first gives the agent some time to make room."""
         for _ in range(_AWAIT_ROOM_LOOKS):
             if self._children.log.flush() or not self._folder.control.exists():
                 break
@@ -138,7 +138,7 @@ class KeptCapsule:
             self._children.log.close()
 
     async def _record(self, verdict: RunReport) -> None:
-        """It waits out a full disk: a run that is left without a verdict is taken to have lost its keeper."""
+        """Writes the verdict, retrying on a full disk. A run without a verdict is assumed to have lost its keeper."""
         while self._folder.control.exists():
             with suppress(OSError):
                 return await self._write(verdict)
@@ -153,7 +153,7 @@ class KeptCapsule:
         self._end(Ending(CapsuleState.FAILED if ended.code else CapsuleState.SUCCEEDED, ended.why, ended.code))
 
     def _prepare(self) -> str:
-        """Returns what stops the capsule from ever starting here, if anything does."""
+        """Sets up the drivers and the cgroup. Returns why the capsule can never start here, or "" if it can."""
         try:
             self._children.choose_drivers(self._provisions)
         except StartError as error:
@@ -170,7 +170,7 @@ class KeptCapsule:
         return ""
 
     def _obey(self, control: int) -> None:
-        """The FIFO is open for writing here too, so it never ends."""
+        """Carries out the commands on the FIFO. The keeper also holds the FIFO open for writing, so there is no EOF."""
         for line in os.read(control, _FIFO_BYTES).decode().split("\n"):
             command, _, rest = line.partition(" ")
             if command == KeeperCommand.KILL_FOR_MEMORY:
@@ -189,7 +189,7 @@ class KeptCapsule:
     async def _look_around(self) -> None:
         started_at, warning = self._lifecycle.execution.started_at, self._order.module.warning
         began_s = self._loop.time() - ((datetime.now(UTC) - started_at).total_seconds() if started_at else 0)
-        warned_of_s = 0.0  # A new limit has a warning of its own.
+        warned_of_s = 0.0  # The limit that was last warned of. A changed limit gets a new warning.
         while self._folder.control.exists():
             limit_s = self._limit_s
             if (left_s := began_s + limit_s - self._loop.time() if limit_s else math.inf) <= 0:
@@ -203,7 +203,10 @@ class KeptCapsule:
         self._end(Ending(gently=False))  # Its folder was deleted, so no agent could ever find it again.
 
     def _warn(self, number: int, *, to_steps: bool) -> bool:
-        """Returns whether that is done. A step that starts later is not warned, as it could not be ready for it."""
+        """Sends the time limit warning, and returns whether it was sent.
+
+        A step that starts later is not warned, because it could not be ready for the signal.
+        """
         if to_steps:
             self._sessions.signal_tasks(number)
         return to_steps or self._lifecycle.send_signal(number)
@@ -213,9 +216,9 @@ class KeptCapsule:
         module = self._order.module
         if self._was_listed and module.stops_after_s:
             with suppress(OSError):
-                await self._write(self._lifecycle.report())  # It is no longer ready.
+                await self._write(self._lifecycle.report())  # Reports that the capsule is no longer ready.
                 self._folder.ring()
-            await asyncio.sleep(module.stops_after_s)  # For proxies to learn of that.
+            await asyncio.sleep(module.stops_after_s)  # Gives proxies time to stop routing to the capsule.
         kill_at_s = self._loop.time() + module.grace_s
         await self._children.stop([each.name for each in module.all_payloads if not each.sidecar], module.grace_s)
         for name in reversed([each.name for each in module.init_payloads if each.sidecar]):

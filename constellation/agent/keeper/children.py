@@ -29,12 +29,12 @@ from orbit_api.model.transfers import Terminal
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import quoted
 
-_KILL_PATIENCE_S = 10.0  # A process that is stuck in the kernel cannot be waited for for ever.
+_KILL_PATIENCE_S = 10.0  # A process that is stuck in the kernel may never exit.
 _TELL_PATIENCE_S = 2.0
 
 
 class Children:
-    """`warnings` say where the capsule runs otherwise than it asks to."""
+    """`warnings` lists the ways in which the capsule does not run as it requested."""
 
     def __init__(self, order: Order, folder: RunFolder, host: Host, reaper: Reaper) -> None:
         self._order = order
@@ -58,7 +58,7 @@ class Children:
             self.warnings[f"it does not run as {quoted(order.user)}, who has no ordinary account on the node"] = None
 
     def choose_drivers(self, provisions: Sequence[Provision]) -> None:
-        """Raises StartError."""
+        """Creates each Payload's driver. Raises StartError."""
         if (account := self._order.module.account) not in ("", self._host.account_name(self._order)):
             raise StartError(f"it is to run as {quoted(account)}, who has no ordinary account on the node")
         images = json.loads(self._folder.images.read_bytes()) if self._host.runs_in_images(self._order) else {}
@@ -91,7 +91,7 @@ class Children:
             return await self._drivers[payload.name].enter(command, streams)
 
     async def launch(self, command: Sequence[str], streams: Streams, how: Launch) -> Child:
-        """A further process of an allocation, whose one Payload has no image."""
+        """Starts another process in an allocation. The allocation's single Payload must not run in an image."""
         (driver,) = self._drivers.values()
         if not isinstance(driver, ProcessDriver):
             raise StartError("it runs in an image")
@@ -102,7 +102,7 @@ class Children:
         return await self._spawner.processes(self._positions(None))
 
     async def tell_user(self, line: str) -> None:
-        """Adds a line to the file of an allocation's standard error, as its user. It gives up on one that hangs."""
+        """Appends a line to an allocation's stderr file, as the job's user. Gives up if the write hangs."""
         payload = self._order.module.payloads[0]
         if (files := payload.streams) and (path := files.error or files.output):
             how = Launch(b"", payload.working_dir, payload.umask, StreamFiles(output=path, append=True))
@@ -116,7 +116,7 @@ class Children:
         await self._drivers[payload.name].release()
 
     async def stop(self, payloads: Collection[str] | None = None, grace_s: float = 0.0) -> None:
-        """SIGTERM, and after the grace SIGKILL, to every process of these Payloads or, by default, of the capsule."""
+        """Sends SIGTERM, then SIGKILL after `grace_s`, to every process of these Payloads (by default, all)."""
         positions = self._positions(payloads)
         kill_at_s, backoff = self._loop.time() + grace_s, Backoff(0.01, 0.25)
         if grace_s > 0:
@@ -130,7 +130,10 @@ class Children:
         send(self._spawner.processes_now(self._positions(payloads)), signal.SIGKILL)
 
     async def close(self) -> None:
-        """Once all have been stopped. The files from Secrets and in TMPDIR go now, and not with the scratch folder."""
+        """Cleans up after all processes have stopped.
+
+        Secret files and TMPDIR are deleted now, before the scratch folder.
+        """
         with closing(self._spawner):
             for stdio in self.stdio.values():
                 stdio.close()
@@ -140,7 +143,10 @@ class Children:
                 await in_thread(self._folder.remove_private)
 
     async def _ask_to_stop(self, positions: list[int]) -> None:
-        """An image's own StopSignal is only for its first process, since the others would most likely die of it."""
+        """Sends the stop signals.
+
+        An image's StopSignal goes only to its first process, as it would likely kill others.
+        """
         odd = {name: each.stop_signal for name, each in self._drivers.items() if each.stop_signal != signal.SIGTERM}
         everyone = await self._spawner.processes(positions)
         asked = dict.fromkeys(everyone, int(signal.SIGTERM))
@@ -173,7 +179,7 @@ class Children:
 
 @contextmanager
 def _as_start_error() -> Iterator[None]:
-    """Such as a machine that has no more terminals or open files to give."""
+    """Turns an OSError, such as running out of terminals or open files, into a StartError."""
     try:
         yield
     except OSError as error:

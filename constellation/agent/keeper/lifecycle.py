@@ -79,7 +79,7 @@ class Lifecycle:
         return self.explained(report, next(reversed(troubles), initializing))
 
     def explained(self, report: RunReport, why: Why) -> RunReport:
-        """With its reason, and any warnings after that."""
+        """Returns the report with its reason set to `why`, followed by any warnings."""
         warnings = [f"warning: {each}" for each in self._children.warnings]
         report = report.because(why.reworded(as_reason("; ".join(filter(None, [why.text, *warnings])))))
         return replace(report, execution=replace(report.execution, has_warnings=True)) if warnings else report
@@ -99,7 +99,7 @@ class Lifecycle:
         self._changed()
 
     async def run(self) -> PayloadExit:
-        """Returns when the capsule has ended of itself. Sidecars, and all else if it is cancelled, are left running."""
+        """Returns when the capsule ends by itself. Sidecars are left running, as are all Payloads on cancellation."""
         if self._is_idle:
             return await self._stay_idle()
         tasks: list[asyncio.Task[Any]] = []
@@ -131,9 +131,9 @@ class Lifecycle:
         return PayloadExit(code, Why(reason, f"{reason}: it exited with code {code}"))
 
     def send_signal(self, number: int, *, to_children: bool = False) -> bool:
-        """To the first process of each main Payload and only if asked to its group, which would most likely die of it.
+        """Signals the first process of each main Payload, and returns whether any was running.
 
-        Returns whether any was running.
+        The process group is signalled only with `to_children`, because the signal would most likely kill the children.
         """
         children = [self._running[each.name] for each in self._module.payloads if each.name in self._running]
         for child in (each for each in children if not each.exit_code.done()):
@@ -142,7 +142,7 @@ class Lifecycle:
         return bool(children)
 
     def kill_for_memory(self, payload: str) -> None:
-        """The watchdog's verdict on one Payload or, with no name, on them all."""
+        """Kills a Payload that the watchdog found over its memory limit, or all Payloads if the name is empty."""
         names = [payload] if payload else list(self._up)
         self._over_limit.update(names)
         self._children.kill(names)
@@ -173,7 +173,7 @@ class Lifecycle:
             self.execution = replace(self.execution, restarts=restarts, restarted_after=why)
 
     async def _await_move(self, name: str, ended: PayloadExit) -> None:
-        """The Constellation stops the run, to place it elsewhere. If it does not, the retry is here after all."""
+        """Waits for the Constellation to stop the run and place it elsewhere. Otherwise the retry happens here."""
         has_a_retry = self._goes_again(ended._replace(started=True), for_ever=False)
         if self._may_move and has_a_retry and ended.why.code is not Reason.OOM_KILLED:
             self._may_move, self._troubles[name] = False, Why(Reason.RETRYING, f"Retrying after {ended.why}")
@@ -225,7 +225,7 @@ class Lifecycle:
         return PayloadExit(128 + signal.SIGKILL, Why(Reason.OOM_KILLED, f"OOMKilled: {who} {what}"))
 
     async def _watch(self, payload: Payload) -> None:
-        """Until it has failed its startup or liveness probe, and has been stopped for that."""
+        """Runs a Payload's probes, and stops the Payload if its startup or liveness probe fails."""
         probe = partial(verdicts, self._children, payload, started_s=asyncio.get_running_loop().time())
         self._changed()
         if payload.startup and (fault := await anext(probe(payload.startup))):

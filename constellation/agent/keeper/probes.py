@@ -22,7 +22,7 @@ _STATUS = re.compile(rb"HTTP/\S+ ([0-9]{3})\b")
 
 
 async def verdicts(children: Children, payload: Payload, probe: Probe, started_s: float) -> AsyncIterator[str]:
-    """Empty for each pass, and what went wrong for each failure from the `probe.failures`th in a row.
+    """Yields "" for each pass, and the fault for each failure once `probe.failures` have occurred in a row.
 
     The initial delay counts from `started_s`, on the event loop's clock.
     """
@@ -35,7 +35,7 @@ async def verdicts(children: Children, payload: Payload, probe: Probe, started_s
                 fault = await (_run(children, payload, probe) if probe.command else _connect(probe))
         except TimeoutError:
             fault = f"no answer in {probe.timeout_s:g}s"
-        except (OSError, StartError, ValueError) as error:  # An endless line is a ValueError.
+        except (OSError, StartError, ValueError) as error:  # An overlong line raises ValueError.
             fault = (
                 f"nothing listens on port {probe.port}"
                 if isinstance(error, ConnectionRefusedError)
@@ -48,7 +48,7 @@ async def verdicts(children: Children, payload: Payload, probe: Probe, started_s
 
 
 async def _run(children: Children, payload: Payload, probe: Probe) -> str:
-    """One that is given up is killed, even if that happens while it is being started."""
+    """Runs a command probe. If the probe is cancelled, the command is killed, even while it is still starting."""
     starting = asyncio.create_task(children.enter(payload, probe.command, QUIET))
     try:
         await outlasting([starting])
@@ -61,7 +61,7 @@ async def _run(children: Children, payload: Payload, probe: Probe) -> str:
 
 
 async def _connect(probe: Probe) -> str:
-    """As the kubelet does, it follows redirects to the same host, and takes any other redirect for a pass."""
+    """Runs a TCP or HTTP probe. As in the kubelet, same-host redirects are followed, and other redirects pass."""
     url = urlsplit(f"http://{_HOST}:{probe.port}{probe.path}")
     for _ in range(_MOST_REDIRECTS):
         reader, writer = await asyncio.open_connection(_HOST, url.port or 80)

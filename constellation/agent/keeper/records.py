@@ -1,8 +1,8 @@
-"""Writes a run's status, and decides when the disk must be waited for.
+"""Writes a run's status, and decides when to sync it to disk.
 
-Before a run starts, its start mark is on the disk for certain, so a job never starts twice. All the marks are in one
-folder, so runs that start together share one sync. Nothing else of a run is synced in its first second, by the end of
-which the Constellation has usually journalled a short job's verdict. From then on, each status is.
+A run's start mark is synced before the run starts, so a job never starts twice. All marks are in one folder, so runs
+that start together share one sync. Nothing else is synced in a run's first second, by the end of which the
+Constellation has usually journalled a short job's verdict. After that, every status is synced.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ _SETTLE_AFTER_S = 1.0
 
 
 class Records:
-    """One for each keeper."""
+    """Each keeper has one instance, which all of its runs share."""
 
     def __init__(self) -> None:
         self._next_sync: asyncio.Task[None] | None = None
@@ -27,7 +27,7 @@ class Records:
         self._settling: dict[RunFolder, asyncio.Task[None]] = {}
 
     async def begin(self, folder: RunFolder, first: RunReport) -> None:
-        """Raises OSError. If the run has been started before, `first` says how often."""
+        """Syncs the start mark. For a restart, also writes `first`, which has the restart count. Raises OSError."""
         is_again = folder.has_started
         folder.mark_started()
         self._next_sync = self._next_sync or asyncio.create_task(self._sync_marks(folder))
@@ -39,7 +39,7 @@ class Records:
             self._unsettled[folder] = asyncio.get_running_loop().call_later(_SETTLE_AFTER_S, self._settle, folder)
 
     async def write(self, folder: RunFolder, report: RunReport) -> None:
-        """Raises OSError."""
+        """Writes a status, and syncs it unless the run is in its first second. Raises OSError."""
         if folder in self._unsettled:
             folder.write_status(report, for_certain=False)
             return
@@ -59,7 +59,8 @@ class Records:
 
     def _settle(self, folder: RunFolder) -> None:
         async def settle() -> None:
-            with suppress(OSError):  # It has been deleted. If not, its start mark still holds.
+            # The folder was probably deleted. If not, the start mark still prevents a second start.
+            with suppress(OSError):
                 await asyncio.to_thread(folder.settle)
             del self._settling[folder]
 

@@ -27,7 +27,7 @@ _AWAIT_ROOM_S = 5.0
 
 
 class Requests:
-    """Each connection carries one RunRequest, and its answer. The capsule's owner sets `is_ending`."""
+    """Each connection carries one RunRequest and its reply. KeptCapsule sets `is_ending`."""
 
     def __init__(
         self, order: Order, folder: RunFolder, children: Children, lifecycle: Lifecycle, sessions: Sessions
@@ -47,7 +47,7 @@ class Requests:
         asyncio.get_running_loop().add_reader(self._listener, self._accept)
 
     async def close(self) -> None:
-        """Once the capsule's processes have ended."""
+        """Closes the socket, tunnels and sessions. Call it after the capsule's processes have ended."""
         asyncio.get_running_loop().remove_reader(self._listener)
         self._listener.close()
         self._tunnels.close()
@@ -111,7 +111,7 @@ class Requests:
     def _signal(self, asked: Signal) -> None:
         if (
             self.is_ending and asked.number == signal.SIGTERM
-        ):  # All have had it, and a second would cut a clean-up short.
+        ):  # Every process has already had SIGTERM, and a second one would interrupt its cleanup.
             return
         if asked.to_steps or asked.step is not None:
             self._sessions.signal_tasks(asked.number, asked.step)

@@ -1,4 +1,4 @@
-"""Takes runs from the agent, and keeps each apart: a fault in one ends only that.
+"""Takes runs from the agent and isolates them, so that a fault in one run ends only that run.
 
 The agent sends a run's folder on standard input, with two open files: the run's FIFO, and its secrets.
 """
@@ -26,12 +26,12 @@ from orbit_api import wire
 from orbit_api.model.secrets import Provision
 from orbit_api.v1 import agents_pb2 as pb
 
-_THREADS = 64  # So many starts or writes may hang before others wait.
+_THREADS = 64  # This many starts or writes can hang before others must wait.
 _SWEEP_AFTER_S = 0.1  # Between short jobs, a keeper is idle many times a second.
 
 
 async def serve(host: Host) -> None:
-    """Until the agent has gone and the last run has ended, or SIGTERM has stopped them all."""
+    """Serves until the agent has exited and the last run has ended, or until SIGTERM has stopped all runs."""
     keeper = _Keeper(host)
     keeper.listen(socket.socket(fileno=os.dup(0)))
     await keeper.closed.wait()
@@ -79,7 +79,7 @@ class _Keeper:
                     Provision, pb.GetSecretsResponse.FromString(secrets).provisions, "provisions"
                 )
                 await KeptCapsule(folder, self._host, provisions, self._reaper, self.records).run(control)
-            except Exception as error:  # With no verdict, the agent says why and tries again.
+            except Exception as error:  # The run has no verdict, so the agent reports the error and tries again.
                 with suppress(OSError):
                     folder.keeper_errors.write_text(
                         str(error) if isinstance(error, StartError) else traceback.format_exc()
@@ -93,7 +93,7 @@ class _Keeper:
 
     def kill_strays(self) -> None:
         self._sweep = None
-        if not self.runs:  # Any that are left have shed their marks, and are no one's.
+        if not self.runs:  # Any remaining processes have lost their marks, and belong to no run.
             strays = psutil.Process().children(recursive=True)
             send((each for each in strays if each.pid != self._reaper.starter.pid), signal.SIGKILL)
 

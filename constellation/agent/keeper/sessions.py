@@ -33,7 +33,7 @@ _Start = Callable[[Streams], Awaitable[Child]]
 class _Open:
     """A session, from its start until its client hangs up. It has one process, or one for each of a step's tasks.
 
-    A client that falls silent counts as having hung up, but not a step's: an outage must not end a job's work.
+    A silent client counts as having hung up, except for a step, because an outage must not end a job's work.
     """
 
     stdios: list[Stdio]
@@ -67,7 +67,7 @@ class Sessions:
         self._others: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
-        """Once the capsule's processes have ended. It waits for the sessions' exit codes to be written."""
+        """Waits for the sessions' exit codes to be written. Call it after the capsule's processes have ended."""
         if self._running:
             await asyncio.wait(self._running, timeout=_HANG_UP_GRACE_S)
         await cancelled(self._running | self._others)
@@ -75,7 +75,7 @@ class Sessions:
             stdio.close()
 
     async def take(self, sent: Input) -> int:
-        """Returns how many bytes have been taken in all, by each of the processes that read."""
+        """Passes input on, and returns the total number of bytes that every reading process has taken."""
         if not sent.session:
             payload = next((each for each in self._module.all_payloads if each.stdin), None)
             if payload is None:
@@ -90,7 +90,7 @@ class Sessions:
         return min(await asyncio.gather(*(each.take(sent) for each in readers)), default=sent.offset + len(sent.data))
 
     def signal_tasks(self, number: int, step: int | None = None) -> None:
-        """To each task's process group, of one step or of all."""
+        """Signals the process group of each task in one step, or in all steps."""
         for session in (each for each in self._open.values() if each.step is not None and step in (None, each.step)):
             session.send_signal(number)
             session.late_signal = number if number in (signal.SIGKILL, signal.SIGTERM) else session.late_signal
@@ -143,7 +143,7 @@ class Sessions:
         return payload
 
     async def _run(self, session_id: str, log: LogWriter, starts: Sequence[_Start]) -> None:
-        """They are started in order, since the first may empty a file that the others share."""
+        """Runs a session's processes. They start in order, because the first may truncate a file that they share."""
         session, ends, codes = self._open[session_id], [], []
         ender = keep(self._others, _end_on_hang_up(session))
         for position, (start, stdio) in enumerate(zip(starts, session.stdios, strict=True)):
@@ -175,7 +175,7 @@ async def _await_end(session: _Open, log: LogWriter, position: int, child: Child
     code = await child.exit_code
     session.leaders.discard(child.pid)
     with suppress(OSError):
-        if session.step is not None:  # What a task leaves behind goes with it, as its CPUs go to the next step.
+        if session.step is not None:  # Kill the task's leftover processes, because its CPUs go to the next step.
             os.killpg(child.pid, signal.SIGKILL)
     return _note_end(session, log, position, code, started=True)
 

@@ -14,15 +14,15 @@ from orbit_api.disk.unpacking import Owner
 from orbit_api.model.transfers import Input, Terminal
 from orbit_api.primitives import limits
 
-_PIPE_FRAMES = 128  # As many as the largest pipe holds.
-_END_OF_TYPING = b"\x04\x04"  # In the middle of a line, the first only sends that line.
+_PIPE_FRAMES = 128  # The most frames that the largest pipe can hold.
+_END_OF_TYPING = b"\x04\x04"  # Two Ctrl-Ds, because in the middle of a line the first only sends the line.
 _INTERRUPT = b"\x03"
 _AWAIT_SIZE_S = 2.0
 _AWAIT_READING_S = 2.0
 
 
 class Stdio:
-    """It lasts through restarts. With a `terminal`, all three streams are that."""
+    """The streams survive restarts. With a `terminal`, all three streams are that terminal."""
 
     def __init__(
         self, log: LogWriter, position: int, owner: Owner | None, *, stdin: bool, terminal: Terminal | None
@@ -33,9 +33,9 @@ class Stdio:
         self._terminal = terminal
         self._loop = asyncio.get_running_loop()
         self._handles: list[int] = []
-        self._sources: dict[int, bool] = {}  # Whether each is standard error.
+        self._sources: dict[int, bool] = {}  # Maps each output descriptor to whether it is stderr.
         self._sink: int | None = None
-        self._takes_input = self.reads = stdin  # Whoever starts its process clears `reads` once that has ended.
+        self._takes_input = self.reads = stdin  # The code that starts the process clears `reads` when the process ends.
         self._unwritten = bytearray()
         self._taken = 0
         self._has_ended = False
@@ -46,7 +46,7 @@ class Stdio:
         )
 
     async def streams(self, *, awaits_client: bool = False) -> Streams:
-        """A program reads its terminal's size as it starts, so the client is given a moment to tell it."""
+        """The streams for a new process. Waits briefly for the client's terminal size, which programs read at start."""
         if self._terminal and awaits_client:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._heard.wait(), _AWAIT_SIZE_S)
@@ -62,7 +62,7 @@ class Stdio:
             self._write()
 
     async def take(self, sent: Input) -> int:
-        """Returns how many bytes it has taken in all. It takes no more while much is unread."""
+        """Queues input, and returns the total bytes taken so far. Takes no more while much input is unread."""
         self._heard.set()
         if self._terminal and sent.terminal:
             self._terminal = sent.terminal
@@ -106,7 +106,7 @@ class Stdio:
 
     def _pipe(self) -> tuple[int, int]:
         self._handles += (ends := os.pipe())
-        if self._owner:  # Or opening /dev/stderr would be denied.
+        if self._owner:  # Otherwise opening /dev/stderr would be denied.
             os.fchown(ends[0], *self._owner)
         return ends
 
@@ -147,7 +147,7 @@ class Stdio:
             self._close(sink)
 
     def _interrupt_init(self) -> None:
-        """Ctrl-C ends a program in a container as it would outside."""
+        """Makes Ctrl-C end a container's first process, as it would end the same program outside a container."""
         with suppress(OSError, termios.error):
             if self._sink is None or not termios.tcgetattr(self._sink)[3] & termios.ISIG:
                 return

@@ -1,6 +1,6 @@
-"""Shares out an allocation's CPUs and GPUs among its steps. The keeper of its first capsule does so for all nodes.
+"""Shares out an allocation's CPUs and GPUs among its steps. This module does no I/O.
 
-One place decides, so that two steps never each hold part of what the other waits for. It does no I/O.
+The keeper of the first capsule decides for all nodes, so that two steps never each hold part of what the other needs.
 """
 
 import heapq
@@ -44,7 +44,10 @@ class Steps:
         return tuple(steps[-limits.STEPS_KEPT :])
 
     def begin(self, request: StepRequest, now_s: float) -> ControlResult:
-        """The result has no shares while other steps are in the way. Raises TransferFailed if it could never start."""
+        """Starts a step.
+
+        Returns no shares while other steps block it, and raises TransferFailed if it can never fit.
+        """
         if request.id not in self._live:
             if not self._nodes:
                 raise TransferFailed("it is not an allocation, so it has no steps")
@@ -66,7 +69,7 @@ class Steps:
         return ControlResult(step=self._live[request.id].step.number, shares=self._live[request.id].shares)
 
     def end(self, end: StepEnd, now_s: float) -> bool:
-        """Returns whether it had not ended already."""
+        """Ends a step. Returns False if the step had already ended."""
         for token, live in self._live.items():
             if live.step.number == end.number:
                 self._ended.append(replace(live.step, ended_s=now_s, exit_code=end.exit_code, signal=end.signal))
@@ -84,7 +87,7 @@ class Steps:
         return free
 
     def _shares(self, request: StepRequest, free: Sequence[_Free]) -> tuple[StepShare, ...]:
-        """On as many nodes as it may use, the first ones first, with its tasks as evenly spread as there is room."""
+        """Places a step on as many nodes as allowed, lowest ranks first, and spreads its tasks as evenly as it can."""
         room = {rank: count for rank, each in enumerate(free) if (count := self._room_for(request, each))}
         if not room.keys() >= set(request.required):
             return ()
@@ -98,7 +101,7 @@ class Steps:
         return ()
 
     def _room_for(self, request: StepRequest, free: _Free) -> int:
-        """How many of its tasks a node takes."""
+        """How many of the step's tasks fit on a node."""
         is_busy = free.cpus < (request.cpus_per_task or self._whole.cpus) and not (
             request.overcommits and free == self._whole
         )
@@ -130,7 +133,7 @@ def _reserves_gpus(request: StepRequest) -> bool:
 
 
 def _spread(tasks: int, room: dict[int, int]) -> dict[int, int]:
-    """Each task goes to the node that has the fewest, and of those to the first."""
+    """Assigns each task to the node with the fewest tasks so far. Ties go to the lowest rank."""
     counts, emptiest = dict.fromkeys(room, 0), [(0, rank) for rank in room]
     for _ in range(tasks):
         count, rank = heapq.heappop(emptiest)

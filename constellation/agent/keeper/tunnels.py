@@ -29,7 +29,7 @@ class _Listener(NamedTuple):
 
 
 class _Connection:
-    """Its reader says how far it has got, and the last bytes read are kept until then. So any turn may be repeated."""
+    """A forwarded connection. Bytes are kept until the client confirms them, so any request can be repeated."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.reader, self.writer = reader, writer
@@ -48,7 +48,7 @@ class _Connection:
             return ControlResult(data=data, ended=not self._unconfirmed and self.reader.at_eof())
 
     async def write(self, turn: Tunnel) -> ControlResult:
-        """It takes nothing while the program has not read what came before."""
+        """Writes the client's data. Takes nothing until the program has read the earlier data."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self.writer.drain(), _WAIT_S)
             if turn.offset <= self._taken < turn.offset + len(turn.data):
@@ -66,7 +66,7 @@ class Tunnels:
         self._open: dict[str, _Connection] = {}
 
     async def take(self, turn: Tunnel) -> ControlResult:
-        """Raises TransferFailed or OSError."""
+        """Handles one tunnel request: connect, read, write or hang up. Raises TransferFailed or OSError."""
         if turn.port and turn.id not in self._open:
             await self._connect(turn)
         if turn.hangs_up:
@@ -84,7 +84,7 @@ class Tunnels:
             self._close(each)
 
     async def _connect(self, turn: Tunnel) -> None:
-        """The same socket must listen before and after, or another program could have had the port in between."""
+        """Connects to the port, and checks that the same socket still listens, in case another program took over."""
         if len(self._open) >= limits.TUNNELS_PER_CAPSULE:
             raise TransferFailed(f"it already has {len(self._open)} forwarded connections, which is the limit")
         look = partial(_listeners, await self._children.processes(), turn.port)
@@ -122,7 +122,7 @@ def _listeners(processes: Iterable[psutil.Process], port: int) -> list[_Listener
 
 
 def _socket_of(owner: Owner | None, family: int) -> socket.socket:
-    """A socket is that of the file-system uid which made it, and a server on loopback may go by that."""
+    """Creates a socket that `owner` owns, because a server on loopback may check the uid of its peer's socket."""
     before = libc.setfsuid(owner.uid) if owner else None
     try:
         return socket.socket(family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)

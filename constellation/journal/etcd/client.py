@@ -14,7 +14,7 @@ from constellation.journal.errors import JournalError, JournalSilent
 from orbit_api.net.tls.certs import CA_FILE, CERTIFICATE_FILE, KEY_FILE
 from orbit_api.primitives import limits
 
-# A request may have 1.5 MiB and 128 operations. No transaction here has more than one part, or two operations.
+# etcd limits a request to 1.5 MiB and 128 operations. No transaction here has more than one part or two operations.
 PART_BYTES = 512 * limits.KIB
 _PAGE_BYTES = 3 * limits.MIB  # The gateway of etcd 3.4.16 passes no reply above 4 MiB.
 _SAFE_KEYS, _MOST_KEYS = _PAGE_BYTES // PART_BYTES, 512
@@ -22,7 +22,7 @@ _NAMES_A_PAGE = 4000
 _TIMEOUT_S = 1.5
 _READ_TIMEOUT_S = 10.0  # For a full page.
 _LASTING_FAULTS = ("database space exceeded", "too large", "permission denied", "user name is empty", "corrupt")
-# What a member that is set up wrongly says, and what that means. Another member may still serve.
+# Error messages from a misconfigured member, and what they mean. Another member may still work.
 _REFUSALS = {
     "page not found": "its JSON gateway is off; start etcd with --enable-grpc-gateway=true",
     "CommonName": "with etcd's users on, its JSON gateway refuses a client certificate that has a CN",
@@ -50,10 +50,10 @@ class Etcd:
         self.addresses = addresses
         self._certs = certs
         self._current = 0
-        self._threads = threading.local()  # A requests session is for one thread.
+        self._threads = threading.local()  # A requests session is not thread-safe.
 
     def call(self, path: str, timeout_s: float = _TIMEOUT_S, **body: Any) -> Any:
-        """It tries each member once. Every call that Orbit makes may safely be repeated."""
+        """Makes a call, trying each member once. Every call that Orbit makes is safe to repeat."""
         causes, refusals = [], 0
         for _ in self.addresses:
             position = self._current
@@ -76,10 +76,10 @@ class Etcd:
         raise JournalSilent(f"etcd {'cannot be used' if refusals else 'did not answer'} ({'; '.join(causes)})")
 
     def items(self, start: str, end: str) -> Iterator[KeyValue]:
-        """From `start` to before `end`, in order and all at one revision.
+        """Yields the items from `start` up to but excluding `end`, in order and all at one revision.
 
-        etcd pages by count alone. So each page asks for as many keys as would fill it at the sizes in the one before,
-        and one that proves too large is asked for again with a count that is safe at any size.
+        etcd pages only by count. So each page asks for as many keys as would fill it at the previous page's sizes, and
+        a page that is too large is requested again with a count that is safe at any size.
         """
         count = self.call("kv/range", key=_text(start), range_end=_text(end), count_only=True)
         revision, more, keys = count["header"]["revision"], "count" in count, _SAFE_KEYS
@@ -100,7 +100,7 @@ class Etcd:
             keys = max(min(_PAGE_BYTES // largest, 4 * keys, _MOST_KEYS), _SAFE_KEYS)
 
     def keys(self, start: str, end: str) -> Iterator[str]:
-        """From `start` to before `end`, in order."""
+        """Yields the keys from `start` up to but excluding `end`, in order."""
         more = True
         while more:
             span = {"key": _text(start), "range_end": _text(end), "limit": _NAMES_A_PAGE, "keys_only": True}
@@ -116,7 +116,7 @@ class Etcd:
         return "count" in self.call("kv/range", key=_text(start), range_end=_text(end), count_only=True)
 
     def transact(self, key: str, created: int, then: Sequence[Any], otherwise: Sequence[Any] = ()) -> Any:
-        """Does `then` only if the key was made at this revision, or for 0, does not exist."""
+        """Runs `then` only if the key was created at revision `created` or, if that is 0, does not exist."""
         condition = {"key": _text(key), "target": "CREATE", "result": "EQUAL", "create_revision": created}
         return self.call("kv/txn", compare=[condition], success=then, failure=otherwise)
 

@@ -1,4 +1,4 @@
-"""Who leads: whoever made the key PREFIX/leader, for as long as its lease lives. etcd does all of the agreeing."""
+"""Leader election: the process that created the key PREFIX/leader leads while its lease lasts. etcd decides."""
 
 import time
 from collections.abc import Sequence
@@ -16,9 +16,10 @@ _RETRY_S = 0.1
 
 
 class Election:
-    """`epoch` is the revision at which this process made the key, and 0 while it does not lead.
+    """`epoch` is the revision at which this process created the leader key, or 0 while it does not lead.
 
-    `others` are the addresses of the Constellation's other processes, and `absent` those of the ones that are down.
+    `others` holds the addresses of the Constellation's other live processes, and `absent` those of processes that are
+    down.
     """
 
     def __init__(self, etcd: Etcd, prefix: str, address: str) -> None:
@@ -45,11 +46,12 @@ class Election:
         holder = key_value_of(reply["responses"][-1]["response_range"]["kvs"][0])
         self.epoch = holder.created if holder.lease == lease else 0
         address = holder.value.decode(errors="replace")
-        self.leader = "" if address == self._address else address  # It may be that of this process before a crash.
+        # The key may be left over from this process before a crash.
+        self.leader = "" if address == self._address else address
         return bool(self.epoch)
 
     def keep_alive(self) -> None:
-        """Call it several times in each lease."""
+        """Renews the lease and refreshes the lists of other processes. Call it several times per lease period."""
         if lease := self._lease:
             reply = self._etcd.call("lease/keepalive", ID=lease)
             if "result" in reply and not int(reply["result"].get("TTL", 0)) and lease == self._lease:
@@ -61,7 +63,7 @@ class Election:
             self.absent, self._has_read_known = tuple(absent[-limits.PROCESSES :]), True
 
     def as_leader(self, operations: Sequence[Any]) -> int:
-        """Does them in one transaction with the check that this process leads, and returns etcd's revision."""
+        """Runs the operations in a transaction that checks that this process leads. Returns etcd's revision."""
         deadline_s, last = time.monotonic() + LEASE_S, self._revision  # Another thread's reply may overtake this one.
         while self.epoch:
             try:
@@ -73,7 +75,8 @@ class Election:
                 time.sleep(_RETRY_S)
                 continue
             if reply.get("succeeded"):
-                if (revision := int(reply["header"]["revision"])) < last:  # Its key and lease were in a snapshot too.
+                # etcd was restored from a snapshot that included this leader key and lease.
+                if (revision := int(reply["header"]["revision"])) < last:
                     raise JournalError("etcd has gone back in time; restart this process")
                 self._revision = max(self._revision, revision)
                 return revision
@@ -81,14 +84,14 @@ class Election:
         raise Deposed("its lease ran out")
 
     def resign(self) -> None:
-        """The next campaign has a new lease, and so a new epoch: a write that is in doubt can never land in it."""
+        """Gives up the lease. The next campaign gets a new epoch, so a write that is in doubt can never land in it."""
         lease, self._lease, self.epoch = self._lease, 0, 0
         with suppress(JournalSilent):
             if lease:
                 self._etcd.call("lease/revoke", ID=lease)
 
     def _addresses_under(self, prefix: str) -> list[str]:
-        """But for its own, and the newest last."""
+        """The addresses under a prefix, oldest first, except this process's own."""
         addresses = []
         for each in sorted(self._etcd.items(prefix, prefix + "\x7f"), key=lambda item: item.created):
             with suppress(InvalidInput):

@@ -1,10 +1,10 @@
-"""The ledger in etcd, as a numbered run of images, each cut into parts that fit a request.
+"""The ledger in etcd, as a numbered sequence of images, each split into parts that fit in a request.
 
-    PREFIX/journal/NUMBER/EPOCH/PART-of-PARTS
+Keys have the form PREFIX/journal/NUMBER/EPOCH/PART-of-PARTS.
 
-An image counts once all of its parts are there. One that a deposed leader left unfinished can never be finished, and
-its successor writes that number under its own epoch. No key is ever written with two values, so a request that is
-repeated, or arrives late, does no harm. Now and then an image is whole, and all before it are deleted.
+An image counts once all of its parts are written. An image that a deposed leader left unfinished can never be finished,
+and the next leader writes that number under its own epoch. No key is ever written with two values, so a repeated or
+late request does no harm. From time to time a whole image is written, and all earlier images are deleted.
 """
 
 import itertools
@@ -36,7 +36,7 @@ class EtcdJournal:
         self._etcd = etcd
         self._prefix = f"/orbit/{name}/journal"
         self._serves_tls = serves_tls
-        self._tls_key = f"/orbit/{name}/tls"  # There once a process has led with TLS.
+        self._tls_key = f"/orbit/{name}/tls"  # This key exists once a process has led with TLS.
         self._end = f"{self._prefix}/\x7f"
         self._source = f"the journal in etcd under /orbit/{name}"
         self.election = Election(etcd, f"/orbit/{name}", address)
@@ -44,8 +44,8 @@ class EtcdJournal:
         self.ca_store = EtcdCaStore(etcd, f"/orbit/{name}")
         self.head = new_identity(name)
         self.epoch = 0
-        self._copy: Image | None = None  # All that it holds, decoded, so that a takeover need not read it.
-        self._number = 0  # Of the last image.
+        self._copy: Image | None = None  # The whole journal, decoded, so that a takeover need not read it.
+        self._number = 0  # The number of the last image.
         self._growth, self._whole_revision = Growth(), 0
 
     def try_to_lead(self, restoring: Image | None = None, before_it: Callable[[], None] = lambda: None) -> bool:
@@ -89,7 +89,7 @@ class EtcdJournal:
         self._write_whole(image)
 
     def _check_tls(self) -> None:
-        """At a takeover, a process in plaintext would let in anyone."""
+        """Refuses plaintext if the Constellation uses TLS, because after a takeover the process would admit anyone."""
         if self._serves_tls is False and self._etcd.has_any(self._tls_key, f"{self._tls_key}\0"):
             raise JournalError(
                 f"Constellation {self.head.name} is served with TLS, so this process needs --certs too; "
@@ -118,7 +118,8 @@ class EtcdJournal:
             self._whole_revision,
             self.election.as_leader([delete(self._key(0), self._key(self._number))]),
         )
-        with suppress(JournalSilent):  # etcd keeps deleted keys until told. This lags, to spare a standby in mid-read.
+        # etcd keeps deleted keys until a compaction, which lags so that a standby can finish reading.
+        with suppress(JournalSilent):
             if earlier:
                 self._etcd.call("kv/compaction", revision=earlier)
 

@@ -9,7 +9,7 @@ from constellation.journal.errors import JournalSilent
 from constellation.journal.etcd.election import Election
 
 _RENEW_EVERY_S = 0.5
-_STUCK_AFTER_S = 180.0  # A loop that is held this long has hung, and another process should lead.
+_STUCK_AFTER_S = 180.0  # An event loop that is blocked this long has hung, and another process should lead.
 
 
 async def keep_lease(election: Election) -> None:

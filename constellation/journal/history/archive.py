@@ -17,13 +17,16 @@ from orbit_api.primitives import limits
 from orbit_api.v1 import history_pb2 as pb
 
 RUNS_A_SEGMENT = 1000
-_MOST_BYTES = 512 * limits.KIB  # It is one value in etcd.
+_MOST_BYTES = 512 * limits.KIB  # A segment is a single value in etcd.
 _FIRST_LINE = b"Orbit history 2\n"
-_NAME = re.compile(r"([0-9]{20})-([0-9]{8})-([0-9]{1,12})-([0-9]{1,9})\.2")  # It ends with the format.
+_NAME = re.compile(r"([0-9]{20})-([0-9]{8})-([0-9]{1,12})-([0-9]{1,9})\.2")  # The suffix is the format version.
 
 
 class Segment(NamedTuple):
-    """Its name says all of this. `index` and `position` are those of its last run, and `ended_s` the latest end."""
+    """A segment's name encodes these fields.
+
+    `last_index` and `position` are those of its last run. `ended_s` is the latest end time of any of its runs.
+    """
 
     last_index: int
     position: int
@@ -40,12 +43,12 @@ class Segment(NamedTuple):
 
 
 class Archive(Protocol):
-    """Its methods block, and raise JournalError or Deposed."""
+    """The methods block, and raise JournalError or Deposed."""
 
     def names(self) -> list[str]: ...
 
     def put(self, name: str, data: bytes) -> None:
-        """Returns once it is durable. A name is only ever put with the same data."""
+        """Returns once the data is durable. A name is always stored with the same data."""
 
     def get(self, name: str) -> bytes | None: ...
 
@@ -89,7 +92,7 @@ def segment_bytes(message: pb.HistorySegment) -> bytes:
 
 
 def packed(runs: Sequence[EndedRun]) -> tuple[Segment, bytes, int]:
-    """A segment of the first of these runs, as many as fit, with its data and their number."""
+    """Packs as many of the first runs as fit. Returns the segment, its data and the number of runs."""
     data = segment_bytes(pb.HistorySegment(runs=[wire.encode(each, pb.EndedRun) for each in runs]))
     if len(data) > _MOST_BYTES and runs[1:]:
         return packed(runs[: len(runs) // 2])
@@ -98,7 +101,7 @@ def packed(runs: Sequence[EndedRun]) -> tuple[Segment, bytes, int]:
 
 
 def unpacked(segment: Segment, data: bytes, mentioning: Sequence[str]) -> Sequence[pb.EndedRun]:
-    """Its runs, or none if it cannot have one with all of these names."""
+    """Returns a segment's runs, or no runs if any of the names in `mentioning` is absent from its data."""
     try:
         if not data.startswith(_FIRST_LINE):
             raise DecodeError("it is not in a format that this Orbit reads")

@@ -1,6 +1,6 @@
-"""Which jobs a segment of history has, so that a search by id or name reads only the segments that it must.
+"""An index of the jobs in each segment of history, so that a search by id or name can skip segments.
 
-A segment's keys are stored beside it as sorted checksums, and can always be made again from it.
+A segment's keys are stored beside it as sorted checksums, and can always be rebuilt from the segment.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Brings the archive's segments from format 1 to the newest. No other code knows the old format."""
+"""Upgrades the archive's segments from format 1 to the newest. No other code knows the old format."""
 
 import re
 import zlib
@@ -15,10 +15,10 @@ _FIRST_LINE = b"Orbit history 1\n"
 
 
 def migrate(archive: Archive, name: str) -> str:
-    """Returns the segment's new name. It is durable under that before the old one goes, so a crash loses nothing."""
+    """Returns the segment's new name. The old copy is deleted once the new one is durable, so a crash is safe."""
     if not (match := OLD_NAME.fullmatch(name)) or (data := archive.get(name)) is None:
         return name
-    with suppress(zlib.error, DecodeError):  # A damaged one is only renamed, and whoever reads it is told.
+    with suppress(zlib.error, DecodeError):  # A damaged segment is only renamed, and its readers report the damage.
         message = HistorySegment.FromString(zlib.decompress(data.removeprefix(_FIRST_LINE)))
         for run in message.runs:
             add_code(run)

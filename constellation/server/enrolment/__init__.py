@@ -1,1 +1,1 @@
-"""`--certs auto`: a Constellation's own CA, the tokens that let machines and users in, and the port where they do."""
+"""`--certs auto`: a Constellation's own CA, the tokens that admit machines and users, and the enrolment port."""

@@ -1,4 +1,4 @@
-"""Makes tokens, and gives certificates for them. Only the leader does so."""
+"""Creates tokens, and exchanges them for certificates. Only the leader does this."""
 
 import json
 import threading
@@ -30,7 +30,7 @@ class Grant:
 
 
 class Desk:
-    """Its methods block, and raise OrbitError."""
+    """The methods block, and raise OrbitError."""
 
     def __init__(self, ca: OwnCa) -> None:
         self.ca = ca
@@ -48,7 +48,7 @@ class Desk:
         return token
 
     def grants(self) -> dict[str, tuple[Grant, int]]:
-        """By id, with how often each has been used. It drops those that have expired."""
+        """Maps each token's id to its grant and its use count. Deletes expired tokens."""
         with self._lock:
             names, found = self._store.names(), {}
             for digest in (each.removeprefix(TOKEN) for each in names if each.startswith(TOKEN)):
@@ -69,7 +69,7 @@ class Desk:
                 self._store.delete(name)
 
     def enrol(self, secret: str, node: str, request: str, has_agent: bool) -> tuple[Caller, bytes]:
-        """Every fault of the token gets the same answer. The same request again is no further use."""
+        """Exchanges a token for a certificate. All bad tokens get the same error. A repeated request counts once."""
         with self._lock:
             grant, key = self._grant(digest := digest_of(secret)), _key_in(request)
             if not grant or bool(node) != (grant.role == Role.NODE) or (node and grant.name not in ("", node)):

@@ -1,7 +1,7 @@
-"""The CA that a Constellation makes for itself.
+"""The CA that a Constellation creates for itself.
 
-Its store has all of it, for standbys and backups. Each process also keeps it as the folder `ca`, on which `orbit certs`
-works as on any other CA, and carries what is issued or revoked there to the store, and back.
+The CA store holds the whole CA, for standbys and backups. Each process also keeps a copy in the folder `ca`, where
+`orbit certs` works as on any other CA. Issued and revoked certificates are synced between the folder and the store.
 """
 
 import ipaddress
@@ -37,8 +37,9 @@ from orbit_api.primitives.errors import InvalidInput, OrbitError
 from orbit_api.primitives.version import PROTOCOL
 from orbit_api.v1 import objects_pb2
 
-CA_FOLDER, OPERATOR_FOLDER, SERVED_FILE = "ca", "operator", "served.json"  # The last two are in the first.
-RENEW_AFTER = 1 / 3  # Of a certificate's life.
+# The operator's folder and the served file are in the CA's folder.
+CA_FOLDER, OPERATOR_FOLDER, SERVED_FILE = "ca", "operator", "served.json"
+RENEW_AFTER = 1 / 3  # A fraction of a certificate's lifetime.
 _AUTHORITY, _REVOKED, _ISSUED = "authority", "revoked", "issued."  # Names in the store.
 _FILES = (CA_FILE, authority.CA_KEY_FILE)
 K = TypeVar("K")
@@ -54,7 +55,7 @@ class Issued(NamedTuple):
 
 
 class OwnCa:
-    """Its methods block, and raise OrbitError. `hosts` are names that clients dial, beside the machine's own."""
+    """The methods block, and raise OrbitError. `hosts` are names that clients dial, besides the machine's own."""
 
     def __init__(
         self, data_dir: Path, store: CaStore, name: str, hosts: Sequence[str], lifetime: timedelta, keyring: Keyring
@@ -62,7 +63,7 @@ class OwnCa:
         self.name, self.lifetime, self.store = name, lifetime, store
         self._folder, self._server = data_dir / CA_FOLDER, data_dir / "certs"
         self._hosts = hosts
-        self._issued: dict[str, Issued] = {}  # By the name of its copy.
+        self._issued: dict[str, Issued] = {}  # By the file name of the certificate's copy.
         self._by_key: dict[str, dict[str, None]] = {}
         self._by_holder: dict[Caller, dict[str, None]] = {}
         self._passed_over: set[str] = set()
@@ -78,18 +79,18 @@ class OwnCa:
         self.certs = Certs(self._server)
 
     def note_address(self, address: str) -> None:
-        """For `orbit token` on this machine."""
+        """Saves the server's address, for `orbit token` on this machine."""
         save(self._folder / SERVED_FILE, json.dumps({"address": address}).encode(), private=False)
 
     def may_certify(self, holder: Caller, key: EllipticCurvePublicKey) -> bool:
-        """A key is one holder's, and is never used again once it has been revoked."""
+        """Whether the key may be certified for this holder. A key has one holder, and is never reused once revoked."""
         with self._lock:
             self.share_revocations()
             known = self._among(self._by_key, authority.fingerprint(key))
             return all(each.holder == holder and each.serial not in self._revoked for each in known)
 
     def issue(self, holder: Caller, key: EllipticCurvePublicKey) -> bytes:
-        """One that is still young is given again, so that asking often fills no disk."""
+        """Issues a certificate. A recent one for the same key is returned again, so repeated requests fill no disk."""
         with self._lock:
             for each in self._among(self._by_key, authority.fingerprint(key)):
                 if each.until - datetime.now(UTC) > self.lifetime * (1 - RENEW_AFTER / 2):
@@ -101,7 +102,7 @@ class OwnCa:
             return pem
 
     def renew(self, holder: Caller, pem: bytes) -> bytes:
-        """Only what came by a token is renewed. One from `orbit certs issue` keeps the life that it was given."""
+        """Renews a certificate that was obtained with a token. Those from `orbit certs issue` are not renewed."""
         with suppress(ValueError, KeyError), self._lock:
             certificate = x509.load_pem_x509_certificate(pem)
             key, known = certificate.public_key(), self._issued[authority.copy_name(certificate)]
@@ -114,13 +115,13 @@ class OwnCa:
         raise InvalidInput("is not one that this Constellation gave the caller for a token", "certificate")
 
     def keys_of(self, holder: Caller) -> tuple[set[str], bool]:
-        """Those of its certificates that are valid, and whether it has had any at all."""
+        """The keys of the holder's valid certificates, and whether the holder has had any certificate."""
         with self._lock:
             own = self._among(self._by_holder, holder)
             return {each.key for each in own if self._is_valid(each)}, bool(own)
 
     def share_revocations(self) -> None:
-        """What was revoked at any of the Constellation's processes comes to be denied by this one."""
+        """Syncs revocations with the store, so that this process denies what any process has revoked."""
         with self._lock:
             try:
                 here = {entry.serial_number for each in read_lists(self._folder / REVOKED_FILE) for entry in each}
@@ -128,7 +129,7 @@ class OwnCa:
                 log.warning("a damaged revocation list is made again", cause=str(error))
                 (self._folder / REVOKED_FILE).unlink()
                 here = set()
-            if here - self._revoked:  # At once, even if etcd is down.
+            if here - self._revoked:  # Local revocations apply at once, even if etcd is down.
                 with self._file_lock:
                     authority.trust(self._made(self._server), [self._folder / CA_FILE, self._folder / REVOKED_FILE])
                 self._revoked |= here
@@ -140,7 +141,7 @@ class OwnCa:
                 self.store.put(_REVOKED, (self._folder / REVOKED_FILE).read_bytes())
 
     def look_after(self) -> None:
-        """Renews this machine's own certificates, shares the copies of all, and drops those that are long expired."""
+        """Renews this machine's certificates, syncs all issued ones with the store, and drops long-expired ones."""
         with self._lock:
             with self._file_lock:
                 self._keep_valid(self._server, Caller(Role.CONSTELLATION, self.name), [*self._hosts, *_own_hosts()])
@@ -196,7 +197,7 @@ class OwnCa:
         save(folder / CERTIFICATE_FILE, authority.pem_of(certificate), private=False)
 
     def _take_up(self, keyring: Keyring) -> None:
-        """The store's CA wins. An empty store gets this machine's, which is made if there is none."""
+        """Installs the store's CA locally. An empty store first gets this machine's CA, which is created if needed."""
         if self.store.get(_AUTHORITY) is None:
             if not (self._folder / CA_FILE).exists():
                 (self._folder / authority.CA_KEY_FILE).unlink(missing_ok=True)
@@ -234,7 +235,7 @@ def _encoded(secret: Secret) -> bytes:
 
 
 def _own_hosts() -> list[str]:
-    """Link-local addresses come and go with containers, and no one dials them."""
+    """This machine's names and addresses, except link-local addresses, which change with containers and are unused."""
     families, name = (socket.AF_INET, socket.AF_INET6), socket.gethostname()
     found = (each.address for some in psutil.net_if_addrs().values() for each in some if each.family in families)
     addresses = [str(each) for each in map(ipaddress.ip_address, found) if not each.is_link_local]

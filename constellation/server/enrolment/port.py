@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 
 class Refusals:
-    """Counts each address's refused tokens. One is forgiven every few seconds."""
+    """Counts each address's refused tokens. The count drops by one every few seconds."""
 
     def __init__(self) -> None:
         self._clear_at_s: OrderedDict[str, float] = OrderedDict()
@@ -43,13 +43,13 @@ class Refusals:
 
 
 class EnrolmentPort:
-    """`nodes` gives the ledger's, or None while this process does not lead."""
+    """`nodes` returns the ledger's nodes, or None while this process is not the leader."""
 
     def __init__(self, desk: Desk, nodes: Callable[[], Mapping[str, Node] | None]) -> None:
         self._desk = desk
         self._nodes = nodes
         self._refusals = Refusals()
-        self._turn = asyncio.Lock()  # So that tries which arrive together are counted too.
+        self._turn = asyncio.Lock()  # Serializes requests, so that concurrent attempts are counted too.
 
     @asynccontextmanager
     async def serving(self, address: str) -> AsyncIterator[None]:

@@ -35,7 +35,7 @@ log = structlog.get_logger()
 
 class EnrolmentService:
     def __init__(self, settings: Settings, folder: Path, store: CaStore) -> None:
-        """It blocks."""
+        """Loads or creates the CA, which blocks."""
         dialled = (host_of(each).strip("[]") for each in (settings.advertise, settings.listen))
         hosts = [each for each in (*dialled, socket.getfqdn()) if each not in ("0.0.0.0", "::") and is_host(each)]
         lifetime = timedelta(seconds=settings.certs_valid_s)
@@ -46,7 +46,7 @@ class EnrolmentService:
     async def open_port(
         self, stack: AsyncExitStack, bound: str, nodes: Callable[[], Mapping[str, Node] | None]
     ) -> None:
-        """By default it is 100 above the port that is `bound` or, if that is taken, any."""
+        """Opens the enrolment port. The default is 100 above the `bound` port or, if that is taken, any free port."""
         host, _, port = bound.rpartition(":")
         address = self._settings.enrol_listen or f"{host}:0"
         with suppress(OrbitError, OverflowError):

@@ -1,4 +1,4 @@
-"""Serves the pages. With `live` in its address, each gives only the part that changes."""
+"""Serves the pages. With `live` in the query, a page returns only the part that changes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -20,7 +20,7 @@ _TEMPLATES = Templates(Path(__file__).parent)
 
 
 class _Pages:
-    """One is made at a time, so that no number of readers takes more than that from the scheduler."""
+    """Renders one page at a time, which bounds the time that readers can take from the scheduler."""
 
     def __init__(self, name: str, current_term: Callable[[], LeaderTerm | None]) -> None:
         self._name = name

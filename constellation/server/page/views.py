@@ -23,9 +23,9 @@ from orbit_api.rules.resources import DEVICE_MILLI, PODS
 
 T = TypeVar("T")
 ROWS = 25
-_MOST_QUEUED = 1000  # Rows that can be paged to.
+_MOST_QUEUED = 1000  # How many queue rows the user can page through.
 _EVENTS = 200
-_AT_A_TIME = 500  # Nodes or Missions, between two chances to pause.
+_AT_A_TIME = 500  # How many nodes or Missions are read between chances to pause.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ async def overview(term: LeaderTerm, query: Query) -> dict[str, Any]:
 
 
 async def mission_view(term: LeaderTerm, query: Query) -> dict[str, Any]:
-    """A Mission that is gone still has its history."""
+    """The values for a Mission's page. A Mission that is gone is shown from its history."""
     read, key = term.cluster.read, MissionKey(query.get("team", DEFAULT_TEAM), query.get("name", ""))
     if not key.name:
         raise InvalidInput("is required", "name")
@@ -131,7 +131,7 @@ def _chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
 
 
 def _nodes_found(nodes: Sequence[Node], search: Search, reserved: Collection[str]) -> Iterator[list[list[str]]]:
-    """For some nodes at a time, the names of those that are not ready, take no work, are reserved, and of the rest."""
+    """Yields matching nodes' names in chunks, each as four lists: not ready, taking no work, reserved, and others."""
     for some in _chunks(nodes):
         ranked: list[list[str]] = [[], [], [], []]
         for node in some:

@@ -1,4 +1,4 @@
-"""The open streams to agents: it wakes one when its node's work changes, and relays clients' requests down it."""
+"""The open streams to agents. A stream is woken when its node's work changes, and relays clients' requests."""
 
 import asyncio
 import itertools
@@ -31,13 +31,14 @@ class AgentStream:
     sent: dict[CapsuleKey, str] = field(default_factory=dict)  # The run ids that the agent has.
     unsent: dict[int, pb.FollowResponse] = field(default_factory=dict)
     readers: set[asyncio.Future[Answer]] = field(default_factory=set)
-    by_team: Counter[str] = field(default_factory=Counter)  # The number of readers.
+    by_team: Counter[str] = field(default_factory=Counter)  # The number of readers of each team.
     forgotten: deque[StoredCapsule] = field(default_factory=lambda: deque(maxlen=limits.CAPSULES_PER_MISSION))
 
 
 class AgentStreams:
     def __init__(self, cluster: Cluster) -> None:
-        self._streams: dict[str, list[AgentStream]] = {}  # A stream that broke unnoticed lingers beside its successor.
+        # A stream that broke unnoticed stays in the list beside its replacement.
+        self._streams: dict[str, list[AgentStream]] = {}
         self._read = cluster.read
         self._ids = itertools.count(1)
         self._answers: dict[tuple[str, int], asyncio.Future[Answer]] = {}
@@ -59,7 +60,7 @@ class AgentStreams:
                 del self._streams[node]
 
     async def ask(self, node: str, team: str, message: pb.FollowResponse, wait_s: float) -> Any:
-        """The message holds a request, which the agent may take `wait_s` to answer."""
+        """Sends the request in `message` to a node's agent, and returns the answer. The agent may take `wait_s`."""
         request = message.log_request if message.HasField("log_request") else message.run_request
         where = f"{'the log' if message.HasField('log_request') else 'it'} is on node {node}"
         if node not in self._streams:
@@ -112,7 +113,7 @@ class AgentStreams:
                 self._note(before, is_forgotten=not changes.is_expiry and self._is_forgotten(before))
 
     def _is_forgotten(self, before: StoredCapsule) -> bool:
-        """Whether its node may drop the run's folder, once it has handed in what is kept of it."""
+        """Whether the node may delete the run's folder once it has delivered the run's results."""
         if not before.run or ((now := self._read.capsule(before.key)) and now.run == before.run):
             return False
         admitted = self._read.missions.get(before.mission_key)

@@ -1,4 +1,4 @@
-"""The gRPC service that agents call. No order leaves before the placement that it rests on is durable."""
+"""The gRPC service that agents call. An order is sent only after its placement is durable."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ class RunRef:
     def __post_init__(self) -> None:
         check_name(self.mission, "mission")
         check_text(self.node, "node")
-        for name in ("team", "module", "slot"):  # With a slash, they could spell another team's run.
+        for name in ("team", "module", "slot"):  # With a slash, these fields could name another team's run.
             check_name(getattr(self, name), name)
 
     @property
@@ -55,7 +55,7 @@ class RunRef:
 
 
 class Located(NamedTuple):
-    """A run, and its node. It has no `capsule` if only history still knows of it."""
+    """A run and its node. `capsule` is None if the run is only in history."""
 
     id: str
     mission: MissionKey
@@ -106,7 +106,8 @@ class AgentsService:
         try:
             self._cluster.take_report(report, self._runtime.now_s())
         finally:
-            await self._runtime.durable()  # A refusal is an answer too, and this one makes the agent stop its work.
+            # Even a refusal must wait for the journal, because it makes the agent stop its work.
+            await self._runtime.durable()
         if self._read.nodes.get(report.node.name) is not before:
             log.info("changed", by=str(caller), changes=[f"Node {report.node.name} joined or changed"])
         return wire.encode(replace(self._welcome, logs_refused=refused), pb.ReportResponse)
@@ -176,7 +177,7 @@ class AgentsService:
         self._streams.wake_all()
 
     async def located(self, ref: RunRef) -> Located:
-        """Raises LogUnavailable unless the capsule is or was on a node, in the run that is asked for."""
+        """Finds the requested run's node. Raises LogUnavailable if the run is not and never was on a node."""
         capsule, mission = self._read.capsule(ref.key), ref.key.mission_key
         stopping = [each.shown for each in self._read.stopping_runs(ref.key) if ref.run in (0, each.capsule.run)]
         capsule = stopping[-1] if stopping and (ref.run or not (capsule and capsule.holds_room)) else capsule
@@ -209,7 +210,7 @@ class AgentsService:
         return reply
 
     def _node_of(self, run: Located) -> Node:
-        """Raises LogUnavailable unless it has an agent."""
+        """Returns the run's node. Raises LogUnavailable if the node was deleted or has no agent."""
         if (node := self._read.nodes.get(name := run.node)) is None:
             raise LogUnavailable(f"the log was on node {name}, which has been deleted")
         if not node.agent:
@@ -217,7 +218,7 @@ class AgentsService:
         return node
 
     async def _keep_logs(self, report: NodeReport) -> tuple[str, ...]:
-        """Before their jobs are known to have ended. Returns the runs whose logs it has not taken."""
+        """Stores a report's logs, before their jobs are recorded as ended. Returns the runs whose logs were refused."""
         known = {run: self._cluster.run_known_on(report.node.name, run.run_id) for run in report.runs if run.log}
         logs = {ran: run.log for run, ran in known.items() if ran and not self._is_deleted(ran)}
         refused = await self._files.put_short_logs(logs) if logs else []
@@ -240,12 +241,13 @@ class AgentsService:
                 log.warning("agents follow another ledger, and are refused", cause=str(error))
             raise
         except WentBack as error:
-            await self._runtime.durable()  # A leader that was deposed is behind too, and this tells it so.
+            # A deposed leader is also behind its agents, and learns here that it was deposed.
+            await self._runtime.durable()
             self._runtime.close(error)
             raise
 
     def _next_orders(self, stream: AgentStream, request: pb.FollowRequest, caller: Caller) -> list[pb.FollowResponse]:
-        """What changed since the last list or, at first and in another protocol, everything."""
+        """The orders that changed since the last list, or all orders at first and for an agent on another protocol."""
         only_changes = not stream.all_due and caller.protocol == PROTOCOL
         orders = self._cluster.orders(request.node, request.agent, stream.due if only_changes else None)
         before = {

@@ -1,4 +1,4 @@
-"""The gRPC service for capsules' files and input. It stores the first, and passes the second on to their nodes."""
+"""The gRPC service for capsules' files and input. It stores files, and forwards input to the nodes."""
 
 from typing import Any
 

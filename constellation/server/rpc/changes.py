@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 
 async def make(runtime: Runtime, change: Callable[[], Outcome], caller: Caller, what: str) -> objects_pb2.Outcome:
-    """Returns once it is durable."""
+    """Makes a change, and returns its outcome once the change is durable."""
     await runtime.writable()
     before, outcome = runtime.cluster.read.index, change()
     audit(caller, [what] if is_news(outcome, before) else [])
@@ -33,11 +33,11 @@ def key_in(request: Any) -> MissionKey:
 
 
 def audit(caller: Caller, changes: list[str]) -> None:
-    """Before the journal is waited for: the change is made even if its caller hangs up meanwhile."""
+    """Logs changes. Call it before waiting for the journal, because a change stands even if its caller hangs up."""
     if changes:
         log.info("changed", by=str(caller), changes=changes)
 
 
 def is_news(outcome: Outcome, index_before: int) -> bool:
-    """A retry gets the outcome of the first try, with that one's index."""
+    """Whether this call changed anything. A retry returns the first attempt's outcome, with its older index."""
     return outcome.index > index_before and outcome.effect not in (Effect.UNCHANGED, Effect.REFUSED)

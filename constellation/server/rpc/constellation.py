@@ -1,4 +1,4 @@
-"""The gRPC face of a Constellation. Each handler converts, calls, waits for the journal and converts back."""
+"""The Constellation gRPC service. Each handler converts, calls, waits for the journal and converts back."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
@@ -56,10 +56,10 @@ from orbit_api.v1.agents_pb2 import LogRequest
 from orbit_api.wire.proposals import read_proposals, write_outcomes
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Constellation"]
-_ADVISED_AT_ONCE = 20  # Missions, between which other calls get a turn.
+_ADVISED_AT_ONCE = 20  # How many Missions get recommendations before other calls get a turn.
 _CAPSULES_A_BATCH = 10_000
-_APPLIED_AT_ONCE = 50  # Proposals, which take less than a turn.
-_APPLY_TURN_S = 0.025  # Longer than other turns, as each pause is lost to admission.
+_APPLIED_AT_ONCE = 50  # This many proposals take less than a turn.
+_APPLY_TURN_S = 0.025  # Longer than other turns, because each pause slows admission.
 _PAUSE_S = 0.002
 
 _GIVE_VALUES = "give them under `variables`, or leave the environment out"
@@ -126,7 +126,7 @@ class ConstellationService:
         self._agents = agents
         self._identity = identity
         self._keyring = keyring
-        # The jobs that one shell submits then share their environment's memory.
+        # Cached, so that the jobs that one shell submits share one copy of their environment.
         self._sealed = bounded_cache(256)(self._seal)
         self._files = files
         self._archiver = archiver
@@ -336,7 +336,8 @@ class ConstellationService:
                 yield pb.RecommendResponse(recommendations=page)
 
     async def Backup(self, _request: pb.BackupRequest, caller: Caller) -> AsyncIterator[pb.BackupResponse]:
-        history = await self._archiver.segments()  # In the same step as the ledger, so that each run is in one of them.
+        # Listed in the same step as the ledger is read, so that each run is in one or the other.
+        history = await self._archiver.segments()
         index, records = self._read.index, self._read.records()
         await self._runtime.durable()
         image = partial(Image.of_records, self._cluster.identity, index, records)
@@ -346,7 +347,7 @@ class ConstellationService:
             yield pb.BackupResponse(data=data)
 
     async def _proposals(self, messages: Sequence[pb.Proposal], caller: Caller) -> tuple[Proposal, ...]:
-        """All are checked before any is proposed."""
+        """Decodes and checks all of the proposals before any is applied."""
         check_size(messages, limits.BATCH_OBJECTS, "proposals")
         for position, message in enumerate(messages):
             wire.check_bytes(message, limits.OBJECT_BYTES, "proposals", position)
@@ -370,7 +371,7 @@ class ConstellationService:
         return as_environment(self._keyring.seal(as_secret(team, environment)))
 
     def _with_sealed_environment(self, proposal: Proposal) -> Proposal:
-        """One that is from a read stands for the environment that the Mission has."""
+        """Seals a job's environment. An environment that came from a read stands for the Mission's stored one."""
         if not (isinstance(mission := proposal.spec, Mission) and mission.job and (given := mission.job.environment)):
             return proposal
         if given.sealed_by:
@@ -403,7 +404,7 @@ def _keys_in(refs: Iterable[objects_pb2.Ref]) -> Iterator[MissionKey]:
 
 
 def _batches(proposals: Sequence[Proposal]) -> Iterator[list[Proposal]]:
-    """One, unless a few huge Missions would keep the scheduler waiting and outrun the journal."""
+    """Yields one batch, or several if huge Missions would otherwise stall the scheduler and outrun the journal."""
     group: list[Proposal] = []
     capsules = 0
     for proposal in proposals:

@@ -1,4 +1,4 @@
-"""The gRPC service for history and accounting. It reads a segment at a time, so its memory does not grow with them."""
+"""The gRPC service for history and accounting. It reads one segment at a time, to keep its memory use bounded."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator
@@ -35,7 +35,7 @@ class HistoryService:
                 return
 
     async def runs(self, wanted: HistoryFilter) -> list[EndedRun]:
-        """The latest first."""
+        """Returns the matching runs, newest first."""
         pages = self.ListRuns(pb.ListRunsRequest(filter=wire.encode(wanted, pb.HistoryFilter)), Caller())
         return [each async for page in pages for each in wire.decode_each(EndedRun, page.runs, "runs")]
 
@@ -43,7 +43,7 @@ class HistoryService:
         wanted = replace(self._filter_of(request.filter), slot="", after_index=0)
         ended, tally = self._archiver.read(wanted), _Tally(wanted)
         await anext(ended)
-        # In the same step, so that a run which ends meanwhile counts once.
+        # Read live runs in the same step as history, so that a run that ends meanwhile counts once.
         self._cluster.advance(self._runtime.now_s())
         so_far = self._cluster.read.runs_so_far()
         async for turn in self._runtime.in_turns(wire.encode(each, pb.EndedRun) for each in so_far):
@@ -59,7 +59,7 @@ class HistoryService:
 
 
 class _Tally:
-    """It works on messages, since making a value of each run would take ten times as long."""
+    """Adds up usage directly from messages, because decoding each run would take ten times as long."""
 
     def __init__(self, period: HistoryFilter) -> None:
         self._period = period

@@ -92,7 +92,7 @@ class JobsService:
 
 
 def _may_pass(run: history_pb2.EndedRun, wanted: JobFilter, ids: Iterable[int], names: frozenset[str]) -> bool:
-    """On the message, since making a value of each run would take ten times as long."""
+    """Whether a run may match the filter. It tests the message, because decoding would take ten times as long."""
     job = run.job
     return (
         bool(job.id)

@@ -41,7 +41,7 @@ class MoveService:
         self, request: pb.ListMovableRequest, caller: Caller
     ) -> AsyncIterator[pb.ListMovableResponse]:
         def encoded(work: Movable) -> pb.Movable | None:
-            """Work that the scheduler has yet to try may well start here."""
+            """Skips other teams' work, and work that the scheduler has not tried and that may yet start here."""
             key = work.admitted.key
             if not caller.owns(key.team) or not (work.admitted.handover or self._cluster.has_tried(key)):
                 return None
@@ -129,7 +129,10 @@ class MoveService:
         return pb.ForgetMoveResponse(outcome=await self._make(change, caller, f"the move of Mission {key} forgotten"))
 
     async def _arriving(self, message: objects_pb2.AdmittedMission, caller: Caller) -> AdmittedMission:
-        """Returns once the work that waits here has had its try. With --insecure, no one can vouch for its user."""
+        """Decodes arriving work, and waits until the scheduler has tried the work that is queued ahead of it.
+
+        With --insecure the verified user is dropped, because no one can vouch for it.
+        """
         wire.check_bytes(message.mission, limits.OBJECT_BYTES, "admitted")
         admitted = wire.decode(AdmittedMission, message)
         for name in ("submitted_by", "verified_user"):

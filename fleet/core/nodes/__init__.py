@@ -1,1 +1,1 @@
-"""What a summary tells of a Constellation's nodes, and whether work fits on them."""
+"""A Constellation's nodes as its summary describes them, and whether work fits on them."""

@@ -10,11 +10,11 @@ from fleet.core.steps import Steps
 from orbit_api.model.hints import Need
 from orbit_api.rules.search import orders_to_try
 
-_SLACK_COUNTED = 1000  # Times over.
+_SLACK_COUNTED = 1000  # Spare room is counted up to this multiple of a part's replicas.
 
 
 class Shortage(NamedTuple):
-    """The first part that does not fit, the room that it had, and how many of its replicas that holds."""
+    """The first part that does not fit, the free room that it had, and how many of its replicas fit in that room."""
 
     groups: NodeGroups
     part: Need
@@ -23,13 +23,13 @@ class Shortage(NamedTuple):
 
 
 def arranged(groups: NodeGroups, request: HintRequest, *, grown: bool = False) -> Steps[Shortage | Sequence[Need]]:
-    """The parts in an order in which they fit. The order given is tried first, and then a scheduler's search."""
+    """Returns the parts in an order that fits, or a Shortage. Tries the given order, then the scheduler's search."""
     parts, suspect = request.parts, request.suspect
     if (room := groups.room_for(suspect, suspect.replicas, grown=grown)) < suspect.replicas:
         return Shortage(groups, suspect, room)
     if len(parts) == 1:
         return parts
-    groups = groups.copy()  # The caller's may change during a pause.
+    groups = groups.copy()  # The caller's groups may change during a pause.
     if (first := (yield from _shortage_in(groups, parts, grown))) is None:
         return parts
     slack = {}

@@ -20,11 +20,11 @@ _MOST_ROOMIEST = 32
 
 
 class Layout(NamedTuple):
-    """What the groups of one summary share, whatever is taken from them.
+    """What all of the groups from one summary share. Taking room does not change it.
 
-    by_totals: the summary has no shapes, so it is judged as one node that takes any work.
-    counts_devices: if not, GPUs are an amount like any other.
-    is_whole: every node is in some group, even if it has no room.
+    `by_totals` means that the summary has no shapes, so it is judged as one node that takes any work. Without
+    `counts_devices`, GPUs are an amount like any other. `is_whole` means that every node is in some group, even if it
+    has no room.
     """
 
     kinds: NodeKinds
@@ -35,21 +35,22 @@ class Layout(NamedTuple):
 
 
 class Taken(NamedTuple):
-    """Nodes are numbered, and a group is a run of them, so what was taken can be found again after groups split."""
+    """Room that was taken, recorded by ranges of node numbers so that it can be given back after groups split."""
 
     first_nodes: Ints
     stop_nodes: Ints
-    amounts: Ints  # What each node of each run gave, by the table's rows from FREE on.
+    amounts: Ints  # What each node in each range gave, by the table's rows from FREE on.
     replicas: int
 
 
 class NodeGroups:
-    """`grown` asks as if the cluster's autoscaler had added all that it could."""
+    """With `grown`, a method answers as if the cluster's autoscaler had added all the nodes that it could."""
 
     def __init__(self, layout: Layout, table: Ints) -> None:
         self.layout = layout
         self._rows = {name: row for row, name in enumerate(layout.resources)}
-        self._roomiest: dict[tuple[Constraints, bool], tuple[Room, int]] = {}  # Also by whether GPUs are wanted.
+        # By constraints, and by whether GPUs are wanted.
+        self._roomiest: dict[tuple[Constraints, bool], tuple[Room, int]] = {}
         self._is_as_reported = True
         self._lay_out(table)
 
@@ -65,14 +66,14 @@ class NodeGroups:
         )
 
     def allowed(self, part: Need, *, grown: bool = False) -> Mask:
-        """The groups that it may use, whatever their room."""
+        """The groups that the part may use, regardless of their room."""
         if self.layout.by_totals:
             return np.ones(1, bool)
         allowed: Mask = self.layout.kinds.allowed(part.demand.constraints, grown=grown)[self.kinds]
         return allowed
 
     def room_for(self, part: Need, most: int, *, grown: bool = False) -> int:
-        """How many of its replicas fit, counting no further than `most`."""
+        """How many of the part's replicas fit, up to `most`."""
         if self.roomiest_holds(part, most):
             return most
         if part.spread:
@@ -83,7 +84,7 @@ class NodeGroups:
         return min(int(self._table[NODES] @ self._copies(part, most, grown)), most)
 
     def roomiest_holds(self, part: Need, replicas: int) -> bool:
-        """Most questions are small, and one group answers them in a tenth of the time that all take."""
+        """Whether the roomiest group alone holds the replicas. This answers most questions in a tenth of the time."""
         if not self._is_as_reported or part.spread:
             return False
         demand = self.demand_of(part)
@@ -103,7 +104,7 @@ class NodeGroups:
         return float(self.rooms.free_of(name) @ nodes.astype(float))
 
     def take(self, part: Need, replicas: int, *, grown: bool) -> list[Taken]:
-        """Takes as many as fit, from the tightest nodes first, and from those that are yet to start last."""
+        """Takes room for as many replicas as fit, from the tightest nodes first and from unstarted nodes last."""
         demand, self._is_as_reported = self.demand_of(part), False
         if replicas == 1 and not part.spread:
             groups = (self.rooms.fits(demand) & self.allowed(part, grown=grown)).nonzero()[0]
@@ -119,7 +120,7 @@ class NodeGroups:
         self._table[FREE:, groups] += taken.amounts[:, runs[groups]]
 
     def _room_of(self, group: int) -> tuple[Room, int]:
-        """What each of its nodes has, and their count."""
+        """The room on each of a group's nodes, and the number of nodes."""
         column, devices_from = self._table[:, group].tolist(), FREE + len(self._rows)
         return Room(Resources(zip(self._rows, column[FREE:], strict=False)), tuple(column[devices_from:])), column[
             NODES
@@ -136,7 +137,8 @@ class NodeGroups:
         for spread in (each for each in spreads if each.key != HOSTNAME and grown):
             copies *= ~self.layout.kinds.pools_without(spread.key)[self.kinds]
         for spread in (each for each in spreads if each.key == HOSTNAME):
-            least = 0  # On the emptiest node. Other rules, or a node that is not told of, may leave it at none.
+            # Replicas on the emptiest node. With other rules, or nodes missing from the summary, it may be 0.
+            least = 0
             if not spread.at_most and len(spreads) == 1 and self.layout.is_whole:
                 least = copies[self.layout.kinds.selected(part, grown=grown)[self.kinds]].min(initial=most)
             copies = np.minimum(copies, spread.at_most or least + spread.max_skew)
@@ -182,7 +184,7 @@ class NodeGroups:
         return self._take(demand, np.array(used)[by_node], np.array(each)[by_node])
 
     def _split(self, group: int, nodes: int) -> int:
-        """Leaves it this many nodes. Returns the group of the others."""
+        """Splits a group so that it keeps `nodes` nodes. Returns the group that has the rest."""
         if self._table[NODES, group] > nodes:
             others = self._table[:, group : group + 1].copy()
             others[NODES, 0] -= nodes
@@ -203,7 +205,7 @@ class NodeGroups:
 
 
 def _from_fullest_devices(devices: Ints, demand: Demand, each: Ints) -> Ints:
-    """What each device gives. A capsule takes each of its shares from another device."""
+    """How much each GPU gives, fullest first. A capsule takes each of its shares from a different device."""
     order, columns = devices.argsort(axis=0, kind="stable"), np.arange(len(each))
     slots = np.minimum(devices[order, columns] // demand.gpu_share, each)
     given = np.zeros_like(devices)

@@ -1,4 +1,4 @@
-"""The kinds of node in one summary: their labels, taints and GPU models. It says which of them work may use."""
+"""The kinds of node in one summary, by labels, taints and GPU model, and which kinds work may use."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ class NodeKind(NamedTuple):
 
 
 class NodeKinds:
-    """They are numbered: first the rows of the label table, if there is one, and then the `listed` kinds."""
+    """Kinds are numbered: first the rows of the label table, if there is one, and then the `listed` kinds."""
 
     def __init__(
         self, label_table: LabelTable | None, listed: Sequence[NodeKind], omitted_labels: Sequence[str]
@@ -34,7 +34,10 @@ class NodeKinds:
         self._allowed: dict[tuple[Constraints, bool], Mask] = {}
 
     def allowed(self, constraints: Constraints, *, grown: bool) -> Mask:
-        """Kept, because questions differ in their sizes far more than in their constraints."""
+        """The kinds that meet the constraints.
+
+        Cached, because questions differ far more in size than in constraints.
+        """
         if (allowed := self._allowed.get((constraints, grown))) is None:
             if len(self._allowed) == _MOST_CONSTRAINTS:
                 self._allowed.clear()
@@ -45,7 +48,7 @@ class NodeKinds:
         return allowed
 
     def selected(self, constraints: Constraints, *, grown: bool) -> Mask:
-        """By labels alone. Only a cluster that has `grown` has its unstarted kinds."""
+        """The kinds whose labels match. Unstarted kinds are included only with `grown`."""
         selected = np.ones(self._count, bool)
         if not grown:
             selected[self.first_listed :] = [not kind.is_unstarted for kind in self._listed]
@@ -63,12 +66,12 @@ class NodeKinds:
         return domains
 
     def untold_labels(self, part: Need) -> list[str]:
-        """The labels that the part depends on and the summary leaves out. To spread over nodes needs no label."""
+        """The labels that the part depends on and the summary omits. Spreading over nodes needs no label."""
         keys = [*part.node_selector, *(each.key for term in part.node_affinity for each in term.requirements)]
         keys += [each.key for each in part.spread if each.required and each.key != HOSTNAME]
         is_partial = (
             self._label_table and self._label_table.partial
-        )  # The nodes that it leaves out might have any label.
+        )  # The nodes that a partial table omits might have any label.
         return keys if is_partial else list(filter(self.is_untold, keys))
 
     def is_untold(self, key: str) -> bool:
@@ -87,7 +90,7 @@ class NodeKinds:
         return self._of_listed([kind.is_unstarted and key not in kind.node_class.labels for kind in self._listed])
 
     def _meeting(self, requirement: Requirement) -> Mask:
-        """What rests on a label that is left out promises nothing."""
+        """The kinds that are known to meet a requirement. A label that is omitted counts as not meeting it."""
         met = _where_met(self._label(key := requirement.key), requirement) & ~self.pools_without(key)
         if self.is_untold(key):
             met &= self._of_listed([kind.is_unstarted for kind in self._listed])
@@ -123,7 +126,7 @@ def _where(column: Column, holds: Callable[[Any], bool]) -> Mask:
 
 
 def _where_met(column: Column, requirement: Requirement) -> Mask:
-    """A label may have a value for each node, so the common operators are a look-up in a set."""
+    """A label may have a different value on each node, so the common operators use a set lookup."""
     match requirement.operator:
         case Operator.IN | Operator.EQUAL:
             return _where(column, set(requirement.values).__contains__)

@@ -28,7 +28,7 @@ def empty_groups(summary: Summary) -> NodeGroups:
 
 
 def most_in_label_table(label_table: LabelTable) -> dict[str, int]:
-    """Of each resource, the most that any one node has."""
+    """For each resource, the most that any one node has free."""
     return {name: max(each.values) for name, each in label_table.free.items()} | {
         GPU: max(map(sum, label_table.devices.values))
     }
@@ -52,7 +52,7 @@ def _by_totals(summary: Summary, used: Mapping[str, int]) -> NodeGroups:
 def _groups(summary: Summary, label_table: LabelTable | None, shapes: Sequence[Shape]) -> NodeGroups:
     classes, counts_devices = dict(enumerate(summary.node_classes)), not summary.whole_gpus_only
     shapes = [each for each in shapes if each.count]
-    # A class that no shape has is of nodes with no room, which still count for spreading.
+    # A class that is in no shape describes nodes with no room, which still count for spreading.
     numbers = {key: n for n, key in enumerate(dict.fromkeys((each.node_class, each.gpu_model) for each in shapes))}
     listed = [NodeKind(_PLAIN if number is None else classes[number], model) for number, model in numbers]
     listed += [] if label_table else [NodeKind(each, "") for each in classes.values()]

@@ -1,7 +1,7 @@
 """Shares replicas out among zones, or the values of other labels, as their spread rules allow.
 
-A cell is the nodes that have the same value of each rule's label. A rule's `domains` number each cell by its value,
-from 1, with 0 for cells without the label.
+A cell is a set of nodes that have the same value for each rule's label. A rule's `domains` numbers each cell by its
+value, from 1, with 0 for cells without the label.
 """
 
 from bisect import bisect_left
@@ -13,7 +13,7 @@ import numpy as np
 from orbit_api.model.mission import Spread
 from orbit_api.rules.room_arrays import Ints
 
-_MOST_ONE_BY_ONE = 500  # Replicas. Under several rules, no more than this are found room for.
+_MOST_ONE_BY_ONE = 500  # With several rules, room is found for at most this many replicas.
 
 
 class SpreadRule(NamedTuple):
@@ -25,7 +25,7 @@ class SpreadRule(NamedTuple):
 
 
 def shared_out(rules: Sequence[SpreadRule], room: Ints, replicas: int) -> Ints:
-    """How many replicas go to each cell, of which each has this much `room`. They may be fewer than were asked for."""
+    """How many replicas go to each cell, given each cell's `room`. The total may be less than `replicas`."""
     room = room.copy()
     for rule in rules:
         if not rule.spread.at_most:
@@ -37,7 +37,7 @@ def shared_out(rules: Sequence[SpreadRule], room: Ints, replicas: int) -> Ints:
 
 
 def _levelled(rule: SpreadRule, room: Ints, replicas: int) -> Ints:
-    """With one rule, each cell is a domain."""
+    """Spreads replicas evenly under a single rule, where each cell is one domain."""
     by_domain = _per_domain(rule, room)
     ceiling = rule.spread.at_most or int(by_domain[rule.counted].min(initial=replicas)) + rule.spread.max_skew
     room = np.where(rule.domains > 0, np.minimum(room, ceiling), room)
@@ -48,7 +48,7 @@ def _levelled(rule: SpreadRule, room: Ints, replicas: int) -> Ints:
 
 
 def _one_by_one(rules: Sequence[SpreadRule], room: Ints, replicas: int, crowds: bool) -> Ints:
-    """Each goes where the rules allow and it has the fewest siblings or, if it `crowds`, the most."""
+    """Places each replica in the allowed cell with the fewest siblings or, with `crowds`, the most."""
     shares = np.zeros_like(room)
     placed = [_per_domain(rule, shares) for rule in rules]
     for _ in range(min(replicas, _MOST_ONE_BY_ONE)):

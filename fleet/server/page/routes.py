@@ -1,4 +1,4 @@
-"""Serves the pages. With `live` in its address, each gives only the part that changes."""
+"""Serves the pages. With `live` in the query, a page returns only the part that changes."""
 
 import time
 from pathlib import Path

@@ -19,7 +19,7 @@ _WORST_FIRST = (Health.UNREACHABLE, Health.DEGRADED, Health.HEALTHY)
 
 
 def fleet_view(plane: Plane, query: Query, now_s: float) -> dict[str, Any]:
-    """Those that need looking at come first, so the first page serves at any size."""
+    """The fleet page's values. Clusters and teams with problems come first, so they are on the first page."""
     members, search_error = list(plane.members(now_s)), ""
     try:
         search = Search(query.get("find", ""))
@@ -64,7 +64,7 @@ def constellation_view(plane: Plane, name: str, now_s: float) -> dict[str, Any]:
 
 
 def question_in(query: Query) -> Question | None:
-    """It never has an intent, so asking changes nothing. Raises InvalidInput."""
+    """The form's question, if any. It never has an intent, so asking changes nothing. Raises InvalidInput."""
     query.check()
     needs = {name: query[name] for name in SHOWN if name in query}
     if not needs:
@@ -90,7 +90,7 @@ def question_in(query: Query) -> Question | None:
 
 
 def _fullness(team: TeamConsumption) -> float:
-    """The largest share that it uses of any part of its budget. Anything is infinitely much of nothing."""
+    """The largest share that a team uses of any part of its budget. Any use of a zero budget is infinite."""
     used = {name: team.amount.get(name, 0) for name in team.budget}
     return max((n / team.budget[name] if team.budget[name] else math.inf for name, n in used.items() if n), default=0)
 

@@ -19,7 +19,7 @@ _REASONS_SHOWN = 5
 
 
 class Inputs(NamedTuple):
-    """`notes` are the lines that the command printed about what it left out of the files, or changed."""
+    """`notes` are the command's messages about what it skipped or changed in the input files."""
 
     node_files: Sequence[str]
     log_files: Sequence[str]
@@ -74,7 +74,7 @@ def _verdict(names: Sequence[str], totals: Sequence[Figures]) -> str:
 
 
 def _utilisation(result: TimedResult, resource: str, edges_s: Any) -> list[float]:
-    """The mean share of the capacity that was in use between each two edges."""
+    """The mean share of the capacity that was in use in each interval between `edges_s`."""
     runs = [(f.start_s, f.run_s, f.job.mission.total.get(resource, 0)) for f in result.fates if f.start_s is not None]
     starts_s, runs_s, amounts = np.array(runs, float).reshape(-1, 3).T
     used_by = [np.clip(edge_s - starts_s, 0, runs_s) @ amounts for edge_s in edges_s]
@@ -83,7 +83,7 @@ def _utilisation(result: TimedResult, resource: str, edges_s: Any) -> list[float
 
 
 def _size_class(fate: Fate) -> tuple[int, str]:
-    """By powers of two, of GPUs if it has any and otherwise of CPUs."""
+    """Groups a job by size in powers of two: by GPUs if it has any, and otherwise by CPUs."""
     total = fate.job.mission.total
     name = GPU if total.get(GPU) else CPU
     most = 1 << max(-(-total.get(name, 0) // 1000) - 1, 0).bit_length()

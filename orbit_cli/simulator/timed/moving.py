@@ -17,7 +17,7 @@ from orbit_api.primitives.errors import Unsupported
 
 
 class SimulatedSite:
-    """A Cluster's part in moves, with no server. It schedules where the server would wait for its scheduler."""
+    """A Cluster's side of moves, with no server. It runs the scheduler wherever a server would wait for it."""
 
     kind = None
 
@@ -74,7 +74,7 @@ class SimulatedSite:
 
 
 class SimulatedFleet:
-    """At one moment. It has no budgets."""
+    """The simulated fleet at one moment. It has no budgets."""
 
     def __init__(self, clusters: Mapping[str, Cluster], plane: Plane, now_s: float) -> None:
         self.sites = {name: SimulatedSite(each) for name, each in clusters.items()}
@@ -91,7 +91,7 @@ class SimulatedFleet:
         return hint.address
 
     def pause(self) -> None:
-        """There is no other client."""
+        """Does nothing, because there is no other client to wait for."""
 
     def site(self, name: str, addresses: tuple[str, ...]) -> SimulatedSite:
         return self.sites[name]

@@ -1,6 +1,6 @@
 """Drives real Constellations through a log's arrivals and the departures that follow from them.
 
-A job's run time is known only here. A Constellation learns of it as it would from an agent: when the job ends.
+Only this module knows a job's run time. A Constellation learns it when the job ends, as it would from an agent.
 """
 
 import heapq
@@ -28,7 +28,7 @@ from orbit_cli.simulator.timed.routing import Router
 
 @dataclass(slots=True)
 class Fate:
-    """What became of a job. Times are on the log's clock, and those of its last run. `reason` says why it had none."""
+    """What became of a job. Times are for its last run, on the log's clock. `reason` says why it never ran."""
 
     job: LoggedJob
     constellation: str = ""
@@ -42,7 +42,7 @@ class Fate:
 class Replay:
     """The scenario's own Missions are there from the start, and never end.
 
-    If it `rebalances`, every job is movable, and a pass follows each round of reports that has news.
+    With `rebalances`, every job is movable, and a rebalancing pass follows each round of reports that has changes.
     """
 
     def __init__(
@@ -55,7 +55,8 @@ class Replay:
             offer(run, run.clusters[number % constellations], Proposal(mission))
         self.clusters = run.by_name()
         self._router = Router(self.clusters)
-        self._live: dict[MissionKey, tuple[Fate, int]] = {}  # With the ledger index of its run, or 0 while it waits.
+        # Each job's fate, and the ledger index of its run, or 0 while it waits.
+        self._live: dict[MissionKey, tuple[Fate, int]] = {}
         self._ends: list[tuple[float, int, MissionKey]] = []
         self._rebalances = rebalances
         self._downtimes = scenario.downtimes
@@ -64,7 +65,7 @@ class Replay:
             cluster.follow(partial(self._observe, cluster))
 
     def run(self, jobs: Sequence[LoggedJob], on_progress: Callable[[int], None] = lambda _: None) -> list[Fate]:
-        """Gives the fates in the jobs' order. At any one time, jobs end first, then others arrive, then some start."""
+        """Returns the fates in the jobs' order. At each moment, jobs end first, then arrive, and then start."""
         fates = list(map(Fate, jobs))
         arrivals = sorted(fates, key=lambda fate: fate.job.submit_s)[::-1]
         self._origin_s = arrivals[-1].job.submit_s if arrivals else 0.0
@@ -94,7 +95,7 @@ class Replay:
         return fates
 
     def _plan_downtimes(self) -> float:
-        """Their times are on the log's clock. Returns when to look at them first."""
+        """Applies the downtimes, shifted from the log's clock. Returns when to check them first."""
         shifted = [replace(each, start=each.start - timedelta(seconds=self._origin_s)) for each in self._downtimes]
         for cluster in self.clusters.values():
             cluster.apply(list(map(Proposal, shifted)))
@@ -110,7 +111,7 @@ class Replay:
             del self._live[mission.key]
 
     def _rebalance(self, now_s: float) -> bool:
-        """Returns whether any moved. The notes that they leave are dropped, since a log may use a name again."""
+        """Returns whether any job moved. Records of the moves are dropped, because a log may reuse a name."""
         moves = [each for each in self._router.rebalance(now_s) if each.result is MoveResult.MOVED]
         for move in moves:
             if live := self._live.get(move.mission):
@@ -120,7 +121,7 @@ class Replay:
         return bool(moves)
 
     def _with_free_name(self, mission: Mission) -> Mission:
-        """Logs use a name again: for a job that was requeued, or once their ids have wrapped round."""
+        """Renames a Mission whose name is in use. Logs reuse a name for a requeued job, or when ids wrap around."""
         if any(mission.key in cluster.read.missions for cluster in self.clusters.values()):
             number = sum(cluster.read.index for cluster in self.clusters.values())
             return self._with_free_name(replace(mission, name=f"{mission.name[:200]} ({number})"))
@@ -148,7 +149,7 @@ class Replay:
 
 
 def _with_a_slot_for_each_cpu(node: Node) -> Node:
-    """A log's jobs may be made of one-CPU replicas, of which the default would keep a large node from filling."""
+    """Gives a node a pod slot for each CPU, so that one-CPU replicas can fill a large node."""
     cpus = node.capacity.get(CPU, 0) // 1000
     if PODS in node.capacity or cpus <= DEFAULT_POD_SLOTS:
         return node

@@ -25,7 +25,7 @@ class TimedResult(NamedTuple):
     rebalances: bool = False
 
     def figures(self) -> tuple[Figures, dict[str, Figures]]:
-        """Of all jobs, and by team, the team that ran the most first."""
+        """The figures for all jobs, and for each team, in descending order of CPU use."""
         first_s = min(fate.job.submit_s for fate in self.fates)
         last_s = max((fate.start_s + fate.run_s for fate in self.fates if fate.start_s is not None), default=first_s)
         by_team: dict[str, list[Fate]] = {}

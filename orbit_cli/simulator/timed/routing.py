@@ -31,19 +31,19 @@ class Router:
         self._intents = itertools.count()
 
     def report_if_due(self, now_s: float, next_arrival_s: float) -> None:
-        """Call it before the events of `now_s`. Reports that no job would see are skipped."""
+        """Sends any reports that are due, unless no job would see them. Call it before the events of `now_s`."""
         due_s = now_s // REPORT_PERIOD_S * REPORT_PERIOD_S
         if due_s > self._reported_s and next_arrival_s < due_s + REPORT_PERIOD_S:
             self._report(due_s)
 
     def rebalance(self, now_s: float) -> Iterator[Move]:
-        """One pass, as `orbit rebalance` makes it, just after the reports of `now_s`."""
+        """Makes one pass as `orbit rebalance` does, just after the reports of `now_s`."""
         self._report(now_s)
         fleet = SimulatedFleet(self._clusters, self._plane, now_s)
         return Rebalancer(fleet).run({site: site.movable() for site in fleet.sites.values()})
 
     def send(self, mission: Mission, now_s: float) -> tuple[str, str]:
-        """Returns the Constellation that admitted it, or else "" and the reason."""
+        """Submits a Mission. Returns the name of the Constellation that admitted it, or "" and the reason."""
         if len(self._clusters) == 1:
             ((name, cluster),) = self._clusters.items()
             refusal = cluster.apply([Proposal(mission)])[0].refusal
