@@ -6,7 +6,7 @@ from collections.abc import Callable
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.commits import Changes, Entry
 from constellation.journal.interface import Journal
-from constellation.server.notifier import Notifier
+from constellation.server.wakeup import Wakeup
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import OrbitError
 
@@ -20,7 +20,7 @@ class GroupCommit:
         self._backlog_bytes = 0  # The size of the waiting entries and of the write in progress.
         self._rounds_begun = self._rounds_done = 0
         self._work = asyncio.Event()
-        self._written = Notifier()
+        self._written = Wakeup()
         self._stopped = False
         cluster.follow(self._note, first=True)
 

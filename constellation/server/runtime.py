@@ -11,7 +11,7 @@ import structlog
 from constellation.core.cluster import Cluster
 from constellation.core.ledger.commits import Changes
 from constellation.server.group_commit import GroupCommit
-from constellation.server.notifier import Notifier
+from constellation.server.wakeup import Wakeup
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.primitives.errors import OrbitError
 
@@ -38,8 +38,8 @@ class Runtime:
         self._work = asyncio.Event()
         self._work.set()
         self._scheduling = asyncio.Lock()
-        self._committed = Notifier()
-        self._stepped = Notifier()
+        self._committed = Wakeup()
+        self._stepped = Wakeup()
         self._loop = asyncio.get_running_loop()
         self._wall_clock = wall_clock
         self._started_s = cluster.read.now_s

@@ -3,7 +3,7 @@
 import asyncio
 
 
-class Notifier:
+class Wakeup:
     def __init__(self) -> None:
         self._event = asyncio.Event()
 
