@@ -1,4 +1,4 @@
-"""Who runs this program, by the system's word."""
+"""The name of the user who runs this program, according to the operating system."""
 
 import getpass
 import os
@@ -18,7 +18,7 @@ def login_name() -> str:
 
 
 def account_name() -> str:
-    """That of this process's uid, whatever its variables say. Without an entry in the list of users, it is they."""
+    """The account name of this process's uid, whatever the environment says. Falls back to `login_name`."""
     with suppress(KeyError):
         return pwd.getpwuid(os.getuid()).pw_name
     return login_name()

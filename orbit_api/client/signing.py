@@ -1,4 +1,4 @@
-"""Lets a user recognise their own work, in a cluster where others can write what it says."""
+"""Lets a user recognise their own work, in a cluster where others can edit its annotations."""
 
 import hmac
 import os
@@ -10,7 +10,7 @@ from platformdirs import user_config_path
 
 
 def signature_of(text: str) -> str:
-    """By a key that is made on first use, beside the user's profiles. It is empty if no key can be kept there."""
+    """An HMAC with a key that is created on first use, beside the user's profiles. Empty if no key can be stored."""
     path = user_config_path("orbit") / "signing.key"
     try:
         if not path.exists():

@@ -18,7 +18,7 @@ def write_whole(path: Path, content: bytes, *, private: bool = True) -> None:
 
 @contextmanager
 def writing_whole(path: Path, *, private: bool = True) -> Iterator[IO[bytes]]:
-    """The same, for content that comes in parts. The file's `name` is that of its draft."""
+    """Like `write_whole`, for content that comes in parts. The file's `name` is the temporary file's."""
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".orbit-")
     try:
         with open(draft, "wb", opener=lambda *_: handle) as file:
@@ -34,7 +34,7 @@ def writing_whole(path: Path, *, private: bool = True) -> Iterator[IO[bytes]]:
 
 
 def save(path: Path, content: bytes, *, private: bool) -> None:
-    """The same, with an error for a user to read."""
+    """Like `write_whole`, but raises OrbitError with a message for the user."""
     try:
         write_whole(path, content, private=private)
     except OSError as error:
@@ -42,7 +42,7 @@ def save(path: Path, content: bytes, *, private: bool) -> None:
 
 
 def sync_folder(path: Path) -> None:
-    """Makes the names in it outlast a power cut."""
+    """Flushes the folder's entries to disk, so that they survive a power cut."""
     folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 
 def clear_except(root: Path, kept: Collection[PurePosixPath]) -> None:
-    """A folder that holds one of the `kept` paths stays whole."""
+    """Deletes everything in `root`, except each top-level entry that is or contains a `kept` path."""
     names = {each.parts[0] if each.parts else "" for each in kept}
     folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:

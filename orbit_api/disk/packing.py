@@ -1,6 +1,6 @@
-"""Packs files into an archive that depends on nothing but their names, contents, modes and links.
+"""Packs files into an archive that depends only on their names, contents, modes and links.
 
-It follows no link, even one that is put in a folder's place meanwhile, so root can pack what another user can write.
+No link is followed, even a link that replaces a folder meanwhile, so root can pack what another user can write.
 """
 
 import hashlib
@@ -30,7 +30,7 @@ class Packed(NamedTuple):
 
 class _Entry(NamedTuple):
     path: PurePosixPath
-    folder: int  # The open folder that holds it.
+    folder: int  # The descriptor of the folder that holds the entry.
     stat: os.stat_result
 
 
@@ -41,9 +41,9 @@ def pack(
     ignores: Ignores = lambda *_: False,
     more: Mapping[str, bytes] | None = None,
 ) -> Packed:
-    """Paths that do not exist are passed over, as are sockets, pipes and devices. Raises TransferFailed or OSError.
+    """Packs `paths`, skipping missing paths, sockets, pipes and devices. Raises TransferFailed or OSError.
 
-    `more` are further files, by path.
+    `more` has further files, by path.
     """
     wanted = {PurePosixPath(each) for each in paths}
     outermost = sorted(each for each in wanted if wanted.isdisjoint(each.parents))

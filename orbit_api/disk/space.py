@@ -8,7 +8,7 @@ from orbit_api.primitives.limits import MIB
 
 
 class Reserve(NamedTuple):
-    """What is kept free: a share of the disk, so that a small one works, and no more than `most_bytes` of a large."""
+    """The disk space to keep free: a share of the disk, so that small disks work, but at most `most_bytes`."""
 
     share: float
     most_bytes: int
@@ -17,7 +17,7 @@ class Reserve(NamedTuple):
         return min(int(_usage(path).total * self.share), self.most_bytes)
 
     def room_on(self, path: Path) -> int:
-        """It is negative once the reserve has been eaten into."""
+        """The free bytes beyond the reserve. Negative once part of the reserve is used."""
         return _usage(path).free - self.on(path)
 
 
@@ -27,5 +27,5 @@ FOR_A_NODE = Reserve(0.05, 2048 * MIB)
 
 
 def _usage(path: Path) -> "shutil._ntuple_diskusage":
-    """The folder may be yet to be made."""
+    """The usage of the disk that holds `path`, which need not exist yet."""
     return shutil.disk_usage(next(each for each in (path, *path.absolute().parents) if each.exists()))

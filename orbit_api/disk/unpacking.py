@@ -1,7 +1,7 @@
-"""Unpacks an archive from anyone, and writes nothing outside its folder.
+"""Unpacks an untrusted archive, and writes nothing outside the target folder.
 
-Links are made as the archive has them, wherever they point, and are never written through. tarfile's own filters
-would refuse such links, which projects and images are full of. No one else may write in the folder meanwhile.
+Links are created as they are in the archive, wherever they point, and are never written through. tarfile's own filters
+would refuse such links, which are common in projects and images. No one else may write in the folder meanwhile.
 """
 
 import os
@@ -24,7 +24,7 @@ class Owner(NamedTuple):
 
 
 class Unpacker:
-    """`owner` gets all that is made, if given. Its methods raise TransferFailed or OSError."""
+    """If `owner` is given, it owns everything that is created. Methods raise TransferFailed or OSError."""
 
     def __init__(self, root: Path, owner: Owner | None = None, most_bytes: int = limits.ARCHIVE_BYTES) -> None:
         self.root = root
@@ -40,12 +40,12 @@ class Unpacker:
                 made = self.put(target, member, content)
                 folders += [(made, member.mode & 0o777)] * member.isdir()
             unpacked += [path] * (target is not None)
-        for folder, mode in reversed(folders):  # Last, as one may be read-only.
+        for folder, mode in reversed(folders):  # Set modes last, since a folder may be read-only.
             folder.chmod(mode)
         return unpacked
 
     def members(self, archive: IO[bytes]) -> Iterator[tuple[PurePosixPath, tarfile.TarInfo, IO[bytes] | None]]:
-        """Devices and pipes are passed over."""
+        """Yields the archive's members, skipping devices and pipes."""
         try:
             with tarfile.open(fileobj=archive, mode="r:") as tar:
                 while member := tar.next():
@@ -107,7 +107,7 @@ class Unpacker:
         return inner
 
     def clear(self, target: Path) -> None:
-        """Makes way for a file or link. A folder is not deleted for one."""
+        """Removes any file or link at `target`, to make way for a new one. Never deletes a folder."""
         target.unlink(missing_ok=True)
 
     def _give(self, path: Path) -> None:

@@ -1,1 +1,1 @@
-"""Orbit's nouns, as frozen values that check themselves. Files and the wire both convert to these."""
+"""Orbit's data model: frozen values that validate themselves. Files and wire messages both convert to these types."""

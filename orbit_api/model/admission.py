@@ -1,4 +1,4 @@
-"""What LimitRanges and quotas ask of a Module. A ledger admits by these rules, and the plane hints by them."""
+"""The rules that LimitRanges and quotas impose on a Module. Admission and the plane's hints both use them."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -25,7 +25,7 @@ def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
     if all(each.has_only_time_limits for each in ranges):
         return module
     if not module.payloads:
-        # Its own requests stand for one Payload, so that Payload bounds cannot be dodged.
+        # Treat the Module's own requests as one Payload, so that the bounds on Payloads still apply.
         only = Payload(requests=module.requests, limits=module.limits)
         module = replace(module, requests=Resources(), limits=Resources(), payloads=(only,))
     try:
@@ -50,12 +50,15 @@ def within_ranges(module: Module, ranges: tuple[LimitRange, ...]) -> Module:
 
 
 def without_default_cpu(module: Module) -> Module:
-    """For where a LimitRange gives one."""
+    """Removes Orbit's default CPU request from each Payload, so that a LimitRange's default can apply."""
     return replace(module, payloads=tuple(map(_without_default_cpu, module.payloads)))
 
 
 def check_stated(module: Module, team: str, hard: Collection[str]) -> None:
-    """As in Kubernetes, a quota on CPU or memory cannot be dodged by saying nothing. `hard` has its keys."""
+    """Raises Refused if a quota limits CPU or memory and the Module does not specify that amount, as Kubernetes does.
+
+    `hard` contains the quota's keys.
+    """
     for prefix, name in _MUST_BE_STATED:
         if prefix + name not in hard or _states(module, prefix, name):
             continue
@@ -92,8 +95,8 @@ def _without_default_cpu(payload: Payload) -> Payload:
 
 
 def _with_defaults(payload: Payload, limit_range: LimitRange) -> Payload:
-    # Kubernetes' order: the maximum stands in for a default limit, and that, or else the minimum, for a
-    # default request. A Payload's own limit fills its missing request before any of them.
+    # As in Kubernetes: a missing default limit is the maximum, and a missing default request is the default limit, or
+    # else the minimum. A Payload's own limit takes precedence over all of these as its missing request.
     default_limits = limit_range.payload.max | limit_range.default_limits
     default_requests = limit_range.payload.min | default_limits | limit_range.default_requests
     return replace(

@@ -19,16 +19,17 @@ _RUN_ID = re.compile(r"[0-9a-f]{20}")
 
 
 def as_reason(text: str) -> str:
-    """Any program's words, as one line that a RunReport can hold."""
+    """Converts any program's text to one printable line that is short enough for a RunReport."""
     words = " ".join(text.split())[: limits.REASON_LENGTH]
     return "".join(each if each.isprintable() and each != "\ufffd" else "?" for each in words)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Order:
-    """One capsule that a node should be running. `images` has the digest of each, or "" until that is settled.
+    """One capsule that a node should be running.
 
-    `user` is the name in the certificate that the work was submitted with, if it was.
+    `images` maps each image to its digest, or to "" until the digest is resolved. `user` is the name in the certificate
+    that the work was submitted with, if there was a certificate.
     """
 
     run_id: str
@@ -45,30 +46,30 @@ class Order:
     access: str = ""
 
     def __post_init__(self) -> None:
-        if not _RUN_ID.fullmatch(self.run_id):  # It names a folder and a cgroup.
+        if not _RUN_ID.fullmatch(self.run_id):  # The id is used to name a folder and a cgroup.
             raise InvalidInput(f"{quoted(self.run_id)} is not the id of a run", "run_id")
         for digest in filter(None, self.images.values()):
             check_digest(digest, "images")
 
     def whole_limit(self, resource: str = MEMORY) -> int:
-        """The capsule's limit, or 0: a sum of limits is none while some Payload has none."""
+        """The capsule's limit, or 0 for no limit. If the Module sets none, every Payload must have a limit."""
         limited = self.module.limits.get(resource) or all(p.limits.get(resource) for p in self.module.all_payloads)
         return self.capsule.limits.get(resource, 0) if limited else 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunReport:
-    """One run's status. Placed means that it is not yet running, and Pending that it was evicted or stopped."""
+    """One run's status. Placed means that the run has not started yet, and Pending that it was evicted or stopped."""
 
     run_id: str
     state: CapsuleState = CapsuleState.PLACED
     reason: str = ""
     execution: Execution = Execution()
-    unknown: bool = False  # Its capsule is unaccounted for, and the agent has no record of the run.
-    images: Labels = Labels()  # The digests that it found, where the order had none.
+    unknown: bool = False  # The capsule is unaccounted for, and the agent has no record of the run.
+    images: Labels = Labels()  # The digests that the agent resolved, where the order had none.
     reason_code: Reason = Reason.UNSPECIFIED
-    over_in_s: float | None = None  # Its time limit and grace will have ended it within so long.
-    log: bytes = b""  # A short one comes with the end of its job, which saves a call.
+    over_in_s: float | None = None  # The time limit and grace period will end the run within this time.
+    log: bytes = b""  # A short log is sent with the job's final report, which saves a call.
 
     def __post_init__(self) -> None:
         check_text(self.reason, "reason", longest=limits.REASON_LENGTH)
@@ -96,7 +97,10 @@ class RunReport:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LedgerPosition:
-    """A point in one ledger's history. One with no journal has no `lineage`. `term` names one writer's time."""
+    """A point in one ledger's history.
+
+    A ledger with no journal has no `lineage`. `term` identifies the period in which one process was the writer.
+    """
 
     lineage: str = ""
     ledger_id: str = ""
@@ -113,9 +117,10 @@ class LedgerPosition:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodeReport:
-    """A node's state. `constellation` is set while it holds work. Its last orders came from `obeyed`.
+    """A node's state, as its agent reports it.
 
-    `unchanged` has the ids of the runs that go on as the report before had them, and `runs` has the others.
+    `constellation` is set while the node holds work. `obeyed` is the ledger position of its last orders. `unchanged`
+    has the ids of the runs that have not changed since the previous report, and `runs` has the other runs.
     """
 
     node: Node
@@ -145,7 +150,7 @@ class NodeReport:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Welcome:
-    """The answer to a report."""
+    """The Constellation's reply to a NodeReport."""
 
     constellation: str
     ledger_id: str

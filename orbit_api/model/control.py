@@ -1,4 +1,4 @@
-"""Requests to the keeper of a capsule that runs: signals, steps and tunnels. `jobs.proto` explains each field."""
+"""Requests to the keeper of a running capsule: signals, steps and tunnels. `jobs.proto` explains each field."""
 
 from dataclasses import dataclass
 from signal import Signals
@@ -11,13 +11,13 @@ from orbit_api.primitives.checks import check_range, check_size, check_text, che
 from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_api.primitives.frozen import Labels
 
-ENDS = "ends"  # In the log of a step's tasks, the source of the lines that say how each has ended.
+ENDS = "ends"  # In a step's log, the source of the lines that report how each task ended.
 TASK_SOURCES = (*map(str, range(limits.TASKS_A_SESSION)), ENDS)
 STEP_NAME_LENGTH = 64
 
 
 def signal_name(text: str) -> str:
-    """Without SIG, from a name in any case or a number."""
+    """A signal's name without the SIG prefix, given its number or its name in any letter case."""
     name = {str(each.value): each.name for each in Signals}.get(text, text.upper()).removeprefix("SIG")
     if f"SIG{name}" not in Signals.__members__:
         raise InvalidInput(f"{quoted(text)} is not a signal")
@@ -66,7 +66,7 @@ class StepRequest:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StepShare:
-    """What a step has on one node. `gpus` are positions among the capsule's."""
+    """A step's resources on one node. `gpus` are indexes into the capsule's GPUs."""
 
     rank: int
     tasks: int

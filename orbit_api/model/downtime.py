@@ -14,7 +14,7 @@ from orbit_api.rules.constraints import AffinityTerm, Constraints
 
 @dataclass(frozen=True, kw_only=True)
 class Downtime:
-    """It is for the nodes that `node_selector` and `node_affinity` choose, and is deleted when it ends."""
+    """Applies to the nodes that `node_selector` and `node_affinity` select. A Downtime is deleted when it ends."""
 
     name: str
     start: datetime
@@ -24,7 +24,7 @@ class Downtime:
     reason: str = ""
 
     def __post_init__(self) -> None:
-        _ = self.nodes  # Which checks them.
+        _ = self.nodes  # Building the constraints validates them.
         check_name(self.name, "name")
         check_text(self.reason, "reason")
         check_range(self.duration_s, 0.001, limits.DURATION_S, "duration_s")
@@ -48,5 +48,5 @@ class Downtime:
         return self.nodes.selects(node.all_labels)
 
     def is_met_by(self, start_s: float, span_s: float) -> bool:
-        """Whether work that starts then, and runs for so long, would run in it."""
+        """Whether work that starts at `start_s` and runs for `span_s` would overlap this Downtime."""
         return start_s < self.end_s and (start_s + span_s > self.start_s or start_s >= self.start_s)

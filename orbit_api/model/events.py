@@ -1,4 +1,4 @@
-"""Tells what has happened to a Mission's capsules, from their ended runs and how they stand now."""
+"""Derives a Mission's events from its ended runs and the current state of its capsules."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class CapsuleEvent(NamedTuple):
 
 
 def events_of(runs: Sequence[EndedRun], capsules: Sequence[Capsule]) -> list[CapsuleEvent]:
-    """The earliest first."""
+    """The events of these runs and capsules, earliest first."""
     recorded = {(each.name, each.run) for each in runs}
     events = [event for run in runs for event in _of_run(run)]
     events += [event for each in capsules if (each.name, each.run) not in recorded for event in _of_capsule(each)]
@@ -35,7 +35,8 @@ def _of_run(run: EndedRun) -> Iterator[CapsuleEvent]:
 
 
 def _of_capsule(capsule: Capsule) -> Iterator[CapsuleEvent]:
-    if capsule.finished and not capsule.node:  # The Mission's own record tells of these.
+    # The Mission's own history record covers capsules that ended without a node.
+    if capsule.finished and not capsule.node:
         return
     yield CapsuleEvent(capsule.queued_s, capsule.name, "queued")
     if capsule.node:

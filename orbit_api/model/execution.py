@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-QUICK_FAILURE_S = 60.0  # A job that fails sooner may have a sick node to blame.
+QUICK_FAILURE_S = 60.0  # A job that fails sooner than this may have failed because of a faulty node.
 TIMED_OUT = 124  # The exit code of work that was stopped at its time limit, as `timeout` exits.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Usage:
-    """One sample. CPU is the mean, and the peak the most, since the sample before. `throttled` is a running total."""
+    """One usage sample. The mean CPU and peak memory are since the previous sample. `throttled` is cumulative."""
 
     cpu_milli: int = 0
     memory_bytes: int = 0
@@ -39,7 +39,10 @@ class Step:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Execution:
-    """`exit_code` is that of the Payload that failed last, or 0 after success. A peak of 0 was not measured."""
+    """How a run is going, or how it ended.
+
+    `exit_code` comes from the Payload that failed last, and is 0 after success. A peak of 0 means "not measured".
+    """
 
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -48,13 +51,13 @@ class Execution:
     oom_kills: int = 0
     ready: bool = False
     usage: Usage | None = None
-    restarted_after: str = ""  # How the Payload had ended that was restarted last.
+    restarted_after: str = ""  # How the most recently restarted Payload had ended.
     peak_cpu_milli: int = 0
     peak_memory_bytes: int = 0
-    has_warnings: bool = False  # It runs otherwise than it asks to, and its reason says how.
+    has_warnings: bool = False  # The capsule is not running as it was specified. Its reason gives the details.
     mean_gpu_milli: int | None = None
     peak_gpu_memory_bytes: int | None = None
-    signal: int = 0  # That killed the Payload of `exit_code`.
+    signal: int = 0  # The signal that killed the Payload that `exit_code` comes from.
     steps: tuple[Step, ...] = ()
 
 
@@ -67,11 +70,11 @@ class LogPiece:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LogChunk:
-    """`dropped`: output before these pieces was lost to the log's size cap. `ended`: nothing will follow."""
+    """Part of a log. `dropped`: earlier output was lost to the log's size cap. `ended`: no more output will follow."""
 
     pieces: tuple[LogPiece, ...]
     next_offset: int
     dropped: bool = False
     ended: bool = False
     end_offset: int = 0
-    exit_code: int | None = None  # Of a session that has ended.
+    exit_code: int | None = None  # Set for a session that has ended.

@@ -20,7 +20,7 @@ class Feature(StrEnum):
 
 
 def features_of(missions: Iterable[Mission], *, has_default_image: bool = False) -> tuple[Feature, ...]:
-    """Shares of a GPU are left out, since the plane sees them in the requests."""
+    """The features that the Missions use. GPU shares are left out, since the plane sees them in the requests."""
     used = {each for mission in missions for each in _used_by(mission)}
     return tuple(sorted(used - {Feature.PLAIN_COMMANDS} if has_default_image else used))
 

@@ -24,9 +24,10 @@ from orbit_api.rules.resources import PODS, Resources
 
 @dataclass(frozen=True, kw_only=True)
 class Need(Constraints):
-    """Identical replicas that want a place. `needs` and `limits` are those of one.
+    """Identical replicas to be placed. `needs` and `limits` are per replica.
 
-    `declared` has them as they were written, Payload by Payload, where that could matter to a LimitRange or a quota.
+    `declared` has the amounts as they were written for each Payload, where that could matter to a LimitRange or a
+    quota.
     """
 
     needs: Resources = Resources()
@@ -42,12 +43,12 @@ class Need(Constraints):
         check_size(self.spread, most.RULES, "spread")
         if self.team:
             check_name(self.team, "team")
-        _ = self.demand  # Working it out checks it.
+        _ = self.demand  # Computing the demand validates it.
 
     @cached_property
     def demand(self) -> Demand:
         requests = filled(self.needs, self.limits)
-        if requests.get(PODS) == 1:  # It only says what holds anyway.
+        if requests.get(PODS) == 1:  # Every replica takes one pod slot anyway.
             requests = Resources({name: amount for name, amount in requests.items() if name != PODS})
         with at("needs"):
             return demand_of(requests, self.constraints())
@@ -57,7 +58,7 @@ class Need(Constraints):
         envelope = module.envelope
         pin = {HOSTNAME: module.node_name} if module.node_name else {}
         return Need(
-            # A zero is spelled out, or the limit would be taken for the missing request.
+            # Missing requests are set to zero explicitly, or they would default to the limits.
             needs=Resources(dict.fromkeys(envelope.limits, 0) | envelope.requests),
             limits=envelope.limits,
             replicas=module.least_replicas,
@@ -73,7 +74,10 @@ class Need(Constraints):
 
 
 def _declared(module: Module) -> Module | None:
-    """Without names, so that alike work stays alike. None if one Payload with the envelope's amounts is the same."""
+    """The Module's resource declarations, without names so that equivalent work compares equal.
+
+    Returns None if a single Payload with the envelope's amounts would be equivalent.
+    """
     parts: tuple[Module | Payload, ...] = module.all_payloads or (module,)
     is_plain = len(parts) == 1 and not module.overhead and (parts[0] is module or not module.requests | module.limits)
     if is_plain and all((*parts[0].requests.values(), *parts[0].limits.values())):
@@ -94,7 +98,7 @@ def _declared(module: Module) -> Module | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Question(Need):
-    """Where would this fit? It is a Need itself, and `modules` holds any that must go with it.
+    """Asks the plane where work would fit. A Question is itself a Need, and `modules` holds any further Needs.
 
     For `movable` work the fullest Constellation with room ranks first, which keeps others free for large jobs.
     """
@@ -120,9 +124,9 @@ class Question(Need):
 
     @classmethod
     def about(cls, missions: Sequence[Mission], **terms: Any) -> "Question":
-        """Asks for one Constellation that holds all of these. `terms` are further fields."""
+        """A Question that asks for one Constellation to hold all the Missions. `terms` are further fields."""
         replicas: dict[Need, int] = {}
-        spreading = []  # Their rules hold among their own replicas, so they are not added together.
+        spreading = []  # A spread rule applies within one Module, so Needs with such rules are not merged.
         for mission in missions:
             for module in mission.modules:
                 if module.replicas and any(each.required for each in module.spread):
@@ -135,7 +139,7 @@ class Question(Need):
 
     @property
     def parts(self) -> tuple[Need, ...]:
-        """Everything that is asked for."""
+        """All the Needs in this Question."""
         own = self.needs or self.limits or not self.modules
         return (self, *self.modules) if own else self.modules
 
@@ -145,7 +149,7 @@ class Question(Need):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Hint:
-    """A Constellation to try. `score` is 1 minus its utilisation, and `age` that of its summary, to 0.1 s."""
+    """A Constellation to try. `score` is 1 minus its utilisation, and `age` is the age of its summary, to 0.1 s."""
 
     constellation: str
     score: float
@@ -164,9 +168,9 @@ class Hint:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rejection:
-    """How many Constellations were passed over for one reason, and the one that came closest.
+    """How many Constellations were rejected for one reason, and which of them came closest.
 
-    With an `omitted_label`, the work may fit there: that rests on a node label which their summaries leave out.
+    If `omitted_label` is set, the work may still fit: the answer depends on a node label that the summaries omit.
     """
 
     reason: str
@@ -178,7 +182,10 @@ class Rejection:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Answer:
-    """With no room anywhere, `queues` names Constellations that could ever hold it, the shortest likely wait first."""
+    """The plane's reply to a Question.
+
+    If no Constellation has room, `queues` lists those that could hold the work later, shortest likely wait first.
+    """
 
     hint: Hint | None = None
     alternatives: tuple[Hint, ...] = ()
@@ -189,13 +196,13 @@ class Answer:
 
     @property
     def short_of_quota(self) -> str:
-        """The quota that ruled a Constellation out, with its numbers, if one did."""
+        """Describes the quota that ruled out a Constellation, with its numbers. Empty if no quota did."""
         found = (each for each in self.rejections if each.reason_code is Reason.OVER_QUOTA)
         return next((f"{each.reason} ({each.nearest_miss})" for each in found), "")
 
     @property
     def why_no_hint(self) -> str:
-        """The main cause, in a few words."""
+        """The main reason why there is no hint, in a few words."""
         if self.over_budget:
             return "over budget"
         if self.matches_no_cluster:
@@ -209,10 +216,10 @@ class Answer:
 
     @property
     def matches_no_cluster(self) -> bool:
-        """Whether the selector alone ruled them all out."""
+        """Whether the selector alone ruled out every cluster."""
         return bool(self.rejections) and all(each.reason_code is Reason.SELECTOR for each in self.rejections)
 
     @property
     def knows_no_cluster(self) -> bool:
-        """Whether the plane had heard from none, as just after it starts."""
+        """Whether the plane had not heard from any cluster, as happens just after it starts."""
         return not (self.hint or self.over_budget or any(each.count for each in self.rejections))

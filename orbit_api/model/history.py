@@ -18,8 +18,8 @@ _LAST_S = 1e11
 class RunEnd(StrEnum):
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
-    CANCELLED = "Cancelled"  # Or deleted, or replaced.
-    REQUEUED = "Requeued"  # It went back to wait, as when it is preempted.
+    CANCELLED = "Cancelled"  # Also used for work that was deleted or replaced.
+    REQUEUED = "Requeued"  # The capsule went back to the queue, for example after preemption.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,16 +42,16 @@ class JobInfo:
     submitted_s: float = 0.0
 
     def id_of(self, task: int | None) -> int:
-        """A task's own id. One that was added to its array later has the array's."""
+        """The job id of one task. A task that was added to its array later has the array's id."""
         return self.id + task + 1 if task is not None and task < self.task_ids else self.id
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EndedRun:
-    """One run of a capsule or, with no `slot`, all of a Mission that had not started when it was stopped.
+    """One ended run of a capsule or, with no `slot`, all the capsules of a stopped Mission that had not started.
 
-    `index` is that of the commit that ended it, and `position` its place among that commit's.
-    Times are in seconds since 1970. `started_s` is 0 if it never started.
+    `index` identifies the commit that ended the run, and `position` orders the runs of that commit. Times are in
+    seconds since 1970. `started_s` is 0 if the run never started.
     """
 
     index: int
@@ -95,7 +95,10 @@ class EndedRun:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HistoryFilter:
-    """Each field narrows the answer. Work counts if any of it lies between the two times. `limit` keeps the latest."""
+    """Selects ended runs. Each field narrows the result.
+
+    A run matches if it overlaps the period from `since_s` to `until_s`. `limit` keeps the latest runs.
+    """
 
     team: str = ""
     user: str = ""
@@ -106,7 +109,7 @@ class HistoryFilter:
     until_s: float = 0.0
     after_index: int = 0
     limit: int = 0
-    by_labels: tuple[str, ...] = ()  # For totals: the keys of the labels to keep apart.
+    by_labels: tuple[str, ...] = ()  # For totals: the label keys to group by.
 
     def __post_init__(self) -> None:
         for name in ("team", "user", "mission", "slot"):

@@ -25,11 +25,11 @@ class ImageRef(NamedTuple):
 
     @property
     def registry(self) -> str:
-        """As for Docker, the first part of a name is a host only if it looks like one."""
+        """The registry's host. As in Docker, the first part of a name is a host only if it looks like one."""
         first, slash, _ = self.name.partition("/")
         return first if slash and (first == "localhost" or "." in first or ":" in first) else "docker.io"
 
     def __str__(self) -> str:
-        """With its registry, so that no machine's own list of registries decides."""
+        """The full reference, including the registry, so that a machine's own registry search list has no effect."""
         name = self.name if self.name.startswith(f"{self.registry}/") else f"{self.registry}/{self.name}"
         return f"{name}@{self.digest}" if self.digest else f"{name}:{self.tag or 'latest'}"

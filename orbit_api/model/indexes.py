@@ -1,4 +1,4 @@
-"""Sets of an array's indexes. People write them as Slurm does, such as 0-29 or 1,5,10-50:10, and code keeps bits."""
+"""Sets of array indexes. Users write them as in Slurm, such as 0-29 or 1,5,10-50:10, and the code uses bit sets."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def parse_indexes(text: str) -> int:
 
 
 def spans_in(bits: int) -> Iterator[range]:
-    """Each run of neighbouring indexes, the lowest first."""
+    """Yields each range of consecutive indexes, lowest first."""
     return (range(*match.span()) for match in _ONES.finditer(f"{bits:b}"[::-1]))
 
 
@@ -36,7 +36,7 @@ def spell_indexes(bits: int) -> str:
 
 
 def lowest_spans(bits: int, count: int) -> Iterator[range]:
-    """The lowest `count` indexes, as runs of neighbours. Bits may be negative, for a set that has no end."""
+    """Yields the lowest `count` indexes, as ranges. `bits` may be negative, for an unbounded set."""
     start = 0
     while bits and count > 0:
         gap = (bits & -bits).bit_length() - 1
@@ -59,13 +59,13 @@ def _span(part: str) -> range:
 
 
 class SlotSets(FrozenMap[bytes]):
-    """Sets of slots by name, each `packed`."""
+    """Sets of slots by name, each encoded by `packed`."""
 
     __slots__ = ()
 
 
 def packed(bits: int) -> bytes:
-    """Index N is bit N % 8 of byte N / 8."""
+    """Encodes a bit set as bytes. Index N is bit N % 8 of byte N / 8."""
     return bits.to_bytes((bits.bit_length() + 7) // 8, "little")
 
 

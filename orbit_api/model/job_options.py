@@ -21,7 +21,7 @@ class Milestone(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Condition:
-    """A job waits until another Mission of its team, or one `task` of that, has reached a milestone."""
+    """Makes a job wait until another Mission of its team, or one `task` of that Mission, reaches a milestone."""
 
     mission: str
     until: Milestone = Milestone.SUCCEEDED
@@ -46,7 +46,7 @@ class NoticeEvent(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Notify:
-    """When the Constellation's --notify command is to hear of a job. `to` is passed on to that command."""
+    """The job events for which the Constellation runs its --notify command. `to` is passed to that command."""
 
     events: tuple[NoticeEvent, ...] = (NoticeEvent.END,)
     to: str = ""
@@ -67,7 +67,7 @@ def unpack_variables(data: bytes) -> dict[bytes, bytes]:
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class PrivateEnvironment:
-    """Variables that are kept as a Secret is. Give `variables`, which are then moved into `data`."""
+    """Environment variables that are protected like a Secret. Pass `variables`, which are moved into `data`."""
 
     variables: Labels = Labels()
     data: bytes = b""
@@ -85,11 +85,11 @@ class PrivateEnvironment:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobOptions:
-    """What only a job's Mission can have. Unlike the Mission's own name, `name` may repeat.
+    """Options that only a job's Mission can have. Unlike the Mission's own name, `name` need not be unique.
 
-    begin: it does not start before this.
-    conditions: all must be met or, with `any_condition`, one.
-    singleton: it waits for its owner's earlier jobs of the same `name` in its team to end.
+    begin: the job does not start before this time.
+    conditions: all must be met or, with `any_condition`, at least one.
+    singleton: the job waits until its owner's earlier jobs with the same `name` and team have ended.
     """
 
     name: str = ""
@@ -140,10 +140,10 @@ class Streams:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Allocation:
-    """As in Slurm, only a job's first capsule runs its command, and that may start steps on all of them.
+    """Makes a job an allocation: as in Slurm, only the first capsule runs the command, which may start steps on all.
 
-    tasks, cpus_per_task: those of a step by default. 0 is one task on each node, and one CPU.
-    idle: not even the first capsule runs the command. The job lasts until it is finished from outside.
+    tasks, cpus_per_task: the defaults for a step. 0 means one task on each node, and one CPU per task.
+    idle: no capsule runs the command. The job lasts until a client finishes it.
     """
 
     tasks: int = 0

@@ -1,4 +1,4 @@
-"""Jobs as they are listed by id: a row for each, or for each task of an array. `jobs.proto` explains each field."""
+"""Jobs listed by id, with a row for each job or array task. `jobs.proto` explains each field."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -21,12 +21,12 @@ class JobState(StrEnum):
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
     CANCELLED = "Cancelled"
-    REQUEUED = "Requeued"  # Only of an earlier attempt.
+    REQUEUED = "Requeued"  # Used only for an earlier attempt.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobFilter:
-    """Each field narrows the answer, but for the last two, which add what only history has."""
+    """Selects jobs. Each field narrows the result, except the last two, which add rows from history."""
 
     ids: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ class JobFilter:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobRequest:
-    """What a job asked for. Each of its `conditions` is yet to be met, and has a job's id as its `mission`."""
+    """What a job asked for. `conditions` has only the unmet conditions, each with a job id in its `mission` field."""
 
     command: str = ""
     streams: Streams | None = None
@@ -60,7 +60,7 @@ class JobRequest:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobRecord:
-    """A job, one `task` of an array, or those of its `tasks` that have not started. `requests` are of each capsule."""
+    """A job, one `task` of an array, or the array's `tasks` that have not started. `requests` are per capsule."""
 
     job: JobInfo
     mission: str
@@ -83,7 +83,7 @@ class JobRecord:
     attempts: int = 0
     peak_memory_bytes: int = 0
     steps: tuple[Step, ...] = ()
-    request: JobRequest | None = None  # Only while the ledger has its Mission.
+    request: JobRequest | None = None  # Set only while the job's Mission is in the ledger.
     module: str = MAIN
 
     @property
@@ -101,7 +101,7 @@ class JobRecord:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CallerInfo:
-    """Who a Constellation takes a caller to be. `user` is empty unless a certificate or an account vouches for one."""
+    """A caller's identity, as a Constellation sees it. `user` is empty unless a certificate or account verifies it."""
 
     constellation: str
     user: str = ""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 DEFAULT_TEAM = "default"
 MAIN = "main"
-new_key = tuple.__new__  # Keys are made on every hot path, and this takes half the time of their constructors.
+new_key = tuple.__new__  # Keys are built on every hot path, and this takes half the time of their constructors.
 
 
 class MissionKey(NamedTuple):

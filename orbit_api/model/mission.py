@@ -78,18 +78,18 @@ class Envelope:
 class Module(Constraints):
     """A set of identical replicas. Its own `requests` and `limits` override the sum over its Payloads.
 
-    upload: the digest of a folder that each capsule's scratch folder starts as.
-    downloads: paths in that folder which the Constellation keeps when a capsule ends.
-    attached: a client is to read all of its output, so the node spools what that has not.
-    array: the indexes of its tasks, such as 0-29, of which `replicas` run at once.
-    array_values: for each index from 0, a word that is added to that task's command.
-    distributed: its replicas are the ranks of one program. They are told where to meet, and end or restart together.
-    labels: what a DisruptionBudget selects it by.
-    annotations: they mean nothing, but a change to them replaces its capsules.
-    stop_delay_s: from when a ready capsule leaves the endpoints until SIGTERM. Left out, it is 5 with ports, or else 0.
+    upload: the digest of a folder that is the initial content of each capsule's scratch folder.
+    downloads: paths in the scratch folder that the Constellation keeps when a capsule ends.
+    attached: a client will read all the output, so the node spools whatever the client has not read yet.
+    array: the task indexes, such as 0-29. Up to `replicas` tasks run at once.
+    array_values: for each index from 0, an argument that is appended to that task's command.
+    distributed: the replicas are ranks of one program. They are told where to meet, and end or restart together.
+    labels: the labels that a DisruptionBudget's selector matches.
+    annotations: not interpreted, but changing them replaces the capsules.
+    stop_delay_s: the time from a ready capsule leaving the endpoints until SIGTERM. Default: 5 with ports, else 0.
     exclusive: each capsule has a node to itself.
-    no_requeue: if it is taken off its node, it fails and does not wait to start again.
-    account: it runs under this Unix account, or not at all.
+    no_requeue: a capsule that is taken off its node fails instead of going back to the queue.
+    account: the Unix account that the capsules must run under.
     """
 
     name: str = MAIN
@@ -146,13 +146,14 @@ class Module(Constraints):
         self._check_job_options()
         if self.array or self.array_values or self.distributed:
             self._check_tasks()
-        _ = self.envelope  # Working it out checks it.
+        _ = self.envelope  # Computing the envelope validates it.
 
     def __hash__(self) -> int:
         return self._hash
 
     def __getstate__(self) -> dict[str, object]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # A hash holds in one process only.
+        # Leaves out cached values, since a hash is valid in one process only.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _hash(self) -> int:
@@ -160,7 +161,7 @@ class Module(Constraints):
 
     @cached_property
     def footprint(self) -> int:
-        """Roughly the bytes of memory that it holds."""
+        """Roughly how many bytes of memory this object uses."""
         return footprint(self)
 
     def _check_lifetime(self) -> None:
@@ -245,7 +246,7 @@ class Module(Constraints):
 
     @cached_property
     def names_files(self) -> bool:
-        """For its standard streams."""
+        """Whether any Payload names files for its standard streams."""
         return any(each.streams for each in self.all_payloads)
 
     @cached_property
@@ -254,11 +255,11 @@ class Module(Constraints):
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:
-        """Those of all its Payloads, in the order of a capsule's `ports`."""
+        """The ports of all Payloads, in the same order as a capsule's `ports`."""
         return tuple(port for each in self.all_payloads for port in (*each.ports, *each.container_ports))
 
     def ports_taken(self, *, with_agent: bool) -> tuple[Port, ...]:
-        """On a node with an agent, or on one without."""
+        """The ports that a capsule takes on its node. Container ports count only on a node with an agent."""
         if with_agent or not self.ports:
             return self.ports
         return tuple(port for each in self.all_payloads for port in each.ports)
@@ -268,7 +269,7 @@ class Module(Constraints):
 
     @property
     def available_after_s(self) -> float:
-        """How long a capsule must have been ready before others are stopped on the strength of it."""
+        """How long a capsule must stay ready before it counts as available, so that other capsules may be stopped."""
         if self.rollout.min_ready_s is not None:
             return self.rollout.min_ready_s
         return 0.0 if any(each.readiness for each in self.all_payloads) else _UNPROBED_MIN_READY_S
@@ -283,12 +284,12 @@ class Module(Constraints):
 
     @property
     def indexes(self) -> int:
-        """Those of its array, as bits."""
+        """The array's indexes, as a bit set."""
         return parse_indexes(self.array) if self.array else 0
 
     @property
     def least_replicas(self) -> int:
-        """How many must fit for it to count as placed. An array's tasks come one by one."""
+        """How many replicas must fit for the Module to count as placed. An array's tasks start one by one."""
         return min(self.replicas, 1) if self.array else self.replicas
 
     @cached_property
@@ -297,12 +298,12 @@ class Module(Constraints):
 
     @property
     def outlasts_loss(self) -> bool:
-        """Whether it stays on a node that is lost, where it may well be running still."""
+        """Whether a capsule stays assigned to a lost node, where it may still be running."""
         return self.is_job and self.runs and not self.requeue_if_lost
 
     @property
     def runs(self) -> bool:
-        """Whether it names anything to run. If not, its capsules only reserve room."""
+        """Whether any Payload has a command or an image. If not, the capsules only reserve resources."""
         return any(payload.command or payload.image for payload in self.all_payloads)
 
     @property
@@ -336,12 +337,15 @@ class Module(Constraints):
         return Envelope(effective, Resources.total([limits, limited_overhead]), qos, demand)
 
     def same_capsules(self, other: "Module") -> bool:
-        """Whether a capsule of one would do as a capsule of the other."""
+        """Whether the two Modules have interchangeable capsules."""
         return self == other or self.counted_as(other) == other
 
     def counted_as(self, other: "Module") -> "Module":
-        """With the other's settings for how many capsules there are. Those leave each capsule as it is."""
-        if self._form() != other._form() or self.distributed:  # Each rank is told how many there are.
+        """A copy with `other`'s counts, rollout and labels, which do not affect individual capsules.
+
+        Returns this Module unchanged if it is distributed, or if the two Modules differ in form.
+        """
+        if self._form() != other._form() or self.distributed:  # Each rank is told the number of ranks.
             return self
         counts = {name: getattr(other, name) for name in ("replicas", "completions", "array", "rollout", "labels")}
         return replace(self, **counts)
@@ -354,13 +358,13 @@ class Module(Constraints):
 class Mission:
     """An application or job, owned by a team.
 
-    user: whose turn it takes there, if not its submitter's.
-    after, after_any: Missions of its team that must first have succeeded, or have ended in any way.
-    held: none of it starts until it is released.
-    schedule: it runs nothing itself, and at each of these times a copy of it is made.
-    waits_for_quota: while its team's quota is in use, it waits where other work would be refused.
-    movable: until it is first placed, it may be moved to a Constellation whose labels meet `movable_to`.
-    deadline_s: it fails if it has not ended this long after it was admitted or retried. Waiting counts too.
+    user: the user whose turn it takes in the team's queue, if not the submitter.
+    after, after_any: Missions of the same team that must first succeed, or end in any way.
+    held: no capsule starts until the Mission is released.
+    schedule: the Mission runs nothing itself, and a copy of it is created at each scheduled time.
+    waits_for_quota: while the team's quota is used up, the Mission waits instead of being refused.
+    movable: until it is first placed, it may be moved to a Constellation whose labels match `movable_to`.
+    deadline_s: the Mission fails if it has not ended this long after admission or a retry. Waiting counts too.
     """
 
     name: str
@@ -390,7 +394,7 @@ class Mission:
             check_text(self.user, "user")
         if self.priority is not None:
             check_range(self.priority, LOWEST_PRIORITY, HIGHEST_PRIORITY, "priority")
-        if len(self.modules) != 1:  # One alone has checked its own count.
+        if len(self.modules) != 1:  # A single Module has already checked its own replica count.
             self._check_modules()
         if self.gang and any(module.per_node or module.node_name for module in self.modules):
             raise InvalidInput("cannot hold a Module that is per-node or names its node", "gang")
@@ -479,7 +483,7 @@ class Mission:
 
     @property
     def total(self) -> Resources:
-        """What its replicas ask for together, with their pod slots."""
+        """The total requests of the Mission's replicas, including their pod slots."""
         return Resources.total(each.envelope.demand.amounts.times(each.least_replicas) for each in self.modules)
 
 

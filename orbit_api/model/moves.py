@@ -1,4 +1,4 @@
-"""What a client and two clusters say to each other when work that waits is moved."""
+"""The messages between a client and two clusters when waiting work is moved."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,7 +11,7 @@ from orbit_api.model.records import AdmittedMission
 class Movable:
     """A Mission that has never been placed, or a copy that is arriving. `stays` says why it cannot move now.
 
-    `is_own` says that the user who lists it is the one who sent it.
+    `is_own` is true if the user who lists the Mission also submitted it.
     """
 
     admitted: AdmittedMission
@@ -22,19 +22,22 @@ class Movable:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it only runs a command: it reads no Secret or ConfigMap, has no files and is no manifest."""
+        """Whether the Mission only runs a command: it uses no Secret, ConfigMap or files, and is not a manifest."""
         modules = self.admitted.mission.modules
         return not any(m.upload or m.downloads or any(each.uses_secrets for each in m.all_payloads) for m in modules)
 
     @property
     def why_only_kubernetes(self) -> str:
-        """Why no other kind of cluster can run it, if none can."""
+        """Why only Kubernetes can run the Mission. Empty if other kinds of cluster can too."""
         return ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Opening:
-    """A target as it is now. With an `objection` it would not take the Mission, nor any like it if it `lacks_room`."""
+    """The current state of a move's target.
+
+    `objection` says why the target would not take the Mission. With `lacks_room`, it would refuse similar Missions too.
+    """
 
     constellation: str
     ledger_id: str

@@ -1,6 +1,6 @@
 """Checks on work that is about to be sent, whether it comes from flags, a file, an update or a program.
 
-They are apart from the checks that each value makes on itself, because work that was stored earlier must still open.
+They are separate from each value's own validation, because work that was stored earlier must still load.
 """
 
 from orbit_api.model.images import ImageRef
@@ -15,7 +15,7 @@ SCRATCH = "/scratch"  # The capsule's scratch folder, as its containers see it.
 
 
 def check_new_work(mission: Mission) -> None:
-    """Raises InvalidInput for what could not run as it is meant to."""
+    """Raises InvalidInput if the Mission could not run as intended."""
     for position, module in enumerate(mission.modules):
         if module.payloads:
             with at("modules", position):

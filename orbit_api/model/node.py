@@ -20,13 +20,13 @@ AGENT_LABEL = "orbit/agent"
 
 @dataclass(frozen=True, kw_only=True)
 class Node:
-    """`cordoned=None` leaves a known node as it is, so that applying a file again does not undo a cordon.
+    """A machine that runs work.
 
-    `agent` is the id of the agent that runs it, and only that agent sets it, its `abilities`, `address`, `account`
-    or versions.
-    Only a drain sets `draining`, which moves its services elsewhere, and that ends with the cordon.
-    Only a restore sets `restored_at`, until the agent runs nothing that the backup did not know of.
-    Its agent sets `health_fault` and `failed_gpus`, and the Constellation `set_aside` and `downtime`.
+    `cordoned=None` keeps a known node's current setting, so that applying a file again does not undo a cordon.
+    `agent` is the id of the node's agent. Only the agent sets it, `abilities`, `address`, `account` and the versions.
+    Only a drain sets `draining`, which moves the node's services elsewhere and is cleared with the cordon.
+    Only a restore sets `restored_at`, which stays set until the agent runs nothing that the backup did not know of.
+    The agent sets `health_fault` and `failed_gpus`. The Constellation sets `set_aside` and `downtime`.
     """
 
     name: str
@@ -80,7 +80,7 @@ class Node:
         return Resources(whole | {GPU: max(whole.get(GPU, 0) - failed, 0)}) if failed else whole
 
     def empty_room(self) -> Room:
-        """A device that has failed keeps its position, with nothing free."""
+        """The node's free resources when it runs nothing. A failed GPU keeps its position, with nothing free."""
         room = Room.of(self.allocatable)
         positions = range(len(room.gpus) + len(self.failed_gpus)) if self.failed_gpus else ()
         return (
@@ -91,7 +91,7 @@ class Node:
 
     @cached_property
     def all_labels(self) -> Labels:
-        """Its labels, over those that every node has."""
+        """The built-in labels that every node has, overridden by the node's own labels."""
         runs_work = {AGENT_LABEL: "true"} if self.agent else {}
         return Labels({"kubernetes.io/os": "linux", HOSTNAME: self.name} | self.labels | runs_work)
 
@@ -101,7 +101,10 @@ class Node:
 
     @property
     def needs_upgrade(self) -> bool:
-        """Whether its agent speaks another protocol. Its work then goes on, and it gets no more."""
+        """Whether the agent uses a different protocol version.
+
+        If so, its work keeps running but it gets no new work.
+        """
         return bool(self.agent) and self.agent_protocol != PROTOCOL
 
     @cached_property
@@ -112,13 +115,13 @@ class Node:
 
     @property
     def conditions(self) -> list[str]:
-        """The words for what is amiss, beside its being cordoned or not ready."""
+        """The names of the node's problems, other than being cordoned or not ready."""
         faults = self.needs_upgrade, self.health_fault, self.set_aside, self.downtime, self.failed_gpus
         return list(itertools.compress(("NeedsUpgrade", "Unhealthy", "SetAside", "Downtime", "GpuFailed"), faults))
 
     @property
     def why_out_of_use(self) -> str:
-        """All the reasons that were given for it to take no work."""
+        """All the recorded reasons why the node takes no work."""
         downtime = self.downtime and f"in downtime {self.downtime}"
         return "; ".join(filter(None, (self.cordon_reason, self.health_fault, self.set_aside, downtime)))
 
@@ -133,7 +136,10 @@ class Node:
         )
 
     def inability(self, constraints: Constraints) -> Objection:
-        """Work waits for an agent that is able, as it does for room."""
+        """Why the node's agent cannot run the work, if it cannot.
+
+        Work waits for a capable agent, as it does for room.
+        """
         if self.needs_upgrade:
             return Objection.NEEDS_UPGRADE
         if self.health_fault:
@@ -155,7 +161,7 @@ class Node:
 
 
 def upgrade_advice(node: Node) -> str:
-    """For a Constellation to say of a node that `needs_upgrade`."""
+    """A Constellation's advice on what to upgrade, for a node that `needs_upgrade`."""
     if node.agent_protocol > PROTOCOL:
         return f"its agent runs Orbit {node.agent_version}, so upgrade the Constellation"
     return f"its agent needs upgrading to Orbit {VERSION}"

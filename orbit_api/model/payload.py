@@ -25,13 +25,12 @@ class Payload:
 
     An agent with `--ignore-images` runs the `command` on the node itself, unless the Payload `needs_image`.
     `args` follow the command or the image's entrypoint. `run_as` is [USER][:GROUP] in the image.
-
-    expands: its words and `env` follow Kubernetes' rule, by which $(NAME) is a variable and $$ is a dollar sign.
-    ports: taken on its node, and passed to it in variables.
-    container_ports: Kubernetes' containerPorts. They are taken only on a node with an agent, whose network it shares.
-    liveness, startup: it is restarted when either fails. Until `startup` has passed, no other probe is made.
-    script: it starts with #!, and is run in place of the command's first word, which only names it.
-    streams: files for its standard streams. Their paths may have Slurm's patterns, such as %j.
+    expands: in the command, `args` and `env`, $(NAME) is a variable and $$ is a dollar sign, as in Kubernetes.
+    ports: reserved on the node, and passed to the process in environment variables.
+    container_ports: Kubernetes' containerPorts. Reserved only on a node with an agent, whose network is shared.
+    liveness, startup: the Payload is restarted when either probe fails. No other probe runs until `startup` passes.
+    script: starts with #!, and runs instead of the command's first word, which only gives the script its name.
+    streams: files for the standard streams. Their paths may have Slurm's patterns, such as %j.
     """
 
     name: str = MAIN
@@ -93,7 +92,7 @@ class Payload:
 
     @property
     def probes(self) -> dict[str, Probe]:
-        """Those that it has, by field."""
+        """The probes that are set, by field name."""
         return {name: probe for name in ("startup", "readiness", "liveness") if (probe := getattr(self, name))}
 
     @property
@@ -102,5 +101,5 @@ class Payload:
 
     @property
     def uses_secrets(self) -> bool:
-        """Or ConfigMaps."""
+        """Whether the Payload uses any Secret or ConfigMap."""
         return bool(self.env_from or self.mounts)

@@ -17,7 +17,7 @@ HIGHEST_OWN_PRIORITY = 1_000_000_000
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quota:
-    """A team's hard limit in one Constellation. A team may have several, and all bind."""
+    """A team's hard limit in one Constellation. A team may have several Quotas, and all of them apply."""
 
     team: str = DEFAULT_TEAM
     name: str = DEFAULT_NAME
@@ -97,12 +97,12 @@ class LimitRange:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FairShare:
-    """A team's part of a full Constellation. A team without one has a weight of 1.
+    """A team's share of a Constellation that is full. A team without a FairShare has a weight of 1.
 
-    weight: its share is this over the weights of all teams that have work.
-    guaranteed: what it may always run, by preempting work that other teams run beyond theirs.
-    most: what it may run at once. Further work waits, where a Quota would refuse it.
-    most_per_user: the same, for each of its users.
+    weight: the team's share is this weight divided by the total weight of all teams that have work.
+    guaranteed: what the team may always run, by preempting work that other teams run beyond their guarantees.
+    most: the most that the team may run at once. Further work waits, whereas a Quota would refuse it.
+    most_per_user: the same limit for each of the team's users.
     """
 
     team: str = DEFAULT_TEAM

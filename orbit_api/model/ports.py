@@ -1,4 +1,4 @@
-"""Tells a Payload its ports."""
+"""Passes port numbers to a Payload."""
 
 import re
 from collections.abc import Mapping
@@ -12,9 +12,9 @@ _PORT_REFERENCE = re.compile(r"\$\((PORT\w*)\)")
 
 
 def with_ports(payload: Payload, module: Module, numbers: Mapping[str, int]) -> Payload:
-    """With the `numbers` of its Module's ports in its variables, command and probes.
+    """The Payload with the `numbers` of its Module's ports filled into its variables, command and probes.
 
-    Kubernetes passes no variable for a containerPort, and a program may act on one, so only `ports` have them.
+    Only `ports` get variables. Kubernetes sets none for a containerPort, and a program may react to such a variable.
     """
     passed = module.ports_taken(with_agent=False)
     variables = {each.variable: str(numbers[each.name]) for each in passed}

@@ -52,7 +52,7 @@ _TEAMLESS = (Kind.NODE, Kind.PRIORITY_CLASS, Kind.DOWNTIME)
 
 @dataclass(frozen=True, slots=True)
 class Ref:
-    """Names one object. The team counts only for kinds that have one."""
+    """Names one object. `team` is ignored for kinds that do not belong to a team."""
 
     kind: Kind
     name: str
@@ -71,19 +71,19 @@ class Ref:
 
 
 def label_of(spec: Spec) -> str:
-    """As its Ref is shown. This is quicker for a Mission, since nothing is checked again."""
+    """The same as `str(Ref.to(spec))`, but faster for a Mission because the names are not validated again."""
     return f"Mission {spec.team}/{spec.name}" if type(spec) is Mission else str(Ref.to(spec))
 
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """An object to create or change, and the terms on which to do it.
+    """An object to create or change, and the conditions for doing so.
 
     request_id: a retry with the same id gets the first answer and changes nothing more.
-    if_version: only if this is the Mission's version; 0 means that it must not exist.
+    if_version: apply only if this is the Mission's version; 0 means that the Mission must not exist.
     only_if_fits: admit a new Mission only if all of it can be placed at once.
-    intent_id: the intent that it was hinted under.
-    user: who sends it. A new Mission that names no user takes their turn in its team.
+    intent_id: the intent under which the plane gave its hint.
+    user: the sender. A new Mission that names no user takes this user's turn in the team's queue.
     """
 
     spec: Spec
@@ -130,7 +130,7 @@ class Refusal:
     asked: QuotaAmounts = QuotaAmounts()
     remaining: QuotaAmounts = QuotaAmounts()
     hard: QuotaAmounts = QuotaAmounts()
-    reason_code: Reason = Reason.UNSPECIFIED  # Set if it says more than `cause` does.
+    reason_code: Reason = Reason.UNSPECIFIED  # Set if it is more specific than `cause`.
 
     @property
     def why(self) -> Why:
@@ -138,7 +138,7 @@ class Refusal:
 
 
 class Refused(OrbitError):
-    """A ledger said no, and changed nothing."""
+    """A ledger refused a request, and changed nothing."""
 
     def __init__(self, refusal: Refusal) -> None:
         super().__init__(refusal.message)
@@ -147,7 +147,7 @@ class Refused(OrbitError):
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What came of a proposal, and the ledger index from which that holds."""
+    """The result of a proposal, and the ledger index at which it took effect."""
 
     effect: Effect
     index: int

@@ -1,4 +1,4 @@
-"""A Constellation's waiting work, and how its teams stand, as clients read them."""
+"""A Constellation's waiting work and its teams' shares, as clients read them."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,9 +9,9 @@ from orbit_api.rules.resources import Resources
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class QueuedWork:
-    """A gang, or capsules of one Module that stand next to one another in the queue.
+    """A gang, or capsules of one Module that are adjacent in the queue.
 
-    `position` and `estimated_start` are those of the first of them, and `requests` those of all together.
+    `position` and `estimated_start` are for the first capsule. `requests` is the total for all the capsules.
     """
 
     position: int
@@ -32,7 +32,7 @@ class QueuedWork:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TeamShare:
-    """How a team stands. `constellation.proto` explains each field."""
+    """A team's fair share and usage. `constellation.proto` explains each field."""
 
     team: str
     weight: float

@@ -8,11 +8,11 @@ from orbit_api.model.keys import MissionKey
 
 
 class Reason(StrEnum):
-    """A `reason_code`. `reasons.proto` explains each. One from a later version of Orbit is read as UNSPECIFIED."""
+    """A `reason_code`. `reasons.proto` explains each. A code from a later version of Orbit is read as UNSPECIFIED."""
 
     UNSPECIFIED = ""
 
-    # It waits for a node.
+    # The work is waiting for a node.
     NOT_YET_TRIED = "NotYetTried"
     NO_ROOM = "NoRoom"
     RESERVATION = "Reservation"
@@ -32,7 +32,7 @@ class Reason(StrEnum):
     DOWNTIME = "Downtime"
     BEGIN_TIME = "BeginTime"
 
-    # It was taken off its node, and waits again.
+    # The work was taken off its node, and is waiting again.
     PREEMPTED = "Preempted"
     DRAINED = "Drained"
     NODE_LOST = "NodeLost"
@@ -44,7 +44,7 @@ class Reason(StrEnum):
     RETRYING = "Retrying"
     REQUEUED = "Requeued"
 
-    # It is on a node.
+    # The work is on a node.
     PREPARING = "Preparing"
     MISSING_SECRET = "MissingSecret"
     INITIALIZING = "Initializing"
@@ -58,7 +58,7 @@ class Reason(StrEnum):
     UNACCOUNTED = "Unaccounted"
     DISRUPTION_BUDGET = "DisruptionBudget"
 
-    # It has ended.
+    # The work has ended.
     COMPLETED = "Completed"
     ERROR = "Error"
     OOM_KILLED = "OOMKilled"
@@ -72,7 +72,7 @@ class Reason(StrEnum):
     CANCELLED = "Cancelled"
     DEPENDENCY_NEVER_SATISFIED = "DependencyNeverSatisfied"
 
-    # It was refused, or a cluster was passed over. NO_ROOM and others from above occur here too.
+    # The work was refused, or a cluster was rejected. NO_ROOM and other codes from above occur here too.
     OVER_QUOTA = "OverQuota"
     LIMIT_RANGE = "LimitRange"
     NOT_FOUND = "NotFound"
@@ -88,12 +88,12 @@ class Reason(StrEnum):
     NOT_MOVABLE = "NotMovable"
     CANNOT_RUN = "CannotRun"
 
-    # Elsewhere.
+    # Kubernetes or Slurm gave a reason that has no counterpart in Orbit.
     EXTERNAL = "External"
 
 
 class Why(NamedTuple):
-    """A reason on its way to a record's `reason_code` and `reason`. It is false when there is none."""
+    """A code and a text, for a record's `reason_code` and `reason`. A Why is false if its text is empty."""
 
     code: Reason = Reason.UNSPECIFIED
     text: str = ""
@@ -121,6 +121,6 @@ def preempted(by: MissionKey, *, has_higher_priority: bool) -> Why:
 
 
 def split_at_preemptor(text: str) -> tuple[str, MissionKey | None, str]:
-    """For a page to make a link of: the words before the Mission that `preempted` named, it, and the words after."""
+    """Splits a reason from `preempted` into (text before, preempting Mission, text after), so a page can link it."""
     found = _PREEMPTOR.search(text)
     return (text[: found.start()], MissionKey(found[1], found[2]), text[found.end() :]) if found else (text, None, "")

@@ -1,4 +1,4 @@
-"""What a ledger holds beyond what was declared, and the shapes in which it is read."""
+"""What a ledger stores beyond the declared objects, and the types in which clients read it."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -38,7 +38,7 @@ class Revision:
 
 @dataclass(frozen=True, slots=True)
 class PrunedTasks:
-    """An array's tasks that have ended and have no capsule any more. Each field has a bit for each index."""
+    """An array's ended tasks whose capsules have been removed. Each field has a bit for each index."""
 
     succeeded: bytes = b""
     failed: bytes = b""
@@ -49,7 +49,7 @@ class PrunedTasks:
 
 
 class HandoverStage(StrEnum):
-    """`objects.proto` explains each. Between two Constellations it is UNSPECIFIED."""
+    """`objects.proto` explains each stage. A move between two Constellations uses UNSPECIFIED."""
 
     UNSPECIFIED = ""
     FROZEN = "frozen"
@@ -59,7 +59,7 @@ class HandoverStage(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Handover:
-    """A move that has begun. It names the other cluster, as that was before the move."""
+    """A move that has begun. It identifies the other cluster, and that cluster's state before the move."""
 
     request_id: str
     constellation: str
@@ -94,7 +94,7 @@ class Handover:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MovedMission:
-    """The note that a Mission leaves behind, of the cluster that it went to."""
+    """The record that a moved Mission leaves behind, which names the cluster that it went to."""
 
     team: str
     name: str
@@ -108,7 +108,7 @@ class MovedMission:
 
 
 class AdmittedTerms:
-    """What follows from an admitted Mission's fields, for clients and for the ledger's own form of it alike."""
+    """Properties derived from an admitted Mission's fields, shared by AdmittedMission and the ledger's own form."""
 
     __slots__ = ()
 
@@ -138,7 +138,7 @@ class AdmittedTerms:
 
     @property
     def owner(self) -> str:
-        """Whose work it counts as. Only a `verified_user` is more than a client's own word."""
+        """The user that the work belongs to. Only `verified_user` is verified; otherwise this is the client's claim."""
         return self.verified_user or self.user
 
     @property
@@ -148,12 +148,12 @@ class AdmittedTerms:
 
     @property
     def job_id(self) -> int:
-        """It is never used again in its Constellation."""
+        """The job id, which is never reused within a Constellation."""
         return (self.first_version or self.version) + self.id_offset
 
     @property
     def pruned_indexes(self) -> tuple[int, int]:
-        """Of its pruned tasks, as bits: those that succeeded, and those that did not."""
+        """The pruned tasks that succeeded and the pruned tasks that did not, as two bit sets."""
         if self.pruned is None:
             return 0, 0
         return int.from_bytes(self.pruned.succeeded, "little"), int.from_bytes(self.pruned.failed, "little")
@@ -162,7 +162,10 @@ class AdmittedTerms:
         return self.pruned is not None and (has_slot(self.pruned.succeeded, slot) or has_slot(self.pruned.failed, slot))
 
     def user_for(self, team: str, named: str) -> str:
-        """Whose turn it takes within its team, if it has `named` one. A verified member cannot take another's."""
+        """The user whose turn the Mission takes in its team. `named` is the user that the Mission names, if any.
+
+        A verified team member cannot take another user's turn.
+        """
         if self.by_team and self.verified_user not in ("", team):
             return self.verified_user
         return named or self.submitted_by or self.verified_user
@@ -182,7 +185,7 @@ class AdmittedTerms:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AdmittedMission(AdmittedTerms):
-    """A Mission with what admission settled. `objects.proto` explains each field."""
+    """A Mission with the values that admission decided. `objects.proto` explains each field."""
 
     mission: Mission
     version: int
@@ -192,7 +195,7 @@ class AdmittedMission(AdmittedTerms):
     revisions: FrozenMap[int] = FrozenMap()
     outgoing: tuple[Revision, ...] = ()
     submitted_by: str = ""
-    images: Labels = Labels()  # The digest that each had when an agent first looked it up.
+    images: Labels = Labels()  # Each image's digest when an agent first resolved it.
     verified_user: str = ""
     first_version: int = 0
     deferred: bool = False
@@ -231,7 +234,7 @@ class AdmittedMission(AdmittedTerms):
 
     @property
     def is_held(self) -> bool:
-        """Whether none of it may start: a person or a restore holds it, or it is being moved."""
+        """Whether no capsule may start, because a user or a restore holds the Mission, or it is being moved."""
         return self.mission.held or self.may_have_moved or self.handover is not None
 
     @property
@@ -256,10 +259,10 @@ class CapsuleState(StrEnum):
 class Capsule:
     """One replica of a Module. `slot` is its ordinal, or its node's name in a per-node Module.
 
-    `run` is the ledger index at which it was last placed. Each placing starts its processes afresh.
+    `run` is the ledger index at which it was last placed. Each placement starts its processes afresh.
     An `unaccounted` job was placed before a restore, and may have run since. If it is Pending, it is held.
     `queued_s` and `placed_s` are when it began to wait and was last placed, in seconds since 1970.
-    In a distributed job, `port` is where the ranks meet, and `gang_restarts` counts how often all have started again.
+    In a distributed job, `port` is where the ranks meet, and `gang_restarts` counts the restarts of all ranks.
     `ports` has a number for each port that its Module takes on its node. `objects.proto` explains the other fields.
     """
 
@@ -344,7 +347,7 @@ class StoppingRun:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Standing:
-    """A Constellation's place in the fleet. `maintenance` is the reason why it is out, if it is."""
+    """A Constellation's status in the fleet. `maintenance` is the reason why it is out of service, if it is."""
 
     maintenance: str = ""
     retired: bool = False
@@ -364,13 +367,13 @@ class NodeUsage:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModuleNote:
-    """What a controller last had to say of a Module."""
+    """A controller's latest status message about a Module."""
 
     team: str
     mission: str
     module: str
     rollout: str = ""
-    waiting: str = ""  # Why capsules that it is due, or a scheduled run, cannot be made yet.
+    waiting: str = ""  # Why missing capsules, or a scheduled run, cannot be created yet.
     waiting_code: Reason = Reason.UNSPECIFIED
 
 

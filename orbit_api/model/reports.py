@@ -1,4 +1,4 @@
-"""What a Constellation tells the plane, and what the plane lists."""
+"""What a Constellation reports to the plane, and what the plane lists."""
 
 import re
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ ANY_OTHER_LABEL = "*"
 _PAGE_URL = re.compile(r"https?://([\w.-]{1,253}|\[[0-9a-fA-F:.]{2,45}\]):[0-9]{1,5}/", re.ASCII)
 _MOST = 2**31 - 1
 
-RETIRED = "retired"  # The reason for the health of a cluster that has left for good.
+RETIRED = "retired"  # The health reason of a cluster that has left the fleet permanently.
 
 
 class Health(StrEnum):
@@ -40,7 +40,7 @@ class Health(StrEnum):
 
 
 class WorkInterface(StrEnum):
-    """How a cluster that is no Constellation takes work."""
+    """The interface through which a cluster that is not a Constellation accepts work."""
 
     KUBERNETES = "kubernetes"
     SLURM = "slurm"
@@ -95,7 +95,7 @@ class QuotaRoom:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pool:
-    """Alike nodes that a cluster's autoscaler could add."""
+    """Identical nodes that a cluster's autoscaler could add."""
 
     name: str = ""
     count: int
@@ -106,7 +106,7 @@ class Pool:
 
     def __post_init__(self) -> None:
         check_text(self.name, "name")
-        _ = self.shape, NodeClass(labels=self.labels, taints=self.taints)  # Making them checks them.
+        _ = self.shape, NodeClass(labels=self.labels, taints=self.taints)  # Constructing these validates the fields.
 
     @property
     def shape(self) -> Shape:
@@ -115,7 +115,7 @@ class Pool:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TeamRanges:
-    """The LimitRanges that some teams have alike."""
+    """LimitRanges that are the same for several teams."""
 
     teams: tuple[str, ...]
     ranges: tuple[LimitRange, ...]
@@ -188,7 +188,7 @@ class Summary:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TeamAmount:
-    """`amount` has its requests and pods. `beyond_requests` has its limits and Missions, under their quota keys."""
+    """A team's consumption. `amount` has requests and pods. `beyond_requests` has limits and Missions, by quota key."""
 
     team: str
     amount: Resources
@@ -200,7 +200,7 @@ class TeamAmount:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Arrival:
-    """Alike pods that have lately appeared in a Kubernetes cluster. `count` only rises while it is reported."""
+    """Identical pods that recently appeared in a Kubernetes cluster. `count` never falls while it is reported."""
 
     namespace: str
     requests: Resources
@@ -242,17 +242,17 @@ class Member:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Roster:
-    """The fleet as a plane knows it. One that is warming up may not have heard from everyone."""
+    """The fleet as a plane knows it. A plane that is warming up may not have heard from every cluster."""
 
     constellations: tuple[Member, ...]
     warming_up: bool
     version: str = ""
-    missing: tuple[str, ...] = ()  # Those that it was told to expect, and has not heard from.
+    missing: tuple[str, ...] = ()  # Clusters that the plane was told to expect and has not heard from.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Share:
-    """One Constellation's part of a team's consumption. A stale one is its last word before it fell silent."""
+    """One Constellation's part of a team's consumption. If `stale`, it is the last report before contact was lost."""
 
     constellation: str
     amount: Resources

@@ -1,4 +1,4 @@
-"""How a Module asks to be reached, watched and replaced once it runs."""
+"""The settings for a running Module: ports, probes, warning signals and rollouts."""
 
 import re
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ def check_command(command: tuple[str, ...], *place: str | int) -> None:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Port:
-    """One that a Payload listens on. With no `number`, Orbit chooses one for each capsule."""
+    """A port that a Payload listens on. With no `number`, Orbit chooses a number for each capsule."""
 
     name: str = "main"
     number: int = 0
@@ -75,7 +75,7 @@ class Probe:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WarningSignal:
-    """It is sent this long before the time limit: to the first process of each Payload, or else `to_steps`."""
+    """A signal sent `before_s` before the time limit, to each Payload's first process or, with `to_steps`, to steps."""
 
     signal: str = "USR1"
     before_s: float = 60.0
@@ -109,11 +109,13 @@ class Portion(str):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rollout:
-    """How a service's capsules are replaced. No surge is the default: two copies may want a port that neither names.
+    """How a service's capsules are replaced.
 
-    min_ready_s: how long a capsule must stay ready to count as available. Left out, it is 5, or 0 with a probe.
-    progress_deadline_s: how long a rollout may get no further before it counts as failed.
-    in_place: a capsule stops before its replacement is made, even in a drain, and that takes its ordinal.
+    The default is no surge, because two replicas on one node may both need a port that they do not declare.
+
+    min_ready_s: how long a capsule must stay ready to count as available. Default: 5, or 0 with a readiness probe.
+    progress_deadline_s: how long a rollout may make no progress before it counts as failed.
+    in_place: a capsule stops before its replacement is created, even in a drain. The replacement takes its ordinal.
     """
 
     max_surge: Portion = Portion("0")
@@ -135,7 +137,7 @@ class Rollout:
 
     @property
     def recreates(self) -> bool:
-        """Whether all old capsules go before any new one comes."""
+        """Whether all old capsules stop before any new capsule is created."""
         return self.in_place and self.max_unavailable == "100%"
 
     def surge(self, replicas: int) -> int:

@@ -52,7 +52,7 @@ class Select(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pace:
-    """How an Autoscaler moves in one direction. What is left out takes that direction's default."""
+    """How an Autoscaler scales in one direction. Unset fields take that direction's defaults."""
 
     window_s: float | None = None
     tolerance: float | None = None
@@ -69,7 +69,7 @@ class Pace:
 class Autoscaler:
     """Sets one Module's replicas from its usage. With no target, it aims at 80% of the CPU request.
 
-    It is an object of its own, so that applying its Mission alone neither removes it nor undoes its count.
+    An Autoscaler is a separate object, so applying only the Mission neither removes it nor resets the replica count.
     """
 
     name: str
@@ -118,7 +118,7 @@ def is_scalable(mission: Mission, module: Module) -> bool:
 
 
 def at_least_replicas(mission: Mission, autoscalers: Iterable[Autoscaler]) -> Mission:
-    """As large as its own Autoscalers will make it at once."""
+    """The Mission with each Module's replicas raised to its Autoscaler's minimum."""
     for autoscaler in autoscalers:
         module = autoscaler.module_in(mission)
         if module and not module.per_node and module.replicas < autoscaler.min_replicas:
@@ -139,7 +139,7 @@ class AutoscalerStatus:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recommendation:
-    """For each capsule of one Module. Where advice is missing, `reason` says why."""
+    """Recommended resources for each capsule of one Module. Where advice is missing, `reason` says why."""
 
     name: str
     team: str = ""

@@ -22,7 +22,7 @@ _EVERY = "@every "
 _UNITS_S = {"ns": 1e-9, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = rf"([0-9]{{1,18}}(?:\.[0-9]{{0,18}})?|\.[0-9]{{1,18}})({'|'.join(_UNITS_S)})"
 _ANY_TIME_S = 1.7e9
-_LONGEST_GAP_S = 9 * 366 * 86400  # Between two 29ths of February.
+_LONGEST_GAP_S = 9 * 366 * 86400  # The longest possible gap is between two 29ths of February.
 
 
 class Overlap(StrEnum):
@@ -35,10 +35,10 @@ class Overlap(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Schedule:
-    """Of the times that were missed, only the last is made up for.
+    """When a Mission repeats. If several scheduled times were missed, only the latest is run.
 
     cron: in Kubernetes' dialect. `@every 90m` counts from `since_s`: the last run's time, or when it was applied.
-    starting_deadline_s: how late a run may start, or 0 for any time.
+    starting_deadline_s: how late a run may start, or 0 for no limit.
     keep_succeeded, keep_failed: how many ended runs to keep as Missions, if fewer than the Constellation would.
     """
 
@@ -60,22 +60,22 @@ class Schedule:
             raise InvalidInput(f"{quoted(self.cron)} names no day that ever comes", "cron")
 
     def next_s(self, after_s: float, since_s: float = 0.0) -> float:
-        """Its first time after that one. All are in seconds since 1970."""
+        """The first scheduled time after `after_s`. All times are in seconds since 1970."""
         if period_s := self._period_s():
             return self.latest_s(after_s, since_s) + period_s
         return next((each for each in self._times_s(after_s) if each > after_s), float("inf"))
 
     def latest_s(self, until_s: float, since_s: float = 0.0) -> float:
-        """Its last time that is not after that one."""
+        """The last scheduled time at or before `until_s`."""
         if period_s := self._period_s():
             return until_s // 1 - (until_s // 1 - since_s // 1) % period_s
-        # By halving, since the library's search backwards does not end at some changes of the clocks.
+        # Use binary search, since the library's backward search never ends at some daylight saving changes.
         starts_s = range(max(int(until_s) - _LONGEST_GAP_S, 0), int(until_s) + 1, 60)
         count = bisect_right(starts_s, until_s, key=self.next_s)
         return self.next_s(starts_s[count - 1]) if count else 0.0
 
     def _period_s(self) -> int:
-        """Of `@every`, or else 0. Runs are named by their minute, so it cannot be shorter than one."""
+        """The period of `@every`, or else 0. Runs are named by their minute, so the period must be a minute or more."""
         if not (text := self.cron.strip().lower()).startswith(_EVERY):
             return 0
         duration = text.removeprefix(_EVERY).strip()
@@ -110,10 +110,11 @@ def _zone_named(name: str) -> tzinfo:
 
 
 def _in_debians_dialect(expression: str) -> str:
-    """In both dialects, a day must match either of its two fields unless one of them is a wildcard.
+    """Converts a cron expression from Kubernetes' dialect to Debian's.
 
-    To Debian that is any field which starts with a star, and to Kubernetes one that has a star with no step.
-    Debian's week also ends at 7, so its `1/2` would take in Sunday.
+    In both, a date must match either the day or the weekday field, unless one of the two is a wildcard. In Debian, a
+    wildcard is any field that starts with a star. In Kubernetes, it is a field that has a star with no step. Debian's
+    week also ends at 7, so its `1/2` would include Sunday.
     """
 
     def spelled(field: str, first: int, last: int) -> str:

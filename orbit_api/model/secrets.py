@@ -11,7 +11,7 @@ from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_api.primitives.frozen import FrozenMap, Labels
 
 WITHHELD = "withheld"
-_KEY = re.compile(r"(?!\.\.?$)[\w.-]{1,253}", re.ASCII)  # As in Kubernetes. It may name a file.
+_KEY = re.compile(r"(?!\.\.?$)[\w.-]{1,253}", re.ASCII)  # As in Kubernetes. A key may be used as a file name.
 
 
 class Contents(FrozenMap[bytes]):
@@ -57,10 +57,10 @@ class ConfigMap(_Values):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Secret(_Values):
-    """Values that only the nodes which run its team's capsules are given.
+    """Values that are given only to the nodes that run the team's capsules.
 
-    The Constellation sets `sealed_by`: to the id of the key that the values are encrypted with or, in a read, where
-    the values are empty, to "withheld".
+    The Constellation sets `sealed_by` to the id of the key that encrypts the values. When a client reads a Secret, the
+    values are empty and `sealed_by` is "withheld".
     """
 
     sealed_by: str = ""
@@ -91,7 +91,7 @@ class ValuesRef:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EnvSource(ValuesRef):
-    """`name` is the variable's, if not the key. With no key, it goes in front of each."""
+    """Sets environment variables. `name` is the variable's name (default: the key) or, with no key, a prefix."""
 
     name: str = ""
 
@@ -104,7 +104,7 @@ class EnvSource(ValuesRef):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mount(ValuesRef):
-    """`path` is the file's or, with no key, a folder's. It is in the scratch folder unless it starts with a slash."""
+    """Mounts one key as a file at `path`, or all keys as a folder. A relative `path` is in the scratch folder."""
 
     path: str
 

@@ -1,4 +1,4 @@
-"""What keeps a service up, how its rollout stands, and where it is reached."""
+"""Services' disruption budgets, rollout status and endpoints."""
 
 from dataclasses import dataclass
 
@@ -16,10 +16,10 @@ RESTARTED_AT = "orbit/restartedAt"  # The annotation that a restart sets.
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DisruptionBudget:
-    """How many replicas of some services must stay ready, counted together. Shares are rounded up.
+    """How many replicas of some services must stay ready, counted together. Percentages are rounded up.
 
-    It covers the `mission`, or the Modules whose labels meet the `selector`, or `every_service` of its team. With none
-    of these, it covers the Mission of its own name.
+    The budget covers the `mission`, or the Modules whose labels match the `selector`, or `every_service` of its team.
+    With none of these, it covers the Mission that has the budget's name.
     """
 
     team: str = DEFAULT_TEAM
@@ -46,7 +46,7 @@ class DisruptionBudget:
 
     @property
     def only_mission(self) -> str:
-        """Empty if it may cover several."""
+        """The name of the one Mission that the budget covers. Empty if it may cover several."""
         return "" if self.selector or self.every_service else self.mission or self.name
 
     def covers(self, mission: str, module: Module) -> bool:
@@ -55,7 +55,7 @@ class DisruptionBudget:
 
     @property
     def least_count(self) -> int:
-        """`min_available`, if that is a count. Any other budget shrinks with its services."""
+        """`min_available` if it is a count, or else 0, since any other budget shrinks with its services."""
         return int(self.min_available) if self.min_available and self.min_available.isdecimal() else 0
 
     def least_ready(self, replicas: int) -> int:
@@ -66,7 +66,7 @@ class DisruptionBudget:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DisruptionStatus:
-    """Of the `replicas` that a DisruptionBudget covers, `available` count towards the `least` that must."""
+    """A DisruptionBudget covers `replicas` replicas, of which `available` are available and `least` must be."""
 
     team: str
     name: str
@@ -77,7 +77,7 @@ class DisruptionStatus:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ServiceVersion:
-    """What a service ran until `replaced_s`, in seconds since 1970. That is 0 for the version that it runs now."""
+    """What a service ran until `replaced_s`, in seconds since 1970. `replaced_s` is 0 for the current version."""
 
     number: int
     modules: tuple[Module, ...]
@@ -87,9 +87,9 @@ class ServiceVersion:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RolloutStatus:
-    """How one Module of a service stands. `available` counts among the `updated`, and `old` are yet to go.
+    """The rollout status of one Module. `available` counts only `updated` capsules, and `old` ones are yet to stop.
 
-    `waiting_for` is empty once it is complete. It `has_failed` when it has got no further for its progress deadline.
+    `waiting_for` is empty once the rollout is complete. `has_failed` means no progress within the progress deadline.
     """
 
     module: str

@@ -8,14 +8,14 @@ from orbit_api.rules.slurm_notation import even_counts, spell_counts, spell_host
 
 
 def whole_cpus(cpu_milli: int) -> int:
-    """Slurm knows no part of a CPU, and every job has one."""
+    """Rounds down to whole CPUs, but at least one. Slurm has no fractional CPUs, and gives every job a CPU."""
     return max(cpu_milli // 1000, 1)
 
 
 def job_variables(
     job: JobInfo, task: int | None, nodes: Sequence[str], cpu_milli: int, team: str, constellation: str
 ) -> dict[str, str]:
-    """`cpu_milli` is that of each capsule."""
+    """The SLURM_ variables of a job. `cpu_milli` is per capsule."""
     allocation, cpus = job.allocation or Allocation(), whole_cpus(cpu_milli)
     tasks = allocation.tasks or max(cpus // (allocation.cpus_per_task or 1), 1) * len(nodes)
     values = {
@@ -36,7 +36,7 @@ def job_variables(
 
 
 def array_variables(job: JobInfo, task: int, indexes: int) -> dict[str, str]:
-    """`indexes` has a bit for each task."""
+    """The SLURM_ARRAY_ variables of one task. `indexes` has a bit for each task of the array."""
     lowest, highest, count = (indexes & -indexes).bit_length() - 1, indexes.bit_length() - 1, indexes.bit_count()
     step = (highest - lowest) // max(count - 1, 1) or 1
     is_regular = step == 1 or f"{indexes >> lowest:b}"[::step] == "1" * count
@@ -45,7 +45,7 @@ def array_variables(job: JobInfo, task: int, indexes: int) -> dict[str, str]:
 
 
 def step_variables(number: int, nodes: Sequence[str], tasks: Sequence[int]) -> dict[str, str]:
-    """`tasks` has a count for each of the step's nodes."""
+    """The SLURM_ variables of a step. `tasks` has a count for each of the step's nodes."""
     values = {
         ("STEP_ID", "STEPID"): number,
         ("STEP_NODELIST",): spell_hosts(nodes),

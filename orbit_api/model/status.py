@@ -1,4 +1,4 @@
-"""How a Mission stands as a whole, worked out from a snapshot of it and its capsules."""
+"""A Mission's overall status, computed from a snapshot of the Mission and its capsules."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -35,9 +35,11 @@ class MissionState(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MissionStatus:
-    """The counts are of capsules, with those that are yet to be made or have been pruned. Cancelled ones are `failed`.
+    """A Mission's overall state and capsule counts.
 
-    `reason` says why it waits, or did not succeed. `exit_code` is that of the capsule which failed first, or 0.
+    The counts include capsules that are not yet created or have been pruned. Cancelled capsules count as `failed`.
+    `reason` says why the Mission waits or did not succeed. `exit_code` comes from the first capsule to fail, and is 0
+    after success.
     """
 
     admitted: AdmittedMission
@@ -61,12 +63,12 @@ class MissionStatus:
 
     @property
     def failed_tasks(self) -> str:
-        """An array's, such as 3,7-9."""
+        """The indexes of an array's failed tasks, such as 3,7-9."""
         return spell_indexes(_failed_indexes(self.admitted, self.capsules))
 
 
 def statuses_in(snapshot: Snapshot) -> Iterator[MissionStatus]:
-    """One for each Mission. The snapshot must have their capsules too."""
+    """The status of each Mission in the snapshot, which must also contain their capsules."""
     by_mission: dict[MissionKey, list[Capsule]] = {}
     for capsule in snapshot.capsules:
         by_mission.setdefault(capsule.mission_key, []).append(capsule)
@@ -84,7 +86,7 @@ def status_of(
     note: Why = Why(),
     counts: Counter[CapsuleState] | None = None,
 ) -> MissionStatus:
-    """`counts` are those of all its capsules, if only some are given."""
+    """The status of one Mission. If `capsules` has only some of its capsules, `counts` must count all of them."""
     counts = counts or Counter(each.state for each in capsules)
     pruned_succeeded, pruned_failed = map(int.bit_count, admitted.pruned_indexes)
     unmade = max(_size_of(admitted) - counts.total() - pruned_succeeded - pruned_failed, 0)
@@ -124,7 +126,7 @@ def why_held(admitted: AdmittedMission) -> Why:
 
 
 def why_deferred(admitted: AdmittedMission, note: Why = Why()) -> Why:
-    """Why it has none, or not all, of the capsules that it could have. `note` is its controller's."""
+    """Why some or all of the Mission's capsules have not been created yet. `note` is the controller's reason."""
     mission = admitted.mission
     if admitted.is_held:
         return why_held(admitted)
@@ -141,7 +143,7 @@ def why_deferred(admitted: AdmittedMission, note: Why = Why()) -> Why:
 
 
 def _size_of(admitted: AdmittedMission) -> int:
-    """How many capsules it has over its life, where that is known beforehand."""
+    """How many capsules the Mission has over its lifetime, as far as that is known in advance."""
     if admitted.mission.schedule:
         return 0
     modules = (each for each in admitted.modules if admitted.deferred or not each.per_node)
@@ -165,7 +167,7 @@ def _state_of(admitted: AdmittedMission, capsules: Sequence[Capsule], *, is_over
 
 
 def _blame(capsule: Capsule) -> tuple[bool, datetime]:
-    """Lowest for the first to fail of itself."""
+    """A sort key that puts the earliest failure first, and cancelled capsules last."""
     finished_at = capsule.execution.finished_at if capsule.execution else None
     return capsule.reason_code is Reason.CANCELLED, finished_at or datetime.max.replace(tzinfo=UTC)
 

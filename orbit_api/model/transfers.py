@@ -10,7 +10,7 @@ from orbit_api.primitives.errors import InvalidInput
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FilePart:
-    """`digest` and `size` are the whole file's."""
+    """Part of a file. `digest` and `size` describe the whole file."""
 
     digest: str = ""
     size: int = 0
@@ -24,7 +24,7 @@ class FilePart:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Copy:
-    """Files as they are now in a scratch folder. They are packed once for each `id`."""
+    """A request for the current contents of paths in a scratch folder. The files are packed once for each `id`."""
 
     id: str
     paths: tuple[str, ...]
@@ -38,7 +38,7 @@ class Copy:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Terminal:
-    """`kind` is for TERM."""
+    """A terminal's size and type. `kind` is the value of TERM."""
 
     rows: int = 24
     columns: int = 80
@@ -70,10 +70,10 @@ class Session:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Input:
-    """Bytes for a capsule or, with `session`, for that. `offset` counts those before, so a write may be repeated.
+    """Standard input for a capsule or for its `session`. `offset` counts earlier bytes, so a write can be retried.
 
-    ends: nothing follows.
-    terminal: its new size.
+    ends: no more input follows.
+    terminal: the terminal's new size.
     hangs_up: ends the session, and drops its output.
     """
 

@@ -7,12 +7,12 @@ _TOKEN = re.compile(r"\$\$|\$\(([^)]*)(\)?)|\$")
 
 
 def expanded(text: str, value_of: Callable[[str], str | None], literal: Callable[[str], str] = str) -> str:
-    """$(NAME) is a variable's value, if it has one, and $$ is a dollar sign. `literal` is applied to all else."""
+    """Replaces $(NAME) with the variable's value, if it has one, and $$ with $. `literal` is applied to other text."""
 
     def filled(token: re.Match[str]) -> str:
         if token[1] is None:
             return literal("$")
-        if not token[2]:  # It is never closed.
+        if not token[2]:  # The parenthesis is never closed.
             return literal(token[0].replace("$$", "$"))
         return literal(token[0]) if (value := value_of(token[1])) is None else value
 
@@ -20,5 +20,5 @@ def expanded(text: str, value_of: Callable[[str], str | None], literal: Callable
 
 
 def escaped(text: str) -> str:
-    """What `expanded` makes this text of."""
+    """Escapes dollar signs, so that `expanded` returns the original text."""
     return text.replace("$", "$$")

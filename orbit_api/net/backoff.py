@@ -6,7 +6,7 @@ import random
 class Backoff:
     """Pauses that grow from `first_s` to `longest_s`.
 
-    With `jitter`, each is shortened at random by up to that share, so that peers which failed together drift apart.
+    With `jitter`, each pause is randomly shortened by up to that share, so that peers that failed together drift apart.
     """
 
     def __init__(self, first_s: float, longest_s: float, *, factor: float = 2.0, jitter: float = 0.0) -> None:

@@ -36,7 +36,7 @@ class Bucket:
         self._prefix = prefix and f"{prefix}/"
 
     def check(self) -> None:
-        """That it is there, and that these credentials can list it."""
+        """Checks that the bucket exists, and that these credentials can list it."""
         with self._reporting():
             self._s3.list_objects_v2(Bucket=self._name, Prefix=self._prefix, MaxKeys=1)
 
@@ -46,7 +46,7 @@ class Bucket:
             self._s3.upload_fileobj(content, self._name, self._prefix + name)
 
     def get(self, name: str, into: IO[bytes]) -> bool:
-        """Returns whether there is such an object."""
+        """Downloads an object, and returns whether it exists."""
         with self._reporting():
             try:
                 shutil.copyfileobj(self._s3.get_object(Bucket=self._name, Key=self._prefix + name)["Body"], into)
@@ -57,7 +57,7 @@ class Bucket:
         return True
 
     def list(self, start: str = "") -> Iterator[StoredObject]:
-        """The objects whose names start so."""
+        """The objects whose names begin with `start`."""
         with self._reporting():
             pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=self._name, Prefix=self._prefix + start)
             for each in (each for page in pages for each in page.get("Contents", ())):
@@ -69,14 +69,14 @@ class Bucket:
                 self._s3.delete_object(Bucket=self._name, Key=self._prefix + name)
 
     def link(self, name: str, *, writes: bool = False) -> str:
-        """Anyone who has it can read that one object, or write it, for LINK_LIFE_S."""
+        """A presigned URL. Anyone who has it can read the object or, with `writes`, write it, for LINK_LIFE_S."""
         with self._reporting():
             method, place = "put_object" if writes else "get_object", {"Bucket": self._name, "Key": self._prefix + name}
             return str(self._signer.generate_presigned_url(method, place, LINK_LIFE_S))
 
     @property
     def has_temporary_credentials(self) -> bool:
-        """Links stop working when such credentials do."""
+        """Whether the credentials expire. Links stop working when their credentials do."""
         with self._reporting():
             return bool((credentials := self._session.get_credentials()) and credentials.token)
 
@@ -92,7 +92,10 @@ class Bucket:
 
     @cached_property
     def _signer(self) -> Any:
-        """AWS redirects calls to the bucket's region, but not links. So a link must name the region's own host."""
+        """The client that signs links.
+
+        AWS redirects calls to the bucket's region but not links, so it uses that region.
+        """
         reply = self._s3.list_objects_v2(Bucket=self._name, Prefix=self._prefix, MaxKeys=1)
         is_at_aws = self._s3.meta.endpoint_url.endswith((".amazonaws.com", ".amazonaws.com.cn"))
         region = reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region")

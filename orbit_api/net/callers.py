@@ -9,7 +9,8 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.errors import Denied
 from orbit_api.primitives.version import PROTOCOL
 
-ROLE_PREFIX = "orbit:"  # In a certificate's O. A company's CA may well have issued an O=operator for other ends.
+# The prefix of a role in a certificate's O. A company's CA may have issued O=operator for other purposes.
+ROLE_PREFIX = "orbit:"
 
 
 class Role(StrEnum):
@@ -22,25 +23,25 @@ class Role(StrEnum):
 
 
 class CallingJob(NamedTuple):
-    """The run on whose behalf a node calls. What it submits has the `login` and `verified` user of its own Mission.
+    """The run on whose behalf a node calls. Work that it submits has the `login` and `verified` user of its Mission.
 
-    is_confined: what it submits is a team's work. It is not, only if the job already runs under an operator's account.
+    is_confined: work that it submits counts as a team's work. False only if the job runs under an operator's account.
     """
 
     mission: str
-    slot: str  # Of an array's task. Empty for any other job.
+    slot: str  # The index of an array's task. Empty for any other job.
     login: str
     verified: str
     is_confined: bool
 
 
 class Caller(NamedTuple):
-    """With no role it may do anything: it is an operator on loopback, or anyone with --insecure.
+    """A caller's identity. With no role it may do anything: it is an operator on loopback, or anyone with --insecure.
 
-    `scope` is the Constellation that its CA is for.
-    `user` is set for one member of a team, and `more_teams` if that is an account which is in several.
-    `account` is set on loopback, with `advice` for when it is denied something.
-    `protocol` is the one that it speaks, which can differ only in a method that serves any.
+    `scope` is the Constellation that the caller's CA is limited to.
+    `user` is set for one member of a team, and `more_teams` if that member is an account in several teams.
+    `account` is set on loopback, with `advice` to show when a call is denied.
+    `protocol` is the caller's version, which can differ from the server's only in a method that serves any version.
     """
 
     role: Role | None = None
@@ -62,7 +63,7 @@ class Caller(NamedTuple):
 
     @property
     def person(self) -> str:
-        """Whom its certificate or its group vouches for. Empty with no role."""
+        """The user that the caller's certificate or group verifies. Empty if the caller has no role."""
         return self.user or self.name
 
     def owns(self, team: str) -> bool:
@@ -86,16 +87,16 @@ class Protocols(Enum):
     """Which protocol versions a method serves."""
 
     OWN = auto()
-    OWN_OR_NONE = auto()  # Such tools as grpcurl name none.
+    OWN_OR_NONE = auto()  # Tools such as grpcurl send no version.
     ANY = auto()
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`check` is given the caller and each request message, and raises Denied.
+    """Who may call a method. `check` is given the caller and each request message, and raises Denied.
 
-    for_jobs: a further check for a job's own credentials, which may call only methods that have one.
-    is_public: without TLS every local account may call it, so the kernel need not be asked which one does.
+    for_jobs: a further check for a job's own credentials. Jobs may call only the methods that have this check.
+    is_public: without TLS, every local account may call the method, so the kernel need not be asked who is calling.
     """
 
     roles: frozenset[Role]

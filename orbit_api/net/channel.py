@@ -33,7 +33,7 @@ def open_channel(address: str, certs: Certs | None = None) -> grpc.Channel:
 
 
 def close_channel(channel: grpc.Channel) -> None:
-    """gRPC would wait for ever for a call that Ctrl-C cut short just as it began, so this waits only a moment."""
+    """Closes a channel, waiting only briefly. gRPC would wait for ever for a call that Ctrl-C cut short as it began."""
     if threading.main_thread().is_alive():
         (closing := threading.Thread(target=channel.close, daemon=True)).start()
         closing.join(_CLOSE_PATIENCE_S)
@@ -50,7 +50,7 @@ def open_async_channel(address: str, certs: Certs | None = None) -> grpc.aio.Cha
 
 
 def _options(address: str) -> tuple[tuple[str, int], ...]:
-    """gRPC would send even a call to loopback through the proxy that the environment names."""
+    """Channel options. Turns the proxy off for loopback, since gRPC would use the environment's proxy even there."""
     return (*_OPTIONS, ("grpc.enable_http_proxy", int(not is_loopback(parse_address(address)))))
 
 

@@ -30,7 +30,7 @@ _WATCH_EVERY_S = 0.25
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Otherwise a second server silently shares the port.
     ("grpc.http2.min_ping_interval_without_data_ms", 5000),  # Below the clients' keepalive time.
-    ("grpc.keepalive_time_ms", 60_000),  # So that a stream to a machine that has vanished gives up its place.
+    ("grpc.keepalive_time_ms", 60_000),  # Frees the slot of a stream whose client machine has vanished.
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
 )
@@ -38,7 +38,10 @@ _ANYONE = Caller()
 
 
 def check_listen(address: str, *, protected: bool) -> None:
-    """Says why an address cannot be served, which gRPC's own error does not. `protected`: by TLS, or --insecure."""
+    """Raises OrbitError with the reason, which gRPC omits, if an address cannot be served.
+
+    `protected` means that the server has TLS or --insecure.
+    """
     if not protected and not is_loopback(address):
         raise OrbitError(
             f"{address} is not loopback, and plaintext lets in anyone who can reach it; "
@@ -56,7 +59,8 @@ def check_listen(address: str, *, protected: bool) -> None:
 class LocalAccess(NamedTuple):
     """Plaintext on loopback, where the caller's Unix account is its identity.
 
-    `caller_for` is given each account but the operators', and may raise Denied. Beside TLS, it has its own `address`.
+    `caller_for` is called for each account that is not an operator, and may raise Denied. `address` is a separate
+    address for local access, on a server that also serves TLS.
     """
 
     caller_for: Callable[[Account], Caller]
@@ -65,7 +69,7 @@ class LocalAccess(NamedTuple):
 
 
 class Listener:
-    """A server that is bound. `address` has its real port. It denies certificates of another Constellation's CA.
+    """A server that is bound. `address` has its real port. It denies certificates from another Constellation's CA.
 
     With neither `certs` nor `local`, it lets anyone in.
     """
@@ -92,7 +96,7 @@ class Listener:
         self.local_address = self._bind(local.address, None) if local and local.address else self.address
 
     def local_caller(self, caller: Place, server: Place) -> Caller:
-        """Raises Denied."""
+        """Identifies a loopback caller by its Unix account. Raises Denied."""
         if not (self._local and self._accounts):
             return _ANYONE
         account = self._accounts.of(caller, server)
@@ -113,7 +117,7 @@ class Listener:
         self._watching = asyncio.create_task(self._watch_revocations())
 
     async def set_serving(self, serving: bool) -> None:
-        """For its services by name. The server as a whole is healthy either way."""
+        """Sets the health status of each named service. The server as a whole is healthy either way."""
         status = health_pb2.HealthCheckResponse.SERVING if serving else health_pb2.HealthCheckResponse.NOT_SERVING
         for name in self._names:
             await self._health.set(name, status)
@@ -171,7 +175,7 @@ def _ends(peer: str, bound: str) -> tuple[Place, Place]:
 
 
 def _allow_many_connections() -> None:
-    """Each agent and reporter holds a socket, and the usual soft limit is 1,024 files."""
+    """Raises the limit on open files. Each agent and reporter holds a socket, and the usual soft limit is 1,024."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # Some systems name a hard limit that they do not grant.
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

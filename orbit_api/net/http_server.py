@@ -35,9 +35,10 @@ log = structlog.get_logger()
 
 
 class HttpServer:
-    """With certificates it is HTTPS, and all but the health checks need one that may read.
+    """With certificates it serves HTTPS, and every path but the health checks needs a certificate that may read.
 
-    Without, `local_caller` is asked about whoever wants a page. Metrics and endpoints are for other accounts' programs.
+    Without certificates, `local_caller` checks each request for a page. Metrics and endpoints are not checked, because
+    programs under other accounts read them.
     """
 
     def __init__(
@@ -63,7 +64,7 @@ class HttpServer:
 
     @asynccontextmanager
     async def serving(self, address: str) -> AsyncIterator[str]:
-        """Gives its URL, with the port that it got."""
+        """Serves while the context is open. Yields the URL, with the port that was bound."""
         self._is_local = is_loopback(address)
         runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=1)
         async with listening(runner, address, self._tls.https_context() if self._tls else None) as port:
@@ -97,7 +98,7 @@ class HttpServer:
 
     def _check_caller(self, request: web.Request) -> None:
         if not self._tls:
-            # Another site's page could otherwise read this one, by giving its own name a loopback address.
+            # Prevents DNS rebinding: another site could read this page by pointing its own name at loopback.
             if self._is_local and not is_loopback(re.sub(r"(:[0-9]+)?$", ":0", request.host, count=1)):
                 raise OrbitError("it is served on loopback, so ask for it by a loopback address or as localhost")
             if not request.path.startswith(_FOR_PROGRAMS):

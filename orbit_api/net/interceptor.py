@@ -1,6 +1,6 @@
-"""Stands in front of every method: who may call it, in which protocol, how many calls at once, and its errors.
+"""Guards every method: checks the caller, its protocol and the number of calls at once, and converts errors.
 
-A handler takes the request and its Caller. A method with no Rule is denied to all who have a certificate.
+A handler takes the request and its Caller. A method with no Rule is denied to every caller that has a role.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ log = structlog.get_logger()
 
 
 class OpenStreams:
-    """The streams in flight, so that those of a caller who is no longer let in can be ended, even if they are idle."""
+    """Tracks open streams, so that the streams of a caller who has lost access can be ended, even if they are idle."""
 
     def __init__(self, identify: Identify) -> None:
         self._identify = identify
@@ -46,7 +46,7 @@ class OpenStreams:
                 finally:
                     del self._open[cut_off]
         except TimeoutError:
-            self._identify(context)  # It raises the reason, if this was why.
+            self._identify(context)  # Raises the reason, if the stream was cut off for lost access.
             raise
 
     def check_callers(self) -> None:
@@ -66,7 +66,7 @@ def guarded_handlers(
     calls: Calls,
     streams: OpenStreams,
 ) -> dict[str, "grpc.RpcMethodHandler[Any, Any]"]:
-    """`servicer` is asked at each call, so that what serves can change while the server runs."""
+    """The service's guarded handlers. `servicer` is called for each request, so the servicer can change at run time."""
     handlers = {}
     for method in service.methods:
         guard = _Guard(method.name, servicer, rules.get(method.name, NO_ONE), identify, calls, streams)
@@ -97,7 +97,7 @@ class _Guard:
         self._calls = calls
         self._streams = streams
         self._in_flight = 0
-        self._by_team: dict[Context, str] = {}  # Of those in flight that are some team's.
+        self._by_team: dict[Context, str] = {}  # The team of each call in flight that counts against a team.
         self._counts = Counter[str]()
 
     async def answer(self, request: Any, context: Context) -> Any:
@@ -123,7 +123,7 @@ class _Guard:
         try:
             async with self._streams.holding(context), aclosing(self._start(request, context)) as replies:
                 async for reply in replies:
-                    self._identify(context)  # Its certificate may have expired since it began.
+                    self._identify(context)  # The certificate may have expired since the stream began.
                     async with asyncio.timeout(limits.STALLED_STREAM_S):
                         await context.write(reply)
         except TimeoutError:
@@ -188,7 +188,7 @@ class _Guard:
 
 
 def _team_of(caller: Caller, request: Any) -> str:
-    """Whose share a call counts against. An operator's counts against the team that it names, and a node's none."""
+    """The team whose share a call counts against: for an operator the team in the request, and for a node none."""
     if caller.role in (None, Role.OPERATOR):
         return str(getattr(getattr(request, "capsule", request), "team", ""))
     return caller.name if caller.role is Role.TEAM else ""

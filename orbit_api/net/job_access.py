@@ -1,6 +1,6 @@
-"""A job's own credentials. They are a token for a socket of its node's agent, which passes its calls on.
+"""A job's own credentials: a token for a socket of its node's agent, which forwards the job's calls.
 
-The agent names the run in each call that it passes on, and the Constellation then treats the caller as that job.
+The agent names the run in each call that it forwards, and the Constellation then treats the caller as that job.
 """
 
 import os
@@ -14,7 +14,7 @@ from orbit_api.primitives.errors import Denied, Unreachable
 
 ACCESS_VARIABLE = "CAPSULE_ACCESS"
 TOKEN_KEY = "orbit-job-token"  # In the metadata of a job's call to its agent.
-RUN_KEY = "orbit-run-bin"  # In that of the agent's call to the Constellation: NODE/RUN_ID.
+RUN_KEY = "orbit-run-bin"  # In the metadata of the agent's call to the Constellation: NODE/RUN_ID.
 SOCKET = "socket"
 
 
@@ -41,7 +41,10 @@ class JobAccess(NamedTuple):
 
 @cache
 def socket_target(folder: Path) -> str:
-    """For gRPC. A socket's path is limited to 108 bytes, which the folder's may pass, so the folder is kept open."""
+    """The socket's gRPC target.
+
+    A socket path is limited to 108 bytes, so this goes through an open folder descriptor.
+    """
     try:
         return f"unix:/proc/self/fd/{os.open(folder, os.O_PATH | os.O_DIRECTORY)}/{SOCKET}"
     except OSError as error:

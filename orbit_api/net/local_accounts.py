@@ -1,4 +1,4 @@
-"""Who is calling over loopback: the Unix account that owns the other end of the connection, as the kernel has it."""
+"""Identifies a loopback caller by asking the kernel which Unix account owns the other end of the connection."""
 
 import grp
 import ipaddress
@@ -27,7 +27,7 @@ _GROUPS_HOLD_S = 5
 
 
 class Account(NamedTuple):
-    """`groups` are those of its groups that the server admits."""
+    """`groups` has the account's groups that the server admits."""
 
     name: str
     is_operator: bool
@@ -51,7 +51,7 @@ class LocalAccounts:
                 )
 
     def of(self, caller: Place, server: Place) -> Account:
-        """The kernel is asked at each call, since the next caller may get the same port."""
+        """The caller's account. The kernel is asked on each call, since the next caller may get the same port."""
         if (uid := self._uid_at(caller, server)) is None:
             raise Denied("the caller's connection has closed, so its account is not known")
         return self._accounts(uid, time.monotonic() // _GROUPS_HOLD_S)
@@ -60,7 +60,11 @@ class LocalAccounts:
         self._kernel.close()
 
     def _uid_at(self, caller: Place, server: Place) -> int | None:
-        """A socket that has closed shows uid 0, and with no match the kernel offers one that listens."""
+        """The uid of the caller's open socket, or None.
+
+        The answer is checked, because a closed socket shows uid 0, and with no match the kernel returns a listening
+        socket.
+        """
         source, target = _packed(caller[0]), _packed(server[0])
         family, ends = socket.AF_INET if len(source) == 4 else socket.AF_INET6, (caller[1], server[1], source, target)
         question = _QUESTION.pack(family, socket.IPPROTO_TCP, 2**32 - 1, _ENDS.pack(*ends), 0, b"\xff" * 8)
@@ -82,7 +86,7 @@ class LocalAccounts:
 
 
 def own_account() -> str:
-    """The same for every process of one account on one machine, and for no other."""
+    """An id that is shared by all processes of one account on one machine, and by no other process."""
     return f"{os.geteuid()}@{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}"
 
 

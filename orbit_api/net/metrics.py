@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, Unit
 
-RESOURCES = (CPU, MEMORY, GPU, PODS)  # Only these: users name the others, and labels must stay bounded.
+# Only these, because users name the other resources, and metric labels must stay bounded.
+RESOURCES = (CPU, MEMORY, GPU, PODS)
 LATENCIES_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
 class Gauge(NamedTuple):
-    """`values` is by the values of its `labels`. A name that ends in _total is a counter's."""
+    """`values` is keyed by the values of the `labels`. A name that ends in _total is exported as a counter."""
 
     name: str
     help: str
@@ -21,7 +22,7 @@ class Gauge(NamedTuple):
 
 
 class Histogram:
-    """`counts` has, by the values of its `labels`, how many fell at or below each bound and above the one before."""
+    """`counts` is keyed by the values of the `labels`, and has each bucket's own count, which is not cumulative."""
 
     def __init__(self, name: str, help_text: str, bounds: Sequence[float], labels: tuple[str, ...] = ()) -> None:
         self.name, self.help, self.labels = name, help_text, labels
@@ -40,7 +41,7 @@ Metric = Gauge | Histogram
 
 
 def by_resource(amounts: Mapping[str, int], *first_labels: str) -> dict[tuple[str, ...], float]:
-    """In cores, bytes, devices and pods."""
+    """Amounts as metric values, in cores, bytes, devices and pods."""
     return {
         (*first_labels, name): amounts.get(name, 0) / (1000 if Resources.unit(name) is Unit.MILLI else 1)
         for name in RESOURCES
@@ -48,7 +49,7 @@ def by_resource(amounts: Mapping[str, int], *first_labels: str) -> dict[tuple[st
 
 
 class Calls:
-    """A server's gRPC calls that have ended."""
+    """Counts and durations of a server's finished gRPC calls."""
 
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, ...]] = Counter()

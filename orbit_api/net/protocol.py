@@ -1,4 +1,4 @@
-"""Sends the protocol version with each call, and words the refusal of a peer that speaks another."""
+"""Sends the protocol version with each call, and builds the error for a peer with a different version."""
 
 from collections.abc import Iterable
 from functools import partial

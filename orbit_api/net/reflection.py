@@ -1,4 +1,4 @@
-"""What gRPC's reflection is given to describe, so that grpcurl shows the comments of the proto files."""
+"""The descriptor pool for gRPC reflection, which lets grpcurl show the comments of the proto files."""
 
 from functools import cache
 from importlib.resources import files
@@ -9,7 +9,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 
 
 class CommentedPool:
-    """protobuf's own pool keeps no comments, and finds the file of every symbol but a method."""
+    """Wraps protobuf's own pool, which keeps no comments and cannot find the file that contains a method."""
 
     def __init__(self) -> None:
         self._pool: Any = descriptor_pool.Default()
@@ -43,6 +43,6 @@ class _CommentedFile:
 
 @cache
 def _compiled() -> dict[str, FileDescriptorProto]:
-    """`make stubs` writes the file."""
+    """The descriptors with comments, by file name. `make stubs` writes descriptors.binpb."""
     stored = FileDescriptorSet.FromString(files("orbit_api.v1").joinpath("descriptors.binpb").read_bytes())
     return {each.name: each for each in stored.file}

@@ -1,4 +1,4 @@
-"""The one place where Orbit's errors and gRPC's status codes meet."""
+"""Converts between Orbit's errors and gRPC's status codes. No other module does."""
 
 import os
 import re
@@ -46,7 +46,7 @@ _PLAIN_WORDS = {
     grpc.StatusCode.UNIMPLEMENTED: "it is another kind of server",
 }
 _OWN_WORDS = "orbit: "
-# What gRPC says of a connection that failed, and what that means.
+# Patterns in gRPC's messages about failed connections, and what each means.
 _CONNECTION_FAULTS = {
     "WRONG_VERSION_NUMBER": "it does not speak TLS, and --certs was given",
     "(?i)hostname verification|peer name": "its certificate is not for that host",

@@ -8,7 +8,7 @@ from orbit_api.primitives.errors import InvalidInput, quoted
 
 DEFAULT_FLEET = "127.0.0.1:7400"
 DEFAULT_CONSTELLATION = "127.0.0.1:7401"
-THIS_JOB = "this-job:0"  # Inside an allocation: its own Constellation, with the job's credentials.
+THIS_JOB = "this-job:0"  # Inside an allocation, the job's own Constellation, reached with the job's credentials.
 
 _ADDRESS = re.compile(r"(?:(?P<host>\[[0-9A-Fa-f:.]{2,45}\]|[\w.-]{0,253}):)?(?P<port>[0-9]{1,5})", re.ASCII)
 

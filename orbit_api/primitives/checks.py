@@ -12,7 +12,7 @@ _TOKEN = re.compile(r"[0-9a-f]{32}")
 
 
 def check_text(text: str, *place: str | int, longest: int = limits.NAME_LENGTH) -> None:
-    """Text that is safe to show on one line of a terminal."""
+    """Raises InvalidInput unless the text is safe to show on one line of a terminal."""
     if len(text) > longest:
         raise InvalidInput(f"is {len(text)} characters long; the limit is {longest}", *place)
     if not text.replace("\u200d", "").isprintable():  # The joiner is part of many emoji.
@@ -67,13 +67,13 @@ def check_unique(names: Iterable[str], *place: str | int) -> None:
 
 
 def check_digest(digest: str, *place: str | int) -> None:
-    """It names a file."""
+    """The format is strict, because a digest is used as a file name."""
     if not _DIGEST.fullmatch(digest):
         raise InvalidInput(f"{quoted(digest)} is not sha256: and 64 hex digits", *place)
 
 
 def check_token(token: str, *place: str | int) -> None:
-    """It names a file too."""
+    """The format is strict, because a token is used as a file name."""
     if not _TOKEN.fullmatch(token):
         raise InvalidInput(f"{quoted(token)} is not 32 hex digits", *place)
 

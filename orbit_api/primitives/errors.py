@@ -4,7 +4,7 @@ FieldPath = tuple[str | int, ...]
 
 
 class OrbitError(Exception):
-    """The base of every error that is the user's to read, and no fault in Orbit."""
+    """The base of every error that is meant for the user, as opposed to a bug in Orbit."""
 
 
 class InvalidInput(OrbitError, ValueError):
@@ -17,7 +17,7 @@ class InvalidInput(OrbitError, ValueError):
         self.source = source
 
     def within(self, *outer: str | int) -> "InvalidInput":
-        """The same error, seen from further out."""
+        """The same error, with `outer` in front of its path."""
         return InvalidInput(self.cause, *outer, *self.place, source=self.source)
 
     def __str__(self) -> str:
@@ -50,15 +50,15 @@ class HistoryGone(OrbitError):
 
 
 class NameTaken(OrbitError):
-    """A second cluster, or node agent, reported under the name of one that is still reporting."""
+    """A second cluster or agent reported under a name that another is still reporting under."""
 
 
 class Overloaded(OrbitError):
-    """A server already holds as much of something as it may."""
+    """A server has reached one of its limits."""
 
 
 class LogUnavailable(OrbitError):
-    """A capsule's output cannot be had now: it has not started, it has moved, or its node does not answer."""
+    """A capsule's output cannot be read now: the capsule has not started or has moved, or its node does not answer."""
 
 
 class AgentSilent(LogUnavailable):
@@ -66,7 +66,7 @@ class AgentSilent(LogUnavailable):
 
 
 class TransferFailed(OrbitError):
-    """Files or input cannot be stored, had or delivered, and trying again will not help."""
+    """Files or input cannot be stored, read or delivered, and retrying will not help."""
 
 
 class Unsupported(OrbitError):

@@ -16,7 +16,7 @@ class FrozenMap(dict[str, V]):
 
     __slots__ = ("_hash",)
     _hash: int
-    is_quotable: ClassVar[bool] = True  # In an error.
+    is_quotable: ClassVar[bool] = True  # Whether an error message may quote the value.
 
     def __hash__(self) -> int:  # type: ignore[override]
         try:
@@ -35,7 +35,7 @@ class FrozenMap(dict[str, V]):
 
     @classmethod
     def parse(cls, spelled: Mapping[str, Any]) -> Self:
-        """Reads the map as files spell it."""
+        """Parses the map from the form that files use."""
         return cls(spelled)
 
     @classmethod
@@ -44,7 +44,7 @@ class FrozenMap(dict[str, V]):
         return cls.parse(spelled)
 
     def spelled(self) -> Mapping[str, Any]:
-        """The map as files and the wire spell it."""
+        """The map in the form that files and wire messages use."""
         return self
 
     @classmethod
@@ -60,7 +60,7 @@ class FrozenMap(dict[str, V]):
 
 
 class Labels(FrozenMap[str]):
-    """Text by text: labels, selectors and environments."""
+    """A map from text to text, for labels, selectors and environments."""
 
     __slots__ = ()
 
@@ -72,5 +72,5 @@ class Labels(FrozenMap[str]):
         return cls({key: value or "" for key, value in sorted(spelled.items())})
 
     def match(self, labels: Mapping[str, str]) -> bool:
-        """Whether `labels` has all of these."""
+        """Whether `labels` contains every entry of this map."""
         return self.items() <= labels.items()

@@ -35,9 +35,9 @@ def footprint(value: Any) -> int:
 def bounded_cache(
     entries: int, weigh: Callable[..., int] = lambda *arguments: footprint(arguments)
 ) -> Callable[[F], F]:
-    """An `lru_cache` that starts again once the arguments that it has taken in weigh `limits.CACHE_BYTES`.
+    """An `lru_cache` that is cleared once the arguments that it has stored weigh more than `limits.CACHE_BYTES`.
 
-    Only a miss is weighed, so a hit costs no more than in a plain one.
+    Only a miss is weighed, so a hit costs no more than in a plain `lru_cache`.
     """
 
     def decorate(function: F) -> F:
@@ -59,7 +59,7 @@ def bounded_cache(
 
 
 class BoundedDict(dict[K, V]):
-    """A cache by the same rule, for values that cannot be worked out from their keys alone."""
+    """A cache that is cleared like `bounded_cache`, for values that cannot be computed from their keys alone."""
 
     _taken_bytes = 0
 

@@ -1,1 +1,1 @@
-"""An inventory of nodes and teams, to a summary, to each plane. Nothing here can hold up or change a cluster."""
+"""Turns an inventory of nodes and teams into a summary for each plane. Nothing here can block or change a cluster."""

@@ -33,7 +33,7 @@ class ReportEncoder:
 
 
 def _report(inventory: Inventory, identity: Identity, cache: ShapeCache) -> RegisterRequest:
-    longest_sequence = 2**64 - 1  # So that numbering it later cannot push it past its size.
+    longest_sequence = 2**64 - 1  # So that setting the real number later cannot push the summary past its size limit.
     summary = wire.encode(summarise(inventory, identity, longest_sequence, cache), fleet_pb2.Summary)
     consumption = wire.encode(consumption_of(inventory, identity, longest_sequence), fleet_pb2.RecordConsumptionRequest)
     return RegisterRequest(summary=summary, consumption=consumption)

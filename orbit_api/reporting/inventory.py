@@ -47,7 +47,7 @@ def check_identity(name: str, labels: Labels) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Inventory:
-    """It shares nothing that changes, so the slow work of summarising can go on beside the ledger."""
+    """An Inventory shares no mutable state, so the slow work of summarising can run while the ledger changes."""
 
     nodes: Mapping[str, NodeRoom | None]  # None for a node that has gone.
     is_whole: bool  # If not, `nodes` has only the nodes that changed since the inventory before.
@@ -64,7 +64,7 @@ class Inventory:
     waits: tuple[ResourceWait, ...] = ()
     limit_ranges: Mapping[str, tuple[LimitRange, ...]] = FrozenMap()  # By team.
     cannot_run: tuple[Feature, ...] = ()
-    # The rest are as in `fleet.proto`, and a Constellation has none.
+    # The remaining fields are as in `fleet.proto`. A Constellation sets none of them.
     pools: tuple[Pool, ...] = ()
     namespaces: Labels = Labels()
     arrivals: tuple[Arrival, ...] = ()

@@ -14,7 +14,8 @@ from orbit_api.rules.constraints import Taint, barring
 _KINDS_BY_LABELS = 16
 _FIRST_KEYS = ("kubernetes.io/os", "kubernetes.io/arch", "topology.kubernetes.io/zone")
 _OMITTED_KEYS = 16
-_NODES_FOR_EACH_CHANGE = 100  # After more changes than that, other labels might be the ones to tell.
+# After more than one change per this many nodes, other labels might be the best to report.
+_NODES_FOR_EACH_CHANGE = 100
 
 
 class NodeKind(NamedTuple):
@@ -29,7 +30,7 @@ class NodeKind(NamedTuple):
 
 class Classification:
     def __init__(self, kinds: dict[str, NodeKind], told_labels: set[str], all_labels: set[str]) -> None:
-        self.kinds = kinds  # By node. One that is left out is too rare to be told of.
+        self.kinds = kinds  # By node name. A node is left out if its kind is too rare to report.
         omitted = tuple(sorted(all_labels - told_labels))
         self.omitted_labels = omitted if len(omitted) <= _OMITTED_KEYS else (ANY_OTHER_LABEL,)
         self._told_labels = told_labels
@@ -38,7 +39,7 @@ class Classification:
         self._changes_left = len(kinds) // _NODES_FOR_EACH_CHANGE
 
     def follow(self, name: str, node: Node | None) -> bool:
-        """Takes a node's change, or its going. False if it is of a new kind, or many have changed."""
+        """Records that a node changed or was removed. Returns False if its kind is new, or many nodes have changed."""
         self._changes_left -= 1
         self.kinds.pop(name, None)
         if node:

@@ -1,4 +1,4 @@
-"""Tells one plane the latest state, for ever. A report that fails is dropped: the next one replaces it."""
+"""Keeps sending one plane the latest state. A report that fails is dropped, since the next report replaces it."""
 
 import asyncio
 import random
@@ -38,7 +38,7 @@ class Reporter:
         self.is_lost = False
 
     def hurry(self) -> None:
-        """Brings the next report forward, unless the plane is lost."""
+        """Sends the next report early, unless the plane is unreachable."""
         if not self.is_lost:
             self._hurry.set()
 
@@ -56,7 +56,10 @@ class Reporter:
             await self._channel.close()
 
     def _interval_s(self) -> float:
-        """Never above the period, however long the outage, and jittered so that a fleet does not move as one."""
+        """The time between reports.
+
+        Never above the period, even in an outage, and jittered to spread a fleet's load.
+        """
         if not self.is_lost:
             return self._period_s * random.uniform(0.9, 1)
         return self._backoff.next_s()
@@ -73,7 +76,7 @@ class Reporter:
             if not self.is_lost:
                 log.warning("fleet plane lost; work goes on without it", plane=self.address, cause=str(error))
             self.is_lost = True
-            # A new channel connects at once, where the old one would sit out a backoff, and reads renewed certificates.
+            # A new channel connects at once, without the old channel's backoff, and reads renewed certificates.
             await self._channel.close()
             self._channel = self._dial(self.address)
             return

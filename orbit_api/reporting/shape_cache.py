@@ -25,7 +25,7 @@ class ShapeCache:
         return len(self._nodes)
 
     def update(self, nodes: Mapping[str, NodeRoom | None], *, is_whole: bool) -> None:
-        """None is a node that has gone, and so is one that a whole list leaves out."""
+        """Applies changes to nodes. A node is removed if its value is None, or if `is_whole` and it is missing."""
         gone = dict.fromkeys(self._nodes.keys() - nodes.keys()) if is_whole else {}
         for name, after in {**gone, **nodes}.items():
             if (before := self._nodes.get(name)) == after:
@@ -42,7 +42,7 @@ class ShapeCache:
             }
 
     def condensed(self, shrink: int) -> "CondensedNodes":
-        """With 1/`shrink` of the full detail."""
+        """The nodes, condensed to 1/`shrink` of the full detail."""
         if shrink not in self._by_shrink:
             label_bytes = _LABEL_BYTES_BESIDE_LABEL_TABLE if self.label_table.is_needed else _LABEL_BYTES
             self._by_shrink[shrink] = CondensedNodes(self._nodes, shrink, label_bytes // shrink)
@@ -50,7 +50,7 @@ class ShapeCache:
 
 
 class CondensedNodes:
-    """The nodes' kinds, and their shapes now and when empty. Those that cannot be patched are made afresh."""
+    """The nodes' kinds, and their shapes now and when empty. Shapes that cannot be patched are rebuilt."""
 
     def __init__(self, nodes: Mapping[str, NodeRoom], shrink: int, label_bytes: int) -> None:
         self._nodes = nodes
@@ -80,7 +80,7 @@ class CondensedNodes:
         return self._empty
 
     def follow(self, name: str, before: NodeRoom | None, after: NodeRoom | None) -> bool:
-        """False if the nodes must be sorted afresh."""
+        """Applies one node's change. Returns False if the nodes must be classified again."""
         was = now = self.classification.kinds.get(name)
         if not (before and after and before.node == after.node):
             if not self.classification.follow(name, after.node if after and after.node.schedulable else None):

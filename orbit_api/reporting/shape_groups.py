@@ -1,4 +1,4 @@
-"""Keeps condensed shapes true as a few nodes change, which is far cheaper than condensing all of them again."""
+"""Patches condensed shapes when a few nodes change, which is far cheaper than condensing all nodes again."""
 
 from collections.abc import Mapping
 from itertools import zip_longest
@@ -9,9 +9,9 @@ from orbit_api.rules.fit import Room
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS
 from orbit_api.rules.shapes import Group, condense, in_falling_order
 
-_NODES_FOR_EACH_PATCH = 50  # A patch may understate its node, so they are held to 2% of the nodes.
-_WORTH_PATCHING = 1000  # Nodes.
-_MOST_HIDDEN = 0.1  # Nodes that gained room, as a share of those that are shown to have as much.
+_NODES_FOR_EACH_PATCH = 50  # A patch may understate its node's room, so patches are limited to 2% of the nodes.
+_WORTH_PATCHING = 1000  # The fewest nodes for which patching pays off.
+_MOST_HIDDEN = 0.1  # The limit on nodes that gained room, as a share of the nodes that are shown to have as much.
 
 
 class KindAndRoom(NamedTuple):
@@ -30,7 +30,7 @@ class ShapeGroups:
         self._patches_left = len(rooms) // _NODES_FOR_EACH_PATCH if len(rooms) >= _WORTH_PATCHING else 0
 
     def patch(self, name: str, before: KindAndRoom | None, after: KindAndRoom | None) -> bool:
-        """False if the shapes must be condensed afresh: they have drifted, or would hide room that is scarce."""
+        """Applies one node's change. Returns False if the shapes have drifted or would hide scarce room."""
         if before == after:
             return True
         self._patches_left -= 1
@@ -67,7 +67,7 @@ class ShapeGroups:
 
 
 def _covers(room: Room, other: Room, but: str = "") -> bool:
-    """Both have their devices in falling order."""
+    """Whether `room` has at least as much of everything as `other`. Both must have devices in descending order."""
     return all(room.free_of(name) >= amount for name, amount in other.free.items() if name != but) and all(
         own >= theirs for own, theirs in zip_longest(room.gpus, other.gpus, fillvalue=0)
     )

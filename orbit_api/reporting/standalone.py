@@ -1,4 +1,4 @@
-"""Runs a reporter as a process of its own: its view of Kubernetes or Slurm, and a Reporter for each plane."""
+"""Runs a reporter as its own process, with a view of Kubernetes or Slurm and a Reporter for each plane."""
 
 import asyncio
 import time
@@ -30,7 +30,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True, kw_only=True)
 class StandaloneSettings:
-    """The flags that every such reporter has."""
+    """The flags that every standalone reporter has."""
 
     name: str
     planes: Sequence[str]
@@ -50,7 +50,7 @@ class StandaloneSettings:
 
     @property
     def node_labels(self) -> dict[str, str]:
-        """Those that it adds to every node, so that `orbit run` is hinted there."""
+        """The labels that the reporter adds to every node, so that `orbit run` gets hints for this cluster."""
         return {AGENT_LABEL: "true"} if self.accepts_work else {}
 
     def identity(self, interface: WorkInterface) -> Identity:
@@ -61,10 +61,10 @@ class StandaloneSettings:
 class Source(Protocol):
     @property
     def trouble(self) -> str:
-        """Why its view may be stale, if it may be."""
+        """Why the view of the cluster may be stale. Empty if it is current."""
 
     def loops(self) -> Sequence[Coroutine[None, None, None]]:
-        """They keep the view fresh, for ever."""
+        """Coroutines that run for ever to keep the view current."""
 
     async def latest(self) -> RegisterRequest: ...
 
@@ -102,7 +102,7 @@ async def serve(settings: StandaloneSettings, opening: Callable[[], AbstractAsyn
 async def _report(source: Source, reporters: Sequence[Reporter], stop: asyncio.Event) -> None:
     async with asyncio.TaskGroup() as group:
         tasks = list(map(group.create_task, source.loops()))
-        # A first report that was degraded for a moment's listing would stand for a whole period.
+        # Wait briefly for the first listing, since a degraded first report would stand for a whole period.
         until_s = time.monotonic() + _FIRST_VIEW_S
         while source.trouble and time.monotonic() < until_s and not stop.is_set():  # noqa: ASYNC110
             await asyncio.sleep(0.05)

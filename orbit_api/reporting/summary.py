@@ -26,14 +26,14 @@ _POOL_BYTES = 16 * limits.KIB
 _LEAST_LABEL_TABLE_BYTES = 12 * limits.KIB
 _FIELD_BYTES = 6  # A field's tag and length.
 _TEAMS_AN_ENTRY = 50
-# With no shapes at all the plane would judge by totals, so "no room" is said with this one.
+# With no shapes at all, the plane would judge by totals, so this shape is sent to mean "no room".
 _NO_ROOM = Shape(count=0, free=Resources({PODS: 0}))
 
 T = TypeVar("T")
 
 
 def summarise(inventory: Inventory, identity: Identity, sequence: int, cache: ShapeCache | None = None) -> Summary:
-    """An inventory of only the nodes that changed needs the `cache` that was given with the one before."""
+    """Builds a Summary. An inventory of only the changed nodes needs the same `cache` as the previous call."""
     cache = cache or ShapeCache()
     cache.update(inventory.nodes, is_whole=inventory.is_whole)
     totals = Summary(
@@ -110,7 +110,7 @@ def _shape(group: Group[NodeKind], classes: dict[NodeClass, int]) -> Shape:
 
 
 def _alike_ranges(by_team: Mapping[str, tuple[LimitRange, ...]]) -> Iterator[TeamRanges]:
-    """Most teams have a copy of the same ones. Time limits are left out, since a question has none."""
+    """Groups teams by their LimitRanges, which most teams share. Omits time limits, since a question has none."""
     teams: dict[tuple[LimitRange, ...], list[str]] = {}
     for team, ranges in by_team.items():
         if told := tuple(_for_any_team(each) for each in ranges if not each.has_only_time_limits):

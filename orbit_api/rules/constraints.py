@@ -38,10 +38,11 @@ class Ability(StrEnum):
     """How an agent runs work. A declared node runs nothing, so it needs none."""
 
     IMAGES = "images"
-    IGNORES_IMAGES = "ignores-images"  # It runs a Payload's command on the machine, though that names an image.
-    ACCOUNTS = "accounts"  # It runs verified users' work under their own Unix accounts.
-    SHARED_ACCOUNT = "shared-account"  # It is not root, so all its work runs under its own account.
-    OPERATORS_ONLY = "operators-only"  # That account is an operator of the Constellation, which sets this.
+    # The agent runs a Payload's command on the machine, even if the Payload names an image.
+    IGNORES_IMAGES = "ignores-images"
+    ACCOUNTS = "accounts"  # The agent runs verified users' work under their own Unix accounts.
+    SHARED_ACCOUNT = "shared-account"  # The agent is not root, so all work runs under the agent's account.
+    OPERATORS_ONLY = "operators-only"  # The agent's account is an operator. The Constellation sets this.
 
 
 class Objection(IntEnum):
@@ -159,7 +160,7 @@ class Requirement:
 
 @dataclass(frozen=True, slots=True)
 class AffinityTerm:
-    """Met by a node that meets all of its requirements. As in Kubernetes, an empty one is met by none."""
+    """Matches a node that meets all the requirements. As in Kubernetes, an empty term matches no node."""
 
     requirements: tuple[Requirement, ...] = ()
 
@@ -190,7 +191,7 @@ class Constraints:
         check_range(self.gpu_devices, 0, limits.GPUS_PER_NODE, "gpu_devices")
 
     def constraints(self) -> "Constraints":
-        """Only these fields, so that equal constraints of different Modules are one key."""
+        """A value with only the constraints, so that different Modules with equal constraints share one key."""
         return _shared(_own_fields(self), self.needs_images, self.names_images, self.is_confined, self.needs_account)
 
     @property
@@ -200,17 +201,17 @@ class Constraints:
 
     @property
     def names_images(self) -> bool:
-        """Whether it must be that, or one that has been told to ignore them."""
+        """Whether a node's agent must either run images or be set to ignore them."""
         return False
 
     @property
     def is_confined(self) -> bool:
-        """Whether it must keep off nodes that run work under an operator's account."""
+        """Whether the work must avoid nodes that run work under an operator's account."""
         return False
 
     @property
     def needs_account(self) -> tuple[str, bool]:
-        """The Unix account that it must run under, if any, and whether its sender may use that on any node."""
+        """The Unix account that the work must run under, if any, and whether its sender may use it on any node."""
         return "", False
 
     @property
@@ -242,7 +243,7 @@ class Constraints:
 
 @dataclass(frozen=True, kw_only=True)
 class _OnAgents(Constraints):
-    """With what a Module asks of a node's agent."""
+    """Constraints that include what a Module requires of a node's agent."""
 
     of_agent: tuple[bool, bool, bool, tuple[str, bool]]
 
@@ -267,7 +268,7 @@ C = TypeVar("C", bound=Constraints)
 
 
 def with_extended_resources_tolerated(constraints: C, requests: Iterable[str]) -> C:
-    """As Kubernetes' ExtendedResourceToleration plugin admits a pod: it tolerates a taint named as what it asks for."""
+    """Tolerates the taint named after each requested extended resource, like Kubernetes' ExtendedResourceToleration."""
     names = ["nvidia.com/gpu" if name == GPU else name for name in requests]
     extended = [name for name in names if "/" in name and "kubernetes.io/" not in name]
     added = tuple(Toleration(name, Operator.EXISTS, effect=TaintEffect.NO_SCHEDULE) for name in extended)
@@ -295,7 +296,7 @@ def parse_taint(text: str) -> tuple[str, str | None, TaintEffect | None]:
 
 
 def parse_toleration(text: str) -> Toleration:
-    """From the taint, written the same way. A part that is left out matches anything."""
+    """Parses KEY[=VALUE][:EFFECT], as for a taint. A part that is left out matches anything."""
     key, value, effect = parse_taint(text)
     return Toleration(key, Operator.EXISTS if value is None else Operator.EQUAL, value or "", effect)
 

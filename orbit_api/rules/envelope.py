@@ -21,7 +21,7 @@ def check_within_limits(requests: Resources, limits: Resources) -> None:
 
 
 def filled(requests: Resources, limits: Resources) -> Resources:
-    """The requests, with its limit for each one that is missing. A request of 0 is not missing."""
+    """The requests, where each missing request defaults to its limit. A request of 0 is not missing."""
     return Resources(limits | requests) if limits else requests
 
 

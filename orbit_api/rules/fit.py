@@ -20,9 +20,9 @@ N = TypeVar("N")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Demand:
-    """What one capsule needs of a node: `gpu_share` thousandths on each of `gpu_count` devices, and so on.
+    """What one capsule needs on a node: `gpu_share` thousandths on each of `gpu_count` devices, and so on.
 
-    `demand_of` gives recent equal needs the same object, so it is compared by identity, and is a quick key for caches.
+    `demand_of` caches its results, so a Demand is compared by identity, which makes it a fast cache key.
     """
 
     amounts: Resources
@@ -36,7 +36,7 @@ class Demand:
 
     @property
     def is_weightless(self) -> bool:
-        """It asks for its pod slot and nothing else."""
+        """Whether the demand is for a pod slot and nothing else."""
         return len(self.amounts) == 1
 
 
@@ -70,7 +70,7 @@ class Space(Protocol[N_co]):
 
 
 def comparisons(space: Space[N], demand: Demand) -> Iterator[tuple[str, int, N]]:
-    """(resource, needed, available). A demand fits where none needs more than is available."""
+    """Yields (resource, needed, available). A demand fits if no resource needs more than is available."""
     for resource, needed in demand.amounts.items():
         if resource != GPU or not demand.gpu_count:
             yield resource, needed, space.free_of(resource)
@@ -88,7 +88,7 @@ class Room(NamedTuple):
 
     @classmethod
     def of(cls, free: Resources) -> "Room":
-        """The room with its GPU total as whole devices and one rest."""
+        """A Room whose GPU total is split into whole devices and one partial device."""
         whole, rest = divmod(free.get(GPU, 0), DEVICE_MILLI)
         return cls(free, (DEVICE_MILLI,) * whole + ((rest,) if rest else ()))
 
@@ -111,7 +111,7 @@ class Room(NamedTuple):
         """How many capsules of this demand fit together."""
         most = min([self.free.get(resource, 0) // needed for resource, needed in demand.amounts.items()])
         if demand.gpu_count and most:
-            # A capsule takes each of its shares from another device, so the roomiest may have slots to spare.
+            # A capsule takes each share from a different device, so the emptiest devices may have slots left over.
             slots = sorted(free // demand.gpu_share for free in self.gpus)
             for devices in range(demand.gpu_count, 0, -1):
                 most = min(most, sum(slots) // devices)
@@ -134,7 +134,7 @@ class Room(NamedTuple):
 
     @bounded_cache(4096, lambda room, requests, *_: limits.NAME_LENGTH * (len(room.free) + len(requests)))
     def take(self, requests: Resources, gpus: tuple[int, ...], times: int = 1) -> "Room":
-        """The room once a capsule with these requests, on these devices, has taken its pod slot here."""
+        """The room that is left after `times` capsules take these requests, on these devices, and their pod slots."""
         free = dict(self.free)
         free[PODS] = free.get(PODS, 0) - times
         for resource, amount in requests.items():

@@ -1,13 +1,13 @@
-"""A cluster's nodes as a table that is small enough for a summary. A row is alike nodes, with the least room of any.
+"""A table of a cluster's nodes that fits in a summary. A row stands for similar nodes, with the least room of any.
 
-Packed, it is zlib's compression of a line of JSON, and then each column's codes in turn:
+The packed form is a line of JSON followed by each column's codes in turn, all compressed with zlib:
 
     {"rows": 2, "omitted": ["rack"], "partial": false,
      "columns": [{"of": "label", "name": "zone", "values": ["a", "b"], "follows": ""}, ...]}
 
-A column lists its distinct values once, and a code is an index into them: one byte, or for over 256 values two, the
-low one first. It has a code for each row. A label that `follows` another, as an instance type's family does, has one
-for each value of that other.
+A column lists its distinct values once, and a code is an index into them: one byte, or two (little-endian) for over
+256 values. A column has a code for each row. A label that `follows` another label, as a family follows an instance
+type, instead has a code for each value of that other label.
 
 | `of`      | A value is                                     | Columns               |
 |-----------|------------------------------------------------|-----------------------|
@@ -44,17 +44,17 @@ class Column(NamedTuple):
     follows: str = ""
 
     def by_row(self) -> NDArray[np.int64]:
-        """For a column of numbers."""
+        """The value of each row, for a column of numbers."""
         numbers: NDArray[np.int64] = np.array(self.values, np.int64)[self.codes]
         return numbers
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelTable:
-    """Nodes that take no work are there too, with no room, because spreading counts them.
+    """Includes nodes that take no work, with no room, because spread rules count them.
 
-    omitted: the labels that it leaves out. `*` is every key that it has no column for.
-    partial: it leaves out the nodes with the least room.
+    omitted: the label keys that the table leaves out. `*` means every key that has no column.
+    partial: the table leaves out the nodes with the least room.
     """
 
     count: Column
@@ -75,7 +75,7 @@ class LabelTable:
         return self.rows <= MOST_ROWS and self.rows * max(map(len, self.devices.values)) <= _MOST_DEVICE_CELLS
 
     def label(self, key: str) -> Column | None:
-        """With a code for each row."""
+        """A label's column, expanded to a code for each row. None if the table has no such label."""
         column = self.labels.get(key)
         if column and column.follows:
             return Column(column.values, column.codes[self.labels[column.follows].codes])
@@ -91,7 +91,7 @@ class LabelTable:
 
     @classmethod
     def unpack(cls, packed: bytes) -> "LabelTable":
-        """Raises InvalidInput."""
+        """The inverse of `pack`. Raises InvalidInput."""
         try:
             inflater = zlib.decompressobj()
             text, _, codes = inflater.decompress(packed, limits.LABEL_TABLE_BYTES).partition(b"\n")

@@ -15,7 +15,7 @@ _FACTORS: dict[str, Fraction | int] = {
     "u": Fraction(1, 10**6),
     "n": Fraction(1, 10**9),
 }
-# The bounds on digits keep `1e999999999` from being worked out.
+# The limits on digits keep `1e999999999` from being computed.
 _QUANTITY = re.compile(
     r"(?P<number>[+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))"
     r"(?:[eE](?P<exponent>[+-]?[0-9]{1,3})|(?P<suffix>[A-Za-z]{0,3}))"

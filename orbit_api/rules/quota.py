@@ -10,7 +10,7 @@ MISSIONS = "missions"
 REQUESTS = "requests."
 
 _COUNTS = {PODS: PODS, "count/pods": PODS, MISSIONS: MISSIONS, "count/missions": MISSIONS}
-# Kubernetes charges these to volume claims, which Orbit does not have.
+# Kubernetes charges `storage` to volume claims, which Orbit does not have.
 _NOT_RESOURCES = (PODS, "storage")
 
 
@@ -40,7 +40,7 @@ class QuotaAmounts(Resources):
 
 @bounded_cache(8192)
 def charge(requests: Resources, limits: Resources) -> QuotaAmounts:
-    """What one unfinished capsule counts for."""
+    """What one unfinished capsule is charged against a quota."""
     return QuotaAmounts(
         {REQUESTS + name: amount for name, amount in requests.items()}
         | {LIMITS + name: amount for name, amount in limits.items()}
@@ -60,5 +60,5 @@ def beyond_requests(charged: Mapping[str, int]) -> Resources:
 
 
 def exceeded(growth: Mapping[str, int], remaining: Mapping[str, int]) -> list[str]:
-    """The keys that stop a change. Only growth is ever stopped, so a team above its quota can shrink."""
+    """The quota keys that block a change. Only growth is blocked, so a team above its quota can shrink."""
     return [key for key, left in remaining.items() if growth.get(key, 0) > max(left, 0)]

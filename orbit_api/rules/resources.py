@@ -81,7 +81,7 @@ class Resources(FrozenMap[int]):
 
     @classmethod
     def total(cls, amounts: Iterable[Mapping[str, int]]) -> Self:
-        """The sum, without zeros, held to the largest amount that a reader accepts."""
+        """The sum, without zeros, capped at the largest amount that `parse` accepts."""
         sums: dict[str, int] = {}
         for amount in amounts:
             add_to(sums, amount)
@@ -95,7 +95,7 @@ class Resources(FrozenMap[int]):
         return type(self)({name: amount * count for name, amount in self.items()})
 
     def spelled(self) -> Mapping[str, str]:
-        """A sum over many objects can have more kinds than a reader accepts. It is then shown by its first ones."""
+        """The amounts as text. A large sum can have more resources than `parse` accepts, so only the first are kept."""
         return _spelled(type(self), self)
 
     @classmethod
@@ -111,7 +111,7 @@ class Resources(FrozenMap[int]):
 
 
 def add_to(sums: dict[str, int], amounts: Mapping[str, int], times: int = 1) -> None:
-    """Adds in place, and drops what comes to zero."""
+    """Adds in place, and removes entries that become zero."""
     for name, amount in amounts.items():
         if total := sums.get(name, 0) + amount * times:
             sums[name] = total
@@ -120,7 +120,7 @@ def add_to(sums: dict[str, int], amounts: Mapping[str, int], times: int = 1) -> 
 
 
 def highest_share(part: Mapping[str, int], whole: Mapping[str, int], names: Iterable[str]) -> float:
-    """The largest part/whole among `names`, passing over those of which there is none."""
+    """The largest part/whole among `names`, skipping resources that `whole` has none of."""
     return max((part.get(name, 0) / whole[name] for name in names if whole.get(name)), default=0.0)
 
 
@@ -129,7 +129,7 @@ def parse_amount(text: str, unit: Unit) -> int:
     value = quantity.parse_quantity(text)
     if value < 0:
         raise InvalidInput(f"{quoted(text)} is negative")
-    # Kubernetes itself writes 1.1Gi as 1181116006400m, so only small values are taken for the typo.
+    # Kubernetes itself writes 1.1Gi as 1181116006400m, so only small values are treated as a typo.
     if unit is Unit.BYTES and text.endswith("m") and 0 < value < 1000:
         raise InvalidInput(f"{text} is thousandths of a byte; did you mean {text[:-1]}Mi?")
     amount = math.ceil(value * 1000 if unit is Unit.MILLI else value)

@@ -1,4 +1,4 @@
-"""The order in which unlike parts of one piece of work are placed, which the scheduler and the plane share."""
+"""The order in which a piece of work's different parts are placed. The scheduler and the plane share it."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
@@ -6,13 +6,14 @@ from typing import TypeVar
 
 P = TypeVar("P")
 _TRIES = 4
-_MOST_PLACINGS = 256  # Over all tries but the first.
+_MOST_PLACINGS = 256  # The total for all tries after the first.
 
 
 def orders_to_try(parts: Sequence[P], slack: Callable[[P], float]) -> Generator[Sequence[P], P, None]:
-    """The most constrained parts first, and then a few times more with the one that got stuck in front.
+    """Yields orders to try: the most constrained parts first, then a few more with the part that got stuck in front.
 
-    `slack` is how many times over a part would fit alone. Send in the first part of each order that found no room.
+    `slack` is how many times a part would fit alone. After each order, send the generator the first part that did not
+    fit.
     """
     order = sorted(parts, key=slack) if len(parts) > 1 else parts
     for _ in range(min(_TRIES, 1 + _MOST_PLACINGS // max(len(parts), 1))):
@@ -22,7 +23,7 @@ def orders_to_try(parts: Sequence[P], slack: Callable[[P], float]) -> Generator[
 
 
 def first_to_fit(parts: Sequence[P], slack: Callable[[P], float], stuck_at: Callable[[Sequence[P]], P | None]) -> bool:
-    """`stuck_at` places parts in an order, and gives the first that found no room, if any."""
+    """Whether any order fits. `stuck_at` places parts in an order, and returns the first that did not fit, if any."""
     order = next(orders := orders_to_try(parts, slack))
     with suppress(StopIteration):
         while (stuck := stuck_at(order)) is not None:

@@ -8,7 +8,7 @@ from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_api.primitives.frozen import Labels
 from orbit_api.rules.constraints import Operator, Requirement
 
-# A variable's value reaches a flag in words, which are joined again with commas.
+# An environment variable's value is split into words and rejoined with commas, so commas may stand for spaces.
 _TERM = re.compile(
     r"(?P<key>[^\s,=!()]+)[\s,]+(?P<word>in|notin)[\s,]*\((?P<values>[^()]*)\)(?=\s*(?:,|$))|[^\s,][^,]*", re.IGNORECASE
 )

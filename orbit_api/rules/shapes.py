@@ -1,9 +1,9 @@
 """Condenses the free room of any number of nodes into a few shapes that never overstate it.
 
-A shape is the floor of its nodes: the least of each resource, and of each GPU device in falling order.
-Nodes that no other node of their kind beats in every respect keep a shape of their own, so that one
-capsule is seen to fit wherever it does. The rest start as one group for each kind, and the group whose
-split wins back the most room is split, until the shapes are used up.
+A shape is the floor of its nodes: the least of each resource, and of each GPU device in descending order. A node that
+no other node of its kind beats in every resource keeps its own shape, so that a single capsule is seen to fit wherever
+it really fits. The other nodes start as one group for each kind. The group whose split recovers the most room is then
+split, until the shapes are used up.
 """
 
 import heapq
@@ -19,11 +19,11 @@ from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources
 K = TypeVar("K", bound=Hashable)
 Rows = NDArray[np.int64]
 
-_FRONTIER_SHARE = 0.7  # Of the shapes, at most.
+_FRONTIER_SHARE = 0.7  # The largest share of the shapes that unbeaten nodes may take.
 _POD_SLOT_WEIGHT = 0.1  # Slots seldom run out first.
 _ALONE = 0.2
-_LEANINGS = (1 / 3, 1, 3)  # Memory to CPU in typical work, against the same in the free room.
-_BESIDE_GPUS = 4  # GPU work is taken to use a quarter of its proportional CPU and memory.
+_LEANINGS = (1 / 3, 1, 3)  # The memory-to-CPU ratio of typical work, relative to that ratio in the free room.
+_BESIDE_GPUS = 4  # GPU work is assumed to use a quarter of its proportional CPU and memory.
 _SETTLING_PASSES = 3
 _CELLS_AT_ONCE = 2_000_000
 
@@ -34,7 +34,7 @@ class Group(NamedTuple, Generic[K]):
     kind: K
     room: Room
     nodes: set[str]
-    is_exact: bool = True  # Each has just this room.
+    is_exact: bool = True  # Every node has exactly this room.
 
 
 def condense(nodes: Mapping[str, tuple[K, Room]], most: int) -> list[Group[K]]:
@@ -52,10 +52,10 @@ def in_falling_order(room: Room) -> Room:
 
 
 class _Worth:
-    """Values rooms by what they would hold of some typical work, as a share of what the whole cluster would.
+    """Scores a room by how much typical work it would hold, as a share of what the whole cluster would hold.
 
-    The work is each resource alone, so that a scarce one is not traded for a plentiful one, and then CPU
-    with memory, and GPUs with both, because it is whichever runs out first that counts.
+    The score counts each resource alone, so that a scarce resource is not traded for a plentiful one. It also counts
+    CPU with memory, and GPUs with both, because work is limited by whichever runs out first.
     """
 
     def __init__(self, names: list[str], rooms: Rows, counts: NDArray[np.float64]) -> None:
@@ -101,7 +101,7 @@ class _Condenser(Generic[K]):
         kinds = [np.array(rows) for rows in by_kind.values()]
         allowance = min(int(most * _FRONTIER_SHARE), most - len(kinds))
         kept = self._frontier(kinds, 2 * most)
-        # A frontier far beyond its allowance cannot be told anyway, and the shapes do more good on the rest.
+        # A frontier far larger than its allowance cannot be reported anyway, so spend the shapes on the other nodes.
         kept = kept[: allowance if len(kept) < 2 * most else allowance // 4]
         rests = [rest for rows in kinds if len(rest := np.setdiff1d(rows, kept))]
         parts: dict[K, list[Rows]] = {}
@@ -111,7 +111,7 @@ class _Condenser(Generic[K]):
         return [self._groups[row] for row in kept] + merged
 
     def _frontier(self, kinds: list[Rows], most: int) -> list[int]:
-        """The kinds take turns, so that none crowds out the others."""
+        """Up to `most` unbeaten rows. The kinds take turns, so that no kind crowds out the others."""
         kept: list[int] = []
         turns = [self._undominated(rows) for rows in kinds]
         while turns and len(kept) < most:
@@ -122,10 +122,10 @@ class _Condenser(Generic[K]):
         return kept
 
     def _undominated(self, rows: Rows) -> Iterator[int]:
-        """The record holder in each resource first, and then the rest by worth."""
+        """Yields the unbeaten rows: first the row with the most of each resource, and then the rest by worth."""
         rooms = self._rooms[rows]
         slots = self._names.index(PODS)
-        rooms[:, slots] = 1  # One capsule needs one.
+        rooms[:, slots] = 1  # One capsule needs only one slot, so more slots do not count.
         order = np.lexsort((*rooms.T, self._worth(rooms)))[::-1]
         rows, rooms = rows[order], rooms[order]
         records = list(dict.fromkeys(rows[rooms.argmax(axis=0)].tolist()))
@@ -146,7 +146,7 @@ class _Condenser(Generic[K]):
         return [rows for *_, rows in heap]
 
     def _best_cut(self, rows: Rows) -> tuple[float, int, tuple[Rows, ...]]:
-        """(minus the room won back, a tie-break, the two halves)."""
+        """Returns (minus the room recovered, a tie-break, the two halves)."""
         best: tuple[float, int, tuple[Rows, ...]] = (0.0, int(rows.min()), ())
         rooms = self._rooms[rows]
         varying = np.flatnonzero(np.ptp(rooms, axis=0))
@@ -166,7 +166,7 @@ class _Condenser(Generic[K]):
         return best
 
     def _settle(self, parts: list[Rows]) -> list[Rows]:
-        """Moves each node to the best floor that it stands above, which can only raise the floors."""
+        """Moves each node to the part with the best floor that the node covers, which can only raise the floors."""
         rows = np.concatenate(parts)
         rooms = self._rooms[rows]
         for _ in range(_SETTLING_PASSES):

@@ -4,5 +4,5 @@ _TIMES_WHAT_IS_LEFT = 4
 
 
 def most_more(held: int, free: int) -> int:
-    """How much more a team may take. It may hold four times what it leaves: alone, that is four fifths."""
+    """How much more a team may take. It may hold four times what it leaves free, so four fifths if it is alone."""
     return max((_TIMES_WHAT_IS_LEFT * free - held) // (_TIMES_WHAT_IS_LEFT + 1), 0)

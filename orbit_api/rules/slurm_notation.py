@@ -7,17 +7,17 @@ from collections.abc import Iterable, Mapping
 from orbit_api.primitives import limits
 from orbit_api.primitives.errors import InvalidInput, quoted
 
-PARTITION_PREFIX = "partition.slurm/"  # Of a node's label, as is the next.
+PARTITION_PREFIX = "partition.slurm/"  # This and FEATURE_PREFIX are prefixes of node labels.
 FEATURE_PREFIX = "feature.slurm/"
 
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,18})", re.DOTALL)
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _PATTERN = re.compile(r"%([0-9]{0,9})(.)", re.DOTALL)
-_WIDEST = 10  # Slurm pads a number to no more digits.
+_WIDEST = 10  # Slurm pads a number to at most this many digits.
 
 
 def spell_hosts(names: Iterable[str]) -> str:
-    """In the order given: n1, n2 and gpu are n[1-2],gpu."""
+    """A Slurm host list, in the order given: n1, n2 and gpu become n[1-2],gpu."""
     parts = ((found[1], found[2]) if (found := _NUMBERED.fullmatch(name)) else (name, "") for name in names)
     spelled = []
     for (stem, is_numbered), group in itertools.groupby(parts, lambda each: (each[0], bool(each[1]))):
@@ -36,12 +36,12 @@ def spell_hosts(names: Iterable[str]) -> str:
 
 
 def host_order(name: str) -> tuple[str, int, str]:
-    """A key by which n2 comes before n10."""
+    """A sort key that puts n2 before n10."""
     return (found[1], len(found[2]), found[2]) if (found := _NUMBERED.fullmatch(name)) else (name, 0, "")
 
 
 def parse_hosts(text: str) -> list[str]:
-    """Raises InvalidInput."""
+    """Expands a Slurm host list to host names. Raises InvalidInput."""
     names: list[str] = []
     if not re.fullmatch(r"[^\[\]]*(\[[^\[\]]*\][^\[\]]*)*", text):
         raise InvalidInput(f"{quoted(text)} is not a list of hosts: its brackets do not match")
@@ -64,18 +64,18 @@ def _numbers_in(text: str) -> list[str]:
 
 
 def spell_counts(counts: Iterable[int]) -> str:
-    """2, 2 and 1 are 2(x2),1."""
+    """Counts in Slurm's notation: 2, 2 and 1 become 2(x2),1."""
     runs = ((count, len(list(alike))) for count, alike in itertools.groupby(counts))
     return ",".join(f"{count}(x{times})" if times > 1 else str(count) for count, times in runs)
 
 
 def even_counts(total: int, places: int) -> list[int]:
-    """The first places get any that are left over."""
+    """Divides `total` evenly. The first places get the remainder."""
     return [total // places + (place < total % places) for place in range(places)]
 
 
 def file_name(pattern: str, values: Mapping[str, int | str]) -> str:
-    """`values` are by letter. A backslash anywhere turns all patterns off, and a letter with no value stays."""
+    """Fills in a file name pattern from `values`, by letter. A backslash turns patterns off. Unknown letters stay."""
 
     def filled(found: re.Match[str]) -> str:
         if isinstance(value := values.get(found[2]), int):
@@ -86,6 +86,6 @@ def file_name(pattern: str, values: Mapping[str, int | str]) -> str:
 
 
 def file_values(job_id: int, own_id: int, task: int | None, name: str, user: str) -> dict[str, int | str]:
-    """For a job's own command. `own_id` is that of an array's task."""
+    """The pattern values for a job's own command. `own_id` is the id of an array's task."""
     of_job: dict[str, int | str] = {"A": job_id, "j": own_id, "J": own_id, "x": name, "u": user}
     return of_job | {"a": 2**32 - 2 if task is None else task, "b": (task or 0) % 10, "n": 0, "t": 0, "s": "batch"}

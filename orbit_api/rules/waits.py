@@ -8,9 +8,9 @@ from typing import Protocol
 from orbit_api.primitives.checks import check_range, check_size, check_text
 from orbit_api.rules.resources import CPU, GPU, MEMORY, PODS, Resources, highest_share
 
-UNLIMITED_S = 86400.0  # What work with no time limit counts as.
+UNLIMITED_S = 86400.0  # The time limit that is assumed for work that has none.
 WAITED_FOR = (CPU, MEMORY, GPU, PODS)
-_MOVABLE_QUEUE_WEIGHT = 0.01  # What waits ahead of movable work mostly moves off, so it only settles near ties.
+_MOVABLE_QUEUE_WEIGHT = 0.01  # Work queued ahead of movable work mostly moves away, so the queue only breaks near ties.
 _MOST_HALVINGS = 64
 _LONGEST_S = 1e30
 
@@ -19,8 +19,8 @@ _LONGEST_S = 1e30
 class ResourceWait:
     """The wait for one resource, if all work ran to its time limit.
 
-    queued_s: how long the waiting work would fill all of the capacity.
-    free_in_s: how long running work takes to leave free all of the capacity, then half of it, a quarter, and so on.
+    queued_s: how long the waiting work would occupy the whole capacity.
+    free_in_s: the time until running work frees the whole capacity, then half of it, a quarter, and so on.
     """
 
     resource: str
@@ -53,7 +53,7 @@ class Load(Protocol):
 
 
 def likely_wait_s(load: Load, asked: Mapping[str, int], *, movable: bool = False) -> float:
-    """For work of these requests in all. A cluster that reports no waits counts as if nothing there had a limit."""
+    """The likely wait of work with these total requests. If a cluster reports no waits, assumes no time limits."""
     if not load.waits:
         return UNLIMITED_S * (1 + highest_share(load.pending, load.capacity, WAITED_FOR))
     shares = {name: n / load.capacity[name] for name, n in asked.items() if n and load.capacity.get(name)}

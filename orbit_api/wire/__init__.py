@@ -1,4 +1,4 @@
-"""Values to messages, and back."""
+"""Converts model values to protobuf messages, and back."""
 
 from orbit_api.wire.codec import (
     DECODED_GROWTH,

@@ -34,7 +34,7 @@ DECODED_GROWTH = 20  # A decoded value takes about this many times the bytes of 
 
 
 class _Codec(NamedTuple):
-    """None converts nothing."""
+    """How one field is converted. None means that the value is used as it is."""
 
     encode: _Convert | None
     decode: _Convert | None
@@ -43,7 +43,8 @@ class _Codec(NamedTuple):
 
 class _Plan(NamedTuple):
     encoders: list[tuple[str, Any, _Convert | None]]  # A field's name, the value to leave out, and its conversion.
-    oneofs: list[tuple[str, dict[type, tuple[str, Any]]]]  # By the value's type: its member's name, and the same.
+    # By the value's type: the oneof member's name, and its conversion.
+    oneofs: list[tuple[str, dict[type, tuple[str, Any]]]]
     decoders: dict[Any, tuple[str, _Convert | None]]  # By descriptor: the field's name, and its conversion.
     zeros: dict[str, Any]  # The values of fields that are left out and have no default.
     required: list[str]
@@ -95,7 +96,7 @@ def check_bytes(message: Message, most: int, *place: str | int) -> None:
 
 
 def message_type_in(file: Message, name: str) -> Any:
-    """The class of a message in a FileDescriptorProto. Such a type can read only some fields of another's bytes."""
+    """The class of a message in a FileDescriptorProto, for reading only some fields of another message's bytes."""
     return GetMessageClass(DescriptorPool().AddSerializedFile(file.SerializeToString()).message_types_by_name[name])
 
 
@@ -142,7 +143,7 @@ def _plan(value_type: type, descriptor: Any) -> _Plan:
         if options[1:]:
             plan.oneofs.append((field.name, members))
         else:
-            # A default is left out only if it is empty, so that readers without this module see the rest.
+            # A default is left out only if it is empty, so that readers without this module see other defaults.
             plan.encoders.append((field.name, None if field.default else field.default, codec.encode))
         if field.default is dataclasses.MISSING:
             if target.containing_oneof or codec.zero is dataclasses.MISSING:
@@ -171,7 +172,7 @@ def _codec(hint: Any, field: Any) -> _Codec:
         return _sharing_codec(base, GetMessageClass(field.message_type))
     if dataclasses.is_dataclass(base):
         plan = _plan(base, field.message_type)
-        if base is Hint:  # The same few head most answers.
+        if base is Hint:  # Most answers contain the same few hints.
             to_message = partial(encode, message_type=GetMessageClass(field.message_type))
             return _Codec(lru_cache(256)(to_message), partial(_value_of, plan), dataclasses.MISSING)
         return _Codec(lambda value: _fields_of(value, plan), partial(_value_of, plan), dataclasses.MISSING)
@@ -184,7 +185,7 @@ def _enum_codec(enum: type[Enum], descriptor: Any) -> _Codec:
     members = {number: member for member, number in numbers.items()}
 
     def member_of(number: int) -> Enum:
-        """An enum that has a member for 0 is open: that member stands for any that this version lacks."""
+        """An enum with a member for 0 is open: that member stands for any number that this version lacks."""
         if (member := members.get(number, members.get(0))) is None:
             raise InvalidInput(f"{number} is not a {descriptor.name}")
         return member
@@ -208,7 +209,7 @@ def _sharing_codec(value_type: type, message_type: type[Message]) -> _Codec:
 
 
 def _encode_duration(duration: timedelta) -> object:
-    """protobuf takes a timedelta too, at twice the cost."""
+    """protobuf also accepts a timedelta, but converts it at twice the cost."""
     if duration.days < 0:
         return duration
     return {"seconds": duration.days * 86400 + duration.seconds, "nanos": duration.microseconds * 1000}

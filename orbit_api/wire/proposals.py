@@ -16,7 +16,7 @@ from orbit_api.primitives.memory import BoundedDict
 from orbit_api.v1 import constellation_pb2 as pb, objects_pb2
 from orbit_api.wire.codec import DECODED_GROWTH, check_bytes, decode, encode
 
-_TEMPLATE_BYTES = limits.OBJECT_BYTES // 2  # At most, so that no name can take a proposal past the limit.
+_TEMPLATE_BYTES = limits.OBJECT_BYTES // 2  # The largest template, so that no name can take a proposal past the limit.
 _OWN = ("name", "spec")  # The fields that a template leaves out.
 _terms_of = attrgetter(
     *(f"spec.{each.name}" for each in fields(Mission) if each.name not in _OWN),
@@ -27,7 +27,7 @@ _BY_NUMBER = {number: effect for effect, number in _EFFECTS.items()}
 
 
 def apply_requests(proposals: Iterable[Proposal]) -> list[pb.ApplyRequest]:
-    """Each fits in one gRPC message. Raises InvalidInput for a proposal that is too large."""
+    """Splits proposals into requests that each fit in a gRPC message. Raises InvalidInput if a proposal is too big."""
     requests: list[pb.ApplyRequest] = []
     templates, count, page_bytes = BoundedDict[object, bytes](), 0, limits.PAGE_BYTES
     for proposal in proposals:
@@ -68,7 +68,7 @@ def read_proposals(messages: Iterable[pb.Proposal]) -> Iterator[Proposal]:
 
 
 def write_outcomes(outcomes: Iterable[Outcome], messages: Any) -> None:
-    """Adds them to a repeated field."""
+    """Appends the outcomes to a repeated field."""
     for outcome in outcomes:
         if outcome.refusal:
             messages.append(encode(outcome, objects_pb2.Outcome))
@@ -90,6 +90,6 @@ def _named(name: str, of_mission: dict[str, Any], of_proposal: dict[str, Any]) -
 
 
 def _given(value: Any) -> dict[str, Any]:
-    """Its template's fields, but for those that have their defaults."""
+    """The value's template fields, except those that have their defaults."""
     given = ((each, getattr(value, each.name)) for each in fields(value) if each.name not in _OWN)
     return {field.name: item for field, item in given if item is not field.default}

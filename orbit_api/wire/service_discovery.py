@@ -7,7 +7,7 @@ from typing import Any
 from orbit_api.model.keys import MAIN
 from orbit_api.model.services import ServiceEndpoint
 
-Located = Iterable[tuple[str, ServiceEndpoint]]  # Each with the name of its Constellation.
+Located = Iterable[tuple[str, ServiceEndpoint]]  # Each endpoint with the name of its Constellation.
 
 
 def for_prometheus(endpoints: Located) -> list[Any]:
@@ -27,7 +27,7 @@ def for_prometheus(endpoints: Located) -> list[Any]:
 
 
 def for_traefik(endpoints: Located) -> dict[str, Any]:
-    """Services only, each for HTTP and for TCP. Routers are the operator's, so no team can take another's traffic."""
+    """Only services, each for HTTP and TCP. The operator defines the routers, so no team can take another's traffic."""
     addresses: dict[str, list[str]] = {}
     for _, each in sorted(endpoints):
         addresses.setdefault(_traefik_name(each), []).append(each.address)
@@ -40,7 +40,7 @@ def for_traefik(endpoints: Located) -> dict[str, Any]:
 
 
 def _traefik_name(endpoint: ServiceEndpoint) -> str:
-    """TEAM_MISSION_PORT, with any Module but `main` before the port. No two differ only in what is escaped."""
+    """TEAM_MISSION_PORT, with any Module but `main` before the port. Escaping keeps different names distinct."""
     parts = endpoint.team, endpoint.mission, *[endpoint.module] * (endpoint.module != MAIN), endpoint.port_name
     return "_".join(re.sub(r"[^a-z0-9-]", lambda match: f"U{ord(match[0]):x}U", each) for each in parts)
 

@@ -13,7 +13,7 @@ from orbit_api.primitives.errors import InvalidInput, quoted
 
 
 class External(NamedTuple):
-    """`id` is the one that the cluster must turn out to have, unless it is empty."""
+    """A parsed address of a Kubernetes or Slurm cluster. If `id` is set, the cluster must have that id."""
 
     kind: WorkInterface
     name: str
@@ -22,7 +22,7 @@ class External(NamedTuple):
 
     @classmethod
     def parse(cls, address: str) -> "External | None":
-        """None for a Constellation's."""
+        """Returns None if the address is a Constellation's."""
         kind, _, rest = address.partition("://")
         if kind not in list(WorkInterface):
             return None
@@ -42,7 +42,7 @@ class External(NamedTuple):
 
 
 def address_of(summary: Summary) -> str:
-    """Where it takes work, or "" if it takes none."""
+    """The address at which a cluster accepts work, or "" if it accepts none."""
     if summary.address or summary.takes_work_by not in list(WorkInterface) or not summary.id:
         return summary.address
     return External(WorkInterface(summary.takes_work_by), summary.name, summary.id, summary.context).address

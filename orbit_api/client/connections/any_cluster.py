@@ -28,7 +28,7 @@ class Downloads(Protocol):
 
 
 class Siblings:
-    """Opens clients of the clusters that work has moved to or from. They are closed with the client that has this."""
+    """Opens clients of the clusters that work has moved to or from. They are closed with the client that owns them."""
 
     def __init__(self, dial: Callable[[Sequence[str]], "ClusterClient"] | None = None) -> None:
         self.dial = dial
@@ -47,7 +47,7 @@ class Siblings:
 
 
 class ClusterClient(Protocol):
-    """Each method is as ConstellationClient's, and raises Unsupported for what that kind of cluster cannot do.
+    """Each method works as in ConstellationClient, or raises Unsupported if that kind of cluster cannot do it.
 
     Applying a Mission again makes no second copy, even if the first reply was lost.
     """
@@ -87,5 +87,5 @@ class ClusterClient(Protocol):
 
 
 def work_id(key: MissionKey) -> str:
-    """The same in every client. It is the id of a Mission's intent, and marks it in Kubernetes and Slurm."""
+    """A Mission's id, the same in every client. It is used as the intent id, and as a mark in Kubernetes and Slurm."""
     return hashlib.sha256(str(key).encode()).hexdigest()[:16]

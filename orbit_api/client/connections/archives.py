@@ -63,7 +63,7 @@ def as_stream(upload: Uploadable) -> IO[bytes]:
 
 @contextmanager
 def spooled(fetch: Fetch, digest: str) -> Iterator[Uploadable]:
-    """An upload that a cluster has, copied to this machine to be sent on."""
+    """Copies an upload from a cluster to a temporary file, so that it can be sent to another cluster."""
     with tempfile.TemporaryFile() as file:
         with _writing():
             fetch(file)
@@ -75,13 +75,13 @@ def spooled(fetch: Fetch, digest: str) -> Iterator[Uploadable]:
 
 
 def unpack_download(fetch: Fetch, places: Mapping[str, str], folder: str | PathLike[str]) -> list[str]:
-    """Writes each path that is a key of `places` at its value, in the folder. Returns those that do not exist."""
+    """Unpacks each path that is a key of `places` to its value, under `folder`. Returns the paths that are missing."""
     from orbit_api.disk.unpacking import Unpacker
 
     wanted = {PurePosixPath(source): PurePosixPath(target) for source, target in places.items()}
 
     def place_of(path: PurePosixPath) -> PurePosixPath | None:
-        """A node may send anything, so what was not asked for is left out."""
+        """Where to write a path, or None if it was not requested, since a node may send anything."""
         return next((wanted[each] / path.relative_to(each) for each in (path, *path.parents) if each in wanted), None)
 
     with _writing(), tempfile.TemporaryFile() as archive:

@@ -25,16 +25,16 @@ _BUSY_PAUSE_S = 0.1
 
 
 class CapsuleClient:
-    """It is a ConstellationClient's `capsules`. A transfer goes on through an outage that is shorter than its timeout.
+    """Available as `ConstellationClient.capsules`. A transfer survives an outage shorter than the client's timeout.
 
-    Its methods raise TransferFailed for good, and LogUnavailable or Unreachable for what may pass.
+    Methods raise TransferFailed for permanent failures, and LogUnavailable or Unreachable for temporary ones.
     """
 
     def __init__(self, finder: LeaderFinder) -> None:
         self._finder = finder
 
     def upload(self, upload: Uploadable, *, team: str = DEFAULT_TEAM) -> int:
-        """Returns how many bytes it had to send: none, if the Constellation has that folder."""
+        """Uploads a folder and returns how many bytes were sent, which is 0 if the Constellation already has it."""
         part, sent_bytes = FilePart(digest=upload.digest, size=upload.size), 0
         while True:
             stored = self._patiently("Upload", pb.UploadRequest(team=team, part=wire.encode(part, pb.FilePart))).stored
@@ -42,16 +42,17 @@ class CapsuleClient:
                 return sent_bytes
             time.sleep(
                 _BUSY_PAUSE_S if part.data and stored == part.offset else 0
-            )  # Another sender's is being checked.
+            )  # Another sender's upload is being verified.
             part = upload.part(stored)
             sent_bytes += len(part.data)
 
     def download(
         self, capsule: Capsule, places: dict[str, str], folder: str | PathLike[str] = ".", *, from_node: bool = False
     ) -> list[str]:
-        """Writes each path that is a key of `places` at its value, in the folder. Returns those that do not exist.
+        """Downloads each path that is a key of `places` to its value, under `folder`. Returns the missing paths.
 
-        They come from the Module's `downloads`, as the Constellation keeps them, or else `from_node`, as they are now.
+        The files come from the `downloads` that the Constellation keeps or, with `from_node`, from the node as they are
+        now.
         """
         return unpack_download(partial(self._fetch, capsule, list(places) if from_node else ()), places, folder)
 

@@ -73,9 +73,9 @@ class ConstellationClient:
         dry_run: bool = False,
         on_progress: Callable[[int], None] | None = None,
     ) -> list[Outcome]:
-        """Creates or changes objects in order, and gives an outcome for each.
+        """Creates or changes objects in order, and returns an outcome for each.
 
-        `on_progress` is called with the number answered so far.
+        `on_progress` is called with the number of objects answered so far.
         """
         batches = apply_requests(map(_checked, items))  # All are checked before any is sent.
         outcomes: list[Outcome] = []
@@ -101,13 +101,13 @@ class ConstellationClient:
         return outcomes
 
     def delete(self, ref: Ref, *, request_id: str = "", if_version: int | None = None, force: bool = False) -> Outcome:
-        """`force` is for a node that is not reporting: the caller vouches that its jobs are no longer running."""
+        """Deletes an object. For a node that is not reporting, `force` asserts that its jobs are no longer running."""
         target = wire.encode(ref, objects_pb2.Ref)
         request = pb.DeleteRequest(ref=target, request_id=request_id, if_version=if_version, force=force)
         return self._finder.change("Delete", request)
 
     def expire(self, mission: str, *, team: str = DEFAULT_TEAM, if_version: int | None = None) -> Outcome:
-        """Frees its name. Its logs and results stay, as they do after --keep-finished."""
+        """Removes a Mission to free its name. Its logs and results are kept, as they are after --keep-finished."""
         target = wire.encode(Ref(Kind.MISSION, mission, team), objects_pb2.Ref)
         return self._finder.change("Delete", pb.DeleteRequest(ref=target, if_version=if_version, keeps_files=True))
 
@@ -143,19 +143,25 @@ class ConstellationClient:
         )
 
     def cancel(self, mission: str, *, team: str = DEFAULT_TEAM, tasks: str = "", user: str = "") -> Outcome:
-        """Ends it, or only `tasks` of an array such as "3,7-9", and keeps its record and logs. `user` is who asks."""
+        """Cancels a Mission, or only array `tasks` such as "3,7-9", and keeps its record and logs.
+
+        `user` is who asks.
+        """
         return self._finder.change("Cancel", pb.CancelRequest(mission=mission, team=team, tasks=tasks, user=user))
 
     def retry(self, mission: str, *, team: str = DEFAULT_TEAM, force: bool = False) -> Outcome:
-        """Runs again what failed, or was cancelled. With `force`, also what may still run on a silent node."""
+        """Reruns failed or cancelled capsules.
+
+        With `force`, also capsules that may still be running on a silent node.
+        """
         return self._finder.change("Retry", pb.RetryRequest(mission=mission, team=team, force=force))
 
     def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
-        """Lets no more of it start. What runs goes on."""
+        """Prevents more of the Mission's capsules from starting. Running capsules continue."""
         return self._finder.change("Hold", pb.HoldRequest(mission=mission, team=team))
 
     def release(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
-        """Lets it start, whether a person or a restore has held it."""
+        """Lets a held Mission start, whether a user or a restore held it."""
         return self._finder.change("Release", pb.ReleaseRequest(mission=mission, team=team))
 
     def set_standing(self, standing: Standing) -> Outcome:
@@ -163,7 +169,7 @@ class ConstellationClient:
         return self._finder.change("SetStanding", request)
 
     def wait(self, missions: Iterable[Ref | Mission]) -> Progress:
-        """Returns once each of their capsules is placed, or Pending with a reason."""
+        """Returns once each capsule of these Missions is placed, or is Pending with a reason."""
         placed = 0
         pending, by_code = Counter[str](), Counter[str]()
         for batch in wire.pages(
@@ -181,7 +187,10 @@ class ConstellationClient:
         return self._snapshot(pb.SnapshotRequest(kinds=names, team=team, mission=mission, node=node))
 
     def kept(self, mission: str, *, team: str = DEFAULT_TEAM) -> Snapshot:
-        """A Mission and its capsules. If it has expired and its logs or results are still kept, as it ended."""
+        """A Mission and its capsules.
+
+        An expired Mission is returned as it ended, while its logs or results are kept.
+        """
         kinds = "KIND_MISSION", "KIND_CAPSULE"
         return self._snapshot(pb.SnapshotRequest(kinds=kinds, team=team, mission=mission, or_kept=True))
 
@@ -200,10 +209,10 @@ class ConstellationClient:
         return self._finder.collect("ListQueue", request, "work", QueuedWork, is_long=not limit)
 
     def watch(self, after_index: int) -> Iterator[Commit]:
-        """Every commit after an index, in order and for ever.
+        """Yields every commit after an index, in order and for ever.
 
-        A watcher that stops reading is cut off, and this resumes from its last commit. It raises HistoryGone if
-        that is too far behind.
+        The server disconnects a watcher that stops reading. This method then resumes from its last commit, or raises
+        HistoryGone if that commit is too old.
         """
         while True:
             resumed_from, events = after_index, list[Event]()
@@ -222,7 +231,7 @@ class ConstellationClient:
                 stream.cancel()
 
     def status(self, *, timeout_s: float | None = None) -> Status:
-        """It also teaches the client the addresses of the standbys."""
+        """The Constellation's status. The client also learns the standbys' addresses from the reply."""
         patience_s = timeout_s or self._timeout_s
         status = self._finder.call(
             lambda stub: wire.decode(Status, stub.GetStatus(pb.GetStatusRequest(), timeout=patience_s)), patience_s
@@ -235,9 +244,9 @@ class ConstellationClient:
     def read_log(
         self, capsule: Capsule, offset: int = 0, *, wait_s: float = 0.0, session: str = "", consumes: bool = False
     ) -> LogChunk:
-        """Output of the capsule's run, or of a session in it, from 0 or a chunk's `next_offset`. Raises LogUnavailable.
+        """Reads output of the capsule's run or a session, from 0 or a chunk's `next_offset`. Raises LogUnavailable.
 
-        The reader that a spool is kept for `consumes`, and so lets the node drop what comes before the offset.
+        The reader that the node spools output for sets `consumes`, which lets the node drop the output before `offset`.
         """
         request = pb.ReadLogRequest(
             team=capsule.team,
@@ -255,9 +264,9 @@ class ConstellationClient:
         return self._finder.call(lambda stub: wire.decode(LogChunk, stub.ReadLog(request, timeout=timeout_s).chunk))
 
     def recommend(self, *, team: str = "", mission: str = "", risk_percent: float = 0.0) -> list[Recommendation]:
-        """Advice for each Module that runs, or has run, on a node with an agent. It changes nothing.
+        """Resource advice for each Module that runs, or has run, on a node with an agent. Changes nothing.
 
-        `risk_percent` is of days on which a memory limit may be passed, or 0 for the default.
+        `risk_percent` is the percentage of days on which a memory limit may be exceeded, or 0 for the default.
         """
         request = pb.RecommendRequest(team=team, mission=mission, risk_percent=risk_percent)
         return self._finder.collect("Recommend", request, "recommendations", Recommendation)
@@ -268,7 +277,7 @@ class ConstellationClient:
         return whole.getvalue()
 
     def backup_to(self, file: IO[bytes]) -> None:
-        """The same, written as it comes. It takes as long as it needs."""
+        """Like `backup`, but streams to a file. There is no timeout."""
         self._finder.call(lambda stub: file.writelines(part.data for part in stub.Backup(pb.BackupRequest())))
 
     def close(self) -> None:
@@ -283,7 +292,7 @@ class ConstellationClient:
 
 
 def _open_watch(stub: Any, after_index: int) -> tuple[Any, pb.WatchResponse]:
-    """Only the first message tells whether it was the leader that was asked."""
+    """Opens a watch and reads its first message, since only that shows whether the server is the leader."""
     stream = stub.Watch(pb.WatchRequest(after_index=after_index))
     if (first := next(stream, None)) is None:
         raise InvalidInput("the watch ended")

@@ -26,7 +26,7 @@ from orbit_api.primitives.errors import Denied, NameTaken, OrbitError, Overloade
 _TIMEOUT_S = 10.0
 _TURN_S = 300.0  # Many machines may be enrolling at once, one at a time.
 _REPLY_BYTES = 64 * limits.KIB
-_TOKEN_FILE = "token-digest"  # Of the token that the folder's certificate came by.
+_TOKEN_FILE = "token-digest"  # Holds the digest of the token that the folder's certificate was obtained with.
 _REFUSALS = {403: Denied, 409: NameTaken, 429: Overloaded}
 
 
@@ -49,9 +49,9 @@ def is_from_its_ca(folder: Path, token: Token) -> bool:
 
 
 def enrol(addresses: Sequence[str], token: Token, folder: Path, node: str = "") -> Enrolled:
-    """Fills the folder, for --certs. If it raises OrbitError, what the folder had stays.
+    """Gets a certificate and writes the folder for --certs. On OrbitError, the folder keeps its earlier contents.
 
-    The new key is saved first, so that a try whose answer was lost can be repeated, and uses the token only once.
+    The new key is saved first, so that an attempt whose reply was lost can be repeated without using the token twice.
     """
     make_folder(pending := folder / f"pending-{digest_of(token.secret)[:16]}")
     key = key_in(pending)
@@ -67,7 +67,7 @@ def enrol(addresses: Sequence[str], token: Token, folder: Path, node: str = "") 
         except OrbitError:
             shutil.rmtree(pending)
             raise
-        if not is_from_its_ca(folder, token):  # Or else it keeps the further CAs that it was told to trust.
+        if not is_from_its_ca(folder, token):  # Otherwise keep the CA file, which may list further trusted CAs.
             save(folder / CA_FILE, authority, private=False)
         save(folder / KEY_FILE, (pending / KEY_FILE).read_bytes(), private=True)
         store_certificate(folder, certificate := answer["certificate"].encode(), answer["renew_in_s"])

@@ -25,20 +25,20 @@ from orbit_api.primitives.frozen import FrozenMap, Labels
 from orbit_api.rules.constraints import Requirement
 from orbit_api.rules.resources import Resources
 
-# These say where work goes, or how a client treats it. They ask nothing of the cluster.
+# These Mission fields say where work goes, or how a client treats it. They need no support from the cluster.
 MISSION_TERMS = ("name", "team", "modules", "user", "movable", "movable_to", "waits_for_quota")
 
 
 class NoAccess(OrbitError):
-    """This user has no way in to the cluster: no context or host for it, or one that leads to another."""
+    """The user has no context or host for the cluster, or the configured one leads to a different cluster."""
 
 
 class ApplyTerms(NamedTuple):
-    """How one Mission is sent. Kubernetes takes `objects` in its place, or else the `values` along with it.
+    """Options for sending one Mission. Kubernetes gets `objects` instead of it, or else the Mission and `values`.
 
-    `tell` is given notes and warnings, and `show` the differences that a dry run finds, or what is deleted.
-    `uploads` are by digest. With `movable_to`, the Jobs among the `objects` may move to clusters that meet it.
-    `spared` is the kind, namespace and name of what the command's files have, which is never pruned.
+    `tell` receives notes and warnings. `show` receives a dry run's differences, or what is deleted.
+    `uploads` are by digest. With `movable_to`, the Jobs in `objects` may move to clusters that match it.
+    `spared` has the kind, namespace and name of each object in the command's files. These are never pruned.
     """
 
     dry_run: bool = False
@@ -54,7 +54,7 @@ class ApplyTerms(NamedTuple):
     movable_to: tuple[Requirement, ...] | None = None
 
     def upload_for(self, mission: Mission) -> Uploadable | None:
-        """Raises Refused if it names one that is not here."""
+        """The Mission's upload, if it has one. Raises Refused if that upload is not in `uploads`."""
         if (digest := mission.modules[0].upload) and digest not in self.uploads:
             raise refused(Cause.CONFLICT, "it names an upload; send that folder with --upload")
         return self.uploads.get(digest)
@@ -68,23 +68,26 @@ class ExternalClient(ABC):
 
     @abstractmethod
     def cluster_id(self, timeout_s: float | None = None) -> str:
-        """As the cluster itself gives it. Raises NoAccess unless that is the one expected."""
+        """The id that the cluster reports. Raises NoAccess if it is not the expected id."""
 
     @abstractmethod
     def put(self, proposal: Proposal, terms: ApplyTerms) -> Effect:
-        """Raises Refused."""
+        """Creates or changes one object. Raises Refused."""
 
     @abstractmethod
     def waiting_work(self, team: str) -> Iterable[QueuedWork]:
-        """Every user's, in order. It need not leave out other teams than `team`."""
+        """Every user's waiting work, in order. The result may include teams other than `team`."""
 
     @abstractmethod
     def keys_in(self, team: str, ref: ValuesRef) -> Collection[str] | None:
-        """Those of a Secret or ConfigMap, or None if there is none. Raises Refused if the user may not look."""
+        """The keys of a Secret or ConfigMap, or None if it does not exist.
+
+        Raises Refused if the user may not read it.
+        """
 
     @abstractmethod
     def fetch(self, capsule: Capsule, paths: Sequence[str], archive: IO[bytes], *, from_node: bool) -> None:
-        """Writes an archive that has those of the capsule's paths which exist."""
+        """Writes an archive of the capsule's `paths`, skipping any that do not exist."""
 
     @property
     @abstractmethod
@@ -103,7 +106,7 @@ class ExternalClient(ABC):
         return unpack_download(partial(self.fetch, capsule, list(places), from_node=from_node), places, folder)
 
     def keep_files_reachable(self, admitted: AdmittedMission) -> None:  # noqa: B027 (most kinds need nothing)
-        """Called while a client follows the work."""
+        """Called repeatedly while a client follows the work, so that the work's files stay available."""
 
     @property
     def services(self) -> Rollouts:
@@ -113,7 +116,7 @@ class ExternalClient(ABC):
         self.cannot("scale work")
 
     def status(self, *, timeout_s: float | None = None) -> Status:
-        """It shows only that the cluster answers. Its labels and load are known to its reporter alone."""
+        """Shows only that the cluster answers. Only the cluster's reporter knows its labels and load."""
         return Status(
             name=self.where.name,
             id=self.cluster_id(timeout_s),
@@ -135,7 +138,7 @@ class ExternalClient(ABC):
         return [each for each in listed if user in ("", each.user) and mission in ("", each.mission)][: limit or None]
 
     def apply(self, items: Iterable[Spec | Proposal], *, dry_run: bool = False) -> list[Outcome]:
-        """`only_if_fits` is not honoured, as only the cluster's own scheduler knows."""
+        """Ignores `only_if_fits`, since only the cluster's own scheduler knows whether work fits."""
         proposals = (item if isinstance(item, Proposal) else Proposal(item) for item in items)
         return [self.send(each, ApplyTerms(dry_run)) for each in proposals]
 
@@ -147,18 +150,18 @@ class ExternalClient(ABC):
 
     @property
     def namespace(self) -> str:
-        """The team of a manifest's objects that name none."""
+        """The team for manifest objects that have no namespace."""
         return DEFAULT_TEAM
 
     def has_claim(self, claims: Sequence[MissionKey]) -> bool:
         return False
 
     def own_objects(self, objects: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Those of a file's that Orbit has applied here."""
+        """Which of a file's objects Orbit has applied to this cluster."""
         return []
 
     def delete_objects(self, objects: Sequence[dict[str, Any]], terms: ApplyTerms) -> bool:
-        """Returns whether all of them went, that were to go."""
+        """Deletes a file's objects, and returns whether all that should be deleted were."""
         self.cannot("delete Kubernetes objects")
 
     def hold(self, mission: str, *, team: str = DEFAULT_TEAM) -> Outcome:
@@ -181,7 +184,7 @@ class ExternalClient(ABC):
 
 
 def fields_beyond(value: Any, carried: Collection[str]) -> Iterator[str]:
-    """A dataclass's other fields that are set. A new field is thus refused until it is carried."""
+    """The names of a dataclass's set fields that are not in `carried`. New fields are thus refused until supported."""
     for field in fields(value):
         if field.name not in carried and (field.default is MISSING or getattr(value, field.name) != field.default):
             yield field.name
@@ -196,7 +199,7 @@ def as_admitted(mission: Mission, submitted_by: str, cancelled_by: str | None) -
     return AdmittedMission(
         mission=mission,
         version=1,
-        id_offset=-1,  # Only a Constellation gives job ids, and 0 is none.
+        id_offset=-1,  # Only a Constellation assigns job ids. This makes the id 0, which means none.
         priority=mission.priority or 0,
         preempts=False,
         submitted_by=submitted_by,

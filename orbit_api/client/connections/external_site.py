@@ -19,12 +19,12 @@ from orbit_api.primitives.errors import InvalidInput
 from orbit_api.v1 import objects_pb2
 
 NOTES_KEPT_DAYS = 7
-# A hint cannot know all that keeps work waiting in these clusters. Without this, such work would never rest.
+# A hint cannot know every reason why work waits in these clusters. Without a pause, such work would keep moving.
 REST_AFTER_MOVE_S = 60.0
 
 
 class ExternalSite(ABC):
-    """Site explains each method."""
+    """A Site in Kubernetes or Slurm. See Site for what each method does."""
 
     def __init__(self, client: ExternalClient) -> None:
         self._where = client
@@ -35,11 +35,11 @@ class ExternalSite(ABC):
 
     @abstractmethod
     def site_id(self) -> str:
-        """It differs for any two clients that could not see each other's handovers."""
+        """This Site's id. Two clients that cannot see each other's handovers get different ids."""
 
     @abstractmethod
     def check_could_take(self, work: Movable) -> None:
-        """Raises Refused."""
+        """Raises Refused if the cluster could not take the work."""
 
     def identity(self) -> Opening:
         where = self._where.where._replace(id=self._where.cluster_id())
@@ -63,7 +63,7 @@ def why_rests(admitted: AdmittedMission) -> Why:
 
 
 def with_move(admitted: AdmittedMission, handover: Handover | None, arrived: Handover | None) -> AdmittedMission:
-    """`handover` is open now, and `arrived` is the one by which it came."""
+    """Adds move details to a Mission. `handover` is the open handover, and `arrived` the one that brought it here."""
     came = handover if handover and handover.is_arrival else arrived
     return replace(
         admitted,

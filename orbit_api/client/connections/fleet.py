@@ -43,7 +43,8 @@ class FleetClient:
             return wire.decode(Answer, stub.PlacementHint(request, timeout=self._timeout_s))
 
         answer = self._ask(ask)
-        for _ in self.addresses[1:] if answer.knows_no_cluster else ():  # It has just started, and another may know.
+        # This plane has just started, so ask the others.
+        for _ in self.addresses[1:] if answer.knows_no_cluster else ():
             self._current = (self._current + 1) % len(self.addresses)
             if not (answer := self._ask(ask)).knows_no_cluster:
                 break
@@ -72,7 +73,7 @@ class FleetClient:
         return self._ask(read)
 
     def register(self, summary: Summary) -> None:
-        """Reports for a cluster of your own. To reach several planes, use a client for each."""
+        """Reports a summary for a cluster of your own. To reach several planes, use a client for each."""
         request = pb.RegisterRequest(summary=wire.encode(summary, pb.Summary))
         self._ask(lambda stub: stub.Register(request, timeout=self._timeout_s))
 
@@ -98,7 +99,8 @@ class FleetClient:
                     return call(self._stubs[self._current])
             except OrbitError as error:
                 failures.append(error)
-                if self._certs and isinstance(error, Unreachable):  # A channel keeps its first certificates.
+                # Reopen the channel, which keeps the certificates that it was opened with.
+                if self._certs and isinstance(error, Unreachable):
                     self._channels[self._current] = open_channel(self.addresses[self._current], self._certs)
                     self._stubs[self._current] = versioned(FleetPlaneStub(self._channels[self._current]))
                 self._current = (self._current + 1) % len(self.addresses)

@@ -16,7 +16,7 @@ from orbit_api.v1 import jobs_pb2 as pb
 
 
 class JobsClient:
-    """It is a ConstellationClient's `jobs`."""
+    """Available as `ConstellationClient.jobs`."""
 
     def __init__(self, finder: LeaderFinder) -> None:
         self._finder = finder
@@ -26,15 +26,15 @@ class JobsClient:
         return self._finder.collect("ListJobs", request, "jobs", JobRecord, is_long=True)
 
     def caller(self) -> CallerInfo:
-        """Who the Constellation takes this client to be."""
+        """This client's identity, as the Constellation sees it."""
         return wire.decode(CallerInfo, self._finder.ask("GetCaller", pb.GetCallerRequest()))
 
     def requeue(self, mission: str, *, team: str = DEFAULT_TEAM, tasks: str = "", holds: bool = False) -> Outcome:
-        """Stops it if it runs, and queues it again even if it has succeeded. With `holds` it is then held."""
+        """Stops a job if it is running, and queues it again even if it has succeeded. With `holds`, also holds it."""
         return self._finder.change("Requeue", pb.RequeueRequest(mission=mission, team=team, tasks=tasks, holds=holds))
 
     def signal(self, job: JobRecord, signal: Signal) -> None:
-        """To each capsule of a job that runs."""
+        """Sends a signal to the capsules of a running job."""
         for capsule in capsules_of(job):
             self.control(capsule, signal)
 
@@ -46,7 +46,10 @@ class JobsClient:
 
 
 def capsules_of(job: JobRecord) -> list[Capsule]:
-    """Those of an allocation by rank, or else a job's first. They have only what names their runs."""
+    """An allocation's capsules by rank, or else the job's first capsule.
+
+    Only the fields that identify a run are real.
+    """
     slots = [job.task] if job.task is not None else range(len(job.nodes) if job.job.allocation else 1)
     return [
         Capsule(

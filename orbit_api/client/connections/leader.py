@@ -55,7 +55,7 @@ class _Link(NamedTuple):
 
 
 class LeaderFinder:
-    """A call is sent again only after a standby has turned it away, so it is never made twice."""
+    """A call is retried only after a standby has rejected it, so no call takes effect twice."""
 
     def __init__(self, addresses: Sequence[str], certs: Certs | None, timeout_s: float) -> None:
         self.timeout_s = timeout_s
@@ -73,7 +73,7 @@ class LeaderFinder:
         return self.call(lambda stub: getattr(stub, method)(request, timeout=timeout_s or self.timeout_s))
 
     def change(self, method: str, request: Message) -> Outcome:
-        """Raises Refused."""
+        """Makes a call that changes the ledger. Raises Refused if its outcome is a refusal."""
         outcome = self.call(
             lambda stub: wire.decode(Outcome, getattr(stub, method)(request, timeout=self.timeout_s).outcome)
         )
@@ -82,7 +82,7 @@ class LeaderFinder:
         return outcome
 
     def collect(self, method: str, request: Message, field: str, kind: type[T], *, is_long: bool = False) -> list[T]:
-        """What is in one field of all the pages of a stream."""
+        """Makes a streaming call, and returns the items in `field` of all its pages."""
 
         def read(stub: Any) -> list[T]:
             pages = getattr(stub, method)(request, timeout=self.timeout_s * (_LONG_LIST_PATIENCE if is_long else 1))
@@ -109,7 +109,10 @@ class LeaderFinder:
                 raise
 
     def learn(self, addresses: Iterable[str], name: str = "") -> None:
-        """Once its name is known, a learnt address that has passed to another Constellation is not used."""
+        """Remembers more addresses.
+
+        Once `name` is known, an address that now serves another Constellation is not used.
+        """
         self._name = self._name or name
         self._known |= dict.fromkeys(filter(None, () if THIS_JOB in self._given else addresses))
         for address in [each for each in self._known if each not in self._given][: -limits.PROCESSES]:
@@ -120,7 +123,10 @@ class LeaderFinder:
             close_channel(link.channel)
 
     def _find(self, deadline_s: float) -> str:
-        """Asks all at once, so that a frozen one holds nothing up. It waits while a standby may yet take over."""
+        """Finds the leader.
+
+        Asks all addresses at once, so a hung process delays nothing. Waits for a standby's takeover.
+        """
         answers: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         asking: dict[str, Any] = {}
         troubles: dict[str, OrbitError] = {}
@@ -128,7 +134,7 @@ class LeaderFinder:
         try:
             while not leaders and (left_s := deadline_s - time.monotonic()) > 0:
                 for address in self._known.keys() - asking.keys():
-                    get_status = ConstellationStub(self._link(address).channel).GetStatus  # With no version.
+                    get_status = ConstellationStub(self._link(address).channel).GetStatus  # Sends no protocol version.
                     asking[address] = get_status.future(GetStatusRequest(), timeout=left_s)
                     asking[address].add_done_callback(lambda call, address=address: answers.put((address, call)))
                 round_ends_s = time.monotonic() + _ASK_AGAIN_S
@@ -178,7 +184,7 @@ class LeaderFinder:
         return self._links[address]
 
     def _renew_if_due(self, address: str) -> None:
-        """A failure changes nothing for the caller: the certificate has two thirds of its life to go."""
+        """Renews the certificate if that is due. A failure is ignored, since two thirds of its lifetime remain."""
         if self._certs and time.monotonic() - self._looked_at_certs_s > _LOOK_AT_CERTS_EVERY_S:
             self._looked_at_certs_s = time.monotonic()
             with suppress(OrbitError), calling(address):
@@ -188,7 +194,10 @@ class LeaderFinder:
                     self._take_new_certs(address)
 
     def _take_new_certs(self, address: str) -> None:
-        """A channel keeps the certificates that it was opened with. Other threads may use it until the next renewal."""
+        """Drops a link whose certificates are outdated.
+
+        Its channel stays open for other threads until the next renewal.
+        """
         link = self._links.get(address)
         if link and self._certs and link.pems != self._certs.current() and self._links.pop(address, None):
             if older := self._replaced.get(address):

@@ -14,23 +14,23 @@ from orbit_api.primitives.errors import OrbitError
 
 
 class CopyNeverRan(OrbitError):
-    """The copy has ended without running its work, and never will run it."""
+    """The copy ended without running its work, and will never run it."""
 
 
 class Site(Protocol):
-    """Any call may be repeated, and may arrive long after its client has given up on it. Each raises OrbitError."""
+    """One end of a move. Calls may be repeated, or arrive long after the client gave up. All may raise OrbitError."""
 
     @property
     def kind(self) -> WorkInterface | None:
-        """None for a Constellation."""
+        """The kind of cluster, or None for a Constellation."""
 
     def identity(self) -> Opening:
-        """Its name and id. Its `standbys` are all of its addresses."""
+        """The cluster's name and id. `standbys` has all of its addresses."""
 
     def movable(self, team: str = "", mission: str = "") -> Sequence[Movable]:
         """Movable work that has never started, with its open handovers, and copies that are arriving."""
 
-    # As the source.
+    # Calls to the source of a move.
 
     def upload(self, mission: Mission, digest: str) -> AbstractContextManager[Uploadable]: ...
 
@@ -38,21 +38,21 @@ class Site(Protocol):
         """Freezes the work. Raises Refused if it has started or changed since it was listed, or is moving."""
 
     def decide(self, key: MissionKey, handover: Handover) -> str:
-        """Lets the handover's `copy` win if the work has never started, and otherwise lets the work go on here.
+        """Lets the handover's `copy` win if the work has never started. Otherwise the work continues here.
 
-        Returns the copy that has won. If that is empty, no copy of this handover that is still held can ever win.
+        Returns the id of the winning copy. If the id is empty, no held copy of this handover can ever win.
         """
 
     def end(self, key: MissionKey, request_id: str, answer: TargetAnswer) -> None:
-        """After a yes, replaces the work with a note of where it went. After a no, it goes on here."""
+        """After a yes, replaces the work with a note of where it went. After a no, the work continues here."""
 
     def forget(self, key: MissionKey) -> None:
-        """Drops that note."""
+        """Deletes the note of where the Mission went."""
 
-    # As the target.
+    # Calls to the target of a move.
 
     def offer(self, work: Movable) -> Opening:
-        """Whether it would take the work. It changes nothing."""
+        """Asks whether the cluster would take the work. Changes nothing."""
 
     def stage(self, mission: Mission, upload: Uploadable, request_id: str) -> None:
         """Stores an upload for the copy that is to come."""
@@ -64,7 +64,7 @@ class Site(Protocol):
         """Makes a copy that cannot start, and returns its id."""
 
     def release(self, key: MissionKey, request_id: str, copy: str) -> bool:
-        """Lets that copy start. Returns False if there is no trace of it, and raises CopyNeverRan if it is dead."""
+        """Lets a copy start. Returns False if there is no trace of it, and raises CopyNeverRan if it can never run."""
 
     def discard(self, key: MissionKey, request_id: str) -> None:
         """Deletes the handover's copy and staged files, unless the copy has been released."""

@@ -1,4 +1,4 @@
-"""The client of one Constellation's part in moving work that waits."""
+"""The client for one Constellation's part in moving waiting work."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -18,7 +18,7 @@ from orbit_api.v1 import moves_pb2 as pb, objects_pb2
 
 
 class MovesClient:
-    """It is a ConstellationClient's `moves`, and a Site. `moves.proto` explains each call."""
+    """A Site, available as `ConstellationClient.moves`. `moves.proto` explains each call."""
 
     kind = None
 

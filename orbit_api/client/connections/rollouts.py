@@ -16,13 +16,13 @@ _OUTAGE_S = 60.0
 
 
 class NotReady(OrbitError):
-    """A rollout has not ended in the time that was given, and goes on."""
+    """A rollout did not finish in the time allowed. The rollout continues."""
 
 
 class Rollouts(ABC):
     @abstractmethod
     def rollout(self, mission: str, *, team: str = DEFAULT_TEAM) -> list[RolloutStatus]:
-        """One for each Module that is not a job. Its version is 0 until the cluster has numbered it."""
+        """The status of each Module that is not a job. `version` is 0 until the cluster has numbered the rollout."""
 
     @abstractmethod
     def versions(self, mission: str, *, team: str = DEFAULT_TEAM) -> list[ServiceVersion]: ...
@@ -41,7 +41,7 @@ class Rollouts(ABC):
         timeout_s: float = float("inf"),
         on_change: Callable[[RolloutStatus], None] = lambda _: None,
     ) -> list[RolloutStatus]:
-        """Returns once all are complete, one has failed or the time is up. It waits out a short outage.
+        """Waits until all rollouts are complete, one has failed or the time is up. Tolerates a short outage.
 
         Raises OrbitError if the service is deleted, or another version is applied meanwhile.
         """
@@ -69,7 +69,7 @@ class Rollouts(ABC):
 def await_rollouts(
     rollouts: Rollouts, services: Sequence[MissionKey], timeout_s: float, tell: Callable[[str], None]
 ) -> None:
-    """Raises OrbitError for the first that fails, and NotReady for the first that is not ready in time."""
+    """Waits for each service in turn. Raises OrbitError if its rollout fails, or NotReady if time runs out."""
 
     def report(key: MissionKey, each: RolloutStatus) -> None:
         done = f"version {each.version} is rolled out, with {each.available} of {each.replicas} replicas available"

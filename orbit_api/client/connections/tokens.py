@@ -13,7 +13,7 @@ class TokensClient:
     def create(
         self, role: str, name: str = "", *, user: str = "", valid_for: timedelta = timedelta(days=1), uses: int = 1
     ) -> str:
-        """`uses` is 0 for any number."""
+        """Creates a token and returns it. `uses=0` allows any number of uses."""
         request = pb.CreateTokenRequest(role=role, name=name, user=user, valid_for=valid_for, uses=uses)
         return str(self._finder.ask("CreateToken", request).token)
 

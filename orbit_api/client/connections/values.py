@@ -10,13 +10,13 @@ from orbit_api.model.secrets import ValuesRef
 
 
 def values_named_by(mission: Mission) -> list[ValuesRef]:
-    """Those that it cannot start without."""
+    """The Secret and ConfigMap references that the Mission cannot start without."""
     payloads = (each for module in mission.modules for each in module.all_payloads)
     return [ref for each in payloads for ref in (*each.env_from, *each.mounts) if not ref.optional]
 
 
 def stored_keys(client: ClusterClient, team: str, ref: ValuesRef) -> Collection[str] | None:
-    """None if there is no such Secret or ConfigMap. One that may not be read is taken to have the key."""
+    """The keys of a Secret or ConfigMap, or None if it is missing. If it is unreadable, assumes `ref.key` exists."""
     if isinstance(client, ExternalClient):
         try:
             return client.keys_in(team, ref)
@@ -30,7 +30,7 @@ def stored_keys(client: ClusterClient, team: str, ref: ValuesRef) -> Collection[
 
 
 def first_lack(client: ClusterClient, team: str, refs: Iterable[ValuesRef]) -> str:
-    """The first that the cluster lacks, in words."""
+    """Describes the first of `refs` that the cluster lacks. Empty if the cluster has them all."""
     for ref in refs:
         if (keys := stored_keys(client, team, ref)) is None or ref.key not in ("", *keys):
             what, advice = f"{ref} of team {team}", " (see `orbit secret set`)" * bool(ref.secret)

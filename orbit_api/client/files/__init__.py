@@ -1,1 +1,1 @@
-"""Users' files: Orbit's YAML, Kubernetes manifests and CSV tables. `reader.read_files` is the way in."""
+"""Reads users' files: Orbit's YAML, Kubernetes manifests and CSV tables. Start with `reader.read_files`."""

@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 
 class _Budget(Resources):
-    """Amounts by quota key, with a request under its resource's bare name. Any other key is taken for a resource."""
+    """Amounts by quota key, with requests under the bare resource name. Any other key is read as a resource name."""
 
     __slots__ = ()
 
@@ -31,7 +31,8 @@ def _quota_key(name: str) -> str:
     try:
         return QuotaAmounts.canonical_name(name)
     except InvalidInput:
-        Resources.canonical_name(name.removeprefix(REQUESTS).removeprefix(LIMITS))  # It may be misspelt.
+        # Raises if the resource name looks misspelt.
+        Resources.canonical_name(name.removeprefix(REQUESTS).removeprefix(LIMITS))
         return ""
 
 

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 
 class ManifestFiles(NamedTuple):
-    """What one path held, if that was only Kubernetes objects. `texts` has each file's name and text.
+    """The contents of one path that held only Kubernetes objects. `texts` has each file's name and text.
 
-    `read` has the kind and name of each of Orbit's objects that came of them, and `unknown` those of the others.
+    `read` has the kind and name of each Orbit object made from them, and `unknown` those of the unconverted objects.
     """
 
     texts: Sequence[tuple[str, str]]
@@ -37,11 +37,12 @@ class ManifestFiles(NamedTuple):
 
 @dataclass
 class Bundle:
-    """`usage` is what each capsule of a Mission really uses, where a table says so.
+    """The objects, notes and warnings from a set of files.
 
+    `usage` is what each capsule of a Mission really uses, where a table says so.
     `node_bound` names the Pods that belong to their node, such as a DaemonSet's, and could run nowhere else.
-    `manifests` is filled only by `read_submission`. `unknown` has the kind and name of each object that only
-    Kubernetes could take, and `generated_names` the names that were made of a generateName.
+    `manifests` is filled only by `read_submission`. `unknown` has the kind and name of each object that only Kubernetes
+    could take, and `generated_names` has the names that were generated from a generateName.
     """
 
     usage: dict[MissionKey, Resources] = field(default_factory=dict)
@@ -60,7 +61,7 @@ class Bundle:
     def specs(self) -> list[Spec]:
         """Nodes first, then quotas and other policies, then Missions, each in the order of the files.
 
-        A Mission comes after those that it depends on, though. Raises InvalidInput if they make a cycle.
+        A Mission comes after its dependencies, though. Raises InvalidInput if the dependencies form a cycle.
         """
         specs, depths = [spec for spec, _ in self._specs.values()], self._depths()
         return sorted(
@@ -97,7 +98,10 @@ class Bundle:
         return [(Ref.to(spec).kind, spec.name) for spec, _ in self._specs.values()]
 
     def check_for_sending(self, specs: Sequence[Spec]) -> None:
-        """They are its own `specs`, perhaps with another team or an upload. A fault is told with its file and line."""
+        """Validates `specs`: this Bundle's own, perhaps with another team or an upload.
+
+        Errors name the file and line.
+        """
         for spec, own in zip(specs, self.specs, strict=True):
             try:
                 if isinstance(spec, Mission):
@@ -116,7 +120,7 @@ class Bundle:
             )
 
     def _depths(self) -> dict[MissionKey, int]:
-        """For each Mission in a chain, how many links come before it."""
+        """For each Mission in a chain, the length of the longest chain of dependencies before it."""
         before = {
             each.key: [MissionKey(each.team, name) for name in each.dependencies]
             for each in self.missions

@@ -1,4 +1,4 @@
-"""The difference between two versions of an object, as `diff -u` shows that of their YAML."""
+"""The difference between two versions of an object, as `diff -u` of their YAML."""
 
 import difflib
 import json
@@ -8,7 +8,7 @@ from orbit_api.model.mission import Mission
 
 
 def unified_diff(name: str, before: dict[str, Any], after: dict[str, Any]) -> str:
-    """An empty one does not exist."""
+    """An empty `before` or `after` stands for an object that does not exist."""
     import yaml  # Only a dry run pays for this import.
 
     old, new = (

@@ -62,7 +62,7 @@ class Document:
 
     @contextmanager
     def locating(self) -> Iterator[None]:
-        """Gives any InvalidInput raised inside its file and line."""
+        """Adds the file and line to any InvalidInput raised inside."""
         try:
             yield
         except InvalidInput as error:
@@ -73,7 +73,7 @@ class Document:
 
 
 def read_documents(text: str, file: str, unquoted: Unquoted = str) -> Iterator[Document]:
-    """Each document that is not empty. `unquoted` makes the value of each number or plain scalar from its text."""
+    """Yields each non-empty document. `unquoted` converts the text of each number or plain scalar to its value."""
     documents = (_json_documents if _JSON.match(text) else _yaml_documents)(text, file, unquoted)
     return (document for document in documents if document.value is not None)
 
@@ -109,7 +109,7 @@ def _skip_separators(text: str, position: int) -> int:
 
 
 def _tidied(key: str, value: Any) -> Any:
-    """An accent in a name can be saved in two ways, which must not make two names."""
+    """Normalizes the Unicode in names, since an accent can be encoded in two ways and both must give the same name."""
     return unicodedata.normalize("NFC", value) if key in _NAME_KEYS and isinstance(value, str) else value
 
 
@@ -129,7 +129,7 @@ def _yaml_documents(text: str, file: str, unquoted: Unquoted) -> Iterator[Docume
 
 
 def _cause(lines: str) -> str:
-    """What text that was copied from elsewhere often suffers from, which the parser does not name."""
+    """Names a common copy-and-paste mistake in these lines, which the parser's own message would not explain."""
     if "\u00a0" in lines:
         return "there is a no-break space; replace it with a plain one"
     if re.search(r"^ *\t", lines, re.MULTILINE):

@@ -10,22 +10,22 @@ from orbit_api.primitives.errors import InvalidInput
 
 _MOST_COUNTED = 100_000
 _TIMEOUT_S = 300
-# A git hook has these set for its own repository.
+# Inside a git hook, these variables point to the hook's own repository.
 _OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
 class GitIgnore:
-    """Files that are committed, or that `git add` would add, are kept. So are a submodule's, by its own rules.
+    """Keeps the files that are committed or that `git add` would add. A submodule follows its own rules.
 
-    Outside a repository, and in a folder that its repository ignores, only the folder's own files have a say, and the
-    user's global ones.
+    Outside a repository, or in a folder that its repository ignores, only the folder's own ignore files and the user's
+    global ignore files apply.
     """
 
     def __init__(self, root: Path) -> None:
         self._root = root = root.resolve()
         self._kept: set[str] = set()
         self._ignored_folders: set[str] = set()
-        self._left_out: dict[str, bool] = {}  # Whether each is a folder.
+        self._left_out: dict[str, bool] = {}  # Whether each path is a folder.
         in_repository = any((each / ".git").exists() for each in (root, *root.parents))
         self._keeps_all = not in_repository and not shutil.which("git") and not any(root.rglob(".gitignore"))
         if in_repository and not self._is_ignored_as_a_whole():
@@ -44,7 +44,7 @@ class GitIgnore:
         return True
 
     def left_out(self) -> str:
-        """A line for the user on the files that it has turned down so far. It is empty if there are none."""
+        """A line for the user about the files that were left out so far. Empty if there are none."""
         names, count = [], 0
         for name, is_folder in self._left_out.items():
             before = count
@@ -57,7 +57,10 @@ class GitIgnore:
         return f"left out {amount} file{'s' * (count > 1)} that git ignores: {listed}" if count else ""
 
     def _is_ignored_as_a_whole(self) -> bool:
-        """Such a folder was named on purpose. One with committed files in it is not ignored."""
+        """Whether git ignores the root itself, which the user then named on purpose.
+
+        False if it has committed files.
+        """
         return not (self._root / ".git").exists() and bool(_git(self._root, "check-ignore", ".", codes=(0, 1)))
 
     def _ask(self, within: str, *repository: str) -> None:

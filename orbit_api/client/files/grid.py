@@ -30,7 +30,7 @@ class Row:
         return self.cells.get(column, "")
 
     def number(self, column: str) -> Decimal | int | None:
-        """None for an empty cell."""
+        """The cell's number, or None if the cell is empty."""
         if not (text := self.cells.get(column)):
             return None
         if text.isdecimal() and len(text) <= 30:

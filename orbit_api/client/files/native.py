@@ -41,7 +41,7 @@ def read_native(document: dict[str, Any]) -> Spec:
 
 
 def as_document(spec: Spec) -> dict[str, Any]:
-    """What `read_native` reads back as the same. Fields that are at their defaults are left out."""
+    """A document that `read_native` reads back as the same spec. Fields with default values are left out."""
     return {"apiVersion": API_VERSION, "kind": type(spec).__name__, **_plain(spec)}
 
 
@@ -68,7 +68,7 @@ def _as_text(key: str, value: bytes) -> str:
 
 
 def _resolve_percentages(node: dict[str, Any]) -> None:
-    """As for the kubelet, an eviction threshold may be a share of capacity."""
+    """Converts eviction thresholds that are percentages of capacity, as the kubelet allows, to amounts."""
     thresholds, capacity = node.get("eviction_threshold"), node.get("capacity")
     if not isinstance(thresholds, dict) or not isinstance(capacity, dict):
         return

@@ -25,12 +25,12 @@ def read_files(*paths: str | PathLike[str], table: Table | None = None) -> Bundl
 
 
 def read_sizes(*paths: str | PathLike[str]) -> Bundle:
-    """For a hint: the same, but with the pods of more kinds, and without what has no bearing on their room."""
+    """Like `read_files`, for a hint. Reads the pods of more kinds, and ignores fields that do not affect placement."""
     return _read(paths, Table.WORKLOAD, only_sizes=True)
 
 
 def read_submission(*paths: str | PathLike[str]) -> Bundle:
-    """For a submission: Kubernetes objects are also kept as they were written, and may all be of unknown kinds."""
+    """Like `read_files`, but also keeps Kubernetes objects as written, and allows them all to be of unknown kinds."""
     return _read(paths, Table.WORKLOAD, only_sizes=False, keeps_manifests=True)
 
 
@@ -85,7 +85,7 @@ def _grid(text: str, file: Path) -> Grid | None:
 
 
 def _read_objects(documents: list[Document], bundle: Bundle, only_sizes: bool, generates_names: bool) -> bool:
-    """Returns whether all of them are Kubernetes'."""
+    """Adds the objects to the bundle, and returns whether all of them are Kubernetes objects."""
     # Imported here, so that reading a table does not wait for pydantic.
     from orbit_api.client.files.native import is_native, read_native
     from orbit_api.client.kubernetes.formats.manifests import Manifest, manifests_in, read_manifests
@@ -108,7 +108,7 @@ def _read_objects(documents: list[Document], bundle: Bundle, only_sizes: bool, g
 
 
 def objects_in(documents: list[Document]) -> Iterator[Document]:
-    """A document may be a list of them."""
+    """Yields each object. A document may be one object or a list of objects."""
     for document in documents:
         if isinstance(document.value, list):
             yield from (document.child(position) for position in range(len(document.value)))

@@ -71,7 +71,7 @@ def _which(grid: Grid, expected: Table | None, bundle: Bundle) -> Table:
 
 
 def without_totals(rows: Iterator[Row], name_column: str, bundle: Bundle) -> Iterator[Row]:
-    """A spreadsheet's row of totals would otherwise be one more node, as large as all the rest."""
+    """Skips a spreadsheet's row of totals, which would otherwise be one more node, as large as all the rest."""
     cpu_milli = count = 0
     for row in rows:
         if count > 1 and _TOTAL.fullmatch(row.text(name_column)) and row.number("cpu_milli") in (None, cpu_milli):

@@ -1,4 +1,4 @@
-"""A file's text."""
+"""Reads a file's text."""
 
 import json
 import sys

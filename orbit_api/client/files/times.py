@@ -16,7 +16,7 @@ _DAYS_TO_1970, _LAST_DAY = 25569, 100_000
 
 
 class TimeColumn:
-    """`note` every row before asking for `seconds`: only the whole column can tell 1/2 from 2/1.
+    """Call `note` on every row before `seconds`: only the whole column shows whether 1/2 has the day or month first.
 
     In a column that `has_dates`, a number is seconds since 1970 or, if it is far too small, a spreadsheet's days.
     """

@@ -13,9 +13,10 @@ from orbit_api.primitives.errors import InvalidInput, TransferFailed
 
 
 class Upload:
-    """All but `.git` and what git ignores, which `left_out` counts. Its `digest` is a Module's `upload`. Close it.
+    """An archive of a folder, without `.git` and the files that git ignores. Close it after use.
 
-    `on_part` is called with the offset of each part, before that is sent. `more` are further files, by path.
+    `digest` is the value for a Module's `upload`, and `left_out` describes the ignored files. `on_part` is called with
+    each part's offset before the part is sent. `more` has further files, by path.
     """
 
     def __init__(
@@ -37,7 +38,7 @@ class Upload:
             self.digest, self.size = pack(folder, ["."], self._archive, ignores, more)
             self.left_out = ignores.left_out()
         except (TransferFailed, OSError) as error:
-            self._archive.raw.close()  # What is buffered might not fit the disk either.
+            self._archive.raw.close()  # Skip flushing, since the buffered data might not fit on the disk either.
             cause = f"cannot be packed: {error.strerror or error}" if isinstance(error, OSError) else str(error)
             raise InvalidInput(cause, source=str(folder)) from None
 

@@ -30,7 +30,7 @@ class Sample(NamedTuple):
 
 @dataclass
 class Series:
-    """A row that is repeated counts once. Rows that differ at one time all count, as replicas would."""
+    """One name's samples. A repeated row counts once. Different rows with the same time all count, as for replicas."""
 
     samples: set[Sample] = field(default_factory=set)
     last_s: float = float("-inf")
@@ -57,7 +57,7 @@ def read_usage(path: Path) -> dict[str, Series]:
 
 
 def _samples_in(grid: Grid) -> Iterator[Row]:
-    """The rows, less any header again, as from files joined with cat, and any totals, which have no time."""
+    """The data rows, without repeated headers (as in files joined with cat) and rows of totals, which have no time."""
     for row in grid.rows():
         name, time = row.text("name"), row.text("time")
         is_summary = (

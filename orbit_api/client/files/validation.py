@@ -1,4 +1,4 @@
-"""Runs pydantic over a document's value, and puts its first complaint in Orbit's words."""
+"""Validates a document's value with pydantic, and rewords the first error as an InvalidInput."""
 
 import dataclasses
 import difflib
@@ -35,7 +35,7 @@ def validated(kind: type[T], value: object) -> T:
         extra = "forbid" if dataclasses.is_dataclass(kind) else None
         result: T = _adapter(kind).validate_python(_without_nulls(value), extra=extra)  # type: ignore[arg-type]
     except ValidationError as error:
-        # A misspelt key is also a missing one, and the misspelling is the more useful to hear of.
+        # A misspelt key is also reported as a missing key, and the misspelling is the more useful error.
         first = min(error.errors(include_url=False), key=lambda each: each["type"] == "missing")
         raise _in_own_words(kind, first) from None
     return result
@@ -47,14 +47,14 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 
 
 class _Entries(dict[str, Any]):
-    """A mapping without its empty values. Maps of resources and labels read those from `as_written`."""
+    """A mapping without its null values. Maps of resources and labels read the nulls from `as_written`."""
 
     __slots__ = ("as_written",)
     as_written: dict[str, Any]
 
 
 def _without_nulls(value: Any, depth: int = 12) -> Any:
-    """`key:` with nothing after it is as good as left out. No schema goes deeper than `depth`."""
+    """Drops null values, since `key:` with no value means the same as no key. No schema is deeper than `depth`."""
     if isinstance(value, list) and depth:
         return [_without_nulls(item, depth - 1) for item in value]
     if not isinstance(value, dict) or not depth:

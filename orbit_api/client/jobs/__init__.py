@@ -1,1 +1,1 @@
-"""Running work, following it, waiting for it and fetching its results. The command line has no copy of this."""
+"""Runs work, follows it, waits for it and fetches its results. The command line uses this same code."""

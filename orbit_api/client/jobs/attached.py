@@ -1,4 +1,4 @@
-"""Stays with a job that has just been launched: its output, its moves while it waits, its results and its exit code."""
+"""Follows a newly launched job: reads its output, moves it while it waits, and gets its results and exit code."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -23,11 +23,11 @@ from orbit_api.model.status import MissionStatus
 from orbit_api.primitives.errors import OrbitError
 
 _NOT_FOUND = 127
-_MOVE_EVERY_S, _MOVE_ELSEWHERE_S = 2.0, 5.0  # Kubernetes and Slurm take more to ask.
+_MOVE_EVERY_S, _MOVE_ELSEWHERE_S = 2.0, 5.0  # Kubernetes and Slurm are more expensive to query.
 
 
 class Attached:
-    """`on_look` is given the Constellation that has the job now, and its first capsule, whenever they are fresh."""
+    """Follows one launched job. After each poll, `on_look` gets the job's current Constellation and first capsule."""
 
     def __init__(self, launch: Launch, client: ClusterClient, tell: Tell) -> None:
         self.on_look: Callable[[ConstellationClient, Capsule | None], None] = lambda _client, _capsule: None
@@ -38,11 +38,14 @@ class Attached:
         self._mover, self._move_s = Mover(launch.terms.planes, launch.terms.dialer), 0.0
 
     def output(self, interrupts: Interrupts) -> Iterator[tuple[Capsule, LogPiece]]:
-        """Until the job has ended."""
+        """Yields the job's output until the job has ended."""
         return self._follower.pieces(interrupts.check)
 
     def conclude(self) -> int:
-        """Downloads its results here, and returns its exit code. Raises OrbitError if it has none."""
+        """Downloads the job's results to the current folder and returns its exit code.
+
+        Raises OrbitError if it has none.
+        """
         mission, follower = self._launch.mission, self._follower
         if (status := follower.status) is None:
             raise OrbitError(f"Mission {mission.key} was deleted")

@@ -1,6 +1,6 @@
-"""What a task of an Executor runs on its node. It is sent with the work, and needs only cloudpickle there.
+"""The script that an Executor's task runs on its node. It is uploaded with the work, and needs only cloudpickle.
 
-Its folder has the function, a file of arguments for each task, and the caller's import path. It leaves `outcome`.
+FOLDER holds the function, a file of arguments for each task, and the caller's import path. The script writes OUTCOME.
 """
 
 import json
@@ -14,9 +14,9 @@ OUTCOME = f"{FOLDER}/outcome"
 
 
 def main() -> int:
-    """The outcome is a list of results, and the exception that ended them with its traceback, if one did."""
+    """Makes the task's calls. Writes their results to OUTCOME, with the exception and traceback if a call raised."""
     folder = Path(FOLDER).absolute()
-    (outcome := Path(OUTCOME).absolute()).unlink(missing_ok=True)  # An earlier attempt's.
+    (outcome := Path(OUTCOME).absolute()).unlink(missing_ok=True)  # Remove an earlier attempt's outcome.
     sys.path[:1] = [str(Path.cwd())]
     sys.path += [each for each in json.loads((folder / "path").read_bytes()) if each not in sys.path]
     import cloudpickle

@@ -19,7 +19,7 @@ from orbit_api.primitives.errors import OrbitError, Unsupported
 
 
 class Action(StrEnum):
-    """Each is named as a client's method, and its value says that it was done."""
+    """A change to a Mission. Each member is named after a client method, and its value is the past tense."""
 
     CANCEL = "cancelled"
     RETRY = "retried"
@@ -28,7 +28,7 @@ class Action(StrEnum):
     RELEASE = "released"
 
     def applies_to(self, status: MissionStatus) -> bool:
-        """Whether it would change anything."""
+        """Whether the action would change this Mission."""
         admitted = status.admitted
         match self:
             case Action.CANCEL:
@@ -43,16 +43,19 @@ class Action(StrEnum):
         return admitted.mission.held or admitted.may_have_moved or in_doubt
 
     def in_order(self, missions: Iterable[AdmittedMission]) -> list[MissionKey]:
-        """The last link of a chain is stopped first, or stopping an earlier one would start it."""
+        """The order to act in.
+
+        Cancel and hold go newest first, since stopping a chain's earlier job starts the next.
+        """
         stops = self in (Action.CANCEL, Action.HOLD)
         return [each.key for each in sorted(missions, key=lambda each: each.created, reverse=stops)]
 
     def take(
         self, client: ClusterClient, key: MissionKey, tasks: str = "", *, force: bool = False
     ) -> tuple[ClusterClient, Outcome]:
-        """Wherever the Mission is now. Returns a client of that cluster too.
+        """Performs the action in the cluster that has the Mission now. Returns that cluster's client and the outcome.
 
-        Only a cancel and a requeue read `tasks`, and only a retry `force`.
+        Only cancel and requeue use `tasks`, and only retry uses `force`.
         """
 
         def change(home: ClusterClient) -> Outcome:
@@ -70,7 +73,7 @@ class Action(StrEnum):
 
 
 def silence_warnings(client: ClusterClient, key: MissionKey) -> Iterator[str]:
-    """For work that has just been stopped: where that order cannot arrive."""
+    """For a Mission that has just been stopped, yields a warning for each silent node where it may still be running."""
     if isinstance(client, ConstellationClient):
         capsules = client.snapshot(Kind.CAPSULE, team=key.team, mission=key.name).capsules
         for node in sorted({c.node for c in capsules if c.state is CapsuleState.STOPPING and _is_unheard(c)}):
@@ -82,7 +85,7 @@ def _is_unheard(capsule: Capsule) -> bool:
 
 
 def set_time_limit(client: ConstellationClient, key: MissionKey, limit_s: float) -> None:
-    """Of a job that waits, runs, or has failed and is to be retried. It counts from each start."""
+    """Sets the time limit of a job that waits, runs, or has failed and may be retried. It counts from each start."""
     status = MissionReader(client, key).status()
     if status is None or (status.has_ended and not status.failed and not status.admitted.modules[0].array):
         raise OrbitError(f"Mission {key} has ended")
@@ -96,7 +99,7 @@ def set_time_limit(client: ConstellationClient, key: MissionKey, limit_s: float)
 
 
 def send_signal(client: ConstellationClient, key: MissionKey, signal: Signal, task: int | None = None) -> None:
-    """To each of its capsules that is on a node, or only to one `task` of an array."""
+    """Sends a signal to each of the Mission's capsules that is on a node, or only to one `task` of an array."""
     capsules = client.snapshot(Kind.CAPSULE, team=key.team, mission=key.name).capsules
     if not (running := [each for each in capsules if each.holds_room and (task is None or each.slot == str(task))]):
         raise OrbitError(f"Mission {key} is not running")
@@ -105,7 +108,7 @@ def send_signal(client: ConstellationClient, key: MissionKey, signal: Signal, ta
 
 
 def scaling_warnings(client: ClusterClient, key: MissionKey, module: str, replicas: int) -> Iterator[str]:
-    """What works against the count that a Module has just been given."""
+    """Yields a warning for each Autoscaler or DisruptionBudget that conflicts with a Module's new replica count."""
     kinds = Kind.MISSION, Kind.AUTOSCALER, Kind.DISRUPTION_BUDGET
     found = client.snapshot(*kinds, team=key.team, mission=key.name)
     for autoscaler in found.autoscalers:

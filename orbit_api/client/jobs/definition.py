@@ -18,9 +18,10 @@ from orbit_api.rules.resources import CPU, MEMORY, Resources
 def job_mission(
     payload: Payload, module: Mapping[str, Any], *, name: str, retries: int, ranks: int, **mission: Any
 ) -> Mission:
-    """`module` and `mission` are further fields. Its memory is limited to its request, unless it has a limit.
+    """Builds a Mission that runs the Payload. `module` and `mission` are further fields.
 
-    It asks for one CPU, or one for each of its tasks, unless it or a LimitRange says otherwise.
+    The memory limit defaults to the memory request. The CPU request defaults to one CPU, or one for each task, unless a
+    LimitRange gives a default.
     """
     if not any(
         CPU in each for each in (payload.requests, payload.limits, module.get("requests", ()), module.get("limits", ()))
@@ -45,9 +46,9 @@ def job_mission(
 
 
 def _name_for(payload: Payload, *, is_one_of_many: bool) -> str:
-    """After the script if there is one, as in `python train.py`, or else after the program or the image.
+    """Names a job after its script, as in `python train.py`, or else after its program or image.
 
-    Jobs that programs submit by the thousand get a longer suffix, so that two never draw the same.
+    Jobs that programs submit by the thousand get a longer random suffix, so that names do not collide.
     """
     words = payload.command or payload.args or re.split("[:@]", payload.image.rpartition("/")[2])[:1]
     script = next((word for word in words[1:2] if re.fullmatch(r"[\w./-]+\.\w+", word)), words[0])

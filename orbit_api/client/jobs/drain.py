@@ -18,7 +18,7 @@ _EXPLAIN_EVERY_S = 1.0
 
 
 class Drained(NamedTuple):
-    """How many capsules left the node, how many are tied to it, and how the Missions that it had stand now."""
+    """How many capsules left the node, how many are pinned to it, and the progress of the Missions that ran there."""
 
     left: int
     stayed: int
@@ -28,9 +28,9 @@ class Drained(NamedTuple):
 def drain_nodes(
     client: ConstellationClient, nodes: Sequence[str], patience_s: float, tell: Tell, reason: str = ""
 ) -> Iterator[tuple[str, Drained]]:
-    """Whatever is left after `patience_s` is stopped. Raises OrbitError if a node is uncordoned meanwhile.
+    """Drains the nodes, and stops what remains after `patience_s`. Raises OrbitError if a node is uncordoned.
 
-    All are cordoned first, so that no work moves from one of them to another.
+    All the nodes are cordoned first, so that no work moves from one of them to another.
     """
     deadline_s = time.monotonic() + patience_s
     for node in nodes:
@@ -103,7 +103,7 @@ class _Leaving:
 
 
 def _await_stops(client: ConstellationClient, node: str, tell: Tell) -> None:
-    """The machine may be switched off as soon as the drain returns."""
+    """Waits for stopping capsules to exit, since the machine may be switched off as soon as the drain returns."""
     tell_once = cache(tell)
     while stopping := _capsules_on(client, node, stopping=True):
         if not all(each.ready for each in client.snapshot(Kind.NODE, node=node).nodes):

@@ -41,15 +41,15 @@ _CALLS_SEEN_PER_S = 2000
 
 
 class CallFailed(OrbitError):
-    """The job ended before its function did, or that function's exception could not be brought back."""
+    """The job ended before its function returned, or the function's exception could not be transferred."""
 
 
 class RemoteTraceback(Exception):
-    """The cause of an exception that a function raised in a job."""
+    """Holds the traceback from a job. It is the `__cause__` of the exception that the function raised."""
 
 
 class JobFuture(concurrent.futures.Future[T]):
-    """It can be cancelled until it is done, which stops its task. `job` has its log."""
+    """The future of one task. It can be cancelled until it is done, which stops the task. `job` has the task's log."""
 
     def __init__(self, job: Job, task: int) -> None:
         super().__init__()
@@ -62,7 +62,7 @@ class JobFuture(concurrent.futures.Future[T]):
 
 @dataclass
 class _Sent:
-    """One Mission, and the futures of its tasks that are not settled. Those of a `map` get a list for each task."""
+    """One submitted Mission and its unfinished futures, by task. For a `map`, each future gets a list of results."""
 
     job: Job
     futures: dict[int, JobFuture[Any]]
@@ -70,9 +70,9 @@ class _Sent:
 
 
 class Executor(concurrent.futures.Executor):
-    """It takes what `Jobs` and its `run` take. Each call is a job, and each `map` one array.
+    """Runs each call as a job, and each `map` as one array. Takes the arguments of `Jobs` and `Jobs.run`.
 
-    python: the interpreter on the nodes. By default it is this program's own or, with an `image`, python3.
+    python: the interpreter on the nodes. The default is this program's interpreter or, with an `image`, python3.
     at_once: how many tasks of a `map` run at once.
     """
 
@@ -125,7 +125,7 @@ class Executor(concurrent.futures.Executor):
         return results()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """`cancel_futures` stops what runs too."""
+        """Unlike in the standard executors, `cancel_futures` also stops calls that are running."""
         with self._lock:
             self._is_shut_down, watcher = True, self._watcher
             futures = [future for each in self._sent for future in list(each.futures.values())]
@@ -161,7 +161,8 @@ class Executor(concurrent.futures.Executor):
             future.add_done_callback(lambda done: self._news.set() if done.cancelled() else None)
         with self._lock:
             self._sent.append(_Sent(job, dict(enumerate(futures)), is_map))
-            if not self._watcher:  # It is no daemon: as with any executor, the program waits for its calls.
+            # Not a daemon thread: as with any executor, the program waits for its calls before it exits.
+            if not self._watcher:
                 self._watcher = threading.Thread(target=self._watch, name="orbit-executor")
                 self._watcher.start()
         self._news.set()
@@ -190,11 +191,14 @@ class Executor(concurrent.futures.Executor):
             client.close()
 
     def _look_at(self, address: str, sent: Sequence[_Sent]) -> None:
-        """An outage is waited out. Any other fault ends the futures, or they would wait for ever."""
+        """Updates the futures of one Constellation.
+
+        Outages are retried; other errors fail the futures, or they hang.
+        """
         try:
             if address not in self._clients:
                 self._clients[address] = ConstellationClient(address, certs=self._certs)
-                self._clients[address].status()  # It names the standbys.
+                self._clients[address].status()  # This teaches the client the standbys' addresses.
             client, by_name = self._clients[address], {each.job.name: each for each in sent}
             for each in sent:
                 _pass_on_cancels(client, each)
@@ -216,11 +220,11 @@ class Executor(concurrent.futures.Executor):
             future.has_started = row.state is JobState.RUNNING
             if not row.has_ended or row.state is JobState.REQUEUED or future.cancelled():
                 continue
-            if row.state is JobState.CANCELLED:  # By someone else.
+            if row.state is JobState.CANCELLED:  # Someone else cancelled the job.
                 future.cancel()
                 continue
             values, failure = self._outcome(client, row)
-            with suppress(concurrent.futures.InvalidStateError):  # It has been cancelled meanwhile.
+            with suppress(concurrent.futures.InvalidStateError):  # The future was cancelled meanwhile.
                 if sent.is_map:
                     future.set_result((values, failure))
                 elif failure:
@@ -262,10 +266,10 @@ def _pass_on_cancels(client: ConstellationClient, sent: _Sent) -> None:
         spans = spell_indexes(sum(1 << each for each in cancelled)).split(",")
         for start in range(0, len(spans), 1000):
             tasks = ",".join(spans[start : start + 1000]) * sent.is_map
-            with suppress(Refused):  # It has been deleted.
+            with suppress(Refused):  # The Mission has been deleted.
                 client.cancel(sent.job.name, team=sent.job.team, tasks=tasks, user=login_name())
         for task in cancelled:
-            sent.futures.pop(task).set_running_or_notify_cancel()  # `wait` and `as_completed` hear of it only now.
+            sent.futures.pop(task).set_running_or_notify_cancel()  # Only this notifies `wait` and `as_completed`.
 
 
 def _fail(sent: _Sent, error: BaseException) -> None:

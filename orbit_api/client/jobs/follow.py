@@ -18,7 +18,7 @@ from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import LogUnavailable, Overloaded, Unreachable
 
 _PATIENCE_S = 10.0  # An agent needs a moment to reconnect to a Constellation that has restarted.
-_READS_AT_ONCE = 32  # Up to this many logs are waited on. More are asked in turn, the quiet ones less often.
+_READS_AT_ONCE = 32  # Up to this many logs are long-polled. More logs are polled in turn, the quiet ones less often.
 _QUIET_READS_PER_S = 100
 
 
@@ -40,10 +40,11 @@ class Tail:
 
 
 class Follower:
-    """`tails` has each capsule that is `wanted`, until it is deleted. `on_look` is called whenever they are fresh.
+    """Follows the state and logs of one Mission's capsules. `on_look` is called after each refresh of the state.
 
-    `past` has the runs that only history still has, until they have been read. `slot` narrows those to one task's.
-    `status` is the Mission's, or None once that is deleted.
+    `tails` has each `wanted` capsule until it is deleted. `past` has the runs that are only in history, until their
+    logs have been read. `slot` limits those runs to one task. `status` is the Mission's status, or None once it is
+    deleted.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ class Follower:
 
     @property
     def client(self) -> ClusterClient:
-        """Of the cluster that the Mission is in now."""
+        """The client of the cluster that has the Mission now."""
         return self._reader.client
 
     @property
@@ -88,7 +89,7 @@ class Follower:
 
     @property
     def was_cut_short(self) -> bool:
-        """Whether the end of some log could not be had."""
+        """Whether the end of some log could not be read."""
         return self._was_cut_short or any(each.is_cut_short for each in self.all_tails)
 
     @property
@@ -114,9 +115,9 @@ class Follower:
         self.on_look()
 
     def pieces(self, on_turn: Callable[[], None] = lambda: None) -> Iterator[tuple[Capsule, LogPiece]]:
-        """Until each capsule has finished and its log has been read, or it has been deleted.
+        """Yields output until each capsule has finished and its log has been read, or the capsule has been deleted.
 
-        `on_turn` is called between waits, however quiet the work is, and may raise to end this.
+        `on_turn` is called between waits, even if there is no output, and may raise to stop the iteration.
         """
         pool, reading = ThreadPoolExecutor(_READS_AT_ONCE), dict[Future[LogChunk], Tail]()
         try:
@@ -153,7 +154,7 @@ class Follower:
         return bool(is_to_come) or any(tail.has_more or not tail.capsule.finished for tail in self.all_tails)
 
     def _read_more(self, pool: ThreadPoolExecutor, reading: dict[Future[LogChunk], Tail]) -> None:
-        """A capsule's attempts are read one after another."""
+        """Starts the log reads that are due. A capsule's attempts are read one after another."""
         unread = list({each.capsule.key: each for each in reversed(self.all_tails) if each.has_more}.values())[::-1]
         busy, now_s = set(reading.values()), time.monotonic()
         wait_s = READ_WAIT_S if len(unread) <= _READS_AT_ONCE else 0
@@ -179,13 +180,13 @@ class Follower:
         tail.give_up_s, tail.due_s = float("inf"), now_s if chunk.pieces else tail.due_s
         if chunk.ended:
             tail.ended_run = tail.cursor.run
-            if len(self.tails) <= _READS_AT_ONCE:  # Its verdict is on its way.
+            if len(self.tails) <= _READS_AT_ONCE:  # The capsule's final state is due soon, so poll now.
                 self._looks.reset()
                 self._look_s = now_s
         return chunk.pieces
 
     def _past_tail(self, capsule: Capsule) -> Tail:
-        """It goes on from where that run was read to while it had a capsule."""
+        """The Tail for a past run. If the run was being followed, reading continues from the same position."""
         known = self.tails.get(capsule.key)
         tail = self.tails.pop(capsule.key) if known and known.capsule.run == capsule.run else self._new_tail(capsule)
         tail.capsule, self._last_runs[capsule.key] = capsule, capsule.run
@@ -193,11 +194,11 @@ class Follower:
 
     def _new_tail(self, capsule: Capsule) -> Tail:
         cursor = LogCursor(self.client, self._say_once, consumes=self._consumes)
-        cursor.run = self._last_runs.pop(capsule.key, 0)  # So that it says that the capsule starts again.
+        cursor.run = self._last_runs.pop(capsule.key, 0)  # Makes the cursor report that the capsule starts again.
         return Tail(capsule, cursor)
 
     def _say_once(self, line: str) -> None:
-        """Many capsules wait for the same reason."""
+        """Reports a line unless it was reported recently, since many capsules wait for the same reason."""
         if line not in self._told:
             self._tell(line)
             self._told = dict.fromkeys([*self._told, line][-min(len(self.tails) or 1, _READS_AT_ONCE) :])

@@ -17,7 +17,7 @@ from orbit_api.primitives.errors import AgentSilent, OrbitError, Overloaded, Unr
 
 
 class Forwarded:
-    """One connection. It lasts through an outage that is shorter than a silent session does."""
+    """One forwarded connection. It survives an outage that is shorter than `limits.SESSION_SILENCE_S`."""
 
     def __init__(self, client: ConstellationClient, capsule: Capsule, local: socket.socket, tell: Tell) -> None:
         self._client, self._capsule, self._local, self._tell = client, capsule, local, tell
@@ -25,8 +25,8 @@ class Forwarded:
         self._has_hung_up = False
 
     def carry(self, port: int) -> None:
-        """Until both sides have finished, or either has failed."""
-        with closing(self._local), suppress(ValueError):  # A ValueError says that the client has closed.
+        """Forwards data until both sides have finished, or either has failed."""
+        with closing(self._local), suppress(ValueError):  # A ValueError means that the client was closed.
             try:
                 self._turn(Tunnel(id=self._id, port=port))
             except OrbitError as error:
@@ -35,7 +35,7 @@ class Forwarded:
             (sending := threading.Thread(target=self._send, daemon=True)).start()
             try:
                 self._receive()
-                while sending.is_alive():  # The other side has only stopped writing.
+                while sending.is_alive():  # The capsule has stopped writing, but may still read.
                     sending.join(limits.SESSION_SILENCE_S / 3)
                     self._turn(Tunnel(id=self._id))
             except (OrbitError, OSError) as error:
@@ -69,7 +69,7 @@ class Forwarded:
                 self._client.jobs.control(self._capsule, Tunnel(id=self._id, hangs_up=True))
 
     def _break_off(self) -> None:
-        """With a reset, so that what was cut short is not taken for the whole."""
+        """Makes the local connection close with a reset, so that truncated data is not mistaken for complete data."""
         with suppress(OSError):
             self._local.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self._local.shutdown(socket.SHUT_RD)

@@ -35,7 +35,7 @@ class JobFailed(OrbitError):
 
 
 class Job:
-    """`Jobs` makes these. Each method raises OrbitError if the Mission has been deleted."""
+    """A submitted Mission, as returned by `Jobs`. Each method raises OrbitError if the Mission has been deleted."""
 
     def __init__(self, key: MissionKey, address: str, dialer: Dialer) -> None:
         self.team, self.name = self._key = key
@@ -47,7 +47,7 @@ class Job:
 
     @property
     def id(self) -> int:
-        """Its job id, in the Constellation that has it now."""
+        """The job id, in the Constellation that has the job now."""
         return self.status().admitted.job_id
 
     def status(self) -> MissionStatus:
@@ -55,14 +55,14 @@ class Job:
             return self._existing(MissionReader(client, self._key).status())
 
     def wait(self, timeout_s: float | None = None) -> MissionStatus:
-        """Returns once it has ended in any way, and waits through outages. Raises TimeoutError."""
+        """Waits through outages until the job has ended in any way, and returns its status. Raises TimeoutError."""
         with self._dialer.cluster(self.address) as client:
             for _, status in as_they_end({self._key: MissionReader(client, self._key)}, timeout_s, lambda _: None):
                 return self._existing(status)
         raise TimeoutError(f"Mission {self._key} has not ended")
 
     def results(self, timeout_s: float | None = None) -> list[str]:
-        """Waits, and gives each task's or rank's standard output, by rising index. Raises JobFailed."""
+        """Waits, and returns each task's or rank's standard output, in index order. Raises JobFailed."""
         if (status := self.wait(timeout_s)).state is not MissionState.SUCCEEDED:
             raise JobFailed(status)
         outputs = self.outputs()
@@ -71,12 +71,15 @@ class Job:
         return list(outputs.values())
 
     def outputs(self, *, stderr: bool = False) -> dict[int, str]:
-        """What each task or rank that has started has written so far, by index. Raises LogUnavailable."""
+        """The output so far of each task or rank that has started, by index. Raises LogUnavailable."""
         with self._client() as client:
             return {int(each.slot): _output(client, each, stderr) for each in self._capsules(client) if each.node}
 
     def download(self, folder: str | PathLike[str] = ".") -> list[Path]:
-        """Fetches the `downloads` of what has ended, and gives where. Of several, each has a folder of its name."""
+        """Fetches the `downloads` of the capsules that have ended, and returns the folders that they were written to.
+
+        If the job has several capsules, each gets a subfolder with the capsule's name.
+        """
         with self._client() as client:
             status = self._existing(MissionReader(client, self._key).status())
             if not status.admitted.modules[0].downloads:
@@ -84,7 +87,10 @@ class Job:
             return download_results(client, status, Path(folder), partial(warnings.warn, stacklevel=3))
 
     def retry(self, *, force: bool = False) -> None:
-        """Runs again what failed, or was cancelled. With `force`, also what may still run on a silent node."""
+        """Reruns failed or cancelled capsules.
+
+        With `force`, also capsules that may still be running on a silent node.
+        """
         with self._client() as client:
             Action.RETRY.take(client, self._key, force=force)
 
@@ -93,17 +99,17 @@ class Job:
             Action.CANCEL.take(client, self._key)
 
     def requeue(self) -> None:
-        """Stops it if it runs, and queues it again even if it has succeeded."""
+        """Stops the job if it is running, and queues it again even if it has succeeded."""
         with self._constellation() as client:
             client.jobs.requeue(self.name, team=self.team)
 
     def signal(self, name: str, *, to_steps: bool = False) -> None:
-        """To the first process of each capsule that runs or, `to_steps`, to the tasks of its steps."""
+        """Signals the first process of each running capsule or, with `to_steps`, the tasks of the job's steps."""
         with self._constellation() as client:
             send_signal(client, self._key, Signal(name=name, to_payloads=not to_steps, to_steps=to_steps))
 
     def step(self, command: Sequence[str], *, tasks: int = 1, cpus_per_task: int = 1) -> list[CompletedProcess[bytes]]:
-        """Runs tasks in a job that has an `allocation`, once that runs and has room. Gives how each ended."""
+        """Runs tasks in a job that has an `allocation`, once the job runs and has room. Returns each task's result."""
         with self._constellation() as client:
             outputs, codes = defaultdict[tuple[int, bool], bytearray](bytearray), {}
             for event in run_step(client, self._key, command, tasks, cpus_per_task):

@@ -4,13 +4,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 
 class Interrupts:
-    """This one never asks. The command line's turns signals into requests."""
+    """The base class never interrupts. The command line's subclass turns signals into requests to stop."""
 
-    received = 0  # The signal, once one has come.
+    received = 0  # The signal's number, once a signal has arrived.
 
     def check(self) -> None:
-        """Raises, if the call is to stop."""
+        """Raises an exception if the call should stop."""
 
     def cutting_in(self) -> AbstractContextManager[None]:
-        """Around a sleep, or a write that may block, which may be cut short by an exception."""
+        """A context for a sleep or a blocking write, in which an interrupt may raise an exception at once."""
         return nullcontext()

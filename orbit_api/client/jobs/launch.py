@@ -35,7 +35,7 @@ _TIMEOUT_S = 5.0
 
 
 class Launch:
-    """`endpoint` is set as soon as the Mission is, or may be, in a cluster."""
+    """Submits one job. `endpoint` is set as soon as the Mission is, or may be, in a cluster."""
 
     def __init__(self, mission: Mission, terms: SubmitTerms, tell: Tell) -> None:
         self.mission = mission
@@ -46,9 +46,9 @@ class Launch:
         self._discovery = Discovery(planes, terms.constellations, terms.state_dir, terms.dialer, tell)
 
     def check_name_is_free(self) -> None:
-        """Each cluster refuses a name that it has, but another would take it.
+        """Raises OrbitError if any cluster has a Mission with this name. A cluster only checks its own names.
 
-        A run that this user interrupted gives its name up, once it has stopped.
+        A run that this user interrupted gives up its name once it has stopped.
         """
         team, name = key = self.mission.key
         found = self._discovery.ask_all(lambda client: client.snapshot(Kind.MISSION, team=team, mission=name))
@@ -71,9 +71,11 @@ class Launch:
                     delete_mission(client, key)
 
     def submit(self, interrupts: Interrupts = Interrupts()) -> Endpoint:
-        """Detached work waits for its quota in the Constellation, if that can. Other work waits here, for any.
+        """Submits the job, and returns the cluster that admitted it.
 
-        An interrupt stops an upload, but not a request in flight, so that it is known where to cancel.
+        Detached work waits for quota in the Constellation, where that is supported. Other work waits in this call,
+        until any cluster has quota. An interrupt stops an upload but not a request in flight, so that `cancel` knows
+        the cluster.
         """
 
         def stop_if_asked(_: int) -> None:
@@ -92,7 +94,7 @@ class Launch:
             if may_defer and result.failure and not result.address and any(map(_will_pass, result.refusals)):
                 deferred = submit_new(replace(mission, waits_for_quota=True), terms, lambda _: None)
                 result = deferred if deferred.address else result
-            if result.address:  # Even if the outcome is unknown.
+            if result.address:  # Record the cluster even if the outcome is unknown.
                 self.endpoint = Endpoint(result.constellation, result.address)
             interrupts.check()
             if self.endpoint and not result.failure:
@@ -105,7 +107,7 @@ class Launch:
                 time.sleep(backoff.next_s())
 
     def cancel(self) -> None:
-        """Its log and its downloads are kept with it. Detached work that is called off at once is deleted."""
+        """Cancels the job. An attached job keeps its log and downloads. A detached job is deleted."""
         if not (endpoint := self.endpoint):
             return
         (team, name), key, keeps_it = self.mission.key, self.mission.key, True
@@ -152,7 +154,7 @@ class Launch:
 
 
 def _will_pass(refusal: Refusal) -> bool:
-    """Whether the quota would have room for it once the team's other work has ended."""
+    """Whether the refusal is for a quota that would have room once the team's other work has ended."""
     asked = refusal.asked.items()
     return refusal.cause is Cause.OVER_QUOTA and bool(asked) and all(n <= refusal.hard.get(key, 0) for key, n in asked)
 

@@ -12,7 +12,10 @@ READ_WAIT_S = 5.0  # How long one read of a log waits for more output.
 
 
 class LogCursor:
-    """It starts again when the capsule does. With `session`, it reads that. A spool's own reader `consumes`."""
+    """Reads a capsule's log, or the log of a `session` in it, and starts over when the capsule starts a new run.
+
+    Set `consumes` for the reader that the node spools output for, so that the node can drop what has been read.
+    """
 
     def __init__(self, client: ClusterClient, tell: Tell, *, consumes: bool = False, session: str = "") -> None:
         self._client = client
@@ -42,7 +45,7 @@ class LogCursor:
         return chunk
 
     def so_far(self, capsule: Capsule) -> Iterator[LogPiece]:
-        """What it has written until now."""
+        """Yields the output that the capsule has written so far."""
         end = None
         while end is None or self._offset < end:
             chunk = self.read(capsule, 0)
@@ -57,7 +60,7 @@ class LogCursor:
             self.say(capsule.reason)
 
     def say(self, line: str) -> None:
-        """Unless it is what was last said."""
+        """Reports a line, unless it is the same as the previous line."""
         if line != self._told:
             self._tell(line)
         self._told = line

@@ -1,4 +1,4 @@
-"""Reads one Mission again and again, with the runs of it that only history still has."""
+"""Polls one Mission, including its runs that are only in history."""
 
 from datetime import UTC, datetime
 
@@ -18,7 +18,7 @@ CAPSULES_READ_PER_S = 2000  # Clients that poll a large Mission slow down to thi
 
 
 class MissionReader:
-    """With `slot`, history is asked only for that task. If the Mission moves, `client` is then of its new place."""
+    """With `slot`, only that task's history is read. If the Mission moves, `client` changes to the new cluster."""
 
     def __init__(self, client: ClusterClient, key: MissionKey, slot: str = "") -> None:
         self.client = client
@@ -29,7 +29,7 @@ class MissionReader:
         self._unclaimed: dict[tuple[str, str, int], EndedRun] = {}
 
     def status(self) -> MissionStatus | None:
-        """None if there is no such Mission. One that has expired is given as it ended, while its files are kept."""
+        """The Mission's status, or None if it does not exist. An expired Mission is found while its files are kept."""
         # The status call teaches the client the standbys' addresses, so that it goes on through a takeover.
         self._knows_standbys = self._knows_standbys or bool(self.client.status())
         self.client, snapshot = follow(self.client, self._key, Kind.CAPSULE)
@@ -41,9 +41,9 @@ class MissionReader:
         return next(statuses_in(snapshot), None)
 
     def past_runs(self, status: MissionStatus) -> list[Capsule]:
-        """Those that have a log and no capsule as of the last status, and that no earlier call has given.
+        """The runs that have a log but no capsule as of the last status, earliest first. Each is returned only once.
 
-        They are an array's pruned tasks, and a job's earlier attempts. The earliest come first.
+        These are an array's pruned tasks and a job's earlier attempts.
         """
         admitted = status.admitted
         has_past = admitted.pruned or admitted.attempts or any(each.attempts for each in status.capsules)
@@ -60,14 +60,14 @@ class MissionReader:
         return [_as_capsule(admitted, each) for each in runs if _has_log(each)]
 
     def capsules(self, status: MissionStatus) -> list[Capsule]:
-        """Each capsule's latest run, pruned or not. Call it in place of `past_runs`, and once."""
+        """Each capsule's latest run, pruned or not. Call this only once, and instead of `past_runs`."""
         latest = {each.key: each for each in self.past_runs(status)}
         latest |= {each.key: each for each in status.capsules if each.node or each.key not in latest}
         return sorted(latest.values(), key=lambda each: (each.module, len(each.slot), each.slot))
 
 
 def _has_log(run: EndedRun) -> bool:
-    """An attempt that never started has none, and that of one which was left behind on a lost node is lost too."""
+    """Whether the run has a log. A requeued attempt has none if it never started, or if its node was lost."""
     return run.end is not RunEnd.REQUEUED or bool(run.started_s and run.reason_code is not Reason.NODE_LOST)
 
 

@@ -13,13 +13,13 @@ from orbit_api.primitives.errors import OrbitError
 
 
 class MissingResults(OrbitError):
-    """Work succeeded, and did not leave a path that it was to leave."""
+    """The work succeeded, but did not create one of the paths in its `downloads`."""
 
 
 def download_results(client: ClusterClient, status: MissionStatus, folder: Path, tell: Tell) -> list[Path]:
-    """Returns where they are. Of several capsules, each gets a folder of its name.
+    """Downloads a job's results, and returns their folders. With several capsules, each gets a folder of its name.
 
-    In a distributed job it is enough that one rank left a path.
+    In a distributed job it is enough that one rank created a path.
     """
     module, reader = status.admitted.modules[0], MissionReader(client, status.admitted.key)
     paths, places, missing = {each: each for each in module.downloads}, [], dict[Capsule, list[str]]()

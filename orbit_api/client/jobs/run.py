@@ -29,8 +29,8 @@ from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
 class Jobs:
     """Sends one team's work to the Constellations at these addresses or, with `planes`, wherever a fleet has room.
 
-    The work goes on without this program, and `get` finds it again. `terms` are more fields of SubmitTerms, such
-    as `files_store` and `slurm_hosts`.
+    The work keeps running after this program exits, and `get` finds it again. `terms` are more fields of SubmitTerms,
+    such as `files_store` and `slurm_hosts`.
     """
 
     def __init__(
@@ -67,10 +67,10 @@ class Jobs:
         labels: Mapping[str, str] | None = None,
         **module: Any,
     ) -> Job:
-        """Submits it, as `orbit run --detach` does. `ranks` is its --replicas, and `module` more fields of a Module.
+        """Submits a command, as `orbit run --detach` does. `ranks` is --replicas, and `module` has more Module fields.
 
-        It may also have a Payload's `script`, `streams` and `umask`, and a Mission's `job`. `forget=True` is --forget.
-        `upload` is a folder, or an Upload that has been made of one.
+        `module` may also have a Payload's `script`, `streams`, `umask` and `working_dir`, a Mission's `job`, and
+        `forget=True` for --forget. `upload` is a folder or an Upload.
         """
         for argument, words in (("command", command), ("downloads", downloads), ("after", after)):
             if isinstance(words, str):
@@ -110,7 +110,10 @@ class Jobs:
         return Job(mission.key, endpoint.address, self._dialer)
 
     def map(self, command: Sequence[str], values: Iterable[object], *, at_once: int = 0, **options: Any) -> Job:
-        """Submits an array with a task for each value, which is its command's last word. `options` are as for `run`."""
+        """Submits an array with one task per value.
+
+        The value is the command's last argument. See `run` for `options`.
+        """
         if not (words := tuple(map(str, values))):
             raise InvalidInput("must not be empty", "values")
         replicas = min(at_once or len(words), limits.CAPSULES_PER_MISSION)

@@ -39,7 +39,7 @@ _CLOSE_PATIENCE_S = 30.0
 
 
 class TaskPlace(NamedTuple):
-    """`node_id` counts the step's nodes, and `local_id` the tasks on that node."""
+    """Where a task runs. `node_id` is an index among the step's nodes, and `local_id` among that node's tasks."""
 
     task: int
     local_id: int
@@ -54,7 +54,7 @@ class TaskOutput(NamedTuple):
 
 
 class TaskEnd(NamedTuple):
-    """One that a signal killed has 128 plus its number as its `exit_code`."""
+    """How a task ended. If a signal killed the task, `exit_code` is 128 plus the signal's number."""
 
     task: int
     node: str
@@ -85,11 +85,14 @@ class StepRun:
 
     @property
     def worst(self) -> TaskEnd:
-        """The end with the highest exit code so far."""
+        """The TaskEnd with the highest exit code so far."""
         return self._worst
 
     def allocate(self) -> bool:
-        """It waits a few seconds for other steps to leave room, and returns whether it has its share."""
+        """Asks for the step's resources, and returns whether it got them.
+
+        Waits a few seconds for other steps to end.
+        """
         result = self._patiently(lambda: self._client.jobs.control(self.capsules[0], self._request))
         self.number, self._shares = result.step if result.shares else None, result.shares
         return bool(result.shares)
@@ -104,7 +107,10 @@ class StepRun:
         cyclic: bool = False,
         shares_gpus: bool = False,
     ) -> None:
-        """Each task gets the `environment`, with Slurm's variables over it. With `shares_gpus` each sees only one."""
+        """Starts the tasks with `environment`, overridden by Slurm's variables.
+
+        With `shares_gpus`, each sees one GPU.
+        """
         job, number, shares = self._job, self.number or 0, self._shares
         variables = job_variables(job.job, job.task, job.nodes, job.requests.get(CPU, 0), job.team, "")
         variables |= step_variables(number, [job.nodes[e.rank] for e in shares], [e.tasks for e in shares])
@@ -127,7 +133,7 @@ class StepRun:
             list(pool.map(lambda each: self._start_session(*each), starts))
 
     def events(self, look_every_s: float = 0.05) -> Iterator[TaskOutput | TaskEnd | None]:
-        """Until every task has ended. None comes now and then while they are quiet. Raises OrbitError."""
+        """Yields events until every task has ended, and None periodically while there are none. Raises OrbitError."""
         while self._left:
             try:
                 arrived = self._arrived.get(timeout=look_every_s)
@@ -142,13 +148,13 @@ class StepRun:
                 yield event
 
     def write_input(self, sent: Input) -> int:
-        """To every task that reads. Returns how many bytes all of them have taken."""
+        """Writes to every task that reads standard input. Returns how many bytes all of those tasks have accepted."""
         write = self._client.capsules.write_input
         taken = (write(e.capsule, replace(sent, session=e.id)) for e in self._sessions if e.reads)
         return min(taken, default=sent.offset + len(sent.data))
 
     def signal(self, name: str) -> None:
-        """A node that cannot be reached misses it."""
+        """Signals the step's tasks. Nodes that cannot be reached are skipped."""
         for share in reversed(self._shares):
             with suppress(OrbitError):
                 self._client.jobs.control(self.capsules[share.rank], Signal(name=name, step=self.number))
@@ -168,7 +174,7 @@ class StepRun:
                 self._client.capsules.write_input(session.capsule, Input(session=session.id, hangs_up=True))
 
     def _places(self, *, cyclic: bool) -> list[list[TaskPlace]]:
-        """By node. Tasks are numbered node by node or, if `cyclic`, in turns."""
+        """The tasks' places, grouped by node. Tasks are numbered node by node or, if `cyclic`, round-robin."""
         slots = [(node_id, local_id) for node_id, each in enumerate(self._shares) for local_id in range(each.tasks)]
         places: list[list[TaskPlace]] = [[] for _ in self._shares]
         for task, (node_id, local_id) in enumerate(sorted(slots, key=lambda each: each[::-1]) if cyclic else slots):
@@ -205,11 +211,11 @@ class StepRun:
                 self._arrived.put(events)
         except OrbitError as error:
             self._arrived.put(error)
-        except ValueError:  # The client has closed.
+        except ValueError:  # The client was closed.
             return
 
     def _patiently(self, call: Callable[[], T], patience_s: float = float("inf")) -> T:
-        """For as long as the job is on these nodes."""
+        """Retries a call through outages, for up to `patience_s` and while the job is still running on these nodes."""
         backoff, give_up_s = Backoff(0.02, 1.0), time.monotonic() + patience_s
         while True:
             try:
@@ -241,7 +247,7 @@ def _events_in(piece: LogPiece, session: _Session) -> Iterator[TaskOutput | Task
 def run_step(
     client: ConstellationClient, key: MissionKey, command: Sequence[str], tasks: int, cpus_per_task: int = 1
 ) -> Generator[TaskOutput | TaskEnd | None, None, None]:
-    """A step with no variables but the node's and Slurm's, in the job's folder. It waits for the job to start."""
+    """Waits for the job to start, then runs a step in the job's folder with only the node's and Slurm's variables."""
     backoff = Backoff(0.05, 1.0)
     while True:
         rows = client.jobs.find(JobFilter(names=(key.name,), teams=(key.team,), only_unended=True))

@@ -23,7 +23,7 @@ class WhereaboutsUnknown(OrbitError):
 
 
 def find_patiently(discovery: Discovery, ref: Ref, give_up_s: float) -> Endpoint:
-    """Until that monotonic time, it looks again while a cluster that may have the Mission is silent."""
+    """Finds a Mission's cluster. Retries until the monotonic time `give_up_s` while some cluster does not answer."""
     while True:
         try:
             return find_even_if_expired(discovery, ref)
@@ -39,7 +39,7 @@ def find_patiently(discovery: Discovery, ref: Ref, give_up_s: float) -> Endpoint
 def as_they_end(
     readers: Mapping[MissionKey, MissionReader], timeout_s: float | None, tell: Tell
 ) -> Iterator[tuple[MissionKey, MissionStatus | None]]:
-    """Each one once it has ended, with None if it was deleted. At the timeout it stops, and leaves the others out."""
+    """Yields each Mission when it ends, with None as its status if it was deleted. Stops silently at the timeout."""
     left, backoff = dict(readers), Backoff(0.05, 1.0, factor=1.5)
     give_up_s = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
     while True:

@@ -1,1 +1,1 @@
-"""All of Kubernetes: its connection, its formats, the adapter that sends work there, and its reporter."""
+"""Everything for Kubernetes: the connection, the formats, the adapter that sends work, and the reporter."""

@@ -1,1 +1,1 @@
-"""Moving work that waits from one cluster to another. The client that does it may die at any step."""
+"""Moves waiting work from one cluster to another. The client that does the move may die at any step."""

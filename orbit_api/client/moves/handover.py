@@ -30,7 +30,7 @@ def begin(source: Site, work: Movable, handover: Handover) -> Movable:
 def finish(source: Site, work: Movable, target_of: Callable[[Handover], Site], *, withdraw: bool) -> TargetAnswer:
     """Gets the target's answer to an open handover, and records it at the source.
 
-    A withdrawn Mission is refused unless the target has taken it already. So is one from a restored source.
+    With `withdraw`, or if the source was restored, the target refuses the Mission unless it has already taken it.
     """
     admitted = work.admitted
     if (handover := admitted.handover) is None:

@@ -1,13 +1,12 @@
-"""A move to or from Kubernetes or Slurm. Those cannot commit a refusal, so the source alone decides.
+"""A move to or from Kubernetes or Slurm. These clusters cannot commit a refusal, so the source alone decides.
 
 1. The source freezes the work.
 2. The target makes a copy that cannot start.
-3. The source records which copy has won, once it is sure that the work has never started there. Or it calls the move
-   off, and the work goes on.
-4. The target releases that very copy, and then the source replaces the original with a note.
+3. The source records which copy has won if it is sure that the work never started there, or else cancels the move.
+4. The target releases the winning copy, and then the source replaces the original with a note.
 
-Each end names the other, so a client that finds either can do steps 3 and 4. Only the first client makes a copy.
-A copy that is still held when the source has no winner for its handover has lost, and is deleted.
+Each end names the other, so a client that finds either end can do steps 3 and 4. Only the first client makes a copy. A
+copy that is still held when the source has no winner for its handover has lost, and is deleted.
 """
 
 from collections.abc import Callable
@@ -28,7 +27,7 @@ _REPLACED = "it has been restored or replaced since, or the move is another user
 
 
 def hand_over(source: Site, work: Movable, target: Site, handover: Handover) -> TargetAnswer:
-    """All four steps. Raises Refused if the work cannot be frozen."""
+    """Performs all four steps. Raises Refused if the work cannot be frozen."""
     admitted, here = work.admitted, source.identity()
     handover = replace(handover, stage=HandoverStage.FROZEN, index=admitted.version)
     arrival = replace(
@@ -52,9 +51,10 @@ def hand_over(source: Site, work: Movable, target: Site, handover: Handover) -> 
 
 
 def resume(here: Site, work: Movable, site_of: SiteOf, pause: Callable[[], None], *, withdraw: bool) -> TargetAnswer:
-    """Finishes an open handover from either end, or calls it off if it can and the work is withdrawn.
+    """Finishes an open handover from either end or, with `withdraw`, cancels the move if that is still possible.
 
-    The client that began it may be making the copy just now, so that is looked for a few times, with a `pause` between.
+    The client that began the move may still be making the copy, so this looks for the copy a few times, with a `pause`
+    in between.
     """
     key, handover = work.admitted.key, work.admitted.handover
     if handover is None:
@@ -70,7 +70,7 @@ def _await_copy(source: Site, key: MissionKey, handover: Handover, site_of: Site
     for _ in range(_LOOKS_FOR_A_COPY):
         try:
             arrival = _handover_in(site_of(handover), key, handover.request_id)
-        except OrbitError:  # Calling the move off needs no word from the target.
+        except OrbitError:  # The move can be cancelled without an answer from the target.
             pause()
             break
         if arrival:

@@ -29,7 +29,8 @@ def client_at(client: ClusterClient, place: Handover | MovedMission) -> ClusterC
         raise
     except OrbitError as error:
         raise Unreachable(place.constellation, str(error)) from None
-    if name != place.constellation and isinstance(there, ConstellationClient):  # Other kinds check their own ids.
+    # Clients of Kubernetes and Slurm check the cluster's id themselves.
+    if name != place.constellation and isinstance(there, ConstellationClient):
         raise Unreachable(place.constellation, f"{place.addresses[0]} is now Constellation {name}")
     return there
 
@@ -43,7 +44,7 @@ def settle(client: ClusterClient, admitted: AdmittedMission, *, withdraw: bool) 
 
 
 def settle_by_word(client: ClusterClient, admitted: AdmittedMission, *, has_moved: bool) -> None:
-    """Ends a handover as a person says, when the other cluster cannot."""
+    """Ends a handover with the outcome that a user states, when the other cluster cannot answer."""
     if (handover := admitted.handover) and not handover.is_arrival:
         client.moves.end(admitted.key, handover.request_id, TargetAnswer(Taken.YES if has_moved else Taken.NO))
     elif handover and has_moved:
@@ -55,7 +56,7 @@ def settle_by_word(client: ClusterClient, admitted: AdmittedMission, *, has_move
 def follow(
     client: ClusterClient, key: MissionKey, *kinds: Kind, withdraw: bool = False
 ) -> tuple[ClusterClient, Snapshot]:
-    """A client of where the Mission is now, and a snapshot of it there. Open handovers are finished on the way."""
+    """Returns a client of the Mission's current cluster, and a snapshot there. Finishes open handovers on the way."""
 
     def read() -> Snapshot:
         return client.snapshot(Kind.MISSION, *kinds, team=key.team, mission=key.name)
@@ -63,7 +64,7 @@ def follow(
     for _ in range(_MOST_HOPS):
         snapshot, arrival = read(), None
         for admitted in (each for each in snapshot.missions if each.handover):
-            with suppress(OrbitError):  # One who may only read goes on without it.
+            with suppress(OrbitError):  # A user with only read access continues without settling.
                 settle(client, admitted, withdraw=withdraw)
             snapshot, arrival = read(), admitted.handover if admitted.handover.is_arrival else None  # type: ignore[union-attr]
         if snapshot.missions or not (place := next(iter(snapshot.moved_missions), arrival)):
@@ -75,7 +76,7 @@ def follow(
 def change_where_it_is(
     client: ClusterClient, key: MissionKey, change: Callable[[ClusterClient], T]
 ) -> tuple[ClusterClient, T]:
-    """If the change is refused because the Mission is moving, that move is called off or followed."""
+    """Makes a change. If it is refused because the Mission is moving, cancels or follows the move and tries again."""
     for _ in range(_TRIES - 1):
         try:
             return client, change(client)
@@ -89,7 +90,7 @@ def change_where_it_is(
 
 
 def delete_mission(client: ClusterClient, key: MissionKey) -> ClusterClient:
-    """Deletes it where it is, and the note that it left here. Returns the client of where it was."""
+    """Deletes a Mission wherever it is, and its note in this cluster. Returns the client of the cluster that had it."""
     try:
         home, _ = change_where_it_is(client, key, lambda where: where.delete(Ref(Kind.MISSION, key.name, key.team)))
     except Refused as error:

@@ -1,7 +1,7 @@
-"""One pass over the work that waits in a fleet, which moves what fits elsewhere now.
+"""One pass over a fleet's waiting work, which moves the work that fits elsewhere now.
 
 The plane only suggests targets. A Constellation checks the selector, quota, room and its own queue itself. Kubernetes
-and Slurm cannot, so a wrong hint can make work wait in one of those instead.
+and Slurm cannot, so a wrong hint can make work wait in such a cluster instead.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -33,12 +33,12 @@ class Fleet(Protocol):
     def hint(self, question: Question) -> Answer: ...
     def teams_over_budget(self) -> Collection[str]: ...
     def address_of(self, hint: Hint) -> str:
-        """Empty if that cluster takes no work."""
+        """The hinted cluster's address. Empty if the cluster accepts no work."""
 
     def site(self, name: str, addresses: tuple[str, ...]) -> Site: ...
 
     def pause(self) -> None:
-        """For a moment, to let another client finish its step."""
+        """Waits briefly, to let another client finish its step."""
 
 
 class MoveResult(StrEnum):
@@ -74,9 +74,9 @@ def finish_any(
 
 
 class Rebalancer:
-    """Makes one pass. `plane_error` is why it could begin no move, if it could not.
+    """Makes one pass. `plane_error` is set if a failure of the plane prevented moves from beginning.
 
-    `unreported` has, by cluster, the work that has moved to Kubernetes or Slurm too lately for a summary to show it.
+    `unreported` has, by cluster, the work that moved to Kubernetes or Slurm too recently for a summary to show it.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class Rebalancer:
         has_default_image: bool = False,
         unreported: Mapping[str, Sequence[Mission]] = FrozenMap(),
     ) -> None:
-        self.sent: list[tuple[str, Mission]] = []  # What this pass has added to that.
+        self.sent: list[tuple[str, Mission]] = []  # The work that this pass has moved to Kubernetes or Slurm.
         self._unreported = unreported
         self._has_default_image = has_default_image
         self.plane_error: OrbitError | None = None
@@ -95,11 +95,12 @@ class Rebalancer:
         self._dry_run = dry_run
         self._over_budget: Collection[str] | None = None
         self._answers: dict[Question, Answer] = {}
-        self._full: dict[tuple[Question, int, str], Why] = {}  # By needs, priority and target: why it has no room.
+        # Why a target has no room, by (question, priority, target).
+        self._full: dict[tuple[Question, int, str], Why] = {}
         self._silent: dict[tuple[str, ...], OrbitError] = {}
 
     def run(self, waiting: Mapping[Site, Collection[Movable]]) -> Iterator[Move]:
-        """Open handovers come first. Then the highest priority, and within that what has waited longest."""
+        """Handles open handovers first, then work by highest priority, then by longest wait."""
         listed = [(source, work) for source, works in waiting.items() for work in works]
         leaving = {e.request_id for _, work in listed if (e := work.admitted.handover) and not e.is_arrival}
         listed = [each for each in listed if not _is_arriving_by(each[1], leaving)]
@@ -112,7 +113,8 @@ class Rebalancer:
                 yield self._resume(source, work) if work.admitted.handover else self._move(source, work)
             except Refused as error:
                 yield _stays(work, error.refusal.why)
-            except OrbitError as error:  # Only the source's get this far. A later pass finds what it has committed.
+            # Only the source's errors get here. A later pass finds what the source committed.
+            except OrbitError as error:
                 why = Why(Reason.UNREACHABLE, str(error))
                 if isinstance(error, Unreachable):
                     lost[source] = why
@@ -164,7 +166,7 @@ class Rebalancer:
         )
 
     def _why_not_now(self, admitted: AdmittedMission) -> Why:
-        """Waiting work counts towards its team's budget already, so a move adds nothing to that."""
+        """Why no move may begin: the plane failed, or the team is over budget. A move itself adds no consumption."""
         try:
             if self._over_budget is None and not self.plane_error:
                 self._over_budget = self._fleet.teams_over_budget()
@@ -185,7 +187,7 @@ class Rebalancer:
         return [each for each in hints if each.constellation != source][:_TARGETS_TRIED]
 
     def _prepare(self, source: Site, work: Movable, hint: Hint) -> tuple[Site, Handover]:
-        """A target that would take the work, and has been given its uploads. Raises _PassedOver."""
+        """Checks that the target would take the work, and sends it the uploads. Raises _PassedOver."""
         mission = work.admitted.mission
         place = self._question_for(work), work.admitted.priority, hint.constellation
         if why := self._full.get(place):
@@ -210,7 +212,7 @@ class Rebalancer:
         return target, handover
 
     def _why_taken(self, work: Movable, hint: Hint) -> Why:
-        """The hint is from a summary that does not show what has moved there since."""
+        """Why the hinted room is taken, if it is. The hint's summary does not show work that has moved there since."""
         name = hint.constellation
         since = [*self._unreported.get(name, ()), *(each for target, each in self.sent if target == name)]
         if since and all(each.constellation != name for each in self._hints(self._question_for(work, *since), "")):
@@ -221,7 +223,7 @@ class Rebalancer:
         return self._site(handover.constellation, handover.addresses)
 
     def _site(self, name: str, addresses: tuple[str, ...]) -> Site:
-        """One that does not answer is waited for once in a pass."""
+        """The Site at these addresses. A pass waits only once for a cluster that does not answer."""
         if error := self._silent.get(addresses):
             raise error
         try:
@@ -240,7 +242,10 @@ def _is_arriving_by(work: Movable, request_ids: Collection[str]) -> bool:
 
 
 def _why_not_there(source: Site, work: Movable, target: Site) -> Why:
-    """What rules a kind of cluster out. A move must give no one's work the rights of whoever moves it."""
+    """Why the work may not move to this kind of cluster.
+
+    A move must not give another user's work the mover's rights.
+    """
     mission, is_beyond_constellations = work.admitted.mission, source.kind or target.kind
     is_between_kubernetes = source.kind is target.kind is WorkInterface.KUBERNETES
     causes = {

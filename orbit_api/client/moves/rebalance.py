@@ -65,7 +65,7 @@ class _RealFleet:
 
 
 class Mover:
-    """Makes passes. With no plane, it only finishes moves that have begun."""
+    """Runs rebalancing passes. With no plane, it only finishes moves that have begun."""
 
     def __init__(self, planes: Sequence[str], dialer: Dialer) -> None:
         self._planes = planes
@@ -73,7 +73,7 @@ class Mover:
         self._sent: list[tuple[float, str, Mission]] = []
 
     def one_pass(self, discovery: Discovery, *, team: str = "", dry_run: bool = False) -> Iterator[Move]:
-        """Over the clusters that it discovers."""
+        """Makes one pass over the clusters that `discovery` finds."""
         listed = discovery.ask_all(lambda client: client.moves.movable(team))
         with ExitStack() as stack:
             fleet = _RealFleet(stack, self._planes, self._dialer, list(listed))
@@ -86,7 +86,7 @@ class Mover:
             yield from self._run(fleet, waiting, discovery.tell, dry_run=dry_run)
 
     def move_one(self, source: ClusterClient, key: MissionKey, tell: Tell) -> list[Move]:
-        """The same for one Mission. Where it is afterwards, its source says."""
+        """Makes a pass for one Mission. Ask the source where the Mission is afterwards."""
         with ExitStack() as stack:
             fleet = _RealFleet(stack, self._planes, self._dialer, ())
             return list(self._run(fleet, {source.moves: source.moves.movable(*key)}, tell, dry_run=False))
@@ -107,5 +107,5 @@ class Mover:
 
 
 def _as_this_user(work: Movable) -> Movable:
-    """Several people may share a team's certificate, or be operators."""
+    """Clears `is_own` for another login's work, since several people may share a team's certificate or be operators."""
     return work if work.admitted.submitted_by in ("", login_name()) else replace(work, is_own=False)

@@ -1,1 +1,1 @@
-"""All of Slurm: its connection, its log format, the adapter that submits work there, and its reporter."""
+"""Everything for Slurm: the connection, the log format, the adapter that submits work, and the reporter."""

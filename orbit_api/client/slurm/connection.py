@@ -14,10 +14,11 @@ from typing import IO, NamedTuple, cast
 
 from orbit_api.primitives.errors import InvalidInput, OrbitError, Unreachable, quoted
 
-COMMENT_PREFIX = "orbit:"  # With a work id after it, it marks a job that Orbit submitted.
+COMMENT_PREFIX = "orbit:"  # Followed by a work id, this marks a job that Orbit submitted.
 _HOST = re.compile(r"[\w][\w.@:%-]{0,300}", re.ASCII)
 _START = b"--- orbit ---\n"  # A login shell may have printed something first.
-# In braces, none of it runs unless all of it has arrived. A user's defaults must not change what the commands print.
+# The braces ensure that nothing runs unless the whole script has arrived. The user's defaults are unset, so that they
+# cannot change what the commands print.
 _FRAME = """{
 unset $(env | sed -nE 's/^((SQUEUE|SINFO|SCANCEL|SCONTROL|SACCT)_[A-Z0-9_]*|SBATCH_(WAIT|ARRAY_INX|CLUSTERS))=.*/\\1/p')
 export SLURM_TIME_FORMAT=%%s SLURM_BITSTR_LEN=0 ORBIT_WANTS_REAL_SLURM=1
@@ -42,7 +43,7 @@ class SlurmShell(NamedTuple):
     host: str = ""
 
     def run(self, script: str, timeout_s: float) -> bytes:
-        """Gives its output. Raises CommandError, or Unreachable if it is not known how far it got."""
+        """Runs a script and returns its output. Raises CommandError, or Unreachable if it is unknown how far it got."""
         text = (_FRAME % script).encode(errors="surrogateescape")
         with self._reporting():
             result = subprocess.run([*self._ssh, "sh", "-s"], input=text, capture_output=True, timeout=timeout_s)
@@ -51,14 +52,14 @@ class SlurmShell(NamedTuple):
         return output
 
     def transfer(self, script: str, sent: IO[bytes] | None = None, received: IO[bytes] | None = None) -> None:
-        """For files, which take as long as they take. The script reads what is `sent` from its descriptor 3."""
+        """Runs a script that transfers files, with no timeout. The script reads `sent` from file descriptor 3."""
         words = ["sh", "-c", _READS_ONE_LINE]
         command = [*self._ssh, shlex.join(words)] if self.host else words
         with self._reporting(), tempfile.TemporaryFile() as errors, tempfile.TemporaryFile() as output:
             line = base64.b64encode((_FRAME % script).encode(errors="surrogateescape")) + b"\n"
             with (
                 subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=errors) as process,
-                suppress(BrokenPipeError),  # Its exit code says why.
+                suppress(BrokenPipeError),  # The process's exit code says why.
                 cast(IO[bytes], process.stdin) as stdin,
             ):
                 for stream in filter(None, (io.BytesIO(line), sent)):
@@ -71,7 +72,7 @@ class SlurmShell(NamedTuple):
                 shutil.copyfileobj(output, received)
 
     def has_apptainer(self, timeout_s: float) -> bool:
-        """In a login shell, as a job has."""
+        """Whether apptainer is on the PATH of a login shell, which is what a job runs in."""
         script = """"$(command -v bash || echo sh)" -l -c 'command -v apptainer' >/dev/null 2>&1 && echo yes; true"""
         return "yes" in self.ask(script, timeout_s)
 
@@ -98,14 +99,14 @@ class SlurmShell(NamedTuple):
             raise CommandError(said or f"it exited with code {code}", code)
 
     def ask(self, script: str, timeout_s: float) -> str:
-        """For commands that only read, whose failure means that the controller gave no answer."""
+        """Runs a read-only script. Any failure means that the controller did not answer, and raises Unreachable."""
         try:
             return self.run(script, timeout_s).decode(errors="replace")
         except CommandError as error:
             raise Unreachable(self.host or "Slurm", str(error)) from None
 
     def cluster_id(self, timeout_s: float) -> str:
-        """From its name and its first controller's, since many clusters are named `cluster` or `linux`."""
+        """An id from the cluster's name and first controller, since many clusters are named `cluster` or `linux`."""
         settings = dict(re.findall(r"^(\S+)\s*= (.*)$", self.ask("scontrol show config", timeout_s), re.MULTILINE))
         name, controller = (
             settings.get("ClusterName", ""),

@@ -20,20 +20,20 @@ _FIELDS = (
     *("AllocTRES", "ReqTRES"),
 )
 _ENDS = {"COMPLETED": RunEnd.SUCCEEDED, "CANCELLED": RunEnd.CANCELLED, "REQUEUED": RunEnd.REQUEUED}
-_ENDS["RESIZING"] = RunEnd.REQUEUED  # It goes on in another row.
+_ENDS["RESIZING"] = RunEnd.REQUEUED  # The job continues in another row.
 _DAY_S = 86400
 _WINDOWS_S = (_DAY_S, 7 * _DAY_S, 60 * _DAY_S, 400 * _DAY_S)
 _PLAIN = re.compile(r"[a-z_][a-z0-9_.-]*")
 
 
 class SlurmHistory:
-    """As a Constellation's `history`, with a run for each job. `ask` runs a command there, and gives its output."""
+    """Like a Constellation's `history`, with a run for each job. `ask` runs a command and returns its output."""
 
     def __init__(self, ask: Callable[[str], str]) -> None:
         self._ask = ask
 
     def runs(self, wanted: HistoryFilter | None = None) -> list[EndedRun]:
-        """For the latest few it looks back in steps, since a site's database may hold millions."""
+        """The ended runs. With a limit, searches ever longer periods, since a site's database may hold millions."""
         wanted = wanted or HistoryFilter()
         starts_s = [(wanted.until_s or time.time()) - each for each in _WINDOWS_S] if wanted.limit else []
         for since_s in (*(each for each in starts_s if each > wanted.since_s), wanted.since_s):
@@ -69,7 +69,7 @@ class SlurmHistory:
         ]
 
     def _read(self, wanted: HistoryFilter, since_s: float) -> Iterator[EndedRun]:
-        """Those that have not ended have no `ended_s`."""
+        """The runs since `since_s`. A run that has not ended has an `ended_s` of 0."""
         if since_s > time.time():
             return
         flags = ["--allusers", "--duplicates", f"--starttime={_spelled(max(since_s, _DAY_S))}"]

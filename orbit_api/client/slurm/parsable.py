@@ -1,4 +1,4 @@
-"""Splits what `sacct --parsable2` has written to a file. It quotes nothing, not even a bar or a line end in a name."""
+"""Splits the saved output of `sacct --parsable2`, which quotes nothing, not even a bar or a newline in a name."""
 
 import io
 import itertools
@@ -13,11 +13,11 @@ _FREE_TEXT = (
     *("wckey", "stdin", "stdout", "stderr", "container"),
 )
 _JOB_ID = re.compile(r"[0-9]+([_+.]\S*)?|jobid(raw)?", re.IGNORECASE)
-_MOST_LINES = 1000  # Of one job.
+_MOST_LINES = 1000  # The most lines that one job may span.
 
 
 def rows_of(grid: Grid, needed: Collection[str]) -> Iterator[Row]:
-    """A file that a spreadsheet has saved is CSV. In any other, only the `needed` cells are sure to be whole."""
+    """Yields the rows. A file that a spreadsheet saved is CSV. In raw output, only `needed` cells are surely whole."""
     lines = itertools.islice(enumerate(io.StringIO(grid.text, newline=None), start=1), grid.header_line - 1, None)
     if grid.separator != "|" or '"' in next(lines)[1]:
         yield from grid.rows()
@@ -37,7 +37,10 @@ def rows_of(grid: Grid, needed: Collection[str]) -> Iterator[Row]:
 
 
 def _records(lines: Iterator[tuple[int, str]], grid: Grid, free: list[int]) -> Iterator[tuple[int, list[str]]]:
-    """A line that ends in a cell of free text goes on in the next, unless that is a whole job of its own."""
+    """Joins lines into records.
+
+    A line that ends in free text continues on the next, unless that line is a whole job.
+    """
     width, ids = len(grid.columns), [at for at, name in enumerate(grid.columns) if name in ("jobid", "jobidraw")]
     first, cells = 0, list[str]()
     for number, line in lines:

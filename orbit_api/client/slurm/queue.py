@@ -26,9 +26,9 @@ _TEAM = re.compile(r"[\w.@+-]{1,200}")
 
 
 class SlurmJob(NamedTuple):
-    """A job, or an array's tasks that wait. `waits` is None once it has started.
+    """A job, or an array's waiting tasks. `waits` is None once the job has started.
 
-    `at_once` is how many of its `tasks` its array's limit lets run now, and `size` is the requests of each.
+    `at_once` is how many of the `tasks` the array's limit lets run now, and `size` is the requests of each task.
     """
 
     name: str
@@ -84,7 +84,7 @@ def jobs_in(text: str) -> Iterator[SlurmJob]:
 
 
 def queued_work(jobs: Iterable[SlurmJob]) -> Iterator[QueuedWork]:
-    """In the order of Slurm's priorities. Only work that waits for room has a position."""
+    """The waiting jobs, in Slurm's priority order. Only work that waits for room has a position."""
     position = 1
     for job in sorted(jobs, key=lambda each: (not each.waits_for_room, -each.priority, each.submitted_s)):
         if job.waits is not None:
@@ -111,7 +111,7 @@ def team_of(account: str) -> str:
 
 
 def _count(indexes: str) -> int:
-    """Of an array's tasks that wait, such as 4-99:5."""
+    """The number of tasks in an array expression such as 4-99:5, and at least 1."""
     spans = re.findall(r"([0-9]+)(?:-([0-9]+)(?::([1-9][0-9]*))?)?", indexes)
     return sum(len(range(int(first), int(last or first) + 1, int(step or 1))) for first, last, step in spans) or 1
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, Resources
 
-# Slurm quotes nothing, and a job's name, comment or folder may hold bars and line ends. No job can know this mark.
+# Slurm quotes nothing, and a job's name, comment or folder may contain bars and newlines. So cells are separated by a
+# random mark that no job can know.
 MARK = f"<{secrets.token_hex(6)}>"
 _BYTES = {"K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
-_OUT_OF_MEMORY, _KILLED = 125, 137  # Slurm gives the first in place of a signal.
+_OUT_OF_MEMORY, _KILLED = 125, 137  # Slurm reports _OUT_OF_MEMORY in place of a signal number.
 
 
 def squeue(fields: Sequence[str], flags: str) -> str:
@@ -29,7 +30,7 @@ def rows_in(text: str, fields: Sequence[str]) -> Iterator[dict[str, str]]:
 
 
 def whole(text: str) -> int:
-    """Slurm writes 2048 of anything as 2K. What is no number is 0."""
+    """Parses a count, which Slurm may write with a suffix, as 2K for 2048. Text that is not a number gives 0."""
     found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?)([KM]?)", text)
     return round(float(found[1]) * _BYTES.get(found[2], 1)) if found else 0
 
@@ -47,13 +48,16 @@ def tres_in(text: str) -> tuple[Resources, int]:
 
 
 def gpus_in(gres: str) -> int:
-    """Such as gres:gpu:a100:2, or gres/gpu=2 in later releases."""
+    """The number of GPUs in text such as gres:gpu:a100:2, or gres/gpu=2 in later releases."""
     found = re.findall(r"(?:^|[,:/])gpu(?::(?![0-9]+(?:,|$))[^:,=]+)?(?:[:=]([0-9]+))?(?=,|$)", gres)
     return sum(int(count or 1) for count in found)
 
 
 def exit_code_in(text: str) -> int:
-    """As a shell gives it. Slurm prints CODE:SIGNAL, though before 23.02 squeue prints the status from wait(2)."""
+    """The exit code as a shell reports it.
+
+    Slurm prints CODE:SIGNAL, but squeue before 23.02 prints a wait(2) status.
+    """
     first, is_pair, second = text.partition(":")
     code, signal = (whole(first), whole(second)) if is_pair else (whole(text) >> 8, whole(text) % 128)
     return _KILLED if signal == _OUT_OF_MEMORY else 128 + signal % 128 if signal else code

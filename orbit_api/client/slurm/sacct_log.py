@@ -16,7 +16,7 @@ from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_api.primitives.limits import DURATION_S, MIB
 from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, MEMORY, Resources
 
-# Each is a list of the columns that can give one thing, the best first.
+# Each constant lists the columns that can supply one value, best first.
 _ID = ("jobid", "jobidraw")
 _TRES = ("alloctres", "reqtres")
 _CPUS = ("alloccpus", "ncpus", "reqcpus")
@@ -36,7 +36,8 @@ _UNSET = ("", "unknown", "none", "unlimited", "partition_limit", "invalid", "n/a
 _LENGTH = re.compile(r"(?:([0-9]{1,6})-)?(?:([0-9]{1,6}):)?([0-9]{1,6}):([0-9]{1,2}(?:\.[0-9]{1,6})?)")
 _AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?)([kmgtp]?)([nc]?)\??", re.IGNORECASE)
 _FACTORS = {suffix: 1 << 10 * power for power, suffix in enumerate(["", *"kmgtp"])}
-_UNFINISHED = {each.casefold() for each in (*WAITING, *RUNNING)} - {"requeued", "resizing"}  # Those two end a run.
+# Those two states end a run.
+_UNFINISHED = {each.casefold() for each in (*WAITING, *RUNNING)} - {"requeued", "resizing"}
 
 
 def is_sacct(grid: Grid) -> bool:
@@ -109,7 +110,7 @@ def _length_s(row: Row, column: str) -> float:
 
 
 def _modules(row: Row) -> tuple[Module, ...]:
-    """Slurm gives totals. They are dealt evenly to the job's nodes or, if those are not given, to its CPUs."""
+    """The job's Modules. Slurm's totals are divided evenly among the job's nodes or, if those are unknown, its CPUs."""
     tres = {name: text for name, _, text in (each.partition("=") for each in _first(row, _TRES).casefold().split(","))}
     cpus = _count(tres.get("cpu") or _first(row, _CPUS), "CPUs")
     typed_gpus = sum(_count(text, "GPUs") for name, text in tres.items() if name.startswith("gres/gpu:"))
@@ -120,7 +121,8 @@ def _modules(row: Row) -> tuple[Module, ...]:
     gpus = gpus or _gpus(row, "allocgres") or _gpus(row, "reqgres") * (nodes or 1)
     memory = _memory_bytes(tres.get("mem") or row.text("reqmem"), cpus, nodes or 1)
     replicas = min(nodes or (1 if gpus else cpus), cpus)
-    steps = sorted({0, cpus % replicas, gpus % replicas, replicas})  # Where the replicas with one more end.
+    # Boundaries between the replicas that get one extra CPU or GPU and the rest.
+    steps = sorted({0, cpus % replicas, gpus % replicas, replicas})
     modules = []
     for first, stop in itertools.pairwise(steps):
         each_cpus, each_gpus = (total // replicas + (first < total % replicas) for total in (cpus, gpus))
@@ -130,7 +132,10 @@ def _modules(row: Row) -> tuple[Module, ...]:
 
 
 def _gpus(row: Row, column: str) -> int:
-    """Before Slurm 20.11. Its database may have the number of the GPU plugin in place of the name."""
+    """Reads a GRES column from before Slurm 20.11.
+
+    The database may have the GPU plugin's number instead of its name.
+    """
     return gpus_in(re.sub(r"\([^)]*\)", "", row.text(column).casefold()).replace("7696487:", "gpu:"))
 
 

@@ -1,6 +1,7 @@
 """The states of Slurm's jobs and the reasons why they wait, as `job_state_string` and `job_state_reason.c` spell them.
 
-A job has ended only in a state that is known to be an end. Any other, such as a later release's, counts as running.
+A job has ended only in a state that is known to be final. Any other state, such as a later release's, counts as
+running.
 """
 
 from orbit_api.model.reasons import Reason
@@ -19,7 +20,7 @@ ENDED = {
     "BOOT_FAIL": Reason.NODE_LOST,
     "PREEMPTED": Reason.PREEMPTED,
 }
-# By how each starts. Slurm may put a sentence in place of a reason's name.
+# Matched by prefix, because Slurm may print a sentence in place of a reason's name.
 _WAITS = {
     Reason.NOT_YET_TRIED: ("None", "SchedDefer", "Cleaning", "Prolog"),
     Reason.NO_ROOM: ("Resources", "Priority", "Nodes required for job are", "ReqNodeNotAvail"),
@@ -30,7 +31,7 @@ _WAITS = {
 
 
 def why_waiting(reason: str, priority: str) -> Reason:
-    """Slurm holds a job by giving it the priority 0, under many reasons."""
+    """Maps Slurm's reason to a code. Slurm holds a job by setting its priority to 0, under many different reasons."""
     if priority == "0":
         return Reason.HELD
     return next((code for code, starts in _WAITS.items() if reason.startswith(starts)), Reason.EXTERNAL)

@@ -14,7 +14,10 @@ from orbit_api.model.services import DisruptionBudget
 def companions_of(
     missions: Sequence[Mission], specs: Sequence[Spec]
 ) -> tuple[dict[MissionKey, list[Spec]], list[Spec]]:
-    """Those of each Mission, and those that go with none. Values that none names go with their team's first."""
+    """Returns the objects that go with each Mission, and the objects that go with no Mission.
+
+    A Secret or ConfigMap that no Mission names goes with its team's first Mission.
+    """
     others: dict[Ref, Spec] = {Ref.to(each): each for each in specs if not isinstance(each, Mission | PriorityClass)}
     budgets = [each for each in others.values() if isinstance(each, DisruptionBudget)]
     found = {

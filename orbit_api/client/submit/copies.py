@@ -1,4 +1,4 @@
-"""Looks for Missions wherever they may be already, so that a client with no memory makes no second copy."""
+"""Searches the fleet for existing Missions, so that a client with no saved state makes no second copy."""
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
@@ -15,20 +15,21 @@ from orbit_api.model.records import AdmittedMission, Snapshot, Status
 from orbit_api.model.reports import Roster
 from orbit_api.primitives.errors import OrbitError
 
-_ASKED_BY_NAME = 20  # For more Missions than this, each team's are listed once.
+_ASKED_BY_NAME = 20  # For more Missions than this, each team's Missions are listed in one call.
 
 
 class Copy(NamedTuple):
-    """`admitted` is None if the Mission has moved there, and that cluster does not answer."""
+    """A Mission found in a cluster. `admitted` is None if it has moved there and that cluster does not answer."""
 
     home: Endpoint
     admitted: AdmittedMission | None
 
 
 class Copies:
-    """`doubts` says why a Mission that was not found may yet be somewhere, and `silent` which clusters gave no answer.
+    """A search for existing Missions.
 
-    `roster` is the plane's, and `is_complete` says that the named clusters are all that count if there is none.
+    `doubts` says why a Mission that was not found may still exist, and `silent` lists the clusters that did not answer.
+    `roster` comes from the plane. `is_complete` means that, without a roster, only the named clusters matter.
     """
 
     def __init__(self, destinations: Destinations, roster: Roster | None, *, is_complete: bool) -> None:
@@ -40,13 +41,13 @@ class Copies:
         self._asked = 0
         self._teams: dict[tuple[Endpoint, str], Snapshot] = {}
         self._failed: set[Endpoint] = set()
-        self._unmatched: set[Endpoint] = set()  # In the user's own list, and ruled out only by the plane's word.
+        self._unmatched: set[Endpoint] = set()  # Clusters in the user's own list that only the plane's labels rule out.
         if roster.warming_up if roster else not is_complete:
             state = "is warming up" if roster else "gave no list of clusters"
             self.doubts[f"the fleet plane {state}, so some clusters may not have been checked for a copy"] = None
 
     def find(self, keys: Collection[MissionKey]) -> dict[MissionKey, list[Copy]]:
-        """Where each one is that has been found. One that another tool made counts only if there is no other."""
+        """The copies of each Mission that was found. A copy that another tool made counts only if there is no other."""
         if not keys:
             return {}
         self._asked += len(keys)
@@ -86,7 +87,7 @@ class Copies:
 
     @cached_property
     def _clusters(self) -> Sequence[Endpoint]:
-        """Each that answers and may match the selector, once. A plane that is up to date says which have gone."""
+        """Each cluster that answers and may match the selector, once. An up-to-date plane shows which have left."""
         named, selector, roster = self._destinations.named, self._destinations.selector, self._roster
         labels = {each.summary.name: each.summary.labels for each in roster.constellations} if roster else {}
         seen = [
@@ -129,7 +130,8 @@ class Copies:
             for key in (key for key in (*leaving, *notes) if key in keys):
                 try:
                     home, there = follow(client, key)
-                except OrbitError:  # Where it went does not answer, which is no reason to send it elsewhere.
+                # The move's target does not answer, which is no reason to send the Mission elsewhere.
+                except OrbitError:
                     note = notes.get(key)
                     yield key, Copy(Endpoint(note.constellation, note.addresses[0]) if note else endpoint, None)
                     continue
@@ -139,7 +141,7 @@ class Copies:
                     client.moves.forget(key)
 
     def _is_same(self, one: Endpoint, other: Endpoint) -> bool:
-        """Kubernetes goes by its name in the fleet, and by that of any context."""
+        """Compares external clusters by id, since one cluster may be known by its fleet name or a context's name."""
         if one.external and other.external and (cluster_id := self._connections.id_of(one)):
             return cluster_id == self._connections.id_of(other)
         return one.name == other.name

@@ -1,4 +1,4 @@
-"""Deletes an object from the cluster that has it, and with a Mission the note that it left where it was."""
+"""Deletes an object from the cluster that has it. For a Mission that has moved, also deletes the notes of its moves."""
 
 from collections.abc import Collection
 from contextlib import closing
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def delete_from_fleet(discovery: Discovery, ref: Ref, *, force: bool = False) -> Endpoint:
-    """Returns where it was. Of a Mission that has moved and is gone, the note alone is deleted."""
+    """Deletes an object and returns its cluster. If a moved Mission is already gone, deletes only its notes."""
     if force and ref.kind is not Kind.NODE:
         raise InvalidInput("is for a node", "--force")
     if ref.kind is not Kind.MISSION:
@@ -53,7 +53,7 @@ def delete_from_fleet(discovery: Discovery, ref: Ref, *, force: bool = False) ->
 
 
 def _still_waiting_for(discovery: Discovery, node: Ref) -> Endpoint | None:
-    """Where the node has been deleted already, and its agent has yet to say that its jobs have stopped."""
+    """The cluster in which the node is already deleted, but its agent has not yet confirmed that its jobs stopped."""
     found = discovery.ask_each(lambda client: client.snapshot(Kind.NODE, Kind.CAPSULE, node=node.name))
     if any(each.nodes for each in found.values()):
         return None
@@ -76,7 +76,7 @@ def _named(client: ClusterClient, key: MissionKey) -> Snapshot:
 def delete_from_kubernetes(
     discovery: Discovery, objects: "ObjectSet", terms: ApplyTerms
 ) -> tuple[Endpoint, bool] | None:
-    """Returns where a file's objects were, and whether all went that were to go. None if Kubernetes has none."""
+    """Deletes a file's objects. Returns their cluster and whether all were deleted, or None if Kubernetes has none."""
 
     def look(client: ClusterClient) -> tuple["ObjectSet", list[dict[str, Any]]]:
         own = replace(objects, namespace=client.namespace) if isinstance(client, ExternalClient) else objects
@@ -87,7 +87,7 @@ def delete_from_kubernetes(
     found = {at: each for at, each in discovery.ask_all(look).items() if each[1]}
     found = {at: each for at, each in found.items() if any(map(is_workload, each[1]))} or found
     if found and not any(map(is_workload, next(iter(found.values()))[1])) and _has_missions(discovery, objects):
-        return None  # What Kubernetes has of these names is another file's.
+        return None  # The Kubernetes objects with these names belong to another file.
     if not found:
         return None
     if len(found) > 1:
@@ -103,6 +103,6 @@ def _has_missions(discovery: Discovery, objects: "ObjectSet") -> bool:
 
 
 def unheard(discovery: Discovery, teams: Collection[str]) -> list[Endpoint]:
-    """The clusters that have just been silent, and that may have work of these teams."""
+    """The clusters that did not answer the last question, and may have work of these teams."""
     with closing(HintSource(discovery.planes, discovery.dialer, discovery.tell)) as hints:
         return suspects(discovery.silent, discovery.named, lambda: set().union(*map(hints.clusters_with_work, teams)))

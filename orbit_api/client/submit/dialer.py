@@ -20,9 +20,10 @@ Tell = Callable[[str], None]  # Takes a line for the user: a warning, or what is
 
 
 class Dialer(NamedTuple):
-    """`contexts` are those that the user has listed. `slurm_hosts` has login nodes, by their clusters' names.
+    """The credentials and settings for opening clients.
 
-    The last three are for Kubernetes: the bucket for files, the image for work that has none, and the image that
+    `contexts` are the kubeconfig contexts that the user listed. `slurm_hosts` maps cluster names to login nodes. The
+    last three fields are for Kubernetes: the bucket for files, the image for work that has none, and the image that
     copies files.
     """
 

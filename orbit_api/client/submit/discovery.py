@@ -28,7 +28,7 @@ def endpoints_in(roster: Roster) -> list[Endpoint]:
 
 
 def merged(*lists: Iterable[Endpoint]) -> list[Endpoint]:
-    """Each address once, as its first mention gives it."""
+    """Joins the lists, keeping only the first endpoint with each address."""
     by_address: dict[str, Endpoint] = {}
     for endpoints in lists:
         for endpoint in endpoints:
@@ -48,10 +48,10 @@ def in_parallel(ask: Callable[[Endpoint], T], endpoints: Sequence[Endpoint]) -> 
 
 
 class Discovery:
-    """The clusters at some addresses, and those of the fleet whose planes are given.
+    """The clusters at the named addresses, and the clusters of the fleet whose planes are given.
 
-    Of the last question, `silent` has the clusters that gave no answer. `left_out` also has those that were not asked,
-    because the user has no way in, or they take no work from Orbit.
+    After each question, `silent` has the clusters that did not answer. `left_out` also has the clusters that were not
+    asked, because the user has no access or they take no work from Orbit.
     """
 
     def __init__(
@@ -66,11 +66,11 @@ class Discovery:
         self.tell = tell
 
     def ask_each(self, question: Callable[[ConstellationClient], T]) -> dict[Endpoint, T]:
-        """Asks each Constellation. It names those that do not answer, and raises only if none does."""
+        """Asks each Constellation. Warns of each that does not answer, and raises only if none answers."""
         return self._ask(question, self.dialer.constellation, with_external=False)
 
     def ask_all(self, question: Callable[[ClusterClient], T]) -> dict[Endpoint, T]:
-        """The same, of the Kubernetes and Slurm clusters that take work too."""
+        """Like `ask_each`, but also asks the Kubernetes and Slurm clusters that accept work."""
         return self._ask(question, self.dialer.cluster, with_external=True)
 
     def _ask(self, question: Callable[[C], T], dial: Callable[[str], C], *, with_external: bool) -> dict[Endpoint, T]:
@@ -112,7 +112,7 @@ class Discovery:
             return None
 
     def remember(self, seen: Sequence[Endpoint], gone: Sequence[Endpoint] = ()) -> list[Endpoint]:
-        """Adds to the fleet's known Constellations, and returns all. A new or wrong plane takes none away."""
+        """Adds `seen` to the saved clusters, drops `gone`, and returns all. A new or wrong plane thus removes none."""
         if not self.planes:
             return []
         try:
@@ -125,7 +125,7 @@ class Discovery:
 
 
 def trouble_with(error: OrbitError) -> str:
-    """To follow a cluster's name."""
+    """Describes an error in words that follow a cluster's name, such as "did not answer: ..."."""
     if isinstance(error, Unreachable):
         return f"did not answer: {error.cause}"
     return f"is out of reach: {error}" if isinstance(error, NoAccess) else f"said: {error}"
@@ -134,7 +134,7 @@ def trouble_with(error: OrbitError) -> str:
 def _ask_once_each(
     dial: Callable[[str], C], question: Callable[[C], T], endpoints: Sequence[Endpoint]
 ) -> tuple[dict[Endpoint, T], dict[Endpoint, OrbitError], set[str]]:
-    """Several addresses may lead to one cluster, and only the first to reach it asks. It goes by its first name.
+    """Asks each cluster once, even if several addresses lead to it. Its answer is keyed by its first endpoint.
 
     Returns the answers, the failures, and the other addresses of the clusters that were reached.
     """

@@ -1,4 +1,4 @@
-"""How much more a team's work will take once it has been changed, as a question for the plane's budgets."""
+"""Computes how much a change adds to each team's consumption, so that the plane can check budgets."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,7 +8,7 @@ from orbit_api.rules.resources import DEVICE_MILLI, GPU, PODS, Resources, add_to
 
 
 def growth(before: Iterable[Mission], after: Iterable[Mission]) -> tuple[Need, ...]:
-    """One for each team whose work grows in any resource. Its replicas share the growth evenly."""
+    """A Need for each team whose work grows in any resource. The growth is divided evenly among its replicas."""
     requests: dict[str, dict[str, int]] = {}
     limits: dict[str, dict[str, int]] = {}
     for missions, sign in ((after, 1), (before, -1)):

@@ -1,4 +1,4 @@
-"""Asks the plane, and never lets it hold a submission up for long."""
+"""Asks the plane for hints, without letting it delay a submission for long."""
 
 import time
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from orbit_api.model.reports import Roster
 from orbit_api.primitives.errors import OrbitError, Unreachable
 
 _PATIENCE_S = 1.0
-_REST_S = 10.0  # After a failure, so that a frozen plane costs a big file one second in eleven.
+_REST_S = 10.0  # The pause after a failure, so that a hung plane costs a large file only one second in eleven.
 
 
 class HintSource:
@@ -44,7 +44,7 @@ class HintSource:
         return None
 
     def clusters_with_work(self, team: str) -> set[str]:
-        """As each last reported. None, if the plane does not answer."""
+        """The names of the clusters that last reported work of this team. Empty if the plane does not answer."""
         if team not in self._with_work:
             self._with_work[team] = set()
             with suppress(OrbitError):

@@ -1,4 +1,4 @@
-"""Settles, before anything is sent, what is already known of where each Mission belongs."""
+"""Works out, before anything is sent, which clusters each Mission is already in or is limited to."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -32,9 +32,9 @@ class Homes:
         self._tell = tell
 
     def settle(self, each: Submission, found: Found, earlier: SentRequest | None) -> None:
-        """Gives it a request for each cluster that has it, or else its bounds. It fails if neither is safe.
+        """Gives a Submission a request for each cluster that has it, or else its `bounds`. Fails it if neither is safe.
 
-        `earlier` is this client's own note of where it went.
+        `earlier` is this client's own record of where the Mission was sent.
         """
         homes = self._homes_of(each, found)
         if earlier and (not earlier.landed or not homes or not self._connections.id_of(earlier.endpoint)):
@@ -56,7 +56,10 @@ class Homes:
             each.further += self._unchecked_copies(each)
 
     def _homes_of(self, each: Submission, found: Found) -> list[Endpoint]:
-        """A file belongs where any of its workloads is, if that is Kubernetes."""
+        """The clusters that have the Mission.
+
+        A Kubernetes cluster counts if it has any workload of the Mission's file.
+        """
         holdings: dict[Endpoint, set[MissionKey]] = {}
         for mission in each.sized:
             for home, _ in found.get(mission.key, ()):
@@ -80,7 +83,7 @@ class Homes:
             self._doubt(each, list(self._copies.doubts))
 
     def _unchecked_copies(self, each: Submission) -> list[Submission]:
-        """A service may have a copy in a silent cluster too. That is a failure, though the others are updated."""
+        """A failure for each silent cluster that may have a copy of the service. The other copies are still updated."""
         terms, failures = self._terms, []
         own = () if terms.selector or terms.selector_requirements else terms.own_list
         for endpoint in () if each.mission.is_job else self._suspects(each, own):

@@ -25,7 +25,7 @@ def is_kubernetes(endpoint: Endpoint) -> bool:
 
 
 def cannot_take(objects: Sequence[tuple[str, str]], cluster: str = "it") -> str:
-    """Given their kinds and names."""
+    """A message that the cluster cannot take the objects, which are (kind, name) pairs."""
     listed = ", ".join(" ".join(each).strip() for each in objects[:5]) + f" and {len(objects) - 5} more" * bool(
         objects[5:]
     )
@@ -34,15 +34,15 @@ def cannot_take(objects: Sequence[tuple[str, str]], cluster: str = "it") -> str:
 
 @dataclass(eq=False)
 class Submission:
-    """At the end it has either an `effect` or a `failure`.
+    """The state of one Mission's submission. At the end it has either an `effect` or a `failure`.
 
-    One that `leads` a set of objects stands for all of them, and a Kubernetes cluster is sent those in its place.
-    The set's other Missions are parted from it if it does not go there.
+    A Submission that `leads` a set of objects represents them all, and Kubernetes is sent those objects instead. If the
+    set does not go to Kubernetes, its other Missions are sent separately.
 
-    companions: the Secrets, ConfigMaps, Autoscalers and DisruptionBudgets that go where it goes.
-    beyond_others: what only Kubernetes can take of its file, if anything.
-    bounds: each has the ids of the only clusters that it may go to, and why.
-    further: the same work on its way to other clusters that have a copy of it.
+    companions: the Secrets, ConfigMaps, Autoscalers and DisruptionBudgets that go to the same cluster.
+    beyond_others: why only Kubernetes can take its file, if that is so.
+    bounds: pairs of the ids of the only clusters that it may go to, and the reason.
+    further: submissions of the same work to other clusters that have a copy of it.
     """
 
     mission: Mission
@@ -58,7 +58,7 @@ class Submission:
     answer: Answer | None = None
     route: Route | None = None
     sent: SentRequest | None = None
-    resumed: bool = False  # Its request is an earlier run's, whose Mission may have differed.
+    resumed: bool = False  # The request is from an earlier run, whose Mission may have differed.
     hinted: bool = False
     queued: bool = False
     effect: Effect | None = None
@@ -84,7 +84,7 @@ class Submission:
         return [each for each in self.companions if isinstance(each, Secret | ConfigMap)]
 
     def secrets_needed(self, endpoint: Endpoint) -> dict[str, list[ValuesRef]]:
-        """By team: those that the cluster must have already, since they do not come with the work."""
+        """The Secrets that the cluster must already have, by team, since they are not sent with the work."""
         if self.leads and is_kubernetes(endpoint):
             return self.leads.secrets_needed
         brought = {each.name for each in self.companions if isinstance(each, Secret)}

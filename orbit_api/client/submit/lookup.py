@@ -26,7 +26,7 @@ class NotFound(OrbitError):
 
 
 def resolved(discovery: Discovery, ref: Ref) -> Ref:
-    """A job's id will do for its Mission, and a team's name for its FairShare."""
+    """Resolves a job id to its Mission, or a team's name to its FairShare."""
     if ref.kind is Kind.MISSION:
         found, task = resolved_task(discovery, ref)
         if task is not None:
@@ -41,7 +41,7 @@ def resolved(discovery: Discovery, ref: Ref) -> Ref:
 
 
 def resolved_task(discovery: Discovery, ref: Ref) -> tuple[Ref, int | None]:
-    """The Mission that a name, a job's id or ID_TASK stands for, and the task if it is one. A name comes first."""
+    """Resolves a name, job id or ID_TASK to a Mission and, if given, a task. A Mission's name wins over a job id."""
     if not (spelled := _JOB_ID.fullmatch(ref.name)):
         return ref, None
     wanted = JobFilter(ids=(job_id := int(spelled[1]),), teams=(ref.team,) * (ref.team != DEFAULT_TEAM))
@@ -64,7 +64,7 @@ def resolved_task(discovery: Discovery, ref: Ref) -> tuple[Ref, int | None]:
 
 
 def as_filter(discovery: Discovery, name: str, team: str) -> tuple[str, str, str]:
-    """For a listing, where each may be empty: the name, team and task that a name or a job's id stands for."""
+    """Resolves a name or job id to the (name, team, task) that filter a listing. Each of the three may be empty."""
     if not _JOB_ID.fullmatch(name):
         return name, team, ""
     ref, task = resolved_task(discovery, Ref(Kind.MISSION, name, team or DEFAULT_TEAM))
@@ -72,14 +72,14 @@ def as_filter(discovery: Discovery, name: str, team: str) -> tuple[str, str, str
 
 
 def _warn_of_namesake(discovery: Discovery, name: str, wanted: JobFilter) -> None:
-    with suppress(OrbitError):  # There may be only other kinds of cluster.
+    with suppress(OrbitError):  # The fleet may have no Constellation to ask.
         found = discovery.ask_each(lambda client: client.jobs.find(wanted)).values()
         for mission in {each.mission for jobs in found for each in jobs} - {name}:
             discovery.tell(f"warning: this is the Mission named {name}; for job {name}, give {mission}")
 
 
 def _job_with_id(client: ConstellationClient, wanted: JobFilter) -> JobRecord | None:
-    """Raises NotFound if a later Mission has taken its name."""
+    """The job with this id, or None. Raises NotFound if a later Mission has taken the job's name."""
     job = next(iter(client.jobs.find(wanted)), None)
     for admitted in client.kept(job.mission, team=job.team).missions if job else ():
         if job and admitted.job_id != job.job.id:
@@ -112,9 +112,9 @@ def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Sn
 def _after_moves(
     discovery: Discovery, snapshots: dict[Endpoint, Snapshot], key: MissionKey, kinds: Sequence[Kind]
 ) -> dict[Endpoint, Snapshot]:
-    """In place of each cluster that the Mission is leaving or has left, the one where it is now.
+    """Replaces each cluster that the Mission is leaving or has left with the cluster where it is now.
 
-    The snapshots are of different moments, so each that is touched by a move is taken again.
+    The snapshots were taken at different times, so each snapshot that a move affects is taken again.
     """
     found = {at: each for at, snapshot in snapshots.items() for each in snapshot.missions if each.key == key}
     notes = {at: each for at, snapshot in snapshots.items() for each in snapshot.moved_missions if each.key == key}
@@ -140,7 +140,7 @@ def _after_moves(
 
 
 def _is_superseded(admitted: AdmittedMission, missions: Sequence[AdmittedMission]) -> bool:
-    """Of the two ends of an open handover, the copy counts once it has been released, and the original until then."""
+    """Whether the other end of an open handover counts instead. The original counts until the copy is released."""
     if (handover := admitted.handover) is None:
         return False
     if handover.is_arrival:
@@ -176,7 +176,7 @@ def _only(found: dict[Endpoint, Snapshot], ref: Ref) -> Endpoint:
 
 
 def latest_run(client: ClusterClient, ref: Ref) -> MissionKey:
-    """The Mission itself or, if it has a schedule, the last run that this has made."""
+    """The key of the Mission or, if it has a schedule, of its latest scheduled run."""
     own = client.snapshot(Kind.MISSION, team=ref.team, mission=ref.name).missions
     if not any(each.mission.schedule for each in own):
         return MissionKey(ref.team, ref.name)
@@ -187,7 +187,7 @@ def latest_run(client: ClusterClient, ref: Ref) -> MissionKey:
 
 
 def specs_in(snapshot: Snapshot, kind: Kind) -> list[Spec]:
-    """Its objects of one kind, as they were applied."""
+    """The snapshot's objects of one kind, as they were applied."""
     specs: list[Spec] = [admitted.mission for admitted in snapshot.missions]
     specs += [*snapshot.nodes, *snapshot.quotas, *snapshot.limit_ranges, *snapshot.priority_classes]
     specs += [*snapshot.autoscalers, *snapshot.fair_shares, *snapshot.secrets, *snapshot.config_maps]

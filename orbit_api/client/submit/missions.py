@@ -35,12 +35,13 @@ _BATCH = 100
 
 
 def submit(specs: Iterable[Spec], terms: SubmitTerms, tell: Tell = lambda _: None) -> list[Submitted]:
-    """Sends each Mission among `specs` to one cluster, and says what came of it.
+    """Sends each Mission among `specs` to one cluster, and returns the results.
 
     A Mission that was submitted before, from anywhere, goes to the same place, and has a result for each copy. Its
     Autoscalers, DisruptionBudgets and PriorityClass go with it, as do Secrets and ConfigMaps. Other objects raise
     InvalidInput, unless the terms skip them.
-    The list is cut short at a team that is over budget, or at an unknown outcome. `tell` is given each warning.
+
+    Submission stops early at a team that is over budget, or at an unknown outcome. `tell` receives each warning.
     """
     return [each for batch in submit_in_batches(specs, terms, tell) for each in batch]
 
@@ -48,10 +49,10 @@ def submit(specs: Iterable[Spec], terms: SubmitTerms, tell: Tell = lambda _: Non
 def submit_in_batches(
     specs: Iterable[Spec], terms: SubmitTerms, tell: Tell, files: Bundle | None = None, team: str = ""
 ) -> Iterator[list[Submitted]]:
-    """As `submit`, but gives each batch of results as it ends.
+    """Like `submit`, but yields each batch of results as it finishes.
 
-    A Kubernetes cluster is sent the manifests among the `files` that specs were read from, with `team` in place of
-    `default`.
+    `files` are the files that `specs` were read from. A Kubernetes cluster is sent their manifests, with `team` in
+    place of `default`.
     """
     specs, files = list(specs), Bundle() if files is None else files
     if not (terms.copies or terms.spread_by or terms.wait_ready):
@@ -68,7 +69,7 @@ def submit_in_batches(
 def _sending(
     terms: SubmitTerms, dialer: Dialer, tell: Tell, *, is_copy: bool = False
 ) -> Iterator[tuple[Sender, Connections, HintSource]]:
-    """The client's notes keep a Mission to one cluster, so they are not used for a copy."""
+    """Opens a Sender. The client's saved state keeps a Mission to one cluster, so a copy starts with blank state."""
     planes, named = list(map(parse_address, terms.planes)), list(map(parse_any_address, terms.constellations))
     with (
         closing(ClientState(terms.state_dir, planes, dry_run=terms.dry_run, is_blank=is_copy)) as state,
@@ -111,7 +112,7 @@ def _submit(
 
 
 def submit_new(mission: Mission, terms: SubmitTerms, tell: Tell) -> Submitted:
-    """For a name that must be free, and is not submitted again. So nothing is remembered of it once it has landed."""
+    """Submits a Mission whose name must be free. It is never resubmitted, so the client forgets it once admitted."""
     (result,) = submit([mission], replace(terms, forget=True, if_version=0), tell)
     if not result.failure:
         with suppress(ClientStateError), closing(ClientState(terms.state_dir, terms.planes)) as state:
@@ -130,7 +131,7 @@ def _the_rest(sender: Sender, submissions: Sequence[Submission]) -> Iterator[lis
 
 
 def _batches(submissions: Sequence[Submission]) -> Iterator[list[Submission]]:
-    """One that depends on another comes in a later batch, when it is known where that one landed."""
+    """Splits submissions into batches. A Mission goes in a later batch than its dependencies, so it can follow them."""
     batch: dict[MissionKey, Submission] = {}
     for each in submissions:
         depends = any((each.key.team, name) in batch for name in each.mission.dependencies)
@@ -143,7 +144,7 @@ def _batches(submissions: Sequence[Submission]) -> Iterator[list[Submission]]:
 
 
 def _missions_in(specs: Sequence[Spec]) -> list[Mission]:
-    """A PriorityClass among the specs travels as a number, because the Constellation may not have it."""
+    """The Missions in `specs`, with any PriorityClass there resolved to a number, since the cluster may lack it."""
     classes = {spec.name: spec for spec in specs if isinstance(spec, PriorityClass)}
     default = next((each for each in classes.values() if each.global_default), None)
     missions = [spec for spec in specs if isinstance(spec, Mission)]
@@ -157,7 +158,7 @@ def _missions_in(specs: Sequence[Spec]) -> list[Mission]:
 
 
 def _on_terms(mission: Mission, terms: SubmitTerms) -> Mission:
-    """Movable work carries its selector, which holds for whoever moves it."""
+    """Stores the selector in a movable Mission, so that it applies whoever moves the Mission."""
     if not (terms.movable or mission.movable) or mission.dependencies or mission.schedule:
         return mission
     wanted = (*mission.movable_to, *Selector(terms.selector, terms.selector_requirements).all_requirements)

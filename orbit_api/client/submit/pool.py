@@ -1,4 +1,4 @@
-"""Connections to clusters, and what each has lately said of itself."""
+"""Connections to clusters, and each cluster's most recent status."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -64,7 +64,7 @@ class Connections:
                 self._out_of_reach.update([endpoint.address] * isinstance(result, NoAccess))
 
     def status(self, endpoint: Endpoint) -> Status | str:
-        """Its status, or what is wrong."""
+        """The cluster's status, or a description of why there is none."""
         if not endpoint.address:
             return "takes no work from Orbit: it reports no address, as a Kubernetes cluster does without --accept-work"
         self.probe([endpoint])
@@ -75,11 +75,11 @@ class Connections:
         return status if is_there else f"is not there; that address is {status.name}'s"
 
     def is_out_of_reach(self, endpoint: Endpoint) -> bool:
-        """Whether this user has no way in to it at all, which is not the same as its being silent."""
+        """Whether this user has no access to the cluster, as opposed to the cluster not answering."""
         return endpoint.address in self._out_of_reach
 
     def id_of(self, endpoint: Endpoint) -> str:
-        """Empty if it does not answer."""
+        """The cluster's id. Empty if the cluster does not answer."""
         return status.id if isinstance(status := self.status(endpoint._replace(name="")), Status) else ""
 
     def external(self, endpoint: Endpoint) -> ExternalClient:
@@ -91,14 +91,14 @@ class Connections:
         return not endpoint.external or status.id in self._members
 
     def lacks(self, endpoint: Endpoint, mission: MissionKey) -> bool:
-        """Whether it answers, and says that it has no such Mission."""
+        """Whether the cluster answers, and reports that it has no such Mission."""
         with suppress(OrbitError):
             client, (team, name) = self.client(endpoint.address), mission
             return not client.snapshot(Kind.MISSION, team=team, mission=name).missions
         return False
 
     def first_lack(self, endpoint: Endpoint, needed: Mapping[str, Sequence[ValuesRef]]) -> str:
-        """Of these Secrets, by team. It is empty if the cluster has them all, or does not answer at all."""
+        """Describes the first `needed` Secret that the cluster lacks. Empty if it has them all, or does not answer."""
         for team, refs in needed.items() if self.id_of(endpoint) else ():
             if refs and (question := (endpoint.address, team, *refs)) not in self._lacks:
                 try:
@@ -118,9 +118,10 @@ class Connections:
         dry_run: bool = False,
         resumes: bool = False,
     ) -> list[Outcome] | OrbitError:
-        """Any error but NOT_SENT means that the outcome is unknown. The request ids make it safe to try again here.
+        """Sends proposals, with retries, which request ids make safe. Any error but NOT_SENT means an unknown outcome.
 
-        Kubernetes and Slurm are sent each proposal on its `terms`. A call that `resumes` repeats an earlier run's.
+        Kubernetes and Slurm are sent each proposal with its `terms`. `resumes` means that an earlier run made this
+        call.
         """
         client = self.client(endpoint.address)
         try:
@@ -139,7 +140,7 @@ class Connections:
                 outcomes = list(map(client.send, proposals, own))
                 return (self._doubt_of(endpoint, proposals, outcomes) if resumes or failures else None) or outcomes
             except NOT_SENT as error:
-                return failures[0] if failures else error  # An earlier try may have been let in.
+                return failures[0] if failures else error  # An earlier try may have been admitted.
             except OrbitError as error:
                 failures.append(error)
         return failures[-1]
@@ -151,7 +152,7 @@ class Connections:
     def _doubt_of(
         self, endpoint: Endpoint, proposals: Sequence[Proposal], outcomes: Sequence[Outcome]
     ) -> OrbitError | None:
-        """Kubernetes and Slurm keep no first answers, so they may refuse now what an earlier try got in."""
+        """An error if a refusal may hide an earlier try's success. Kubernetes and Slurm do not remember request ids."""
         for proposal, outcome in zip(proposals, outcomes, strict=False):
             if (
                 outcome.refusal
@@ -171,7 +172,7 @@ class Connections:
                 client.capsules.upload(self._uploads[digest], team=team)
 
     def _ask_status(self, endpoint: Endpoint) -> Status:
-        """Of Kubernetes or Slurm, the name, labels, health and load are as the plane lists them, if it does."""
+        """Gets a cluster's status. For Kubernetes or Slurm, the name, labels, health and load come from the roster."""
         status = self.client(endpoint.address).status(timeout_s=PROBE_TIMEOUT_S)
         if not endpoint.external or (member := self._members.get(status.id)) is None:
             return status

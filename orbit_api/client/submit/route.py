@@ -1,10 +1,11 @@
-"""The order in which one Mission tries Constellations.
+"""The order in which one Mission tries clusters.
 
-First the hint and its alternatives, then every other that is known, each only if the Mission fits there
-now. Last, it queues where the wait is likely to be shortest, of those that said "not now".
-Whatever the plane said is checked with the Constellation itself, so a wrong plane costs only time.
-Kubernetes and Slurm cannot say whether work fits now. They are tried on a hint, and otherwise as places to queue:
-last of all, unless the plane says that they could ever hold it.
+First come the hint and its alternatives, then every other known Constellation, each only if the Mission fits there now.
+Last, the Mission queues in the cluster with the shortest likely wait, among those that had no room yet. Each
+Constellation checks the plane's hint itself, so a wrong plane costs only time.
+
+Kubernetes and Slurm cannot say whether work fits now. They are tried on a hint, and otherwise as places to queue. For
+queueing they rank last, unless the plane says that they have nodes that could hold the work.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -49,7 +50,7 @@ class Destinations(NamedTuple):
 
 
 class Route:
-    """`why_not` says what rules a cluster out for this Mission alone, if anything does."""
+    """One Mission's sequence of attempts. `why_not` returns why a cluster is ruled out for this Mission, if it is."""
 
     def __init__(
         self, destinations: Destinations, mission: Mission, answer: Answer | None, why_not: Callable[[Endpoint], str]
@@ -62,7 +63,7 @@ class Route:
         self._visited: set[str] = set()
         self._degraded: dict[Endpoint, str] = {}
         named = (answer.hint, *answer.alternatives, *answer.queues) if answer else ()
-        self._could_hold = {hint.constellation for hint in named if hint}  # By the plane's word.
+        self._could_hold = {hint.constellation for hint in named if hint}  # According to the plane.
         self.setbacks: dict[Endpoint, str] = {}
         self.over_quota: set[Endpoint] = set()
         self.refusals: list[Refusal] = []
@@ -109,7 +110,7 @@ class Route:
         yield from self._through_an_outage()
 
     def _through_an_outage(self) -> Iterator[Attempt]:
-        """A cluster that its user has named still takes work while it is degraded, if no other has."""
+        """Attempts for the degraded clusters that the user named, which are used if no other cluster took the work."""
         for endpoint, why in self._degraded.items():
             self._destinations.tell(f"{endpoint} {why}, so work may have to wait there")
             if not endpoint.external:
@@ -122,12 +123,12 @@ class Route:
         return Endpoint(hint.constellation, hint.address or next(known, ""))
 
     def _usable(self, endpoint: Endpoint, *, hinted: bool) -> Endpoint | None:
-        """The endpoint under its own name, if it is worth trying."""
+        """The endpoint with the name that the cluster reports, or None if it is not worth trying."""
         if why := self._why_not(endpoint):
             name = status.name if isinstance(status := self._destinations.connections.status(endpoint), Status) else ""
             self.setbacks[endpoint._replace(name=endpoint.name or name)] = why
             return None
-        # A remembered name may be out of date, or a wrong plane's. Whoever is at that address will do.
+        # A remembered name may be out of date, or from a wrong plane, so accept whichever cluster is at the address.
         status = self._destinations.connections.status(endpoint if hinted else endpoint._replace(name=""))
         if isinstance(status, str):
             problem = status
@@ -165,11 +166,17 @@ class Route:
         return [not (isinstance(status, Status) and each.met_by(status.labels)) for each in self._destinations.prefer]
 
     def _is_a_guess(self, endpoint: Endpoint) -> bool:
-        """A Constellation that said "not now" has checked that it could later."""
+        """Whether it is unknown if the cluster could ever hold the work.
+
+        A Constellation checks this before "not now".
+        """
         return bool(endpoint.external) and endpoint.name not in self._could_hold
 
     def _queue_rank(self, endpoint: Endpoint) -> tuple[bool, bool, float]:
-        """Work for an image could wait for ever where no agent runs them."""
+        """A sort key for queueing.
+
+        Work with an image could wait for ever where no agent runs images, so those rank last.
+        """
         status = self._destinations.connections.status(endpoint)
         if not isinstance(status, Status):
             return True, True, float("inf")

@@ -1,7 +1,7 @@
-"""Takes Missions along their routes, a batch at a time, so that none can end up in two clusters.
+"""Sends Missions along their routes, a batch at a time, so that no Mission can end up in two clusters.
 
-Every request is written in the client's state before it is sent. Only a definite refusal strikes it out. While
-it stands, that Mission goes nowhere else, in this run or a later one.
+Every request is recorded in the client's state before it is sent, and only a definite refusal removes the record. While
+the record exists, the Mission is sent nowhere else, in this run or a later run.
 """
 
 import secrets
@@ -73,7 +73,7 @@ class Sender:
         return [self._with_companions(each).result() for each in batch]
 
     def by_hint(self, alternatives: Sequence[Submission]) -> list[Submission]:
-        """Of several ways to send one file, each with its own bounds, the one for the hinted cluster comes first."""
+        """Sorts several ways to send one file, each with its own bounds, so that the hinted cluster's comes first."""
         answer = None if self._terms.only_named else self._hints.ask(self._question_for(alternatives[0], ""))
         hinted = [
             each for each in self.copies.candidates if answer and answer.hint and each.name == answer.hint.constellation
@@ -81,7 +81,7 @@ class Sender:
         return sorted(alternatives, key=lambda each: all(self._why_not(each, endpoint) for endpoint in hinted))
 
     def _prepare(self, batch: list[Submission]) -> list[Submission]:
-        """Finds each one's earlier request or copy, or asks for its hint. Cuts the batch at one that is over budget."""
+        """Finds each Mission's earlier request or copy, or gets a hint. Ends the batch at a Mission over budget."""
         earlier = self._earlier(batch)
         if gone := [sent for sent in earlier.values() if not self._terms.forget and self._is_gone(sent)]:
             self._state.settle(landed=[], dropped=gone)
@@ -106,7 +106,10 @@ class Sender:
         return self._state.sent_requests((each.key for each in batch), self._addresses)
 
     def _is_gone(self, sent: SentRequest) -> bool:
-        """Whether it landed and has since been removed. It is then new work, which needs a hint and a budget."""
+        """Whether the Mission was admitted and since removed.
+
+        It is then new work, needing a hint and a budget check.
+        """
         endpoint = self._answering(sent.endpoint) if sent.landed else None
         return endpoint is not None and self._connections.lacks(endpoint, sent.mission)
 
@@ -132,7 +135,7 @@ class Sender:
         )
 
     def _choose(self, submissions: list[Submission]) -> None:
-        """Takes the next step of each route, and writes it down."""
+        """Chooses the next attempt of each route, and records it in the client's state."""
         chosen: dict[Submission, SentRequest] = {}
         for each in submissions:
             each.route = each.route or self._route_for(each)
@@ -147,7 +150,7 @@ class Sender:
             each.hinted &= not each.resumed
 
     def _route_for(self, each: Submission) -> Route:
-        """A chain stays where this client sent its earlier links."""
+        """The Mission's Route. A Mission with dependencies goes where this client sent those dependencies."""
         team, destinations, why_not = each.mission.team, self._destinations, partial(self._why_not_new, each)
         if self._terms.only_named:
             return Route(self._allowed, each.mission, None, why_not)
@@ -159,7 +162,7 @@ class Sender:
         return Route(destinations, each.mission, None, why_not)
 
     def _against_terms(self, endpoint: Endpoint) -> str:
-        """Why a Mission that went there before may not go there now, if it may not."""
+        """Why the terms now rule out the cluster that a Mission was sent to before. Empty if they do not."""
         status, destinations = self._connections.status(endpoint), self._destinations
         if not isinstance(status, Status):
             return ""
@@ -178,7 +181,7 @@ class Sender:
         return next((each for each in (endpoint, *moved) if isinstance(self._connections.status(each), Status)), None)
 
     def _reach(self, each: Submission) -> Endpoint | None:
-        """Where to send it. It fails if that Constellation does not answer."""
+        """The endpoint to send the Mission to. Fails the Submission if that cluster does not answer or is ruled out."""
         if each.sent is None:
             return None
         found, was = self._answering(endpoint := each.sent.endpoint), "is in" if each.sent.landed else "may be in"
@@ -210,7 +213,7 @@ class Sender:
         terms, resumes = [self._apply_terms(each, endpoint) for each in group], any(each.resumed for each in group)
         outcomes = self._connections.send(endpoint, proposals, terms, dry_run=self._terms.dry_run, resumes=resumes)
         if isinstance(outcomes, NOT_SENT):
-            # What an earlier run sent may be there all the same, so that stays on record.
+            # An earlier run's request may still have been admitted, so its record is kept.
             self._state.settle(landed=[], dropped=[each.sent for each in group if each.sent and not each.resumed])
             for each in group:
                 each.sent = None
@@ -245,7 +248,7 @@ class Sender:
         return own._replace(movable_to=self._destinations.selector.all_requirements) if terms.movable else own
 
     def _with_companions(self, each: Submission) -> Submission:
-        """They follow a Mission to where it landed, so that no Constellation that refused it is given a Secret."""
+        """Sends the companions once the Mission is admitted, so no Constellation that refused it gets a Secret."""
         if each.failure or not each.sent or each.sent.endpoint.external or not each.companions:
             return each
         try:

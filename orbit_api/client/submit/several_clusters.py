@@ -28,14 +28,14 @@ Sending = Callable[[], AbstractContextManager[tuple[Sender, Connections, HintSou
 
 
 class _Cluster(NamedTuple):
-    """`place` is its value of the label that must differ or, with no such label, its id. It is None if not known."""
+    """`place` is the cluster's value of the --spread-by label or, without that flag, its id. None if unknown."""
 
     endpoint: Endpoint
     place: str | None
 
 
 class _Plan(NamedTuple):
-    """`homes` have a copy. Of the `others`, the best first, `needed` are to get one."""
+    """`homes` have a copy already. `needed` of the `others`, which are sorted best first, will get a copy."""
 
     homes: list[_Cluster]
     others: list[_Cluster]
@@ -44,7 +44,7 @@ class _Plan(NamedTuple):
 
 
 class SeveralClusters:
-    """A whole file goes to each cluster. A copy is never deleted: `orbit delete` does that."""
+    """Sends a whole file to each cluster. Never deletes a copy: `orbit delete` does that."""
 
     def __init__(self, terms: SubmitTerms, submit: Submit, sending: Sending, tell: Tell) -> None:
         if terms.spread_by and not terms.copies:
@@ -90,7 +90,7 @@ class SeveralClusters:
                 else self._to_one(cluster.endpoint)
             )
             if is_new and self._terms.copies != "all" and not any(each.address for each in results):
-                setbacks.append(results[0].reason)  # It is not there, so the next cluster may have it.
+                setbacks.append(results[0].reason)  # This cluster did not take the copy, so try the next.
                 continue
             needed, places = needed - is_new, places | {cluster.place}
             if self._terms.wait_ready and not halted and any(each.failure for each in results):
@@ -173,7 +173,7 @@ class SeveralClusters:
             self._tell(f"warning: its copies in {names} are not known to differ in {terms.spread_by}")
 
     def _objection(self, plan: _Plan, hints: HintSource) -> list[Submitted]:
-        """What makes it change nothing at all."""
+        """The failures that prevent any change at all. Empty if the plan can go ahead."""
         terms, nowhere = self._terms, Endpoint("", "")
         free = {each.place for each in plan.others} - {each.place for each in plan.homes}
         if plan.needed and any(each.place is None for each in plan.homes):
@@ -204,7 +204,7 @@ class SeveralClusters:
     def _ready(self, result: Submitted) -> Submitted:
         try:
             with self._terms.dialer.cluster(result.address) as client:
-                client.status()  # It names the standbys, so that the wait outlasts a takeover.
+                client.status()  # The client learns the standbys' addresses, so the wait survives a takeover.
                 services, timeout_s = [result.mission.key], self._terms.ready_timeout_s
                 await_rollouts(
                     client.services, services, timeout_s, lambda e: self._tell(f"{result.constellation}: {e}")
@@ -225,7 +225,10 @@ class SeveralClusters:
 
 
 def _check_alike(there: Sequence[Submitted], *, has_job: bool) -> None:
-    """A Mission may lack from some of the clusters, as after a change that was made only in part."""
+    """Raises InvalidInput unless the whole file can go to each cluster that has a copy.
+
+    Some of the clusters may lack a Mission, for example after a change that was only partly applied.
+    """
     homes: dict[MissionKey, set[str]] = {}
     for each in there:
         homes.setdefault(each.mission.key, set()).add(each.address)

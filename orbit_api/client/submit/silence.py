@@ -1,6 +1,6 @@
-"""Which of the clusters that did not answer are reason enough not to send work that must not run twice.
+"""Decides which silent clusters are reason enough not to send work that must not run twice.
 
-This is the client's own caution, as a budget is. A plane that is dead knows of no team's work, and so never causes it.
+Like a budget, this is only a check in the client. A dead plane knows of no team's work, so it never causes a refusal.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -11,7 +11,7 @@ from orbit_api.client.submit.state.store import Endpoint
 def suspects(
     silent: Iterable[Endpoint], own: Collection[str], with_work: Callable[[], Collection[str]]
 ) -> list[Endpoint]:
-    """Those at the user's `own` addresses, and those that were last seen `with_work` of the team, by name."""
+    """The silent clusters that are at the user's `own` addresses, or whose names `with_work` returns."""
     return [each for each in silent if each.address in own or (each.name and each.name in with_work())]
 
 

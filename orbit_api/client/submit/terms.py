@@ -1,4 +1,4 @@
-"""What a caller says of a submission, and what it is told of each Mission."""
+"""The options of a submission, and its result for each Mission."""
 
 import math
 from collections.abc import Sequence
@@ -31,16 +31,16 @@ class SubmitTerms:
     forget: forget where these Missions went before, and look for no copy. They may then run twice.
     if_version, user: as in a Proposal.
     timeout_s: how long a Constellation may take over each of three tries.
-    state_dir: where the client remembers what went where. By default, where the command does.
+    state_dir: where the client remembers what went where. The default is the command line's.
     certs: a folder of certificates, for TLS.
     only_named: use no Constellation but `constellations`. The planes still say whether the team is over its budget.
-    movable: until it is first placed, each may be moved to another cluster that matches the selector.
-    strict: refuse a Mission if a cluster that may have it already cannot be looked in.
+    movable: until it is first placed, each Mission may be moved to another cluster that matches the selector.
+    strict: refuse a Mission if a cluster that may have it already cannot be searched.
     kubeconfig: the file that has the user's contexts. By default, as for kubectl.
     slurm_hosts: for each Slurm cluster's name, its login node as ssh takes it. Others are tried on this machine.
     uploads: the folders that Modules name. Each is sent to a cluster before a Mission that needs it.
-    awaits_image_agent: queue work with an image where no agent could run that yet.
-    is_own_list: the user chose `constellations`, so work that must not run twice is refused while one is silent.
+    awaits_image_agent: queue work with an image even where no agent runs images yet.
+    is_own_list: the user chose `constellations`, so work that must not run twice is refused while any is silent.
     dry_run: change nothing, and give each result a `diff`.
     skip_unsupported: send work to a cluster that cannot take all that came with it, and drop the rest.
     adopt, prune, delete_volumes: in Kubernetes, take over others' objects; delete those that have left the file; and
@@ -101,16 +101,17 @@ class SubmitFailure(StrEnum):
     ERROR = "error"
     NO_ROOM = "no_room"
     OVER_BUDGET = "over_budget"
-    NO_PLANE = "no_plane"  # And no Constellation is known either.
-    TIMED_OUT = "timed_out"  # It was changed, and its rollout goes on.
-    OUTCOME_UNKNOWN = "outcome_unknown"  # Submitting it again goes to the same place, and settles it.
+    NO_PLANE = "no_plane"  # No plane answered, and no Constellation is known either.
+    TIMED_OUT = "timed_out"  # The Mission was changed, and its rollout continues.
+    OUTCOME_UNKNOWN = "outcome_unknown"  # Submitting again goes to the same cluster, and settles the outcome.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Submitted:
-    """What came of one Mission in one cluster: an `effect`, or else a `failure` and its `reason`.
+    """The result for one Mission in one cluster: an `effect`, or else a `failure` and its `reason`.
 
-    `constellation` and `address` say where it is, or may be. `refusals` are those that it met on the way.
+    `constellation` and `address` say where the Mission is, or may be. `refusals` come from the clusters that were
+    tried.
     """
 
     mission: Mission
@@ -126,7 +127,7 @@ class Submitted:
 
     @property
     def reason_code(self) -> Reason:
-        """Of a failure: the budget, or that no cluster could be asked, or else the last refusal."""
+        """The code for a failure: over budget, unreachable, or else the code of the last refusal."""
         if self.failure is SubmitFailure.OVER_BUDGET:
             return Reason.OVER_BUDGET
         if self.failure in (SubmitFailure.NO_PLANE, SubmitFailure.OUTCOME_UNKNOWN):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class WholeFiles:
-    """It marks those of the `submissions` as done that have gone with their file, or have failed with it.
+    """Sends files of manifests, and marks as done the `submissions` that were sent, or failed, with their file.
 
     `dropped` has the kind and name of each object that a Constellation would not be sent.
     """
@@ -57,7 +57,10 @@ class WholeFiles:
         ]
 
     def _leads(self, objects: "ObjectSet", members: Sequence[Submission]) -> list[Submission]:
-        """One for each namespace that the file would be in, since that is its team, and contexts may differ."""
+        """A Submission for each namespace that the file could go to.
+
+        The namespace is the team, and varies by context.
+        """
         groups: dict[str, set[str]] = {}
         for endpoint in self._sender.copies.candidates if objects.needs_namespace else ():
             namespace = self._connections.external(endpoint).namespace if endpoint.external else DEFAULT_TEAM
@@ -76,7 +79,7 @@ class WholeFiles:
         return leads
 
     def _is_placed(self, lead: Submission) -> bool:
-        """Whether a cluster of its namespace has any of its workloads or volume claims."""
+        """Whether a cluster with the lead's namespace already has any of the file's workloads or volume claims."""
         copies, ((ids, _),) = self._sender.copies, lead.bounds
         homes = [copy.home for found in copies.find([each.key for each in lead.sized]).values() for copy in found]
         homes += copies.with_claims(lead.leads.claims if lead.leads else ())
@@ -84,7 +87,7 @@ class WholeFiles:
 
 
 def _identities_in(files: Sequence["ObjectSet"], namespace: str) -> set[tuple[str, str, str]]:
-    """With no namespace too, for the kinds that have none."""
+    """Each object's (kind, namespace, name). Each is also listed with no namespace, for cluster-scoped kinds."""
     objects = (each for file in files for each in replace(file, namespace=namespace).objects)
     return {(e["kind"], where, e["metadata"]["name"]) for e in objects for where in ("", e["metadata"]["namespace"])}
 

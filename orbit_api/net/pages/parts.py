@@ -31,7 +31,7 @@ def bars(part: Mapping[str, int], whole: Mapping[str, int], names: Iterable[str]
 
 
 class Query(dict[str, str]):
-    """What is in a page's address. Selectors that are given twice both hold. `repeated` names any other that is."""
+    """A page's query parameters. Repeated selectors are combined. `repeated` names any other conflicting parameter."""
 
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
         self.repeated = ""
@@ -48,7 +48,7 @@ class Query(dict[str, str]):
             raise InvalidInput("is given twice, with different values", self.repeated[:40])
 
     def link(self, **changes: object) -> str:
-        """To the same page, with all that was typed."""
+        """A link to the same page, with the current parameters and these changes."""
         return "?" + urlencode({name: value for name, value in {**self, **changes}.items() if value})
 
 
@@ -68,7 +68,7 @@ class Search:
 
 
 class Paging(NamedTuple):
-    """One page of a table. `key` is its number's name in the address."""
+    """One page of a table. `key` is the query parameter that holds the page number."""
 
     key: str
     number: int

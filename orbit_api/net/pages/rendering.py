@@ -16,7 +16,7 @@ STATIC = Path(__file__).with_name("static")
 
 
 class Templates:
-    """Those in one folder, which may use the shared ones."""
+    """The templates in one folder, which may also use the shared templates."""
 
     def __init__(self, folder: Path) -> None:
         self._environment = jinja2.Environment(

@@ -26,12 +26,13 @@ CA_KEY_FILE = "ca.key"
 ISSUED = "issued"
 _LONGEST_NAME = 64  # X.509's limit, in bytes.
 CA_LIFETIME = timedelta(days=3653)
-_ENROLLED = x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, f"{ROLE_PREFIX}enrolled")  # It came by a token.
+# Marks a certificate that was obtained with a token.
+_ENROLLED = x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, f"{ROLE_PREFIX}enrolled")
 _CLOCK_SLACK = timedelta(hours=1)
 
 
 def make_authority(folder: Path, constellation: str, lifetime: timedelta) -> None:
-    """With a `constellation`, it counts at no other, and for no other's reports."""
+    """Creates a CA. With a `constellation`, its certificates are not valid at, or for reports of, any other."""
     if (folder / CA_KEY_FILE).exists() or (folder / CA_FILE).exists():
         raise OrbitError(f"{folder} already holds a CA, and replacing it would void all that it has issued")
     key = ec.generate_private_key(ec.SECP256R1())
@@ -55,7 +56,7 @@ def make_authority(folder: Path, constellation: str, lifetime: timedelta) -> Non
 def issue(
     authority: Path, folder: Path, role: Role, name: str, hosts: Sequence[str], lifetime: timedelta, user: str = ""
 ) -> datetime:
-    """Returns when it expires. Only a server's certificate names hosts, so no other can pass for a server."""
+    """Issues a certificate and returns its expiry. Only a server's names hosts, so no other can pose as a server."""
     check_holder(holder := Caller(role, name, user=user))
     subject = _subject(role, name, user)
     if (folder / CA_KEY_FILE).exists():
@@ -120,7 +121,7 @@ def key_in(folder: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def trust(folder: Path, files: Sequence[Path]) -> int:
-    """Adds CAs, and their revocation lists, to a folder's. Returns how many CAs it then trusts."""
+    """Adds CAs and their revocation lists to a folder. Returns how many CAs the folder then trusts."""
     with_lists = [file for file in files if file.is_file() and holds_lists(file.read_bytes())]
     known = [folder / CA_FILE] if (folder / CA_FILE).exists() or with_lists == list(files) else []
     pems = {
@@ -139,22 +140,22 @@ def trust(folder: Path, files: Sequence[Path]) -> int:
 
 
 def issued_to(authority: Path, role: Role, name: str, user: str = "") -> list[Path]:
-    """The CA's copies of every certificate that it has issued to one holder. A team's include its members'."""
+    """The CA's copies of every certificate that it issued to one holder. For a team, this includes its members."""
     _check_name(name, "--name")
     return [path for path, each in _copies_in(authority) if set(each.subject) >= set(_subject(role, name, user))]
 
 
 def _copies_in(authority: Path) -> Iterator[tuple[Path, x509.Certificate]]:
-    """A damaged one must not keep the others from being revoked."""
+    """The CA's copies of issued certificates. Skips damaged files, so that the others can still be revoked."""
     for path in sorted(authority.glob(f"{ISSUED}/*.crt")):
         with suppress(InvalidInput):
             yield path, certificates_in(path)[0]
 
 
 def revoke(authority: Path, paths: Sequence[Path]) -> Path:
-    """Adds certificates, given as files or holders' folders, to the CA's list. Returns where that is.
+    """Adds certificates, given as files or holders' folders, to the CA's revocation list. Returns the list's path.
 
-    A renewal keeps the key, so every other certificate for one of their keys goes too.
+    A renewal keeps the key, so every other certificate with one of the same keys is revoked too.
     """
     issuer, named = _read_authority(authority)[0], []
     for path in (each / CERTIFICATE_FILE if each.is_dir() else each for each in paths):
@@ -186,7 +187,7 @@ def check_holder(holder: Caller) -> None:
 
 
 def holder_of(certificate: x509.Certificate) -> Caller:
-    """Of one that `sign` has made."""
+    """The holder of a certificate that `sign` made."""
     fields = {each.oid: str(each.value) for each in certificate.subject}
     role = Role(fields[NameOID.ORGANIZATION_NAME].removeprefix(ROLE_PREFIX))
     return Caller(role, fields[NameOID.COMMON_NAME], user=fields.get(NameOID.USER_ID, ""))

@@ -23,7 +23,7 @@ class Pems(NamedTuple):
 
 
 class Certs:
-    """It reads the files each time that it is asked, so renewed ones are used for the next connection."""
+    """A folder of certificates. The files are read on each use, so the next connection uses renewed files."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = Path(folder)
@@ -31,7 +31,7 @@ class Certs:
         self._check()
 
     def current(self) -> Pems:
-        """Files that do not belong together, as in mid-renewal, leave the last good ones in use."""
+        """The current files or, if they do not match one another (as during a renewal), the last good files."""
         try:
             if (pems := self._read()) != self._good:
                 self._check()
@@ -47,7 +47,7 @@ class Certs:
             raise InvalidInput((error.strerror or "").lower(), source=str(error.filename)) from None
 
     def _check(self) -> None:
-        """gRPC would only fail each handshake, and not say why."""
+        """Raises InvalidInput for unusable files. gRPC would only fail each handshake, and not say why."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
             context.load_verify_locations(self.folder / CA_FILE)

@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 
 class ServerTls:
-    """One server's side. It denies certificates from the CA of a Constellation other than `constellation`."""
+    """One server's TLS state. It denies certificates from the CA of a Constellation other than `constellation`."""
 
     def __init__(self, certs: Certs, constellation: str = "") -> None:
         self._certs = certs
@@ -44,7 +44,7 @@ class ServerTls:
             self._https = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / CA_FILE)
             self._https.load_cert_chain(folder / CERTIFICATE_FILE, folder / KEY_FILE)
             self._https.verify_mode = ssl.CERT_OPTIONAL
-            # It is called at each handshake, which is when renewed files are taken up.
+            # Called on each handshake, which is when renewed files are loaded.
             self._https.sni_callback = lambda connection, *_: setattr(connection, "context", self.https_context())
         return self._https
 
@@ -55,7 +55,7 @@ class ServerTls:
         return caller
 
     def _renew(self) -> bool:
-        """Takes up the files if they have changed, and returns whether they had."""
+        """Reloads the files if they have changed, and returns whether they had."""
         if (pems := self._certs.current()) == self._pems:
             return False
         log.info("certificates renewed")

@@ -15,14 +15,14 @@ from orbit_api.net.tls.certs import CERTIFICATE_FILE, Certs
 from orbit_api.net.tls.revocation import Revocations, Serial
 from orbit_api.primitives.errors import Denied, InvalidInput, OrbitError
 
-# In a CA's O, it limits the CA to the Constellation that is named after it, in an OU.
+# In a CA's O, this limits the CA to the Constellation that its OU names.
 SCOPE_MARK = f"{ROLE_PREFIX}constellation-ca"
 
 log = structlog.get_logger()
 
 
 class Expired(OrbitError):
-    """A connection may outlive its certificate. The client then makes another, with the files that it has now."""
+    """A connection has outlived its certificate. The client then reconnects with its current files."""
 
 
 def caller_of(certificate: bytes, authorities: bytes, revoked: Container[Serial] = ()) -> Caller:
@@ -66,14 +66,15 @@ def _scope(certificate: x509.Certificate, authorities: bytes) -> str:
         with suppress(ValueError, TypeError, InvalidSignature):
             certificate.verify_directly_issued_by(authority)
             return scope
-    if any(scope for _, scope in scopes):  # Or a Constellation's CA could escape its scope through an intermediate.
+    # Otherwise a Constellation's CA could escape its scope through an intermediate.
+    if any(scope for _, scope in scopes):
         raise Denied("where a Constellation's own CA is trusted, each certificate's direct issuer must be in ca.crt")
     return ""
 
 
 @lru_cache(maxsize=2)
 def _scopes(authorities: bytes) -> list[tuple[x509.Certificate, str]]:
-    """Those with a scope first, in case one key is there both with and without."""
+    """Each CA with its scope. Scoped CAs come first, in case one key is listed both with and without a scope."""
     scoped = [
         (each, "/".join(_values(each, NameOID.ORGANIZATIONAL_UNIT_NAME)) or "/")
         if SCOPE_MARK in _values(each, NameOID.ORGANIZATION_NAME)

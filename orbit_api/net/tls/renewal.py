@@ -1,4 +1,4 @@
-"""Renews a certificate that came by a token. Its key stays, so several processes may do it at once."""
+"""Renews a certificate that was obtained with a token. The key is kept, so several processes may renew at once."""
 
 import time
 from contextlib import suppress
@@ -8,7 +8,7 @@ from orbit_api.disk.atomic_write import save
 from orbit_api.net.tls.certs import CERTIFICATE_FILE, Certs
 from orbit_api.v1 import enrolment_pb2 as pb
 
-_RENEW_AT_FILE = "renew-at"  # Seconds since 1970. A folder that came from elsewhere has none.
+_RENEW_AT_FILE = "renew-at"  # Holds seconds since 1970. A folder that was not filled with a token has no such file.
 
 
 def request_if_due(certs: Certs | None) -> pb.RenewCertificateRequest | None:

@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 
 class Serial(NamedTuple):
-    """Names one certificate among those of every CA."""
+    """Identifies one certificate across all CAs."""
 
     issuer: str
     number: int
@@ -40,7 +40,7 @@ def lists_in(content: bytes) -> list[x509.CertificateRevocationList]:
 
 
 def read_lists(path: Path) -> list[x509.CertificateRevocationList]:
-    """A file that does not exist has none."""
+    """The revocation lists in a file. Empty if the file does not exist."""
     try:
         if lists := lists_in(path.read_bytes()):
             return lists
@@ -54,7 +54,7 @@ def read_lists(path: Path) -> list[x509.CertificateRevocationList]:
 
 
 class Revocations:
-    """What a folder's file says. One that turns bad, as in mid-copy, leaves the last good one in force."""
+    """The revocations in a folder's file. If the file turns invalid, as in mid-copy, the last good list stays."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / REVOKED_FILE
@@ -63,7 +63,7 @@ class Revocations:
 
     @property
     def serials(self) -> frozenset[Serial]:
-        """It is the same object until the file changes."""
+        """The revoked certificates. Returns the same object until the file changes."""
         if time.monotonic() - self._looked_s >= LOOK_EVERY_S:
             before, self._version, self._looked_s = self._version, self._version_now(), time.monotonic()
             if self._version != before:

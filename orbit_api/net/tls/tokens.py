@@ -16,7 +16,7 @@ _FORM = re.compile(rf"orbit-({'|'.join(ROLES)})-([0-9]{{1,5}})-([0-9a-f]{{32}})-
 
 
 class Token(NamedTuple):
-    """Its `role` is only for its holder to read. The Constellation goes by its own record of the secret."""
+    """`role` is only information for the holder. The Constellation uses its own record of the secret."""
 
     role: Role
     port: int
@@ -42,12 +42,12 @@ class Token(NamedTuple):
 
 
 def digest_of(secret: str) -> str:
-    """What the Constellation keeps of a token. Its id is the start of this."""
+    """The hash that the Constellation stores for a token. A token's id is the start of this hash."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def pin_of(authority: bytes) -> str:
-    """Of the first certificate in PEM form. Raises ValueError."""
+    """A hash of the first certificate in the PEM data. Raises ValueError."""
     return hashlib.sha256(ssl.PEM_cert_to_DER_cert(first_in(authority).decode())).hexdigest()[:32]
 
 

@@ -1,4 +1,4 @@
-"""Chooses which labels a label table tells, and finds those that follow from others."""
+"""Chooses which labels a label table includes, and finds the labels that other labels determine."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from orbit_api.rules.constraints import HOSTNAME, Taint, barring
 from orbit_api.rules.label_table import Column
 from orbit_api.rules.room_arrays import Ints
 
-# Those that work most often selects on, after any that the operator has named.
+# The keys that work most often selects on. They rank after any keys that the operator named.
 _USUAL_KEYS = (
     *("kubernetes.io/os", "kubernetes.io/arch", "topology.kubernetes.io/zone", "node.kubernetes.io/instance-type"),
     *("karpenter.sh/capacity-type", "karpenter.sh/nodepool", "eks.amazonaws.com/capacityType"),
@@ -24,7 +24,7 @@ _OMITTED_CHARACTERS = 4096
 
 
 class Traits(NamedTuple):
-    """All that a question can ask of a node but its name and its room."""
+    """Everything that a question can ask of a node, except its name and its room."""
 
     labels: Labels
     taints: tuple[Taint, ...]
@@ -37,10 +37,10 @@ class Traits(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """`classes` numbers each node, with the same number for those that the told labels do not tell apart."""
+    """`classes` has a number for each node. Nodes that the included labels do not distinguish share a number."""
 
     classes: Ints
-    follows: dict[str, str]  # By each told key: the one that it follows from, or "".
+    follows: dict[str, str]  # For each included key: the key that determines it, or "".
     omitted: tuple[str, ...]
 
 
@@ -64,7 +64,7 @@ class NodeColumns:
         self._choices: dict[tuple[int, int], Choice] = {}
 
     def choice(self, most_classes: int, most_characters: int) -> Choice:
-        """Takes each label in turn, unless it makes too many classes or is too long. A kept one is always taken."""
+        """Includes each label in turn, unless it makes too many classes or is too long. Kept labels are always in."""
         if (bounds := (most_classes, most_characters)) not in self._choices:
             self._choices[bounds] = self._choose(most_classes, most_characters)
         return self._choices[bounds]
@@ -108,7 +108,7 @@ def _refined(classes: Ints, column: Column) -> Ints:
 
 
 def _decides(leader: NDArray[Any], follower: NDArray[Any]) -> bool:
-    """Whether nodes with the same code in one column have the same in the other."""
+    """Whether nodes with the same code in `leader` also have the same code in `follower`."""
     by_code = np.zeros(int(leader.max()) + 1, np.int64)
     by_code[leader] = follower
     return bool((by_code[leader] == follower).all())

@@ -15,9 +15,9 @@ from orbit_api.rules.room_arrays import Ints, Mask
 
 
 class Precision(NamedTuple):
-    """What is kept of an amount. CPU is rounded in decimal and memory in binary, as people ask for them.
+    """How finely amounts are rounded. CPU is rounded in decimal and memory in binary, as people request them.
 
-    With `spares_roomiest`, CPU and memory stay exact on each node that no other of its class beats in both.
+    With `spares_roomiest`, CPU and memory stay exact on each node that no other node of its class beats in both.
     """
 
     cpu_digits: int
@@ -44,7 +44,7 @@ class NodeRooms:
         self._names = {GPU, *counts}
 
     def patch(self, position: int, room: Room) -> bool:
-        """Gives one node another room. False if the arrays must be made afresh."""
+        """Updates one node's room. Returns False if the arrays must be rebuilt."""
         if not self._names.issuperset(room.free) or len(self._device_codes) > len(self._devices.codes):
             return False
         for name, amounts in self._free.items():
@@ -56,7 +56,7 @@ class NodeRooms:
         return True
 
     def rounded(self, precision: Precision | None, classes: Ints) -> tuple[dict[str, Ints], Column]:
-        """Each node's amounts, and its devices. They are exact for no precision."""
+        """Each node's rounded amounts and devices. They are exact if `precision` is None."""
         step = precision.gpu_step_milli if precision else 1
         floors = ([free // step * step for free in each if free >= step] for each in self._devices.values)
         kinds = column_of(tuple(sorted(each, reverse=True)) for each in floors)
@@ -73,7 +73,7 @@ class NodeRooms:
     def _roomiest(self, groups: Ints) -> Mask:
         order = np.lexsort((-self._free[MEMORY], -self._free[CPU], groups))
         ranks = np.unique(self._free[MEMORY], return_inverse=True)[1]
-        rising = (groups * len(groups) + ranks)[order]  # Each group's are above all of those before it.
+        rising = (groups * len(groups) + ranks)[order]  # Each group's values are above those of all earlier groups.
         roomiest = np.ones(len(groups), bool)
         roomiest[order[1:]] = rising[1:] > np.maximum.accumulate(rising)[:-1]
         return roomiest

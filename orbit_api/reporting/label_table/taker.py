@@ -1,4 +1,4 @@
-"""Follows the nodes, and packs the most detailed label table that fits."""
+"""Tracks the nodes, and packs the most detailed label table that fits."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,8 @@ class _Detail(NamedTuple):
 
 
 _ROUGH = Precision(1, 3, 2, 250, spares_roomiest=False)
-# The first that fits is used. Labels that single nodes out go first, then exact amounts, then other labels.
+# The first level that fits is used. Labels that identify single nodes are dropped first, then exact amounts, then other
+# labels.
 _DETAILS = (
     _Detail(2000, 256_000, None),
     _Detail(1000, 64_000, None),
@@ -44,7 +45,7 @@ _DETAILS = (
 
 
 class LabelTableTaker:
-    """`nodes` is the caller's own map, of whose changes it must be told."""
+    """`nodes` is the caller's own map. The caller must report each change to it with `follow`."""
 
     def __init__(self, nodes: Mapping[str, NodeRoom], kept_labels: Sequence[str]) -> None:
         self._nodes = nodes
@@ -53,14 +54,14 @@ class LabelTableTaker:
         self._kinds = Counter[Traits]()
         self._columns: NodeColumns | None = None
         self._rooms: NodeRooms | None = None
-        self._positions: dict[str, int] = {}  # Of each node in `_columns` and `_rooms`.
+        self._positions: dict[str, int] = {}  # Each node's position in `_columns` and `_rooms`.
         self._packed: bytes | None = None
         self._packed_for_bytes = 0
-        self._detail = 0  # The last that was used, at which the next search starts.
+        self._detail = 0  # The level of detail that was used last, where the next search starts.
 
     @property
     def is_needed(self) -> bool:
-        """False where shapes tell as much: nodes differ in no label but their names."""
+        """False if shapes carry the same information, because nodes differ in no label but their names."""
         if len(self._kinds) > limits.SHAPES or (self._kinds and HOSTNAME in self._kept):
             return True
         return len({each.labels for each in self._kinds}) > 1
@@ -83,7 +84,7 @@ class LabelTableTaker:
             del self._traits[name]
 
     def packed(self, most_bytes: int) -> bytes:
-        """Empty if none is needed, or none fits."""
+        """The packed table. Empty if no table is needed, or none fits."""
         if not self.is_needed:
             return b""
         if self._packed is None or not len(self._packed) <= most_bytes <= 1.2 * self._packed_for_bytes:

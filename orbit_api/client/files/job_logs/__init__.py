@@ -1,1 +1,1 @@
-"""Logs of past jobs, with when each came and how long it ran, for a timed simulation."""
+"""Logs of past jobs, with when each was submitted and how long it ran, for a timed simulation."""

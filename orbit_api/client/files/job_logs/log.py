@@ -22,7 +22,7 @@ class LoggedJob(NamedTuple):
 
 @dataclass
 class JobLog:
-    """`left_out` counts the records that are no job to replay, by the reason."""
+    """`left_out` counts the records that cannot be replayed as jobs, by reason."""
 
     jobs: list[LoggedJob] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)

@@ -1,4 +1,4 @@
-"""Tells job logs from one another, and from the files that hold the other objects of a simulation."""
+"""Detects each job log's format, and separates the logs from a simulation's other files."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from orbit_api.primitives.errors import InvalidInput
 
 
 def read_job_logs(*paths: Path) -> tuple[JobLog, Bundle]:
-    """Folders, YAML and JSON go into the bundle. Any other file must be a log, of a kind that its content tells."""
+    """Folders, YAML and JSON go into the bundle. Any other file must be a log, whose format is detected by content."""
     log, others = JobLog(), [path for path in paths if path.is_dir() or path.suffix.lower() in DOCUMENT_SUFFIXES]
     for path in (each for each in paths if each not in others):
         if path.suffix.lower() == ".gz":

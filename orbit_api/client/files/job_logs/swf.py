@@ -15,7 +15,7 @@ from orbit_api.primitives.errors import InvalidInput, quoted
 from orbit_api.rules.resources import CPU, Resources
 
 _FIELDS = 18
-# By their number in the format, which counts from 1.
+# Field positions, which the format counts from 1.
 _ID, _SUBMIT, _RUN, _GIVEN, _ASKED, _LIMIT, _USER = 1, 2, 4, 5, 8, 9, 12
 _NAMES = {_SUBMIT: "submit time", _RUN: "run time", _GIVEN: "processors", _ASKED: "processors", _LIMIT: "time limit"}
 _BETWEEN = re.compile(r"\s*[,;]\s*|\s+")

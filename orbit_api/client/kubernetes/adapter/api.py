@@ -1,4 +1,4 @@
-"""Calls to one API server that wait for their answer, and that raise Orbit's own errors."""
+"""Blocking calls to one API server, which raise Orbit's own errors."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from orbit_api.model.proposals import Cause, Refused, refused
 from orbit_api.primitives.errors import Denied, Unreachable
 
 MANAGER = "orbit"
-FILE_MANAGER = "orbit-file"  # For what Orbit writes in a file's place by other means than apply.
+FILE_MANAGER = "orbit-file"  # The field manager for a file's content when Orbit writes it other than by apply.
 _PAGE = 500
 _JSON = "application/json"
 _APPLY = "application/apply-patch+yaml"
@@ -67,7 +67,7 @@ WORKLOADS = (
 
 
 class Forbidden(Refused):
-    """The user's roles do not allow it."""
+    """The user's roles do not allow the request."""
 
 
 class Outdated(Refused):
@@ -75,7 +75,7 @@ class Outdated(Refused):
 
 
 class Immutable(Refused):
-    """It changes fields that are fixed once an object exists. Its message is their names."""
+    """The request changes fields that are immutable once an object exists. The message lists those fields."""
 
 
 class Api:
@@ -94,7 +94,10 @@ class Api:
         return self._unless_missing(Request("GET", path, {}), timeout_s)
 
     def list(self, resource: Resource, namespace: str, labels: str = "", fields: str = "") -> Iterator[Json]:
-        """Each with its kind. A kind that the server no longer has gives none."""
+        """Yields the objects, each with its kind and apiVersion.
+
+        Yields nothing if the server no longer has the kind.
+        """
         params = {"limit": str(_PAGE), "labelSelector": labels, "fieldSelector": fields}
         while page := self._unless_missing(Request("GET", resource.path(namespace), params)):
             yield from (
@@ -105,12 +108,12 @@ class Api:
             params["continue"] = page["metadata"]["continue"]
 
     def apply(self, resource: Resource, each: Json, manager: str = MANAGER, *, dry_run: bool = False) -> Json:
-        """Server-side apply. As in a pipeline, the file wins over what others have set."""
+        """Server-side apply. As in a deployment pipeline, the file overrides fields that others have set."""
         params = {"fieldManager": manager, "force": "true"} | ({"dryRun": "All"} if dry_run else {})
         return self._json(Request("PATCH", resource.path_of(each), params, _encoded(each), _APPLY))
 
     def create(self, resource: Resource, each: Json, *, dry_run: bool = False) -> Json:
-        """Unlike an apply, it is refused if the name is taken."""
+        """Creates an object. Unlike `apply`, this is refused if the name is taken."""
         params = {"fieldManager": FILE_MANAGER} | ({"dryRun": "All"} if dry_run else {})
         return self._json(Request("POST", resource.path(each["metadata"]["namespace"]), params, _encoded(each), _JSON))
 
@@ -123,12 +126,12 @@ class Api:
         return self.patch(resource, each, changes | {"metadata": metadata})
 
     def list_now(self, resource: Resource, namespace: str, labels: str) -> tuple[Sequence[Json], str]:
-        """With the version from which `changes_since` goes on."""
+        """Lists objects, and also returns the resourceVersion to pass to `changes_since`."""
         page = self._json(Request("GET", resource.path(namespace), {"labelSelector": labels}))
         return page["items"] or (), page["metadata"]["resourceVersion"]
 
     def changes_since(self, resource: Resource, namespace: str, labels: str, version: str) -> Sequence[Json] | None:
-        """The events of a watch from that version until a second from now, or None if the server has forgotten some."""
+        """The watch events from `version` until a second from now, or None if the server no longer has them all."""
         watch = {"labelSelector": labels, "watch": "true", "resourceVersion": version, "timeoutSeconds": "1"}
         try:
             events = list(map(json.loads, self._body(Request("GET", resource.path(namespace), watch)).splitlines()))
@@ -137,11 +140,11 @@ class Api:
         return None if any(each["type"] == "ERROR" for each in events) else events
 
     def try_in_place(self, resource: Resource, each: Json) -> Json:
-        """What the server would make of it as the whole object, with its defaults. Nothing is changed."""
+        """A dry run of replacing the whole object. Returns the result with the server's defaults."""
         return self._json(Request("PUT", resource.path_of(each), {"dryRun": "All"}, _encoded(each), _JSON))
 
     def delete(self, resource: Resource, each: Json, *, if_unchanged: bool = False) -> None:
-        """Only this very object, and not one that has taken its name since."""
+        """Deletes the object by its uid, so never a newer object with the same name."""
         same = {key: each["metadata"][key] for key in ("uid", *["resourceVersion"] * if_unchanged)}
         options = {"propagationPolicy": "Background", "preconditions": same}
         self._unless_missing(Request("DELETE", resource.path_of(each), {}, _encoded(options), _JSON))
@@ -155,7 +158,7 @@ class Api:
         return self._resources.get((api_version, kind))
 
     def read(self, request: Request, take: Callable[[bytes], bool], timeout_s: float | None = None) -> None:
-        """Gives `take` each piece of the answer, for as long as it returns True."""
+        """Passes each piece of the response to `take`, for as long as `take` returns True."""
 
         async def stream() -> None:
             async with self._client.send(request, timeout_s or self._timeout_s) as response:
@@ -215,7 +218,7 @@ class Api:
 
 
 def _path(*steps: str) -> str:
-    """A name stays one step of it, whatever it holds."""
+    """Joins a URL path, escaping each step so that it stays a single segment whatever it contains."""
     return "/".join(quote(step, safe="") if step.strip(".") else step.replace(".", "%2E") for step in steps)
 
 

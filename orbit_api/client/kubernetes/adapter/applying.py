@@ -1,4 +1,4 @@
-"""Applies one file's objects. All are checked and tried first, so that a refusal changes nothing."""
+"""Applies one file's objects. All are checked with a dry run first, so that a refusal changes nothing."""
 
 import base64
 import copy
@@ -22,7 +22,7 @@ from orbit_api.model.advice import command_for
 from orbit_api.model.proposals import Cause, Effect, Refused, refused
 from orbit_api.primitives.errors import OrbitError
 
-# The server refuses an object that names one of these before it exists, even in a dry run.
+# The server refuses an object that refers to a missing object of these kinds, even in a dry run.
 _PREREQUISITES = (*sets.FOUNDATIONS, "PriorityClass", "RuntimeClass", "ServiceAccount", "ClusterRole", "Role")
 _SET_BY_SERVER = ("resourceVersion", "uid", "managedFields", "creationTimestamp", "generation")
 _MARKS = (
@@ -33,13 +33,13 @@ _MARKS = (
     sets.DIGEST_ANNOTATION,
     marks.SIGNATURE_ANNOTATION,
 )
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # It has a Secret's values.
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # This annotation contains a Secret's values.
 _ESTABLISHING_S = 10.0
 
 
 @dataclass(eq=False)
 class _Step:
-    """One object: as the file has it, as the cluster has it, as it is sent, and as it would or has become."""
+    """One object: as `written` in the file, `old` in the cluster, the `body` to send, and the `new` result."""
 
     written: Json
     old: Json | None
@@ -50,7 +50,7 @@ class _Step:
 
 
 def apply_set(api: Api, objects: Sequence[Json], user: str, terms: ApplyTerms) -> Effect:
-    """Raises Refused if nothing has been changed, but for Namespaces and definitions that were missing."""
+    """Applies the objects. Raises Refused only if nothing was changed, except for creating Namespaces and CRDs."""
     steps = [_Step(each, found.live if (found := sets.find(api, each)) else None, each) for each in objects]
     steps = _own_steps(steps, adopts=terms.adopt)
     for step in steps:
@@ -81,7 +81,7 @@ def apply_set(api: Api, objects: Sequence[Json], user: str, terms: ApplyTerms) -
 
 
 def _own_steps(steps: list[_Step], *, adopts: bool) -> list[_Step]:
-    """Another's Namespace or definition is left as it is, if it already has all that the file says."""
+    """The steps to apply. Another owner's Namespace or CRD is left alone if it already has all that the file says."""
     own, theirs = [], []
     for step in steps:
         owner = other_owner(step.old) if step.old else ""
@@ -146,7 +146,7 @@ def _mark(api: Api, step: _Step, own_ids: Sequence[str], notes: Json, user: str,
         sets.USER_ANNOTATION: noted.get(sets.USER_ANNOTATION, user),
         sets.DIGEST_ANNOTATION: digest,
     }
-    # A queue resumes a job, and writes in its template where it is to run. Applying it again would undo that.
+    # A queue such as Kueue resumes a job, and writes its placement in the template. Reapplying would undo that.
     if old and (written["kind"].endswith(("Job", "JobSet")) or _is_queued(old)) and written["kind"] != "CronJob":
         step.is_skipped = noted.get(sets.DIGEST_ANNOTATION) == digest and not step.adopts
         _keep_suspension(body, old)
@@ -179,7 +179,8 @@ def _keep_suspension(body: Json, old: Json) -> None:
         for wanted, live in (specs, (each.get("runPolicy") or {} for each in specs)):
             if isinstance(wanted, dict) and "suspend" in wanted and "suspend" in live:
                 wanted["suspend"] = live["suspend"]
-                body["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"]  # Unless it changes meanwhile.
+                # Fail if the object changes meanwhile.
+                body["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"]
 
 
 def _turn(step: _Step) -> tuple[int, bool]:
@@ -188,7 +189,7 @@ def _turn(step: _Step) -> tuple[int, bool]:
 
 
 def _try(api: Api, step: _Step, steps: Sequence[_Step]) -> bool:
-    """Returns False if it cannot be tried before something else in the file is there."""
+    """Tries a step with a dry run. Returns False if another object of the file must be created first."""
     try:
         with _explaining(step):
             resource, body = _addressed(api, step.body)
@@ -277,7 +278,7 @@ def _await_kind(api: Api, each: Json) -> None:
 
 
 def _content(each: Json | None) -> Json:
-    """Without its status, and without what the server and Orbit note in it."""
+    """The object without its status, and without the metadata that the server and Orbit add."""
     if each is None:
         return {}
     labels, notes = (each["metadata"].get(key) or {} for key in ("labels", "annotations"))
@@ -291,7 +292,7 @@ def _content(each: Json | None) -> Json:
 
 
 def _shown(old: Json | None, new: Json | None) -> tuple[Json, Json]:
-    """A Secret shows only which of its values change."""
+    """The two sides of a diff. A Secret's values are masked, and show only whether they change."""
     before, after = _content(old), _content(new)
     if (after or before)["kind"] != "Secret":
         return before, after

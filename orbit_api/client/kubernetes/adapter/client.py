@@ -44,7 +44,7 @@ _RENEW_EVERY_S = 300.0  # Temporary credentials last 15 minutes or more.
 
 
 class KubernetesClient(ExternalClient):
-    """A team is the namespace of that name. `contexts` are the user's own, to try after those that `where` names."""
+    """A team is the namespace of that name. `contexts` are the user's own, tried after the contexts in `where`."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class KubernetesClient(ExternalClient):
 
     @property
     def namespace(self) -> str:
-        """The context's, for objects that name none."""
+        """The context's namespace, for objects that have none."""
         return self.api.namespace
 
     @cached_property
@@ -107,7 +107,7 @@ class KubernetesClient(ExternalClient):
         return self.sender.send(self.api, spec, proposal, terms, self.workloads(*spec.key))
 
     def workloads(self, team: str, name: str, labels: str = sets.WORKLOAD_LABEL) -> list[Json]:
-        """Those with these labels or, by name, any."""
+        """The workloads with these labels or, if `name` is given, any workload with that name."""
         return list(sets.workloads_in(self.api, team, name, labels)) if _are_names(team, name) else []
 
     def keys_in(self, team: str, ref: ValuesRef) -> Collection[str] | None:
@@ -120,16 +120,16 @@ class KubernetesClient(ExternalClient):
             raise TransferFailed(f"the downloads of {capsule.name} are not in the bucket")
 
     def keep_files_reachable(self, admitted: AdmittedMission) -> None:
-        """It renews the Job's links, which running pods see too."""
+        """Renews the Job's presigned links. Running pods see the new links too."""
         key, files = admitted.key, self.sender.files
         if has_files(admitted.modules[0]) and time.monotonic() >= self._renewed_s.get(key, -math.inf) + _RENEW_EVERY_S:
             self._renewed_s[key] = time.monotonic()
-            with suppress(OrbitError):  # One who may only read, or has no bucket, goes on without it.
+            with suppress(OrbitError):  # A user with only read access, or no bucket, continues without renewing.
                 if status.should_have_pods(job := self._own_workload(*key)):
                     files.link(self.api, admitted.mission, files.own_token(job), job)
 
     def has_claim(self, claims: Sequence[MissionKey]) -> bool:
-        """Whether it has any of these volume claims, by namespace and name, that the user may read."""
+        """Whether the cluster has any of these volume claims (namespace and name) that the user may read."""
         with suppress(Forbidden):
             return any(self.api.get(CLAIMS.path(*each)) for each in claims)
         return False
@@ -147,7 +147,7 @@ class KubernetesClient(ExternalClient):
             raise OrbitError(f"{error}{'; give --team' * (not team)}") from None
 
     def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot:
-        """It has only Missions, capsules and notes of moves or, if they alone are asked for, Secrets."""
+        """Has only Missions, capsules and notes of moves, or only Secrets if no other kind is asked for."""
         if kinds == (Kind.SECRET,) and _are_names(team):
             return Snapshot(index=0, secrets=tuple(values.own_secrets(self.api, team)))
         kinds = kinds or tuple(Kind)
@@ -197,7 +197,7 @@ class KubernetesClient(ExternalClient):
         return LogChunk(pieces=tuple(pieces), next_offset=offset + size, ended=has_ended, end_offset=end)
 
     def cancel(self, mission: str, *, team: str = DEFAULT_TEAM, tasks: str = "", user: str = "") -> Outcome:
-        """It gives a Job no pods, and a deadline that has passed. A queue such as Kueue would undo a suspension."""
+        """Sets a Job's parallelism to 0 and its deadline to the past. A queue such as Kueue would undo a suspension."""
         workload = self._own_workload(team, mission)
         if tasks or workload["apiVersion"] != JOBS.api_version or workload["kind"] != JOBS.kind:
             self.cannot("cancel single tasks" if tasks else f"cancel, but only delete, a {workload['kind']}")
@@ -214,7 +214,7 @@ class KubernetesClient(ExternalClient):
         patch = self.api.patch_unchanged if _may_move(workload) else self.api.patch
         try:
             patch(JOBS, workload, {"metadata": {"annotations": notes}, "spec": ending | {"parallelism": 0}})
-        except Refused:  # Kueue fixes the count of a Job that it has admitted in part.
+        except Refused:  # Kueue forbids changing the parallelism of a Job that it has partly admitted.
             patch(JOBS, workload, {"metadata": {"annotations": notes}, "spec": ending})
         return Outcome(Effect.CHANGED, 0)
 
@@ -245,7 +245,7 @@ class KubernetesClient(ExternalClient):
         return Outcome(Effect.UNCHANGED if replicas == workload["spec"]["replicas"] else Effect.CHANGED, 0)
 
     def delete(self, ref: Ref) -> Outcome:
-        """Of a Mission, only the workload itself and its files in the bucket."""
+        """Deletes a Secret or a Mission. For a Mission, deletes only the workload and its files in the bucket."""
         if ref.kind is Kind.SECRET:
             values.delete_secret(self.api, ref.team, ref.name)
         elif ref.kind is not Kind.MISSION:
@@ -267,7 +267,7 @@ class KubernetesClient(ExternalClient):
 
     @property
     def api(self) -> Api:
-        """Nothing else is asked of a cluster before its id has been checked."""
+        """The connection to the API server. The cluster's id is checked before any other request."""
         self.cluster_id()
         if self._checked is None:
             raise NoAccess("its id is not known")
@@ -288,18 +288,18 @@ class KubernetesClient(ExternalClient):
         return found
 
     def _checked_in_bucket(self, job: Json, capsules: list[Capsule]) -> list[Capsule]:
-        """Only a pod shows that its downloads were not sent, and Kubernetes collects pods."""
+        """Fails tasks whose pod is gone and whose downloads are not in the bucket. Only a pod records a failed send."""
         unproven = {each.slot for each in capsules if each.state is CapsuleState.SUCCEEDED and not each.node}
         try:
             lacking = unproven and unproven - self.sender.files.tasks_with_results(job)
-        except TransferFailed:  # This user cannot look, or download anything.
+        except TransferFailed:  # This user cannot read the bucket, so cannot download anything anyway.
             return capsules
         why = Why(Reason.DOWNLOAD_ERROR, "DownloadError: its downloads are not in the bucket")
         failed = {"state": CapsuleState.FAILED, "execution": Execution()}
         return [replace(each.because(why), **failed) if each.slot in lacking else each for each in capsules]  # type: ignore[arg-type]
 
     def _await_no_pods(self, job: Json) -> None:
-        """A pod that is being stopped still sends its downloads."""
+        """Waits for the Job's pods to go, since a pod that is being stopped still sends its downloads."""
         give_up_s = time.monotonic() + _STOPPING_S
         while any(self.api.list(PODS, job["metadata"]["namespace"], _labels_of(job))) and time.monotonic() < give_up_s:
             time.sleep(_LOG_PAUSE_S)
@@ -310,7 +310,7 @@ class KubernetesClient(ExternalClient):
         return []
 
     def _workload(self, team: str, name: str) -> Json:
-        """Orbit's own comes before another of that name."""
+        """The workload with this name. If there are several, Orbit's own is preferred."""
         if not (found := self.workloads(team, name)):
             raise refused(Cause.NOT_FOUND, f"there is no Mission {name} in team {team}")
         return min(found, key=lambda each: bool(other_owner(each)))
@@ -325,12 +325,12 @@ class KubernetesClient(ExternalClient):
 
 
 def _may_move(workload: Json) -> bool:
-    """If so, a change to it must fail if a move has begun since it was read."""
+    """Whether the workload may move. If so, a change to it must fail if a move has begun since it was read."""
     return marks.MOVABLE_LABEL in workload["metadata"].get("labels", ()) and status.is_unstarted(workload)
 
 
 def _are_names(*texts: str) -> bool:
-    """Whether Kubernetes could have objects of these names. Others would be misread in a selector."""
+    """Whether these are valid Kubernetes names. Other text would be misread in a selector."""
     return all(not text or _NAME.fullmatch(text) for text in texts)
 
 
@@ -341,7 +341,7 @@ def _labels_of(workload: Json) -> str:
 
 
 def _is_pod_of(workload: Json, pod: Json) -> bool:
-    """A Deployment's pods belong to its ReplicaSets, whose names start with its own."""
+    """Whether the pod belongs to the workload. A Deployment's pods belong to ReplicaSets that are named after it."""
     own, metadata = workload["metadata"], pod["metadata"]
     owners = metadata.get("ownerReferences", ())
     if own["uid"] in (metadata["uid"], *(each["uid"] for each in owners)):

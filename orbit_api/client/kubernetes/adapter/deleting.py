@@ -1,4 +1,4 @@
-"""Deletes objects that Orbit has applied. Volumes, and what another file still has, stay."""
+"""Deletes objects that Orbit has applied. Keeps volumes, and objects that another file still contains."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -15,20 +15,21 @@ VOLUMES = ("PersistentVolumeClaim", "PersistentVolume")
 
 
 def own_objects(api: Api, objects: Sequence[Json]) -> list[Json]:
-    """Those of a file's that Orbit has applied here."""
+    """Which of a file's objects Orbit has applied to this cluster."""
     found = ((each, sets.find(api, each)) for each in objects if each["kind"] not in sets.FOUNDATIONS)
     return [each for each, there in found if there and not other_owner(there.live)]
 
 
 def delete_set(api: Api, objects: Sequence[Json], terms: ApplyTerms) -> bool:
-    """Returns whether all of it went, that was to go. Workloads go first, so that none runs without what it needs."""
+    """Returns whether all that should be deleted was. Workloads go first, so that none runs without what it needs."""
     named = [each for each in objects if each["kind"] not in sets.FOUNDATIONS]
     found = [(each, there) for each in sorted(named, key=is_workload, reverse=True) if (there := sets.find(api, each))]
     workloads = [there.live for each, there in found if is_workload(each) and not other_owner(there.live)]
     present, own_ids, ending = {sets.uid_of(there.live) for _, there in found}, set(map(sets.set_id_of, workloads)), []
     for set_id in own_ids - {""}:
         members, _ = sets.members(api, set_id, workloads)
-        ending += [set_id] * (not others_in(set_id, members, present))  # Otherwise those may need the rest.
+        # The set's other workloads may need its remaining objects.
+        ending += [set_id] * (not others_in(set_id, members, present))
         for left in members:
             if sets.uid_of(left.live) not in present and left.resource.kind not in sets.FOUNDATIONS:
                 terms.tell(f"{left} is not in the file now, and stays")
@@ -48,7 +49,7 @@ def delete_set(api: Api, objects: Sequence[Json], terms: ApplyTerms) -> bool:
 
 
 class Deletion:
-    """Of objects of the sets `own_ids`, workloads first."""
+    """Deletes objects of the sets `own_ids`. Pass workloads first."""
 
     def __init__(self, api: Api, own_ids: Collection[str], terms: ApplyTerms) -> None:
         self._api = api
@@ -57,7 +58,7 @@ class Deletion:
         self._gone: set[str] = set()
 
     def of(self, found: sets.Found) -> Iterator[tuple[sets.Found, bool, str]]:
-        """It, and then the claims that it made: whether each went, and a line that says so. Raises Refused."""
+        """Deletes an object, then its volume claims. Yields (object, whether deleted, message). Raises Refused."""
         api, is_dry = self._api, self._terms.dry_run
         if not self._terms.delete_volumes:
             check_keeps_volumes(api, found.live)
@@ -90,7 +91,7 @@ class Deletion:
 
 
 def check_keeps_volumes(api: Api, workload: Json) -> None:
-    """Raises Refused if Kubernetes would delete volume claims with it."""
+    """Raises Refused if Kubernetes would delete volume claims along with the workload."""
     if any(_claims_of(api, workload)):
         policy = workload["spec"].get("persistentVolumeClaimRetentionPolicy", {})
         if policy.get("whenDeleted") == "Delete":
@@ -98,7 +99,7 @@ def check_keeps_volumes(api: Api, workload: Json) -> None:
 
 
 def _claims_of(api: Api, live: Json) -> Iterator[sets.Found]:
-    """Those that were made from a StatefulSet's templates."""
+    """The volume claims that were made from a StatefulSet's templates."""
     if live["kind"] == "StatefulSet" and (templates := live["spec"].get("volumeClaimTemplates")):
         labels = ",".join(f"{key}={value}" for key, value in live["spec"]["selector"].get("matchLabels", {}).items())
         stems = "|".join(re.escape(f"{each['metadata']['name']}-{live['metadata']['name']}") for each in templates)

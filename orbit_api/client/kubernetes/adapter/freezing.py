@@ -18,7 +18,10 @@ def pods_selector(job: Json) -> str:
 
 
 def freeze(api: Api, job: Json, notes: dict[str, str]) -> None:
-    """Raises Refused if it has started, or Outdated. It notes the version from which any client can watch its pods."""
+    """Suspends the Job, and records the resourceVersion from which any client can watch its pods.
+
+    Raises Refused if the Job has started, or Outdated if it has changed.
+    """
     pods, version = api.list_now(PODS, job["metadata"]["namespace"], pods_selector(job))
     if not is_unstarted(job) or job["spec"].get("suspend") or _is_confirmed(job) or any(map(_is_bound, pods)):
         raise refused(Cause.CONFLICT, "it has started, or been changed")
@@ -27,7 +30,7 @@ def freeze(api: Api, job: Json, notes: dict[str, str]) -> None:
 
 
 def has_never_started(api: Api, job: Json, pause: Callable[[float], None] = time.sleep) -> bool:
-    """Of a frozen Job, once its controller has confirmed that. A gap in what is known of its pods counts as a start."""
+    """Whether a frozen Job never started, once its controller confirms the suspension. Any gap counts as a start."""
     namespace, labels, frozen = (
         job["metadata"]["namespace"],
         pods_selector(job),
@@ -40,7 +43,8 @@ def has_never_started(api: Api, job: Json, pause: Callable[[float], None] = time
             or not is_as_frozen(now)
         ):
             return False
-        pods, _ = api.list_now(PODS, namespace, labels)  # After the Job, whose controller makes no more.
+        # List the pods after reading the Job: once it is confirmed, no more are created.
+        pods, _ = api.list_now(PODS, namespace, labels)
         if any(map(_is_bound, pods)) or any(now.get("status", {}).get(key) for key in ("succeeded", "failed")):
             return False
         if _is_confirmed(now) and not pods:
@@ -57,12 +61,12 @@ def has_never_started(api: Api, job: Json, pause: Callable[[float], None] = time
 
 
 def is_as_frozen(job: Json) -> bool:
-    """Whether no one else has changed it since, as by resuming it."""
+    """Whether no one has changed the Job since it was frozen, for example by resuming it."""
     return str(job["metadata"]["generation"]) == notes_on(job).get(FROZEN_ANNOTATION, "").partition(" ")[0]
 
 
 def unstarted_after_change(job: Json) -> dict[str, str]:
-    """The note for a change to its spec that leaves it movable."""
+    """The annotation to add with a change to the Job's spec, so that the Job stays movable."""
     return {UNSTARTED_ANNOTATION: str(job["metadata"]["generation"] + 1)}
 
 

@@ -1,4 +1,4 @@
-"""A Job's upload and results in its user's bucket, and the Secret that holds its pods' links to them."""
+"""A Job's upload and results in the user's bucket, and the Secret that holds the pods' links to them."""
 
 import base64
 import json
@@ -23,11 +23,11 @@ FILES_ANNOTATION = "orbit/files"  # STORE/jobs/TOKEN
 LINKS_LABEL = "orbit/links"
 _PLACE = re.compile(r"(.*)/jobs/([0-9a-f]{32})")
 _CLOCK_SKEW_S = 5.0
-_MOST_TASKS = 1000  # Each has two links, and a Secret holds 1 MiB.
+_MOST_TASKS = 1000  # Each task has two links, and a Secret holds 1 MiB.
 
 
 def token_of(workload: Json) -> str:
-    """Empty if it has no files."""
+    """The token that names the workload's folder in the bucket. Empty if the workload has no files."""
     return found[2] if (found := _PLACE.fullmatch(notes_on(workload).get(FILES_ANNOTATION, ""))) else ""
 
 
@@ -38,7 +38,7 @@ class JobFiles:
         self._store = store
 
     def place(self, mission: Mission, token: str) -> str:
-        """For FILES_ANNOTATION. Raises Refused if its files cannot go through a bucket."""
+        """The value for FILES_ANNOTATION. Raises Refused if the Mission's files cannot go through a bucket."""
         if not self._store:
             advice = "name one with --files-store s3://BUCKET/PREFIX, which `orbit profile save` keeps"
             raise refused(Cause.CONFLICT, f"its uploads and downloads go through a bucket; {advice}")
@@ -53,13 +53,13 @@ class JobFiles:
         return Bucket(self._store)
 
     def check_links_will_last(self) -> None:
-        """Raises Refused. It is for work that no client stays with, to renew its links."""
+        """Raises Refused if the credentials are temporary. For work that has no attached client to renew its links."""
         if self.bucket.has_temporary_credentials:
             cause = "your S3 credentials are temporary, and its links to the bucket would expire with them"
             raise refused(Cause.CONFLICT, f"{cause}; use access keys, or run it without --detach")
 
     def tasks_with_results(self, workload: Json) -> set[str]:
-        """Those that have sent any since this very Job was made."""
+        """The tasks that have sent results since this Job, and not an earlier attempt, was created."""
         folder = f"jobs/{self.own_token(workload)}/results-"
         made_s = datetime.fromisoformat(workload["metadata"]["creationTimestamp"]).timestamp() - _CLOCK_SKEW_S
         return {
@@ -70,18 +70,21 @@ class JobFiles:
         self.bucket.put(f"jobs/{token}/upload.tar", as_stream(upload))
 
     def get(self, workload: Json, name: str, into: IO[bytes]) -> bool:
-        """`name` is upload, or results-TASK."""
+        """Downloads an archive, and returns whether it exists. `name` is "upload" or "results-TASK"."""
         return self.bucket.get(f"jobs/{self.own_token(workload)}/{name}.tar", into)
 
     def own_token(self, workload: Json) -> str:
-        """Others can write the annotation, so it never chooses the bucket."""
+        """The workload's token, if its files are in this user's store.
+
+        Others can write the annotation, so it never chooses the bucket.
+        """
         place, token = notes_on(workload).get(FILES_ANNOTATION, ""), token_of(workload)
         if not self._store or place != f"{self.bucket.url}/jobs/{token}":
             raise TransferFailed(f"its files need --files-store {place.rpartition('/jobs/')[0]!a:.600}")
         return token
 
     def link(self, api: Api, mission: Mission, token: str, owner: Json | None = None) -> None:
-        """Gives its pods new links. They go when their `owner` does."""
+        """Writes new links to the Secret that the pods mount. The Secret is deleted along with its `owner`."""
         module, folder, links = mission.modules[0], f"jobs/{token}", dict[str, str]()
         if module.upload:
             links["upload"] = self.bucket.link(f"{folder}/upload.tar")
@@ -103,7 +106,10 @@ class JobFiles:
         self.bucket.delete([each.name for each in self.bucket.list(f"jobs/{token}/")])
 
     def clean_up(self, api: Api, namespace: str, token: str) -> None:
-        """After a Job that was never made, or never ran. The failure to report is another one."""
+        """Deletes the files of a Job that was never created or never ran.
+
+        Ignores errors, so as not to hide the cause.
+        """
         with suppress(OrbitError):
             if self._store:
                 self.delete(api, namespace, token)

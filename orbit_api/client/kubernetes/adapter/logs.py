@@ -15,14 +15,14 @@ PART_BYTES = limits.MIB
 
 
 class Place(NamedTuple):
-    """A line's timestamp, and how many lines with that one have been read."""
+    """A line's timestamp, and how many lines with that timestamp have been read."""
 
     time: bytes = b""
     lines: int = 0
 
 
 def read_after(api: Api, pod: Json, places: dict[str, Place]) -> list[LogPiece]:
-    """What each container that has started has written since its place, which moves on. Its two streams are one."""
+    """Reads each started container's new output, and advances `places`. Kubernetes merges stdout and stderr."""
     status, pieces = pod.get("status", {}), []
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         is_waiting = "waiting" in container.get("state", {}) and not container.get("restartCount")
@@ -59,7 +59,7 @@ class _NewLines:
         return bytes(self._data)
 
     def _add(self, line: bytes) -> None:
-        """Timestamps sort as text. Those of the two streams may be a little out of order."""
+        """Adds a line unless it was already read. Timestamps sort as text, but may be a little out of order."""
         time, _, text = line.partition(b" ")
         if self._to_skip and time <= self.place.time:
             self._to_skip -= time == self.place.time

@@ -1,4 +1,4 @@
-"""What Orbit notes on a workload so that it can be moved: its definition, who sent it, and how its move stands."""
+"""The labels and annotations that make a workload movable: its definition, its sender, and the state of its move."""
 
 import base64
 import json
@@ -20,14 +20,16 @@ from orbit_api.rules.constraints import Requirement
 from orbit_api.v1 import objects_pb2
 
 MOVABLE_LABEL = "orbit/movable"
-DEFINITION_ANNOTATION = "orbit/definition"  # The Mission. Beside a manifest, it has only the name and the selector.
-MANIFEST_ANNOTATION = "orbit/manifest"  # The Job as its file had it. It is empty if the file had more.
-SIGNATURE_ANNOTATION = "orbit/signature"  # Of those two, since anyone in the namespace can write them.
+DEFINITION_ANNOTATION = "orbit/definition"  # The Mission. For a manifest, it has only the name and the selector.
+MANIFEST_ANNOTATION = "orbit/manifest"  # The Job as written in its file. Empty if the file had other objects.
+SIGNATURE_ANNOTATION = "orbit/signature"  # Signs the two above, since anyone in the namespace can write them.
 HANDOVER_ANNOTATION = "orbit/handover"
-ARRIVED_ANNOTATION = "orbit/arrived"  # The handover by which it came.
-FROZEN_ANNOTATION = "orbit/frozen"  # Its generation once frozen, and its pods' count and resourceVersion from before.
-UNSTARTED_ANNOTATION = "orbit/unstarted"  # The generation at which it is known never to have started. By default, 1.
-PARALLELISM_ANNOTATION = "orbit/parallelism"  # What it was before it was set to 0.
+ARRIVED_ANNOTATION = "orbit/arrived"  # The handover that brought the Job here.
+# The Job's generation once frozen, and its pods' count and resourceVersion from before.
+FROZEN_ANNOTATION = "orbit/frozen"
+# The generation at which the Job is known never to have started. The default is 1.
+UNSTARTED_ANNOTATION = "orbit/unstarted"
+PARALLELISM_ANNOTATION = "orbit/parallelism"  # The parallelism before it was set to 0.
 
 
 def notes_on(workload: Json) -> dict[str, str]:
@@ -50,7 +52,7 @@ def with_definition(manifest: Json, mission: Mission, written: str | None = None
 
 
 def as_movable(each: Json, movable_to: tuple[Requirement, ...], *, is_alone: bool, signs: bool = True) -> Json:
-    """An object of a file that was sent with --movable."""
+    """Marks a workload as movable, for a file that was sent with --movable. Other objects are unchanged."""
     if not is_workload(each):
         return each
     team, name = key_of(each)
@@ -67,7 +69,7 @@ def definition_of(workload: Json) -> Mission | None:
 
 
 def with_selector(mission: Mission, workload: Json) -> Mission:
-    """A Mission that was read from a manifest, as movable as the workload is."""
+    """Copies `movable` and `movable_to` from the workload's definition to a Mission read from its manifest."""
     own = definition_of(workload)
     return replace(mission, movable=own.movable, movable_to=own.movable_to) if own else mission
 

@@ -1,7 +1,7 @@
-"""Which set a file is, and what has left it. Only its workloads tell: files have no names that last.
+"""Works out which set a file is, and which objects have left the file.
 
-Where that is in doubt, as after a file was split or a workload has moved, the file starts a new set and has left
-nothing, so that pruning never deletes another file's objects.
+Only the workloads identify a file, since files have no stable names. In case of doubt, as after a file was split or a
+workload moved, the file starts a new set with no leftovers, so that pruning never deletes another file's objects.
 """
 
 import secrets
@@ -16,7 +16,7 @@ from orbit_api.client.kubernetes.formats.object_sets import Json, is_generated, 
 
 
 class Membership(NamedTuple):
-    """The first of `ids` is the file's, and it joins the others to that. `unread` are places that were forbidden."""
+    """`ids[0]` is the file's set, and the other sets are merged into it. `unread` are places the user may not list."""
 
     ids: list[str]
     leftovers: list[sets.Found]
@@ -24,12 +24,12 @@ class Membership(NamedTuple):
 
 
 def membership_of(api: Api, workloads: Sequence[Json], present: Sequence[Json]) -> Membership:
-    """`workloads` are the file's, and `present` is what the cluster has of all its objects."""
+    """`workloads` are the file's workloads, and `present` are the file's objects that exist in the cluster."""
     named, there = [each for each in workloads if not is_generated(each)], set(map(sets.name_of, present))
     if not named:
         return Membership([work_id(lasting_key_of(workloads[0]))], [], [])
     before = list(filter(is_workload, present))
-    for each in (each for each in named if sets.name_of(each) not in there):  # It may have had another kind.
+    for each in (each for each in named if sets.name_of(each) not in there):  # The workload may have had another kind.
         before += sets.workloads_in(api, *lasting_key_of(each))
     by_set: dict[str, list[Json]] = {}
     for each in (each for each in before if sets.set_id_of(each) and not other_owner(each)):
@@ -49,6 +49,6 @@ def membership_of(api: Api, workloads: Sequence[Json], present: Sequence[Json]) 
 
 
 def others_in(set_id: str, members: Sequence[sets.Found], uids: Collection[str]) -> list[Json]:
-    """The set's workloads, but for those with these uids."""
+    """The set's workloads, except those with these uids."""
     workloads = (each.live for each in members if sets.set_id_of(each.live) == set_id and not is_generated(each.live))
     return [each for each in workloads if sets.uid_of(each) not in uids]

@@ -1,4 +1,4 @@
-"""A Kubernetes cluster as one end of a move. Every write to a Job holds only if the Job has not changed meanwhile."""
+"""A Kubernetes cluster as one end of a move. Every write to a Job fails if the Job has changed meanwhile."""
 
 import json
 import time
@@ -50,13 +50,13 @@ if TYPE_CHECKING:
     from orbit_api.client.kubernetes.adapter.client import KubernetesClient
 
 T = TypeVar("T")
-_NOTE_LABEL = "orbit/moved"  # Of a ConfigMap that says where a Job went.
+_NOTE_LABEL = "orbit/moved"  # Labels a ConfigMap that records where a Job went.
 _TRIES = 8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MovableManifest(Movable):
-    """A Job that was written for Kubernetes. Another such cluster is sent the `manifest` itself."""
+    """A Job that was written for Kubernetes. Another Kubernetes cluster is sent the `manifest` itself."""
 
     manifest: Json
     lost_elsewhere: str
@@ -71,7 +71,7 @@ class MovableManifest(Movable):
 
 
 class KubernetesMoves(ExternalSite):
-    """Site explains each method. A copy is a Job with no parallelism, which stays so even if Kueue resumes it."""
+    """See Site for each method. A copy is a Job with parallelism 0, so it has no pods even if Kueue resumes it."""
 
     def __init__(self, client: "KubernetesClient") -> None:
         super().__init__(client)
@@ -91,7 +91,8 @@ class KubernetesMoves(ExternalSite):
         except OrbitError as error:
             if team or type(error) is not OrbitError:
                 raise
-            found = self._client.workloads(self._api.namespace, mission, marks.MOVABLE_LABEL)  # All that they may list.
+            # The user may not list all namespaces.
+            found = self._client.workloads(self._api.namespace, mission, marks.MOVABLE_LABEL)
         return list(filter(None, map(self._as_movable, found)))
 
     def upload(self, mission: Mission, digest: str) -> AbstractContextManager[Uploadable]:
@@ -184,7 +185,7 @@ class KubernetesMoves(ExternalSite):
     def release(self, key: MissionKey, request_id: str, copy: str) -> bool:
         def attempt() -> bool:
             if not (job := self._job(key)) or sets.uid_of(job) != copy:
-                return not job and any(self.notes(*key))  # It has been released, and has moved on.
+                return not job and any(self.notes(*key))  # A note means that the copy was released and has moved on.
             if (arrival := marks.handover_of(job)) and arrival.is_arrival:
                 self._resume(job, is_unstarted=True, more={marks.ARRIVED_ANNOTATION: handover_text(arrival)})
             return True
@@ -220,7 +221,7 @@ class KubernetesMoves(ExternalSite):
         return (job, handover) if job and handover and handover.request_id == request_id else None
 
     def _resume(self, job: Json, *, is_unstarted: bool, more: dict[str, str] | None = None) -> None:
-        """A Job that Kueue has taken on is left suspended, for Kueue to resume."""
+        """Ends the Job's handover and lets it run. A Job that Kueue manages is left suspended, for Kueue to resume."""
         parallelism = int(marks.notes_on(job).get(PARALLELISM_ANNOTATION, job["spec"]["parallelism"]))
         spec = {"parallelism": parallelism, "suspend": sets.KUEUE_LABEL in job["metadata"].get("labels", ())}
         notes = dict.fromkeys((HANDOVER_ANNOTATION, marks.FROZEN_ANNOTATION, PARALLELISM_ANNOTATION)) | (more or {})
@@ -228,7 +229,10 @@ class KubernetesMoves(ExternalSite):
         self._api.patch_unchanged(JOBS, job, {"metadata": {"annotations": notes}, "spec": spec})
 
     def _as_movable(self, workload: Json, *, is_tried: bool = False) -> Movable | None:
-        """None if it has started. So too if its scheduler has yet to try it, unless it `is_tried`."""
+        """The workload as a Movable.
+
+        None if it has started or, unless `is_tried`, the scheduler has not tried it yet.
+        """
         admitted = status.admitted_of(workload)
         if admitted.handover and admitted.handover.is_arrival:
             admitted = replace(admitted, handover=replace(admitted.handover, copy=sets.uid_of(workload)))
@@ -246,7 +250,7 @@ class KubernetesMoves(ExternalSite):
         return MovableManifest(admitted=admitted, is_own=is_own, manifest=manifest, lost_elsewhere=lost, **fields)  # type: ignore[arg-type]
 
     def _waits(self, workload: Json) -> bool:
-        """Whether no node will have its pods, or it has none although its controller has tried to make them."""
+        """Whether the pods are unschedulable, or there are none although the controller has tried to create them."""
         if workload["kind"] != JOBS.kind or sets.KUEUE_LABEL in workload["metadata"]["labels"]:
             return workload["kind"] != JOBS.kind or bool(workload["spec"].get("suspend"))
         pods = list(self._api.list(PODS, workload["metadata"]["namespace"], freezing.pods_selector(workload)))
@@ -274,7 +278,7 @@ class KubernetesMoves(ExternalSite):
     def _leave_note(self, key: MissionKey, handover: Handover) -> None:
         metadata = {"name": _note_name(key), "namespace": key.team, "labels": {_NOTE_LABEL: "true"}}
         data = {"mission": key.name, "handover": handover_text(handover)}
-        with suppress(Refused):  # Without it, the Job is still found by asking every cluster.
+        with suppress(Refused):  # Without the note, the Job is still found by asking every cluster.
             for each in self._note_objects(key.team, ""):
                 if (
                     time.time() - datetime.fromisoformat(each["metadata"]["creationTimestamp"]).timestamp()
@@ -292,7 +296,7 @@ class KubernetesMoves(ExternalSite):
 
 
 def _until_current(attempt: Callable[[], T]) -> T:
-    """A Job's controller writes its status at any time."""
+    """Retries when the Job is outdated, since its controller writes its status at any time."""
     for _ in range(_TRIES - 1):
         with suppress(Outdated):
             return attempt()
@@ -320,7 +324,7 @@ def _why_stays(workload: Json, admitted: AdmittedMission) -> Why:
 
 
 def _is_whole_manifest(written: str | None, workload: Json) -> bool:
-    """Of a Job from a file: whether that file is there to send on, and is this very Job."""
+    """Whether the stored manifest can be sent on, and describes this Job. True if the Job came from no manifest."""
     with suppress(ValueError, KeyError, TypeError):
         return written is None or (
             (manifest := json.loads(written))["kind"] == JOBS.kind and key_of(manifest) == key_of(workload)
@@ -329,7 +333,7 @@ def _is_whole_manifest(written: str | None, workload: Json) -> bool:
 
 
 def _read_whole(manifest: Json) -> tuple[Mission | None, str]:
-    """As a Constellation would be sent it, and what that would lose."""
+    """The manifest as a Mission for a Constellation, and a description of what the conversion would lose."""
     try:
         read_manifests(list(manifests_in(Document(manifest, "its file"))), bundle := Bundle())
     except InvalidInput as error:

@@ -1,7 +1,7 @@
-"""Whose an object is, and how Orbit takes over the fields that another tool has set in it.
+"""Who owns an object, and how Orbit takes over the fields that another tool has set in it.
 
-Server-side apply removes a field that has left the file only if no other manager has it. So, as kubectl does when it
-changes from client-side apply, the entries of the earlier managers are joined into Orbit's own.
+Server-side apply removes a field that has left the file only if no other manager owns the field. So the entries of the
+earlier managers are merged into Orbit's own, as kubectl does when it changes from client-side apply.
 """
 
 import json
@@ -25,7 +25,7 @@ _BY_HAND = ("kubectl-rollout", "kubectl-label", "kubectl-annotate")
 
 
 def other_owner(live: Json) -> str:
-    """Who has it, if not Orbit. What Orbit has applied goes to a tool that puts its own mark on it."""
+    """The object's owner, or "" if it is Orbit. A tool that puts its mark on Orbit's object becomes the owner."""
     metadata = live["metadata"]
     marks = metadata.get("labels", {}) | metadata.get("annotations", {})
     if was_applied(live) and not claimant_of(live):
@@ -38,7 +38,7 @@ def other_owner(live: Json) -> str:
 
 
 def claimant_of(live: Json) -> str:
-    """The tool whose mark it has, unless that came from Orbit's own file."""
+    """The tool whose mark the object has, unless the mark came from Orbit's own file."""
     marks = live["metadata"].get("labels", {}) | live["metadata"].get("annotations", {})
     own = _union(each.get("fieldsV1", {}) for each in _entries(live, adopts=False)[0]).get("f:metadata", {})
     own = own.get("f:labels", {}) | own.get("f:annotations", {})
@@ -59,7 +59,7 @@ def takeover(live: Json, api_version: str, *, adopts: bool) -> Json | None:
 
 
 def after_takeover(tried: Json, *, adopts: bool) -> Json:
-    """The result of a dry run, less the fields that only the earlier managers have."""
+    """The result of a dry run, without the fields that only the earlier managers own."""
     taken, kept = _entries(tried, adopts=adopts)
     own = [each for each in taken if each["manager"] == MANAGER and each["operation"] == "Apply"]
     theirs, staying = (_union(each.get("fieldsV1", {}) for each in group) for group in (taken, own + kept))
@@ -67,7 +67,10 @@ def after_takeover(tried: Json, *, adopts: bool) -> Json:
 
 
 def _entries(live: Json, *, adopts: bool) -> tuple[list[Json], list[Json]]:
-    """Those that Orbit takes, and the rest. What a controller, `kubectl scale` or one of _BY_HAND has set stays."""
+    """Splits managedFields into the entries that Orbit takes over, and the rest.
+
+    Fields that a controller, `kubectl scale` or a command in _BY_HAND has set are not taken over.
+    """
     taken, kept = list[Json](), list[Json]()
     for each in live["metadata"].get("managedFields", ()):
         name = each["manager"]
@@ -78,7 +81,7 @@ def _entries(live: Json, *, adopts: bool) -> tuple[list[Json], list[Json]]:
 
 
 def _union(sets: Iterable[Json]) -> Json:
-    """In a set of fields, a key with no children stands for itself, and one with children only if they include `.`."""
+    """Merges field sets. A key with no children stands for itself; a key with children does only if one is `.`."""
 
     def both(one: Json, other: Json) -> Json:
         shared = {

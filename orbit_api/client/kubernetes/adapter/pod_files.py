@@ -16,9 +16,9 @@ DEFAULT_IMAGE = "curlimages/curl:8.11.1"  # Any image will do that has sh, curl,
 FETCHER, SENDER = "orbit-fetch", "orbit-send"
 FAULTS = {FETCHER: Reason.UPLOAD_ERROR, SENDER: Reason.DOWNLOAD_ERROR}
 SCRATCH_MOUNT = {"name": "orbit-scratch", "mountPath": SCRATCH}
-SENDING_S = 600  # Added to a pod's grace period, which is all the time that a sidecar has.
+SENDING_S = 600  # Added to a pod's grace period, since a sidecar gets no time beyond that.
 _LINKS = "/orbit-links"
-# Each link is a file of settings for curl, so that it is in no command line. What is printed explains a failure.
+# Each link is in a curl config file, so that it appears in no command line. The scripts print the cause of a failure.
 _START = f"""set -e
 cd {SCRATCH}
 task=${{JOB_COMPLETION_INDEX:-0}} archive=$(mktemp)
@@ -63,8 +63,8 @@ ask "put-$task" -T "$archive" -o /dev/null
 [ "$code" = 200 ] || refused
 rm "$archive"
 """
-# A pod has one grace period, and its sidecars are stopped last. This hook ends the job's own part of that time, by
-# killing what is left of the other containers. They share the sender's processes, but not its root folder.
+# A pod has one grace period, and its sidecars are stopped last. This hook ends the job's own part of that period, by
+# killing what is left of the other containers. Those share the sender's process namespace, but not its root folder.
 END_OF_GRACE = """others() {
     for each in /proc/[0-9]*; do
         [ "$each" = /proc/1 ] || [ "$each/root" -ef / ] || [ ! -d "$each" ] || echo "${each#/proc/}"
@@ -106,7 +106,7 @@ class Helpers(NamedTuple):
 
 
 def _resources(ranges: Sequence[Json]) -> Json:
-    """They reserve as little as the namespace allows, so that a job fits wherever its own requests do."""
+    """The helper containers' resources: as little as the namespace allows, so a job fits wherever its requests do."""
     requests, limits = {}, {}
     for name, wanted in _MOST.items():
         bounds = [each for each in ranges if each.get("type") == "Container"]
@@ -125,7 +125,7 @@ def _resources(ranges: Sequence[Json]) -> Json:
 
 
 def containers(module: Module, helpers: Helpers) -> list[Json]:
-    """Init containers. The sender is a sidecar, which Kubernetes stops once the others have ended in any way."""
+    """The helper init containers. The sender is a sidecar, which Kubernetes stops once the others have ended."""
 
     def helper(name: str, script: str, *words: str) -> Json:
         return {

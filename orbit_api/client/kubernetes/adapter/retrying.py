@@ -1,4 +1,4 @@
-"""Runs a Job again. Kubernetes cannot restart one that has ended, so it is replaced by a new one like it."""
+"""Runs a Job again. Kubernetes cannot restart a Job that has ended, so the Job is replaced by a copy."""
 
 import copy
 import json
@@ -23,16 +23,16 @@ _OF_THE_LAST_RUN = (status.CANCELLED_ANNOTATION, status.DEADLINE_ANNOTATION, mar
 
 
 def replace_job(api: Api, job: Json, ended: MissionStatus, files: JobFiles) -> None:
-    """Raises Refused, and changes nothing, unless the server would take the new one."""
+    """Replaces the Job. Raises Refused, and changes nothing, unless the server would accept the new Job."""
     if ended.succeeded:
         cause = f"Kubernetes would also run its {ended.succeeded} tasks that succeeded again"
         raise refused(Cause.CONFLICT, f"{cause}; delete it, and submit it again")
     again, token = _as_new(job), token_of(job) and files.own_token(job)
     api.create(JOBS, again | {"metadata": again["metadata"] | {"name": "", "generateName": "retry-"}}, dry_run=True)
     if token:
-        files.link(api, ended.admitted.mission, token)  # With no owner now, so that they outlast the old Job.
+        files.link(api, ended.admitted.mission, token)  # With no owner for now, so that the links outlast the old Job.
     saved = user_state_path("orbit", ensure_exists=True) / f"retry-{job['metadata']['uid'][:36].replace('/', '')}.json"
-    save(saved, json.dumps(again).encode(), private=True)  # In case this process goes no further than the delete.
+    save(saved, json.dumps(again).encode(), private=True)  # In case this process dies right after the delete.
     try:
         api.delete(JOBS, job)
         made = api.create(JOBS, again)
@@ -59,5 +59,5 @@ def _as_new(job: Json) -> Json:
     metadata = {key: job["metadata"][key] for key in ("name", "namespace")}
     metadata["labels"] = {key: value for key, value in job["metadata"]["labels"].items() if key not in _SET_BY_SERVER}
     metadata["annotations"] = {key: value for key, value in notes.items() if key not in _OF_THE_LAST_RUN}
-    metadata["annotations"][marks.UNSTARTED_ANNOTATION] = "0"  # It has started once, and so no longer moves.
+    metadata["annotations"][marks.UNSTARTED_ANNOTATION] = "0"  # The Job has started once, so it may not move.
     return {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "metadata": metadata, "spec": spec}

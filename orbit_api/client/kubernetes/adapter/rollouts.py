@@ -26,7 +26,10 @@ class _Revision(NamedTuple):
 
 
 class KubernetesRollouts(Rollouts):
-    """`find` gives the workload of a team and name, or raises Refused. `find_own` does only if Orbit applied it."""
+    """`find` returns the workload with a team and name, or raises Refused.
+
+    `find_own` requires that Orbit applied it.
+    """
 
     def __init__(self, api: Api, find: Callable[[str, str], Json], find_own: Callable[[str, str], Json]) -> None:
         self._api = api
@@ -110,7 +113,7 @@ class KubernetesRollouts(Rollouts):
         return Outcome(Effect.CHANGED, 0)
 
     def _revisions(self, workload: Json) -> list[_Revision]:
-        """The earliest first."""
+        """The workload's revisions, earliest first."""
         resource = _REPLICA_SETS if workload["kind"] == "Deployment" else _REVISIONS
         labels = ",".join(
             f"{key}={value}" for key, value in workload["spec"]["selector"].get("matchLabels", {}).items()

@@ -21,7 +21,7 @@ from orbit_api.rules.resources import CPU
 
 
 class Sender:
-    """It holds one user's choices: their bucket, the image for work that has none, and the image that copies files."""
+    """Holds one user's settings: the bucket, the image for work that has none, and the image that copies files."""
 
     def __init__(self, files_store: str, default_image: str, files_image: str) -> None:
         self.files = JobFiles(files_store)
@@ -29,7 +29,7 @@ class Sender:
         self._files_image = files_image
 
     def manifest(self, api: Api, mission: Mission, token: str, *, expires: bool, is_own: bool = True) -> Json:
-        """Raises Refused. Another user's work gets neither this user's image nor their signature."""
+        """The Mission's manifest. Raises Refused. Another user's work gets neither this user's image nor signature."""
         mission = _with_image(mission, self._default_image) if is_own and self._default_image else mission
         module, sized = mission.modules[0], mission
         has_default_cpu = any(each.default_cpu for one in mission.modules for each in one.payloads)
@@ -44,7 +44,7 @@ class Sender:
         )
 
     def send(self, api: Api, mission: Mission, proposal: Proposal, terms: ApplyTerms, there: list[Json]) -> Effect:
-        """`there` has the workloads of its name. Raises Refused."""
+        """Sends a Mission. `there` has the existing workloads with its name. Raises Refused."""
         expires = proposal.if_version == 0 or any("ttlSecondsAfterFinished" in each.get("spec", ()) for each in there)
         token = next(filter(None, map(token_of, there)), "") or secrets.token_hex(16)
         manifest = self.manifest(api, mission, token, expires=expires)
@@ -70,13 +70,13 @@ class Sender:
         except (Refused, TransferFailed):  # After any other error, the Job may be there.
             self.files.clean_up(api, mission.team, token)
             raise
-        with suppress(Refused, TransferFailed):  # The Job runs whether or not its links go with it.
+        with suppress(Refused, TransferFailed):  # The Job runs even if it cannot be made the owner of its links.
             self.files.link(api, mission, token, api.get(JOBS.path(*mission.key)))
         return effect
 
 
 def _with_image(mission: Mission, image: str) -> Mission:
-    """For each Payload that has a command and no image. Work that cannot have an image is left to be refused."""
+    """Sets the image of each Payload that has only a command. Work that cannot have an image is returned unchanged."""
 
     def filled(payloads: tuple[Payload, ...]) -> tuple[Payload, ...]:
         return tuple(replace(each, image=image) if each.command and not each.image else each for each in payloads)
@@ -91,7 +91,7 @@ def _with_image(mission: Mission, image: str) -> Mission:
 
 
 def _limit_ranges(api: Api, namespace: str) -> list[Json]:
-    """Their items. The API server has filled in defaults from any bounds."""
+    """The items of the namespace's LimitRanges. The API server has already derived defaults from any bounds."""
     with suppress(Refused):
         return [item for each in api.list(LIMIT_RANGES, namespace) for item in each["spec"].get("limits") or ()]
     return []

@@ -1,8 +1,8 @@
-"""The marks by which the objects of one file, a set, are found again.
+"""The labels and annotations by which the objects of one file, called a set, are found again.
 
-Each has the label SET_PREFIX + the set's id, and an object that several files share has that of each. A workload also
-lists the kinds and namespaces of its set, and the set's workloads that have left its file. A namespace's ConfigMap
-`orbit-kinds` lists its workloads' custom kinds.
+Each object has the label SET_PREFIX + the set's id, and an object that several files share has a label for each set. A
+workload also lists the kinds and namespaces of its set, and the set's workloads that have left its file. A namespace's
+ConfigMap `orbit-kinds` lists the custom kinds of its workloads.
 """
 
 import json
@@ -30,7 +30,7 @@ USER_ANNOTATION = "orbit/user"
 REQUEST_ANNOTATION = "orbit/request"
 DIGEST_ANNOTATION = "orbit/digest"
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-FOUNDATIONS = ("Namespace", "CustomResourceDefinition")  # Deleting one would delete all that is in it.
+FOUNDATIONS = ("Namespace", "CustomResourceDefinition")  # Deleting one of these would delete everything in it.
 _KINDS_INDEX = "orbit-kinds"
 
 Place = tuple[str, str, str]  # An apiVersion, a kind and a namespace.
@@ -61,7 +61,7 @@ def find(api: Api, each: Json) -> Found | None:
 
 
 def workloads_in(api: Api, namespace: str, name: str = "", labels: str = WORKLOAD_LABEL) -> Iterator[Json]:
-    """Those that Orbit has applied or, by name, any. Kinds that the user may not read are left out."""
+    """The workloads that Orbit applied or, with `name`, any of that name. Skips kinds that the user may not read."""
     custom: list[str] = []
     with suppress(Forbidden):
         indexes = api.list(CONFIG_MAPS, namespace, fields=f"metadata.name={_KINDS_INDEX}")
@@ -92,7 +92,7 @@ def note_kind(api: Api, workload: Json) -> None:
 
 
 def set_id_of(workload: Json) -> str:
-    """Empty if Orbit did not apply it."""
+    """The id of the workload's set. Empty if Orbit did not apply the workload."""
     return str(workload["metadata"].get("labels", {}).get(WORKLOAD_LABEL, ""))
 
 
@@ -101,7 +101,7 @@ def set_ids_of(each: Json) -> list[str]:
 
 
 def other_users(api: Api, live: Json, own_ids: Collection[str]) -> dict[str, str]:
-    """The other sets that have this object and still have a workload, by id, each with the name of one."""
+    """The other sets that contain this object and still have a workload, as {set id: the name of one workload}."""
     if not (ids := [each for each in set_ids_of(live) if each not in own_ids]):
         return {}
     for namespace in dict.fromkeys(("", live["metadata"].get("namespace", ""))):
@@ -111,13 +111,13 @@ def other_users(api: Api, live: Json, own_ids: Collection[str]) -> dict[str, str
         except OrbitError as error:
             if type(error) is not OrbitError:
                 raise
-    return dict.fromkeys(ids, "another file")  # The user may not look.
+    return dict.fromkeys(ids, "another file")  # The user may not list workloads.
 
 
 def members(api: Api, set_id: str, workloads: Iterable[Json]) -> tuple[list[Found], list[Place]]:
-    """In the places that the workloads list, and those of the places that the user may not read.
+    """The set's objects in the places that the workloads list, and the places that the user may not read.
 
-    A controller, or a person with kubectl, may have copied the label to an object that Orbit never applied.
+    Objects that Orbit never applied are skipped, since a controller or a user may have copied the label to them.
     """
     found, unread = dict[str, Found](), []
     for place in sorted({place for each in workloads for place in _places_of(each)}):
@@ -131,12 +131,12 @@ def members(api: Api, set_id: str, workloads: Iterable[Json]) -> tuple[list[Foun
 
 
 def was_applied(live: Json) -> bool:
-    """By Orbit."""
+    """Whether Orbit applied the object."""
     return any(map(is_orbits_file, live["metadata"].get("managedFields", ())))
 
 
 def is_orbits_file(entry: Json) -> bool:
-    """Whether the fields of this manager stand for a file of Orbit's. Release 0.2.0 had a manager for each set."""
+    """Whether a managedFields entry holds fields from an Orbit file. Release 0.2.0 had a manager for each set."""
     name = entry["manager"]
     return bool(name == FILE_MANAGER or (name.partition("-")[0] == MANAGER and entry["operation"] == "Apply"))
 

@@ -26,7 +26,7 @@ from orbit_api.primitives.errors import InvalidInput
 from orbit_api.primitives.frozen import Labels
 
 CANCELLED_ANNOTATION = "orbit/cancelled-by"
-DEADLINE_ANNOTATION = "orbit/deadline"  # What it was before it was cancelled.
+DEADLINE_ANNOTATION = "orbit/deadline"  # The deadline before the Job was cancelled.
 ATTACHED_ANNOTATION = "orbit/attached"
 REVISION_ANNOTATION = "deployment.kubernetes.io/revision"
 _INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
@@ -45,9 +45,10 @@ _CODES = {
 
 
 def admitted_of(workload: Json) -> AdmittedMission:
-    """One that Orbit did not apply has the version 0."""
+    """The workload as an AdmittedMission. Its version is 0 if Orbit did not apply the workload."""
     annotations = workload["metadata"].get("annotations", {})
-    has_succeeded = _verdict_on(workload)[0] is CapsuleState.SUCCEEDED  # Before a cancel could take effect.
+    # It may have succeeded before a cancel took effect.
+    has_succeeded = _verdict_on(workload)[0] is CapsuleState.SUCCEEDED
     cancelled_by = None if has_succeeded else annotations.get(CANCELLED_ANNOTATION)
     admitted = as_admitted(_mission_of(workload), annotations.get(USER_ANNOTATION, ""), cancelled_by)
     created = workload["metadata"].get("creationTimestamp")
@@ -64,7 +65,10 @@ def admitted_of(workload: Json) -> AdmittedMission:
 
 
 def is_unstarted(workload: Json) -> bool:
-    """As far as a Job itself shows. Suspending one deletes its pods, so others' changes count as a start."""
+    """Whether the Job shows no sign of a start.
+
+    Suspending a Job deletes its pods, so others' changes count as a start.
+    """
     seen = workload.get("status", {})
     counts = (seen.get(key) for key in ("succeeded", "failed", "ready", "uncountedTerminatedPods", "completedIndexes"))
     generation = marks.notes_on(workload).get(marks.UNSTARTED_ANNOTATION, "1")
@@ -82,9 +86,9 @@ def run_of(pod: Json) -> int:
 def capsules_of(
     admitted: AdmittedMission, workload: Json, pods: Sequence[Json], failures: Sequence[Json]
 ) -> list[Capsule]:
-    """One for each replica, with or without a pod. `failures` are the namespace's events on pods that were not made.
+    """A capsule for each replica, with or without a pod. `failures` are the namespace's FailedCreate events.
 
-    How each ended is for the workload's status to say, since pods are retried, evicted and collected.
+    The workload's status decides how each replica ended, since pods are retried, evicted and garbage-collected.
     """
     mission = admitted.mission
     if mission.schedule:
@@ -111,7 +115,7 @@ def capsules_of(
 def _ends_in_status(
     workload: Json, slots: Sequence[int], by_slot: Mapping[int, Json], verdict: CapsuleState | None
 ) -> dict[int, CapsuleState]:
-    """Those of a Job's replicas that its status has counted, unless the whole has succeeded."""
+    """The end state of each replica that a Job's status has counted. Empty if the whole Job has succeeded."""
     status = workload.get("status", {})
     if workload["kind"] != "Job" or verdict is CapsuleState.SUCCEEDED:
         return {}
@@ -124,13 +128,13 @@ def _ends_in_status(
         phases = {slot: _phase(pod) for slot, pod in by_slot.items()}
         likeliest = sorted(slots, key=lambda slot: {"Succeeded": 0, None: 1, "Failed": 2}.get(phases.get(slot), 3))
         succeeded, failed = likeliest[: status.get("succeeded", 0)], []
-    if verdict and len(succeeded) == len(slots):  # It failed all the same, as when a pod exits 0 at the deadline.
+    if verdict and len(succeeded) == len(slots):  # The Job still failed, as when a pod exits 0 at the deadline.
         succeeded = succeeded[:-1]
     return dict.fromkeys(succeeded, CapsuleState.SUCCEEDED) | dict.fromkeys(failed, CapsuleState.FAILED)
 
 
 def _ended_as(capsule: Capsule, end: CapsuleState | None, why: Why) -> Capsule:
-    """`why` is that of the whole workload's end."""
+    """The capsule with the end state that the workload's status gives it. `why` is why the whole workload ended."""
     if end is None:
         return replace(capsule, state=CapsuleState.PLACED) if capsule.finished else capsule
     if capsule.reason_code is Reason.DOWNLOAD_ERROR:  # Kubernetes does not count a sidecar's failure.
@@ -147,7 +151,7 @@ def _ended_as(capsule: Capsule, end: CapsuleState | None, why: Why) -> Capsule:
 
 
 def _mission_of(workload: Json) -> Mission:
-    """As a file of it would be read or, failing that, with as much as can be told."""
+    """The workload as a Mission, as its manifest would be read or, failing that, with as much as can be determined."""
     team, name = key_of(workload)
     if marks.MANIFEST_ANNOTATION not in marks.notes_on(workload) and (definition := marks.definition_of(workload)):
         return definition
@@ -196,7 +200,7 @@ def _by_slot(workload: Json, pods: Sequence[Json], *, keeps_stopping: bool) -> d
 
 
 def _seen_of(pod: Json) -> Json:
-    """As arguments of `capsule_of`."""
+    """A pod's state, as keyword arguments for `capsule_of`."""
     status, node, phase = pod.get("status", {}), pod["spec"].get("nodeName", ""), _phase(pod)
     conditions = {each["type"]: each for each in status.get("conditions", ())}
     if not node:
@@ -233,7 +237,7 @@ def _seen_of(pod: Json) -> Json:
 
 
 def _fault_of(container: Json) -> Why:
-    """Of one that copies files."""
+    """Why a helper container that copies files failed. Empty for any other container."""
     ending, code = container.get("state", {}).get("terminated", {}), FAULTS.get(container["name"])
     if not code or not ending.get("exitCode"):
         return Why()

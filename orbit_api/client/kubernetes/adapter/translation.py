@@ -1,4 +1,4 @@
-"""Orbit's own objects as Kubernetes': a Mission as a Job, a CronJob or a Deployment."""
+"""Converts Orbit's objects to Kubernetes objects. A Mission becomes a Job, a CronJob or a Deployment."""
 
 import base64
 import math
@@ -84,9 +84,9 @@ def values_manifest(values: Secret | ConfigMap) -> Json:
 
 
 def workload_manifest(mission: Mission, helpers: pod_files.Helpers, *, expires: bool) -> Json:
-    """Raises Refused, naming all that would be lost.
+    """The Mission as a manifest. Raises Refused, naming everything that would be lost.
 
-    A Job that `expires` is deleted a week after it has ended, unless it has files, which only it leads to.
+    A Job that `expires` is deleted a week after it ends, unless it has files, which can be found only through the Job.
     """
     if left_out := list(_left_out(mission)):
         raise not_carried("Kubernetes", left_out)
@@ -152,7 +152,7 @@ def _job(module: Module) -> Json:
     tasks = module.indexes.bit_count() or module.completions or module.replicas
     if tasks < 2 and not module.array:
         return {"parallelism": module.replicas, "completions": 1, "backoffLimit": retries}
-    # As on a Constellation, each has its index and its own retries.
+    # As in a Constellation, each task has an index and its own retries.
     return {
         "parallelism": module.replicas,
         "completions": tasks,
@@ -178,7 +178,7 @@ def _pod(mission: Mission, module: Module, helpers: pod_files.Helpers) -> Json:
             *({"name": name} | _volume(ref) for ref, name in volumes.items()),
             *pod_files.volumes(module, helpers.token),
         ],
-        # A first process ignores SIGTERM unless it handles that, and would use up the time for sending its downloads.
+        # PID 1 ignores SIGTERM unless it has a handler, and would use up the time for sending the downloads.
         shareProcessNamespace=bool(module.downloads),
         restartPolicy="Never"
         if module.is_job
@@ -250,7 +250,7 @@ def _probe(probe: Probe) -> Json:
 
 
 def _affinity(module: Module) -> Json:
-    """A GPU's model is in one of several labels, so each makes a term of its own."""
+    """The node affinity. A GPU's model may be in any of several labels, so each label gets its own term."""
     models: list[tuple[Requirement, ...]]
     models = [(Requirement(key, Operator.IN, module.gpu_models),) for key in GPU_MODEL_LABELS if module.gpu_models]
     terms = [

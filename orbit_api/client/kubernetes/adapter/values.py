@@ -33,7 +33,7 @@ def keys_in(api: Api, team: str, ref: ValuesRef) -> Collection[str] | None:
 
 
 def own_secrets(api: Api, team: str) -> Iterator[Secret]:
-    """Those that Orbit has applied, with no values."""
+    """The Secrets that Orbit has applied, without their values."""
     for each in filter(sets.was_applied, api.list(SECRETS, team, f"!{LINKS_LABEL}", "type=Opaque")):
         (namespace, name), data = key_of(each), Contents(dict.fromkeys(each.get("data", ()), b""))
         yield Secret(name=name, team=namespace, data=data, sealed_by=WITHHELD)

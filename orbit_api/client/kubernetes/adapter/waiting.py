@@ -15,7 +15,7 @@ from orbit_api.rules.resources import Resources
 
 
 def waiting_work(api: Api, namespace: str) -> Iterator[QueuedWork]:
-    """Pods come by priority and age, as for kube-scheduler. Suspended Jobs follow, with no position."""
+    """Pods come first, by priority and age as in kube-scheduler. Suspended Jobs follow, with no position."""
     jobs = {(each["metadata"]["namespace"], each["metadata"]["name"]): each for each in api.list(JOBS, namespace)}
     alike: dict[tuple[str, str, Resources], list[Json]] = {}
     for pod in sorted(api.list(PODS, namespace, fields="spec.nodeName=,status.phase=Pending"), key=_turn):

@@ -31,7 +31,7 @@ class ApiClient:
         self._credentials: Credentials | None = None
         self._certificate = b""
         self._renewing = asyncio.Lock()
-        self._replaced: list[httpx.AsyncClient] = []  # Watches may still be using the last of them.
+        self._replaced: list[httpx.AsyncClient] = []  # Watches may still be using the most recent of these.
         try:
             self._http = self._connect(b"")
         except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
@@ -44,7 +44,7 @@ class ApiClient:
 
     @asynccontextmanager
     async def send(self, request: Request, timeout_s: float) -> AsyncIterator[httpx.Response]:
-        """The response's body is yet to be read. Raises NoCredentials, or httpx's errors."""
+        """Yields the response before its body is read. Raises NoCredentials, or httpx's errors."""
         credentials = await self._current(refused=None)
         response = await self._send(request, timeout_s, credentials)
         if response.status_code == HTTPStatus.UNAUTHORIZED:
@@ -89,7 +89,7 @@ class ApiClient:
             return self._credentials
 
     async def _present(self, certificate: bytes) -> None:
-        """A certificate is shown when a connection is made, so a new one needs new connections."""
+        """Switches to a new certificate. That needs new connections, since a certificate is sent in the handshake."""
         try:
             http = self._connect(certificate)
         except (OSError, ValueError) as error:
@@ -104,7 +104,7 @@ class ApiClient:
         url = httpx.URL(cluster.server if "://" in cluster.server else f"https://{cluster.server}")
         authority = pem_of(cluster.certificate_authority_data, cluster.certificate_authority)
         context = ssl.create_default_context(cadata=authority.decode() or None)
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Older clusters' authorities lack what it asks for.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Older clusters' CAs fail the strict checks.
         if cluster.insecure_skip_tls_verify:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         if certificate:

@@ -1,4 +1,4 @@
-"""What tells one Kubernetes cluster from another, for its reporter and for whoever writes to it."""
+"""The id that distinguishes Kubernetes clusters, for the reporter and for clients that write to a cluster."""
 
 from typing import Any
 

@@ -36,7 +36,7 @@ class Credentials(NamedTuple):
 
 
 async def credentials_of(access: Access) -> Credentials:
-    """As for kubectl, a plugin is run only for a user who has nothing else. Raises NoCredentials."""
+    """The user's credentials. As in kubectl, a plugin runs only if the user has no others. Raises NoCredentials."""
     user = access.user
     try:
         pems = (
@@ -77,7 +77,7 @@ async def _from_plugin(plugin: Plugin, cluster: KubeCluster) -> Credentials:
     except OSError as error:
         raise NoCredentials(f"{what} cannot be run: {error.strerror}. {plugin.install_hint}".strip()) from None
     except (ValueError, KeyError, TypeError, AttributeError):
-        pass  # What it printed may hold a secret.
+        pass  # Do not quote the output, which may hold a secret.
     raise NoCredentials(f"{what} printed no ExecCredential with a token, or a certificate and its key")
 
 

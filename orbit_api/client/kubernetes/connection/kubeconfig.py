@@ -72,7 +72,7 @@ class Access(NamedTuple):
 
 
 def find_access(kubeconfig: Path | None, context: str) -> Access:
-    """In the file, or else those of $KUBECONFIG, or else ~/.kube/config. A pod with none has its service account."""
+    """Reads `kubeconfig`, else $KUBECONFIG, else ~/.kube/config. A pod with none uses its service account."""
     listed = list(filter(None, os.environ.get("KUBECONFIG", "").split(os.pathsep)))
     usual = [Path(each).expanduser() for each in listed or ["~/.kube/config"]]
     if files := [kubeconfig] if kubeconfig else [each for each in usual if each.exists()]:
@@ -86,7 +86,7 @@ def find_access(kubeconfig: Path | None, context: str) -> Access:
 
 
 def _in_files(files: Sequence[Path], context: str) -> Access:
-    """The first file to set a value, or to use a name, wins. No message quotes a value, since they hold secrets."""
+    """The first file to set a value or define a name wins. No message quotes a value, since the files hold secrets."""
     found: dict[str, dict[str, dict[str, Any]]] = {"context": {}, "cluster": {}, "user": {}}
     for file in files:
         try:
@@ -120,7 +120,7 @@ def _in_files(files: Sequence[Path], context: str) -> Access:
 
 
 def _beside(file: Path, entry: dict[str, Any]) -> dict[str, Any]:
-    """Without empty values, and with its paths taken from the folder of the file that names them."""
+    """The entry without null values, and with its paths resolved against the folder of its file."""
     folder, entry = file.absolute().parent, {key: value for key, value in entry.items() if value is not None}
     entry |= {key: str(folder / entry[key]) for key in _PATH_KEYS if entry.get(key)}
     if os.sep in (command := entry.get("exec", {}).get("command", "")):

@@ -24,7 +24,7 @@ _OWN_NAMES = {
 
 
 class Closed(Part):
-    """A part that allows no unknown key, because a misspelt one would change how it scales, unnoticed."""
+    """A part that allows no unknown key, because a misspelt key would silently change the scaling."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -117,7 +117,7 @@ def autoscaler_of(read: HorizontalPodAutoscaler) -> Autoscaler:
 
 
 def _targets(spec: Spec) -> Iterator[tuple[bool, str, object]]:
-    """(whether it is a share of the request, the resource, the target)."""
+    """Yields (whether the target is a share of the request, the resource, the target)."""
     if spec.cpu_percent is not None:
         yield True, CPU, spec.cpu_percent
     for position, metric in enumerate(spec.metrics):

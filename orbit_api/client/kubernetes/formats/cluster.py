@@ -28,7 +28,7 @@ def node_of(node: schema.Node) -> Node:
     return Node(
         name=node.metadata.name,
         capacity=Resources(capacity),
-        # A Node does not say how the difference is made up.
+        # A Kubernetes Node does not break down the gap between capacity and allocatable.
         system_reserved=Resources.total([{name: capacity[name] - allocatable[name] for name in capacity}]),
         gpu_model=next((labels[key] for key in GPU_MODEL_LABELS if key in labels), ""),
         labels=labels,

@@ -39,7 +39,7 @@ class CronJob(schema.Object):
     spec: _CronJobSpec
 
     def job(self) -> schema.Workload:
-        """The Job that it makes, under its own name."""
+        """The Job that this CronJob creates, with the CronJob's name."""
         own, template = self.metadata, self.spec.job_template
         merged = {
             "labels": Labels(own.labels | template.metadata.labels),

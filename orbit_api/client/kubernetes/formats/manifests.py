@@ -43,7 +43,10 @@ class Manifest(NamedTuple):
         return validated(schema.Pod, value) if self.kind == "Pod" else validated(schema.Workload, value)
 
     def generate_name(self) -> str:
-        """As the API server would. Here it is done once, so that a request which is repeated makes no second copy."""
+        """Turns generateName into a name, as the API server would.
+
+        Doing it here, once, makes a retry create no copy.
+        """
         metadata = self.document.value.get("metadata")
         if isinstance(metadata, dict) and not metadata.get("name") and isinstance(metadata.get("generateName"), str):
             metadata["name"] = metadata["generateName"][:58] + "".join(map(secrets.choice, [_NAME_LETTERS] * 5))
@@ -106,7 +109,8 @@ def read_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
             else:
                 bundle.skip(kind[:80])
                 name = metadata.get("name") if isinstance(metadata := document.value.get("metadata"), dict) else ""
-                bundle.unknown += [(kind[:80], str(name or "")[:80])] * (kind != "Namespace")  # That is only a team.
+                # A Namespace is only a team.
+                bundle.unknown += [(kind[:80], str(name or "")[:80])] * (kind != "Namespace")
     _add_workloads(workloads, scheduled, bundle)
 
 
@@ -125,7 +129,7 @@ def _add_node(read: schema.Node, source: str, bundle: Bundle) -> None:
 def unowned(
     workloads: list[tuple[Manifest, Work]], bundle: Bundle, others: Collection[tuple[str, ...]] = ()
 ) -> Iterator[tuple[Manifest, Work]]:
-    """Skips those that have finished, or whose owner is among them or the `others`: (kind, namespace, name)."""
+    """Skips workloads that have finished, or whose owner is in `workloads` or `others` (kind, namespace, name)."""
     present = {*others, *((kind, work.metadata.namespace, name_of(work.metadata)) for (kind, _), work in workloads)}
     for manifest, work in workloads:
         if work.status.finished:
@@ -137,7 +141,7 @@ def unowned(
 
 
 def _add_workloads(workloads: list[tuple[Manifest, Work]], scheduled: dict[int, CronJob], bundle: Bundle) -> None:
-    """`scheduled` has the CronJobs among them, by the id of their manifest."""
+    """`scheduled` has the CronJobs among the workloads, by the `id()` of their Manifest."""
     for manifest, work in unowned(workloads, bundle):
         (kind, document), cron_job = manifest, scheduled.get(id(manifest))
         with document.locating():

@@ -22,7 +22,7 @@ from orbit_api.primitives.errors import InvalidInput
 
 Json = dict[str, Any]
 
-# As the YAML reader of kubectl takes a scalar with no quotes.
+# Unquoted scalars are read as kubectl's YAML reader reads them.
 _TRUTHS = {
     spelling: value
     for words, value in (("y yes on true", True), ("n no off false", False))
@@ -49,7 +49,7 @@ def _typed(text: str) -> Any:
 
 @dataclass(frozen=True)
 class ObjectSet:
-    """`team` takes the place of the namespace `default`, and of none. Without it, `namespace` takes that of none."""
+    """`team` replaces a missing or `default` namespace. Without `team`, `namespace` fills in a missing namespace."""
 
     files: ManifestFiles
     team: str = ""
@@ -57,7 +57,7 @@ class ObjectSet:
 
     @cached_property
     def objects(self) -> list[Json]:
-        """Each has a kind, an apiVersion, a name and a namespace, which does not count for a kind that has none."""
+        """Each object has a kind, an apiVersion, a name and a namespace, which is ignored for cluster-scoped kinds."""
         texts = self.files.texts
         documents = objects_in([each for name, text in texts for each in read_documents(text, name, _typed)])
         typed = (manifest for each in documents for manifest in manifests_in(each))
@@ -65,7 +65,7 @@ class ObjectSet:
 
     @cached_property
     def missions(self) -> list[Mission]:
-        """One for each workload, with the room that it needs if that can be told."""
+        """A Mission for each workload, with the resources that it needs if those can be determined."""
         size_manifests(self._placed, sizes := Bundle())
         autoscalers = [each for each in sizes.specs if isinstance(each, Autoscaler)]
         sized = [at_least_replicas(m, [a for a in autoscalers if a.mission_key == m.key]) for m in sizes.missions]
@@ -81,13 +81,16 @@ class ObjectSet:
 
     @cached_property
     def claims(self) -> list[MissionKey]:
-        """The namespace and name of each volume claim that it makes or mounts. Of a StatefulSet's, only the first."""
+        """The namespace and name of each volume claim that is created or mounted.
+
+        For a StatefulSet, only replica 0's.
+        """
         names = ((each, name) for each in self.objects for name in claims_in(each))
         return list(dict.fromkeys(MissionKey(each["metadata"]["namespace"], name) for each, name in names))
 
     @cached_property
     def secrets_needed(self) -> dict[str, list[ValuesRef]]:
-        """By namespace: those that its pods name, and that it does not have. A custom object may make any."""
+        """By namespace, the Secrets that pods name and the set lacks. Empty if a custom object might create them."""
         if any(_is_custom(each) and not is_workload(each) for each in self.objects):
             return {}
         own, needed = set(map(identity_of, self.objects)), dict[str, list[ValuesRef]]()
@@ -103,13 +106,13 @@ class ObjectSet:
 
     @property
     def has_named_job(self) -> bool:
-        """Whether it has a job, or a schedule of them, under a name that another copy would have too."""
+        """Whether the set has a job, or a schedule of jobs, with a fixed name that another copy would share."""
         workloads = (each for each in self.objects if is_workload(each) and not is_generated(each))
         return any(each["kind"].endswith(("Job", "JobSet", "Pod", "Workflow")) for each in workloads)
 
     @cached_property
     def _placed(self) -> list[Manifest]:
-        """As they were first read, with their generated names, and each in its namespace."""
+        """The manifests as they were first read, with their generated names, and each with its namespace set."""
         placed = []
         for kind, document in (manifest for each in self.files.documents for manifest in manifests_in(each)):
             value = copy.copy(document.value)
@@ -161,7 +164,7 @@ def values_in(spec: Any) -> Iterator[ValuesRef]:
     """The Secrets and ConfigMaps without which its pods cannot start."""
     for key, inner in spec.items() if isinstance(spec, dict) else enumerate(spec) if isinstance(spec, list) else ():
         if key in _VALUES and isinstance(inner, dict) and not inner.get("optional"):
-            with suppress(InvalidInput):  # The API server says what is wrong with it.
+            with suppress(InvalidInput):  # The API server will report the invalid name.
                 name = str(inner.get("secretName") or inner.get("name") or "")
                 yield ValuesRef(**{_VALUES[key]: name}, key=str(inner.get("key") or ""), optional=False)
         yield from values_in(inner)
@@ -181,7 +184,7 @@ def is_generated(each: Json) -> bool:
 
 
 def lasting_key_of(each: Json) -> MissionKey:
-    """The same each time that its file is read, even if its name is generated."""
+    """A key that is the same each time the object's file is read, even if the object's name is generated."""
     return MissionKey(each["metadata"]["namespace"], each["metadata"].get("generateName") or each["metadata"]["name"])
 
 
@@ -194,7 +197,7 @@ def key_of(each: Json) -> MissionKey:
 
 
 def object_sets(files: Sequence[ManifestFiles], team: str) -> list[ObjectSet]:
-    """One for each path that was given. If some path has no workload, it is for the others, and all make one."""
+    """A set for each path. If some path has no workload, its objects serve the others, and all paths form one set."""
     sets = [ObjectSet(each, team) for each in files]
     if not all(each.missions for each in sets):
         sets = [ObjectSet(ManifestFiles.joined(files), team)]

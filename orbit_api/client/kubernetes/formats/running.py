@@ -26,9 +26,9 @@ def user_of(container: schema.Container, pod: schema.PodSpec) -> str:
 
 
 def ports_of(pod: schema.PodSpec) -> Iterator[dict[str, tuple[Port, ...]]]:
-    """For each container, the init ones first: fields of a Payload. A port that comes again counts once.
+    """Yields the port fields of each container's Payload, init containers first. A repeated port counts once.
 
-    Nothing forwards a hostPort, so one that differs from its containerPort is only kept from other work.
+    Nothing forwards a hostPort, so a hostPort that differs from its containerPort is only reserved.
     """
     numbers, names = set[int](), set[str]()
 
@@ -42,7 +42,8 @@ def ports_of(pod: schema.PodSpec) -> Iterator[dict[str, tuple[Port, ...]]]:
 
     for container in (*pod.init_containers, *pod.containers):
         fields = dict.fromkeys(("ports", "container_ports"), tuple[Port, ...]())
-        for each in sorted(container.ports, key=lambda port: port.protocol != "TCP"):  # Proxies want that one's name.
+        # TCP first, since proxies need the TCP port's name.
+        for each in sorted(container.ports, key=lambda port: port.protocol != "TCP"):
             on_host = pod.host_network or each.host_port == each.container_port
             fields["ports" if on_host else "container_ports"] += new(each.name, each.container_port)
             fields["ports"] += new("", each.host_port)
@@ -50,7 +51,7 @@ def ports_of(pod: schema.PodSpec) -> Iterator[dict[str, tuple[Port, ...]]]:
 
 
 def probes_of(container: schema.Container) -> dict[str, Any]:
-    """As fields of a Payload."""
+    """The container's probes, as fields of a Payload."""
     return {kind: _probe(container, kind) for kind in PROBES}
 
 
@@ -77,7 +78,7 @@ def _probe(container: schema.Container, kind: str) -> Probe | None:
 
 
 def sleep_in(hook: schema.Hook | None) -> int | None:
-    """Its seconds, if it only sleeps."""
+    """The hook's seconds of sleep, or None unless the hook only sleeps."""
     if hook and hook.sleep:
         return hook.sleep.seconds
     match = _SLEEP.fullmatch(" ".join(hook.exec.command)) if hook and hook.exec else None
@@ -90,7 +91,7 @@ def _stop_delay_s(containers: Sequence[schema.Container]) -> int | None:
 
 
 def lifetime_of(kind: str, pod: schema.PodSpec, spec: schema.WorkloadSpec | None) -> dict[str, Any]:
-    """As fields of a Module."""
+    """The Module fields for restarts, time limits, stopping and rollouts."""
     deadlines = [seconds for seconds in (pod.active_deadline_seconds, spec and spec.active_deadline_seconds) if seconds]
     fields: dict[str, Any] = {
         "restart": pod.restart_policy or (Restart.NEVER if kind == "Job" else Restart.ALWAYS),

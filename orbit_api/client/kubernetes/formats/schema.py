@@ -220,7 +220,7 @@ class PodTerm(Part):
     mismatch_label_keys: list[str] = []
 
     def selects(self, namespace: str, labels: Labels) -> bool:
-        """Whether it means the pods of its own template. A namespace's other labels are taken to match."""
+        """Whether the term selects the pods of its own template. A namespace's other labels are assumed to match."""
         if self.label_selector is None or not self.label_selector.selects(labels):
             return False
         if labels.keys() & self.mismatch_label_keys:
@@ -263,7 +263,7 @@ class TopologySpread(PodTerm):
 
 
 def _without_other_keys(value: Any) -> Any:
-    """Such as tolerationSeconds. The pod around it keeps unknown keys, and a Toleration has nowhere to put them."""
+    """Drops keys such as tolerationSeconds. The enclosing pod keeps unknown keys, but a Toleration cannot hold them."""
     return (
         {k: v for k, v in value.items() if k in Toleration.__slots__ and v != ""} if isinstance(value, dict) else value
     )
@@ -359,7 +359,7 @@ class Workload(Object):
 
 
 class BudgetSelector(Selector):
-    """With a misspelt key it would be empty, and so select everything."""
+    """Allows no unknown key: with a misspelt key the selector would be empty, and so select everything."""
 
     model_config = ConfigDict(extra="forbid")
 

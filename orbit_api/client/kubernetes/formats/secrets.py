@@ -14,7 +14,7 @@ _ENTRY_BYTES = 16  # On the wire, besides its key and value.
 
 
 def values_of(kind: str, value: dict[str, Any]) -> Secret | ConfigMap:
-    """Read by hand, so that no error quotes a value."""
+    """Reads a Secret or ConfigMap. The data bypasses pydantic, so that no error quotes a value."""
     metadata = validated(schema.Object, {"metadata": value.get("metadata")}).metadata
     plain, encoded = ("stringData", "data") if kind == "Secret" else ("data", "binaryData")
     data = Contents.parse(
@@ -47,7 +47,7 @@ def mounts_of(container: schema.Container, volumes: Sequence[schema.Volume]) -> 
         places = {f"{mount.mount_path.rstrip('/')}/{path}": key for path, key in keys.items()} or {mount.mount_path: ""}
         if mount.sub_path:
             places = {mount.mount_path: keys.get(mount.sub_path, mount.sub_path)}
-        if not container.image:  # Its paths are then in the scratch folder.
+        if not container.image:  # With no image, paths are in the scratch folder.
             places = {path.lstrip("/"): key for path, key in places.items()}
         named: dict[str, Any] = {"secret" if volume.secret else "config_map": name, "optional": source.optional}
         with at("volumeMounts", position):

@@ -1,4 +1,4 @@
-"""Reads manifests only for the room that they need, as a hint does. What Orbit could not run or enforce is no error."""
+"""Reads manifests only for the resources that they need, for a hint. Fields that Orbit cannot run are not errors."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ from orbit_api.model.mission import Mission, Module
 from orbit_api.model.scaling import Autoscaler
 from orbit_api.primitives.errors import InvalidInput, at
 
-_Names = dict[MissionKey, dict[str, str]]  # Of Missions, by their workload's own name and then its kind.
+_Names = dict[MissionKey, dict[str, str]]  # Mission names, by the workload's own key and then its kind.
 
 
 class _Target(schema.Part):
@@ -25,7 +25,7 @@ class _Target(schema.Part):
 
 
 class _Bounds(schema.Part):
-    """Of a HorizontalPodAutoscaler, or of KEDA's ScaledObject."""
+    """The spec of a HorizontalPodAutoscaler, or of KEDA's ScaledObject."""
 
     scale_target_ref: _Target
     min_replicas: int = 1
@@ -64,7 +64,7 @@ def size_manifests(manifests: list[Manifest], bundle: Bundle) -> None:
 
 
 def _add_missions(sized: list[tuple[Manifest, Mission]], bundle: Bundle) -> _Names:
-    """Of workloads that share a name, all but the first have their kind after it."""
+    """Adds the Missions. If workloads share a name, all but the first get their kind as a suffix."""
     names: _Names = {}
     for manifest, mission in sized:
         by_kind, kind = names.setdefault(mission.key, {}), manifest.kind.partition(".")[0]
@@ -74,7 +74,7 @@ def _add_missions(sized: list[tuple[Manifest, Mission]], bundle: Bundle) -> _Nam
 
 
 def _add_autoscaler(manifest: Manifest, scaler: _Scaler, names: _Names, bundle: Bundle) -> None:
-    """Only its least count matters, whatever its metrics are."""
+    """Adds an Autoscaler with only the minimum replica count, since a hint does not depend on metrics."""
     spec, team, target = scaler.spec, scaler.metadata.namespace, scaler.spec.scale_target_ref
     by_kind = names.get(MissionKey(team, target.name), {})
     if target.kind and target.kind not in by_kind:
@@ -92,7 +92,7 @@ def _add_autoscaler(manifest: Manifest, scaler: _Scaler, names: _Names, bundle: 
 
 
 def _other_workload(manifest: Manifest, bundle: Bundle) -> Mission | None:
-    """None for an object that is skipped."""
+    """A Mission for a kind that a Constellation cannot run, or None if the object is skipped."""
     value: dict[str, Any] = manifest.document.value
     group, kind = str(value.get("apiVersion") or "").rpartition("/")[0], manifest.kind.partition(".")[0]
     sets = pod_sets_in(value, group, kind)
@@ -113,7 +113,7 @@ def _other_workload(manifest: Manifest, bundle: Bundle) -> Mission | None:
 
 
 def _alike_together(sets: list[PodSet]) -> list[PodSet]:
-    """Roles with one template are replicas of each other, as a spread rule sees them."""
+    """Merges roles that have the same template, since a spread rule sees their pods as replicas of each other."""
     together: dict[str, PodSet] = {}
     for each in sets:
         first = together.setdefault(text := repr(each.template), each._replace(replicas=0))

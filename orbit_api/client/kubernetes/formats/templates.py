@@ -53,7 +53,7 @@ class _Cursor(NamedTuple):
 
 
 def pod_sets_in(value: dict[str, Any], group: str, kind: str) -> list[PodSet] | None:
-    """None for a kind that is not known."""
+    """The object's pod sets, or None for an unknown kind."""
     spec = _Cursor(value).at("spec")
     if group == "kubeflow.org" and kind.endswith("Job"):
         return list(_kubeflow(spec))
@@ -89,7 +89,7 @@ def _kubeflow(spec: _Cursor) -> Iterator[PodSet]:
 
 
 def _train_job(spec: _Cursor) -> Iterator[PodSet]:
-    """Its template is in a runtime, which is in the cluster. Only what it states itself can be counted."""
+    """A TrainJob's template is in a runtime object in the cluster, so only what the job itself states is counted."""
     if resources := (trainer := spec.at("trainer")).at("resourcesPerNode").value:
         pod = {"containers": [{"name": "node", "resources": resources}]}
         for override in spec.at("podTemplateOverrides").items():

@@ -10,7 +10,7 @@ from orbit_api.client.kubernetes.formats.variables import variable_for
 from orbit_api.client.kubernetes.formats.workloads import anti_affinity
 from orbit_api.primitives.frozen import Labels
 
-# Fields that Orbit does not read, with the values at which that makes no difference. Kubernetes fills in most of those.
+# Fields that Orbit does not read, with the values at which that makes no difference. Most are Kubernetes' defaults.
 _HARMLESS: dict[str, tuple[object, ...]] = {
     "automountServiceAccountToken": (False,),
     "completionMode": ("NonIndexed", "Indexed"),
@@ -35,7 +35,7 @@ Work = schema.Pod | schema.Workload
 
 
 def warnings_for(kind: str, work: Work) -> Iterator[str]:
-    """For work that a Constellation is to run."""
+    """The warnings for work that a Constellation will run."""
     yield from _placement_warnings(work, {})
     pod = work.spec if isinstance(work, schema.Pod) else work.spec.template.spec
     for container in (*pod.containers, *pod.init_containers):
@@ -51,7 +51,7 @@ def warnings_for(kind: str, work: Work) -> Iterator[str]:
 
 
 def hint_warnings_for(work: Work) -> Iterator[str]:
-    """For work of which only the room is asked about. A plane knows nothing of ports."""
+    """The warnings for work that is only sized for a hint. A plane knows nothing of ports."""
     pod = work.spec if isinstance(work, schema.Pod) else work.spec.template.spec
     ports = [port for container in (*pod.containers, *pod.init_containers) for port in container.ports]
     return _placement_warnings(
@@ -124,7 +124,7 @@ def _workload_fields(kind: str, spec: schema.WorkloadSpec) -> Iterator[str]:
 def _pod_fields(pod: schema.PodSpec) -> Iterator[str]:
     yield from _unread(pod)
     yield from _unread(pod.security_context, "securityContext.")
-    named = () if pod.node_name else _CLAIMS  # With the fields that bear on placement.
+    named = () if pod.node_name else _CLAIMS  # Claims are already named among the fields that affect placement.
     yield from (f"volumes.{kind}" for each in pod.volumes for kind in each.model_extra or () if kind not in named)
     for container in (*pod.containers, *pod.init_containers):
         yield from _unread(container)
@@ -154,7 +154,7 @@ def _probe_fields(probe: schema.Probe) -> Iterator[str]:
 
 
 def _unread(part: BaseModel, prefix: str = "", harmless: tuple[object, ...] = (False, 0)) -> Iterator[str]:
-    """Unknown keys have a warning of their own."""
+    """The fields that are set and that Orbit ignores. Unknown keys are left out, since they get their own warning."""
     unknown = part.unknown_keys() if isinstance(part, schema.Watched) else ()
     for key, value in (part.model_extra or {}).items():
         usual = _HARMLESS.get(key, harmless)

@@ -1,4 +1,4 @@
-"""A container's variables and words. Those that the file gives are filled in here, and the rest on the node."""
+"""A container's variables and command. Values from the file are expanded here, and the rest on the node."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -21,9 +21,9 @@ _MOST_EXPANDED = 128 * 1024  # What Linux allows one argument or variable.
 
 
 def words_and_variables(container: schema.Container, *, is_indexed: bool) -> dict[str, Any]:
-    """As fields of a Payload. With no command, the arguments are for the image's own entrypoint."""
+    """The Payload fields for the command and variables. With no command, `args` go to the image's entrypoint."""
     own: dict[str, str] = {}
-    later: set[str] = set()  # Those whose values only the node knows.
+    later: set[str] = set()  # The variables whose values only the node knows.
 
     def value_of(name: str) -> str | None:
         is_for_node = name in later or (container.env_from and _NAME.fullmatch(name))
@@ -37,7 +37,8 @@ def words_and_variables(container: schema.Container, *, is_indexed: bool) -> dic
             own[each.name] = f"$({variable})"
         elif not each.value_from.model_extra:
             own[each.name] = _bounded(each.value or "", value_of, escaped)
-    later.update([INDEX_VARIABLE] * is_indexed)  # The Job controller puts it last, so only words can name it.
+    # The Job controller adds it last, so only the command and args can refer to it.
+    later.update([INDEX_VARIABLE] * is_indexed)
     words = [_bounded(each, value_of, escaped) for each in (*container.command, *container.args)]
     texts = [each if later or container.env_from else each.replace("$$", "") for each in (*words, *own.values())]
     if not (expands := any("$(" in each for each in texts)):
@@ -51,7 +52,7 @@ def variable_for(source: schema.ValueSource) -> str:
 
 
 def probe_command(container: schema.Container, command: list[str]) -> tuple[str, ...]:
-    """The kubelet gives a probe's words only the values that are written in the file, as they are written."""
+    """Expands a probe's command as the kubelet does: only with the values in the file, which are not expanded."""
     written = {each.name: each.value or "" for each in container.env}
     return tuple(_bounded(each, written.get, str) for each in command)
 

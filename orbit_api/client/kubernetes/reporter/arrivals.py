@@ -1,4 +1,4 @@
-"""Counts the pods that have lately appeared, by which a plane settles its intents."""
+"""Counts recently created pods, which a plane uses to settle its intents."""
 
 from collections import OrderedDict
 
@@ -15,7 +15,8 @@ class Arrivals:
 
     def __init__(self, kept_s: float) -> None:
         self._kept_s = kept_s
-        self._seen = OrderedDict[tuple[str, Resources, str], tuple[int, float]]()  # How many, and when the last.
+        # The count, and when the last pod appeared.
+        self._seen = OrderedDict[tuple[str, Resources, str], tuple[int, float]]()
 
     def note(self, usage: PodUsage, pod: Json, now_s: float, count: int = 1) -> None:
         intent_id = pod.get("metadata", {}).get("annotations", {}).get(INTENT_ANNOTATION, "")[: limits.ID_LENGTH]

@@ -21,7 +21,7 @@ from orbit_api.rules.resources import CPU, DEVICE_MILLI, GPU, LIMITS, MEMORY, PO
 _ONE_POD = {PODS: 1}
 _MOST_KINDS_PLACED = 200  # Each costs a pass over the nodes. Rarer kinds count only as Pending.
 
-# Of node labels on EKS, GKE and AKS, which run the ExtendedResourceToleration admission plugin.
+# Prefixes of node labels on EKS, GKE and AKS, which run the ExtendedResourceToleration admission plugin.
 _PROVIDERS = (
     "eks.amazonaws.com/",
     "alpha.eksctl.io/",
@@ -136,7 +136,7 @@ def _anticipate(nodes: Sequence[KubeNode], on_node: Sums, needs: Resources, coun
 
 
 def _room(each: KubeNode, requested: Mapping[str, int]) -> Room:
-    """A node can hold more than its allocatable: after it has shrunk, or with pods that named it."""
+    """The node's free room, never negative. A node can be overfull after it shrinks, or with pods that named it."""
     free = {name: max(amount - requested.get(name, 0), 0) for name, amount in each.allocatable.items()}
     if GPU in free:
         free[GPU] = min(free[GPU], limits.GPUS_PER_NODE * DEVICE_MILLI)
@@ -144,7 +144,7 @@ def _room(each: KubeNode, requested: Mapping[str, int]) -> Room:
 
 
 def _quotas_left(quotas: Iterable[QuotaUsage], in_namespace: Sums) -> dict[str, QuotaAmounts]:
-    """By namespace, the fullest first."""
+    """The remaining quota by namespace, fullest first."""
     left: Sums = {}
     fullness: dict[str, float] = {}
     for quota in quotas:
@@ -158,7 +158,10 @@ def _quotas_left(quotas: Iterable[QuotaUsage], in_namespace: Sums) -> dict[str, 
 
 
 def _by_name(by_namespace: Mapping[str, T], teams: Mapping[str, str]) -> Iterator[tuple[str, T]]:
-    """A question may name a namespace, or a team. That of several namespaces is left out: its work could go to any."""
+    """Yields each value under its namespace and its team, since a question may name either.
+
+    A team with several namespaces is left out, because its work could go to any of them.
+    """
     namespaces = Counter(teams.values())
     for namespace, value in by_namespace.items():
         yield namespace, value

@@ -1,4 +1,4 @@
-"""What is kept of each of the API server's objects: as little as the count needs."""
+"""What the reporter keeps of each API server object: only what it needs for counting."""
 
 import copy
 import math
@@ -31,9 +31,9 @@ log = structlog.get_logger()
 
 
 class PodUsage(NamedTuple):
-    """`node` is where it holds room, if anywhere. `constraints` are there only while it waits for a node.
+    """`node` is where the pod holds resources, if anywhere. `constraints` is set only while it waits for a node.
 
-    One that `is_unschedulable` has been found no room by kube-scheduler, so only new nodes will take it.
+    `is_unschedulable` means that kube-scheduler found no room for the pod, so only new nodes will take it.
     """
 
     namespace: str
@@ -45,14 +45,14 @@ class PodUsage(NamedTuple):
 
 
 class SuspendedJob(NamedTuple):
-    """The pods that it will make at once when a queue such as Kueue, or a person, resumes it."""
+    """The pods that a Job will create at once when a user, or a queue such as Kueue, resumes it."""
 
     pod: PodUsage
     pods: int
 
 
 class KubeNode(NamedTuple):
-    """A Node holds a bounded number of GPUs, and time slicing can give more. `allocatable` has them all."""
+    """`node` is limited in its number of GPUs, and time slicing can exceed that. `allocatable` has the full number."""
 
     node: Node
     allocatable: Resources
@@ -76,7 +76,7 @@ def read_pod(pod: Json) -> PodUsage | None:
 
 
 def read_job(job: Json) -> SuspendedJob:
-    """One that is not suspended has no pods to come, and tells only that its namespace has work."""
+    """A Job that is not suspended counts as 0 pods, and shows only that its namespace has work."""
     namespace = sys.intern(job["metadata"]["namespace"])
     spec, status = job["spec"], job.get("status", {})
     verdicts = (each for each in status.get("conditions") or () if each["type"] in ("Complete", "Failed"))
@@ -89,7 +89,8 @@ def read_job(job: Json) -> SuspendedJob:
     parallelism = spec.get("parallelism", 1)
     count = min(parallelism, spec.get("completions", parallelism) - status.get("succeeded", 0))
     pod = copy.deepcopy(spec["template"]["spec"])
-    for container in (*pod["containers"], *pod.get("initContainers", ())):  # The server does this only for a pod.
+    # The server defaults requests to limits only in a pod, not in a template.
+    for container in (*pod["containers"], *pod.get("initContainers", ())):
         resources = container.setdefault("resources", {})
         resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
     usage = PodUsage(namespace, "", _requests(pod, {}), None, _limits(pod))
@@ -114,7 +115,7 @@ def read_node(node: Json, more_labels: Mapping[str, str] = Labels()) -> KubeNode
 
 
 def read_limit_range(limit_range: Json) -> LimitRange | None:
-    """Its team is its namespace."""
+    """Reads a LimitRange, whose team is its namespace. None if it is invalid."""
     try:
         return limit_range_of(validated(schema.LimitRange, limit_range))
     except InvalidInput as error:
@@ -123,7 +124,7 @@ def read_limit_range(limit_range: Json) -> LimitRange | None:
 
 
 def read_quota(quota: Json) -> QuotaUsage | None:
-    """One with scopes binds only some pods, which a question cannot tell apart."""
+    """None for a quota with scopes, which applies to only some pods that a question cannot identify."""
     spec = quota.get("spec", {})
     if spec.get("scopes") or spec.get("scopeSelector"):
         return None
@@ -140,7 +141,7 @@ def _requests(spec: Json, status: Json) -> Resources:
     )
 
     def of(container: Json) -> Resources:
-        """While it is being resized in place, it holds the larger of the old and the new, unless that can never be."""
+        """A container's requests. During an in-place resize it holds the larger size, unless that is infeasible."""
         asked = _amounts(Resources, container.get("resources", {}).get("requests"))
         if (now := held.get(container["name"])) is None:
             return asked
@@ -183,7 +184,7 @@ def _amounts(kind: type[Resources], spelled: Json | None) -> Resources:
 
 @lru_cache(maxsize=8192)
 def _lenient(kind: type[Resources], items: tuple[tuple[str, str], ...]) -> Resources:
-    """What a file would be refused for, such as 400m of memory, is already a fact here. Unknown keys are left out."""
+    """Parses amounts that a file would be refused for, such as 400m of memory. Unknown keys are left out."""
     amounts = {}
     for given, text in items:
         with suppress(InvalidInput):
@@ -194,7 +195,7 @@ def _lenient(kind: type[Resources], items: tuple[tuple[str, str], ...]) -> Resou
 
 @lru_cache(maxsize=8192)
 def _shared(requests: Resources) -> Resources:
-    """Replicas are alike, and then hold one object between them."""
+    """Interns the value, so that identical replicas share one object."""
     return requests
 
 

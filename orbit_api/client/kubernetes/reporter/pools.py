@@ -22,7 +22,7 @@ Waiting = Mapping[tuple[Resources, Constraints], int]  # How many pods have thes
 
 @dataclass(frozen=True, kw_only=True)
 class NodePool:
-    """Its nodes are those that have all of its `labels`. `allocatable` is what a new one would have left for work."""
+    """A pool's nodes are those with all of its `labels`. `allocatable` is what a new node would have for work."""
 
     name: str
     max_nodes: int
@@ -63,7 +63,7 @@ def read_pools(path: Path) -> tuple[NodePool, ...]:
 
 
 def left_to_add(pools: Sequence[NodePool], nodes: Sequence[Node], waiting: Waiting) -> Iterator[Pool]:
-    """Pods that already wait for room will take the first new nodes, each kind of pod its own."""
+    """The nodes that each pool could still add, after the pods that already wait take new nodes for each kind."""
     left = Counter(waiting)
     for pool in pools:
         new, count = pool.new_node(), pool.max_nodes - sum(pool.labels.match(node.labels) for node in nodes)

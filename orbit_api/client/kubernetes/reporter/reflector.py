@@ -35,7 +35,10 @@ class NotAllowed(OrbitError):
 
 
 class Reflector(Generic[T]):
-    """`keep` gives what to hold of an object, or None. `on_new` is told of each that appears after the first list."""
+    """`keep` returns what to store of an object, or None.
+
+    `on_new` gets each object that appears after the first list.
+    """
 
     def __init__(
         self,
@@ -61,12 +64,15 @@ class Reflector(Generic[T]):
 
     @property
     def trouble(self) -> str:
-        """Why `items` may be stale, if they may be. Whatever holds up the next watch shows here."""
+        """Why `items` may be stale. Empty if they are current. Anything that delays the next watch shows here."""
         is_overdue = time.monotonic() - self._watched_s > _OVERDUE_S
         return self._trouble or f"its view of {self._plural} is stale: no new watch has been answered" * is_overdue
 
     async def run(self) -> None:
-        """For ever. It raises NotAllowed only before its first list: later, that may be a server that is starting."""
+        """Runs for ever.
+
+        A denial is fatal only before the first list: later, it may come from a server that is starting.
+        """
         backoff = Backoff(0.1, 5.0, jitter=0.5)
         while True:
             try:
@@ -113,7 +119,8 @@ class Reflector(Generic[T]):
             if self._is_lost:
                 log.info("the API server is back", of=self._plural)
             self._trouble, self._is_lost, self._watched_s, rest = "", False, time.monotonic(), b""
-            async for chunk in response.aiter_bytes():  # Not by lines: those also end at U+2028, which JSON may hold.
+            # Not `aiter_lines`, which also splits at U+2028, which JSON may contain.
+            async for chunk in response.aiter_bytes():
                 self._watched_s = time.monotonic()
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in filter(None, lines):
@@ -121,7 +128,7 @@ class Reflector(Generic[T]):
 
     def _take(self, event: Json) -> None:
         kind, changed = event["type"], event["object"]
-        if kind == "ERROR":  # Too old, or too new for a server that was restored. Either way a list is the cure.
+        if kind == "ERROR":  # The version is too old, or too new for a restored server. Either way, list again.
             raise _VersionGone
         if kind == "DELETED":
             self.items.pop(_key(changed), None)

@@ -46,7 +46,7 @@ class ReporterSettings(StandaloneSettings):
     cluster_id: str
     advertised_context: str
     pools: Sequence[NodePool]
-    tolerates_extended_resources: bool | None  # None goes by the nodes' labels.
+    tolerates_extended_resources: bool | None  # None means: decide from the nodes' labels.
 
     def __post_init__(self) -> None:
         super().__post_init__()

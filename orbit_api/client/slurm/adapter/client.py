@@ -52,11 +52,11 @@ from orbit_api.primitives import limits
 from orbit_api.primitives.errors import LogUnavailable, OrbitError, TransferFailed, Unreachable
 
 _LEAST_TIMEOUT_S = 15.0  # For a login over ssh, and a controller that is busy.
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 15.0  # Between two looks at the queue. It grows while a client waits.
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 15.0  # Between two reads of the queue. The pause grows while a client waits.
 _LOG_PAUSE_S = 0.5
 _ACCOUNTS_TIMEOUT_S = 120.0
 _JOBS_AT_ONCE = 500
-_STREAM_BITS = 48  # An offset holds a place in each of the two streams.
+_STREAM_BITS = 48  # An offset packs a position in each of the two streams.
 _NO_ANSWER = re.compile(r"timed out|Unable to contact|Connection|Communication|Zero Bytes|temporarily", re.IGNORECASE)
 
 _READ_FOLDERS = """
@@ -77,7 +77,7 @@ for folder in %s; do
 done
 true
 """
-# A job that has the claim can no longer be moved, and one whose move has it can no longer be changed.
+# A job that has the claim can no longer be moved. If a move has the claim, the job can no longer be changed.
 _PIN = """ln -sn %(job)s %(folder)s/claim 2>/dev/null
 case $(readlink %(folder)s/claim) in moved:* | '') echo 'it is moving' >&2; exit 1 ;; esac
 """
@@ -90,9 +90,9 @@ if [ $# = 0 ]; then head -c 10240 /dev/zero; else tar -c --hard-dereference -f -
 
 
 class SlurmClient(ExternalClient):
-    """A team is the account of that name. `host` is None if the user has named none, and is empty for this machine.
+    """A team is the Slurm account of that name. `host` is None if the user named none, and "" for this machine.
 
-    Jobs' folders are under `state_dir` on this machine, and otherwise under the user's state directory there.
+    Jobs' folders are under `state_dir` on this machine, or under the user's state directory on a remote host.
     """
 
     def __init__(self, where: External, host: str | None, state_dir: Path | None, timeout_s: float) -> None:
@@ -132,7 +132,7 @@ class SlurmClient(ExternalClient):
 
     @property
     def root(self) -> str:
-        """The folder that holds this user's Missions here, as a word for the shell."""
+        """The folder that holds this user's Missions in this cluster, as a shell word."""
         return f"{self._state_dir}/slurm/{self.cluster_id()}"
 
     def put(self, proposal: Proposal, terms: ApplyTerms) -> Effect:
@@ -143,7 +143,8 @@ class SlurmClient(ExternalClient):
         job, upload, token = self.job_for(mission), terms.upload_for(mission), secrets.token_hex(16)
         effect = _effect_beside(record, proposal) if (record := self._find(mission.key)) else Effect.CREATED
         if not record and (terms.values or upload):
-            self.command(trial_script(job))  # So that a cluster which refuses the job is given nothing.
+            # Test first, so that a cluster that refuses the job gets no Secrets or files.
+            self.command(trial_script(job))
         for each in terms.values:
             self._put_values(each, dry_run=terms.dry_run)
         if record or terms.dry_run:
@@ -153,7 +154,7 @@ class SlurmClient(ExternalClient):
         return self.submit(mission, proposal, token)
 
     def job_for(self, mission: Mission, *, is_copy: bool = False) -> BatchJob:
-        """Raises Refused."""
+        """The Mission as a batch job. Raises Refused if this cluster cannot run it."""
         job = batch_job(mission, is_copy=is_copy)
         if mission.modules[0].names_images and not self._has_apptainer:
             raise refused(Cause.CONFLICT, "it runs images with Apptainer, and your login shell there has no apptainer")
@@ -163,7 +164,7 @@ class SlurmClient(ExternalClient):
         self.transfer(stage_script(self.root, token, upload), sent=as_stream(upload))
 
     def submit(self, mission: Mission, proposal: Proposal, token: str, arrival: str = "") -> Effect:
-        """Its upload has been staged under the token."""
+        """Submits the Mission with sbatch. Its upload must already be staged under `token`."""
         job, staged = self.job_for(mission, is_copy=bool(arrival)), f"{self.root}/incoming/{token}"
         try:
             self._change(
@@ -174,7 +175,7 @@ class SlurmClient(ExternalClient):
                 self._change(f"rm -f {staged}")
                 if record := self._find(mission.key):
                     return _effect_beside(record, proposal)
-                # No refusal, which would send the Mission elsewhere while that job may run.
+                # Not a refusal, which would send the Mission elsewhere while that job may run.
                 raise OrbitError(f"its folder for {mission.key} has a job that cannot be read") from None
             is_refused = error.code == NO_FOLDER or "sbatch: error" in str(error)
             if not is_refused or _NO_ANSWER.search(str(error)):
@@ -192,13 +193,13 @@ class SlurmClient(ExternalClient):
         self.transfer(_PACK % (scratch, shlex.join(paths)), received=archive)
 
     def records(self, team: str, mission: str, *, is_fresh: bool = False) -> list[Record]:
-        """Either may be empty. Unless they must be fresh, what the controller said a moment ago will do."""
+        """This user's records. An empty `team` or `mission` matches all. Uses a cached queue unless `is_fresh`."""
         self._rows_until_s = -math.inf if is_fresh else self._rows_until_s
         read = self._read(work_id(MissionKey(team, mission)) if team and mission else "")
         return [each for each in read if team in ("", each.mission.team) and mission in ("", each.mission.name)]
 
     def snapshot(self, *kinds: Kind, team: str = "", mission: str = "", node: str = "") -> Snapshot:
-        """It has only this user's Missions, capsules and notes of moves or, if they alone are asked for, Secrets."""
+        """Has only this user's Missions, capsules and notes of moves, or only Secrets if no other kind is asked for."""
         if kinds == (Kind.SECRET,):
             listed = values.listed_in(self.ask(values.list_script(self.root)))
             return Snapshot(index=0, secrets=tuple(each for each in listed if team in ("", each.team)))
@@ -219,7 +220,7 @@ class SlurmClient(ExternalClient):
     def read_log(
         self, capsule: Capsule, offset: int = 0, *, wait_s: float = 0.0, session: str = "", consumes: bool = False
     ) -> LogChunk:
-        """It reads files, and asks nothing of the controller."""
+        """Reads the log from files, without querying the controller."""
         if not (record := self._records.get(capsule.mission_key) or self._find(capsule.mission_key)):
             raise LogUnavailable(f"Mission {capsule.mission_key} was deleted")
         task, places = shlex.quote(f"{record.folder}/{capsule.slot}"), divmod(offset, 1 << _STREAM_BITS)
@@ -258,7 +259,7 @@ class SlurmClient(ExternalClient):
         return self._command(jobs, f"scontrol release {','.join(jobs)}")
 
     def delete(self, ref: Ref) -> Outcome:
-        """It cancels the job, and removes its folder."""
+        """Deletes a Secret, or cancels a Mission's job and removes its folder."""
         if ref.kind is Kind.SECRET:
             self.command(f"rm -rf {self.root}/{values.folder_of(ref.team, ValuesRef(secret=ref.name))}")
             return Outcome(Effect.DELETED, 0)
@@ -274,7 +275,10 @@ class SlurmClient(ExternalClient):
         return Outcome(Effect.DELETED, 0)
 
     def command(self, script: str) -> str:
-        """Gives its output. Raises Refused if it fails, unless the controller gave no answer."""
+        """Runs a script and returns its output.
+
+        Raises Refused if it fails, or Unreachable if the controller is silent.
+        """
         try:
             return self._change(script).decode(errors="replace")
         except CommandError as error:
@@ -299,7 +303,7 @@ class SlurmClient(ExternalClient):
         return Effect.CHANGED if self.command(values.put_script(self.root, each)) else Effect.CREATED
 
     def _read(self, only: str) -> list[Record]:
-        """The queue is read before the folders, so that a job which has left the one has written in the other."""
+        """Reads the queue before the folders, so a job that has left the queue has already written to its folder."""
         pattern = f"{self.root}/{only or '*'}"
         if time.monotonic() >= self._rows_until_s:
             self._rows = list(queue_rows(self._shell.ask(QUEUE_COMMAND, self._timeout_s)))
@@ -314,7 +318,7 @@ class SlurmClient(ExternalClient):
         found: dict[MissionKey, Record] = {}
         for record in records_in(self._shell.ask(_READ_FOLDERS % folders, self._timeout_s)):
             own = rows.get(work_id(record.mission.key), ())
-            # A job of the same name that has ended was deleted since.
+            # An ended job with the same name but another id belongs to a Mission that was since deleted.
             record.rows = [
                 each for each in own if each.job == record.job or (each.is_live and each.state != "COMPLETING")
             ]
@@ -329,7 +333,7 @@ class SlurmClient(ExternalClient):
         return list(found.values())
 
     def _recall(self, forgotten: list[Record]) -> None:
-        """The controller forgets a job minutes after its end. The accounting database, if there is one, does not."""
+        """Asks the accounting database, if any, about jobs that the controller forgot minutes after they ended."""
         jobs = [each.job for each in forgotten if each.job not in self._accounted]
         for start in range(0, len(jobs), _JOBS_AT_ONCE):
             asked = jobs[start : start + _JOBS_AT_ONCE]
@@ -351,7 +355,7 @@ class SlurmClient(ExternalClient):
             raise OrbitError(f"sacct failed: {error}") from None
 
     def _is_newer_than_queue(self, record: Record) -> bool:
-        """One that another client has just submitted would otherwise seem to have come and gone."""
+        """Whether the cached queue may predate the job. A job that was just submitted would then seem to have ended."""
         known = self._records.get(record.mission.key)
         return not record.rows and not record.runs and (known is None or known.job != record.job)
 
@@ -370,7 +374,7 @@ class SlurmClient(ExternalClient):
         return record
 
     def _dependencies(self, mission: Mission) -> Iterator[str]:
-        """Slurm soon forgets a job that has ended, so only those that have not are named to it."""
+        """The sbatch options for dependencies. Slurm soon forgets ended jobs, so only unfinished jobs are named."""
         awaited = []
         for name in mission.dependencies:
             record = self._settled(MissionKey(mission.team, name))
@@ -404,7 +408,7 @@ def _live_jobs(record: Record) -> list[str]:
 
 
 def _effect_beside(record: Record, proposal: Proposal) -> Effect:
-    """Of a proposal whose Mission has a job already. Raises Refused."""
+    """The effect of a proposal whose Mission already has a job. Raises Refused."""
     if proposal.request_id and proposal.request_id == record.proposal.request_id:
         return Effect.CREATED
     if proposal.if_version == 0 or record.mission != proposal.spec:

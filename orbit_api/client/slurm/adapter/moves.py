@@ -36,7 +36,7 @@ from orbit_api.model.records import AdmittedMission, Handover, HandoverStage, Mo
 if TYPE_CHECKING:
     from orbit_api.client.slurm.adapter.client import SlurmClient
 
-# The lock keeps a slow script from removing a folder that another has made anew.
+# The lock keeps a slow script from removing a folder that another script has recreated.
 _IN_FOLDER = """(umask 077; mkdir -p %(root)s/moved) && cd %(root)s || exit 1
 exec 9>>moved/lock
 flock -w 10 9 2>/dev/null
@@ -49,7 +49,7 @@ if cd %(id)s 2>/dev/null; then
 fi
 %(after)s
 """
-# The verdict makes calling a move off final. A job that a person has held or cancelled stays.
+# The verdict link makes cancelling a move final. A job that a user has held or cancelled does not move.
 _DECIDE = """queue '%%F %%T %%Q'
 [ "$(cat job)" = %(job)s ] || exit 0
 wanted=%(claim)s
@@ -88,7 +88,7 @@ fi"""
 
 
 class SlurmMoves(ExternalSite):
-    """Site explains each method. A copy's id is its job's, and so is the version of work at its source."""
+    """See Site for each method. A copy's id is its Slurm job id, as is the version of work at its source."""
 
     def __init__(self, client: "SlurmClient") -> None:
         super().__init__(client)
@@ -109,7 +109,7 @@ class SlurmMoves(ExternalSite):
         return spooled(fetch, digest)
 
     def begin(self, admitted: AdmittedMission, handover: Handover) -> None:
-        """It only looks. `decide` looks again."""
+        """Only checks that the work can still move. `decide` checks again."""
         if not any(each.admitted == admitted and not each.stays for each in self.movable(*admitted.key)):
             raise refused(Cause.CONFLICT, "it has started, or been changed")
 
@@ -169,7 +169,7 @@ class SlurmMoves(ExternalSite):
 
     @cached_property
     def _site_id(self) -> str:
-        """Each user sees only the jobs in their own folder."""
+        """An id for this user's folder, since each user sees only the jobs in their own folder."""
         where = self._client.ask(f"id -u; echo {self._client.root}")
         return hashlib.sha256(where.encode()).hexdigest()[:32]
 
@@ -185,7 +185,7 @@ class SlurmMoves(ExternalSite):
         return self._client.command(_IN_FOLDER % parts).strip()
 
     def _as_movable(self, record: Record, *, is_awaited: bool) -> Movable | None:
-        """None if it has started, or Slurm has yet to try it."""
+        """The record as a Movable. None if the job has started, or Slurm has not tried to schedule it yet."""
         admitted, waits = record.admitted(), {each.waits for each in record.rows}
         is_waiting = admitted.may_move and not admitted.stop_reason and record.job.isdecimal()
         if not (record.handover or (is_waiting and waits.isdisjoint((None, Reason.NOT_YET_TRIED)))):

@@ -1,4 +1,4 @@
-"""What the controller and a job's folder say of it, as a Mission and its capsules."""
+"""Converts what the controller and a job's folder report into a Mission and its capsules."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ _QUEUE_FIELDS = (
 )
 _ACCOUNTED_FIELDS = ("JobID", "State", "ExitCode", "WorkDir")
 QUEUE_COMMAND = squeue(_QUEUE_FIELDS, "--me --states=all")
-MOVED = "moved:"  # How the claim of a move starts.
+MOVED = "moved:"  # The prefix of a claim that a move holds.
 _TERMINATED = 143
 _NEVER = "DependencyNeverSatisfied"
 _TEXTS = {
@@ -49,10 +49,10 @@ _TEXTS = {
 
 
 class QueueRow(NamedTuple):
-    """A job, or those tasks of an array that are alike. `waits` is None unless it is waiting."""
+    """A job, or the tasks of an array that are in the same state. `waits` is None unless the job is waiting."""
 
     job: str
-    tasks: int  # As bits, or 0 if it is no array.
+    tasks: int  # A bit set, or 0 if the job is not an array.
     state: str
     exit_code: int
     waits: Reason | None
@@ -79,14 +79,14 @@ def queue_rows(text: str) -> Iterator[QueueRow]:
 
 
 def accounted_command(jobs: Sequence[str]) -> str:
-    """For jobs that the controller has forgotten. A site need not keep accounts, so it may give nothing."""
+    """The sacct command for jobs that the controller has forgotten. It prints nothing at a site with no accounting."""
     return sacct(_ACCOUNTED_FIELDS, f"--jobs={','.join(jobs)}") + " 2>/dev/null; true"
 
 
 def accounted_rows(text: str) -> Iterator[QueueRow]:
     for name, said, code, folder in map(dict.values, rows_in(text, _ACCOUNTED_FIELDS)):
         (job, _, tasks), state = name.partition("_"), said.partition(" ")[0]
-        reason = _NEVER if said == "CANCELLED" else ""  # If a person did it, the state says who.
+        reason = _NEVER if said == "CANCELLED" else ""  # If a user cancelled the job, the state says who.
         if state in ENDED:
             yield QueueRow(job, _tasks_in(tasks.strip("[]")), state, exit_code_in(code), None, reason, folder)
 
@@ -100,9 +100,10 @@ def encoded(proposal: Proposal) -> str:
 
 
 class Run(NamedTuple):
-    """The words of a task's `.run` file.
+    """The fields of a task's `.run` file.
 
-    `stopped` is there if it was sent SIGTERM. If its command never ran, it is one of FAULTS, which `cause` explains.
+    `stopped` is set if the task was sent SIGTERM. If the command never ran, `stopped` is one of FAULTS, which `cause`
+    explains.
     """
 
     node: str = ""
@@ -130,11 +131,11 @@ class Record:
 
     @property
     def is_submitted(self) -> bool:
-        """If not, a client died before sbatch or was refused by it."""
+        """False if a client died before sbatch, or sbatch refused the job."""
         return bool(self.job or self.rows)
 
     def admitted(self) -> AdmittedMission:
-        """One that scancel has stopped as a whole is cancelled too."""
+        """The Mission as admitted. It also counts as cancelled if scancel has stopped all of its tasks."""
         is_cancelled = all(each.reason_code is Reason.CANCELLED for each in self.capsules())
         admitted = replace(
             as_admitted(self.mission, self.proposal.user, self.cancelled_by or ("Slurm" if is_cancelled else None)),
@@ -152,7 +153,7 @@ class Record:
             yield capsule_of(self.mission, module, str(task), **seen)
 
     def _seen(self, run: Run, row: QueueRow | None, job: str) -> dict[str, Any]:
-        """As arguments of `capsule_of`."""
+        """One task's state, as keyword arguments for `capsule_of`."""
         if self.handover:
             return {"why": Why(Reason.MOVING, f"Held: it is {self.handover}")}
         if run.stopped in FAULTS:
@@ -185,7 +186,10 @@ class Record:
         return placed | {"state": state, "why": why, "execution": execution}
 
     def _ending(self, run: Run, row: QueueRow | None) -> tuple[Reason, int | None]:
-        """Slurm's state decides, and the task's own file only once Slurm has forgotten the job."""
+        """A task's end reason and exit code.
+
+        Slurm's state decides, or the task's file once Slurm has forgotten the job.
+        """
         own, module = int(run.code) if run.code.isdecimal() else None, self.mission.modules[0]
         code = ENDED[row.state] if row else self._ending_by_file(run, own)
         was_waiting = self.mission.after and not (run.started or self.cancelled_by)
@@ -210,7 +214,7 @@ class Record:
 
 
 def records_in(text: str) -> Iterator[Record]:
-    """From lines of `F job mission cancelled-by folder`, `M claim,arrival,arrived` and `R task words...`."""
+    """Parses lines of `F job mission cancelled-by folder`, `M claim,arrival,arrived` and `R task words...`."""
     for block in f"\n{text}".split("\nF ")[1:]:
         head, moves, *runs = block.splitlines()
         job, mission, cancelled_by, folder = head.split(" ", 3)

@@ -1,4 +1,4 @@
-"""A Mission as sbatch's options and the scripts that it runs. Users' text is only ever a quoted word in them."""
+"""Converts a Mission to sbatch options and scripts. Users' text only ever appears in them as a quoted word."""
 
 import math
 import re
@@ -65,7 +65,7 @@ class BatchJob(NamedTuple):
 
 
 def batch_job(mission: Mission, *, is_copy: bool = False) -> BatchJob:
-    """Raises Refused, naming all that would be lost. A copy cannot start until its move releases it."""
+    """Raises Refused, naming everything that Slurm cannot do. A copy cannot start until its move releases it."""
     if left_out := list(_left_out(mission)):
         raise not_carried("Slurm", left_out)
     module = mission.modules[0]
@@ -123,7 +123,7 @@ def _left_out(mission: Mission) -> Iterator[str]:
 
 
 def _wanted_labels(module: Module) -> dict[str, bool]:
-    """Each key, and whether all that is asked is that a node has it."""
+    """Each label key that the Module selects on, and whether it only requires that a node has the label."""
     labels = {key: value == "true" for key, value in module.node_selector.items() if key not in (AGENT_LABEL, HOSTNAME)}
     requirements = (each for term in module.node_affinity for each in term.requirements)
     return labels | {each.key: each.operator is Operator.EXISTS for each in requirements}

@@ -12,7 +12,7 @@ from orbit_api.model.mission import Mission
 from orbit_api.model.proposals import Proposal
 
 NO_FOLDER, ALREADY_THERE = 3, 4
-# What a client that died has left here goes after a day.
+# Files that a dead client left in `incoming` are deleted after a day.
 _STAGE = """umask 077
 mkdir -p %(root)s/incoming && cd %(root)s/incoming || exit 1
 find . -type f -mtime +0 -exec rm -f {} +
@@ -54,12 +54,12 @@ echo "${id%%%%;*}" >job
 
 
 def stage_script(root: str, token: str, upload: Uploadable) -> str:
-    """It reads the upload, and keeps it under the token for `submit_script`."""
+    """A script that reads the upload, and stores it under the token for `submit_script`."""
     return _STAGE % {"root": root, "token": token, "digest": upload.digest}
 
 
 def trial_script(job: BatchJob) -> str:
-    """It fails if Slurm would refuse the job."""
+    """A script that fails if Slurm would refuse the job."""
     return f'{_options(job, ())}sbatch --test-only "$@" --wrap true'
 
 
@@ -68,7 +68,7 @@ def submit_script(
 ) -> str:
     """`arrival` is the handover of a copy, or is empty."""
     steps = [f"mv ../incoming/{token} upload.tar"] * bool(mission.modules[0].upload)
-    # From then on, a note of its name shows that this copy was released.
+    # Removing any old note means that a later note of this name proves that this copy was released.
     steps += [f"rm -f ../moved/{work_id(mission.key)} && echo {arrival} >arrival"] * bool(arrival)
     return _SUBMIT % {
         "folder": f"{root}/{work_id(mission.key)}",

@@ -46,7 +46,7 @@ workdir=$(for id in 2 3; do apptainer sif dump $id image.sif; done 2>/dev/null |
 for name in {_PASSED_INTO_IMAGES}; do
     if passed=$(printenv $name); then export "APPTAINERENV_$name=$passed"; fi
 done"""
-# The x keeps line ends at the end of a value. A key that cannot be a variable's name is passed over.
+# The x preserves trailing newlines in a value. A key that is not a valid variable name is skipped.
 _EXPORT = """put() {
     case $1 in '' | [0-9]* | *[!A-Za-z0-9_]*) ;; *) held=$(cat "$2"; echo x); export "%s$1=${held%%x}" ;; esac
 }"""
@@ -74,7 +74,7 @@ def _preparation(team: str, module: Module, payload: Payload) -> Iterator[str]:
     if module.array:
         yield "export JOB_COMPLETION_INDEX=$task"
     if module.distributed:
-        yield "export RANK=$task WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=0"  # Each sees only its own GPUs.
+        yield "export RANK=$task WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=0"  # Each rank sees only its own GPUs.
     if module.array_values:
         cases = "".join(f"{index}) value={shlex.quote(word)};;\n" for index, word in enumerate(module.array_values))
         yield f"case $task in\n{cases}esac"
@@ -91,7 +91,7 @@ def _preparation(team: str, module: Module, payload: Payload) -> Iterator[str]:
 
 
 def _mounts(team: str, payload: Payload) -> Iterator[str]:
-    """Links to the stored files, so that no copy of a Secret can be left behind. "$@" gets Apptainer's flags."""
+    """Lines that link to the stored files, so that no copy of a Secret is left behind. "$@" gets Apptainer's flags."""
     for number, mount in enumerate(payload.mounts):
         link, inside = f'"$job/$task.values/{number}"', mount.path if mount.path[:1] == "/" else f"/run/orbit/{number}"
         steps = [f'mkdir -p "$task.values" && ln -sfn {_stored(team, mount)} {link}']
@@ -106,7 +106,7 @@ def _mounts(team: str, payload: Payload) -> Iterator[str]:
 
 
 def _variables(team: str, payload: Payload) -> Iterator[str]:
-    """They are exported, so that no value is in a command line."""
+    """Lines that export variables from Secrets and ConfigMaps, so that no value appears in a command line."""
     for source in payload.env_from:
         stored = _stored(team, source)
         if source.key:
@@ -116,7 +116,10 @@ def _variables(team: str, payload: Payload) -> Iterator[str]:
 
 
 def _words(module: Module, payload: Payload) -> Iterator[str]:
-    """For `env`, which would take a first word with = in it for a variable."""
+    """The arguments for `env`.
+
+    A command is run through `sh`, since `env` would take a first word with = for a variable.
+    """
     prefix = "APPTAINERENV_" * bool(payload.image)
     yield from (shlex.quote(f"{prefix}{name}={value}") for name, value in payload.env.items())
     if not payload.image:

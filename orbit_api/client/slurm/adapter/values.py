@@ -18,7 +18,7 @@ true
 
 
 def folder_of(team: str, ref: ValuesRef) -> str:
-    """Within the cluster's folder."""
+    """The folder of a Secret or ConfigMap, relative to the cluster's folder."""
     return f"values/{'secret' if ref.secret else 'config'}-{work_id(MissionKey(team, ref.secret or ref.config_map))}"
 
 
@@ -27,7 +27,7 @@ def ref_to(values: Secret | ConfigMap) -> ValuesRef:
 
 
 def put_script(root: str, values: Secret | ConfigMap) -> str:
-    """It prints a line if there was one before. Its values are only ever words of the shell's own `echo`."""
+    """A script that stores the values, and prints a line if they existed. Only the shell's builtin `echo` sees them."""
     folder, keys = f"{root}/{folder_of(values.team, ref_to(values))}", list(values.data)
     writes = (
         f"echo {base64.b64encode(value).decode()} | base64 -d >new.$$ && chmod 400 new.$$ && mv -f new.$$ data/{key}"
@@ -49,7 +49,7 @@ def list_script(root: str, folder: str = "values/secret-*") -> str:
 
 
 def listed_in(text: str) -> Iterator[Secret]:
-    """With no values."""
+    """Parses the output of `list_script` into Secrets that have keys but no values."""
     for name, *keys in map(str.split, text.splitlines()):
         team, _, name = base64.b64decode(name).decode().partition("/")
         yield Secret(name=name, team=team, data=Contents(dict.fromkeys(keys, b"")), sealed_by=WITHHELD)

@@ -13,7 +13,7 @@ from orbit_api.rules.resources import CPU, GPU, MEMORY, Resources
 from orbit_api.rules.waits import ResourceWait
 
 _HALVINGS = 8
-_INTENTS_TOLD = 200  # Those of the newest jobs.
+_INTENTS_TOLD = 200  # Only the intents of the newest jobs are reported.
 
 
 def inventory_of(nodes: Sequence[SlurmNode], jobs: Sequence[SlurmJob], max_unready_percent: int) -> Inventory:

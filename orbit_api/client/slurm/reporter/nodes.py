@@ -33,7 +33,7 @@ class SlurmNode(NamedTuple):
 
 
 def nodes_in(text: str, only: Collection[str], more_labels: Mapping[str, str]) -> Iterator[SlurmNode]:
-    """sinfo has a line for each partition that a node is in. `only` names the partitions that count, if not all."""
+    """Parses sinfo's output, which has a line for each partition of each node. `only` limits the partitions."""
     by_name: dict[str, list[tuple[str, ...]]] = {}
     for row in _ROW.findall(text):
         if not only or row[1].removesuffix("*") in only:
@@ -64,6 +64,6 @@ def _gpus_in(gres: str) -> tuple[int, list[str]]:
 
 
 def _amounts(cpus: str, memory_mib: str, gpus: int) -> Resources:
-    """Each job holds a CPU at least, so there is a pod slot for each."""
+    """Each job holds at least one CPU, so a node has a pod slot for each CPU."""
     amounts = {CPU: int(cpus) * 1000, MEMORY: int(memory_mib) * limits.MIB, PODS: int(cpus)}
     return Resources(amounts | ({GPU: gpus * DEVICE_MILLI} if gpus else {}))

@@ -1,4 +1,4 @@
-"""The reporter's view of one Slurm cluster. However many planes it reports to, the controller is asked in one loop."""
+"""The reporter's view of one Slurm cluster. One loop polls the controller, however many planes there are."""
 
 import asyncio
 import time

@@ -32,7 +32,7 @@ COMMIT;
 
 
 class Endpoint(NamedTuple):
-    """A cluster. Its name is empty until it has been heard."""
+    """A cluster's name and address. The name is empty until the client has learned it."""
 
     name: str
     address: str
@@ -48,7 +48,7 @@ class Endpoint(NamedTuple):
 
 
 class SentRequest(NamedTuple):
-    """A request that is, or may have been, on its way. Once `landed`, the Mission is known to be there."""
+    """A request that was or may have been sent. `landed` means that the Mission is known to be in that cluster."""
 
     mission: MissionKey
     endpoint: Endpoint
@@ -62,10 +62,10 @@ class ClientStateError(OrbitError):
 
 
 class ClientState:
-    """One user may work with several fleets, so entries are kept by plane.
+    """The client's saved state. One user may work with several fleets, so entries are kept by plane.
 
-    A submission is also this fleet's if it went to one of the `addresses` that a caller passes.
-    In a `dry_run`, all changes are to a copy in memory. One that `is_blank` is only in memory.
+    A submission also belongs to this fleet if it went to one of the `addresses` that a caller passes. With `dry_run`,
+    changes go to a copy in memory. With `is_blank`, the state starts empty and is only in memory.
     """
 
     def __init__(
@@ -103,7 +103,10 @@ class ClientState:
             return {key: found for key in missions if (found := self._find(db, key, addresses))}
 
     def claim(self, sent_requests: Iterable[SentRequest], addresses: Collection[str]) -> list[SentRequest]:
-        """Records each before it is sent. Where another process got there first, gives its record instead."""
+        """Records each request before it is sent.
+
+        If another process recorded one first, returns that record instead.
+        """
         claimed = []
         with self._transaction() as db:
             for sent in sent_requests:
