@@ -124,7 +124,7 @@ class Bundle:
         before = {
             each.key: [MissionKey(each.team, name) for name in each.dependencies]
             for each in self.missions
-            if each.after or each.after_any
+            if each.dependencies
         }
         depths: dict[MissionKey, int] = {}
         try:

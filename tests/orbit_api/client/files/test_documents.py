@@ -119,3 +119,9 @@ def test_any_text_gives_objects_or_an_error_that_names_the_file(tmp_path, text):
         assert read_files(path).specs
     except InvalidInput as error:
         assert error.source.startswith(str(path))  # noqa: PT017
+
+
+def test_a_mission_comes_after_those_that_its_conditions_name(write):
+    job = "kind: Mission\nmodules: [{restart: Never}]\n"
+    text = f"{job}name: second\njob: {{conditions: [{{mission: first, until: Failed}}]}}\n---\n{job}name: first\n"
+    assert [each.name for each in read_files(write("chain.yaml", text)).specs] == ["first", "second"]
