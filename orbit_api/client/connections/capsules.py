@@ -57,11 +57,11 @@ class CapsuleClient:
         return unpack_download(partial(self._fetch, capsule, list(places) if from_node else ()), places, folder)
 
     def exec(self, capsule: Capsule, session: Session) -> None:
-        """Starts it. `read_log` with its id has its output, and at the end its exit code."""
+        """Starts a session. Call `read_log` with the session's id for its output and, at the end, its exit code."""
         self._patiently("Exec", pb.ExecRequest(capsule=run_ref(capsule), session=wire.encode(session, pb.Session)))
 
     def write_input(self, capsule: Capsule, sent: Input) -> int:
-        """Returns how many bytes have been taken in all, which is where the next write starts."""
+        """Returns the total number of bytes accepted so far, which is the offset for the next write."""
         request = pb.WriteInputRequest(capsule=run_ref(capsule), input=wire.encode(sent, pb.Input))
         taken: int = self._finder.ask("WriteInput", request, self._finder.timeout_s + limits.LOG_WAIT_S).taken
         return taken

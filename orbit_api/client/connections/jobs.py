@@ -39,7 +39,7 @@ class JobsClient:
             self.control(capsule, signal)
 
     def control(self, capsule: Capsule, what: Any) -> ControlResult:
-        """`what` is one of the kinds of request in a Control. Raises LogUnavailable, or TransferFailed for good."""
+        """Sends `what`, any request of a Control. Raises LogUnavailable, or TransferFailed if a retry is futile."""
         request = pb.ControlRequest(capsule=run_ref(capsule), control=wire.encode(Control(what), pb.Control))
         reply = self._finder.ask("Control", request, self._finder.timeout_s + limits.LOG_WAIT_S)
         return wire.decode(ControlResult, reply.result)

@@ -38,7 +38,7 @@ def replace_job(api: Api, job: Json, ended: MissionStatus, files: JobFiles) -> N
         made = api.create(JOBS, again)
     except (OrbitError, KeyboardInterrupt) as error:
         advice = f"if the Job has gone, `kubectl create -f {shlex.quote(str(saved))}` makes the new one"
-        raise OrbitError(f"the retry was cut short ({error or 'interrupted'}); {advice}") from None
+        raise OrbitError(f"the retry was cut short ({str(error) or 'interrupted'}); {advice}") from None
     saved.unlink()
     if token:
         files.link(api, ended.admitted.mission, token, made)
