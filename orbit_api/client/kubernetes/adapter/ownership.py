@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from orbit_api.client.kubernetes.adapter.api import MANAGER
+from orbit_api.client.kubernetes.adapter.api import FILE_MANAGER, MANAGER
 from orbit_api.client.kubernetes.adapter.sets import is_orbits_file, was_applied
 from orbit_api.client.kubernetes.formats.object_sets import Json
 
@@ -50,7 +50,9 @@ def claimant_of(live: Json) -> str:
 def takeover(live: Json, api_version: str, *, adopts: bool) -> Json | None:
     """The merge patch that gives Orbit the earlier managers' fields, if there are any."""
     taken, kept = _entries(live, adopts=adopts)
-    if all(each["manager"] == MANAGER and each["operation"] == "Apply" for each in taken) and not adopts:
+    # A Job that a move or a retry created has the server's defaults among its fields, and those cannot be removed.
+    earlier = (each for each in taken if not (live.get("kind") == "Job" and each["manager"] == FILE_MANAGER))
+    if all(each["manager"] == MANAGER and each["operation"] == "Apply" for each in earlier) and not adopts:
         return None
     own = {"manager": MANAGER, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"}
     metadata = {"resourceVersion": live["metadata"]["resourceVersion"]}
