@@ -12,6 +12,7 @@ import typer
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.rollouts import NotReady, await_rollouts
 from orbit_api.client.login import login_name
+from orbit_api.client.submit.deletion import unheard
 from orbit_api.client.submit.discovery import Discovery
 from orbit_api.client.submit.lookup import find, find_mission
 from orbit_api.model.keys import MissionKey
@@ -40,15 +41,24 @@ def status(discovery: Discovery, what: Name, timeout: Timeout = "", team: option
     """
     deadline_s, ref = time.monotonic() + timeout_in(timeout), ref_from(what, team, [Kind.MISSION])
     copies, key = find(discovery, ref), MissionKey(ref.team, ref.name)
+    silent = unheard(discovery, [ref.team])
     for endpoint, snapshot in copies.items():
         _check_is_service(next(each for each in snapshot.missions if each.key == key))
         where = f"{endpoint.name}: " * (len(copies) > 1)
         with connect.cluster(endpoint.address) as client:
             try:
-                wait_until_ready(client, [key], deadline_s - time.monotonic(), partial(_show_in, where))
+                wait_until_ready(
+                    client,
+                    [key],
+                    deadline_s - time.monotonic(),
+                    partial(_show_in, where),
+                    endpoint.flags * (len(copies) > 1),
+                )
             except OrbitError as error:
                 code = error.code if isinstance(error, CommandFailed) else Exit.ERROR
                 raise CommandFailed(f"{where}{error}", code) from None
+    if silent:
+        raise OrbitError(f"{' and '.join(dict.fromkeys(map(str, silent)))} did not answer, and may have a copy")
 
 
 def _show_in(where: str, line: str) -> None:
@@ -113,12 +123,16 @@ def timeout_in(text: str) -> float:
 
 
 def wait_until_ready(
-    client: ClusterClient, services: Sequence[MissionKey], timeout_s: float, tell: Callable[[str], None]
+    client: ClusterClient,
+    services: Sequence[MissionKey],
+    timeout_s: float,
+    tell: Callable[[str], None],
+    where: Sequence[str] = (),
 ) -> None:
-    """Raises OrbitError for the first that fails, or is not ready in time."""
+    """Raises OrbitError for the first service that fails or is late. `where` has the flags for its cluster."""
     client.status()  # It names the standbys, so that the wait outlasts a takeover.
     try:
-        await_rollouts(client.services, services, timeout_s, tell)
+        await_rollouts(client.services, services, timeout_s, tell, where)
     except NotReady as error:
         raise CommandFailed(str(error), Exit.TIMED_OUT) from None
 

@@ -110,7 +110,8 @@ def module_item(module: Module) -> Item:
 def summary(status: MissionStatus) -> str:
     """How a Mission ended, in one line."""
     counts = tallied([("succeeded", status.succeeded), ("failed", status.failed)]) if status.total > 1 else ""
-    return f"{status.state}{f' ({counts})' * bool(counts)}{f': {status.reason}' * bool(status.reason)}"
+    reason = status.reason.removeprefix(f"{status.state}: ")
+    return f"{status.state}{f' ({counts})' * bool(counts)}{f': {reason}' * bool(reason)}"
 
 
 def why_no_task(admitted: AdmittedMission, slot: str) -> str:

@@ -1,6 +1,7 @@
 """A service in several clusters, and its rollouts in Kubernetes."""
 
 import json
+import signal
 
 import pytest
 
@@ -49,6 +50,7 @@ def test_a_rollout_stops_at_the_first_cluster_where_it_fails_and_is_undone_there
         "submit", "-f", "-", "--wait-ready", stdin=file_of(web(fleet, "2", cpu="99", EXTRA="x")), code=1
     )
     assert "it was changed in east, but default/web has passed its progress deadline" in failed.stderr
+    assert "`orbit rollout undo web --kube-context east`" in failed.stderr
     assert "west was left as it is" in failed.stderr
     assert versions(fleet) == {"east": 2, "west": 1}
     with pytest.raises(Exception, match="returned non-zero"):
@@ -106,3 +108,17 @@ def test_a_job_has_no_copies(fleet):
         "must run only once"
         in fleet.orbit("submit", "-f", "-", "--copies", 2, stdin=file_of(kube_job("once")), code=1).stderr
     )
+
+
+def test_with_the_plane_dead_a_selector_changes_only_the_copies_that_it_matches(fleet):
+    own = "--kube-context", "east,west", "--fleet", fleet.plane.address
+    submit(fleet, web(fleet, "1"), "--copies", 2, "--selector", "site in (east,west)")
+    canary = "submit", "-f", "-", "--selector", "site=east", *own
+    fleet.orbit(*canary, stdin=file_of(web(fleet, "1")))
+    fleet.plane.process.send_signal(signal.SIGSTOP)
+    try:
+        assert "selector cannot be checked" in fleet.fresh(*canary, stdin=file_of(web(fleet, "2")), code=1).stderr
+        assert fleet.orbit(*canary, stdin=file_of(web(fleet, "2"))).stdout == "Mission default/web -> east (changed)\n"
+    finally:
+        fleet.plane.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: versions(fleet) == {"east": 2, "west": 1}, "only one copy to change")

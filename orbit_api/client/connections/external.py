@@ -156,6 +156,9 @@ class ExternalClient(ABC):
     def has_claim(self, claims: Sequence[MissionKey]) -> bool:
         return False
 
+    def has_own_service(self, services: Sequence[MissionKey]) -> bool:
+        return False
+
     def own_objects(self, objects: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         """Which of a file's objects Orbit has applied to this cluster."""
         return []

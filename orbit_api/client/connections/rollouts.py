@@ -67,7 +67,11 @@ class Rollouts(ABC):
 
 
 def await_rollouts(
-    rollouts: Rollouts, services: Sequence[MissionKey], timeout_s: float, tell: Callable[[str], None]
+    rollouts: Rollouts,
+    services: Sequence[MissionKey],
+    timeout_s: float,
+    tell: Callable[[str], None],
+    where: Sequence[str] = (),
 ) -> None:
     """Waits for each service in turn. Raises OrbitError if its rollout fails, or NotReady if time runs out."""
 
@@ -80,7 +84,7 @@ def await_rollouts(
         left_s = deadline_s - time.monotonic()
         statuses = rollouts.wait_ready(key.name, team=key.team, timeout_s=left_s, on_change=partial(report, key))
         for each in (each for each in statuses if each.has_failed):
-            way_back = f"; {command_for('rollout undo', key)} goes back" * (each.version > 1)
+            way_back = f"; {command_for('rollout undo', key, *where)} goes back" * (each.version > 1)
             raise OrbitError(f"{module_name(key, each.module)} has passed its progress deadline{way_back}")
         if any(each.waiting_for for each in statuses):
             raise NotReady(f"timed out while {key} was not ready; its rollout goes on")

@@ -1,10 +1,11 @@
 """Searches the fleet for existing Missions, so that a client with no saved state makes no second copy."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from orbit_api.client.connections.any_cluster import ClusterClient
+from orbit_api.client.connections.external import ExternalClient
 from orbit_api.client.moves.locate import follow
 from orbit_api.client.submit.discovery import in_parallel, merged, trouble_with
 from orbit_api.client.submit.route import Destinations
@@ -73,8 +74,15 @@ class Copies:
 
     def with_claims(self, claims: Sequence[MissionKey]) -> list[Endpoint]:
         """The clusters that have any of these volume claims."""
-        clusters = [each for each in self.candidates if each.external] if claims else []
-        results = in_parallel(lambda endpoint: self._connections.external(endpoint).has_claim(claims), clusters)
+        return self._where(lambda client: client.has_claim(claims)) if claims else []
+
+    def with_services(self, services: Sequence[MissionKey]) -> list[Endpoint]:
+        """The clusters to which Orbit has applied any of these Kubernetes Services."""
+        return self._where(lambda client: client.has_own_service(services)) if services else []
+
+    def _where(self, holds: Callable[[ExternalClient], bool]) -> list[Endpoint]:
+        clusters = [each for each in self.candidates if each.external]
+        results = in_parallel(lambda endpoint: holds(self._connections.external(endpoint)), clusters)
         for endpoint, result in zip(clusters, results, strict=True):
             if isinstance(result, OrbitError):
                 self._doubt(endpoint, trouble_with(result))

@@ -15,6 +15,7 @@ from orbit_api.client.submit.state.store import ClientState, ClientStateError, E
 from orbit_api.model.reports import Roster
 from orbit_api.primitives.address import DEFAULT_CONSTELLATION
 from orbit_api.primitives.errors import OrbitError, Unreachable
+from orbit_api.primitives.frozen import Labels
 
 T = TypeVar("T")
 C = TypeVar("C", bound=ClusterClient)
@@ -25,6 +26,12 @@ _AT_ONCE = 32
 def endpoints_in(roster: Roster) -> list[Endpoint]:
     summaries = [member.summary for member in roster.constellations]
     return [Endpoint(each.name, at) for each in summaries for at in (address_of(each), *each.standbys) if at]
+
+
+def labels_in(roster: Roster) -> dict[str, Labels]:
+    """The labels of Kubernetes and Slurm clusters, by id. Unlike a Constellation, those cannot be asked for them."""
+    summaries = (member.summary for member in roster.constellations)
+    return {each.id: each.labels for each in summaries if Endpoint(each.name, address_of(each)).external}
 
 
 def merged(*lists: Iterable[Endpoint]) -> list[Endpoint]:
@@ -45,6 +52,10 @@ def in_parallel(ask: Callable[[Endpoint], T], endpoints: Sequence[Endpoint]) -> 
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         return list(pool.map(attempt, endpoints))
+
+
+class NoConstellation(OrbitError):
+    """There is no Constellation to ask."""
 
 
 class Discovery:
@@ -78,11 +89,11 @@ class Discovery:
         members = [each.summary for each in roster.constellations] if roster else []
         listed = endpoints_in(roster) if roster else []
         named = [Endpoint("", each) for each in self.named or ([] if self.planes else [DEFAULT_CONSTELLATION])]
-        endpoints = [
-            each for each in merged(listed, self.remember(listed), named) if with_external or not each.external
-        ]
+        known = merged(listed, self.remember(listed), named)
+        endpoints = [each for each in known if with_external or not each.external]
         if not endpoints and not roster:
-            raise OrbitError("no Constellation is remembered for this plane; name one with --constellation")
+            why = "this works only in a Constellation" if known else "no Constellation is remembered for this plane"
+            raise NoConstellation(f"{why}; name one with --constellation")
 
         answers, failures, spare = _ask_once_each(dial, question, endpoints)
         unlisted = (each for each in members if not address_of(each) and all(at.name != each.name for at in answers))

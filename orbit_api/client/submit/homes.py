@@ -16,6 +16,7 @@ from orbit_api.client.submit.state.store import Endpoint, SentRequest
 from orbit_api.client.submit.terms import SubmitFailure, SubmitTerms
 from orbit_api.model.hints import Answer, Question
 from orbit_api.model.keys import MissionKey
+from orbit_api.model.records import Status
 
 Found = Mapping[MissionKey, Sequence[Copy]]
 _DOUBTS_TOLD = 5
@@ -50,10 +51,24 @@ class Homes:
         each.resumed, others = True, [home for home in homes if home.name != each.sent.endpoint.name]
         twice = f"Mission {each.key} is in {' and '.join(map(str, homes))}; delete all but one"
         if homes[1:] and (self._terms.strict or each.mission.is_job):
-            self._doubt(each, [twice])
+            self._doubt(each, [twice + ", or give --copies" * (not each.mission.is_job)])
+        self._check_selector(each, homes)
+        if self._terms.strict and not (each.done or each.mission.is_job):
+            self._doubt(each, list(dict.fromkeys(f"{silent} did not answer" for silent in self._copies.silent)))
         if not each.done and self._is_within_budget(each, found):
             each.further = [replace(each, sent=_request_to(home, each.key), further=[], diffs=[]) for home in others]
             each.further += self._unchecked_copies(each)
+
+    def _check_selector(self, each: Submission, homes: Sequence[Endpoint]) -> None:
+        """Without a plane, a new client cannot tell which copies in Kubernetes or Slurm the selector means."""
+        if not each.done and (self._terms.selector or self._terms.selector_requirements):
+            statuses = ((home, self._connections.status(home)) for home in homes)
+            unknown = [h for h, s in statuses if isinstance(s, Status) and not self._connections.knows_labels(h, s)]
+            doubt = f"no plane gives the labels of {' and '.join(map(str, unknown))}, so the selector cannot be checked"
+            if unknown and homes[1:]:
+                each.fail(SubmitFailure.ERROR, f"{doubt}; name the clusters with --kube-context instead")
+            elif unknown:
+                self._doubt(each, [doubt])
 
     def _homes_of(self, each: Submission, found: Found) -> list[Endpoint]:
         """The clusters that have the Mission.
@@ -76,6 +91,9 @@ class Homes:
         if keepers := self._copies.with_claims(each.leads.claims if each.leads else ()):
             why = f"the file's volume claims are in {' and '.join(map(str, keepers))}"
             each.bounds.append((set(map(self._connections.id_of, keepers)), why))
+        elif exposers := self._copies.with_services(each.leads.services if each.leads else ()):
+            why = f"the file's Services are in {' and '.join(map(str, exposers))}"
+            each.bounds.append((set(map(self._connections.id_of, exposers)), why))
         is_at_risk = each.must_be_single and not (keepers and each.leads and not each.leads.has_named_job)
         if is_at_risk and (silent := self._suspects(each, self._terms.own_list)):
             each.fail(SubmitFailure.ERROR, refusal_for(silent, "it"))
@@ -86,7 +104,8 @@ class Homes:
         """A failure for each silent cluster that may have a copy of the service. The other copies are still updated."""
         terms, failures = self._terms, []
         own = () if terms.selector or terms.selector_requirements else terms.own_list
-        for endpoint in () if each.mission.is_job else self._suspects(each, own):
+        silent = {str(endpoint): endpoint for endpoint in ([] if each.mission.is_job else self._suspects(each, own))}
+        for endpoint in silent.values():
             if each.sent and endpoint.address != each.sent.endpoint.address:
                 failures.append(failure := replace(each, sent=_request_to(endpoint, each.key), further=[], diffs=[]))
                 failure.fail(SubmitFailure.ERROR, f"{endpoint} did not answer, and any copy there was not updated")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from orbit_api.client.connections.any_cluster import ClusterClient
 from orbit_api.client.connections.constellation import ConstellationClient
 from orbit_api.client.moves.locate import follow
-from orbit_api.client.submit.discovery import Discovery
+from orbit_api.client.submit.discovery import Discovery, NoConstellation
 from orbit_api.client.submit.state.store import Endpoint
 from orbit_api.model.jobs import JobFilter, JobRecord
 from orbit_api.model.keys import DEFAULT_TEAM, MissionKey
@@ -157,9 +157,10 @@ def find_even_if_expired(discovery: Discovery, ref: Ref) -> Endpoint:
     try:
         return find_one(discovery, ref)
     except NotFound:
-        kept = discovery.ask_each(lambda client: client.kept(ref.name, team=ref.team))
-        if found := {endpoint: snapshot for endpoint, snapshot in kept.items() if snapshot.missions}:
-            return _only(found, ref)
+        with suppress(NoConstellation):
+            kept = discovery.ask_each(lambda client: client.kept(ref.name, team=ref.team))
+            if found := {endpoint: snapshot for endpoint, snapshot in kept.items() if snapshot.missions}:
+                return _only(found, ref)
         raise
 
 

@@ -22,6 +22,7 @@ from orbit_api.model.reports import Roster
 from orbit_api.model.secrets import ValuesRef
 from orbit_api.net.backoff import Backoff
 from orbit_api.primitives.errors import Denied, OrbitError, TransferFailed, Unsupported
+from orbit_api.primitives.frozen import Labels
 
 NOT_SENT = (Denied, Unsupported, TransferFailed, NoAccess)
 _TRIES = 3
@@ -37,6 +38,7 @@ class Connections:
 
     def __init__(self, dialer: Dialer, timeout_s: float, uploads: Sequence[Upload], roster: Roster | None) -> None:
         self._members = {each.summary.id: each for each in roster.constellations} if roster else {}
+        self.remembered_labels: Mapping[str, Labels] = {}  # By id, for when no plane lists a cluster.
         self._uploads = {each.digest: each for each in uploads}
         self._dialer = dialer
         self._timeout_s = timeout_s
@@ -88,7 +90,7 @@ class Connections:
         return client
 
     def knows_labels(self, endpoint: Endpoint, status: Status) -> bool:
-        return not endpoint.external or status.id in self._members
+        return not endpoint.external or status.id in self._members or status.id in self.remembered_labels
 
     def lacks(self, endpoint: Endpoint, mission: MissionKey) -> bool:
         """Whether the cluster answers, and reports that it has no such Mission."""
@@ -174,8 +176,10 @@ class Connections:
     def _ask_status(self, endpoint: Endpoint) -> Status:
         """Gets a cluster's status. For Kubernetes or Slurm, the name, labels, health and load come from the roster."""
         status = self.client(endpoint.address).status(timeout_s=PROBE_TIMEOUT_S)
-        if not endpoint.external or (member := self._members.get(status.id)) is None:
+        if not endpoint.external:
             return status
+        if (member := self._members.get(status.id)) is None:
+            return replace(status, labels=self.remembered_labels.get(status.id, status.labels))
         told = ("name", "labels", "health", "health_reason", "capacity", "used", "pending", "waits")
         return replace(status, **{name: getattr(member.summary, name) for name in told})
 

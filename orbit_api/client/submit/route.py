@@ -139,7 +139,8 @@ class Route:
             self.setbacks[endpoint] = f"its labels {'do not match' if is_known else 'are not known, for'} the selector"
             return None
         elif endpoint.external and not self._destinations.may_queue:
-            problem = "cannot promise to start work at once"
+            self._visited.add(status.id)
+            problem = "cannot promise to start work at once, as --now asks"
         elif status.health is not Health.HEALTHY and self._may_wait_out(endpoint, status):
             self._visited.add(status.id)
             self._degraded[Endpoint(status.name, endpoint.address)] = f"is {status.health} ({status.health_reason})"

@@ -13,7 +13,7 @@ from orbit_api.client.connections.external import ApplyTerms
 from orbit_api.client.files.diff import mission_diff
 from orbit_api.client.submit.copies import Copies
 from orbit_api.client.submit.dialer import Tell
-from orbit_api.client.submit.discovery import endpoints_in, merged
+from orbit_api.client.submit.discovery import endpoints_in, labels_in, merged
 from orbit_api.client.submit.hint_source import HintSource
 from orbit_api.client.submit.homes import Found, Homes, heed_budget
 from orbit_api.client.submit.in_flight import Submission, is_kubernetes
@@ -43,6 +43,9 @@ class Sender:
         listed, remembered = endpoints_in(hints.roster) if hints.roster else [], state.endpoints()
         if news := set(listed).difference(remembered):
             state.remember(news)
+        connections.remembered_labels = known = state.labels()
+        if changed := dict(labels_in(hints.roster).items() - known.items()) if hints.roster else {}:
+            state.remember_labels(changed)
         named, seen = [Endpoint("", address) for address in terms.constellations], merged(listed, remembered)
         selector = Selector(terms.selector, terms.selector_requirements)
         self._destinations = Destinations(

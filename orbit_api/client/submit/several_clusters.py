@@ -179,8 +179,8 @@ class SeveralClusters:
         if plan.needed and any(each.place is None for each in plan.homes):
             return self._failed(nowhere, f"the label {terms.spread_by} of a cluster that has a copy is not known")
         if len(free) < plan.needed or not (plan.homes or plan.needed or plan.silent):
-            kind = f"values of the label {terms.spread_by} among the" if terms.spread_by else "of the"
-            cause = f"it needs {plan.needed or 1} more, and there are {len(free)} {kind} matching clusters that answer"
+            kind = f"values of the label {terms.spread_by} among the" if terms.spread_by else "other"
+            cause = f"it needs {plan.needed or 1} more, but there are {len(free)} {kind} matching clusters that answer"
             return self._failed(nowhere, f"nothing was sent: {cause}", SubmitFailure.NO_ROOM)
         if (needs := growth((), self._missions * plan.needed)) and not terms.ignore_budget:
             answer = hints.ask(Question(modules=needs, team=self._missions[0].team), is_for_a_place=False)
@@ -207,7 +207,11 @@ class SeveralClusters:
                 client.status()  # The client learns the standbys' addresses, so the wait survives a takeover.
                 services, timeout_s = [result.mission.key], self._terms.ready_timeout_s
                 await_rollouts(
-                    client.services, services, timeout_s, lambda e: self._tell(f"{result.constellation}: {e}")
+                    client.services,
+                    services,
+                    timeout_s,
+                    lambda e: self._tell(f"{result.constellation}: {e}"),
+                    Endpoint(result.constellation, result.address).flags,
                 )
         except Unsupported as error:
             self._tell(f"warning: {error}, so {result.mission.key} is not waited for")

@@ -131,7 +131,7 @@ def _mark(api: Api, step: _Step, own_ids: Sequence[str], notes: Json, user: str,
     if old and "deletionTimestamp" in old["metadata"]:
         terms.tell(f"warning: {sets.name_of(old)} is being deleted; submit again once it has gone")
     others = sets.other_users(api, old, own_ids) if old and not is_workload(written) else {}
-    if old and others and written["kind"] in VOLUMES and own_ids[0] not in sets.set_ids_of(old):
+    if old and others and written["kind"] in (*VOLUMES, "Service") and own_ids[0] not in sets.set_ids_of(old):
         terms.tell(
             f"warning: {sets.name_of(old)} came with {min(others.values())}, which is not in this file and stays"
         )

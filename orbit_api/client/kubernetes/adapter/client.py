@@ -13,7 +13,7 @@ from typing import IO
 from orbit_api.client.connections.addresses import External
 from orbit_api.client.connections.external import ApplyTerms, ExternalClient, NoAccess, not_carried
 from orbit_api.client.kubernetes.adapter import deleting, logs, marks, sets, status, values
-from orbit_api.client.kubernetes.adapter.api import CLAIMS, EVENTS, JOBS, NAMESPACES, PODS, Api, Forbidden
+from orbit_api.client.kubernetes.adapter.api import CLAIMS, EVENTS, JOBS, NAMESPACES, PODS, SERVICES, Api, Forbidden
 from orbit_api.client.kubernetes.adapter.applying import apply_set
 from orbit_api.client.kubernetes.adapter.job_files import token_of
 from orbit_api.client.kubernetes.adapter.moves import KubernetesMoves
@@ -132,6 +132,11 @@ class KubernetesClient(ExternalClient):
         """Whether the cluster has any of these volume claims (namespace and name) that the user may read."""
         with suppress(Forbidden):
             return any(self.api.get(CLAIMS.path(*each)) for each in claims)
+        return False
+
+    def has_own_service(self, services: Sequence[MissionKey]) -> bool:
+        with suppress(Forbidden):
+            return any(map(sets.was_applied, filter(None, (self.api.get(SERVICES.path(*each)) for each in services))))
         return False
 
     def own_objects(self, objects: Sequence[Json]) -> list[Json]:

@@ -88,6 +88,12 @@ class ObjectSet:
         names = ((each, name) for each in self.objects for name in claims_in(each))
         return list(dict.fromkeys(MissionKey(each["metadata"]["namespace"], name) for each, name in names))
 
+    @property
+    def services(self) -> list[MissionKey]:
+        """The namespace and name of each Service. They keep a file in its cluster when its workloads are renamed."""
+        own = (each for each in self.objects if (each["apiVersion"], each["kind"]) == ("v1", "Service"))
+        return [] if self.is_generated else list(map(key_of, own))
+
     @cached_property
     def secrets_needed(self) -> dict[str, list[ValuesRef]]:
         """By namespace, the Secrets that pods name and the set lacks. Empty if a custom object might create them."""

@@ -1,7 +1,8 @@
 """What this client remembers between runs: the Constellations that it saw, and where each Mission went."""
 
+import json
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -11,14 +12,19 @@ from platformdirs import user_state_path
 from orbit_api.client.connections.addresses import External
 from orbit_api.client.submit.state.migrations import FROM_FORMAT_1
 from orbit_api.model.keys import MissionKey
+from orbit_api.model.reports import WorkInterface
 from orbit_api.primitives.errors import OrbitError
+from orbit_api.primitives.frozen import Labels
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _SCHEMA = f"""
 PRAGMA synchronous = FULL;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS constellations (
     plane TEXT NOT NULL, name TEXT NOT NULL, address TEXT NOT NULL, PRIMARY KEY (plane, address)
+);
+CREATE TABLE IF NOT EXISTS labels (
+    plane TEXT NOT NULL, id TEXT NOT NULL, labels TEXT NOT NULL, PRIMARY KEY (plane, id)
 );
 CREATE TABLE IF NOT EXISTS submissions (
     team TEXT NOT NULL, mission TEXT NOT NULL, planes TEXT NOT NULL, name TEXT NOT NULL, address TEXT NOT NULL,
@@ -40,6 +46,13 @@ class Endpoint(NamedTuple):
     @property
     def external(self) -> External | None:
         return External.parse(self.address)
+
+    @property
+    def flags(self) -> tuple[str, str]:
+        """The words that choose this cluster on a command line."""
+        if external := self.external:
+            return "--kube-context" if external.kind is WorkInterface.KUBERNETES else "--slurm", external.name
+        return "--constellation", self.address
 
     def __str__(self) -> str:
         if external := self.external:
@@ -95,6 +108,17 @@ class ClientState:
                     "DELETE FROM constellations WHERE plane = ? AND address = ?",
                     [(plane, each.address) for each in gone],
                 )
+
+    def labels(self) -> dict[str, Labels]:
+        """The labels that planes last gave for Kubernetes and Slurm clusters, by cluster id."""
+        with self._transaction() as db:
+            query = "SELECT id, labels FROM labels WHERE plane = ?"
+            return {row[0]: Labels(json.loads(row[1])) for plane in self._planes for row in db.execute(query, (plane,))}
+
+    def remember_labels(self, labels: Mapping[str, Labels]) -> None:
+        with self._transaction() as db:
+            rows = ((plane, key, json.dumps(dict(each))) for plane in self._planes for key, each in labels.items())
+            db.executemany("REPLACE INTO labels VALUES (?, ?, ?)", rows)
 
     def sent_requests(
         self, missions: Iterable[MissionKey], addresses: Collection[str]

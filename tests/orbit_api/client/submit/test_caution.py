@@ -55,6 +55,14 @@ def test_an_update_of_a_service_fails_if_a_silent_cluster_may_have_a_copy(fleet)
         assert ("deleted from up" in said.stdout, "was not deleted" in said.stderr) == (True, bool(code))
 
 
+def test_strict_changes_no_copy_and_a_rollout_is_not_done_while_a_cluster_is_silent(fleet):
+    submit(fleet, [deployment("web")], "ml", *fleet.at, code=None)
+    said = submit(fleet, [deployment("web", image="app:2")], "ml", *fleet.at, "--strict", code=1)
+    assert (said.stdout, "did not answer (--strict)" in said.stderr) == ("", True)
+    said = fleet.orbit("rollout", "status", "web", "--team", "ml", *fleet.at, code=1)
+    assert ("version 1 is rolled out" in said.stdout, "may have a copy" in said.stderr) == (True, True)
+
+
 def test_an_empty_listing_and_any_total_fail_while_a_cluster_is_silent(fleet):
     for words in (("get", "missions"), ("get", "missions", "-o", "json"), ("queue",), ("history",), ("accounting",)):
         assert "gone" in fleet.orbit(*words, *fleet.at, code=1).stderr.splitlines()[-1]

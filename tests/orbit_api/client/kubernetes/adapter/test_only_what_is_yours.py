@@ -199,6 +199,16 @@ def test_a_file_stays_with_its_claim_when_its_workload_is_renamed(team, home):
     )
 
 
+@pytest.mark.parametrize("home", ["east", "west"])
+def test_a_file_stays_with_its_service_when_its_workload_is_renamed(team, home):
+    service = an_object("Service", "front") | {"spec": {"ports": [{"port": 80}]}}
+    service.pop("data", None)
+    team.submit([deployment("old", 0), service], at=home)
+    said = team.submit([deployment("new", 0), service], *ON_KUBERNETES, at="")
+    assert f"-> {home} (created" in said.stdout
+    assert f"{team.name}/old, which is not in this file" in said.stderr
+
+
 def test_objects_with_no_namespace_go_to_the_contexts(team, mixed, write):
     config = json.loads(mixed.west.admin_config.read_text())
     config["contexts"][0]["context"]["namespace"] = team.name
