@@ -4,12 +4,13 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import grpc
+from google.protobuf.message import Message
 
 from constellation.agent.folder import links_to_folder_of
 from constellation.agent.leader import Leader
@@ -29,10 +30,12 @@ class Gateway(grpc.GenericRpcHandler):
     """The socket's folder is in the work directory, where jobs can reach it.
 
     The folder remains if the agent exits with jobs running. `access_of` returns the credentials of a live run, by id.
+    `answer_here` answers the calls that need no Constellation.
     """
 
     def __init__(self, node: str, leader: Leader, link: Path, work_dir: str) -> None:
         self.access_of: Callable[[str], str] = lambda _: ""
+        self.answer_here: Callable[[str, str, bytes], Awaitable[Message | None]] | None = None
         self._node, self._leader, self._link, self._work_dir = node, leader, link, work_dir
         self._server: grpc.aio.Server | None = None
 
@@ -63,6 +66,9 @@ class Gateway(grpc.GenericRpcHandler):
         """Forwards a call to the leader. On the wire, a unary reply is a stream of one message."""
         try:
             run_id = self._caller(method, context.invocation_metadata())
+            if self.answer_here and (own := await self.answer_here(run_id, method, request)) is not None:
+                yield own.SerializeToString()
+                return
             if not (channel := self._leader.channel):
                 raise OrbitError("the job's agent has yet to reach its Constellation")
         except OrbitError as error:

@@ -25,6 +25,7 @@ from constellation.agent.launcher import Launcher
 from constellation.agent.leader import Leader
 from constellation.agent.link import Links
 from constellation.agent.marks import are_marks_scarce
+from constellation.agent.own_steps import OwnSteps
 from constellation.agent.preparation import Preparer
 from constellation.agent.registry import Registries
 from constellation.agent.results import deliver
@@ -115,7 +116,9 @@ async def serve(node: Node, host: Host, settings: Settings) -> None:
         agent = Agent(node, store, host, errands, gpus, asyncio.get_running_loop().time())
         cache.in_use = agent.cached
         log.info("started", name=node.name, allocatable=str(node.allocatable), user=host.user, data_dir=str(data_dir))
-        links = Links(settings.addresses, settings.certs, agent, store, Answers(agent, host), leader)
+        answers = Answers(agent, host)
+        errands.gateway.answer_here = OwnSteps(agent, answers).answer
+        links = Links(settings.addresses, settings.certs, agent, store, answers, leader)
         try:
             if agent.has_allocations:
                 await errands.gateway.open()

@@ -90,7 +90,7 @@ def _running(cluster: Cluster, text: str, signals: deque[int]) -> JobRecord:
             if "SLURM_JOB_ID" not in os.environ or set(signals) & set(ENDING):
                 raise
             if not has_told:
-                say(f"srun: {error}; waiting for it")
+                say(f"srun: waiting for the cluster: {error.cause if isinstance(error, Unreachable) else error}")
             has_told = True
         time.sleep(backoff.next_s())
     if len(rows) != 1 or rows[0].state is not JobState.RUNNING or not rows[0].job.allocation:

@@ -179,6 +179,16 @@ def test_installing_replaces_only_orbits_own_programs(lab, write):
 
 
 @pytest.mark.slow
+def test_a_step_on_the_scripts_own_node_ends_while_the_constellation_is_down(lab):
+    front = FrontEnd(lab)
+    step = "srun sh -c 'echo up >>ups; until [ -e go ]; do sleep 0.1; done; echo result'"
+    front.sh('sbatch -o out --wrap "$STEP; echo saved"', STEP=step)
+    lines_of(front.folder / "ups", 1)
+    front.server.kill()
+    (front.folder / "go").touch()
+    assert lines_of(front.folder / "out", 2) == ["result", "saved"]
+
+
 def test_steps_go_on_while_the_constellation_and_an_agent_restart_and_ids_are_not_used_again(lab):
     front = FrontEnd(lab)
     step = "srun -l sh -c 'echo up >>ups; until [ -e go ]; do sleep 0.1; done; echo done'"
