@@ -226,7 +226,8 @@ def _chosen(
         try:
             takes_tasks = action in (Action.CANCEL, Action.REQUEUE)
             found, task = resolved_task(discovery, ref) if takes_tasks else (resolved(discovery, ref), None)
-            endpoint, admitted = find_mission(discovery, found)
+            stops = action in (Action.CANCEL, Action.HOLD) and not flags["dry_run"]
+            endpoint, admitted = find_mission(discovery, found, withdraw=stops)
             if is_new := admitted.key not in (each.key for each in chosen.get(endpoint, ())):
                 chosen.setdefault(endpoint, []).append(admitted)
             if task is None:

@@ -36,7 +36,7 @@ def delete_from_fleet(discovery: Discovery, ref: Ref, *, force: bool = False) ->
         return endpoint
     key = MissionKey(ref.team, ref.name)
     try:
-        endpoint = find_even_if_expired(discovery, ref)
+        endpoint = find_even_if_expired(discovery, ref, withdraw=True)
     except NotFound:
         if discovery.silent or not (sources := _forget_moves(discovery, key)):
             raise

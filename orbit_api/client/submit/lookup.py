@@ -87,8 +87,11 @@ def _job_with_id(client: ConstellationClient, wanted: JobFilter) -> JobRecord | 
     return job
 
 
-def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Snapshot]:
-    """Each cluster that has the object, with a snapshot narrowed to it. Raises if none has."""
+def find(discovery: Discovery, ref: Ref, *with_kinds: Kind, withdraw: bool = False) -> dict[Endpoint, Snapshot]:
+    """Each cluster that has the object, with a snapshot narrowed to it. Raises if none has.
+
+    An open move is finished. A caller that is about to stop the Mission sets `withdraw`, to call the move off instead.
+    """
     mission, node = (ref.name if ref.kind is kind else "" for kind in (Kind.MISSION, Kind.NODE))
 
     def read(client: ClusterClient) -> Snapshot:
@@ -97,7 +100,9 @@ def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Sn
         return client.snapshot(ref.kind, *with_kinds, team=team, mission=mission, node=node)
 
     if mission:
-        snapshots = _after_moves(discovery, discovery.ask_all(read), MissionKey(ref.team, mission), with_kinds)
+        snapshots = _after_moves(
+            discovery, discovery.ask_all(read), MissionKey(ref.team, mission), with_kinds, withdraw=withdraw
+        )
     else:
         snapshots = (discovery.ask_all if ref.kind is Kind.SECRET else discovery.ask_each)(read)
     refs = {endpoint: list(map(Ref.to, specs_in(snapshot, ref.kind))) for endpoint, snapshot in snapshots.items()}
@@ -110,7 +115,7 @@ def find(discovery: Discovery, ref: Ref, *with_kinds: Kind) -> dict[Endpoint, Sn
 
 
 def _after_moves(
-    discovery: Discovery, snapshots: dict[Endpoint, Snapshot], key: MissionKey, kinds: Sequence[Kind]
+    discovery: Discovery, snapshots: dict[Endpoint, Snapshot], key: MissionKey, kinds: Sequence[Kind], *, withdraw: bool
 ) -> dict[Endpoint, Snapshot]:
     """Replaces each cluster that the Mission is leaving or has left with the cluster where it is now.
 
@@ -126,7 +131,7 @@ def _after_moves(
     for endpoint in (*found, *(at for at, each in notes.items() if not found or each.constellation not in names)):
         try:
             with discovery.dialer.cluster(endpoint.address) as client:
-                home, snapshot = follow(client, key, *kinds)
+                home, snapshot = follow(client, key, *kinds, withdraw=withdraw)
                 status = home.status()
         except Unreachable as error:
             discovery.tell(f"warning: {error}")
@@ -148,14 +153,14 @@ def _is_superseded(admitted: AdmittedMission, missions: Sequence[AdmittedMission
     return any(each.handover_id == handover.request_id and not each.handover for each in missions)
 
 
-def find_one(discovery: Discovery, ref: Ref) -> Endpoint:
-    return _only(find(discovery, ref), ref)
+def find_one(discovery: Discovery, ref: Ref, *, withdraw: bool = False) -> Endpoint:
+    return _only(find(discovery, ref, withdraw=withdraw), ref)
 
 
-def find_even_if_expired(discovery: Discovery, ref: Ref) -> Endpoint:
+def find_even_if_expired(discovery: Discovery, ref: Ref, *, withdraw: bool = False) -> Endpoint:
     """Where a Mission is or, failing that, where its logs and results are still kept."""
     try:
-        return find_one(discovery, ref)
+        return find_one(discovery, ref, withdraw=withdraw)
     except NotFound:
         with suppress(NoConstellation):
             kept = discovery.ask_each(lambda client: client.kept(ref.name, team=ref.team))
@@ -164,8 +169,8 @@ def find_even_if_expired(discovery: Discovery, ref: Ref) -> Endpoint:
         raise
 
 
-def find_mission(discovery: Discovery, ref: Ref) -> tuple[Endpoint, AdmittedMission]:
-    endpoint = _only(found := find(discovery, ref), ref)
+def find_mission(discovery: Discovery, ref: Ref, *, withdraw: bool = False) -> tuple[Endpoint, AdmittedMission]:
+    endpoint = _only(found := find(discovery, ref, withdraw=withdraw), ref)
     return endpoint, next(each for each in found[endpoint].missions if each.key == (ref.team, ref.name))
 
 
