@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from orbit_api.net.callers import Role
 from orbit_api.primitives.checks import check_name
-from orbit_api.primitives.errors import Denied, InvalidInput
+from orbit_api.primitives.errors import Denied, InvalidInput, Unreachable
 from orbit_cli.display.output import show, show_json, show_table
 from orbit_cli.flags import connect, options, times
 from orbit_cli.flags.profile_file import Profiles
@@ -128,6 +128,9 @@ def _operator(addresses: list[str] | None, data_dir: Path | None) -> Iterator["C
             yield client
     except Denied as error:
         raise Denied(f"{error}; use an operator's --profile or, on the head, --data-dir") from None
+    except Unreachable as error:
+        advice = "; on the head, give --data-dir and no address" * bool(addresses and not data_dir)
+        raise Unreachable(error.address, error.cause + advice) from None
 
 
 def _connect(addresses: list[str] | None, data_dir: Path | None) -> "ConstellationClient":

@@ -110,7 +110,9 @@ def test_run_passes_on_requests_and_streams_and_the_code(mixed):
     result = mixed.lab.orbit("run", *ON_SLURM, *asks, "--name", "it's $(x)", "--", "sh", "-c", script, code=9)
     assert (result.stdout, "oh\n" in result.stderr) == ("2 0 ml 512\n", True)
     assert mixed.slurm.run("squeue", "-h", "-t", "all", "-o", "%l", "-n", "it's $(x)") == "2:00\n"
-    assert set((mixed.slurm.home / "ssh-calls").read_text().splitlines()) == {"-T -o BatchMode=yes -- login sh -s"}
+    assert set((mixed.slurm.home / "ssh-calls").read_text().splitlines()) == {
+        "-T -o BatchMode=yes -o ServerAliveInterval=30 -- login sh -s"
+    }
 
 
 def test_ranks_chains_and_holds(mixed):
@@ -176,8 +178,8 @@ def test_on_a_login_node_no_host_is_needed_and_a_fresh_runner_finds_the_job(mixe
 @pytest.mark.parametrize(
     ("flags", "named"),
     [
-        (("--image", "x", "--gpu", "0.5"), "Slurm: image, a share of a GPU"),
-        (("--download", "out", "--cpu-limit", 2, "--cpu", 1), "downloads, a cpu limit other than its request"),
+        (("--image", "x", "--gpu", "0.5"), "Slurm: a share of a GPU"),
+        (("--download", "out", "--cpu-limit", 2, "--cpu", 1), "Slurm: a cpu limit other than its request"),
         (("--node-selector", "zone=a,feature.slurm/a&b"), "the node selector zone, the name 'a&b'"),
         (("--schedule", "0 2 * * *", "--priority-class", "high"), "priority_class, schedule"),
         (("--node-selector", "partition.slurm/absent"), "invalid partition"),

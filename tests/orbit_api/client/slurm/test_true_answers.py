@@ -163,7 +163,7 @@ def test_history_and_accounting_read_sacct_and_totals_name_what_they_lack(mixed)
 
 def test_work_with_an_image_does_not_run_outside_it(mixed):
     file = "{kind: Mission, name: imaged, modules: [{restart: Never, payloads: [{image: x, command: ['true']}]}]}"
-    assert "Slurm: image" in mixed.fresh("submit", "-f", "-", *ON_SLURM, stdin=file, code=1).stderr
+    assert "has no apptainer" in mixed.fresh("submit", "-f", "-", *ON_SLURM, stdin=file, code=1).stderr
 
 
 def test_a_deadline_is_carried(mixed):
