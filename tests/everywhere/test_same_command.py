@@ -140,7 +140,7 @@ def test_bad_settings_fail_with_their_cause_and_leave_nothing(fleet, write):
         assert "has no apptainer" in fleet.orbit(*run, *at("hpc"), "--", "true", code=125).stderr
     finally:
         hidden.rename(profile)
-    assert "sbatch" in fleet.orbit(*run, *at("hpc"), "--memory", "90Ti", "--", "true", code=125).stderr
+    assert "allocation failure" in fleet.orbit(*run, *at("hpc"), "--memory", "90Ti", "--", "true", code=125).stderr
     assert (fleet.homes("bad"), fleet.s3.names_in(fleet.store)) == ([], before)
     assert not list(fleet.slurm.home.glob(".local/**/incoming/*"))
     assert "orbit-links" not in fleet.east.kubectl("get", "secrets").stdout

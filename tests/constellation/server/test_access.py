@@ -95,11 +95,14 @@ ALLOWED = {
         for method in ("Download", "Exec", "WriteInput")
     },
     "ListMovable": [({}, "operator team:ml team:web team:n1")],
-    "Offer": [({"admitted": {"mission": OWN}}, "operator team:ml"), ({}, "operator")],
+    **{
+        method: [({"admitted": {"mission": OWN}}, "operator team:ml"), ({}, "operator")]
+        for method in ("Offer", "ReceiveCopy")
+    },
     "TakeOver": [({"work": {"admitted": {"mission": OWN}}}, "operator team:ml"), ({}, "operator")],
     **{
         method: [({"team": "ml"}, "operator team:ml"), ({}, "operator")]
-        for method in ("ReadUpload", "BeginHandover", "EndHandover", "ForgetMove")
+        for method in ("ReadUpload", "BeginHandover", "DecideHandover", "EndHandover", "EndArrival", "ForgetMove")
     },
     "Register": [
         ({"summary": {"name": "c", "health": "HEALTH_HEALTHY"}}, "constellation:c"),
