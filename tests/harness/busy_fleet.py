@@ -93,5 +93,5 @@ if __name__ == "__main__":
         finally:
             started.close()
     for shot in ("plane.png", "constellation.png"):
-        shutil.copy(scratch / shot, ROOT / "docs")
+        shutil.copy(scratch / shot, ROOT / "docs/images")
     print(f"The rest are in {scratch}")
