@@ -214,6 +214,7 @@ class Agent:
             usage=self._machine.usage(now_s),
             notes=tuple(filter(None, (*notes, *self._gpus.notes()[:_MOST_GPU_NOTES]))),
             obeyed=self._store.obeyed,
+            left=self._store.left,
             account=self._account,
             retired=self.is_retired and self.is_idle,
         )

@@ -2,6 +2,7 @@
 
 from orbit_api import wire
 from orbit_api.model.agents import LedgerPosition, Order
+from orbit_api.primitives import limits
 from orbit_api.v1 import agents_pb2 as pb
 
 
@@ -39,3 +40,15 @@ def supersedes(offered: LedgerPosition, obeyed: LedgerPosition) -> bool:
         return True
     went_back = offered.lineage and offered.index < obeyed.index
     return not went_back and (offered.epoch, offered.index) >= (obeyed.epoch, obeyed.index)
+
+
+def left_after(
+    offered: LedgerPosition, obeyed: LedgerPosition, left: tuple[LedgerPosition, ...]
+) -> tuple[LedgerPosition, ...]:
+    """The agent's last position in each other lineage once it obeys `offered`, with the most recent first.
+
+    An idle agent joins any ledger, even one that is served by mistake. If an old snapshot of the right ledger is served
+    next, only the position that the agent left there shows that some of its jobs have already run.
+    """
+    others = (each for each in (obeyed, *left) if each.lineage not in ("", offered.lineage))
+    return tuple(others)[: limits.LINEAGES_LEFT]

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from constellation.agent.folder import BELL, FIRST_MARK, STARTED, RunFolder, remove_tree
 from constellation.agent.migrations import migrate
+from constellation.agent.orders import left_after
 from orbit_api.disk.atomic_write import write_whole
 from orbit_api.model.agents import LedgerPosition, Order
 from orbit_api.primitives.errors import OrbitError
@@ -37,6 +38,7 @@ class Store:
         self._lock = FileLock(directory / "lock", thread_local=False)
         self.agent_id, self.constellation = secrets.token_hex(8), ""
         self.obeyed = self._obeyed_on_disk = LedgerPosition()
+        self.left: tuple[LedgerPosition, ...] = ()
         try:
             for folder in (directory, self._runs, self._started, self._trash):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -111,7 +113,7 @@ class Store:
 
     def note_orders(self, position: LedgerPosition) -> None:
         """Records the position of the latest orders. Write errors are ignored, so a full disk cannot block a stop."""
-        self.obeyed = position
+        self.obeyed, self.left = position, left_after(position, self.obeyed, self.left)
         if (position.ledger_id, position.term) != (self._obeyed_on_disk.ledger_id, self._obeyed_on_disk.term):
             with suppress(OSError):
                 self._write_head()
@@ -130,6 +132,7 @@ class Store:
                 head = migrate(self._runs, head)
             self.agent_id, self.constellation = str(head["id"]), str(head["constellation"])
             self.obeyed = LedgerPosition(**head["obeyed"])
+            self.left = tuple(LedgerPosition(**each) for each in head.get("left", ()))
         except (ValueError, KeyError, TypeError):
             raise OrbitError(f"{self._head} is damaged") from None
 
@@ -137,7 +140,8 @@ class Store:
         head = {"format": FORMAT_VERSION, "node": self._node, "id": self.agent_id, "constellation": self.constellation}
         # The position of a ledger with no journal is not saved, because the ledger may return with a lower epoch.
         obeyed = asdict(self.obeyed) if self.obeyed.lineage else {}
-        content = json.dumps(head | {"obeyed": obeyed}).encode()
+        left = {"left": list(map(asdict, self.left))} if self.left else {}
+        content = json.dumps(head | {"obeyed": obeyed} | left).encode()
         # Skip a needless write, so that the agent can start on a full disk.
         if not self._head.exists() or self._head.read_bytes() != content:
             write_whole(self._head, content)

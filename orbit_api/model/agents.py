@@ -119,8 +119,9 @@ class LedgerPosition:
 class NodeReport:
     """A node's state, as its agent reports it.
 
-    `constellation` is set while the node holds work. `obeyed` is the ledger position of its last orders. `unchanged`
-    has the ids of the runs that have not changed since the previous report, and `runs` has the other runs.
+    `constellation` is set while the node holds work. `obeyed` is the ledger position of its last orders, and `left` has
+    its last position in each other lineage that it has followed. `unchanged` has the ids of the runs that have not
+    changed since the previous report, and `runs` has the other runs.
     """
 
     node: Node
@@ -135,6 +136,7 @@ class NodeReport:
     retired: bool = False
     account: str = ""
     unchanged: tuple[str, ...] = ()
+    left: tuple[LedgerPosition, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.node.agent:
@@ -143,6 +145,7 @@ class NodeReport:
         check_text(self.constellation, "constellation")
         check_size(self.runs, limits.RUNS_PER_NODE, "runs")
         check_size(self.unchanged, limits.RUNS_PER_NODE, "unchanged")
+        check_size(self.left, limits.LINEAGES_LEFT, "left")
         check_size(self.notes, limits.RULES, "notes")
         for note in self.notes:
             check_text(note, "notes")

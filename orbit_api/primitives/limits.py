@@ -33,6 +33,7 @@ UNSENT_NOTICES = 10_000
 DURATION_S = 366 * 86400
 SCALING_WINDOW_S = 3600
 RUNS_PER_NODE = 2000
+LINEAGES_LEFT = 16  # The other ledgers in which an agent remembers its position.
 REASON_LENGTH = 400
 
 OBJECT_BYTES = 512 * KIB

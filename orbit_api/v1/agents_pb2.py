@@ -29,7 +29,7 @@ from orbit_api.v1 import objects_pb2 as orbit__api_dot_v1_dot_objects__pb2
 from orbit_api.v1 import reasons_pb2 as orbit__api_dot_v1_dot_reasons__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19orbit_api/v1/agents.proto\x12\x08orbit.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1borbit_api/v1/capsules.proto\x1a\x17orbit_api/v1/jobs.proto\x1a\x1aorbit_api/v1/objects.proto\x1a\x1aorbit_api/v1/reasons.proto\"\xc5\x02\n\tRunReport\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12%\n\x05state\x18\x02 \x01(\x0e\x32\x16.orbit.v1.CapsuleState\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12&\n\texecution\x18\x04 \x01(\x0b\x32\x13.orbit.v1.Execution\x12\x0f\n\x07unknown\x18\x05 \x01(\x08\x12/\n\x06images\x18\x06 \x03(\x0b\x32\x1f.orbit.v1.RunReport.ImagesEntry\x12%\n\x0breason_code\x18\x07 \x01(\x0e\x32\x10.orbit.v1.Reason\x12\x16\n\tover_in_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x0b\n\x03log\x18\t \x01(\x0c\x1a-\n\x0bImagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_over_in_s\"`\n\x0eLedgerPosition\x12\x0f\n\x07lineage\x18\x01 \x01(\t\x12\x11\n\tledger_id\x18\x02 \x01(\t\x12\x0c\n\x04term\x18\x03 \x01(\t\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\r\n\x05index\x18\x05 \x01(\x04\"\xbb\x02\n\rReportRequest\x12\x1c\n\x04node\x18\x01 \x01(\x0b\x32\x0e.orbit.v1.Node\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x11\n\tledger_id\x18\x04 \x01(\t\x12\x15\n\rconstellation\x18\x05 \x01(\t\x12!\n\x04runs\x18\x06 \x03(\x0b\x32\x13.orbit.v1.RunReport\x12\x1e\n\x05usage\x18\x07 \x01(\x0b\x32\x0f.orbit.v1.Usage\x12\r\n\x05notes\x18\x08 \x03(\t\x12(\n\x06obeyed\x18\n \x01(\x0b\x32\x18.orbit.v1.LedgerPosition\x12\x0f\n\x07retired\x18\x0b \x01(\x08\x12\x0f\n\x07\x61\x63\x63ount\x18\x0c \x01(\t\x12\x11\n\tunchanged\x18\r \x03(\tJ\x04\x08\t\x10\nR\x08\x66\x65\x61tures\"\x96\x02\n\x0eReportResponse\x12\x15\n\rconstellation\x18\x01 \x01(\t\x12\x11\n\tledger_id\x18\x02 \x01(\t\x12/\n\x0creport_every\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rkeep_finished\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12-\n\nkeep_files\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0clogs_refused\x18\x08 \x03(\t\x12\x11\n\tremembers\x18\t \x01(\x08\x12\x0f\n\x07standby\x18\x05 \x01(\x08J\x04\x08\x06\x10\x07R\x08\x66\x65\x61tures\"O\n\rFollowRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\x11\n\tledger_id\x18\x03 \x01(\tJ\x04\x08\x04\x10\x05R\x08\x66\x65\x61tures\"\xc5\x02\n\x05Order\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\"\n\x07\x63\x61psule\x18\x02 \x01(\x0b\x32\x11.orbit.v1.Capsule\x12 \n\x06module\x18\x03 \x01(\x0b\x32\x10.orbit.v1.Module\x12\x10\n\x08priority\x18\x04 \x01(\x05\x12+\n\x06images\x18\x05 \x03(\x0b\x32\x1b.orbit.v1.Order.ImagesEntry\x12\x0c\n\x04user\x18\x06 \x01(\t\x12\x1b\n\x13may_retry_elsewhere\x18\x07 \x01(\x08\x12\r\n\x05\x63ores\x18\x08 \x03(\x05\x12\x0f\n\x07\x64\x65vices\x18\t \x03(\t\x12\x0e\n\x06job_id\x18\n \x01(\x04\x12\r\n\x05nodes\x18\x0b \x03(\t\x12\x0e\n\x06\x61\x63\x63\x65ss\x18\x0c \x01(\t\x1a-\n\x0bImagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x84\x01\n\nLogRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\'\n\x04wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07session\x18\x05 \x01(\t\x12\x10\n\x08\x63onsumes\x18\x06 \x01(\x08\"\xce\x01\n\nRunRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12$\n\x07session\x18\x03 \x01(\x0b\x32\x11.orbit.v1.SessionH\x00\x12 \n\x05input\x18\x04 \x01(\x0b\x32\x0f.orbit.v1.InputH\x00\x12\x1e\n\x04\x63opy\x18\x05 \x01(\x0b\x32\x0e.orbit.v1.CopyH\x00\x12$\n\x07\x63ontrol\x18\x07 \x01(\x0b\x32\x11.orbit.v1.ControlH\x00\x12\x0e\n\x06offset\x18\x06 \x01(\x04\x42\x06\n\x04what\"\x9e\x02\n\x0e\x46ollowResponse\x12)\n\x0blog_request\x18\x01 \x01(\x0b\x32\x14.orbit.v1.LogRequest\x12\x1f\n\x06orders\x18\x02 \x03(\x0b\x32\x0f.orbit.v1.Order\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12\x11\n\tforgotten\x18\x04 \x03(\t\x12\x14\n\x0conly_changes\x18\x06 \x01(\x08\x12\x11\n\twithdrawn\x18\x07 \x03(\t\x12*\n\x08position\x18\x08 \x01(\x0b\x32\x18.orbit.v1.LedgerPosition\x12)\n\x0brun_request\x18\t \x01(\x0b\x32\x14.orbit.v1.RunRequest\x12\x12\n\nsuperseded\x18\n \x03(\tJ\x04\x08\x05\x10\x06R\x05\x65poch\"\\\n\x0eSendLogRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.orbit.v1.LogChunk\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x0c\n\x04node\x18\x04 \x01(\t\"\x11\n\x0fSendLogResponse\"\xa3\x01\n\x0cReplyRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x10\n\x08is_final\x18\x04 \x01(\x08\x12\r\n\x05taken\x18\x05 \x01(\x04\x12 \n\x04part\x18\x06 \x01(\x0b\x32\x12.orbit.v1.FilePart\x12\'\n\x06result\x18\x07 \x01(\x0b\x32\x17.orbit.v1.ControlResult\"\x0f\n\rReplyResponse\"N\n\x10GetUploadRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x0e\n\x06offset\x18\x04 \x01(\x04\"5\n\x11GetUploadResponse\x12 \n\x04part\x18\x01 \x01(\x0b\x32\x12.orbit.v1.FilePart\"w\n\x11PutResultsRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12 \n\x04part\x18\x03 \x01(\x0b\x32\x12.orbit.v1.FilePart\x12\x0e\n\x06is_log\x18\x04 \x01(\x08\x12\x12\n\nis_lacking\x18\x05 \x01(\x08\"$\n\x12PutResultsResponse\x12\x0e\n\x06stored\x18\x01 \x01(\x04\"H\n\x18GetEarlierResultsRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"=\n\x19GetEarlierResultsResponse\x12 \n\x04part\x18\x01 \x01(\x0b\x32\x12.orbit.v1.FilePart\"1\n\x11GetSecretsRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\xd2\x01\n\tProvision\x12)\n\x03\x65nv\x18\x01 \x03(\x0b\x32\x1c.orbit.v1.Provision.EnvEntry\x12-\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x1e.orbit.v1.Provision.FilesEntry\x12\x11\n\tinherited\x18\x03 \x01(\x0c\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"N\n\x12GetSecretsResponse\x12\'\n\nprovisions\x18\x01 \x03(\x0b\x32\x13.orbit.v1.Provision\x12\x0f\n\x07missing\x18\x02 \x01(\t2\xb4\x04\n\x06\x41gents\x12;\n\x06Report\x12\x17.orbit.v1.ReportRequest\x1a\x18.orbit.v1.ReportResponse\x12=\n\x06\x46ollow\x12\x17.orbit.v1.FollowRequest\x1a\x18.orbit.v1.FollowResponse0\x01\x12>\n\x07SendLog\x12\x18.orbit.v1.SendLogRequest\x1a\x19.orbit.v1.SendLogResponse\x12\x38\n\x05Reply\x12\x16.orbit.v1.ReplyRequest\x1a\x17.orbit.v1.ReplyResponse\x12\x44\n\tGetUpload\x12\x1a.orbit.v1.GetUploadRequest\x1a\x1b.orbit.v1.GetUploadResponse\x12\\\n\x11GetEarlierResults\x12\".orbit.v1.GetEarlierResultsRequest\x1a#.orbit.v1.GetEarlierResultsResponse\x12G\n\nPutResults\x12\x1b.orbit.v1.PutResultsRequest\x1a\x1c.orbit.v1.PutResultsResponse\x12G\n\nGetSecrets\x12\x1b.orbit.v1.GetSecretsRequest\x1a\x1c.orbit.v1.GetSecretsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19orbit_api/v1/agents.proto\x12\x08orbit.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1borbit_api/v1/capsules.proto\x1a\x17orbit_api/v1/jobs.proto\x1a\x1aorbit_api/v1/objects.proto\x1a\x1aorbit_api/v1/reasons.proto\"\xc5\x02\n\tRunReport\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12%\n\x05state\x18\x02 \x01(\x0e\x32\x16.orbit.v1.CapsuleState\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12&\n\texecution\x18\x04 \x01(\x0b\x32\x13.orbit.v1.Execution\x12\x0f\n\x07unknown\x18\x05 \x01(\x08\x12/\n\x06images\x18\x06 \x03(\x0b\x32\x1f.orbit.v1.RunReport.ImagesEntry\x12%\n\x0breason_code\x18\x07 \x01(\x0e\x32\x10.orbit.v1.Reason\x12\x16\n\tover_in_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x0b\n\x03log\x18\t \x01(\x0c\x1a-\n\x0bImagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_over_in_s\"`\n\x0eLedgerPosition\x12\x0f\n\x07lineage\x18\x01 \x01(\t\x12\x11\n\tledger_id\x18\x02 \x01(\t\x12\x0c\n\x04term\x18\x03 \x01(\t\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\r\n\x05index\x18\x05 \x01(\x04\"\xe3\x02\n\rReportRequest\x12\x1c\n\x04node\x18\x01 \x01(\x0b\x32\x0e.orbit.v1.Node\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x11\n\tledger_id\x18\x04 \x01(\t\x12\x15\n\rconstellation\x18\x05 \x01(\t\x12!\n\x04runs\x18\x06 \x03(\x0b\x32\x13.orbit.v1.RunReport\x12\x1e\n\x05usage\x18\x07 \x01(\x0b\x32\x0f.orbit.v1.Usage\x12\r\n\x05notes\x18\x08 \x03(\t\x12(\n\x06obeyed\x18\n \x01(\x0b\x32\x18.orbit.v1.LedgerPosition\x12\x0f\n\x07retired\x18\x0b \x01(\x08\x12\x0f\n\x07\x61\x63\x63ount\x18\x0c \x01(\t\x12\x11\n\tunchanged\x18\r \x03(\t\x12&\n\x04left\x18\x0e \x03(\x0b\x32\x18.orbit.v1.LedgerPositionJ\x04\x08\t\x10\nR\x08\x66\x65\x61tures\"\x96\x02\n\x0eReportResponse\x12\x15\n\rconstellation\x18\x01 \x01(\t\x12\x11\n\tledger_id\x18\x02 \x01(\t\x12/\n\x0creport_every\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rkeep_finished\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12-\n\nkeep_files\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0clogs_refused\x18\x08 \x03(\t\x12\x11\n\tremembers\x18\t \x01(\x08\x12\x0f\n\x07standby\x18\x05 \x01(\x08J\x04\x08\x06\x10\x07R\x08\x66\x65\x61tures\"O\n\rFollowRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12\x11\n\tledger_id\x18\x03 \x01(\tJ\x04\x08\x04\x10\x05R\x08\x66\x65\x61tures\"\xc5\x02\n\x05Order\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\"\n\x07\x63\x61psule\x18\x02 \x01(\x0b\x32\x11.orbit.v1.Capsule\x12 \n\x06module\x18\x03 \x01(\x0b\x32\x10.orbit.v1.Module\x12\x10\n\x08priority\x18\x04 \x01(\x05\x12+\n\x06images\x18\x05 \x03(\x0b\x32\x1b.orbit.v1.Order.ImagesEntry\x12\x0c\n\x04user\x18\x06 \x01(\t\x12\x1b\n\x13may_retry_elsewhere\x18\x07 \x01(\x08\x12\r\n\x05\x63ores\x18\x08 \x03(\x05\x12\x0f\n\x07\x64\x65vices\x18\t \x03(\t\x12\x0e\n\x06job_id\x18\n \x01(\x04\x12\r\n\x05nodes\x18\x0b \x03(\t\x12\x0e\n\x06\x61\x63\x63\x65ss\x18\x0c \x01(\t\x1a-\n\x0bImagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x84\x01\n\nLogRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\'\n\x04wait\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07session\x18\x05 \x01(\t\x12\x10\n\x08\x63onsumes\x18\x06 \x01(\x08\"\xce\x01\n\nRunRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12$\n\x07session\x18\x03 \x01(\x0b\x32\x11.orbit.v1.SessionH\x00\x12 \n\x05input\x18\x04 \x01(\x0b\x32\x0f.orbit.v1.InputH\x00\x12\x1e\n\x04\x63opy\x18\x05 \x01(\x0b\x32\x0e.orbit.v1.CopyH\x00\x12$\n\x07\x63ontrol\x18\x07 \x01(\x0b\x32\x11.orbit.v1.ControlH\x00\x12\x0e\n\x06offset\x18\x06 \x01(\x04\x42\x06\n\x04what\"\x9e\x02\n\x0e\x46ollowResponse\x12)\n\x0blog_request\x18\x01 \x01(\x0b\x32\x14.orbit.v1.LogRequest\x12\x1f\n\x06orders\x18\x02 \x03(\x0b\x32\x0f.orbit.v1.Order\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12\x11\n\tforgotten\x18\x04 \x03(\t\x12\x14\n\x0conly_changes\x18\x06 \x01(\x08\x12\x11\n\twithdrawn\x18\x07 \x03(\t\x12*\n\x08position\x18\x08 \x01(\x0b\x32\x18.orbit.v1.LedgerPosition\x12)\n\x0brun_request\x18\t \x01(\x0b\x32\x14.orbit.v1.RunRequest\x12\x12\n\nsuperseded\x18\n \x03(\tJ\x04\x08\x05\x10\x06R\x05\x65poch\"\\\n\x0eSendLogRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.orbit.v1.LogChunk\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x0c\n\x04node\x18\x04 \x01(\t\"\x11\n\x0fSendLogResponse\"\xa3\x01\n\x0cReplyRequest\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x10\n\x08is_final\x18\x04 \x01(\x08\x12\r\n\x05taken\x18\x05 \x01(\x04\x12 \n\x04part\x18\x06 \x01(\x0b\x32\x12.orbit.v1.FilePart\x12\'\n\x06result\x18\x07 \x01(\x0b\x32\x17.orbit.v1.ControlResult\"\x0f\n\rReplyResponse\"N\n\x10GetUploadRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x0e\n\x06offset\x18\x04 \x01(\x04\"5\n\x11GetUploadResponse\x12 \n\x04part\x18\x01 \x01(\x0b\x32\x12.orbit.v1.FilePart\"w\n\x11PutResultsRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12 \n\x04part\x18\x03 \x01(\x0b\x32\x12.orbit.v1.FilePart\x12\x0e\n\x06is_log\x18\x04 \x01(\x08\x12\x12\n\nis_lacking\x18\x05 \x01(\x08\"$\n\x12PutResultsResponse\x12\x0e\n\x06stored\x18\x01 \x01(\x04\"H\n\x18GetEarlierResultsRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"=\n\x19GetEarlierResultsResponse\x12 \n\x04part\x18\x01 \x01(\x0b\x32\x12.orbit.v1.FilePart\"1\n\x11GetSecretsRequest\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\xd2\x01\n\tProvision\x12)\n\x03\x65nv\x18\x01 \x03(\x0b\x32\x1c.orbit.v1.Provision.EnvEntry\x12-\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x1e.orbit.v1.Provision.FilesEntry\x12\x11\n\tinherited\x18\x03 \x01(\x0c\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"N\n\x12GetSecretsResponse\x12\'\n\nprovisions\x18\x01 \x03(\x0b\x32\x13.orbit.v1.Provision\x12\x0f\n\x07missing\x18\x02 \x01(\t2\xb4\x04\n\x06\x41gents\x12;\n\x06Report\x12\x17.orbit.v1.ReportRequest\x1a\x18.orbit.v1.ReportResponse\x12=\n\x06\x46ollow\x12\x17.orbit.v1.FollowRequest\x1a\x18.orbit.v1.FollowResponse0\x01\x12>\n\x07SendLog\x12\x18.orbit.v1.SendLogRequest\x1a\x19.orbit.v1.SendLogResponse\x12\x38\n\x05Reply\x12\x16.orbit.v1.ReplyRequest\x1a\x17.orbit.v1.ReplyResponse\x12\x44\n\tGetUpload\x12\x1a.orbit.v1.GetUploadRequest\x1a\x1b.orbit.v1.GetUploadResponse\x12\\\n\x11GetEarlierResults\x12\".orbit.v1.GetEarlierResultsRequest\x1a#.orbit.v1.GetEarlierResultsResponse\x12G\n\nPutResults\x12\x1b.orbit.v1.PutResultsRequest\x1a\x1c.orbit.v1.PutResultsResponse\x12G\n\nGetSecrets\x12\x1b.orbit.v1.GetSecretsRequest\x1a\x1c.orbit.v1.GetSecretsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -51,51 +51,51 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LEDGERPOSITION']._serialized_start=509
   _globals['_LEDGERPOSITION']._serialized_end=605
   _globals['_REPORTREQUEST']._serialized_start=608
-  _globals['_REPORTREQUEST']._serialized_end=923
-  _globals['_REPORTRESPONSE']._serialized_start=926
-  _globals['_REPORTRESPONSE']._serialized_end=1204
-  _globals['_FOLLOWREQUEST']._serialized_start=1206
-  _globals['_FOLLOWREQUEST']._serialized_end=1285
-  _globals['_ORDER']._serialized_start=1288
-  _globals['_ORDER']._serialized_end=1613
+  _globals['_REPORTREQUEST']._serialized_end=963
+  _globals['_REPORTRESPONSE']._serialized_start=966
+  _globals['_REPORTRESPONSE']._serialized_end=1244
+  _globals['_FOLLOWREQUEST']._serialized_start=1246
+  _globals['_FOLLOWREQUEST']._serialized_end=1325
+  _globals['_ORDER']._serialized_start=1328
+  _globals['_ORDER']._serialized_end=1653
   _globals['_ORDER_IMAGESENTRY']._serialized_start=448
   _globals['_ORDER_IMAGESENTRY']._serialized_end=493
-  _globals['_LOGREQUEST']._serialized_start=1616
-  _globals['_LOGREQUEST']._serialized_end=1748
-  _globals['_RUNREQUEST']._serialized_start=1751
-  _globals['_RUNREQUEST']._serialized_end=1957
-  _globals['_FOLLOWRESPONSE']._serialized_start=1960
-  _globals['_FOLLOWRESPONSE']._serialized_end=2246
-  _globals['_SENDLOGREQUEST']._serialized_start=2248
-  _globals['_SENDLOGREQUEST']._serialized_end=2340
-  _globals['_SENDLOGRESPONSE']._serialized_start=2342
-  _globals['_SENDLOGRESPONSE']._serialized_end=2359
-  _globals['_REPLYREQUEST']._serialized_start=2362
-  _globals['_REPLYREQUEST']._serialized_end=2525
-  _globals['_REPLYRESPONSE']._serialized_start=2527
-  _globals['_REPLYRESPONSE']._serialized_end=2542
-  _globals['_GETUPLOADREQUEST']._serialized_start=2544
-  _globals['_GETUPLOADREQUEST']._serialized_end=2622
-  _globals['_GETUPLOADRESPONSE']._serialized_start=2624
-  _globals['_GETUPLOADRESPONSE']._serialized_end=2677
-  _globals['_PUTRESULTSREQUEST']._serialized_start=2679
-  _globals['_PUTRESULTSREQUEST']._serialized_end=2798
-  _globals['_PUTRESULTSRESPONSE']._serialized_start=2800
-  _globals['_PUTRESULTSRESPONSE']._serialized_end=2836
-  _globals['_GETEARLIERRESULTSREQUEST']._serialized_start=2838
-  _globals['_GETEARLIERRESULTSREQUEST']._serialized_end=2910
-  _globals['_GETEARLIERRESULTSRESPONSE']._serialized_start=2912
-  _globals['_GETEARLIERRESULTSRESPONSE']._serialized_end=2973
-  _globals['_GETSECRETSREQUEST']._serialized_start=2975
-  _globals['_GETSECRETSREQUEST']._serialized_end=3024
-  _globals['_PROVISION']._serialized_start=3027
-  _globals['_PROVISION']._serialized_end=3237
-  _globals['_PROVISION_ENVENTRY']._serialized_start=3149
-  _globals['_PROVISION_ENVENTRY']._serialized_end=3191
-  _globals['_PROVISION_FILESENTRY']._serialized_start=3193
-  _globals['_PROVISION_FILESENTRY']._serialized_end=3237
-  _globals['_GETSECRETSRESPONSE']._serialized_start=3239
-  _globals['_GETSECRETSRESPONSE']._serialized_end=3317
-  _globals['_AGENTS']._serialized_start=3320
-  _globals['_AGENTS']._serialized_end=3884
+  _globals['_LOGREQUEST']._serialized_start=1656
+  _globals['_LOGREQUEST']._serialized_end=1788
+  _globals['_RUNREQUEST']._serialized_start=1791
+  _globals['_RUNREQUEST']._serialized_end=1997
+  _globals['_FOLLOWRESPONSE']._serialized_start=2000
+  _globals['_FOLLOWRESPONSE']._serialized_end=2286
+  _globals['_SENDLOGREQUEST']._serialized_start=2288
+  _globals['_SENDLOGREQUEST']._serialized_end=2380
+  _globals['_SENDLOGRESPONSE']._serialized_start=2382
+  _globals['_SENDLOGRESPONSE']._serialized_end=2399
+  _globals['_REPLYREQUEST']._serialized_start=2402
+  _globals['_REPLYREQUEST']._serialized_end=2565
+  _globals['_REPLYRESPONSE']._serialized_start=2567
+  _globals['_REPLYRESPONSE']._serialized_end=2582
+  _globals['_GETUPLOADREQUEST']._serialized_start=2584
+  _globals['_GETUPLOADREQUEST']._serialized_end=2662
+  _globals['_GETUPLOADRESPONSE']._serialized_start=2664
+  _globals['_GETUPLOADRESPONSE']._serialized_end=2717
+  _globals['_PUTRESULTSREQUEST']._serialized_start=2719
+  _globals['_PUTRESULTSREQUEST']._serialized_end=2838
+  _globals['_PUTRESULTSRESPONSE']._serialized_start=2840
+  _globals['_PUTRESULTSRESPONSE']._serialized_end=2876
+  _globals['_GETEARLIERRESULTSREQUEST']._serialized_start=2878
+  _globals['_GETEARLIERRESULTSREQUEST']._serialized_end=2950
+  _globals['_GETEARLIERRESULTSRESPONSE']._serialized_start=2952
+  _globals['_GETEARLIERRESULTSRESPONSE']._serialized_end=3013
+  _globals['_GETSECRETSREQUEST']._serialized_start=3015
+  _globals['_GETSECRETSREQUEST']._serialized_end=3064
+  _globals['_PROVISION']._serialized_start=3067
+  _globals['_PROVISION']._serialized_end=3277
+  _globals['_PROVISION_ENVENTRY']._serialized_start=3189
+  _globals['_PROVISION_ENVENTRY']._serialized_end=3231
+  _globals['_PROVISION_FILESENTRY']._serialized_start=3233
+  _globals['_PROVISION_FILESENTRY']._serialized_end=3277
+  _globals['_GETSECRETSRESPONSE']._serialized_start=3279
+  _globals['_GETSECRETSRESPONSE']._serialized_end=3357
+  _globals['_AGENTS']._serialized_start=3360
+  _globals['_AGENTS']._serialized_end=3924
 # @@protoc_insertion_point(module_scope)

@@ -6,7 +6,7 @@ import random
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
-from constellation.agent.orders import OrderStream, supersedes
+from constellation.agent.orders import OrderStream, left_after, supersedes
 from constellation.journal.errors import JournalError
 from constellation.journal.image import Image
 from orbit_api import (
@@ -88,7 +88,7 @@ class Machine:
         self._full_until_s = 0
         self._stopping = {}  # By run id: its order, and when it will be gone.
         self._failed = set()
-        self._obeyed, self._joined = LedgerPosition(), ""
+        self._obeyed, self._left, self._joined = LedgerPosition(), (), ""
         self._world, self._network = world, Network(world, self.node.name)
 
     async def report(self):
@@ -103,6 +103,7 @@ class Machine:
                 constellation="c" if runs else "",
                 runs=(*runs, *(RunReport(run_id=each, unknown=True) for each in self.unknown)),
                 obeyed=self._obeyed,
+                left=self._left,
             )
             request = wire.encode(report, agents_pb2.ReportRequest)
             with suppress(OrbitError):
@@ -139,7 +140,7 @@ class Machine:
                     return
                 if stream.take(message) and supersedes(position := stream.position, self._obeyed):
                     assert position.lineage == LINEAGE or not self.runs, "another ledger stopped this one's work"
-                    self._obeyed = position
+                    self._obeyed, self._left = position, left_after(position, self._obeyed, self._left)
                     self._obey(stream.orders)
 
     def _obey(self, orders):

@@ -113,3 +113,9 @@ def test_the_invariants_hold_all_settles_and_the_plane_makes_no_difference(first
     assert all(
         seen[each] for each in ("lost", "full", "finished", "rollout", "released", "restore", "wrong ledger", "noticed")
     ), seen
+
+
+def test_a_snapshot_is_noticed_by_an_agent_that_joined_a_wrong_ledger_meanwhile():
+    _, faults = simulate(456, "up")
+    assert faults["wrong ledger"]
+    assert faults["noticed"] == faults["snapshot"] > 0

@@ -28,16 +28,16 @@ def check_follows_on(report: NodeReport, start: LedgerPosition, replaces: Collec
 
     `replaces` names the ledgers that the operator has given up.
     """
-    seen, node = report.obeyed, report.node.name
-    if not seen.lineage or seen.term == start.term:
+    last, node = report.obeyed, report.node.name
+    if last.lineage not in ("", start.lineage) and report.constellation and last.ledger_id not in replaces:
+        this = f"{start.ledger_id}, which was not restored from it" if start.lineage else "one with no journal"
+        raise OtherLedger(f"node {node} holds work of ledger {last.ledger_id}, and this is {this}. {_advice(last)}")
+    seen = next((each for each in (last, *report.left) if each.lineage == start.lineage), None)
+    if not seen or not seen.lineage or seen.term == start.term:
         return
-    if seen.lineage != start.lineage:
-        if report.constellation and seen.ledger_id not in replaces:
-            this = f"{start.ledger_id}, which was not restored from it" if start.lineage else "one with no journal"
-            raise OtherLedger(f"node {node} holds work of ledger {seen.ledger_id}, and this is {this}. {_advice(seen)}")
-    elif seen.ledger_id != start.ledger_id and seen.index > start.index and seen.ledger_id not in replaces:
+    if seen.ledger_id != start.ledger_id and seen.index > start.index and seen.ledger_id not in replaces:
         raise OtherLedger(f"node {node} follows ledger {seen.ledger_id}, a later restore of this one. {_advice(seen)}")
-    elif seen.index > start.index or (seen.ledger_id == start.ledger_id and seen.epoch > start.epoch):
+    if seen.index > start.index or (seen.ledger_id == start.ledger_id and seen.epoch > start.epoch):
         raise WentBack(
             f"node {node} has had orders from index {seen.index} of epoch {seen.epoch}, "
             f"and the journal was opened at index {start.index} of epoch {start.epoch}"

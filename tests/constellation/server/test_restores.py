@@ -130,13 +130,19 @@ def test_the_original_is_refused_once_agents_follow_its_restore(rig, lab, tmp_pa
     assert (refusal(agent), is_alive(job.pid)) == (ledger, True)
 
 
-def test_a_data_directory_that_is_copied_back_counts_as_a_restore(rig, tmp_path):
-    rig.agent()
+@pytest.mark.parametrize("meanwhile", ["nothing", "another directory", "no journal"])
+def test_a_data_directory_that_is_copied_back_counts_as_a_restore(rig, tmp_path, meanwhile):
+    agent = rig.agent()
     job = Job(rig)
     rig.server.process.send_signal(signal.SIGSTOP)
     shutil.copytree(tmp_path / "lab", tmp_path / "copy")
     rig.restart()
     job.finish_and_delete()
+    if meanwhile != "nothing":  # The idle agent joins a wrong ledger, and is itself restarted.
+        rig.restart(*(("--data-dir", tmp_path / "lba") if meanwhile == "another directory" else ("--policy", "pack")))
+        Job(rig, "stray").finish_and_delete()
+        agent.kill()
+        rig.lab.serve(*agent.process.args[len(rig.lab.program) :])
     rig.restart("--data-dir", tmp_path / "copy")
     rig.server.await_event("the journal has gone back in time, and is taken as restored")
     wait_for(lambda: not rig.orbit("get", "nodes", code=None).returncode, "the next term")
