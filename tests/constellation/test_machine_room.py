@@ -22,6 +22,7 @@ def until_node(rig, name, condition):
     return wait_for(met, f"node {name}")
 
 
+@pytest.mark.slow
 def test_while_the_health_check_fails_the_node_takes_no_work_and_says_why(rig, tmp_path):
     (fault := tmp_path / "fault").write_text("/data is not\nmounted\x1b[31m")
     rig.agent("n1", "--health-check", f"! cat {fault}", "--health-check-every", "200ms")
@@ -40,6 +41,7 @@ def test_a_health_check_that_hangs_has_failed_and_is_killed(rig, tmp_path):
     assert not is_alive(int(lines_of(tmp_path / "pids", 2)[0]))
 
 
+@pytest.mark.slow
 def test_commands_run_before_and_after_each_job_even_one_that_is_cancelled_or_outlives_its_agent(rig, tmp_path):
     log = tmp_path / "log"
     flags = (
@@ -71,6 +73,7 @@ def test_a_job_goes_elsewhere_if_the_command_before_it_fails(rig, tmp_path):
     assert (rig.finished("job").node, (tmp_path / "ran").read_text()) == ("good", "ran\n")
 
 
+@pytest.mark.slow
 def test_cordon_and_drain_take_several_nodes_and_a_reason(lab):
     at = "--constellation", lab.constellation("c", nodes=3).address
 
@@ -86,6 +89,7 @@ def test_cordon_and_drain_take_several_nodes_and_a_reason(lab):
     assert [each["reason"] for each in lab.json("get", "nodes", *at)] == [""] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["exits", pytest.param("is missing", marks=pytest.mark.slow)])
 def test_a_sweep_with_one_retry_succeeds_although_one_of_two_nodes_fails_every_task(rig, tmp_path, monkeypatch, fault):
     for name, script in (("good", "sleep 0.2; echo attempt $CAPSULE_ATTEMPT"), ("bad", "echo broken; exit 1")):
@@ -112,6 +116,7 @@ def test_a_sweep_with_one_retry_succeeds_although_one_of_two_nodes_fails_every_t
     assert not nodes_of(rig)["bad"]["set_aside"]
 
 
+@pytest.mark.slow
 def test_a_broken_script_has_just_its_retries_and_takes_no_node_out(rig, tmp_path):
     rig.agent("n1", "--cpu", 2), rig.agent("n2", "--cpu", 2)
     index, script = rig.client.status().index, f"echo $CAPSULE_SLOT >>{tmp_path}/ran; exit 1"
@@ -145,6 +150,7 @@ def test_a_downtime_needs_no_client_and_outlasts_a_restart(rig, tmp_path):
     assert rig.lab.json("downtime", "list", *rig.at) == []
 
 
+@pytest.mark.slow
 def test_work_that_is_sent_by_address_queues_through_an_outage(lab):
     rig = Rig(lab, "--fleet", (plane := lab.plane()).address)
     rig.agent().kill()
@@ -178,6 +184,7 @@ def test_cancel_says_what_it_did_and_did_not_cancel(rig):
     assert ("default/real in lab cancelled" in result.stdout, "typo was not cancelled" in result.stderr) == (True, True)
 
 
+@pytest.mark.slow
 def test_accounting_groups_by_label_and_by_constellation(rig):
     rig.agent()
     for labels in (["--label", "grant=a"], ["--label", "grant=a"], ["--label", "grant=b"], []):

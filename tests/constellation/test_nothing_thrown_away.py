@@ -56,6 +56,7 @@ def test_with_no_flags_the_journal_is_in_the_users_state_directory(lab):
     assert (lab.directory / "user-state/orbit/constellations/lab/journal.sqlite").exists()
 
 
+@pytest.mark.slow
 def test_downloads_are_saved_at_every_stop_and_come_back_on_any_node_and_logs_has_every_attempt(rig):
     rig.agent()
     rig.orbit("run", "-d", "--name", "job", "--cpu", "8", "--download", "ckpt", "sh", "-c", RESUMING + "; true")
@@ -74,6 +75,7 @@ def test_restarts_on_the_node_count_as_attempts(rig):
     assert rig.orbit("run", "--retries", "1", "sh", "-c", "echo $CAPSULE_ATTEMPT; false", code=1).stdout == "1\n2\n"
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_log_and_the_files_and_the_name_can_be_used_again(rig, tmp_path):
     rig.agent()
     run = rig.start("run", "--name", "job", "--download", "ckpt", "sh", "-c", RESUMING)
@@ -98,6 +100,7 @@ def test_an_attempt_that_loses_its_checkpoint_leaves_the_last_good_one_to_the_ne
     assert rig.orbit("logs", "job").stdout == "good\n"
 
 
+@pytest.mark.slow
 def test_a_job_that_ran_out_of_time_resumes_under_a_longer_limit(rig):
     rig.agent()
     script = "[ -e ckpt ] && sleep 1.5 && exit; touch ckpt; sleep 600"
@@ -108,6 +111,7 @@ def test_a_job_that_ran_out_of_time_resumes_under_a_longer_limit(rig):
     rig.orbit("wait", "job", "--timeout", "30s")
 
 
+@pytest.mark.slow
 def test_a_long_log_is_whole_and_outlasts_its_node(rig):
     agent = rig.agent()
     rig.orbit("run", "-d", "--name", "job", "seq", "3000000")
@@ -116,6 +120,7 @@ def test_a_long_log_is_whole_and_outlasts_its_node(rig):
     assert rig.orbit("logs", "job").stdout.split() == list(map(str, range(1, 3_000_001)))
 
 
+@pytest.mark.slow
 def test_logs_and_results_are_found_by_name_after_their_mission_has_expired_until_they_are_deleted(lab, tmp_path):
     rig = Rig(lab, "--keep-finished", "500ms")
     agent = rig.agent()

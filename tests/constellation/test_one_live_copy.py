@@ -34,6 +34,7 @@ def start_saving_job(rig, events, *flags):
     lines_of(events, 1)
 
 
+@pytest.mark.slow
 def test_wait_and_dependents_come_after_a_cancelled_job_has_saved(rig, tmp_path):
     rig.agent()
     start_saving_job(rig, events := tmp_path / "events")
@@ -110,6 +111,7 @@ def test_a_lost_job_fails_once_its_limit_has_passed_and_force_gives_up_another(q
     assert [each.name for each in quick.client.snapshot(Kind.NODE).nodes] == ["n2"]
 
 
+@pytest.mark.slow
 def test_a_suspended_job_keeps_its_successes(rig, tmp_path):
     def apply(suspend):
         rig.orbit("apply", "-f", "-", stdin=INDEXED_JOB.format(suspend=suspend, starts=starts))

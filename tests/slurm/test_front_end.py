@@ -189,6 +189,7 @@ def test_a_step_on_the_scripts_own_node_ends_while_the_constellation_is_down(lab
     assert lines_of(front.folder / "out", 2) == ["result", "saved"]
 
 
+@pytest.mark.slow
 def test_steps_go_on_while_the_constellation_and_an_agent_restart_and_ids_are_not_used_again(lab):
     front = FrontEnd(lab)
     step = "srun -l sh -c 'echo up >>ups; until [ -e go ]; do sleep 0.1; done; echo done'"

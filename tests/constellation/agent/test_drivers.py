@@ -63,6 +63,7 @@ def test_streams_variables_and_exit_codes(site):
     site.rig.orbit("run", *site.flags, "--", "/tmp", code=126)
 
 
+@pytest.mark.slow
 def test_limits_on_time_and_memory(site):
     site.run("--time-limit", "1s", script="exec sleep 1000", code=124)
     hungry = "x=0123456789; while :; do x=$x$x; sleep 0.05; done"
@@ -87,6 +88,7 @@ def test_payloads_share_the_scratch_folder(site):
     assert (site.rig.finished("job").state, site.log("job")) == (CapsuleState.SUCCEEDED, "hello\n")
 
 
+@pytest.mark.slow
 def test_work_outlives_its_agent_and_can_be_entered_afterwards(site):
     site.start(
         "job", site.payload("until [ -e $CAPSULE_HOME/go ]; do sleep 0.1; done; echo done"), restart=Restart.NEVER
@@ -116,12 +118,14 @@ def test_a_folder_goes_there_and_results_come_back(site, write, tmp_path):
     assert (tmp_path / "fetched").read_text() == "text"
 
 
+@pytest.mark.slow
 def test_standard_input_arrives_whole_however_slowly_it_is_read(site):
     lines = "".join(f"{number}\n" for number in range(400_000))
     assert site.run("-i", script="sleep 3; cat", stdin=lines).stdout == lines
     assert site.run("-it", script="cat >/dev/null; echo ended", stdin="no line end").stdout.endswith("ended\n")
 
 
+@pytest.mark.slow
 def test_a_session_has_the_capsules_files_variables_and_memory_limit(site):
     site.start(
         "web",

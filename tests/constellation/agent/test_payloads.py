@@ -21,6 +21,7 @@ def shell(name, script, **fields):
     return Payload(name=name, command=("sh", "-c", script), **fields)
 
 
+@pytest.mark.slow
 def test_a_payload_gets_its_own_environment_directory_and_gpus_and_no_shell(rig, tmp_path, monkeypatch):
     monkeypatch.setenv("AGENTS_SECRET", "1")
     rig.agent("n1", "--gpu-ids", "4,6,7")
@@ -85,6 +86,7 @@ def test_init_payloads_go_in_order_and_a_sidecar_outlasts_the_job(rig, tmp_path)
     assert story.read_text().splitlines() == ["one", "sidecar", "two", "main", "sidecar stops"]
 
 
+@pytest.mark.slow
 def test_restarts_back_off_and_a_job_gives_up_or_succeeds(rig, tmp_path):
     rig.agent()
     starts, mark = tmp_path / "starts", tmp_path / "mark"
@@ -169,6 +171,7 @@ def test_a_memory_hog_is_killed_at_its_limit_while_its_neighbours_live(rig):
         assert 40 << 20 < execution.usage.memory_bytes < 120 << 20
 
 
+@pytest.mark.slow
 def test_under_pressure_best_effort_goes_first_and_the_node_takes_no_more(rig):
     rig.agent("n1", "--memory", "400Mi")
     rig.apply(
@@ -184,6 +187,7 @@ def test_under_pressure_best_effort_goes_first_and_the_node_takes_no_more(rig):
     assert [rig.ready(name).execution.restarts for name in ("guaranteed", "burstable")] == [0, 0]
 
 
+@pytest.mark.slow
 def test_top_counts_children_even_short_lived_ones(rig, lab):
     rig.agent()
     spin = "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done"
@@ -232,6 +236,7 @@ def test_a_memory_limit_holds_during_the_grace_period(rig, tmp_path):
     wait_for(lambda: not is_alive(int(pid)), "the watchdog")
 
 
+@pytest.mark.slow
 def test_a_verdict_waits_out_a_disk_that_cannot_be_written_and_deleting_the_job_frees_it(rig, lab, tmp_path):
     rig.agent()
     pids, go = tmp_path / "pids", tmp_path / "go"

@@ -179,6 +179,7 @@ def test_every_role_on_every_method(lab, issue):
     assert wrong == []
 
 
+@pytest.mark.slow
 def test_a_team_runs_work_over_tls_and_others_see_neither_its_log_nor_its_environment(lab, issue):
     plane = lab.plane("--certs", issue("plane", "p"))
     cluster = lab.constellation("c", "--certs", issue("constellation", "c"), "--fleet", plane.address, nodes=0)

@@ -69,6 +69,7 @@ def test_a_crash_between_the_archive_and_the_journal_counts_no_run_twice(lab):
     assert slots(rig.client) == list(range(MANY))
 
 
+@pytest.mark.slow
 def test_history_past_its_time_is_not_told_and_then_deleted(rig):
     end_many(rig)
     wait_for(lambda: len(segments(rig)) == 2, "two segments")

@@ -131,6 +131,7 @@ def test_a_token_is_not_shown_to_another_constellation(head, lab):
     assert "enrol" not in other.server.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_nodes_name_is_free_again_only_once_its_certificate_is_revoked(head):
     token = head.token("node", uses=0)
     (first := head.join("n1", "--token", token.text)).await_event("joined")
@@ -176,6 +177,7 @@ def test_certificates_renew_themselves_and_revoking_one_ends_its_renewals_too(la
     wait_for(lambda: "has been revoked" in lab.orbit("get", "nodes", code=None).stderr, "the user to be denied", 5)
 
 
+@pytest.mark.slow
 def test_a_restored_constellation_has_its_ca_and_its_revocations_and_no_tokens(lab, write):
     key = ("--secret-key", write("key", "k" * 40))
     head = Head(lab, *key)

@@ -46,6 +46,7 @@ def test_of_50_clients_racing_for_a_quota_of_10_exactly_10_win(lab, tmp_path):
     assert len(lab.client(server).snapshot().missions) == 10
 
 
+@pytest.mark.slow
 def test_sigkill_under_load_loses_no_acknowledged_write_and_moves_no_capsule(lab, tmp_path):
     acknowledged, placed = set(), {}
 

@@ -29,6 +29,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 def test_flags_files_and_programs_agree(rig, write):
     for cause, (flags, payload, module, fields) in CASES.items():
         assert cause in rig.orbit("run", *flags, "true", code=125).stderr

@@ -1,3 +1,5 @@
+import pytest
+
 from orbit_api import Cause, Reason, Refusal
 from orbit_api.v1 import reasons_pb2
 from orbit_cli.demo.processes import wait_for
@@ -28,6 +30,7 @@ def test_json_has_a_code_beside_each_reason_for_waiting(rig, lab):
         assert [each["reason_code"] for each in lab.json(verb, "-f", "-", *rig.at, stdin=over, code=1)] == ["OverQuota"]
 
 
+@pytest.mark.slow
 def test_json_has_a_code_beside_each_reason_for_ending(rig, lab):
     rig.agent()
     endings = {

@@ -24,6 +24,7 @@ def forgetful(lab):
     return rig
 
 
+@pytest.mark.slow
 def test_tasks_that_were_pruned_lose_no_output_log_or_result(forgetful, lab, tmp_path):
     rig = forgetful
     rig.lab.working_dir = tmp_path
@@ -62,6 +63,7 @@ def test_python_maps_waits_chains_and_reads_results(forgetful, tmp_path, monkeyp
     assert slow.wait().state == "Cancelled"
 
 
+@pytest.mark.slow
 def test_retries_run_a_task_or_a_whole_gang_again_and_show_each_try(rig, tmp_path):
     rig.agent()
     third_time = f"echo x >> {tmp_path}/$CAPSULE_NAME; n=$(wc -l < {tmp_path}/$CAPSULE_NAME); echo try $n; [ $n = 2 ]"
@@ -73,6 +75,7 @@ def test_retries_run_a_task_or_a_whole_gang_again_and_show_each_try(rig, tmp_pat
     assert "rank 0 failed (Error: it exited with code 5), so all ranks start again" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_raised_time_limit_holds_through_a_new_agent_and_the_warning_comes_before_it(rig, tmp_path):
     agent, noted = rig.agent(), tmp_path / "noted"
     script = f"trap 'echo warned >> {noted}' USR2; echo started >> {noted}; while :; do sleep 0.1; done"
@@ -91,6 +94,7 @@ def test_a_raised_time_limit_holds_through_a_new_agent_and_the_warning_comes_bef
     assert noted.read_text().count("started") == 1
 
 
+@pytest.mark.slow
 def test_a_job_outlives_the_limit_that_it_started_with(rig, tmp_path):
     rig.agent()
     command = ("job", "sh", "-c", "echo start; sleep 5; echo end")
@@ -226,6 +230,7 @@ def test_detached_work_waits_for_its_quota_in_the_constellation(rig):
     rig.orbit("wait", "second")
 
 
+@pytest.mark.slow
 def test_a_wait_that_starts_in_an_outage_does_not_take_that_for_a_failure(rig):
     rig.agent()
     rig.orbit("run", "--name", "done", "true")

@@ -58,6 +58,7 @@ def test_a_missions_life_in_one_constellation(lab, write):
     assert lab.json("get", "capsules") == []
 
 
+@pytest.mark.slow
 def test_delete_takes_away_a_files_missions_and_nothing_else(lab, write):
     server, file = lab.constellation("c"), write("shop.yaml", SHOP)
     lab.environment |= {"ORBIT_CONSTELLATION": server.address, "ORBIT_FILE": str(file)}
@@ -109,6 +110,7 @@ def test_a_file_is_validated_whole_before_any_of_it_is_sent(lab, write):
     assert not lab.client(server).snapshot().quotas
 
 
+@pytest.mark.slow
 def test_missions_are_found_across_the_fleet_with_the_plane_down_and_the_silent_are_named(lab):
     plane = lab.plane()
     servers = {name: lab.constellation(name, "--fleet", plane.address) for name in "abc"}
@@ -133,6 +135,7 @@ def test_missions_are_found_across_the_fleet_with_the_plane_down_and_the_silent_
     assert lab.orbit("delete", "mission", "in-a").stdout.endswith("from a\n")
 
 
+@pytest.mark.slow
 def test_hint_has_its_own_exit_code_for_each_way_of_having_none(lab, write):
     plane = lab.plane("--budgets", write("budgets.yaml", "teams: {ml: {cpu: 1}}"))
     lab.constellation("c", "--fleet", plane.address)
@@ -172,6 +175,7 @@ def test_taints_and_tolerations_are_spelled_as_kubectl_spells_them():
         options.taints(["a:Never"], "--taint")
 
 
+@pytest.mark.slow
 def test_tables_show_a_resource_that_has_no_column(lab, write):
     plane = lab.plane().address
     at = "--constellation", lab.constellation("c", "--fleet", plane).address

@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 
+import pytest
 import typer
 
 from constellation.core.scheduler.placement.policies.catalogue import POLICIES
@@ -35,6 +36,7 @@ def test_version_and_completion(lab):
     assert completed.stdout.split() == ["backup"]
 
 
+@pytest.mark.slow
 def test_get_watch_tells_each_change_and_outlasts_a_restart(rig):
     rig.apply(mission("a"))
     table, lines = rig.start("get", "missions", "--watch"), rig.start("get", "missions", "-w", "-o", "json")

@@ -17,6 +17,7 @@ def fleet(lab):
     return "--fleet", plane.address
 
 
+@pytest.mark.slow
 def test_selectors_and_preferences(lab, fleet, write):
     def hinted(*flags, **variables):
         return lab.orbit("hint", "-o", "name", *fleet, *flags, **variables).stdout.strip()
@@ -41,6 +42,7 @@ def test_cannot_tell_is_not_no_room(lab, fleet):
     wait_for(lambda: lab.orbit(*asking, code=None).stdout == "kept\n", "a hint by the kept label")
 
 
+@pytest.mark.slow
 def test_a_whole_manifest_and_each_of_its_workloads(lab, fleet, write):
     scaler = {"scaleTargetRef": {"name": "web"}, "minReplicas": 3, "metrics": [{"type": "External"}]}
     objects = [

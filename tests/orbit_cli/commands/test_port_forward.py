@@ -19,6 +19,7 @@ while True:
 """
 
 
+@pytest.mark.slow
 def test_it_carries_bytes_to_the_jobs_own_socket_and_to_no_other(rig, tmp_path):
     rig.agent()
     rig.orbit("run", "-d", "--name", "notebook", "--", sys.executable, "-c", ECHO, tmp_path / "port")

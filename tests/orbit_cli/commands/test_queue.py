@@ -41,6 +41,7 @@ def test_the_queue_lists_work_in_order_with_reasons_and_estimates(full, lab):
     assert "position 3; estimated start in 1h" in full.orbit("describe", "b", "--team", "ml").stdout
 
 
+@pytest.mark.slow
 def test_shares_are_listed_described_and_deleted(full, lab):
     (ml,) = lab.json("get", "shares", *full.at)
     assert (ml["team"], ml["weight"], ml["running_share"], ml["backlog"], ml["most"]) == ("ml", 3, 1, 2, {"cpu": "10"})
@@ -75,6 +76,7 @@ def test_the_order_is_the_operators_choice(lab, order, first):
     assert client.queue()[0].mission == first
 
 
+@pytest.mark.slow
 def test_run_tells_its_position_and_estimate_while_it_waits(rig):
     rig.agent("n1", "--cpu", 1, "--daemon-reserved", "cpu=0", "--system-reserved", "cpu=0")
     rig.orbit("run", "--detach", "--name", "first", "--cpu", 1, "--time-limit", "2h", "sleep", "600")

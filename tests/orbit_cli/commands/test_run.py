@@ -38,6 +38,7 @@ def test_variables_directory_and_the_commands_own_flags(rig, tmp_path):
     assert result.stdout == f"1,2=3 passed {tmp_path} --cpu\n"
 
 
+@pytest.mark.slow
 def test_how_each_way_of_ending_exits(rig):
     rig.agent()
     hog = "import time; held = b'x' * (200 << 20); time.sleep(600)"
@@ -73,6 +74,7 @@ def test_declared_nodes_are_not_used_for_commands(rig):
     assert "`orbit node run` has joined" in rig.orbit("run", "true", code=125).stderr
 
 
+@pytest.mark.slow
 def test_it_says_why_it_waits_for_quota_and_then_for_room(rig):
     rig.agent("n1", "--cpu", "2")
     rig.apply(quota(cpu=2), work("other-team", "sleep", "600", cpu=2, team="b"), work("own", "sleep", "600", cpu=2))
@@ -86,6 +88,7 @@ def test_it_says_why_it_waits_for_quota_and_then_for_room(rig):
     assert (run.communicate(timeout=60)[0], run.returncode) == ("at last\n", 0)
 
 
+@pytest.mark.slow
 def test_ctrl_c_cancels_and_so_does_delete(rig):
     rig.agent()
     pids = []
@@ -100,6 +103,7 @@ def test_ctrl_c_cancels_and_so_does_delete(rig):
     assert "there is no Mission" in rig.orbit("logs", "x", code=1).stderr
 
 
+@pytest.mark.slow
 def test_it_follows_through_a_restart_of_both_and_repeats_nothing(rig, tmp_path):
     agent, go = rig.agent(), tmp_path / "go"
     run = rig.start("run", "sh", "-c", f"echo before; until [ -e {go} ]; do sleep 0.05; done; echo after; exit 9")
@@ -112,6 +116,7 @@ def test_it_follows_through_a_restart_of_both_and_repeats_nothing(rig, tmp_path)
     assert (run.communicate(timeout=60)[0], run.returncode) == ("after\n", 9)
 
 
+@pytest.mark.slow
 def test_logs_by_capsule_payload_and_tail_within_their_size(rig):
     rig.agent("n1", "--log-size", "64Ki")
     payloads = tuple(Payload(name=name, command=("sh", "-c", f"printf {name}$CAPSULE_SLOT")) for name in "ab")
@@ -141,6 +146,7 @@ def test_output_is_exact_in_a_pipe_and_harmless_on_a_terminal(rig, lab):
     os.close(screen), os.close(terminal)
 
 
+@pytest.mark.slow
 def test_work_asks_for_one_cpu_unless_a_flag_or_a_limit_range_says_otherwise(rig):
     rig.agent("n1", "--cpu", "4")
     rig.apply(LimitRange(name="small", team="small", default_limits=amounts(cpu="250m")))

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from io import FileIO
 
+import pytest
+
 from orbit_api import Reason
 from orbit_cli.demo.processes import ORBIT, wait_for
 from tests.harness.lab import is_alive
@@ -39,6 +41,7 @@ def interrupted(rig, moment, verb, *arguments):
     return int(done.stdout)
 
 
+@pytest.mark.slow
 def test_a_run_is_cancelled_whenever_ctrl_c_comes(rig):
     rig.agent()
     for moment in (*MOMENTS, "_Rendezvous.__del__"):
@@ -47,6 +50,7 @@ def test_a_run_is_cancelled_whenever_ctrl_c_comes(rig):
         wait_for(lambda pid=pid: not is_alive(pid), "the command to stop")
 
 
+@pytest.mark.slow
 def test_a_session_and_a_log_end_whenever_ctrl_c_comes(rig):
     rig.agent()
     rig.apply(work("x", *SLEEPER))

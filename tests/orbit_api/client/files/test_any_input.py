@@ -60,6 +60,7 @@ def outcome(read, path):
         return path.name in str(error)
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(st.sampled_from(DOCUMENTS), st.integers(0, 10**6), VALUES)
 def test_any_value_anywhere_in_a_manifest(tmp_path, document, position, value):

@@ -31,6 +31,7 @@ def submit(lab, objects, team, *flags, code=0):
     )
 
 
+@pytest.mark.slow
 def test_a_named_job_waits_for_a_silent_cluster_that_had_its_teams_work_or_is_in_the_users_list(fleet):
     job, own = [kube_job("train")], ("--constellation", f"{fleet.up.address},{fleet.gone.address}")
     assert "--forget" in submit(fleet, job, "ml", *fleet.at, code=1).stderr
@@ -46,6 +47,7 @@ def test_a_named_job_waits_for_a_silent_cluster_that_had_its_teams_work_or_is_in
     submit(fleet, [kube_job("later")], "ml", *fleet.at, "--constellation", fleet.up.address)
 
 
+@pytest.mark.slow
 def test_an_update_of_a_service_fails_if_a_silent_cluster_may_have_a_copy(fleet):
     for team, code in (("ml", 1), ("web", 0)):
         submit(fleet, [deployment("web")], team, *fleet.at)
@@ -55,6 +57,7 @@ def test_an_update_of_a_service_fails_if_a_silent_cluster_may_have_a_copy(fleet)
         assert ("deleted from up" in said.stdout, "was not deleted" in said.stderr) == (True, bool(code))
 
 
+@pytest.mark.slow
 def test_strict_changes_no_copy_and_a_rollout_is_not_done_while_a_cluster_is_silent(fleet):
     submit(fleet, [deployment("web")], "ml", *fleet.at, code=None)
     said = submit(fleet, [deployment("web", image="app:2")], "ml", *fleet.at, "--strict", code=1)
@@ -63,6 +66,7 @@ def test_strict_changes_no_copy_and_a_rollout_is_not_done_while_a_cluster_is_sil
     assert ("version 1 is rolled out" in said.stdout, "may have a copy" in said.stderr) == (True, True)
 
 
+@pytest.mark.slow
 def test_an_empty_listing_and_any_total_fail_while_a_cluster_is_silent(fleet):
     for words in (("get", "missions"), ("get", "missions", "-o", "json"), ("queue",), ("history",), ("accounting",)):
         assert "gone" in fleet.orbit(*words, *fleet.at, code=1).stderr.splitlines()[-1]
@@ -70,6 +74,7 @@ def test_an_empty_listing_and_any_total_fail_while_a_cluster_is_silent(fleet):
     fleet.orbit("get", "missions", *fleet.at)
 
 
+@pytest.mark.slow
 def test_the_budget_holds_when_work_grows_and_not_when_it_shrinks(fleet):
     def sized(replicas, cpu, *flags, code=0):
         submit(fleet, [deployment("web", replicas, cpu=cpu)], "tight", *fleet.at, *flags, code=code)

@@ -65,6 +65,7 @@ def test_a_refusal_moves_it_down_the_alternatives(fleet):
     assert [(each["constellation"], each["hinted"]) for each in fleet.submit(web=4)] == [("b", True)]
 
 
+@pytest.mark.slow
 def test_submitting_again_goes_to_the_same_place_until_it_is_deleted(fleet, lab):
     assert fleet.submit(web=1)[0]["constellation"] == "a"
     assert [(each["constellation"], each["result"]) for each in fleet.submit(web=1)] == [("a", "unchanged")]
@@ -75,6 +76,7 @@ def test_submitting_again_goes_to_the_same_place_until_it_is_deleted(fleet, lab)
     assert fleet.submit(web=12)[0]["constellation"] == "b"
 
 
+@pytest.mark.slow
 def test_work_does_not_move_when_its_constellation_is_down_but_follows_it_to_a_new_address(fleet, lab):
     fleet.submit(web=1)
     lab.kill_for_good(fleet.servers["a"])
@@ -87,6 +89,7 @@ def test_work_does_not_move_when_its_constellation_is_down_but_follows_it_to_a_n
     assert fleet.submit("--forget", web=1)[0]["constellation"] == "b"
 
 
+@pytest.mark.slow
 def test_work_that_fits_nowhere_now_queues_where_the_backlog_is_least_and_it_could_fit(fleet):
     fleet.clients["a"].apply([mission("full", 8, replicas=2)])
     fleet.clients["b"].apply([mission("backlog", 16, replicas=5)])
@@ -128,6 +131,7 @@ def test_several_processes_submitting_one_mission_make_one(fleet):
     assert sorted(fleet.holdings().values()) == [[], ["web"]]
 
 
+@pytest.mark.slow
 def test_after_an_unknown_outcome_it_retries_only_there_and_then_exits_naming_it(lab, write):
     real, other = lab.constellation("a"), lab.constellation("b")
     proxy = LossyProxy(real.address, replies_to_lose=3)
@@ -183,6 +187,7 @@ def test_a_mission_that_has_been_removed_is_new_work_with_a_hint_and_a_budget(la
     assert fleet.submit(job=4)[0]["hinted"]
 
 
+@pytest.mark.slow
 def test_a_typed_constellation_or_selector_is_obeyed_or_refused_whatever_a_profile_or_an_earlier_run_says(lab, write):
     fleet = Fleet(lab, write)
     lab.orbit("profile", "save", "work", "--fleet", fleet.plane.address)
