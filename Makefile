@@ -25,7 +25,7 @@ test-slow: .venv/dev
 test-all: test test-slow
 
 test-current-slurm: .venv/dev
-	PATH="$(CURDIR)/.tools/bin:$$PATH" .ci/with-current-slurm $(BIN)/pytest -m slow tests/orbit_api/client/slurm
+	PATH="$(CURDIR)/.tools/bin:$$PATH" .ci/with-current-slurm $(BIN)/pytest -n 2 -m slow tests/orbit_api/client/slurm
 
 test-cgroups: .venv/dev
 	$(BIN)/pytest -m guest -rP tests/guest

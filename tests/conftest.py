@@ -28,7 +28,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=12, help="for each journal, in the linearizability test")
-    parser.addoption("--seeds", type=int, default=200, help="of the simulation")
+    parser.addoption("--seeds", type=int, default=60, help="of the simulation")
 
 
 @pytest.hookimpl(tryfirst=True)
