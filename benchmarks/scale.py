@@ -38,6 +38,7 @@ class Run(NamedTuple):
     slowest_read_s: float
     mib: float
     restart_s: float
+    restart_mib: float
     takeover_s: float
     capsule_ms: float
     summary_ms: float
@@ -153,13 +154,13 @@ def run(nodes: int) -> Run:
         apply_s, said = results
         if f"{capsules} capsules placed" not in said:
             raise RuntimeError(f"not all were placed: {said}")
-        mib, restarts_s = peak_mib(server), []
+        mib, restart_mib, restarts_s = peak_mib(server), 0.0, []
         for _ in range(RESTARTS):
             server.kill()
             began_s, server = time.perf_counter(), lab.constellation(*flags)
             check_holds_all(server, capsules)
             restarts_s.append(time.perf_counter() - began_s)
-            mib = max(mib, peak_mib(server))
+            restart_mib = max(restart_mib, peak_mib(server))
         server.kill()
 
         journal = SqliteJournal(lab.folder / "c", "c")
@@ -169,7 +170,9 @@ def run(nodes: int) -> Run:
             lab, Image.of_records(journal.head, cluster.ledger.index, cluster.ledger.records()), capsules
         )
         costs = *costs_of_changes(cluster), *costs_with_nothing_kept(cluster)
-        return Run(capsules / apply_s, read_s, mib, median(restarts_s), taken_over_s, *costs)
+        return Run(
+            capsules / apply_s, read_s, max(mib, restart_mib), median(restarts_s), restart_mib, taken_over_s, *costs
+        )
 
 
 def main() -> bool:
@@ -187,6 +190,7 @@ def main() -> bool:
             Figure("  of the rate at a tenth", full.capsules_per_s / small.capsules_per_s, least=0.5),
             Figure("Peak MiB", full.mib, most=2048),
             Figure("Seconds to restart", full.restart_s, most=30, reached=12.1),
+            Figure("Peak MiB of a restart", full.restart_mib),
             Figure("Seconds for a standby to take over", full.takeover_s, most=10, reached=9.5),
             Figure("Seconds for the slowest read", full.slowest_read_s, most=5),
             *(
