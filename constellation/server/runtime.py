@@ -16,6 +16,7 @@ from orbit_api.model.scaling import Autoscaler
 from orbit_api.primitives.errors import OrbitError
 
 _TURN_S = 0.01
+_LONG_STEP_S = 0.05
 _LEAST_JUMP_S = 5.0
 _PAUSE_S = 0.001  # One pass of the loop is too little for a gRPC call, which takes several.
 
@@ -114,6 +115,8 @@ class Runtime:
             if not more:
                 self._work.clear()
             self._stepped.notify_all()
+            if loop.time() > turn_ends_s + _LONG_STEP_S:
+                await self._catch_up()
             await asyncio.sleep(_PAUSE_S if more else 0)
 
     async def run_clock(self) -> None:
@@ -132,6 +135,14 @@ class Runtime:
                 )
             was_holding_back = holds_back
             await asyncio.sleep(self.cluster.timing.tick_s)
+
+    async def _catch_up(self) -> None:
+        """Lets the calls that waited for a long step be answered, so that none waits for the next step as well.
+
+        They wait for the journal too, whose thread would otherwise have to share the interpreter with the scheduler.
+        """
+        await self.durable(self.cluster.read.index)
+        await asyncio.sleep(_TURN_S)
 
     def _check_not_over(self) -> None:
         self.cluster.check_sound()
