@@ -1,17 +1,16 @@
 """The journal in a data directory.
 
 It holds one whole image, followed by an image of the changes in each write. Images hold records' values, so a restart
-never runs an old change through new rules. A new whole image is built a little with each write, and then replaces the
-earlier images.
+never runs an old change through new rules. From time to time a new whole image is encoded in the background, and then
+replaces the earlier images.
 """
 
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -20,31 +19,20 @@ from constellation.core.ledger.identity import LedgerIdentity
 from constellation.core.ledger.ledger import Ledger
 from constellation.journal import migrations
 from constellation.journal.ballast import Ballast
+from constellation.journal.compaction import Compaction
 from constellation.journal.errors import JournalError
 from constellation.journal.growth import Growth
 from constellation.journal.image import FORMAT_VERSION, Image, check_format, reading
 from constellation.journal.interface import new_identity
 from orbit_api.disk.atomic_write import sync_folder
 from orbit_api.model.secrets import Secret
-from orbit_api.primitives import limits
 
 _APPLICATION_ID = int.from_bytes(b"ORBT")
 _HEAD = """CREATE TABLE head (
     name TEXT NOT NULL, id TEXT NOT NULL, lineage TEXT NOT NULL, epoch INTEGER NOT NULL, last_index INTEGER NOT NULL
 )"""
 _IMAGES = "CREATE TABLE images (position INTEGER PRIMARY KEY, data BLOB NOT NULL)"
-# Each time this many bytes are written, one more part of the whole image is built.
-_PART_A_WRITE_BYTES = 4 * limits.KIB
-_PARTS_WHEN_IDLE = 4
-
-
-class _Compaction(NamedTuple):
-    """A whole image that is being built, to replace the images up to `position`."""
-
-    position: int
-    parts: Iterator[bytes]
-    made: list[bytes]
-    drops_secrets: bool
+_IDLE_PATIENCE_S = 0.01  # How long an empty write waits for a compaction. A real write may arrive meanwhile.
 
 
 class SqliteJournal:
@@ -63,7 +51,7 @@ class SqliteJournal:
         self._mark = directory / "last-index"
         self._image: Image | None = None  # The whole journal. Its records are shared with the ledger.
         self._position, self._growth = 0, Growth()
-        self._compaction: _Compaction | None = None
+        self._compaction: Compaction | None = None
         self._has_old_secrets = self._lacked_room = False
         with self._reporting("open"), ExitStack() as stack:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -86,6 +74,7 @@ class SqliteJournal:
             self.head = LedgerIdentity(*head)
             self._mark_file = os.open(self._mark, os.O_WRONLY | os.O_CREAT, 0o600)
             stack.callback(os.close, self._mark_file)
+            stack.callback(self._abandon_compaction)
             if self._db.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
                 self._migrate()
             self._open = stack.pop_all()
@@ -96,7 +85,7 @@ class SqliteJournal:
     def append(self, entries: Sequence[Entry]) -> None:
         if not entries:
             with self._reporting("write"):
-                self._compact(self._image or self._read(), _PARTS_WHEN_IDLE)
+                self._compact(self._image or self._read(), _IDLE_PATIENCE_S)
             return
         image, changes = self._image or self._read(), Image.of_changes(self.head, entries)
         with self._reporting("write"):
@@ -105,14 +94,15 @@ class SqliteJournal:
             os.pwrite(self._mark_file, b"%020d\n" % changes.index, 0)
             self._add(image, changes)
             self._growth.note(changes, len(data))
-            self._compact(image, 2 + len(data) // _PART_A_WRITE_BYTES)
+            self._compact(image, 0)
 
     def replace(self, image: Image) -> None:
         with self._reporting("write"), self._db:
             self._db.execute("UPDATE head SET id = ?", (image.head.id,))
             self._db.execute("DELETE FROM images")
             _insert(self._db, 1, image.to_bytes(), image.index)
-        self.head, self._image, self._compaction = image.head, None, None
+        self.head, self._image = image.head, None
+        self._abandon_compaction()
 
     @property
     def has_upkeep(self) -> bool:
@@ -124,7 +114,8 @@ class SqliteJournal:
                 self.append(())
 
     def _read(self) -> Image:
-        image, self._compaction = None, None
+        self._abandon_compaction()
+        image = None
         with self._reporting("read"):
             for position, data in self._db.execute("SELECT position, CAST(data AS BLOB) FROM images ORDER BY position"):
                 following = Image.from_bytes(data, self._path, image)
@@ -155,22 +146,21 @@ class SqliteJournal:
             self._position += 1
             self._ballast.take()
 
-    def _compact(self, image: Image, parts: int) -> None:
-        """Advances compaction. A changed Secret starts a compaction at once, to wipe the old value from the files.
+    def _compact(self, image: Image, patience_s: float) -> None:
+        """Starts a compaction if one is due, and stores it once it is ready.
 
-        On a full disk, the wipe waits for more writes.
+        A changed Secret starts one at once, to wipe the old value from the files. On a full disk, the wipe waits for
+        more writes. Writes wait only if the next compaction is already due, which bounds the journal's length.
         """
         if not self._compaction and (self._growth.is_due or self._has_old_secrets):
-            self._compaction = _Compaction(
-                self._position, image.parts(), [], self._has_old_secrets or self._lacked_room
-            )
+            drops_secrets = self._has_old_secrets or self._lacked_room
+            self._compaction = Compaction(image, self._position, drops_secrets=drops_secrets)
             self._growth.changes_bytes, self._has_old_secrets = 0, False
         if not (compaction := self._compaction):
             return
-        compaction.made.extend(made := list(islice(compaction.parts, parts + 1)))
-        if len(made) > parts:
+        if (data := compaction.data(None if self._growth.is_due else patience_s)) is None:
             return
-        data, self._compaction = b"".join(compaction.made), None
+        self._compaction = None
         try:
             with self._db:
                 self._db.execute("DELETE FROM images WHERE position <= ?", (compaction.position,))
@@ -182,6 +172,11 @@ class SqliteJournal:
             self._lacked_room = compaction.drops_secrets
             if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
                 raise
+
+    def _abandon_compaction(self) -> None:
+        if compaction := self._compaction:
+            compaction.abandon()
+            self._compaction = None
 
     def _create(self, image: Image, *, fresh: bool) -> None:
         """Creates the journal atomically, so that an empty file always means damage and never a fresh start."""

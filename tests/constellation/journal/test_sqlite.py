@@ -187,6 +187,31 @@ def test_the_journal_stays_short_and_holds_the_ledger_at_every_stage_of_compacti
     assert 10 < max(lengths) < 40
 
 
+def test_writes_go_on_while_a_compaction_is_encoded_until_the_next_one_is_due(tmp_path, monkeypatch):
+    monkeypatch.setattr("constellation.journal.growth._LEAST_BYTES", 20_000)
+    begun, may_end, parts = threading.Event(), threading.Event(), Image.parts
+
+    def slowly(whole):
+        begun.set()
+        assert may_end.wait(30)
+        yield from whole
+
+    with closing(SqliteJournal(tmp_path, "c")) as journal:
+        monkeypatch.setattr(Image, "parts", lambda image: slowly(parts(image)) if image.whole else parts(image))
+        bench = Bench(ledger=journal.load())
+        bench.ledger.follow(lambda changes: journal.append(changes.entries))
+        for number in range(25):
+            bench.put(node(f"n{number}"))
+        assert begun.wait(30)
+        assert len(images_in(tmp_path)) == 26
+        threading.Timer(0.2, may_end.set).start()
+        for number in range(25, 40):
+            bench.put(node(f"n{number}"))
+        assert len(images_in(tmp_path)) < 26
+    with closing(SqliteJournal(tmp_path, "c")) as journal:
+        assert len(journal.load().state.nodes) == 40
+
+
 def test_the_old_value_of_a_secret_leaves_the_journal(tmp_path):
     with closing(SqliteJournal(tmp_path, "c")) as journal:
         bench = Bench(ledger=journal.load())
