@@ -155,7 +155,8 @@ class SqliteJournal:
         if not self._compaction and (self._growth.is_due or self._has_old_secrets):
             drops_secrets = self._has_old_secrets or self._lacked_room
             self._compaction = Compaction(image, self._position, drops_secrets=drops_secrets)
-            self._growth.changes_bytes, self._has_old_secrets = 0, False
+            self._growth.start_from(image)
+            self._has_old_secrets = False
         if not (compaction := self._compaction):
             return
         if (data := compaction.data(None if self._growth.is_due else patience_s)) is None:

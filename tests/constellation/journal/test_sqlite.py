@@ -212,6 +212,18 @@ def test_writes_go_on_while_a_compaction_is_encoded_until_the_next_one_is_due(tm
         assert len(journal.load().state.nodes) == 40
 
 
+def test_records_that_compress_well_do_not_pile_up_once_they_are_deleted(tmp_path, monkeypatch):
+    monkeypatch.setattr("constellation.journal.growth._LEAST_DELETED", 100)
+    with closing(SqliteJournal(tmp_path, "c")) as journal:
+        bench = Bench(ledger=journal.load(), keeps_history=False)
+        bench.ledger.follow(lambda changes: journal.append(changes.entries))
+        bench.put(node("n", cpu=100))
+        for _ in range(12):
+            bench.put(mission("m", replicas=60))
+            bench.delete(Ref(Kind.MISSION, "m"))
+    assert sum(len(keys) for image in images_in(tmp_path) for keys in image.deleted.values()) < 300
+
+
 def test_the_old_value_of_a_secret_leaves_the_journal(tmp_path):
     with closing(SqliteJournal(tmp_path, "c")) as journal:
         bench = Bench(ledger=journal.load())
