@@ -11,7 +11,7 @@ BRIEF_NOISE = 2  # And a time of some milliseconds, which can fall wholly inside
 
 
 class Figure(NamedTuple):
-    """`least` or `most` is its aim. `reached` is the figure in the manual, if the machine's speed moves it.
+    """`least` or `most` is its aim. `reached` is its recorded figure, if the machine's speed moves it.
 
     With no `reached`, it fails as soon as it misses its aim.
     """
