@@ -121,6 +121,26 @@ async def test_nothing_leaves_before_it_is_durable_and_waiting_commits_share_a_w
     assert (early, disk.writes) == (set(), [1, 2])
 
 
+async def test_after_a_long_step_the_scheduler_waits_for_the_journal(monkeypatch):
+    cluster, disk, steps = OpenCluster(), SlowDisk(), []
+
+    def step(_now_s):
+        steps.append(list(disk.writes))
+        cluster.apply([Proposal(node(f"n{len(steps)}"))])
+        time.sleep(0.1)
+        return len(steps) < 2
+
+    monkeypatch.setattr(cluster, "step", step)
+    runtime = Runtime(cluster, writer := GroupCommit(cluster, disk), time.time)
+    tasks = [asyncio.create_task(each) for each in (writer.run(), runtime.run_scheduler())]
+    await asyncio.sleep(0.3)
+    disk.may_finish.set()
+    await runtime.scheduled()
+    for task in tasks:
+        task.cancel()
+    assert steps == [[], [1]]
+
+
 def test_a_lost_file_or_log_is_never_a_silent_step_back(tmp_path):
     with closing(SqliteJournal(tmp_path / "live", "c")) as journal:
         bench = Bench(ledger=journal.load())
