@@ -10,7 +10,7 @@ from constellation.journal.image import Image
 class Compaction:
     """The image as it is now, which is to replace the stored images up to `position`."""
 
-    def __init__(self, image: Image, position: int, *, drops_secrets: bool) -> None:
+    def __init__(self, image: Image, position: int, *, drops_secrets: bool = False) -> None:
         self.position, self.drops_secrets = position, drops_secrets
         self._is_wanted = True
         thread = ThreadPoolExecutor(1, "compaction")

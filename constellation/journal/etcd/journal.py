@@ -4,18 +4,25 @@ Keys have the form PREFIX/journal/NUMBER/EPOCH/PART-of-PARTS.
 
 An image counts once all of its parts are written. An image that a deposed leader left unfinished can never be finished,
 and the next leader writes that number under its own epoch. No key is ever written with two values, so a repeated or
-late request does no harm. From time to time a whole image is written, and all earlier images are deleted.
+late request does no harm.
+
+From time to time the ledger as of some NUMBER is encoded in the background, and stored between later writes as
+PREFIX/journal/NUMBER/whole-EPOCH/PART-of-PARTS. That sorts after the images that it replaces, which are then deleted.
 """
 
 import itertools
+import math
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
 from constellation.core.ledger.commits import Entry
 from constellation.core.ledger.ledger import Ledger
+from constellation.journal.compaction import Compaction
 from constellation.journal.errors import JournalError, JournalSilent
 from constellation.journal.etcd.archive import EtcdArchive
 from constellation.journal.etcd.ca_store import EtcdCaStore
@@ -25,12 +32,12 @@ from constellation.journal.growth import Growth
 from constellation.journal.image import Image
 from constellation.journal.interface import new_identity
 
-_KEY = re.compile(r"/([0-9]{20})/[0-9]+/[0-9]+-of-([0-9]+)$")
+_KEY = re.compile(r"/([0-9]{20})/(?:whole-)?[0-9]+/[0-9]+-of-([0-9]+)$")
 log = structlog.get_logger()
 
 
 class EtcdJournal:
-    is_shared, has_upkeep = True, False
+    is_shared = True
 
     def __init__(self, etcd: Etcd, name: str, address: str, serves_tls: bool | None = None) -> None:
         self._etcd = etcd
@@ -47,9 +54,12 @@ class EtcdJournal:
         self._copy: Image | None = None  # The whole journal, decoded, so that a takeover need not read it.
         self._number = 0  # The number of the last image.
         self._growth, self._whole_revision = Growth(), 0
+        self._compaction: Compaction | None = None
+        self._upkeep: deque[Callable[[], object]] = deque()  # The requests that will store an encoded compaction.
 
     def try_to_lead(self, restoring: Image | None = None, before_it: Callable[[], None] = lambda: None) -> bool:
         """Catches up with the leader, and takes its place if there is none. Raises JournalSilent or Deposed."""
+        self._abandon_compaction()
         self._check_tls()
         self._catch_up()
         if not self.election.campaign():
@@ -76,14 +86,17 @@ class EtcdJournal:
         return self._current.load(self._source)
 
     def append(self, entries: Sequence[Entry]) -> None:
-        if not entries:
+        if entries:
+            changes = Image.of_changes(self.head, entries)
+            self._write(changes)
+            self._current.add(changes)
+        else:
             self.election.as_leader([])
-            return
-        changes = Image.of_changes(self.head, entries)
-        self._write(changes)
-        self._current.add(changes)
-        if self._growth.is_due:
-            self._write_whole(self._current)
+        self._compact()
+
+    @property
+    def has_upkeep(self) -> bool:
+        return bool(self._upkeep)
 
     def replace(self, image: Image) -> None:
         self._write_whole(image)
@@ -104,20 +117,47 @@ class EtcdJournal:
 
     def _write(self, image: Image) -> None:
         data = image.to_bytes()
-        starts = range(0, len(data), PART_BYTES)
-        for part, start in enumerate(starts):
-            key = f"{self._key(self._number + 1)}/{self.epoch}/{part:06}-of-{len(starts)}"
-            self.election.as_leader([put(key, data[start : start + PART_BYTES])])
+        for request in self._puts(f"{self._key(self._number + 1)}/{self.epoch}", data):
+            request()
         self._number += 1
         self._growth.note(image, len(data))
 
     def _write_whole(self, image: Image) -> None:
+        self._abandon_compaction()
         self._write(image)
         self._copy, self.head, image.was_migrated = image, image.head, False
-        earlier, self._whole_revision = (
-            self._whole_revision,
-            self.election.as_leader([delete(self._key(0), self._key(self._number))]),
-        )
+        self._delete_before(self._key(self._number))
+
+    def _compact(self) -> None:
+        """Makes one of a compaction's requests, or all if the next is already due. That bounds the journal's length."""
+        if self._growth.is_due and not (self._compaction or self._upkeep):
+            self._compaction = Compaction(self._current, self._number)
+            self._growth.start_from(self._current)
+        is_late = self._growth.is_due
+        if (compaction := self._compaction) and (data := compaction.data(None if is_late else 0)):
+            self._compaction, self._growth.whole_bytes = None, len(data)
+            key = f"{self._key(compaction.position)}/whole-{self.epoch}"
+            self._upkeep = deque([*self._puts(key, data), partial(self._delete_before, key)])
+        while self._upkeep:
+            self._upkeep.popleft()()
+            if not is_late:
+                break
+
+    def _abandon_compaction(self) -> None:
+        if self._compaction:
+            self._compaction.abandon()
+        self._compaction, self._upkeep = None, deque()
+
+    def _puts(self, key: str, data: bytes) -> Iterator[Callable[[], object]]:
+        def store(part: int) -> None:
+            value = data[part * PART_BYTES : (part + 1) * PART_BYTES]
+            self.election.as_leader([put(f"{key}/{part:06}-of-{parts}", value)])
+
+        parts = math.ceil(len(data) / PART_BYTES)
+        return (partial(store, part) for part in range(parts))
+
+    def _delete_before(self, key: str) -> None:
+        earlier, self._whole_revision = self._whole_revision, self.election.as_leader([delete(self._key(0), key)])
         # etcd keeps deleted keys until a compaction, which lags so that a standby can finish reading.
         with suppress(JournalSilent):
             if earlier:

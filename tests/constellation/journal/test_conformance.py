@@ -1,6 +1,7 @@
 """What every journal must do, run on SQLite and on etcd."""
 
 import random
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -116,6 +117,10 @@ def leading(etcd):
     return journal
 
 
+def keys_in(etcd):
+    return list(etcd.client.keys("/orbit/c/journal/", "/orbit/c/journal0"))
+
+
 def test_on_etcd_a_deposed_leader_can_neither_write_nor_confirm_and_its_half_write_never_counts(etcd, monkeypatch):
     monkeypatch.setattr(etcd_journal, "PART_BYTES", 40)
     old = leading(etcd)
@@ -151,12 +156,58 @@ def test_on_etcd_churn_leaves_a_bounded_store_and_a_standby_that_fell_behind_cat
     for number in range(150):
         bench.put(mission("web", replicas=number % 5))
         bench.flush()
-    assert len(list(etcd.client.items("/orbit/c/journal/", "/orbit/c/journal0"))) <= 21
+    assert len(keys_in(etcd)) <= 41
     with pytest.raises(Exception, match="compacted"):
         etcd.client.call("kv/range", key="AA==", revision=50)
     journal.election.resign()
     assert standby.try_to_lead()
     assert same(standby.load(), bench.ledger)
+
+
+def test_on_etcd_a_takeover_at_any_stage_of_a_compaction_loses_nothing(etcd, monkeypatch):
+    monkeypatch.setattr("constellation.journal.growth._LEAST_BYTES", 15_000)
+    monkeypatch.setattr(etcd_journal, "PART_BYTES", 400)
+    rng, journal, standby, cut_short = random.Random(3), leading(etcd), EtcdJournal(etcd.client, "c", ""), 0
+    bench = bench_on(journal)
+    for _ in range(250):
+        operate(bench, rng)
+        bench.flush()
+        if rng.random() < 0.3:
+            assert not standby.try_to_lead()
+        if rng.random() < (0.2 if journal.has_upkeep else 0.02):
+            cut_short += journal.has_upkeep
+            journal.election.resign()
+            journal, standby = standby, rng.choice([journal, EtcdJournal(etcd.client, "c", "")])
+            assert journal.try_to_lead()
+            assert same(journal.load(), bench.ledger)
+            bench = bench_on(journal)
+    assert cut_short > 2
+    assert "/whole-" in keys_in(etcd)[0]
+    journal.election.resign()
+    assert same(leading(etcd).load(), bench.ledger)
+
+
+def test_on_etcd_writes_go_on_while_a_compaction_is_encoded_until_the_next_one_is_due(etcd, monkeypatch):
+    monkeypatch.setattr("constellation.journal.growth._LEAST_BYTES", 20_000)
+    begun, may_end, parts = threading.Event(), threading.Event(), Image.parts
+
+    def slowly(whole):
+        begun.set()
+        assert may_end.wait(30)
+        yield from whole
+
+    bench = bench_on(journal := leading(etcd))
+    monkeypatch.setattr(Image, "parts", lambda image: slowly(parts(image)) if image.whole else parts(image))
+    for number in range(40):
+        if number == 25:
+            assert begun.wait(30)
+            assert len(keys_in(etcd)) == 26
+            threading.Timer(1, may_end.set).start()
+        bench.put(node(f"n{number}"))
+        bench.flush()
+    assert len(keys_in(etcd)) < 26
+    journal.election.resign()
+    assert len(leading(etcd).load().state.nodes) == 40
 
 
 @pytest.mark.parametrize(
@@ -174,9 +225,7 @@ def test_on_etcd_damage_is_refused(start_etcd, damage, message):
     for name in "ab":
         bench.put(node(name))
         bench.flush()
-    journal.election.as_leader(
-        [damage([each.key for each in etcd.client.items("/orbit/c/journal/", "/orbit/c/journal0")])]
-    )
+    journal.election.as_leader([damage(keys_in(etcd))])
     journal.election.resign()
     with pytest.raises(JournalError, match=message):
         leading(etcd)
