@@ -11,6 +11,8 @@ from orbit_api.model.moves import Taken, TargetAnswer
 from orbit_api.primitives import limits
 from tests.faults.moving import simulate
 
+LEAST_SEEDS = 100  # Fewer do not reach the rare outcomes often enough.
+
 
 def test_a_few_seeds_move_work():
     assert sum(map(simulate, range(8)), Counter())["moved"] > 8
@@ -21,7 +23,7 @@ def test_a_few_seeds_move_work():
 def test_no_mission_runs_twice_or_vanishes(request, monkeypatch, request_ids):
     monkeypatch.setattr(limits, "REQUEST_IDS", request_ids)
     seen = Counter()
-    for seed in range(request.config.getoption("--seeds") // 2):
+    for seed in range(max(LEAST_SEEDS, request.config.getoption("--seeds") // 2)):
         seen += simulate(seed)
     assert all(seen[each] > 5 for each in ("moved", "in_doubt", "in doubt", "restored", "released", "cancelled")), seen
 
