@@ -55,7 +55,7 @@ def main() -> bool:
             Figure("fair: mean bounded slowdown", fair.slowdown, most=48),
             Figure("fair: mean wait, s", fair.mean_wait_s),
             Figure("fair: longest wait, s", fair.longest_wait_s, most=400_000),
-            Figure("fair: the replay's CPU time, s", fair.cpu_s, most=120),
+            Figure("fair: the replay's CPU time, s", fair.cpu_s, most=30, reached=60),
             Figure("fair: that, times fifo's", fair.cpu_s / fifo.cpu_s),
             *under_load(80),
             *under_load(70),
